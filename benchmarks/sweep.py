@@ -14,8 +14,8 @@ import sweep_jax
 import sweep_torch
 
 from modelviz.emit.svg import size_of_svg
-from modelviz.measure import params_of
-from modelviz.views.flow import reach, successors
+from modelviz.ir.measure import params_of
+from modelviz.ir.traverse import reach, successors
 from modelviz.views.pipeline import PAGE
 
 

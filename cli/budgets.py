@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from modelviz.amounts import BYTES, read_amount
 from modelviz.errors import ModelvizError
-from modelviz.measure import Flops, bytes_text, count_text, flops_text
+from modelviz.ir.measure import Flops, bytes_text, count_text, flops_text
 
 
 class Measure(NamedTuple):

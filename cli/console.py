@@ -11,8 +11,9 @@ from collections.abc import Iterator
 
 import click
 
-from modelviz.collector import paused_collector
 from modelviz.errors import ModelvizError
+from modelviz.gc_pause import paused_collector
+from modelviz.ir.graph import GraphKind
 
 DIFFERENT, FAILED, INTERRUPTED = 1, 2, 130
 _DEEPEST_STACK = 12_000
@@ -60,7 +61,9 @@ def _failed_module(error: Exception) -> str:
     from modelviz.diagram import partial_diagram
 
     parts = partial.graph.walk() if (partial := partial_diagram(error)) else ()
-    failed = [g for g in parts if g.kind == "module" and g.path and any(n.error for n in g.nodes)]
+    failed = [
+        g for g in parts if g.kind == GraphKind.MODULE and g.path and any(n.error for n in g.nodes)
+    ]
     return f"\nIt was raised in {failed[0].path}, a {failed[0].type}." if failed else ""
 
 

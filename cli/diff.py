@@ -50,7 +50,7 @@ def diff(
     Both get the same inputs.
     """
     with reporting_errors(debug):
-        from modelviz import comparison
+        from modelviz.compare import result as comparison
         from modelviz.diagram import changed_options
         from modelviz.files import write_atomically
         from modelviz.views.pipeline import Options

@@ -8,7 +8,7 @@ from typing import Any
 
 from modelviz.capture.stack import Args, Kwargs
 from modelviz.errors import ModelvizError, suggestion
-from modelviz.specs import Spec, spec
+from modelviz.ir.specs import Spec, spec
 
 _NAMED = re.compile(r"\s*(?P<name>[^\W\d]\w*(?:\.[^=.]+)*?)\s*=(?P<value>.*)", re.DOTALL)
 _WORDS = {"true": True, "false": False, "none": None, "null": None}

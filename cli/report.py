@@ -37,7 +37,7 @@ def report(out: str, baseline: str | None, check: bool, config: str | None, debu
         from modelviz.cli.report_config import find_config, read_config
         from modelviz.cli.report_folder import baseline_traces, removed_models, write_folder
         from modelviz.cli.report_pages import Report
-        from modelviz.emit.escape import printable
+        from modelviz.escape import printable
 
         file, folder = _path("--config", config) if config else find_config(), _path("--out", out)
         models = read_config(file)

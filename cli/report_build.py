@@ -11,11 +11,11 @@ from modelviz.cli.budgets import Spending, spending
 from modelviz.cli.console import explained, progress
 from modelviz.cli.report_config import Model
 from modelviz.cli.targets import trace_target
-from modelviz.comparison import Diff, diff
+from modelviz.compare.result import Diff, diff
 from modelviz.diagram import Diagram, partial_diagram
 from modelviz.errors import ModelvizError
-from modelviz.summary import Summary
-from modelviz.views.flow import error_in
+from modelviz.ir.traverse import error_in
+from modelviz.tables.summary import Summary
 from modelviz.views.pipeline import NO_PATHS
 
 _SHARED_WITH_DIFF = ("direction", "theme", "title")

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from modelviz.cli.report_build import Outcome
-from modelviz.emit.trace_file import read_trace
 from modelviz.errors import ModelvizError
 from modelviz.files import write_atomically
+from modelviz.ir.trace_file import read_trace
 
 FORMAT = "modelviz-report/1"
 _MANIFEST = "report.json"

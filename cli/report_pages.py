@@ -10,9 +10,9 @@ from urllib.parse import quote
 from modelviz import __version__
 from modelviz.cli.report_build import Outcome
 from modelviz.emit import fragments
-from modelviz.emit.escape import markdown_block, markdown_text, printable
-from modelviz.emit.templates import render
 from modelviz.errors import ModelvizError
+from modelviz.escape import markdown_block, markdown_text, printable
+from modelviz.templating import render
 
 STEP_SUMMARY_BYTES = 1 << 20
 """GitHub drops the whole summary of a step that writes more."""

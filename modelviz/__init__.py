@@ -9,12 +9,12 @@ _HOMES = {
     "Diagram": "diagram",
     "ModelvizError": "errors",
     "abstract_to_dot": "haiku_tools",
-    "diff": "comparison",
+    "diff": "compare.result",
     "eval_summary": "haiku_tools",
     "group": "capture.groups",
     "intercept": "capture.adapters",
     "load": "api",
-    "spec": "specs",
+    "spec": "ir.specs",
     "tabulate": "haiku_tools",
     "to_dot": "haiku_tools",
     "trace": "api",
@@ -39,11 +39,11 @@ if TYPE_CHECKING:
     from modelviz.api import load, trace
     from modelviz.capture.adapters import intercept
     from modelviz.capture.groups import group
-    from modelviz.comparison import diff
+    from modelviz.compare.result import diff
     from modelviz.diagram import Diagram
     from modelviz.errors import ModelvizError
     from modelviz.haiku_tools import abstract_to_dot, eval_summary, tabulate, to_dot
-    from modelviz.specs import spec
+    from modelviz.ir.specs import spec
 
 
 def __getattr__(name: str) -> object:

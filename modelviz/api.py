@@ -7,10 +7,10 @@ from typing import Any
 
 from modelviz.capture import adapters
 from modelviz.capture.request import ModelFailure, Request
-from modelviz.collector import paused_collector
 from modelviz.diagram import Diagram
-from modelviz.emit.trace_file import read_trace
 from modelviz.errors import ModelvizError
+from modelviz.gc_pause import paused_collector
+from modelviz.ir.trace_file import read_trace
 
 
 def trace(model: Any, /, *args: Any, **kwargs: Any) -> Diagram:

@@ -13,18 +13,18 @@ from modelviz.emit.layout import GraphvizMissing
 from modelviz.emit.plan import Plan
 from modelviz.emit.svg import size_of_svg
 from modelviz.emit.theme import load_theme
-from modelviz.emit.trace_file import to_json
 from modelviz.errors import ModelvizError, suggestion
 from modelviz.files import write_atomically
 from modelviz.formats import format_of
-from modelviz.graph import Graph
-from modelviz.measure import count_text
+from modelviz.ir.graph import Graph, GraphKind, NodeKind
+from modelviz.ir.measure import count_text
+from modelviz.ir.trace_file import to_json
 from modelviz.views.notice import closing_notice
 from modelviz.views.pipeline import PAGE, Options, picture_of, prepared
 
 if TYPE_CHECKING:
     from modelviz.emit.explorer import Explorer
-    from modelviz.summary import Summary
+    from modelviz.tables.summary import Summary
 
 _MOST_TRIES = 8
 
@@ -99,7 +99,7 @@ class Diagram:
 
     def summary(self, depth: int | None = None) -> "Summary":
         """A table of the module calls, with their shapes, parameters and FLOPs."""
-        from modelviz.summary import Summary
+        from modelviz.tables.summary import Summary
 
         return Summary(
             self.graph, changed_options(self._options, {} if depth is None else {"depth": depth})
@@ -115,8 +115,8 @@ class Diagram:
         return fragments.notebook_bundle(self.to_svg())
 
     def __repr__(self) -> str:
-        calls = sum(part.kind == "module" for part in self.graph.walk())
-        ops = sum(node.kind in ("op", "random") for node in self.graph.all_nodes())
+        calls = sum(part.kind == GraphKind.MODULE for part in self.graph.walk())
+        ops = sum(node.kind in (NodeKind.OP, NodeKind.RANDOM) for node in self.graph.all_nodes())
         facts = f"{count_text(self.graph.params)} parameters, {calls:,} module calls, {ops:,} ops"
         return f"<Diagram {self.graph.title!r}: {facts}; .save('net.svg') draws it>"
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from modelviz.api import trace
 from modelviz.capture.invocations import invocations
-from modelviz.emit.invocation_table import InvocationTable
+from modelviz.tables.haiku_invocations import InvocationTable
 
 
 def to_dot(fun: Any) -> Callable[..., str]:

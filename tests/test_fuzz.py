@@ -16,7 +16,7 @@ import modelviz
 from modelviz.cli.inputs import parse_inputs
 from modelviz.cli.targets import trace_target
 from modelviz.emit.theme import load_theme
-from modelviz.emit.trace_file import to_json
+from modelviz.ir.trace_file import to_json
 from modelviz.views.pipeline import Options, picture_of, prepared
 
 ROUNDS = range(int(os.environ.get("FUZZ_ROUNDS", "1")))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from modelviz.graph import Edge, Graph, Node
+from modelviz.ir.graph import Edge, Graph, Node, NodeKind
 
 
 class Port(NamedTuple):
@@ -36,6 +36,7 @@ class Builder:
     def node(self, graph: Graph, title: str, sources: Iterable[Port] = (), **fields: Any) -> Node:
         order = next(self._count)
         node = Node(f"n{order}", title, order=order, **fields)
+        node.kind = NodeKind(node.kind)
         graph.nodes.append(node)
         self._parents[node.id] = graph
         for operand, source in enumerate(sources):

@@ -13,7 +13,7 @@ from modelviz.capture.names import path_under
 from modelviz.capture.sources import caller_source, library_of
 from modelviz.capture.stack import Call, graph_stack
 from modelviz.errors import ModelvizError, suggestion
-from modelviz.graph import Graph
+from modelviz.ir.graph import Graph, GraphKind
 
 
 def group(target: Any = None, /, *names: str, name: str | None = None) -> Any:
@@ -40,7 +40,7 @@ def _boxed(function: Callable[..., Any], title: str | None) -> Callable[..., Any
         if graph_stack.recorder is None:
             return function(*args, **kwargs)
         path = path_under(graph_stack.caller.graph.path if graph_stack.caller else "", name)
-        graph = Graph(name, kind="function", path=path, type=name, source=caller_source())
+        graph = Graph(name, kind=GraphKind.FUNCTION, path=path, type=name, source=caller_source())
         return graph_stack.recorder.record(Call(graph, function), function, args, kwargs)
 
     return wrapper

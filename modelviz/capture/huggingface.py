@@ -8,7 +8,7 @@ from typing import Any
 from modelviz.capture.request import Request, gist
 from modelviz.capture.stack import Args, Kwargs
 from modelviz.errors import ModelvizError, suggestion
-from modelviz.specs import Spec
+from modelviz.ir.specs import Spec
 
 _TOKENS, _DECODER_TOKENS, _PIXELS, _SAMPLES, _FRAMES = 128, 32, 224, 16000, 100
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from modelviz.capture.sources import library_of, source_text
 from modelviz.capture.stack import Args, Kwargs
-from modelviz.graph import Graph
+from modelviz.ir.graph import Graph
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 from modelviz.capture.settings import settings_of
 from modelviz.capture.sources import caller_source
-from modelviz.graph import Graph
+from modelviz.ir.graph import Graph, GraphKind
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -74,13 +74,13 @@ def module_call(
     its call; its private helpers and its `super()` calls are just part of the caller.
     """
     caller = graph_stack.caller
-    kind = "module"
+    kind = GraphKind.MODULE
     if method.startswith(("__", "<")):
         return None
     if caller and caller.module is module:
         if method.startswith("_") or method == caller.graph.method:
             return None
-        kind, title = "function", method or title
+        kind, title = GraphKind.FUNCTION, method or title
     elif method:
         title = f"{title}.{method}"
     graph = Graph(title, kind=kind, path=path, type=type(module).__name__, method=method)

@@ -2,14 +2,14 @@
 
 import graphviz
 
-from modelviz.emit.escape import attribute_text, label_text
 from modelviz.emit.paint import frame_colors, legend, node_colors
 from modelviz.emit.placement import Rect, inches, spacing
 from modelviz.emit.plan import Line, Plan
 from modelviz.emit.routes import Routed, spline
 from modelviz.emit.theme import Theme
 from modelviz.emit.tooltips import tooltips
-from modelviz.graph import Graph, Node
+from modelviz.escape import attribute_text, label_text
+from modelviz.ir.graph import Graph, Node
 from modelviz.views import geometry
 from modelviz.views.labels import Label
 

@@ -12,7 +12,7 @@ from modelviz.emit.routes import route
 from modelviz.emit.svg import polished, size_of_svg, split_svgs
 from modelviz.emit.theme import Theme, load_theme
 from modelviz.emit.tooltips import tooltips
-from modelviz.graph import Graph
+from modelviz.ir.graph import Graph
 from modelviz.views.pipeline import Options
 
 ROUTED, CURVED, CHEAP = range(3)

@@ -6,18 +6,18 @@ Its script is in templates/explorer. What Python hands to it is described in mod
 from functools import cached_property
 from typing import Any
 
-from modelviz.collector import paused_collector
 from modelviz.emit import fragments
-from modelviz.emit.escape import printable
 from modelviz.emit.explorer_facts import Facts
 from modelviz.emit.explorer_scenes import Scenes
 from modelviz.emit.paint import dark_colors
-from modelviz.emit.templates import render
 from modelviz.emit.theme import Theme, load_theme
-from modelviz.graph import Graph, Node
-from modelviz.measure import count_text
+from modelviz.escape import printable
+from modelviz.gc_pause import paused_collector
+from modelviz.ir.graph import Graph, Node
+from modelviz.ir.measure import count_text
+from modelviz.ir.traverse import Item
+from modelviz.templating import render
 from modelviz.views import pipeline
-from modelviz.views.flow import Item
 from modelviz.views.parts import Parts, depth_first, short_name
 from modelviz.views.paths import selected
 from modelviz.views.pipeline import Options, picture_of

@@ -3,9 +3,9 @@
 from collections.abc import Hashable
 from typing import Any
 
-from modelviz.graph import Graph
-from modelviz.measure import bytes_text, flops_of, flops_text, memory_of, params_of
-from modelviz.views.flow import Item
+from modelviz.ir.graph import Graph
+from modelviz.ir.measure import bytes_text, flops_of, flops_text, memory_of, params_of
+from modelviz.ir.traverse import Item
 
 
 class Facts:

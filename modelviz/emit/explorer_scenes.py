@@ -13,8 +13,8 @@ from modelviz.emit.explorer_facts import Facts
 from modelviz.emit.explorer_marks import bare, heat_marks, name_slots
 from modelviz.emit.plan import Plan
 from modelviz.emit.theme import load_theme
-from modelviz.graph import Graph, Node
-from modelviz.views.flow import Item, holding
+from modelviz.ir.graph import Graph, Node
+from modelviz.ir.traverse import Item, holding
 from modelviz.views.parts import Neighbour, Parts, depth_first, short_name
 from modelviz.views.pipeline import Options
 

@@ -2,7 +2,7 @@
 
 import base64
 
-from modelviz.emit.escape import html_text, markdown_text
+from modelviz.escape import html_text, markdown_text
 
 
 def data_uri(svg: str) -> str:

@@ -4,12 +4,12 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 
-from modelviz.emit.escape import mermaid_text, mermaid_title
 from modelviz.emit.paint import frame_colors, node_colors
 from modelviz.emit.plan import Line, Plan
 from modelviz.emit.theme import Theme, load_theme
 from modelviz.errors import ModelvizError
-from modelviz.graph import Graph, Node
+from modelviz.escape import mermaid_text, mermaid_title
+from modelviz.ir.graph import Graph, Node
 from modelviz.views.pipeline import Options
 
 MOST_EDGES, MOST_CHARACTERS = 500, 50_000

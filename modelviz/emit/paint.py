@@ -1,7 +1,7 @@
 """The colours of a picture's boxes: by role, by share of a measure, or by change."""
 
 from modelviz.emit.theme import Theme
-from modelviz.graph import Graph, Node
+from modelviz.ir.graph import Graph, Node
 from modelviz.views.heat import Heat
 from modelviz.views.labels import Label
 

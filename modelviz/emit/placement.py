@@ -11,10 +11,10 @@ import graphviz
 
 from modelviz.emit.layout import LayoutFailed
 from modelviz.emit.plan import Plan
-from modelviz.graph import Graph, Node
+from modelviz.ir.graph import Graph, Node
+from modelviz.ir.traverse import ranks
+from modelviz.passes.vocabulary import is_backward
 from modelviz.views import geometry
-from modelviz.views.flow import ranks
-from modelviz.views.vocabulary import is_backward
 
 _LANE = 20
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from modelviz.emit.paint import share_text
 from modelviz.emit.spine import chains
-from modelviz.graph import Edge, Graph
+from modelviz.ir.graph import Edge, Graph
+from modelviz.ir.traverse import around, homes
+from modelviz.passes.vocabulary import is_backward
 from modelviz.views import geometry
-from modelviz.views.flow import around, homes
 from modelviz.views.heat import heat
 from modelviz.views.labels import Label, labels
-from modelviz.views.vocabulary import is_backward
 
 
 class Line(NamedTuple):

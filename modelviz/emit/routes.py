@@ -6,7 +6,7 @@ from typing import NamedTuple
 from modelviz.emit.grid import Grid, Point
 from modelviz.emit.placement import Rect
 from modelviz.emit.plan import Line, Plan
-from modelviz.views.flow import around
+from modelviz.ir.traverse import around
 
 _RADIUS, _ARROW, _INSET = 5, 5.5, 7
 

@@ -2,11 +2,10 @@
 
 import math
 
-from modelviz.graph import Edge, Graph, Node
-from modelviz.measure import params_of
-from modelviz.specs import dtype_of, size_of
-from modelviz.views.flow import around, homes, predecessors, ranks
-from modelviz.views.vocabulary import is_backward
+from modelviz.ir.graph import Edge, Graph, Node
+from modelviz.ir.measure import params_of
+from modelviz.ir.traverse import around, homes, predecessors, ranks
+from modelviz.passes.vocabulary import is_backward
 
 _MOST_CHAINS = 24
 _ASIDE = ("stub", "const", "state", "param")
@@ -57,7 +56,7 @@ def chains(picture: Graph) -> list[list[str]]:
 def _worth(node: Node) -> float:
     """The main path runs from the largest input, through layers, and not along masks or indices."""
     if node.kind == "input":
-        return 3 + math.log2(1 + sum(map(size_of, node.outputs))) / 2
+        return 3 + math.log2(1 + sum(spec.size for spec in node.outputs)) / 2
     if node.inner and params_of(node):
         return 2
-    return 0.1 if node.outputs and dtype_of(node.outputs[0]).startswith(("i", "u", "bool")) else 1
+    return 0.1 if node.outputs and node.outputs[0].short_dtype.startswith(("i", "u", "bool")) else 1

@@ -4,10 +4,10 @@ import hashlib
 import re
 from xml.etree import ElementTree as Xml
 
-from modelviz.emit.escape import printable
 from modelviz.emit.layout import LayoutFailed
 from modelviz.emit.paint import dark_colors
 from modelviz.emit.theme import Theme
+from modelviz.escape import printable
 
 _SVG = "http://www.w3.org/2000/svg"
 

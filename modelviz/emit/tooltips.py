@@ -1,9 +1,9 @@
 """Everything known about a box or frame, for the reader who hovers."""
 
-from modelviz.emit.escape import printable
 from modelviz.emit.plan import Plan
-from modelviz.graph import Graph, Node
-from modelviz.measure import flops_of, flops_text, params_of
+from modelviz.escape import printable
+from modelviz.ir.graph import Graph, Node
+from modelviz.ir.measure import flops_of, flops_text, params_of
 
 _LONGEST = 1500
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Set
 from dataclasses import replace
 
-from modelviz.graph import Edge, Graph, Node
-from modelviz.views.flow import Item, error_in, holding
+from modelviz.ir.graph import Edge, Graph, Node
+from modelviz.ir.traverse import Item, error_in, holding
 
 
 def collapse(graph: Graph, opened: Set[str]) -> Graph:
@@ -41,7 +41,7 @@ def collapse(graph: Graph, opened: Set[str]) -> Graph:
         if source:
             taken = ports[source.id]
             if (edge.source, port) not in taken:
-                source.outputs += ("".join(nodes[edge.source].outputs[port : port + 1]),)
+                source.outputs += (nodes[edge.source].output(port),)
             port = taken.setdefault((edge.source, port), len(taken))
         ends = source.id if source else edge.source, target.id if target else edge.target
         edges[replace(edge, source=ends[0], target=ends[1], port=port)] = None

@@ -6,13 +6,13 @@ from collections.abc import Hashable, Set
 from itertools import groupby
 from typing import NamedTuple
 
-from modelviz.graph import Graph, Node
+from modelviz.ir.graph import Graph, Node
+from modelviz.ir.traverse import around, homes
+from modelviz.passes.vocabulary import is_backward, is_call, is_end, is_layer, is_transform, role_of
 from modelviz.views.collapse import collapse
-from modelviz.views.flow import around, homes
 from modelviz.views.geometry import estimate, tangle
 from modelviz.views.ranges import longest_stretch, with_range
 from modelviz.views.tidy import tidy
-from modelviz.views.vocabulary import is_backward, is_call, is_end, is_layer, is_transform, role_of
 
 
 class Page(NamedTuple):

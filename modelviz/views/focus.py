@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from modelviz.graph import Edge, Graph, Node
-from modelviz.measure import params_of
-from modelviz.views.flow import Item, around, homes
+from modelviz.ir.graph import Edge, Graph, Node
+from modelviz.ir.measure import params_of
+from modelviz.ir.traverse import Item, around, homes
 
 
 def focus(graph: Graph, part: Graph) -> Graph:
@@ -27,7 +27,7 @@ def focus(graph: Graph, part: Graph) -> Graph:
         key = name, carried.source, carried.port
         if key not in ports:
             ports[key] = len(node.outputs)
-            node.outputs += ("".join(nodes[carried.source].outputs[carried.port :][:1]),)
+            node.outputs += (nodes[carried.source].output(carried.port),)
         return name, ports[key]
 
     for edge in graph.edges:

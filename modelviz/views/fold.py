@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from modelviz.graph import Edge, Graph, Node
-from modelviz.measure import params_of, weights_of
-from modelviz.views.flow import Item, holding, rebuilt, wrapped
-from modelviz.views.repeats import Repeats, Run
+from modelviz.ir.graph import Edge, Graph, Node
+from modelviz.ir.measure import params_of, weights_of
+from modelviz.ir.traverse import Item, holding, rebuilt, wrapped
+from modelviz.passes.find_repeats import Repeats, Run
 
 
 class _Fold(NamedTuple):

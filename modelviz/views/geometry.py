@@ -4,8 +4,8 @@ import math
 import unicodedata
 from collections import defaultdict
 
-from modelviz.graph import Graph
-from modelviz.views.flow import ranks
+from modelviz.ir.graph import Graph
+from modelviz.ir.traverse import ranks
 from modelviz.views.labels import Label, labels
 
 HEADING_SIZE, TITLE_SIZE, PILL_SIZE, LINE_SIZE = 14, 11, 10, 9

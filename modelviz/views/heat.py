@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from modelviz.graph import Graph, Node
-from modelviz.measure import bytes_text, count_text, flops_of, flops_text, memory_of, params_of
-from modelviz.views.vocabulary import is_transform
+from modelviz.ir.graph import Graph, Node
+from modelviz.ir.measure import bytes_text, count_text, flops_of, flops_text, memory_of, params_of
+from modelviz.passes.vocabulary import is_transform
 
 
 class Heat(NamedTuple):

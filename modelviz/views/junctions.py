@@ -3,9 +3,9 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from modelviz.graph import Edge, Graph, Node
-from modelviz.views.flow import around, homes, rebuilt
-from modelviz.views.vocabulary import is_backward
+from modelviz.ir.graph import Edge, Graph, Node
+from modelviz.ir.traverse import around, homes, rebuilt
+from modelviz.passes.vocabulary import is_backward
 
 
 def with_junctions(graph: Graph) -> Graph:

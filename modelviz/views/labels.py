@@ -4,8 +4,16 @@ import textwrap
 from collections import defaultdict
 from typing import NamedTuple
 
-from modelviz.graph import Graph, Node
-from modelviz.measure import count_text, params_of
+from modelviz.ir.graph import Graph, Node
+from modelviz.ir.measure import count_text, params_of
+from modelviz.ir.specs import Spec
+from modelviz.passes.vocabulary import (
+    is_backward,
+    is_end,
+    is_layer,
+    is_transform,
+    role_of,
+)
 from modelviz.views.phrases import (
     LONGEST_LINE,
     contents_text,
@@ -16,13 +24,6 @@ from modelviz.views.phrases import (
     new_shape,
     settings_text,
     size_text,
-)
-from modelviz.views.vocabulary import (
-    is_backward,
-    is_end,
-    is_layer,
-    is_transform,
-    role_of,
 )
 
 _LONGEST_TITLE = 40
@@ -49,8 +50,8 @@ def labels(picture: Graph) -> dict[str, Label]:
     for edge in picture.edges:
         entering[edge.target].append(edge)
 
-    def specs_into(name: str, loops: bool) -> list[str]:
-        specs: list[str] = []
+    def specs_into(name: str, loops: bool) -> list[Spec]:
+        specs: list[Spec] = []
         for edge in entering[name]:
             source = nodes[edge.source]
             if source.kind == "junction":
@@ -102,7 +103,7 @@ def _frame_label(frame: Graph) -> Label:
     return Label(MARKS[frame.change] + title, (*lines, *notes), "module", form)
 
 
-def _node_label(node: Node, given: list[str]) -> Label:
+def _node_label(node: Node, given: list[Spec]) -> Label:
     label = _plain_label(node, given)
     if node.error:
         failed = next(n for n in node.inner.all_nodes() if n.error) if node.inner else node
@@ -118,7 +119,7 @@ def _node_label(node: Node, given: list[str]) -> Label:
     return label
 
 
-def _plain_label(node: Node, given: list[str]) -> Label:
+def _plain_label(node: Node, given: list[Spec]) -> Label:
     if node.kind == "junction":
         return Label("", form="dot")
     if node.kind in ("input", "output"):

@@ -2,11 +2,11 @@
 
 import shlex
 
-from modelviz.graph import Graph
+from modelviz.ir.graph import Graph
+from modelviz.passes.vocabulary import is_level
 from modelviz.views.fit import is_container
 from modelviz.views.paths import matches
 from modelviz.views.pipeline import Options
-from modelviz.views.vocabulary import is_level
 
 _MOST_NAMED = 4
 

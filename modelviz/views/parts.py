@@ -10,14 +10,15 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from modelviz.graph import Edge, Graph, Node
+from modelviz.ir.graph import Edge, Graph, Node
+from modelviz.ir.specs import NO_SPEC, Spec
+from modelviz.ir.traverse import Item, holding, wrapped
+from modelviz.passes.vocabulary import is_end
 from modelviz.views.collapse import collapse
-from modelviz.views.flow import Item, holding, wrapped
 from modelviz.views.fold import fold
 from modelviz.views.phrases import last_name
 from modelviz.views.ranges import group_ends
 from modelviz.views.tidy import tidy
-from modelviz.views.vocabulary import is_end
 
 _MOST_ITEMS, _MOST_ENDS, _ROOMY = 48, 4, 30
 _LONGEST_NAME = 28
@@ -115,8 +116,8 @@ class Parts:
     def copy(self, copy: Graph) -> list[Item]:
         return [self.by_id[name] for name in (copy.members if copy.kind == "repeat" else [copy.id])]
 
-    def _spec(self, edge: Edge) -> str:
-        return "".join(self.by_id[edge.source].outputs[edge.port :][:1])
+    def _spec(self, edge: Edge) -> Spec:
+        return next(iter(self.by_id[edge.source].outputs[edge.port :]), NO_SPEC)
 
     def _cut(self, part: Sequence[Item]) -> tuple[Graph, dict[str, Neighbour]]:
         """Unlike `focus`, it draws ends that do not depend on what the neighbours are."""

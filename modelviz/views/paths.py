@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from modelviz.errors import ModelvizError, suggestion
-from modelviz.graph import Graph
-from modelviz.views.flow import homes, wrapped
+from modelviz.ir.graph import Graph
+from modelviz.ir.traverse import homes, wrapped
 
 
 def matching(graph: Graph, pattern: str, option: str) -> list[Graph]:

@@ -3,10 +3,10 @@
 import re
 from collections import Counter
 
-from modelviz.graph import Graph, Node
-from modelviz.measure import count_text, params_of
-from modelviz.specs import shape_of
-from modelviz.views.vocabulary import is_call, is_transform, span_text, stem
+from modelviz.ir.graph import Graph, Node
+from modelviz.ir.measure import count_text, params_of
+from modelviz.ir.specs import Spec
+from modelviz.passes.vocabulary import is_call, is_transform, span_text, stem
 
 LONGEST_LINE = 52
 _SETTINGS = {"kernel": "{}", "stride": "stride {}", "dilation": "dilation {}"}
@@ -78,12 +78,12 @@ def contents_text(graph: Graph) -> str:
     return ", ".join(names)
 
 
-def new_shape(node: Node, given: list[str]) -> str:
+def new_shape(node: Node, given: list[Spec]) -> str:
     """`→ [8,10]` if the shape changes here."""
     returned = node.inner.outputs if node.inner else ()
     specs = [spec for spec in returned if spec in node.outputs] or node.outputs or returned
-    shapes = list(dict.fromkeys(map(shape_of, specs)))
-    if not shapes or shapes[0] in map(shape_of, given):
+    shapes = list(dict.fromkeys(spec.shape for spec in specs))
+    if not shapes or shapes[0] in (spec.shape for spec in given):
         return ""
     first = f"[{','.join(map(str, shapes[0]))}]" if shapes[0] else "scalar"
     return f"→ {first}" + ", …" * (len(shapes) > 1)

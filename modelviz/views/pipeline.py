@@ -3,22 +3,22 @@
 from collections.abc import Set
 from dataclasses import dataclass, replace
 
-from modelviz.collector import paused_collector
 from modelviz.errors import ModelvizError, suggestion
-from modelviz.graph import Graph
+from modelviz.gc_pause import paused_collector
+from modelviz.ir.graph import Graph
+from modelviz.ir.traverse import around, homes
+from modelviz.passes.absorb_weights import absorb_weights, note_sharing
+from modelviz.passes.mark_phases import mark_phases
+from modelviz.passes.merge_expressions import simplify, unsimplified
+from modelviz.passes.merge_layers import join_pairs
+from modelviz.passes.vocabulary import is_end, is_level
 from modelviz.views import paths
 from modelviz.views.collapse import collapse
 from modelviz.views.fit import Page, fit
-from modelviz.views.flow import around, homes
 from modelviz.views.focus import focus
 from modelviz.views.fold import fold
-from modelviz.views.pairs import join_pairs
-from modelviz.views.phases import mark_phases
 from modelviz.views.ranges import group_ends, group_ops
-from modelviz.views.simplify import simplify, unsimplified
 from modelviz.views.tidy import tidy
-from modelviz.views.vocabulary import is_end, is_level
-from modelviz.views.weights import absorb_weights, note_sharing
 
 PAGE = Page(boxes=48, width=1100, height=1600)
 DIRECTIONS = ("TB", "LR")

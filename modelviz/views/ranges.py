@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Set
 from itertools import chain, groupby
 
-from modelviz.graph import Graph, Node
-from modelviz.views.flow import Item, holding, predecessors, reach, rebuilt, successors, wrapped
-from modelviz.views.vocabulary import is_call, is_end, span_text
+from modelviz.ir.graph import Graph, Node
+from modelviz.ir.traverse import Item, holding, predecessors, reach, rebuilt, successors, wrapped
+from modelviz.passes.vocabulary import is_call, is_end, span_text
 
 _FEW_ENDS, _MANY_ENDS, _FEW_OPS, _MANY_OPS = 5, 10, 4, 40
 

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from modelviz.graph import Graph, Node
-from modelviz.measure import params_of
-from modelviz.specs import dtype_of, size_of
-from modelviz.views.flow import around, holding, homes, ranks, rebuilt
+from modelviz.ir.graph import Graph, Node
+from modelviz.ir.measure import params_of
+from modelviz.ir.specs import Spec
+from modelviz.ir.traverse import around, holding, homes, ranks, rebuilt
+from modelviz.passes.vocabulary import is_backward, is_end, is_layer
 from modelviz.views.junctions import with_junctions
-from modelviz.views.vocabulary import is_backward, is_end, is_layer
 
 _FAR, _MANY = 3, 3
 
@@ -87,5 +87,5 @@ def _stub(name: str, source: Node, target: Node, port: int) -> Node:
     return replace(stub, change=source.change)
 
 
-def _alike(spec: str, outputs: tuple[str, ...]) -> bool:
-    return any((dtype_of(spec), size_of(spec)) == (dtype_of(s), size_of(s)) for s in outputs)
+def _alike(spec: Spec, outputs: tuple[Spec, ...]) -> bool:
+    return any((spec.short_dtype, spec.size) == (s.short_dtype, s.size) for s in outputs)

@@ -28,7 +28,7 @@ from modelviz.capture.request import Request
 from modelviz.capture.stack import Interceptor
 from modelviz.capture.supplies import left_open
 from modelviz.capture.torch.arrival import build_awaiting_torch
-from modelviz.graph import Graph
+from modelviz.ir.graph import Graph
 
 _ADAPTERS = {
     "torch": "pytorch",

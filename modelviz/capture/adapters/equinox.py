@@ -24,7 +24,7 @@ from modelviz.capture.request import Request
 from modelviz.capture.stack import Args, Kwargs, graph_stack
 from modelviz.capture.supplies import left_open, main_method, module_of, with_optional
 from modelviz.errors import ModelvizError
-from modelviz.graph import Graph
+from modelviz.ir.graph import Graph, NodeKind
 
 _WRAPPED = "_fun"
 """The field in which a transform such as `filter_vmap` keeps a module. Paths leave it out."""
@@ -181,7 +181,8 @@ def _variables(model: Any) -> list[Variable]:
         for array in filter(_is_traced, jax.tree.leaves(part)):
             is_param = jnp.issubdtype(array.dtype, jnp.inexact) and not _is_index(part)
             is_param = is_param and not isinstance(model, eqx.nn.State)
-            kind = "param" if is_param else "const"  # State gets its kind and name when it is read.
+            # State gets its kind and name when it is read.
+            kind = NodeKind.PARAM if is_param else NodeKind.CONST
             variables.append(Variable(name, kind, array))
     return variables
 

@@ -17,7 +17,7 @@ from modelviz.capture.jaxpr.tracer import Variable, tracing
 from modelviz.capture.request import Request
 from modelviz.capture.sources import library_of
 from modelviz.capture.stack import Args, Kwargs, module_call
-from modelviz.graph import Graph
+from modelviz.ir.graph import Graph
 
 intercept = hk.intercept_methods
 

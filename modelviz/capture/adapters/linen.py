@@ -21,7 +21,7 @@ from modelviz.capture.names import joined
 from modelviz.capture.request import ModelFailure, Request
 from modelviz.capture.stack import Args, Interceptor, Kwargs, graph_stack, module_call
 from modelviz.capture.supplies import main_method, module_of
-from modelviz.graph import Graph
+from modelviz.ir.graph import Graph
 
 _ASIDES = ("intermediates", "perturbations")
 """Collections that only serve to inspect a model."""

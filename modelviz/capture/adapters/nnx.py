@@ -21,7 +21,7 @@ from modelviz.capture.request import Request
 from modelviz.capture.stack import Args, Kwargs, graph_stack
 from modelviz.capture.supplies import left_open, main_method, module_of, with_optional
 from modelviz.errors import ModelvizError
-from modelviz.graph import Graph
+from modelviz.ir.graph import Graph
 
 _methods = Methods(nnx.Module, skips=lambda cls: cls in (nnx.List, nnx.Dict))
 _others = Methods(nnx.Pytree, skips=lambda cls: not issubclass(cls, nnx.Optimizer | nnx.RngStream))

@@ -20,7 +20,7 @@ from modelviz.capture.names import joined
 from modelviz.capture.request import ModelFailure, Request
 from modelviz.capture.stack import Args, Interceptor, Kwargs, named_arguments
 from modelviz.errors import ModelvizError
-from modelviz.graph import Graph
+from modelviz.ir.graph import Graph
 
 Run = Callable[[Any, Any, Args, Kwargs], Any]
 """`run(model, key, args, kwargs)` calls the model's twin."""

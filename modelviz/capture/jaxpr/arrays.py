@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from modelviz.capture.nests import Nests, Opened, open_dataclass
-from modelviz.specs import Spec, spec_text
+from modelviz.ir.specs import Spec
 
 
 def _is_array(value: Any) -> bool:
@@ -27,7 +27,7 @@ def _open_pytree(value: Any) -> Opened | None:
 
 
 nests = Nests(_is_array, _open_pytree)
-_spec_text = functools.lru_cache(maxsize=1024)(spec_text)  # NumPy is slow to print a dtype.
+_spec_text = functools.lru_cache(maxsize=1024)(Spec)  # NumPy is slow to print a dtype.
 
 
 def struct_of(array: Any) -> Any:
@@ -45,8 +45,8 @@ def struct_of(array: Any) -> Any:
     return jax.ShapeDtypeStruct(array.shape, dtype, weak_type=weak, sharding=sharding)
 
 
-def text_of(value: Any) -> str:
+def text_of(value: Any) -> Spec:
     """The spec of an array or an abstract value."""
     if hasattr(value, "shape") and hasattr(value, "dtype"):
         return _spec_text(value.shape, value.dtype)
-    return type(value).__name__
+    return Spec.parse(type(value).__name__)

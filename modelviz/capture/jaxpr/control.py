@@ -14,7 +14,7 @@ from modelviz.capture.jaxpr.places import Place
 from modelviz.capture.jaxpr.sites import is_switch, site_of
 from modelviz.capture.jaxpr.values import Value
 from modelviz.capture.names import path_under
-from modelviz.graph import Graph
+from modelviz.ir.graph import Graph, GraphKind
 
 if TYPE_CHECKING:
     from modelviz.capture.jaxpr.origins import Origin
@@ -33,7 +33,7 @@ class Flow:
         if self.within:
             return parent.afresh()
         path = path_under(parent.graph.path, title)
-        like = Graph(title, kind="transform", path=path, type=kind, repeat=repeat)
+        like = Graph(title, kind=GraphKind.TRANSFORM, path=path, type=kind, repeat=repeat)
         like.source = self.source
         return parent.afresh(self.walker.builder.subgraph(parent.graph, like))
 

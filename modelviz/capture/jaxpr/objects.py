@@ -16,6 +16,7 @@ from modelviz.capture.methods import MethodContext
 from modelviz.capture.names import joined, title_at
 from modelviz.capture.sources import library_of
 from modelviz.capture.stack import Args, Kwargs, graph_stack, module_call
+from modelviz.ir.graph import NodeKind
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ class ObjectRecorder:
         if is_caller and caller:
             self._callers[id(model)] = caller.module
             return self._paths.add_copy(members, is_caller=True)
-        variables = [v for v in self._framework.variables(model) if v.kind != "const"]
+        variables = [v for v in self._framework.variables(model) if v.kind != NodeKind.CONST]
         live = {id(v.array) for v in variables if not isinstance(v.array, jax.core.Tracer)}
         if self._paths.has_type(model) and live <= self._live:
             return self._paths.add_copy(members, is_caller=False)

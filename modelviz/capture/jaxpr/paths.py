@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
 from modelviz.capture.names import joined, title_at
-from modelviz.graph import Graph
+from modelviz.ir.graph import Graph, NodeKind
 
 _PLACEHOLDER = re.compile("\0([0-9]+)\0")
 
@@ -118,7 +118,9 @@ class Paths:
 def _owners(graph: Graph) -> Counter[str]:
     """For each path, how many of the variables in the graph lie under it."""
     counts: Counter[str] = Counter()
-    for name in {node.title for node in graph.all_nodes() if node.kind in ("param", "state")}:
+    for name in {
+        node.title for node in graph.all_nodes() if node.kind in (NodeKind.PARAM, NodeKind.STATE)
+    }:
         while name:
             name = name.rpartition(".")[0]
             counts[name] += 1

@@ -7,7 +7,7 @@ from modelviz.capture.builder import Builder
 from modelviz.capture.jaxpr import internals
 from modelviz.capture.jaxpr.recorder import JaxRecorder
 from modelviz.capture.names import path_under
-from modelviz.graph import Graph
+from modelviz.ir.graph import Graph, GraphKind
 
 _NOISE = ("rematted_computation", "checkpoint", "eqx.")
 """Scopes that libraries open for their profiler's sake."""
@@ -41,7 +41,9 @@ class Places:
         for scope in scopes:
             if internals.is_transform(scope):
                 if scope.name == "transpose" and not place.backward:
-                    like = Graph("backward", kind="transform", path="backward", type="backward")
+                    like = Graph(
+                        "backward", kind=GraphKind.TRANSFORM, path="backward", type="backward"
+                    )
                     place = self._child(place, id(scope), like)
                 continue
             _, name = self._recorder.framework_scopes.get(id(scope), (None, scope.name))
@@ -49,7 +51,9 @@ class Places:
                 place = self._call(place, name, equation)
             elif name and name not in _NOISE and not name.startswith(_NOISE[-1]):
                 path = path_under(place.graph.path, name)
-                place = self._child(place, id(scope), Graph(name, kind="function", path=path))
+                place = self._child(
+                    place, id(scope), Graph(name, kind=GraphKind.FUNCTION, path=path)
+                )
         return place
 
     def of_call(self, parent: Place, name: str) -> Place:
@@ -76,7 +80,7 @@ class Places:
             return place
         if key not in place.children:
             if place.backward:  # Gradient ops are filed by module, but are no second call of it.
-                like = replace(like, kind="function", inputs={}, outputs=())
+                like = replace(like, kind=GraphKind.FUNCTION, inputs={}, outputs=())
             graph = self._builder.subgraph(place.graph, like)
             backward = place.backward or like.type == "backward"
             place.children[key] = Place(graph, backward, place.open_scopes | {key}, place.use)

@@ -17,7 +17,8 @@ from modelviz.capture.jaxpr.arrays import nests, text_of
 from modelviz.capture.jaxpr.failure import Failure
 from modelviz.capture.jaxpr.paths import Paths
 from modelviz.capture.stack import Args, Call, Kwargs, graph_stack, named_arguments
-from modelviz.graph import Graph
+from modelviz.ir.graph import Graph
+from modelviz.ir.specs import Spec
 
 PREFIX = "modelviz_"
 UNSEEN = f"{PREFIX}unseen"
@@ -142,5 +143,5 @@ class JaxRecorder:
         return checkpoint_name(array, name)
 
 
-def _spec(array: Any) -> str:
+def _spec(array: Any) -> Spec:
     return text_of(internals.whole_batch(array))

@@ -19,8 +19,8 @@ from modelviz.capture.jaxpr.values import Leaf
 from modelviz.capture.jaxpr.walker import Walker
 from modelviz.capture.request import ModelFailure, Request
 from modelviz.capture.stack import Args, Kwargs, graph_stack, named_arguments
-from modelviz.graph import Graph
-from modelviz.specs import spec
+from modelviz.ir.graph import Graph, NodeKind
+from modelviz.ir.specs import spec
 
 _fresh = itertools.count(1)
 _TRACES_KEPT = 32
@@ -136,7 +136,7 @@ class Tracer:
             named.append((name, "param" if _PARAMETER_ARGUMENT.match(name) else "input"))
         leaves = [Leaf(*pair, aval) for pair, aval in zip(named, run.jaxpr.in_avals, strict=True)]
         for leaf in leaves[: len(variables)]:
-            leaf.settled = leaf.kind != "const"
+            leaf.settled = leaf.kind != NodeKind.CONST
         outputs = [name for name, _ in nests.outputs(run.result)]
         walker = Walker(self.request.title, self.recorder, leaves)
         return self.recorder.paths.settle(walker.walk(run.jaxpr, outputs, run.failure))

@@ -11,7 +11,7 @@ from modelviz.capture.builder import Builder, Port
 from modelviz.capture.jaxpr import internals
 from modelviz.capture.jaxpr.arrays import text_of
 from modelviz.capture.names import distinct
-from modelviz.graph import Graph, Node
+from modelviz.ir.graph import Graph, Node, NodeKind
 
 
 @dataclass(eq=False)
@@ -71,7 +71,9 @@ class Leaves:
         if isinstance(array, np.ndarray):  # JAX makes a new view of it for each use.
             key = array.ctypes.data, array.shape, array.strides, array.dtype
         if key not in self._constants:
-            name, kind = ("ref", "state") if internals.is_ref(aval) else ("constant", "const")
+            name, kind = (
+                ("ref", NodeKind.STATE) if internals.is_ref(aval) else ("constant", "const")
+            )
             self._constants[key] = array, self.new(name, kind, aval, settled=False)
         return self._constants[key][1]
 
@@ -88,8 +90,8 @@ class Leaves:
         if value.port is None:
             leaf.name, leaf.kind, leaf.settled = name, kind, True
         # A slice of stacked weights, say. But a hypernetwork computes weights from a true input.
-        elif value.moved or (leaf.kind == "const" and leaf.aval.size >= aval.size):
-            leaf.name, leaf.kind = name if leaf.kind == "const" else leaf.name, kind
+        elif value.moved or (leaf.kind == NodeKind.CONST and leaf.aval.size >= aval.size):
+            leaf.name, leaf.kind = name if leaf.kind == NodeKind.CONST else leaf.name, kind
         return value
 
     def add_nodes(self) -> None:
@@ -99,18 +101,18 @@ class Leaves:
         empty -= {graph.id for leaf in self._leaves for graph, *_ in leaf.uses}
         for leaf in self._leaves:
             fields: dict[str, Any] = {"kind": leaf.kind, "outputs": (text_of(leaf.aval),)}
-            if leaf.kind == "param":
+            if leaf.kind == NodeKind.PARAM:
                 fields["weights"] = {distinct(leaf.name, names): math.prod(leaf.aval.shape)}
             self._add_uses(leaf, fields, empty)
-            if not leaf.uses and leaf.kind != "const":
+            if not leaf.uses and leaf.kind != NodeKind.CONST:
                 self._builder.node(self._builder.root, leaf.name, **fields).order = 0
 
     def _add_uses(self, leaf: Leaf, fields: dict[str, Any], empty: set[str]) -> None:
         ports: dict[tuple[str, Cast | None], Port] = {}
-        stays = leaf.kind in ("input", "const")
+        stays = leaf.kind in (NodeKind.INPUT, NodeKind.CONST)
 
         def port(graph: Graph, cast: Cast | None, order: int) -> Port:
-            if cast is None and leaf.kind == "input":
+            if cast is None and leaf.kind == NodeKind.INPUT:
                 graph, order = self._builder.root, 0
             elif cast and cast.graph is not graph and (stays or cast.graph.id in empty):
                 graph, order = cast.graph, cast.graph.order

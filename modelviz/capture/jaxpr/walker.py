@@ -16,7 +16,7 @@ from modelviz.capture.jaxpr.recorder import UNSEEN, JaxRecorder, Mark
 from modelviz.capture.jaxpr.sites import site_of
 from modelviz.capture.jaxpr.values import Cast, Leaf, Leaves, Value
 from modelviz.capture.request import error_source, error_text
-from modelviz.graph import Graph, Node
+from modelviz.ir.graph import Graph, Node, NodeKind
 
 
 class Walker:
@@ -36,7 +36,7 @@ class Walker:
         root = Place(self.builder.root)
         results = self.jaxpr(jaxpr, self._given, root)
         for name, value, aval in zip(outputs, results, jaxpr.out_avals, strict=True):
-            self.node(root.graph, name, [value], kind="output", outputs=(text_of(aval),))
+            self.node(root.graph, name, [value], kind=NodeKind.OUTPUT, outputs=(text_of(aval),))
         if failure:
             self._add_failure(failure, root)
         self._leaves.add_nodes()
@@ -124,7 +124,7 @@ class Walker:
             graph,
             name,
             operands,
-            kind="random" if name in ops.DRAWS else "op",
+            kind=NodeKind.RANDOM if name in ops.DRAWS else "op",
             settings=ops.op_settings(equation) | at.settings,
             part=ops.part_taken(equation, at.site.call),
             flops=flops and (None if at.rounds is None else flops * at.rounds * self._devices),
@@ -150,7 +150,7 @@ class Walker:
         if mark.role in ("param", "state"):
             return self._leaves.claim(value, mark.name, mark.role, aval)
         graph = self._places.find(place, internals.scopes_of(equation), equation).graph
-        title, kind = (mark.name, "state") if mark.name else ("identity", "op")
+        title, kind = (mark.name, NodeKind.STATE) if mark.name else ("identity", "op")
         fields = {"kind": kind, "outputs": (text_of(aval),), "source": site_of(equation).source}
         port = Port(self.node(graph, title, [value], **fields))
         return Value(port) if mark.name else value._replace(port=port, cast=None)

@@ -15,6 +15,7 @@ from modelviz.capture.torch.snapshot import Snapshot
 from modelviz.capture.torch.stages import Stage
 from modelviz.capture.torch.steps import Scope, Source, Step
 from modelviz.capture.torch.tensors import text_of
+from modelviz.ir.graph import NodeKind
 
 _TABLES = ("_parameters", "_buffers", "_modules")
 
@@ -70,17 +71,19 @@ class Inventory:
                 else:
                     self.labels.setdefault(id(value), path_in(member, name))
 
-    def stand_in(self, tensor: torch.Tensor, name: str = "", kind: str = "const") -> torch.Tensor:
+    def stand_in(
+        self, tensor: torch.Tensor, name: str = "", kind: str = NodeKind.CONST
+    ) -> torch.Tensor:
         """The tensor to compute with: a stand-in, unless it was made in this run."""
         if id(tensor) in self._stand_ins:
             return self._stand_ins[id(tensor)][1]
         if id(tensor) in self._leaves:
             return tensor
         if isinstance(tensor, nn.Parameter):
-            kind = "param"
+            kind = NodeKind.PARAM
         name = name or self.labels.get(id(tensor), "")
         if self._flow.holds(tensor):
-            if kind == "param" and isinstance(tensor, nn.Parameter):
+            if kind == NodeKind.PARAM and isinstance(tensor, nn.Parameter):
                 self.leaf(tensor, name, kind)
             return tensor
         twin = self._stage.stand_in(tensor)
@@ -90,7 +93,7 @@ class Inventory:
 
     def leaf(self, tensor: torch.Tensor, name: str, kind: str) -> Step:
         """Makes a tensor of this run a source of its own."""
-        step = Step(name, kind, varies=kind in ("input", "param"))
+        step = Step(name, kind, varies=kind in (NodeKind.INPUT, NodeKind.PARAM))
         step.fields["outputs"] = (text_of(tensor),)
         self._leaves[id(tensor)] = tensor, step
         self._flow.bind(tensor, Source(step))
@@ -105,12 +108,14 @@ class Inventory:
                     tensor, step = known
                     step.title = step.title or name
                     step.fields["outputs"] = (text_of(tensor),)  # A lazy one has its shape now.
-                    if step.kind == "param":
+                    if step.kind == NodeKind.PARAM:
                         owners.setdefault(step, member)
         names: Counter[str] = Counter()
         for tensor, step in self._leaves.values():
-            name = step.title = step.title or ("parameter" if step.kind == "param" else "constant")
-            if step.kind == "param":
+            name = step.title = step.title or (
+                "parameter" if step.kind == NodeKind.PARAM else "constant"
+            )
+            if step.kind == NodeKind.PARAM:
                 size = 0 if nn.parameter.is_lazy(tensor) else math.prod(tensor.shape)
                 step.fields["weights"] = {distinct(name, names): size}
         return owners

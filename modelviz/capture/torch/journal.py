@@ -15,7 +15,7 @@ from modelviz.capture.torch.kernels import Effects
 from modelviz.capture.torch.stages import Stage
 from modelviz.capture.torch.steps import Scope, Source, Step
 from modelviz.capture.torch.tensors import map_tensors, storage_of, tensors_in, text_of, unobserved
-from modelviz.graph import Graph
+from modelviz.ir.graph import Graph, NodeKind
 
 
 class Journal:
@@ -42,7 +42,9 @@ class Journal:
         finally:
             self.effects = before
 
-    def step(self, title: str, sources: list[Source], kind: str = "op", **fields: Any) -> Step:
+    def step(
+        self, title: str, sources: list[Source], kind: str = NodeKind.OP, **fields: Any
+    ) -> Step:
         varies = any(source.step.varies for source in sources)
         self.steps.append(Step(title, kind, self.scope, sources, fields, varies))
         return self.steps[-1]

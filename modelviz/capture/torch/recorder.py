@@ -18,6 +18,7 @@ from modelviz.capture.torch.methods import intercept, main_method
 from modelviz.capture.torch.observer import observing
 from modelviz.capture.torch.steps import Scope, Source
 from modelviz.capture.torch.tensors import nests, text_of
+from modelviz.ir.graph import GraphKind
 
 _INITIALIZERS = ("initialize_parameters", "reset_parameters", "_reset_parameters")
 
@@ -66,7 +67,9 @@ class TorchRecorder:
         journal = self._journal
         tensors = [tensor for _, tensor in nests.arrays(result)]
         call.graph.outputs = tuple(map(text_of, tensors))
-        if len(journal.steps) > start or (call.graph.method and call.graph.kind != "module"):
+        if len(journal.steps) > start or (
+            call.graph.method and call.graph.kind != GraphKind.MODULE
+        ):
             return result
         twins = [alias(journal.inventory.stand_in(tensor)) for tensor in tensors]
         for tensor, twin, text in zip(tensors, twins, call.graph.outputs, strict=True):

@@ -21,7 +21,7 @@ from modelviz.capture.torch.recorder import TorchRecorder
 from modelviz.capture.torch.stages import Stage
 from modelviz.capture.torch.steps import Assembly, Scope, Step, mark_used
 from modelviz.capture.torch.tensors import nests, text_of, unobserved
-from modelviz.graph import Graph
+from modelviz.ir.graph import Graph, NodeKind
 
 _PARAMETER_ARGUMENTS = ("params.", "parameters.", "weights.")
 _DEEPEST_STACK = 5000
@@ -106,13 +106,13 @@ def _prepare(request: Request, journal: Journal) -> tuple[Args, Kwargs, list[Ste
         )
     twins, inputs = [], []
     for name, array in nests.arrays(named):
-        kind = "param" if name.startswith(_PARAMETER_ARGUMENTS) else "input"
+        kind = NodeKind.PARAM if name.startswith(_PARAMETER_ARGUMENTS) else "input"
         if isinstance(array, torch.nn.Parameter):
             twins.append(inventory.stand_in(array, name))
             continue
         twins.append(journal.stage.stand_in(array))
         step = inventory.leaf(twins[-1], name, kind)
-        inputs += [step] * (kind == "input")
+        inputs += [step] * (kind == NodeKind.INPUT)
     args, kwargs = nests.replace((request.args, request.kwargs), twins)
     for value in (*args, *kwargs.values()):
         inventory.snapshot.keep(value)
@@ -150,7 +150,7 @@ def _assemble(title: str, journal: Journal, inputs: list[Step]) -> Graph:
 def _replaced(journal: Journal, owners: dict[Step, Member]) -> set[Step]:
     """The parameters in whose place `functional_call` has put arguments of the same name."""
     read = {source.step for step in journal.steps for source in step.sources}
-    given = [step.title for step in read - owners.keys() if step.kind == "param"]
+    given = [step.title for step in read - owners.keys() if step.kind == NodeKind.PARAM]
     names = tuple(
         name[name.index(".") :] for name in given if name.startswith(_PARAMETER_ARGUMENTS)
     )

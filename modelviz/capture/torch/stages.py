@@ -15,7 +15,7 @@ from modelviz.capture.torch.kernels import kernel_of
 from modelviz.capture.torch.shapes import Shapes, shape_rule
 from modelviz.capture.torch.tensors import storage_of, tensors_in
 from modelviz.errors import ModelvizError
-from modelviz.specs import Spec
+from modelviz.ir.specs import Spec
 
 
 class OverLimit(BaseException):

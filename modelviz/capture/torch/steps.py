@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from modelviz.capture.builder import Builder, Port
-from modelviz.graph import Graph, Node
+from modelviz.ir.graph import Graph, Node, NodeKind
 
 
 @dataclass(eq=False, slots=True)
@@ -38,7 +38,7 @@ class Source(NamedTuple):
 def mark_used(steps: list[Step]) -> list[Step]:
     """The steps worth a node: all but constants that nothing reads, such as a batch counter."""
     for step in reversed(steps):
-        step.used |= step.varies or step.kind == "output" or "error" in step.fields
+        step.used |= step.varies or step.kind == NodeKind.OUTPUT or "error" in step.fields
         if step.used:
             for source in step.sources:
                 source.step.used = True

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from modelviz.capture.nests import Nests, Opened, open_attributes, open_dataclass
-from modelviz.specs import Spec, spec_text
+from modelviz.ir.specs import Spec
 
 unobserved = torch._C.DisableTorchFunction
 """Private: the only way to look at a tensor without running modes and subclasses' overrides."""
@@ -58,11 +58,11 @@ def map_tensors(change: Callable[[torch.Tensor], Any], value: Any) -> Any:
     return value
 
 
-def text_of(tensor: torch.Tensor) -> str:
+def text_of(tensor: torch.Tensor) -> Spec:
     if torch.nn.parameter.is_lazy(tensor):
-        return spec_text((0,), tensor.dtype)
+        return Spec((0,), tensor.dtype)
     shape: Any = (tensor.size(0), "?") if tensor.is_nested else tensor.shape
-    return spec_text(shape, tensor.dtype)
+    return Spec(shape, tensor.dtype)
 
 
 def storage_of(tensor: torch.Tensor) -> object:

@@ -14,9 +14,8 @@ from modelviz.capture.torch.devices import needs_values
 from modelviz.capture.torch.run import Outcome, module_of, run, seeded
 from modelviz.capture.torch.stages import Fake, Meta, OverLimit, Real
 from modelviz.errors import ModelvizError
-from modelviz.graph import Graph
-from modelviz.measure import bytes_text
-from modelviz.specs import bytes_of
+from modelviz.ir.graph import Graph, NodeKind
+from modelviz.ir.measure import bytes_text
 
 LIMIT_VARIABLE = "MODELVIZ_MEMORY_LIMIT"
 _DEFAULT_LIMIT = "4GB"
@@ -68,10 +67,10 @@ def _size(graph: Graph) -> int:
     """A lower bound on the bytes of a real run: its weights, or its largest known tensor."""
     sizes = {"": 0}
     for node in graph.all_nodes():
-        if node.kind in ("param", "state", "input"):
-            sizes[node.title] = bytes_of(node.outputs[0])
+        if node.kind in (NodeKind.PARAM, NodeKind.STATE, NodeKind.INPUT):
+            sizes[node.title] = node.outputs[0].nbytes
         elif node.title != "expand":
-            sizes[""] = max([sizes[""], *map(bytes_of, node.outputs)])
+            sizes[""] = max([sizes[""], *(spec.nbytes for spec in node.outputs)])
     return sum(sizes.values())
 
 

@@ -1,1 +1,0 @@
-"""Summaries and diffs of graphs."""

@@ -1,0 +1,92 @@
+"""A diff's list of changes as text, Markdown or JSON."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from typing import NamedTuple
+
+from modelviz.compare.changes import Change
+from modelviz.escape import markdown_text, printable
+from modelviz.ir.measure import Flops, count_text, flops_text
+
+FORMAT = "modelviz-diff/1"
+_MOST_LINES = 40
+_MARKS = {"added": "+", "removed": "−", "changed": "Δ", "renamed": "Δ", "moved": "Δ"}
+
+
+class Totals(NamedTuple):
+    title: str
+    params: int
+    flops: Flops
+
+
+def headline(changes: Sequence[Change]) -> str:
+    return f"{len(changes):,} change{'s' * (len(changes) > 1)}" if changes else "no changes"
+
+
+def total_lines(old: Totals, new: Totals) -> tuple[str, str]:
+    params = _total(count_text(old.params), count_text(new.params), old.params, new.params)
+    before, after = (flops_text(t.flops).removesuffix("FLOPs").replace(" ", "") for t in (old, new))
+    is_known = old.flops.complete and new.flops.complete
+    flops = _total(before, after, old.flops.known * is_known, new.flops.known * is_known)
+    return f"Parameters: {params}", f"FLOPs: {flops}"
+
+
+def _total(before: str, after: str, old: int, new: int) -> str:
+    if old == new:
+        return after if before == after else f"{before} → {after}"
+    share = abs(new - old) / old if old else 0
+    percent = f", {'+' if new > old else '−'}{share:.1%}" if share >= 0.0005 else ""
+    return f"{before} → {after} ({_signed(new - old)}{percent})"
+
+
+def _signed(count: int) -> str:
+    return ("+" if count > 0 else "−") + count_text(abs(count))
+
+
+def to_text(changes: Sequence[Change], old: Totals, new: Totals) -> str:
+    lines = [f"{_MARKS[c.kind]} {c.kind:7} {_line(c, str)}" for c in changes[:_MOST_LINES]]
+    lines = [f"{new.title}: {headline(changes)}", *lines, *_rest(changes), *total_lines(old, new)]
+    return "\n".join(" ".join(printable(line).splitlines()) for line in lines)
+
+
+def to_markdown(changes: Sequence[Change], old: Totals, new: Totals) -> str:
+    lines = [f"- **{c.kind.title()}** {_line(c, markdown_text)}" for c in changes[:_MOST_LINES]]
+    lines += [f"- {line}" for line in _rest(changes)]
+    return "\n".join(lines or ["No changes."]) + f"\n\n{' · '.join(total_lines(old, new))}\n"
+
+
+def to_json(changes: Sequence[Change], old: Totals, new: Totals) -> str:
+    document = {
+        "format": FORMAT,
+        "changed": bool(changes),
+        "old": _plain(old),
+        "new": _plain(new),
+        "changes": [
+            asdict(change) | {"details": [detail._asdict() for detail in change.details]}
+            for change in changes
+        ],
+    }
+    return json.dumps(document, indent=2) + "\n"
+
+
+def _plain(totals: Totals) -> dict[str, object]:
+    return totals._asdict() | {"flops": totals.flops.known, "flops_complete": totals.flops.complete}
+
+
+def _line(change: Change, escaped: Callable[[str], str]) -> str:
+    kind = f" ({change.type})" if change.type and change.type != change.name else ""
+    times = f" ×{change.count:,}" if change.count > 1 else ""
+    facts = [str(detail) for detail in change.details]
+    is_told = change.count == 1 and any(d.what == "parameters" for d in change.details)
+    if change.params and not is_told:
+        facts.append(f"{_signed(change.params)} parameter{'s' * (abs(change.params) > 1)}")
+        facts[-1] += " in all" * (change.count > 1)
+    is_op = change.type in ("", "residual connection")  # Its name alone does not say which.
+    place = f" at {change.source}" if is_op and change.source else ""
+    return escaped(f"{change.name}{kind}{times}{place}{': ' * bool(facts)}{'; '.join(facts)}")
+
+
+def _rest(changes: Sequence[Change]) -> list[str]:
+    more = len(changes) - _MOST_LINES
+    return [f"… and {more:,} more, which the JSON form lists."] if more > 0 else []

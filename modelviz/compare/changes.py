@@ -1,0 +1,195 @@
+"""The list of changes: one entry for what happened alike in many places."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence, Set
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from modelviz.compare.details import Detail
+from modelviz.compare.findings import Findings
+from modelviz.compare.stretches import is_op, is_residual, period_of
+from modelviz.compare.version import Version
+from modelviz.ir.graph import Graph, Node
+from modelviz.ir.measure import flops_of, params_of, weights_of
+from modelviz.ir.traverse import Item
+
+_FEW = 3
+_NODE_TYPES = {"op": "", "random": "", "const": "constant", "param": "parameter"}
+
+
+@dataclass(frozen=True)
+class Change:
+    """One line of the list. docs/diff.md describes the fields."""
+
+    kind: str
+    name: str
+    type: str
+    paths: tuple[str, ...]
+    source: str = ""
+    details: tuple[Detail, ...] = ()
+    count: int = 1
+    params: int = 0
+    flops: int = 0
+
+
+def changes_in(findings: Findings) -> tuple[Change, ...]:
+    """In the order of the model."""
+    lister, root = _Lister(findings), findings.new.graph
+    changes = [lister.changed(root)] if root.id in findings.details else []
+    changes += lister.within(root)
+    places = [(_what(change), _pattern(change.name)) for change in changes]
+    spread = Counter(what for what, _ in set(places))
+    groups = defaultdict(list)
+    for change, (what, place) in zip(changes, places, strict=True):
+        groups[what, place if spread[what] <= _FEW else None].append(change)
+    return tuple(map(_as_one, groups.values()))
+
+
+class _Lister:
+    def __init__(self, findings: Findings) -> None:
+        self.findings, self.old, self.new = findings, findings.old, findings.new
+        self.left = set(findings.alignment.moved.values())
+        self.counted = {self.old: set[str](), self.new: set[str]()}
+        self.kept = {
+            version: {
+                w for name in known if name in version.nodes for w in version.nodes[name].weights
+            }
+            for version, known in (
+                (self.old, findings.alignment.twins),
+                (self.new, findings.alignment.origins),
+            )
+        }
+
+    def within(self, part: Graph) -> Iterator[Change]:
+        entries = [
+            (
+                "moved" if mark == "added" and item.id in self.findings.alignment.moved else mark,
+                item,
+            )
+            for mark, item in self.findings.items(part)
+            if not (mark == "removed" and item.id in self.left)
+        ]
+        tally = Counter((mark, _type(item)) for mark, item in entries)
+        for mark, group in groupby(entries, key=lambda entry: entry[0]):
+            items = [item for _, item in group]
+            if mark in ("added", "removed"):
+                yield from self.stretch(mark, items, tally)
+            elif mark == "moved":
+                yield from map(self.moved, items)
+            else:
+                for item in items:
+                    inner = list(self.within(item)) if isinstance(item, Graph) else []
+                    yield from [self.changed(item), *inner] if mark else inner
+
+    def moved(self, item: Item) -> Change:
+        path, details = self.new.path(item), (self.findings.rewiring.move(item.id),)
+        return Change("moved", path, _type(item), (path,), item.source, details)
+
+    def changed(self, item: Item) -> Change:
+        details = tuple(self.findings.details[item.id])
+        whats = {detail.what: detail for detail in details}
+        kind = "renamed" if whats.keys() <= {"name", "parameter name"} else "changed"
+        path, origin = self.new.path(item), self.findings.alignment.origins.get(item.id)
+        params = flops = 0
+        is_whole = isinstance(item, Node) or item.id in self.findings.alignment.wholes
+        if origin is not None and (is_whole or "rounds" in whats):
+            before = self.old.items[origin]
+            params = self.params(self.new, [item]) - self.params(self.old, [before])
+            flops = _flops(self.new, item) - _flops(self.old, before)
+        if sharing := whats.get("sharing"):
+            params = params_of(item) * ((sharing.before == "tied") - (sharing.after == "tied"))
+        return Change(kind, path, _type(item), (path,), item.source, details, 1, params, flops)
+
+    def stretch(
+        self, kind: str, items: list[Item], tally: Counter[tuple[str, str]]
+    ) -> Iterator[Change]:
+        """Neighbours that came or went together: copies of a block, or a formula, are one."""
+        sorts = [_type(item) or item.title for item in items]
+        period = period_of(sorts)
+        if period < len(items):
+            end = len(items) - len(items) % period
+            change = self.entry(kind, items[:end], _several(sorts[:period]), end // period)
+            kept = tally["", sorts[0]] + tally["changed", sorts[0]]
+            if period == 1 and kept:
+                counts = (str(kept + tally[mark, sorts[0]]) for mark in ("removed", "added"))
+                change = replace(change, details=(Detail("count", *counts),))
+            yield change
+            items = items[end:]
+        for is_formula, group in groupby(items, is_op):
+            run = list(group)
+            if is_formula and len(run) > _FEW:
+                yield self.entry(kind, run, _several([item.title for item in run]))
+            else:
+                yield from (self.entry(kind, [item], _type(item)) for item in run)
+
+    def entry(self, kind: str, items: list[Item], type: str, count: int = 1) -> Change:
+        version, sign = (self.new, 1) if kind == "added" else (self.old, -1)
+        paths = [version.path(item) for item in items]
+        named = [p for p, i in zip(paths, items, strict=True) if i.weights or not is_op(i)]
+        return Change(
+            kind,
+            _span(named or paths),
+            type or "residual connection" * is_residual(version, items[0]),
+            tuple(paths),
+            items[0].source,
+            count=count,
+            params=sign * self.params(version, items, but=self.kept[version]),
+            flops=sign * sum(_flops(version, item) for item in items),
+        )
+
+    def params(self, version: Version, items: list[Item], but: Set[str] = frozenset()) -> int:
+        """A shared parameter counts for the first change that has it."""
+        counted = self.counted[version]
+        weights = {name: size for item in items for name, size in weights_of(item).items()}
+        total = sum(size for name, size in weights.items() if not (name in counted or name in but))
+        counted.update(weights)
+        return total
+
+
+def _flops(version: Version, item: Item) -> int:
+    return flops_of(item).known * math.prod(version.rounds(item))
+
+
+def _type(item: Item) -> str:
+    return item.type if isinstance(item, Graph) else _NODE_TYPES.get(item.kind, item.kind)
+
+
+def _several(names: Sequence[str]) -> str:
+    if len(names) <= _FEW + 1:
+        return ", ".join(names)
+    return f"{', '.join(names[:_FEW])} and {len(names) - _FEW} more"
+
+
+def _what(change: Change) -> Hashable:
+    """Equal for changes that are the same but for their place."""
+    details = [
+        tuple(map(_pattern, d)) if d.what in ("name", "reads") else d for d in change.details
+    ]
+    op = "" if change.type else change.name.partition("(")[0].rpartition("/")[2]
+    return change.kind, change.type, op, *details
+
+
+def _pattern(name: str) -> str:
+    """Without the numbers of blocks and layers. Haiku gives the first of them none."""
+    return re.sub(r"_\d+|(?<![^\W_])\d+|\d+(?=[./])", "", name)
+
+
+def _as_one(group: list[Change]) -> Change:
+    return replace(
+        group[0],
+        name=_span([change.name for change in group]),
+        paths=tuple(path for change in group for path in change.paths),
+        source=group[0].source if len({change.source for change in group}) == 1 else "",
+        count=sum(change.count for change in group),
+        params=sum(change.params for change in group),
+        flops=sum(change.flops for change in group),
+    )
+
+
+def _span(names: list[str]) -> str:
+    names = list(dict.fromkeys(names))
+    if len(names) <= 2:
+        return ", ".join(names)
+    return f"{names[0].split(' … ')[0]} … {names[-1].split(' … ')[-1]}"

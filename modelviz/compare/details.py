@@ -1,0 +1,190 @@
+"""How an item differs from its earlier self, leaving out what only follows from other changes."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
+from typing import NamedTuple
+
+from modelviz.compare.alignment import Alignment
+from modelviz.compare.traits import is_automatic
+from modelviz.compare.version import is_model_itself
+from modelviz.ir.graph import Graph, Node, NodeKind
+from modelviz.ir.specs import NO_SPEC, Spec
+from modelviz.ir.traverse import Item, reach, successors
+from modelviz.passes.vocabulary import role_of, stem
+
+NONE = "none"
+_UNSET = {"stride": "1", "dilation": "1", "groups": "1"}
+
+
+class Detail(NamedTuple):
+    what: str
+    before: str
+    after: str
+
+    def __str__(self) -> str:
+        return f"{self.what} {self.before} → {self.after}"
+
+
+def _shape_text(spec: Spec) -> str:
+    return spec.removeprefix(spec.short_dtype)
+
+
+_ASPECTS: dict[str, Callable[[Spec], str]] = {
+    "shape": _shape_text,
+    "dtype": attrgetter("short_dtype"),
+}
+
+
+class Details:
+    def __init__(self, alignment: Alignment) -> None:
+        self._alignment, old, new = alignment, alignment.old, alignment.new
+        inputs = [node for node in new.graph.nodes if node.kind == NodeKind.INPUT]
+        self._live = reach((node.id for node in inputs), successors(new.graph.edges))
+        strangers = [part for part in old.graph.walk() if part.id not in alignment.twins]
+        strangers += [part for part in new.graph.walk() if part.id not in alignment.origins]
+        self._called_again = {part.path for part in strangers}
+        self._renumbered = {stem(part.title) for part in strangers}
+        kept = [
+            (old.items[alignment.origins[n.id]], n) for n in inputs if n.id in alignment.origins
+        ]
+        self._everywhere = {detail.what for pair in kept for detail in output_details(*pair)}
+        """Shape or dtype, if its change at the start of the model explains any later one."""
+        before, after = ({s.short_dtype for s in side.weight_specs.values()} for side in (old, new))
+        self._everywhere |= {"dtype"} if before and after and before != after else set()
+
+    def of(self, old: Item, new: Item) -> list[Detail]:
+        is_whole = new.id in self._alignment.wholes
+        weights = [*_weights(*self._alignment.weights(old, new, is_whole))]
+        if isinstance(new, Graph) and not is_whole:  # Its own weights are those no op reads.
+            counts = [detail for detail in weights if detail.what == "parameters"]
+            weights = [count._replace(what="unused parameters") for count in counts] or weights
+        sizes = [*(self._part(old, new) or self._settings(old, new)), *weights]
+        found = [*_kind(old, new), *sizes]
+        if is_whole and isinstance(old, Graph) and isinstance(new, Graph) and old.type == new.type:
+            before, after = _plain_ops(old), _plain_ops(new)
+            found += _differing("ops", _listed(before - after), _listed(after - before))
+        if (is_whole or isinstance(new, Node)) and old.outputs != new.outputs:
+            found += self._outputs(old, new, is_cause=bool(sizes))
+        return [*self._name(old, new), *found, *self._sharing(old, new)]
+
+    def _name(self, old: Item, new: Item) -> Iterator[Detail]:
+        if old.title == new.title or is_model_itself(new):
+            return
+        if isinstance(old, Graph) and isinstance(new, Graph):
+            is_shift = stem(old.title) == stem(new.title) and stem(new.title) in self._renumbered
+            if not is_shift and not all(is_automatic(g.title, g.type) for g in (old, new)):
+                yield Detail("name", old.title, new.title)
+        elif new.kind in (NodeKind.INPUT, NodeKind.OUTPUT):
+            yield Detail("name", old.title, new.title)
+
+    def _settings(self, old: Item, new: Item) -> Iterator[Detail]:
+        before, after = self._alignment.old.settings(old), self._alignment.new.settings(new)
+        if before == after or is_model_itself(new) or any(_kind(old, new)):
+            return
+        for name in before | after:
+            what = "constant" if name in ("left", "right") else name
+            if what == "constant":  # A constant is rounded to the dtype that it is used in.
+                follows = _listed(spec.short_dtype for spec in old.outputs) != _listed(
+                    spec.short_dtype for spec in new.outputs
+                )
+            elif what in ("axis", "permutation") and isinstance(new, Node):
+                is_lowering = name not in before or name not in after
+                follows = is_lowering or self._is_given_other(old, new, lambda s: len(s.shape))
+            else:
+                follows = False
+            if not follows:
+                sides = (side.get(name, _UNSET.get(name, "")) for side in (before, after))
+                yield from _differing(what, *sides)
+
+    def _part(self, old: Item, new: Item) -> list[Detail]:
+        """Says a slice's axis and stride too. Bounds mostly follow from the shape it is given."""
+        if not (isinstance(old, Node) and isinstance(new, Node) and old.part and new.part):
+            return []
+        is_told = old.part != new.part and not self._is_given_other(old, new, attrgetter("shape"))
+        return [Detail("part", old.part, new.part)] if is_told else []
+
+    def _outputs(self, old: Item, new: Item, is_cause: bool) -> Iterator[Detail]:
+        """A shape or dtype is told where it starts to differ, and at the model's ends."""
+        for detail in output_details(old, new):
+            may_start = (is_cause or new.id in self._live) and detail.what not in self._everywhere
+            starts = may_start and not self._is_given_other(old, new, _ASPECTS[detail.what])
+            if (
+                starts
+                or new.kind in (NodeKind.INPUT, NodeKind.OUTPUT)
+                or (is_cause and detail.what == "shape")
+            ):
+                yield detail
+
+    def _sharing(self, old: Item, new: Item) -> Iterator[Detail]:
+        is_recounted = isinstance(new, Graph) and new.path in self._called_again
+        if old.notes != new.notes and not is_recounted:
+            words = ("".join(item.notes[:1]).partition(" ")[0] for item in (old, new))
+            yield from _differing("sharing", *words)
+
+    def _is_given_other(self, old: Item, new: Item, aspect: Callable[[Spec], object]) -> bool:
+        before, after = self._alignment.old.given(old), self._alignment.new.given(new)
+        return set(map(aspect, before)) != set(map(aspect, after))
+
+
+def output_details(old: Item, new: Item) -> Iterator[Detail]:
+    """Any difference in shape or dtype, wherever it comes from."""
+    for what, text in _ASPECTS.items():
+        yield from _differing(what, *(_listed(map(text, item.outputs)) for item in (old, new)))
+
+
+def _kind(old: Item, new: Item) -> Iterator[Detail]:
+    if isinstance(old, Graph) and isinstance(new, Graph):
+        if not is_model_itself(new):
+            yield from _differing("class", old.type, new.type)
+            yield from _differing("method", old.method, new.method)
+        yield from _differing("rounds", str(old.repeat), str(new.repeat))
+    elif isinstance(old, Node) and isinstance(new, Node):
+        if new.kind in (NodeKind.OP, NodeKind.RANDOM, NodeKind.CONST) and old.title != new.title:
+            is_activation = role_of(old.title) == role_of(new.title) == "activation"
+            yield Detail("activation" if is_activation else "op", old.title, new.title)
+        if bool(old.error) != bool(new.error):
+            yield Detail("error", old.error or NONE, new.error or NONE)
+
+
+def _weights(old: dict[str, Spec], new: dict[str, Spec]) -> Iterator[Detail]:
+    """Their number; the shape of the largest that changed; and those that came or went."""
+    if old == new:
+        return
+    if sorted(old.values()) == sorted(new.values()) and old.keys() != new.keys():
+        names = [
+            _listed(map(stem, sorted(a.keys() - b.keys()))) for a, b in ((old, new), (new, old))
+        ]
+        yield from _differing("parameter name", *names)
+        return
+    yield from _differing(
+        "parameters", *(f"{sum(spec.size for spec in s.values()):,}" for s in (old, new))
+    )
+    resized = [n for n in new if n in old and _shape_text(old[n]) != _shape_text(new[n])]
+    largest = max(resized, key=lambda name: new[name].size, default=None)
+    for name in old | new:
+        if name == largest or name not in old or name not in new:
+            yield from _differing(
+                name, *(_shape_text(side.get(name, NO_SPEC)) for side in (old, new))
+            )
+    if old and new:
+        dtypes = (
+            _listed(sorted(spec.short_dtype for spec in side.values())) for side in (old, new)
+        )
+        yield from _differing("parameter dtype", *dtypes)
+
+
+def _differing(what: str, *sides: str) -> Iterator[Detail]:
+    before, after = sides
+    if before != after:
+        yield Detail(what, before or NONE, after or NONE)
+
+
+def _listed(texts: Iterable[str]) -> str:
+    return ", ".join(dict.fromkeys(texts))
+
+
+def _plain_ops(layer: Graph) -> Counter[str]:
+    return Counter(
+        n.title for n in layer.nodes if n.kind in (NodeKind.OP, NodeKind.RANDOM) and not n.weights
+    )

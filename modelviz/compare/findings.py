@@ -1,0 +1,68 @@
+"""Everything that differs between two traces, item by item."""
+
+from collections.abc import Iterable, Iterator
+
+from modelviz.compare.alignment import Alignment
+from modelviz.compare.details import NONE, Detail, Details, output_details
+from modelviz.compare.rewiring import Rewiring
+from modelviz.compare.version import Version, is_model_itself
+from modelviz.ir.graph import Graph, Node
+from modelviz.ir.traverse import Item
+from modelviz.passes.vocabulary import role_of
+
+
+class Findings:
+    def __init__(self, old: Graph, new: Graph) -> None:
+        self.old, self.new = Version(old), Version(new)
+        self.alignment = alignment = Alignment(self.old, self.new)
+        self.rewiring = Rewiring(alignment)
+        self.details: dict[str, list[Detail]] = {}
+        """By new id, for each item that changed."""
+        details = Details(alignment)
+        pairs = [(self.old.items[a], self.new.items[b]) for a, b in alignment.twins.items()]
+        for before, after in pairs:
+            if found := details.of(before, after):
+                self._note(self._subject(after, found), found)
+        for name, found in self.rewiring.details.items():
+            self._note(name, found)
+        self._note_wrappers()
+        if not self.details and len(self.old.items) == len(self.new.items) == len(pairs):
+            for before, after in pairs:  # Nothing else explains a constant of another shape.
+                if isinstance(after, Node) and not self.new.reads[after.id]:
+                    self._note(after.id, output_details(before, after))
+            if old.params != new.params and not self.details:
+                self._note(new.id, [Detail("parameters", f"{old.params:,}", f"{new.params:,}")])
+
+    def items(self, part: Graph) -> Iterator[tuple[str, Item]]:
+        """What a subgraph of the new model holds and held, each with its change, in order."""
+        alignment = self.alignment
+        wrappers = alignment.wrappers[self.new]
+        yield from (("removed", item) for item in alignment.removed.get(("in", part.id), ()))
+        for item in part.items():
+            is_kept = item.id in alignment.origins or item.id in wrappers
+            is_kept = is_kept or part.id in alignment.wholes
+            yield "changed" * (item.id in self.details) if is_kept else "added", item
+            yield from (("removed", gone) for gone in alignment.removed.get(("after", item.id), ()))
+
+    def _note(self, name: str, details: Iterable[Detail]) -> None:
+        for detail in details:
+            if detail not in self.details.setdefault(name, []):
+                self.details[name].append(detail)
+
+    def _subject(self, item: Item, details: list[Detail]) -> str:
+        """When a layer computes in another dtype, which of its ops starts that is no matter."""
+        layer = self.new.home.get(item.id)
+        if layer and not layer.subgraphs and role_of(layer.type) and not is_model_itself(layer):
+            return layer.id if all(detail.what == "dtype" for detail in details) else item.id
+        return item.id
+
+    def _note_wrappers(self) -> None:
+        """A wrapper that went is noted on the first item that it held."""
+        twins, wrappers = self.alignment.twins, self.alignment.wrappers
+        for part in wrappers[self.new].values():
+            if not is_model_itself(part):
+                self._note(part.id, [Detail("wrapper", NONE, part.type)])
+        for part in wrappers[self.old].values():
+            kept = [twins[item.id] for item in part.items() if item.id in twins]
+            if kept and not is_model_itself(part):
+                self._note(kept[0], [Detail("wrapper", part.type, NONE)])

@@ -1,0 +1,102 @@
+"""What `diff` returns: the changes between two versions of a model, as a list and a picture."""
+
+import copy
+import os
+from functools import cached_property
+from typing import Any
+
+from modelviz.compare import change_list
+from modelviz.compare.changes import Change, changes_in
+from modelviz.compare.findings import Findings
+from modelviz.compare.merged import merged
+from modelviz.diagram import Diagram
+from modelviz.errors import ModelvizError
+from modelviz.escape import html_text
+from modelviz.files import write_atomically
+from modelviz.formats import DIFF_FORMATS, format_of
+from modelviz.gc_pause import paused_collector
+from modelviz.ir.graph import Graph
+from modelviz.ir.measure import flops_of
+from modelviz.ir.trace_file import read_trace
+
+Trace = Diagram | str | os.PathLike[str]
+
+
+def diff(old: Trace, new: Trace) -> "Diff":
+    """Compares two versions of a model, each a `Diagram` or the path of a saved trace."""
+    return Diff(_graph_of(old), _graph_of(new))
+
+
+class Diff:
+    """True if anything changed. It prints as a list, and a notebook shows its picture too."""
+
+    @paused_collector()
+    def __init__(self, old: Graph, new: Graph) -> None:
+        self._findings = Findings(old, new)
+        self._totals = [change_list.Totals(g.title, g.params, flops_of(g)) for g in (old, new)]
+        self.changes: tuple[Change, ...] = changes_in(self._findings)
+        """One for each line of the list."""
+
+    @cached_property
+    @paused_collector()
+    def diagram(self) -> Diagram:
+        """The one picture of both versions."""
+        notes = (change_list.headline(self.changes), *change_list.total_lines(*self._totals))
+        return Diagram._of_simplified(merged(self._findings, notes))
+
+    def view(self, **options: Any) -> "Diff":
+        """The same changes, with the picture seen another way.
+
+        depth, focus, expand, collapse, fold, direction, title, theme
+        """
+        if options.get("ops") or options.get("color_by"):
+            raise ModelvizError(
+                "A diff has no ops or color_by view: it compares expressions, and its colours "
+                "show the changes. Use expand or depth to see more."
+            )
+        other = copy.copy(self)
+        other.diagram = self.diagram.view(**options)
+        return other
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the picture (svg, png, pdf, dot, html, mmd) or the list (txt, md, json)."""
+        write_atomically(path, self.to_bytes(format_of(path, DIFF_FORMATS)))
+
+    def to_bytes(self, format: str) -> bytes:
+        """What `save` would write to a file with this suffix."""
+        format = format_of(f"diff.{format}", DIFF_FORMATS)
+        lists = {"txt": lambda: f"{self}\n", "md": self.to_markdown, "json": self.to_json}
+        return lists[format]().encode() if format in lists else self.diagram.to_bytes(format)
+
+    def to_markdown(self) -> str:
+        return change_list.to_markdown(self.changes, *self._totals)
+
+    def to_json(self) -> str:
+        return change_list.to_json(self.changes, *self._totals)
+
+    def __bool__(self) -> bool:
+        return bool(self.changes)
+
+    def __str__(self) -> str:
+        return change_list.to_text(self.changes, *self._totals)
+
+    def __repr__(self) -> str:
+        title, headline = self._totals[1].title, change_list.headline(self.changes)
+        return f"<Diff {title!r}: {headline}; print() lists them, .save('diff.svg') draws them>"
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        text = str(self)
+        page = f"{self.diagram.to_html()}<pre>{html_text(text)}</pre>"
+        return {"text/html": page, "text/plain": text}
+
+
+def _graph_of(trace: Trace) -> Graph:
+    if isinstance(trace, Diagram) and not trace.graph.change:
+        return trace.graph
+    if isinstance(trace, str | os.PathLike):
+        return read_trace(trace)
+    what = "The picture of a diff" if isinstance(trace, Diagram) else f"A {type(trace).__name__}"
+    raise ModelvizError(
+        f"{what} cannot be compared. "
+        "Give what modelviz.trace(model, ...) returns, or the path of a saved .json trace."
+    )

@@ -1,0 +1,150 @@
+"""Finds the edges that changed, and the items that now read something else."""
+
+from collections import defaultdict
+
+from modelviz.compare.alignment import Alignment
+from modelviz.compare.bridges import unexplained
+from modelviz.compare.details import NONE, Detail
+from modelviz.compare.version import Version
+from modelviz.ir.graph import Edge, Graph, Node
+from modelviz.ir.traverse import Item, around
+from modelviz.passes.vocabulary import has_ordered_operands
+
+
+class Rewiring:
+    """A layer that is compared whole is one end for all the edges of its ops."""
+
+    def __init__(self, alignment: Alignment) -> None:
+        self._alignment, old, new = alignment, alignment.old, alignment.new
+        self.old_ends = _ends(old, {alignment.origins[name] for name in alignment.wholes})
+        self.new_ends = _ends(new, alignment.wholes)
+        before, after = _sources(old, self.old_ends), _sources(new, self.new_ends)
+        twins = {end: alignment.twins[end] for end in before if end in alignment.twins}
+        self.lost = dict.fromkeys(unexplained(before, after, twins))
+        """Pairs of old ends."""
+        self.gained = dict.fromkeys(unexplained(after, before, {b: a for a, b in twins.items()}))
+        """Pairs of new ends."""
+
+        self.details: dict[str, list[Detail]] = defaultdict(list)
+        """By new id."""
+        rewired: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        for source, target in self.lost:
+            rewired[twins[target]][0].append(source)
+        for source, target in self.gained:
+            rewired[target][1].append(source)
+        for target, (lost, gained) in rewired.items():
+            if lost and gained and self._note_result(target, lost, gained):
+                continue
+            fresh = [source for source in after[target] if source not in alignment.origins]
+            gone = [s for s in before[alignment.origins[target]] if s not in alignment.twins]
+            self._note(self._reader(target, lost, gained), lost or gone, gained or fresh)
+        for end, twin in twins.items():
+            if twin not in rewired and end in old.nodes:
+                self._compare_operands(old.nodes[end], new.nodes[twin])
+
+    def move(self, name: str) -> Detail:
+        """What a moved item read in its old place, and what it reads in its new one."""
+        alignment = self._alignment
+        sides = (alignment.old, alignment.moved[name]), (alignment.new, name)
+        return _detail("reads", *(sorted({_name(v, s, i) for s in v.reads[i]}) for v, i in sides))
+
+    def _note_result(self, target: str, lost: list[str], gained: list[str]) -> bool:
+        """If the sources are all in one module, it is that module which returns something else."""
+        new = self._alignment.new
+        before = [self._alignment.twins[source] for source in lost]
+        chains = [new.apart(source, target)[0] for source in (*before, *gained)]
+        holders = [name for name in chains[0][1:] if all(name in chain for chain in chains)]
+        if holders:
+            inner = [_title(new.items[chain[chain.index(holders[0]) - 1]]) for chain in chains]
+            detail = _detail("returns", inner[: len(lost)], inner[len(lost) :])
+            self.details[holders[0]].append(detail)
+        return bool(holders)
+
+    def _reader(self, target: str, lost: list[str], gained: list[str]) -> str:
+        """The largest item that, as a whole, has stopped reading these and started on those."""
+        alignment, reader = self._alignment, target
+        old, new = alignment.old, alignment.new
+        ends = [alignment.twins[source] for source in lost], gained
+        holders = {part.id for end in (*ends[0], *gained) for part in around(end, new.home)}
+        for part in around(target, new.home):
+            if part.id in holders or part.id not in alignment.origins:
+                break
+            now = {self.new_ends[name] for name in new.reads[part.id]}
+            then = {self.old_ends[name] for name in old.reads[alignment.origins[part.id]]}
+            if now.intersection(ends[0]) or any(alignment.origins[s] in then for s in gained):
+                break
+            reader = part.id
+        return reader
+
+    def _note(self, reader: str, lost: list[str], gained: list[str]) -> None:
+        """An item that is still there goes by its new name."""
+        twins, old, new = self._alignment.twins, self._alignment.old, self._alignment.new
+        origin = self._alignment.origins[reader]
+        before = [
+            _name(new, twins[s], reader) if s in twins else _name(old, s, origin) for s in lost
+        ]
+        after = [_name(new, source, reader) for source in gained]
+        self.details[reader].append(_detail("reads", before, after))
+
+    def _compare_operands(self, old: Node, new: Node) -> None:
+        """The same sources can come in another order, or from other outputs of a split."""
+        alignment = self._alignment
+        before, after = alignment.old.entering[old.id], alignment.new.entering[new.id]
+        then = [(alignment.twins.get(self.old_ends[e.source]), e.port) for e in before]
+        now = [(self.new_ends[e.source], e.port) for e in after]
+        if then == now or {source for source, _ in then} != {source for source, _ in now}:
+            return
+        sides = (alignment.old, before, old.id), (alignment.new, after, new.id)
+        if not all(_has_own_ports(version, edge) for version, edges, _ in sides for edge in edges):
+            return
+        if set(then) != set(now) or (old.title == new.title and has_ordered_operands(new)):
+            texts = [", ".join(_operand(v, e, name) for e in edges) for v, edges, name in sides]
+            if texts[0] == texts[1]:
+                texts[1] = "in another order"
+            self.details[new.id].append(Detail("reads", *texts))
+
+
+def _detail(what: str, *sides: list[str]) -> Detail:
+    before, after = (", ".join(names) or NONE for names in sides)
+    return Detail(what, before, f"another {after}" if before == after else after)
+
+
+def _ends(version: Version, wholes: set[str]) -> dict[str, str]:
+    home = version.home
+    return {name: home[name].id if home[name].id in wholes else name for name in version.nodes}
+
+
+def _sources(version: Version, ends: dict[str, str]) -> dict[str, dict[str, None]]:
+    found: dict[str, dict[str, None]] = {end: {} for end in ends.values()}
+    for edge in version.graph.edges:
+        if ends[edge.source] != ends[edge.target] or edge.loop:
+            found[ends[edge.target]][ends[edge.source]] = None
+    return found
+
+
+def _has_own_ports(version: Version, edge: Edge) -> bool:
+    """The outputs of several merged ops are numbered as they are used, which means nothing."""
+    source = version.nodes[edge.source]
+    return len(source.covers) == 1 or len(source.outputs) == 1
+
+
+def _operand(version: Version, edge: Edge, reader: str) -> str:
+    is_one_of_several = len(version.nodes[edge.source].outputs) > 1
+    return _name(version, edge.source, reader) + f"[{edge.port}]" * is_one_of_several
+
+
+def _name(version: Version, source: str, reader: str) -> str:
+    """What the reader's module calls the source: an argument, or the item that it comes from."""
+    sources, readers = version.apart(source, reader)
+    caller = version.items[readers[1]] if readers[1:] else None
+    if isinstance(caller, Graph):
+        names = [n for n, spec in caller.inputs.items() if spec in version.items[source].outputs]
+        if len(names) == 1:
+            return names[0]
+    return _title(version.items[sources[-1]])
+
+
+def _title(item: Item) -> str:
+    if isinstance(item, Graph) and item.title.isdigit():
+        return f"{item.title} ({item.type})"
+    return item.title

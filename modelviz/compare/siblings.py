@@ -1,0 +1,151 @@
+"""Pairs the items of one subgraph with those of its other version.
+
+No one clue is safe: frameworks renumber layers, equal layers abound, and independent lines can
+change places. So several pairings are made, each trusting another clue, and the one that leaves
+least to report wins.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence, Set
+from itertools import pairwise
+from typing import NamedTuple
+
+from modelviz.compare.bridges import unexplained
+from modelviz.compare.sequences import aligned, in_order
+from modelviz.compare.traits import Codes, Traits, code, is_automatic, likeness
+
+_Keys = tuple[Sequence[Hashable], Sequence[Hashable]]
+"""A key for each old item and for each new one. None is no key."""
+
+_REWIRING, _DETOUR = 1.5, 0.01
+
+
+class Level(NamedTuple):
+    """The items of a subgraph, in the order they ran."""
+
+    traits: tuple[Traits, ...]
+    sources: tuple[tuple[int, ...], ...]
+
+    def users(self) -> list[list[int]]:
+        found: list[list[int]] = [[] for _ in self.traits]
+        for target, sources in enumerate(self.sources):
+            for source in sources:
+                found[source].append(target)
+        return found
+
+
+def paired(old: Level, new: Level) -> tuple[dict[int, int], dict[int, int]]:
+    """The new positions of the old items that stayed in their places, and of those that moved."""
+    if old == new:
+        return {i: i for i in range(len(old.traits))}, {}
+    twins = max(_pairings(old, new), key=lambda twins: _score(old, new, twins))
+    rewired = _rewired(old, new, twins)
+    touched = {end for edge in rewired for end in edge} - {
+        i for i, _ in in_order(sorted(twins.items()))
+    }
+    moved = {i: twins[i] for i in sorted(touched) if old.traits[i].family in ("call", "op")}
+    stayed = {i: j for i, j in twins.items() if i not in moved}
+    # A rewiring is two edges, one lost and one gained. A move has to explain more than that.
+    if moved and len(rewired) - len(_rewired(old, new, stayed)) > 2 * len(moved):
+        return stayed, moved
+    return twins, {}
+
+
+def _pairings(old: Level, new: Level) -> Iterator[dict[int, int]]:
+    def keys(key: Callable[[Traits], Hashable]) -> _Keys:
+        return [key(t) for t in old.traits], [key(t) for t in new.traits]
+
+    before, after = ({(t.stem, t.name) for t in level.traits} for level in (old, new))
+    shifted = {stem for stem, _ in before ^ after}
+    chosen = keys(lambda t: (t.family, t.name) if _has_chosen_name(t, shifted) else None)
+    numbered = keys(lambda t: (t.family, t.name, t.role or t.sort) if t.name else None)
+    plans: list[list[_Keys]] = [[numbered], []]
+    for labels in (keys(lambda t: t.build), keys(lambda t: t.form)):
+        codes: Codes = {}
+        sides = list(zip((old, new), labels, strict=True))
+        up = [_lineages(own, level.sources, codes, range(len(own))) for level, own in sides]
+        down = [_lineages(own, level.users(), codes, range(len(own))[::-1]) for level, own in sides]
+        both = [list(zip(*pair, strict=True)) for pair in zip(up, down, strict=True)]
+        for first, second in ((up, down), (down, up)):
+            plans.append([(clue[0], clue[1]) for clue in (both, first, second)])
+    seen = []
+    for plan in plans:
+        twins: dict[int, int] = {}
+        for clue in (chosen, *plan):
+            _pair_by(clue, twins, repeats=clue is numbered)
+        if twins not in seen:
+            seen.append(dict(twins))
+            _pair_by(_places(old, new, twins, alike=True), twins)
+            _pair_between(old, new, twins)
+            _pair_by(keys(lambda t: t.build if t.family == "call" else None), twins)
+            _pair_by(_places(old, new, twins, alike=False), twins)
+            yield twins
+
+
+def _has_chosen_name(traits: Traits, shifted: Set[str]) -> bool:
+    """Whether its name can be trusted. A numbered one can, if no number came or went."""
+    if traits.family in ("input", "output"):
+        return True
+    is_steady = traits.name == traits.stem or traits.stem not in shifted
+    return is_steady and not is_automatic(traits.name, traits.sort)
+
+
+def _lineages(
+    labels: Sequence[Hashable], neighbours: Sequence[Sequence[int]], codes: Codes, order: range
+) -> list[int]:
+    """Equal for items that are alike, along with everything that leads to them."""
+    found = [code(codes, label) for label in labels]
+    for i in order:
+        found[i] = code(codes, found[i], *sorted(found[other] for other in neighbours[i]))
+    return found
+
+
+def _places(old: Level, new: Level, twins: dict[int, int], alike: bool) -> _Keys:
+    """Equal for items with the same neighbours, all paired: one has taken the other's place."""
+
+    def places(level: Level, known: dict[int, int]) -> Iterator[Hashable]:
+        for traits, *ends in zip(level.traits, level.sources, level.users(), strict=True):
+            around = [frozenset(known.get(other) for other in end) for end in ends]
+            is_known = all(None not in end for end in around)
+            yield (traits.family, alike and traits.sort, *around) if is_known else None
+
+    return list(places(old, twins)), list(places(new, {j: j for j in twins.values()}))
+
+
+def _pair_by(keys: _Keys, twins: dict[int, int], repeats: bool = False) -> None:
+    """Pairs the free items that have a key to themselves or, with `repeats`, any, in order."""
+    groups: dict[Hashable, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+    for side, taken in enumerate((twins.keys(), set(twins.values()))):
+        for index, key in enumerate(keys[side]):
+            if key is not None and index not in taken:
+                groups[key][side].append(index)
+    for olds, news in groups.values():
+        if repeats or len(olds) == len(news) == 1:
+            twins.update(zip(olds, news, strict=False))
+
+
+def _pair_between(old: Level, new: Level, twins: dict[int, int]) -> None:
+    """Aligns the free items that lie between the same two pairs."""
+    taken = set(twins.values())
+    posts = [(-1, -1), *in_order(sorted(twins.items())), (len(old.traits), len(new.traits))]
+    for (i, j), (next_i, next_j) in pairwise(posts):
+        olds = [a for a in range(i + 1, next_i) if a not in twins]
+        news = [b for b in range(j + 1, next_j) if b not in taken]
+        for a, b in aligned([old.traits[a] for a in olds], [new.traits[b] for b in news]):
+            twins[olds[a]] = news[b]
+
+
+def _rewired(old: Level, new: Level, twins: dict[int, int]) -> list[tuple[int, int]]:
+    """The edges that were lost or gained, by the old positions of their ends."""
+    before, after = dict(enumerate(old.sources)), dict(enumerate(new.sources))
+    origins = {j: i for i, j in twins.items()}
+    gained = [(origins[a], origins[b]) for a, b in unexplained(after, before, origins)]
+    return [*unexplained(before, after, twins), *gained]
+
+
+def _score(old: Level, new: Level, twins: dict[int, int]) -> float:
+    score = -_REWIRING * len(_rewired(old, new, twins))
+    for i, j in twins.items():
+        detours = {twins.get(source, -1) for source in old.sources[i]} ^ set(new.sources[j])
+        score += likeness(old.traits[i], new.traits[j]) - _DETOUR * len(detours)
+    return round(score, 6)

@@ -1,0 +1,86 @@
+"""What an item is recognised by in another version of the model, and how alike two items are."""
+
+import re
+from collections.abc import Hashable
+from functools import lru_cache
+from typing import NamedTuple
+
+from modelviz.compare.version import Version, is_model_itself
+from modelviz.ir.graph import Graph, GraphKind, Node, NodeKind
+from modelviz.ir.traverse import Item
+from modelviz.passes.vocabulary import role_of, stem
+
+_role_of, _stem = lru_cache(4096)(role_of), lru_cache(4096)(stem)
+
+
+class Traits(NamedTuple):
+    family: str
+    """Only items of one family can be the same item."""
+    name: str
+    """Empty for an op, unless its parameters name it."""
+    stem: str = ""
+    sort: str = ""
+    """A class, or an op's name."""
+    role: str = ""
+    form: int = -1
+    """Equal for items that are made of the same ops, at whatever size."""
+    build: int = -1
+    """Equal if their settings and the sizes of their parameters are the same too."""
+    outputs: tuple[str, ...] = ()
+
+
+Codes = dict[Hashable, int]
+"""Gives each distinct value a small number. Both versions use the same one."""
+
+
+def code(codes: Codes, *value: Hashable) -> int:
+    return codes.setdefault(value, len(codes))
+
+
+def traits_in(version: Version, codes: Codes) -> dict[str, Traits]:
+    found: dict[str, Traits] = {}
+    for part in reversed(list(version.graph.walk())):
+        items: list[Item] = [*part.nodes, part]
+        for item in items:
+            inner = [found[child.id] for child in item.items()] if isinstance(item, Graph) else []
+            family, name, sort = _identity(item)
+            form = code(codes, family, "" if inner else sort, *sorted(i.form for i in inner))
+            facts = (*version.settings(item).items(), *item.weights.values())
+            build = code(codes, form, sort, facts, *sorted(child.build for child in inner))
+            role = _role_of(sort)
+            found[item.id] = Traits(
+                family, name, _stem(name), sort, role, form, build, item.outputs
+            )
+    return found
+
+
+def _identity(item: Item) -> tuple[str, str, str]:
+    if isinstance(item, Node):
+        if item.kind in (NodeKind.OP, NodeKind.RANDOM, NodeKind.CONST):
+            return "op", next(iter(item.weights), ""), item.title
+        return item.kind, item.title, ""
+    if is_model_itself(item):
+        return "model", item.method or "model", ""
+    if item.kind == GraphKind.TRANSFORM:
+        return item.type, item.title if item.type == "branch" else "", item.type
+    return "call", f"{item.title} {item.method}".strip(), item.type or item.title
+
+
+def is_automatic(name: str, type: str) -> bool:
+    """Whether the framework made the name up: `3`, `Dense_3`, or Haiku's `linear` for the first."""
+    letters = (re.sub(r"[\W\d_]", "", text).lower() for text in (name, type))
+    return next(letters) in ("", next(letters))
+
+
+def likeness(old: Traits, new: Traits) -> float:
+    """0 for items that have nothing in common. A number in a name says little: they shift."""
+    if old.family != new.family:
+        return 0
+    if old.sort == new.sort:
+        score = 2.0
+    elif old.form == new.form or (old.role and old.role == new.role):
+        score = 1.0
+    else:
+        return 0
+    score += (old.form == new.form) + (old.build == new.build) + 0.5 * (old.outputs == new.outputs)
+    return score + 0.5 * (old.stem == new.stem) + 0.05 * (old.name == new.name)

@@ -1,0 +1,92 @@
+"""One side of a comparison: a simplified model, indexed for the questions that a diff asks."""
+
+from collections import defaultdict
+
+from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind
+from modelviz.ir.specs import Spec
+from modelviz.ir.traverse import Item, around, homes
+from modelviz.passes.vocabulary import is_call, is_transform
+from modelviz.views.pipeline import simplified
+
+_ARITHMETIC = {"add", "sub", "subtract", "mul", "multiply", "div", "divide", "true_divide", "pow"}
+_ARITHMETIC |= {"power", "max", "maximum", "min", "minimum", "gt", "ge", "lt", "le", "eq", "ne"}
+
+
+class Version:
+    def __init__(self, traced: Graph) -> None:
+        self.graph = simplified(traced)
+        self.home = homes(self.graph)
+        self.nodes = {node.id: node for node in self.graph.all_nodes()}
+        self.items: dict[str, Item] = {part.id: part for part in self.graph.walk()}
+        self.items |= self.nodes
+        self.weight_specs = {
+            name: node.output() for node in traced.all_nodes() for name in node.weights
+        }
+        self._tanhs = {node.id for node in traced.all_nodes() if node.title == "tanh"}
+        self.entering: dict[str, list[Edge]] = defaultdict(list)
+        self.reads: dict[str, set[str]] = defaultdict(set)
+        """For each item, the nodes outside it that it reads, other than round a loop."""
+        self.results: set[str] = set()
+        """The items that something outside their home reads."""
+        for edge in self.graph.edges:
+            self.entering[edge.target].append(edge)
+            if not edge.loop and edge.source != edge.target:
+                sources, targets = self.apart(edge.source, edge.target)
+                self.results.update(sources[:-1])
+                for target in targets:
+                    self.reads[target].add(edge.source)
+
+    def apart(self, first: str, second: str) -> tuple[list[str], list[str]]:
+        """Each item and the subgraphs around it, innermost first, that do not hold the other."""
+        one, other = ([name, *(g.id for g in around(name, self.home))] for name in (first, second))
+        while one[1:] and other[1:] and one[-1] == other[-1]:
+            del one[-1], other[-1]
+        return one, other
+
+    def given(self, item: Item) -> list[Spec]:
+        """The specs of what flows into an item."""
+        if isinstance(item, Graph):
+            return [spec for name in self.reads[item.id] for spec in self.nodes[name].outputs]
+        edges = self.entering[item.id]
+        return [spec for e in edges for spec in self.nodes[e.source].outputs[e.port :][:1]]
+
+    def rounds(self, item: Item) -> list[int]:
+        """The lengths of the scans around an item, outermost first."""
+        outer = around(item.id, self.home)[::-1]
+        return [part.repeat for part in outer if is_transform(part, "scan")]
+
+    def settings(self, item: Item) -> dict[str, str]:
+        """Without the constants inside a library function: they are how it is lowered today."""
+        if isinstance(item, Graph) or item.title in _ARITHMETIC:
+            return item.settings
+        if item.title == "gelu" and item.covers[1:]:  # One name for two functions.
+            return {} if self._tanhs.isdisjoint(item.covers) else {"approximation": "tanh"}
+        return {name: text for name, text in item.settings.items() if name not in ("left", "right")}
+
+    def path(self, item: Item) -> str:
+        """A module's path; for an op, that of its module, and its own name."""
+        if isinstance(item, Graph) and is_call(item) and item.path:
+            return item.path + f".{item.method}" * (
+                bool(item.method) and item.kind == GraphKind.MODULE
+            )
+        if isinstance(item, Node) and item.kind in (
+            NodeKind.INPUT,
+            NodeKind.OUTPUT,
+            NodeKind.PARAM,
+            NodeKind.STATE,
+        ):
+            return item.title
+        name = item.title
+        if isinstance(item, Node) and item.weights:
+            name += f"({max(item.weights, key=item.weights.__getitem__)})"
+        place = next((part.path for part in around(item.id, self.home) if part.path), "")
+        return f"{place}/{name}" if place else name
+
+
+def is_model_itself(item: Item) -> bool:
+    """Its name and class are those of the target, which are no part of the architecture."""
+    return (
+        isinstance(item, Graph)
+        and item.kind in (GraphKind.ROOT, GraphKind.MODULE)
+        and not item.path
+    )

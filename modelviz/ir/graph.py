@@ -1,0 +1,171 @@
+"""The records that every part of modelviz shares. Plain data: no arrays, tracers or modules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+from operator import attrgetter
+from typing import Any
+
+from modelviz.ir.specs import NO_SPEC, Spec
+
+
+class NodeKind(StrEnum):
+    INPUT = "input"
+    OUTPUT = "output"
+    OP = "op"
+    PARAM = "param"
+    STATE = "state"
+    CONST = "const"
+    RANDOM = "random"
+    """An op that draws random numbers."""
+
+
+class GraphKind(StrEnum):
+    ROOT = "root"
+    MODULE = "module"
+    FUNCTION = "function"
+    """A named scope, a plain function, or a method that a module calls on itself."""
+    TRANSFORM = "transform"
+
+
+class Transform(StrEnum):
+    """The `type` of a subgraph whose kind is transform."""
+
+    SCAN = "scan"
+    WHILE = "while"
+    COND = "cond"
+    BRANCH = "branch"
+    BACKWARD = "backward"
+    # The other phases of a train step. No trace has them: `passes/mark_phases.py` finds them.
+    FORWARD = "forward"
+    LOSS = "loss"
+    UPDATE = "update"
+
+
+@dataclass(slots=True)
+class Node:
+    """A value or an operation.
+
+    `kind` is input, output, op, param, state, const or random. Views add box (a closed
+    subgraph), stub (a local stand-in for a distant node) and junction (a fork in an edge).
+    """
+
+    id: str
+    title: str
+    kind: NodeKind | Any = NodeKind.OP
+    outputs: tuple[Spec, ...] = ()
+    order: int = 0
+    """When it ran, among the nodes and subgraphs beside it."""
+    source: str = ""
+    call: str = ""
+    """The library function that this op is part of, such as softmax."""
+    call_id: str = ""
+    """Equal among the ops that one expression of the model produced."""
+    settings: dict[str, str] = field(default_factory=dict)
+    part: str = ""
+    """What a slice takes, such as `[:,0]`. No setting: it moves from step to step of a loop."""
+    weights: dict[str, int] = field(default_factory=dict)
+    """Elements by parameter name. A parameter has a node in each subgraph that reads it."""
+    flops: int | None = 0
+    """For one run of the op. None where it cannot be known."""
+    error: str = ""
+    facts: dict[str, str] = field(default_factory=dict)
+    """What decides its result besides its operands and settings, such as the mask it is given."""
+
+    # Set by views only.
+    covers: tuple[str, ...] = ()
+    """The ids of the traced nodes that this one stands for."""
+    notes: tuple[str, ...] = ()
+    change: str = ""
+    """In a diff: added, removed or changed."""
+    inner: Graph | None = None
+    """The subgraph that a box closes."""
+
+    def output(self, port: int = 0) -> Spec:
+        """The spec of one output, or `NO_SPEC` if the node has no such output."""
+        return self.outputs[port] if port < len(self.outputs) else NO_SPEC
+
+
+@dataclass(slots=True, frozen=True)
+class Edge:
+    """Output number `port` of `source` flows into `target`."""
+
+    source: str
+    target: str
+    port: int = 0
+    loop: str = ""
+    """The id of the subgraph into whose next round the value goes, if it does."""
+    operand: int = 0
+    """Sorts the edges into one node as its operands are. Views keep them in that order instead."""
+
+    # Set by views only.
+    implied: bool = False
+    """A loop that needs no line: a frame's ×N says that each copy feeds the next."""
+    change: str = ""
+    """In a diff: added or removed."""
+
+
+@dataclass(slots=True)
+class Graph:
+    """A model, or one call within it.
+
+    `kind` is root, module, function or transform. Views add repeat (one copy that stands for
+    several) and range (neighbours taken together).
+    """
+
+    title: str
+    nodes: list[Node] = field(default_factory=list)
+    edges: list[Edge] = field(default_factory=list)
+    subgraphs: list[Graph] = field(default_factory=list)
+    id: str = "root"
+    kind: GraphKind | Any = GraphKind.ROOT
+    path: str = ""
+    type: str = ""
+    """A module's class; for a transform, scan, while, cond, branch or backward."""
+    params: int = 0
+    """Distinct parameter elements used in one round of it."""
+    method: str = ""
+    """The method that was called, unless it is the main one (`__call__`, `forward`)."""
+    order: int = 0
+    source: str = ""
+    settings: dict[str, str] = field(default_factory=dict)
+    inputs: dict[str, Spec] = field(default_factory=dict)
+    """The specs of the call's array arguments, by name."""
+    outputs: tuple[Spec, ...] = ()
+    repeat: int = 1
+    """How many times its content runs: a scan's length, or the copies in a fold."""
+    remark: str = ""
+    """On the root: what a reader must know about how the model was traced."""
+    dimensions: dict[str, int] = field(default_factory=dict)
+    """On the root: the size of each dimension that the user has named."""
+
+    # Set by views only.
+    weights: dict[str, int] = field(default_factory=dict)
+    """Parameters that none of its nodes shows: unused ones, and those of folded copies."""
+    copies: tuple[Graph, ...] = ()
+    """In a fold: each copy, the drawn one included, without its content."""
+    members: tuple[str, ...] = ()
+    """The ids of the neighbours that a view made it around."""
+    notes: tuple[str, ...] = ()
+    change: str = ""
+    idiom: Any = None
+
+    def walk(self) -> Iterator[Graph]:
+        """This graph and all within it, parents first."""
+        todo = [self]
+        while todo:
+            graph = todo.pop()
+            yield graph
+            todo += reversed(graph.subgraphs)
+
+    def all_nodes(self) -> Iterator[Node]:
+        return (node for graph in self.walk() for node in graph.nodes)
+
+    def all_edges(self) -> Iterator[Edge]:
+        return (edge for graph in self.walk() for edge in graph.edges)
+
+    def items(self) -> list[Node | Graph]:
+        """Its own nodes and subgraphs, in the order they ran."""
+        return sorted([*self.nodes, *self.subgraphs], key=attrgetter("order"))

@@ -1,0 +1,94 @@
+"""Totals over a traced graph or a view of one, and how to print them."""
+
+from typing import NamedTuple
+
+from modelviz.ir.graph import Graph, GraphKind, Node, NodeKind
+
+
+class Flops(NamedTuple):
+    known: int
+    complete: bool
+    """False if part of the work cannot be known: a while loop's trips, a custom kernel."""
+
+    @property
+    def is_zero(self) -> bool:
+        return self.complete and not self.known
+
+
+def weights_of(item: Node | Graph) -> dict[str, int]:
+    """The distinct parameters in a node or graph, folded copies included."""
+    if isinstance(item, Node):
+        return weights_of(item.inner) if item.inner else item.weights
+    found: dict[str, int] = {}
+    for graph in item.walk():
+        if graph.change != "removed" or item.change == "removed":  # A diff shows both versions.
+            found |= graph.weights
+            for node in graph.nodes:
+                if node.change != "removed" or item.change == "removed":
+                    found |= weights_of(node)
+    return found
+
+
+def params_of(item: Node | Graph) -> int:
+    return sum(weights_of(item).values())
+
+
+def flops_of(item: Node | Graph) -> Flops:
+    """A scan or fold counts every round, a cond its dearest branch, a while loop one trip."""
+    if isinstance(item, Node):
+        if item.inner:
+            return flops_of(item.inner)
+        return Flops(item.flops or 0, item.flops is not None)
+    parts = [flops_of(child) for child in item.items()]
+    counts = [part.known for part in parts]
+    transform = item.type if item.kind == GraphKind.TRANSFORM else ""
+    known = max(counts, default=0) if transform == "cond" else sum(counts)
+    complete = all(part.complete for part in parts) and not (transform == "while" and known)
+    return Flops(known * item.repeat, complete)
+
+
+def memory_of(item: Node | Graph) -> int:
+    """Bytes of activations: what each innermost module and each op outside one returns."""
+    if isinstance(item, Node):
+        if item.inner:
+            return memory_of(item.inner)
+        return (
+            sum(spec.nbytes for spec in item.outputs)
+            if item.kind in (NodeKind.OP, NodeKind.RANDOM)
+            else 0
+        )
+    if (
+        item.kind == GraphKind.MODULE
+        and not item.subgraphs
+        and not any(n.inner for n in item.nodes)
+    ):
+        return sum(spec.nbytes for spec in item.outputs) * item.repeat
+    return sum(map(memory_of, item.items())) * item.repeat
+
+
+def count_text(count: int) -> str:
+    """850, 1.5k, 786k, 2.36M, 124.4M, 70.6B."""
+    if count < 1000:
+        return str(count)
+    if count < 999_500:
+        return f"{count / 1e3:.{int(count < 99_950)}f}".removesuffix(".0") + "k"
+    scale, unit = (1e6, "M") if count < 999_950_000 else (1e9, "B")
+    return f"{count / scale:.{2 if count < 10 * scale else 1}f}".rstrip("0").rstrip(".") + unit
+
+
+def _si_text(amount: float, unit: str) -> str:
+    prefixes = ["", *"kMGTPE"]
+    while amount >= 999.5 and len(prefixes) > 1:
+        amount /= 1000
+        del prefixes[0]
+    return f"{amount:.3g} {prefixes[0]}{unit}"
+
+
+def bytes_text(count: int) -> str:
+    return _si_text(count, "B")
+
+
+def flops_text(flops: Flops) -> str:
+    if flops.complete:
+        return _si_text(flops.known, "FLOPs")
+    return f"≥ {_si_text(flops.known, 'FLOPs')}" if flops.known else "? FLOPs"

@@ -1,0 +1,113 @@
+"""Array specs such as `f32[8,784]`: a shape and a dtype, in no framework's terms."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
+
+from modelviz.errors import ModelvizError, suggestion
+
+_NUMBERS = {"f": ("float", 16, 32, 64), "i": ("int", 4, 8, 16, 32, 64)}
+_NUMBERS |= {"u": ("uint", 4, 8, 16, 32, 64), "c": ("complex", 64, 128), "bf": ("bfloat", 16)}
+_LONG = {f"{k}{n}": f"{name}{n}" for k, (name, *bits) in _NUMBERS.items() for n in bits}
+_LONG |= {name: name for name in ("bool", "key", "float8_e4m3fn", "float8_e5m2")}
+_SHORT = {long: short for short, long in _LONG.items()}
+_ALIASES = {"float": "f32", "half": "f16", "double": "f64", "int": "i32", "long": "i64"}
+_ALIASES |= {"fp16": "f16", "fp32": "f32", "fp64": "f64", "s32": "i32", "s64": "i64"}
+_DTYPES = {short: short for short in _LONG} | _SHORT | _ALIASES | {"pred": "bool"}
+_SPEC = re.compile(
+    r"(?:(?:(?:jnp|np|numpy|torch)\.)?(?P<dtype>[a-z]\w*)\s*)?"
+    r"(?:\[(?P<square>[^][]*)\]|\((?P<round>[^()]*)\))"
+    r"|(?P<bare>[0-9][0-9_]*(?:\s*[x×,]\s*[0-9][0-9_]*)+,?)"
+)
+_HINT = "Write a dtype and a shape, for example f32[8,784], i32[] or key."
+
+
+class Spec(str):
+    """An array that has a shape and a dtype but no values.
+
+    It is also its own text, as a trace writes it: `Spec((8, 10), "float32") == "f32[8,10]"`.
+    Code reads the attributes, and never that text.
+    """
+
+    shape: tuple[int, ...]
+    """Sizes that depend on values are left out."""
+    dtype: str
+    """NumPy's name for it, or "key" for a random key."""
+    axes: tuple[str, ...]
+    """What a figure writes for each axis: its size, unless the user has named it."""
+
+    def __new__(cls, shape: Sequence[object], dtype: object) -> "Spec":
+        """`dtype` may be that of any framework."""
+        name = str(dtype).removeprefix("torch.")
+        short = "key" if name.startswith("key<") else _SHORT.get(name, name)
+        return cls.parse(f"{short}[{','.join(map(str, shape))}]")
+
+    @staticmethod
+    @lru_cache(maxsize=1 << 14)
+    def parse(text: str) -> "Spec":
+        """The spec that a trace writes in this way. A token or any other non-array has no axes."""
+        found = str.__new__(Spec, text)
+        short, _, sizes = text.removesuffix("]").partition("[")
+        found.axes = tuple(sizes.split(",")) if sizes else ()
+        found.shape = tuple(int(n) for n in found.axes if re.fullmatch("[0-9]{1,18}", n))
+        found.dtype = _LONG.get(short, short)
+        return found
+
+    @property
+    def short_dtype(self) -> str:
+        return _SHORT.get(self.dtype, self.dtype)
+
+    @property
+    def is_discrete(self) -> bool:
+        """Whether it holds integers or truth values, as indices and masks do."""
+        return self.dtype.startswith(("int", "uint", "bool"))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        digits = re.search("[0-9]{1,3}", self.dtype)
+        bits = int(digits[0]) if digits else 64 if self.dtype == "key" else 8
+        return (self.size * bits + 7) // 8
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Spec.parse, (str(self),)
+
+
+NO_SPEC = Spec.parse("")
+"""For an output of which a trace says nothing."""
+
+
+def spec(text: str) -> Spec:
+    """An array with no values, to give to `trace` in the place of a real one.
+
+    Args:
+        text: A dtype and a shape: `f32[8,784]`, `float32[8, 784]`, `int32[]` or `key`.
+            A shape alone, such as `8x784` or `(8, 784)`, is of float32.
+
+    Example:
+        >>> spec("8x784")
+        f32[8,784]
+    """
+    clean = unicodedata.normalize("NFKC", text).strip().lower()
+    if clean == "key":
+        return Spec((), "key")
+    match = _SPEC.fullmatch(clean)
+    if not match:
+        raise ModelvizError(f"{text!r} is not an array spec. {_HINT}")
+    dtype = match["dtype"] or "f32"
+    if dtype not in _DTYPES:
+        raise ModelvizError(f"{text!r} has the unknown dtype {dtype!r}. {suggestion(dtype, _LONG)}")
+    sizes = (match["square"] or match["round"] or match["bare"] or "").strip().removesuffix(",")
+    parts = [part.strip() for part in re.split("[x×,]", sizes)] if sizes else []
+    for part in parts:
+        if not re.fullmatch("[0-9]{1,18}", part.replace("_", "")):
+            raise ModelvizError(f"{text!r} has {part!r} for a size. Give a whole number for each.")
+    return Spec(tuple(int(part.replace("_", "")) for part in parts), _LONG[_DTYPES[dtype]])

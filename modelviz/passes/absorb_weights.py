@@ -1,0 +1,96 @@
+"""Puts parameters inside the ops that use them, and says which are tied or shared."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+from modelviz.ir.graph import Graph, GraphKind, Node, NodeKind
+from modelviz.ir.measure import weights_of
+from modelviz.ir.traverse import around, homes, rebuilt, successors
+from modelviz.passes.vocabulary import is_call, is_transform
+
+_JOINS = ("add", "concat", "stack")
+
+
+def absorb_weights(graph: Graph) -> Graph:
+    """A parameter keeps a node of its own only where it is data, such as learned positions."""
+    nodes, home = {node.id: node for node in graph.all_nodes()}, homes(graph)
+    after = successors(graph.edges)
+    sources: dict[tuple[str, str], str] = {}  # By parameter and user: its node now, or "".
+    own: dict[str, list[Node]] = defaultdict(list)
+    for param in [node for node in nodes.values() if node.kind == NodeKind.PARAM]:
+        users = [nodes[target] for target in dict.fromkeys(after[param.id])]
+        rank = len(param.outputs[0].shape) if param.outputs else 0
+        if len(users) > 3 and rank > 2:  # Stacked weights, of which each user takes a slice.
+            continue
+        del nodes[param.id]
+        for user in users:
+            is_data = user.kind == NodeKind.OUTPUT or (user.title in _JOINS and rank > 1)
+            is_within = any(outer is home[param.id] for outer in around(user.id, home))
+            if is_data or not is_within:  # The latter: a module hands out its parameter.
+                twin = replace(param, id=f"{param.id}-{user.id}", order=user.order - 1, covers=())
+                twin = twin if users[1:] else param
+                own[home[user.id if is_within and users[1:] else param.id].id].append(twin)
+                sources[param.id, user.id] = twin.id
+            else:
+                nodes[user.id] = replace(
+                    nodes[user.id], weights=nodes[user.id].weights | param.weights
+                )
+                sources[param.id, user.id] = ""
+
+    def step(part: Graph) -> Graph:
+        unused = [node for node in part.nodes if node.id not in nodes and not after[node.id]]
+        part.weights = {name: size for node in unused for name, size in node.weights.items()}
+        part.nodes = own[part.id] + [nodes[node.id] for node in part.nodes if node.id in nodes]
+        for subgraph in part.subgraphs:
+            if not subgraph.nodes and not subgraph.subgraphs:
+                part.weights |= subgraph.weights
+        part.subgraphs = [sub for sub in part.subgraphs if sub.nodes or sub.subgraphs]
+        return part
+
+    ends = ((edge, sources.get((edge.source, edge.target))) for edge in graph.edges)
+    edges = (replace(e, source=source) if source else e for e, source in ends if source != "")
+    return rebuilt(graph, step, edges)
+
+
+def note_sharing(graph: Graph) -> Graph:
+    """Notes `shared` on a module called again, and `tied` on a second layer that uses a weight."""
+    home = homes(graph)
+    parts = _forward_parts(graph)
+    keys = {p.id: (p.path, p.method, *weights_of(p)) for p in parts if p.kind == GraphKind.MODULE}
+    calls = Counter(keys.values())
+    shared = {name for name, key in keys.items() if calls[key] > 1 and key[2:]}
+    notes = {name: "shared" for name in shared if home[name].id not in shared}
+
+    owners: dict[str, Node | Graph] = {}
+    users = [node for part in parts for node in part.nodes if node.weights]
+    # A weight belongs to the layer that holds it, even if an op outside reads it first.
+    for node in sorted(users, key=lambda node: (bool(home[node.id].subgraphs), node.order)):
+        layer = next(filter(is_call, around(node.id, home)), None)
+        user = layer if layer and not layer.subgraphs else node
+        for name in node.weights:
+            owner = owners.setdefault(name, user)
+            first = owner if isinstance(owner, Graph) else home[owner.id]
+            is_same = owner is user or (layer is not None and first.path == layer.path)
+            if not is_same:
+                notes[user.id] = f"tied to {owner.title}" if isinstance(owner, Graph) else "tied"
+
+    def step(part: Graph) -> Graph:
+        part.nodes = [replace(n, notes=(notes[n.id],)) if n.id in notes else n for n in part.nodes]
+        if part.id in notes:
+            part.notes = (notes[part.id],)
+        return part
+
+    return rebuilt(graph, step) if notes else graph
+
+
+def _forward_parts(graph: Graph) -> list[Graph]:
+    """Gradients and updates use every weight again, and that ties nothing."""
+    parts, todo = [], [graph]
+    while todo:
+        parts.append(todo.pop())
+        todo += [
+            subgraph
+            for subgraph in parts[-1].subgraphs
+            if not is_transform(subgraph, "backward", "update")
+        ]
+    return parts

@@ -1,0 +1,109 @@
+"""Decides which traced nodes a reader does not need to see."""
+
+from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind
+from modelviz.ir.specs import Spec
+from modelviz.ir.traverse import homes, predecessors, reach, successors
+from modelviz.passes.vocabulary import PLUMBING, RESHAPES, SLICES, role_of
+
+
+def clutter(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
+    """The ids of the nodes that vanish, and of the ops that remain but only make a constant."""
+    nodes = {node.id: node for node in graph.all_nodes()}
+    after, before = successors(edges), predecessors(edges)
+
+    def of_kind(*kinds: str) -> list[str]:
+        return [node.id for node in nodes.values() if node.kind in kinds]
+
+    failed = [node.id for node in nodes.values() if node.error]
+    ends = of_kind("output") + failed
+    live = reach(of_kind("input", "random") + ends, after)
+    learned = reach(of_kind("param"), after)
+    stores = [node for node in of_kind("state") if before[node]]
+    work = [node.id for node in nodes.values() if node.flops != 0]
+    work += [user for param in of_kind("param") for user in after[param]]
+    needed = reach(ends + work, before)
+    bookkeeping = reach(stores, before) - needed
+    given = {e.target: nodes[e.source].outputs[e.port :][:1] for e in edges}
+    has_inputs = bool(of_kind("input"))
+
+    def vanishes(node: Node) -> bool:
+        if node.error or node.kind in (
+            NodeKind.INPUT,
+            NodeKind.OUTPUT,
+            NodeKind.PARAM,
+            NodeKind.RANDOM,
+        ):
+            return False
+        if node.kind == NodeKind.STATE and before[node.id]:
+            return True
+        if node.id in bookkeeping or (ends and node.id not in needed and _is_trifle(node)):
+            return True
+        if node.kind == NodeKind.OP and node.title in PLUMBING:
+            is_result = any(nodes[target].kind == NodeKind.OUTPUT for target in after[node.id])
+            is_data = not before[node.id] and (is_result or not (has_inputs or _is_scalar(node)))
+            return not is_data  # Zeros and ones matter only where there is nothing else.
+        if _never_drops(node):
+            return True
+        if node.id in given and len(before[node.id]) == 1 and _does_nothing(node, given[node.id]):
+            return True
+        if node.id not in live:
+            is_layout = node.title in RESHAPES or node.title in SLICES or node.call == "index"
+            arrays = sum(not _is_scalar(nodes[source]) for source in before[node.id])
+            return (is_layout and arrays < 2) or (node.id not in learned and _is_scalar(node))
+        return bool(node.outputs) and all(spec.short_dtype == "key" for spec in node.outputs)
+
+    gone = {node.id for node in nodes.values() if vanishes(node)}
+    constants = nodes.keys() - live - learned - gone if has_inputs else set()
+
+    # Of the ops that make a constant, only the last remains: the one that something else reads.
+    home = homes(graph)
+    last = set()
+    for constant in constants:
+        seen, todo = {constant}, [constant]
+        while todo and constant not in last:
+            for target in after[todo.pop()]:
+                if target in gone and target not in seen:
+                    seen.add(target)
+                    todo.append(target)
+                elif target not in gone and (
+                    target not in constants or home[target] is not home[constant]
+                ):
+                    last.add(constant)
+    gone |= constants - last
+    _keep_modules(graph, gone, live - bookkeeping)
+    return gone, last
+
+
+def _is_trifle(node: Node) -> bool:
+    """If nothing needs its result: a reshape, or a test such as those that validate arguments."""
+    return node.title in RESHAPES or all(spec.short_dtype == "bool" for spec in node.outputs)
+
+
+def _does_nothing(node: Node, given: tuple[Spec, ...]) -> bool:
+    """Such as a reshape to the same shape, or `x[:, None]`."""
+    if node.title in ("getitem", "slice"):
+        return [spec.size for spec in node.outputs] == [spec.size for spec in given]
+    return node.title in ("reshape", "view", "flatten") and node.outputs == given
+
+
+def _never_drops(item: Node | Graph) -> bool:
+    name = item.title if isinstance(item, Node) else item.type
+    return role_of(name) == "random" and item.settings.get("rate") in ("0", "0.0")
+
+
+def _is_scalar(node: Node) -> bool:
+    """Raw random keys, which are two unsigned numbers each, count too."""
+    return all(s.size <= 1 or s.short_dtype in ("key", "u32") for s in node.outputs)
+
+
+def _keep_modules(graph: Graph, gone: set[str], live: set[str]) -> None:
+    """A module that only casts its input, or passes it on, is still a box on the way."""
+    shown: set[str] = set()
+    for part in reversed(list(graph.walk())):
+        if any(n.id not in gone for n in part.nodes) or any(g.id in shown for g in part.subgraphs):
+            shown.add(part.id)
+        elif part.kind == GraphKind.MODULE and part.type != "Identity" and not _never_drops(part):
+            passing = {node.id for node in part.nodes} & live
+            gone -= passing
+            if passing:
+                shown.add(part.id)

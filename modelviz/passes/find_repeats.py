@@ -1,0 +1,240 @@
+"""Finds runs of neighbours that are equal in ops, shapes, settings and wiring.
+
+Nodes are numbered depth first, so each item of a graph, and each copy in a run, is a span of
+numbers. Two copies are compared node by node, at equal offsets in their spans.
+"""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Set
+from typing import NamedTuple
+
+from modelviz.ir.graph import Graph, Node
+from modelviz.ir.traverse import Item
+from modelviz.passes.vocabulary import has_ordered_operands, is_call, stem
+
+_MAX_PERIOD, _MAX_TRIES = 600, 40
+
+
+class Run(NamedTuple):
+    start: int
+    """Among the graph's items."""
+    period: int
+    copies: int
+    carried: int
+    """How many values each copy hands to the next. With none, the copies run side by side."""
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.period * self.copies
+
+
+class _Wiring(NamedTuple):
+    """Where one node of a copy gets its data."""
+
+    inside: Set[tuple[int, int]]
+    carried: Set[tuple[int, int]]
+    common: int
+    """Sources outside the run that the copy before has too."""
+    own: int
+    same_weights: bool
+    same_part: bool
+    operands: tuple[tuple[str, int, int], ...]
+    """Where each comes from, if their order matters."""
+
+
+class Repeats:
+    def __init__(self, graph: Graph, apart: Mapping[str, str]) -> None:
+        self.nodes: list[Node] = []
+        self.spans: dict[str, range] = {}
+        self._apart = apart
+        self._codes: dict[Hashable, int] = {}
+        self._signatures: dict[str, int] = {}
+        self._number(graph)
+        self._sources: list[dict[tuple[int, int], None]] = [{} for _ in self.nodes]
+        self._last_use = [-1] * len(self.nodes)
+        for edge in graph.edges:
+            source, target = self.spans[edge.source].start, self.spans[edge.target].start
+            self._sources[target][source, edge.port] = None
+            self._last_use[source] = max(self._last_use[source], target)
+
+    def _number(self, item: Item) -> int:
+        first = len(self.nodes)
+        key: tuple[Hashable, ...]
+        if isinstance(item, Node):
+            self.nodes.append(item)
+            name = {"op": item.title, "random": item.title, "input": item.id, "output": item.id}
+            key = (name.get(item.kind), item.outputs, item.flops, item.error)
+        else:
+            children = tuple([self._number(child) for child in item.items()])
+            name_or_type = item.type or stem(item.title)
+            key = (name_or_type, item.method, item.repeat, self._apart.get(item.id), children)
+        # A sum that starts from zero is the first of its like.
+        is_sum = item.title == "add" and set(item.settings.values()) == {"0"}
+        key += (
+            item.kind,
+            *(() if is_sum else item.settings.items()),
+            tuple(item.weights.values()),
+            item.change,
+        )
+        key += item.notes if item.change else ()
+        self.spans[item.id] = range(first, len(self.nodes))
+        self._signatures[item.id] = self._codes.setdefault(key, len(self._codes))
+        return self._signatures[item.id]
+
+    def runs(self, items: list[Item]) -> Iterator[Run]:
+        """From first to last, the run that covers most at each place."""
+        signatures = [self._signatures[item.id] for item in items]
+        places = defaultdict(list)
+        for index, signature in enumerate(signatures):
+            places[signature].append(index)
+        start = 0
+        while start < len(items):
+            same = places[signatures[start]]
+            later = bisect_right(same, start)
+            best = None
+            for period in (index - start for index in same[later : later + _MAX_TRIES]):
+                if period > _MAX_PERIOD:
+                    break
+                if best and best.stop >= start + 2 * period and period % best.period == 0:
+                    continue
+                run = self._run(items, signatures, start, period)
+                if run and (best is None or run.stop > best.stop):
+                    best = run
+            if best:
+                best = self._neatest(items, signatures, best)
+                yield best
+            start = best.stop if best else start + 1
+
+    def _neatest(self, items: list[Item], signatures: list[int], run: Run) -> Run:
+        """A run can often start later: where less crosses between its copies, or at a layer."""
+
+        def merit(option: Run) -> tuple[int, int, bool]:
+            first = items[option.start]
+            return option.copies, -option.carried, isinstance(first, Graph) or bool(first.weights)
+
+        best = run
+        for shift in range(1, run.period):
+            if signatures[run.stop + shift - 1 : run.stop + shift] != [
+                signatures[run.start + shift - 1]
+            ]:
+                break
+            other = self._run(items, signatures, run.start + shift, run.period)
+            if other and merit(other) > merit(best):
+                best = other
+        return best
+
+    def _run(self, items: list[Item], signatures: list[int], start: int, period: int) -> Run | None:
+        unit = signatures[start : start + period]
+
+        def matches(copy: int) -> bool:
+            return signatures[start + copy * period : start + (copy + 1) * period] == unit
+
+        if not matches(1):
+            return None
+        first = self.spans[items[start].id].start
+        size = self.spans[items[start + period].id].start - first
+        seen: set[object] = {
+            (offset, used)
+            for offset in range(size)
+            for node in [self.nodes[first + offset]]
+            for used in (*self._sources[first + offset], *node.weights, node.part)
+        }
+        wiring = self._wiring(first, size, 1, seen)
+        if not wiring or not self._starts_like(first, wiring):
+            return None
+        taps, count = self._taps(first, size), 2
+        while (
+            matches(count)
+            and self._taps(first + (count - 1) * size, size) == taps
+            and self._wiring(first, size, count, seen) == wiring
+        ):
+            count += 1
+        carried = {source for node in wiring for source in node.carried}
+        usual = {*taps, *(offset for offset, _ in carried)}
+        if carried and not {*taps} <= {*self._taps(first + (count - 1) * size, size, 1)} <= usual:
+            count -= 1  # Something reads from within the last copy only, or from all but it.
+        ends = [{self._last_use[first + c * size + tap] for c in range(count)} for tap in taps]
+        if not carried:  # Heads or experts: only if they all end in the same place.
+            users = {
+                max(self._last_use[first + c * size : first + (c + 1) * size]) for c in range(count)
+            }
+            is_run = count > 3 and len(users) == 1
+        elif count == 2:  # Two of anything look like a pattern, so ask for more.
+            is_skip = any(len(e) > 1 and (t, 0) in carried for t, e in zip(taps, ends, strict=True))
+            is_skip = is_skip or (bool(taps) and period > 1 and len(set(unit)) == 1)
+            is_run = not is_skip and all(node.same_part and not node.own for node in wiring)
+            is_run = is_run and _is_pair(items[start : start + 2 * period])
+        else:
+            is_run = count > 2
+        return Run(start, period, count, len(carried)) if is_run else None
+
+    def _wiring(self, first: int, size: int, copy: int, seen: set[object]) -> list[_Wiring] | None:
+        """None if it reads a copy other than the last, or returns to an earlier outside source."""
+        start, found = first + copy * size, []
+        for offset in range(size):
+            inside, carried, common, own = set(), set(), 0, []
+            operands = []
+            for source in self._sources[start + offset]:
+                number, port = source
+                if start <= number < start + size:
+                    inside.add((number - start, port))
+                    operands.append(("inside", number - start, port))
+                elif source in self._sources[start + offset - size] and not first <= number < start:
+                    common += 1
+                    operands.append(("common", number, port))
+                elif start - size <= number < start:
+                    carried.add((number - start + size, port))
+                    operands.append(("carried", number - start, port))
+                elif first <= number < start:
+                    return None
+                else:
+                    own.append(source)
+                    operands.append(("own", 0, 0))
+            node, earlier = (self.nodes[start + offset - back] for back in (0, size))
+            other = (node.weights.keys() - earlier.weights.keys()) | ({node.part} - {earlier.part})
+            fresh = {(offset, used) for used in (*own, *other)}
+            if not seen.isdisjoint(fresh):
+                return None
+            seen |= fresh
+            same = node.weights == earlier.weights, node.part == earlier.part
+            order = tuple(operands) if operands[1:] and has_ordered_operands(node) else ()
+            found.append(_Wiring(inside, carried, common, len(own), *same, order))
+        return found
+
+    def _starts_like(self, first: int, wiring: list[_Wiring]) -> bool:
+        """The first copy may lack a carried value, everywhere: a state of zeros has vanished."""
+        given: list[tuple[Set[tuple[int, int]], int]] = []
+        for offset, expected in enumerate(wiring):
+            sources = {(number - first, port) for number, port in self._sources[first + offset]}
+            inside = {source for source in sources if 0 <= source[0] < len(wiring)}
+            outside = len(sources) - len(inside) - expected.common - expected.own
+            if inside != expected.inside or outside < 0:
+                return False
+            if not self._is_in_order(first, offset, expected):
+                return False
+            given.append((expected.carried, outside))
+        lacking = {value for carried, outside in given if not outside for value in carried}
+        return not any(outside and carried <= lacking for carried, outside in given)
+
+    def _is_in_order(self, first: int, offset: int, expected: _Wiring) -> bool:
+        """In the first copy, a carried value cannot be told from one that only it reads."""
+        sources = self._sources[first + offset]
+        base = {"inside": first, "common": 0}
+        return len(sources) != len(expected.operands) or all(
+            origin not in base or source == (base[origin] + number, port)
+            for source, (origin, number, port) in zip(sources, expected.operands, strict=True)
+        )
+
+    def _taps(self, start: int, size: int, ahead: int = 2) -> list[int]:
+        """The offsets of a copy's nodes that are read at least this many copies ahead."""
+        return [o for o in range(size) if self._last_use[start + o] >= start + ahead * size]
+
+
+def _is_pair(items: list[Item]) -> bool:
+    """Whether two equal halves are blocks, named alike, rather than a coincidence."""
+    calls = [item for item in items if isinstance(item, Graph) and (is_call(item) or not item.type)]
+    names = [stem(call.title) for call in calls]
+    half = len(calls) // 2
+    is_block = half > 1 or any(call.subgraphs or len(items) > 6 for call in calls)
+    return (is_block or len(items) >= 12) and names[:half] == names[half:]

@@ -1,0 +1,141 @@
+"""From traced ops to the user's vocabulary: one node an expression, and no plumbing."""
+
+from collections import defaultdict
+from dataclasses import replace
+from operator import itemgetter
+
+from modelviz.ir.graph import Edge, Graph, Node, NodeKind
+from modelviz.ir.traverse import rebuilt
+from modelviz.passes.find_plumbing import clutter
+from modelviz.passes.vocabulary import PLUMBING, op_name
+
+_Source = tuple[str, int, str]
+"""A node, one of its outputs, and the loop that is crossed on the way from it."""
+
+
+def simplify(graph: Graph) -> Graph:
+    """Each remaining node `covers` the traced ones that it stands for. The edges into a node are
+    in the order of its operands, and later steps keep them so."""
+    edges = list(graph.all_edges())
+    gone, constants = clutter(graph, edges)
+    groups = _expressions(graph, gone)
+    leader = {node.id: first for first, group in groups.items() for node in group}
+    order = {node.id: node.order for node in graph.all_nodes()}
+    edges = _bridged(_between_expressions(edges, leader, order), leader, order)
+
+    used: dict[str, dict[tuple[str, int], int]] = defaultdict(dict)
+    links: dict[Edge, None] = {}
+    for edge in edges:
+        source, target = leader[edge.source], leader[edge.target]
+        if source != target or edge.loop:
+            ports = used[source]
+            alone = len(groups[source]) == 1
+            port = edge.port if alone else ports.setdefault((edge.source, edge.port), len(ports))
+            links[Edge(source, target, port, edge.loop)] = None
+
+    def step(part: Graph) -> Graph:
+        part.nodes = [
+            _merged(node, groups[node.id], list(used[node.id]), node.id in constants)
+            for node in part.nodes
+            if node.id in groups
+        ]
+        return part
+
+    return rebuilt(graph, step, links)
+
+
+def unsimplified(graph: Graph) -> Graph:
+    """The graph with every op, in the form that the other steps take."""
+
+    def step(part: Graph) -> Graph:
+        part.nodes = [replace(node, covers=(node.id,), call="") for node in part.nodes]
+        return part
+
+    order = {node.id: node.order for node in graph.all_nodes()}
+    edges = sorted(graph.all_edges(), key=lambda edge: (order[edge.target], edge.operand))
+    return rebuilt(
+        graph, step, dict.fromkeys(Edge(e.source, e.target, e.port, e.loop) for e in edges)
+    )
+
+
+def _expressions(graph: Graph, gone: set[str]) -> dict[str, list[Node]]:
+    """The ops of each expression that remains, by the id of the last that remains."""
+    groups: dict[str, list[Node]] = {}
+    for part in graph.walk():
+        by_call: dict[str, list[Node]] = defaultdict(list)
+        for node in part.nodes:
+            is_op = node.kind in (NodeKind.OP, NodeKind.RANDOM) and not node.error
+            by_call[node.call_id if is_op and node.call_id else f" {node.id}"].append(node)
+        for group in by_call.values():
+            if kept := [node for node in group if node.id not in gone]:
+                groups[kept[-1].id] = group
+    return groups
+
+
+def _between_expressions(
+    edges: list[Edge], leader: dict[str, str], order: dict[str, int]
+) -> list[Edge]:
+    """Those into one expression are in the order in which its last op reaches them."""
+    routes: dict[str, tuple[int, ...]] = {}
+    found = []
+    for edge in sorted(edges, key=lambda edge: (-order[edge.target], edge.operand)):
+        route = (*routes.get(edge.target, ()), edge.operand)
+        if leader.get(edge.source, edge.source) == leader.get(edge.target):
+            routes.setdefault(edge.source, route)
+        else:
+            found.append(((order[leader.get(edge.target, edge.target)], route), edge))
+    return [edge for _, edge in sorted(found, key=itemgetter(0))]
+
+
+def _bridged(edges: list[Edge], kept: dict[str, str], order: dict[str, int]) -> list[Edge]:
+    """The edges among the kept nodes, with one for each path through nodes that are not."""
+    hidden = sorted((e for e in edges if e.target not in kept), key=lambda e: order[e.target])
+    feeding: dict[str, dict[_Source, None]] = defaultdict(dict)
+
+    def sources(edge: Edge) -> list[_Source]:
+        if edge.source in kept:
+            return [(edge.source, edge.port, edge.loop)]
+        return [(node, port, edge.loop or loop) for node, port, loop in feeding[edge.source]]
+
+    found, before = 0, -1
+    while found != before:  # More than one round is needed only where edges loop back.
+        for edge in hidden:
+            feeding[edge.target].update(dict.fromkeys(sources(edge)))
+        found, before = sum(map(len, feeding.values())), found
+    return [
+        Edge(source, edge.target, port, loop)
+        for edge in edges
+        if edge.target in kept
+        for source, port, loop in sources(edge)
+    ]
+
+
+def _merged(last: Node, group: list[Node], used: list[tuple[str, int]], is_constant: bool) -> Node:
+    telling = [node for node in group if node.title not in PLUMBING] or group
+    # The op itself follows the sums on its indices, and precedes what its gradient will need.
+    named = [n for n in telling if n.call or n.title.startswith(("scatter", "gather", "dynamic_"))]
+    main = named[-1] if named else telling[0]
+    merged = replace(last, covers=tuple(node.id for node in group), call="", call_id="")
+    if main.kind in (NodeKind.OP, NodeKind.RANDOM):
+        merged.title = op_name(main)
+    if len(group) > 1:
+        by_id = {node.id: node for node in group}
+        merged.outputs = tuple(by_id[node].output(port) for node, port in used) or group[-1].outputs
+        parts = telling if main.call else [main]
+        merged.settings = {k: v for node in parts for k, v in node.settings.items()}
+        merged.part = "".join(node.part for node in group)
+        flops = [node.flops for node in group]
+        merged.flops = None if None in flops else sum(count or 0 for count in flops)
+        if any(node.kind == NodeKind.RANDOM for node in group):
+            merged.kind = NodeKind.RANDOM
+    if is_constant and merged.kind == NodeKind.OP:
+        merged.kind, merged.title = "const", _constant_name(merged)
+    return merged
+
+
+def _constant_name(node: Node) -> str:
+    """What it is says more than the last op that made it."""
+    dtype = node.outputs[0].short_dtype if node.outputs else ""
+    if dtype == "bool" or dtype.startswith(("i", "u")):
+        return "mask" if dtype == "bool" else "indices"
+    return "constant" if node.title in ("add", "sub", "mul", "div", "concat") else node.title

@@ -1,0 +1,50 @@
+"""Makes one node of two ops that a reader takes for one."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+from modelviz.ir.graph import Graph, Node, NodeKind
+from modelviz.ir.traverse import homes, rebuilt
+from modelviz.passes.vocabulary import RESHAPES
+
+
+def join_pairs(graph: Graph) -> Graph:
+    """A reshape after a reshape or transpose is one reshape; a bias belongs to its matmul."""
+    nodes, home = {node.id: node for node in graph.all_nodes()}, homes(graph)
+    sources = Counter(edge.target for edge in graph.edges)
+    leaving = defaultdict(list)
+    for edge in graph.edges:
+        leaving[edge.source].append(edge)
+    into: dict[str, str] = {}
+    for node in sorted(nodes.values(), key=lambda node: -node.order):
+        if len(leaving[node.id]) != 1 or leaving[node.id][0].loop:
+            continue
+        target = leaving[node.id][0].target
+        user = nodes[into.get(target, target)]
+        is_next = home[user.id] is home[node.id] and user.order > node.order
+        if is_next and sources[target] == 1 and (title := _joint_title(node, user)):
+            into[node.id] = user.id
+            joint = replace(node, id=user.id, title=title, order=user.order, outputs=user.outputs)
+            joint.covers, joint.weights = node.covers + user.covers, node.weights | user.weights
+            nodes[user.id] = joint
+
+    def step(part: Graph) -> Graph:
+        part.nodes = [nodes[node.id] for node in part.nodes if node.id not in into]
+        return part
+
+    edges = (
+        replace(edge, target=into[edge.target]) if edge.target in into else edge
+        for edge in graph.edges
+        if edge.source not in into
+    )
+    return rebuilt(graph, step, dict.fromkeys(edges)) if into else graph
+
+
+def _joint_title(first: Node, second: Node) -> str:
+    if first.kind != NodeKind.OP or second.kind != NodeKind.OP or first.error or second.error:
+        return ""
+    if first.title in RESHAPES and second.title in RESHAPES:
+        return "reshape"
+    if first.weights and second.weights and second.title == "add":
+        return {"matmul": "linear", "dot": "linear", "conv": "conv"}.get(first.title, "")
+    return ""

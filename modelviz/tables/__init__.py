@@ -1,0 +1,1 @@
+"""The summary: the calls of a model as rows, for people and for programs."""

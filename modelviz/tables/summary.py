@@ -1,0 +1,98 @@
+"""What `Diagram.summary` returns: a model's calls as a table, in any format."""
+
+import itertools
+import shutil
+from typing import Any
+
+from modelviz.ir.graph import Graph
+from modelviz.ir.measure import bytes_text, flops_text
+from modelviz.ir.traverse import error_in
+from modelviz.tables import for_people as tables
+from modelviz.tables import for_programs as records
+from modelviz.tables.rows import Row, top_row
+from modelviz.views.pipeline import Options
+
+_FEW_ROWS, _MOST_ROWS = 5, 50
+_WIDTH_OFF_TERMINAL = 120
+
+
+class Summary:
+    """A row for each call. It prints as a table, and shows as one in a notebook."""
+
+    def __init__(self, graph: Graph, options: Options) -> None:
+        self._graph, self._options, self._top = graph, options, top_row(graph, options)
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """The rows of the CSV and the JSON. The first is the whole model."""
+        return [records.record(*line) for line in self._top.walk(self._options.depth)]
+
+    @property
+    def total(self) -> dict[str, int | None]:
+        """The numbers of the whole model, or of the module in focus."""
+        return records.totals(self._top)
+
+    def to_text(self, width: int | None = None) -> str:
+        """A table of at most `width` columns: by default, the terminal's."""
+        width = width or shutil.get_terminal_size((_WIDTH_OFF_TERMINAL, 0)).columns
+        return tables.text_table(*self._readable(), max(width, 20))
+
+    def to_markdown(self) -> str:
+        return tables.markdown_table(*self._readable())
+
+    def to_html(self) -> str:
+        return tables.html_table(*self._readable())
+
+    def to_csv(self) -> str:
+        return records.csv_text(self.rows)
+
+    def to_json(self) -> str:
+        return records.json_text(self._top, self.rows)
+
+    def __repr__(self) -> str:
+        return self.to_text()
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/html": self.to_html(), "text/plain": self.to_text()}
+
+    def _readable(self) -> tuple[tables.Lines, list[str]]:
+        """The lines of a table, which is short unless the options say how long, and its notes."""
+        depth, top = self._options.depth, self._top
+        is_free = depth is None and self._options.fold
+        depth = _readable_depth(top) if is_free else depth
+        rows = list(top.walk(depth))
+        lines: list[tuple[int, Row | str]] = [*rows]
+        notes = _notes(self._graph, [row for _, row in rows])
+        if is_free and len(rows) > _MOST_ROWS:
+            half = _MOST_ROWS // 2
+            lines[half : 1 - half] = [(rows[half][0], f"… {len(rows) - 2 * half + 1:,} more rows")]
+            notes.append(f"--depth {depth} shows the rows that are left out.")
+        elif is_free and depth is not None and len(deeper := list(top.walk(depth + 1))) > len(rows):
+            notes.append(f"--depth {depth + 1} opens the next level, in {len(deeper):,} rows.")
+        return lines, notes
+
+
+def _readable_depth(top: Row) -> int:
+    """The greatest depth that is short to read, unless that one says next to nothing."""
+    count = 0
+    for depth in itertools.count(1):
+        before, count = count, sum(1 for _ in top.walk(depth))
+        if count == before or count > _MOST_ROWS:
+            break
+    return depth - (before >= _FEW_ROWS)
+
+
+def _notes(graph: Graph, rows: list[Row]) -> list[str]:
+    top = rows[0]
+    held = f"{top.params:,} parameter{'s' * (top.params != 1)}"
+    held += f" and {top.state:,} of state" * bool(top.state)
+    held += f" ({bytes_text(top.bytes)})" * bool(top.bytes)
+    activations = f"{bytes_text(top.activation_bytes)} of activations"
+    notes = [f"Total: {held}, {flops_text(top.flops)}, {activations}."]
+    if any(row.repeat != 1 for row in rows):
+        notes.append("A ×N row counts all N, and the rows under it one. Shared weights count once.")
+    if not all(row.flops.complete for row in rows):
+        notes.append("≥ and ? mark work that shapes do not tell: a while loop, a custom kernel.")
+    if error := error_in(graph):
+        notes.append(f"The model failed, so this is only what ran before: {error}")
+    return [*notes, *filter(None, [graph.remark])]

@@ -1,0 +1,155 @@
+"""How a PyTorch model is built and run: on shapes, on values, or up to a failure."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from graphs import calls, flows, modules
+from torch_models import X, feeders, graph_of, net, nn, torch
+
+import modelviz
+from modelviz.capture import adapters
+from modelviz.capture.request import Request
+from modelviz.cli.targets import trace_target
+
+HUGE = 1 << 20
+
+
+class Huge(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.up, self.wide = nn.Linear(4, HUGE), nn.Linear(HUGE, HUGE, device="cuda")
+        self.rates = [rate.item() for rate in torch.linspace(0, 1, 3)]
+
+    def forward(self, x):
+        positions = torch.arange(x.shape[1])
+        positions[2:] += 1
+        assert positions.diff().max() == 2 and self.rates == [0, 0.5, 1]
+        return self.wide(self.up(x))
+
+
+def test_constants_have_values_while_weights_have_none():
+    graph = graph_of(Huge)
+    assert graph.params == HUGE * HUGE + 6 * HUGE and not graph.remark
+
+
+def test_a_constant_that_an_input_is_written_into_has_no_value():
+    def function(x):
+        total = torch.zeros(3, 4)
+        total[0] += x[0]
+        return x.exp() if total.sum() > 0 else x
+
+    graph = graph_of(function, torch.ones(3, 4))
+    assert "one path" in graph.remark and "exp" in [n.title for n in graph.nodes]
+
+
+class Routed(nn.Module):
+    def __init__(self, width=4):
+        super().__init__()
+        self.experts = nn.ModuleList([nn.Linear(4, width), nn.Linear(4, width)])
+
+    def forward(self, x):
+        return self.experts[int(x.sum() > 0)](x)
+
+
+@pytest.mark.parametrize(("sign", "path"), [(-1, "experts.0"), (1, "experts.1")])
+def test_a_real_run_follows_the_given_values(sign, path):
+    graph = graph_of(Routed(), sign * torch.ones(3, 4))
+    assert [g.path for g in modules(graph)] == ["", path]
+    assert "shows one path" in graph.remark and graph.params == 40
+
+
+def test_a_real_run_from_a_class_and_a_spec():
+    before = torch.get_rng_state()
+    assert calls(graph_of(Routed))["Linear"] == 1
+    assert torch.get_rng_state().equal(before)
+    assert graph_of(lambda x: nn.functional.one_hot(x), modelviz.spec("i64[3]")).remark
+
+
+def test_fake_tensors_serve_where_meta_ones_do_not():
+    def forward(self, x):
+        assert x.device.type == "cpu"
+        return nn.Linear(4, 2)(self.fc(x))
+
+    graph = graph_of(net(forward, fc=None))
+    assert graph.params == 30 and not graph.remark
+    assert [n.title for n in graph.all_nodes() if n.kind in ("op", "random")] == ["linear"] * 2
+
+
+def test_too_large_to_run(monkeypatch):
+    with torch.device("meta"):
+        model = Routed(width=10**9)
+    with pytest.raises(modelviz.ModelvizError, match=r"runs.py:\d+.* 4 GB .* 40 GB.\n.*LIMIT=81GB"):
+        graph_of(model)
+    monkeypatch.setenv("MODELVIZ_MEMORY_LIMIT", "1 MB")
+    with pytest.raises(modelviz.ModelvizError, match="1 MB of memory, and this one needs more"):
+        graph_of(lambda x: x.sum().item() * torch.ones(HUGE, HUGE))
+    monkeypatch.setenv("MODELVIZ_MEMORY_LIMIT", "lots")
+    with pytest.raises(modelviz.ModelvizError, match="'lots' is not a size"):
+        graph_of(Routed)
+
+
+def failed(model, error):
+    with pytest.raises(error) as caught:
+        graph_of(model)
+    graph = caught.value.diagram.graph
+    ((holder, node),) = [(g, n) for g in graph.walk() for n in g.nodes if n.error]
+    return graph, holder, node
+
+
+@pytest.mark.parametrize("limit", ["1GB", "1 GiB", "0"])
+def test_a_shape_mismatch_still_draws(limit, monkeypatch):
+    monkeypatch.setenv("MODELVIZ_MEMORY_LIMIT", limit)
+    model = net(lambda self, x: self.bad(self.good(x)), good=None, bad=nn.Linear(5, 2, bias=False))
+    graph, holder, node = failed(model, RuntimeError)
+    assert (holder.path, node.title) == ("bad", "linear")
+    assert node.settings == {"inputs": "f32[3,4], f32[2,5]"}
+    assert node.error.startswith("RuntimeError: ") and node.source.startswith("test_torch_runs.py:")
+    assert sorted(feeders(graph, node)) == ["bad.weight", "linear"]
+    assert flows(graph, "x", "bad") and not graph.remark
+
+
+def test_an_error_of_python_is_blamed_on_its_call_and_a_caught_one_on_nothing():
+    def forward(self, x):
+        with pytest.raises(RuntimeError):
+            x.view(5)
+        return self.inner(x.exp())
+
+    graph, holder, node = failed(net(forward, inner=net(lambda self, x: {}["key"])), KeyError)
+    assert (holder.path, node.title, feeders(graph, node)) == ("inner", "KeyError", ["exp"])
+
+
+def test_claims_only_functions_of_pytorch():
+    import jax.numpy as jnp
+
+    from modelviz.capture.adapters import pytorch
+
+    layer = nn.Linear(4, 4)
+
+    def claims(function, x=X):
+        return pytorch.claims(Request(function, (x,), {}, "f"))
+
+    assert claims(lambda x: layer(x)) and claims(lambda x: torch.tanh(x)) and claims(torch.tanh)
+    assert claims(lambda x: x + 1, torch.ones(1))
+    assert claims(lambda x: x + 1)  # This file imports PyTorch.
+    assert not claims(eval("lambda x: x + 1", {})) and not claims(lambda x: jnp.tanh(x))
+    assert not claims(lambda x: jnp.asarray(torch.ones(4).numpy()) + x)
+    assert adapters.build(lambda: jnp.tanh)(0.0) == 0
+
+
+def test_a_factory_that_imports_torch_needs_no_weights_and_no_jax(tmp_path):
+    factory = f"def fn():\n    import torch\n    return torch.nn.Linear({HUGE}, {HUGE}).cpu()"
+    (tmp_path / "late.py").write_text(factory)
+    script = (
+        "import sys; from modelviz.cli.targets import trace_target\n"
+        f"graph = trace_target('late.py:fn', ['f32[1,{HUGE}]']).graph\n"
+        "print(graph.params, 'jax' in sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert printed.split() == [str(HUGE * HUGE + HUGE), "False"]
+
+
+def test_the_example():
+    graph = trace_target(f"{Path(__file__).parents[3]}/examples/torch_vit.py:fn").graph
+    assert graph.params == 5_717_416 and calls(graph)["Block"] == 12
