@@ -5,8 +5,8 @@ from collections import defaultdict
 from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import Item, around, homes
+from modelviz.passes.pipeline import simplified
 from modelviz.passes.vocabulary import is_call, is_transform
-from modelviz.views.pipeline import simplified
 
 _ARITHMETIC = {"add", "sub", "subtract", "mul", "multiply", "div", "divide", "true_divide", "pow"}
 _ARITHMETIC |= {"power", "max", "maximum", "min", "minimum", "gt", "ge", "lt", "le", "eq", "ne"}

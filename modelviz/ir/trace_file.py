@@ -45,6 +45,7 @@ _OPTIONAL: dict[type, dict[str, str]] = {
         "weights": _COUNTS,
         "flops": _COUNT_OR_NULL,
         "error": _TEXT,
+        "facts": _BY_NAME,
     },
     Edge: {"port": _COUNT, "loop": _TEXT, "operand": _COUNT},
 }

@@ -65,6 +65,7 @@ class Repeats:
             self.nodes.append(item)
             name = {"op": item.title, "random": item.title, "input": item.id, "output": item.id}
             key = (name.get(item.kind), item.outputs, item.flops, item.error)
+            key += tuple(item.facts.items())
         else:
             children = tuple([self._number(child) for child in item.items()])
             name_or_type = item.type or stem(item.title)

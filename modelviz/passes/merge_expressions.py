@@ -123,6 +123,7 @@ def _merged(last: Node, group: list[Node], used: list[tuple[str, int]], is_const
         merged.outputs = tuple(by_id[node].output(port) for node, port in used) or group[-1].outputs
         parts = telling if main.call else [main]
         merged.settings = {k: v for node in parts for k, v in node.settings.items()}
+        merged.facts = merged_facts(group)
         merged.part = "".join(node.part for node in group)
         flops = [node.flops for node in group]
         merged.flops = None if None in flops else sum(count or 0 for count in flops)
@@ -139,3 +140,12 @@ def _constant_name(node: Node) -> str:
     if dtype == "bool" or dtype.startswith(("i", "u")):
         return "mask" if dtype == "bool" else "indices"
     return "constant" if node.title in ("add", "sub", "mul", "div", "concat") else node.title
+
+
+def merged_facts(ops: list[Node]) -> dict[str, str]:
+    """The facts of several ops as those of one. Where they differ in one, it lists the values."""
+    values: dict[str, dict[str, None]] = defaultdict(dict)
+    for op in ops:
+        for name, value in op.facts.items():
+            values[name][value] = None
+    return {name: "; ".join(found) for name, found in values.items()}

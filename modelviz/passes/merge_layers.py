@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from modelviz.ir.graph import Graph, Node, NodeKind
 from modelviz.ir.traverse import homes, rebuilt
+from modelviz.passes.merge_expressions import merged_facts
 from modelviz.passes.vocabulary import RESHAPES
 
 
@@ -26,6 +27,7 @@ def join_pairs(graph: Graph) -> Graph:
             into[node.id] = user.id
             joint = replace(node, id=user.id, title=title, order=user.order, outputs=user.outputs)
             joint.covers, joint.weights = node.covers + user.covers, node.weights | user.weights
+            joint.facts = merged_facts([node, user])
             nodes[user.id] = joint
 
     def step(part: Graph) -> Graph:

@@ -13,10 +13,11 @@ from modelviz.ir.graph import Graph, Node, NodeKind
 from modelviz.ir.measure import Flops, flops_of, memory_of, params_of
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import Item, holding, homes
+from modelviz.passes.pipeline import simplified
 from modelviz.passes.vocabulary import is_call, is_level, is_transform
 from modelviz.views.fold import fold
 from modelviz.views.paths import focused
-from modelviz.views.pipeline import Options, simplified
+from modelviz.views.pipeline import Options
 from modelviz.views.ranges import with_frame
 
 

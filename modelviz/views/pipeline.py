@@ -7,10 +7,8 @@ from modelviz.errors import ModelvizError, suggestion
 from modelviz.gc_pause import paused_collector
 from modelviz.ir.graph import Graph
 from modelviz.ir.traverse import around, homes
-from modelviz.passes.absorb_weights import absorb_weights, note_sharing
-from modelviz.passes.mark_phases import mark_phases
-from modelviz.passes.merge_expressions import simplify, unsimplified
-from modelviz.passes.merge_layers import join_pairs
+from modelviz.passes.merge_expressions import unsimplified
+from modelviz.passes.pipeline import simplified
 from modelviz.passes.vocabulary import is_end, is_level
 from modelviz.views import paths
 from modelviz.views.collapse import collapse
@@ -55,12 +53,6 @@ class Options:
     @property
     def fits_page(self) -> bool:
         return self.depth is None and not self.ops
-
-
-@paused_collector()
-def simplified(graph: Graph) -> Graph:
-    """The whole model in the user's vocabulary, with nothing folded or closed."""
-    return note_sharing(mark_phases(join_pairs(absorb_weights(simplify(graph)))))
 
 
 def prepared(graph: Graph, ops: bool) -> Graph:

@@ -327,9 +327,12 @@ def test_swapped_branches_are_not_renamed():
 
 
 def chain_of(titles):
-    nodes = [Node("x", "x", "input", ("f32[1]",))]
-    nodes += [Node(f"n{i}", title, "op", ("f32[1]",), i + 1) for i, title in enumerate(titles)]
-    nodes += [Node("y", "y", "output", ("f32[1]",), len(nodes))]
+    nodes = [Node("x", "x", "input", (modelviz.spec("f32[1]"),))]
+    nodes += [
+        Node(f"n{i}", title, "op", (modelviz.spec("f32[1]"),), i + 1)
+        for i, title in enumerate(titles)
+    ]
+    nodes += [Node("y", "y", "output", (modelviz.spec("f32[1]"),), len(nodes))]
     return modelviz.Diagram(Graph("net", nodes, [Edge(a.id, b.id) for a, b in pairwise(nodes)]))
 
 

@@ -48,7 +48,10 @@ def text_of(diagram):
 
 
 def chain(titles):
-    nodes = [Node(f"n{i}", title, outputs=("f32[2]",), order=i) for i, title in enumerate(titles)]
+    nodes = [
+        Node(f"n{i}", title, outputs=(modelviz.spec("f32[2]"),), order=i)
+        for i, title in enumerate(titles)
+    ]
     return Graph("net", nodes, [Edge(f"n{i}", f"n{i + 1}") for i in range(len(nodes) - 1)])
 
 

@@ -70,7 +70,10 @@ def by_name(summary):
 
 def with_modules(*names, flops=0):
     parts = [
-        Graph(name, [Node(f"n{i}", "matmul", outputs=(f"f32[{i}]",), flops=flops, order=i)])
+        Graph(
+            name,
+            [Node(f"n{i}", "matmul", outputs=(modelviz.spec(f"f32[{i}]"),), flops=flops, order=i)],
+        )
         for i, name in enumerate(names)
     ]
     for i, part in enumerate(parts):
