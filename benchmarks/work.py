@@ -73,7 +73,7 @@ def pytorch(tool, name):
 
     factory, tokens = globals()[name], torch.zeros(1, 128, dtype=torch.long)
     if tool == "modelviz":
-        from modelviz.cli.targets import trace_target
+        from modelviz.targets.tracing import trace_target
 
         start = time.perf_counter()
         trace_target(f"{__file__}:{name}", ["i64[1,128]"]).save("ours.svg")

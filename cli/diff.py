@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from modelviz.cli.console import DIFFERENT, progress, reporting_errors, write_result
+from modelviz.cli.console import DIFFERENT, reporting_errors, write_result
 from modelviz.cli.options import debug_option, diff_view_options, model_options, outs_option
 from modelviz.errors import ModelvizError
 from modelviz.formats import DIFF_FORMATS, format_of
+from modelviz.progress import progress
 
 if TYPE_CHECKING:
     from modelviz.diagram import Diagram
@@ -75,7 +76,7 @@ def diff(
 
 
 def _traced(side: str, target: str, inputs: Sequence[str], groups: Sequence[str]) -> Diagram:
-    from modelviz.cli.targets import trace_target
+    from modelviz.targets.tracing import trace_target
 
     try:
         return trace_target(target, inputs, groups)

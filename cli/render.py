@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from modelviz.cli.console import FAILED, explained, progress, reporting_errors, write_to
+from modelviz.cli.console import FAILED, reporting_errors, write_to
 from modelviz.cli.options import debug_option, model_options, outs_option, view_options
 from modelviz.errors import ModelvizError
 from modelviz.formats import FORMATS, format_of
+from modelviz.progress import progress
+from modelviz.targets.failures import explained
 
 if TYPE_CHECKING:
     from modelviz.diagram import Diagram
@@ -48,8 +50,8 @@ def render(
     function, a module, or a class or factory with literal arguments: 'model.py:Net(width=64)'.
     """
     with reporting_errors(debug):
-        from modelviz.cli.targets import trace_target
         from modelviz.diagram import changed_options, partial_diagram
+        from modelviz.targets.tracing import trace_target
         from modelviz.views.pipeline import NO_PATHS, Options
 
         outs = outs or [f"net.{format or 'svg'}"]

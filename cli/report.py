@@ -15,7 +15,7 @@ from modelviz.cli.options import debug_option
 from modelviz.errors import ModelvizError
 
 if TYPE_CHECKING:
-    from modelviz.cli.report_build import Outcome
+    from modelviz.report.outcome import Outcome
 
 
 @click.command()
@@ -33,11 +33,11 @@ def report(out: str, baseline: str | None, check: bool, config: str | None, debu
     also appends to the step's summary. The exit status is 2 if any model fails.
     """
     with reporting_errors(debug):
-        from modelviz.cli.report_build import build
-        from modelviz.cli.report_config import find_config, read_config
-        from modelviz.cli.report_folder import baseline_traces, removed_models, write_folder
-        from modelviz.cli.report_pages import Report
         from modelviz.escape import printable
+        from modelviz.report.config import find_config, read_config
+        from modelviz.report.folder import baseline_traces, removed_models, write_folder
+        from modelviz.report.outcome import build
+        from modelviz.report.pages import Report
 
         file, folder = _path("--config", config) if config else find_config(), _path("--out", out)
         models = read_config(file)

@@ -39,9 +39,9 @@ def summary(
     TARGET is FILE.py:NAME, PACKAGE.MODULE:NAME, hf:ORG/MODEL or a saved TRACE.json.
     """
     with reporting_errors(debug):
-        from modelviz.cli.targets import trace_target
         from modelviz.errors import ModelvizError
         from modelviz.files import is_same_file
+        from modelviz.targets.tracing import trace_target
 
         if is_same_file(out, target.strip()):
             raise ModelvizError(f"--out would replace the trace {target}. Choose another file.")

@@ -13,10 +13,10 @@ import pytest
 from random_graphs import random_graph
 
 import modelviz
-from modelviz.cli.inputs import parse_inputs
-from modelviz.cli.targets import trace_target
 from modelviz.emit.theme import load_theme
 from modelviz.ir.trace_file import to_json
+from modelviz.targets.inputs import parse_inputs
+from modelviz.targets.tracing import trace_target
 from modelviz.views.pipeline import Options, picture_of, prepared
 
 ROUNDS = range(int(os.environ.get("FUZZ_ROUNDS", "1")))

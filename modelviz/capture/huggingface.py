@@ -22,7 +22,7 @@ def request_for(name: str, args: Args, kwargs: Kwargs) -> Request:
 
 def request_from(config: Any, title: str, args: Args, kwargs: Kwargs) -> Request:
     """The given inputs replace the usual ones of the same name, and add to the others."""
-    from modelviz.capture.torch.building import build
+    from modelviz.capture.torch.building.without_weights import build
 
     for part in _configs(config):
         part.use_pretrained_backbone = False

@@ -10,7 +10,7 @@ from jax_checks import X, failure_of, graph_of, own_params, paths, written
 from wiring import INPUTS, assert_wired_as, random_network
 
 import modelviz
-from modelviz.cli.targets import trace_target
+from modelviz.targets.tracing import trace_target
 
 KEY, V = jax.random.key(0), modelviz.spec("f32[4]")
 

@@ -13,7 +13,7 @@ from graphs import flows, titles
 from jax_checks import X, graph_of
 
 import modelviz
-from modelviz.cli.targets import trace_target
+from modelviz.targets.tracing import trace_target
 
 LIBRARY = """
 import jax.numpy as jnp

@@ -11,7 +11,7 @@ from jax_checks import X, failure_of, graph_of, import_nnx, own_params, paths, w
 from wiring import INPUTS, assert_wired_as, random_network
 
 import modelviz
-from modelviz.cli.targets import trace_target
+from modelviz.targets.tracing import trace_target
 
 nnx = import_nnx()
 

@@ -10,8 +10,8 @@ import pytest
 from click.testing import CliRunner
 
 import modelviz
-from modelviz.cli import report_pages
 from modelviz.cli.main import main
+from modelviz.report import pages as report_pages
 
 OUT = Path("modelviz-report")
 

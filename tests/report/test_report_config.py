@@ -6,8 +6,8 @@ import random
 import pytest
 
 from modelviz import ModelvizError
-from modelviz.cli.budgets import parse_budget
-from modelviz.cli.report_config import read_config
+from modelviz.report.budgets import parse_budget
+from modelviz.report.config import read_config
 
 ONE = '[[tool.modelviz.models]]\nname = "mlp"\ntarget = "model.py:fn"\n'
 FULL = """[tool.modelviz]

@@ -27,7 +27,7 @@ from typing import Any
 from modelviz.capture.request import Request
 from modelviz.capture.stack import Interceptor
 from modelviz.capture.supplies import left_open
-from modelviz.capture.torch.arrival import build_awaiting_torch
+from modelviz.capture.torch.building.on_first_import import build_awaiting_torch
 from modelviz.ir.graph import Graph
 
 _ADAPTERS = {

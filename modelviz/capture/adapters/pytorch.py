@@ -7,13 +7,15 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from modelviz.capture.request import Request
-from modelviz.capture.torch import building, methods, run, tracer
-from modelviz.capture.torch.reach import imports_of, reached
+from modelviz.capture.torch import run, tracer
+from modelviz.capture.torch.building import without_weights
+from modelviz.capture.torch.recording import method_interception
+from modelviz.capture.torch.user_objects.reachable import imports_of, reached
 
-build = building.build
+build = without_weights.build
 capture = tracer.capture
 entry = run.entry
-intercept = methods.intercept
+intercept = method_interception.intercept
 
 _TORCH = {"torch", "transformers"}
 _JAX = {"jax", "jaxlib", "haiku", "flax", "equinox"}

@@ -13,14 +13,14 @@ import torch
 from modelviz.capture.methods import patched
 from modelviz.capture.request import Request, error_source, error_text
 from modelviz.capture.stack import Args, Kwargs, named_arguments
-from modelviz.capture.torch.inventory import Member, is_compiled
-from modelviz.capture.torch.journal import Journal
-from modelviz.capture.torch.methods import intercepted, main_method
-from modelviz.capture.torch.reach import reached
-from modelviz.capture.torch.recorder import TorchRecorder
-from modelviz.capture.torch.stages import Stage
-from modelviz.capture.torch.steps import Assembly, Scope, Step, mark_used
-from modelviz.capture.torch.tensors import nests, text_of, unobserved
+from modelviz.capture.torch.execution.backends import Backend
+from modelviz.capture.torch.recording.call_recorder import TorchRecorder
+from modelviz.capture.torch.recording.events import Event, GraphAssembly, Scope, mark_used
+from modelviz.capture.torch.recording.method_interception import intercepted, main_method
+from modelviz.capture.torch.recording.op_log import OpLog
+from modelviz.capture.torch.tensors import nests, spec_of, unobserved
+from modelviz.capture.torch.user_objects.reachable import reached
+from modelviz.capture.torch.user_objects.registry import NamedModule, is_compiled
 from modelviz.ir.graph import Graph, NodeKind
 
 _PARAMETER_ARGUMENTS = ("params.", "parameters.", "weights.")
@@ -65,99 +65,99 @@ def _deepen(undo: ExitStack) -> None:
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _DEEPEST_STACK))
 
 
-def run(request: Request, stage: Stage) -> Outcome:
-    journal = Journal(stage)
+def run(request: Request, backend: Backend) -> Outcome:
+    log = OpLog(backend)
     error = None
-    with patched(_deepen), seeded(), stage.entered():
+    with patched(_deepen), seeded(), backend.entered():
         try:
             with unobserved():
-                args, kwargs, inputs = _prepare(request, journal)
+                args, kwargs, inputs = _prepare(request, log)
             try:
-                with TorchRecorder(journal).recording():
+                with TorchRecorder(log).recording():
                     result = intercepted(request.model)(*args, **kwargs)
             except Exception as raised:
                 error = raised
             with unobserved():
                 if error is None:
-                    _add_outputs(journal, result)
+                    _add_outputs(log, result)
                 else:
-                    _add_failure(journal, error, (args, kwargs))
-                return Outcome(_assemble(request.title, journal, inputs), error)
+                    _add_failure(log, error, (args, kwargs))
+                return Outcome(_assemble(request.title, log, inputs), error)
         finally:
-            journal.inventory.snapshot.restore()
+            log.registry.snapshot.restore()
 
 
-def _prepare(request: Request, journal: Journal) -> tuple[Args, Kwargs, list[Step]]:
+def _prepare(request: Request, log: OpLog) -> tuple[Args, Kwargs, list[Event]]:
     """Adopts what the model can reach, and replaces its inputs with stand-ins."""
-    inventory = journal.inventory
+    registry = log.registry
     named = named_arguments(entry(request.model), request.args, request.kwargs)
     module = module_of(request.model)
     for name, value in reached({"": request.model if module is None else module} | named):
         if isinstance(value, torch.nn.Module):
-            inventory.adopt(value, name)
+            registry.adopt(value, name)
         elif isinstance(value, torch.Tensor):
-            inventory.labels[id(value)] = name
+            registry.labels[id(value)] = name
         elif isinstance(value, torch.optim.Optimizer):
-            inventory.snapshot.keep(value)
+            registry.snapshot.keep(value)
     if module is None:  # A plain object that holds modules may keep tensors too.
         holder = getattr(request.model, "__self__", request.model)
-        inventory.snapshot.keep(
+        registry.snapshot.keep(
             None if inspect.ismodule(holder) else getattr(holder, "__dict__", None)
         )
     twins, inputs = [], []
     for name, array in nests.arrays(named):
         kind = NodeKind.PARAM if name.startswith(_PARAMETER_ARGUMENTS) else "input"
         if isinstance(array, torch.nn.Parameter):
-            twins.append(inventory.stand_in(array, name))
+            twins.append(registry.stand_in(array, name))
             continue
-        twins.append(journal.stage.stand_in(array))
-        step = inventory.leaf(twins[-1], name, kind)
-        inputs += [step] * (kind == NodeKind.INPUT)
+        twins.append(log.backend.stand_in(array))
+        event = registry.leaf(twins[-1], name, kind)
+        inputs += [event] * (kind == NodeKind.INPUT)
     args, kwargs = nests.replace((request.args, request.kwargs), twins)
     for value in (*args, *kwargs.values()):
-        inventory.snapshot.keep(value)
+        registry.snapshot.keep(value)
     return args, kwargs, inputs
 
 
-def _add_outputs(journal: Journal, result: Any) -> None:
+def _add_outputs(log: OpLog, result: Any) -> None:
     outputs = list(nests.outputs(result)) or nests.outputs(getattr(result, "__dict__", None))
     for name, tensor in outputs:
-        journal.step(name, journal.read(tensor), "output", outputs=(text_of(tensor),))
+        log.event(name, log.read(tensor), "output", outputs=(spec_of(tensor),))
 
 
-def _add_failure(journal: Journal, error: Exception, arguments: Any) -> None:
-    journal.fail(error, type(error).__name__, [tensor for _, tensor in nests.arrays(arguments)])
-    assert journal.failure
-    step = journal.failure[1]
-    step.fields |= {"error": error_text(error), "source": error_source(error)}
-    journal.steps.append(step)
+def _add_failure(log: OpLog, error: Exception, arguments: Any) -> None:
+    log.fail(error, type(error).__name__, [tensor for _, tensor in nests.arrays(arguments)])
+    assert log.failure
+    event = log.failure[1]
+    event.fields |= {"error": error_text(error), "source": error_source(error)}
+    log.events.append(event)
 
 
-def _assemble(title: str, journal: Journal, inputs: list[Step]) -> Graph:
-    owners = journal.inventory.settle()
-    assembly = Assembly(title, journal.root)
-    for step in inputs:
-        assembly.add(step, journal.root).order = 0
-    for step in mark_used(journal.steps):
-        assembly.add(step, step.scope or journal.root)
-    replaced = _replaced(journal, owners)
-    for step, member in owners.items():
-        if not step.used and step not in replaced and (scope := _nearest_call(member, assembly)):
-            assembly.add(step, scope).order = 0
+def _assemble(title: str, log: OpLog, inputs: list[Event]) -> Graph:
+    owners = log.registry.settle()
+    assembly = GraphAssembly(title, log.root)
+    for event in inputs:
+        assembly.add(event, log.root).order = 0
+    for event in mark_used(log.events):
+        assembly.add(event, event.scope or log.root)
+    replaced = _replaced(log, owners)
+    for event, member in owners.items():
+        if not event.used and event not in replaced and (scope := _nearest_call(member, assembly)):
+            assembly.add(event, scope).order = 0
     return assembly.builder.finish()
 
 
-def _replaced(journal: Journal, owners: dict[Step, Member]) -> set[Step]:
+def _replaced(log: OpLog, owners: dict[Event, NamedModule]) -> set[Event]:
     """The parameters in whose place `functional_call` has put arguments of the same name."""
-    read = {source.step for step in journal.steps for source in step.sources}
-    given = [step.title for step in read - owners.keys() if step.kind == NodeKind.PARAM]
+    read = {source.event for event in log.events for source in event.sources}
+    given = [event.title for event in read - owners.keys() if event.kind == NodeKind.PARAM]
     names = tuple(
         name[name.index(".") :] for name in given if name.startswith(_PARAMETER_ARGUMENTS)
     )
-    return {step for step in owners if f".{step.title}".endswith(names)}
+    return {event for event in owners if f".{event.title}".endswith(names)}
 
 
-def _nearest_call(member: Member | None, assembly: Assembly) -> Scope | None:
+def _nearest_call(member: NamedModule | None, assembly: GraphAssembly) -> Scope | None:
     """Where an unused parameter goes. None if no module that has it took part in the run."""
     while member and not member.scope:
         member = member.parent

@@ -58,7 +58,7 @@ def map_tensors(change: Callable[[torch.Tensor], Any], value: Any) -> Any:
     return value
 
 
-def text_of(tensor: torch.Tensor) -> Spec:
+def spec_of(tensor: torch.Tensor) -> Spec:
     if torch.nn.parameter.is_lazy(tensor):
         return Spec((0,), tensor.dtype)
     shape: Any = (tensor.size(0), "?") if tensor.is_nested else tensor.shape

@@ -9,10 +9,10 @@ import torch
 
 from modelviz.amounts import BYTES, read_amount
 from modelviz.capture.request import ModelFailure, Request, error_source
-from modelviz.capture.torch.building import sparing
-from modelviz.capture.torch.devices import needs_values
+from modelviz.capture.torch.building.without_weights import without_weights
+from modelviz.capture.torch.execution.backends import Fake, Meta, OverLimit, Real
+from modelviz.capture.torch.execution.devices import needs_values
 from modelviz.capture.torch.run import Outcome, module_of, run, seeded
-from modelviz.capture.torch.stages import Fake, Meta, OverLimit, Real
 from modelviz.errors import ModelvizError
 from modelviz.ir.graph import Graph, NodeKind
 from modelviz.ir.measure import bytes_text
@@ -45,9 +45,9 @@ def capture(request: Request) -> Graph:
 
 def on_shapes(request: Request) -> Outcome:
     outcome = Outcome(Graph(request.title), NotImplementedError("It has no meta tensors."))
-    for stage in (Meta(), Fake()):
+    for backend in (Meta(), Fake()):
         with suppress(RuntimeError):  # The stage has no stand-in for one of the model's tensors.
-            outcome = run(request, stage)
+            outcome = run(request, backend)
         if outcome.error is None:
             break
     return outcome
@@ -78,7 +78,7 @@ def _with_weights(request: Request) -> Request:
     module = module_of(request.model)
     if request.factory is None or (module is not None and not _lacks_values(module)):
         return request
-    with seeded(), sparing(math.inf):
+    with seeded(), without_weights(math.inf):
         model = request.factory()
     return replace(request, model=model) if callable(model) else request
 

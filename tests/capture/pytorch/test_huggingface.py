@@ -7,7 +7,7 @@ from graphs import calls, flows, titles
 
 import modelviz
 from modelviz import ModelvizError
-from modelviz.cli.targets import trace_target
+from modelviz.targets.tracing import trace_target
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")

@@ -74,7 +74,7 @@ def test_a_write_shows_in_the_views_that_overlap_it_and_no_other():
 
 
 def test_regions_never_miss_an_overlap():
-    from modelviz.capture.torch.regions import Region
+    from modelviz.capture.torch.recording.storage_regions import Region
 
     rng, cells = random.Random(0), torch.arange(120).view(4, 5, 6)
 

@@ -5,10 +5,10 @@ import sys
 
 from torch_models import nn, torch
 
-from modelviz.capture.torch.inventory import is_compiled
-from modelviz.capture.torch.kernels import kernel_of
-from modelviz.capture.torch.stages import Fake
+from modelviz.capture.torch.execution.backends import Fake
+from modelviz.capture.torch.ops.kernels import kernel_of
 from modelviz.capture.torch.tensors import unobserved
+from modelviz.capture.torch.user_objects.registry import is_compiled
 
 
 def test_a_schema_tells_what_a_kernel_writes():
@@ -55,13 +55,13 @@ def test_a_compiled_module_is_known_by_its_class():
 def test_watching_kernels_does_not_import_the_compiler():
     script = """
 import sys, torch
-from modelviz.capture.torch.journal import Journal
-from modelviz.capture.torch.observer import observing
-from modelviz.capture.torch.stages import Real
+from modelviz.capture.torch.recording.op_log import OpLog
+from modelviz.capture.torch.recording.op_observer import observing
+from modelviz.capture.torch.execution.backends import Real
 
-with observing(journal := Journal(Real(1000))):
+with observing(log := OpLog(Real(1000))):
     torch.ones(2).view(1, 2)
-print([step.title for step in journal.steps], "torch._dynamo" in sys.modules)
+print([event.title for event in log.events], "torch._dynamo" in sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "['ones', 'view'] False\n", done.stderr

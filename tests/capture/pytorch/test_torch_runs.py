@@ -11,7 +11,7 @@ from torch_models import X, feeders, graph_of, net, nn, torch
 import modelviz
 from modelviz.capture import adapters
 from modelviz.capture.request import Request
-from modelviz.cli.targets import trace_target
+from modelviz.targets.tracing import trace_target
 
 HUGE = 1 << 20
 
@@ -142,7 +142,7 @@ def test_a_factory_that_imports_torch_needs_no_weights_and_no_jax(tmp_path):
     factory = f"def fn():\n    import torch\n    return torch.nn.Linear({HUGE}, {HUGE}).cpu()"
     (tmp_path / "late.py").write_text(factory)
     script = (
-        "import sys; from modelviz.cli.targets import trace_target\n"
+        "import sys; from modelviz.targets.tracing import trace_target\n"
         f"graph = trace_target('late.py:fn', ['f32[1,{HUGE}]']).graph\n"
         "print(graph.params, 'jax' in sys.modules)"
     )

@@ -9,10 +9,10 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode  # Private in name, but documented.
 
 from modelviz.capture.stack import Args, Kwargs
-from modelviz.capture.torch.devices import call_on, create_on
-from modelviz.capture.torch.journal import Journal
-from modelviz.capture.torch.kernels import Effects, kernel_of
-from modelviz.capture.torch.ops import title_of
+from modelviz.capture.torch.execution.devices import call_on, create_on
+from modelviz.capture.torch.ops.arguments import title_of
+from modelviz.capture.torch.ops.kernels import Effects, kernel_of
+from modelviz.capture.torch.recording.op_log import OpLog
 from modelviz.capture.torch.tensors import map_tensors, tensors_in, unobserved
 
 _METADATA = frozenset(
@@ -25,20 +25,20 @@ _WRAPPING = frozenset({"detach", "alias", "lift_fresh"})
 
 
 @contextmanager
-def observing(journal: Journal) -> Iterator[None]:
-    with _Kernels(journal), _Functions(journal):
+def observing(log: OpLog) -> Iterator[None]:
+    with _Kernels(log), _Functions(log):
         yield
 
 
 class _Functions(TorchFunctionMode):
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, log: OpLog) -> None:
         super().__init__()
-        self._journal = journal
+        self._log = log
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if self._journal.effects:
+        if self._log.effects:
             return func(*args, **(kwargs or {}))
-        return _observe(self._journal, func, args, kwargs or {})
+        return _observe(self._log, func, args, kwargs or {})
 
 
 class _Kernels(TorchDispatchMode):
@@ -46,51 +46,51 @@ class _Kernels(TorchDispatchMode):
 
     supports_higher_order_operators = True
 
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, log: OpLog) -> None:
         super().__init__()
-        self._journal = journal
+        self._log = log
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # Nothing is compiled, and importing the compiler takes seconds.
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        journal, kwargs = self._journal, kwargs or {}
+        log, kwargs = self._log, kwargs or {}
         if func.namespace == "prim":  # A fake tensor is asked for its device.
             return func(*args, **kwargs)
-        if journal.effects is None:
+        if log.effects is None:
             with unobserved():
                 if title_of(func) in _WRAPPING:
                     return func(*args, **kwargs)
                 with self:
-                    return _observe(journal, func, args, kwargs)
+                    return _observe(log, func, args, kwargs)
         if kernel_of(func).composite:
             with self:
                 return func.decompose(*args, **kwargs)
         with unobserved():
-            result = journal.stage.kernel(func, args, kwargs)
-            journal.effects.note(func, args, kwargs, result)
+            result = log.backend.kernel(func, args, kwargs)
+            log.effects.note(func, args, kwargs, result)
         return result
 
 
-def _observe(journal: Journal, function: Any, args: Args, kwargs: Kwargs) -> Any:
-    effects = journal.effects = Effects()
+def _observe(log: OpLog, function: Any, args: Args, kwargs: Kwargs) -> Any:
+    effects = log.effects = Effects()
     try:
         tensors = tensors_in((args, kwargs))
         with unobserved():
-            if any(journal.inventory.stand_in(tensor) is not tensor for tensor in tensors):
-                args, kwargs = map_tensors(journal.inventory.stand_in, (args, kwargs))
+            if any(log.registry.stand_in(tensor) is not tensor for tensor in tensors):
+                args, kwargs = map_tensors(log.registry.stand_in, (args, kwargs))
         if title_of(function) in _METADATA:
             return function(*args, **kwargs)
         try:
-            device = journal.stage.device
+            device = log.backend.device
             if device.type == "meta" and torch.is_autocast_enabled("cpu"):
                 raise NotImplementedError("Autocast does not act on the meta device.")
             result = (call_on if tensors else create_on)(device, function, args, kwargs)
         except Exception as error:
             with unobserved():
-                journal.fail(error, title_of(function), tensors_in((args, kwargs)))
+                log.fail(error, title_of(function), tensors_in((args, kwargs)))
             raise
-        return journal.note(function, args, kwargs, result, effects)
+        return log.note(function, args, kwargs, result, effects)
     finally:
-        journal.effects = None
+        log.effects = None

@@ -9,8 +9,8 @@ from typing import Any
 
 from modelviz import api
 from modelviz.capture import adapters
-from modelviz.cli.inputs import signature_of
 from modelviz.errors import ModelvizError, suggestion
+from modelviz.targets.inputs import signature_of
 
 
 def named_model(

@@ -7,8 +7,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import torch
 
-from modelviz.capture.torch.regions import Region
-from modelviz.capture.torch.steps import Source
+from modelviz.capture.torch.recording.events import Source
+from modelviz.capture.torch.recording.storage_regions import Region
 from modelviz.capture.torch.tensors import storage_of
 
 T = TypeVar("T")
@@ -48,7 +48,7 @@ class _Storage:
     """The latest into each region, oldest first."""
 
 
-class Flow:
+class DataFlow:
     def __init__(self) -> None:
         self._values = ByIdentity[_Value]()
         self._storages = ByIdentity[_Storage]()

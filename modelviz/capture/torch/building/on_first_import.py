@@ -7,7 +7,7 @@ from importlib.machinery import PathFinder
 from typing import Any
 
 
-class _Watch:
+class _ImportHook:
     """An import finder that calls back once `import torch` has run."""
 
     def __init__(self, arrived: Callable[[], None]) -> None:
@@ -37,17 +37,17 @@ def build_awaiting_torch(make: Callable[[], Any]) -> Any:
         with ExitStack() as stack:
 
             def arrived() -> None:
-                from modelviz.capture.torch.building import sparing
+                from modelviz.capture.torch.building.without_weights import without_weights
 
-                stack.enter_context(sparing())
+                stack.enter_context(without_weights())
 
-            watch = _Watch(arrived)
+            watch = _ImportHook(arrived)
             sys.meta_path.insert(0, watch)
             stack.callback(sys.meta_path.remove, watch)
             return make()
     except Exception:
         if "torch" not in sys.modules:
             raise
-    from modelviz.capture.torch.building import build
+    from modelviz.capture.torch.building.without_weights import build
 
     return build(make)

@@ -5,10 +5,10 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from modelviz.cli.report_build import Outcome
 from modelviz.errors import ModelvizError
 from modelviz.files import write_atomically
 from modelviz.ir.trace_file import read_trace
+from modelviz.report.outcome import Outcome
 
 FORMAT = "modelviz-report/1"
 _MANIFEST = "report.json"

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from modelviz.cli.budgets import MEASURES, parse_budget
 from modelviz.diagram import changed_options
 from modelviz.emit.theme import BUILT_IN
 from modelviz.errors import ModelvizError, suggestion
 from modelviz.escape import one_line
+from modelviz.report.budgets import MEASURES, parse_budget
 from modelviz.views.pipeline import Options
 
 _TEXT, _TEXTS = "text in quotes", "a list of texts in quotes"

@@ -3,7 +3,7 @@
 import importlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -29,7 +29,7 @@ def imported(place: str) -> Iterator[ModuleType]:
     try:
         yield _run_file(file) if file else import_module(place)
     finally:
-        _forget(set(sys.modules) - before[2], folders)
+        forget_modules(set(sys.modules) - before[2], folders)
         sys.argv, sys.path[:] = before[:2]
 
 
@@ -81,8 +81,11 @@ def _run_file(file: Path) -> ModuleType:
     return module
 
 
-def _forget(names: set[str], folders: list[Path]) -> None:
-    """Drops the modules that were found in these folders, not in an environment beneath one."""
+def forget_modules(names: set[str], folders: Collection[Path]) -> None:
+    """Drops from `sys.modules` those of the named modules that were found in one of the folders.
+
+    The next import runs them again. An environment that lies beneath a folder is left alone.
+    """
     for name in names:
         known = getattr(sys.modules[name], "__dict__", {})
         place = known.get("__file__") or next(iter(known.get("__path__") or ()), None)

@@ -1,9 +1,11 @@
 """From a TARGET on the command line to a diagram."""
 
 import functools
+import os
 import re
-from collections.abc import Sequence
-from contextlib import ExitStack
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -12,12 +14,12 @@ from modelviz import api
 from modelviz.capture import adapters
 from modelviz.capture.groups import group
 from modelviz.capture.request import Request
-from modelviz.cli.console import progress, users_code
-from modelviz.cli.inputs import arguments, parse_inputs
-from modelviz.cli.loading import import_module, imported
-from modelviz.cli.models import named_model
 from modelviz.diagram import Diagram
 from modelviz.errors import ModelvizError
+from modelviz.progress import progress
+from modelviz.targets.importing import import_module, imported
+from modelviz.targets.inputs import arguments, parse_inputs
+from modelviz.targets.models import named_model
 
 _TARGET = re.compile(r"(?P<place>.+?):{1,2}\s*(?P<name>[^\W\d][\w.]*)\s*(?P<call>\(.*\))?", re.S)
 _BLAND = ("f", "fn", "fun", "forward", "apply", "main", "model", "models", "net")
@@ -25,8 +27,28 @@ _BLAND = ("f", "fn", "fun", "forward", "apply", "main", "model", "models", "net"
 
 def trace_target(target: str, inputs: Sequence[str] = (), groups: Sequence[str] = ()) -> Diagram:
     """Loads and traces a target. A model's exception propagates, with its partial `diagram`."""
-    with progress(f"Tracing {target}"), users_code():
+    with progress(f"Tracing {target}"), _users_code():
         return _trace(target.strip(), inputs, groups)
+
+
+@contextmanager
+def _users_code() -> Iterator[None]:
+    """Sends what a model prints, from Python or from C, to standard error."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except SystemExit as stop:
+        raise ModelvizError(
+            f"The target called sys.exit({stop.code!r}). "
+            'Put its script part under `if __name__ == "__main__":`.'
+        ) from stop
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
 
 
 def _trace(target: str, inputs: Sequence[str], groups: Sequence[str]) -> Diagram:

@@ -8,28 +8,28 @@ import torch
 
 from modelviz.capture.sources import caller_source
 from modelviz.capture.stack import Args, Kwargs
-from modelviz.capture.torch import ops
-from modelviz.capture.torch.flow import Flow
-from modelviz.capture.torch.inventory import Inventory
-from modelviz.capture.torch.kernels import Effects
-from modelviz.capture.torch.stages import Stage
-from modelviz.capture.torch.steps import Scope, Source, Step
-from modelviz.capture.torch.tensors import map_tensors, storage_of, tensors_in, text_of, unobserved
+from modelviz.capture.torch.execution.backends import Backend
+from modelviz.capture.torch.ops import arguments
+from modelviz.capture.torch.ops.kernels import Effects
+from modelviz.capture.torch.recording.data_flow import DataFlow
+from modelviz.capture.torch.recording.events import Event, Scope, Source
+from modelviz.capture.torch.tensors import map_tensors, spec_of, storage_of, tensors_in, unobserved
+from modelviz.capture.torch.user_objects.registry import Registry
 from modelviz.ir.graph import Graph, NodeKind
 
 
-class Journal:
-    def __init__(self, stage: Stage) -> None:
-        self.stage, self.flow = stage, Flow()
-        self.inventory = Inventory(stage, self.flow)
+class OpLog:
+    def __init__(self, backend: Backend) -> None:
+        self.backend, self.flow = backend, DataFlow()
+        self.registry = Registry(backend, self.flow)
         self.root = self.scope = Scope(Graph(""), None)
-        self.steps: list[Step] = []
+        self.events: list[Event] = []
         self.effects: Effects | None = None
         """Those of the op that is running. Whatever happens meanwhile is part of that op."""
         self.initializing = False
         """While set, ops only fill new parameters and get no step."""
-        self.failure: tuple[Exception, Step] | None = None
-        self._backward: Step | None = None
+        self.failure: tuple[Exception, Event] | None = None
+        self._backward: Event | None = None
         self._escaped: dict[int, tuple[Any, Source]] = {}
 
     @contextmanager
@@ -42,26 +42,26 @@ class Journal:
         finally:
             self.effects = before
 
-    def step(
+    def event(
         self, title: str, sources: list[Source], kind: str = NodeKind.OP, **fields: Any
-    ) -> Step:
-        varies = any(source.step.varies for source in sources)
-        self.steps.append(Step(title, kind, self.scope, sources, fields, varies))
-        return self.steps[-1]
+    ) -> Event:
+        varies = any(source.event.varies for source in sources)
+        self.events.append(Event(title, kind, self.scope, sources, fields, varies))
+        return self.events[-1]
 
     def read(self, tensor: torch.Tensor) -> list[Source]:
-        return self.flow.read(self.inventory.stand_in(tensor))
+        return self.flow.read(self.registry.stand_in(tensor))
 
     def fail(self, error: Exception, title: str, operands: list[torch.Tensor]) -> None:
         """Notes the innermost op or call that an error leaves. The model may yet catch it."""
         if self.failure is None or self.failure[0] is not error:
             sources = [source for operand in operands for source in self.read(operand)]
-            settings = {"inputs": ", ".join(map(text_of, operands))}
-            self.failure = error, Step(title, "op", self.scope, sources, {"settings": settings})
+            settings = {"inputs": ", ".join(map(spec_of, operands))}
+            self.failure = error, Event(title, "op", self.scope, sources, {"settings": settings})
 
     def note(self, function: Any, args: Args, kwargs: Kwargs, result: Any, did: Effects) -> Any:
         """Adds the step of an op. Returns what the model is to go on with."""
-        title = ops.title_of(function)
+        title = arguments.title_of(function)
         with unobserved():
             given = tensors_in((args, kwargs))
             if title == "get_grad":
@@ -71,7 +71,12 @@ class Journal:
             if title == "set_data" and torch.nn.parameter.is_lazy(args[0]):
                 return result
             written = _written(title, given, kwargs, did)
-            if not (written or tensors_in(result) or title in ops.ESCAPES or title in ops.BACKWARD):
+            if not (
+                written
+                or tensors_in(result)
+                or title in arguments.ESCAPES
+                or title in arguments.BACKWARD
+            ):
                 return result
             if self.initializing or _fills_parameter(title, args, kwargs, given):
                 for tensor in tensors_in(result):
@@ -94,30 +99,32 @@ class Journal:
     def _add(
         self, function: Any, args: Args, kwargs: Kwargs, result: Any, did: Effects, written: Any
     ) -> None:
-        title = ops.title_of(function)
-        operands = ops.operands_of(function, args, kwargs, bool(written))
+        title = arguments.title_of(function)
+        operands = arguments.operands_of(function, args, kwargs, bool(written))
         made = tensors_in(result) or written
         fields = {
-            "outputs": tuple(map(text_of, made)),
+            "outputs": tuple(map(spec_of, made)),
             "source": caller_source(),
-            "settings": ops.settings_of(title, args, kwargs, operands),
-            "part": ops.part_taken(title, args),
+            "settings": arguments.settings_of(title, args, kwargs, operands),
+            "part": arguments.part_taken(title, args),
             "flops": did.flops,
         }
         view = made[0] if len(made) == 1 and not written else None
         sources = [source for operand in operands for source in self._sources(operand, view)]
-        step = self.step(title, sources, "random" if did.draws else "op", **fields)
+        event = self.event(title, sources, "random" if did.draws else "op", **fields)
         numbers = {id(tensor): number for number, tensor in enumerate(made)}
         for tensor in written:
-            source = Source(step, numbers.get(id(tensor), 0))
+            source = Source(event, numbers.get(id(tensor), 0))
             part = _indexed(tensor, args[1]) if title == "setitem" else tensor
-            self.flow.write(part, source, ops.replaces(title, args, kwargs))
+            self.flow.write(part, source, arguments.replaces(title, args, kwargs))
         for number, tensor in enumerate(made):
-            self.flow.bind(tensor, Source(step, number))
+            self.flow.bind(tensor, Source(event, number))
         if title == "backward":
-            self._backward = step
-        elif title in ops.ESCAPES and not isinstance(result, int):  # Small integers are shared.
-            self._escaped[id(result)] = result, Source(step)
+            self._backward = event
+        elif title in arguments.ESCAPES and not isinstance(
+            result, int
+        ):  # Small integers are shared.
+            self._escaped[id(result)] = result, Source(event)
 
     def _sources(self, operand: Any, result: torch.Tensor | None) -> list[Source]:
         if not isinstance(operand, torch.Tensor):
@@ -125,10 +132,10 @@ class Journal:
         is_view = result is not None and storage_of(result) is storage_of(operand)
         return self.flow.read(operand, result if is_view else None)
 
-    def _add_gradient(self, backward: Step, gradient: torch.Tensor) -> None:
+    def _add_gradient(self, backward: Event, gradient: torch.Tensor) -> None:
         """A backward pass has an output for each gradient that is read afterwards."""
         self.flow.bind(gradient, Source(backward, len(backward.fields["outputs"])))
-        backward.fields["outputs"] += (text_of(gradient),)
+        backward.fields["outputs"] += (spec_of(gradient),)
 
 
 def alias(tensor: torch.Tensor) -> torch.Tensor:
@@ -148,7 +155,7 @@ def alias(tensor: torch.Tensor) -> torch.Tensor:
 def _fills_parameter(title: str, args: Args, kwargs: Kwargs, given: list[torch.Tensor]) -> bool:
     """As `nn.init` does. The parameter is still a parameter afterwards."""
     alone = len(given) == 1 and isinstance(given[0], torch.nn.Parameter)
-    return alone and ops.replaces(title, args, kwargs)
+    return alone and arguments.replaces(title, args, kwargs)
 
 
 def _written(title: str, given: list[Any], kwargs: Kwargs, did: Effects) -> list[torch.Tensor]:
@@ -156,7 +163,7 @@ def _written(title: str, given: list[Any], kwargs: Kwargs, did: Effects) -> list
     if title == "set_data":
         return given[:1]
     found: dict[int, torch.Tensor] = {}
-    if did.written and title not in ops.BACKWARD:
+    if did.written and title not in arguments.BACKWARD:
         for tensor in tensors_in(kwargs.get("out")) + given:
             if (key := id(storage_of(tensor))) in did.written:
                 found.setdefault(key, tensor)

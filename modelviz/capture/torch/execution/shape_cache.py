@@ -5,14 +5,14 @@ from typing import Any
 import torch
 
 from modelviz.capture.stack import Args, Kwargs
-from modelviz.capture.torch.kernels import kernel_of
+from modelviz.capture.torch.ops.kernels import kernel_of
 from modelviz.capture.torch.tensors import map_tensors, storage_of, tensors_in
 
 _META = torch.device("meta")
 _PLAIN = (bool, int, float, str, type(None), torch.dtype, torch.device, torch.layout)
 
 
-class Shapes:
+class ShapeCache:
     def __init__(self) -> None:
         self._answers: dict[Any, Any] = {}
 

@@ -8,15 +8,15 @@ from typing import Any
 import torch
 
 from modelviz.capture.stack import Args, Kwargs
-from modelviz.capture.torch.flow import ByIdentity
-from modelviz.capture.torch.kernels import Effects, kernel_of
+from modelviz.capture.torch.ops.kernels import Effects, kernel_of
+from modelviz.capture.torch.recording.data_flow import ByIdentity
 from modelviz.capture.torch.tensors import map_tensors, storage_of, tensors_in
 
 _INDEX_BYTES, _FLOAT_BYTES = 1 << 18, 1 << 12
 """Larger tables of floats, such as rotary embeddings, cost time and decide no branch."""
 
 
-class Constants:
+class KnownValues:
     def __init__(self) -> None:
         self._values = ByIdentity[Any]()
         """By meta storage: a real one with the same layout, or None once it has none."""

@@ -7,15 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from modelviz.cli.budgets import Spending, spending
-from modelviz.cli.console import explained, progress
-from modelviz.cli.report_config import Model
-from modelviz.cli.targets import trace_target
 from modelviz.compare.result import Diff, diff
 from modelviz.diagram import Diagram, partial_diagram
 from modelviz.errors import ModelvizError
 from modelviz.ir.traverse import error_in
+from modelviz.progress import progress
+from modelviz.report.budgets import Spending, spending
+from modelviz.report.config import Model
 from modelviz.tables.summary import Summary
+from modelviz.targets.failures import explained
+from modelviz.targets.tracing import trace_target
 from modelviz.views.pipeline import NO_PATHS
 
 _SHARED_WITH_DIFF = ("direction", "theme", "title")

@@ -10,9 +10,9 @@ import torch
 from torch import nn
 
 from modelviz.capture.stack import Args, Kwargs
-from modelviz.capture.torch.constants import Constants
-from modelviz.capture.torch.kernels import kernel_of
-from modelviz.capture.torch.shapes import Shapes, shape_rule
+from modelviz.capture.torch.execution.known_values import KnownValues
+from modelviz.capture.torch.execution.shape_cache import ShapeCache, shape_rule
+from modelviz.capture.torch.ops.kernels import kernel_of
 from modelviz.capture.torch.tensors import storage_of, tensors_in
 from modelviz.errors import ModelvizError
 from modelviz.ir.specs import Spec
@@ -22,7 +22,7 @@ class OverLimit(BaseException):
     """A real run needs more memory than it may take. No handler of the model's may catch it."""
 
 
-class Stage:
+class Backend:
     device = torch.device("cpu")
 
     @contextmanager
@@ -63,27 +63,27 @@ class Stage:
         )
 
 
-class Meta(Stage):
+class Meta(Backend):
     """Tensors on the meta device: shapes alone, and quick."""
 
     device = torch.device("meta")
 
     def __init__(self) -> None:
-        self._shapes, self._constants = Shapes(), Constants()
+        self._shapes, self._known = ShapeCache(), KnownValues()
 
     def kernel(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
-        if function.__name__ == "_is_all_true.default" and not self._constants.knows([args[0]]):
+        if function.__name__ == "_is_all_true.default" and not self._known.knows([args[0]]):
             # An assertion about values, which chooses no path: take it to hold.
             function, args = torch.ops.aten.ones.default, ([],)
             kwargs = {"dtype": torch.bool, "device": self.device}
-        if kernel_of(function).reads_values and self._constants.knows(tensors_in(args)):
-            return self._constants.compute(function, args, kwargs)
+        if kernel_of(function).reads_values and self._known.knows(tensors_in(args)):
+            return self._known.compute(function, args, kwargs)
         result = self._shapes.run(function, args, kwargs)
-        self._constants.follow(function, args, kwargs, result)
+        self._known.follow(function, args, kwargs, result)
         return result
 
 
-class Fake(Stage):
+class Fake(Backend):
     """Shapes alone too, but the tensors claim to be on the CPU, and libraries such as
     Transformers skip their checks of values for them."""
 
@@ -103,11 +103,11 @@ class Fake(Stage):
             logger.removeFilter(silence)
 
 
-class Real(Stage):
+class Real(Backend):
     """Values on the CPU, within a limit in bytes. Those that are missing are made up."""
 
     def __init__(self, limit: int) -> None:
-        self._limit, self._shapes = limit, Shapes()
+        self._limit, self._shapes = limit, ShapeCache()
         self._sizes: dict[int, int] = {}
         self._held = 0
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from modelviz import __version__
-from modelviz.cli.report_build import Outcome
 from modelviz.emit import fragments
 from modelviz.errors import ModelvizError
 from modelviz.escape import markdown_block, markdown_text, printable
+from modelviz.report.outcome import Outcome
 from modelviz.templating import render
 
 STEP_SUMMARY_BYTES = 1 << 20

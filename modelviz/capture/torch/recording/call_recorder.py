@@ -12,20 +12,20 @@ from modelviz.capture.methods import MethodContext
 from modelviz.capture.names import title_at
 from modelviz.capture.sources import caller_source
 from modelviz.capture.stack import Args, Call, Kwargs, graph_stack, module_call, named_arguments
-from modelviz.capture.torch.inventory import is_compiled, path_in
-from modelviz.capture.torch.journal import Journal, alias
-from modelviz.capture.torch.methods import intercept, main_method
-from modelviz.capture.torch.observer import observing
-from modelviz.capture.torch.steps import Scope, Source
-from modelviz.capture.torch.tensors import nests, text_of
+from modelviz.capture.torch.recording.events import Scope, Source
+from modelviz.capture.torch.recording.method_interception import intercept, main_method
+from modelviz.capture.torch.recording.op_log import OpLog, alias
+from modelviz.capture.torch.recording.op_observer import observing
+from modelviz.capture.torch.tensors import nests, spec_of
+from modelviz.capture.torch.user_objects.registry import is_compiled, path_in
 from modelviz.ir.graph import GraphKind
 
 _INITIALIZERS = ("initialize_parameters", "reset_parameters", "_reset_parameters")
 
 
 class TorchRecorder:
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+    def __init__(self, log: OpLog) -> None:
+        self._log = log
         self._thread = threading.get_ident()
 
     @contextmanager
@@ -35,74 +35,70 @@ class TorchRecorder:
             intercept(self._intercept, calls=True),
             hooks.register_module_module_registration_hook(self._registered),
             hooks.register_module_buffer_registration_hook(self._registered),
-            observing(self._journal),
+            observing(self._log),
         ):
             yield
 
     def record(self, call: Call, run: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:
-        journal = self._journal
-        if journal.effects:
+        log = self._log
+        if log.effects:
             return run(*args, **kwargs)
-        with journal.paused():
+        with log.paused():
             given = dict(nests.arrays(named_arguments(call.function, args, kwargs)))
-            call.graph.inputs = {name: text_of(tensor) for name, tensor in given.items()}
-        outer, start = journal.scope, len(journal.steps)
-        journal.scope = Scope(call.graph, outer)
-        if member := journal.inventory.members.get(id(call.module)):
-            member.scope = member.scope or journal.scope
+            call.graph.inputs = {name: spec_of(tensor) for name, tensor in given.items()}
+        outer, start = log.scope, len(log.events)
+        log.scope = Scope(call.graph, outer)
+        if member := log.registry.members.get(id(call.module)):
+            member.scope = member.scope or log.scope
         try:
             with graph_stack.opened(call):
                 result = run(*args, **kwargs)
-            with journal.paused():
+            with log.paused():
                 return self._returned(call, result, start)
         except Exception as error:
-            with journal.paused():
-                journal.fail(error, type(error).__name__, list(given.values()))
+            with log.paused():
+                log.fail(error, type(error).__name__, list(given.values()))
             raise
         finally:
-            journal.scope = outer
+            log.scope = outer
 
     def _returned(self, call: Call, result: Any, start: int) -> Any:
         """A call that only passes tensors on would otherwise leave no trace."""
-        journal = self._journal
+        log = self._log
         tensors = [tensor for _, tensor in nests.arrays(result)]
-        call.graph.outputs = tuple(map(text_of, tensors))
-        if len(journal.steps) > start or (
-            call.graph.method and call.graph.kind != GraphKind.MODULE
-        ):
+        call.graph.outputs = tuple(map(spec_of, tensors))
+        if len(log.events) > start or (call.graph.method and call.graph.kind != GraphKind.MODULE):
             return result
-        twins = [alias(journal.inventory.stand_in(tensor)) for tensor in tensors]
+        twins = [alias(log.registry.stand_in(tensor)) for tensor in tensors]
         for tensor, twin, text in zip(tensors, twins, call.graph.outputs, strict=True):
             fields: dict[str, Any] = {"outputs": (text,), "source": caller_source()}
-            journal.flow.bind(
-                twin, Source(journal.step("identity", journal.read(tensor), **fields))
-            )
+            log.flow.bind(twin, Source(log.event("identity", log.read(tensor), **fields)))
         return nests.replace(result, twins)
 
     def _intercept(
         self, run: Callable[..., Any], args: Args, kwargs: Kwargs, context: MethodContext
     ) -> Any:
-        journal, (module, name, function) = self._journal, context
-        if journal.effects or journal.initializing or graph_stack.recorder is not self:
+        log, (module, name, function) = self._log, context
+        if log.effects or log.initializing or graph_stack.recorder is not self:
             return run(*args, **kwargs)
         if name in _INITIALIZERS:
-            journal.initializing = True
+            log.initializing = True
             try:
                 return run(*args, **kwargs)
             finally:
-                journal.initializing = False
+                log.initializing = False
         method = "" if name in ("__call__", "forward") else name
         caller = graph_stack.caller and graph_stack.caller.module
         if is_compiled(module) or (name == "forward" and caller is module and self._in_main()):
             return run(*args, **kwargs)
-        if id(module) not in journal.inventory.members:
+        if id(module) not in log.registry.members:
             if method:  # Most likely from its constructor, before it has a name or is whole.
                 return run(*args, **kwargs)
-            with journal.paused():
-                journal.inventory.member(module)
+            with log.paused():
+                log.registry.member(module)
         if name == "__call__":
             function = main_method(module)
-        path = journal.inventory.members[id(module)].path
+        path = log.registry.members[id(module)].path
         call = module_call(module, method, function, path, title_at(path, type(module).__name__))
         if call is None:
             return run(*args, **kwargs)
@@ -111,18 +107,16 @@ class TorchRecorder:
         return result
 
     def _in_main(self) -> bool:
-        return not self._journal.scope.graph.method
+        return not self._log.scope.graph.method
 
     def _registered(self, holder: Any, name: str, value: Any) -> None:
         """Names a submodule or a buffer that is registered during the run."""
-        journal = self._journal
-        member = journal.inventory.members.get(id(holder))
+        log = self._log
+        member = log.registry.members.get(id(holder))
         if value is None or member is None or threading.get_ident() != self._thread:
             return
-        with journal.paused():
+        with log.paused():
             if isinstance(value, torch.nn.Module):
-                journal.inventory.adopt(value, path_in(member, name), member)
-            elif not any(source.step.varies for source in journal.read(value)):
-                journal.inventory.leaf(
-                    journal.inventory.stand_in(value), path_in(member, name), "state"
-                )
+                log.registry.adopt(value, path_in(member, name), member)
+            elif not any(source.event.varies for source in log.read(value)):
+                log.registry.leaf(log.registry.stand_in(value), path_in(member, name), "state")

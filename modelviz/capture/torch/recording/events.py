@@ -16,7 +16,7 @@ class Scope:
 
 
 @dataclass(eq=False, slots=True)
-class Step:
+class Event:
     """An op or, without a scope, a tensor from outside: an input, parameter, buffer or constant."""
 
     title: str
@@ -31,44 +31,46 @@ class Step:
 
 
 class Source(NamedTuple):
-    step: Step
+    event: Event
     number: int = 0
 
 
-def mark_used(steps: list[Step]) -> list[Step]:
+def mark_used(events: list[Event]) -> list[Event]:
     """The steps worth a node: all but constants that nothing reads, such as a batch counter."""
-    for step in reversed(steps):
-        step.used |= step.varies or step.kind == NodeKind.OUTPUT or "error" in step.fields
-        if step.used:
-            for source in step.sources:
-                source.step.used = True
-    return [step for step in steps if step.used]
+    for event in reversed(events):
+        event.used |= event.varies or event.kind == NodeKind.OUTPUT or "error" in event.fields
+        if event.used:
+            for source in event.sources:
+                source.event.used = True
+    return [event for event in events if event.used]
 
 
-class Assembly:
+class GraphAssembly:
     """Turns steps into nodes. A call gets its subgraph with the first node that it holds."""
 
     def __init__(self, title: str, root: Scope) -> None:
         self.builder = Builder(title)
         self._graphs = {root: self.builder.root}
-        self._nodes: dict[Step | tuple[Step, str], Node] = {}
+        self._nodes: dict[Event | tuple[Event, str], Node] = {}
 
     def has(self, scope: Scope) -> bool:
         return scope in self._graphs
 
-    def add(self, step: Step, scope: Scope) -> Node:
+    def add(self, event: Event, scope: Scope) -> Node:
         graph = self._graph(scope)
-        ports = [Port(self._source(source, graph), number) for source, number in step.sources]
-        node = self.builder.node(graph, step.title, ports, kind=step.kind, **step.fields)
-        self._nodes[step] = node
+        ports = [Port(self._source(source, graph), number) for source, number in event.sources]
+        node = self.builder.node(graph, event.title, ports, kind=event.kind, **event.fields)
+        self._nodes[event] = node
         return node
 
-    def _source(self, step: Step, graph: Graph) -> Node:
-        if step in self._nodes:
-            return self._nodes[step]
-        key = step, graph.id
+    def _source(self, event: Event, graph: Graph) -> Node:
+        if event in self._nodes:
+            return self._nodes[event]
+        key = event, graph.id
         if key not in self._nodes:
-            self._nodes[key] = self.builder.node(graph, step.title, kind=step.kind, **step.fields)
+            self._nodes[key] = self.builder.node(
+                graph, event.title, kind=event.kind, **event.fields
+            )
         return self._nodes[key]
 
     def _graph(self, scope: Scope) -> Graph:

@@ -10,38 +10,38 @@ import torch
 from torch import nn
 
 from modelviz.capture.names import distinct, joined
-from modelviz.capture.torch.flow import Flow
-from modelviz.capture.torch.snapshot import Snapshot
-from modelviz.capture.torch.stages import Stage
-from modelviz.capture.torch.steps import Scope, Source, Step
-from modelviz.capture.torch.tensors import text_of
+from modelviz.capture.torch.execution.backends import Backend
+from modelviz.capture.torch.recording.data_flow import DataFlow
+from modelviz.capture.torch.recording.events import Event, Scope, Source
+from modelviz.capture.torch.tensors import spec_of
+from modelviz.capture.torch.user_objects.snapshot import Snapshot
 from modelviz.ir.graph import NodeKind
 
 _TABLES = ("_parameters", "_buffers", "_modules")
 
 
 @dataclass(slots=True)
-class Member:
+class NamedModule:
     module: nn.Module
     path: str
-    parent: "Member | None"
+    parent: "NamedModule | None"
     """The module that it is registered in."""
     scope: Scope | None = None
     """Its first call."""
 
 
-class Inventory:
-    def __init__(self, stage: Stage, flow: Flow) -> None:
+class Registry:
+    def __init__(self, backend: Backend, flow: DataFlow) -> None:
         self.snapshot = Snapshot()
-        self.members: dict[int, Member] = {}
+        self.members: dict[int, NamedModule] = {}
         self.labels: dict[int, str] = {}
         """By id: names for tensors that no module has registered."""
-        self._stage, self._flow = stage, flow
+        self._backend, self._flow = backend, flow
         self._stand_ins: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
-        self._leaves: dict[int, tuple[torch.Tensor, Step]] = {}
+        self._leaves: dict[int, tuple[torch.Tensor, Event]] = {}
         self._unnamed: Counter[str] = Counter()
 
-    def member(self, module: nn.Module) -> Member:
+    def member(self, module: nn.Module) -> NamedModule:
         """One that nothing holds, such as `nn.ReLU()(x)`, is named after its class."""
         if id(module) not in self.members:
             name = type(module).__name__.lower()
@@ -50,10 +50,10 @@ class Inventory:
             self.adopt(module, f"{name}_{count}" if count else name)
         return self.members[id(module)]
 
-    def adopt(self, module: nn.Module, path: str, parent: Member | None = None) -> None:
+    def adopt(self, module: nn.Module, path: str, parent: NamedModule | None = None) -> None:
         """Names a module and all in it, and gives them stand-ins until the snapshot is restored."""
-        todo = [Member(module, path, parent)]
-        unregistered: list[Member] = []
+        todo = [NamedModule(module, path, parent)]
+        unregistered: list[NamedModule] = []
         while todo or unregistered:
             member = todo.pop() if todo else unregistered.pop()
             if self.members.setdefault(id(member.module), member) is not member:
@@ -64,10 +64,12 @@ class Inventory:
                 if isinstance(store, dict):  # Not so in TorchScript, whose tables stay as they are.
                     store[key] = twin
             children = [*member.module.named_children()]
-            todo += [Member(c, path_in(member, name), member) for name, c in reversed(children)]
+            todo += [
+                NamedModule(c, path_in(member, name), member) for name, c in reversed(children)
+            ]
             for name, value in _attributes(member.module):
                 if isinstance(value, nn.Module):
-                    unregistered.append(Member(value, path_in(member, name), None))
+                    unregistered.append(NamedModule(value, path_in(member, name), None))
                 else:
                     self.labels.setdefault(id(value), path_in(member, name))
 
@@ -86,38 +88,38 @@ class Inventory:
             if kind == NodeKind.PARAM and isinstance(tensor, nn.Parameter):
                 self.leaf(tensor, name, kind)
             return tensor
-        twin = self._stage.stand_in(tensor)
+        twin = self._backend.stand_in(tensor)
         self._stand_ins[id(tensor)] = tensor, twin
         self.leaf(twin, name, kind)
         return twin
 
-    def leaf(self, tensor: torch.Tensor, name: str, kind: str) -> Step:
+    def leaf(self, tensor: torch.Tensor, name: str, kind: str) -> Event:
         """Makes a tensor of this run a source of its own."""
-        step = Step(name, kind, varies=kind in (NodeKind.INPUT, NodeKind.PARAM))
-        step.fields["outputs"] = (text_of(tensor),)
-        self._leaves[id(tensor)] = tensor, step
-        self._flow.bind(tensor, Source(step))
-        return step
+        event = Event(name, kind, varies=kind in (NodeKind.INPUT, NodeKind.PARAM))
+        event.fields["outputs"] = (spec_of(tensor),)
+        self._leaves[id(tensor)] = tensor, event
+        self._flow.bind(tensor, Source(event))
+        return event
 
-    def settle(self) -> dict[Step, Member]:
+    def settle(self) -> dict[Event, NamedModule]:
         """Names and counts the leaves, now that all are registered. Returns who has a parameter."""
-        owners: dict[Step, Member] = {}
+        owners: dict[Event, NamedModule] = {}
         for member in self.members.values():
             for store, key, name, kind in _registered(member):
                 if known := self._leaves.get(id(self.stand_in(store[key], name, kind))):
-                    tensor, step = known
-                    step.title = step.title or name
-                    step.fields["outputs"] = (text_of(tensor),)  # A lazy one has its shape now.
-                    if step.kind == NodeKind.PARAM:
-                        owners.setdefault(step, member)
+                    tensor, event = known
+                    event.title = event.title or name
+                    event.fields["outputs"] = (spec_of(tensor),)  # A lazy one has its shape now.
+                    if event.kind == NodeKind.PARAM:
+                        owners.setdefault(event, member)
         names: Counter[str] = Counter()
-        for tensor, step in self._leaves.values():
-            name = step.title = step.title or (
-                "parameter" if step.kind == NodeKind.PARAM else "constant"
+        for tensor, event in self._leaves.values():
+            name = event.title = event.title or (
+                "parameter" if event.kind == NodeKind.PARAM else "constant"
             )
-            if step.kind == NodeKind.PARAM:
+            if event.kind == NodeKind.PARAM:
                 size = 0 if nn.parameter.is_lazy(tensor) else math.prod(tensor.shape)
-                step.fields["weights"] = {distinct(name, names): size}
+                event.fields["weights"] = {distinct(name, names): size}
         return owners
 
 
@@ -126,11 +128,11 @@ def is_compiled(module: nn.Module) -> bool:
     return type(module).__name__ == "OptimizedModule"
 
 
-def path_in(member: Member, name: str) -> str:
+def path_in(member: NamedModule, name: str) -> str:
     return member.path if is_compiled(member.module) else joined(member.path, name)
 
 
-def _registered(member: Member) -> Iterator[tuple[Any, str, str, str]]:
+def _registered(member: NamedModule) -> Iterator[tuple[Any, str, str, str]]:
     """Each parameter and buffer: its table, its key there, its full name and its kind."""
     # Private: assigning the attributes instead would run the user's hooks and `__setattr__`.
     for store, kind in ((member.module._parameters, "param"), (member.module._buffers, "state")):

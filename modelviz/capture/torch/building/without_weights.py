@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from modelviz.capture.torch.devices import call_on, create_on, needs_values
-from modelviz.capture.torch.ops import title_of
+from modelviz.capture.torch.execution.devices import call_on, create_on, needs_values
+from modelviz.capture.torch.ops.arguments import title_of
 from modelviz.capture.torch.tensors import map_tensors, tensors_in
 
 _META, _CPU = torch.device("meta"), torch.device("cpu")
@@ -18,7 +18,7 @@ _FILLS = frozenset({"normal", "uniform", "kaiming_uniform", "constant", "erfinv"
 _SMALL = 1 << 16
 
 
-class _Sparing(TorchFunctionMode):
+class _WithoutWeights(TorchFunctionMode):
     """Tensors with more than `largest` elements are made on the meta device, and so is whatever
     meets one. The rest are made on the CPU, whichever device the code asks for."""
 
@@ -51,9 +51,9 @@ class _Sparing(TorchFunctionMode):
 
 
 @contextmanager
-def sparing(largest: float = -1) -> Iterator[None]:
+def without_weights(largest: float = -1) -> Iterator[None]:
     """By default no tensor gets values; with `math.inf`, all do."""
-    with _Sparing(largest), warnings.catch_warnings():
+    with _WithoutWeights(largest), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*copying from a non-meta parameter")
         yield
 
@@ -63,10 +63,10 @@ def build(make: Callable[[], Any]) -> Any:
     with torch.random.fork_rng(devices=[]):
         for largest in (-1, _SMALL):
             try:
-                with sparing(largest):
+                with without_weights(largest):
                     return make()
             except Exception as error:
                 if not needs_values(error):
                     raise
-        with sparing(math.inf):
+        with without_weights(math.inf):
             return make()

@@ -1,0 +1,1 @@
+"""Building a PyTorch model without allocating its weights."""

@@ -1,0 +1,1 @@
+"""What one call of a PyTorch function does: its operands, settings, kernels and cost."""

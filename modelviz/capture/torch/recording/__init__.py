@@ -1,0 +1,1 @@
+"""Watching a run, and turning its ops and module calls into a graph."""

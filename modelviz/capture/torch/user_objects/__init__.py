@@ -1,0 +1,1 @@
+"""Finding the user's modules and tensors, standing in for them, and putting them back."""

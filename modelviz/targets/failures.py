@@ -1,0 +1,33 @@
+"""What the user is told when a target cannot be loaded or traced."""
+
+import traceback
+
+from modelviz.errors import ModelvizError
+
+
+def explained(error: Exception, debug: bool = False) -> str:
+    """Returns the text to print: a message for our errors, the user's frames for a model's."""
+    from modelviz.capture.request import error_message, user_frames
+
+    if debug:
+        return "".join(traceback.format_exception(error)).rstrip()
+    if isinstance(error, ModelvizError):
+        return f"Error: {error}"
+    frames = [(f, line) for f, line in user_frames(error) if f.f_code.co_name != "_run_code"]
+    lines = traceback.StackSummary.extract(iter(frames)).format()
+    lines = ["Traceback (your code only; --debug shows all):\n", *lines] if lines else []
+    if isinstance(error, SyntaxError):
+        return "".join([*lines, *traceback.format_exception_only(error)]).rstrip()
+    hint = _failed_module(error) or ("" if lines else "\nAdd --debug to see where.")
+    return f"{''.join(lines)}Error: {type(error).__name__}: {error_message(error)}{hint}"
+
+
+def _failed_module(error: Exception) -> str:
+    from modelviz.diagram import partial_diagram
+    from modelviz.ir.graph import GraphKind
+
+    parts = partial.graph.walk() if (partial := partial_diagram(error)) else ()
+    failed = [
+        g for g in parts if g.kind == GraphKind.MODULE and g.path and any(n.error for n in g.nodes)
+    ]
+    return f"\nIt was raised in {failed[0].path}, a {failed[0].type}." if failed else ""
