@@ -5,7 +5,6 @@ Python's audit events tell which files those are, so imported modules, configs a
 
 import importlib.util
 import os
-import site
 import time
 from importlib import resources
 from pathlib import Path
@@ -29,8 +28,7 @@ class FileReads:
         self._opened: dict[str, Stamp] | None = None
         self._written: set[str] = set()
         templates = str(resources.files("modelviz.templates"))  # Elsewhere in an editable install.
-        installed = (*site.getsitepackages(), site.getusersitepackages(), templates)
-        self._ignored = (*(folder + os.sep for folder in installed), *_NOT_THE_USERS)
+        self._ignored = (templates + os.sep, *_NOT_THE_USERS)
 
     def start(self) -> None:
         self._opened, self._written = {}, set()
@@ -44,7 +42,7 @@ class FileReads:
             path = _source_of(_absolute(args[0]))
             if args[2] & (os.O_WRONLY | os.O_RDWR):
                 self._written.add(path)
-            elif not path.startswith(self._ignored) and not os.path.isdir(path):
+            elif not (path.startswith(self._ignored) or _is_installed(path) or os.path.isdir(path)):
                 self._opened.setdefault(path, _stamp(path))
 
     def stop(self, keeps_earlier: bool) -> dict[str, Stamp]:
@@ -57,6 +55,10 @@ class FileReads:
             if path not in self._written and not library_of(path)
         }
         return self._stamps
+
+
+def _is_installed(path: str) -> bool:
+    return "site-packages" in path or "dist-packages" in path
 
 
 def _absolute(path: Any) -> str:

@@ -86,11 +86,14 @@ def forget_modules(names: set[str], folders: Collection[Path]) -> None:
 
     The next import runs them again. An environment that lies beneath a folder is left alone.
     """
-    for name in names:
-        known = getattr(sys.modules[name], "__dict__", {})
-        place = known.get("__file__") or next(iter(known.get("__path__") or ()), None)
-        top = name.partition(".")[0]
-        if not isinstance(place, str) or top == "modelviz":
-            continue
-        if any(f == Path(place).parent or Path(place).is_relative_to(f / top) for f in folders):
-            del sys.modules[name]
+    for name in [name for name in names if _was_found_in(name, folders)]:
+        del sys.modules[name]
+
+
+def _was_found_in(name: str, folders: Collection[Path]) -> bool:
+    known = getattr(sys.modules[name], "__dict__", {})
+    place = known.get("__file__") or next(iter(known.get("__path__") or ()), None)
+    top = name.partition(".")[0]
+    if not isinstance(place, str) or top == "modelviz":
+        return False
+    return any(f == Path(place).parent or Path(place).is_relative_to(f / top) for f in folders)
