@@ -11,7 +11,7 @@ _HOMES = {
     "abstract_to_dot": "haiku_tools",
     "diff": "compare.result",
     "eval_summary": "haiku_tools",
-    "group": "capture.groups",
+    "group": "capture.calls.groups",
     "intercept": "capture.adapters",
     "load": "api",
     "spec": "ir.specs",
@@ -38,7 +38,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from modelviz.api import load, trace
     from modelviz.capture.adapters import intercept
-    from modelviz.capture.groups import group
+    from modelviz.capture.calls.groups import group
     from modelviz.compare.result import diff
     from modelviz.diagram import Diagram
     from modelviz.errors import ModelvizError

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from modelviz.api import trace
-from modelviz.capture.invocations import invocations
+from modelviz.capture.jax.haiku_invocations import invocations
 from modelviz.tables.haiku_invocations import InvocationTable
 
 

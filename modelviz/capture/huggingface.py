@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.request import Request, gist
-from modelviz.capture.stack import Args, Kwargs
 from modelviz.errors import ModelvizError, suggestion
 from modelviz.ir.specs import Spec
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
+from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.sources import library_of, source_text
-from modelviz.capture.stack import Args, Kwargs
 from modelviz.ir.graph import Graph
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
-from modelviz.compare.alignment import Alignment
-from modelviz.compare.traits import is_automatic
+from modelviz.compare.matching.alignment import Alignment
+from modelviz.compare.matching.traits import is_automatic
 from modelviz.compare.version import is_model_itself
 from modelviz.ir.graph import Graph, Node, NodeKind
 from modelviz.ir.specs import NO_SPEC, Spec

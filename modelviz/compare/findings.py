@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from modelviz.compare.alignment import Alignment
 from modelviz.compare.details import NONE, Detail, Details, output_details
+from modelviz.compare.matching.alignment import Alignment
 from modelviz.compare.rewiring import Rewiring
 from modelviz.compare.version import Version, is_model_itself
 from modelviz.ir.graph import Graph, Node

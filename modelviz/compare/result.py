@@ -5,9 +5,9 @@ import os
 from functools import cached_property
 from typing import Any
 
-from modelviz.compare import change_list
-from modelviz.compare.changes import Change, changes_in
 from modelviz.compare.findings import Findings
+from modelviz.compare.listing import change_list
+from modelviz.compare.listing.changes import Change, changes_in
 from modelviz.compare.merged import merged
 from modelviz.diagram import Diagram
 from modelviz.errors import ModelvizError

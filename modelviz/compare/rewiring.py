@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
-from modelviz.compare.alignment import Alignment
-from modelviz.compare.bridges import unexplained
 from modelviz.compare.details import NONE, Detail
+from modelviz.compare.matching.alignment import Alignment
+from modelviz.compare.matching.lost_edges import unexplained
 from modelviz.compare.version import Version
 from modelviz.ir.graph import Edge, Graph, Node
 from modelviz.ir.traverse import Item, around

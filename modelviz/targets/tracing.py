@@ -12,7 +12,7 @@ from typing import Any
 
 from modelviz import api
 from modelviz.capture import adapters
-from modelviz.capture.groups import group
+from modelviz.capture.calls.groups import group
 from modelviz.capture.request import Request
 from modelviz.diagram import Diagram
 from modelviz.errors import ModelvizError

@@ -9,8 +9,8 @@ from jax.ad_checkpoint import checkpoint_name
 
 import modelviz
 from modelviz.capture.adapters import haiku
-from modelviz.capture.jaxpr import internals
-from modelviz.capture.jaxpr.sites import site_of
+from modelviz.capture.jax import internals
+from modelviz.capture.jax.call_sites import site_of
 
 X = jnp.ones(3)
 

@@ -24,9 +24,9 @@ from contextlib import ExitStack, contextmanager
 from types import ModuleType
 from typing import Any
 
+from modelviz.capture.calls.stack import Interceptor
+from modelviz.capture.objects.signatures import left_open
 from modelviz.capture.request import Request
-from modelviz.capture.stack import Interceptor
-from modelviz.capture.supplies import left_open
 from modelviz.capture.torch.building.on_first_import import build_awaiting_torch
 from modelviz.ir.graph import Graph
 

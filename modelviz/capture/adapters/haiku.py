@@ -12,11 +12,11 @@ import haiku as hk
 import jax
 import jax.numpy as jnp
 
-from modelviz.capture.jaxpr.recorder import JaxRecorder
-from modelviz.capture.jaxpr.tracer import Variable, tracing
+from modelviz.capture.calls.stack import Args, Kwargs, module_call
+from modelviz.capture.jax.recording.recorder import JaxRecorder
+from modelviz.capture.jax.tracer import Variable, tracing
 from modelviz.capture.request import Request
 from modelviz.capture.sources import library_of
-from modelviz.capture.stack import Args, Kwargs, module_call
 from modelviz.ir.graph import Graph
 
 intercept = hk.intercept_methods

@@ -12,15 +12,15 @@ import flax
 import flax.linen as nn
 
 from modelviz.capture.adapters import linen_patches, plain_jax
-from modelviz.capture.jaxpr import internals
-from modelviz.capture.jaxpr.holdings import Split, arrays_in, with_arrays
-from modelviz.capture.jaxpr.recorder import JaxRecorder
-from modelviz.capture.jaxpr.tracer import Variable, tracing
-from modelviz.capture.methods import patched
+from modelviz.capture.calls.method_patches import patched
+from modelviz.capture.calls.stack import Args, Interceptor, Kwargs, graph_stack, module_call
+from modelviz.capture.jax import internals
+from modelviz.capture.jax.recording.recorder import JaxRecorder
+from modelviz.capture.jax.recording.weight_holders import Split, arrays_in, with_arrays
+from modelviz.capture.jax.tracer import Variable, tracing
 from modelviz.capture.names import joined
+from modelviz.capture.objects.signatures import main_method, module_of
 from modelviz.capture.request import ModelFailure, Request
-from modelviz.capture.stack import Args, Interceptor, Kwargs, graph_stack, module_call
-from modelviz.capture.supplies import main_method, module_of
 from modelviz.ir.graph import Graph
 
 _ASIDES = ("intermediates", "perturbations")

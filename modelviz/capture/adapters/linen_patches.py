@@ -11,9 +11,9 @@ import flax.linen as nn
 import jax
 from flax.core import axes_scan, meta, scope
 
-from modelviz.capture.jaxpr.recorder import JaxRecorder
-from modelviz.capture.methods import replace
-from modelviz.capture.stack import graph_stack
+from modelviz.capture.calls.method_patches import replace
+from modelviz.capture.calls.stack import graph_stack
+from modelviz.capture.jax.recording.recorder import JaxRecorder
 
 
 def free_keywords(undo: ExitStack) -> None:

@@ -10,16 +10,16 @@ from flax import nnx
 from flax.nnx import graphlib
 
 from modelviz.capture.adapters import plain_jax
-from modelviz.capture.jaxpr.arrays import nests
-from modelviz.capture.jaxpr.holdings import Split
-from modelviz.capture.jaxpr.objects import Framework, ObjectRecorder
-from modelviz.capture.jaxpr.recorder import JaxRecorder
-from modelviz.capture.jaxpr.tracer import Variable
-from modelviz.capture.methods import MethodContext, Methods, patched, replace
+from modelviz.capture.calls.method_patches import MethodContext, Methods, patched, replace
+from modelviz.capture.calls.stack import Args, Kwargs, graph_stack
+from modelviz.capture.jax.arrays import nests
+from modelviz.capture.jax.recording.object_modules import Framework, ObjectRecorder
+from modelviz.capture.jax.recording.recorder import JaxRecorder
+from modelviz.capture.jax.recording.weight_holders import Split
+from modelviz.capture.jax.tracer import Variable
 from modelviz.capture.names import joined
+from modelviz.capture.objects.signatures import left_open, main_method, module_of, with_optional
 from modelviz.capture.request import Request
-from modelviz.capture.stack import Args, Kwargs, graph_stack
-from modelviz.capture.supplies import left_open, main_method, module_of, with_optional
 from modelviz.errors import ModelvizError
 from modelviz.ir.graph import Graph
 

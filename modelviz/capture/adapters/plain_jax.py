@@ -13,12 +13,12 @@ from weakref import WeakKeyDictionary
 import jax
 
 from modelviz.capture import adapters
-from modelviz.capture.jaxpr.arrays import struct_of
-from modelviz.capture.jaxpr.holdings import Holdings, Split, arrays_in, with_arrays
-from modelviz.capture.jaxpr.tracer import Variable, jit_context, tracing
+from modelviz.capture.calls.stack import Args, Interceptor, Kwargs, named_arguments
+from modelviz.capture.jax.arrays import struct_of
+from modelviz.capture.jax.recording.weight_holders import Holdings, Split, arrays_in, with_arrays
+from modelviz.capture.jax.tracer import Variable, jit_context, tracing
 from modelviz.capture.names import joined
 from modelviz.capture.request import ModelFailure, Request
-from modelviz.capture.stack import Args, Interceptor, Kwargs, named_arguments
 from modelviz.errors import ModelvizError
 from modelviz.ir.graph import Graph
 

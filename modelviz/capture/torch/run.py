@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from modelviz.capture.methods import patched
+from modelviz.capture.calls.method_patches import patched
+from modelviz.capture.calls.stack import Args, Kwargs, named_arguments
 from modelviz.capture.request import Request, error_source, error_text
-from modelviz.capture.stack import Args, Kwargs, named_arguments
 from modelviz.capture.torch.execution.backends import Backend
 from modelviz.capture.torch.recording.call_recorder import TorchRecorder
 from modelviz.capture.torch.recording.events import Event, GraphAssembly, Scope, mark_used

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from modelviz.capture.nests import Nests, Opened, open_attributes, open_dataclass
+from modelviz.capture.objects.nests import Nests, Opened, open_attributes, open_dataclass
 from modelviz.ir.specs import Spec
 
 unobserved = torch._C.DisableTorchFunction

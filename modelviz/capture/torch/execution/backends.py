@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from modelviz.capture.stack import Args, Kwargs
+from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.torch.execution.known_values import KnownValues
 from modelviz.capture.torch.execution.shape_cache import ShapeCache, shape_rule
 from modelviz.capture.torch.ops.kernels import kernel_of

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from modelviz.capture.stack import Args, Kwargs
+from modelviz.capture.calls.stack import Args, Kwargs
 
 _VALUE_WORDS = (
     *("meta tensor", "meta device", "device meta", "'meta'", "meta_", "faketensor", "fake tensor"),

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from modelviz.capture.stack import Args, Kwargs
+from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.torch.ops.kernels import Effects, kernel_of
 from modelviz.capture.torch.recording.data_flow import ByIdentity
 from modelviz.capture.torch.tensors import map_tensors, storage_of, tensors_in

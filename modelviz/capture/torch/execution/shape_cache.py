@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from modelviz.capture.stack import Args, Kwargs
+from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.torch.ops.kernels import kernel_of
 from modelviz.capture.torch.tensors import map_tensors, storage_of, tensors_in
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
+from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.settings import settings_in
 from modelviz.capture.slices import part_text
-from modelviz.capture.stack import Args, Kwargs
 from modelviz.capture.torch.tensors import leaves_in
 
 ESCAPES = frozenset({"item", "tolist", "numpy", "equal", "allclose", "is_nonzero", "contains"})

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from modelviz.capture.stack import Args
+from modelviz.capture.calls.stack import Args
 from modelviz.capture.torch.tensors import tensors_in
 
 _OWN = ("aten", "prims", "profiler")

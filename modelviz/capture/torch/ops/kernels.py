@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from modelviz.capture.stack import Args, Kwargs
+from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.torch.ops.flops import formula_for
 from modelviz.capture.torch.tensors import storage_of, tensors_in
 

@@ -8,10 +8,17 @@ from typing import Any
 import torch
 from torch.nn.modules import module as hooks
 
-from modelviz.capture.methods import MethodContext
+from modelviz.capture.calls.method_patches import MethodContext
+from modelviz.capture.calls.stack import (
+    Args,
+    Call,
+    Kwargs,
+    graph_stack,
+    module_call,
+    named_arguments,
+)
 from modelviz.capture.names import title_at
 from modelviz.capture.sources import caller_source
-from modelviz.capture.stack import Args, Call, Kwargs, graph_stack, module_call, named_arguments
 from modelviz.capture.torch.recording.events import Scope, Source
 from modelviz.capture.torch.recording.method_interception import intercept, main_method
 from modelviz.capture.torch.recording.op_log import OpLog, alias

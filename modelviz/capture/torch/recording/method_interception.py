@@ -16,9 +16,15 @@ from typing import Any
 import torch
 from torch import nn
 
-from modelviz.capture.methods import MethodContext, family_of, patched, replace, run_through
+from modelviz.capture.calls.method_patches import (
+    MethodContext,
+    family_of,
+    patched,
+    replace,
+    run_through,
+)
+from modelviz.capture.calls.stack import Interceptor
 from modelviz.capture.sources import library_of
-from modelviz.capture.stack import Interceptor
 
 _PLUMBING = frozenset(vars(nn.Module)) - {"forward"}
 _CONTAINERS = nn.ModuleList.__module__

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
+from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.sources import caller_source
-from modelviz.capture.stack import Args, Kwargs
 from modelviz.capture.torch.execution.backends import Backend
 from modelviz.capture.torch.ops import arguments
 from modelviz.capture.torch.ops.kernels import Effects

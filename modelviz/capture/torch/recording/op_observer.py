@@ -8,7 +8,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode  # Private in name, but documented.
 
-from modelviz.capture.stack import Args, Kwargs
+from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.torch.execution.devices import call_on, create_on
 from modelviz.capture.torch.ops.arguments import title_of
 from modelviz.capture.torch.ops.kernels import Effects, kernel_of

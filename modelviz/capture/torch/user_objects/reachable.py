@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from modelviz.capture.closures import closed_over, codes_in
+from modelviz.capture.objects.closures import closed_over, codes_in
 from modelviz.capture.sources import library_of
 
 _DEPTH = 4

@@ -9,7 +9,7 @@ from itertools import groupby
 
 from modelviz.compare.details import Detail
 from modelviz.compare.findings import Findings
-from modelviz.compare.stretches import is_op, is_residual, period_of
+from modelviz.compare.listing.patterns import is_op, is_residual, period_of
 from modelviz.compare.version import Version
 from modelviz.ir.graph import Graph, Node
 from modelviz.ir.measure import flops_of, params_of, weights_of

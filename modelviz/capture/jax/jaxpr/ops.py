@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from jax.extend import core
 
-from modelviz.capture.jaxpr import internals
+from modelviz.capture.jax import internals
 from modelviz.capture.settings import settings_in
 from modelviz.capture.slices import part_text
 

@@ -8,8 +8,8 @@ import jax
 
 from modelviz.capture import adapters
 from modelviz.capture.adapters.haiku import open_methods, untransformed
-from modelviz.capture.jaxpr.arrays import nests, struct_of
-from modelviz.capture.stack import Args, Kwargs
+from modelviz.capture.calls.stack import Args, Kwargs
+from modelviz.capture.jax.arrays import nests, struct_of
 
 _UNLISTED = ("__init__", "params_dict", "state_dict")
 

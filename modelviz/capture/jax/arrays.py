@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from modelviz.capture.nests import Nests, Opened, open_dataclass
+from modelviz.capture.objects.nests import Nests, Opened, open_dataclass
 from modelviz.ir.specs import Spec
 
 

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import jax
 
-from modelviz.capture.jaxpr.paths import Member
-from modelviz.capture.jaxpr.recorder import JaxRecorder
-from modelviz.capture.jaxpr.tracer import Variable
-from modelviz.capture.methods import MethodContext
+from modelviz.capture.calls.method_patches import MethodContext
+from modelviz.capture.calls.stack import Args, Kwargs, graph_stack, module_call
+from modelviz.capture.jax.recording.module_paths import Member
+from modelviz.capture.jax.recording.recorder import JaxRecorder
+from modelviz.capture.jax.tracer import Variable
 from modelviz.capture.names import joined, title_at
 from modelviz.capture.sources import library_of
-from modelviz.capture.stack import Args, Kwargs, graph_stack, module_call
 from modelviz.ir.graph import NodeKind
 
 

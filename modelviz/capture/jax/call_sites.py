@@ -6,7 +6,7 @@ import itertools
 from types import CodeType
 from typing import Any, NamedTuple
 
-from modelviz.capture.jaxpr import internals
+from modelviz.capture.jax import internals
 from modelviz.capture.sources import library_of, source_text
 
 _NAMESPACES = ("nn", "numpy", "numpy.linalg", "numpy.fft", "random", "image", "scipy.special")

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from modelviz.capture.builder import Builder
-from modelviz.capture.jaxpr import internals
-from modelviz.capture.jaxpr.recorder import JaxRecorder
+from modelviz.capture.jax import internals
+from modelviz.capture.jax.recording.recorder import JaxRecorder
 from modelviz.capture.names import path_under
 from modelviz.ir.graph import Graph, GraphKind
 

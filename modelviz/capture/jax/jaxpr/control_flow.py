@@ -7,18 +7,18 @@ from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 from modelviz.capture.builder import Port
-from modelviz.capture.jaxpr import internals
-from modelviz.capture.jaxpr.arrays import text_of
-from modelviz.capture.jaxpr.ops import refs_written
-from modelviz.capture.jaxpr.places import Place
-from modelviz.capture.jaxpr.sites import is_switch, site_of
-from modelviz.capture.jaxpr.values import Value
+from modelviz.capture.jax import internals
+from modelviz.capture.jax.arrays import text_of
+from modelviz.capture.jax.call_sites import is_switch, site_of
+from modelviz.capture.jax.jaxpr.ops import refs_written
+from modelviz.capture.jax.jaxpr.subgraphs import Place
+from modelviz.capture.jax.jaxpr.values import Value
 from modelviz.capture.names import path_under
 from modelviz.ir.graph import Graph, GraphKind
 
 if TYPE_CHECKING:
-    from modelviz.capture.jaxpr.origins import Origin
-    from modelviz.capture.jaxpr.walker import Walker
+    from modelviz.capture.jax.jaxpr.expressions import Origin
+    from modelviz.capture.jax.jaxpr.walker import Walker
 
 
 class Flow:

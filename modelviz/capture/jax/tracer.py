@@ -11,14 +11,14 @@ import jax
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from modelviz.capture import adapters
-from modelviz.capture.jaxpr import internals
-from modelviz.capture.jaxpr.arrays import nests, struct_of
-from modelviz.capture.jaxpr.failure import Failure
-from modelviz.capture.jaxpr.recorder import JaxRecorder
-from modelviz.capture.jaxpr.values import Leaf
-from modelviz.capture.jaxpr.walker import Walker
+from modelviz.capture.calls.stack import Args, Kwargs, graph_stack, named_arguments
+from modelviz.capture.jax import internals
+from modelviz.capture.jax.arrays import nests, struct_of
+from modelviz.capture.jax.jaxpr.values import Leaf
+from modelviz.capture.jax.jaxpr.walker import Walker
+from modelviz.capture.jax.recording.failure import Failure
+from modelviz.capture.jax.recording.recorder import JaxRecorder
 from modelviz.capture.request import ModelFailure, Request
-from modelviz.capture.stack import Args, Kwargs, graph_stack, named_arguments
 from modelviz.ir.graph import Graph, NodeKind
 from modelviz.ir.specs import spec
 

@@ -6,15 +6,16 @@ from typing import Any
 from jax.extend import core
 
 from modelviz.capture.builder import Builder, Port
-from modelviz.capture.jaxpr import control, internals, ops
-from modelviz.capture.jaxpr.arrays import text_of
-from modelviz.capture.jaxpr.failure import Failure
-from modelviz.capture.jaxpr.flops import op_flops
-from modelviz.capture.jaxpr.origins import Origin, Origins
-from modelviz.capture.jaxpr.places import Place, Places
-from modelviz.capture.jaxpr.recorder import UNSEEN, JaxRecorder, Mark
-from modelviz.capture.jaxpr.sites import site_of
-from modelviz.capture.jaxpr.values import Cast, Leaf, Leaves, Value
+from modelviz.capture.jax import internals
+from modelviz.capture.jax.arrays import text_of
+from modelviz.capture.jax.call_sites import site_of
+from modelviz.capture.jax.jaxpr import control_flow, ops
+from modelviz.capture.jax.jaxpr.expressions import Origin, Origins
+from modelviz.capture.jax.jaxpr.flops import op_flops
+from modelviz.capture.jax.jaxpr.subgraphs import Place, Places
+from modelviz.capture.jax.jaxpr.values import Cast, Leaf, Leaves, Value
+from modelviz.capture.jax.recording.failure import Failure
+from modelviz.capture.jax.recording.recorder import UNSEEN, JaxRecorder, Mark
 from modelviz.capture.request import error_source, error_text
 from modelviz.ir.graph import Graph, Node, NodeKind
 
@@ -98,8 +99,10 @@ class Walker:
                 return [Value()] * len(equation.outvars)
             place, origin = self._origins.locate(equation, site, body, place)
             within = origin if origin.site.call else None
-        if name in control.FORMS:
-            return control.FORMS[name](control.Flow(self, equation, place, within), operands)
+        if name in control_flow.FORMS:
+            return control_flow.FORMS[name](
+                control_flow.Flow(self, equation, place, within), operands
+            )
         if body is not None:
             devices = self._devices
             self._devices *= internals.shards_of(equation)

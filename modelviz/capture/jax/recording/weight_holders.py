@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import jax
 
 from modelviz.capture import adapters
-from modelviz.capture.closures import Swapper
-from modelviz.capture.jaxpr.arrays import nests
-from modelviz.capture.jaxpr.tracer import Variable
+from modelviz.capture.jax.arrays import nests
+from modelviz.capture.jax.tracer import Variable
+from modelviz.capture.objects.closures import Swapper
 
 
 class Split(NamedTuple):

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
-from modelviz.compare.traits import Traits, likeness
+from modelviz.compare.matching.traits import Traits, likeness
 
 _WINDOW = 64
 Pair = tuple[int, int]

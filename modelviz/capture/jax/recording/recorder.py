@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import jax
 from jax.ad_checkpoint import checkpoint_name
 
-from modelviz.capture.jaxpr import internals
-from modelviz.capture.jaxpr.arrays import nests, text_of
-from modelviz.capture.jaxpr.failure import Failure
-from modelviz.capture.jaxpr.paths import Paths
-from modelviz.capture.stack import Args, Call, Kwargs, graph_stack, named_arguments
+from modelviz.capture.calls.stack import Args, Call, Kwargs, graph_stack, named_arguments
+from modelviz.capture.jax import internals
+from modelviz.capture.jax.arrays import nests, text_of
+from modelviz.capture.jax.recording.failure import Failure
+from modelviz.capture.jax.recording.module_paths import Paths
 from modelviz.ir.graph import Graph
 from modelviz.ir.specs import Spec
 

@@ -10,9 +10,9 @@ from collections.abc import Callable, Hashable, Iterator, Sequence, Set
 from itertools import pairwise
 from typing import NamedTuple
 
-from modelviz.compare.bridges import unexplained
-from modelviz.compare.sequences import aligned, in_order
-from modelviz.compare.traits import Codes, Traits, code, is_automatic, likeness
+from modelviz.compare.matching.lost_edges import unexplained
+from modelviz.compare.matching.sequences import aligned, in_order
+from modelviz.compare.matching.traits import Codes, Traits, code, is_automatic, likeness
 
 _Keys = tuple[Sequence[Hashable], Sequence[Hashable]]
 """A key for each old item and for each new one. None is no key."""

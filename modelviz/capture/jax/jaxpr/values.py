@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from modelviz.capture.builder import Builder, Port
-from modelviz.capture.jaxpr import internals
-from modelviz.capture.jaxpr.arrays import text_of
+from modelviz.capture.jax import internals
+from modelviz.capture.jax.arrays import text_of
 from modelviz.capture.names import distinct
 from modelviz.ir.graph import Graph, Node, NodeKind
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from types import MethodType
 from typing import Any
 
-from modelviz.capture.stack import Args
+from modelviz.capture.calls.stack import Args
 from modelviz.errors import ModelvizError
 
 

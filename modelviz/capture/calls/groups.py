@@ -8,10 +8,10 @@ from contextlib import ExitStack, contextmanager
 from types import ModuleType
 from typing import Any
 
-from modelviz.capture.methods import replace
+from modelviz.capture.calls.method_patches import replace
+from modelviz.capture.calls.stack import Call, graph_stack
 from modelviz.capture.names import path_under
 from modelviz.capture.sources import caller_source, library_of
-from modelviz.capture.stack import Call, graph_stack
 from modelviz.errors import ModelvizError, suggestion
 from modelviz.ir.graph import Graph, GraphKind
 

@@ -9,7 +9,7 @@ from types import CellType, CodeType, FunctionType, MethodType, ModuleType, Simp
 from typing import Any, NamedTuple
 
 from modelviz.capture.names import joined
-from modelviz.capture.nests import Opened, open_attributes, open_builtin
+from modelviz.capture.objects.nests import Opened, open_attributes, open_builtin
 from modelviz.capture.sources import library_of
 
 _DEEPEST = 24

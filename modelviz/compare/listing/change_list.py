@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import NamedTuple
 
-from modelviz.compare.changes import Change
+from modelviz.compare.listing.changes import Change
 from modelviz.escape import markdown_text, printable
 from modelviz.ir.measure import Flops, count_text, flops_text
 

@@ -2,9 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from modelviz.capture.jaxpr import control, internals, ops
-from modelviz.capture.jaxpr.places import Place, Places
-from modelviz.capture.jaxpr.sites import Site, library_function
+from modelviz.capture.jax import internals
+from modelviz.capture.jax.call_sites import Site, library_function
+from modelviz.capture.jax.jaxpr import control_flow, ops
+from modelviz.capture.jax.jaxpr.subgraphs import Place, Places
 
 
 class Origin(NamedTuple):
@@ -36,7 +37,7 @@ class Origins:
             scopes, settings = scopes[:-1], {"equation": scopes[-1].name}
         place = self._places.find(place, scopes, equation)
         name = equation.primitive.name
-        is_op = body is None and name not in control.FORMS
+        is_op = body is None and name not in control_flow.FORMS
         if place.backward and (site.call or is_op):  # tanh's gradient is products, but is tanh's.
             site = site._replace(call=self._names.get(site.expression, site.call))
         elif site.call or (is_op and name not in ops.MOVES):

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
-from modelviz.capture.stack import Args, Interceptor, Kwargs
+from modelviz.capture.calls.stack import Args, Interceptor, Kwargs
 
 _lock = threading.RLock()
 _users: Counter[object] = Counter()

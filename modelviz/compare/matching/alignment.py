@@ -4,8 +4,8 @@ import re
 from collections import Counter, defaultdict
 from functools import cache
 
-from modelviz.compare.siblings import Level, paired
-from modelviz.compare.traits import Codes, Traits, traits_in
+from modelviz.compare.matching.siblings import Level, paired
+from modelviz.compare.matching.traits import Codes, Traits, traits_in
 from modelviz.compare.version import Version, is_model_itself
 from modelviz.ir.graph import Graph, Node
 from modelviz.ir.measure import weights_of

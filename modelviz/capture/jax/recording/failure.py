@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, NamedTuple
 
-from modelviz.capture.jaxpr import internals
-from modelviz.capture.jaxpr.arrays import nests
-from modelviz.capture.jaxpr.sites import jax_functions
+from modelviz.capture.jax import internals
+from modelviz.capture.jax.arrays import nests
+from modelviz.capture.jax.call_sites import jax_functions
 from modelviz.capture.sources import library_of
 
 _TITLES = {"grad_f": "grad", "value_and_grad_f": "grad", "vmap_f": "vmap", "_getitem": "index"}

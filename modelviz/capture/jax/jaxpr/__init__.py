@@ -1,0 +1,1 @@
+"""After a JAX model has run: turning its jaxpr into a graph."""

@@ -1,1 +1,0 @@
-"""Tracing to a jaxpr and reading it: what every JAX-based adapter shares."""

@@ -1,0 +1,1 @@
+"""Looking into the user's containers, closures and signatures, without changing them."""

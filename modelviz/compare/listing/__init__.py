@@ -1,0 +1,1 @@
+"""Gathering the differences into a short list, and writing it."""
