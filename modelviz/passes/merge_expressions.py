@@ -21,7 +21,7 @@ def simplify(graph: Graph) -> Graph:
     groups = _expressions(graph, gone)
     leader = {node.id: first for first, group in groups.items() for node in group}
     order = {node.id: node.order for node in graph.all_nodes()}
-    edges = _bridged(_between_expressions(edges, leader, order), leader, order)
+    edges = bridged(_between_expressions(edges, leader, order), leader, order)
 
     used: dict[str, dict[tuple[str, int], int]] = defaultdict(dict)
     links: dict[Edge, None] = {}
@@ -87,7 +87,7 @@ def _between_expressions(
     return [edge for _, edge in sorted(found, key=itemgetter(0))]
 
 
-def _bridged(edges: list[Edge], kept: dict[str, str], order: dict[str, int]) -> list[Edge]:
+def bridged(edges: list[Edge], kept: dict[str, str], order: dict[str, int]) -> list[Edge]:
     """The edges among the kept nodes, with one for each path through nodes that are not."""
     hidden = sorted((e for e in edges if e.target not in kept), key=lambda e: order[e.target])
     feeding: dict[str, dict[_Source, None]] = defaultdict(dict)

@@ -3,6 +3,9 @@
 from modelviz.gc_pause import paused_collector
 from modelviz.ir.graph import Graph
 from modelviz.passes.absorb_weights import absorb_weights, note_sharing
+from modelviz.passes.drop_side_work import drop_side_work, side_work
+from modelviz.passes.idioms import recognise
+from modelviz.passes.idioms.net import Net
 from modelviz.passes.mark_phases import mark_phases
 from modelviz.passes.merge_expressions import simplify
 from modelviz.passes.merge_layers import join_pairs
@@ -13,3 +16,11 @@ from modelviz.passes.records import Block
 def simplified(graph: Graph) -> Block:
     """The whole trace in the user's vocabulary: a step for each expression, and no plumbing."""
     return note_sharing(mark_phases(join_pairs(absorb_weights(simplify(graph)))))
+
+
+@paused_collector()
+def outlined(simple: Block, traced: Graph) -> Block:
+    """What `simplified` made of a trace, in the field's words and without its side work."""
+    net = Net(simple, traced)
+    recognise(net)
+    return drop_side_work(net.tree.built(net.edges), side_work(net))

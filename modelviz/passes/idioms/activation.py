@@ -1,0 +1,109 @@
+"""Activations, by their op or by the values of a formula that is written out."""
+
+import math
+import operator
+from collections.abc import Callable
+
+from modelviz.passes.idioms.matching import group, is_closed, upstream
+from modelviz.passes.idioms.net import Net
+from modelviz.passes.idioms.op_names import names
+from modelviz.passes.idioms.units import Unit
+from modelviz.passes.records import Idiom, Role
+
+_USUAL = """ReLU ReLU6 LeakyReLU PReLU RReLU ELU SELU CELU GELU SiLU Mish GLU Sigmoid Tanh Softmax
+LogSoftmax LogSigmoid Softplus Softsign Hardswish Hardsigmoid Hardtanh"""
+_NAMES = {name.lower(): name for name in _USUAL.split()} | {"hardsilu": "Hardswish"}
+
+
+def _sigmoid(x: float) -> float:
+    return 1 / (1 + math.exp(-x))
+
+
+def _gelu(x: float) -> float:
+    return x * (1 + math.erf(x / math.sqrt(2))) / 2
+
+
+def _relu6(x: float) -> float:
+    return min(max(x, 0), 6)
+
+
+_UNARY: dict[str, Callable[[float], float]] = {
+    **{name: getattr(math, name) for name in ("tanh", "erf", "erfc", "exp", "log", "log1p")},
+    **{"sigmoid": _sigmoid, "relu6": _relu6, "neg": operator.neg, "square": lambda x: x * x},
+    "relu": lambda x: max(x, 0),
+    "softplus": lambda x: math.log1p(math.exp(x)),
+}
+_BINARY: dict[str, Callable[[float, float], float]] = {
+    **{"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv},
+    **{"pow": math.pow, "max": max, "maximum": max, "min": min, "minimum": min},
+}
+_FORMULAS: dict[str, Callable[[float], float]] = {
+    "GELU": _gelu,
+    "QuickGELU": lambda x: x * _sigmoid(1.702 * x),
+    "SiLU": lambda x: x * _sigmoid(x),
+    "Mish": lambda x: x * math.tanh(math.log1p(math.exp(x))),
+    "Hardswish": lambda x: x * _relu6(x + 3) / 6,
+    "Hardsigmoid": lambda x: _relu6(x + 3) / 6,
+    "ReLU": lambda x: max(x, 0),
+    "ReLU6": _relu6,
+    "ReLU²": lambda x: max(x, 0) ** 2,
+    "Sigmoid": _sigmoid,
+}
+_POINTS = (-4.0, -2.0, -0.5, 0.7, 2.0, 7.0)
+_TOLERANCE = 2e-3
+"""GELU's tanh form is within this of the exact one, and QuickGELU is not."""
+_LAST = names("mul div max maximum min minimum pow square")
+
+
+def find_activation(net: Net, unit: Unit) -> None:
+    name = _NAMES.get(unit.op.replace("_", ""))
+    if name == "Hardtanh" and (unit.number("min"), unit.number("max")) == (0, 6):
+        name = "ReLU6"
+    if name:
+        group(net, [unit], Idiom(name, Role.ACTIVATION))
+
+
+def find_formula(net: Net, unit: Unit) -> None:
+    """Runs the scalar arithmetic that ends here on a few numbers, and compares the results.
+
+    So `x * sigmoid(x)` and `x / (1 + exp(-x))` are both SiLU, and `x * sigmoid(y)` is not.
+    """
+    if unit.op not in _LAST or not _is_scalar_op(unit):
+        return
+    steps = sorted(upstream([unit], _is_scalar_op, 12), key=lambda step: step.rank)
+    for start in range(len(steps)):
+        units = steps[start:]
+        given = {v.key for step in units for v in step.operands if v.unit not in units}
+        if len(given) == 1 and is_closed(units, unit) and (name := _name_of(units)):
+            group(net, units, Idiom(name, Role.ACTIVATION))
+            return
+
+
+def _is_scalar_op(unit: Unit) -> bool:
+    return (unit.op in _UNARY or unit.op in _BINARY) and not unit.has_weights
+
+
+def _name_of(units: list[Unit]) -> str:
+    try:
+        results = [_run(units, x) for x in _POINTS]
+    except (ArithmeticError, ValueError):
+        return ""
+    for name, formula in _FORMULAS.items():
+        if all(abs(formula(x) - y) < _TOLERANCE for x, y in zip(_POINTS, results, strict=True)):
+            return name
+    first = units[0].number("right") or 0
+    is_cap = [unit.op for unit in units] == ["div", "tanh", "mul"] and first > 1
+    return "soft cap" if is_cap and abs(first * math.tanh(7 / first) - results[-1]) < 0.01 else ""
+
+
+def _run(units: list[Unit], x: float) -> float:
+    values: dict[Unit, float] = {}
+    for unit in units:
+        given = [values.get(value.unit, x) for value in unit.operands]
+        left, right = unit.number("left"), unit.number("right")
+        if unit.op in _BINARY and len(given) == 1:
+            given = [given[0] if left is None else left, given[0] if right is None else right]
+        if len(given) != 1 + (unit.op in _BINARY):
+            raise ValueError(unit.op)
+        values[unit] = _BINARY[unit.op](*given) if given[1:] else _UNARY[unit.op](*given)
+    return values[units[-1]]

@@ -1,0 +1,119 @@
+"""Attention, from the scores to the weighted sum."""
+
+from modelviz.ir.graph import GraphKind, NodeKind
+from modelviz.passes.idioms.attention_facts import Operands, describe
+from modelviz.passes.idioms.linear import depth
+from modelviz.passes.idioms.matching import LONGEST, following, group, numbers
+from modelviz.passes.idioms.net import Net
+from modelviz.passes.idioms.op_names import MASKING, PRODUCTS, names
+from modelviz.passes.idioms.units import Unit, Value
+from modelviz.passes.records import Idiom, Role
+
+_ON_SCORES = MASKING | names("add sub mul div tanh clamp clip max maximum")
+
+
+def find_attention(net: Net, unit: Unit) -> None:
+    if unit.op == "attention" and not unit.has(names("exp")) and unit.operands:
+        _fused(net, unit)
+    elif unit.op == "multi_head_attention_forward" and unit.operands:
+        _with_projections(net, unit)
+    elif unit.op == "attention" and unit.operands:
+        _library_call(net, unit)
+    elif unit.op == "softmax":
+        _written_out(net, unit)
+
+
+def _fused(net: Net, unit: Unit) -> None:
+    """PyTorch's op takes [batch, heads, length, width]. A key may be joined from two parts."""
+    op = next((op for op in unit.ops if "attention" in op.title), unit.step)
+    shapes = [spec.shape for spec in net.given(op)]
+    query, key = unit.operands[0], unit.operands[:2][-1]
+    if len(shapes) < 3 or min(map(len, shapes[:3])) < 2:
+        return
+    heads = unit.spec.shape[-3] if unit.spec.shape[3:] else 0
+    masks = unit.operands[-1:] if shapes[3:] and unit.operands[1:] else []
+    lengths = query.spec.shape[-2:][0], key.spec.shape[-2:][0]
+    _finish(net, [unit], Operands(query, key, masks, lengths, heads, unit.spec.shape[-1]))
+
+
+def _library_call(net: Net, unit: Unit) -> None:
+    """`dot_product_attention` in JAX and Flax takes [batch, length, heads, width]."""
+    query, key = unit.operands[0], unit.operands[:2][-1]
+    if min(len(query.spec.shape), len(key.spec.shape), len(unit.spec.shape)) < 3:
+        return
+    masks = [v for v in unit.operands[1:] if v.spec.is_discrete or v in unit.operands[3:]]
+    lengths = query.spec.shape[-3], key.spec.shape[-3]
+    _finish(net, [unit], Operands(query, key, masks, lengths, *query.spec.shape[-2:]))
+
+
+def _with_projections(net: Net, unit: Unit) -> None:
+    query = unit.operands[0]
+    arrays = [
+        v for v in unit.operands if v.spec.shape[-1:] and len(v.spec.shape) == len(query.spec.shape)
+    ]
+    arrays = [v for v in arrays if not v.spec.is_discrete][:3] or [query]
+    key, masks = arrays[:2][-1], [v for v in unit.operands if v not in arrays]
+    lengths = (query.spec.shape or (1,))[0], (key.spec.shape or (1,))[0]
+    _finish(net, [unit], Operands(query, key, masks, lengths, int(unit.number("heads") or 0), 0))
+
+
+def _written_out(net: Net, softmax: Unit) -> None:
+    """A product of two activations, scaled and masked, whose softmax weights a third."""
+    units = [softmax]
+    while len(units) < LONGEST and (units[-1] is softmax or units[-1].op in _ON_SCORES):
+        scores = [v.unit for v in units[-1].operands if _leads_to_scores(v.unit)]
+        if not scores:
+            return
+        units.append(scores[0])
+    scores_unit, axes = units[-1], numbers(softmax.step.settings.get("axis", "-1"))
+    after = following(softmax, _is_on_weights)
+    sums = [unit for unit in (after or [softmax])[-1].readers if _is_product(unit)]
+    shape = softmax.spec.shape
+    if len(sums) != 1 or not _is_product(scores_unit) or len(shape) < 2 or len(axes) != 1:
+        return
+    keys = shape[axes[0] % len(shape)]
+    if depth(sums[0]) not in (0, keys):
+        return
+    query, key = scores_unit.operands[-2:]
+    inside = {*units, *after}
+    masks = [v for unit in units[:-1] for v in unit.operands if v.unit not in inside]
+    masks += scores_unit.operands[:-2]
+    queries = shape[-2] if axes[0] % len(shape) == len(shape) - 1 else shape[-1]
+    width = sums[0].spec.size * keys // max(softmax.spec.size, 1)
+    heads = shape[1] if len(shape) == 4 and keys == shape[-1] else 0
+    found = Operands(query, key, masks, (queries, keys), heads, width)
+    _finish(net, [*units, *after, *sums], found)
+
+
+def _is_product(unit: Unit) -> bool:
+    return unit.op in PRODUCTS and not unit.has_weights and len(unit.operands) > 1
+
+
+def _leads_to_scores(unit: Unit, steps: int = 8) -> bool:
+    if _is_product(unit):
+        return unit.is_live
+    sources = (value.unit for value in unit.data if value.spec.size == unit.spec.size)
+    return (
+        steps > 0 and unit.op in _ON_SCORES and any(_leads_to_scores(s, steps - 1) for s in sources)
+    )
+
+
+def _is_on_weights(unit: Unit) -> bool:
+    return unit.role == Role.RANDOM or unit.op in MASKING or unit.op == "mul"
+
+
+def _is_scaling(value: Value, units: list[Unit]) -> bool:
+    unit = value.unit
+    is_plain = unit.op in ("mul", "div") and not unit.has_weights and len(unit.operands) == 1
+    return is_plain and unit.reader in units and unit.step.kind == NodeKind.OP
+
+
+def _finish(net: Net, units: list[Unit], found: Operands) -> None:
+    homes = [net.tree.home[unit.step.id] for unit in units]
+    scopes = {home.id for home in homes if home.kind == GraphKind.FUNCTION and not home.type}
+    has_named_parts = bool(scopes - {net.tree.common({unit.step.id for unit in units}).id})
+    facts = describe(net, units, found)
+    idiom = Idiom("attention", Role.ATTENTION, facts, is_layer=not has_named_parts)
+    scalings = [value.unit for value in (found.query, found.key) if _is_scaling(value, units)]
+    if (scalings and group(net, units + scalings, idiom)) or group(net, units, idiom):
+        net.masks |= {(mask.origin.step.id, u.step.id) for mask in found.masks for u in units}

@@ -1,0 +1,144 @@
+"""What a figure says of an attention: heads, causal, cross, window."""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+from modelviz.passes.idioms.linear import depth
+from modelviz.passes.idioms.matching import following, history, numbers, setting, upstream, word
+from modelviz.passes.idioms.net import Net
+from modelviz.passes.idioms.op_names import CUTS, JOINS
+from modelviz.passes.idioms.units import Unit, Value
+from modelviz.passes.records import Fact, Role
+
+
+class Operands(NamedTuple):
+    query: Value
+    key: Value
+    masks: list[Value]
+    """Masks and biases."""
+    lengths: tuple[int, int]
+    """How many queries and keys there are."""
+    heads: int
+    """As the shapes suggest, or 0."""
+    width: int
+    """Of one head's values, or 0."""
+
+
+def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
+    last = max(units, key=lambda unit: unit.rank)
+    heads = _heads(net, last, found)
+    shared = _key_heads(found, heads) if found.width else heads
+    queries, keys = _path(found.query), _path(found.key)
+    is_cross = _is_cross(queries, keys, found)
+    is_causal, window = _mask(net, units, found, is_cross)
+    side, is_shifted = _tiles(net, queries, last, found.lengths[1])
+    caps = [
+        unit.reader.number("right", "left") for unit in units if unit.op == "tanh" and unit.reader
+    ]
+    cap = f"{caps[0]:g}" if caps and caps[0] else ""
+    return (
+        word("causal", is_causal),
+        word("cross", is_cross, "cross-attention"),
+        Fact("heads", heads, "{} heads", is_quiet=heads < 2),
+        Fact("key/value heads", shared, "{} key/value", is_quiet=shared == heads),
+        word("shifted", is_shifted),
+        Fact("window", side or window, "window {}", is_quiet=not (side or window)),
+        Fact("soft cap", cap, "soft cap {}", is_quiet=not cap),
+    )
+
+
+def _heads(net: Net, last: Unit, found: Operands) -> int:
+    """A batch axis looks like one of heads. The layer that reads all heads at once tells."""
+    gates = following(last, lambda unit: unit.op == "mul")
+    after = (gates or [last])[-1].reader
+    if after and after.name == "Linear" and found.width:
+        heads, rest = divmod(depth(after), found.width)
+        if heads and not rest and last.spec.size % depth(after) == 0:
+            return heads
+    return found.heads or next(iter(numbers(setting(net, last, "heads"))), 0)
+
+
+def _key_heads(found: Operands, heads: int) -> int:
+    """Compares the sizes of one query and one key, before any head of the key was repeated."""
+    key, (queries, keys) = found.key, found.lengths
+    size = key.spec.size
+    sizes = [step.output().size for step in key.via] + [key.origin.step.output(key.port).size]
+    for step, (after, before) in zip(key.via, pairwise(sizes), strict=True):
+        if step.title in CUTS:
+            break
+        size = size * before // after if after > before else size
+    shared, rest = divmod(heads * size * queries, found.query.spec.size * keys or 1)
+    return shared if shared and not rest and heads % shared == 0 else heads
+
+
+def _path(value: Value) -> list[Unit]:
+    """The projections, norms and the like that made a query or key."""
+
+    def prepares(unit: Unit) -> bool:
+        is_layer = unit.role in (Role.LINEAR, Role.CONV, Role.NORM, Role.POOL, Role.EMBEDDING)
+        is_sum = unit.op == "add" and any(v.unit.name == "LoRA" for v in unit.operands)
+        is_plain = (
+            unit.op in JOINS or unit.op in CUTS or (unit.op and unit.source and unit.op != "add")
+        )
+        return bool(is_layer or is_sum or is_plain)
+
+    return upstream([value.unit], prepares, 12)
+
+
+def _is_cross(queries: list[Unit], keys: list[Unit], found: Operands) -> bool:
+    def origins(path: list[Unit], value: Value) -> set[Unit]:
+        near = {
+            value.unit,
+            *(
+                v.unit
+                for unit in path
+                for v in unit.data
+                if unit.role != Role.EMBEDDING or v is unit.data[0]
+            ),
+        }
+        placed = {u.source for u in near if u.op == "add" and u.source}  # Positions were added.
+        return {
+            unit
+            for unit in near | placed
+            if unit.is_learned or (unit.op and not unit.spec.is_discrete)
+        }
+
+    if origins(queries, found.query) & origins(keys, found.key):
+        return False
+    is_projected = all(any(unit.has_weights for unit in path) for path in (queries, keys))
+    return is_projected or found.lengths[0] != found.lengths[1] or not found.width
+
+
+def _mask(net: Net, units: list[Unit], found: Operands, is_cross: bool) -> tuple[bool, int]:
+    """Whether it is causal, and its window or 0."""
+    steps = [unit.step for unit in units]
+    making = upstream((mask.unit for mask in found.masks), lambda unit: not unit.idiom, 6)
+    told = " ".join(step.facts.get("mask", "") for step in steps + [u.step for u in making])
+    window = next(iter(numbers(told)), 0)
+    is_causal = "causal" in told or any("causal" in step.settings for step in steps)
+    if found.masks and not is_cross:
+        is_causal |= bool(setting(net, units[0], "causal"))
+    if not told.strip():
+        ops = [op for mask in found.masks for op in history(net, mask.unit, 30)]
+        cuts = {(op.call or op.title, op.settings.get("shift", "0")) for op in ops + units[0].ops}
+        cuts = {cut for cut in cuts if cut[0] in ("tril", "triu")}
+        is_causal |= cuts in ({("tril", "0")}, {("triu", "1")})
+    own = setting(net, units[0], "window")
+    return is_causal, window or (int(own) if own.isdigit() and is_causal else 0)
+
+
+def _tiles(net: Net, queries: list[Unit], last: Unit, keys: int) -> tuple[int, bool]:
+    """The side of the square windows that an image was cut into, and whether it was rolled."""
+    side = math.isqrt(keys)
+    cuts = (op for unit in queries for v in unit.data for step in v.via for op in net.ops_of(step))
+    shapes = (op.output().shape for op in cuts if op.title in ("permute", "transpose"))
+    if side * side != keys or not any(len(s) == 6 and s[3:5] == (side, side) for s in shapes):
+        return 0, False
+    after = following(
+        last, lambda unit: unit.role in (Role.LINEAR, Role.RANDOM) or unit.op == "roll"
+    )
+    rolls = [unit for unit in queries + after if unit.op == "roll"]
+    if len(rolls) == 2:
+        net.aside.update(unit.step.id for unit in rolls)
+    return side, len(rolls) == 2

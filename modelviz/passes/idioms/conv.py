@@ -1,0 +1,95 @@
+"""Convolutions, alone and with the norm and the activation that follow."""
+
+import math
+import re
+
+from modelviz.passes.idioms.linear import depth, with_bias
+from modelviz.passes.idioms.matching import following, group, numbers, setting, word
+from modelviz.passes.idioms.net import Net
+from modelviz.passes.idioms.units import Unit
+from modelviz.passes.records import Fact, Idiom, Role
+
+_CONV = re.compile(r"conv(_general_dilated|_transpose)?(\dd)?")
+_SHORT = {"BatchNorm": "BN", "LayerNorm": "LN", "GroupNorm": "GN", "InstanceNorm": "IN"}
+
+
+def find_conv(net: Net, unit: Unit) -> None:
+    op = next((op for op in unit.ops if _CONV.fullmatch(op.title)), None) if unit.op else None
+    kernel = numbers(op.settings.get("kernel", "")) if op else []
+    if not op or not kernel or not unit.spec.shape[1:]:
+        return
+    groups = int(op.settings.get("groups", 1))
+    given, *others = net.given(op)
+    stride = op.settings.get("stride", "1")
+    is_transposed = "transpose" in op.title + unit.op
+    if op.title == "conv_general_dilated":
+        channels = depth(unit) * groups // math.prod(kernel)
+        width = _width(given.shape, op.output().shape, others[0].shape if others else (), kernel)
+        spread = _spread(net, unit, given.size // max(channels, 1), op.output().size // width)
+        stride, is_transposed = spread or stride, is_transposed or bool(spread)
+        channels = width if spread else channels
+    else:
+        axis = -min(len(kernel) + 1, len(op.output().shape))
+        width, channels = op.output().shape[axis], (given.shape[axis:] or (0,))[0]
+    is_depthwise = groups > 1 and groups == channels
+    dilation = op.settings.get("dilation", "1")
+    facts = (
+        extent("kernel", kernel),
+        Fact("width", width),
+        scaling("stride", stride),
+        scaling("dilation", dilation),
+        word("depthwise", is_depthwise),
+        Fact("groups", 1 if is_depthwise else groups, "{} groups", groups == 1 or is_depthwise),
+    )
+    name = "Conv" + "Transpose" * is_transposed + f"{len(kernel)}d" * (len(kernel) != 2)
+    with_bias(net, [*padding_before(net, unit), unit], width, Idiom(name, Role.CONV, facts))
+
+
+def padding_before(net: Net, unit: Unit) -> list[Unit]:
+    """The padding that only this unit reads, unless that was done far from it."""
+    pad = unit.source
+    if not pad or pad.op != "pad" or pad.reader is not unit:
+        return []
+    steps = {pad.step.id, unit.step.id}
+    return [pad] if net.tree.neighbours(steps, net.tree.common(steps)) else []
+
+
+def extent(name: str, sizes: list[int]) -> Fact:
+    """A kernel, as in "3×3". One that is the same along each axis has a number for its value."""
+    if len(set(sizes)) > 1:
+        return Fact(name, "×".join(map(str, sizes)))
+    return Fact(name, sizes[0], "×".join(["{0}"] * len(sizes)) if sizes[1:] else name + " {}")
+
+
+def scaling(name: str, text: str) -> Fact:
+    """A stride or a dilation."""
+    return Fact(name, int(text) if text.isdigit() else text, name + " {}", is_quiet=text == "1")
+
+
+def _width(
+    given: tuple[int, ...], result: tuple[int, ...], weight: tuple[int, ...], kernel: list[int]
+) -> int:
+    """JAX has the channels last if the weight starts with the kernel's axes, and else first."""
+    weight = weight[-len(kernel) - 2 :]
+    is_first = list(weight[2:]) == kernel and weight[0] == result[1]
+    is_last = list(weight[:-2]) == kernel and result[-1] in weight[-2:]
+    return max(1, result[1] if is_first and not is_last else result[-1])
+
+
+def _spread(net: Net, unit: Unit, before: int, after: int) -> str:
+    """The stride of a transposed convolution in JAX, which spreads its input out instead."""
+    own = setting(net, unit, "stride")
+    return own if own and "stride" not in unit.step.settings else ""
+
+
+def find_conv_block(net: Net, unit: Unit) -> None:
+    """Conv · BN · ReLU, where nothing else reads the values in between."""
+    if unit.role != Role.CONV or not unit.idiom:
+        return
+    after = following(unit, lambda u: u.role in (Role.NORM, Role.ACTIVATION) and u.source)[:2]
+    after = after[:1] if after[1:] and after[0].role == after[1].role else after
+    while after:
+        then = tuple(_SHORT.get(layer.name, layer.name) for layer in after)
+        if group(net, [unit, *after], unit.idiom._replace(then=then)):
+            return
+        after.pop()

@@ -1,0 +1,61 @@
+"""A product with a weight matrix, and its bias."""
+
+import math
+
+from modelviz.ir.graph import Transform
+from modelviz.passes.idioms.matching import applies_weight, following, group, with_weights
+from modelviz.passes.idioms.net import Net
+from modelviz.passes.idioms.op_names import PRODUCTS
+from modelviz.passes.idioms.units import Unit
+from modelviz.passes.records import Fact, Idiom, Role
+from modelviz.passes.vocabulary import is_transform
+
+
+def find_linear(net: Net, unit: Unit) -> None:
+    if unit.op not in PRODUCTS or len(unit.data) > 1:
+        return
+    prepared = [v.spec for v in unit.operands if v.unit.is_learned and not v.unit.is_live]
+    weight = net.weight(unit) if unit.has_weights or not unit.data else next(iter(prepared), None)
+    if weight is None or len(weight.shape) < 2:
+        return
+    width = _width(net, unit, weight.shape)
+    idiom = Idiom("Linear", Role.LINEAR, (Fact("width", width),))
+    with_bias(net, [unit], width, idiom)
+
+
+def with_bias(net: Net, units: list[Unit], width: int, idiom: Idiom) -> None:
+    """Groups the units of a layer, with the sum after them if that adds a number a channel."""
+    bias = following(units[-1], lambda unit: applies_weight(unit, "add"))[:1]
+    added = [net.weight(unit) for unit in with_weights(bias) if unit.has_weights] if bias else []
+    is_bias = any(
+        width * stacked(net, units[-1]) in (spec.size, spec.size * stacked(net, units[-1]))
+        for spec in added
+    )
+    is_bias = is_bias and sum(len(unit.step.weights) for unit in units) < 2
+    _ = (is_bias and group(net, with_weights(units + bias), idiom)) or (
+        group(net, with_weights(units), idiom) or group(net, units, idiom)
+    )
+
+
+def stacked(net: Net, unit: Unit) -> int:
+    """The rounds of the scan around a unit, each of which may have its own slice of a weight."""
+    scans = (b for b in net.tree.around(unit.step.id) if is_transform(b, Transform.SCAN))
+    return next((scan.repeat for scan in scans), 1)
+
+
+def depth(unit: Unit) -> int:
+    """How many terms each element of a product sums, or 0 if its FLOPs do not tell."""
+    work = [op for op in unit.ops if op.flops and op.output().size]
+    return (work[0].flops or 0) // (2 * work[0].output().size) if work else 0
+
+
+def _width(net: Net, unit: Unit, shape: tuple[int, ...]) -> int:
+    """The weight's elements for each term that is summed: its last axis may be something else."""
+    terms, size = depth(unit), unit.spec.size
+    if shape[2:] and shape[0] == stacked(net, unit):
+        shape = shape[1:]
+    for start in range(len(shape) - 1 if terms else 0):
+        width, rest = divmod(math.prod(shape[start:]), terms)
+        if width and not rest and size % width == 0:
+            return width
+    return (unit.spec.shape or (1,))[-1]

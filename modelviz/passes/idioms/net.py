@@ -1,0 +1,116 @@
+"""A simplified trace, indexed for matching."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from modelviz.ir.graph import Edge, Graph, Node, NodeKind, Transform
+from modelviz.ir.specs import NO_SPEC, Spec
+from modelviz.ir.traverse import predecessors, reach, successors
+from modelviz.passes.idioms.op_names import CUTS
+from modelviz.passes.idioms.passive import main_op, passive_steps
+from modelviz.passes.idioms.tree import Tree
+from modelviz.passes.idioms.units import Unit, Value
+from modelviz.passes.records import Block, Step
+from modelviz.passes.vocabulary import is_transform
+
+
+class Net:
+    """The units of a model, the tree in which they are regrouped, and the trace behind them."""
+
+    def __init__(self, simple: Block, traced: Graph) -> None:
+        self.edges = simple.edges
+        self.steps = {step.id: step for step in sorted(simple.all_nodes(), key=lambda s: s.order)}
+        self.before, self.after = predecessors(self.edges), successors(self.edges)
+        self.into: dict[str, list[Edge]] = defaultdict(list)
+        for edge in self.edges:
+            self.into[edge.target].append(edge)
+        self.traced = {node.id: node for node in traced.all_nodes()}
+        self.traced_into: dict[str, list[Edge]] = defaultdict(list)
+        for edge in sorted(traced.all_edges(), key=lambda edge: edge.operand):
+            self.traced_into[edge.target].append(edge)
+        params = (node for node in self.traced.values() if node.kind == NodeKind.PARAM)
+        self.weights = {name: node.output() for node in params for name in node.weights}
+
+        ops = {name: self.ops_of(step) for name, step in self.steps.items()}
+        op = {name: main_op(step, ops[name]) for name, step in self.steps.items()}
+        self.passive = passive_steps(self.steps, op, self.into)
+        self.live, self.needed = self._live(), self._needed()
+        self.learned = reach((s.id for s in self.steps.values() if s.weights), self.after)
+        self.aside: set[str] = set()
+        """Steps that an idiom speaks for without holding them, as "causal" does for a mask."""
+        self.masks: set[tuple[str, str]] = set()
+        """Each mask or bias of an attention, as the step that made it and one that reads it."""
+        story = (self.live | self.learned) & self.needed
+        self.tree = Tree(simple, story - self.passive)
+        self.units = {
+            name: Unit([step], op[name], ops[name], rank, name in self.live, name in self.learned)
+            for rank, (name, step) in enumerate(self.steps.items())
+            if name not in self.passive and name in self.needed
+        }
+        late = (b for b in simple.walk() if is_transform(b, Transform.BACKWARD, Transform.UPDATE))
+        self.late = {step.id for block in late for step in block.all_nodes()}
+        """The steps of a backward pass or an update, whose ops are not layers."""
+        for name, unit in self.units.items():
+            unit.operands = list(self._operands(unit.step))
+            for value in unit.operands if name not in self.late else ():
+                value.origin.users.append(unit)
+
+    def ops_of(self, step: Step) -> list[Node]:
+        """The traced ops that a step covers."""
+        return [self.traced[name] for name in step.covers if name in self.traced] or [step]
+
+    def given(self, op: Node) -> list[Spec]:
+        """The shapes of a traced op's operands."""
+        return [self.traced[e.source].output(e.port) for e in self.traced_into[op.id]] or [NO_SPEC]
+
+    def weight(self, unit: Unit) -> Spec:
+        """The shape of a unit's parameter that has the most axes."""
+        specs = (self.weights.get(name, NO_SPEC) for step in unit.steps for name in step.weights)
+        return max(specs, key=lambda spec: (len(spec.shape), spec.size), default=NO_SPEC)
+
+    def current(self) -> list[Unit]:
+        """The units of the forward pass as they now are, in the order in which they end."""
+        found = {unit.outermost for name, unit in self.units.items() if name not in self.late}
+        return sorted(found, key=lambda unit: unit.rank)
+
+    def _live(self) -> set[str]:
+        starts = [s for s in self.steps.values() if s.kind in (NodeKind.INPUT, NodeKind.RANDOM)]
+        if not any(step.kind == NodeKind.INPUT for step in starts):  # It makes its own data.
+            starts += [s for s in self.steps.values() if s.kind in (NodeKind.OP, NodeKind.CONST)]
+            starts = [s for s in starts if not (s.weights and s.flops == 0 and self.after[s.id])]
+        return reach((step.id for step in starts), self.after)
+
+    def _needed(self) -> set[str]:
+        """All but dead ends. Of a model that failed or returns nothing, every step may matter."""
+        steps = self.steps.values()
+        if any(s.error for s in steps) or not any(s.kind == NodeKind.OUTPUT for s in steps):
+            return set(self.steps)
+        ends = (NodeKind.INPUT, NodeKind.OUTPUT)
+        return reach(
+            (s.id for s in steps if s.kind in ends or s.weights or s.flops != 0), self.before
+        )
+
+    def _operands(self, step: Step) -> Iterator[Value]:
+        for first in self._edges_into(step.id):
+            spec, seen = self.steps[first.source].output(first.port), set()
+            via: list[Step] = []
+            part: list[tuple[str, int]] = []
+            todo = [first]
+            while todo:
+                edge = todo.pop()
+                if edge.source in self.units:
+                    yield Value(self.units[edge.source], edge.port, spec, tuple(via), tuple(part))
+                elif edge.source not in seen:
+                    seen.add(edge.source)
+                    via.append(self.steps[edge.source])
+                    part += [(edge.source, edge.port)] * (via[-1].title in CUTS)
+                    todo += reversed(self._edges_into(edge.source))
+
+    def _edges_into(self, name: str) -> list[Edge]:
+        """A loop's carry has two edges, for its first value and for the later ones. One will do."""
+        edges = self.into[name]
+        return [
+            edge
+            for last, edge in zip([None, *edges], edges, strict=False)
+            if not (edge.loop and last and not self.tree.holds(edge.loop, last.source))
+        ]

@@ -1,0 +1,122 @@
+"""Normalisation layers, fused or written out."""
+
+from modelviz.ir.graph import Node, NodeKind
+from modelviz.passes.idioms.matching import (
+    applies_weight,
+    back_to_one,
+    following,
+    group,
+    history,
+    is_closed,
+    numbers,
+    with_weights,
+)
+from modelviz.passes.idioms.net import Net
+from modelviz.passes.idioms.op_names import LAYOUT, SUMS, names
+from modelviz.passes.idioms.units import Unit
+from modelviz.passes.records import Idiom, Role
+
+L2 = "L2 normalize"
+_FUSED = {"layer_norm": "LayerNorm", "rms_norm": "RMSNorm", "batch_norm": "BatchNorm"}
+_FUSED |= {"group_norm": "GroupNorm", "instance_norm": "InstanceNorm"}
+_FUSED |= {"local_response_norm": "LocalResponseNorm", "normalize": L2}
+_LENGTHS = names("norm linalg_norm linalg_vector_norm")
+_SPREADS = names("var std var_mean std_mean")
+_ARITHMETIC = names("add sub mul div pow integer_pow square sqrt rsqrt reciprocal abs max maximum")
+_ALLOWED = _ARITHMETIC | _LENGTHS | _SPREADS | SUMS | LAYOUT | names("clamp clamp_min clip psum")
+
+
+def find_norm(net: Net, unit: Unit) -> None:
+    """Starts from the square root, and goes forward to where the data is divided by it."""
+    if unit.op in _FUSED and unit.has(frozenset(_FUSED)):
+        return _with_scale_and_shift(net, [unit], unit, _FUSED[unit.op])
+    if not unit.op or not any(map(_is_root, unit.ops)):
+        return None
+    chain = [unit, *following(unit, _is_arithmetic)]
+    is_running = not any(v.unit.has(SUMS | _SPREADS) or v.unit.is_live for v in unit.operands)
+    is_running |= any(v.unit.step.kind == NodeKind.STATE for v in unit.operands)
+    last = next((u for u in chain if len({v.unit for v in u.data}) > (not is_running)), None)
+    if not last:
+        return None
+    chain = chain[: chain.index(last) + 1]
+    units, source = back_to_one(last, _is_arithmetic)
+    if is_running:
+        is_state = any(op.kind == NodeKind.STATE for op in history(net, unit, 12))
+        units, name = chain, "BatchNorm" * is_state
+        if source and source.op == "sub" and source.source and source.reader is last:
+            units.append(source)
+    else:
+        units += _centring(source) if source else []
+        name = _kind(net, units, chain) if units and is_closed(units, last) else ""
+    return _with_scale_and_shift(net, units, last, name) if name else None
+
+
+def _is_root(op: Node) -> bool:
+    is_power = op.title == "pow" and op.settings.get("right") in ("0.5", "-0.5")
+    return is_power or op.title in ("sqrt", "rsqrt", "std", "std_mean") or op.title in _LENGTHS
+
+
+def _is_arithmetic(unit: Unit) -> bool:
+    return bool(unit.op) and (unit.op in _ALLOWED or all(op.title in _ALLOWED for op in unit.ops))
+
+
+def _centring(unit: Unit) -> list[Unit]:
+    """The steps of `x - mean(x)`, if that is what the unit is."""
+    units = back_to_one(unit, lambda u: u.op == "mean")[0] if unit.op == "sub" else []
+    return units if len(units) == 2 else []
+
+
+def _kind(net: Net, units: list[Unit], chain: list[Unit]) -> str:
+    """Which norm the steps compute, from what they sum and over which axes; or "" for none."""
+    ops = [op for unit in units for op in unit.ops]
+    sums = [op for op in ops if op.title in SUMS | _SPREADS | _LENGTHS]
+    is_inverse = any(
+        op.title in ("rsqrt", "div", "reciprocal") or op.settings.get("right") == "-0.5"
+        for unit in chain
+        for op in unit.ops
+    )
+    if not sums or not is_inverse or not any(_is_square(net, op) for op in ops):
+        return ""
+    spreads = sum(op.title in _SPREADS or op.call in _SPREADS for op in sums)
+    if not sums[1:] and not spreads:
+        is_mean = sums[0].title == "mean" or any(
+            op.title == "div" and op.call_id == sums[0].call_id and "right" in op.settings
+            for op in ops
+        )
+        return "RMSNorm" if is_mean else L2
+    if not any(op.title == "sub" and op.call not in _SPREADS for op in ops):
+        return ""
+    rank = len(net.given(sums[0])[0].shape) or 1
+    axes = {axis % rank for axis in numbers(sums[0].settings.get("axis", ""))}
+    if not axes or len(axes) == rank:
+        return "LayerNorm" if rank == 1 or any(u.has_weights for u in units) else "standardize"
+    if 0 in axes and len(axes) == rank - 1:
+        return "BatchNorm"
+    first = min(units, key=lambda unit: unit.rank).source
+    if len(axes) > 1 and first and rank > len(first.spec.shape):
+        return "GroupNorm"
+    return "InstanceNorm" if 1 < len(axes) == rank - 2 else "LayerNorm"
+
+
+def _is_square(net: Net, op: Node) -> bool:
+    if op.title == "mul":
+        edges = net.traced_into[op.id]
+        return len(edges) == 2 and len({(e.source, e.port) for e in edges}) == 1
+    if op.title in ("pow", "integer_pow"):
+        return op.settings.get("right") == "2"
+    return op.title == "square" or op.title in _SPREADS | _LENGTHS
+
+
+def _with_scale_and_shift(net: Net, units: list[Unit], last: Unit, name: str) -> None:
+    """Takes along the learned scale and shift after a norm, unless it has applied its own."""
+    after = []
+    has = sum(len(unit.step.weights) for unit in with_weights(units))
+    for op in ("mul", "add")[has:] if name != L2 and not (has and last.op in _FUSED) else ():
+        is_fixed = name == "BatchNorm" and not has  # A frozen one keeps them with its statistics.
+        reader = last.reader
+        if reader and (
+            applies_weight(reader, op) or (is_fixed and reader.op == op and reader.source)
+        ):
+            after.append(last := reader)
+    while not group(net, with_weights(units + after), Idiom(name, Role.NORM)) and after:
+        after.pop()

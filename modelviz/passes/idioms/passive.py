@@ -1,0 +1,49 @@
+"""Finds the steps that only hand values on: reshapes, splits, dropout that is off."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from modelviz.ir.graph import Edge, Node, NodeKind
+from modelviz.passes.idioms.op_names import CUTS, JOINS, LAYOUT
+from modelviz.passes.records import Step
+from modelviz.passes.vocabulary import op_name
+
+
+def main_op(step: Step, ops: list[Node]) -> str:
+    """The step's title, unless that is of a reshape which follows some arithmetic."""
+    if step.title not in LAYOUT or step.title in ("repeat", "tile"):
+        return step.title
+    working = [op for op in ops if op.title not in LAYOUT]
+    return op_name(Node("", working[-1].title)) if working else step.title
+
+
+def passive_steps(
+    steps: Mapping[str, Step], op: Mapping[str, str], into: Mapping[str, list[Edge]]
+) -> set[str]:
+    """The ids of those among `steps`, given the main op of each and the edges into each."""
+    found = set()
+    cuts: dict[tuple[str, int], list[Step]] = defaultdict(list)
+    for step in steps.values():
+        edges = into[step.id]
+        if step.kind != NodeKind.OP or step.weights or step.error or step.flops != 0 or not edges:
+            continue
+        name, given = op[step.id], steps[edges[0].source].output(edges[0].port)
+        is_unary = sum(not edge.loop for edge in edges) <= 1
+        is_whole = is_unary and step.output().size == given.size
+        if (
+            name in LAYOUT or "dropout" in name or (is_whole and (name in JOINS or name == "pad"))
+        ):  # Dropout that is on is of the kind random.
+            found.add(step.id)
+        elif is_unary and name in CUTS:
+            cuts[edges[0].source, edges[0].port].append(step)
+    for (source, port), parts in cuts.items():
+        found.update(step.id for step in _handing_on(parts, steps[source].output(port).size))
+    return found
+
+
+def _handing_on(cuts: list[Step], size: int) -> list[Step]:
+    """Those cuts of one array that select nothing: splits, and slices that share all of it out."""
+    splits = [step for step in cuts if step.outputs[1:] or step.output().size == size]
+    slices = [step for step in cuts if not step.outputs[1:] and step.output().size != size]
+    shared = sum({step.part or step.id: step.output().size for step in slices}.values())
+    return cuts if slices[1:] and shared >= size else splits

@@ -1,0 +1,53 @@
+"""Pooling, resizing and cropping."""
+
+import re
+
+from modelviz.ir.graph import NodeKind
+from modelviz.passes.idioms.conv import extent, padding_before, scaling
+from modelviz.passes.idioms.matching import group, numbers
+from modelviz.passes.idioms.net import Net
+from modelviz.passes.idioms.op_names import names
+from modelviz.passes.idioms.units import Unit
+from modelviz.passes.records import Fact, Idiom, Role
+
+GLOBAL_AVERAGE = "global average pool"
+_POOL = re.compile(r"(adaptive_)?(max|avg)_pool(\dd)?(_with_indices)?")
+_RESIZES = names("interpolate upsample resize pixel_shuffle pixel_unshuffle")
+
+
+def find_pool(net: Net, unit: Unit) -> None:
+    if not unit.data or unit.step.kind != NodeKind.OP:
+        return
+    given, result = unit.data[0].spec.shape, unit.spec.shape
+    if match := _POOL.fullmatch(unit.op):
+        idiom = _window(unit, match[2] == "max", int((match[3] or "0")[0]))
+        group(net, [*padding_before(net, unit), unit], idiom)
+    elif unit.op in ("mean", "max", "amax") and len(given) > 3:
+        axes = sorted(axis % len(given) for axis in numbers(unit.step.settings.get("axis", "")))
+        is_spatial = axes in (list(range(1, len(given) - 1)), list(range(2, len(given))))
+        if is_spatial and unit.is_learned:
+            name = GLOBAL_AVERAGE if unit.op == "mean" else "global max pool"
+            group(net, [unit], Idiom(name, Role.POOL))
+    elif unit.op in _RESIZES and len(given) == len(result) and given != result:
+        sizes = [(old, new) for old, new in zip(given, result, strict=True) if old != new]
+        sizes = sizes[-2:] if "shuffle" in unit.op else sizes
+        name = "upsample" if sizes[-1][1] > sizes[-1][0] else "downsample"
+        size = Fact("size", "×".join(str(new) for _, new in sizes), "to {}")
+        group(net, [unit], Idiom(name, Role.POOL, (size,)))
+
+
+def _window(unit: Unit, is_max: bool, axes: int) -> Idiom:
+    """`axes` is the number in the name of PyTorch's op, and 0 in JAX."""
+    given, result = unit.data[0].spec.shape, unit.spec.shape
+    kernel = numbers(unit.step.settings.get("kernel", ""))
+    left = result[-axes:] if axes else [n for m, n in zip(given, result, strict=False) if m != n]
+    if set(left) == {1} and (axes or len(left) == len(given) - 2):
+        return Idiom("global max pool" if is_max else GLOBAL_AVERAGE, Role.POOL)
+    name = "MaxPool" if is_max else "AvgPool"
+    if not kernel:
+        return Idiom(name, Role.POOL, (Fact("size", "×".join(map(str, left)), "to {}"),))
+    stride = unit.step.settings.get("stride", "1")
+    if axes and "stride" not in unit.step.settings and given[-1] >= 2 * result[-1]:
+        stride = str(kernel[0])  # PyTorch's default.
+    kernel = kernel * axes if axes and not kernel[1:] else kernel
+    return Idiom(name, Role.POOL, (extent("kernel", kernel), scaling("stride", stride)))

@@ -1,0 +1,92 @@
+"""A copy of the tree of blocks, in which neighbours can be regrouped at small cost."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Set
+from dataclasses import replace
+
+from modelviz.ir.graph import Edge, GraphKind
+from modelviz.ir.traverse import holding, wrapped
+from modelviz.passes.records import Block, Group, Item, Step
+
+
+class Tree:
+    """The blocks' own lists of items are out of date until `built` fills them in."""
+
+    def __init__(self, root: Block, essential: Set[str]) -> None:
+        """`essential` are the steps that a group cannot take along unasked."""
+        copies = {block.id: replace(block) for block in root.walk()}
+        self.root, self.essential = copies[root.id], essential
+        self.items: dict[str, dict[str, Item]] = {
+            name: {item.id: copies.get(item.id, item) for item in block.items()}
+            for name, block in copies.items()
+        }
+        self.home = {item: copies[name] for name, items in self.items.items() for item in items}
+        self.sizes = Counter(block.id for name in essential for block in self.around(name))
+
+    def around(self, name: str) -> Iterator[Block]:
+        """The blocks around an item, innermost first."""
+        while name in self.home:
+            yield self.home[name]
+            name = self.home[name].id
+
+    def holds(self, block: str, name: str) -> bool:
+        return any(outer.id == block for outer in self.around(name))
+
+    def steps(self, items: Iterable[Item]) -> Iterator[Step]:
+        for item in items:
+            if isinstance(item, Block):
+                yield from self.steps(self.items[item.id].values())
+            else:
+                yield item
+
+    def common(self, steps: Set[str]) -> Block:
+        """The innermost block that holds all these steps."""
+        counts = Counter(block.id for name in steps for block in self.around(name))
+        return next(b for b in self.around(next(iter(steps))) if counts[b.id] == len(steps))
+
+    def neighbours(self, steps: Set[str], home: Block) -> list[Item]:
+        """The items of `home` that hold these steps, or none if they hold essential others."""
+        counts: Counter[str] = Counter()
+        for name in steps:
+            top = name
+            while self.home[top] is not home:
+                top = self.home[top].id
+            counts[top] += name in self.essential
+        items = [self.items[home.id][name] for name in counts]
+        if any(isinstance(i, Block) and self.sizes[i.id] != counts[i.id] for i in items):
+            return []
+        return sorted(items, key=lambda item: (item.order, item.id))
+
+    def is_all(self, steps: Set[str], block: Block) -> bool:
+        """Whether these steps are all that a module or a function does."""
+        is_call = block.kind in (GraphKind.MODULE, GraphKind.FUNCTION)
+        return is_call and self.sizes[block.id] == sum(name in self.essential for name in steps)
+
+    def wrap(self, items: list[Item]) -> Block:
+        """Puts neighbours in a new block, which stands where the last of them stood."""
+        home, block = self.home[items[0].id], wrapped(items, "", Group.IDIOM)
+        block.order = items[-1].order
+        self.items[block.id] = {}
+        for item in items:
+            self.move(item, block)
+        self.items[home.id][block.id], self.home[block.id] = block, home
+        self.sizes[block.id] = sum(self.sizes[i.id] + (i.id in self.essential) for i in items)
+        return block
+
+    def move(self, item: Item, block: Block) -> None:
+        del self.items[self.home[item.id].id][item.id]
+        self.items[block.id][item.id], self.home[item.id] = item, block
+
+    def dissolve(self, block: Block) -> None:
+        """Puts a block's items in its place."""
+        home = self.home.pop(block.id)
+        for item in list(self.items[block.id].values()):
+            self.move(item, home)
+        del self.items[home.id][block.id]
+
+    def built(self, edges: list[Edge]) -> Block:
+        def build(block: Block) -> Block:
+            items = sorted(self.items[block.id].values(), key=lambda item: item.order)
+            return holding(block, [build(i) if isinstance(i, Block) else i for i in items])
+
+        return replace(build(self.root), edges=edges)

@@ -1,0 +1,115 @@
+"""What an idiom is matched against: steps and finished layers, wired past mere reshapes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from modelviz.ir.graph import Node
+from modelviz.ir.specs import Spec
+from modelviz.passes.records import Idiom, Role, Step
+
+
+class Value(NamedTuple):
+    """An operand, traced back to what computed it."""
+
+    origin: Unit
+    port: int
+    spec: Spec
+    """Its shape as the reader gets it."""
+    via: tuple[Step, ...]
+    """The passive steps on the way, from the reader back."""
+    part: tuple[tuple[str, int], ...]
+    """The splits among them, each with the output that was taken."""
+
+    @property
+    def unit(self) -> Unit:
+        return self.origin.outermost
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """Equal for operands that hold the same numbers."""
+        return self.origin, self.port, self.part
+
+
+@dataclass(eq=False, slots=True)
+class Unit:
+    """One step that computes something, or several that have been recognised as one layer."""
+
+    steps: list[Step]
+    """The last gives the result."""
+    op: str
+    """The name of a step's op. A layer has none."""
+    ops: list[Node]
+    """The traced ops that it covers."""
+    rank: int
+    """Greater than that of all that it reads, except around a loop."""
+    is_live: bool
+    """Whether it depends on an input."""
+    is_learned: bool
+    """Whether it depends on a parameter."""
+    operands: list[Value] = field(default_factory=list)
+    users: list[Unit] = field(default_factory=list)
+    idiom: Idiom | None = None
+    merged: Unit | None = None
+    """The layer that it has become part of."""
+
+    @property
+    def outermost(self) -> Unit:
+        return self.merged.outermost if self.merged else self
+
+    @property
+    def step(self) -> Step:
+        return self.steps[-1]
+
+    @property
+    def spec(self) -> Spec:
+        return self.step.output()
+
+    @property
+    def name(self) -> str:
+        return self.idiom.name if self.idiom else ""
+
+    @property
+    def role(self) -> Role | None:
+        return self.idiom.role if self.idiom else None
+
+    @property
+    def has_weights(self) -> bool:
+        return any(step.weights for step in self.steps)
+
+    @property
+    def data(self) -> list[Value]:
+        """The operands that depend on an input."""
+        return [value for value in self.operands if value.unit.is_live]
+
+    @property
+    def source(self) -> Unit | None:
+        """What computed its data, if one unit did."""
+        found = {value.unit for value in self.data}
+        return found.pop() if len(found) == 1 else None
+
+    @property
+    def readers(self) -> list[Unit]:
+        return list(dict.fromkeys(user.outermost for user in self.users))
+
+    @property
+    def reader(self) -> Unit | None:
+        """What reads it, if nothing else does."""
+        found = self.users[0].outermost if self.users else None
+        return found if all(user.outermost is found for user in self.users) else None
+
+    def has(self, titles: frozenset[str]) -> bool:
+        """Whether one of its traced ops has one of these titles."""
+        return any(op.title in titles for op in self.ops)
+
+    def fact(self, name: str) -> int | str:
+        """The value of one fact of its idiom, or 0."""
+        return next((f.value for f in self.idiom.facts if f.name == name), 0) if self.idiom else 0
+
+    def number(self, *names: str) -> float | None:
+        """The first of these settings that it has, such as the scalar that it multiplies by."""
+        try:
+            return next(float(self.step.settings[n]) for n in names if n in self.step.settings)
+        except (StopIteration, ValueError):
+            return None
