@@ -65,7 +65,7 @@ class Repeats:
             self.nodes.append(item)
             name = {"op": item.title, "random": item.title, "input": item.id, "output": item.id}
             key = (name.get(item.kind), item.outputs, item.flops, item.error)
-            key += tuple(item.facts.items())
+            key += tuple(fact for fact in item.facts.items() if fact[0] != "part")
         else:
             children = tuple([self._number(child) for child in item.items()])
             name_or_type = item.type or stem(item.title)

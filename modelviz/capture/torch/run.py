@@ -82,9 +82,12 @@ def run(request: Request, backend: Backend) -> Outcome:
                     _add_outputs(log, result)
                 else:
                     _add_failure(log, error, (args, kwargs))
-                return Outcome(_assemble(request.title, log, inputs), error)
+                graph = _assemble(request.title, log, inputs)
         finally:
             log.registry.snapshot.restore()
+    with unobserved():
+        log.values.answer()
+    return Outcome(graph, error)
 
 
 def _prepare(request: Request, log: OpLog) -> tuple[Args, Kwargs, list[Event]]:
@@ -106,7 +109,7 @@ def _prepare(request: Request, log: OpLog) -> tuple[Args, Kwargs, list[Event]]:
         )
     twins, inputs = [], []
     for name, array in nests.arrays(named):
-        kind = NodeKind.PARAM if name.startswith(_PARAMETER_ARGUMENTS) else "input"
+        kind = NodeKind.PARAM if name.startswith(_PARAMETER_ARGUMENTS) else NodeKind.INPUT
         if isinstance(array, torch.nn.Parameter):
             twins.append(registry.stand_in(array, name))
             continue
@@ -122,7 +125,7 @@ def _prepare(request: Request, log: OpLog) -> tuple[Args, Kwargs, list[Event]]:
 def _add_outputs(log: OpLog, result: Any) -> None:
     outputs = list(nests.outputs(result)) or nests.outputs(getattr(result, "__dict__", None))
     for name, tensor in outputs:
-        log.event(name, log.read(tensor), "output", outputs=(spec_of(tensor),))
+        log.event(name, log.read(tensor), NodeKind.OUTPUT, outputs=(spec_of(tensor),))
 
 
 def _add_failure(log: OpLog, error: Exception, arguments: Any) -> None:

@@ -47,14 +47,14 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
     return [leaf for leaf in leaves_in(value) if isinstance(leaf, torch.Tensor)]
 
 
-def map_tensors(change: Callable[[torch.Tensor], Any], value: Any) -> Any:
-    """Changes the tensors in an op's arguments or result."""
-    if isinstance(value, torch.Tensor):
+def map_tensors(change: Callable[[Any], Any], value: Any, sort: type = torch.Tensor) -> Any:
+    """Returns an op's arguments or result with each tensor, or each value of `sort`, changed."""
+    if isinstance(value, sort):
         return change(value)
     if type(value) in (tuple, list):
-        return type(value)(map_tensors(change, part) for part in value)
+        return type(value)(map_tensors(change, part, sort) for part in value)
     if type(value) is dict:
-        return {key: map_tensors(change, part) for key, part in value.items()}
+        return {key: map_tensors(change, part, sort) for key, part in value.items()}
     return value
 
 
@@ -63,6 +63,11 @@ def spec_of(tensor: torch.Tensor) -> Spec:
         return Spec((0,), tensor.dtype)
     shape: Any = (tensor.size(0), "?") if tensor.is_nested else tensor.shape
     return Spec(shape, tensor.dtype)
+
+
+def is_dense(tensor: torch.Tensor) -> bool:
+    """Whether its elements lie in its own storage, at its strides."""
+    return tensor.layout is torch.strided and not tensor.is_nested and not tensor.is_quantized
 
 
 def storage_of(tensor: torch.Tensor) -> object:

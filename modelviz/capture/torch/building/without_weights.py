@@ -9,13 +9,17 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from modelviz.capture.torch.execution import recipes
 from modelviz.capture.torch.execution.devices import call_on, create_on, needs_values
 from modelviz.capture.torch.ops.arguments import title_of
-from modelviz.capture.torch.tensors import map_tensors, tensors_in
+from modelviz.capture.torch.ops.kernels import KernelMode
+from modelviz.capture.torch.tensors import map_tensors, tensors_in, unobserved
 
 _META, _CPU = torch.device("meta"), torch.device("cpu")
 _FILLS = frozenset({"normal", "uniform", "kaiming_uniform", "constant", "erfinv"})
+_FROM_DATA = frozenset({"tensor", "as_tensor", "asarray"})
 _SMALL = 1 << 16
+"""Elements. A constructor reads tables of rates and sizes, which are smaller, but no weights."""
 
 
 class _WithoutWeights(TorchFunctionMode):
@@ -38,28 +42,54 @@ class _WithoutWeights(TorchFunctionMode):
                 return func(*args, **kwargs)
             return call_on(_CPU, func, args, kwargs)
         if title_of(func) in _FILLS and func.__name__.endswith("_"):
+            recipes.forget(tensors[0])
             return tensors[0]  # There is nothing to fill, and the first fill imports a compiler.
-        args, kwargs = map_tensors(lambda t: t if t.is_meta else t.to(_META), (args, kwargs))
+        args, kwargs = map_tensors(_on_meta, (args, kwargs))
         return call_on(_META, func, args, kwargs)
 
     def _create(self, function: Any, args: Any, kwargs: Any) -> Any:
         made = create_on(_META, function, args, kwargs)
+        if title_of(function) in _FROM_DATA:  # No kernel sees the data of a meta tensor.
+            recipes.assume(made, create_on(_CPU, function, args, kwargs).detach().clone())
         large = all(tensor.numel() > self._largest for tensor in tensors_in(made))
         if large or str(kwargs.get("device")) == "meta":
             return made
         return create_on(_CPU, function, args, kwargs)
 
 
+def _on_meta(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.is_meta:
+        return tensor
+    blank = tensor.to(_META)
+    recipes.assume(blank, tensor)
+    return blank
+
+
+class _NotingRecipes(KernelMode):
+    """Notes how each fixed buffer is made, so that a trace can tell its values."""
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        with unobserved():
+            result = func(*args, **(kwargs or {}))
+            if any(tensor.is_meta for tensor in tensors_in(result)):
+                recipes.note(func, args, kwargs or {}, result)
+        return result
+
+
 @contextmanager
 def without_weights(largest: float = -1) -> Iterator[None]:
-    """By default no tensor gets values; with `math.inf`, all do."""
-    with _WithoutWeights(largest), warnings.catch_warnings():
+    """Within the block, only tensors of at most `largest` elements get values: by default, none."""
+    with _NotingRecipes(), _WithoutWeights(largest), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*copying from a non-meta parameter")
         yield
 
 
 def build(make: Callable[[], Any]) -> Any:
-    """A constructor that reads values, as in `linspace(...).tolist()`, gets as few as will do."""
+    """Returns what `make()` builds, with its tensors on the meta device.
+
+    If the constructor reads values, as in `linspace(...).tolist()`, it is called again with values
+    in its small tensors, and failing that in all of them.
+    """
     with torch.random.fork_rng(devices=[]):
         for largest in (-1, _SMALL):
             try:

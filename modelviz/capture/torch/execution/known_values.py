@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from modelviz.capture.calls.stack import Args, Kwargs
-from modelviz.capture.torch.ops.kernels import Effects, kernel_of
+from modelviz.capture.torch.ops.kernels import kernel_of, written_by
 from modelviz.capture.torch.recording.data_flow import ByIdentity
 from modelviz.capture.torch.tensors import map_tensors, storage_of, tensors_in
 
@@ -49,12 +49,8 @@ class KnownValues:
                     return
                 except (RuntimeError, IndexError):  # Say, the CPU lacks the kernel for this dtype.
                     pass
-        if kernel.targets:
-            effects = Effects()
-            effects.note(function, args, kwargs, result)
-            for storage in map(storage_of, given):
-                if id(storage) in effects.written:
-                    self._values.set(storage, None)
+        for tensor in written_by(function, args, kwargs):
+            self._values.set(storage_of(tensor), None)
 
     def _keep(self, made: list[Any], values: list[torch.Tensor]) -> None:
         for tensor, value in zip(made, values, strict=True):

@@ -17,7 +17,7 @@ _FILLS = frozenset(
     {"copy", "fill", "zero", "normal", "uniform", "random", "exponential", "cauchy", "geometric"}
     | {"log_normal", "constant", "kaiming_uniform", "set", "set_data"}
 )
-_ARITHMETIC = frozenset({"add", "sub", "mul", "div", "pow", "floor_divide", "remainder"})
+ARITHMETIC = frozenset({"add", "sub", "mul", "div", "pow", "floor_divide", "remainder"})
 _REFLECTED = {f"__r{name}__" for name in ("add", "sub", "mul", "div", "truediv", "pow", "matmul")}
 _REFLECTED |= {f"__r{name}__" for name in ("floordiv", "mod", "and", "or", "xor")}
 _IN_PLACE = {f"__i{name[3:]}" for name in _REFLECTED}
@@ -65,6 +65,11 @@ def title_of(function: Any) -> str:
     return _RENAMED.get(name, name)
 
 
+def is_reflected(function: Any) -> bool:
+    """Whether it gets its two operands in reverse, as `__rsub__` does for `1 - x`."""
+    return getattr(function, "__name__", "") in _REFLECTED
+
+
 def replaces(title: str, args: Args, kwargs: Kwargs) -> bool:
     """Whether an op that writes into a tensor leaves nothing of what the tensor held."""
     if title == "setitem":
@@ -85,7 +90,7 @@ def operands_of(function: Any, args: Args, kwargs: Kwargs, writes: bool) -> list
     lends = title.endswith("_like") or title.startswith("new_") or title == "new"
     if lends or (writes and replaces(title, args, kwargs)):
         return leaves_in((args, kwargs))[1:]
-    if getattr(function, "__name__", "") in _REFLECTED:
+    if is_reflected(function):
         return list(reversed(args))
     return leaves_in((args, kwargs))
 
@@ -102,7 +107,7 @@ def part_taken(title: str, args: Args) -> str:
 
 
 def settings_of(title: str, args: Args, kwargs: Kwargs, operands: list[Any]) -> dict[str, str]:
-    if title in _ARITHMETIC:
+    if title in ARITHMETIC:
         sides = zip(("left", "right"), operands, strict=False)
         return {side: f"{value:.4g}" for side, value in sides if isinstance(value, int | float)}
     if title == "einsum":

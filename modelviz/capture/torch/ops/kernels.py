@@ -6,12 +6,23 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode  # Private in name, but documented.
 
 from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.torch.ops.flops import formula_for
 from modelviz.capture.torch.tensors import storage_of, tensors_in
 
 _SWITCHES = ("train", "training", "dropout_p")
+
+
+class KernelMode(TorchDispatchMode):
+    """The base of our modes that see each kernel."""
+
+    supports_higher_order_operators = True
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Nothing is compiled, and importing the compiler takes seconds.
 
 
 @dataclass(slots=True)
@@ -28,11 +39,11 @@ class Effects:
         if kernel.flops and self.flops is not None:
             flops = kernel.flops(args, result)
             self.flops = None if flops is None else self.flops + flops
-        if kernel.seeded or kernel.targets:
+        if kernel.seeded:
             named = kernel.defaults | dict(zip(kernel.names, args, strict=False)) | kwargs
-            self.draws |= kernel.seeded and all(named.get(name, True) for name in _SWITCHES)
-            targets = tensors_in([named.get(name) for name in kernel.targets])
-            self.written.update(id(storage_of(target)) for target in targets)
+            self.draws |= all(named.get(name, True) for name in _SWITCHES)
+        if kernel.targets:
+            self.written.update(id(storage_of(t)) for t in written_by(function, args, kwargs))
 
 
 class Kernel(NamedTuple):
@@ -44,8 +55,12 @@ class Kernel(NamedTuple):
     """Whether it only makes new tensors: no views, no writes."""
     reads_values: bool = False
     """Whether it returns a Python value that depends on a tensor's."""
+    borrows_shape: bool = False
+    """Whether it takes only the shape or dtype of its first argument, as `ones_like` does."""
     names: tuple[str, ...] = ()
+    """Its arguments."""
     targets: tuple[str, ...] = ()
+    """The arguments that it writes into."""
     defaults: dict[str, Any] = {}  # noqa: RUF012
 
 
@@ -55,7 +70,7 @@ def kernel_of(function: Any) -> Kernel:
     flops = formula_for(function.namespace, name)
     if not hasattr(function, "tags"):  # A higher-order op, whose kernels are not seen.
         return Kernel(flops)
-    arguments = function._schema.arguments  # Private: nothing else tells what a kernel writes.
+    arguments = schema_of(function).arguments
     reshapes = torch.Tag.inplace_view in function.tags
     return Kernel(
         flops,
@@ -64,7 +79,19 @@ def kernel_of(function: Any) -> Kernel:
         and function.has_kernel_for_dispatch_key(torch.DispatchKey.CompositeImplicitAutograd),
         function.namespace == "aten" and not any(argument.alias_info for argument in arguments),
         torch.Tag.data_dependent_output in function.tags,
+        name.endswith("_like") or name.startswith("new_"),
         tuple(argument.name for argument in arguments),
         tuple(argument.name for argument in arguments if argument.is_write and not reshapes),
         {a.name: a.default_value for a in arguments if a.has_default_value()},
     )
+
+
+def schema_of(overload: Any) -> Any:
+    return overload._schema  # Private: nothing else names a kernel's arguments or what it writes.
+
+
+def written_by(function: Any, args: Args, kwargs: Kwargs) -> list[torch.Tensor]:
+    """The tensors that a kernel writes into."""
+    kernel = kernel_of(function)
+    named = dict(zip(kernel.names, args, strict=False)) | kwargs if kernel.targets else {}
+    return tensors_in([named.get(name) for name in kernel.targets])

@@ -23,6 +23,7 @@ from modelviz.capture.torch.recording.events import Scope, Source
 from modelviz.capture.torch.recording.method_interception import intercept, main_method
 from modelviz.capture.torch.recording.op_log import OpLog, alias
 from modelviz.capture.torch.recording.op_observer import observing
+from modelviz.capture.torch.recording.optimizer_steps import marking_optimizers
 from modelviz.capture.torch.tensors import nests, spec_of
 from modelviz.capture.torch.user_objects.registry import is_compiled, path_in
 from modelviz.ir.graph import GraphKind
@@ -42,6 +43,7 @@ class TorchRecorder:
             intercept(self._intercept, calls=True),
             hooks.register_module_module_registration_hook(self._registered),
             hooks.register_module_buffer_registration_hook(self._registered),
+            marking_optimizers(self._log),
             observing(self._log),
         ):
             yield
@@ -126,4 +128,4 @@ class TorchRecorder:
             if isinstance(value, torch.nn.Module):
                 log.registry.adopt(value, path_in(member, name), member)
             elif not any(source.event.varies for source in log.read(value)):
-                log.registry.leaf(log.registry.stand_in(value), path_in(member, name), "state")
+                log.registry.new_buffer(value, path_in(member, name))

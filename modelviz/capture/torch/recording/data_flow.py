@@ -62,6 +62,10 @@ class DataFlow:
         """Whether it, or a tensor that shares its storage, was bound."""
         return self.knows(tensor) or self._storages.get(storage_of(tensor)) is not None
 
+    def was_written(self, tensor: torch.Tensor) -> bool:
+        storage = self._storages.get(storage_of(tensor))
+        return bool(storage and storage.writes)
+
     def bind(self, tensor: torch.Tensor, *sources: Source) -> None:
         """From now on, the tensor's value comes from these sources."""
         value = _Value(sources, next(self._clock))

@@ -20,7 +20,7 @@ class Event:
     """An op or, without a scope, a tensor from outside: an input, parameter, buffer or constant."""
 
     title: str
-    kind: str
+    kind: NodeKind
     scope: Scope | None = None
     sources: list["Source"] = field(default_factory=list)
     fields: dict[str, Any] = field(default_factory=dict)

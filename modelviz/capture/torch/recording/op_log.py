@@ -11,8 +11,10 @@ from modelviz.capture.sources import caller_source
 from modelviz.capture.torch.execution.backends import Backend
 from modelviz.capture.torch.ops import arguments
 from modelviz.capture.torch.ops.kernels import Effects
+from modelviz.capture.torch.ops.static_facts import static_facts
 from modelviz.capture.torch.recording.data_flow import DataFlow
 from modelviz.capture.torch.recording.events import Event, Scope, Source
+from modelviz.capture.torch.recording.value_facts import ValueFacts
 from modelviz.capture.torch.tensors import map_tensors, spec_of, storage_of, tensors_in, unobserved
 from modelviz.capture.torch.user_objects.registry import Registry
 from modelviz.ir.graph import Graph, NodeKind
@@ -21,7 +23,8 @@ from modelviz.ir.graph import Graph, NodeKind
 class OpLog:
     def __init__(self, backend: Backend) -> None:
         self.backend, self.flow = backend, DataFlow()
-        self.registry = Registry(backend, self.flow)
+        self.values = ValueFacts()
+        self.registry = Registry(backend, self.flow, self.values)
         self.root = self.scope = Scope(Graph(""), None)
         self.events: list[Event] = []
         self.effects: Effects | None = None
@@ -43,7 +46,7 @@ class OpLog:
             self.effects = before
 
     def event(
-        self, title: str, sources: list[Source], kind: str = NodeKind.OP, **fields: Any
+        self, title: str, sources: list[Source], kind: NodeKind = NodeKind.OP, **fields: Any
     ) -> Event:
         varies = any(source.event.varies for source in sources)
         self.events.append(Event(title, kind, self.scope, sources, fields, varies))
@@ -57,7 +60,10 @@ class OpLog:
         if self.failure is None or self.failure[0] is not error:
             sources = [source for operand in operands for source in self.read(operand)]
             settings = {"inputs": ", ".join(map(spec_of, operands))}
-            self.failure = error, Event(title, "op", self.scope, sources, {"settings": settings})
+            self.failure = (
+                error,
+                Event(title, NodeKind.OP, self.scope, sources, {"settings": settings}),
+            )
 
     def note(self, function: Any, args: Args, kwargs: Kwargs, result: Any, did: Effects) -> Any:
         """Adds the step of an op. Returns what the model is to go on with."""
@@ -108,10 +114,12 @@ class OpLog:
             "settings": arguments.settings_of(title, args, kwargs, operands),
             "part": arguments.part_taken(title, args),
             "flops": did.flops,
+            "facts": static_facts(function, *self._without_escaped(args, kwargs)),
         }
         view = made[0] if len(made) == 1 and not written else None
         sources = [source for operand in operands for source in self._sources(operand, view)]
-        event = self.event(title, sources, "random" if did.draws else "op", **fields)
+        event = self.event(title, sources, NodeKind.RANDOM if did.draws else NodeKind.OP, **fields)
+        self.values.ask_mask(event, function, args, kwargs)
         numbers = {id(tensor): number for number, tensor in enumerate(made)}
         for tensor in written:
             source = Source(event, numbers.get(id(tensor), 0))
@@ -125,6 +133,12 @@ class OpLog:
             result, int
         ):  # Small integers are shared.
             self._escaped[id(result)] = result, Source(event)
+
+    def _without_escaped(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+        """A number that `item()` gave is an operand, with an edge. Its value is no fact."""
+        if not self._escaped:
+            return args, kwargs
+        return map_tensors(lambda v: "*" if id(v) in self._escaped else v, (args, kwargs), float)
 
     def _sources(self, operand: Any, result: torch.Tensor | None) -> list[Source]:
         if not isinstance(operand, torch.Tensor):

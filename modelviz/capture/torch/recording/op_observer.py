@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode  # Private in name, but documented.
 
 from modelviz.capture.calls.stack import Args, Kwargs
+from modelviz.capture.torch.execution import recipes
 from modelviz.capture.torch.execution.devices import call_on, create_on
 from modelviz.capture.torch.ops.arguments import title_of
-from modelviz.capture.torch.ops.kernels import Effects, kernel_of
+from modelviz.capture.torch.ops.kernels import Effects, KernelMode, kernel_of
 from modelviz.capture.torch.recording.op_log import OpLog
 from modelviz.capture.torch.tensors import map_tensors, tensors_in, unobserved
 
@@ -41,18 +41,12 @@ class _Functions(TorchFunctionMode):
         return _observe(self._log, func, args, kwargs or {})
 
 
-class _Kernels(TorchDispatchMode):
+class _Kernels(KernelMode):
     """Measures the op that is running. A kernel outside any, as in TorchScript, is an op itself."""
-
-    supports_higher_order_operators = True
 
     def __init__(self, log: OpLog) -> None:
         super().__init__()
         self._log = log
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # Nothing is compiled, and importing the compiler takes seconds.
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         log, kwargs = self._log, kwargs or {}
@@ -70,6 +64,7 @@ class _Kernels(TorchDispatchMode):
         with unobserved():
             result = log.backend.kernel(func, args, kwargs)
             log.effects.note(func, args, kwargs, result)
+            recipes.note(func, args, kwargs, result)
         return result
 
 

@@ -1,6 +1,7 @@
 """The user's modules and tensors in one run: their names, their stand-ins, and their return."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,15 +9,21 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn.parameter import is_lazy
 
 from modelviz.capture.names import distinct, joined
+from modelviz.capture.torch.execution import recipes
 from modelviz.capture.torch.execution.backends import Backend
 from modelviz.capture.torch.recording.data_flow import DataFlow
 from modelviz.capture.torch.recording.events import Event, Scope, Source
+from modelviz.capture.torch.recording.value_facts import ValueFacts
 from modelviz.capture.torch.tensors import spec_of
 from modelviz.capture.torch.user_objects.snapshot import Snapshot
 from modelviz.ir.graph import NodeKind
 
+_STATISTIC = re.compile(r"running|moving|num_batches|(^|_)ema(_|$)|(^|_)[uv]$|^(min|max)_val$")
+"""Buffers that training updates, which a run in evaluation mode cannot show. The other buffers of
+such a module, like the scale of a frozen batch norm, are learned too."""
 _TABLES = ("_parameters", "_buffers", "_modules")
 
 
@@ -31,12 +38,14 @@ class NamedModule:
 
 
 class Registry:
-    def __init__(self, backend: Backend, flow: DataFlow) -> None:
+    def __init__(self, backend: Backend, flow: DataFlow, values: ValueFacts) -> None:
         self.snapshot = Snapshot()
         self.members: dict[int, NamedModule] = {}
         self.labels: dict[int, str] = {}
         """By id: names for tensors that no module has registered."""
-        self._backend, self._flow = backend, flow
+        self._backend, self._flow, self._values = backend, flow, values
+        self._constants: dict[Event, Any] = {}
+        """Where the values of each buffer and constant can be had."""
         self._stand_ins: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
         self._leaves: dict[int, tuple[torch.Tensor, Event]] = {}
         self._unnamed: Counter[str] = Counter()
@@ -74,7 +83,7 @@ class Registry:
                     self.labels.setdefault(id(value), path_in(member, name))
 
     def stand_in(
-        self, tensor: torch.Tensor, name: str = "", kind: str = NodeKind.CONST
+        self, tensor: torch.Tensor, name: str = "", kind: NodeKind = NodeKind.CONST
     ) -> torch.Tensor:
         """The tensor to compute with: a stand-in, unless it was made in this run."""
         if id(tensor) in self._stand_ins:
@@ -90,35 +99,56 @@ class Registry:
             return tensor
         twin = self._backend.stand_in(tensor)
         self._stand_ins[id(tensor)] = tensor, twin
-        self.leaf(twin, name, kind)
+        is_fixed = kind != NodeKind.PARAM and not tensor.requires_grad and not is_lazy(tensor)
+        if is_fixed:
+            recipes.assume(twin, tensor)
+        elif not is_lazy(twin):
+            recipes.forget(twin)
+        event = self.leaf(twin, name, kind)
+        if is_fixed:
+            self._constants[event] = recipes.view_of(tensor) if tensor.is_meta else tensor
         return twin
 
-    def leaf(self, tensor: torch.Tensor, name: str, kind: str) -> Event:
+    def leaf(self, tensor: torch.Tensor, name: str, kind: NodeKind) -> Event:
         """Makes a tensor of this run a source of its own."""
         event = Event(name, kind, varies=kind in (NodeKind.INPUT, NodeKind.PARAM))
         event.fields["outputs"] = (spec_of(tensor),)
+        is_frozen = isinstance(tensor, nn.Parameter) and not tensor.requires_grad
+        event.fields["facts"] = {"frozen": "yes"} if is_frozen else {}
         self._leaves[id(tensor)] = tensor, event
         self._flow.bind(tensor, Source(event))
         return event
 
+    def new_buffer(self, tensor: torch.Tensor, name: str) -> None:
+        """Makes a source of a constant that the run registers as a buffer."""
+        twin = self.stand_in(tensor)
+        self._constants[self.leaf(twin, name, NodeKind.STATE)] = recipes.view_of(twin)
+
     def settle(self) -> dict[Event, NamedModule]:
         """Names and counts the leaves, now that all are registered. Returns who has a parameter."""
         owners: dict[Event, NamedModule] = {}
+        current = set()
         for member in self.members.values():
             for store, key, name, kind in _registered(member):
                 if known := self._leaves.get(id(self.stand_in(store[key], name, kind))):
                     tensor, event = known
+                    current.add(event)
                     event.title = event.title or name
                     event.fields["outputs"] = (spec_of(tensor),)  # A lazy one has its shape now.
                     if event.kind == NodeKind.PARAM:
                         owners.setdefault(event, member)
+                    elif any(map(_STATISTIC.search, member.module._buffers.keys())):
+                        self._constants.pop(event, None)
         names: Counter[str] = Counter()
         for tensor, event in self._leaves.values():
+            is_replaced = event.kind == NodeKind.STATE and event not in current
+            if event in self._constants and not (is_replaced or self._flow.was_written(tensor)):
+                self._values.ask_value(event, self._constants[event])
             name = event.title = event.title or (
                 "parameter" if event.kind == NodeKind.PARAM else "constant"
             )
             if event.kind == NodeKind.PARAM:
-                size = 0 if nn.parameter.is_lazy(tensor) else math.prod(tensor.shape)
+                size = 0 if is_lazy(tensor) else math.prod(tensor.shape)
                 event.fields["weights"] = {distinct(name, names): size}
         return owners
 
@@ -132,10 +162,12 @@ def path_in(member: NamedModule, name: str) -> str:
     return member.path if is_compiled(member.module) else joined(member.path, name)
 
 
-def _registered(member: NamedModule) -> Iterator[tuple[Any, str, str, str]]:
+def _registered(member: NamedModule) -> Iterator[tuple[Any, str, str, NodeKind]]:
     """Each parameter and buffer: its table, its key there, its full name and its kind."""
     # Private: assigning the attributes instead would run the user's hooks and `__setattr__`.
-    for store, kind in ((member.module._parameters, "param"), (member.module._buffers, "state")):
+    module = member.module
+    tables = (module._parameters, NodeKind.PARAM), (module._buffers, NodeKind.STATE)
+    for store, kind in tables:
         for key, tensor in list(store.items()):
             if tensor is not None:
                 yield store, key, path_in(member, key), kind

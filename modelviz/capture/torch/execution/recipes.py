@@ -1,0 +1,153 @@
+"""How each constant tensor was made, so that its values can be had later although it has none.
+
+Building and running on shapes alone computes nothing. But each kernel whose operands are all
+constants leaves a `Recipe` on the storage that it makes or writes. `values_of` replays the
+recipes behind one tensor on the CPU, so only the masks and buffers that matter are computed.
+
+    mask = torch.ones(8, 8, device="meta")    # ones([8, 8])
+    mask.tril_()                              # tril_(the first recipe), on the same storage
+    values_of(view_of(mask))                  # runs both
+"""
+
+import itertools
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+
+from modelviz.capture.calls.stack import Args, Kwargs
+from modelviz.capture.fact_texts import digest
+from modelviz.capture.torch.ops.kernels import kernel_of, written_by
+from modelviz.capture.torch.tensors import is_dense, leaves_in, map_tensors, storage_of, tensors_in
+
+_LARGEST_BYTES = 1 << 25
+"""Enough for the distances between 2,048 positions, which take some milliseconds to compute."""
+_clock = itertools.count()
+
+
+@dataclass(eq=False, slots=True)
+class Recipe:
+    """One kernel that ran on constants."""
+
+    key: str
+    """Equal for recipes that compute the same."""
+    function: Any = field(repr=False)
+    arguments: tuple[Args, Kwargs] = field(repr=False)
+    """With a `View` for each tensor."""
+    time: int = field(repr=False)
+    results: list["_Place | None"] = field(repr=False)
+    """Where each result lies, unless it lies in an operand's storage."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Place:
+    """Where in which storage a tensor lies."""
+
+    storage: int = field(repr=False)
+    nbytes: int
+    dtype: torch.dtype
+    layout: tuple[Any, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """A tensor at one moment. Two with the same `repr` have the same values."""
+
+    recipe: Recipe | None
+    """The last that touched its storage. None for a tensor that only lends its shape."""
+    result: int
+    place: _Place
+
+
+_LATEST: WeakKeyDictionary[Any, tuple[Recipe, int, int]] = WeakKeyDictionary()
+"""By storage: its last recipe, its rank among what that made or wrote, and its own number.
+All runs share the table, since a model is built at one time and run at another."""
+
+
+def view_of(tensor: torch.Tensor) -> View | None:
+    """Returns what `values_of` needs, or None if the tensor is no constant or is too large."""
+    latest = _LATEST.get(storage_of(tensor)) if is_dense(tensor) else None
+    if not latest or tensor.is_conj() or torch.func.debug_unwrap(tensor) is not tensor:
+        return None
+    return View(latest[0], latest[1], _place(tensor, latest[2]))
+
+
+def forget(tensor: torch.Tensor) -> None:
+    if is_dense(tensor):
+        _LATEST.pop(storage_of(tensor), None)
+
+
+def assume(blank: torch.Tensor, original: torch.Tensor) -> None:
+    """Notes that `blank` has the values of `original`, which has real ones or a recipe."""
+    forget(blank)
+    source = view_of(original) if original.is_meta else original
+    if source is not None and is_dense(original):
+        key = repr(source) if original.is_meta else str(next(_clock))
+        _keep(key, torch.Tensor.detach, ((source,), {}), [blank], [])
+
+
+def note(function: Any, args: Args, kwargs: Kwargs, result: Any) -> None:
+    """Keeps up with a kernel that has just run."""
+    kernel = kernel_of(function)
+    if args and isinstance(args[0], torch.Tensor) and view_of(args[0]) is None:
+        if kernel.borrows_shape and is_dense(args[0]):
+            args = View(None, 0, _place(args[0], next(_clock))), *args[1:]
+        elif not kernel.targets:
+            return
+    written, given = written_by(function, args, kwargs), tensors_in((args, kwargs))
+    if kernel.seeded or not kernel.names or not all(map(view_of, given)):
+        for tensor in written:
+            forget(tensor)
+        return
+    old = {id(storage_of(tensor)) for tensor in given}
+    made = [None if id(storage_of(tensor)) in old else tensor for tensor in tensors_in(result)]
+    if written or any(tensor is not None for tensor in made):
+        arguments = map_tensors(view_of, (args, kwargs))
+        _keep(f"{function}{arguments}", function, arguments, made, written)
+
+
+def values_of(view: View) -> torch.Tensor | None:
+    """Computes a constant on the CPU. Returns None if a kernel cannot run there."""
+    needed, todo = set(), [view.recipe]
+    while todo:
+        if (recipe := todo.pop()) and recipe not in needed:
+            needed.add(recipe)
+            todo += [part.recipe for part in leaves_in(recipe.arguments) if isinstance(part, View)]
+    storages: dict[int, torch.Tensor] = {}
+
+    def tensor_at(place: _Place) -> torch.Tensor:
+        if place.storage not in storages:
+            storages[place.storage] = torch.zeros(place.nbytes, dtype=torch.uint8, device="cpu")
+        blank = torch.empty(0, dtype=place.dtype, device="cpu")
+        return blank.set_(storages[place.storage].untyped_storage(), *place.layout)
+
+    try:
+        for recipe in sorted(needed, key=lambda recipe: recipe.time):
+            if not recipe.function.__name__.startswith(("empty", "new_empty")):
+                args, kwargs = map_tensors(lambda v: tensor_at(v.place), recipe.arguments, View)
+                kwargs |= {"device": torch.device("cpu")} if "device" in kwargs else {}
+                results = tensors_in(recipe.function(*args, **kwargs))
+                for place, result in zip(recipe.results, results, strict=True):
+                    if place:
+                        tensor_at(place).copy_(result)
+        return tensor_at(view.place)
+    except (RuntimeError, IndexError, ValueError):
+        return None
+
+
+def _keep(text: str, function: Any, arguments: Any, made: list[Any], written: list[Any]) -> None:
+    recipe = Recipe(digest(text.encode()), function, arguments, next(_clock), [])
+    for rank, tensor in enumerate(made):
+        place = _place(tensor, next(_clock)) if tensor is not None and is_dense(tensor) else None
+        recipe.results.append(place)
+        if place and place.nbytes <= _LARGEST_BYTES:
+            _LATEST[storage_of(tensor)] = recipe, rank, place.storage
+    for rank, storage in enumerate(map(storage_of, written), len(made)):
+        _LATEST[storage] = recipe, rank, _LATEST[storage][2]
+
+
+def _place(tensor: torch.Tensor, storage: int) -> _Place:
+    layout = tensor.storage_offset(), tuple(tensor.shape), tensor.stride()
+    nbytes = torch.func.debug_unwrap(tensor).untyped_storage().nbytes()
+    return _Place(storage, nbytes, tensor.dtype, layout)
