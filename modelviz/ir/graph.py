@@ -138,6 +138,8 @@ class Graph:
     """How many times its content runs: a scan's length, or the copies in a fold."""
     remark: str = ""
     """On the root: what a reader must know about how the model was traced."""
+    made_with: str = ""
+    """On the root: the framework and its release. Empty in a trace that is too old for facts."""
     dimensions: dict[str, int] = field(default_factory=dict)
     """On the root: the size of each dimension that the user has named."""
 

@@ -36,7 +36,8 @@ _REQUIRED: dict[type, dict[str, str]] = {
 }
 _OPTIONAL: dict[type, dict[str, str]] = {
     Graph: _SHARED
-    | {"method": _TEXT, "inputs": _BY_NAME, "outputs": _TEXTS, "repeat": _COUNT, "remark": _TEXT},
+    | {"method": _TEXT, "inputs": _BY_NAME, "outputs": _TEXTS, "repeat": _COUNT, "remark": _TEXT}
+    | {"made_with": _TEXT},
     Node: _SHARED
     | {
         "call": _TEXT,

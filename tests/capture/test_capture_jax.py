@@ -120,7 +120,7 @@ def test_named_scopes_get_a_subgraph_for_each_use():
         with jax.named_scope("outer"), jax.named_scope("inner"):
             return jnp.einsum("ab,cb->ac", x, x) @ x
 
-    assert outline(trace(lambda x: f(f(x)), X)) == [("outer", ["inner"])] * 2
+    assert outline(trace(lambda x: f(f(x)), X)) == [("f", [("outer", ["inner"])])] * 2
 
 
 def custom_jvp(f):

@@ -92,6 +92,7 @@ def capture_twin(request: Request, run: Run) -> Graph:
 
     try:
         with tracing(dataclasses.replace(request, args=args, kwargs=kwargs)) as tracer:
+            tracer.closed_over = holdings.closed_over
             return tracer.graph(apply, holdings.variables)
     except ModelFailure as failure:
         if isinstance(failure.error, ModelvizError):  # No fault of the model's.

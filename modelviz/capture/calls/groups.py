@@ -9,11 +9,10 @@ from types import ModuleType
 from typing import Any
 
 from modelviz.capture.calls.method_patches import replace
+from modelviz.capture.calls.plain_functions import function_call
 from modelviz.capture.calls.stack import Call, graph_stack
-from modelviz.capture.names import path_under
 from modelviz.capture.sources import caller_source, library_of
 from modelviz.errors import ModelvizError, suggestion
-from modelviz.ir.graph import Graph, GraphKind
 
 
 def group(target: Any = None, /, *names: str, name: str | None = None) -> Any:
@@ -39,8 +38,8 @@ def _boxed(function: Callable[..., Any], title: str | None) -> Callable[..., Any
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if graph_stack.recorder is None:
             return function(*args, **kwargs)
-        path = path_under(graph_stack.caller.graph.path if graph_stack.caller else "", name)
-        graph = Graph(name, kind=GraphKind.FUNCTION, path=path, type=name, source=caller_source())
+        outer = graph_stack.caller.graph.path if graph_stack.caller else ""
+        graph = function_call(name, outer, caller_source())
         return graph_stack.recorder.record(Call(graph, function), function, args, kwargs)
 
     return wrapper

@@ -38,6 +38,8 @@ class GraphStack(threading.local):
     def __init__(self) -> None:
         self.recorder: Recorder | None = None
         self.calls: list[Call] = []
+        self.has_modules = False
+        """Whether a framework's module has been called during this recording."""
 
     @property
     def caller(self) -> Call | None:
@@ -46,16 +48,17 @@ class GraphStack(threading.local):
 
     @contextmanager
     def recording(self, recorder: Recorder) -> Iterator[None]:
-        before = self.recorder, self.calls
-        self.recorder, self.calls = recorder, []
+        before = self.recorder, self.calls, self.has_modules
+        self.recorder, self.calls, self.has_modules = recorder, [], False
         try:
             yield
         finally:
-            self.recorder, self.calls = before
+            self.recorder, self.calls, self.has_modules = before
 
     @contextmanager
     def opened(self, call: Call) -> Iterator[None]:
         self.calls.append(call)
+        self.has_modules |= call.module is not None
         try:
             yield
         finally:

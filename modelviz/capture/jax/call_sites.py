@@ -25,6 +25,8 @@ class Site(NamedTuple):
     """Differs when the expression calls another function, as `for f in functions: f(x)` does."""
     fingerprint: int
     """Recurs when the expression runs again."""
+    callers: int
+    """Differs when the function that holds the expression is called from another line."""
     in_einsum: bool
     splits_key: bool
     """Whether it is Haiku's sequence of random keys at work."""
@@ -50,10 +52,11 @@ def site_of(equation: Any) -> Site:
             break
         callee = code
     fingerprint = hash((equation.primitive, *offsets))
+    callers = hash((*offsets[len(entered) :],))
     splits_key = expression is not None and expression[0].co_qualname == "PRNGSequence.reserve"
     is_custom = callee is not None and callee.co_qualname == "Primitive.bind"
     where = expression or (None, 0), _callee(equation, entered, call)
-    return Site(source, call, *where, fingerprint, in_einsum, splits_key, is_custom)
+    return Site(source, call, *where, fingerprint, callers, in_einsum, splits_key, is_custom)
 
 
 def _callee(equation: Any, entered: list[CodeType], call: str) -> tuple[object, ...]:
@@ -77,6 +80,15 @@ def library_function(jaxpr: Any) -> str:
     info = jaxpr.debug_info
     is_jax = library_of(info.func_filename or "") == "jax"
     return info.func_name if is_jax and info.func_name in jax_functions() else ""
+
+
+def jitted_function(equation: Any) -> str:
+    """The name of the user's function that an equation calls through `jit`, if it does."""
+    if equation.primitive.name != "jit":
+        return ""
+    info = equation.params["jaxpr"].jaxpr.debug_info
+    is_users = info.func_filename and not library_of(info.func_filename)
+    return info.func_name if is_users and info.func_name.isidentifier() else ""
 
 
 @functools.lru_cache(maxsize=8192)

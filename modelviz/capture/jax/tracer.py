@@ -2,7 +2,6 @@
 
 import inspect
 import itertools
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, NamedTuple
@@ -11,22 +10,22 @@ import jax
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from modelviz.capture import adapters
+from modelviz.capture.calls.plain_functions import watching_functions
 from modelviz.capture.calls.stack import Args, Kwargs, graph_stack, named_arguments
 from modelviz.capture.jax import internals
-from modelviz.capture.jax.arrays import nests, struct_of
+from modelviz.capture.jax.arrays import nests, struct_of, text_of
 from modelviz.capture.jax.jaxpr.values import Leaf
 from modelviz.capture.jax.jaxpr.walker import Walker
 from modelviz.capture.jax.recording.failure import Failure
 from modelviz.capture.jax.recording.recorder import JaxRecorder
 from modelviz.capture.request import ModelFailure, Request
 from modelviz.ir.graph import Graph, NodeKind
+from modelviz.ir.parameter_names import parameters_in
 from modelviz.ir.specs import spec
 
 _fresh = itertools.count(1)
 _TRACES_KEPT = 32
 """JAX would keep for ever what it traced in each new context."""
-
-_PARAMETER_ARGUMENT = re.compile(r"((train_?)?state\.)?param(eter)?s(\.|$)|weights\.")
 
 
 class Variable(NamedTuple):
@@ -86,6 +85,8 @@ class _Run(NamedTuple):
 class Tracer:
     def __init__(self, request: Request, recorder: JaxRecorder) -> None:
         self.request, self.recorder = request, recorder
+        self.closed_over: list[tuple[str, Any]] = []
+        """The arrays that the model's function reaches other than as arguments, with names."""
         self._inputs = list(nests.arrays(_named_inputs(request)))
 
     def shapes(self, init: Callable[[Any, Args, Kwargs], Any]) -> Any:
@@ -114,7 +115,8 @@ class Tracer:
         def traced(values: list[Any], key: Any, inputs: list[Any]) -> list[Any]:
             args, kwargs = nests.replace((self.request.args, self.request.kwargs), inputs)
             try:
-                result = apply(values, key, args, kwargs)
+                with watching_functions(self.request.title, self.recorder.enter_function):
+                    result = apply(values, key, args, kwargs)
             except Exception as error:  # Caught here, it leaves a jaxpr of the ops so far.
                 self.recorder.fail(error, "", [])
                 outcome[1] = self.recorder.failure
@@ -132,11 +134,16 @@ class Tracer:
 
     def _walk(self, run: _Run, variables: Sequence[Variable]) -> Graph:
         named = [(variable.name, variable.kind) for variable in variables] + [("key", "const")]
+        params = parameters_in(self._inputs, text_of, graph_stack.has_modules)
         for name, _ in self._inputs:
-            named.append((name, "param" if _PARAMETER_ARGUMENT.match(name) else "input"))
+            named.append((name, NodeKind.PARAM if name in params else NodeKind.INPUT))
         leaves = [Leaf(*pair, aval) for pair, aval in zip(named, run.jaxpr.in_avals, strict=True)]
         for leaf in leaves[: len(variables)]:
             leaf.settled = leaf.kind != NodeKind.CONST
         outputs = [name for name, _ in nests.outputs(run.result)]
         walker = Walker(self.request.title, self.recorder, leaves)
+        if not params and not graph_stack.has_modules:
+            params = parameters_in(self.closed_over, text_of, has_modules=False)
+            walker.leaves.add_weights(pair for pair in self.closed_over if pair[0] in params)
+        walker.builder.root.made_with = f"jax {jax.__version__}"
         return self.recorder.paths.settle(walker.walk(run.jaxpr, outputs, run.failure))

@@ -22,8 +22,8 @@ from modelviz.capture.torch.tensors import nests, spec_of, unobserved
 from modelviz.capture.torch.user_objects.reachable import reached
 from modelviz.capture.torch.user_objects.registry import NamedModule, is_compiled
 from modelviz.ir.graph import Graph, NodeKind
+from modelviz.ir.parameter_names import is_declared_parameter, parameters_in
 
-_PARAMETER_ARGUMENTS = ("params.", "parameters.", "weights.")
 _DEEPEST_STACK = 5000
 
 
@@ -73,7 +73,7 @@ def run(request: Request, backend: Backend) -> Outcome:
             with unobserved():
                 args, kwargs, inputs = _prepare(request, log)
             try:
-                with TorchRecorder(log).recording():
+                with TorchRecorder(log).recording(request.title):
                     result = intercepted(request.model)(*args, **kwargs)
             except Exception as raised:
                 error = raised
@@ -95,11 +95,13 @@ def _prepare(request: Request, log: OpLog) -> tuple[Args, Kwargs, list[Event]]:
     registry = log.registry
     named = named_arguments(entry(request.model), request.args, request.kwargs)
     module = module_of(request.model)
+    tensors = []
     for name, value in reached({"": request.model if module is None else module} | named):
         if isinstance(value, torch.nn.Module):
             registry.adopt(value, name)
         elif isinstance(value, torch.Tensor):
             registry.labels[id(value)] = name
+            tensors += [(name, value)] * (name.partition(".")[0] not in named)
         elif isinstance(value, torch.optim.Optimizer):
             registry.snapshot.keep(value)
     if module is None:  # A plain object that holds modules may keep tensors too.
@@ -108,8 +110,15 @@ def _prepare(request: Request, log: OpLog) -> tuple[Args, Kwargs, list[Event]]:
             None if inspect.ismodule(holder) else getattr(holder, "__dict__", None)
         )
     twins, inputs = [], []
-    for name, array in nests.arrays(named):
-        kind = NodeKind.PARAM if name.startswith(_PARAMETER_ARGUMENTS) else NodeKind.INPUT
+    arrays = list(nests.arrays(named))
+    params = parameters_in(arrays, spec_of, has_modules=bool(registry.members))
+    if not params and not registry.members:
+        params = parameters_in(tensors, spec_of, has_modules=False)
+        for name, tensor in tensors:
+            if name in params:
+                registry.stand_in(tensor, name, NodeKind.PARAM)
+    for name, array in arrays:
+        kind = NodeKind.PARAM if name in params else NodeKind.INPUT
         if isinstance(array, torch.nn.Parameter):
             twins.append(registry.stand_in(array, name))
             continue
@@ -139,6 +148,7 @@ def _add_failure(log: OpLog, error: Exception, arguments: Any) -> None:
 def _assemble(title: str, log: OpLog, inputs: list[Event]) -> Graph:
     owners = log.registry.settle()
     assembly = GraphAssembly(title, log.root)
+    assembly.builder.root.made_with = f"torch {torch.__version__.partition('+')[0]}"
     for event in inputs:
         assembly.add(event, log.root).order = 0
     for event in mark_used(log.events):
@@ -155,7 +165,7 @@ def _replaced(log: OpLog, owners: dict[Event, NamedModule]) -> set[Event]:
     read = {source.event for event in log.events for source in event.sources}
     given = [event.title for event in read - owners.keys() if event.kind == NodeKind.PARAM]
     names = tuple(
-        name[name.index(".") :] for name in given if name.startswith(_PARAMETER_ARGUMENTS)
+        name[name.index(".") :] for name in given if "." in name and is_declared_parameter(name)
     )
     return {event for event in owners if f".{event.title}".endswith(names)}
 

@@ -17,14 +17,16 @@ from modelviz.capture.names import path_under
 from modelviz.ir.graph import Graph, GraphKind
 
 if TYPE_CHECKING:
-    from modelviz.capture.jax.jaxpr.expressions import Origin
+    from modelviz.capture.jax.jaxpr.expressions import Expression
     from modelviz.capture.jax.jaxpr.walker import Walker
 
 
 class Flow:
     """One control-flow equation. Inside a library function it gets no subgraph."""
 
-    def __init__(self, walker: Walker, equation: Any, place: Place, within: Origin | None) -> None:
+    def __init__(
+        self, walker: Walker, equation: Any, place: Place, within: Expression | None
+    ) -> None:
         self.walker, self.equation, self.place, self.within = walker, equation, place, within
         self.params = equation.params
         self.source = (within.site if within else site_of(equation)).source

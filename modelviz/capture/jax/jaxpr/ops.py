@@ -11,6 +11,7 @@ from modelviz.capture.slices import part_text
 
 T = TypeVar("T")
 
+CONTROL_FLOW = frozenset({"scan", "while", "cond"})
 DRAWS = frozenset({"random_bits", "random_gamma", "rng_bit_generator", "rng_uniform"})
 CASTS = frozenset({"convert_element_type", "sharding_constraint", "device_put", "copy", "reshard"})
 CASTS |= {"stop_gradient"}

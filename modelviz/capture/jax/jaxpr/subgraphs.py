@@ -3,8 +3,14 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from jax.extend import core
+
 from modelviz.capture.builder import Builder
+from modelviz.capture.calls.plain_functions import function_call
+from modelviz.capture.calls.stack import graph_stack
 from modelviz.capture.jax import internals
+from modelviz.capture.jax.arrays import text_of
+from modelviz.capture.jax.call_sites import jitted_function
 from modelviz.capture.jax.recording.recorder import JaxRecorder
 from modelviz.capture.names import path_under
 from modelviz.ir.graph import Graph, GraphKind
@@ -32,10 +38,13 @@ class Place:
         return Place(graph or self.graph, self.backward, self.open_scopes, use)
 
 
-class Places:
+class Subgraphs:
     def __init__(self, builder: Builder, recorder: JaxRecorder) -> None:
         self._builder, self._recorder = builder, recorder
         self._latest: dict[str, Place] = {}
+        self._outside: dict[str, str] = {}
+        self._has_modules = graph_stack.has_modules
+        self._left_out = recorder.functions if self._has_modules else set()
 
     def find(self, place: Place, scopes: tuple[Any, ...], equation: Any) -> Place:
         for scope in scopes:
@@ -56,12 +65,36 @@ class Places:
                 )
         return place
 
+    def outside_functions(self, graph: Graph) -> str:
+        """The id of the innermost graph, this or one around it, that is no plain function's."""
+        return self._outside.get(graph.id, graph.id)
+
     def of_call(self, parent: Place, name: str) -> Place:
         """Where a call's ops last went, or a new subgraph if it has none."""
         return self._latest.get(name) or self._call(parent, name, None)
 
+    def of_jitted(self, parent: Place, equation: Any, source: str) -> Place:
+        """Between a model's modules, only a function that the user has jitted gets a subgraph."""
+        name = jitted_function(equation) if self._has_modules else ""
+        is_in_call = not self._recorder.calls.keys().isdisjoint(parent.open_scopes)
+        if not name or is_in_call or self._makes_calls(equation.params["jaxpr"].jaxpr):
+            return parent
+        like = function_call(name, parent.graph.path, source)
+        if not parent.backward:
+            like.outputs = tuple(text_of(variable.aval) for variable in equation.outvars)
+        graph = self._builder.subgraph(parent.graph, like)
+        self._outside[graph.id] = self.outside_functions(parent.graph)
+        return parent.afresh(graph)
+
+    def _makes_calls(self, jaxpr: Any) -> bool:
+        return any(
+            scope.name in self._recorder.calls and scope.name not in self._left_out
+            for equation in jaxpr.eqns
+            for scope in internals.scopes_of(equation)
+        ) or any(map(self._makes_calls, core.subjaxprs(jaxpr)))
+
     def _call(self, parent: Place, name: str, equation: Any) -> Place:
-        if name in parent.open_scopes:
+        if name in parent.open_scopes or name in self._left_out:
             return parent
         place = parent.children.get(name)
         if place and not _starts_again(place.first, equation):
@@ -69,7 +102,11 @@ class Places:
         earlier = self._latest.get(name)
         if not place and earlier and earlier.use is parent.use and not parent.backward:
             # Under grad, JAX 0.10 moves out of a scan the ops that are the same in each round.
-            earlier.graph.kind, earlier.graph.inputs, earlier.graph.outputs = "function", {}, ()
+            earlier.graph.kind, earlier.graph.inputs, earlier.graph.outputs = (
+                GraphKind.FUNCTION,
+                {},
+                (),
+            )
         is_again = parent.children.pop(name, None)
         place = self._latest[name] = self._child(parent, name, self._recorder.calls[name])
         place.first, place.use = equation, object() if is_again else parent.use
@@ -82,6 +119,8 @@ class Places:
             if place.backward:  # Gradient ops are filed by module, but are no second call of it.
                 like = replace(like, kind=GraphKind.FUNCTION, inputs={}, outputs=())
             graph = self._builder.subgraph(place.graph, like)
+            if key in self._recorder.functions:
+                self._outside[graph.id] = self.outside_functions(place.graph)
             backward = place.backward or like.type == "backward"
             place.children[key] = Place(graph, backward, place.open_scopes | {key}, place.use)
         return place.children[key]

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -56,24 +57,35 @@ class Value(NamedTuple):
         return self.port is None and self.leaf is None
 
 
+def _identity(array: Any) -> Hashable:
+    if isinstance(array, np.ndarray):  # JAX makes a new view of it for each use.
+        return array.ctypes.data, array.shape, array.strides, array.dtype
+    return id(array)
+
+
 class Leaves:
     def __init__(self, builder: Builder, given: list[Leaf]) -> None:
         self._builder, self._leaves = builder, list(given)
         self._constants: dict[Any, tuple[Any, Value]] = {}
         self._made: dict[tuple[str, str], Value] = {}
+        self._weights: dict[Hashable, str] = {}
+
+    def add_weights(self, arrays: Iterable[tuple[str, Any]]) -> None:
+        """Takes these named arrays for parameters wherever the jaxpr has them as constants."""
+        self._weights = {_identity(array): name for name, array in arrays}
 
     def new(self, name: str, kind: str, aval: Any, settled: bool = True) -> Value:
         self._leaves.append(Leaf(name, kind, aval, settled))
         return Value(leaf=self._leaves[-1])
 
     def constant(self, array: Any, aval: Any) -> Value:
-        key: Any = id(array)
-        if isinstance(array, np.ndarray):  # JAX makes a new view of it for each use.
-            key = array.ctypes.data, array.shape, array.strides, array.dtype
+        key = _identity(array)
         if key not in self._constants:
-            name, kind = (
-                ("ref", NodeKind.STATE) if internals.is_ref(aval) else ("constant", "const")
-            )
+            name, kind = "constant", NodeKind.CONST
+            if internals.is_ref(aval):
+                name, kind = "ref", NodeKind.STATE
+            elif key in self._weights:
+                name, kind = self._weights[key], NodeKind.PARAM
             self._constants[key] = array, self.new(name, kind, aval, settled=False)
         return self._constants[key][1]
 

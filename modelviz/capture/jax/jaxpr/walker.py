@@ -10,9 +10,9 @@ from modelviz.capture.jax import internals
 from modelviz.capture.jax.arrays import text_of
 from modelviz.capture.jax.call_sites import site_of
 from modelviz.capture.jax.jaxpr import control_flow, ops
-from modelviz.capture.jax.jaxpr.expressions import Origin, Origins
+from modelviz.capture.jax.jaxpr.expressions import Expression, Expressions
 from modelviz.capture.jax.jaxpr.flops import op_flops
-from modelviz.capture.jax.jaxpr.subgraphs import Place, Places
+from modelviz.capture.jax.jaxpr.subgraphs import Place, Subgraphs
 from modelviz.capture.jax.jaxpr.values import Cast, Leaf, Leaves, Value
 from modelviz.capture.jax.recording.failure import Failure
 from modelviz.capture.jax.recording.recorder import UNSEEN, JaxRecorder, Mark
@@ -23,14 +23,14 @@ from modelviz.ir.graph import Graph, Node, NodeKind
 class Walker:
     def __init__(self, title: str, recorder: JaxRecorder, leaves: list[Leaf]) -> None:
         self.builder = Builder(title)
-        self._places = Places(self.builder, recorder)
+        self._subgraphs = Subgraphs(self.builder, recorder)
         self.written: dict[int, tuple[Value, Value]] = {}
         """By the id of a mutable array's first value: that value and its latest."""
         self._recorder = recorder
         self._given = [Value(leaf=leaf) for leaf in leaves]
-        self._leaves = Leaves(self.builder, leaves)
+        self.leaves = Leaves(self.builder, leaves)
         self._failed: dict[str, list[Value]] = {}
-        self._origins = Origins(self._places)
+        self._expressions = Expressions(self._subgraphs)
         self._devices = 1
 
     def walk(self, jaxpr: Any, outputs: list[str], failure: Failure | None) -> Graph:
@@ -40,14 +40,14 @@ class Walker:
             self.node(root.graph, name, [value], kind=NodeKind.OUTPUT, outputs=(text_of(aval),))
         if failure:
             self._add_failure(failure, root)
-        self._leaves.add_nodes()
+        self.leaves.add_nodes()
         return self.builder.finish()
 
     def jaxpr(
-        self, closed: Any, operands: Sequence[Value], place: Place, within: Origin | None = None
+        self, closed: Any, operands: Sequence[Value], place: Place, within: Expression | None = None
     ) -> list[Value]:
         """Adds a jaxpr's ops. `within` is the library function that they are all part of."""
-        jaxpr, constant = getattr(closed, "jaxpr", closed), self._leaves.constant
+        jaxpr, constant = getattr(closed, "jaxpr", closed), self.leaves.constant
         known = dict(zip(jaxpr.invars, operands, strict=True))
         for variable, array in zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=True):
             known[variable] = constant(array, variable.aval)
@@ -79,7 +79,7 @@ class Walker:
         return self.written.get(id(value), (None, value))[1]
 
     def _equation(
-        self, equation: Any, operands: list[Value], place: Place, within: Origin | None
+        self, equation: Any, operands: list[Value], place: Place, within: Expression | None
     ) -> list[Value]:
         name = equation.primitive.name
         if mark := self._recorder.marks.get(internals.checkpoint_name_of(equation)):
@@ -89,21 +89,23 @@ class Walker:
         body = ops.called_jaxpr(equation)
         if within and any(s.name in self._recorder.calls for s in internals.scopes_of(equation)):
             within = None  # The library function has called back into the model.
-        origin = within
-        if origin is None:
+        expression = within
+        if expression is None:
             site = site_of(equation)
             # Drawn, Haiku's chain of key splits would join each random layer to the one before.
             if site.splits_key and len(keys := [v for v in operands if not v.is_literal]) == 1:
                 return keys * len(equation.outvars)
             if any(scope.name == UNSEEN for scope in internals.scopes_of(equation)):
                 return [Value()] * len(equation.outvars)
-            place, origin = self._origins.locate(equation, site, body, place)
-            within = origin if origin.site.call else None
+            place, expression = self._expressions.locate(equation, site, body, place)
+            within = expression if expression.site.call else None
         if name in control_flow.FORMS:
             return control_flow.FORMS[name](
                 control_flow.Flow(self, equation, place, within), operands
             )
         if body is not None:
+            if not within:
+                place = self._subgraphs.of_jitted(place, equation, expression.site.source)
             devices = self._devices
             self._devices *= internals.shards_of(equation)
             results = self.jaxpr(body, operands, place.afresh(), within)
@@ -111,11 +113,11 @@ class Walker:
             return results
         if name in ops.PAIRWISE and len(operands) == len(equation.outvars):
             pairs = zip(operands, equation.outvars, strict=True)
-            return [self._op(equation, [a], [b], place.graph, origin)[0] for a, b in pairs]
-        return self._op(equation, operands, equation.outvars, place.graph, origin)
+            return [self._op(equation, [a], [b], place.graph, expression)[0] for a, b in pairs]
+        return self._op(equation, operands, equation.outvars, place.graph, expression)
 
     def _op(
-        self, equation: Any, operands: list[Value], results: Any, graph: Graph, at: Origin
+        self, equation: Any, operands: list[Value], results: Any, graph: Graph, at: Expression
     ) -> list[Value]:
         name = equation.primitive.name
         fields: dict[str, Any] = {"source": at.site.source, "call": at.site.call}
@@ -149,18 +151,18 @@ class Walker:
             self._failed.setdefault(mark.name, []).append(value)
             return value
         if mark.role == "new":
-            return self._leaves.new(mark.name, "param", aval)
+            return self.leaves.new(mark.name, "param", aval)
         if mark.role in ("param", "state"):
-            return self._leaves.claim(value, mark.name, mark.role, aval)
-        graph = self._places.find(place, internals.scopes_of(equation), equation).graph
+            return self.leaves.claim(value, mark.name, mark.role, aval)
+        graph = self._subgraphs.find(place, internals.scopes_of(equation), equation).graph
         title, kind = (mark.name, NodeKind.STATE) if mark.name else ("identity", "op")
         fields = {"kind": kind, "outputs": (text_of(aval),), "source": site_of(equation).source}
         port = Port(self.node(graph, title, [value], **fields))
         return Value(port) if mark.name else value._replace(port=port, cast=None)
 
     def _add_failure(self, failure: Failure, place: Place) -> None:
-        for scope in filter(None, reversed(failure.scopes)):
-            place = self._places.of_call(place, scope)
+        for scope in self._recorder.calls_around(failure):
+            place = self._subgraphs.of_call(place, scope)
         operands = next((self._failed[s] for s in failure.scopes if s in self._failed), [])
         self.node(
             place.graph,

@@ -5,13 +5,16 @@ A call runs inside a named scope of its own. A value is noted by passing it thro
 their number in the recorder's tables.
 """
 
+import traceback
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from types import FrameType
 from typing import Any, NamedTuple
 
 import jax
 from jax.ad_checkpoint import checkpoint_name
 
+from modelviz.capture.calls.plain_functions import OnReturn, direct_arguments
 from modelviz.capture.calls.stack import Args, Call, Kwargs, graph_stack, named_arguments
 from modelviz.capture.jax import internals
 from modelviz.capture.jax.arrays import nests, text_of
@@ -33,11 +36,14 @@ class Mark(NamedTuple):
 class JaxRecorder:
     def __init__(self) -> None:
         self.calls: dict[str, Graph] = {}
+        self.functions: set[str] = set()
+        """The scopes of plain functions. They are left out if the model calls a module."""
         self.marks: dict[str, Mark] = {}
         self.framework_scopes: dict[int, tuple[Any, str]] = {}
         """By id: a scope that the framework opened, and the name of our scope for that call."""
         self.paths = Paths()
         self.failure: Failure | None = None
+        self._may_have_raised: dict[FrameType, str] = {}
         self._variables: dict[int, Any] = {}
         self._failing: set[tuple[str, str]] | None = None
 
@@ -80,6 +86,29 @@ class JaxRecorder:
                 for a in returned
             ]
             return nests.replace(result, marked)
+
+    def enter_function(self, graph: Graph, arguments: Kwargs) -> OnReturn:
+        """Opens the scope of a plain function that has just been called."""
+        name = f"{PREFIX}{len(self.calls)}"
+        self.calls[name] = graph
+        self.functions.add(name)
+        graph.inputs = {key: _spec(a) for key, a in nests.arrays(direct_arguments(arguments))}
+        scope = ExitStack()
+        scope.enter_context(jax.named_scope(name))
+
+        def leave(result: Any, frame: FrameType) -> None:
+            scope.close()
+            graph.outputs = tuple(_spec(array) for _, array in nests.arrays(result))
+            if result is None:
+                self._may_have_raised[frame] = name
+
+        return leave
+
+    def calls_around(self, failure: Failure) -> list[str]:
+        """The scopes of the calls that an error has left, outermost first."""
+        frames = (frame for frame, _ in traceback.walk_tb(failure.error.__traceback__))
+        scopes = {*failure.scopes, *map(self._may_have_raised.get, frames)}
+        return [name for name in self.calls if name in scopes]
 
     def param(self, value: Any, name: str) -> Any:
         """Notes that the array, wherever it came from, is a parameter.

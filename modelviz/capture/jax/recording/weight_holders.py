@@ -35,7 +35,10 @@ class Holdings:
         self._swapped = Swapper(nests.open_other).swapped
         self._adapters = adapters.offering("holds")
         self._found: dict[int, tuple[Any, str, Any]] = {}
-        for name, value in named:
+        self.closed_over: list[tuple[str, Any]] = []
+        """The arrays outside any holder that the first value reaches, with their names."""
+        for position, (name, value) in enumerate(named):
+            self._is_first = position == 0
             self._swapped(value, name, self._note)
         models = [key for key, (value, *_) in self._found.items() if adapters.owner(value)]
         self._splits: list[tuple[list[int], Split]] = []
@@ -63,6 +66,8 @@ class Holdings:
         )
 
     def _note(self, value: Any, name: str) -> Any:
+        if self._is_first and nests.is_array(value):
+            self.closed_over.append((name, value))
         for adapter in self._adapters:
             if adapter.holds(value):
                 self._found.setdefault(id(value), (value, name, adapter))

@@ -2,13 +2,14 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch.nn.modules import module as hooks
 
 from modelviz.capture.calls.method_patches import MethodContext
+from modelviz.capture.calls.plain_functions import OnReturn, direct_arguments, watching_functions
 from modelviz.capture.calls.stack import (
     Args,
     Call,
@@ -26,7 +27,7 @@ from modelviz.capture.torch.recording.op_observer import observing
 from modelviz.capture.torch.recording.optimizer_steps import marking_optimizers
 from modelviz.capture.torch.tensors import nests, spec_of
 from modelviz.capture.torch.user_objects.registry import is_compiled, path_in
-from modelviz.ir.graph import GraphKind
+from modelviz.ir.graph import Graph, GraphKind
 
 _INITIALIZERS = ("initialize_parameters", "reset_parameters", "_reset_parameters")
 
@@ -37,7 +38,8 @@ class TorchRecorder:
         self._thread = threading.get_ident()
 
     @contextmanager
-    def recording(self) -> Iterator[None]:
+    def recording(self, title: str) -> Iterator[None]:
+        has_modules = bool(self._log.registry.members)
         with (
             graph_stack.recording(self),
             intercept(self._intercept, calls=True),
@@ -45,6 +47,7 @@ class TorchRecorder:
             hooks.register_module_buffer_registration_hook(self._registered),
             marking_optimizers(self._log),
             observing(self._log),
+            nullcontext() if has_modules else watching_functions(title, self._enter_function),
         ):
             yield
 
@@ -70,6 +73,22 @@ class TorchRecorder:
             raise
         finally:
             log.scope = outer
+
+    def _enter_function(self, graph: Graph, arguments: Kwargs) -> OnReturn | None:
+        """Opens the scope of a plain function that has just been called."""
+        log, outer = self._log, self._log.scope
+        if log.effects:
+            return None
+        with log.paused():
+            graph.inputs = {k: spec_of(t) for k, t in nests.arrays(direct_arguments(arguments))}
+        log.scope = Scope(graph, outer)
+
+        def leave(result: Any, _: object) -> None:
+            log.scope = outer
+            with log.paused():
+                graph.outputs = tuple(spec_of(tensor) for _, tensor in nests.arrays(result))
+
+        return leave
 
     def _returned(self, call: Call, result: Any, start: int) -> Any:
         """A call that only passes tensors on would otherwise leave no trace."""

@@ -1,0 +1,87 @@
+"""The one rule for which arrays of a plain function are parameters, and what they are called.
+
+A framework's modules say which arrays are their parameters. A plain function has only the names
+of its arguments and of their keys, which together give names such as `params.layers.0.w`.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from modelviz.ir.specs import Spec
+
+_DECLARED = re.compile(r"((train_?)?state\.)?param(eter)?s(\.|$)|weights\.")
+_CONTAINER = re.compile(r"p|ws?|theta|variables|(\w+_)?(params|weights)(_\w+)?", re.IGNORECASE)
+_WEIGHT = re.compile(
+    r"[wb][qkvo]?\d*|[wb]_\w+|\w+_[wb]|g|gamma|beta|wte|wpe"
+    r"|(\w+_)?(weight|bias|kernel|scale|proj|embed|embedding)s?\d*",
+    re.IGNORECASE,
+)
+_NAMED_AFTER_WEIGHTS = re.compile("opt|grad|moment|update", re.IGNORECASE)
+"""An optimizer's state and a gradient have the keys of the weights, but are none."""
+
+
+def is_declared_parameter(name: str) -> bool:
+    """Whether an array is in `params`, `parameters`, `weights` or `state.params`."""
+    return bool(_DECLARED.match(name))
+
+
+def parameters_in(
+    arrays: Sequence[tuple[str, Any]], spec_of: Callable[[Any], Spec], has_modules: bool
+) -> set[str]:
+    """The names of the parameters among a function's named arrays.
+
+    They are the declared ones, if there are any or if the function uses modules. Otherwise they
+    are the floats in each container that has a usual name for weights, such as `p`, or in which
+    most keys are names of weights. A later container with the keys and shapes of an earlier one
+    is taken for its momentum.
+
+    For example, `blocks.0.wq` and `blocks.0.wk` are parameters, and `batch.image` is not.
+    """
+    declared = {name for name, _ in arrays if is_declared_parameter(name)}
+    if declared or has_modules:
+        return declared
+    containers: dict[str, dict[str, Spec]] = defaultdict(dict)
+    for name, array in arrays:
+        container, _, key = name.partition(".")
+        spec = array if isinstance(array, Spec) else spec_of(array)
+        if key and "float" in spec.dtype and not _NAMED_AFTER_WEIGHTS.search(container):
+            containers[container][key] = spec
+    found: set[str] = set()
+    earlier = []
+    for container, specs in containers.items():
+        weights = sum(bool(_WEIGHT.fullmatch(_last_word(key))) for key in specs)
+        if _CONTAINER.fullmatch(container) or (2 * weights > len(specs) and specs not in earlier):
+            found.update(f"{container}.{key}" for key in specs)
+            earlier.append(specs)
+    return found
+
+
+class WeightNames(NamedTuple):
+    layer: str
+    """The key that holds them all. Empty if there is none, or if it is only a number."""
+    short: tuple[str, ...]
+
+
+def weight_names(names: Iterable[str]) -> WeightNames:
+    """What a figure calls the weights of one op or function, and the layer that they make.
+
+    For example, `params.head.w` and `params.head.b` are `w` and `b` of the layer `head`. The
+    outermost container, here `params`, names no layer.
+    """
+    names = list(names)
+    holders = {name.rpartition(".")[0] for name in names}
+    keys = holders.pop().split(".")[1:] if len(holders) == 1 else []
+    is_layer = keys and not keys[-1].isdigit() and not _DECLARED.fullmatch(keys[-1])
+    return WeightNames(keys[-1] if is_layer else "", tuple(map(short_name, names)))
+
+
+def short_name(name: str) -> str:
+    """The last part of a path, with the one before it if the last is a number."""
+    parts = re.split("[./]", name)
+    return ".".join(parts[-2:] if parts[-1].isdigit() else parts[-1:]) or name
+
+
+def _last_word(key: str) -> str:
+    return next((part for part in re.split("[./]", key)[::-1] if not part.isdigit()), "")
