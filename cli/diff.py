@@ -53,7 +53,7 @@ def diff(
     with reporting_errors(debug):
         from modelviz.compare import result as comparison
         from modelviz.diagram import changed_options
-        from modelviz.files import write_atomically
+        from modelviz.files import write_together
         from modelviz.views.pipeline import Options
 
         formats = {out: format_of(out, DIFF_FORMATS) for out in outs}
@@ -64,8 +64,7 @@ def diff(
             result = comparison.diff(*versions)
             result = result.view(**view) if outs else result
             made = {out: result.to_bytes(suffix) for out, suffix in formats.items()}
-        for out, data in made.items():
-            write_atomically(out, data)
+        write_together(made)
         write_result(result.to_bytes(_SUFFIXES[format]))
         for remark in dict.fromkeys(filter(None, (side.graph.remark for side in versions))):
             click.echo(remark, err=True)

@@ -52,11 +52,11 @@ def report(out: str, baseline: str | None, check: bool, config: str | None, debu
                 outcomes.append(build(model, traces, debug))
             _tell(outcomes[-1])
         result = Report(file.parent.name, outcomes, removed_models(traces or {}, outcomes))
-        write_folder(folder, outcomes, result.removed, result.pages())
         if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
             result.append_step_summary(step_summary)
         for name in result.removed:
             write_result(f"{printable(name)}: removed\n".encode())
+        write_folder(folder, outcomes, result.removed, result.pages())  # Nothing fails after it.
         click.echo(f"{result.headline}. Wrote {Path(out, 'index.html')}", err=True)
     if any(outcome.errors for outcome in outcomes):
         sys.exit(FAILED)

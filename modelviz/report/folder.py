@@ -3,10 +3,11 @@
 import json
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from modelviz.errors import ModelvizError
-from modelviz.files import write_atomically
+from modelviz.files import write_together
 from modelviz.ir.trace_file import read_trace
 from modelviz.report.outcome import Outcome
 
@@ -40,7 +41,10 @@ def removed_models(baseline: dict[str, Path], outcomes: Sequence[Outcome]) -> li
 def write_folder(
     folder: Path, outcomes: Sequence[Outcome], removed: Sequence[str], pages: dict[str, str]
 ) -> None:
-    """Deletes what an earlier report wrote there and this one does not, and nothing else."""
+    """Writes a report whole or not at all, since the earlier one may be the next run's baseline.
+
+    Then deletes what the earlier one wrote there and this one does not, and nothing else.
+    """
     stale = {file for files in _manifest(folder).values() for file in files}
     models, fresh = [], dict[str, bytes]()
     for outcome in outcomes:
@@ -61,12 +65,12 @@ def write_folder(
         )
     manifest = json.dumps({"format": FORMAT, "models": models, "removed": removed}, indent=2)
     fresh |= {name: text.encode() for name, text in (pages | {_MANIFEST: f"{manifest}\n"}).items()}
-    for name, data in fresh.items():
-        write_atomically(folder / name, data)
+    write_together({folder / name: data for name, data in fresh.items()})
     for file in [file for file in folder.iterdir() if file.name in stale]:
         # Where case does not count, a model renamed from mlp to MLP has the same files.
         if file.is_file() and not any(file.samefile(folder / name) for name in fresh):
-            file.unlink()
+            with suppress(OSError):  # The report is complete, and must not end as a failure now.
+                file.unlink()
 
 
 def _manifest(folder: Path) -> dict[str, list[str]]:

@@ -58,6 +58,18 @@ def project(tmp_path, monkeypatch):
     write_config({"mlp": "model.py:fn"})
 
 
+@pytest.mark.parametrize("blocked", [OUT / "report.md", Path("summary")])
+def test_a_run_that_cannot_write_keeps_its_baseline(blocked):
+    report()
+    write_model("model.py", [16, 3])
+    blocked.unlink(missing_ok=True)
+    blocked.mkdir()
+    check = ("--baseline", str(OUT), "--check")
+    assert report(*check, summary="summary").exit_code == 2
+    blocked.rmdir()
+    assert report(*check).exit_code == 1
+
+
 def test_a_pull_request_against_its_base(tmp_path):
     def git(*arguments):
         settings = ["user.name=Test", "user.email=test@example.org", "commit.gpgsign=false"]
