@@ -71,8 +71,9 @@ def _message(fault: Fault, value: Any, record: type) -> str:
     for step in fault.path:
         kind, value = _child(kind, step), value[step]
         name += f"[{step + 1}]" if isinstance(step, int) else f".{step}" if name else step
-        if description := (getattr(kind, "extra_json_schema", None) or {}).get("description"):
-            wanted = description
+        notes = getattr(_member(kind, "extra_json_schema"), "extra_json_schema", None) or {}
+        if "description" in notes:
+            wanted = notes["description"]
             break
     where = f" in {name}" if name else ""
     if (key := fault.field("unknown")) is not None:
@@ -99,8 +100,10 @@ def _child(kind: Any, step: str | int) -> Any:
 
 def _member(kind: Any, attribute: str) -> Any:
     """The type that has this attribute, looking through annotations and unions; or None."""
+    if hasattr(kind, attribute):
+        return kind
     if isinstance(kind, msgspec.inspect.Metadata):
         return _member(kind.type, attribute)
     if isinstance(kind, msgspec.inspect.UnionType):
         return next(filter(None, (_member(part, attribute) for part in kind.types)), None)
-    return kind if hasattr(kind, attribute) else None
+    return None

@@ -7,22 +7,58 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
 
 from modelviz.diagram import changed_options
 from modelviz.emit.theme import BUILT_IN
-from modelviz.errors import ModelvizError, suggestion
+from modelviz.errors import ModelvizError
 from modelviz.escape import one_line
 from modelviz.report.budgets import MEASURES, parse_budget
+from modelviz.validation import checked
 from modelviz.views.pipeline import Options
 
-_TEXT, _TEXTS = "text in quotes", "a list of texts in quotes"
-_FLAG, _COUNT = "true or false", "a whole number"
-_TYPES = {_TEXT: str, _FLAG: bool, _COUNT: int}
-_VIEW = {"depth": _COUNT, "ops": _FLAG, "fold": _FLAG, "expand": _TEXTS, "collapse": _TEXTS}
-_VIEW |= dict.fromkeys(("focus", "direction", "title", "theme", "color-by"), _TEXT)
-_KINDS = {"name": _TEXT, "target": _TEXT, "inputs": _TEXTS, "groups": _TEXTS} | _VIEW
-_SHARED = [key for key in (*_KINDS, *MEASURES) if key not in ("name", "target")]
+_Texts = Annotated[tuple[str, ...] | str, Meta(description="a list of texts in quotes")]
+_Inputs = Annotated[
+    tuple[str, ...] | str,
+    Meta(description='a list of texts in quotes, such as ["f32[8,784]", "is_training=False"]'),
+]
+
+
+class _ViewKeys(Struct, rename="kebab", forbid_unknown_fields=True):
+    """The keywords of `Diagram.view`. None stands for a key that is not given."""
+
+    depth: int | None = None
+    ops: bool | None = None
+    fold: bool | None = None
+    expand: _Texts | None = None
+    collapse: _Texts | None = None
+    focus: str | None = None
+    direction: str | None = None
+    title: str | None = None
+    theme: str | None = None
+    color_by: str | None = None
+
+
+class _SharedKeys(_ViewKeys):
+    inputs: _Inputs | None = None
+    groups: _Texts | None = None
+    max_params: Any = None
+    max_flops: Any = None
+    max_bytes: Any = None
+    max_activations: Any = None
+
+
+class _SectionKeys(_SharedKeys):
+    models: Any = None
+
+
+class _ModelKeys(_SharedKeys):
+    name: str | None = None
+    target: str | None = None
+
+
 _EXAMPLE = """For example:
 
 [[tool.modelviz.models]]
@@ -80,7 +116,7 @@ def _models(document: dict[str, Any]) -> list[Model]:
     with _naming("[tool.modelviz]"):
         if "target" in section:
             raise ModelvizError(f"'target' belongs to one model. {_EXAMPLE}")
-        shared = _checked(section, ["models", *_SHARED])
+        shared = _checked(section, _SectionKeys)
     listed = shared.pop("models", None)
     if not listed or not isinstance(listed, list | dict):
         raise ModelvizError(f"[tool.modelviz] lists no models. {_EXAMPLE}")
@@ -100,7 +136,7 @@ def _models(document: dict[str, Any]) -> list[Model]:
 def _model(table: Any, shared: dict[str, Any]) -> Model:
     if not isinstance(table, dict):
         raise ModelvizError(f"it is {table!r}, not a table. {_EXAMPLE}")
-    values = shared | _checked(table, [*_KINDS, *MEASURES])
+    values = shared | _checked(table, _ModelKeys)
     if not (target := values.get("target", "").strip()):
         raise ModelvizError('it has no target. Add one, such as target = "model.py:fn".')
     return Model(
@@ -114,34 +150,28 @@ def _model(table: Any, shared: dict[str, Any]) -> Model:
 
 
 def _view(values: dict[str, Any]) -> dict[str, Any]:
-    return {key.replace("-", "_"): values[key] for key in _VIEW if key in values}
+    names = zip(_ViewKeys.__struct_fields__, _ViewKeys.__struct_encode_fields__, strict=True)
+    return {keyword: values[key] for keyword, key in names if key in values}
 
 
-def _checked(table: dict[str, Any], keys: list[str]) -> dict[str, Any]:
+def _checked(table: dict[str, Any], keys: type[Struct]) -> dict[str, Any]:
+    """The table's values, by keys in one spelling: `Max_Params` is `max-params`."""
     values: dict[str, Any] = {}
     for written, value in table.items():
         key = written.strip().lower().replace("_", "-")
-        if key not in keys:
-            raise ModelvizError(f"there is no key {written!r}. {suggestion(key, keys)}")
         if key in values:
             raise ModelvizError(f"{key} is given twice. Give it once.")
-        values[key] = parse_budget(key, value) if key in MEASURES else _typed(key, value)
+        values[key] = value
+    checked(values, keys)
+    for key, value in values.items():
+        if key in MEASURES:
+            values[key] = parse_budget(key, value)
+        elif key in ("inputs", "groups", "expand", "collapse"):
+            values[key] = (value,) if isinstance(value, str) else tuple(value)
     changed_options(Options(), _view(values))
     if values.get("theme", "light").lower() not in BUILT_IN:
         values["theme"] = str(Path(values["theme"]).expanduser().resolve())
     return values
-
-
-def _typed(key: str, value: Any) -> Any:
-    kind = _KINDS.get(key)
-    if kind == _TEXTS:
-        texts = [value] if isinstance(value, str) else value
-        if isinstance(texts, list) and all(isinstance(text, str) for text in texts):
-            return tuple(texts)
-    elif kind is None or type(value) is _TYPES[kind]:
-        return value
-    example = ', such as ["f32[8,784]", "is_training=False"]' * (key == "inputs")
-    raise ModelvizError(f"{key} is {value!r}. Give {kind}{example}.")
 
 
 @contextlib.contextmanager
