@@ -6,7 +6,8 @@ import os
 from typing import Any
 
 from modelviz.capture import adapters
-from modelviz.capture.request import ModelFailure, Request
+from modelviz.capture.dimensions.probes import with_named_dimensions
+from modelviz.capture.request import ModelFailure, Request, add_remark
 from modelviz.diagram import Diagram
 from modelviz.errors import ModelvizError
 from modelviz.gc_pause import paused_collector
@@ -39,7 +40,9 @@ def trace_request(request: Request) -> Diagram:
         )
     try:
         with paused_collector():
-            return Diagram(adapters.capture(request))
+            graph = with_named_dimensions(request, adapters.capture)
+            add_remark(graph, request.remark)
+            return Diagram(graph)
     except ModelFailure as failure:
         error = failure.error
         vars(error)["diagram"] = Diagram(failure.graph)

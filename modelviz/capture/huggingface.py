@@ -11,6 +11,12 @@ from modelviz.errors import ModelvizError, suggestion
 from modelviz.ir.specs import Spec
 
 _TOKENS, _DECODER_TOKENS, _PIXELS, _SAMPLES, _FRAMES = 128, 32, 224, 16000, 100
+"""The sizes of the usual inputs, where the config sets none."""
+_OWN_CODE = (
+    "If you trust that code, draw a function in a .py file that returns "
+    "AutoModel.from_config(AutoConfig.from_pretrained(NAME, trust_remote_code=True), "
+    "trust_remote_code=True)."
+)
 
 
 def request_for(name: str, args: Args, kwargs: Kwargs) -> Request:
@@ -24,6 +30,7 @@ def request_from(config: Any, title: str, args: Args, kwargs: Kwargs) -> Request
     """The given inputs replace the usual ones of the same name, and add to the others."""
     from modelviz.capture.torch.building.without_weights import build
 
+    remarks = [_check_architecture(config, title)]
     for part in _configs(config):
         part.use_pretrained_backbone = False
 
@@ -50,7 +57,9 @@ def request_from(config: Any, title: str, args: Args, kwargs: Kwargs) -> Request
             f"The config of {title} does not tell the shapes of its inputs. "
             f"Give them, for example: --input '{names[0]}=f32[1,16,8]'"
         )
-    return Request(model, (), inputs, title, factory)
+    if _is_chat(model) and all(name.endswith(("_ids", "_mask", "use_cache")) for name in inputs):
+        remarks.append("It is drawn for text alone: its other inputs need its processor.")
+    return Request(model, (), inputs, title, factory, " ".join(filter(None, remarks)))
 
 
 def inputs_for(model: Any) -> Kwargs | None:
@@ -79,8 +88,7 @@ def _config(name: str) -> Any:
     except Exception as error:  # Its errors have many types, down to a field's validator.
         if "trust_remote_code" in str(error):
             raise ModelvizError(
-                f"{name} needs code from its repository, which hf: never runs. "
-                "If you trust it, build the model in a .py file and draw that."
+                f"{name} needs code from its repository, which hf: never runs. {_OWN_CODE}"
             ) from None
         raise ModelvizError(
             f"Cannot read the config of {name}. Give a model on the Hugging Face Hub, or a folder "
@@ -88,14 +96,42 @@ def _config(name: str) -> Any:
         ) from None
 
 
+def _check_architecture(config: Any, title: str) -> str:
+    """Refuses a config that names a class which Transformers lacks, since a stock model of its
+    type would be another model. Returns a remark if stock classes stand in for its own code."""
+    first = next(iter(config.architectures or ()), None)
+    own = [
+        str(place).rpartition(".")[2]
+        for part in _configs(config)
+        for auto, place in (getattr(part, "auto_map", None) or {}).items()
+        if auto.startswith("AutoModel")
+    ]
+    named = [first] if first in own else [*filter(None, [first]), *own]
+    if missing := next((name for name in named if not _stock_class(name)), None):
+        raise ModelvizError(
+            f"{title} is a {missing}, whose code is in its repository. hf: never runs that, and "
+            f"a stock {config.model_type} would be another model. {_OWN_CODE}"
+            if own
+            else f"{title} is a {missing}, which this release of Transformers does not have. "
+            "Upgrade it, or draw that class from its .py file. For a stock "
+            f'{config.model_type}, remove "architectures" from a copy of config.json.'
+        )
+    return "This is Transformers' code for it. Its repository's own may differ." * bool(own)
+
+
+def _stock_class(name: str) -> Any:
+    import transformers
+
+    cls = getattr(transformers, name, None)
+    return cls if isinstance(cls, type) and issubclass(cls, transformers.PreTrainedModel) else None
+
+
 def _construct(config: Any) -> Any:
     """The architecture that the config names, or else the bare model of its type."""
     import transformers
 
-    for name in config.architectures or ():
-        cls = getattr(transformers, name, None)
-        if isinstance(cls, type) and issubclass(cls, transformers.PreTrainedModel):
-            return cls(config)
+    if config.architectures:
+        return _stock_class(config.architectures[0])(config)
     if type(config) not in transformers.MODEL_MAPPING:
         raise ModelvizError(
             f"This {config.model_type} config names no class of Transformers. "
@@ -123,10 +159,24 @@ def _workable_inputs(model: Any) -> Kwargs:
 
     usual = _usual_inputs(model)
     text = {name: value for name, value in usual.items() if name.endswith(("_ids", "use_cache"))}
-    is_chat = "input_ids" in text and _setting(model.config, "image_token_id", "audio_token_id")
-    if is_chat and text != usual and on_shapes(Request(model, (), usual, "")).error is not None:
-        return text
-    return usual
+    if not _is_chat(model) or text == usual:
+        return usual
+    if "pixel_values" in usual:  # The prompt has a placeholder for each of the image's tokens.
+        length = usual["input_ids"].shape[1] + _image_tokens(model.config)
+        usual["input_ids"] = Spec((1, length), "int64")
+    return usual if on_shapes(Request(model, (), usual, "")).error is None else text
+
+
+def _is_chat(model: Any) -> bool:
+    takes_text = "input_ids" in inspect.signature(model.forward).parameters
+    return takes_text and bool(_setting(model.config, "image_token_id", "audio_token_id"))
+
+
+def _image_tokens(config: Any) -> int:
+    """As many as the config says, or else one for each patch."""
+    stated = _setting(config, "mm_tokens_per_image", "num_query_tokens", "image_seq_len")
+    patch, (*_, height, width) = _setting(config, "patch_size"), _image(config)
+    return stated or ((height // patch) * (width // patch) if isinstance(patch, int) else 0)
 
 
 def _usual_inputs(model: Any) -> Kwargs:
@@ -182,12 +232,13 @@ def _amended(usual: Kwargs, given: Kwargs) -> Kwargs:
         if stem != name and f"{stem}inputs_embeds" in given:
             continue
         if isinstance(value, Spec) and arrays:
-            shape = (next(iter(arrays.values())).shape[0], *value.shape[1:])
+            first = next(iter(arrays.values()))
+            shape, axes = (first.shape[0], *value.shape[1:]), (first.axes[0], *value.axes[1:])
             for other in ("attention_mask", "token_type_ids", "position_ids", "labels"):
                 beside = arrays.get(stem + other)
                 if stem != name and beside and len(beside.shape) == 2:
-                    shape = beside.shape
+                    shape, axes = beside.shape, beside.axes
                     break
-            value = Spec(shape, value.dtype)
+            value = Spec(shape, value.dtype).with_axes(axes)
         inputs[name] = value
     return inputs | given

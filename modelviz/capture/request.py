@@ -20,6 +20,8 @@ class Request:
     title: str
     factory: Callable[[], Any] | None = None
     """Builds the model again, with real weights, if it was built without."""
+    remark: str = ""
+    """What a reader must know about how the model or its inputs were chosen."""
 
 
 class ModelFailure(Exception):
@@ -28,6 +30,10 @@ class ModelFailure(Exception):
     def __init__(self, error: Exception, graph: Graph) -> None:
         super().__init__(error)
         self.error, self.graph = error, graph
+
+
+def add_remark(graph: Graph, sentence: str) -> None:
+    graph.remark = f"{graph.remark} {sentence}".strip()
 
 
 def gist(error: BaseException) -> str:

@@ -19,8 +19,11 @@ _DTYPES = {short: short for short in _LONG} | _SHORT | _ALIASES | {"pred": "bool
 _SPEC = re.compile(
     r"(?:(?:(?:jnp|np|numpy|torch)\.)?(?P<dtype>[a-z]\w*)\s*)?"
     r"(?:\[(?P<square>[^][]*)\]|\((?P<round>[^()]*)\))"
-    r"|(?P<bare>[0-9][0-9_]*(?:\s*[x×,]\s*[0-9][0-9_]*)+,?)"
+    r"|(?P<bare>[0-9][0-9_]*(?:\s*[x×,]\s*[0-9][0-9_]*)+,?)",
+    re.IGNORECASE,
 )
+_PRINTED_SHAPE = re.compile(r"(?:torch\.)?Size\((\[.*\])\)|(?:tf\.)?TensorShape\((\[.*\])\)")
+_AXIS = re.compile(r"(?:(?P<name>[^\W\d]\w*)\s*=\s*)?(?P<size>[0-9](?:_?[0-9]){0,17})")
 _HINT = "Write a dtype and a shape, for example f32[8,784], i32[] or key."
 
 
@@ -36,7 +39,8 @@ class Spec(str):
     dtype: str
     """NumPy's name for it, or "key" for a random key."""
     axes: tuple[str, ...]
-    """What a figure writes for each axis: its size, unless the user has named it."""
+    """What a figure writes for each axis: its size, or a formula such as `B·T` in the dimensions
+    that the user has named. Specs that differ only in this are equal."""
 
     def __new__(cls, shape: Sequence[object], dtype: object) -> "Spec":
         """`dtype` may be that of any framework."""
@@ -54,6 +58,19 @@ class Spec(str):
         found.shape = tuple(int(n) for n in found.axes if re.fullmatch("[0-9]{1,18}", n))
         found.dtype = _LONG.get(short, short)
         return found
+
+    def with_axes(self, axes: Sequence[str]) -> "Spec":
+        """An equal spec whose axes are written in this way."""
+        if tuple(axes) == self.axes:
+            return self
+        twin = str.__new__(Spec, self)
+        twin.shape, twin.dtype, twin.axes = self.shape, self.dtype, tuple(axes)
+        return twin
+
+    @property
+    def named_text(self) -> str:
+        """Its text with `axes` for the sizes, such as `f32[B,T,768]`."""
+        return f"{self.short_dtype}[{','.join(self.axes)}]" if self.axes else str(self)
 
     @property
     def short_dtype(self) -> str:
@@ -78,7 +95,11 @@ class Spec(str):
         return str(self)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Spec.parse, (str(self),)
+        return _unpickled, (str(self), self.axes)
+
+
+def _unpickled(text: str, axes: tuple[str, ...]) -> Spec:
+    return Spec.parse(text).with_axes(axes)
 
 
 NO_SPEC = Spec.parse("")
@@ -90,24 +111,38 @@ def spec(text: str) -> Spec:
 
     Args:
         text: A dtype and a shape: `f32[8,784]`, `float32[8, 784]`, `int32[]` or `key`.
-            A shape alone, such as `8x784` or `(8, 784)`, is of float32.
+            A shape alone, such as `8x784` or `(8, 784)`, is of float32. An axis may have a name,
+            as in `i64[B=1,T=128]`, which then stands in every shape that depends on it.
 
     Example:
         >>> spec("8x784")
         f32[8,784]
     """
-    clean = unicodedata.normalize("NFKC", text).strip().lower()
-    if clean == "key":
+    clean = unicodedata.normalize("NFKC", text).strip()
+    if clean.lower() == "key":
         return Spec((), "key")
-    match = _SPEC.fullmatch(clean)
+    match = _SPEC.fullmatch(_PRINTED_SHAPE.sub(r"\1\2", clean))
     if not match:
         raise ModelvizError(f"{text!r} is not an array spec. {_HINT}")
-    dtype = match["dtype"] or "f32"
+    dtype = (match["dtype"] or "f32").lower()
     if dtype not in _DTYPES:
         raise ModelvizError(f"{text!r} has the unknown dtype {dtype!r}. {suggestion(dtype, _LONG)}")
     sizes = (match["square"] or match["round"] or match["bare"] or "").strip().removesuffix(",")
-    parts = [part.strip() for part in re.split("[x×,]", sizes)] if sizes else []
-    for part in parts:
-        if not re.fullmatch("[0-9]{1,18}", part.replace("_", "")):
-            raise ModelvizError(f"{text!r} has {part!r} for a size. Give a whole number for each.")
-    return Spec(tuple(int(part.replace("_", "")) for part in parts), _LONG[_DTYPES[dtype]])
+    parts = re.split(r"\s*[,×]\s*|(?<=[0-9])\s*[xX]\s*", sizes.strip()) if sizes else []
+    axes = [axis for axis in map(_AXIS.fullmatch, parts) if axis]
+    if len(axes) < len(parts):
+        wrong = next(part for part in parts if not _AXIS.fullmatch(part))
+        raise ModelvizError(
+            f"{text!r} has {wrong!r} for a size. Give a whole number for each, "
+            f"as in {_DTYPES[dtype]}[{','.join(map(_with_size, parts))}]."
+        )
+    plain = Spec([int(axis["size"]) for axis in axes], _LONG[_DTYPES[dtype]])
+    return plain.with_axes([a["name"] or size for a, size in zip(axes, plain.axes, strict=True)])
+
+
+def _with_size(axis: str) -> str:
+    """A valid spelling for an axis that was left open: `None` gives `1`, and `B` gives `B=1`."""
+    if _AXIS.fullmatch(axis):
+        return axis
+    name = axis.partition("=")[0].strip()
+    return f"{name}=1" if name.isidentifier() and name.lower() != "none" else "1"

@@ -3,88 +3,119 @@
 import json
 import os
 import re
-from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Required, TypedDict
+
+import msgspec
 
 from modelviz.errors import ModelvizError
-from modelviz.ir.graph import Edge, Graph, Node
+from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind
 from modelviz.ir.specs import Spec
+from modelviz.validation import Fault
 
 FORMAT = "modelviz/1"
 MAX_BYTES = 512 << 20
 MAX_NESTING = 400
+_MAX_DIGITS = 29
+"""More than any model's FLOPs need, and few enough that sums and products still fit a float."""
 
-_TEXT, _COUNT, _TEXTS, _BY_NAME = "text", "a count", "a list of texts", "texts by name"
-_COUNTS, _COUNT_OR_NULL, _LIST = "counts by name", "a count or null", "a list"
-_IS: dict[str, Callable[[Any], bool]] = {
-    _TEXT: lambda value: type(value) is str,
-    _COUNT: lambda value: type(value) is int and 0 <= value < 1 << 96,
-    _COUNT_OR_NULL: lambda value: value is None or _IS[_COUNT](value),
-    _LIST: lambda value: type(value) is list,
-    _TEXTS: lambda value: type(value) is list and all(type(part) is str for part in value),
-    _BY_NAME: lambda value: type(value) is dict and all(map(_IS[_TEXT], value.values())),
-    _COUNTS: lambda value: type(value) is dict and all(map(_IS[_COUNT], value.values())),
-}
-_SHARED = {"order": _COUNT, "source": _TEXT, "settings": _BY_NAME}
-_REQUIRED: dict[type, dict[str, str]] = {
-    Graph: dict.fromkeys(("id", "title", "kind", "path", "type"), _TEXT)
-    | {"params": _COUNT, "nodes": _LIST, "edges": _LIST, "subgraphs": _LIST},
-    Node: {"id": _TEXT, "title": _TEXT, "kind": _TEXT, "outputs": _TEXTS},
-    Edge: {"source": _TEXT, "target": _TEXT},
-}
-_OPTIONAL: dict[type, dict[str, str]] = {
-    Graph: _SHARED
-    | {"method": _TEXT, "inputs": _BY_NAME, "outputs": _TEXTS, "repeat": _COUNT, "remark": _TEXT}
-    | {"made_with": _TEXT},
-    Node: _SHARED
-    | {
-        "call": _TEXT,
-        "call_id": _TEXT,
-        "part": _TEXT,
-        "weights": _COUNTS,
-        "flops": _COUNT_OR_NULL,
-        "error": _TEXT,
-        "facts": _BY_NAME,
-    },
-    Edge: {"port": _COUNT, "loop": _TEXT, "operand": _COUNT},
-}
-_FIELDS = {record: _REQUIRED[record] | _OPTIONAL[record] for record in _REQUIRED}
-_KINDS = {
-    Graph: ("root", "module", "function", "transform"),
-    Node: ("input", "output", "op", "param", "state", "const", "random"),
-}
+_Count = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class _EdgeFields(TypedDict, total=False):
+    source: Required[str]
+    target: Required[str]
+    port: _Count
+    loop: str
+    operand: _Count
+
+
+class _NodeFields(TypedDict, total=False):
+    id: Required[str]
+    title: Required[str]
+    kind: Required[NodeKind]
+    outputs: Required[list[str]]
+    named_outputs: list[str]
+    order: _Count
+    source: str
+    settings: dict[str, str]
+    call: str
+    call_id: str
+    part: str
+    weights: dict[str, _Count]
+    flops: _Count | None
+    error: str
+    facts: dict[str, str]
+
+
+class _GraphFields(TypedDict, total=False):
+    id: Required[str]
+    title: Required[str]
+    kind: Required[GraphKind]
+    path: Required[str]
+    type: Required[str]
+    params: Required[_Count]
+    nodes: Required[list[_NodeFields]]
+    edges: Required[list[_EdgeFields]]
+    subgraphs: Required[list["_GraphFields"]]
+    order: _Count
+    source: str
+    settings: dict[str, str]
+    method: str
+    inputs: dict[str, str]
+    named_inputs: list[str]
+    outputs: list[str]
+    named_outputs: list[str]
+    repeat: _Count
+    remark: str
+    made_with: str
+    dimensions: dict[str, _Count]
+
+
+def _defaults(blank: Any, saved: Any) -> dict[str, Any]:
+    """For each saved field of a record, the value at which it is left out; `...` for none."""
+    own = {field.name for field in fields(blank)}
+    return {
+        name: ... if name in saved.__required_keys__ else getattr(blank, name)
+        for name in saved.__annotations__
+        if name in own
+    }
+
+
 _DEFAULTS = {
-    type(blank): {field.name: getattr(blank, field.name) for field in fields(blank)}
-    for blank in (Graph(""), Node("", ""), Edge("", ""))
+    Graph: _defaults(Graph(""), _GraphFields),
+    Node: _defaults(Node("", ""), _NodeFields),
+    Edge: _defaults(Edge("", ""), _EdgeFields),
 }
-
-
-class _Damaged(Exception):
-    pass
 
 
 def to_json(graph: Graph) -> str:
-    return json.dumps({"format": FORMAT, "graph": graph}, default=_plain) + "\n"
+    return json.dumps({"format": FORMAT, "graph": graph}, default=_saved) + "\n"
 
 
-def _plain(record: Graph | Node | Edge) -> dict[str, Any]:
-    kind = type(record)
-    plain = {name: getattr(record, name) for name in _REQUIRED[kind]}
-    for name in _OPTIONAL[kind]:
-        if (value := getattr(record, name)) != _DEFAULTS[kind][name]:
-            plain[name] = value
-    return plain
+def _saved(record: Graph | Node | Edge) -> dict[str, Any]:
+    defaults = _DEFAULTS[type(record)].items()
+    saved = {name: v for name, default in defaults if (v := getattr(record, name)) != default}
+    for name in ("inputs", "outputs"):
+        if specs := saved.get(name):
+            specs = list(specs.values() if name == "inputs" else specs)
+            if (named := [spec.named_text for spec in specs]) != specs:
+                saved[f"named_{name}"] = named
+    return saved
 
 
 def read_trace(path: str | os.PathLike[str]) -> Graph:
+    """Opens a saved trace. Raises a `ModelvizError` that says what is wrong with any other file."""
     file, again = Path(path).expanduser(), "Save it again with: modelviz render TARGET --out FILE"
     try:
         if file.stat().st_size > MAX_BYTES:
             raise ModelvizError(f"{file} is larger than {MAX_BYTES >> 20} MB, a trace's limit.")
-        document = json.loads(file.read_bytes())
-        return _graph_in(document, file)
+        document = json.loads(file.read_bytes(), parse_int=_integer)
+        _check_format(document, file)
+        root = _graph(msgspec.convert(document.get("graph"), _GraphFields), 0)
+        _check_links(root)
+        return root
     except OSError as error:
         raise ModelvizError(f"Cannot read {file}: {error.strerror}.") from error
     except RecursionError:
@@ -94,60 +125,80 @@ def read_trace(path: str | os.PathLike[str]) -> Graph:
         if error.msg.startswith("Unterminated") or re.fullmatch(r"[\w\\.-]{0,6}", rest):
             raise ModelvizError(f"{file} is cut short. {again}") from error
         raise ModelvizError(f"{file} is not JSON: {error}. {again}") from error
-    except (ValueError, _Damaged) as error:
+    except msgspec.ValidationError as error:
+        raise ModelvizError(f"{file} is damaged: {_damage(Fault.of(error))}. {again}") from error
+    except ValueError as error:
         raise ModelvizError(f"{file} is damaged: {error}. {again}") from error
 
 
-def _graph_in(document: Any, file: Path) -> Graph:
+def _integer(digits: str) -> int:
+    if len(digits) > _MAX_DIGITS:
+        raise ValueError(f"a number has {len(digits)} digits")
+    return int(digits)
+
+
+def _check_format(document: Any, file: Path) -> None:
     version = document.get("format") if isinstance(document, dict) else None
+    if re.fullmatch("modelviz/([2-9]|[1-9][0-9]+)", str(version)):
+        raise ModelvizError(
+            f"{file} has the newer format {version}; this release reads {FORMAT}. "
+            "Upgrade modelviz-nn to open it."
+        )
     if version != FORMAT:
-        if re.fullmatch("modelviz/([2-9]|[1-9][0-9]+)", str(version)):
-            raise ModelvizError(
-                f"{file} has the newer format {version}; this release reads {FORMAT}. "
-                "Upgrade modelviz-nn to open it."
-            )
         raise ModelvizError(f'{file} is not a modelviz trace: it lacks "format": "{FORMAT}".')
-    root = _record(Graph, document.get("graph"))
-    todo = [(root, 0)]
-    while todo:
-        graph, depth = todo.pop()
-        if depth > MAX_NESTING:
-            raise RecursionError
-        graph.nodes = [_record(Node, node) for node in graph.nodes]
-        graph.edges = [_record(Edge, edge) for edge in graph.edges]
-        graph.subgraphs = [_record(Graph, subgraph) for subgraph in graph.subgraphs]
-        todo += [(subgraph, depth + 1) for subgraph in graph.subgraphs]
-    _check_links(root)
-    return root
 
 
-def _record(kind: type, plain: Any) -> Any:
-    what = f"{'an' if kind is Edge else 'a'} {kind.__name__.lower()}"
-    if not isinstance(plain, dict):
-        raise _Damaged(f"{what} is not an object")
-    if missing := _REQUIRED[kind].keys() - plain.keys():
-        raise _Damaged(f"{what} has no {min(missing)!r}")
-    values = {}
-    for name, value in plain.items():
-        if expected := _FIELDS[kind].get(name):  # Later releases may add fields.
-            if not _IS[expected](value):
-                raise _Damaged(f"the {name!r} of {what} is not {expected}")
-            values[name] = tuple(map(Spec.parse, value)) if expected is _TEXTS else value
-    if "inputs" in values:
-        values["inputs"] = {name: Spec.parse(text) for name, text in plain["inputs"].items()}
-    if kind in _KINDS and values["kind"] not in _KINDS[kind]:
-        raise _Damaged(f"{what} has the unknown kind {values['kind']!r}")
-    return kind(**values)
+def _damage(fault: Fault) -> str:
+    """Words such as "the 'params' of a graph is not a count"."""
+    record, path = "a graph", fault.path
+    while path[1:] and path[0] in ("nodes", "edges", "subgraphs"):
+        record, path = {"nodes": "a node", "edges": "an edge"}.get(str(path[0]), record), path[2:]
+    if missing := fault.field("required"):
+        return f"{record} has no {missing!r}"
+    if not path:
+        return f"{record} is not an object"
+    if not fault.wanted:
+        return f"{record} has the unknown kind {fault.problem.rpartition(' value ')[2]}"
+    wanted = "a count" if fault.wanted.startswith("a whole number") else fault.wanted
+    return f"the {path[0]!r} of {record} is not {wanted}"
+
+
+def _graph(saved: Any, depth: int) -> Graph:
+    if depth > MAX_NESTING:
+        raise RecursionError
+    saved["nodes"] = [Node(**_with_specs(node)) for node in saved["nodes"]]
+    saved["edges"] = [Edge(**edge) for edge in saved["edges"]]
+    for position, subgraph in enumerate(saved["subgraphs"]):
+        saved["subgraphs"][position] = _graph(subgraph, depth + 1)
+    inputs = saved.get("inputs", {})
+    specs = _specs(list(inputs.values()), saved.pop("named_inputs", None))
+    saved["inputs"] = dict(zip(inputs, specs, strict=True))
+    return Graph(**_with_specs(saved))
+
+
+def _with_specs(saved: dict[str, Any]) -> dict[str, Any]:
+    saved["outputs"] = _specs(saved.get("outputs", []), saved.pop("named_outputs", None))
+    return saved
+
+
+def _specs(texts: list[str], named: list[str] | None) -> tuple[Spec, ...]:
+    specs = tuple(map(Spec.parse, texts))
+    if named is None:
+        return specs
+    axes = [Spec.parse(text).axes for text in named]
+    if [len(spec.axes) for spec in specs] != list(map(len, axes)):
+        raise ValueError(f"the named shapes {named} do not fit {texts}")
+    return tuple(map(Spec.with_axes, specs, axes))
 
 
 def _check_links(root: Graph) -> None:
     nodes = {node.id for node in root.all_nodes()}
     graphs = {graph.id for graph in root.walk()}
     if len(nodes | graphs) != sum(1 + len(graph.nodes) for graph in root.walk()):
-        raise _Damaged("an id is used twice")
+        raise ValueError("an id is used twice")
     for edge in root.all_edges():
         for end in (edge.source, edge.target):
             if end not in nodes:
-                raise _Damaged(f"an edge ends at {end!r}, which is no node")
+                raise ValueError(f"an edge ends at {end!r}, which is no node")
         if edge.loop and edge.loop not in graphs:
-            raise _Damaged(f"an edge loops in {edge.loop!r}, which is no subgraph")
+            raise ValueError(f"an edge loops in {edge.loop!r}, which is no subgraph")

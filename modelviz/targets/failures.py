@@ -1,8 +1,14 @@
 """What the user is told when a target cannot be loaded or traced."""
 
+import re
 import traceback
 
 from modelviz.errors import ModelvizError
+
+_WANTS_INTEGERS = re.compile(
+    r"(?i)\b(ind(ex|ices|exer)|input type)\b.*\b(long|int|integer)", re.DOTALL
+)
+"""How the frameworks refuse floats for indices. They have no exception type for it."""
 
 
 def explained(error: Exception, debug: bool = False) -> str:
@@ -19,6 +25,7 @@ def explained(error: Exception, debug: bool = False) -> str:
     if isinstance(error, SyntaxError):
         return "".join([*lines, *traceback.format_exception_only(error)]).rstrip()
     hint = _failed_module(error) or ("" if lines else "\nAdd --debug to see where.")
+    hint += _integer_advice(error)
     return f"{''.join(lines)}Error: {type(error).__name__}: {error_message(error)}{hint}"
 
 
@@ -31,3 +38,16 @@ def _failed_module(error: Exception) -> str:
         g for g in parts if g.kind == GraphKind.MODULE and g.path and any(n.error for n in g.nodes)
     ]
     return f"\nIt was raised in {failed[0].path}, a {failed[0].type}." if failed else ""
+
+
+def _integer_advice(error: Exception) -> str:
+    """A shape without a dtype is of floats, which an embedding cannot look up."""
+    from modelviz.diagram import partial_diagram
+    from modelviz.ir.graph import NodeKind
+
+    partial = partial_diagram(error) if _WANTS_INTEGERS.search(str(error)) else None
+    inputs = [n for n in partial.graph.nodes if n.kind == NodeKind.INPUT] if partial else []
+    if not inputs or any(node.output().is_discrete for node in inputs):
+        return ""
+    name, sizes = inputs[0].title, ",".join(inputs[0].output().axes)
+    return f"\nIf {name} holds indices, give it an integer dtype, as in i32[{sizes}]."

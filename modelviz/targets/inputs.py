@@ -11,6 +11,7 @@ from modelviz.errors import ModelvizError, suggestion
 from modelviz.ir.specs import Spec, spec
 
 _NAMED = re.compile(r"\s*(?P<name>[^\W\d]\w*(?:\.[^=.]+)*?)\s*=(?P<value>.*)", re.DOTALL)
+_QUOTED = re.compile(r"\s*['\"\u2018\u201c](?P<inner>.*)['\"\u2019\u201d]\s*", re.DOTALL)
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 _EXAMPLES = (
     ("key|rng", "key"),
@@ -25,7 +26,9 @@ def parse_inputs(texts: Sequence[str]) -> tuple[Args, Kwargs]:
     args = []
     kwargs: Kwargs = {}
     for text in texts:
-        named = _NAMED.fullmatch(text)
+        if (inner := unquoted(text)) != text and (_named(inner) or _is_shape(inner)):
+            text = inner
+        named = _named(text)
         if not named:
             args.append(parse_value(text))
             continue
@@ -37,6 +40,25 @@ def parse_inputs(texts: Sequence[str]) -> tuple[Args, Kwargs]:
             raise ModelvizError(f"--input gives {named['name']!r} twice. Give it once.")
         holder[last] = parse_value(named["value"])
     return tuple(args), {name: _with_lists(value) for name, value in kwargs.items()}
+
+
+def unquoted(text: str) -> str:
+    """Without the quotes around it, which cmd.exe passes on and word processors curl."""
+    quoted = _QUOTED.fullmatch(text)
+    return quoted["inner"] if quoted else text
+
+
+def _named(text: str) -> re.Match[str] | None:
+    """Splits `NAME=VALUE`. The first `=` of `jnp.int32[B=1]` names no argument."""
+    named = _NAMED.fullmatch(text)
+    return None if not named or re.search(r"[\[(][^])]*$", named["name"]) else named
+
+
+def _is_shape(text: str) -> bool:
+    try:
+        return spec(text).dtype != "key"
+    except ModelvizError:
+        return False
 
 
 def _with_lists(value: Any) -> Any:
@@ -53,11 +75,15 @@ def parse_value(text: str) -> Any:
     text = text.strip()
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
+    if re.match(r"[\w.]+\[", inner := unquoted(text)) and _is_shape(inner):
+        return spec(inner)
     try:
         literal = ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return spec(text)
-    is_shape = isinstance(literal, tuple) and literal and all(type(n) is int for n in literal)
+    sizes = literal if isinstance(literal, tuple) else ()
+    is_open = sizes[:1] == (None,) and sizes[-1]  # As Keras prints a shape: (None, 784).
+    is_shape = sizes and all(type(n) is int or (is_open and n is None) for n in sizes)
     return spec(text) if is_shape or re.fullmatch("0x[0-9]+", text) else literal
 
 
@@ -67,9 +93,10 @@ def arguments(
     """The arguments to call a model with. Inputs that hold no array amend the `example`."""
     args, kwargs = parse_inputs(texts)
     if args and type(args[0]) is list and not _holds_spec([*args, kwargs]):
+        shape = ",".join(str(n) if type(n) is int and n >= 0 else "1" for n in args[0])
         raise ModelvizError(
             f"--input {args[0]} is a Python list. For an array of that shape, "
-            f"write --input 'f32{str(args[0]).replace(' ', '')}'; for a list, NAME={args[0]}."
+            f"write --input 'f32[{shape}]'; for a list, NAME={args[0]}."
         )
     signature = signature_of(function)
     origin = "--input"

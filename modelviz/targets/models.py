@@ -9,6 +9,7 @@ from typing import Any
 
 from modelviz import api
 from modelviz.capture import adapters
+from modelviz.capture.calls.stack import Kwargs
 from modelviz.errors import ModelvizError, suggestion
 from modelviz.targets.inputs import signature_of
 
@@ -23,14 +24,15 @@ def named_model(
         value, first = _attribute(value, rest[0], first), rest.pop(0)
     factory = None
     if call or _may_build(value):
-        args, kwargs = _literal_arguments(name, call or "()")
+        args, kwargs = _written_arguments(module, name, call or "()")
         make = functools.partial(value, *args, **kwargs) if callable(value) else value
         if missing := _missing(make, first):
             if isinstance(value, type) or rest:
                 example = ", ".join(f"{argument}=..." for argument in missing)
                 raise ModelvizError(
                     f"{first} cannot be built without {' and '.join(map(repr, missing))}. "
-                    f"Write the target as 'FILE.py:{first}({example})'."
+                    f"Write the target as 'FILE.py:{first}({example})', with literals or "
+                    "calls of what the file defines. Or name a function that builds it."
                 )
             return make, None  # `fn(width=64)` sets an option and leaves the inputs open.
         factory = functools.partial(_build, make, name, rest)
@@ -91,14 +93,33 @@ def _build(make: Callable[[], Any], name: str, attributes: list[str]) -> Any:
     return model
 
 
-def _literal_arguments(name: str, call: str) -> tuple[list[Any], dict[str, Any]]:
+def _written_arguments(module: ModuleType, name: str, call: str) -> tuple[list[Any], Kwargs]:
+    """Reads `(64, config=Config(depth=2))`: literals, the module's names, and calls of those."""
+
+    def arguments(node: ast.Call) -> tuple[list[Any], Kwargs]:
+        return [*map(value, node.args)], {str(k.arg): value(k.value) for k in node.keywords}
+
+    def value(node: ast.expr) -> Any:
+        if isinstance(node, ast.Name) and node.id in vars(module):
+            return vars(module)[node.id]
+        if isinstance(node, ast.Attribute):
+            return _attribute(value(node.value), node.attr, ast.unparse(node.value))
+        if isinstance(node, ast.Call):
+            args, kwargs = arguments(node)
+            return value(node.func)(*args, **kwargs)
+        try:
+            return ast.literal_eval(node)
+        except (ValueError, TypeError):
+            raise refusal from None
+
+    refusal = ModelvizError(
+        f"The arguments in {name}{call} must be Python literals, as in {name}(width=64, "
+        "act='relu'), or what the file defines, as in config=Config(depth=2)."
+    )
     try:
         parsed = ast.parse(f"f{call}", mode="eval").body
-        if not isinstance(parsed, ast.Call) or not isinstance(parsed.func, ast.Name):
-            raise ValueError
-        keywords = {str(word.arg): ast.literal_eval(word.value) for word in parsed.keywords}
-        return [ast.literal_eval(argument) for argument in parsed.args], keywords
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-        raise ModelvizError(
-            f"The arguments in {name}{call} must be Python literals, as in {name}(width=64)."
-        ) from None
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise refusal from None
+    if not isinstance(parsed, ast.Call) or not isinstance(parsed.func, ast.Name):
+        raise refusal
+    return arguments(parsed)

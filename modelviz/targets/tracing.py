@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, chdir, contextmanager, redirect_stdout
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -18,7 +18,7 @@ from modelviz.diagram import Diagram
 from modelviz.errors import ModelvizError
 from modelviz.progress import progress
 from modelviz.targets.importing import import_module, imported
-from modelviz.targets.inputs import arguments, parse_inputs
+from modelviz.targets.inputs import arguments, parse_inputs, unquoted
 from modelviz.targets.models import named_model
 
 _TARGET = re.compile(r"(?P<place>.+?):{1,2}\s*(?P<name>[^\W\d][\w.]*)\s*(?P<call>\(.*\))?", re.S)
@@ -28,17 +28,18 @@ _BLAND = ("f", "fn", "fun", "forward", "apply", "main", "model", "models", "net"
 def trace_target(target: str, inputs: Sequence[str] = (), groups: Sequence[str] = ()) -> Diagram:
     """Loads and traces a target. A model's exception propagates, with its partial `diagram`."""
     with progress(f"Tracing {target}"), _users_code():
-        return _trace(target.strip(), inputs, groups)
+        return _trace(unquoted(target).strip(), inputs, groups)
 
 
 @contextmanager
 def _users_code() -> Iterator[None]:
-    """Sends what a model prints, from Python or from C, to standard error."""
+    """Sends what a model prints, from Python or from C, to standard error. If it changes the
+    working folder, that ends with the block, so `--out` means what the user meant."""
     sys.stdout.flush()
     saved = os.dup(1)
     os.dup2(2, 1)
     try:
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr), chdir(os.curdir):
             yield
     except SystemExit as stop:
         raise ModelvizError(

@@ -69,8 +69,9 @@ def test_a_chat_model_gets_an_image_if_shapes_suffice(draw):
     parts = {"text_config": SMALL, "vision_config": SMALL}
     llava = draw({"model_type": "llava", **parts})
     assert flows(llava, "pixel_values", "language_model") and not llava.remark
+    assert inputs_of(llava)["input_ids"].shape == (1, 128 + (224 // 32) ** 2)
     qwen = draw({"model_type": "qwen2_vl", "text_config": SMALL, "vision_config": {"depth": 1}})
-    assert list(inputs_of(qwen)) == ["input_ids"]
+    assert list(inputs_of(qwen)) == ["input_ids"] and "text alone" in qwen.remark
 
 
 def test_remote_code_is_never_run(draw, tmp_path):
@@ -78,8 +79,29 @@ def test_remote_code_is_never_run(draw, tmp_path):
     remote = {"auto_map": {"AutoConfig": "mine.Config", "AutoModel": "mine.Model"}}
     with pytest.raises(ModelvizError, match="never runs"):
         draw({"model_type": "mine", **remote})
-    assert calls(draw({"model_type": "bert", **SMALL, **remote}))["BertModel"] == 1
+    with pytest.raises(ModelvizError, match=r"is a Model.*never runs.*trust_remote_code"):
+        draw({"model_type": "bert", **remote})
     assert not (tmp_path / "ran").exists()
+
+
+def test_no_stock_model_is_passed_off_as_another(draw):
+    bert = {"model_type": "bert", **SMALL}
+    with pytest.raises(ModelvizError, match=r"GatedBert, which this release"):
+        draw(bert | {"architectures": ["GatedBert", "BertModel"]})
+    stock = bert | {"architectures": ["BertModel"]}
+    with pytest.raises(ModelvizError, match="is a GatedBert"):
+        draw(stock | {"auto_map": {"AutoModel": "org/repo--mine.GatedBert"}})
+    assert "may differ" in draw(stock | {"auto_map": {"AutoModel": "mine.BertModel"}}).remark
+    assert not draw(stock | {"auto_map": {"AutoTokenizer": ["mine.Words", None]}}).remark
+
+
+def test_the_usual_inputs_take_the_names_of_the_given_ones(draw):
+    graph = draw({"model_type": "bert", **SMALL}, "attention_mask=i64[B=2,T=64]")
+    assert inputs_of(graph)["input_ids"].axes == ("B", "T") and not graph.remark
+    layer = next(part for part in graph.walk() if part.type == "BertLayer")
+    assert layer.outputs[0].axes == ("B", "T", "768")
+    (attended,) = {n.outputs[0].axes for n in layer.all_nodes() if n.title.endswith("attention")}
+    assert attended == ("B", "12", "T", "64")
 
 
 @pytest.mark.parametrize("key", ["attn_implementation", "_attn_implementation"])

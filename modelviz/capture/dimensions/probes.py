@@ -1,0 +1,139 @@
+"""Finds what depends on each named dimension by tracing the model again with other sizes.
+
+A size does not identify an axis: at 128 tokens, a head may be 128 wide too. So there is one more
+trace for each name, in which that size alone differs, and a last one in which all do. The former
+suggest a formula for each axis, and the last one tests it. This works in any framework.
+"""
+
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple
+
+from modelviz.capture.dimensions.formulas import Sizes, formula
+from modelviz.capture.dimensions.pairing import Item, Place, counterparts
+from modelviz.capture.objects.nests import Nests
+from modelviz.capture.request import ModelFailure, Request, add_remark
+from modelviz.errors import ModelvizError
+from modelviz.ir.graph import Graph
+from modelviz.ir.specs import Spec
+
+_inputs = Nests(lambda value: isinstance(value, Spec))
+
+
+class _Probe(NamedTuple):
+    sizes: Sizes
+    shapes: dict[Place, tuple[int, ...]]
+    """By place in the first trace: the shape that this trace has there."""
+    is_whole: bool
+    """False if the model failed, so that only the shapes before the failure are there."""
+
+
+def with_named_dimensions(request: Request, capture: Callable[[Request], Graph]) -> Graph:
+    """Returns `capture(request)`, with the names of its inputs' axes in all that they decide."""
+    sizes = _named_sizes(request)
+    graph = capture(request)
+    if not sizes:
+        return graph
+
+    def first_that_runs(attempts: Iterable[Sizes]) -> _Probe:
+        for changes in attempts:
+            tried = sizes | changes
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    return _Probe(
+                        tried, counterparts(graph, capture(_resized(request, tried))), True
+                    )
+            except ModelFailure as failure:
+                partial = failure.graph
+            except ModelvizError:
+                partial = Graph("")
+        return _Probe(tried, counterparts(graph, partial), False)
+
+    single = {n: first_that_runs({n: size} for size in _other_sizes(sizes[n])) for n in sizes}
+    rest = {n: _other_sizes(sizes[n], p.sizes[n]) for n, p in single.items() if p.is_whole}
+    rows = range(max(map(len, rest.values()), default=0))
+    attempts = [{n: left[row % len(left)] for n, left in rest.items() if left} for row in rows]
+    joint = first_that_runs(attempts) if attempts else _Probe(sizes, {}, False)
+    free = {name: single.pop(name) for name in rest if joint.is_whole}
+    _rewrite(graph, _Namer(sizes, free, joint, single).named)
+    graph.dimensions = sizes
+    if single:
+        add_remark(
+            graph,
+            f"The model fails with another {' or '.join(single)}, so later shapes show its number. "
+            "If several inputs have that axis, name it in each.",
+        )
+    return graph
+
+
+def _named_sizes(request: Request) -> Sizes:
+    sizes: Sizes = {}
+    for _, spec in _inputs.arrays((request.args, request.kwargs)):
+        for name, size in zip(spec.axes, spec.shape, strict=False):
+            if name.isidentifier() and sizes.setdefault(name, size) != size:
+                raise ModelvizError(
+                    f"The inputs have both {name}={sizes[name]} and {name}={size}. "
+                    "Give them one size, or two names."
+                )
+    return sizes
+
+
+def _other_sizes(size: int, tried: int = 0) -> list[int]:
+    """Sizes to try, best first. Multiples suit strides and windows; smaller ones suit a model
+    that is at its longest. Once a smaller size was needed, larger ones are hopeless."""
+    halves = [size // parts for parts in (2, 4) if size % parts == 0 and size > parts]
+    smaller = [other for other in (*halves, size - 1, size - 2) if other > 1]
+    larger = [] if 0 < tried < size else [2 * size or 2, 3 * size or 3]
+    sizes = [*larger[: 2 if tried else 1], *smaller, *[4 * size, size + 1] * bool(larger)]
+    return [other for other in dict.fromkeys(sizes) if other not in (size, tried)]
+
+
+def _resized(request: Request, sizes: Sizes) -> Request:
+    given = request.args, request.kwargs
+    specs = [
+        Spec([sizes.get(axis, axis) for axis in spec.axes], spec.dtype)
+        if sizes.keys() & spec.axes
+        else spec
+        for _, spec in _inputs.arrays(given)
+    ]
+    args, kwargs = _inputs.replace(given, specs)
+    return replace(request, args=args, kwargs=kwargs)
+
+
+class _Namer:
+    """`free` has the probe of each dimension that the model lets change, and `fixed` the rest."""
+
+    def __init__(
+        self, sizes: Sizes, free: dict[str, _Probe], joint: _Probe, fixed: dict[str, _Probe]
+    ) -> None:
+        self._sizes, self._free, self._joint, self._fixed = sizes, free, joint, fixed
+        self._text = cache(self._axis_text)
+
+    def named(self, place: Place, spec: Spec) -> Spec:
+        """A spec for which a probe has no counterpart keeps its numbers."""
+        if len(spec.shape) != len(spec.axes):
+            return spec
+        shapes: list[Any] = [p.shapes.get(place) for p in (*self._free.values(), self._joint)]
+        axes = list(
+            map(str, spec.shape) if None in shapes else map(self._text, spec.shape, *shapes)
+        )
+        for name, probe in self._fixed.items():
+            for axis, size in enumerate(probe.shapes.get(place, ())):
+                if (spec.shape[axis], size) == (self._sizes[name], probe.sizes[name]):
+                    axes[axis] = name
+        return spec.with_axes(axes)
+
+    def _axis_text(self, size: int, *others: int) -> str:
+        changed = {name: probe.sizes[name] for name, probe in self._free.items()}
+        seen = dict(zip(changed, others, strict=False))
+        return formula(self._sizes, size, changed, seen, self._joint.sizes, others[-1]) or str(size)
+
+
+def _rewrite(graph: Graph, named: Callable[[Place, Spec], Spec]) -> None:
+    for part in graph.walk():
+        part.inputs = {name: named((part.id, name), spec) for name, spec in part.inputs.items()}
+        items: list[Item] = [part, *part.nodes]
+        for item in items:
+            item.outputs = tuple(named((item.id, n), spec) for n, spec in enumerate(item.outputs))

@@ -1,0 +1,63 @@
+"""Targets: what their files may do, and the advice when they cannot be traced."""
+
+from pathlib import Path
+
+import pytest
+
+from modelviz import ModelvizError
+from modelviz.targets.failures import explained
+from modelviz.targets.tracing import trace_target
+
+MODELS = """
+import dataclasses, os
+import flax.linen as nn
+import jax.numpy as jnp
+
+os.chdir("..")
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    width: int = 8
+
+class Net(nn.Module):
+    config: Config
+
+    @nn.compact
+    def __call__(self, x):
+        return nn.Dense(self.config.width)(x)
+
+WIDE, embed = Config(20), nn.Embed(10, 4)
+def look_up(x): return jnp.arange(9)[x]
+def mismatch(x): return x @ x
+"""
+
+
+@pytest.fixture(autouse=True)
+def models(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("m.py").write_text(MODELS)
+
+
+def test_a_change_of_folder_ends_with_the_trace(tmp_path):
+    trace_target("m.py:look_up", ["i32[2]"])
+    assert Path.cwd() == tmp_path
+    with pytest.raises(ModelvizError):
+        trace_target("m.py:missing")
+    assert Path.cwd() == tmp_path
+
+
+@pytest.mark.parametrize(
+    ("target", "width"),
+    [("m.py:Net(config=Config())", 8), ("'m.py:Net(Config(width=3))'", 3), ("m.py:Net(WIDE)", 20)],
+)
+def test_arguments_may_be_what_the_file_defines(target, width):
+    assert trace_target(target, ["f32[2,4]"]).graph.params == 5 * width
+
+
+@pytest.mark.parametrize(
+    ("name", "advised"), [("embed", True), ("look_up", True), ("mismatch", False)]
+)
+def test_floats_for_indices_get_advice(name, advised):
+    with pytest.raises((TypeError, ValueError)) as caught:
+        trace_target(f"m.py:{name}", ["2x5"])
+    assert ("i32[2,5]" in explained(caught.value)) == advised
