@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.traverse import rebuilt
-from modelviz.passes.idioms.net import Net
-from modelviz.passes.idioms.op_names import CUTS, MASKING, names
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.op_names import CUTS, MASKING, names
 from modelviz.passes.merge_expressions import bridged
 from modelviz.passes.records import Block, Step
 
@@ -16,9 +16,15 @@ _CHOICES = names("argmax argmin argsort topk top_k sort categorical multinomial"
 def side_work(net: Net) -> set[str]:
     """The ids of the steps that a figure leaves out, unless they lie within a layer."""
     results = _discrete_results(net)
-    found = set(net.aside)
+    found = set(net.side)
     for step in reversed(net.steps.values()):
-        if step.kind in _ENDS or step.error or step.weights or step.flops != 0:
+        if (
+            step.kind in _ENDS
+            or step.id in net.late
+            or step.error
+            or step.weights
+            or step.flops != 0
+        ):
             continue
         unit = net.units.get(step.id)
         if not unit:  # It hands values on, or is a dead end.

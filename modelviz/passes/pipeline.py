@@ -4,9 +4,10 @@ from modelviz.gc_pause import paused_collector
 from modelviz.ir.graph import Graph
 from modelviz.passes.absorb_weights import absorb_weights, note_sharing
 from modelviz.passes.drop_side_work import drop_side_work, side_work
-from modelviz.passes.idioms import recognise
-from modelviz.passes.idioms.net import Net
+from modelviz.passes.idioms import name_the_rest, recognise
+from modelviz.passes.lift_shared_work import lift_shared_work
 from modelviz.passes.mark_phases import mark_phases
+from modelviz.passes.matching.net import Net
 from modelviz.passes.merge_expressions import simplify
 from modelviz.passes.merge_layers import join_pairs
 from modelviz.passes.records import Block
@@ -23,4 +24,7 @@ def outlined(simple: Block, traced: Graph) -> Block:
     """What `simplified` made of a trace, in the field's words and without its side work."""
     net = Net(simple, traced)
     recognise(net)
-    return drop_side_work(net.tree.built(net.edges), side_work(net))
+    net.side = side_work(net)
+    name_the_rest(net)
+    lift_shared_work(net)
+    return drop_side_work(net.tree.built(net.edges), net.side)

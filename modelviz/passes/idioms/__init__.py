@@ -1,43 +1,88 @@
 """Says ops in the field's words. Each idiom is a function that is tried on every unit.
 
-It follows the wires from that unit (`units.py`), and calls `matching.group` if they match.
+It follows the wires from that unit (`matching/search.py`), and calls `group` if they match.
 """
 
-from modelviz.passes.idioms.activation import find_activation, find_formula
-from modelviz.passes.idioms.attention import find_attention
+from collections.abc import Callable, Iterable
+
+from modelviz.passes.idioms.activation import find_activation, find_formula, find_softmax
+from modelviz.passes.idioms.arithmetic import find_arithmetic
+from modelviz.passes.idioms.attention import find_additive_attention, find_attention
+from modelviz.passes.idioms.attention_block import find_attention_block
 from modelviz.passes.idioms.conv import find_conv, find_conv_block
 from modelviz.passes.idioms.dropout import find_dropout
-from modelviz.passes.idioms.embedding import find_embedding
+from modelviz.passes.idioms.embedding import find_embedding, find_tokens
+from modelviz.passes.idioms.experts import find_experts
 from modelviz.passes.idioms.linear import find_linear
-from modelviz.passes.idioms.mlp import find_mlp, find_squeeze_excite
-from modelviz.passes.idioms.net import Net
+from modelviz.passes.idioms.lora import find_lora
+from modelviz.passes.idioms.message_passing import find_message_passing
+from modelviz.passes.idioms.mlp import find_mlp
+from modelviz.passes.idioms.modulation import find_modulation
 from modelviz.passes.idioms.norm import find_norm
+from modelviz.passes.idioms.patches import find_patch_embedding, find_patch_merging
+from modelviz.passes.idioms.plain_words import find_plain_word
 from modelviz.passes.idioms.pool import find_pool
-from modelviz.passes.idioms.rotary import find_rotary, find_waves
+from modelviz.passes.idioms.recurrent import find_fused_recurrence, find_gru, find_lstm
+from modelviz.passes.idioms.rotary import find_rotary
+from modelviz.passes.idioms.sampling import find_sampling
+from modelviz.passes.idioms.selections import find_selection
+from modelviz.passes.idioms.similarity import find_similarity
+from modelviz.passes.idioms.sinusoids import find_sinusoids
+from modelviz.passes.idioms.squeeze_excite import find_squeeze_excite
+from modelviz.passes.idioms.train_step import find_loss, find_phases
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.units import Unit
 
-IDIOMS = (
+_IDIOMS = (
     find_conv,
     find_linear,
     find_embedding,
+    find_fused_recurrence,
     find_norm,
     find_dropout,
     find_pool,
+    find_lora,
     find_rotary,
-    find_waves,
+    find_sinusoids,
+    find_softmax,
     find_attention,
     find_formula,
     find_activation,
+    find_lstm,
+    find_gru,
+    find_additive_attention,
+    find_experts,
     find_squeeze_excite,
+    find_modulation,
+    find_patch_embedding,
+    find_patch_merging,
     find_conv_block,
     find_mlp,
+    find_attention_block,
+    find_message_passing,
+    find_similarity,
+    find_sampling,
+    find_tokens,
+    find_loss,
 )
 """In the order in which they are tried: each sees the layers of those before it as single units."""
 
 
 def recognise(net: Net) -> None:
     """Regroups the net's tree, and sets the `idiom` of each block that is one."""
-    units = net.current()
-    for find in IDIOMS:
+    _try(net, _IDIOMS)
+
+
+def name_the_rest(net: Net) -> None:
+    """Finds words for what is neither an idiom nor in `net.side`."""
+    _try(net, (find_selection, find_plain_word))
+    find_phases(net)
+    find_arithmetic(net)
+
+
+def _try(net: Net, idioms: Iterable[Callable[[Net, Unit], None]]) -> None:
+    units = [unit for unit in net.current() if unit.step.id not in net.side]
+    for find in idioms:
         units = list(dict.fromkeys(unit.outermost for unit in reversed(units)))[::-1]
         for unit in units:
             if not unit.merged:

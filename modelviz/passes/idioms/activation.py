@@ -4,10 +4,15 @@ import math
 import operator
 from collections.abc import Callable
 
-from modelviz.passes.idioms.matching import group, is_closed, upstream
-from modelviz.passes.idioms.net import Net
-from modelviz.passes.idioms.op_names import names
-from modelviz.passes.idioms.units import Unit
+from modelviz.passes.matching.grouping import group
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.op_names import names
+from modelviz.passes.matching.search import (
+    back_to_one,
+    is_closed,
+    upstream,
+)
+from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Idiom, Role
 
 _USUAL = """ReLU ReLU6 LeakyReLU PReLU RReLU ELU SELU CELU GELU SiLU Mish GLU Sigmoid Tanh Softmax
@@ -77,6 +82,18 @@ def find_formula(net: Net, unit: Unit) -> None:
         if len(given) == 1 and is_closed(units, unit) and (name := _name_of(units)):
             group(net, units, Idiom(name, Role.ACTIVATION))
             return
+
+
+def find_softmax(net: Net, unit: Unit) -> None:
+    """`exp(x) / sum(exp(x))`, with or without first taking the largest from x."""
+    if unit.op != "div" or [value.unit.op for value in unit.operands] != ["exp", "sum"]:
+        return
+    power, total = (value.unit for value in unit.operands)
+    units, shift = [unit, total, power], power.source
+    if shift and shift.op == "sub":
+        units += back_to_one(shift, lambda other: other.op in ("max", "amax"))[0]
+    if total.source is power and is_closed(units, unit):
+        group(net, units, Idiom("Softmax", Role.ACTIVATION))
 
 
 def _is_scalar_op(unit: Unit) -> bool:

@@ -1,15 +1,27 @@
 """Attention, from the scores to the weighted sum."""
 
-from modelviz.ir.graph import GraphKind, NodeKind
+import math
+
+from modelviz.ir.graph import GraphKind
 from modelviz.passes.idioms.attention_facts import Operands, describe
 from modelviz.passes.idioms.linear import depth
-from modelviz.passes.idioms.matching import LONGEST, following, group, numbers
-from modelviz.passes.idioms.net import Net
-from modelviz.passes.idioms.op_names import MASKING, PRODUCTS, names
-from modelviz.passes.idioms.units import Unit, Value
+from modelviz.passes.matching.grouping import group, group_first
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.op_names import MASKING, PRODUCTS, names
+from modelviz.passes.matching.search import (
+    LONGEST,
+    following,
+    numbers,
+    private,
+    upstream,
+)
+from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Idiom, Role
 
-_ON_SCORES = MASKING | names("add sub mul div tanh clamp clip max maximum")
+_ON_SCORES = MASKING | names("add sub mul div tanh clamp clip max maximum concat")
+"""A concatenation adds the column of a sink, which takes weight and has no value."""
+ATTENTION = "attention"
+_BIAS = Idiom("relative position bias", Role.EMBEDDING)
 
 
 def find_attention(net: Net, unit: Unit) -> None:
@@ -19,7 +31,7 @@ def find_attention(net: Net, unit: Unit) -> None:
         _with_projections(net, unit)
     elif unit.op == "attention" and unit.operands:
         _library_call(net, unit)
-    elif unit.op == "softmax":
+    elif unit.op == "softmax" or unit.name == "Softmax":
         _written_out(net, unit)
 
 
@@ -65,12 +77,16 @@ def _written_out(net: Net, softmax: Unit) -> None:
         if not scores:
             return
         units.append(scores[0])
-    scores_unit, axes = units[-1], numbers(softmax.step.settings.get("axis", "-1"))
+    told = (step.settings["axis"] for step in softmax.steps if "axis" in step.settings)
+    scores_unit, axes = units[-1], numbers(next(told, "-1"))
+    largest = (v.unit for unit in units for v in unit.data if v.unit.op in ("max", "amax"))
+    units[1:1] = private(largest, units)
     after = following(softmax, _is_on_weights)
     sums = [unit for unit in (after or [softmax])[-1].readers if _is_product(unit)]
-    shape = softmax.spec.shape
+    shape = (after or [softmax])[-1].spec.shape
     if len(sums) != 1 or not _is_product(scores_unit) or len(shape) < 2 or len(axes) != 1:
         return
+    after += _noise(after)
     keys = shape[axes[0] % len(shape)]
     if depth(sums[0]) not in (0, keys):
         return
@@ -79,10 +95,27 @@ def _written_out(net: Net, softmax: Unit) -> None:
     masks = [v for unit in units[:-1] for v in unit.operands if v.unit not in inside]
     masks += scores_unit.operands[:-2]
     queries = shape[-2] if axes[0] % len(shape) == len(shape) - 1 else shape[-1]
-    width = sums[0].spec.size * keys // max(softmax.spec.size, 1)
+    width = sums[0].spec.size * keys // max(math.prod(shape), 1)
     heads = shape[1] if len(shape) == 4 and keys == shape[-1] else 0
     found = Operands(query, key, masks, (queries, keys), heads, width)
     _finish(net, [*units, *after, *sums], found)
+
+
+def find_additive_attention(net: Net, softmax: Unit) -> None:
+    """Scores that one layer computes from `tanh(query + key)`, whose softmax weights values."""
+    score = softmax.source if softmax.name == "Softmax" else None
+    masked = [score] if score and score.op in MASKING else []
+    if score and masked:
+        score = next((value.unit for value in score.data if value.unit.name == "Linear"), None)
+    squash = score.source if score and score.name == "Linear" and score.width == 1 else None
+    total = squash.source if squash and squash.name == "Tanh" else None
+    sums = [reader for reader in softmax.readers if _is_product(reader) or reader.op == "mul"]
+    if not (score and squash and total and total.op == "add" and len(sums) == 1):
+        return
+    sums += following(sums[0], lambda unit: unit.op == "sum")[:1]
+    units = [total, squash, score, *masked, softmax, *sums]
+    units += private((value.unit for value in total.data if value.unit.name == "Linear"), units)
+    group(net, units, Idiom("additive attention", Role.ATTENTION, is_layer=False))
 
 
 def _is_product(unit: Unit) -> bool:
@@ -92,20 +125,26 @@ def _is_product(unit: Unit) -> bool:
 def _leads_to_scores(unit: Unit, steps: int = 8) -> bool:
     if _is_product(unit):
         return unit.is_live
-    sources = (value.unit for value in unit.data if value.spec.size == unit.spec.size)
+    sources = (
+        value.unit for value in unit.data if value.spec.shape[-2:-1] == unit.spec.shape[-2:-1]
+    )
     return (
         steps > 0 and unit.op in _ON_SCORES and any(_leads_to_scores(s, steps - 1) for s in sources)
     )
 
 
 def _is_on_weights(unit: Unit) -> bool:
-    return unit.role == Role.RANDOM or unit.op in MASKING or unit.op == "mul"
+    return unit.role == Role.RANDOM or unit.op in MASKING or unit.op in ("mul", "index")
+
+
+def _noise(units: list[Unit]) -> list[Unit]:
+    """What makes the random mask of a dropout that is written as a product."""
+    starts = (value.unit for unit in units for value in unit.operands)
+    return private(upstream(starts, lambda u: bool(u.op) and not u.is_learned and u.is_live), units)
 
 
 def _is_scaling(value: Value, units: list[Unit]) -> bool:
-    unit = value.unit
-    is_plain = unit.op in ("mul", "div") and not unit.has_weights and len(unit.operands) == 1
-    return is_plain and unit.reader in units and unit.step.kind == NodeKind.OP
+    return value.unit.is_scaling and value.unit.reader in units
 
 
 def _finish(net: Net, units: list[Unit], found: Operands) -> None:
@@ -113,7 +152,17 @@ def _finish(net: Net, units: list[Unit], found: Operands) -> None:
     scopes = {home.id for home in homes if home.kind == GraphKind.FUNCTION and not home.type}
     has_named_parts = bool(scopes - {net.tree.common({unit.step.id for unit in units}).id})
     facts = describe(net, units, found)
-    idiom = Idiom("attention", Role.ATTENTION, facts, is_layer=not has_named_parts)
+    idiom = Idiom(ATTENTION, Role.ATTENTION, facts, is_layer=not has_named_parts)
     scalings = [value.unit for value in (found.query, found.key) if _is_scaling(value, units)]
-    if (scalings and group(net, units + scalings, idiom)) or group(net, units, idiom):
+    if group_first(net, [units + scalings, units], idiom):
         net.masks |= {(mask.origin.step.id, u.step.id) for mask in found.masks for u in units}
+        _name_biases(net, found.masks)
+
+
+def _name_biases(net: Net, masks: list[Value]) -> None:
+    """A table that is looked up for each pair of positions, whatever the input is."""
+    sums = upstream((mask.unit for mask in masks), lambda unit: unit.op in _ON_SCORES, 4)
+    for value in [*masks, *(value for unit in sums for value in unit.operands)]:
+        table = value.unit
+        if table.role == Role.EMBEDDING and not table.is_live and table.name != _BIAS.name:
+            group(net, [table], _BIAS)

@@ -5,10 +5,17 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from modelviz.passes.idioms.linear import depth
-from modelviz.passes.idioms.matching import following, history, numbers, setting, upstream, word
-from modelviz.passes.idioms.net import Net
-from modelviz.passes.idioms.op_names import CUTS, JOINS
-from modelviz.passes.idioms.units import Unit, Value
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.op_names import CUTS, JOINS
+from modelviz.passes.matching.search import (
+    following,
+    history,
+    numbers,
+    setting,
+    upstream,
+    word,
+)
+from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Fact, Role
 
 
@@ -42,6 +49,7 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
         word("cross", is_cross, "cross-attention"),
         Fact("heads", heads, "{} heads", is_quiet=heads < 2),
         Fact("key/value heads", shared, "{} key/value", is_quiet=shared == heads),
+        word("latent", _is_latent(keys) and not is_cross, "low-rank latents"),
         word("shifted", is_shifted),
         Fact("window", side or window, "window {}", is_quiet=not (side or window)),
         Fact("soft cap", cap, "soft cap {}", is_quiet=not cap),
@@ -77,13 +85,21 @@ def _path(value: Value) -> list[Unit]:
 
     def prepares(unit: Unit) -> bool:
         is_layer = unit.role in (Role.LINEAR, Role.CONV, Role.NORM, Role.POOL, Role.EMBEDDING)
-        is_sum = unit.op == "add" and any(v.unit.name == "LoRA" for v in unit.operands)
-        is_plain = (
-            unit.op in JOINS or unit.op in CUTS or (unit.op and unit.source and unit.op != "add")
-        )
-        return bool(is_layer or is_sum or is_plain)
+        is_unary = unit.op and unit.source and unit.op != "add"
+        return bool(is_layer or is_unary or unit.op in JOINS or unit.op in CUTS)
 
     return upstream([value.unit], prepares, 12)
+
+
+def _is_latent(keys: list[Unit]) -> bool:
+    """Whether the keys are widened from a narrow projection, with at most a norm in between."""
+    for wide in keys:
+        narrow = wide.source
+        narrow = narrow.source if narrow and narrow.role == Role.NORM else narrow
+        is_pair = narrow and wide.name == narrow.name == "Linear"
+        if narrow and is_pair and 2 * narrow.width < min(wide.width, depth(narrow)):
+            return True
+    return False
 
 
 def _is_cross(queries: list[Unit], keys: list[Unit], found: Operands) -> bool:
@@ -104,10 +120,18 @@ def _is_cross(queries: list[Unit], keys: list[Unit], found: Operands) -> bool:
             if unit.is_learned or (unit.op and not unit.spec.is_discrete)
         }
 
-    if origins(queries, found.query) & origins(keys, found.key):
+    if origins(queries, found.query) & origins(keys, found.key) or _reads_alike(queries, keys):
         return False
     is_projected = all(any(unit.has_weights for unit in path) for path in (queries, keys))
     return is_projected or found.lengths[0] != found.lengths[1] or not found.width
+
+
+def _reads_alike(queries: list[Unit], keys: list[Unit]) -> bool:
+    """Whether both are projected from the same learned tokens, which are not data."""
+    tokens = [
+        {v.unit for u in path if u.name == "Linear" for v in u.operands} for path in (queries, keys)
+    ]
+    return bool(tokens[0] & tokens[1])
 
 
 def _mask(net: Net, units: list[Unit], found: Operands, is_cross: bool) -> tuple[bool, int]:
@@ -140,5 +164,5 @@ def _tiles(net: Net, queries: list[Unit], last: Unit, keys: int) -> tuple[int, b
     )
     rolls = [unit for unit in queries + after if unit.op == "roll"]
     if len(rolls) == 2:
-        net.aside.update(unit.step.id for unit in rolls)
+        net.side.update(unit.step.id for unit in rolls)
     return side, len(rolls) == 2

@@ -4,9 +4,16 @@ import math
 import re
 
 from modelviz.passes.idioms.linear import depth, with_bias
-from modelviz.passes.idioms.matching import following, group, numbers, setting, word
-from modelviz.passes.idioms.net import Net
-from modelviz.passes.idioms.units import Unit
+from modelviz.passes.matching.grouping import group
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.op_names import CUTS
+from modelviz.passes.matching.search import (
+    following,
+    numbers,
+    setting,
+    word,
+)
+from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
 _CONV = re.compile(r"conv(_general_dilated|_transpose)?(\dd)?")
@@ -33,16 +40,25 @@ def find_conv(net: Net, unit: Unit) -> None:
         width, channels = op.output().shape[axis], (given.shape[axis:] or (0,))[0]
     is_depthwise = groups > 1 and groups == channels
     dilation = op.settings.get("dilation", "1")
+    trim = _trimming(unit, given.shape)
     facts = (
         extent("kernel", kernel),
         Fact("width", width),
         scaling("stride", stride),
         scaling("dilation", dilation),
         word("depthwise", is_depthwise),
+        word("causal", trim and unit.spec.shape[-1] - given.shape[-1] == kernel[-1] - 1),
         Fact("groups", 1 if is_depthwise else groups, "{} groups", groups == 1 or is_depthwise),
     )
     name = "Conv" + "Transpose" * is_transposed + f"{len(kernel)}d" * (len(kernel) != 2)
-    with_bias(net, [*padding_before(net, unit), unit], width, Idiom(name, Role.CONV, facts))
+    with_bias(net, [*padding_before(net, unit), unit, *trim], width, Idiom(name, Role.CONV, facts))
+
+
+def _trimming(unit: Unit, given: tuple[int, ...]) -> list[Unit]:
+    """The slice that drops the end of a padded sequence, which gives it its old length again."""
+    cut = unit.reader
+    is_trim = cut and len(given) == 3 and cut.op in CUTS and cut.step.part == f"[:,:,:{given[-1]}]"
+    return [cut] if cut and is_trim else []
 
 
 def padding_before(net: Net, unit: Unit) -> list[Unit]:

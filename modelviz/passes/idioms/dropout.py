@@ -1,10 +1,14 @@
 """Dropout that is on."""
 
 from modelviz.ir.graph import NodeKind
-from modelviz.passes.idioms.matching import group, private, setting
-from modelviz.passes.idioms.net import Net
-from modelviz.passes.idioms.op_names import MASKING
-from modelviz.passes.idioms.units import Unit
+from modelviz.passes.matching.grouping import group
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.op_names import MASKING
+from modelviz.passes.matching.search import (
+    private,
+    setting,
+)
+from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
 

@@ -2,11 +2,15 @@
 
 import math
 
-from modelviz.ir.graph import Transform
-from modelviz.passes.idioms.matching import applies_weight, following, group, with_weights
-from modelviz.passes.idioms.net import Net
-from modelviz.passes.idioms.op_names import PRODUCTS
-from modelviz.passes.idioms.units import Unit
+from modelviz.ir.graph import NodeKind, Transform
+from modelviz.passes.matching.grouping import group_first
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.op_names import PRODUCTS
+from modelviz.passes.matching.search import (
+    following,
+    with_weights,
+)
+from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 from modelviz.passes.vocabulary import is_transform
 
@@ -25,15 +29,14 @@ def find_linear(net: Net, unit: Unit) -> None:
 
 def with_bias(net: Net, units: list[Unit], width: int, idiom: Idiom) -> None:
     """Groups the units of a layer, with the sum after them if that adds a number a channel."""
-    bias = following(units[-1], lambda unit: applies_weight(unit, "add"))[:1]
-    added = [net.weight(unit) for unit in with_weights(bias) if unit.has_weights] if bias else []
-    is_bias = any(
-        width * stacked(net, units[-1]) in (spec.size, spec.size * stacked(net, units[-1]))
-        for spec in added
-    )
-    is_bias = is_bias and sum(len(unit.step.weights) for unit in units) < 2
-    _ = (is_bias and group(net, with_weights(units + bias), idiom)) or (
-        group(net, with_weights(units), idiom) or group(net, units, idiom)
+    last = units[-1]
+    bias = following(last, lambda unit: unit.op == "add" and unit.source is last)[:1]
+    added = [net.weight(unit) for unit in with_weights(bias) if unit.has_weights]
+    added += [v.spec for unit in bias for v in unit.operands if v.unit.step.kind == NodeKind.STATE]
+    is_bias = any(spec.size in (width, width * stacked(net, last)) for spec in added)
+    options = [with_weights(units + bias)] if is_bias and len(last.step.weights) < 2 else []
+    group_first(
+        net, [*options, with_weights(units), units, [u for u in units if u.has_weights]], idiom
     )
 
 

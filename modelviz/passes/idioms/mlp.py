@@ -1,12 +1,10 @@
-"""Two linear layers around an activation, with or without a gate, and squeeze-and-excite."""
+"""Two linear layers around an activation, with or without a gate."""
 
-from modelviz.passes.idioms.matching import back_to_one, group, is_closed
-from modelviz.passes.idioms.net import Net
-from modelviz.passes.idioms.pool import GLOBAL_AVERAGE
-from modelviz.passes.idioms.units import Unit
+from modelviz.passes.matching.grouping import group
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.search import is_closed
+from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
-
-_GATES = ("Sigmoid", "Hardsigmoid")
 
 
 def find_mlp(net: Net, last: Unit) -> None:
@@ -16,10 +14,8 @@ def find_mlp(net: Net, last: Unit) -> None:
     if hidden.role == Role.RANDOM and hidden.source:
         units.append(hidden := hidden.source)
     if hidden.op == "mul" and len(hidden.operands) == 2:
-        name, (gate, linear) = (
-            "gated MLP",
-            sorted((v.unit for v in hidden.operands), key=_is_linear),
-        )
+        name = "gated MLP"
+        gate, linear = sorted((value.unit for value in hidden.operands), key=_is_linear)
     else:
         name, gate, linear = "MLP", hidden, hidden.source or hidden
     first = gate.source
@@ -30,9 +26,9 @@ def find_mlp(net: Net, last: Unit) -> None:
         return
     if {v.key for v in first.data} != {v.key for v in linear.data} or _goes_on(first, last):
         return
-    width = first.fact("width")
+    width = first.width
     if first is linear and (name != "MLP" or gate.name == "GLU"):  # One layer makes both halves.
-        name, width = "gated MLP", int(width) // 2
+        name, width = "gated MLP", width // 2
     facts = Fact("width", width, "width {}"), Fact("activation", gate.name)
     group(net, units, Idiom(name, Role.LINEAR, facts, is_layer=False))
 
@@ -52,19 +48,3 @@ def _goes_on(first: Unit, last: Unit) -> bool:
     return bool(
         is_late or (after and after.role == Role.ACTIVATION and "Softmax" not in after.name)
     )
-
-
-def find_squeeze_excite(net: Net, unit: Unit) -> None:
-    """An array times a gate that two layers compute from its own average."""
-    if unit.op != "mul" or len(unit.data) != 2:
-        return
-    gate = min(unit.data, key=lambda value: value.spec.size).unit
-    if gate.name not in _GATES:
-        return
-    roles = (Role.LINEAR, Role.CONV, Role.ACTIVATION, Role.NORM, Role.POOL)
-    units, _ = back_to_one(unit, lambda other: other.role in roles or other.op == "mean")
-    layers = [other for other in units if other.role in (Role.LINEAR, Role.CONV)]
-    is_pooled = units and (units[-1].name == GLOBAL_AVERAGE or units[-1].op == "mean")
-    if is_pooled and len(layers) == 2 and is_closed(units, unit):
-        width = Fact("width", layers[-1].fact("width"), "width {}", is_quiet=True)
-        group(net, units, Idiom("squeeze-and-excite", Role.ATTENTION, (width,), is_layer=False))

@@ -1,19 +1,19 @@
 """Normalisation layers, fused or written out."""
 
 from modelviz.ir.graph import Node, NodeKind
-from modelviz.passes.idioms.matching import (
+from modelviz.passes.matching.grouping import group
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.op_names import LAYOUT, SUMS, names
+from modelviz.passes.matching.search import (
     applies_weight,
     back_to_one,
     following,
-    group,
     history,
     is_closed,
     numbers,
     with_weights,
 )
-from modelviz.passes.idioms.net import Net
-from modelviz.passes.idioms.op_names import LAYOUT, SUMS, names
-from modelviz.passes.idioms.units import Unit
+from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Idiom, Role
 
 L2 = "L2 normalize"
@@ -30,6 +30,8 @@ def find_norm(net: Net, unit: Unit) -> None:
     """Starts from the square root, and goes forward to where the data is divided by it."""
     if unit.op in _FUSED and unit.has(frozenset(_FUSED)):
         return _with_scale_and_shift(net, [unit], unit, _FUSED[unit.op])
+    if unit.op == "mul" and _is_frozen(net, unit):
+        return _with_scale_and_shift(net, [unit], unit, "BatchNorm")
     if not unit.op or not any(map(_is_root, unit.ops)):
         return None
     chain = [unit, *following(unit, _is_arithmetic)]
@@ -49,6 +51,14 @@ def find_norm(net: Net, unit: Unit) -> None:
         units += _centring(source) if source else []
         name = _kind(net, units, chain) if units and is_closed(units, last) else ""
     return _with_scale_and_shift(net, units, last, name) if name else None
+
+
+def _is_frozen(net: Net, unit: Unit) -> bool:
+    """Whether it multiplies by a constant that is made of a stored variance."""
+    scales = [v.unit for v in unit.operands if not (v.unit.is_live or v.unit.is_learned)]
+    ops = [op for scale in scales for op in history(net, scale, 8)]
+    is_stored = any(op.kind == NodeKind.STATE for op in ops)
+    return len(unit.data) == 1 and is_stored and any(op.title == "rsqrt" for op in ops)
 
 
 def _is_root(op: Node) -> bool:
@@ -88,6 +98,8 @@ def _kind(net: Net, units: list[Unit], chain: list[Unit]) -> str:
         return ""
     rank = len(net.given(sums[0])[0].shape) or 1
     axes = {axis % rank for axis in numbers(sums[0].settings.get("axis", ""))}
+    if not axes and sums[0].title == "reduce_sum":  # JAX leaves out a list of several axes.
+        axes = set(range(len(sums[0].output().shape), rank))
     if not axes or len(axes) == rank:
         return "LayerNorm" if rank == 1 or any(u.has_weights for u in units) else "standardize"
     if 0 in axes and len(axes) == rank - 1:

@@ -1,18 +1,21 @@
-"""Pooling, resizing and cropping."""
+"""Pooling and resizing."""
 
 import re
 
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.idioms.conv import extent, padding_before, scaling
-from modelviz.passes.idioms.matching import group, numbers
-from modelviz.passes.idioms.net import Net
-from modelviz.passes.idioms.op_names import names
-from modelviz.passes.idioms.units import Unit
+from modelviz.passes.matching.grouping import group
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.op_names import RESIZES, names
+from modelviz.passes.matching.search import (
+    numbers,
+)
+from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
 GLOBAL_AVERAGE = "global average pool"
 _POOL = re.compile(r"(adaptive_)?(max|avg)_pool(\dd)?(_with_indices)?")
-_RESIZES = names("interpolate upsample resize pixel_shuffle pixel_unshuffle")
+_RESIZES = RESIZES | names("pixel_shuffle pixel_unshuffle")
 
 
 def find_pool(net: Net, unit: Unit) -> None:
@@ -22,6 +25,8 @@ def find_pool(net: Net, unit: Unit) -> None:
     if match := _POOL.fullmatch(unit.op):
         idiom = _window(unit, match[2] == "max", int((match[3] or "0")[0]))
         group(net, [*padding_before(net, unit), unit], idiom)
+    elif unit.op == "sum_pool" and unit.reader and unit.reader.op == "div":
+        group(net, [unit, unit.reader], _window(unit, False, 0))
     elif unit.op in ("mean", "max", "amax") and len(given) > 3:
         axes = sorted(axis % len(given) for axis in numbers(unit.step.settings.get("axis", "")))
         is_spatial = axes in (list(range(1, len(given) - 1)), list(range(2, len(given))))

@@ -1,14 +1,19 @@
-"""Rotary position embedding, and the making of its table."""
+"""Rotary position embedding."""
 
 from modelviz.ir.graph import GraphKind
-from modelviz.passes.idioms.matching import following, group, is_closed, private, upstream
-from modelviz.passes.idioms.net import Net
-from modelviz.passes.idioms.op_names import CUTS, JOINS, names
-from modelviz.passes.idioms.units import Unit, Value
+from modelviz.passes.matching.grouping import group
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.op_names import JOINS, names
+from modelviz.passes.matching.search import (
+    following,
+    is_closed,
+    upstream,
+)
+from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Block, Idiom, Role
 
 ROTARY = Idiom("rotary embedding", Role.EMBEDDING)
-_TURNS = JOINS | CUTS | names("neg flip roll view_as_complex complex")
+_TURNS = names("neg flip roll view_as_complex complex")
 
 
 def find_rotary(net: Net, unit: Unit) -> None:
@@ -45,7 +50,7 @@ def _turn(unit: Unit) -> list[Unit]:
     pairs = [sorted(product.operands, key=_is_table) for product in products]
     if any(len(pair) != 2 or not _is_table(pair[1]) for pair in pairs):
         return []
-    turns = upstream((pair[0].unit for pair in pairs), lambda u: _is_turn(u, products), 8)
+    turns = upstream((pair[0].unit for pair in pairs), _is_turn, 8)
     taken = [
         v
         for v in [*(p[0] for p in pairs), *(v for u in turns for v in u.operands)]
@@ -58,19 +63,11 @@ def _turn(unit: Unit) -> list[Unit]:
     return list(dict.fromkeys([*turns, *products, unit]))
 
 
-def _is_turn(unit: Unit, products: list[Unit]) -> bool:
+def _is_turn(unit: Unit) -> bool:
     """What both products read, directly or not, is the array itself and no part of the turn."""
-    return (
-        unit.op in _TURNS
-        and unit.op not in CUTS
-        and len(unit.readers) == 1
-        and (
-            unit.op not in JOINS
-            or len({v.part for v in unit.operands}) > 1
-            or any(v.unit.op == "neg" for v in unit.operands)
-        )
-        and len(unit.users) == 1
-    )
+    parts, ops = {v.part for v in unit.operands}, {v.unit.op for v in unit.operands}
+    is_swap = unit.op in JOINS and (len(parts) > 1 or "neg" in ops)
+    return (is_swap or unit.op in _TURNS) and len(unit.users) == 1
 
 
 def _is_table(value: Value) -> bool:
@@ -100,41 +97,3 @@ def _unwrap(net: Net, block: Block) -> None:
         ):
             return
         tree.dissolve(home)
-
-
-def find_waves(net: Net, unit: Unit) -> None:
-    """Sines and cosines of an input's positions: a rotary table, or a sinusoidal embedding."""
-    if unit.op != "sin" or not unit.is_live or unit.is_learned or not unit.source:
-        return
-
-    def is_plain(other: Unit) -> bool:
-        return other.op in _TURNS or other.op in ("mul", "div", "outer", "matmul", "einsum", "pad")
-
-    angle = unit.source
-    waves = [other for other in angle.readers if other.op in ("sin", "cos")]
-    is_spread = any(
-        v.unit.is_live and v.spec.size < u.spec.size
-        for u in upstream([angle], is_plain, 4)
-        for v in u.operands
-    )
-    if len(waves) != 2 or not is_spread:
-        return
-    units = waves + private(upstream([angle], lambda u: is_plain(u) and u.is_live), waves)
-    for found in units:
-        for reader in found.readers:
-            is_next = is_plain(reader) and not reader.is_learned and reader not in units
-            if is_next and all(value.unit in units for value in reader.data):
-                units.append(reader)
-    home = net.tree.common({unit.step.id for unit in units})
-    ends = upstream([], is_plain)
-    readers = {reader for found in units for reader in found.readers} - {*units}
-    readers = {
-        r for reader in readers for r in (reader.readers if reader.op in JOINS else [reader])
-    }
-    is_rotary = bool(readers) and all(reader.idiom == ROTARY for reader in readers)
-    idiom = Idiom("rotary table" if is_rotary else "sinusoidal embedding", Role.EMBEDDING)
-    if is_rotary and home.kind in (GraphKind.MODULE, GraphKind.FUNCTION):  # One for each axis.
-        steps = list(net.tree.steps([home])) if net.tree.sizes[home.id] < 100 else []
-        ends = [net.units[step.id] for step in steps if step.id in net.units]
-    is_all = ends and not any(end.is_learned for end in ends)
-    _ = (is_all and group(net, ends, idiom)) or group(net, units, idiom)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from modelviz.ir.graph import Node
+from modelviz.ir.graph import Node, NodeKind
 from modelviz.ir.specs import Spec
-from modelviz.passes.records import Idiom, Role, Step
+from modelviz.passes.records import Block, Idiom, Role, Step
 
 
 class Value(NamedTuple):
@@ -50,7 +50,8 @@ class Unit:
     """Whether it depends on a parameter."""
     operands: list[Value] = field(default_factory=list)
     users: list[Unit] = field(default_factory=list)
-    idiom: Idiom | None = None
+    block: Block | None = None
+    """The block that a layer is."""
     merged: Unit | None = None
     """The layer that it has become part of."""
 
@@ -67,6 +68,10 @@ class Unit:
         return self.step.output()
 
     @property
+    def idiom(self) -> Idiom | None:
+        return self.block.idiom if self.block else None
+
+    @property
     def name(self) -> str:
         return self.idiom.name if self.idiom else ""
 
@@ -77,6 +82,16 @@ class Unit:
     @property
     def has_weights(self) -> bool:
         return any(step.weights for step in self.steps)
+
+    @property
+    def is_arithmetic(self) -> bool:
+        """Whether it is a step that no idiom has taken, and that has no weights."""
+        return bool(self.op) and self.step.kind == NodeKind.OP and not self.step.weights
+
+    @property
+    def is_scaling(self) -> bool:
+        """Whether it multiplies or divides one array by a number."""
+        return self.op in ("mul", "div") and self.is_arithmetic and len(self.operands) == 1
 
     @property
     def data(self) -> list[Value]:
@@ -103,9 +118,11 @@ class Unit:
         """Whether one of its traced ops has one of these titles."""
         return any(op.title in titles for op in self.ops)
 
-    def fact(self, name: str) -> int | str:
-        """The value of one fact of its idiom, or 0."""
-        return next((f.value for f in self.idiom.facts if f.name == name), 0) if self.idiom else 0
+    @property
+    def width(self) -> int:
+        """The features or channels that a layer gives, or 0."""
+        facts = self.idiom.facts if self.idiom else ()
+        return next((int(fact.value) for fact in facts if fact.name == "width"), 0)
 
     def number(self, *names: str) -> float | None:
         """The first of these settings that it has, such as the scalar that it multiplies by."""

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind, Transform
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.ir.traverse import predecessors, reach, successors
-from modelviz.passes.idioms.op_names import CUTS
-from modelviz.passes.idioms.passive import main_op, passive_steps
-from modelviz.passes.idioms.tree import Tree
-from modelviz.passes.idioms.units import Unit, Value
+from modelviz.passes.matching.op_names import CUTS
+from modelviz.passes.matching.passive import main_op, passive_steps
+from modelviz.passes.matching.tree import Tree
+from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Block, Step
 from modelviz.passes.vocabulary import is_transform
 
@@ -34,10 +34,13 @@ class Net:
         ops = {name: self.ops_of(step) for name, step in self.steps.items()}
         op = {name: main_op(step, ops[name]) for name, step in self.steps.items()}
         self.passive = passive_steps(self.steps, op, self.into)
-        self.live, self.needed = self._live(), self._needed()
+        late = (b for b in simple.walk() if is_transform(b, Transform.BACKWARD, Transform.UPDATE))
+        self.late = {step.id for block in late for step in block.all_nodes()}
+        """The steps of a backward pass or an update, whose ops are not layers."""
+        self.live, self.needed = self._live(), self._needed() | self.late
         self.learned = reach((s.id for s in self.steps.values() if s.weights), self.after)
-        self.aside: set[str] = set()
-        """Steps that an idiom speaks for without holding them, as "causal" does for a mask."""
+        self.side: set[str] = set()
+        """The steps to leave out. An idiom adds any it speaks for, as "shifted" for a roll."""
         self.masks: set[tuple[str, str]] = set()
         """Each mask or bias of an attention, as the step that made it and one that reads it."""
         story = (self.live | self.learned) & self.needed
@@ -47,9 +50,6 @@ class Net:
             for rank, (name, step) in enumerate(self.steps.items())
             if name not in self.passive and name in self.needed
         }
-        late = (b for b in simple.walk() if is_transform(b, Transform.BACKWARD, Transform.UPDATE))
-        self.late = {step.id for block in late for step in block.all_nodes()}
-        """The steps of a backward pass or an update, whose ops are not layers."""
         for name, unit in self.units.items():
             unit.operands = list(self._operands(unit.step))
             for value in unit.operands if name not in self.late else ():
@@ -78,6 +78,8 @@ class Net:
         if not any(step.kind == NodeKind.INPUT for step in starts):  # It makes its own data.
             starts += [s for s in self.steps.values() if s.kind in (NodeKind.OP, NodeKind.CONST)]
             starts = [s for s in starts if not (s.weights and s.flops == 0 and self.after[s.id])]
+        # What a layer makes of learned tokens, such as a detector's queries, is data as well.
+        starts += [s for s in self.steps.values() if s.weights and s.title == "linear"]
         return reach((step.id for step in starts), self.after)
 
     def _needed(self) -> set[str]:

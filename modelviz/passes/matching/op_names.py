@@ -15,12 +15,15 @@ LAYOUT = (PLUMBING | RESHAPES) | names(
 CUTS = SLICES | names("index select split_with_sizes tensor_split array_split")
 JOINS = names("concat concatenate cat stack hstack")
 PRODUCTS = names(
-    "matmul dot dot_general einsum tensordot mm bmm linear addmm baddbmm inner mv addmv"
+    """matmul dot dot_general einsum tensordot mm bmm linear addmm baddbmm inner mv addmv grouped_mm
+    ragged_dot ragged_dot_general"""
 )
 LOOKUPS = names("embedding gather index take index_select take_along_axis dynamic_slice getitem")
+RESIZES = names("interpolate upsample resize")
 SUMS = names("sum reduce_sum mean")
 MASKING = names("where select select_n masked_fill")
 SCATTERS = names(
     """scatter-add scatter_add index_add segment_sum scatter_reduce index_reduce scatter-max
     scatter_max segment_max"""
 )
+CHOICES = names("topk top_k argmax")

@@ -1,17 +1,19 @@
-"""What the idioms share: following wires, and making a group of what has matched."""
+"""Following the wires from a unit, and reading what the trace says of it."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
-from modelviz.ir.graph import GraphKind, Node, NodeKind
-from modelviz.passes.idioms.net import Net
-from modelviz.passes.idioms.units import Unit
-from modelviz.passes.records import Block, Fact, Idiom, Item
+from modelviz.ir.graph import GraphKind, Node
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.units import Unit
+from modelviz.passes.records import Block, Fact
 
 Test = Callable[[Unit], object]
 LONGEST = 24
 """No layer is written in more steps than this. Searches stop here, which keeps the cost linear."""
+_LARGEST_CALL = 100
+"""In steps. A larger module is more than one idiom."""
 
 
 def following(unit: Unit, test: Test) -> list[Unit]:
@@ -66,7 +68,8 @@ def is_closed(units: list[Unit], last: Unit) -> bool:
 
 def with_weights(units: list[Unit]) -> list[Unit]:
     """The units, and what only prepares their parameters, such as `1 + scale`."""
-    starts = (value.unit for unit in units for value in unit.operands)
+    bare = (unit for unit in units if not unit.has_weights or unit.data)  # The rest read tokens.
+    starts = (value.unit for unit in bare for value in unit.operands)
     feeders = upstream(starts, lambda unit: not (unit.is_live or unit.idiom or unit.step.flops))
     return units + private(feeders, units)
 
@@ -106,61 +109,20 @@ def word(name: str, holds: object, form: str = "") -> Fact:
     return Fact(name, int(bool(holds)), form or name, is_quiet=not holds)
 
 
-def group(net: Net, units: Iterable[Unit], idiom: Idiom) -> Block | None:
-    """Gives the units' block this idiom, or makes one around them. Layers become one unit.
-
-    Does nothing, and returns None, if that would cut a module in two, hold an input, an output
-    or an error, or if a path would leave the group and come back.
-    """
-    members, tree = {unit.outermost for unit in units}, net.tree
-    steps = {step.id for unit in members for step in unit.steps}
-    steps |= {
-        s.id
-        for unit in members
-        for v in unit.operands
-        if v.unit in members
-        for s in v.via
-        if s.order < unit.step.order
-    }
-    home = tree.common(steps)
-    is_whole = tree.is_all(steps, home) and not home.idiom
-    items: list[Item] = [home] if is_whole else tree.neighbours(steps, home)
-    held = sorted(tree.steps(items), key=lambda step: step.order)
-    is_barred = any(s.error or s.kind in (NodeKind.INPUT, NodeKind.OUTPUT) for s in held)
-    is_loop = any(isinstance(i, Block) and i.kind == GraphKind.TRANSFORM for i in items)
-    if not items or is_barred or is_loop or not _is_convex(net, {step.id for step in held}):
-        return None
-    first = items[0]
-    block = first if isinstance(first, Block) and not items[1:] else tree.wrap(items)
-    block.idiom = idiom
-    if idiom.is_layer:
-        _merge(sorted(members, key=lambda unit: unit.rank), idiom)
-    return block
+def units_in(net: Net, block: Block) -> list[Unit]:
+    """The units of a block, in order; or none if it holds more than any one idiom does."""
+    steps = net.tree.steps([block]) if net.tree.sizes[block.id] <= _LARGEST_CALL else ()
+    found = {net.units[step.id].outermost for step in steps if step.id in net.units}
+    return sorted(found, key=lambda unit: unit.rank)
 
 
-def _is_convex(net: Net, steps: Set[str]) -> bool:
-    """Searches back from what enters, through the steps that ran after the group's first."""
-    first = min((net.steps[name].order for name in steps if name in net.live), default=0)
-    first = first or min(net.steps[name].order for name in steps)
-    todo = [
-        e.source for name in steps for e in net.into[name] if not e.loop and e.source not in steps
-    ]
-    seen = set(todo)
-    for name in todo:
-        for edge in net.into[name] if net.steps[name].order >= first else ():
-            if edge.source in steps and not edge.loop:
-                return False
-            if edge.source not in seen and not edge.loop:
-                seen.add(edge.source)
-                todo.append(edge.source)
-    return True
+def home_of(net: Net, units: Iterable[Unit]) -> Block:
+    """The innermost block that holds all these units."""
+    return net.tree.common({step.id for unit in units for step in unit.steps})
 
 
-def _merge(members: list[Unit], idiom: Idiom) -> None:
-    steps, ops = [s for m in members for s in m.steps], [op for m in members for op in m.ops]
-    is_live, is_learned = any(m.is_live for m in members), any(m.is_learned for m in members)
-    layer = Unit(steps, "", ops, members[-1].rank, is_live, is_learned, idiom=idiom)
-    for member in members:
-        member.merged = layer
-    layer.operands = [v for member in members for v in member.operands if v.unit is not layer]
-    layer.users = [u for member in members for u in member.users if u.outermost is not layer]
+def whole_call(net: Net, units: list[Unit], test: Test) -> list[Unit]:
+    """All units of the call that holds these, if its others pass the test. If not, just these."""
+    home = home_of(net, units)
+    held = units_in(net, home) if home.kind in (GraphKind.MODULE, GraphKind.FUNCTION) else []
+    return held if held and all(unit in units or test(unit) for unit in held) else units

@@ -29,6 +29,16 @@ class Tree:
             yield self.home[name]
             name = self.home[name].id
 
+    def blocks(self) -> list[Block]:
+        items = (item for held in self.items.values() for item in held.values())
+        return [item for item in items if isinstance(item, Block)]
+
+    def outermost_within(self, home: Block, name: str) -> Item:
+        """The item of `home` that is or holds the one with this id."""
+        while self.home[name] is not home:
+            name = self.home[name].id
+        return self.items[home.id][name]
+
     def holds(self, block: str, name: str) -> bool:
         return any(outer.id == block for outer in self.around(name))
 
@@ -48,10 +58,7 @@ class Tree:
         """The items of `home` that hold these steps, or none if they hold essential others."""
         counts: Counter[str] = Counter()
         for name in steps:
-            top = name
-            while self.home[top] is not home:
-                top = self.home[top].id
-            counts[top] += name in self.essential
+            counts[self.outermost_within(home, name).id] += name in self.essential
         items = [self.items[home.id][name] for name in counts]
         if any(isinstance(i, Block) and self.sizes[i.id] != counts[i.id] for i in items):
             return []
@@ -76,6 +83,12 @@ class Tree:
     def move(self, item: Item, block: Block) -> None:
         del self.items[self.home[item.id].id][item.id]
         self.items[block.id][item.id], self.home[item.id] = item, block
+
+    def put_before(self, item: Item, other: Item) -> None:
+        """Moves an item next to another. Of equal orders, `Graph.items` keeps the sequence."""
+        self.move(item, home := self.home[other.id])
+        self.items[home.id][item.id] = replace(item, order=other.order)
+        self.items[home.id][other.id] = self.items[home.id].pop(other.id)
 
     def dissolve(self, block: Block) -> None:
         """Puts a block's items in its place."""

@@ -4,13 +4,15 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from modelviz.ir.graph import Edge, Node, NodeKind
-from modelviz.passes.idioms.op_names import CUTS, JOINS, LAYOUT
+from modelviz.passes.matching.op_names import CUTS, JOINS, LAYOUT, RESIZES
 from modelviz.passes.records import Step
 from modelviz.passes.vocabulary import op_name
 
 
 def main_op(step: Step, ops: list[Node]) -> str:
     """The step's title, unless that is of a reshape which follows some arithmetic."""
+    if step.title in CUTS and step.flops:  # A library's helper multiplies, then splits.
+        return "matmul"
     if step.title not in LAYOUT or step.title in ("repeat", "tile"):
         return step.title
     working = [op for op in ops if op.title not in LAYOUT]
@@ -30,15 +32,22 @@ def passive_steps(
         name, given = op[step.id], steps[edges[0].source].output(edges[0].port)
         is_unary = sum(not edge.loop for edge in edges) <= 1
         is_whole = is_unary and step.output().size == given.size
-        if (
-            name in LAYOUT or "dropout" in name or (is_whole and (name in JOINS or name == "pad"))
-        ):  # Dropout that is on is of the kind random.
+        is_off = "dropout" in name  # Dropout that is on is of the kind random.
+        if name in LAYOUT or is_off or (is_whole and _changes_nothing(step, name)):
             found.add(step.id)
         elif is_unary and name in CUTS:
             cuts[edges[0].source, edges[0].port].append(step)
     for (source, port), parts in cuts.items():
         found.update(step.id for step in _handing_on(parts, steps[source].output(port).size))
     return found
+
+
+def _changes_nothing(step: Step, op: str) -> bool:
+    """Whether a step that keeps the size of its only operand also keeps its numbers."""
+    if op in ("mul", "div"):
+        sides = ("right", "left") if op == "mul" else ("right",)
+        return any((step.settings | step.facts).get(side) == "1" for side in sides)
+    return op in JOINS or op in RESIZES or op in ("pad", "einsum")
 
 
 def _handing_on(cuts: list[Step], size: int) -> list[Step]:

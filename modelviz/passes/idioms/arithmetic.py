@@ -1,0 +1,52 @@
+"""Long stretches of arithmetic between the layers of a model, each as one box."""
+
+from collections import Counter
+from itertools import groupby
+
+from modelviz.ir.graph import NodeKind
+from modelviz.passes.matching.grouping import group
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.units import Unit
+from modelviz.passes.records import Fact, Idiom, Role
+
+_SHORTEST = 6
+"""Fewer steps than this are a formula that a reader can follow box by box."""
+_NAMED_OPS = 3
+_GIVEN = (NodeKind.CONST, NodeKind.PARAM, NodeKind.STATE)
+
+
+def find_arithmetic(net: Net) -> None:
+    """In a function with no weights at all, the arithmetic is the story, and stays as it is."""
+    units = net.current()
+    if not any(unit.has_weights for unit in units):
+        return
+    shown = (u for u in units if u.step.id not in net.side and u.step.kind not in _GIVEN)
+    for home, found in groupby(shown, lambda unit: _home(net, unit)):
+        stretch = list(found)
+        if stretch[-1].op == "add" and any(v.unit not in stretch for v in stretch[-1].data):
+            stretch.pop()  # The end of a residual connection.
+        if home and sum(bool(unit.op) for unit in stretch) >= _SHORTEST:
+            group(net, stretch, _described(stretch))
+
+
+def _described(units: list[Unit]) -> Idiom:
+    """A loop of `h = a * h + b` has a name. Other arithmetic is told by its commonest ops."""
+    sums = {unit for unit in units if unit.op == "add"}
+    products = (v.unit for unit in sums for v in unit.data if v.unit.op == "mul")
+    rounds = sum(any(value.unit in sums for value in unit.data) for unit in products)
+    if rounds >= _SHORTEST:
+        is_selective = any(unit.op == "exp" and unit.is_live for unit in units)
+        return Idiom("selective scan" if is_selective else "linear recurrence", Role.RECURRENT)
+    counts = Counter(unit.name or unit.op for unit in units)
+    ops = [op for op, _ in counts.most_common(_NAMED_OPS)] + ["…"] * (len(counts) > _NAMED_OPS)
+    return Idiom("arithmetic", Role.OP, (Fact("ops", ", ".join(ops)),))
+
+
+def _home(net: Net, unit: Unit) -> str:
+    """The id of the block that the unit's box lies in, or "" if it is a layer or joins layers."""
+    is_plain = unit.role in (Role.ACTIVATION, Role.OP) or unit.name.startswith("learned ")
+    if not (is_plain or unit.is_arithmetic):
+        return ""
+    around = list(net.tree.around(unit.step.id))
+    outer = [block for block in around if not (block.idiom and block.idiom.is_layer)]
+    return "" if outer[0].idiom else outer[0].id

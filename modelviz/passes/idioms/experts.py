@@ -1,0 +1,114 @@
+"""A mixture of experts: the router, the experts that it picks from, and any that are shared."""
+
+from modelviz.ir.graph import NodeKind
+from modelviz.passes.idioms.linear import depth
+from modelviz.passes.matching.grouping import group, group_first
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.op_names import CHOICES, SUMS
+from modelviz.passes.matching.search import home_of, upstream, word
+from modelviz.passes.matching.units import Unit
+from modelviz.passes.records import Fact, Idiom, Role
+
+_MOST_STEPS = 20_000
+"""Among the experts of one layer: a thousand of twenty steps each."""
+
+
+def find_experts(net: Net, choice: Unit) -> None:
+    """The top k of one layer's scores decide what several others make of that layer's input."""
+    if choice.op not in CHOICES or not choice.data:
+        return
+    scoring = upstream([choice], lambda u: u.is_live and u.is_learned and _is_scalar_work(u))
+    layers = {v.unit for u in scoring for v in u.data if v.unit not in scoring}
+    scores = layers.pop() if len(layers) == 1 else None
+    if not scores or scores.name != "Linear" or not (source := scores.source):
+        return
+    routing = _routing(scoring, choice)
+    uses = [r for unit in routing for r in unit.readers if r not in routing and r not in scoring]
+    uses = [use for use in uses if use.step.kind != NodeKind.OUTPUT]
+    if not uses or choice.data[0].spec.shape[-1:] != (scores.width,):
+        return
+    first, last = min(unit.rank for unit in uses), max(uses, key=lambda unit: unit.rank)
+    while last.spec.size > scores.data[0].spec.size and last.reader and last.reader.op in SUMS:
+        last = last.reader
+    home = home_of(net, [scores, *scoring])
+    early = (u for u in routing if u.rank < first and net.tree.holds(home.id, u.step.id))
+    router = [scores, *scoring, *early]
+    experts = _since(source, last, router)
+    matrices = [u for u in experts if net.weight(u).shape[1:] and u.role != Role.EMBEDDING]
+    is_stacked = all(net.weight(unit).shape[-3:-2] == (scores.width,) for unit in matrices)
+    count = scores.width if is_stacked else _ends(experts, matrices)
+    if not matrices or count < 2 or not any(v.unit is source for u in experts for v in u.data):
+        return
+    top = int(choice.number("top") or 1)
+    shared = _shared(source, last, router + experts)
+    active = _params(router + shared) + _params(experts) * min(top, count) // count
+    facts = (
+        Fact("experts", scores.width, "{} experts"),
+        Fact("top", top, "top-{}"),
+        word("shared", shared, "shared expert"),
+        Fact("active", active, is_quiet=True),
+    )
+    picks = Fact("top", f"{top} of {scores.width}", "top {}")
+    group(net, router, Idiom("router", Role.ATTENTION, (picks,)))
+    group(net, experts, Idiom(f"{scores.width} routed experts", Role.LINEAR, _one_expert(experts)))
+    mixture = Idiom("mixture of experts", Role.LINEAR, facts, is_layer=False)
+    group_first(net, [router + experts + shared, router + experts], mixture)
+
+
+def _is_scalar_work(unit: Unit) -> bool:
+    return unit.role == Role.ACTIVATION or (unit.is_arithmetic and not unit.step.flops)
+
+
+def _routing(scoring: list[Unit], choice: Unit) -> dict[Unit, None]:
+    """The choice, and all that is computed from it and the scores alone."""
+    found = {choice: None}
+    todo = [choice]
+    for unit in todo:
+        for reader in unit.readers:
+            is_own = all(value.unit in found or value.unit in scoring for value in reader.data)
+            if is_own and reader not in found and _is_scalar_work(reader):
+                found[reader] = None
+                todo.append(reader)
+    return found
+
+
+def _since(source: Unit, last: Unit, others: list[Unit]) -> list[Unit]:
+    """What has led to `last` since `source` ran, apart from the others."""
+    barred = set(others)
+    return upstream([last], lambda u: u.rank > source.rank and u not in barred, _MOST_STEPS)
+
+
+def _ends(experts: list[Unit], matrices: list[Unit]) -> int:
+    """How many of the weighted layers feed no other: one for each expert that ran."""
+    inside = set(experts)
+    fed = upstream(
+        (v.unit for unit in matrices for v in unit.data), inside.__contains__, _MOST_STEPS
+    )
+    return len(set(matrices) - set(fed))
+
+
+def _shared(source: Unit, last: Unit, routed: list[Unit]) -> list[Unit]:
+    """Layers that read the same input and are added to the result, with that sum."""
+    total = last.reader
+    units = _since(source, total, routed) if total and total.op == "add" else []
+    outside = {value.unit for unit in units for value in unit.data} - {*units, last}
+    return units if outside == {source} and any(unit.has_weights for unit in units) else []
+
+
+def _params(units: list[Unit]) -> int:
+    return sum(
+        {n: size for u in units for step in u.steps for n, size in step.weights.items()}.values()
+    )
+
+
+def _one_expert(experts: list[Unit]) -> tuple[Fact, ...]:
+    """What one expert is: its hidden width and its activation."""
+    layers = [unit for unit in experts if unit.has_weights and unit.role != Role.EMBEDDING]
+    down = max(layers, key=lambda unit: (bool(depth(unit)), unit.rank))
+    hidden = down.data[0].spec.shape[-1:] if down.data else ()
+    activation = next((unit.name for unit in experts if unit.role == Role.ACTIVATION), "")
+    if not hidden or not activation:
+        return ()
+    is_gated = any(value.unit.op == "mul" for value in down.data[:1])
+    kind = Fact("kind", "gated MLP" if is_gated else "MLP")
+    return kind, Fact("width", hidden[0], "width {}"), Fact("activation", activation)

@@ -1,0 +1,43 @@
+"""A scale and a shift that are computed from a condition, such as a timestep."""
+
+from modelviz.passes.idioms.linear import depth
+from modelviz.passes.matching.grouping import group
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.op_names import CUTS
+from modelviz.passes.matching.search import private, whole_call
+from modelviz.passes.matching.units import Unit
+from modelviz.passes.records import Idiom, Role
+
+
+def find_modulation(net: Net, unit: Unit) -> None:
+    """`x * (1 + scale) + shift`, with one scale and one shift for all positions of x."""
+    if unit.op != "add" or len(unit.data) != 2:
+        return
+    shift, product = sorted(unit.data, key=lambda value: value.spec.size)
+    if product.unit.op != "mul" or len(product.unit.data) != 2 or product.unit.reader is not unit:
+        return
+    scale, given = sorted(product.unit.data, key=lambda value: value.spec.size)
+    units, factor = [unit, product.unit], scale.unit
+    if factor.op == "add" and factor.number("left", "right") == 1 and factor.source:
+        units, factor = units + private([factor], units), factor.source
+    if not (_is_projected(factor) and _is_projected(shift.unit)):
+        return
+    if not scale.spec.size == shift.spec.size < given.spec.size:
+        return
+    norm = given.unit
+    if norm.role == Role.NORM and norm.reader is product.unit:
+        name = "adaLN" if norm.name == "LayerNorm" else f"adaptive {norm.name}"
+        makers = {
+            factor,
+            shift.unit,
+            *(u for u in [factor.source] if u and u.role == Role.ACTIVATION),
+        }
+        call = whole_call(net, [*units, norm], makers.__contains__)
+        if group(net, call, Idiom(name, Role.NORM)):
+            return
+    group(net, units, Idiom("modulation", Role.NORM))
+
+
+def _is_projected(unit: Unit) -> bool:
+    """Whether it holds a linear layer, is a part of one, or adds a learned table to one."""
+    return depth(unit) > 0 or (unit.op in CUTS | {"add"} and unit.is_learned and bool(unit.source))

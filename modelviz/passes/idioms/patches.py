@@ -1,0 +1,54 @@
+"""Cutting an image into tokens, and merging each 2×2 of them."""
+
+from math import prod
+
+from modelviz.passes.idioms.conv import extent
+from modelviz.passes.idioms.linear import depth
+from modelviz.passes.matching.grouping import group, group_first
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.op_names import (
+    JOINS,
+)
+from modelviz.passes.matching.search import (
+    following,
+)
+from modelviz.passes.matching.units import Unit
+from modelviz.passes.records import Fact, Idiom, Role
+
+
+def find_patch_embedding(net: Net, unit: Unit) -> None:
+    """The first layer of an image, if its windows tile the image and become a sequence."""
+    if not unit.idiom or not unit.source or unit.source.is_learned or unit.idiom.then:
+        return
+    facts = {fact.name: fact for fact in unit.idiom.facts}
+    if unit.role == Role.CONV and unit.name in ("Conv", "Conv3d"):
+        read = [v.spec for reader in unit.readers for v in reader.data if v.unit is unit]
+        is_flat = any(len(spec.shape) < len(unit.spec.shape) for spec in read)
+        is_tiling = facts["kernel"].value == facts["stride"].value != 1
+        kernel = facts["kernel"] if is_flat and is_tiling else None
+    else:
+        kernel = _tile(net, unit) if unit.name == "Linear" else None
+    if kernel:
+        group(net, [unit], Idiom("patch embedding", Role.CONV, (kernel, facts["width"])))
+
+
+def _tile(net: Net, linear: Unit) -> Fact | None:
+    """The size of the squares that a transposition has moved to the axis which the layer sums."""
+    for op in (op for step in linear.data[0].via for op in net.ops_of(step)):
+        last = op.output().shape[-3:]
+        is_cut = op.title in ("permute", "transpose") and len(op.output().shape) >= 5
+        if is_cut and prod(last) == depth(linear) and last[1] in (last[0], last[2]):
+            return extent("kernel", [last[1]] * 2)
+    return None
+
+
+def find_patch_merging(net: Net, unit: Unit) -> None:
+    """Four slices of one image, each of every second row and column, joined and projected."""
+    if unit.op not in JOINS or len(unit.data) != 4 or not unit.source:
+        return
+    parts = {"".join(step.part for step in value.via) for value in unit.data}
+    after = following(unit, lambda other: other.role == Role.NORM or other.name == "Linear")[:2]
+    layers = [other for other in after if other.name == "Linear"]
+    if len(parts) == 4 and all(part.count("::2") == 2 for part in parts) and layers:
+        idiom = Idiom("patch merging", Role.POOL, (Fact("width", layers[0].width),))
+        group_first(net, [[unit, *after], [unit, after[0]] if after[0] in layers else []], idiom)

@@ -1,0 +1,105 @@
+"""LSTM and GRU cells, and the fused layers of PyTorch."""
+
+from modelviz.passes.matching.grouping import group, group_first
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.op_names import JOINS, PRODUCTS
+from modelviz.passes.matching.search import setting, whole_call, with_weights, word
+from modelviz.passes.matching.units import Unit
+from modelviz.passes.records import Fact, Idiom, Role
+
+_FUSED = {"lstm": "LSTM", "gru": "GRU", "rnn_tanh": "RNN", "rnn_relu": "RNN"}
+_DEEPEST_SUM = 5
+"""A gate adds two products and two biases, and a GRU's candidate is gated once more."""
+
+
+def find_fused_recurrence(net: Net, unit: Unit) -> None:
+    if not (name := _FUSED.get(unit.op.removesuffix("_cell"))) or not unit.spec.shape:
+        return
+    is_two_way, layers = setting(net, unit, "bidirectional") == "True", setting(net, unit, "layers")
+    facts = (
+        Fact("width", unit.spec.shape[-1] // (1 + is_two_way)),
+        Fact("layers", layers, "{} layers", is_quiet=layers in ("", "1")),
+        word("bidirectional", is_two_way),
+    )
+    name += " cell" * unit.op.endswith("_cell")
+    group(net, with_weights([unit]), Idiom(name, Role.RECURRENT, facts))
+
+
+def find_lstm(net: Net, unit: Unit) -> None:
+    """`sigmoid(o) * tanh(sigmoid(f) * c + sigmoid(i) * tanh(g))`."""
+    output, squash = _factors(unit, "Sigmoid", "Tanh")
+    cell = squash.source if squash else None
+    if not (output and squash and cell and cell.op == "add" and len(cell.operands) == 2):
+        return
+    kept, fresh = sorted(
+        (v.unit for v in cell.operands), key=lambda u: all(_factors(u, "Sigmoid", "Tanh"))
+    )
+    gates = [output, *_factors(kept, "Sigmoid"), *_factors(fresh, "Sigmoid", "Tanh")]
+    sums = [_gate(gate) for gate in gates]
+    if all(sums):
+        _finish(net, [unit, squash, cell, kept, fresh, *(u for s in sums for u in s)], "LSTM cell")
+
+
+def find_gru(net: Net, unit: Unit) -> None:
+    """A gate that mixes the state with `tanh(a)`, where a second gate has scaled a part of a."""
+    candidate = _gate(unit) if unit.name == "Tanh" else []
+    if not any(other.name == "Sigmoid" for other in candidate):
+        return
+    for last in _later(unit, 3):
+        # Either `(1 - z) * n + z * h` or `n + z * (h - n)`, with z and 1 - z either way round.
+        terms = [v.unit for v in last.operands if v.unit.op == "mul"] if last.op == "add" else []
+        inner = [v.unit for term in terms for v in term.operands if v.unit.op == "sub"]
+        gates = {v.unit for u in terms + inner for v in u.operands if v.unit.name == "Sigmoid"}
+        if len(gates) == len(inner) == 1 and (update := _gate(gates.pop())):
+            return _finish(net, [last, *terms, *inner, *update, *candidate], "GRU cell")
+
+
+def _later(unit: Unit, steps: int) -> list[Unit]:
+    near = (
+        [reader for reader in unit.readers if reader.op in ("add", "sub", "mul")] if steps else []
+    )
+    return near + [other for reader in near for other in _later(reader, steps - 1)]
+
+
+def _factors(unit: Unit, *layers: str) -> list[Unit | None]:
+    """For each of these activations, the factor of a product that is one."""
+    given = [value.unit for value in unit.operands] if unit.op == "mul" else []
+    return [next((factor for factor in given if factor.name == name), None) for name in layers]
+
+
+def _gate(activation: Unit | None, steps: int = _DEEPEST_SUM) -> list[Unit]:
+    """An activation and the sum of linear layers that it reads; or none if it reads another."""
+    if not activation or len(activation.operands) != 1:
+        return []
+    terms = _sum(activation.operands[0].unit, steps)
+    return terms and [activation, *terms]
+
+
+def _sum(unit: Unit, steps: int) -> list[Unit]:
+    reset, given = _factors(unit, "Sigmoid")[0], [value.unit for value in unit.operands]
+    if unit.name == "Linear" or (unit.op in PRODUCTS and unit.is_learned):
+        gate = (
+            _factors(given[0], "Sigmoid")[0] if len(given) == 1 and steps < _DEEPEST_SUM else None
+        )
+        # An LSTM's state is such a product too, but one that is read again, or a round later.
+        is_reset = (
+            gate
+            and given[0].reader is unit
+            and given[0].rank < unit.rank
+            and not all(_factors(given[0], "Sigmoid", "Tanh"))
+        )
+        gated = _gate(gate, steps - 1) if is_reset and steps else []
+        return [unit, *gated, *given] if gated else [unit]
+    if not steps or not (reset or unit.op == "add"):
+        return [unit] if unit.has_weights and not unit.is_live else []
+    terms = [_gate(u, steps - 1) if u is reset else _sum(u, steps - 1) for u in given]
+    return [unit, *(u for term in terms for u in term)] if terms and all(terms) else []
+
+
+def _finish(net: Net, units: list[Unit], name: str) -> None:
+    """The first unit gives the new state."""
+    idiom = Idiom(name, Role.RECURRENT, (Fact("width", (units[0].spec.shape or (1,))[-1]),))
+    units = with_weights(list(dict.fromkeys(units)))
+    group_first(
+        net, [whole_call(net, units, lambda u: u.op in JOINS or not u.is_live), units], idiom
+    )

@@ -1,0 +1,35 @@
+"""Taking a part of an array, or putting values into one."""
+
+from modelviz.passes.idioms.attention import ATTENTION
+from modelviz.passes.matching.grouping import group
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.op_names import CUTS, LOOKUPS
+from modelviz.passes.matching.search import upstream
+from modelviz.passes.matching.units import Unit
+from modelviz.passes.records import Fact, Idiom, Role
+
+_TAKING = (CUTS | LOOKUPS) - {"select"}
+"""That is also what the end of a conditional is called."""
+_TOKENS = {"[:,0]": "first token", "[:,-1]": "last token"}
+
+
+def find_selection(net: Net, unit: Unit) -> None:
+    if unit.op not in _TAKING or unit.has_weights or unit.spec.is_discrete or not unit.data:
+        return
+    given, result, part = unit.data[0].spec.shape, unit.spec.shape, unit.step.part
+    cut = [new for old, new in zip(given, result, strict=False) if new != old]
+    is_token = len(given) == 3 and result == given[::2] and _follows_attention(unit)
+    if len(given) == len(result) > 2 and len(cut) > 1 and part and "::" not in part:
+        idiom = Idiom("crop", Role.POOL, (Fact("size", "×".join(map(str, cut)), "to {}"),))
+    elif is_token:
+        idiom = Idiom(_TOKENS.get(part, "one token"), Role.POOL)
+    elif any(value.spec.is_discrete for value in unit.operands) and not part:
+        idiom = Idiom("gather", Role.OP)
+    else:
+        idiom = Idiom("slice", Role.OP, (Fact("part", part, is_quiet=not part),))
+    group(net, [unit], idiom)
+
+
+def _follows_attention(unit: Unit) -> bool:
+    """Whether the middle axis is one of tokens, as it is at the end of a transformer."""
+    return any(other.name.endswith(ATTENTION) for other in upstream([unit], lambda u: u.is_live))

@@ -1,0 +1,49 @@
+"""Sines and cosines of positions or of a timestep."""
+
+from modelviz.passes.idioms.rotary import ROTARY
+from modelviz.passes.matching.grouping import group_first
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.op_names import CUTS, JOINS, names
+from modelviz.passes.matching.search import (
+    history,
+    home_of,
+    private,
+    units_in,
+    upstream,
+    whole_call,
+)
+from modelviz.passes.matching.units import Unit
+from modelviz.passes.records import Idiom, Role
+
+_PLAIN = JOINS | CUTS | names("neg flip mul div outer matmul einsum pad")
+_WAVES = ("sin", "cos")
+
+
+def find_sinusoids(net: Net, unit: Unit) -> None:
+    """A sine and a cosine of one input times many frequencies, and what joins the two."""
+    if unit.op != "sin" or not unit.is_live or unit.is_learned or not (angle := unit.source):
+        return
+    waves = [other for other in angle.readers if other.op in _WAVES]
+    making = upstream([angle], lambda other: other.op in _PLAIN and other.is_live)
+    is_spread = any(value.spec.size < u.spec.size for u in making for value in u.data)
+    if len(waves) != 2 or not is_spread:
+        return
+    near = units_in(net, home_of(net, waves)) or making
+    units = waves + private((other for other in making if other in near), waves)
+    for found in units:
+        for reader in found.readers:
+            is_next = reader.op in _PLAIN and not reader.is_learned and reader not in units
+            if is_next and all(value.unit in units for value in reader.data):
+                units.append(reader)
+    readers = {reader for found in units for reader in found.readers} - {*units}
+    readers = {end for r in readers for end in (r.readers if r.op in JOINS else [r])}
+    is_rotary = bool(readers) and all(reader.idiom == ROTARY for reader in readers)
+    idiom = Idiom("rotary positions" if is_rotary else "sinusoidal embedding", Role.EMBEDDING)
+    # A rotary table has a pair of waves for each axis of the positions.
+    call = whole_call(net, units, lambda other: is_rotary and not other.is_learned)
+    group_first(net, [call, units], idiom)
+
+
+def is_sinusoidal(net: Net, table: Unit) -> bool:
+    """Whether a constant was made of sines and cosines."""
+    return {op.title for op in history(net, table)} >= {*_WAVES}

@@ -1,0 +1,51 @@
+"""Lifts out of the first of several blocks what it computes for all of them.
+
+T5's first block holds the table of position biases, and hands the result to the other eleven.
+With the table moved in front of that block, all twelve are equal.
+"""
+
+from modelviz.ir.graph import GraphKind
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.search import home_of, upstream
+from modelviz.passes.matching.units import Unit
+from modelviz.passes.records import Item
+
+
+def lift_shared_work(net: Net) -> None:
+    """Moves only what depends on no input: that does not change what the block is a function of."""
+    for unit in net.current():
+        if unit.is_live or unit.step.id in net.side:
+            continue
+        readers = _shown_readers(net, unit)
+        if len(readers) > 1:
+            _lift(net, unit, readers)
+
+
+def _shown_readers(net: Net, unit: Unit) -> list[Unit]:
+    """What reads the unit, directly or through side work, in order."""
+    todo, seen = unit.readers, set(unit.readers)
+    for reader in todo:
+        fresh = [u for u in reader.readers if u not in seen] if reader.step.id in net.side else []
+        seen.update(fresh)
+        todo += fresh
+    return sorted((u for u in todo if u.step.id not in net.side), key=lambda u: u.rank)
+
+
+def _lift(net: Net, unit: Unit, readers: list[Unit]) -> None:
+    tree, home = net.tree, home_of(net, [unit, *readers])
+    first = tree.outermost_within(home, unit.step.id)
+    holders = {tree.outermost_within(home, reader.step.id).id for reader in readers}
+    if first.kind != GraphKind.MODULE or first.id not in holders or len(holders) < 2:
+        return
+    work = upstream([unit], lambda other: tree.holds(first.id, other.step.id))
+    items: dict[str, Item] = {}
+    for step in (step for other in work for step in other.steps):
+        item: Item = step
+        for block in tree.around(step.id):
+            if tree.holds(block.id, readers[0].step.id):
+                break
+            item = block
+        items[item.id] = item
+    if not any(step.id in net.live for step in tree.steps(items.values())):
+        for item in sorted(items.values(), key=lambda item: item.order):
+            tree.put_before(item, first)

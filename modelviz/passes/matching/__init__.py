@@ -1,0 +1,1 @@
+"""What the idioms are matched against, and the means to follow wires and regroup steps."""

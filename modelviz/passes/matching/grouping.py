@@ -1,0 +1,78 @@
+"""Makes a block of the units that have matched an idiom."""
+
+from collections.abc import Iterable, Set
+
+from modelviz.ir.graph import GraphKind, NodeKind
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.units import Unit
+from modelviz.passes.records import Block, Idiom, Item
+
+
+def group(net: Net, units: Iterable[Unit], idiom: Idiom, merge: bool = False) -> Block | None:
+    """Gives the units' block this idiom, or makes one around them.
+
+    To later idioms a layer is one unit, and so is any other group if `merge` is set.
+
+    Does nothing, and returns None, if that would cut a module in two, hold an input, an output
+    or an error, or if a path would leave the group and come back.
+    """
+    members, tree = {unit.outermost for unit in units}, net.tree
+    if len(members) == 1 and (known := next(iter(members)).block):  # A better name for a layer.
+        known.idiom = idiom
+        return known
+    steps = {step.id for unit in members for step in unit.steps}
+    steps |= {
+        s.id
+        for unit in members
+        for v in unit.operands
+        if v.unit in members
+        for s in v.via
+        if s.order < unit.step.order
+    }
+    home = tree.common(steps)
+    is_whole = tree.is_all(steps, home) and not home.idiom
+    items: list[Item] = [home] if is_whole else tree.neighbours(steps, home)
+    held = sorted(tree.steps(items), key=lambda step: step.order)
+    is_barred = any(s.error or s.kind in (NodeKind.INPUT, NodeKind.OUTPUT) for s in held)
+    is_loop = any(isinstance(i, Block) and i.kind == GraphKind.TRANSFORM for i in items)
+    if not items or is_barred or is_loop or not _is_convex(net, {step.id for step in held}):
+        return None
+    first = items[0]
+    block = first if isinstance(first, Block) and not items[1:] else tree.wrap(items)
+    block.idiom = idiom
+    if idiom.is_layer or merge:
+        _merge(sorted(members, key=lambda unit: unit.rank), block)
+    return block
+
+
+def group_first(net: Net, options: Iterable[list[Unit]], idiom: Idiom) -> Block | None:
+    """Groups the first of these lists of units that can be grouped."""
+    return next(filter(None, (group(net, units, idiom) for units in options if units)), None)
+
+
+def _is_convex(net: Net, steps: Set[str]) -> bool:
+    """Searches back from what enters, through the steps that ran after the group's first."""
+    first = min((net.steps[name].order for name in steps if name in net.live), default=0)
+    first = first or min(net.steps[name].order for name in steps)
+    todo = [
+        e.source for name in steps for e in net.into[name] if not e.loop and e.source not in steps
+    ]
+    seen = set(todo)
+    for name in todo:
+        for edge in net.into[name] if net.steps[name].order >= first else ():
+            if edge.source in steps and not edge.loop:
+                return False
+            if edge.source not in seen and not edge.loop:
+                seen.add(edge.source)
+                todo.append(edge.source)
+    return True
+
+
+def _merge(members: list[Unit], block: Block) -> None:
+    steps, ops = [s for m in members for s in m.steps], [op for m in members for op in m.ops]
+    is_live, is_learned = any(m.is_live for m in members), any(m.is_learned for m in members)
+    layer = Unit(steps, "", ops, members[-1].rank, is_live, is_learned, block=block)
+    for member in members:
+        member.merged = layer
+    layer.operands = [v for member in members for v in member.operands if v.unit is not layer]
+    layer.users = [u for member in members for u in member.users if u.outermost is not layer]
