@@ -17,7 +17,9 @@ def find_dropout(net: Net, unit: Unit) -> None:
     if unit.step.kind != NodeKind.RANDOM or not unit.op:
         return
     if "dropout" in unit.op:
-        group(net, [unit], _dropout(unit.step.settings.get("rate", "")))
+        kept = unit.number("right")  # Where one function does it all, it divides by this.
+        rate = unit.step.settings.get("rate", f"{1 - kept:.4g}" if kept else "")
+        group(net, [unit], _dropout(rate))
         return
     keep = unit.reader
     if unit.op != "bernoulli" or not keep or not (keep.op in MASKING or keep.op == "mul"):

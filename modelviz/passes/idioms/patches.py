@@ -15,6 +15,8 @@ from modelviz.passes.matching.search import (
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
+_TRANSPOSES = ("permute", "transpose", "swapaxes", "movedim", "moveaxis")
+
 
 def find_patch_embedding(net: Net, unit: Unit) -> None:
     """The first layer of an image, if its windows tile the image and become a sequence."""
@@ -36,7 +38,7 @@ def _tile(net: Net, linear: Unit) -> Fact | None:
     """The size of the squares that a transposition has moved to the axis which the layer sums."""
     for op in (op for step in linear.data[0].via for op in net.ops_of(step)):
         last = op.output().shape[-3:]
-        is_cut = op.title in ("permute", "transpose") and len(op.output().shape) >= 5
+        is_cut = op.title in _TRANSPOSES and len(op.output().shape) >= 5
         if is_cut and prod(last) == depth(linear) and last[1] in (last[0], last[2]):
             return extent("kernel", [last[1]] * 2)
     return None

@@ -69,7 +69,7 @@ def _loss(net: Net, steps: list[Step]) -> str:
     squares = any(
         op.title == "square" or op.settings.get("right") == "2" for op in live if op.title != "mean"
     )
-    if squares and len(terms) == 2 and terms[0] == "sub" and terms[1] in ("pow", "power", "square"):
+    if squares and len(terms) == 2 and terms[0] == "sub" and terms[1] in ("pow", "square"):
         return "squared error"
     return _library_loss(terms[0]) if len(terms) == 1 else ""
 

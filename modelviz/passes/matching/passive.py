@@ -8,15 +8,19 @@ from modelviz.passes.matching.op_names import CUTS, JOINS, LAYOUT, RESIZES
 from modelviz.passes.records import Step
 from modelviz.passes.vocabulary import op_name
 
+_SYNONYMS = {"power": "pow", "multiply": "mul", "subtract": "sub", "negative": "neg"}
+_SYNONYMS |= {"divide": "div", "true_divide": "div"}
+
 
 def main_op(step: Step, ops: list[Node]) -> str:
-    """The step's title, unless that is of a reshape which follows some arithmetic."""
-    if step.title in CUTS and step.flops:  # A library's helper multiplies, then splits.
-        return "matmul"
-    if step.title not in LAYOUT or step.title in ("repeat", "tile"):
-        return step.title
+    """The step's title, unless that is of a library's helper and hides what the ops do."""
     working = [op for op in ops if op.title not in LAYOUT]
-    return op_name(Node("", working[-1].title)) if working else step.title
+    if step.title in CUTS and step.flops:
+        return "matmul"
+    if step.title in LAYOUT and step.title not in ("repeat", "tile") and working:
+        return op_name(Node("", working[-1].title))
+    is_layout = not working and step.title not in CUTS | JOINS | LAYOUT
+    return "reshape" if is_layout else _SYNONYMS.get(step.title, step.title)
 
 
 def passive_steps(

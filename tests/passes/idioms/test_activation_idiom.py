@@ -1,0 +1,26 @@
+"""Activations are told by their values."""
+
+import pytest
+from twins import TOKENS, in_both
+
+
+@pytest.mark.parametrize(
+    ("formula", "name"),
+    [
+        (lambda f, x: f.gelu(x), "GELU"),
+        (lambda f, x: 0.5 * x * (1 + f.tanh(0.79788456 * (x + 0.044715 * x**3))), "GELU"),
+        (lambda f, x: x * f.sigmoid(1.702 * x), "QuickGELU"),
+        (lambda f, x: x / (1 + f.exp(-x)), "SiLU"),
+        (lambda f, x: (e := f.exp(x)) / e.sum(-1)[..., None], "Softmax"),
+    ],
+)
+def test_a_formula_gets_its_name(formula, name):
+    assert in_both(formula) == [name]
+
+
+def test_a_gate_from_another_array_is_no_silu():
+    assert in_both(lambda f, x, y: x * f.sigmoid(y), TOKENS, TOKENS) == ["Sigmoid", "mul"]
+
+
+def test_another_slope_is_no_silu():
+    assert in_both(lambda f, x: x * f.sigmoid(3 * x)) == ["mul", "Sigmoid", "mul"]

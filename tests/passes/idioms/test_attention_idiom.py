@@ -1,0 +1,86 @@
+"""Attention, with its projections."""
+
+import pytest
+from outlines import read
+from torch_models import net, nn
+from twins import TOKENS, hk, in_both, in_torch, jax, jnp, mentions
+
+
+def attend(f, x, memory=None, mask=None, squash=None):
+    source = x if memory is None else memory
+    q, k, v = (f.linear(y, 8).reshape(2, -1, 4, 2) for y in (x, source, source))
+    scores = f.einsum("bqhd,bkhd->bhqk", q, k) / 2**0.5
+    scores = scores if mask is None else f.where(mask, scores, -1e9)
+    weights = squash(scores) if squash else f.softmax(scores, -1)
+    return f.linear(f.einsum("bhqk,bkhd->bqhd", weights, v).reshape(x.shape), 8)
+
+
+def test_written_out():
+    projections = ["Linear, 8"] * 3
+    assert in_both(attend) == [
+        "self-attention, 4 heads:",
+        *projections,
+        "attention, 4 heads",
+        "Linear, 8",
+    ]
+
+
+def test_causal():
+    found = in_both(lambda f, x: attend(f, x, mask=f.tril(f.ones((6, 6))) > 0))
+    assert found[0] == "self-attention, causal, 4 heads:"
+
+
+def test_a_mask_that_looks_ahead_is_not_causal():
+    found = in_both(lambda f, x: attend(f, x, mask=f.triu(f.ones((6, 6))) > 0))
+    assert found[0] == "self-attention, 4 heads:"
+
+
+def test_cross_attention_between_sequences_of_one_length():
+    assert in_both(attend, TOKENS, TOKENS)[0] == "cross-attention, 4 heads:"
+
+
+def test_with_a_softmax_written_out():
+    def formula(f, x):
+        return attend(f, x, squash=lambda s: (e := f.exp(s)) / e.sum(-1)[..., None])
+
+    assert "attention, 4 heads" in in_both(formula)
+
+
+def test_weights_that_are_no_softmax():
+    assert not mentions(in_both(lambda f, x: attend(f, x, squash=f.sigmoid)), "attention")
+
+
+def test_fused_with_fewer_heads_for_keys():
+    def formula(f, x):
+        q, k, v = (f.linear(x, 2 * n).view(2, 6, n, 2).transpose(1, 2) for n in (4, 2, 2))
+        k, v = (y.repeat_interleave(2, 1) for y in (k, v))
+        return nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+    assert "attention, causal, 4 heads, 2 key/value" in in_torch(formula)
+
+
+def test_the_layers_of_the_libraries():
+    linen, nnx, eqx = map(pytest.importorskip, ("flax.linen", "flax.nnx", "equinox"))
+    models = [
+        (linen.MultiHeadDotProductAttention(4), [TOKENS]),
+        (nnx.MultiHeadAttention(4, 8, decode=False, rngs=nnx.Rngs(0)), [TOKENS]),
+        (hk.transform(lambda x: hk.MultiHeadAttention(4, 2, w_init=jnp.zeros)(x, x, x)), [TOKENS]),
+        (net(lambda self, x: self.mix(x, x, x)[0], mix=nn.MultiheadAttention(8, 4)), [TOKENS]),
+    ]
+    for model, given in models:
+        assert read(model, *given)[0].startswith("self-attention, 4 heads")
+    model = eqx.nn.MultiheadAttention(4, 8, key=jax.random.key(0))
+    assert read(model, "f32[3,8]", "f32[6,8]", "f32[6,8]")[0] == "cross-attention, 4 heads:"
+
+
+def test_a_model_that_holds_an_attention_is_not_called_one():
+    found = in_both(lambda f, x: f.linear(f.relu(attend(f, f.tanh(f.linear(x, 8)))), 3))
+    assert found[:3] == ["Linear, 8", "Tanh", "self-attention, 4 heads:"]
+
+
+def test_additive():
+    def formula(f, state, memory):
+        scores = f.linear(f.tanh(f.linear(state, 5) + f.linear(memory, 5)), 1)
+        return f.softmax(scores[:, 0], -1) @ memory
+
+    assert in_both(formula, "f32[8]", "f32[6,8]")[0] == "additive attention:"

@@ -1,0 +1,52 @@
+"""Convolutions, with what follows them in the same box."""
+
+import pytest
+from outlines import read
+from torch_models import net, nn
+from twins import hk, jax
+
+IMAGE = "f32[1,4,8,8]"
+
+
+def test_conv_norm_and_activation_are_one_box_in_every_framework():
+    linen, nnx, eqx = map(pytest.importorskip, ("flax.linen", "flax.nnx", "equinox"))
+    key, rngs, last = jax.random.key(0), nnx.Rngs(0), "f32[1,8,8,4]"
+    layers = eqx.nn.Conv2d(4, 6, 3, 2, key=key), eqx.nn.GroupNorm(2, 6), eqx.nn.Lambda(jax.nn.relu)
+    models = [
+        (nn.Sequential(nn.Conv2d(4, 6, 3, 2), nn.GroupNorm(2, 6), nn.ReLU()), IMAGE),
+        (hk.transform(lambda x: jax.nn.relu(hk.GroupNorm(2)(hk.Conv2D(6, 3, 2)(x)))), last),
+        (linen.Sequential([linen.Conv(6, (3, 3), 2), linen.GroupNorm(2), linen.relu]), last),
+        (
+            nnx.Sequential(
+                nnx.Conv(4, 6, (3, 3), 2, rngs=rngs), nnx.GroupNorm(6, 2, rngs=rngs), nnx.relu
+            ),
+            last,
+        ),
+        (eqx.nn.Sequential(layers), "f32[4,8,8]"),
+    ]
+    for model, given in models:
+        assert read(model, given) == ["Conv, 3×3, 6, stride 2 · GN · ReLU"]
+
+
+@pytest.mark.parametrize(
+    ("layer", "given", "said"),
+    [
+        (nn.Conv2d(4, 4, 5, groups=4), IMAGE, "Conv, 5×5, 4, depthwise"),
+        (nn.Conv2d(4, 4, (1, 3), groups=2), IMAGE, "Conv, 1×3, 4, 2 groups"),
+        (nn.ConvTranspose2d(4, 3, 2, 2), IMAGE, "ConvTranspose, 2×2, 3, stride 2"),
+        (nn.Conv1d(4, 5, 3, dilation=2), "f32[1,4,9]", "Conv1d, kernel 3, 5, dilation 2"),
+        (nn.Conv3d(4, 5, 3), "f32[1,4,5,5,5]", "Conv3d, 3×3×3, 5"),
+    ],
+)
+def test_a_convolution_says_its_settings(layer, given, said):
+    assert read(layer, given) == [said]
+
+
+def test_padding_that_is_cut_from_the_end_makes_it_causal():
+    model = net(lambda self, x: self.conv(x)[..., :9], conv=nn.Conv1d(4, 5, 3, padding=2))
+    assert read(model, "f32[1,4,9]") == ["Conv1d, kernel 3, 5, causal"]
+
+
+def test_an_activation_stays_apart_if_its_input_is_read_again():
+    model = net(lambda self, x: (y := self.conv(x)).relu() + y, conv=nn.Conv2d(4, 6, 3))
+    assert read(model, IMAGE) == ["Conv, 3×3, 6", "ReLU", "add"]

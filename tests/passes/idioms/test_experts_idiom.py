@@ -1,0 +1,58 @@
+"""Mixtures of experts."""
+
+from outlines import assert_true_to, boxes
+from torch_models import net, nn, torch
+from twins import in_both
+
+import modelviz
+
+ROWS = "f32[32,8]"
+
+
+def mixture(f, x):
+    weights, chosen = f.top_k(f.softmax(f.linear(x, 4), -1), 2)
+    hidden = f.gelu(f.einsum("td,edf->tef", x, f.weight(4, 8, 16)))
+    results = f.einsum("tef,efd->ted", hidden, f.weight(4, 16, 8))
+    shares = (f.one_hot(chosen, 4) * weights[..., None]).sum(1)
+    return f.einsum("ted,te->td", results, shares)
+
+
+def in_a_loop(self, x):
+    weights, chosen = self.gate(x).softmax(-1).topk(2)
+    total = torch.zeros_like(x)
+    for number, expert in enumerate(self.experts):
+        rows, places = torch.where(chosen == number)
+        total.index_add_(0, rows, expert(x[rows]) * weights[rows, places, None])
+    return total
+
+
+BOXES = [
+    "mixture of experts, 4 experts, top-2:",
+    "router, top 2 of 4",
+    "4 routed experts, MLP, width 16, GELU",
+]
+
+
+def test_stacked_weights():
+    assert in_both(mixture, ROWS) == BOXES
+
+
+def test_a_loop_over_experts_and_its_active_parameters():
+    torch.manual_seed(0)
+    experts = [nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.Linear(16, 8)) for _ in range(4)]
+    model = net(in_a_loop, gate=nn.Linear(8, 4), experts=nn.ModuleList(experts))
+    outline = assert_true_to(modelviz.trace(model, torch.randn(32, 8)).graph)
+    assert boxes(outline) == BOXES
+    facts = [fact for block in outline.walk() if block.idiom for fact in block.idiom.facts]
+    one = sum(weight.numel() for weight in experts[0].parameters())
+    assert [fact.value for fact in facts if fact.name == "active"] == [8 * 4 + 4 + 2 * one]
+
+
+def test_a_shared_expert():
+    found = in_both(lambda f, x: mixture(f, x) + f.linear(f.relu(f.linear(x, 16)), 8), ROWS)
+    assert found[0] == "mixture of experts, 4 experts, top-2, shared expert:"
+
+
+def test_the_best_classes_are_no_routing():
+    found = in_both(lambda f, x: f.linear(f.top_k(f.linear(x, 4), 2)[0], 3), ROWS)
+    assert found == ["Linear, 4", "top-k", "Linear, 3"]

@@ -1,0 +1,25 @@
+"""A product with a weight is a linear layer, however it is written."""
+
+import pytest
+from twins import in_both, in_torch
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda f, x: f.linear(x, 5),
+        lambda f, x: x @ f.weight(8, 5) + f.weight(5),
+        lambda f, x: f.einsum("btd,fd->btf", x, f.weight(5, 8)),
+    ],
+)
+def test_a_linear_layer_says_its_width(formula):
+    assert in_both(formula) == ["Linear, 5"]
+
+
+def test_a_product_of_two_activations_is_no_layer():
+    assert in_both(lambda f, x: x @ x.mT) == ["matmul"]
+
+
+def test_a_table_of_positions_is_no_bias():
+    found = in_torch(lambda f, x: x @ f.weight(8, 5) + f.weight(6, 5))
+    assert found == ["Linear, 5", "made.1", "add"]

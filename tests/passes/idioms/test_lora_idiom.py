@@ -1,0 +1,21 @@
+"""Low-rank adapters."""
+
+from twins import in_both, mentions
+
+
+def adapted(f, x, rank=2, between=lambda x: x):
+    return f.linear(x, 8) + between(x @ f.weight(8, rank)) @ f.weight(rank, 8) * 0.5
+
+
+def test_the_adapter_stands_beside_its_base():
+    assert in_both(adapted) == ["Linear, 8, LoRA rank 2:", "Linear, 8", "LoRA, rank 2", "add"]
+
+
+def test_an_adapted_layer_is_still_a_layer_of_an_mlp():
+    found = in_both(lambda f, x: adapted(f, f.gelu(adapted(f, x))))
+    assert found[0] == "MLP, width 8, GELU:"
+
+
+def test_a_branch_that_is_wide_or_not_linear_is_none():
+    assert not mentions(in_both(lambda f, x: adapted(f, x, rank=8)), "LoRA")
+    assert not mentions(in_both(lambda f, x: adapted(f, x, between=f.relu)), "LoRA")

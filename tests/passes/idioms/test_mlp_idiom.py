@@ -1,0 +1,38 @@
+"""MLPs, and squeeze-and-excite."""
+
+from twins import TOKENS, in_both, mentions
+
+
+def test_plain():
+    found = in_both(lambda f, x: f.linear(f.gelu(f.linear(x, 32)), 8))
+    assert found == ["MLP, width 32, GELU:", "Linear, 32", "GELU", "Linear, 8"]
+
+
+def test_gated_by_one_layer_or_by_two():
+    def halves(f, x):
+        gate, value = f.split(f.linear(x, 32), 2)
+        return f.linear(f.silu(gate) * value, 8)
+
+    for formula in halves, lambda f, x: f.linear(f.silu(f.linear(x, 16)) * f.linear(x, 16), 8):
+        assert in_both(formula)[0] == "gated MLP, width 16, SiLU:"
+
+
+def test_a_gate_from_another_input_is_no_gated_mlp():
+    def formula(f, x, y):
+        return f.linear(f.silu(f.linear(y, 16)) * f.linear(x, 16), 8)
+
+    assert not mentions(in_both(formula, TOKENS, TOKENS), "MLP")
+
+
+def excite(f, x, pooled):
+    gate = f.sigmoid(f.linear(f.relu(f.linear(pooled.mean((1, 2)), 2)), 8))
+    return x * gate[:, None, None]
+
+
+def test_squeeze_and_excite():
+    found = in_both(lambda f, x: excite(f, y := f.linear(x, 8), y), "f32[1,4,4,3]")
+    assert found[1:3] == ["squeeze-and-excite:", "global average pool"]
+
+
+def test_a_gate_from_another_image_is_no_squeeze_and_excite():
+    assert not mentions(in_both(excite, "f32[1,4,4,8]", "f32[1,4,4,8]"), "squeeze")

@@ -1,0 +1,45 @@
+"""Norms that are written out."""
+
+import pytest
+from outlines import read
+from torch_models import net, torch
+from twins import TOKENS, in_both, mentions
+
+
+def mean(x):
+    return x.mean(-1)[..., None]
+
+
+def test_rms_norm():
+    assert in_both(lambda f, x: f.weight(8) * x * f.rsqrt(mean(x * x) + 1e-6)) == ["RMSNorm"]
+
+
+def test_layer_norm():
+    def formula(f, x):
+        centred = x - mean(x)
+        return centred / f.sqrt(mean(centred**2) + 1e-5) * f.weight(8) + f.weight(8)
+
+    assert in_both(formula) == ["LayerNorm"]
+
+
+def test_l2_norm():
+    assert in_both(lambda f, x: x / f.sqrt((x**2).sum(-1)[..., None])) == ["L2 normalize"]
+
+
+def test_a_frozen_batch_norm():
+    model = net(lambda self, x: x * (self.scale * (self.variance + 1e-5).rsqrt()) + self.shift)
+    for name in ("scale", "variance", "shift"):
+        model.register_buffer(name, torch.ones(8))
+    assert read(model, TOKENS) == ["BatchNorm"]
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda f, x, y: x * f.rsqrt(mean(y * y)),
+        lambda f, x, y: x * f.sqrt(mean(x * x)) + y,
+        lambda f, x, y: x * f.rsqrt(mean(f.exp(x))) + y,
+    ],
+)
+def test_other_arithmetic_with_a_root_is_no_norm(formula):
+    assert not mentions(in_both(formula, TOKENS, TOKENS), "orm")

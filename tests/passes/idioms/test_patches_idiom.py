@@ -1,0 +1,41 @@
+"""Patch embedding and patch merging."""
+
+import pytest
+from outlines import read
+from torch_models import net, nn
+from twins import in_both
+
+
+def tokens(self, image):
+    return self.head(self.conv(image).flatten(2).mT)
+
+
+@pytest.mark.parametrize(
+    ("stride", "said"), [(4, "patch embedding, 4×4, 6"), (2, "Conv, 4×4, 6, stride 2")]
+)
+def test_a_convolution_embeds_patches_if_they_do_not_overlap(stride, said):
+    model = net(tokens, conv=nn.Conv2d(3, 6, 4, stride), head=nn.Linear(6, 2))
+    assert read(model, "f32[1,3,8,8]")[0] == said
+
+
+def test_patches_that_are_cut_by_a_transposition():
+    def formula(f, image):
+        squares = image.reshape(1, 2, 4, 2, 4, 3).swapaxes(2, 3)
+        return f.linear(squares.reshape(1, 4, 48), 6)
+
+    assert in_both(formula, "f32[1,8,8,3]") == ["patch embedding, 4×4, 6"]
+
+
+def test_merging():
+    def formula(f, x):
+        return f.linear(f.concatenate([x[:, i::2, j::2] for i in (0, 1) for j in (0, 1)], -1), 6)
+
+    assert in_both(formula, "f32[1,8,8,3]") == ["patch merging, 6"]
+
+
+def test_quarters_of_an_image_are_no_merging():
+    def formula(f, x):
+        quarters = [x[:, i : i + 4, j : j + 4] for i in (0, 4) for j in (0, 4)]
+        return f.linear(f.concatenate(quarters, -1), 6)
+
+    assert in_both(formula, "f32[1,8,8,3]") == ["concat", "Linear, 6"]

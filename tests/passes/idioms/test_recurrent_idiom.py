@@ -1,0 +1,56 @@
+"""LSTM and GRU cells."""
+
+import pytest
+from outlines import read
+from torch_models import nn
+from twins import TOKENS, hk, in_both, mentions
+
+STATE = "f32[2,5]"
+
+
+def lstm(f, x, h, c, squash=None):
+    i, forget, g, o = f.split(f.linear(x, 20) + f.linear(h, 20), 4)
+    c = f.sigmoid(forget) * c + f.sigmoid(i) * (squash or f.tanh)(g)
+    return f.sigmoid(o) * f.tanh(c), c
+
+
+def gru(f, x, h, has_reset=True):
+    z, r = f.split(f.sigmoid(f.linear(x, 10) + f.linear(h, 10)), 2)
+    fresh = f.tanh(f.linear(x, 5) + f.linear(r * h if has_reset else h, 5))
+    return (1 - z) * h + z * fresh
+
+
+def test_written_out():
+    assert in_both(lstm, "f32[2,3]", STATE, STATE) == ["LSTM cell, 5"]
+    assert in_both(gru, "f32[2,3]", STATE) == ["GRU cell, 5"]
+
+
+def test_other_gated_cells_are_left_alone():
+    assert not mentions(
+        in_both(lambda f, *a: lstm(f, *a, f.relu), "f32[2,3]", STATE, STATE), "cell"
+    )
+    assert not mentions(in_both(lambda f, *a: gru(f, *a, False), "f32[2,3]", STATE), "cell")
+
+
+@pytest.mark.parametrize("name", ["LSTM", "GRU"])
+def test_the_cells_of_the_libraries(name):
+    linen, nnx = map(pytest.importorskip, ("flax.linen", "flax.nnx"))
+
+    def unrolled(x):
+        cell = getattr(hk, name)(5)
+        return hk.dynamic_unroll(cell, x, cell.initial_state(6))[0]
+
+    models = [
+        linen.RNN(getattr(linen, f"{name}Cell")(5)),
+        nnx.RNN(getattr(nnx, f"{name}Cell")(8, 5, rngs=nnx.Rngs(0))),
+        hk.transform(unrolled),
+    ]
+    for model in models:
+        assert read(model, TOKENS) == [f"{name} cell, 5"]
+    assert read(getattr(nn, f"{name}Cell")(8, 5), "f32[2,8]") == [f"{name} cell, 5"]
+
+
+def test_a_fused_layer():
+    assert read(nn.LSTM(8, 5, 2, bidirectional=True), TOKENS) == [
+        "LSTM, 5, 2 layers, bidirectional"
+    ]

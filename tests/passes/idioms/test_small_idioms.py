@@ -1,0 +1,81 @@
+"""Embeddings, pools, dropout, selections, and words for what is left."""
+
+import pytest
+from outlines import read
+from torch_models import nn
+from twins import TOKENS, hk, in_both
+
+
+def test_tokens_and_positions():
+    def formula(f, ids):
+        return f.weight(50, 8)[ids] + f.weight(10, 8)[f.arange(6)]
+
+    assert in_both(formula, "i64[2,6]") == [
+        "Embedding, 50 rows",
+        "position embedding, 10 rows",
+        "add",
+    ]
+
+
+def test_rows_of_an_activation_are_no_embedding():
+    assert in_both(lambda f, x, ids: x[ids], "f32[50,8]", "i64[6]") == ["gather"]
+
+
+def test_a_class_token():
+    def formula(f, x):
+        return f.concatenate([f.broadcast_to(f.weight(1, 1, 8), (2, 1, 8)), x], 1)
+
+    assert in_both(formula) == ["concat class token"]
+
+
+@pytest.mark.parametrize(
+    ("layer", "said"),
+    [
+        (nn.MaxPool2d(3, 2), ["MaxPool, 3×3, stride 2"]),
+        (nn.AvgPool2d(2), ["AvgPool, 2×2, stride 2"]),
+        (nn.AdaptiveAvgPool2d(1), ["global average pool"]),
+        (nn.Upsample(scale_factor=2), ["upsample, to 16×16"]),
+        (nn.Upsample(size=(8, 8)), []),
+        (nn.Dropout(0.25), ["Dropout, 0.25"]),
+        (nn.Dropout(0.25).eval(), []),
+    ],
+)
+def test_layers_without_weights(layer, said):
+    assert read(nn.Sequential(nn.Tanh(), layer), "f32[1,4,8,8]") == ["Tanh", *said]
+
+
+def test_dropout_in_jax():
+    model = hk.transform(lambda x: hk.dropout(hk.next_rng_key(), 0.25, x))
+    assert read(model, TOKENS) == ["Dropout, 0.25"]
+
+
+def test_a_crop_and_a_slice():
+    assert in_both(lambda f, x: f.tanh(x)[:, 2:6, 2:6], "f32[1,8,8,3]")[1] == "crop, to 4×4"
+    assert in_both(lambda f, x: f.tanh(x)[:, 0])[1] == "slice, [:,0]"
+
+
+def test_a_learned_scale():
+    assert in_both(lambda f, x: f.tanh(x) * f.weight(8)) == ["Tanh", "learned scale"]
+
+
+def long_formula(f, x):
+    return f.log(f.exp(f.sin(x) * x + 2) + f.cos(x)) - 3
+
+
+def test_long_arithmetic_between_layers_is_one_box():
+    found = in_both(lambda f, x: f.linear(long_formula(f, f.linear(x, 4)), 3))
+    assert [box.split(",")[0] for box in found] == ["Linear", "arithmetic", "Linear"]
+
+
+def test_the_arithmetic_of_a_function_without_weights_is_its_story():
+    assert len(in_both(long_formula)) == 8
+
+
+def test_a_linear_recurrence():
+    def formula(f, x):
+        decay, given, state = f.linear(x, 4), f.linear(x, 4), 0
+        for step in range(12):
+            state = decay[step] * state + given[step]
+        return f.linear(state, 3)
+
+    assert "linear recurrence" in in_both(formula, "f32[12,8]")

@@ -1,0 +1,65 @@
+"""The loss, the backward pass and the optimizer of a train step."""
+
+import pytest
+from outlines import read
+from torch_models import nn, torch
+from twins import hk, jax, jnp
+
+optax = pytest.importorskip("optax")
+
+
+def test_in_pytorch():
+    model = nn.Linear(8, 4)
+    optimizer = torch.optim.AdamW(model.parameters())
+
+    def step(x, labels):
+        loss = nn.functional.cross_entropy(model(x), labels)
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    found = read(step, "f32[2,8]", "i64[2]")
+    assert found == ["Linear, 4", "cross-entropy loss", "backward pass", "AdamW update"]
+
+
+def boxes_in_jax(optimizer, loss):
+    model = hk.without_apply_rng(hk.transform(lambda x: hk.Linear(4)(x)))
+    params = model.init(jax.random.key(0), jnp.zeros((2, 8)))
+
+    def step(params, state, x, y):
+        grads = jax.grad(lambda params: loss(model.apply(params, x), y).mean())(params)
+        updates, state = optimizer.update(grads, state, params)
+        return optax.apply_updates(params, updates), state
+
+    return read(step, params, optimizer.init(params), "f32[2,8]", "f32[2,4]")
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "name"),
+    [
+        (optax.sgd(0.1), "SGD"),
+        (optax.sgd(0.1, 0.9), "SGD with momentum"),
+        (optax.adam(0.1), "Adam"),
+        (optax.chain(optax.clip_by_global_norm(1), optax.adamw(0.1)), "AdamW"),
+        (optax.lamb(0.1), "optimizer"),
+        (optax.lion(0.1), "optimizer"),
+        (optax.adabelief(0.1), "optimizer"),
+        (optax.adagrad(0.1), "optimizer"),
+    ],
+)
+def test_an_optimizer_is_named_only_if_its_ops_leave_no_doubt(optimizer, name):
+    found = boxes_in_jax(optimizer, optax.softmax_cross_entropy)
+    assert found == ["Linear, 4", "cross-entropy loss", "backward pass", f"{name} update"]
+
+
+@pytest.mark.parametrize(
+    ("loss", "said"),
+    [
+        (lambda x, y: -(jax.nn.log_softmax(x) * y).sum(-1), "cross-entropy loss"),
+        (lambda x, y: (x - y) ** 2, "squared error loss"),
+        (lambda x, y: (x - y) ** 4, "loss"),
+        (lambda x, y: optax.l2_loss(x, y) + jnp.abs(x), "loss"),
+    ],
+)
+def test_a_loss_is_named_if_it_has_one_term(loss, said):
+    assert boxes_in_jax(optax.sgd(0.1), loss)[1] == said

@@ -1,0 +1,56 @@
+"""What a figure leaves out, and what it lifts out of a block."""
+
+from outlines import assert_true_to
+from torch_models import net, nn, torch
+from twins import TOKENS, in_both
+
+import modelviz
+
+
+def test_reshapes_and_index_arithmetic_are_no_boxes():
+    def formula(f, x, lengths):
+        is_kept = f.arange(6)[None, :, None] < lengths[:, None, None] + 1
+        return f.linear(f.where(is_kept, x, 0.0).swapaxes(0, 1).reshape(6, 16), 3)
+
+    assert in_both(formula, TOKENS, "i64[2]") == ["where", "Linear, 3"]
+
+
+def test_integer_arithmetic_that_is_the_result_stays():
+    assert in_both(lambda f, x: f.argmax(x, -1) + 1) == ["argmax", "add"]
+
+
+def test_a_function_that_only_reshapes_keeps_its_box():
+    assert in_both(lambda f, x: x.reshape(12, 8)) == ["reshape"]
+
+
+def test_a_division_by_one_is_no_box():
+    assert in_both(lambda f, x: f.tanh(x) / 1.0) == ["Tanh"]
+    assert in_both(lambda f, x: 1.0 / f.tanh(x)) == ["Tanh", "div"]
+
+
+def stack_with_a_bias(make_bias):
+    def block(self, x, bias):
+        bias = make_bias(self, x) if bias is None else bias
+        return self.mix(x) * bias, bias
+
+    def forward(self, x):
+        bias = None
+        for layer in self.layers:
+            x, bias = layer(x, bias)
+        return x
+
+    layers = nn.ModuleList(net(block, mix=None) for _ in range(3))
+    layers[0].table = nn.Embedding(3, 4)
+    outline = assert_true_to(
+        modelviz.trace(net(forward, layers=layers), modelviz.spec("f32[3,4]")).graph
+    )
+    return [item.title for item in outline.subgraphs[0].items()]
+
+
+def test_what_the_first_block_computes_for_all_is_lifted_out_of_it():
+    found = stack_with_a_bias(lambda self, x: self.table(torch.arange(3)))
+    assert found == ["table", "layers.0", "layers.1", "layers.2"]
+
+
+def test_what_depends_on_the_input_stays_in_its_block():
+    assert len(stack_with_a_bias(lambda self, x: self.table(x.argmax(-1)))) == 3
