@@ -1,6 +1,7 @@
 """Questions that tests ask of an outlined model."""
 
 import copy
+from dataclasses import replace
 
 import modelviz
 from modelviz.ir.measure import flops_of, params_of
@@ -59,3 +60,31 @@ def read(model, *inputs, **options):
     """The boxes of a model, which is given arrays with these specs."""
     given = [modelviz.spec(one) if isinstance(one, str) else one for one in inputs]
     return boxes(assert_true_to(modelviz.trace(model, *given, **options).graph))
+
+
+def damaged(graph, rng):
+    """The trace, with some of its ops, shapes, settings and wires changed in place."""
+    nodes = sorted(graph.all_nodes(), key=lambda node: node.order)
+    ops, by_id = [node for node in nodes if node.kind == "op"], {node.id: node for node in nodes}
+    for op in rng.choices(ops, k=1 + len(ops) // rng.choice([5, 30, 100])):
+        other = rng.choice(ops)
+        match rng.randrange(12):
+            case 0 | 1 | 2 | 3:
+                op.title, op.call = other.title, other.call
+            case 4 | 5:
+                op.outputs = other.outputs
+            case 6 | 7:
+                op.outputs = (modelviz.spec(rng.choice(["f32[]", "f32[0]", "i32[3]"])),)
+            case 8 | 9:
+                op.settings, op.flops = other.settings, other.flops
+            case 10:
+                op.outputs, op.error = (), "failed"
+    for part in graph.walk():
+        for place, edge in reversed(list(enumerate(part.edges))):
+            if rng.random() < 0.01:
+                del part.edges[place]
+            elif rng.random() < 0.01 and not edge.loop and by_id[edge.target].kind == "op":
+                earlier = [op for op in ops if op.order < by_id[edge.target].order][-8:]
+                if earlier and not by_id[edge.target].call_id:
+                    part.edges[place] = replace(edge, source=rng.choice(earlier).id, port=0)
+    return graph

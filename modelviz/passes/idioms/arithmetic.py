@@ -35,8 +35,8 @@ def _described(units: list[Unit]) -> Idiom:
     products = (v.unit for unit in sums for v in unit.data if v.unit.op == "mul")
     rounds = sum(any(value.unit in sums for value in unit.data) for unit in products)
     if rounds >= _SHORTEST:
-        is_selective = any(unit.op == "exp" and unit.is_live for unit in units)
-        return Idiom("selective scan" if is_selective else "linear recurrence", Role.RECURRENT)
+        is_selective = {"Softplus", "exp"} <= {unit.name or unit.op for unit in units}
+        return Idiom("selective scan" if is_selective else "recurrence", Role.RECURRENT)
     counts = Counter(unit.name or unit.op for unit in units)
     ops = [op for op, _ in counts.most_common(_NAMED_OPS)] + ["…"] * (len(counts) > _NAMED_OPS)
     return Idiom("arithmetic", Role.OP, (Fact("ops", ", ".join(ops)),))

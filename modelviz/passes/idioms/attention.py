@@ -14,6 +14,7 @@ from modelviz.passes.matching.search import (
     numbers,
     private,
     upstream,
+    with_weights,
 )
 from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Idiom, Role
@@ -21,7 +22,6 @@ from modelviz.passes.records import Idiom, Role
 _ON_SCORES = MASKING | names("add sub mul div tanh clamp clip max maximum concat")
 """A concatenation adds the column of a sink, which takes weight and has no value."""
 ATTENTION = "attention"
-_BIAS = Idiom("relative position bias", Role.EMBEDDING)
 
 
 def find_attention(net: Net, unit: Unit) -> None:
@@ -160,9 +160,15 @@ def _finish(net: Net, units: list[Unit], found: Operands) -> None:
 
 
 def _name_biases(net: Net, masks: list[Value]) -> None:
-    """A table that is looked up for each pair of positions, whatever the input is."""
+    """What is learned for each pair of positions, whatever the input is."""
     sums = upstream((mask.unit for mask in masks), lambda unit: unit.op in _ON_SCORES, 4)
     for value in [*masks, *(value for unit in sums for value in unit.operands)]:
         table = value.unit
-        if table.role == Role.EMBEDDING and not table.is_live and table.name != _BIAS.name:
-            group(net, [table], _BIAS)
+        if (
+            table.is_learned
+            and not table.is_live
+            and table not in sums
+            and not table.name.endswith("bias")
+        ):
+            name = "relative position bias" if table.role == Role.EMBEDDING else "position bias"
+            group(net, with_weights([table]), Idiom(name, Role.EMBEDDING))

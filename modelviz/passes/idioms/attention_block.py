@@ -23,12 +23,13 @@ def find_attention_block(net: Net, core: Unit) -> None:
         return
     around = upstream((v.unit for v in core.data), lambda u: _prepares(u) and u.is_live)
     projections = [v.unit for u in [core, *around] for v in u.data if v.unit.name == "Linear"]
-    units = [core, *private(around + projections, [core])]
-    if not any(unit.name == "Linear" for unit in units):
+    if not projections:
         return
+    units, near = [core, *private(around + projections, [core])], [core, *around, *projections]
     outputs = following(core, lambda unit: unit.name == "Linear")[:1]
-    call = whole_call(net, units, lambda unit: _belongs(unit, core))
-    group_first(net, [call if call is not units else [], units + outputs, units], idiom)
+    call = whole_call(net, near, lambda unit: _belongs(unit, core))
+    options = [units + outputs, units] if all(unit in units for unit in projections) else []
+    group_first(net, options if call is near else [call, *options], idiom)
 
 
 def _prepares(unit: Unit) -> bool:

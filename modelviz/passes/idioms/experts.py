@@ -4,8 +4,8 @@ from modelviz.ir.graph import NodeKind
 from modelviz.passes.idioms.linear import depth
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import CHOICES, SUMS
-from modelviz.passes.matching.search import home_of, upstream, word
+from modelviz.passes.matching.op_names import CHOICES, LOOKUPS
+from modelviz.passes.matching.search import LONGEST, home_of, upstream, whole_call, word
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
@@ -28,20 +28,23 @@ def find_experts(net: Net, choice: Unit) -> None:
     if not uses or choice.data[0].spec.shape[-1:] != (scores.width,):
         return
     first, last = min(unit.rank for unit in uses), max(uses, key=lambda unit: unit.rank)
-    while last.spec.size > scores.data[0].spec.size and last.reader and last.reader.op in SUMS:
-        last = last.reader
+    for _ in range(LONGEST):  # On to where the results of a token's experts have been summed.
+        if last.spec.size > scores.data[0].spec.size and last.readers:
+            last = max(last.readers, key=lambda unit: unit.rank)
     home = home_of(net, [scores, *scoring])
     early = (u for u in routing if u.rank < first and net.tree.holds(home.id, u.step.id))
-    router = [scores, *scoring, *early]
+    router = whole_call(net, [scores, *scoring, *early], _is_scalar_work)
     experts = _since(source, last, router)
     matrices = [u for u in experts if net.weight(u).shape[1:] and u.role != Role.EMBEDDING]
     is_stacked = all(net.weight(unit).shape[-3:-2] == (scores.width,) for unit in matrices)
     count = scores.width if is_stacked else _ends(experts, matrices)
-    if not matrices or count < 2 or not any(v.unit is source for u in experts for v in u.data):
+    takers = [unit for unit in experts if any(value.unit is source for value in unit.data)]
+    is_dispatched = any(unit in uses and unit.op in LOOKUPS for unit in takers)
+    if not (matrices and takers and (count > 1 or is_dispatched)):
         return
     top = int(choice.number("top") or 1)
     shared = _shared(source, last, router + experts)
-    active = _params(router + shared) + _params(experts) * min(top, count) // count
+    active = _params(router + shared) + _params(experts) * top // count
     facts = (
         Fact("experts", scores.width, "{} experts"),
         Fact("top", top, "top-{}"),

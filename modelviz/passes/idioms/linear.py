@@ -1,7 +1,5 @@
 """A product with a weight matrix, and its bias."""
 
-import math
-
 from modelviz.ir.graph import NodeKind, Transform
 from modelviz.passes.matching.grouping import group_first
 from modelviz.passes.matching.net import Net
@@ -22,7 +20,7 @@ def find_linear(net: Net, unit: Unit) -> None:
     weight = net.weight(unit) if unit.has_weights or not unit.data else next(iter(prepared), None)
     if weight is None or len(weight.shape) < 2:
         return
-    width = _width(net, unit, weight.shape)
+    width = _width(unit)
     idiom = Idiom("Linear", Role.LINEAR, (Fact("width", width),))
     with_bias(net, [unit], width, idiom)
 
@@ -52,13 +50,8 @@ def depth(unit: Unit) -> int:
     return (work[0].flops or 0) // (2 * work[0].output().size) if work else 0
 
 
-def _width(net: Net, unit: Unit, shape: tuple[int, ...]) -> int:
-    """The weight's elements for each term that is summed: its last axis may be something else."""
-    terms, size = depth(unit), unit.spec.size
-    if shape[2:] and shape[0] == stacked(net, unit):
-        shape = shape[1:]
-    for start in range(len(shape) - 1 if terms else 0):
-        width, rest = divmod(math.prod(shape[start:]), terms)
-        if width and not rest and size % width == 0:
-            return width
-    return (unit.spec.shape or (1,))[-1]
+def _width(unit: Unit) -> int:
+    """How many results each row of the data gives. The last axis may be something else."""
+    rows = unit.data[0].spec.size // depth(unit) if unit.data and depth(unit) else 0
+    result = next((op.output() for op in unit.ops if op.flops), unit.spec)
+    return result.size // rows if rows and result.size % rows == 0 else (result.shape or (1,))[-1]

@@ -11,10 +11,13 @@ from modelviz.passes.matching.op_names import (
 )
 from modelviz.passes.matching.search import (
     following,
+    numbers,
 )
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
+_SURELY_PATCHES = 8
+"""A stem's stride is smaller. Windows this wide are tokens even if they stay in a grid."""
 _TRANSPOSES = ("permute", "transpose", "swapaxes", "movedim", "moveaxis")
 
 
@@ -27,7 +30,8 @@ def find_patch_embedding(net: Net, unit: Unit) -> None:
         read = [v.spec for reader in unit.readers for v in reader.data if v.unit is unit]
         is_flat = any(len(spec.shape) < len(unit.spec.shape) for spec in read)
         is_tiling = facts["kernel"].value == facts["stride"].value != 1
-        kernel = facts["kernel"] if is_flat and is_tiling else None
+        is_large = numbers(str(facts["kernel"].value))[-1] >= _SURELY_PATCHES
+        kernel = facts["kernel"] if is_tiling and (is_flat or is_large) else None
     else:
         kernel = _tile(net, unit) if unit.name == "Linear" else None
     if kernel:

@@ -20,6 +20,8 @@ _WORDS = {
     "top_k": "top-k",
     "index_copy": "scatter",
     "index_put": "scatter",
+    "linalg_vector_norm": "L2 norm",
+    "linalg_norm": "norm",
     "rev": "flip",
     "one_hot": "one-hot",
     "sum_pool": "sum pool",
@@ -28,8 +30,9 @@ _LEARNED = {"mul": "learned scale", "add": "learned bias"}
 
 
 def find_plain_word(net: Net, unit: Unit) -> None:
-    if unit.step.kind == NodeKind.CONST and is_sinusoidal(net, unit):
-        group(net, [unit], Idiom("sinusoidal positions", Role.EMBEDDING))
+    if unit.step.kind == NodeKind.CONST and any(user.op == "add" for user in unit.users):
+        name = "sinusoidal positions" if is_sinusoidal(net, unit) else "fixed table"
+        group(net, [unit], Idiom(name, Role.EMBEDDING))
     elif unit.op in _LEARNED and unit.source and applies_weight(unit, unit.op):
         units = with_weights([unit])
         shapes = [net.weight(other).shape for other in units if other.has_weights]

@@ -25,6 +25,9 @@ def find_rotary(net: Net, unit: Unit) -> None:
     if join and join.op in JOINS and len(join.operands) == 2:  # Each half is turned by itself.
         halves = [_turn(value.unit) for value in join.operands]
         units = [*halves[0], *halves[1], join] if all(halves) else units
+    if join and join.op == "write" and (second := join.reader) and second.op == "write":
+        other = [u for v in second.operands if v.unit is not join for u in _turn(v.unit)]
+        units += [join, *other, second] if other else []  # The halves are written to one array.
     if unit.op == "mul":
         ends = upstream(unit.readers, lambda u: u.op in ("real", "imag", "view_as_real"))
         units += ends + [r for end in ends[1:] for r in end.readers if r.op in JOINS]

@@ -14,15 +14,23 @@ _TOKENS = {"[:,0]": "first token", "[:,-1]": "last token"}
 
 
 def find_selection(net: Net, unit: Unit) -> None:
-    if unit.op not in _TAKING or unit.has_weights or unit.spec.is_discrete or not unit.data:
+    is_mean = unit.op == "mean"
+    if (
+        not (is_mean or unit.op in _TAKING)
+        or unit.has_weights
+        or unit.spec.is_discrete
+        or not unit.data
+    ):
         return
     given, result, part = unit.data[0].spec.shape, unit.spec.shape, unit.step.part
     cut = [new for old, new in zip(given, result, strict=False) if new != old]
     is_token = len(given) == 3 and result == given[::2] and _follows_attention(unit)
+    if is_mean and not is_token:
+        return
     if len(given) == len(result) > 2 and len(cut) > 1 and part and "::" not in part:
         idiom = Idiom("crop", Role.POOL, (Fact("size", "×".join(map(str, cut)), "to {}"),))
     elif is_token:
-        idiom = Idiom(_TOKENS.get(part, "one token"), Role.POOL)
+        idiom = Idiom("mean of tokens" if is_mean else _TOKENS.get(part, "one token"), Role.POOL)
     elif any(value.spec.is_discrete for value in unit.operands) and not part:
         idiom = Idiom("gather", Role.OP)
     else:

@@ -68,8 +68,8 @@ def is_closed(units: list[Unit], last: Unit) -> bool:
 
 def with_weights(units: list[Unit]) -> list[Unit]:
     """The units, and what only prepares their parameters, such as `1 + scale`."""
-    bare = (unit for unit in units if not unit.has_weights or unit.data)  # The rest read tokens.
-    starts = (value.unit for unit in bare for value in unit.operands)
+    # A layer that is live although it reads no data reads learned tokens, which are not its own.
+    starts = (v.unit for unit in units if unit.data or not unit.is_live for v in unit.operands)
     feeders = upstream(starts, lambda unit: not (unit.is_live or unit.idiom or unit.step.flops))
     return units + private(feeders, units)
 

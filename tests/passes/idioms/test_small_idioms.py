@@ -78,4 +78,4 @@ def test_a_linear_recurrence():
             state = decay[step] * state + given[step]
         return f.linear(state, 3)
 
-    assert "linear recurrence" in in_both(formula, "f32[12,8]")
+    assert "recurrence" in in_both(formula, "f32[12,8]")
