@@ -4,6 +4,8 @@ T5's first block holds the table of position biases, and hands the result to the
 With the table moved in front of that block, all twelve are equal.
 """
 
+from itertools import takewhile
+
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.search import home_of, upstream
@@ -36,6 +38,9 @@ def _lift(net: Net, unit: Unit, readers: list[Unit]) -> None:
     first = tree.outermost_within(home, unit.step.id)
     holders = {tree.outermost_within(home, reader.step.id).id for reader in readers}
     if first.kind != GraphKind.MODULE or first.id not in holders or len(holders) < 2:
+        return
+    within = takewhile(lambda block: block.id != first.id, tree.around(unit.step.id))
+    if any(block.kind == GraphKind.TRANSFORM for block in within):  # It runs once a round.
         return
     work = upstream([unit], lambda other: tree.holds(first.id, other.step.id))
     items: dict[str, Item] = {}

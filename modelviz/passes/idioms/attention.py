@@ -38,13 +38,13 @@ def find_attention(net: Net, unit: Unit) -> None:
 def _fused(net: Net, unit: Unit) -> None:
     """PyTorch's op takes [batch, heads, length, width]. A key may be joined from two parts."""
     op = next((op for op in unit.ops if "attention" in op.title), unit.step)
-    shapes = [spec.shape for spec in net.given(op)]
+    count = len(net.given(op))
     query, key = unit.operands[0], unit.operands[:2][-1]
-    if len(shapes) < 3 or min(map(len, shapes[:3])) < 2:
+    if count < 3 or min(map(len, (query.spec.shape, key.spec.shape, unit.spec.shape))) < 2:
         return
     heads = unit.spec.shape[-3] if unit.spec.shape[3:] else 0
-    masks = unit.operands[-1:] if shapes[3:] and unit.operands[1:] else []
-    lengths = query.spec.shape[-2:][0], key.spec.shape[-2:][0]
+    masks = unit.operands[-1:] if count > 3 and unit.operands[1:] else []
+    lengths = query.spec.shape[-2], key.spec.shape[-2]
     _finish(net, [unit], Operands(query, key, masks, lengths, heads, unit.spec.shape[-1]))
 
 

@@ -23,7 +23,7 @@ _SHORT = {"BatchNorm": "BN", "LayerNorm": "LN", "GroupNorm": "GN", "InstanceNorm
 def find_conv(net: Net, unit: Unit) -> None:
     op = next((op for op in unit.ops if _CONV.fullmatch(op.title)), None) if unit.op else None
     kernel = numbers(op.settings.get("kernel", "")) if op else []
-    if not op or not kernel or not unit.spec.shape[1:]:
+    if not op or not kernel or not op.output().shape[1:] or not unit.spec.shape:
         return
     groups = int(op.settings.get("groups", 1))
     given, *others = net.given(op)
