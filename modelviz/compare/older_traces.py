@@ -32,6 +32,9 @@ def as_recorded_in(newer: Graph, older: Graph) -> Graph:
         is_renamed = node.kind == NodeKind.CONST and node.title not in names
         return replace(node, facts={}, title="constant" if is_renamed else node.title)
 
+    unseen = {n.id for n in newer.nodes if "returned as" in n.facts and n.title not in names}
+    edges = [edge for edge in newer.edges if edge.target not in unseen]
+    newer = replace(newer, nodes=[n for n in newer.nodes if n.id not in unseen], edges=edges)
     graph = rebuilt(newer, lambda part: replace(part, nodes=[*map(older_form, part.nodes)]))
     graph = without_functions(graph, function_names(newer) - function_names(older))
     graph = rebuilt(graph, lambda part: replace(part, nodes=[*map(without_facts, part.nodes)]))

@@ -138,6 +138,8 @@ class Graph:
     """How many times its content runs: a scan's length, or the copies in a fold."""
     remark: str = ""
     """On the root: what a reader must know about how the model was traced."""
+    unused_state: dict[str, Spec] = field(default_factory=dict)
+    """On the root: the buffers that this call does not read, and that so have no node."""
     made_with: str = ""
     """On the root: the framework and its release. Empty in a trace that is too old for facts."""
     dimensions: dict[str, int] = field(default_factory=dict)

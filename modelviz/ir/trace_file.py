@@ -70,6 +70,7 @@ class _GraphFields(TypedDict, total=False):
     repeat: _Count
     remark: str
     made_with: str
+    unused_state: dict[str, str]
     dimensions: dict[str, _Count]
 
 
@@ -170,6 +171,7 @@ def _graph(saved: Any, depth: int) -> Graph:
     saved["edges"] = [Edge(**edge) for edge in saved["edges"]]
     for position, subgraph in enumerate(saved["subgraphs"]):
         saved["subgraphs"][position] = _graph(subgraph, depth + 1)
+    saved["unused_state"] = {k: Spec.parse(v) for k, v in saved.get("unused_state", {}).items()}
     inputs = saved.get("inputs", {})
     specs = _specs(list(inputs.values()), saved.pop("named_inputs", None))
     saved["inputs"] = dict(zip(inputs, specs, strict=True))

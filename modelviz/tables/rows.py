@@ -141,7 +141,7 @@ def _folded(members: list[Item], frame: Graph, traced: set[str]) -> list[Row]:
 
 def _measured(part: Graph, view: Graph | None) -> Row:
     params: dict[str, Spec] = {}
-    state: dict[str, Spec] = {}
+    state = dict(part.unused_state)
     for node in part.all_nodes():
         if node.kind == NodeKind.PARAM and node.outputs:
             params |= dict.fromkeys(node.weights, node.outputs[0])

@@ -69,7 +69,7 @@ class _Import(NamedTuple):
         return twin
 
 
-def _is_users(module: ModuleType | None) -> bool:
+def is_users(module: ModuleType | None) -> bool:
     """Not a library. A notebook has no file, and neither has a module built into Python."""
     file = getattr(module, "__file__", None) or ""
     is_built_in = getattr(module, "__name__", "") in sys.builtin_module_names
@@ -132,7 +132,7 @@ def _open_function(function: FunctionType) -> Opened:
     names = () if is_library else _global_names(code)
     shared = {name: function.__globals__[name] for name in names if name in function.__globals__}
     for name, value in shared.items():
-        if isinstance(value, ModuleType) and _is_users(value):
+        if isinstance(value, ModuleType) and is_users(value):
             shared[name] = _Import(value, [key for key in code.co_names if key in vars(value)])
     defaults, keywords = function.__defaults__ or (), function.__kwdefaults__ or {}
     named = zip(code.co_varnames[code.co_argcount - len(defaults) :], defaults, strict=False)
@@ -160,6 +160,6 @@ def _global_names(code: CodeType) -> tuple[str, ...]:
 
 def _open_object(value: Any) -> Opened | None:
     """An instance of a class of the user's, such as a trainer."""
-    is_users = _is_users(sys.modules.get(type(value).__module__))
-    is_plain = is_users or isinstance(value, SimpleNamespace)
+    is_own = is_users(sys.modules.get(type(value).__module__))
+    is_plain = is_own or isinstance(value, SimpleNamespace)
     return open_attributes(value) if is_plain and hasattr(value, "__dict__") else None

@@ -83,6 +83,10 @@ class Nests:
             return pairs, value._make  # Unlike the constructor, it runs no validation.
         if not tree.is_nested(value):
             return self.open_other(value)
-        level = tree.traverse(lambda part: None if part is value else 0, value)
-        pairs = [(path[0], child) for path, child in tree.flatten_with_path_up_to(level, value)]
+        try:
+            level = tree.traverse(lambda part: None if part is value else 0, value)
+            entries = tree.flatten_with_path_up_to(level, value)
+        except (TypeError, ValueError):  # A container that cannot be built from its entries.
+            return None
+        pairs = [(path[0], child) for path, child in entries]
         return pairs, lambda children: tree.unflatten_as(level, children)

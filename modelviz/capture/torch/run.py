@@ -1,5 +1,6 @@
-"""One run of a model on one stage. It leaves the model and the random state as they were."""
+"""One run of a model on one backend. It leaves the model and the random state as they were."""
 
+import functools
 import inspect
 import random
 import sys
@@ -11,18 +12,20 @@ import numpy as np
 import torch
 
 from modelviz.capture.calls.method_patches import patched
-from modelviz.capture.calls.stack import Args, Kwargs, named_arguments
+from modelviz.capture.calls.stack import Kwargs, named_arguments
 from modelviz.capture.request import Request, error_source, error_text
 from modelviz.capture.torch.execution.backends import Backend
 from modelviz.capture.torch.recording.call_recorder import TorchRecorder
 from modelviz.capture.torch.recording.events import Event, GraphAssembly, Scope, mark_used
+from modelviz.capture.torch.recording.higher_order import allow_flex_attention
 from modelviz.capture.torch.recording.method_interception import intercepted, main_method
+from modelviz.capture.torch.recording.model_inputs import prepare_inputs
+from modelviz.capture.torch.recording.model_outputs import add_outputs
 from modelviz.capture.torch.recording.op_log import OpLog
-from modelviz.capture.torch.tensors import nests, spec_of, unobserved
-from modelviz.capture.torch.user_objects.reachable import reached
+from modelviz.capture.torch.tensors import nests, unobserved
 from modelviz.capture.torch.user_objects.registry import NamedModule, is_compiled
 from modelviz.ir.graph import Graph, NodeKind
-from modelviz.ir.parameter_names import is_declared_parameter, parameters_in
+from modelviz.ir.parameter_names import is_declared_parameter
 
 _DEEPEST_STACK = 5000
 
@@ -41,15 +44,32 @@ def module_of(model: Any) -> Any:
 def entry(model: Any) -> Any:
     while isinstance(model, torch.nn.Module) and is_compiled(model):
         model = next(model.children())
-    return main_method(model) if isinstance(model, torch.nn.Module) else model
+    method = main_method(model) if isinstance(model, torch.nn.Module) else model
+    return _with_signature(method) if isinstance(method, torch.ScriptMethod) else method
+
+
+def _with_signature(method: Any) -> Any:
+    """A scripted method has no Python signature, but its schema names the arguments."""
+    kind, empty = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
+    twin: Any = functools.partial(method)
+    twin.__signature__ = inspect.Signature(
+        [
+            inspect.Parameter(
+                a.name, kind, default=a.default_value if a.has_default_value() else empty
+            )
+            for a in method.schema.arguments[1:]
+            if not a.kwarg_only
+        ]
+    )
+    return twin
 
 
 @contextmanager
 def seeded() -> Iterator[None]:
-    """The same draws each time, and the generators of the user untouched."""
-    states = random.getstate(), np.random.get_state()
+    """The same draws each time. The user's generators and global modes are put back after it."""
+    states = random.getstate(), np.random.get_state(), torch.get_default_dtype()
     try:
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]), torch.set_grad_enabled(torch.is_grad_enabled()):
             torch.default_generator.manual_seed(0)
             random.seed(0)
             np.random.seed(0)
@@ -57,6 +77,7 @@ def seeded() -> Iterator[None]:
     finally:
         random.setstate(states[0])
         np.random.set_state(states[1])
+        torch.set_default_dtype(states[2])
 
 
 def _deepen(undo: ExitStack) -> None:
@@ -68,10 +89,13 @@ def _deepen(undo: ExitStack) -> None:
 def run(request: Request, backend: Backend) -> Outcome:
     log = OpLog(backend)
     error = None
-    with patched(_deepen), seeded(), backend.entered():
+    with patched(_deepen), patched(allow_flex_attention), seeded(), backend.entered():
         try:
             with unobserved():
-                args, kwargs, inputs = _prepare(request, log)
+                named = _named_arguments(request)
+                module, call = module_of(request.model), (request.args, request.kwargs)
+                model = request.model if module is None else module
+                args, kwargs, inputs = prepare_inputs(log, model, named, call)
             try:
                 with TorchRecorder(log).recording(request.title):
                     result = intercepted(request.model)(*args, **kwargs)
@@ -79,7 +103,7 @@ def run(request: Request, backend: Backend) -> Outcome:
                 error = raised
             with unobserved():
                 if error is None:
-                    _add_outputs(log, result)
+                    add_outputs(log, result, named)
                 else:
                     _add_failure(log, error, (args, kwargs))
                 graph = _assemble(request.title, log, inputs)
@@ -90,51 +114,13 @@ def run(request: Request, backend: Backend) -> Outcome:
     return Outcome(graph, error)
 
 
-def _prepare(request: Request, log: OpLog) -> tuple[Args, Kwargs, list[Event]]:
-    """Adopts what the model can reach, and replaces its inputs with stand-ins."""
-    registry = log.registry
-    named = named_arguments(entry(request.model), request.args, request.kwargs)
-    module = module_of(request.model)
-    tensors = []
-    for name, value in reached({"": request.model if module is None else module} | named):
-        if isinstance(value, torch.nn.Module):
-            registry.adopt(value, name)
-        elif isinstance(value, torch.Tensor):
-            registry.labels[id(value)] = name
-            tensors += [(name, value)] * (name.partition(".")[0] not in named)
-        elif isinstance(value, torch.optim.Optimizer):
-            registry.snapshot.keep(value)
-    if module is None:  # A plain object that holds modules may keep tensors too.
-        holder = getattr(request.model, "__self__", request.model)
-        registry.snapshot.keep(
-            None if inspect.ismodule(holder) else getattr(holder, "__dict__", None)
-        )
-    twins, inputs = [], []
-    arrays = list(nests.arrays(named))
-    params = parameters_in(arrays, spec_of, has_modules=bool(registry.members))
-    if not params and not registry.members:
-        params = parameters_in(tensors, spec_of, has_modules=False)
-        for name, tensor in tensors:
-            if name in params:
-                registry.stand_in(tensor, name, NodeKind.PARAM)
-    for name, array in arrays:
-        kind = NodeKind.PARAM if name in params else NodeKind.INPUT
-        if isinstance(array, torch.nn.Parameter):
-            twins.append(registry.stand_in(array, name))
-            continue
-        twins.append(log.backend.stand_in(array))
-        event = registry.leaf(twins[-1], name, kind)
-        inputs += [event] * (kind == NodeKind.INPUT)
-    args, kwargs = nests.replace((request.args, request.kwargs), twins)
-    for value in (*args, *kwargs.values()):
-        registry.snapshot.keep(value)
-    return args, kwargs, inputs
-
-
-def _add_outputs(log: OpLog, result: Any) -> None:
-    outputs = list(nests.outputs(result)) or nests.outputs(getattr(result, "__dict__", None))
-    for name, tensor in outputs:
-        log.event(name, log.read(tensor), NodeKind.OUTPUT, outputs=(spec_of(tensor),))
+def _named_arguments(request: Request) -> Kwargs:
+    function = entry(request.model)
+    if isinstance(getattr(function, "func", None), torch.ScriptMethod):
+        names = inspect.signature(function).parameters
+        if len(request.args) <= len(names):
+            return dict(zip(names, request.args, strict=False)) | request.kwargs
+    return named_arguments(function, request.args, request.kwargs)
 
 
 def _add_failure(log: OpLog, error: Exception, arguments: Any) -> None:
@@ -157,7 +143,10 @@ def _assemble(title: str, log: OpLog, inputs: list[Event]) -> Graph:
     for event, member in owners.items():
         if not event.used and event not in replaced and (scope := _nearest_call(member, assembly)):
             assembly.add(event, scope).order = 0
-    return assembly.builder.finish()
+    graph = assembly.builder.finish()
+    graph.unused_state = log.registry.unused_buffers()
+    graph.remark = " ".join([*log.registry.remarks, *log.remarks()])
+    return graph
 
 
 def _replaced(log: OpLog, owners: dict[Event, NamedModule]) -> set[Event]:

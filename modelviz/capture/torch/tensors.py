@@ -5,12 +5,15 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
 from modelviz.capture.objects.nests import Nests, Opened, open_attributes, open_dataclass
 from modelviz.ir.specs import Spec
 
 unobserved = torch._C.DisableTorchFunction
 """Private: the only way to look at a tensor without running modes and subclasses' overrides."""
+without_kernel_modes = _disable_current_modes
+"""Private: the only way to run a real kernel while a mode watches or fakes them."""
 
 
 def _open_object(value: Any) -> Opened | None:
@@ -47,7 +50,7 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
     return [leaf for leaf in leaves_in(value) if isinstance(leaf, torch.Tensor)]
 
 
-def map_tensors(change: Callable[[Any], Any], value: Any, sort: type = torch.Tensor) -> Any:
+def map_tensors(change: Callable[[Any], Any], value: Any, sort: Any = torch.Tensor) -> Any:
     """Returns an op's arguments or result with each tensor, or each value of `sort`, changed."""
     if isinstance(value, sort):
         return change(value)
@@ -61,13 +64,21 @@ def map_tensors(change: Callable[[Any], Any], value: Any, sort: type = torch.Ten
 def spec_of(tensor: torch.Tensor) -> Spec:
     if torch.nn.parameter.is_lazy(tensor):
         return Spec((0,), tensor.dtype)
-    shape: Any = (tensor.size(0), "?") if tensor.is_nested else tensor.shape
-    return Spec(shape, tensor.dtype)
+    if not tensor.is_nested:
+        return Spec(tensor.shape, tensor.dtype)
+    sizes = tensor.shape if tensor.layout is torch.jagged else (tensor.size(0), None)
+    return Spec([size if type(size) is int else "?" for size in sizes], tensor.dtype)
+
+
+def is_wrapper(tensor: torch.Tensor) -> bool:
+    """Whether it is a subclass that keeps its values in other tensors, as a jagged one does."""
+    return hasattr(type(tensor), "__tensor_flatten__")
 
 
 def is_dense(tensor: torch.Tensor) -> bool:
     """Whether its elements lie in its own storage, at its strides."""
-    return tensor.layout is torch.strided and not tensor.is_nested and not tensor.is_quantized
+    is_special = tensor.is_nested or tensor.is_quantized or is_wrapper(tensor)
+    return tensor.layout is torch.strided and not is_special
 
 
 def storage_of(tensor: torch.Tensor) -> object:

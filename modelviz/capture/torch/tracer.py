@@ -39,14 +39,14 @@ def capture(request: Request) -> Graph:
         graph, failure = shapes.graph, _explained(shapes.error, request.title, size, limit)
     if failure is not None:
         raise ModelFailure(failure, graph)
-    graph.remark = _ONE_PATH
+    graph.remark = f"{_ONE_PATH} {graph.remark}".strip()
     return graph
 
 
 def on_shapes(request: Request) -> Outcome:
     outcome = Outcome(Graph(request.title), NotImplementedError("It has no meta tensors."))
     for backend in (Meta(), Fake()):
-        with suppress(RuntimeError):  # The stage has no stand-in for one of the model's tensors.
+        with suppress(RuntimeError):  # The backend has no stand-in for one of the model's tensors.
             outcome = run(request, backend)
         if outcome.error is None:
             break

@@ -14,6 +14,7 @@ from modelviz.capture.torch.execution.known_values import KnownValues
 from modelviz.capture.torch.execution.shape_cache import ShapeCache, shape_rule
 from modelviz.capture.torch.ops.kernels import kernel_of
 from modelviz.capture.torch.tensors import storage_of, tensors_in
+from modelviz.capture.torch.user_objects.distributed import is_sharded
 from modelviz.errors import ModelvizError
 from modelviz.ir.specs import Spec
 
@@ -143,7 +144,7 @@ class Real(Backend):
         return torch.ones(shape, dtype=dtype, device=self.device)
 
     def _like(self, original: torch.Tensor) -> torch.Tensor:
-        if original.is_meta:
+        if original.is_meta or is_sharded(original):
             return self._new(original.shape, original.dtype)
         self._take(original.numel() * original.element_size())
         return original.detach().to(self.device, copy=True)

@@ -4,11 +4,18 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from modelviz.capture.calls.stack import Args
 from modelviz.capture.torch.tensors import tensors_in
 
 _OWN = ("aten", "prims", "profiler")
-_OPAQUE_PARTS = ("attention", "rnn", "sparse_mm", "sparse_addmm", "packed_", "scaled_mm")
+_OPAQUE_PARTS = (
+    *("attention", "rnn", "sparse_mm", "sparse_addmm", "sspaddmm", "packed_", "scaled_mm", "fft_"),
+    *("cholesky", "linalg_eig", "linalg_svd", "linalg_qr", "linalg_lu", "linalg_inv", "linalg_det"),
+    *("_solve", "lstsq", "slogdet", "matrix_exp", "cdist", "pdist"),
+)
+"""Kernels with one of these in their names cost much, by no formula that is agreed on."""
 
 
 def _product(left: Any, right: Any) -> int:
@@ -68,7 +75,7 @@ def formula_for(namespace: str, name: str) -> Callable[[Args, Any], int | None] 
     if formula:
         return lambda args, result: (
             None
-            if any(t.is_nested or t.is_sparse for t in tensors_in(args))
+            if any(t.is_nested or t.layout is not torch.strided for t in tensors_in(args))
             else formula(args, result)
         )
     opaque = namespace not in _OWN or any(part in name for part in _OPAQUE_PARTS)

@@ -45,7 +45,7 @@ def _sort_of(value: Any) -> type:
 
 @lru_cache(maxsize=4096)
 def _signature(function: Any, sorts: tuple[type, ...], keywords: tuple[str, ...]) -> Signature:
-    if inspect.isfunction(function):
+    if inspect.isfunction(inspect.unwrap(function)):
         parameters = inspect.signature(function).parameters.values()
         if not any(p.kind is p.VAR_POSITIONAL for p in parameters):
             names = tuple(_SYNONYMS.get(p.name, p.name) for p in parameters)

@@ -148,5 +148,5 @@ def _operand_names(named: Kwargs, signature: Signature) -> dict[str, str]:
     """Says which argument each tensor is, where their order does not: `clamp(x, max=limit)`."""
     given = [name for name, value in named.items() if tensors_in(value)]
     slots = [n for n in signature.positional if n in given or named.get(n) is None]
-    is_plain = len(given) < 2 or given == slots[: len(given)]
+    is_plain = len(given) < 2 or given == slots[: len(given)] or given[-1].startswith("arg")
     return {} if is_plain else {"operands": ",".join(given)}

@@ -27,6 +27,8 @@ class Event:
     """The rest of its `Node`."""
     varies: bool = False
     """Whether it depends on an input or a parameter."""
+    is_optional: bool = False
+    """Whether it gets a node only if something reads it, although it varies."""
     used: bool = False
 
 
@@ -38,7 +40,8 @@ class Source(NamedTuple):
 def mark_used(events: list[Event]) -> list[Event]:
     """The steps worth a node: all but constants that nothing reads, such as a batch counter."""
     for event in reversed(events):
-        event.used |= event.varies or event.kind == NodeKind.OUTPUT or "error" in event.fields
+        is_end = event.kind == NodeKind.OUTPUT or "error" in event.fields
+        event.used |= is_end or (event.varies and not event.is_optional)
         if event.used:
             for source in event.sources:
                 source.event.used = True

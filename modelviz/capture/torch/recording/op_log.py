@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 
 from modelviz.capture.calls.stack import Args, Kwargs
@@ -34,6 +35,11 @@ class OpLog:
         self.failure: tuple[Exception, Event] | None = None
         self._backward: Event | None = None
         self._escaped: dict[int, tuple[Any, Source]] = {}
+        """By id: the Python and NumPy values that tensors have turned into, each with its op."""
+        self._exits: list[Event] = []
+        """The ops at which numbers, rather than a mere truth value, left PyTorch."""
+        self.unopened: set[str] = set()
+        """The ops that were given a function, whose own ops are not seen."""
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -54,6 +60,20 @@ class OpLog:
 
     def read(self, tensor: torch.Tensor) -> list[Source]:
         return self.flow.read(self.registry.stand_in(tensor))
+
+    def escaped(self, value: Any) -> Source | None:
+        """The op, such as `item` or `numpy`, that gave this very value; or None."""
+        return self._escaped[id(value)][1] if id(value) in self._escaped else None
+
+    def remarks(self) -> Iterator[str]:
+        """Sentences on what the run could not follow."""
+        read = {source.event for event in self.events for source in event.sources}
+        if lost := [event for event in self._exits if event.varies and event not in read]:
+            places = dict.fromkeys(f"{e.title} at {e.fields['source']}" for e in lost)
+            more = " and elsewhere" * (len(places) > 1)
+            yield f"No line shows where values go that leave PyTorch by {next(iter(places))}{more}."
+        if self.unopened:
+            yield f"What happens inside {' and '.join(sorted(self.unopened))} is not shown."
 
     def fail(self, error: Exception, title: str, operands: list[torch.Tensor]) -> None:
         """Notes the innermost op or call that an error leaves. The model may yet catch it."""
@@ -129,20 +149,24 @@ class OpLog:
             self.flow.bind(tensor, Source(event, number))
         if title == "backward":
             self._backward = event
-        elif title in arguments.ESCAPES and not isinstance(
-            result, int
-        ):  # Small integers are shared.
-            self._escaped[id(result)] = result, Source(event)
+        elif title in arguments.ESCAPES and not isinstance(result, bool):
+            self._exits.append(event)
+            if not isinstance(result, int):  # Equal integers may be one object.
+                self._escaped[id(result)] = result, Source(event)
 
     def _without_escaped(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
         """A number that `item()` gave is an operand, with an edge. Its value is no fact."""
         if not self._escaped:
             return args, kwargs
-        return map_tensors(lambda v: "*" if id(v) in self._escaped else v, (args, kwargs), float)
+        return map_tensors(
+            lambda v: "*" if self.escaped(v) else v, (args, kwargs), float | np.ndarray
+        )
 
     def _sources(self, operand: Any, result: torch.Tensor | None) -> list[Source]:
+        if isinstance(operand, torch.ScriptObject):
+            return self.registry.packed_weights(operand, self.scope.graph.path)
         if not isinstance(operand, torch.Tensor):
-            return [self._escaped[id(operand)][1]] if id(operand) in self._escaped else []
+            return [source] if (source := self.escaped(operand)) else []
         is_view = result is not None and storage_of(result) is storage_of(operand)
         return self.flow.read(operand, result if is_view else None)
 

@@ -12,8 +12,9 @@ from modelviz.capture.torch.execution import recipes
 from modelviz.capture.torch.execution.devices import call_on, create_on
 from modelviz.capture.torch.ops.arguments import title_of
 from modelviz.capture.torch.ops.kernels import Effects, KernelMode, kernel_of
+from modelviz.capture.torch.recording.higher_order import OPENERS
 from modelviz.capture.torch.recording.op_log import OpLog
-from modelviz.capture.torch.tensors import map_tensors, tensors_in, unobserved
+from modelviz.capture.torch.tensors import is_wrapper, map_tensors, tensors_in, unobserved
 
 _METADATA = frozenset(
     {"shape", "size", "dim", "ndim", "dtype", "device", "numel", "len", "is_nested", "is_cuda"}
@@ -38,6 +39,11 @@ class _Functions(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if self._log.effects:
             return func(*args, **(kwargs or {}))
+        if getattr(func, "namespace", "") == "higher_order":
+            if opener := OPENERS.get(title_of(func)):
+                with self:
+                    return opener(self._log, *args, **(kwargs or {}))
+            self._log.unopened.add(title_of(func))
         return _observe(self._log, func, args, kwargs or {})
 
 
@@ -58,6 +64,8 @@ class _Kernels(KernelMode):
                     return func(*args, **kwargs)
                 with self:
                     return _observe(log, func, args, kwargs)
+        if types and any(map(is_wrapper, tensors_in((args, kwargs)))):
+            return NotImplemented  # The subclass goes first, and its own kernels come here.
         if kernel_of(func).composite:
             with self:
                 return func.decompose(*args, **kwargs)

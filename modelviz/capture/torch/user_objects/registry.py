@@ -17,13 +17,24 @@ from modelviz.capture.torch.execution.backends import Backend
 from modelviz.capture.torch.recording.data_flow import DataFlow
 from modelviz.capture.torch.recording.events import Event, Scope, Source
 from modelviz.capture.torch.recording.value_facts import ValueFacts
-from modelviz.capture.torch.tensors import spec_of
+from modelviz.capture.torch.tensors import (
+    is_dense,
+    leaves_in,
+    spec_of,
+    tensors_in,
+    without_kernel_modes,
+)
+from modelviz.capture.torch.user_objects.distributed import undistribute
 from modelviz.capture.torch.user_objects.snapshot import Snapshot
 from modelviz.ir.graph import NodeKind
+from modelviz.ir.specs import Spec
 
 _STATISTIC = re.compile(r"running|moving|num_batches|(^|_)ema(_|$)|(^|_)[uv]$|^(min|max)_val$")
 """Buffers that training updates, which a run in evaluation mode cannot show. The other buffers of
 such a module, like the scale of a frozen batch norm, are learned too."""
+_OUT_OF_SIGHT = (
+    "A tensor that is drawn as a constant was computed out of sight, such as on another thread."
+)
 _TABLES = ("_parameters", "_buffers", "_modules")
 
 
@@ -43,6 +54,9 @@ class Registry:
         self.members: dict[int, NamedModule] = {}
         self.labels: dict[int, str] = {}
         """By id: names for tensors that no module has registered."""
+        self.remarks: dict[str, None] = {}
+        """Sentences for the reader, each once."""
+        self._packed: dict[int, tuple[Any, list[Source]]] = {}
         self._backend, self._flow, self._values = backend, flow, values
         self._constants: dict[Event, Any] = {}
         """Where the values of each buffer and constant can be had."""
@@ -67,7 +81,9 @@ class Registry:
             member = todo.pop() if todo else unregistered.pop()
             if self.members.setdefault(id(member.module), member) is not member:
                 continue
-            self.snapshot.keep_module(member.module)
+            self.snapshot.keep(member.module)
+            if undistribute(member.module):
+                self.remarks["This distributed model is drawn whole, as on one device."] = None
             for store, key, name, kind in _registered(member):
                 twin = self.stand_in(store[key], name, kind)
                 if isinstance(store, dict):  # Not so in TorchScript, whose tables stay as they are.
@@ -81,6 +97,9 @@ class Registry:
                     unregistered.append(NamedModule(value, path_in(member, name), None))
                 else:
                     self.labels.setdefault(id(value), path_in(member, name))
+
+    def has_stand_in(self, tensor: torch.Tensor) -> bool:
+        return id(tensor) in self._stand_ins
 
     def stand_in(
         self, tensor: torch.Tensor, name: str = "", kind: NodeKind = NodeKind.CONST
@@ -97,9 +116,12 @@ class Registry:
             if kind == NodeKind.PARAM and isinstance(tensor, nn.Parameter):
                 self.leaf(tensor, name, kind)
             return tensor
+        if not name and not self.snapshot.has(tensor) and _was_computed(tensor):
+            self.remarks[_OUT_OF_SIGHT] = None
         twin = self._backend.stand_in(tensor)
         self._stand_ins[id(tensor)] = tensor, twin
-        is_fixed = kind != NodeKind.PARAM and not tensor.requires_grad and not is_lazy(tensor)
+        varies = kind in (NodeKind.PARAM, NodeKind.INPUT) or tensor.requires_grad
+        is_fixed = not varies and not is_lazy(tensor)
         if is_fixed:
             recipes.assume(twin, tensor)
         elif not is_lazy(twin):
@@ -118,6 +140,23 @@ class Registry:
         self._leaves[id(tensor)] = tensor, event
         self._flow.bind(tensor, Source(event))
         return event
+
+    def packed_weights(self, packed: Any, path: str) -> list[Source]:
+        """The parameters that a quantised layer keeps in a C++ object, and not as tensors."""
+        if id(packed) not in self._packed:
+            with without_kernel_modes():
+                named = [(t, "weight" if t.dim() > 1 else "bias") for t in _unpacked(packed)]
+            leaves = [self.leaf(t, joined(path, name), NodeKind.PARAM) for t, name in named]
+            for leaf in leaves:
+                leaf.fields["facts"] = {"frozen": "yes"}
+            self._packed[id(packed)] = packed, [*map(Source, leaves)]
+        return self._packed[id(packed)][1]
+
+    def unused_buffers(self) -> dict[str, Spec]:
+        """The buffers that have no node, by name."""
+        buffers = [event for _, event in self._leaves.values() if event.kind == NodeKind.STATE]
+        shown = {event.title for event in buffers if event.used}
+        return {e.title: e.fields["outputs"][0] for e in buffers if e.title not in shown}
 
     def new_buffer(self, tensor: torch.Tensor, name: str) -> None:
         """Makes a source of a constant that the run registers as a buffer."""
@@ -151,6 +190,21 @@ class Registry:
                 size = 0 if is_lazy(tensor) else math.prod(tensor.shape)
                 event.fields["weights"] = {distinct(name, names): size}
         return owners
+
+
+def _was_computed(tensor: torch.Tensor) -> bool:
+    """Whether a tensor that the run has not seen before must come from the run's own tensors."""
+    has_no_values = is_dense(tensor) and tensor.untyped_storage().device.type == "meta"
+    return tensor.grad_fn is not None or (has_no_values and recipes.view_of(tensor) is None)
+
+
+def _unpacked(packed: Any) -> list[torch.Tensor]:
+    try:
+        parts = leaves_in(packed.unpack() if hasattr(packed, "unpack") else packed.__getstate__())
+    except (AttributeError, RuntimeError):  # Another kind of object, such as a process group.
+        return []
+    inner = [t for part in parts if isinstance(part, torch.ScriptObject) for t in _unpacked(part)]
+    return tensors_in(parts) + inner
 
 
 def is_compiled(module: nn.Module) -> bool:

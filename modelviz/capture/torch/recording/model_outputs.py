@@ -1,0 +1,80 @@
+"""After a run: finds the arrays in what the model returned, wherever it has put them."""
+
+import re
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+
+from modelviz.capture.calls.stack import Kwargs
+from modelviz.capture.objects.nests import Nests, Opened, open_attributes
+from modelviz.capture.torch.recording.op_log import OpLog
+from modelviz.capture.torch.tensors import nests, spec_of
+from modelviz.ir.graph import NodeKind
+from modelviz.ir.specs import Spec
+
+_CACHE_ARGUMENT = re.compile("cache|past")
+_MOST_OBJECTS = 1000
+"""A result that leads to more objects than this has led out of the model."""
+
+
+def add_outputs(log: OpLog, result: Any, named: Kwargs) -> None:
+    """Adds an event for each array. `named` has the call's arguments by name.
+
+    Language models return a cache of keys and values unasked, which would add two outputs a layer.
+    So a cache beside other results counts only if the call gave one or asked for one.
+    """
+    plain = dict(nests.outputs(result))
+    wants_cache = not plain or any(
+        _CACHE_ARGUMENT.search(name) and value is not None and value is not False
+        for name, value in named.items()
+    )
+    opened: set[int] = set()
+
+    def open_any(value: Any) -> Opened | None:
+        if known := nests.open_other(value):
+            return known
+        is_code = callable(value) or isinstance(value, ModuleType | torch.optim.Optimizer)
+        is_unasked = type(value).__name__.endswith("Cache") and not wants_cache
+        if is_code or is_unasked or id(value) in opened or len(opened) > _MOST_OBJECTS:
+            return None
+        opened.add(id(value))
+        return open_attributes(value) if hasattr(value, "__dict__") else None
+
+    def is_array(value: Any) -> bool:
+        return isinstance(value, torch.Tensor | np.ndarray | np.generic) or bool(log.escaped(value))
+
+    found = list(Nests(is_array, open_any).outputs(result))
+    public = {id(value) for name, value in found if not _is_private(name)}
+    for name, value in found:
+        if not (_is_private(name) and id(value) in public):
+            _add(
+                log,
+                name,
+                value,
+                is_plain=name in plain or (not plain and isinstance(value, torch.Tensor)),
+            )
+
+
+def _is_private(name: str) -> bool:
+    """A distribution keeps its logits a second time, as `_param`."""
+    return name.rpartition(".")[2].startswith("_")
+
+
+def _add(log: OpLog, name: str, value: Any, is_plain: bool) -> None:
+    """An output that is not a plain tensor says so, since an older trace lacks it."""
+    facts = {} if is_plain else {"returned as": type(value).__name__}
+    if isinstance(value, torch.Tensor):
+        if not is_plain and not log.flow.holds(value):
+            return  # The object had it before the run.
+        sources, spec = log.read(value), spec_of(value)
+    else:
+        escape = log.escaped(value) or log.escaped(getattr(value, "base", None))
+        sources = [escape] if escape else []
+        if isinstance(value, np.ndarray | np.generic):
+            spec = Spec(value.shape, value.dtype)
+        else:
+            made, port = sources[0].event.sources[0]
+            spec = made.fields["outputs"][port]
+    log.event(name, sources, NodeKind.OUTPUT, outputs=(spec,), facts=facts)
