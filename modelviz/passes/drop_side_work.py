@@ -6,6 +6,7 @@ from modelviz.ir.graph import NodeKind
 from modelviz.ir.traverse import rebuilt
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS, MASKING, names
+from modelviz.passes.matching.units import Unit
 from modelviz.passes.merge_expressions import bridged
 from modelviz.passes.records import Block, Step
 
@@ -15,38 +16,40 @@ _CHOICES = names("argmax argmin argsort topk top_k sort categorical multinomial"
 
 def side_work(net: Net) -> set[str]:
     """The ids of the steps that a figure leaves out, unless they lie within a layer."""
-    results = _discrete_results(net)
+    kept = _discrete_results(net) | net.late
     found = set(net.side)
+    masks: set[str] = set()
     for step in reversed(net.steps.values()):
-        if (
-            step.kind in _ENDS
-            or step.id in net.late
-            or step.error
-            or step.weights
-            or step.flops != 0
-        ):
-            continue
         unit = net.units.get(step.id)
-        if not unit:  # It hands values on, or is a dead end.
-            found.add(step.id)
-        elif unit.merged or step.id in results:
+        if step.kind in _ENDS or step.error or step.weights or step.flops != 0:
             continue
-        elif not (unit.is_live or unit.is_learned):
-            found.update([step.id] * (not _is_shown_constant(net, step)))
-        elif _is_discrete(step):
-            is_choice = unit.op in _CHOICES and any(
-                not v.spec.is_discrete and v.unit.is_learned for v in unit.operands
-            )
-            found.update([step.id] * (not is_choice and step.kind != NodeKind.RANDOM))
-        elif not unit.is_learned or unit.op in MASKING | CUTS or unit.op == "add":
-            users = [user.step.id for user in unit.users]
-            if users and all(
-                (step.id, user) in net.masks or (user, "") in net.masks for user in users
-            ):
-                found.add(step.id)
-                net.masks.add((step.id, ""))
+        if unit and (unit.merged or step.id in kept):
+            continue
+        if unit and _makes_mask(net, unit, masks):
+            masks.add(step.id)
+        elif not unit or _is_aside(unit, masks):  # With no unit, it hands on or is a dead end.
+            found.add(step.id)
+    found |= masks
     is_all = all(step.kind in _ENDS or step.id in found for step in net.steps.values())
     return set() if is_all else found
+
+
+def _makes_mask(net: Net, unit: Unit, masks: set[str]) -> bool:
+    """Whether only attentions read it, as their mask, or steps that are known to make `masks`."""
+    if unit.is_learned and not (unit.op in MASKING | CUTS or unit.op == "add"):
+        return False
+    users = [user.step.id for user in unit.users]
+    return bool(users) and all((unit.step.id, u) in net.masks or u in masks for u in users)
+
+
+def _is_aside(unit: Unit, masks: set[str]) -> bool:
+    """Whether it is a constant or index arithmetic. A choice that the model makes is neither."""
+    if not (unit.is_live or unit.is_learned):
+        return not _is_shown_constant(unit, masks)
+    is_choice = unit.op in _CHOICES and any(
+        value.unit.is_learned and not value.spec.is_discrete for value in unit.operands
+    )
+    return _is_discrete(unit.step) and not is_choice and unit.step.kind != NodeKind.RANDOM
 
 
 def _is_discrete(step: Step) -> bool:
@@ -64,19 +67,13 @@ def _discrete_results(net: Net) -> set[str]:
     return found
 
 
-def _is_shown_constant(net: Net, step: Step) -> bool:
+def _is_shown_constant(unit: Unit, masks: set[str]) -> bool:
     """Whether it is a result, or a table of floats that is added to the data."""
-    unit = net.units[step.id]
     if any(user.step.kind == NodeKind.OUTPUT for user in unit.users):
         return True
     is_table = not unit.spec.is_discrete and sum(size > 1 for size in unit.spec.shape) > 1
-    return is_table and any(
-        user.op == "add"
-        and not user.merged
-        and user.is_live
-        and (user.step.id, "") not in net.masks
-        for user in unit.users
-    )
+    sums = (user for user in unit.users if user.op == "add" and user.step.id not in masks)
+    return is_table and any(user.is_live and not user.merged for user in sums)
 
 
 def drop_side_work(block: Block, side: set[str]) -> Block:

@@ -7,11 +7,7 @@ from collections.abc import Callable
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import names
-from modelviz.passes.matching.search import (
-    back_to_one,
-    is_closed,
-    upstream,
-)
+from modelviz.passes.matching.search import back_to_one, is_closed, upstream
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Idiom, Role
 

@@ -7,14 +7,7 @@ from typing import NamedTuple
 from modelviz.passes.idioms.linear import depth
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS, JOINS
-from modelviz.passes.matching.search import (
-    following,
-    history,
-    numbers,
-    setting,
-    upstream,
-    word,
-)
+from modelviz.passes.matching.search import following, history, numbers, setting, upstream, word
 from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Fact, Role
 

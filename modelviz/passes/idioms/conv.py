@@ -7,12 +7,7 @@ from modelviz.passes.idioms.linear import depth, with_bias
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS
-from modelviz.passes.matching.search import (
-    following,
-    numbers,
-    setting,
-    word,
-)
+from modelviz.passes.matching.search import following, numbers, setting, word
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 

@@ -4,10 +4,7 @@ from modelviz.ir.graph import NodeKind
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import MASKING
-from modelviz.passes.matching.search import (
-    private,
-    setting,
-)
+from modelviz.passes.matching.search import private, setting
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 

@@ -3,12 +3,7 @@
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import JOINS, LAYOUT, LOOKUPS
-from modelviz.passes.matching.search import (
-    following,
-    history,
-    whole_call,
-    with_weights,
-)
+from modelviz.passes.matching.search import following, history, whole_call, with_weights
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 

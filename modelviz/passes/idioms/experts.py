@@ -83,10 +83,8 @@ def _since(source: Unit, last: Unit, others: list[Unit]) -> list[Unit]:
 
 def _ends(experts: list[Unit], matrices: list[Unit]) -> int:
     """How many of the weighted layers feed no other: one for each expert that ran."""
-    inside = set(experts)
-    fed = upstream(
-        (v.unit for unit in matrices for v in unit.data), inside.__contains__, _MOST_STEPS
-    )
+    given = (value.unit for unit in matrices for value in unit.data)
+    fed = upstream(given, set(experts).__contains__, _MOST_STEPS)
     return len(set(matrices) - set(fed))
 
 
@@ -99,9 +97,8 @@ def _shared(source: Unit, last: Unit, routed: list[Unit]) -> list[Unit]:
 
 
 def _params(units: list[Unit]) -> int:
-    return sum(
-        {n: size for u in units for step in u.steps for n, size in step.weights.items()}.values()
-    )
+    steps = (step for unit in units for step in unit.steps)
+    return sum(dict(weight for step in steps for weight in step.weights.items()).values())
 
 
 def _one_expert(experts: list[Unit]) -> tuple[Fact, ...]:

@@ -4,10 +4,7 @@ from modelviz.ir.graph import NodeKind, Transform
 from modelviz.passes.matching.grouping import group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import PRODUCTS
-from modelviz.passes.matching.search import (
-    following,
-    with_weights,
-)
+from modelviz.passes.matching.search import following, with_weights
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 from modelviz.passes.vocabulary import is_transform

@@ -5,9 +5,7 @@ from itertools import permutations
 from modelviz.passes.idioms.linear import depth
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.search import (
-    is_closed,
-)
+from modelviz.passes.matching.search import is_closed
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 

@@ -6,13 +6,8 @@ from modelviz.passes.idioms.conv import extent
 from modelviz.passes.idioms.linear import depth
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import (
-    JOINS,
-)
-from modelviz.passes.matching.search import (
-    following,
-    numbers,
-)
+from modelviz.passes.matching.op_names import JOINS
+from modelviz.passes.matching.search import following, numbers
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 

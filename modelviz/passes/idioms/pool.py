@@ -7,9 +7,7 @@ from modelviz.passes.idioms.conv import extent, padding_before, scaling
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import RESIZES, names
-from modelviz.passes.matching.search import (
-    numbers,
-)
+from modelviz.passes.matching.search import numbers
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 

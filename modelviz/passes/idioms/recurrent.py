@@ -55,9 +55,8 @@ def find_gru(net: Net, unit: Unit) -> None:
 
 
 def _later(unit: Unit, steps: int) -> list[Unit]:
-    near = (
-        [reader for reader in unit.readers if reader.op in ("add", "sub", "mul")] if steps else []
-    )
+    """The sums and products that are at most this many steps after the unit."""
+    near = [reader for reader in unit.readers if steps and reader.op in ("add", "sub", "mul")]
     return near + [other for reader in near for other in _later(reader, steps - 1)]
 
 
@@ -76,23 +75,17 @@ def _gate(activation: Unit | None, steps: int = _DEEPEST_SUM) -> list[Unit]:
 
 
 def _sum(unit: Unit, steps: int) -> list[Unit]:
-    reset, given = _factors(unit, "Sigmoid")[0], [value.unit for value in unit.operands]
+    """The units of a sum of linear layers, in which a gate may scale a layer's input or result."""
+    given = [value.unit for value in unit.operands]
     if unit.name == "Linear" or (unit.op in PRODUCTS and unit.is_learned):
-        gate = (
-            _factors(given[0], "Sigmoid")[0] if len(given) == 1 and steps < _DEEPEST_SUM else None
-        )
-        # An LSTM's state is such a product too, but one that is read again, or a round later.
-        is_reset = (
-            gate
-            and given[0].reader is unit
-            and given[0].rank < unit.rank
-            and not all(_factors(given[0], "Sigmoid", "Tanh"))
-        )
-        gated = _gate(gate, steps - 1) if is_reset and steps else []
-        return [unit, *gated, *given] if gated else [unit]
-    if not steps or not (reset or unit.op == "add"):
+        is_own = steps and len(given) == 1 and given[0].reader is unit
+        gate, squash = _factors(given[0], "Sigmoid", "Tanh") if is_own else (None, None)
+        reset = [] if squash else _gate(gate, steps - 1)  # With a tanh, it is an LSTM's result.
+        return [unit, *reset, *given] if reset else [unit]
+    (gate,) = _factors(unit, "Sigmoid")
+    if not steps or not (gate or unit.op == "add"):
         return [unit] if unit.has_weights and not unit.is_live else []
-    terms = [_gate(u, steps - 1) if u is reset else _sum(u, steps - 1) for u in given]
+    terms = [_gate(u, steps - 1) if u is gate else _sum(u, steps - 1) for u in given]
     return [unit, *(u for term in terms for u in term)] if terms and all(terms) else []
 
 
@@ -100,6 +93,5 @@ def _finish(net: Net, units: list[Unit], name: str) -> None:
     """The first unit gives the new state."""
     idiom = Idiom(name, Role.RECURRENT, (Fact("width", (units[0].spec.shape or (1,))[-1]),))
     units = with_weights(list(dict.fromkeys(units)))
-    group_first(
-        net, [whole_call(net, units, lambda u: u.op in JOINS or not u.is_live), units], idiom
-    )
+    call = whole_call(net, units, lambda unit: unit.op in JOINS or not unit.is_live)
+    group_first(net, [call, units], idiom)

@@ -4,11 +4,7 @@ from modelviz.ir.graph import GraphKind
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import JOINS, names
-from modelviz.passes.matching.search import (
-    following,
-    is_closed,
-    upstream,
-)
+from modelviz.passes.matching.search import following, is_closed, units_in, upstream
 from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Block, Idiom, Role
 
@@ -34,9 +30,7 @@ def find_rotary(net: Net, unit: Unit) -> None:
     last = max(units, key=lambda unit: unit.rank)
     source = {v.unit for u in units for v in u.data if v.unit not in units and v.unit.is_learned}
     for rest in following(last, lambda u: u.op in JOINS)[:1]:  # The channels that are not turned.
-        if all(
-            value.unit is last or (value.unit in source and value.part) for value in rest.operands
-        ):
+        if all(v.unit is last or (v.unit in source and v.part) for v in rest.operands):
             units, last = [*units, rest], rest
     if is_closed(units, last) and (block := group(net, units, ROTARY)):
         _unwrap(net, block)
@@ -54,11 +48,8 @@ def _turn(unit: Unit) -> list[Unit]:
     if any(len(pair) != 2 or not _is_table(pair[1]) for pair in pairs):
         return []
     turns = upstream((pair[0].unit for pair in pairs), _is_turn, 8)
-    taken = [
-        v
-        for v in [*(p[0] for p in pairs), *(v for u in turns for v in u.operands)]
-        if v.unit not in turns
-    ]
+    read = [pair[0] for pair in pairs] + [value for turn in turns for value in turn.operands]
+    taken = [value for value in read if value.unit not in turns]
     is_cut = any(value.part for value in taken) or any(u.op not in JOINS for u in turns)
     tables = {pair[1].key for pair in pairs}
     if len({value.unit for value in taken}) != 1 or len(tables) != len(products) or not is_cut:
@@ -87,16 +78,8 @@ def _unwrap(net: Net, block: Block) -> None:
     """A call that only turns the queries and the keys gives way to a box for each."""
     tree = net.tree
     while (home := tree.home[block.id]).kind in (GraphKind.MODULE, GraphKind.FUNCTION):
-        items = tree.items[home.id].values()
-        turns = (
-            [i for i in items if isinstance(i, Block) and i.idiom == ROTARY]
-            if len(items) < 30
-            else []
-        )
-        if (
-            len(turns) < 2
-            or sum(tree.sizes[i.id] for i in turns) != tree.sizes[home.id]
-            or home.weights
-        ):
+        units = [unit for unit in units_in(net, home) if unit.is_live]
+        is_all = all(unit.idiom == ROTARY for unit in units)
+        if len(units) < 2 or not is_all or home.weights:
             return
         tree.dissolve(home)

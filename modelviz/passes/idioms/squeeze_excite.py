@@ -3,10 +3,7 @@
 from modelviz.passes.idioms.pool import GLOBAL_AVERAGE
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.search import (
-    back_to_one,
-    is_closed,
-)
+from modelviz.passes.matching.search import back_to_one, is_closed
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 

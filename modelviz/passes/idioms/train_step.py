@@ -6,13 +6,7 @@ from modelviz.ir.graph import Node, NodeKind, Transform
 from modelviz.ir.traverse import reach, successors
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import (
-    LAYOUT,
-    LOOKUPS,
-    MASKING,
-    SUMS,
-    names,
-)
+from modelviz.passes.matching.op_names import LAYOUT, LOOKUPS, MASKING, SUMS, names
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Idiom, Role, Step
 from modelviz.passes.vocabulary import is_transform
@@ -20,9 +14,9 @@ from modelviz.passes.vocabulary import is_transform
 _LOSSES = {
     r"binary_cross_entropy|sigmoid_.*cross_entropy": "binary cross-entropy",
     r"cross_entropy|nll_loss": "cross-entropy",
-    r"mse_loss|l2_loss|squared_error": "mean squared error",
+    r"mse_loss|l2_loss|squared_error": "squared error",
     r"huber|smooth_l1": "Huber",
-    r"l1_loss": "mean absolute error",
+    r"l1_loss": "absolute error",
     r"kl_div": "KL divergence",
     r"ctc_loss": "CTC",
 }
@@ -62,16 +56,14 @@ def find_phases(net: Net) -> None:
 
 def _loss(net: Net, steps: list[Step]) -> str:
     """The name of a loss that has a single term, or ""."""
-    live = [s for s in steps if s.id in net.units and s.id in net.learned and s.id in net.live]
-    terms = [net.units[step.id].op for step in live if net.units[step.id].op not in _AVERAGING]
-    if terms == ["log_softmax"]:
-        return "cross-entropy"
-    squares = any(
-        op.title == "square" or op.settings.get("right") == "2" for op in live if op.title != "mean"
-    )
-    if squares and len(terms) == 2 and terms[0] == "sub" and terms[1] in ("pow", "square"):
+    units = (net.units[step.id] for step in steps if step.id in net.units)
+    terms = [unit for unit in units if unit.is_learned and unit.op not in _AVERAGING]
+    ops = [unit.op for unit in terms]
+    if ops == ["sub", "square"] or (ops == ["sub", "pow"] and terms[1].number("right") == 2):
         return "squared error"
-    return _library_loss(terms[0]) if len(terms) == 1 else ""
+    if ops == ["log_softmax"]:
+        return "cross-entropy"
+    return _library_loss(ops[0]) if len(ops) == 1 else ""
 
 
 def _optimizer(net: Net, ops: list[Node]) -> str:

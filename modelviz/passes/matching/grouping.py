@@ -40,9 +40,6 @@ def group(net: Net, units: Iterable[Unit], idiom: Idiom, merge: bool = False) ->
     first = items[0]
     block = first if isinstance(first, Block) and not items[1:] else tree.wrap(items)
     block.idiom = idiom
-    named = [item.title for item in items if isinstance(item, Block) and item.title]
-    if idiom.is_layer and named and (idiom.then or not named[1:]):
-        block.title = named[0]  # A layer keeps its name when its bias or its norm joins it.
     if idiom.is_layer or merge:
         _merge(sorted(members, key=lambda unit: unit.rank), block)
     return block
