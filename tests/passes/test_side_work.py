@@ -44,12 +44,12 @@ def stack_with_a_bias(make_bias):
     outline = assert_true_to(
         modelviz.trace(net(forward, layers=layers), modelviz.spec("f32[3,4]")).graph
     )
-    return [item.title for item in outline.subgraphs[0].items()]
+    return [item.idiom.name if item.idiom else item.title for item in outline.subgraphs[0].items()]
 
 
 def test_what_the_first_block_computes_for_all_is_lifted_out_of_it():
     found = stack_with_a_bias(lambda self, x: self.table(torch.arange(3)))
-    assert found == ["table", "layers.0", "layers.1", "layers.2"]
+    assert found == ["position embedding", "layers.0", "layers.1", "layers.2"]
 
 
 def test_what_depends_on_the_input_stays_in_its_block():
