@@ -50,12 +50,34 @@ def _fused(net: Net, unit: Unit) -> None:
 
 def _library_call(net: Net, unit: Unit) -> None:
     """`dot_product_attention` in JAX and Flax takes [batch, length, heads, width]."""
-    query, key = unit.operands[0], unit.operands[:2][-1]
+    query, key = _query_and_key(_first_product(net, unit) or unit.operands, unit)
     if min(len(query.spec.shape), len(key.spec.shape), len(unit.spec.shape)) < 3:
         return
-    masks = [v for v in unit.operands[1:] if v.spec.is_discrete or v in unit.operands[3:]]
+    shapes = query.spec.shape[-3:], key.spec.shape[-3:]
+    masks = [v for v in unit.operands if v.spec.is_discrete or v.spec.shape[-3:] not in shapes]
     lengths = query.spec.shape[-3], key.spec.shape[-3]
     _finish(net, [unit], Operands(query, key, masks, lengths, *query.spec.shape[-2:]))
+
+
+def _first_product(net: Net, unit: Unit) -> list[Value]:
+    """Those operands of a library's function that it multiplies first."""
+    ends = {name: v for v in unit.operands for name in (*v.via, v.origin.step)[0].covers}
+    found = []
+    for edge in next((net.traced_into[op.id] for op in unit.ops if op.flops), []):
+        while edge.source not in ends and not edge.loop and net.traced_into[edge.source]:
+            edge = net.traced_into[edge.source][0]
+        found += [ends[edge.source]] if edge.source in ends else []
+    return found if len(found) == 2 else []
+
+
+def _query_and_key(factors: list[Value], result: Unit) -> tuple[Value, Value]:
+    """An einsum may take them in either order. There are as many results as queries."""
+    first, second = factors[0], factors[:2][-1]
+    return (
+        (second, first)
+        if second.spec.size == result.spec.size != first.spec.size
+        else (first, second)
+    )
 
 
 def _with_projections(net: Net, unit: Unit) -> None:
@@ -90,7 +112,7 @@ def _written_out(net: Net, softmax: Unit) -> None:
     keys = shape[axes[0] % len(shape)]
     if depth(sums[0]) not in (0, keys):
         return
-    query, key = scores_unit.operands[-2:]
+    query, key = _query_and_key(scores_unit.operands[-2:], sums[0])
     inside = {*units, *after}
     masks = [v for unit in units[:-1] for v in unit.operands if v.unit not in inside]
     masks += scores_unit.operands[:-2]

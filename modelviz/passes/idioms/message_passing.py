@@ -30,7 +30,7 @@ def find_message_passing(net: Net, unit: Unit) -> None:
             is_message = other.spec.shape[:1] == (edges,) and not other.spec.is_discrete
             if is_message and other not in units and other.step.kind != NodeKind.INPUT:
                 units.append(other)
-    if not any(gather.spec.shape[1:] for gather in gathers):
+    if not any(gather.spec.size > edges for gather in gathers):
         return
     units = [unit, *private(units, [unit])]
     if not any(other.has_weights for other in units):

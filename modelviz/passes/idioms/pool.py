@@ -1,6 +1,7 @@
 """Pooling and resizing."""
 
 import re
+from itertools import takewhile
 
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.idioms.conv import extent, padding_before, scaling
@@ -20,6 +21,8 @@ def find_pool(net: Net, unit: Unit) -> None:
     if not unit.data or unit.step.kind != NodeKind.OP:
         return
     given, result = unit.data[0].spec.shape, unit.spec.shape
+    for step in takewhile(lambda step: "repeat" in step.title, unit.data[0].via):
+        given = net.given(net.ops_of(step)[0])[0].shape  # Each axis is repeated by itself.
     if match := _POOL.fullmatch(unit.op):
         idiom = _window(unit, match[2] == "max", int((match[3] or "0")[0]))
         group(net, [*padding_before(net, unit), unit], idiom)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from modelviz.ir.graph import Edge, Node, NodeKind
+from modelviz.ir.specs import Spec
 from modelviz.passes.matching.op_names import CUTS, JOINS, LAYOUT, RESIZES
 from modelviz.passes.records import Step
 from modelviz.passes.vocabulary import op_name
@@ -24,10 +25,14 @@ def main_op(step: Step, ops: list[Node]) -> str:
 
 
 def passive_steps(
-    steps: Mapping[str, Step], op: Mapping[str, str], into: Mapping[str, list[Edge]]
+    steps: Mapping[str, Step], op: dict[str, str], into: Mapping[str, list[Edge]]
 ) -> set[str]:
-    """The ids of those among `steps`, given the main op of each and the edges into each."""
+    """The ids of those among `steps`, given the main op of each and the edges into each.
+
+    Copying each pixel of an image is no mere layout, and gets "upsample" for its op.
+    """
     found = set()
+    starts: dict[str, Spec] = {}
     cuts: dict[tuple[str, int], list[Step]] = defaultdict(list)
     for step in steps.values():
         edges = into[step.id]
@@ -36,6 +41,11 @@ def passive_steps(
         name, given = op[step.id], steps[edges[0].source].output(edges[0].port)
         is_unary = sum(not edge.loop for edge in edges) <= 1
         is_whole = is_unary and step.output().size == given.size
+        start = starts.get(edges[0].source, given)
+        if name in LAYOUT and _is_enlarged(start.shape, step.output().shape):
+            op[step.id] = "upsample"
+            continue
+        starts |= {step.id: start} if "repeat" in name else {}
         is_off = "dropout" in name  # Dropout that is on is of the kind random.
         if name in LAYOUT or is_off or (is_whole and _changes_nothing(step, name)):
             found.add(step.id)
@@ -44,6 +54,13 @@ def passive_steps(
     for (source, port), parts in cuts.items():
         found.update(step.id for step in _handing_on(parts, steps[source].output(port).size))
     return found
+
+
+def _is_enlarged(before: tuple[int, ...], after: tuple[int, ...]) -> bool:
+    """Whether two or more axes have grown by one factor, and the others are as they were."""
+    pairs = [(old, new) for old, new in zip(before, after, strict=False) if old != new]
+    factors = {new / old if old > 1 else 0 for old, new in pairs}
+    return len(before) == len(after) > len(pairs) > 1 == len(factors) and min(factors) > 1
 
 
 def _changes_nothing(step: Step, op: str) -> bool:

@@ -3,7 +3,7 @@
 import pytest
 from outlines import read
 from torch_models import net, nn
-from twins import TOKENS, hk, in_both, in_torch, jax, jnp, mentions
+from twins import TOKENS, hk, in_both, in_jax, in_torch, jax, jnp, mentions
 
 
 def attend(f, x, memory=None, mask=None, squash=None):
@@ -84,3 +84,11 @@ def test_additive():
         return f.softmax(scores[:, 0], -1) @ memory
 
     assert in_both(formula, "f32[8]", "f32[6,8]")[0] == "additive attention:"
+
+
+def test_the_function_of_jax_with_fewer_heads_for_keys():
+    def formula(f, x):
+        q, k, v = (f.linear(x, 2 * n).reshape(2, 6, n, 2) for n in (4, 2, 2))
+        return f.dot_product_attention(q, k, v)
+
+    assert "attention, 4 heads, 2 key/value" in in_jax(formula)

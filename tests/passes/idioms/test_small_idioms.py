@@ -2,8 +2,8 @@
 
 import pytest
 from outlines import read
-from torch_models import nn
-from twins import TOKENS, hk, in_both
+from torch_models import nn, torch
+from twins import TOKENS, hk, in_both, in_jax, in_torch
 
 
 def test_tokens_and_positions():
@@ -79,3 +79,16 @@ def test_a_linear_recurrence():
         return f.linear(state, 3)
 
     assert "recurrence" in in_both(formula, "f32[12,8]")
+
+
+def test_dropping_whole_examples():
+    def formula(f, x):
+        return f.tanh(x) / 0.8 * (0.8 + torch.rand(2, 1, 1)).floor()
+
+    assert in_torch(formula) == ["Tanh", "DropPath, 0.2"]
+
+
+def test_repeating_each_pixel_is_upsampling_and_repeating_heads_is_not():
+    image = "f32[1,4,4,3]"
+    assert in_jax(lambda f, x: f.tanh(x).repeat(2, 1).repeat(2, 2), image)[1] == "upsample, to 8×8"
+    assert in_jax(lambda f, x: f.tanh(x).repeat(2, 1), image) == ["Tanh"]
