@@ -31,7 +31,9 @@ _SUFFIXES = {"text": "txt", "markdown": "md", "json": "json"}
     default="text",
     help="The form of the list on standard output. Default: text.",
 )
-@click.option("--exit-code", is_flag=True, help="Exit with 1 if anything changed.")
+@click.option(
+    "--exit-code", is_flag=True, help="Exit with 1 if anything changed, or a trace is partial."
+)
 @diff_view_options
 @debug_option
 def diff(

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-UNKNOWN = "unknown"
-"""The "value" of a constant whose contents cannot be known."""
 _LONGEST_LIST = 16
 """A longer list is a table that nobody reads in a diff, so its digest stands for it."""
 

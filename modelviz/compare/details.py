@@ -3,27 +3,20 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
-from typing import NamedTuple
 
+from modelviz.compare.causes import named_causes, other_causes
+from modelviz.compare.detail import NONE, Detail, What, differing
 from modelviz.compare.matching.alignment import Alignment
 from modelviz.compare.matching.traits import is_automatic
 from modelviz.compare.version import is_model_itself
 from modelviz.ir.graph import Graph, Node, NodeKind
+from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.ir.traverse import Item, reach, successors
+from modelviz.passes.sameness import DIGEST, is_constant
 from modelviz.passes.vocabulary import role_of, stem
 
-NONE = "none"
 _UNSET = {"stride": "1", "dilation": "1", "groups": "1"}
-
-
-class Detail(NamedTuple):
-    what: str
-    before: str
-    after: str
-
-    def __str__(self) -> str:
-        return f"{self.what} {self.before} → {self.after}"
 
 
 def _shape_text(spec: Spec) -> str:
@@ -31,8 +24,8 @@ def _shape_text(spec: Spec) -> str:
 
 
 _ASPECTS: dict[str, Callable[[Spec], str]] = {
-    "shape": _shape_text,
-    "dtype": attrgetter("short_dtype"),
+    What.SHAPE: _shape_text,
+    What.DTYPE: attrgetter("short_dtype"),
 }
 
 
@@ -41,6 +34,7 @@ class Details:
         self._alignment, old, new = alignment, alignment.old, alignment.new
         inputs = [node for node in new.graph.nodes if node.kind == NodeKind.INPUT]
         self._live = reach((node.id for node in inputs), successors(new.graph.edges))
+        self._has_facts = bool(old.made_with and new.made_with)
         strangers = [part for part in old.graph.walk() if part.id not in alignment.twins]
         strangers += [part for part in new.graph.walk() if part.id not in alignment.origins]
         self._called_again = {part.path for part in strangers}
@@ -51,22 +45,66 @@ class Details:
         self._everywhere = {detail.what for pair in kept for detail in output_details(*pair)}
         """Shape or dtype, if its change at the start of the model explains any later one."""
         before, after = ({s.short_dtype for s in side.weight_specs.values()} for side in (old, new))
-        self._everywhere |= {"dtype"} if before and after and before != after else set()
+        self._everywhere |= {What.DTYPE} if before and after and before != after else set()
 
     def of(self, old: Item, new: Item) -> list[Detail]:
         is_whole = new.id in self._alignment.wholes
         weights = [*_weights(*self._alignment.weights(old, new, is_whole))]
         if isinstance(new, Graph) and not is_whole:  # Its own weights are those no op reads.
-            counts = [detail for detail in weights if detail.what == "parameters"]
+            counts = [detail for detail in weights if detail.what == What.PARAMETERS]
             weights = [count._replace(what="unused parameters") for count in counts] or weights
-        sizes = [*(self._part(old, new) or self._settings(old, new)), *weights]
-        found = [*_kind(old, new), *sizes]
+        is_same = self._is_same(old, new)
+        settings = [] if weights and isinstance(new, Node) else self._part(old, new)
+        settings = settings or [
+            detail
+            for detail in self._settings(old, new)
+            if not (is_same and (isinstance(new, Node) or detail.what == "axis"))
+        ]
+        sizes = [*settings, *weights]
+        found = [*(d for d in _kind(old, new) if not (is_same and isinstance(new, Node))), *sizes]
+        if self._has_facts and (is_whole or isinstance(new, Node)) and not any(_kind(old, new)):
+            named = named_causes(self._alignment.new, _steps(old), _steps(new))
+            told = {detail.what for detail in found}
+            found = [d for d in found if not (named and d.what == "causal")]
+            found += [detail for detail in named if detail.what not in told]
         if is_whole and isinstance(old, Graph) and isinstance(new, Graph) and old.type == new.type:
             before, after = _plain_ops(old), _plain_ops(new)
-            found += _differing("ops", _listed(before - after), _listed(after - before))
+            found += differing("ops", _listed(before - after), _listed(after - before))
         if (is_whole or isinstance(new, Node)) and old.outputs != new.outputs:
             found += self._outputs(old, new, is_cause=bool(sizes))
         return [*self._name(old, new), *found, *self._sharing(old, new)]
+
+    def differ(self, old: Item, new: Item) -> bool:
+        """Whether two steps, or two layers that are compared whole, are other computations."""
+        return self._can_tell(old, new) and _digests(old) != _digests(new)
+
+    def follows(self, old: Item, new: Item) -> bool:
+        """Whether such a difference may only follow from other shapes or dtypes."""
+        alignment = self._alignment
+        if self._everywhere or old.outputs != new.outputs:
+            return True
+        before, after = (
+            sorted([*version.given(item), *map(version.weight_specs.__getitem__, weights_of(item))])
+            for version, item in ((alignment.old, old), (alignment.new, new))
+        )
+        return before != after
+
+    def causes(self, old: Item, new: Item) -> list[Detail]:
+        sides = (self._alignment.old, old), (self._alignment.new, new)
+        return other_causes(*(version.ops_behind(_steps(item)) for version, item in sides))
+
+    def _is_same(self, old: Item, new: Item) -> bool:
+        return self._can_tell(old, new) and _digests(old) == _digests(new)
+
+    def _can_tell(self, old: Item, new: Item) -> bool:
+        """Another release of JAX may build a library function from other primitives."""
+        if not self._has_facts or not (isinstance(new, Node) or new.id in self._alignment.wholes):
+            return False
+        sides = (self._alignment.old, old), (self._alignment.new, new)
+        return self._alignment.old.made_with == self._alignment.new.made_with or all(
+            sum(bool(op.call) for op in version.ops_behind(_steps(item))) < 2
+            for version, item in sides
+        )
 
     def _name(self, old: Item, new: Item) -> Iterator[Detail]:
         if old.title == new.title or is_model_itself(new):
@@ -74,9 +112,9 @@ class Details:
         if isinstance(old, Graph) and isinstance(new, Graph):
             is_shift = stem(old.title) == stem(new.title) and stem(new.title) in self._renumbered
             if not is_shift and not all(is_automatic(g.title, g.type) for g in (old, new)):
-                yield Detail("name", old.title, new.title)
+                yield Detail(What.NAME, old.title, new.title)
         elif new.kind in (NodeKind.INPUT, NodeKind.OUTPUT):
-            yield Detail("name", old.title, new.title)
+            yield Detail(What.NAME, old.title, new.title)
 
     def _settings(self, old: Item, new: Item) -> Iterator[Detail]:
         before, after = self._alignment.old.settings(old), self._alignment.new.settings(new)
@@ -95,14 +133,16 @@ class Details:
                 follows = False
             if not follows:
                 sides = (side.get(name, _UNSET.get(name, "")) for side in (before, after))
-                yield from _differing(what, *sides)
+                yield from differing(what, *sides)
 
     def _part(self, old: Item, new: Item) -> list[Detail]:
         """Says a slice's axis and stride too. Bounds mostly follow from the shape it is given."""
-        if not (isinstance(old, Node) and isinstance(new, Node) and old.part and new.part):
+        if not (isinstance(old, Node) and isinstance(new, Node)):
+            return []
+        if not (old.part and new.part) and not self._is_same(old, new):
             return []
         is_told = old.part != new.part and not self._is_given_other(old, new, attrgetter("shape"))
-        return [Detail("part", old.part, new.part)] if is_told else []
+        return differing("part", old.part, new.part) if is_told else []
 
     def _outputs(self, old: Item, new: Item, is_cause: bool) -> Iterator[Detail]:
         """A shape or dtype is told where it starts to differ, and at the model's ends."""
@@ -112,7 +152,7 @@ class Details:
             if (
                 starts
                 or new.kind in (NodeKind.INPUT, NodeKind.OUTPUT)
-                or (is_cause and detail.what == "shape")
+                or (is_cause and detail.what == What.SHAPE)
             ):
                 yield detail
 
@@ -120,7 +160,7 @@ class Details:
         is_recounted = isinstance(new, Graph) and new.path in self._called_again
         if old.notes != new.notes and not is_recounted:
             words = ("".join(item.notes[:1]).partition(" ")[0] for item in (old, new))
-            yield from _differing("sharing", *words)
+            yield from differing(What.SHARING, *words)
 
     def _is_given_other(self, old: Item, new: Item, aspect: Callable[[Spec], object]) -> bool:
         before, after = self._alignment.old.given(old), self._alignment.new.given(new)
@@ -130,15 +170,23 @@ class Details:
 def output_details(old: Item, new: Item) -> Iterator[Detail]:
     """Any difference in shape or dtype, wherever it comes from."""
     for what, text in _ASPECTS.items():
-        yield from _differing(what, *(_listed(map(text, item.outputs)) for item in (old, new)))
+        yield from differing(what, *(_listed(map(text, item.outputs)) for item in (old, new)))
+
+
+def _steps(item: Item) -> list[Node]:
+    return [item] if isinstance(item, Node) else item.nodes
+
+
+def _digests(item: Item) -> list[str]:
+    return sorted(step.facts[DIGEST] for step in _steps(item) if not is_constant(step))
 
 
 def _kind(old: Item, new: Item) -> Iterator[Detail]:
     if isinstance(old, Graph) and isinstance(new, Graph):
         if not is_model_itself(new):
-            yield from _differing("class", old.type, new.type)
-            yield from _differing("method", old.method, new.method)
-        yield from _differing("rounds", str(old.repeat), str(new.repeat))
+            yield from differing("class", old.type, new.type)
+            yield from differing("method", old.method, new.method)
+        yield from differing(What.ROUNDS, str(old.repeat), str(new.repeat))
     elif isinstance(old, Node) and isinstance(new, Node):
         if new.kind in (NodeKind.OP, NodeKind.RANDOM, NodeKind.CONST) and old.title != new.title:
             is_activation = role_of(old.title) == role_of(new.title) == "activation"
@@ -155,29 +203,23 @@ def _weights(old: dict[str, Spec], new: dict[str, Spec]) -> Iterator[Detail]:
         names = [
             _listed(map(stem, sorted(a.keys() - b.keys()))) for a, b in ((old, new), (new, old))
         ]
-        yield from _differing("parameter name", *names)
+        yield from differing(What.PARAMETER_NAME, *names)
         return
-    yield from _differing(
-        "parameters", *(f"{sum(spec.size for spec in s.values()):,}" for s in (old, new))
+    yield from differing(
+        What.PARAMETERS, *(f"{sum(spec.size for spec in s.values()):,}" for s in (old, new))
     )
     resized = [n for n in new if n in old and _shape_text(old[n]) != _shape_text(new[n])]
     largest = max(resized, key=lambda name: new[name].size, default=None)
     for name in old | new:
         if name == largest or name not in old or name not in new:
-            yield from _differing(
+            yield from differing(
                 name, *(_shape_text(side.get(name, NO_SPEC)) for side in (old, new))
             )
     if old and new:
         dtypes = (
             _listed(sorted(spec.short_dtype for spec in side.values())) for side in (old, new)
         )
-        yield from _differing("parameter dtype", *dtypes)
-
-
-def _differing(what: str, *sides: str) -> Iterator[Detail]:
-    before, after = sides
-    if before != after:
-        yield Detail(what, before or NONE, after or NONE)
+        yield from differing("parameter dtype", *dtypes)
 
 
 def _listed(texts: Iterable[str]) -> str:

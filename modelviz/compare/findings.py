@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from modelviz.compare.details import NONE, Detail, Details, output_details
+from modelviz.compare.detail import NONE, Detail, What
+from modelviz.compare.details import Details, output_details
 from modelviz.compare.matching.alignment import Alignment
 from modelviz.compare.rewiring import Rewiring
+from modelviz.compare.training import freezing, optimizer_details
 from modelviz.compare.version import Version, is_model_itself
 from modelviz.ir.graph import Graph, Node
 from modelviz.ir.traverse import Item
@@ -26,12 +28,29 @@ class Findings:
         for name, found in self.rewiring.details.items():
             self._note(name, found)
         self._note_wrappers()
+        unexplained = [
+            (before, after)
+            for before, after in pairs
+            if details.differ(before, after) and not self._is_explained(after)
+        ]
+        for before, after in unexplained:
+            if not details.follows(before, after):
+                self._note(after.id, details.causes(before, after))
+        if optimizer := optimizer_details(self.old, self.new):
+            self._note(new.id, optimizer)
+        frozen = list(freezing(alignment))
+        for item, detail in frozen:
+            self._note(item.id, [detail])
+        self.is_update_explained = bool(optimizer or frozen)
+        """Whether the optimizer's ops only differ for a reason that is told already."""
         if not self.details and len(self.old.items) == len(self.new.items) == len(pairs):
+            for before, after in unexplained[:1]:
+                self._note(after.id, details.causes(before, after))
             for before, after in pairs:  # Nothing else explains a constant of another shape.
                 if isinstance(after, Node) and not self.new.reads[after.id]:
                     self._note(after.id, output_details(before, after))
             if old.params != new.params and not self.details:
-                self._note(new.id, [Detail("parameters", f"{old.params:,}", f"{new.params:,}")])
+                self._note(new.id, [Detail(What.PARAMETERS, f"{old.params:,}", f"{new.params:,}")])
 
     def items(self, part: Graph) -> Iterator[tuple[str, Item]]:
         """What a subgraph of the new model holds and held, each with its change, in order."""
@@ -49,11 +68,19 @@ class Findings:
             if detail not in self.details.setdefault(name, []):
                 self.details[name].append(detail)
 
+    def _is_explained(self, item: Item) -> bool:
+        """Whether a change in what it computes is noted on it, or on the layer around it."""
+        found = self.details.get(item.id, [])
+        found = found + [
+            d for d in self.details.get(self.new.home[item.id].id, []) if d.what == What.DTYPE
+        ]
+        return any(detail.what not in (What.NAME, What.PARAMETER_NAME) for detail in found)
+
     def _subject(self, item: Item, details: list[Detail]) -> str:
         """When a layer computes in another dtype, which of its ops starts that is no matter."""
         layer = self.new.home.get(item.id)
         if layer and not layer.subgraphs and role_of(layer.type) and not is_model_itself(layer):
-            return layer.id if all(detail.what == "dtype" for detail in details) else item.id
+            return layer.id if all(detail.what == What.DTYPE for detail in details) else item.id
         return item.id
 
     def _note_wrappers(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TypeVar
 
-from modelviz.compare.details import Detail
+from modelviz.compare.detail import Detail
 from modelviz.compare.findings import Findings
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind
 from modelviz.ir.traverse import holding

@@ -5,6 +5,7 @@ import os
 from functools import cached_property
 from typing import Any
 
+from modelviz.compare.caveats import caveats
 from modelviz.compare.findings import Findings
 from modelviz.compare.listing import change_list
 from modelviz.compare.listing.changes import Change, changes_in
@@ -19,20 +20,35 @@ from modelviz.gc_pause import paused_collector
 from modelviz.ir.graph import Graph
 from modelviz.ir.measure import flops_of
 from modelviz.ir.trace_file import read_trace
+from modelviz.ir.traverse import error_in
 
 Trace = Diagram | str | os.PathLike[str]
 
 
 def diff(old: Trace, new: Trace) -> "Diff":
-    """Compares two versions of a model, each a `Diagram` or the path of a saved trace."""
+    """Compares two versions of a model.
+
+    Args:
+        old: What `trace` or `load` returns, or the path of a saved `.json` trace.
+        new: The later version, in either form.
+
+    Example:
+        changes = modelviz.diff("baseline.json", modelviz.trace(model, x))
+        if changes:
+            print(changes)
+    """
     return Diff(_graph_of(old), _graph_of(new))
 
 
 class Diff:
-    """True if anything changed. It prints as a list, and a notebook shows its picture too."""
+    """What changed between two versions. It prints as a list, and a notebook shows its picture too.
+
+    It is true if anything changed, or if a trace ends at a failure and so cannot be called equal.
+    """
 
     @paused_collector()
     def __init__(self, old: Graph, new: Graph) -> None:
+        notes, is_partial = caveats(old, new), bool(error_in(old) or error_in(new))
         if new.made_with and not old.made_with:
             new = as_recorded_in(new, old)
         elif old.made_with and not new.made_with:
@@ -41,6 +57,8 @@ class Diff:
         self._totals = [change_list.Totals(g.title, g.params, flops_of(g)) for g in (old, new)]
         self.changes: tuple[Change, ...] = changes_in(self._findings)
         """One for each line of the list."""
+        before, after = self._totals
+        self._listing = change_list.Listing(self.changes, before, after, notes, is_partial)
 
     @cached_property
     @paused_collector()
@@ -74,16 +92,16 @@ class Diff:
         return lists[format]().encode() if format in lists else self.diagram.to_bytes(format)
 
     def to_markdown(self) -> str:
-        return change_list.to_markdown(self.changes, *self._totals)
+        return change_list.to_markdown(self._listing)
 
     def to_json(self) -> str:
-        return change_list.to_json(self.changes, *self._totals)
+        return change_list.to_json(self._listing)
 
     def __bool__(self) -> bool:
-        return bool(self.changes)
+        return bool(self.changes) or self._listing.is_partial
 
     def __str__(self) -> str:
-        return change_list.to_text(self.changes, *self._totals)
+        return change_list.to_text(self._listing)
 
     def __repr__(self) -> str:
         title, headline = self._totals[1].title, change_list.headline(self.changes)

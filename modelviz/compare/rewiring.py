@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 
-from modelviz.compare.details import NONE, Detail
+from modelviz.compare.detail import NONE, Detail, What
 from modelviz.compare.matching.alignment import Alignment
 from modelviz.compare.matching.lost_edges import unexplained
 from modelviz.compare.version import Version
 from modelviz.ir.graph import Edge, Graph, Node
 from modelviz.ir.traverse import Item, around
+from modelviz.passes.sameness import DIGEST
 from modelviz.passes.vocabulary import has_ordered_operands
 
 
@@ -46,7 +47,9 @@ class Rewiring:
         """What a moved item read in its old place, and what it reads in its new one."""
         alignment = self._alignment
         sides = (alignment.old, alignment.moved[name]), (alignment.new, name)
-        return _detail("reads", *(sorted({_name(v, s, i) for s in v.reads[i]}) for v, i in sides))
+        return _detail(
+            What.READS, *(sorted({_name(v, s, i) for s in v.reads[i]}) for v, i in sides)
+        )
 
     def _note_result(self, target: str, lost: list[str], gained: list[str]) -> bool:
         """If the sources are all in one module, it is that module which returns something else."""
@@ -84,7 +87,7 @@ class Rewiring:
             _name(new, twins[s], reader) if s in twins else _name(old, s, origin) for s in lost
         ]
         after = [_name(new, source, reader) for source in gained]
-        self.details[reader].append(_detail("reads", before, after))
+        self.details[reader].append(_detail(What.READS, before, after))
 
     def _compare_operands(self, old: Node, new: Node) -> None:
         """The same sources can come in another order, or from other outputs of a split."""
@@ -95,13 +98,20 @@ class Rewiring:
         if then == now or {source for source, _ in then} != {source for source, _ in now}:
             return
         sides = (alignment.old, before, old.id), (alignment.new, after, new.id)
-        if not all(_has_own_ports(version, edge) for version, edges, _ in sides for edge in edges):
+        if not all(self._has_same_ports(alignment.new.nodes[edge.source]) for edge in after):
             return
         if set(then) != set(now) or (old.title == new.title and has_ordered_operands(new)):
             texts = [", ".join(_operand(v, e, name) for e in edges) for v, edges, name in sides]
             if texts[0] == texts[1]:
                 texts[1] = "in another order"
-            self.details[new.id].append(Detail("reads", *texts))
+            self.details[new.id].append(Detail(What.READS, *texts))
+
+    def _has_same_ports(self, source: Node) -> bool:
+        """The outputs of merged ops are numbered as they are used. Their digest has that order."""
+        origin = self._alignment.old.nodes.get(self._alignment.origins.get(source.id, ""), source)
+        is_plain = all(len(s.covers) == 1 or len(s.outputs) == 1 for s in (origin, source))
+        is_told = self._alignment.old.made_with and origin.facts[DIGEST] == source.facts[DIGEST]
+        return is_plain or bool(is_told)
 
 
 def _detail(what: str, *sides: list[str]) -> Detail:
@@ -120,12 +130,6 @@ def _sources(version: Version, ends: dict[str, str]) -> dict[str, dict[str, None
         if ends[edge.source] != ends[edge.target] or edge.loop:
             found[ends[edge.target]][ends[edge.source]] = None
     return found
-
-
-def _has_own_ports(version: Version, edge: Edge) -> bool:
-    """The outputs of several merged ops are numbered as they are used, which means nothing."""
-    source = version.nodes[edge.source]
-    return len(source.covers) == 1 or len(source.outputs) == 1
 
 
 def _operand(version: Version, edge: Edge, reader: str) -> str:

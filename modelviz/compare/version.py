@@ -1,15 +1,19 @@
 """One side of a comparison: a simplified model, indexed for the questions that a diff asks."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind
 from modelviz.ir.specs import Spec
-from modelviz.ir.traverse import Item, around, homes
+from modelviz.ir.traverse import Item, around, homes, predecessors, successors
 from modelviz.passes.pipeline import simplified
+from modelviz.passes.sameness import frozen_weights, is_constant
 from modelviz.passes.vocabulary import is_call, is_transform
 
 _ARITHMETIC = {"add", "sub", "subtract", "mul", "multiply", "div", "divide", "true_divide", "pow"}
 _ARITHMETIC |= {"power", "max", "maximum", "min", "minimum", "gt", "ge", "lt", "le", "eq", "ne"}
+_STEPS_TO_SOFTMAX = 4
+"""A padding mask, a bias or a scale may come between a mask and its softmax."""
 
 
 class Version:
@@ -22,7 +26,13 @@ class Version:
         self.weight_specs = {
             name: node.output() for node in traced.all_nodes() for name in node.weights
         }
-        self._tanhs = {node.id for node in traced.all_nodes() if node.title == "tanh"}
+        self.made_with, self.frozen = traced.made_with, frozen_weights(traced)
+        self.traced = {node.id: node for node in traced.all_nodes()}
+        self._traced_sources = predecessors(traced.all_edges())
+        self._shown = {
+            name for step in self.nodes.values() if not is_constant(step) for name in step.covers
+        }
+        self._readers = successors(self.graph.edges)
         self.entering: dict[str, list[Edge]] = defaultdict(list)
         self.reads: dict[str, set[str]] = defaultdict(set)
         """For each item, the nodes outside it that it reads, other than round a loop."""
@@ -50,6 +60,25 @@ class Version:
         edges = self.entering[item.id]
         return [spec for e in edges for spec in self.nodes[e.source].outputs[e.port :][:1]]
 
+    def ops_behind(self, steps: Iterable[Node]) -> list[Node]:
+        """The traced nodes that steps stand for, with the hidden ones and constants before them."""
+        found = [name for step in steps for name in step.covers]
+        seen = set(found)
+        for name in found:
+            fresh = {s for s in self._traced_sources[name] if s not in self._shown} - seen
+            found += fresh
+            seen |= fresh
+        return sorted((self.traced[name] for name in found), key=lambda op: (op.order, op.id))
+
+    def is_attention(self, step: Node) -> bool:
+        """Whether a step is a fused attention, or one of the last before a softmax."""
+        near = [step]
+        for _ in range(_STEPS_TO_SOFTMAX):
+            if any("attention" in other.title or other.title == "softmax" for other in near):
+                return True
+            near = [self.nodes[name] for other in near for name in self._readers[other.id]]
+        return False
+
     def rounds(self, item: Item) -> list[int]:
         """The lengths of the scans around an item, outermost first."""
         outer = around(item.id, self.home)[::-1]
@@ -60,7 +89,8 @@ class Version:
         if isinstance(item, Graph) or item.title in _ARITHMETIC:
             return item.settings
         if item.title == "gelu" and item.covers[1:]:  # One name for two functions.
-            return {} if self._tanhs.isdisjoint(item.covers) else {"approximation": "tanh"}
+            is_tanh = any(self.traced[name].title == "tanh" for name in item.covers)
+            return {"approximation": "tanh"} if is_tanh else {}
         return {name: text for name, text in item.settings.items() if name not in ("left", "right")}
 
     def path(self, item: Item) -> str:
@@ -76,7 +106,7 @@ class Version:
             NodeKind.STATE,
         ):
             return item.title
-        name = item.title
+        name = item.facts.get("optimizer", item.title) if isinstance(item, Node) else item.title
         if isinstance(item, Node) and item.weights:
             name += f"({max(item.weights, key=item.weights.__getitem__)})"
         place = next((part.path for part in around(item.id, self.home) if part.path), "")

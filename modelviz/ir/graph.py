@@ -10,6 +10,9 @@ from typing import Any
 
 from modelviz.ir.specs import NO_SPEC, Spec
 
+UNKNOWN = "unknown"
+"""In `Node.facts`, the "value" of a constant whose contents cannot be known."""
+
 
 class NodeKind(StrEnum):
     INPUT = "input"

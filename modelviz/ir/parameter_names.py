@@ -20,6 +20,17 @@ _WEIGHT = re.compile(
 )
 _NAMED_AFTER_WEIGHTS = re.compile("opt|grad|moment|update", re.IGNORECASE)
 """An optimizer's state and a gradient have the keys of the weights, but are none."""
+_STATISTIC = re.compile(
+    r"(?<![a-z])(ema|stats|running|moving|mean|var|average|count|counter|step|cache|u0?|sigma)(?![a-z])"
+)
+
+
+def is_statistic(name: str) -> bool:
+    """Whether state with this name is one that running or training a model updates.
+
+    Its values are no part of the architecture, unlike those of a fixed buffer such as a mask.
+    """
+    return bool(_STATISTIC.search(name))
 
 
 def is_declared_parameter(name: str) -> bool:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from modelviz.ir.graph import Graph, Node
 from modelviz.ir.traverse import Item
+from modelviz.passes.sameness import identity
 from modelviz.passes.vocabulary import has_ordered_operands, is_call, stem
 
 _MAX_PERIOD, _MAX_TRIES = 600, 40
@@ -37,7 +38,7 @@ class _Wiring(NamedTuple):
     common: int
     """Sources outside the run that the copy before has too."""
     own: int
-    same_weights: bool
+    same_weights: int
     same_part: bool
     operands: tuple[tuple[str, int, int], ...]
     """Where each comes from, if their order matters."""
@@ -63,22 +64,13 @@ class Repeats:
         key: tuple[Hashable, ...]
         if isinstance(item, Node):
             self.nodes.append(item)
-            name = {"op": item.title, "random": item.title, "input": item.id, "output": item.id}
-            key = (name.get(item.kind), item.outputs, item.flops, item.error)
-            key += tuple(fact for fact in item.facts.items() if fact[0] != "part")
+            key = (identity(item),)
         else:
             children = tuple([self._number(child) for child in item.items()])
             name_or_type = item.type or stem(item.title)
             key = (name_or_type, item.method, item.repeat, self._apart.get(item.id), children)
-        # A sum that starts from zero is the first of its like.
-        is_sum = item.title == "add" and set(item.settings.values()) == {"0"}
-        key += (
-            item.kind,
-            *(() if is_sum else item.settings.items()),
-            tuple(item.weights.values()),
-            item.change,
-        )
-        key += item.notes if item.change else ()
+            key += (item.kind, *item.settings.items(), tuple(item.weights.values()))
+        key += (item.change, *item.notes) if item.change else ()
         self.spans[item.id] = range(first, len(self.nodes))
         self._signatures[item.id] = self._codes.setdefault(key, len(self._codes))
         return self._signatures[item.id]
@@ -198,7 +190,7 @@ class Repeats:
             if not seen.isdisjoint(fresh):
                 return None
             seen |= fresh
-            same = node.weights == earlier.weights, node.part == earlier.part
+            same = len(node.weights.keys() & earlier.weights.keys()), node.part == earlier.part
             order = tuple(operands) if operands[1:] and has_ordered_operands(node) else ()
             found.append(_Wiring(inside, carried, common, len(own), *same, order))
         return found

@@ -3,6 +3,7 @@
 from modelviz.gc_pause import paused_collector
 from modelviz.ir.graph import Graph
 from modelviz.passes.absorb_weights import absorb_weights, note_sharing
+from modelviz.passes.digest_side_work import digest_side_work
 from modelviz.passes.drop_side_work import drop_side_work, side_work
 from modelviz.passes.idioms import name_the_rest, recognise
 from modelviz.passes.lift_shared_work import lift_shared_work
@@ -11,12 +12,14 @@ from modelviz.passes.matching.net import Net
 from modelviz.passes.merge_expressions import simplify
 from modelviz.passes.merge_layers import join_pairs
 from modelviz.passes.records import Block
+from modelviz.passes.sameness import add_digests
 
 
 @paused_collector()
 def simplified(graph: Graph) -> Block:
     """The whole trace in the user's vocabulary: a step for each expression, and no plumbing."""
-    return note_sharing(mark_phases(join_pairs(absorb_weights(simplify(graph)))))
+    steps = join_pairs(absorb_weights(simplify(graph)))
+    return note_sharing(mark_phases(add_digests(steps, graph)))
 
 
 @paused_collector()
@@ -27,4 +30,5 @@ def outlined(simple: Block, traced: Graph) -> Block:
     net.side = side_work(net)
     name_the_rest(net)
     lift_shared_work(net)
-    return drop_side_work(net.tree.built(net.edges), net.side)
+    whole = net.tree.built(net.edges)
+    return digest_side_work(whole, drop_side_work(whole, net.side))

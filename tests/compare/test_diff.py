@@ -360,7 +360,7 @@ def test_text_markdown_and_json():
 
 def test_names_stay_text():
     diff = modelviz.diff(chain_of(["sin"]), chain_of(["sin", "<b>[a](b)\n# c"]))
-    assert len(str(diff).splitlines()) == 4
+    assert len(str(diff).splitlines()) == 5
     assert r"\<b\>\[a\](b) \# c" in diff.to_markdown()
     page = diff._repr_mimebundle_()["text/html"]
     assert page.startswith("<img ") and "&lt;b&gt;" in page and "<b>" not in page

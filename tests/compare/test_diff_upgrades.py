@@ -30,8 +30,9 @@ def test_a_softmax_of_other_primitives_is_no_change():
         else node
         for node in new.graph.nodes
     ]
-    assert old.graph != new.graph
+    new.graph.made_with = "jax 9.0.0"
     assert not modelviz.diff(old, new)
+    assert "jax 9.0.0" in str(modelviz.diff(old, new))
 
 
 def test_other_source_lines_are_no_change():

@@ -179,11 +179,11 @@ def _variables(model: Any) -> list[Variable]:
         keys = (jax.tree_util.keystr([key], simple=True) for key in path)
         name = joined(*(key for key in keys if key != _WRAPPED))
         for array in filter(_is_traced, jax.tree.leaves(part)):
-            is_param = jnp.issubdtype(array.dtype, jnp.inexact) and not _is_index(part)
-            is_param = is_param and not isinstance(model, eqx.nn.State)
+            is_state = _is_index(part) or isinstance(model, eqx.nn.State)
+            is_param = jnp.issubdtype(array.dtype, jnp.inexact) and not is_state
             # State gets its kind and name when it is read.
             kind = NodeKind.PARAM if is_param else NodeKind.CONST
-            variables.append(Variable(name, kind, array))
+            variables.append(Variable(name, kind, array, not (is_param or is_state)))
     return variables
 
 

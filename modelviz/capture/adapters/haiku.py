@@ -17,7 +17,8 @@ from modelviz.capture.jax.recording.recorder import JaxRecorder
 from modelviz.capture.jax.tracer import Variable, tracing
 from modelviz.capture.request import Request
 from modelviz.capture.sources import library_of
-from modelviz.ir.graph import Graph
+from modelviz.ir.graph import Graph, NodeKind
+from modelviz.ir.parameter_names import is_statistic
 
 intercept = hk.intercept_methods
 
@@ -130,7 +131,9 @@ def _without_clash(model: Any, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs
 
 def _variable(path: Any, shape: Any) -> Variable:
     name = jax.tree_util.keystr(path[1:], simple=True, separator="/")
-    return Variable(name.removeprefix("~/"), ("param", "state")[path[0].idx], shape)
+    kind = (NodeKind.PARAM, NodeKind.STATE)[path[0].idx]
+    is_fixed = kind == NodeKind.STATE and not is_statistic(name)
+    return Variable(name.removeprefix("~/"), kind, shape, is_fixed)
 
 
 @contextmanager

@@ -21,7 +21,8 @@ from modelviz.capture.jax.tracer import Variable, tracing
 from modelviz.capture.names import joined
 from modelviz.capture.objects.signatures import main_method, module_of
 from modelviz.capture.request import ModelFailure, Request
-from modelviz.ir.graph import Graph
+from modelviz.ir.graph import Graph, NodeKind
+from modelviz.ir.parameter_names import is_statistic
 
 _ASIDES = ("intermediates", "perturbations")
 """Collections that only serve to inspect a model."""
@@ -56,7 +57,9 @@ def split(pairs: list[tuple[str, Any]]) -> Split:
         layout = tuple((variable.name, variable.array.shape) for variable in found[index])
         if layout in seen and isinstance(pairs[index][1], Mapping):
             name = pairs[index][0]
-            found[index] = [Variable(joined(name, v.name), "const", v.array) for v in found[index]]
+            found[index] = [
+                Variable(joined(name, v.name), NodeKind.CONST, v.array) for v in found[index]
+            ]
         seen.add(layout)
     variables = [variable for group in found for variable in group]
     return Split(variables, functools.partial(with_arrays, [value for _, value in pairs]))
@@ -67,10 +70,12 @@ def _variables(holder: Any, name: str = "") -> Iterator[Variable]:
     for (field, *rest), array in arrays_in(holder):
         if field == "params" or isinstance(holder, Mapping):
             rest = rest[field == "params" and rest[:1] == ["params"] :]
-            yield Variable("/".join(rest), "param" if field == "params" else "state", array)
+            kind = NodeKind.PARAM if field == "params" else NodeKind.STATE
+            is_fixed = kind == NodeKind.STATE and not is_statistic(joined(field, *rest[-1:]))
+            yield Variable("/".join(rest), kind, array, is_fixed)
         else:
-            is_key = re.search("key|rng", field)
-            yield Variable(joined(name, field, *rest), "const" if is_key else "state", array)
+            kind = NodeKind.CONST if re.search("key|rng", field) else NodeKind.STATE
+            yield Variable(joined(name, field, *rest), kind, array)
 
 
 def capture(request: Request) -> Graph:

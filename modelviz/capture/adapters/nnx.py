@@ -21,7 +21,8 @@ from modelviz.capture.names import joined
 from modelviz.capture.objects.signatures import left_open, main_method, module_of, with_optional
 from modelviz.capture.request import Request
 from modelviz.errors import ModelvizError
-from modelviz.ir.graph import Graph
+from modelviz.ir.graph import Graph, NodeKind
+from modelviz.ir.parameter_names import is_statistic
 
 _methods = Methods(nnx.Module, skips=lambda cls: cls in (nnx.List, nnx.Dict))
 _others = Methods(nnx.Pytree, skips=lambda cls: not issubclass(cls, nnx.Optimizer | nnx.RngStream))
@@ -62,14 +63,17 @@ def split(pairs: list[tuple[str, Any]]) -> Split:
         for keys, leaf in jax.tree.leaves_with_path(_value(part))
     ]
     traced = {i: entry for i, entry in enumerate(found) if _is_traced(*entry[1:])}
-    variables = [Variable(name, _kind(part), leaf) for name, part, leaf in traced.values()]
+    variables = [
+        Variable(name, _kind(part), leaf, _is_fixed(name, part, leaf))
+        for name, part, leaf in traced.values()
+    ]
 
     def merge(values: list[Any]) -> list[Any]:
         filled = list(leaves)
         for (i, (_, part, leaf)), value in zip(traced.items(), values, strict=True):
             if isinstance(value, jax.ShapeDtypeStruct) and not isinstance(part, nnx.Variable):
                 continue  # NNX would no longer take a bare shape for an array.
-            is_written = isinstance(leaf, jax.Ref) and _kind(part) != "param"
+            is_written = isinstance(leaf, jax.Ref) and _kind(part) != NodeKind.PARAM
             filled[i] = jax.new_ref(value) if is_written and isinstance(value, jax.Array) else value
         return _FRAMEWORK.registered(pairs, nnx.merge(graph, structure.unflatten(filled)))
 
@@ -100,14 +104,14 @@ def recording(recorder: JaxRecorder) -> Iterator[None]:
             recorder.paths.add_alias(_FRAMEWORK.members(twin), path)
             return getattr(twin, context.method_name)(*args, **kwargs)
         watched = [(joined(path, name), part) for name, part in vars(module).items()]
-        watched = [(name, part) for name, part in watched if _kind(part) == "state"]
+        watched = [(name, part) for name, part in watched if _kind(part) == NodeKind.STATE]
         if isinstance(module, nnx.Optimizer):  # It writes to its own state and to the model.
             owners = [module, *(model for model in args[:1] if isinstance(model, nnx.Module))]
             watched = [
                 (joined(objects.path(owner), *name), part)
                 for owner in owners
                 for name, part in nnx.iter_graph(owner, graph=True)
-                if _kind(part) != "const"
+                if _kind(part) != NodeKind.CONST
             ]
 
         def noting_writes(*args: Any, **kwargs: Any) -> Any:
@@ -162,11 +166,21 @@ def _lacks_rngs(model: Any) -> bool:
     )
 
 
-def _kind(leaf: Any) -> str:
+def _is_fixed(name: str, part: Any, leaf: Any) -> bool:
+    """A bare array, a plain `nnx.Variable` or one of the user's own kind may be a fixed buffer."""
+    is_stock = any(
+        cls.__module__.startswith("flax.")
+        for cls in type(part).__mro__
+        if issubclass(cls, nnx.Variable) and cls is not nnx.Variable
+    )
+    return not (is_stock or isinstance(leaf, jax.Ref) or is_statistic(name))
+
+
+def _kind(leaf: Any) -> NodeKind:
     if isinstance(leaf, nnx.Param):
-        return "param"
+        return NodeKind.PARAM
     is_state = isinstance(leaf, nnx.Variable) and not isinstance(leaf, nnx.RngState)
-    return "state" if is_state else "const"
+    return NodeKind.STATE if is_state else NodeKind.CONST
 
 
 def _is_traced(part: Any, leaf: Any) -> bool:

@@ -16,11 +16,11 @@ from modelviz.capture import adapters
 from modelviz.capture.calls.stack import Args, Interceptor, Kwargs, named_arguments
 from modelviz.capture.jax.arrays import struct_of
 from modelviz.capture.jax.recording.weight_holders import Holdings, Split, arrays_in, with_arrays
-from modelviz.capture.jax.tracer import Variable, jit_context, tracing
+from modelviz.capture.jax.tracer import Variable, jit_context, tracing, with_buffers
 from modelviz.capture.names import joined
 from modelviz.capture.request import ModelFailure, Request
 from modelviz.errors import ModelvizError
-from modelviz.ir.graph import Graph
+from modelviz.ir.graph import Graph, NodeKind
 
 Run = Callable[[Any, Any, Args, Kwargs], Any]
 """`run(model, key, args, kwargs)` calls the model's twin."""
@@ -52,7 +52,7 @@ def holds(value: Any) -> bool:
 
 def split(pairs: list[tuple[str, Any]]) -> Split:
     variables = [
-        Variable(joined(name, *path), "state", array)
+        Variable(joined(name, *path), NodeKind.STATE, array)
         for name, state in pairs
         for path, array in arrays_in(state)
     ]
@@ -105,24 +105,40 @@ def capture_twin(request: Request, run: Run) -> Graph:
 
 def build(make: Callable[[], Any]) -> Any:
     """Runs `make` on shapes alone, so the arrays of a model become ShapeDtypeStructs."""
-    outer, made = Holdings([("", make)]), []
+    outer, made = Holdings([("", make)]), list[Any]()
     arrays = [variable.array for variable in outer.variables]
+
+    def traced() -> list[Any]:
+        model = outer.fill(make, arrays)()
+        made.extend([model, Holdings([("", model)])])
+        return [variable.array for variable in made[1].variables if _is_computed(variable)]
+
     try:
-        jaxpr = jax.make_jaxpr(lambda: made.append(outer.fill(make, arrays)()))()
+        jaxpr = jax.make_jaxpr(traced)()
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):
         return outer.fill(make, arrays)()  # It reads a value that it has computed.
-    holdings = Holdings([("", made[0])])
+    model, holdings = made
     if holdings.variables:
+        buffers = [variable.array for variable in holdings.variables if _is_computed(variable)]
+        variables = with_buffers(holdings.variables, jaxpr, buffers)
         return holdings.fill(
-            made[0], [struct_of(variable.array) for variable in holdings.variables]
+            model,
+            [
+                v.array if v.is_fixed and not _is_computed(v) else struct_of(v.array)
+                for v in variables
+            ],
         )
-    leaves, structure = jax.tree.flatten(made[0])
-    traced = [isinstance(leaf, jax.core.Tracer) for leaf in leaves]
-    if not any(traced):  # What it computed can only live on in a closure, as dead tracers.
-        return make() if jaxpr.eqns and any(map(_may_hold_arrays, leaves)) else made[0]
+    leaves, structure = jax.tree.flatten(model)
+    is_traced = [isinstance(leaf, jax.core.Tracer) for leaf in leaves]
+    if not any(is_traced):  # What it computed can only live on in a closure, as dead tracers.
+        return make() if jaxpr.eqns and any(map(_may_hold_arrays, leaves)) else model
     return structure.unflatten(
-        struct_of(a) if t else a for a, t in zip(leaves, traced, strict=True)
+        struct_of(a) if t else a for a, t in zip(leaves, is_traced, strict=True)
     )
+
+
+def _is_computed(variable: Variable) -> bool:
+    return variable.is_fixed and isinstance(variable.array, jax.core.Tracer)
 
 
 def _may_hold_arrays(leaf: Any) -> bool:

@@ -30,6 +30,7 @@ class Site(NamedTuple):
     in_einsum: bool
     splits_key: bool
     """Whether it is Haiku's sequence of random keys at work."""
+    in_optax: bool
     is_custom: bool
     """Whether the user's own code binds the primitive, as for a custom kernel."""
 
@@ -37,7 +38,7 @@ class Site(NamedTuple):
 def site_of(equation: Any) -> Site:
     codes, offsets = internals.frames_of(equation)
     call = source = ""
-    expression, in_einsum, callee = None, False, None
+    expression, in_einsum, in_optax, callee = None, False, False, None
     entered: list[CodeType] = []
     for code, offset in zip(codes, offsets, strict=True):
         library, name, is_boundary = _classify(id(code), code)
@@ -50,13 +51,15 @@ def site_of(equation: Any) -> Site:
         if not library:
             source = _source(id(code), code, offset)
             break
-        callee = code
+        callee, in_optax = code, in_optax or library == "optax"
     fingerprint = hash((equation.primitive, *offsets))
     callers = hash((*offsets[len(entered) :],))
     splits_key = expression is not None and expression[0].co_qualname == "PRNGSequence.reserve"
     is_custom = callee is not None and callee.co_qualname == "Primitive.bind"
     where = expression or (None, 0), _callee(equation, entered, call)
-    return Site(source, call, *where, fingerprint, callers, in_einsum, splits_key, is_custom)
+    return Site(
+        source, call, *where, fingerprint, callers, in_einsum, splits_key, in_optax, is_custom
+    )
 
 
 def _callee(equation: Any, entered: list[CodeType], call: str) -> tuple[object, ...]:
@@ -66,6 +69,16 @@ def _callee(equation: Any, entered: list[CodeType], call: str) -> tuple[object, 
     if entered[-2].co_qualname.startswith("custom_"):  # With the ops of its gradient's rule.
         return (id(entered[-2]),)
     return (call or internals.use_of(equation),)
+
+
+def optax_step(equation: Any) -> str:
+    """The Optax transformation that made an equation, such as `scale_by_adam`, or ""."""
+    for code in internals.frames_of(equation)[0]:
+        if library_of(code.co_filename) == "optax":
+            maker, _, function = code.co_qualname.partition(".<locals>.")
+            if function.startswith("update") or maker == "apply_updates":
+                return maker
+    return ""
 
 
 def is_switch(equation: Any) -> bool:

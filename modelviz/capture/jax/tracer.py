@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend import core
 
 from modelviz.capture import adapters
 from modelviz.capture.calls.plain_functions import watching_functions
@@ -26,20 +27,44 @@ from modelviz.ir.specs import spec
 _fresh = itertools.count(1)
 _TRACES_KEPT = 32
 """JAX would keep for ever what it traced in each new context."""
+_LARGEST_BUFFER = 1 << 25
+"""Bytes: enough for a table of distances between 2,048 positions."""
 
 
 class Variable(NamedTuple):
     """An array that the adapter supplies."""
 
     name: str
-    kind: str
-    """param or state; or const for one that is not worth a name, such as a key."""
+    kind: NodeKind
+    """A parameter or state; or a constant, for one that is not worth a name, such as a key."""
     array: Any
-    """Only its shape and dtype are read."""
+    is_fixed: bool = False
+    """Whether it may be a buffer such as a mask. Of any other, only the shape and dtype count."""
 
 
 Apply = Callable[[list[Any], Any, Args, Kwargs], Any]
 """`apply(variables, key, args, kwargs)` runs the model and returns its output."""
+
+
+def with_buffers(variables: Sequence[Variable], jaxpr: Any, results: list[Any]) -> list[Variable]:
+    """Gives small fixed buffers their values. `jaxpr` builds a model, and returns `results`.
+
+    The compiler drops all that the buffers do not need, so no weight is made.
+    """
+    places = {id(array): place for place, array in enumerate(results)}
+    wanted = [
+        places[id(v.array)]
+        for v in variables
+        if v.is_fixed and id(v.array) in places and text_of(v.array).nbytes <= _LARGEST_BUFFER
+    ]
+
+    def build() -> dict[int, Any]:
+        given = [jax.numpy.zeros(aval.shape, aval.dtype) for aval in jaxpr.in_avals]
+        made = core.jaxpr_as_fun(jaxpr)(*given)
+        return {place: made[place] for place in wanted}
+
+    found = jax.jit(build)() if wanted else {}
+    return [v._replace(array=found.get(places.get(id(v.array), -1), v.array)) for v in variables]
 
 
 def jit_context(**keys: str) -> AbstractContextManager[Any]:
@@ -87,11 +112,13 @@ class Tracer:
         self.request, self.recorder = request, recorder
         self.closed_over: list[tuple[str, Any]] = []
         """The arrays that the model's function reaches other than as arguments, with names."""
+        self._init: _Run | None = None
         self._inputs = list(nests.arrays(_named_inputs(request)))
 
     def shapes(self, init: Callable[[Any, Args, Kwargs], Any]) -> Any:
         """What `init(key, args, kwargs)` returns, with ShapeDtypeStructs for its arrays."""
-        return self._run(lambda _, *rest: init(*rest), ()).result
+        self._init = self._run(lambda _, *rest: init(*rest), ())
+        return self._init.result
 
     def graph(self, apply: Apply, variables: Sequence[Variable] = ()) -> Graph:
         return self._walk(self._run(apply, variables), variables)
@@ -133,13 +160,17 @@ class Tracer:
         return _Run(jaxpr, *outcome)
 
     def _walk(self, run: _Run, variables: Sequence[Variable]) -> Graph:
-        named = [(variable.name, variable.kind) for variable in variables] + [("key", "const")]
+        named = [(v.name, v.kind) for v in variables] + [("key", NodeKind.CONST)]
         params = parameters_in(self._inputs, text_of, graph_stack.has_modules)
         for name, _ in self._inputs:
             named.append((name, NodeKind.PARAM if name in params else NodeKind.INPUT))
         leaves = [Leaf(*pair, aval) for pair, aval in zip(named, run.jaxpr.in_avals, strict=True)]
-        for leaf in leaves[: len(variables)]:
+        if self._init and not run.failure:
+            made = [array for _, array in nests.arrays(self._init.result)]
+            variables = with_buffers(variables, self._init.jaxpr, made)
+        for leaf, variable in zip(leaves, variables, strict=False):
             leaf.settled = leaf.kind != NodeKind.CONST
+            leaf.array = variable.array if variable.is_fixed else None
         outputs = [name for name, _ in nests.outputs(run.result)]
         walker = Walker(self.request.title, self.recorder, leaves)
         if not params and not graph_stack.has_modules:

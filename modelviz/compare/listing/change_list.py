@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import NamedTuple
 
+from modelviz.compare.detail import What
 from modelviz.compare.listing.changes import Change
 from modelviz.escape import markdown_text, printable
 from modelviz.ir.measure import Flops, count_text, flops_text
@@ -18,6 +19,16 @@ class Totals(NamedTuple):
     title: str
     params: int
     flops: Flops
+
+
+class Listing(NamedTuple):
+    changes: Sequence[Change]
+    old: Totals
+    new: Totals
+    caveats: Sequence[str]
+    """What was not compared."""
+    is_partial: bool
+    """Whether a trace ends at a failure."""
 
 
 def headline(changes: Sequence[Change]) -> str:
@@ -44,22 +55,30 @@ def _signed(count: int) -> str:
     return ("+" if count > 0 else "−") + count_text(abs(count))
 
 
-def to_text(changes: Sequence[Change], old: Totals, new: Totals) -> str:
+def to_text(listing: Listing) -> str:
+    changes, old, new, caveats, is_partial = listing
+    title = f"{new.title}: {headline(changes)}" + " up to a failure" * is_partial
     lines = [f"{_MARKS[c.kind]} {c.kind:7} {_line(c, str)}" for c in changes[:_MOST_LINES]]
-    lines = [f"{new.title}: {headline(changes)}", *lines, *_rest(changes), *total_lines(old, new)]
+    lines = [title, *lines, *_rest(changes), *total_lines(old, new), *caveats]
     return "\n".join(" ".join(printable(line).splitlines()) for line in lines)
 
 
-def to_markdown(changes: Sequence[Change], old: Totals, new: Totals) -> str:
+def to_markdown(listing: Listing) -> str:
+    changes, old, new, caveats, is_partial = listing
     lines = [f"- **{c.kind.title()}** {_line(c, markdown_text)}" for c in changes[:_MOST_LINES]]
     lines += [f"- {line}" for line in _rest(changes)]
-    return "\n".join(lines or ["No changes."]) + f"\n\n{' · '.join(total_lines(old, new))}\n"
+    listed = "\n".join(lines) or f"No changes{' up to a failure' * is_partial}."
+    totals = " · ".join(total_lines(old, new))
+    return "\n\n".join([listed, totals, *map(markdown_text, caveats)]) + "\n"
 
 
-def to_json(changes: Sequence[Change], old: Totals, new: Totals) -> str:
+def to_json(listing: Listing) -> str:
+    changes, old, new, caveats, is_partial = listing
     document = {
         "format": FORMAT,
-        "changed": bool(changes),
+        "changed": bool(changes) or is_partial,
+        "partial": is_partial,
+        "caveats": caveats,
         "old": _plain(old),
         "new": _plain(new),
         "changes": [
@@ -78,7 +97,7 @@ def _line(change: Change, escaped: Callable[[str], str]) -> str:
     kind = f" ({change.type})" if change.type and change.type != change.name else ""
     times = f" ×{change.count:,}" if change.count > 1 else ""
     facts = [str(detail) for detail in change.details]
-    is_told = change.count == 1 and any(d.what == "parameters" for d in change.details)
+    is_told = change.count == 1 and any(d.what == What.PARAMETERS for d in change.details)
     if change.params and not is_told:
         facts.append(f"{_signed(change.params)} parameter{'s' * (abs(change.params) > 1)}")
         facts[-1] += " in all" * (change.count > 1)

@@ -7,9 +7,10 @@ from collections.abc import Hashable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from modelviz.compare.details import Detail
+from modelviz.compare.detail import Detail, What
 from modelviz.compare.findings import Findings
 from modelviz.compare.listing.patterns import is_op, is_residual, period_of
+from modelviz.compare.training import is_of_training
 from modelviz.compare.version import Version
 from modelviz.ir.graph import Graph, Node
 from modelviz.ir.measure import flops_of, params_of, weights_of
@@ -70,6 +71,7 @@ class _Lister:
             )
             for mark, item in self.findings.items(part)
             if not (mark == "removed" and item.id in self.left)
+            and not (self.findings.is_update_explained and is_of_training(item, part))
         ]
         tally = Counter((mark, _type(item)) for mark, item in entries)
         for mark, group in groupby(entries, key=lambda entry: entry[0]):
@@ -90,15 +92,15 @@ class _Lister:
     def changed(self, item: Item) -> Change:
         details = tuple(self.findings.details[item.id])
         whats = {detail.what: detail for detail in details}
-        kind = "renamed" if whats.keys() <= {"name", "parameter name"} else "changed"
+        kind = "renamed" if whats.keys() <= {What.NAME, What.PARAMETER_NAME} else "changed"
         path, origin = self.new.path(item), self.findings.alignment.origins.get(item.id)
         params = flops = 0
         is_whole = isinstance(item, Node) or item.id in self.findings.alignment.wholes
-        if origin is not None and (is_whole or "rounds" in whats):
+        if origin is not None and (is_whole or What.ROUNDS in whats):
             before = self.old.items[origin]
             params = self.params(self.new, [item]) - self.params(self.old, [before])
             flops = _flops(self.new, item) - _flops(self.old, before)
-        if sharing := whats.get("sharing"):
+        if sharing := whats.get(What.SHARING):
             params = params_of(item) * ((sharing.before == "tied") - (sharing.after == "tied"))
         return Change(kind, path, _type(item), (path,), item.source, details, 1, params, flops)
 
@@ -165,7 +167,7 @@ def _several(names: Sequence[str]) -> str:
 def _what(change: Change) -> Hashable:
     """Equal for changes that are the same but for their place."""
     details = [
-        tuple(map(_pattern, d)) if d.what in ("name", "reads") else d for d in change.details
+        tuple(map(_pattern, d)) if d.what in (What.NAME, What.READS) else d for d in change.details
     ]
     op = "" if change.type else change.name.partition("(")[0].rpartition("/")[2]
     return change.kind, change.type, op, *details

@@ -41,10 +41,11 @@ def boxes_in_jax(optimizer, loss):
         (optax.sgd(0.1, 0.9), "SGD with momentum"),
         (optax.adam(0.1), "Adam"),
         (optax.chain(optax.clip_by_global_norm(1), optax.adamw(0.1)), "AdamW"),
-        (optax.lamb(0.1), "optimizer"),
-        (optax.lion(0.1), "optimizer"),
-        (optax.adabelief(0.1), "optimizer"),
-        (optax.adagrad(0.1), "optimizer"),
+        (optax.lamb(0.1), "LAMB"),
+        (optax.lion(0.1), "Lion"),
+        (optax.adabelief(0.1), "AdaBelief"),
+        (optax.adagrad(0.1), "Adagrad"),
+        (optax.yogi(0.1), "yogi"),
     ],
 )
 def test_an_optimizer_is_named_only_if_its_ops_leave_no_doubt(optimizer, name):

@@ -53,6 +53,8 @@ class Flow:
         node = self.walker.node(
             place.graph, title, values, outputs=(text_of(variable.aval),), **fields
         )
+        if self.params.get("reverse"):
+            node.facts["reverse"] = "True"
         return Value(Port(node))
 
     def carry(self, place: Place, body: Any, first: int, values: Sequence[Value]) -> list[Value]:

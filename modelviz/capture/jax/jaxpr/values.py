@@ -4,13 +4,17 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from modelviz.capture.builder import Builder, Port
 from modelviz.capture.jax import internals
 from modelviz.capture.jax.arrays import text_of
+from modelviz.capture.jax.jaxpr.facts import value_text
+from modelviz.capture.jax.jaxpr.masks import Contents
 from modelviz.capture.names import distinct
 from modelviz.ir.graph import Graph, Node, NodeKind
 
@@ -33,9 +37,12 @@ class Leaf:
     """
 
     name: str
-    kind: str
+    kind: NodeKind
     aval: Any
     settled: bool = False
+    array: Any = None
+    """Its contents, if it is a constant or may be a fixed buffer."""
+    is_frozen: bool = False
     uses: list[tuple[Graph, Cast | None, Node, int]] = field(default_factory=list)
     """For each use: where, through which casts, by which node, and as which of its operands."""
 
@@ -51,10 +58,20 @@ class Value(NamedTuple):
     """Whether it is just its leaf's elements, or some of them, in another arrangement."""
     fixed: bool = False
     """Beside a port: whether it was computed from literals alone."""
+    number: Any = None
+    """What a literal is."""
+    contents: Contents | None = None
 
     @property
     def is_literal(self) -> bool:
         return self.port is None and self.leaf is None
+
+
+def value_of(leaf: Leaf) -> Value:
+    is_known = leaf.kind != NodeKind.PARAM and isinstance(leaf.array, np.ndarray | jax.Array)
+    is_known = is_known and not isinstance(leaf.array, jax.core.Tracer)
+    is_known = is_known and isinstance(leaf.aval.dtype, np.dtype)
+    return Value(leaf=leaf, contents=partial(np.asarray, leaf.array) if is_known else None)
 
 
 def _identity(array: Any) -> Hashable:
@@ -74,8 +91,8 @@ class Leaves:
         """Takes these named arrays for parameters wherever the jaxpr has them as constants."""
         self._weights = {_identity(array): name for name, array in arrays}
 
-    def new(self, name: str, kind: str, aval: Any, settled: bool = True) -> Value:
-        self._leaves.append(Leaf(name, kind, aval, settled))
+    def new(self, name: str, kind: NodeKind, aval: Any) -> Value:
+        self._leaves.append(Leaf(name, kind, aval, settled=True))
         return Value(leaf=self._leaves[-1])
 
     def constant(self, array: Any, aval: Any) -> Value:
@@ -86,10 +103,12 @@ class Leaves:
                 name, kind = "ref", NodeKind.STATE
             elif key in self._weights:
                 name, kind = self._weights[key], NodeKind.PARAM
-            self._constants[key] = array, self.new(name, kind, aval, settled=False)
+            leaf = Leaf(name, kind, aval, array=None if kind == NodeKind.STATE else array)
+            self._leaves.append(leaf)
+            self._constants[key] = array, value_of(leaf)
         return self._constants[key][1]
 
-    def claim(self, value: Value, name: str, kind: str, aval: Any) -> Value:
+    def claim(self, value: Value, name: str, kind: NodeKind, aval: Any) -> Value:
         """Takes note that the model uses a value as a parameter or as state."""
         if value.is_literal or value.fixed:
             key = name, value.port.node.id if value.port else ""
@@ -100,10 +119,11 @@ class Leaves:
         if leaf is None or leaf.settled:
             return value
         if value.port is None:
-            leaf.name, leaf.kind, leaf.settled = name, kind, True
+            leaf.name, leaf.kind, leaf.settled, leaf.array = name, kind, True, None
         # A slice of stacked weights, say. But a hypernetwork computes weights from a true input.
         elif value.moved or (leaf.kind == NodeKind.CONST and leaf.aval.size >= aval.size):
             leaf.name, leaf.kind = name if leaf.kind == NodeKind.CONST else leaf.name, kind
+            leaf.array = None
         return value
 
     def add_nodes(self) -> None:
@@ -111,10 +131,14 @@ class Leaves:
         names: Counter[str] = Counter()
         empty = {graph.id for graph in self._builder.root.walk() if not graph.items()}
         empty -= {graph.id for leaf in self._leaves for graph, *_ in leaf.uses}
+        written = {n.title for n in self._builder.root.all_nodes() if n.kind == NodeKind.STATE}
         for leaf in self._leaves:
             fields: dict[str, Any] = {"kind": leaf.kind, "outputs": (text_of(leaf.aval),)}
             if leaf.kind == NodeKind.PARAM:
                 fields["weights"] = {distinct(leaf.name, names): math.prod(leaf.aval.shape)}
+                fields["facts"] = {"frozen": "yes"} if leaf.is_frozen else {}
+            elif leaf.array is not None and leaf.uses and leaf.name not in written:
+                fields["facts"] = {"value": text} if (text := value_text(leaf.array)) else {}
             self._add_uses(leaf, fields, empty)
             if not leaf.uses and leaf.kind != NodeKind.CONST:
                 self._builder.node(self._builder.root, leaf.name, **fields).order = 0

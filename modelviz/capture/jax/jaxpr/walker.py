@@ -3,17 +3,21 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from jax.extend import core
 
 from modelviz.capture.builder import Builder, Port
 from modelviz.capture.jax import internals
 from modelviz.capture.jax.arrays import text_of
-from modelviz.capture.jax.call_sites import site_of
+from modelviz.capture.jax.call_sites import optax_step, site_of
 from modelviz.capture.jax.jaxpr import control_flow, ops
 from modelviz.capture.jax.jaxpr.expressions import Expression, Expressions
+from modelviz.capture.jax.jaxpr.facts import literal_facts, op_facts
 from modelviz.capture.jax.jaxpr.flops import op_flops
+from modelviz.capture.jax.jaxpr.masks import contents_of, mask_name
+from modelviz.capture.jax.jaxpr.optimizers import mark_optimizer
 from modelviz.capture.jax.jaxpr.subgraphs import Place, Subgraphs
-from modelviz.capture.jax.jaxpr.values import Cast, Leaf, Leaves, Value
+from modelviz.capture.jax.jaxpr.values import Cast, Leaf, Leaves, Value, value_of
 from modelviz.capture.jax.recording.failure import Failure
 from modelviz.capture.jax.recording.recorder import UNSEEN, JaxRecorder, Mark
 from modelviz.capture.request import error_source, error_text
@@ -27,11 +31,12 @@ class Walker:
         self.written: dict[int, tuple[Value, Value]] = {}
         """By the id of a mutable array's first value: that value and its latest."""
         self._recorder = recorder
-        self._given = [Value(leaf=leaf) for leaf in leaves]
+        self._given = [value_of(leaf) for leaf in leaves]
         self.leaves = Leaves(self.builder, leaves)
         self._failed: dict[str, list[Value]] = {}
         self._expressions = Expressions(self._subgraphs)
         self._devices = 1
+        self._updates: list[tuple[Node, str]] = []
 
     def walk(self, jaxpr: Any, outputs: list[str], failure: Failure | None) -> Graph:
         root = Place(self.builder.root)
@@ -40,6 +45,7 @@ class Walker:
             self.node(root.graph, name, [value], kind=NodeKind.OUTPUT, outputs=(text_of(aval),))
         if failure:
             self._add_failure(failure, root)
+        mark_optimizer(self._updates)
         self.leaves.add_nodes()
         return self.builder.finish()
 
@@ -55,7 +61,10 @@ class Walker:
         def read(atom: Any) -> Value:
             if not isinstance(atom, core.Literal):
                 return known[atom]
-            return constant(atom.val, atom.aval) if atom.aval.shape else Value()
+            if atom.aval.shape:
+                return constant(atom.val, atom.aval)
+            number = np.asarray(atom.val, atom.aval.dtype)
+            return Value(number=number, contents=lambda: number)
 
         for equation in jaxpr.eqns:
             results = self._equation(equation, [read(a) for a in equation.invars], place, within)
@@ -64,6 +73,7 @@ class Walker:
 
     def node(self, graph: Graph, title: str, operands: Sequence[Value], **fields: Any) -> Node:
         node = self.builder.node(graph, title, **fields)
+        node.facts |= literal_facts([value.number for value in operands])
         for operand, value in enumerate(operands):
             self.link(value, node, graph, operand)
         return node
@@ -125,16 +135,24 @@ class Walker:
         if name in ops.CASTS and len(operands) == 1 and operands[0].leaf and not operands[0].port:
             return [operands[0]._replace(cast=Cast(graph, name, fields, operands[0].cast))]
         flops = None if at.site.is_custom else op_flops(equation)
+        part, contents = ops.part_taken(equation, at.site.call), [v.contents for v in operands]
         node = self.node(
             graph,
             name,
             operands,
-            kind=NodeKind.RANDOM if name in ops.DRAWS else "op",
+            kind=NodeKind.RANDOM if name in ops.DRAWS else NodeKind.OP,
+            facts=op_facts(equation, part),
             settings=ops.op_settings(equation) | at.settings,
-            part=ops.part_taken(equation, at.site.call),
+            part=part,
             flops=flops and (None if at.rounds is None else flops * at.rounds * self._devices),
             **fields,
         )
+        if mask := mask_name(equation, contents):
+            node.facts["mask"] = mask
+        if (at.site.call, name) == ("dropout", "lt") and "right" in node.facts:
+            node.facts["rate"] = f"{1 - float(node.facts['right']):.6g}"  # It keeps the rest.
+        if at.site.in_optax and (step := optax_step(equation)):
+            self._note_update(node, step, operands)
         for ref in ops.refs_written(equation, operands):
             self.written[id(ref)] = ref, Value(Port(node))
         data = operands[name == "select_n" :]
@@ -143,7 +161,14 @@ class Walker:
         fixed = not equation.effects and all(v.is_literal or v.fixed for v in operands)
         leaf = leaves.pop() if len(leaves) == 1 else None
         moved = name in ops.MOVES and all(value.moved or value.fixed for value in sources)
-        return [Value(Port(node, i), leaf, None, moved, fixed) for i in range(len(results))]
+        made = Value(None, leaf, None, moved, fixed, contents=contents_of(equation, contents))
+        return [made._replace(port=Port(node, i)) for i in range(len(results))]
+
+    def _note_update(self, node: Node, step: str, operands: list[Value]) -> None:
+        """A parameter is frozen if its update does not depend on its gradient."""
+        self._updates.append((node, step))
+        if (step, node.title) == ("apply_updates", "add") and (weight := operands[0].leaf):
+            weight.is_frozen = operands[1].fixed or operands[1].is_literal
 
     def _mark(self, mark: Mark, equation: Any, value: Value, place: Place) -> Value:
         aval = equation.outvars[0].aval
@@ -151,9 +176,9 @@ class Walker:
             self._failed.setdefault(mark.name, []).append(value)
             return value
         if mark.role == "new":
-            return self.leaves.new(mark.name, "param", aval)
+            return self.leaves.new(mark.name, NodeKind.PARAM, aval)
         if mark.role in ("param", "state"):
-            return self.leaves.claim(value, mark.name, mark.role, aval)
+            return self.leaves.claim(value, mark.name, NodeKind(mark.role), aval)
         graph = self._subgraphs.find(place, internals.scopes_of(equation), equation).graph
         title, kind = (mark.name, NodeKind.STATE) if mark.name else ("identity", "op")
         fields = {"kind": kind, "outputs": (text_of(aval),), "source": site_of(equation).source}

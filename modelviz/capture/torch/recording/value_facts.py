@@ -10,11 +10,12 @@ from typing import Any
 import torch
 
 from modelviz.capture.calls.stack import Args, Kwargs
-from modelviz.capture.fact_texts import UNKNOWN, digest, fact_text, mask_text
+from modelviz.capture.fact_texts import digest, fact_text, mask_text
 from modelviz.capture.torch.execution.recipes import View, values_of, view_of
 from modelviz.capture.torch.ops.signatures import bound
 from modelviz.capture.torch.recording.events import Event
 from modelviz.capture.torch.tensors import is_dense
+from modelviz.ir.graph import UNKNOWN
 
 _LARGEST_DIGESTED = 1 << 28
 """Bytes. Reading more than this would make a trace noticeably slower."""

@@ -1,0 +1,79 @@
+"""Says in the user's terms why two steps are not the same computation.
+
+`passes/sameness.py` only tells that they differ. The cause is in the facts of the traced ops that
+they stand for, or of the constants that were computed for them.
+"""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from modelviz.compare.detail import NONE, Detail, What
+from modelviz.compare.version import Version
+from modelviz.ir.graph import Node, NodeKind
+from modelviz.passes.records import Step
+from modelviz.passes.vocabulary import PLUMBING, op_name
+
+_NUMBERS = re.compile(r"left|right|operand \d+|value|fill_value|other")
+_IS_DIGEST = re.compile("[0-9a-f]{16}").fullmatch
+_MOST_CAUSES = 3
+
+
+def named_causes(new: Version, before: Sequence[Step], after: Sequence[Step]) -> list[Detail]:
+    """The masks and rates that differ, which every release of a framework records alike."""
+    found = []
+    for name in ("mask", "rate"):
+        first, second = (", ".join(sorted(_values(s, name))) or NONE for s in (before, after))
+        if first != second:
+            is_attention = name == "mask" and any(map(new.is_attention, after))
+            found.append(Detail(What.ATTENTION_MASK if is_attention else name, first, second))
+    return found
+
+
+def other_causes(*ops: list[Node]) -> list[Detail]:
+    """How the old and the new ops differ in name, argument or contents. Never empty."""
+    names = [Counter(op_name(op) for op in side if _is_telling(op)) for side in ops]
+    found = _differences("ops", *names) if names[0].keys() != names[1].keys() else []
+    facts = [_facts(side) for side in ops]
+    for name in () if found else dict.fromkeys([*facts[0], *facts[1]]):
+        found += _differences(name, facts[0][name], facts[1][name])
+    found = found or _differences("ops", *names)
+    return found[:_MOST_CAUSES] or [Detail(What.OPERANDS, "as they were", "otherwise")]
+
+
+def _values(steps: Iterable[Step], name: str) -> set[str]:
+    return {step.facts[name] for step in steps if name in step.facts}
+
+
+def _is_telling(op: Node) -> bool:
+    return op.kind == NodeKind.OP and (op.title not in PLUMBING or op.title.endswith("ones"))
+
+
+def _facts(ops: Iterable[Node]) -> dict[str, Counter[str]]:
+    found: dict[str, Counter[str]] = defaultdict(Counter)
+    for op in ops:
+        for name, text in (op.facts | ({"part": op.part} if op.part else {})).items():
+            if name == "value" and _IS_DIGEST(text):
+                name = f"{What.CONTENTS} {op.title}"
+            found["constant" if _NUMBERS.fullmatch(name) else name][text] += 1
+    return found
+
+
+def _differences(what: str, before: Counter[str], after: Counter[str]) -> list[Detail]:
+    sides = [[*before - after], [*after - before]]
+    if not any(sides):
+        return []
+    short = [[_rounded(text) for text in side] for side in sides]
+    first, second = (
+        ", ".join(side[:_MOST_CAUSES]) for side in (sides if short[0] == short[1] else short)
+    )
+    return [Detail(what, first or NONE, second or NONE)]
+
+
+def _rounded(text: str) -> str:
+    try:
+        number = float(text)
+    except ValueError:
+        return text
+    return f"{number:.4g}" if "." in text and math.isfinite(number) else text

@@ -1,0 +1,34 @@
+"""What a comparison could not see, in one sentence each."""
+
+from modelviz.ir.graph import UNKNOWN, Graph
+from modelviz.ir.traverse import error_in
+
+_MOST_NAMES = 3
+
+
+def caveats(old: Graph, new: Graph) -> list[str]:
+    """The sentences for two traces as they were recorded."""
+    sides = {"old": old, "new": new}
+    found = [
+        f"The {side} trace is partial, so what follows its failure was not compared: {error}"
+        for side, trace in sides.items()
+        if (error := error_in(trace))
+    ]
+    if not (old.made_with and new.made_with):
+        found.append(
+            "A trace from an earlier modelviz lacks constants, masks and some settings. "
+            "Save a new baseline to have them compared too."
+        )
+    elif old.made_with != new.made_with and "jax" in old.made_with + new.made_with:
+        found.append(
+            f"Traced with {old.made_with} and {new.made_with}, so the constants within library "
+            "functions were not compared. Save a new baseline to have them compared too."
+        )
+    unknown = (
+        n.title for g in (old, new) for n in g.all_nodes() if n.facts.get("value") == UNKNOWN
+    )
+    if names := list(dict.fromkeys(unknown)):
+        more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
+        listed = ", ".join(names[:_MOST_NAMES]) + more
+        found.append(f"The values of {listed} are unknown, and were not compared.")
+    return found

@@ -1,0 +1,72 @@
+"""The changes to how a model is trained: its optimizer, and which weights are frozen."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from modelviz.compare.detail import Detail, What, differing
+from modelviz.compare.matching.alignment import Alignment
+from modelviz.compare.version import Version, is_model_itself
+from modelviz.ir.graph import Graph, GraphKind, NodeKind, Transform
+from modelviz.ir.measure import weights_of
+from modelviz.passes.records import Item
+from modelviz.passes.vocabulary import is_transform
+
+_FACTS_OF_OPS = ("left", "right", "axis", "part", "operands")
+
+
+def optimizer_details(old: Version, new: Version) -> list[Detail]:
+    """Its name and its settings, over all of its parameter groups."""
+    before, after = _optimizer(old), _optimizer(new)
+    if not (before and after):
+        return []
+    is_other = before["optimizer"] != after["optimizer"]
+    return [
+        detail
+        for name in sorted(before.keys() | after.keys(), key=lambda n: (n != "optimizer", n))
+        if not is_other or name in ("optimizer", "learning rate", "weight decay")
+        for detail in differing(name, *(", ".join(sorted(side[name])) for side in (before, after)))
+    ]
+
+
+def _optimizer(version: Version) -> dict[str, set[str]]:
+    """PyTorch's settings are all on the ops that write a weight, Optax's each on its own op."""
+    found = defaultdict(set)
+    for op in version.traced.values():
+        if "optimizer" in op.facts:
+            for name, text in op.facts.items():
+                is_named = name in ("optimizer", "weight decay", "momentum")
+                if is_named or ("learning rate" in op.facts and name not in _FACTS_OF_OPS):
+                    found[name].add(text)
+    return found
+
+
+def is_of_training(item: Item, parent: Graph) -> bool:
+    """Whether it is of the optimizer's own ops, or is PyTorch's backward op with its gradients."""
+    steps = list(item.all_nodes()) if isinstance(item, Graph) else [item]
+    is_update = is_transform(parent, Transform.UPDATE)
+    return all(
+        "optimizer" in s.facts or s.title == "backward" or (is_update and s.kind == NodeKind.PARAM)
+        for s in steps
+    )
+
+
+def freezing(alignment: Alignment) -> Iterator[tuple[Item, Detail]]:
+    """The largest items of the new model whose weights were all frozen, or all set free."""
+    old, new = alignment.old, alignment.new
+    todo = new.graph.items()[::-1] if old.frozen or new.frozen else []
+    told: set[str] = set()
+    while todo:
+        item = todo.pop()
+        weights = weights_of(item)
+        if item.id in alignment.origins and not told.issuperset(weights):
+            earlier = weights_of(old.items[alignment.origins[item.id]])
+            before, after = len(earlier.keys() & old.frozen), len(weights.keys() & new.frozen)
+            is_all = (before, after) in ((0, len(weights)), (len(earlier), 0))
+            is_named = item.kind != GraphKind.TRANSFORM and not is_model_itself(item)
+            is_leaf = item.id in alignment.wholes or not isinstance(item, Graph)
+            if before != after and ((is_all and is_named) or is_leaf):
+                told.update(weights)
+                states = ("trainable", "frozen") if after > before else ("frozen", "trainable")
+                yield item, Detail(What.WEIGHTS, *states)
+            elif isinstance(item, Graph):
+                todo += item.items()[::-1]

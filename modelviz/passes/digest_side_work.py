@@ -1,0 +1,139 @@
+"""Keeps what a figure leaves out in the digests of what it shows, so that no fold hides a change.
+
+A step that was dropped, such as a transpose or a mask, counts for the steps that read it. Two
+kinds count for the block that holds them instead, since they would make one of several equal
+blocks the odd one out: a step on the way out of a block, and one on the way into the first of
+several like items.
+
+    x = x.transpose(1, 2)           counts for the model, and not for blocks[0]
+    for block in blocks:
+        x = block(x, mask)          the mask counts for each block
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from modelviz.ir.graph import Edge
+from modelviz.ir.traverse import around, homes, rebuilt
+from modelviz.passes.records import Block, Item, Step
+from modelviz.passes.sameness import DIGEST, digest, is_constant, repeated_operands
+from modelviz.passes.vocabulary import has_ordered_operands, is_end, stem
+
+
+class _Route(NamedTuple):
+    """The dropped steps on the way to an operand."""
+
+    text: str
+    part: str
+    origins: tuple[Hashable, ...]
+    """The shown steps that it starts at, with their ports."""
+
+
+def digest_side_work(whole: Block, shown: Block) -> Block:
+    """`shown`, with the steps that only `whole` has worked into its digests."""
+    places = _Places(whole, shown)
+    into: dict[str, list[Edge]] = defaultdict(list)
+    for edge in whole.edges:
+        if not is_constant(places.steps[edge.source]):
+            into[edge.target].append(edge)
+    routes: dict[str, _Route] = {}
+    for_blocks: set[tuple[str, str]] = set()
+    notes: dict[str, set[str]] = defaultdict(set)
+    parts: dict[str, str] = defaultdict(str)
+
+    def route(edge: Edge) -> _Route:
+        if not (found := routes.get(edge.source)):
+            return _Route("", "", ((edge.source, edge.port),))
+        if places.counts_for_reader(edge):
+            is_split = len(places.steps[edge.source].outputs) > 1
+            return found._replace(part=found.part + f"[{edge.port}]" * is_split)
+        for_blocks.add((places.steps[edge.source].source, found.text))
+        return _Route("", "", found.origins)
+
+    for step in sorted(places.steps.values(), key=lambda step: step.order):
+        given = [route(edge) for edge in into[step.id]]
+        texts, part = [route.text for route in given], "".join(route.part for route in given)
+        origins = [origin for route in given for origin in route.origins]
+        texts = texts + repeated_operands(origins) if has_ordered_operands(step) else sorted(texts)
+        if step.id not in places.shown:
+            text = digest(step.facts[DIGEST], texts)
+            routes[step.id] = _Route(text, part + step.part, tuple(dict.fromkeys(origins)))
+        elif any(route.text for route in given):
+            notes[step.id].add(str(texts))
+            parts[step.id] = part
+
+    for name, found in routes.items():  # By line, since the last block's result may go unread.
+        if (places.steps[name].source, found.text) in for_blocks:
+            for carrier in places.carriers(name):
+                notes[carrier].add(found.text + found.part)
+
+    def noted(step: Step) -> Step:
+        if step.id not in notes:
+            return step
+        facts = step.facts | {DIGEST: digest(step.facts[DIGEST], sorted(notes[step.id]))}
+        return replace(step, facts=facts, part=parts[step.id] + step.part)
+
+    return rebuilt(shown, lambda block: replace(block, nodes=[*map(noted, block.nodes)]))
+
+
+class _Places:
+    """Where the dropped steps were, among the blocks that are still shown."""
+
+    def __init__(self, whole: Block, shown: Block) -> None:
+        self.steps = {step.id: step for step in whole.all_nodes()}
+        self.shown = {step.id for step in shown.all_nodes()}
+        self._blocks = {block.id: block for block in shown.walk()}
+        self._parents = homes(whole)
+        dropped = (step for step in self.steps.values() if step.id not in self.shown)
+        self._homes = {
+            step.id: next(b.id for b in around(step.id, self._parents) if b.id in self._blocks)
+            for step in dropped
+        }
+        self._runs = Counter(self._line(name) for name in self._homes)
+        self._likes: dict[Hashable, list[str]] = defaultdict(list)
+        for block in whole.walk():
+            for item in block.items():
+                self._likes[block.id, _sort(item)].append(item.id)
+        self._readers: dict[str, set[str]] = defaultdict(set)
+        for edge in whole.edges:
+            if edge.source in self._homes and (reader := self._reader(edge)):
+                self._readers[edge.source].add(reader.id)
+
+    def counts_for_reader(self, edge: Edge) -> bool:
+        if not (item := self._reader(edge)):
+            return False
+        first, *later = self._likes[self._homes[edge.source], _sort(item)]
+        is_before_first = (
+            item.id == first and later and self._readers[edge.source].isdisjoint(later)
+        )
+        return not is_before_first or self._runs[self._line(edge.source)] > 1
+
+    def carriers(self, dropped: str) -> Iterable[str]:
+        """The steps that stand for its block: one that is in no repeat, or else all."""
+        home = self._blocks[self._homes[dropped]]
+        for item in home.items():
+            if len(self._likes[home.id, _sort(item)]) == 1 and not is_end(item):
+                return (
+                    [step.id for step in item.all_nodes()] if isinstance(item, Block) else [item.id]
+                )
+        return [step.id for step in home.all_nodes()]
+
+    def _reader(self, edge: Edge) -> Item | None:
+        """The item beside a dropped step that an edge from it leads into, if there is one."""
+        item: Item = self.steps[edge.target]
+        for block in around(edge.target, self._parents):
+            if block.id == self._homes[edge.source]:
+                return item
+            item = block
+        return None
+
+    def _line(self, dropped: str) -> Hashable:
+        return self._homes[dropped], self.steps[dropped].source, self.steps[dropped].facts[DIGEST]
+
+
+def _sort(item: Item) -> Hashable:
+    if isinstance(item, Block):
+        return item.type or stem(item.title), item.outputs
+    return item.source, item.title, item.outputs

@@ -1,0 +1,307 @@
+"""The one definition of "the same computation", for folding, panels and diff alike.
+
+A step hides much: the ops of a library function, the casts and slices on the way to it, and all
+that was computed from constants alone for it. `add_digests` writes each step as a
+formula over its operands, with all of that in it, and keeps a digest of the formula:
+
+    scores.masked_fill(i - j > 4, -1e9)         masked_fill(_, gt(sub(arange, arange), 4), -1e9)
+    x @ w.T                                     matmul(_, transpose(weight))
+
+An operand (`_`) is known by its shape alone, so copies of a block have equal digests; which steps
+are wired to which is for the caller to compare. Learned values and running statistics are in no
+formula. The positions that slices take go to `part`, since they may move from copy to copy.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import cache, lru_cache
+from hashlib import blake2b
+from operator import attrgetter
+from typing import NamedTuple
+
+from modelviz.ir.graph import Edge, Graph, Node, NodeKind
+from modelviz.ir.specs import Spec
+from modelviz.ir.traverse import rebuilt
+from modelviz.passes.records import Block, Step
+from modelviz.passes.spellings import Facts, one_form
+from modelviz.passes.vocabulary import PLUMBING, has_ordered_operands
+
+DIGEST, FROZEN = "digest", "frozen"
+"""The facts that `add_digests` gives a step."""
+
+_FILLS = {"zeros": "0", "ones": "1", "empty": "0", "full": None, "broadcast_in_dim": None}
+_BROADCASTS = frozenset({"broadcast_in_dim", "expand", "expand_as", "broadcast_to"})
+_KEEPS_VALUES = PLUMBING | {"reshape", "view", "view_as", "reshape_as", "flatten", "unflatten"}
+_INDEXED = ("dynamic_slice", "dynamic_update_slice", "gather", "scatter")
+_MOST_AXES = 6
+"""A constant index with no more numbers than this is one position, and not a table."""
+
+
+def identity(step: Step) -> Hashable:
+    """Equal for steps that compute the same from their operands, whatever their names."""
+    if step.kind in (NodeKind.INPUT, NodeKind.OUTPUT):
+        return step.id
+    what: Hashable = step.facts.get(DIGEST), step.facts.get(FROZEN)
+    if DIGEST not in step.facts:  # A traced node, in a view of every op.
+        name = step.title if step.kind in (NodeKind.OP, NodeKind.RANDOM) else ""
+        facts = (fact for fact in step.facts.items() if fact[0] != "part")
+        what = name, *step.settings.items(), *facts
+    return step.kind, what, step.outputs, step.flops, step.error, *step.weights.values()
+
+
+def add_digests(simple: Block, traced: Graph) -> Block:
+    """Gives each step the digest of its formula, and says which have frozen weights."""
+    formulas = _Formulas(simple, traced)
+    frozen = frozen_weights(traced)
+
+    def with_digest(step: Step) -> Step:
+        digest, part = formulas.of_step(step)
+        facts = step.facts | {DIGEST: digest}
+        if frozen and not frozen.isdisjoint(step.weights):
+            facts[FROZEN] = ",".join("yes" if name in frozen else "no" for name in step.weights)
+        return replace(step, facts=facts, part=part)
+
+    return rebuilt(simple, lambda block: replace(block, nodes=[*map(with_digest, block.nodes)]))
+
+
+def is_constant(step: Step) -> bool:
+    """Whether it is a constant or a fixed buffer, and so is in the digests of its readers."""
+    return step.kind == NodeKind.CONST or (step.kind == NodeKind.STATE and "value" in step.facts)
+
+
+def frozen_weights(traced: Graph) -> set[str]:
+    """The names of the parameters that training leaves as they are."""
+    return {name for node in traced.all_nodes() if FROZEN in node.facts for name in node.weights}
+
+
+def digest(*parts: object) -> str:
+    """A short text that differs wherever the parts do."""
+    return blake2b(repr(parts).encode(), digest_size=8).hexdigest()
+
+
+def repeated_operands(origins: Sequence[Hashable]) -> list[str]:
+    """Tells `f(a, a, b)` from `f(a, b, a)`, as edges cannot. Empty where they tell all."""
+    numbers = {origin: str(number) for number, origin in enumerate(dict.fromkeys(origins))}
+    return [numbers[origin] for origin in origins] if 1 < len(numbers) < len(origins) else []
+
+
+class _Formula(NamedTuple):
+    text: str = ""
+    """Empty for a mere operand."""
+    is_constant: bool = False
+    origin: tuple[str, int] | None = None
+    """The node and port whose values it has, unless it is a constant."""
+    dtype: str = ""
+    """The least exact one that those values have been in."""
+    part: str = ""
+
+
+class _Formulas:
+    """The formula of each traced node, as far back as the start of its step."""
+
+    def __init__(self, simple: Block, traced: Graph) -> None:
+        self._has_facts = bool(traced.made_with)
+        self._nodes = {n.id: n for n in sorted(traced.all_nodes(), key=attrgetter("order"))}
+        self._steps = {name: step.id for step in simple.all_nodes() for name in step.covers}
+        self._into: dict[str, list[Edge]] = defaultdict(list)
+        for edge in sorted(traced.all_edges(), key=attrgetter("operand")):
+            self._into[edge.target].append(edge)
+        for name in [
+            name for step in simple.all_nodes() if step.covers[1:] for name in step.covers
+        ]:
+            self._adopt_plumbing(name)
+        self._found: dict[str, _Formula] = {}
+        self._reads: dict[str, list[_Formula]] = defaultdict(list)
+        """By step: what its ops read from outside it."""
+        self._results: dict[str, dict[tuple[str, int], None]] = defaultdict(dict)
+        """By step: what others read of it, in the order in which they first do."""
+        self._read_within: set[str] = set()
+        self._starts = self._zeros_that_start_a_loop()
+        for node in self._nodes.values():
+            self._found[node.id] = self._of_node(node)
+
+    def of_step(self, step: Step) -> tuple[str, str]:
+        """Returns its digest, and the parts that it and the hidden ops before it take."""
+        ops = [name for name in step.covers if name not in self._read_within]
+        texts = sorted(self._found[name].text for name in ops)
+        if len(step.covers) > 1 and len(step.outputs) > 1:
+            texts += [f"{self._found[name].text}:{port}" for name, port in self._results[step.id]]
+        reads = self._reads[step.id]
+        texts += repeated_operands([read.origin for read in reads if read.origin])
+        own = (self._nodes[name].facts.get("part", "") for name in step.covers)
+        parts = dict.fromkeys([step.part, *own, *(read.part for read in reads)])
+        return digest(texts, sorted(step.outputs)), "".join(parts)
+
+    def _adopt_plumbing(self, op: str) -> None:
+        """Counts for an op's step the hidden ops that lie between it and another of that step."""
+        chain, edges = [], self._into[op]
+        while len(edges) == 1 and edges[0].source not in self._steps and not edges[0].loop:
+            chain.append(edges[0].source)
+            edges = self._into[chain[-1]]
+        if chain and len(edges) == 1 and self._steps.get(edges[0].source) == self._steps[op]:
+            self._steps.update(dict.fromkeys(chain, self._steps[op]))
+
+    def _of_node(self, node: Node) -> _Formula:
+        spec, edges = node.output(), self._into[node.id]
+        operands = [self._operand(edge) for edge in edges]
+        if spec.dtype == "key":  # Which random key an op gets is no part of a model.
+            return _Formula()
+        if not edges and node.kind not in (NodeKind.OP, NodeKind.RANDOM, NodeKind.OUTPUT):
+            if value := node.facts.get("value"):
+                return _Formula(value, True, dtype=spec.dtype)
+            text = "weight" if node.kind == NodeKind.PARAM else ""
+            return _Formula(text, False, (node.id, 0), spec.dtype)
+        facts = node.facts if self._has_facts else node.settings | node.facts
+        if not edges and (fill := _fill(node, facts)):
+            return _Formula(fill, True, dtype=spec.dtype)
+        given = [self._nodes[edge.source].output(edge.port) for edge in edges]
+        if len(edges) == 1 and self._keeps_values(node, facts, given[0], operands[0]):
+            return operands[0]._replace(dtype=min(operands[0].dtype, spec.dtype, key=_exactness))
+        return self._of_op(node, dict(facts), operands, given)
+
+    def _of_op(
+        self, op: Node, facts: Facts, operands: list[_Formula], given: list[Spec]
+    ) -> _Formula:
+        spec = op.output()
+        is_fixed = op.kind == NodeKind.OP and all(operand.is_constant for operand in operands)
+        texts = [_operand_text(*pair, spec) for pair in zip(operands, given, strict=True)]
+        part = op.part + facts.pop("part", "")
+        if not is_fixed and self._has_facts and op.title.startswith(_INDEXED):
+            part += self._take_position(op, facts, operands, given, texts)
+        if mask := facts.pop("mask", ""):  # Its name says all, however it was made.
+            squares = (i for i, s in enumerate(given) if operands[i].is_constant and _is_square(s))
+            place = next(squares, len(texts))
+            texts[place : place + 1] = [mask]
+        origins = [operand.origin for operand in operands]
+        is_twice = len(texts) == 2 and texts[0] == texts[1] and origins[0] == origins[1]
+        name, facts = one_form(op, facts, is_twice)
+        if name == "pow" and op.title == "mul":
+            del texts[1]
+        elif name == "add" and len(texts) == 1 and not facts:  # A sum that starts from zero.
+            texts.append(_operand_text(_Formula(dtype=spec.dtype), spec, spec))
+        if not has_ordered_operands(op):
+            texts.sort()
+        if op.kind in (NodeKind.OUTPUT, NodeKind.STATE):
+            name = op.kind
+        text = digest(name, sorted(facts.items()), texts, op.outputs, is_fixed and part)
+        if is_fixed:
+            return _Formula(text, True, dtype=spec.dtype)
+        part = "".join(operand.part for operand in operands) + part
+        return _Formula(text, False, (op.id, 0), spec.dtype, part)
+
+    def _take_position(
+        self, op: Node, facts: Facts, operands: list[_Formula], given: list[Spec], texts: list[str]
+    ) -> str:
+        """Moves the constant indices of a read or a write out of its facts and operands."""
+        first = 2 if op.title == "dynamic_update_slice" else 1
+        last = None if op.title.startswith("dynamic") else 2
+        names = [f"operand {i}" for i in range(len(facts) + len(operands))[first:last]]
+        found = [facts.pop(name) for name in names if name in facts]
+        for i, (operand, spec) in enumerate(zip(operands, given, strict=True)):
+            if i and operand.is_constant and spec.is_discrete and spec.size <= _MOST_AXES:
+                found.append(operand.text)
+                texts[i] = "position"
+        part = f"[{','.join(found)}]" if found else ""
+        if op.id in self._steps:
+            self._reads[self._steps[op.id]].append(_Formula(part=part))
+        return part
+
+    def _operand(self, edge: Edge) -> _Formula:
+        source, step = self._steps.get(edge.source), self._steps.get(edge.target)
+        formula = self._found.get(edge.source)
+        if formula and source and source == step and not edge.loop:
+            self._read_within.add(edge.source)
+            return _at_port(formula, edge.port)
+        node = self._nodes[edge.source]
+        if source:
+            self._results[source][edge.source, edge.port] = None
+        is_shown = source and node.kind != NodeKind.PARAM
+        if not formula or edge.loop or (is_shown and not formula.is_constant):
+            dtype = node.output(edge.port).dtype
+            formula = _Formula(origin=(edge.source, edge.port), dtype=dtype)
+        elif (
+            formula.text == "0" and (_site(self._nodes[edge.target]), edge.operand) in self._starts
+        ):
+            formula = _Formula(dtype=formula.dtype)
+        else:
+            formula = _at_port(formula, edge.port)
+        if step:
+            self._reads[step].append(formula)
+        return formula
+
+    def _zeros_that_start_a_loop(self) -> set[Hashable]:
+        """The lines and operands where zeros stand for what an earlier round would have given.
+
+        They are those of ops that also run, at another time, on nothing but varying values.
+        """
+        varying: set[str] = set()
+        found: set[Hashable] = set()
+        for node in self._nodes.values():
+            edges = self._into[node.id]
+            given = [edge.source in varying for edge in edges]
+            if any(given) or node.kind in (NodeKind.INPUT, NodeKind.PARAM, NodeKind.RANDOM):
+                varying.add(node.id)
+                if len(edges) > 1 and all(given):
+                    found.update((_site(node), edge.operand) for edge in edges)
+                elif len(edges) == 1:
+                    found.add((_site(node), edges[0].operand))
+        return found
+
+    def _keeps_values(self, op: Node, facts: Facts, given: Spec, operand: _Formula) -> bool:
+        """Whether its result follows from its operand and from its own shape and dtype."""
+        shape, before = op.output().shape, _shape(given)
+        if op.title in _BROADCASTS and op.output().size != given.size:
+            is_leading = not facts and shape[len(shape) - len(before) :] == before
+            return is_leading or (operand.is_constant and _is_number(operand.text))
+        if op.kind == NodeKind.STATE or op.title in _KEEPS_VALUES:
+            return not (self._has_facts and facts) and op.kind != NodeKind.OUTPUT
+        is_hidden = op.id not in self._steps and not facts and not op.part
+        return is_hidden and (op.title in ("getitem", "slice") or "dropout" in op.title)
+
+
+def _operand_text(operand: _Formula, given: Spec, result: Spec) -> str:
+    is_rounded = _exactness(operand.dtype) < _exactness(result.dtype) and not operand.is_constant
+    return f"{operand.text}{_shape(given)}{operand.dtype * is_rounded}"
+
+
+def _at_port(formula: _Formula, port: int) -> _Formula:
+    if not port:
+        return formula
+    origin = formula.origin and (formula.origin[0], port)
+    return formula._replace(text=f"{formula.text}:{port}", origin=origin)
+
+
+def _fill(op: Node, facts: Facts) -> str | None:
+    """The number that an op such as `zeros_like` or `full` fills an array with."""
+    name = op.title.removeprefix("new_").removesuffix("_like")
+    return _FILLS[name] or ",".join(facts.values()) if name in _FILLS else None
+
+
+def _site(op: Node) -> Hashable:
+    return op.source, op.call, op.title
+
+
+@lru_cache(maxsize=4096)
+def _shape(spec: Spec) -> tuple[int, ...]:
+    """Without leading axes of size 1, which broadcasting would add anyway."""
+    shape = spec.shape
+    while shape[:1] == (1,):
+        shape = shape[1:]
+    return shape
+
+
+def _is_square(spec: Spec) -> bool:
+    return len(spec.shape) > 1 and spec.shape[-1] == spec.shape[-2]
+
+
+def _is_number(text: str) -> bool:
+    """Whether a constant is one number throughout. Any other is a digest, of 16 characters."""
+    return len(text) != 16 or "." in text
+
+
+@cache
+def _exactness(dtype: str) -> tuple[bool, int]:
+    """Sorts dtypes: truth values, then integers, then floats, each by their size."""
+    spec = Spec((8,), dtype)
+    return not spec.is_discrete, 0 if dtype == "bool" else spec.nbytes

@@ -1,0 +1,82 @@
+"""Brings the ways of writing one op to one form, so that they count as the same computation.
+
+x.mT, x.transpose(-1, -2), x.permute(0, 2, 1)       transpose, to the axes 0,2,1
+x / 2, x * 0.5, 0.5 * x                             mul, by 0.5
+x * x, x.square(), x ** 2                           pow, to the power 2
+"""
+
+from modelviz.ir.graph import Node
+
+Facts = dict[str, str]
+
+_SYNONYMS = {
+    "matmul": "mm bmm",
+    "add": "add_any",
+    "pow": "integer_pow",
+    "cat": "concat concatenate",
+    "clamp": "clip",
+    "abs": "absolute",
+    "sigmoid": "special_expit",
+    "neg": "negative",
+    "gt": "greater",
+    "lt": "less",
+    "ge": "greater_equal",
+    "le": "less_equal",
+    "ne": "not_equal",
+    "split": "chunk tensor_split split_with_sizes",
+    "repeat": "tile",
+    "transpose": "permute swapaxes swapdims T t mT movedim moveaxis",
+}
+_NAMES = {other: name for name, others in _SYNONYMS.items() for other in others.split()}
+_POWERS = {"square": "2", "sqrt": "0.5", "rsqrt": "-0.5", "reciprocal": "-1"}
+_DIGITS = 7
+"""Those of float32. `x / sqrt(d)` and `x * d ** -0.5` agree in so many, but not in all."""
+
+
+def one_form(op: Node, facts: Facts, is_of_one_value: bool) -> tuple[str, Facts]:
+    """Returns an op's name and facts. `is_of_one_value` says that it reads one value twice."""
+    name = _NAMES.get(op.title, op.title)
+    if name == "transpose":
+        return name, _permutation(op, facts)
+    if name in _POWERS or (name == "mul" and is_of_one_value):
+        return "pow", facts | {"right": _POWERS.get(name, "2")}
+    if name == "neg":
+        return "mul", facts | {"right": "-1"}
+    if len(facts) != 1 or name not in ("add", "sub", "mul", "div"):
+        return name, facts
+    [(side, text)] = facts.items()
+    try:
+        number = float(text)
+    except ValueError:
+        return name, facts
+    if (name, side) == ("sub", "right"):
+        name, number = "add", -number
+    elif (name, side) == ("div", "right") and number and not op.output().is_discrete:
+        name, number = "mul", 1 / number
+    elif side not in ("left", "right") or name in ("sub", "div"):
+        return name, facts
+    if name == "add" and number == 0:
+        return name, {}
+    return name, {"right": str(number) if op.output().is_discrete else f"{number:.{_DIGITS}g}"}
+
+
+def _permutation(op: Node, facts: Facts) -> Facts:
+    """Says for each axis of the result which axis of the operand it is."""
+    order = list(range(len(op.output().shape)))
+    try:
+        given = {name: [order[int(n)] for n in text.split(",")] for name, text in facts.items()}
+        if op.title == "permute" or "permutation" in given:
+            [order] = given.values()
+        elif op.title in ("T", "t"):
+            order.reverse()
+        elif op.title in ("movedim", "moveaxis"):
+            moves = sorted(zip(given["destination"], given["source"], strict=True))
+            order = [axis for axis in order if axis not in given["source"]]
+            for place, axis in moves:
+                order.insert(place, axis)
+        else:
+            first, second = (-1, -2) if op.title == "mT" else given["axis"]
+            order[first], order[second] = order[second], order[first]
+    except (KeyError, IndexError, ValueError):  # A trace without facts may not tell the axes.
+        return facts
+    return {"axes": ",".join(map(str, order))}
