@@ -37,12 +37,12 @@ def reporting_errors(debug: bool = False) -> Iterator[None]:
 
 
 def write_result(data: bytes) -> None:
-    """To standard output, as it is."""
+    """Writes bytes to standard output unchanged."""
     click.echo(data, nl=False)
 
 
 def write_to(out: str, data: bytes) -> None:
-    """`out` is a file, or - for standard output."""
+    """Writes to the file `out`, or to standard output if that is `-`."""
     from modelviz.files import write_atomically
 
     if out == "-":

@@ -65,7 +65,7 @@ def report(out: str, baseline: str | None, check: bool, config: str | None, debu
 
 
 def _path(option: str, text: str) -> Path:
-    """Absolute, since the models run in the folder of the config."""
+    """Returns an option's path made absolute, since the models run in the folder of the config."""
     from modelviz.files import real_path
 
     if not text.strip():

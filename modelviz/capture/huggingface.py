@@ -20,7 +20,7 @@ _OWN_CODE = (
 
 
 def request_for(name: str, args: Args, kwargs: Kwargs) -> Request:
-    """`name` is a model on the Hub, or a folder that has a config.json."""
+    """Returns what to trace for `name`: a model on the Hub, or a folder that has a config.json."""
     path = os.path.expanduser(name)
     title = os.path.basename(os.path.abspath(path)) if os.path.exists(path) else name
     return request_from(_config(path), title, args, kwargs)
@@ -63,7 +63,7 @@ def request_from(config: Any, title: str, args: Args, kwargs: Kwargs) -> Request
 
 
 def inputs_for(model: Any) -> Kwargs | None:
-    """For a Transformers model, unless its `dummy_inputs`, which are always tokens, suit it."""
+    """Returns inputs for a Transformers model, or None if its `dummy_inputs` suit it."""
     if not hasattr(type(model), "main_input_name") or not hasattr(model, "config"):
         return None
     usual = _workable_inputs(model)
@@ -154,7 +154,7 @@ def _setting(config: Any, *names: str, default: Any = None) -> Any:
 
 
 def _workable_inputs(model: Any) -> Kwargs:
-    """Some chat models take an image or a sound only with tables from their processor."""
+    """Returns the usual inputs, or only the text if an image or a sound needs the processor."""
     from modelviz.capture.torch.tracer import on_shapes
 
     usual = _usual_inputs(model)

@@ -22,6 +22,8 @@ class Request:
     """Builds the model again, with real weights, if it was built without."""
     remark: str = ""
     """What a reader must know about how the model or its inputs were chosen."""
+    is_trial: bool = False
+    """Whether a failure is expected and will not be shown, so that its error need not be exact."""
 
 
 class ModelFailure(Exception):

@@ -55,13 +55,13 @@ class Spending(NamedTuple):
 
     @property
     def complaint(self) -> str:
-        """With exact numbers, since a rounded amount can look the same as its limit."""
+        """The message for an exceeded budget. It is exact: rounded, the two could look the same."""
         bound = "" if self.is_exact else "at least "
         return f"{self.label}: {bound}{self.amount:,} exceeds {self.key} = {self.limit:,}."
 
 
 def spending(total: dict[str, int | None], limits: dict[str, int]) -> list[Spending]:
-    """One for each measure, whether or not it has a limit."""
+    """Returns the amount of each measure in a summary's total, with its limit if it has one."""
     is_known = total["flops"] is not None
     return [
         Spending(key, total[measure.field] or 0, limits.get(key), is_known or key != "max-flops")

@@ -16,7 +16,7 @@ _MANIFEST = "report.json"
 
 
 def baseline_traces(folder: Path, out: Path) -> dict[str, Path]:
-    """By stem. The folder that is about to be written need not exist yet."""
+    """Returns a folder's traces by their stems. The folder `out` need not exist yet."""
     if not os.path.isdir(folder) and folder != out:
         raise ModelvizError(
             f"There is no folder {folder}. Give --baseline the --out folder of an earlier report."

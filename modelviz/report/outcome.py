@@ -26,7 +26,7 @@ _SHARED_WITH_DIFF = ("direction", "theme", "title")
 class Outcome:
     model: Model
     files: dict[str, bytes] = field(default_factory=dict)
-    """By what follows the model's stem: svg, diff.svg."""
+    """Contents by the ending of the file's name, such as svg or diff.svg."""
     errors: list[str] = field(default_factory=list)
     diagram: Diagram | None = None
     """Partial, if the model failed."""
@@ -41,7 +41,7 @@ class Outcome:
 
     @property
     def verdicts(self) -> list[str]:
-        """The gravest first."""
+        """Words such as "failed" and "changed", the gravest first."""
         found = {
             "failed": self.errors,
             "over budget": self.exceeded,
@@ -92,7 +92,7 @@ def build(model: Model, baseline: dict[str, Path] | None, debug: bool) -> Outcom
 
 
 def _whole(diagram: Diagram) -> Diagram:
-    """The saved trace of a failure is a failure too, and must not pass a budget."""
+    """Returns the diagram, but raises if it is the saved trace of a model that failed."""
     if message := error_in(diagram.graph):
         error = ModelvizError(f"The saved trace ends at a failure: {message}")
         vars(error)["diagram"] = diagram

@@ -28,7 +28,7 @@ class Report:
 
     @property
     def headline(self) -> str:
-        """`3 models: 1 changed, 2 unchanged`."""
+        """One line, such as `3 models: 1 changed, 2 unchanged`."""
         counts = Counter(word for outcome in self.outcomes for word in outcome.verdicts)
         counts["removed"] = len(self.removed)
         words = ("failed", "over budget", "changed", "new", "removed", "unchanged")
@@ -49,7 +49,8 @@ class Report:
         return {"index.html": printable(page), "report.md": self._markdown(images)}
 
     def append_step_summary(self, path: str) -> None:
-        """As much as fits: the pictures go, those of unchanged models first, then the details."""
+        """Appends as much of the report as GitHub takes. Pictures are left out first, starting
+        with those of unchanged models, and then the details."""
         charts = {outcome.model.stem: _chart(outcome) for outcome in self.outcomes}
         try:
             with open(path, "ab") as file:
@@ -67,7 +68,7 @@ class Report:
             ) from None
 
     def _markdown(self, pictures: dict[str, str] | None) -> str:
-        """With no pictures, only the overview."""
+        """Returns the step summary with these pictures. With None, it is only the overview."""
         text = render(
             "report/report.md",
             report=self,
@@ -94,7 +95,7 @@ def _linked_images(outcome: Outcome) -> str:
 
 
 def _chart(outcome: Outcome) -> str:
-    """The changes if there are any, or else the model: in its own view if Mermaid can take that."""
+    """Returns Mermaid for the changes, or else the model. Too large a view gives the default."""
     if not (diagram := outcome.diff.diagram if outcome.diff else outcome.diagram):
         return ""
     for view in (diagram, diagram.view(depth=None, ops=False, expand=())):

@@ -62,7 +62,7 @@ def _is_shape(text: str) -> bool:
 
 
 def _with_lists(value: Any) -> Any:
-    """`xs.0` and `xs.1` are the entries of a list."""
+    """Turns each dict whose keys are 0, 1 and so on, as `xs.0` and `xs.1` give, into a list."""
     if not isinstance(value, dict) or not _holds_spec(value):
         return value
     value = {key: _with_lists(part) for key, part in value.items()}
@@ -120,7 +120,7 @@ def arguments(
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
-    """A function written in C may have none, and then takes anything."""
+    """Returns a function's signature. One written in C may have none, and then takes anything."""
     try:
         return inspect.signature(function)
     except (TypeError, ValueError):

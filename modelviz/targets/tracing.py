@@ -22,7 +22,7 @@ from modelviz.targets.inputs import arguments, parse_inputs, unquoted
 from modelviz.targets.models import named_model
 
 _TARGET = re.compile(r"(?P<place>.+?):{1,2}\s*(?P<name>[^\W\d][\w.]*)\s*(?P<call>\(.*\))?", re.S)
-_BLAND = ("f", "fn", "fun", "forward", "apply", "main", "model", "models", "net")
+_GENERIC_NAMES = ("f", "fn", "fun", "forward", "apply", "main", "model", "models", "net")
 
 
 def trace_target(target: str, inputs: Sequence[str] = (), groups: Sequence[str] = ()) -> Diagram:
@@ -77,9 +77,11 @@ def _trace(target: str, inputs: Sequence[str], groups: Sequence[str]) -> Diagram
 
 
 def _title(module: ModuleType, name: str) -> str:
-    """`resnet.py:fn` is better called resnet."""
+    """Returns the name, or the file's if the name says nothing: `resnet.py:fn` gives resnet."""
     file = Path(module.__file__ or "").stem
-    return file if name in _BLAND and file not in (*_BLAND, "", "__init__") else name
+    return (
+        file if name in _GENERIC_NAMES and file not in (*_GENERIC_NAMES, "", "__init__") else name
+    )
 
 
 def _trace_pretrained(name: str, inputs: Sequence[str], groups: Sequence[str]) -> Diagram:

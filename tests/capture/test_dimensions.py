@@ -92,6 +92,13 @@ def test_a_model_at_its_longest_is_tried_with_less():
     assert outputs(model, "f32[B=2,T=77]") == ["B,T"]
 
 
+def test_a_model_that_needs_its_remainders():
+    def model(x):
+        return x[2:].reshape(-1, 4).sum(1)[1:]
+
+    assert outputs(model, "f32[H=14]") == ["H/4-3/2"]
+
+
 def test_a_loop_over_tokens():
     def model(x):
         return jnp.stack([jnp.tanh(row) for row in x]).T

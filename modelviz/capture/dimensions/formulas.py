@@ -8,6 +8,7 @@ few forms fit those parts. The first that also predicts a trace with all dimensi
 """
 
 import math
+import re
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 
@@ -33,10 +34,13 @@ def formula(
     facts = [(sizes | {name: changed[name]}, seen[name]) for name in names]
     facts += [(sizes, size), (joint, joint_size)]
     growth = {name: Fraction(changed[name], sizes[name]) for name in names}
-    for text, value in _guesses(sizes, size, growth, seen):
-        if all(value(given) == result for given, result in facts):
-            return text
-    return None
+    fitting = [
+        text
+        for text, value in _guesses(sizes, size, growth, seen)
+        if all(value(given) == result for given, result in facts)
+    ]
+    # Where both fit, `ceil(T/8)` is likelier than `T/8+1/2`.
+    return min(fitting, key=lambda text: bool(re.search(r"[+-]\d+/", text)), default=None)
 
 
 def _guesses(sizes: Sizes, size: int, growth: dict[str, Fraction], seen: Sizes) -> Iterator[_Guess]:

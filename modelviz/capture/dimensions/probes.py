@@ -19,6 +19,8 @@ from modelviz.errors import ModelvizError
 from modelviz.ir.graph import Graph
 from modelviz.ir.specs import Spec
 
+_STRIDE = 64
+"""A multiple of the total stride of nearly any convolutional network."""
 _inputs = Nests(lambda value: isinstance(value, Spec))
 
 
@@ -42,9 +44,8 @@ def with_named_dimensions(request: Request, capture: Callable[[Request], Graph])
             tried = sizes | changes
             try:
                 with warnings.catch_warnings(action="ignore"):
-                    return _Probe(
-                        tried, counterparts(graph, capture(_resized(request, tried))), True
-                    )
+                    again = capture(_resized(request, tried))
+                return _Probe(tried, counterparts(graph, again), True)
             except ModelFailure as failure:
                 partial = failure.graph
             except ModelvizError:
@@ -81,13 +82,16 @@ def _named_sizes(request: Request) -> Sizes:
 
 
 def _other_sizes(size: int, tried: int = 0) -> list[int]:
-    """Sizes to try, best first. Multiples suit strides and windows; smaller ones suit a model
-    that is at its longest. Once a smaller size was needed, larger ones are hopeless."""
-    halves = [size // parts for parts in (2, 4) if size % parts == 0 and size > parts]
-    smaller = [other for other in (*halves, size - 1, size - 2) if other > 1]
-    larger = [] if 0 < tried < size else [2 * size or 2, 3 * size or 3]
-    sizes = [*larger[: 2 if tried else 1], *smaller, *[4 * size, size + 1] * bool(larger)]
-    return [other for other in dict.fromkeys(sizes) if other not in (size, tried)]
+    """Sizes to try, best first, other than one that is `tried` already.
+
+    A multiple suits windows and heads, a step of `_STRIDE` leaves the remainders of strides as they
+    are, and a smaller size suits a model that is at its longest.
+    """
+    times = 2 if tried else 1
+    larger = [] if 0 < tried < size else [(times + 1) * (size or 1), size + times * _STRIDE]
+    halves = [size // parts for parts in (2, 4) if size % parts == 0]
+    sizes = [*larger, *halves, size - 1, size - 2, *[size + 1] * bool(larger)]
+    return [other for other in dict.fromkeys(sizes) if other > 1 and other not in (size, tried)]
 
 
 def _resized(request: Request, sizes: Sizes) -> Request:
@@ -99,7 +103,7 @@ def _resized(request: Request, sizes: Sizes) -> Request:
         for _, spec in _inputs.arrays(given)
     ]
     args, kwargs = _inputs.replace(given, specs)
-    return replace(request, args=args, kwargs=kwargs)
+    return replace(request, args=args, kwargs=kwargs, is_trial=True)
 
 
 class _Namer:

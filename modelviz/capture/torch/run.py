@@ -28,6 +28,7 @@ from modelviz.ir.graph import Graph, NodeKind
 from modelviz.ir.parameter_names import is_declared_parameter
 
 _DEEPEST_STACK = 5000
+"""Frames. Enough to record any model that runs within Python's default limit of 1,000."""
 
 
 class Outcome(NamedTuple):
@@ -42,6 +43,7 @@ def module_of(model: Any) -> Any:
 
 
 def entry(model: Any) -> Any:
+    """Returns the function whose signature names the model's inputs."""
     while isinstance(model, torch.nn.Module) and is_compiled(model):
         model = next(model.children())
     method = main_method(model) if isinstance(model, torch.nn.Module) else model
@@ -66,7 +68,7 @@ def _with_signature(method: Any) -> Any:
 
 @contextmanager
 def seeded() -> Iterator[None]:
-    """The same draws each time. The user's generators and global modes are put back after it."""
+    """Seeds the random generators. Afterwards they and PyTorch's global modes are as they were."""
     states = random.getstate(), np.random.get_state(), torch.get_default_dtype()
     try:
         with torch.random.fork_rng(devices=[]), torch.set_grad_enabled(torch.is_grad_enabled()):
@@ -81,12 +83,13 @@ def seeded() -> Iterator[None]:
 
 
 def _deepen(undo: ExitStack) -> None:
-    """Recording adds frames to each module call, and a model that runs must also trace."""
+    """Raises the recursion limit, since recording adds frames to each module call."""
     undo.callback(sys.setrecursionlimit, sys.getrecursionlimit())
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _DEEPEST_STACK))
 
 
 def run(request: Request, backend: Backend) -> Outcome:
+    """Calls the model once. Returns its graph and, if it raised, the error that ended it."""
     log = OpLog(backend)
     error = None
     with patched(_deepen), patched(allow_flex_attention), seeded(), backend.entered():

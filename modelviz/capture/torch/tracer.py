@@ -20,6 +20,7 @@ from modelviz.ir.measure import bytes_text
 LIMIT_VARIABLE = "MODELVIZ_MEMORY_LIMIT"
 _DEFAULT_LIMIT = "4GB"
 _QUICK = 10**9
+"""Bytes. A real run that is made only to get a familiar error should take about a second."""
 _ONE_PATH = "This model was run on real values, so the picture shows one path through it."
 
 
@@ -29,6 +30,8 @@ def capture(request: Request) -> Graph:
     if shapes.error is None:
         return shapes.graph
     if not needs_values(shapes.error):  # A real kernel raises the error that the user knows.
+        if request.is_trial and not isinstance(shapes.error, NotImplementedError):
+            raise ModelFailure(shapes.error, shapes.graph)
         limit = min(limit, _QUICK)
     size = _size(shapes.graph)
     try:
@@ -44,6 +47,7 @@ def capture(request: Request) -> Graph:
 
 
 def on_shapes(request: Request) -> Outcome:
+    """Runs the model on meta tensors and, if that fails, on fake ones."""
     outcome = Outcome(Graph(request.title), NotImplementedError("It has no meta tensors."))
     for backend in (Meta(), Fake()):
         with suppress(RuntimeError):  # The backend has no stand-in for one of the model's tensors.

@@ -24,6 +24,8 @@ class OverLimit(BaseException):
 
 
 class Backend:
+    """One way to run a model: how it makes stand-ins for tensors, and how it runs a kernel."""
+
     device = torch.device("cpu")
 
     @contextmanager
@@ -85,7 +87,7 @@ class Meta(Backend):
 
 
 class Fake(Backend):
-    """Shapes alone too, but the tensors claim to be on the CPU, and libraries such as
+    """Fake tensors have only shapes too, but they claim to be on the CPU, and libraries such as
     Transformers skip their checks of values for them."""
 
     @contextmanager
@@ -105,7 +107,7 @@ class Fake(Backend):
 
 
 class Real(Backend):
-    """Values on the CPU, within a limit in bytes. Those that are missing are made up."""
+    """Runs on real values on the CPU, within a limit in bytes. Missing values are made up."""
 
     def __init__(self, limit: int) -> None:
         self._limit, self._shapes = limit, ShapeCache()
@@ -137,7 +139,8 @@ class Real(Backend):
         self._held -= self._sizes.pop(key)
 
     def _new(self, shape: Any, dtype: torch.dtype) -> torch.Tensor:
-        """Ones are valid as tokens, lengths and masks; numbers below one for most functions."""
+        """Makes up values: ones for integers, which are valid as tokens, lengths and masks, and
+        floats between 0 and 1, which most functions accept."""
         self._take(torch.Size(shape).numel() * dtype.itemsize)
         if dtype.is_floating_point:
             return torch.rand(shape, device=self.device).to(dtype)
@@ -151,6 +154,6 @@ class Real(Backend):
 
 
 def _is_plain_subclass(cls: type[torch.Tensor]) -> bool:
-    """Whether it only overrides functions, and so can wrap any tensor."""
+    """Whether a tensor subclass leaves kernels alone, so that any tensor can be given its class."""
     plain = cls.__torch_dispatch__ is torch.Tensor.__torch_dispatch__
     return plain and cls not in (torch.Tensor, nn.Parameter)

@@ -31,7 +31,7 @@ def call_on(device: torch.device, function: Any, args: Args, kwargs: Kwargs) -> 
 
 
 def create_on(device: torch.device, function: Any, args: Args, kwargs: Kwargs) -> Any:
-    """The same for a function that takes no tensor, and so may use the default device."""
+    """Like `call_on`, for a function that takes no tensor and so may use the default device."""
     with device:
         return call_on(device, function, args, kwargs)
 

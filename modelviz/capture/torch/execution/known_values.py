@@ -32,7 +32,7 @@ class KnownValues:
         return function(*args, **kwargs)
 
     def follow(self, function: Any, args: Args, kwargs: Kwargs, result: Any) -> None:
-        """Keeps up with a kernel that has just run on meta tensors."""
+        """Repeats a kernel that has just run on meta tensors on their values, if all are known."""
         kernel = kernel_of(function)
         first = args[0] if args else None
         if not kernel.targets and isinstance(first, torch.Tensor) and not self.knows([first]):

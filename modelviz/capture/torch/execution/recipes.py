@@ -88,7 +88,7 @@ def assume(blank: torch.Tensor, original: torch.Tensor) -> None:
 
 
 def note(function: Any, args: Args, kwargs: Kwargs, result: Any) -> None:
-    """Keeps up with a kernel that has just run."""
+    """Records a kernel that has just run on constants, or forgets the tensors that it wrote to."""
     kernel = kernel_of(function)
     if args and isinstance(args[0], torch.Tensor) and view_of(args[0]) is None:
         if kernel.borrows_shape and is_dense(args[0]):

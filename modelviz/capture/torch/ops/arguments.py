@@ -11,7 +11,7 @@ from modelviz.capture.slices import part_text
 from modelviz.capture.torch.tensors import leaves_in
 
 ESCAPES = frozenset({"item", "tolist", "numpy", "equal", "allclose", "is_nonzero", "contains"})
-"""These hand a tensor's value to Python."""
+"""The ops that turn a tensor into a Python or NumPy value."""
 BACKWARD = frozenset({"backward", "grad"})
 _FILLS = frozenset(
     {"copy", "fill", "zero", "normal", "uniform", "random", "exponential", "cauchy", "geometric"}
@@ -96,6 +96,7 @@ def operands_of(function: Any, args: Args, kwargs: Kwargs, writes: bool) -> list
 
 
 def part_taken(title: str, args: Args) -> str:
+    """Returns the slice that an op reads, such as `[:,0]`, or "" if it is no slicing op."""
     if title == "getitem":
         index = args[1] if isinstance(args[1], tuple) else args[1:]
     elif title in ("select", "narrow") and args[2:] and all(type(n) is int for n in args[1:]):
@@ -107,6 +108,7 @@ def part_taken(title: str, args: Args) -> str:
 
 
 def settings_of(title: str, args: Args, kwargs: Kwargs, operands: list[Any]) -> dict[str, str]:
+    """Returns the few arguments that a figure prints. `static_facts` has them all."""
     if title in ARITHMETIC:
         sides = zip(("left", "right"), operands, strict=False)
         return {side: f"{value:.4g}" for side, value in sides if isinstance(value, int | float)}

@@ -27,7 +27,7 @@ class KernelMode(TorchDispatchMode):
 
 @dataclass(slots=True)
 class Effects:
-    """The sum over the kernels of one op."""
+    """What the kernels of one op did together: their FLOPs, random draws and writes."""
 
     flops: int | None = 0
     draws: bool = False
@@ -58,7 +58,7 @@ class Kernel(NamedTuple):
     borrows_shape: bool = False
     """Whether it takes only the shape or dtype of its first argument, as `ones_like` does."""
     names: tuple[str, ...] = ()
-    """Its arguments."""
+    """The names of its arguments."""
     targets: tuple[str, ...] = ()
     """The arguments that it writes into."""
     defaults: dict[str, Any] = {}  # noqa: RUF012

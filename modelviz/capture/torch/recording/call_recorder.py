@@ -1,4 +1,4 @@
-"""Files the steps of a run under the module calls and groups that made them."""
+"""Files the events of a run under the module calls and groups that made them."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -91,7 +91,7 @@ class TorchRecorder:
         return leave
 
     def _returned(self, call: Call, result: Any, start: int) -> Any:
-        """A call that only passes tensors on would otherwise leave no trace."""
+        """Notes a call's outputs. One that only passes tensors on gets an `identity` for each."""
         log = self._log
         tensors = [tensor for _, tensor in nests.arrays(result)]
         call.graph.outputs = tuple(map(spec_of, tensors))

@@ -1,4 +1,4 @@
-"""The notes taken during a run, and the graph that they make."""
+"""The events that a run records, and how they are put together into a graph."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from modelviz.ir.graph import Graph, Node, NodeKind
 
 @dataclass(eq=False, slots=True)
 class Scope:
-    """One call."""
+    """One call of a module or function, under which events are filed."""
 
     graph: Graph
     parent: "Scope | None"
@@ -33,12 +33,14 @@ class Event:
 
 
 class Source(NamedTuple):
+    """One output of an event."""
+
     event: Event
     number: int = 0
 
 
 def mark_used(events: list[Event]) -> list[Event]:
-    """The steps worth a node: all but constants that nothing reads, such as a batch counter."""
+    """Returns the events that get a node: all but constants that nothing reads."""
     for event in reversed(events):
         is_end = event.kind == NodeKind.OUTPUT or "error" in event.fields
         event.used |= is_end or (event.varies and not event.is_optional)
@@ -49,7 +51,7 @@ def mark_used(events: list[Event]) -> list[Event]:
 
 
 class GraphAssembly:
-    """Turns steps into nodes. A call gets its subgraph with the first node that it holds."""
+    """Turns events into nodes. A call gets its subgraph with the first node that it holds."""
 
     def __init__(self, title: str, root: Scope) -> None:
         self.builder = Builder(title)

@@ -1,4 +1,4 @@
-"""The steps of one run, and how an op that has just run becomes one."""
+"""The log of one run: each op that runs becomes an event, linked to those that it read."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,9 +29,9 @@ class OpLog:
         self.root = self.scope = Scope(Graph(""), None)
         self.events: list[Event] = []
         self.effects: Effects | None = None
-        """Those of the op that is running. Whatever happens meanwhile is part of that op."""
+        """The effects of the op that is running. Whatever happens meanwhile is part of that op."""
         self.initializing = False
-        """While set, ops only fill new parameters and get no step."""
+        """While set, ops only fill new parameters and get no event."""
         self.failure: tuple[Exception, Event] | None = None
         self._backward: Event | None = None
         self._escaped: dict[int, tuple[Any, Source]] = {}
@@ -43,7 +43,7 @@ class OpLog:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """For our own work on tensors, which is no part of the model."""
+        """Stops recording, for our own work on tensors, which is no part of the model."""
         before, self.effects = self.effects, Effects()
         try:
             with unobserved():
@@ -86,7 +86,7 @@ class OpLog:
             )
 
     def note(self, function: Any, args: Args, kwargs: Kwargs, result: Any, did: Effects) -> Any:
-        """Adds the step of an op. Returns what the model is to go on with."""
+        """Adds the event of an op. Returns what the model is to go on with."""
         title = arguments.title_of(function)
         with unobserved():
             given = tensors_in((args, kwargs))
@@ -191,7 +191,7 @@ def alias(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def _fills_parameter(title: str, args: Args, kwargs: Kwargs, given: list[torch.Tensor]) -> bool:
-    """As `nn.init` does. The parameter is still a parameter afterwards."""
+    """Whether an op overwrites a parameter as `nn.init` does, which leaves it a parameter."""
     alone = len(given) == 1 and isinstance(given[0], torch.nn.Parameter)
     return alone and arguments.replaces(title, args, kwargs)
 

@@ -1,4 +1,4 @@
-"""Sees each op at the level that the user wrote it, and notes it as a step."""
+"""Sees each op at the level that the user wrote it, and notes it as an event."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

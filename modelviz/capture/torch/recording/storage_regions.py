@@ -6,7 +6,7 @@ import torch
 
 
 class Region(NamedTuple):
-    """In bytes."""
+    """The bytes of a storage that one view covers."""
 
     start: int
     axes: tuple[tuple[int, int], ...]

@@ -10,6 +10,7 @@ from modelviz.capture.objects.closures import closed_over, codes_in
 from modelviz.capture.sources import library_of
 
 _DEPTH = 4
+"""Steps from a function or an argument. `self.parts["encoder"].net` takes four."""
 _WIDTH = 1000
 """A longer container is data, not a list of layers."""
 

@@ -1,4 +1,4 @@
-"""The user's modules and tensors in one run: their names, their stand-ins, and their return."""
+"""The user's modules and tensors in one run: their names, and the stand-ins for them."""
 
 import math
 import re
@@ -65,7 +65,8 @@ class Registry:
         self._unnamed: Counter[str] = Counter()
 
     def member(self, module: nn.Module) -> NamedModule:
-        """One that nothing holds, such as `nn.ReLU()(x)`, is named after its class."""
+        """Returns a module's entry. One that nothing holds, as in `nn.ReLU()(x)`, is named after
+        its class."""
         if id(module) not in self.members:
             name = type(module).__name__.lower()
             count = self._unnamed[name]
@@ -132,7 +133,7 @@ class Registry:
         return twin
 
     def leaf(self, tensor: torch.Tensor, name: str, kind: NodeKind) -> Event:
-        """Makes a tensor of this run a source of its own."""
+        """Makes the event for a tensor that no op computed: an input, weight or constant."""
         event = Event(name, kind, varies=kind in (NodeKind.INPUT, NodeKind.PARAM))
         event.fields["outputs"] = (spec_of(tensor),)
         is_frozen = isinstance(tensor, nn.Parameter) and not tensor.requires_grad
@@ -164,7 +165,7 @@ class Registry:
         self._constants[self.leaf(twin, name, NodeKind.STATE)] = recipes.view_of(twin)
 
     def settle(self) -> dict[Event, NamedModule]:
-        """Names and counts the leaves, now that all are registered. Returns who has a parameter."""
+        """Names and counts the leaves once the run is over. Returns the owner of each parameter."""
         owners: dict[Event, NamedModule] = {}
         current = set()
         for member in self.members.values():
