@@ -46,10 +46,11 @@ def _is_aside(unit: Unit, masks: set[str]) -> bool:
     """Whether it is a constant or index arithmetic. A choice that the model makes is neither."""
     if not (unit.is_live or unit.is_learned):
         return not _is_shown_constant(unit, masks)
-    is_choice = unit.op in _CHOICES and any(
-        value.unit.is_learned and not value.spec.is_discrete for value in unit.operands
-    )
-    return _is_discrete(unit.step) and not is_choice and unit.step.kind != NodeKind.RANDOM
+    learned = [value.spec for value in unit.operands if value.unit.is_learned]
+    is_choice = unit.op in _CHOICES and not all(spec.is_discrete for spec in learned)
+    # What gathers choices stays too. Else each round of a decoder would have a line to all later.
+    is_data = is_choice or len(learned) > 1 or unit.step.kind == NodeKind.RANDOM
+    return _is_discrete(unit.step) and not is_data
 
 
 def _is_discrete(step: Step) -> bool:

@@ -54,3 +54,13 @@ def test_what_the_first_block_computes_for_all_is_lifted_out_of_it():
 
 def test_what_depends_on_the_input_stays_in_its_block():
     assert len(stack_with_a_bias(lambda self, x: self.table(x.argmax(-1)))) == 3
+
+
+def test_the_tokens_that_a_decoder_has_chosen_are_data():
+    def formula(f, ids):
+        table = f.weight(9, 4)
+        for _ in range(3):
+            ids = f.concatenate([ids, f.argmax(f.tanh(table[ids]).sum(0), -1)[None]])
+        return table[ids]
+
+    assert in_both(formula, "i64[2]").count("concat") == 2

@@ -45,7 +45,8 @@ def upstream(starts: Iterable[Unit], test: Test, most: int = LONGEST) -> list[Un
     found = dict.fromkeys(unit for unit in starts if test(unit))
     todo = list(found)
     for unit in islice(todo, most):
-        fresh = dict.fromkeys(v.unit for v in unit.operands if v.unit not in found and test(v.unit))
+        given = (value.unit for value in unit.operands[:most])
+        fresh = dict.fromkeys(other for other in given if other not in found and test(other))
         found |= fresh
         todo += fresh
     return todo
