@@ -7,7 +7,7 @@ from modelviz.passes.idioms.linear import depth, with_bias
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS
-from modelviz.passes.matching.search import following, numbers, setting, word
+from modelviz.passes.matching.search import following, is_closed, numbers, setting, word
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
@@ -94,9 +94,15 @@ def _spread(net: Net, unit: Unit, before: int, after: int) -> str:
 
 
 def find_conv_block(net: Net, unit: Unit) -> None:
-    """Conv · BN · ReLU, where nothing else reads the values in between."""
+    """Conv · BN · ReLU or BN · ReLU · Conv, where nothing else reads the values in between."""
     if unit.role != Role.CONV or not unit.idiom:
         return
+    activation = unit.source
+    norm = activation.source if activation and activation.role == Role.ACTIVATION else None
+    if activation and norm and norm.name in _SHORT and is_closed([norm, activation], unit):
+        name = " · ".join([_SHORT[norm.name], activation.name, unit.name])
+        if group(net, [norm, activation, unit], unit.idiom._replace(name=name)):
+            return
     after = following(unit, lambda u: u.role in (Role.NORM, Role.ACTIVATION) and u.source)[:2]
     after = after[:1] if after[1:] and after[0].role == after[1].role else after
     while after:

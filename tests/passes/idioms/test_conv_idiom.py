@@ -50,3 +50,10 @@ def test_padding_that_is_cut_from_the_end_makes_it_causal():
 def test_an_activation_stays_apart_if_its_input_is_read_again():
     model = net(lambda self, x: (y := self.conv(x)).relu() + y, conv=nn.Conv2d(4, 6, 3))
     assert read(model, IMAGE) == ["Conv, 3×3, 6", "ReLU", "add"]
+
+
+def test_a_norm_and_an_activation_that_come_first():
+    def layers():
+        return nn.BatchNorm2d(4), nn.ReLU(), nn.Conv2d(4, 4, 3)
+
+    assert read(nn.Sequential(*layers(), *layers()), IMAGE) == ["BN · ReLU · Conv, 3×3, 4"] * 2
