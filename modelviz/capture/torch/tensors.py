@@ -1,6 +1,7 @@
 """What counts as an array in PyTorch, and how to find the tensors among an op's arguments."""
 
 from collections.abc import Callable
+from inspect import ismemberdescriptor
 from types import SimpleNamespace
 from typing import Any
 
@@ -25,6 +26,18 @@ def _open_object(value: Any) -> Opened | None:
 
 
 nests = Nests(lambda value: isinstance(value, torch.Tensor | Spec), _open_object)
+
+
+def slots_of(value: Any) -> list[str]:
+    """The names of the attributes that an object keeps in `__slots__`."""
+    classes = [cls for cls in type(value).__mro__ if "__slots__" in vars(cls)]
+    return [name for cls in classes for name, m in vars(cls).items() if ismemberdescriptor(m)]
+
+
+def attributes_of(value: Any) -> dict[str, Any]:
+    """An object's attributes, from its `__dict__` and its slots."""
+    slots = {name: getattr(value, name, None) for name in slots_of(value)}
+    return {**getattr(value, "__dict__", {}), **slots}
 
 
 def leaves_in(value: Any) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 
+import numpy as np
 import pytest
 from graphs import flows, titles
 from torch_models import X, feeders, graph_of, net, nn, node, torch
@@ -30,6 +31,29 @@ def test_objects_in_and_out():
     assert flows(graph, "batch.x", "output.1.state") and not hasattr(batch, "seen")
 
 
+class Slotted:
+    __slots__ = ("x",)
+
+    def __init__(self, x):
+        self.x = x
+
+
+def test_objects_with_slots():
+    graph = graph_of(lambda given: Slotted(torch.exp(given.x)), Slotted(torch.ones(2)))
+    assert flows(graph, "given.x", "x")
+
+
+@pytest.mark.parametrize(
+    "convert", [torch.from_numpy, torch.tensor, lambda a: torch.from_numpy(torch.tensor(a).numpy())]
+)
+def test_a_numpy_array_is_an_input(convert):
+    graph = graph_of(lambda image: torch.exp(convert(image)), np.ones((2, 3), "float32"))
+    assert specs(graph, "input") == {"image": "f32[2,3]"} and flows(graph, "image", "output")
+    assert "No line" not in graph.remark
+    scaled = graph_of(lambda image: torch.exp(convert(image / 2)), np.ones((2, 3), "float32"))
+    assert "values of image outside" in scaled.remark
+
+
 def test_an_optimizer_among_the_arguments_is_no_data():
     layer = nn.Linear(4, 4)
     optimizer = torch.optim.Adam(layer.parameters())
@@ -39,7 +63,8 @@ def test_an_optimizer_among_the_arguments_is_no_data():
         optimizer.step()
 
     step(optimizer, torch.ones(4))
-    assert titles(graph_of(step, optimizer, X), "input") == ["x"]
+    graph = graph_of(step, optimizer, X)
+    assert titles(graph, "input") == ["x"] and "optimizer.state.0.exp_avg" in titles(graph, "const")
 
 
 def test_a_cache_counts_where_the_call_gives_one():
@@ -80,8 +105,8 @@ def looping(x):
 @pytest.mark.parametrize(
     ("model", "words"),
     [
-        (lambda x: torch.from_numpy(x.numpy() * 2), "leave PyTorch by numpy at test_torch_hidden"),
-        (lambda x: torch.ones(2) * (x.sum().item() + 1), "leave PyTorch by item"),
+        (lambda x: torch.from_numpy(x.numpy() * 2), "values of numpy at test_torch_hidden"),
+        (lambda x: torch.ones(2) * (x.sum().item() + 1), "values of item"),
         (elsewhere, "out of sight"),
         (looping, "inside while_loop"),
     ],
@@ -95,6 +120,18 @@ def test_a_jagged_batch():
     graph = graph_of(nn.Sequential(nn.Linear(4, 6), nn.ReLU()), batch)
     assert flows(graph, "input", "output") and specs(graph, "output") == {"output": "f32[2,?,6]"}
     assert node(graph, "linear").flops == 2 * 5 * 4 * 6
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_attention_over_a_jagged_batch_that_the_model_makes():
+    def model(x):
+        rows = torch.nested.nested_tensor_from_jagged(x, torch.tensor([0, 2, 5]))
+        heads = rows.unflatten(-1, (2, 8)).transpose(1, 2)
+        attended = nn.functional.scaled_dot_product_attention(heads, heads, heads)
+        return attended.transpose(1, 2).values()
+
+    graph = graph_of(model, torch.ones(5, 16))
+    assert flows(graph, "x", "output") and node(graph, "scaled_dot_product_attention").flops is None
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -147,6 +147,8 @@ class Real(Backend):
         return torch.ones(shape, dtype=dtype, device=self.device)
 
     def _like(self, original: torch.Tensor) -> torch.Tensor:
+        if original.is_meta and original.is_nested:  # PyTorch passes one around for its type alone.
+            return original
         if original.is_meta or is_sharded(original):
             return self._new(original.shape, original.dtype)
         self._take(original.numel() * original.element_size())

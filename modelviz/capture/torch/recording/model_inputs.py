@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
 
+import numpy as np
 import torch
 
 from modelviz.capture.calls.stack import Args, Kwargs
@@ -17,6 +18,8 @@ from modelviz.capture.torch.user_objects.reachable import reached
 from modelviz.errors import ModelvizError
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.parameter_names import parameters_in
+
+_NO_DATA = torch.nn.Module | torch.nn.Parameter | torch.optim.Optimizer
 
 
 def prepare_inputs(
@@ -55,25 +58,29 @@ def prepare_inputs(
         inputs += [event] * (kind == NodeKind.INPUT)
     direct = {id(array) for _, array in arrays}
     for name, tensor in _held_by_objects(named):
-        if id(tensor) not in direct and not registry.has_stand_in(tensor):
+        if isinstance(tensor, np.ndarray):
+            inputs.append(log.add_numpy_input(name, tensor))
+        elif id(tensor) not in direct and not registry.has_stand_in(tensor):
             inputs.append(log.flow.read(registry.stand_in(tensor, name, NodeKind.INPUT))[0].event)
     args, kwargs = nests.replace(call, twins)
     return args, kwargs, inputs
 
 
-def _held_by_objects(named: Kwargs) -> Iterator[tuple[str, torch.Tensor]]:
-    """The tensors in arguments such as a graph batch or a cache. An argument that leads to a
-    module or its weights, as an optimizer or a trainer does, is no data."""
+def _held_by_objects(named: Kwargs) -> Iterator[tuple[str, Any]]:
+    """The NumPy arrays among the arguments, and the tensors in objects such as a batch or a cache.
+
+    An argument that leads to a module or its weights, as an optimizer does, is no data.
+    """
     for name, argument in named.items():
         found = [] if isinstance(argument, FunctionType) else list(reached({name: argument}))
-        if not any(
-            isinstance(value, torch.nn.Module | torch.nn.Parameter | torch.optim.Optimizer)
-            for _, value in found
-        ):
-            for path, value in found:
-                if isinstance(value, torch.Tensor):
-                    *holders, last = path.split(".")
-                    yield ".".join([*(part for part in holders if part[:1] != "_"), last]), value
+        if any(isinstance(value, _NO_DATA) for _, value in found):
+            continue
+        tensors = tuple(f"{path}." for path, value in found if isinstance(value, torch.Tensor))
+        for path, value in found:
+            is_numeric = isinstance(value, np.ndarray) and value.dtype.kind not in "OSU"
+            if (is_numeric or isinstance(value, torch.Tensor)) and not path.startswith(tensors):
+                *holders, last = path.split(".")
+                yield ".".join([*(part for part in holders if part[:1] != "_"), last]), value
 
 
 def _refuse_iterators(found: list[tuple[str, Any]]) -> None:

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from modelviz.capture.calls.stack import Kwargs
-from modelviz.capture.objects.nests import Nests, Opened, open_attributes
+from modelviz.capture.objects.nests import Nests, Opened
 from modelviz.capture.torch.recording.op_log import OpLog
-from modelviz.capture.torch.tensors import nests, spec_of
+from modelviz.capture.torch.tensors import attributes_of, nests, spec_of
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.specs import Spec
 
@@ -40,7 +40,7 @@ def add_outputs(log: OpLog, result: Any, named: Kwargs) -> None:
         if is_code or is_unasked or id(value) in opened or len(opened) > _MOST_OBJECTS:
             return None
         opened.add(id(value))
-        return open_attributes(value) if hasattr(value, "__dict__") else None
+        return list(attributes_of(value).items()), list  # Never put together again.
 
     def is_array(value: Any) -> bool:
         return isinstance(value, torch.Tensor | np.ndarray | np.generic) or bool(log.escaped(value))

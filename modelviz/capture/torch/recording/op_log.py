@@ -19,6 +19,7 @@ from modelviz.capture.torch.recording.value_facts import ValueFacts
 from modelviz.capture.torch.tensors import map_tensors, spec_of, storage_of, tensors_in, unobserved
 from modelviz.capture.torch.user_objects.registry import Registry
 from modelviz.ir.graph import Graph, NodeKind
+from modelviz.ir.specs import Spec
 
 
 class OpLog:
@@ -37,7 +38,7 @@ class OpLog:
         self._escaped: dict[int, tuple[Any, Source]] = {}
         """By id: the Python and NumPy values that tensors have turned into, each with its op."""
         self._exits: list[Event] = []
-        """The ops at which numbers, rather than a mere truth value, left PyTorch."""
+        """The NumPy inputs, and the ops at which more than a truth value left PyTorch."""
         self.unopened: set[str] = set()
         """The ops that were given a function, whose own ops are not seen."""
 
@@ -65,13 +66,27 @@ class OpLog:
         """The op, such as `item` or `numpy`, that gave this very value; or None."""
         return self._escaped[id(value)][1] if id(value) in self._escaped else None
 
+    def add_numpy_input(self, name: str, array: np.ndarray) -> Event:
+        event = Event(name, NodeKind.INPUT, varies=True)
+        event.fields["outputs"] = (Spec(array.shape, array.dtype),)
+        self._outside(array, event)
+        return event
+
+    def _outside(self, value: Any, event: Event) -> None:
+        """Notes numbers that are not in a tensor, so that an op that gets them has an edge."""
+        self._exits.append(event)
+        if not isinstance(value, int):  # Equal integers may be one object.
+            self._escaped[id(value)] = value, Source(event)
+        if isinstance(value, np.ndarray):
+            self.registry.numpy_memory[value.ctypes.data] = Source(event)
+
     def remarks(self) -> Iterator[str]:
         """Sentences on what the run could not follow."""
         read = {source.event for event in self.events for source in event.sources}
         if lost := [event for event in self._exits if event.varies and event not in read]:
-            places = dict.fromkeys(f"{e.title} at {e.fields['source']}" for e in lost)
-            more = " and elsewhere" * (len(places) > 1)
-            yield f"No line shows where values go that leave PyTorch by {next(iter(places))}{more}."
+            first, more = lost[0], " and others" * (len(lost) > 1)
+            place = f" at {first.fields['source']}" if first.fields.get("source") else ""
+            yield f"No line follows the values of {first.title}{place}{more} outside PyTorch."
         if self.unopened:
             yield f"What happens inside {' and '.join(sorted(self.unopened))} is not shown."
 
@@ -150,9 +165,7 @@ class OpLog:
         if title == "backward":
             self._backward = event
         elif title in arguments.ESCAPES and not isinstance(result, bool):
-            self._exits.append(event)
-            if not isinstance(result, int):  # Equal integers may be one object.
-                self._escaped[id(result)] = result, Source(event)
+            self._outside(result, event)
 
     def _without_escaped(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
         """A number that `item()` gave is an operand, with an edge. Its value is no fact."""

@@ -66,7 +66,9 @@ class _Kernels(KernelMode):
                     return _observe(log, func, args, kwargs)
         if types and any(map(is_wrapper, tensors_in((args, kwargs)))):
             return NotImplemented  # The subclass goes first, and its own kernels come here.
-        if kernel_of(func).composite:
+        if kernel_of(func).composite and any(t.is_nested for t in tensors_in(args)):
+            log.effects.flops = None  # Its parts would ask for sizes that such a tensor lacks.
+        elif kernel_of(func).composite:
             with self:
                 return func.decompose(*args, **kwargs)
         with unobserved():

@@ -8,6 +8,7 @@ from typing import Any
 
 from modelviz.capture.objects.closures import closed_over, codes_in
 from modelviz.capture.sources import library_of
+from modelviz.capture.torch.tensors import attributes_of
 
 _DEPTH = 4
 """Steps from a function or an argument. `self.parts["encoder"].net` takes four."""
@@ -49,9 +50,12 @@ def _within(name: str, value: Any) -> list[tuple[str, Any]]:
     pairs: Any = ()
     if isinstance(value, dict | list | tuple):
         if len(value) <= _WIDTH:
-            pairs = value.items() if isinstance(value, dict) else enumerate(value)
+            # The keys of an optimizer's state are tensors, whose text is no name.
+            has_names = isinstance(value, dict) and all(isinstance(k, str | int) for k in value)
+            parts = value.values() if isinstance(value, dict) else value
+            pairs = zip(value, parts, strict=True) if has_names else enumerate(parts)
     elif not isinstance(value, type | ModuleType) and not hasattr(type(value), "named_modules"):
-        pairs = [*getattr(value, "__dict__", {}).items()]
+        pairs = [*attributes_of(value).items()]
         pairs += [("", type(value).__call__)] if callable(value) else []
     return [(f"{name}.{key}".strip("."), part) for key, part in pairs]
 

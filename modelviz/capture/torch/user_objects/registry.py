@@ -56,6 +56,8 @@ class Registry:
         """By id: names for tensors that no module has registered."""
         self.remarks: dict[str, None] = {}
         """Sentences for the reader, each once."""
+        self.numpy_memory: dict[int, Source] = {}
+        """By address: the NumPy arrays that have a source, which `torch.from_numpy` may wrap."""
         self._packed: dict[int, tuple[Any, list[Source]]] = {}
         self._backend, self._flow, self._values = backend, flow, values
         self._constants: dict[Event, Any] = {}
@@ -121,6 +123,10 @@ class Registry:
             self.remarks[_OUT_OF_SIGHT] = None
         twin = self._backend.stand_in(tensor)
         self._stand_ins[id(tensor)] = tensor, twin
+        is_real = self.numpy_memory and type(tensor) is torch.Tensor and is_dense(tensor)
+        if is_real and not name and (source := self.numpy_memory.get(tensor.data_ptr())):
+            self._flow.bind(twin, source)
+            return twin
         varies = kind in (NodeKind.PARAM, NodeKind.INPUT) or tensor.requires_grad
         is_fixed = not varies and not is_lazy(tensor)
         if is_fixed:

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import inspect
 import io
 import random
 import sys
@@ -17,6 +16,7 @@ import torch
 from torch import nn
 
 from modelviz.capture.objects.closures import closed_over, codes_in, is_users
+from modelviz.capture.torch.tensors import slots_of
 
 _DEPTH = 8
 """Steps from a module or an argument. A trainer's scheduler's optimizer's rates take five."""
@@ -108,11 +108,11 @@ class Snapshot:
         is_logger = type(value).__module__.startswith("logging")
         if is_logger or any(isinstance(part, _OUTSIDE) for part in (value, *attributes.values())):
             return []
-        slots = [
-            name for name, part in vars(type(value)).items() if inspect.ismemberdescriptor(part)
+        return [
+            type(value),
+            *self._container(attributes),
+            *self._attributes(value, slots_of(value)),
         ]
-        slots *= hasattr(type(value), "__slots__")
-        return [type(value), *self._container(attributes), *self._attributes(value, slots)]
 
     def _class(self, cls: type) -> list[Any]:
         if not is_users(sys.modules.get(cls.__module__)):
