@@ -7,7 +7,7 @@ from collections.abc import Callable
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import names
-from modelviz.passes.matching.search import back_to_one, is_closed, upstream
+from modelviz.passes.matching.search import back_to_one, history, is_closed, upstream
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Idiom, Role
 
@@ -75,7 +75,7 @@ def find_formula(net: Net, unit: Unit) -> None:
     for start in range(len(steps)):
         units = steps[start:]
         given = {v.key for step in units for v in step.operands if v.unit not in units}
-        if len(given) == 1 and is_closed(units, unit) and (name := _name_of(units)):
+        if len(given) == 1 and is_closed(units, unit) and (name := _name_of(net, units)):
             group(net, units, Idiom(name, Role.ACTIVATION))
             return
 
@@ -96,9 +96,9 @@ def _is_scalar_op(unit: Unit) -> bool:
     return (unit.op in _UNARY or unit.op in _BINARY) and not unit.has_weights
 
 
-def _name_of(units: list[Unit]) -> str:
+def _name_of(net: Net, units: list[Unit]) -> str:
     try:
-        results = [_run(units, x) for x in _POINTS]
+        results = [_run(net, units, x) for x in _POINTS]
     except (ArithmeticError, ValueError):
         return ""
     for name, formula in _FORMULAS.items():
@@ -109,14 +109,22 @@ def _name_of(units: list[Unit]) -> str:
     return "soft cap" if is_cap and abs(first * math.tanh(7 / first) - results[-1]) < 0.01 else ""
 
 
-def _run(units: list[Unit], x: float) -> float:
+def _run(net: Net, units: list[Unit], x: float) -> float:
     values: dict[Unit, float] = {}
     for unit in units:
         given = [values.get(value.unit, x) for value in unit.operands]
         left, right = unit.number("left"), unit.number("right")
+        if unit.op == "mul" and left is right is None:
+            right = _root(net, unit)
         if unit.op in _BINARY and len(given) == 1:
             given = [given[0] if left is None else left, given[0] if right is None else right]
         if len(given) != 1 + (unit.op in _BINARY):
             raise ValueError(unit.op)
         values[unit] = _BINARY[unit.op](*given) if given[1:] else _UNARY[unit.op](*given)
     return values[units[-1]]
+
+
+def _root(net: Net, unit: Unit) -> float | None:
+    """The value of a factor such as `jnp.sqrt(2 / jnp.pi)`, which is an op in a trace."""
+    roots = (op for op in history(net, unit, 6) if op.title == "sqrt" and "operand 0" in op.facts)
+    return next((math.sqrt(float(op.facts["operand 0"])) for op in roots), None)

@@ -3,7 +3,6 @@
 import re
 
 from modelviz.ir.graph import Node, NodeKind, Transform
-from modelviz.ir.traverse import reach, successors
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import LAYOUT, LOOKUPS, MASKING, SUMS, names
@@ -22,7 +21,7 @@ _LOSSES = {
 }
 """By a pattern for the name of the library's function. The first that matches holds."""
 _AVERAGING = SUMS | LOOKUPS | MASKING | names("mul div neg one_hot")
-_ON_MOMENTS = LAYOUT | names("add sub mul div sqrt rsqrt")
+_LINEAR = LAYOUT | names("add sub mul")
 _BACKWARD = Idiom("backward pass", Role.OP)
 
 
@@ -46,9 +45,7 @@ def find_phases(net: Net) -> None:
             block.idiom = _BACKWARD
         elif is_transform(block, Transform.UPDATE):
             ops = [op for step in net.tree.steps([block]) for op in net.ops_of(step)]
-            name = next((op.facts["optimizer"] for op in ops if "optimizer" in op.facts), "")
-            name = name or _optimizer(net, ops)
-            block.idiom = Idiom(f"{name or 'optimizer'} update", Role.OP)
+            block.idiom = Idiom(f"{_optimizer(net, ops)} update", Role.OP)
     for unit in net.current():
         if unit.op == "backward":
             group(net, [unit], _BACKWARD)
@@ -67,24 +64,10 @@ def _loss(net: Net, steps: list[Step]) -> str:
 
 
 def _optimizer(net: Net, ops: list[Node]) -> str:
-    """Tells the common ones by how many arrays they keep for each parameter, and by their ops."""
-    ops = sorted((op for op in ops if op.output().size > 1), key=lambda op: op.order)
-    read = {e.source: net.traced[e.source] for op in ops for e in net.traced_into[op.id]}
-    arrays = [node for node in read.values() if node.output().size > 1]
-    params = {node.title for node in arrays if node.kind == NodeKind.PARAM}
-    kept = {node.id for node in arrays if node.kind in (NodeKind.STATE, NodeKind.INPUT)}
-    after = successors(edge for op in ops for edge in net.traced_into[op.id])
-    moments = reach(kept, after)
-    titles = {op.title for op in ops if op.kind == NodeKind.OP and (op.id in moments or not kept)}
-    has_root = bool(titles & {"sqrt", "rsqrt"})
-    if not params or not titles <= _ON_MOMENTS or len(kept) % len(params):
-        return ""
-    weights = {node.id for node in arrays if node.kind == NodeKind.PARAM}
-    decays = {user for name in weights for user in after[name] if net.traced[user].title == "mul"}
-    is_decoupled = decays and not any(net.traced[n].title == "sqrt" for n in reach(decays, after))
-    known = {
-        (0, False): "SGD",
-        (1, False): "SGD with momentum",
-        (2, True): "AdamW" if is_decoupled else "Adam",
-    }
-    return known.get((len(kept) // len(params), has_root), "")
+    """A library's optimizer is named in the trace. One's own is SGD if it only adds gradients."""
+    if name := next((op.facts["optimizer"] for op in ops if "optimizer" in op.facts), ""):
+        return name
+    read = (net.traced[edge.source] for op in ops for edge in net.traced_into[op.id])
+    has_state = any(n.kind in (NodeKind.STATE, NodeKind.INPUT) and n.output().shape for n in read)
+    is_linear = all(op.title in _LINEAR for op in ops if op.kind == NodeKind.OP)
+    return "SGD" if is_linear and not has_state else "optimizer"

@@ -1,7 +1,7 @@
 """Activations are told by their values."""
 
 import pytest
-from twins import TOKENS, in_both
+from twins import TOKENS, in_both, in_jax
 
 
 @pytest.mark.parametrize(
@@ -24,3 +24,10 @@ def test_a_gate_from_another_array_is_no_silu():
 
 def test_another_slope_is_no_silu():
     assert in_both(lambda f, x: x * f.sigmoid(3 * x)) == ["mul", "Sigmoid", "mul"]
+
+
+def test_a_factor_that_is_computed():
+    def formula(f, x):
+        return 0.5 * x * (1 + f.tanh(f.sqrt(2 / f.pi) * (x + 0.044715 * x**3)))
+
+    assert in_jax(formula) == ["GELU"]

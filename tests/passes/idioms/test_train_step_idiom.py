@@ -64,3 +64,9 @@ def test_an_optimizer_is_named_only_if_its_ops_leave_no_doubt(optimizer, name):
 )
 def test_a_loss_is_named_if_it_has_one_term(loss, said):
     assert boxes_in_jax(optax.sgd(0.1), loss)[1] == said
+
+
+@pytest.mark.parametrize(("rule", "name"), [(lambda g: -0.1 * g, "SGD"), (jnp.sign, "optimizer")])
+def test_an_update_that_is_written_out(rule, name):
+    own = optax.GradientTransformation(lambda _: (), lambda g, *_: (jax.tree.map(rule, g), ()))
+    assert boxes_in_jax(own, optax.l2_loss)[-1] == f"{name} update"
