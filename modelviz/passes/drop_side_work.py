@@ -21,9 +21,9 @@ def side_work(net: Net) -> set[str]:
     masks: set[str] = set()
     for step in reversed(net.steps.values()):
         unit = net.units.get(step.id)
-        if step.kind in _ENDS or step.error or step.weights or step.flops != 0:
+        if step.kind in _ENDS or step.error or step.flops != 0:
             continue
-        if unit and (unit.merged or step.id in kept):
+        if unit and (unit.merged or step.weights or step.id in kept):
             continue
         if unit and _makes_mask(net, unit, masks):
             masks.add(step.id)
@@ -89,9 +89,9 @@ def drop_side_work(block: Block, side: set[str]) -> Block:
         todo += [] if is_layer else part.subgraphs
 
     def without(part: Block) -> Block:
-        for inner in part.subgraphs:
-            if not inner.nodes and not inner.subgraphs:
-                part.weights = part.weights | inner.weights
+        lost = [inner.weights for inner in part.subgraphs if not (inner.nodes or inner.subgraphs)]
+        for weights in lost + [step.weights for step in part.nodes if step.id in gone]:
+            part.weights = part.weights | weights
         nodes = [step for step in part.nodes if step.id not in gone]
         return replace(
             part, nodes=nodes, subgraphs=[b for b in part.subgraphs if b.nodes or b.subgraphs]

@@ -2,7 +2,7 @@
 
 from outlines import assert_true_to
 from torch_models import net, nn, torch
-from twins import TOKENS, in_both
+from twins import TOKENS, in_both, in_torch
 
 import modelviz
 
@@ -64,3 +64,7 @@ def test_the_tokens_that_a_decoder_has_chosen_are_data():
         return table[ids]
 
     assert in_both(formula, "i64[2]").count("concat") == 2
+
+
+def test_what_is_made_of_a_weight_and_never_read_is_no_box():
+    assert in_torch(lambda f, x: (f.exp(f.weight(3)), f.linear(x, 4))[1]) == ["Linear, 4"]

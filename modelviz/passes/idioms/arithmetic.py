@@ -4,8 +4,9 @@ from collections import Counter
 from itertools import groupby
 
 from modelviz.ir.graph import NodeKind
-from modelviz.passes.matching.grouping import group
+from modelviz.passes.matching.grouping import group_first
 from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.search import with_weights
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
@@ -26,7 +27,7 @@ def find_arithmetic(net: Net) -> None:
         if stretch[-1].op == "add" and any(v.unit not in stretch for v in stretch[-1].data):
             stretch.pop()  # The end of a residual connection.
         if home and sum(bool(unit.op) for unit in stretch) >= _SHORTEST:
-            group(net, stretch, _described(stretch))
+            group_first(net, [with_weights(stretch), stretch], _described(stretch))
 
 
 def _described(units: list[Unit]) -> Idiom:
@@ -39,7 +40,7 @@ def _described(units: list[Unit]) -> Idiom:
         return Idiom("selective scan" if is_selective else "recurrence", Role.RECURRENT)
     counts = Counter(unit.name or unit.op for unit in units)
     ops = [op for op, _ in counts.most_common(_NAMED_OPS)] + ["…"] * (len(counts) > _NAMED_OPS)
-    return Idiom("arithmetic", Role.OP, (Fact("ops", ", ".join(ops)),))
+    return Idiom("arithmetic", Role.OP, (Fact("ops", ", ".join(ops), "({})"),))
 
 
 def _home(net: Net, unit: Unit) -> str:

@@ -137,7 +137,8 @@ def find_additive_attention(net: Net, softmax: Unit) -> None:
     sums += following(sums[0], lambda unit: unit.op == "sum")[:1]
     units = [total, squash, score, *masked, softmax, *sums]
     units += private((value.unit for value in total.data if value.unit.name == "Linear"), units)
-    group(net, units, Idiom("additive attention", Role.ATTENTION, is_layer=False))
+    if group(net, units, Idiom("additive attention", Role.ATTENTION, is_layer=False)):
+        group(net, sums, Idiom("weighted sum", Role.POOL))
 
 
 def _is_product(unit: Unit) -> bool:

@@ -43,8 +43,8 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
         Fact("heads", heads, "{} heads", is_quiet=heads < 2),
         Fact("key/value heads", shared, "{} key/value", is_quiet=shared == heads),
         word("latent", _is_latent(keys) and not is_cross, "low-rank latents"),
-        word("shifted", is_shifted),
         Fact("window", side or window, "window {}", is_quiet=not (side or window)),
+        word("shifted", is_shifted),
         Fact("soft cap", cap, "soft cap {}", is_quiet=not cap),
     )
 

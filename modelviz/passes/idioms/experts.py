@@ -53,7 +53,8 @@ def find_experts(net: Net, choice: Unit) -> None:
     )
     picks = Fact("top", f"{top} of {scores.width}", "top {}")
     group(net, router, Idiom("router", Role.ATTENTION, (picks,)))
-    group(net, experts, Idiom(f"{scores.width} routed experts", Role.LINEAR, _one_expert(experts)))
+    each = Fact("experts", scores.width, "×{}"), *_one_expert(experts)
+    group(net, experts, Idiom("routed experts", Role.LINEAR, each))
     mixture = Idiom("mixture of experts", Role.LINEAR, facts, is_layer=False)
     group_first(net, [router + experts + shared, router + experts], mixture)
 

@@ -41,7 +41,9 @@ def find_sinusoids(net: Net, unit: Unit) -> None:
     idiom = Idiom("rotary positions" if is_rotary else "sinusoidal embedding", Role.EMBEDDING)
     # A rotary table has a pair of waves for each axis of the positions.
     call = whole_call(net, units, lambda other: is_rotary and not other.is_learned)
-    group_first(net, [call, units], idiom)
+    given = (value.unit for found in call for value in found.data)
+    before = private(upstream(given, lambda u: u.op in _PLAIN and not u.is_learned), call)
+    group_first(net, [before + call, call, units], idiom)
 
 
 def is_sinusoidal(net: Net, table: Unit) -> bool:

@@ -37,7 +37,8 @@ class Net:
         late = (b for b in simple.walk() if is_transform(b, Transform.BACKWARD, Transform.UPDATE))
         self.late = {step.id for block in late for step in block.all_nodes()}
         """The steps of a backward pass or an update, whose ops are not layers."""
-        self.live, self.needed = self._live(), self._needed() | self.late
+        self.live = self._live()
+        self.needed = self._needed() | self.late
         self.learned = reach((s.id for s in self.steps.values() if s.weights), self.after)
         self.side: set[str] = set()
         """The steps to leave out. An idiom adds any it speaks for, as "shifted" for a roll."""
@@ -88,9 +89,8 @@ class Net:
         if any(s.error for s in steps) or not any(s.kind == NodeKind.OUTPUT for s in steps):
             return set(self.steps)
         ends = (NodeKind.INPUT, NodeKind.OUTPUT)
-        return reach(
-            (s.id for s in steps if s.kind in ends or s.weights or s.flops != 0), self.before
-        )
+        work = (s for s in steps if s.flops != 0 or (s.weights and s.id in self.live))
+        return reach((s.id for s in (*work, *(s for s in steps if s.kind in ends))), self.before)
 
     def _operands(self, step: Step) -> Iterator[Value]:
         for first in self._edges_into(step.id):

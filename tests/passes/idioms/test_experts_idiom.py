@@ -29,7 +29,7 @@ def in_a_loop(self, x):
 BOXES = [
     "mixture of experts, 4 experts, top-2:",
     "router, top 2 of 4",
-    "4 routed experts, MLP, width 16, GELU",
+    "routed experts, ×4, MLP, width 16, GELU",
 ]
 
 
