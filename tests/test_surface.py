@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import graphlib
 import inspect
 import json
 import pickle
@@ -40,6 +41,25 @@ def test_imports_run_one_way():
         part = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
         used = set(imports(file)) - {part}
         assert used <= MAY_IMPORT.get(part, used - FRAMEWORKS), file
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports within functions and for type checking count too."""
+    files = {
+        ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(
+            ".__init__"
+        ): file
+        for file in PACKAGE.rglob("*.py")
+    }
+    uses = graphlib.TopologicalSorter()
+    for module, file in files.items():
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                names = (f"{node.module}.{alias.name}" for alias in node.names)
+                uses.add(module, *(name if name in files else node.module for name in names))
+            elif isinstance(node, ast.Import):
+                uses.add(module, *(alias.name for alias in node.names))
+    assert files.keys() & set(uses.static_order()) > {"modelviz.api", "modelviz.ir.graph"}
 
 
 # Released programs rely on all that follows. Add to it; never take away.

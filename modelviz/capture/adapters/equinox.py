@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace as replace_fields
 from types import MethodType
 from typing import Any
@@ -13,13 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from modelviz.capture.adapters import plain_jax
+from modelviz.capture.adapters.protocol import Adapter, Split, Variable
 from modelviz.capture.calls.method_patches import MethodContext, Methods, patched, replace
-from modelviz.capture.calls.stack import Args, Kwargs, graph_stack
+from modelviz.capture.calls.stack import Args, Interceptor, Kwargs, graph_stack
 from modelviz.capture.jax.arrays import nests
 from modelviz.capture.jax.recording.object_modules import Framework, ObjectRecorder
-from modelviz.capture.jax.recording.recorder import JaxRecorder
-from modelviz.capture.jax.recording.weight_holders import Split
-from modelviz.capture.jax.tracer import Variable
+from modelviz.capture.jax.recording.recorder import JaxRecorder, MarkRole
 from modelviz.capture.names import joined
 from modelviz.capture.objects.signatures import left_open, main_method, module_of, with_optional
 from modelviz.capture.request import Request
@@ -37,118 +36,120 @@ def _is_plumbing(cls: type) -> bool:
 
 
 _methods = Methods(eqx.Module, _is_plumbing)
-intercept = _methods.intercept
 
 
-def owns(model: Any) -> bool:
-    return _is_model(module_of(_plain(model)))
+class Equinox(Adapter):
+    def intercept(self, interceptor: Interceptor) -> AbstractContextManager[Any]:
+        return _methods.intercept(interceptor)
+
+    def owns(self, model: Any) -> bool:
+        return _is_model(module_of(_plain(model)))
+
+    def entry(self, model: Any) -> Callable[..., Any]:
+        method = main_method(_plain(model), _methods.names(type(model)))
+        return with_optional(method, ["key", *["state"] * bool(_indices(module_of(method)))])
+
+    def build(self, make: Callable[[], Any]) -> Any:
+        """Takes the model of a `(model, state)` pair, with the state put back into it."""
+        made = make()
+        if type(made) is not tuple or [*map(type, made[1:])] != [eqx.nn.State]:
+            return made
+        model, state = made
+
+        def restored(part: Any) -> Any:
+            return eqx.tree_at(lambda i: i.init, part, state.get(part)) if _is_index(part) else part
+
+        return jax.tree.map(restored, model, is_leaf=_is_index)
+
+    def holds(self, value: Any) -> bool:
+        return isinstance(value, eqx.nn.State) or _is_model(value)
+
+    def split(self, pairs: list[tuple[str, Any]]) -> Split:
+        flat = [jax.tree.flatten(value) for _, value in pairs]
+        variables: list[Variable] = []
+        earlier: dict[int, int] = {}  # A function may close over a model and over a part of it too.
+        places = []
+        for name, value in pairs:
+            own = {}
+            for variable in _variables(value):
+                places.append(earlier.get(id(variable.array), len(variables)))
+                if places[-1] == len(variables):
+                    own[id(variable.array)] = len(variables)
+                    variables.append(variable._replace(name=joined(name, variable.name)))
+            earlier |= own
+
+        def merge(values: list[Any]) -> list[Any]:
+            given = (values[place] for place in places)
+            twins = [
+                structure.unflatten([next(given) if _is_traced(leaf) else leaf for leaf in leaves])
+                for leaves, structure in flat
+            ]
+            return _FRAMEWORK.registered(pairs, twins)
+
+        return Split(variables, merge)
+
+    def capture(self, request: Request) -> Graph:
+        def run(model: Any, key: Any, args: Args, kwargs: Kwargs) -> Any:
+            module = module_of(model)
+            layers = [member.module for member in _FRAMEWORK.members(module)]
+            open_names, extra = left_open(main_method(model, []), args, kwargs), {}
+            if open_names.get("key") or ("key" in open_names and any(map(_drops, layers))):
+                extra["key"] = key
+            if "state" in open_names and _indices(module):
+                extra["state"] = eqx.nn.State(module)
+            elif "state" in open_names and any(map(_is_index, layers)):
+                raise ModelvizError(
+                    f"{type(module).__name__} has given its state to make_with_state. Pass that as "
+                    "`state`, or name a function that returns the pair (model, state)."
+                )
+
+            def call() -> Any:
+                result = model(*args, **kwargs, **extra)
+                if "state" in extra and type(result) is tuple:
+                    kept = tuple(part for part in result if not isinstance(part, eqx.nn.State))
+                    return kept[0] if len(kept) == 1 else kept
+                return result
+
+            # A model of one example expects its caller to bind the axis of its batch statistics.
+            norms = [layer.axis_name for layer in layers if isinstance(layer, eqx.nn.BatchNorm)]
+            for axis in dict.fromkeys(jax.tree.leaves(norms)):
+                call = eqx.filter_vmap(call, axis_name=axis, axis_size=1, out_axes=None)
+            return call()
+
+        return plain_jax.capture_twin(replace_fields(request, model=_plain(request.model)), run)
+
+    @contextmanager
+    def recording(self, recorder: JaxRecorder) -> Iterator[None]:
+        objects = ObjectRecorder(recorder, _FRAMEWORK)
+
+        def interceptor(run: Any, args: Args, kwargs: Kwargs, context: MethodContext) -> Any:
+            if graph_stack.recorder is not recorder:
+                return run(*args, **kwargs)
+            return objects.record(run, args, kwargs, context)
+
+        with _methods.intercept(interceptor), patched(_watch_state):
+            yield
 
 
-def entry(model: Any) -> Callable[..., Any]:
-    method = main_method(_plain(model), _methods.names(type(model)))
-    return with_optional(method, ["key", *["state"] * bool(_indices(module_of(method)))])
-
-
-def build(make: Callable[[], Any]) -> Any:
-    """Takes the model of a `(model, state)` pair, with the state put back into it."""
-    made = make()
-    if type(made) is not tuple or [*map(type, made[1:])] != [eqx.nn.State]:
-        return made
-    model, state = made
-
-    def restored(part: Any) -> Any:
-        return eqx.tree_at(lambda i: i.init, part, state.get(part)) if _is_index(part) else part
-
-    return jax.tree.map(restored, model, is_leaf=_is_index)
-
-
-def holds(value: Any) -> bool:
-    return isinstance(value, eqx.nn.State) or _is_model(value)
-
-
-def split(pairs: list[tuple[str, Any]]) -> Split:
-    flat = [jax.tree.flatten(value) for _, value in pairs]
-    variables: list[Variable] = []
-    earlier: dict[int, int] = {}  # A function may close over a model and over a part of it too.
-    places = []
-    for name, value in pairs:
-        own = {}
-        for variable in _variables(value):
-            places.append(earlier.get(id(variable.array), len(variables)))
-            if places[-1] == len(variables):
-                own[id(variable.array)] = len(variables)
-                variables.append(variable._replace(name=joined(name, variable.name)))
-        earlier |= own
-
-    def merge(values: list[Any]) -> list[Any]:
-        given = (values[place] for place in places)
-        twins = [
-            structure.unflatten([next(given) if _is_traced(leaf) else leaf for leaf in leaves])
-            for leaves, structure in flat
-        ]
-        return _FRAMEWORK.registered(pairs, twins)
-
-    return Split(variables, merge)
-
-
-def capture(request: Request) -> Graph:
-    def run(model: Any, key: Any, args: Args, kwargs: Kwargs) -> Any:
-        module = module_of(model)
-        layers = [member.module for member in _FRAMEWORK.members(module)]
-        open_names, extra = left_open(main_method(model, []), args, kwargs), {}
-        if open_names.get("key") or ("key" in open_names and any(map(_drops, layers))):
-            extra["key"] = key
-        if "state" in open_names and _indices(module):
-            extra["state"] = eqx.nn.State(module)
-        elif "state" in open_names and any(map(_is_index, layers)):
-            raise ModelvizError(
-                f"{type(module).__name__} has given its state to make_with_state. Pass that as "
-                "`state`, or name a function that returns the pair (model, state)."
-            )
-
-        def call() -> Any:
-            result = model(*args, **kwargs, **extra)
-            if "state" in extra and type(result) is tuple:
-                kept = tuple(part for part in result if not isinstance(part, eqx.nn.State))
-                return kept[0] if len(kept) == 1 else kept
-            return result
-
-        # A model of one example expects its caller to bind the axis of its batch statistics.
-        norms = [layer.axis_name for layer in layers if isinstance(layer, eqx.nn.BatchNorm)]
-        for axis in dict.fromkeys(jax.tree.leaves(norms)):
-            call = eqx.filter_vmap(call, axis_name=axis, axis_size=1, out_axes=None)
-        return call()
-
-    return plain_jax.capture_twin(replace_fields(request, model=_plain(request.model)), run)
-
-
-@contextmanager
-def recording(recorder: JaxRecorder) -> Iterator[None]:
-    objects = ObjectRecorder(recorder, _FRAMEWORK)
-
-    def interceptor(run: Any, args: Args, kwargs: Kwargs, context: MethodContext) -> Any:
-        if graph_stack.recorder is not recorder:
-            return run(*args, **kwargs)
-        return objects.record(run, args, kwargs, context)
-
-    with _methods.intercept(interceptor), patched(_watch_state):
-        yield
+ADAPTER = Equinox()
 
 
 def _watch_state(undo: ExitStack) -> None:
-    def noting(role: str, index: Any, value: Any) -> Any:
+    def noting(role: MarkRole, index: Any, value: Any) -> Any:
         recorder = graph_stack.recorder
         if not isinstance(recorder, JaxRecorder):
             return value
-        return getattr(recorder, role)(value, recorder.paths.of(index) or "state")
+        return recorder.mark(role, value, recorder.paths.of(index) or "state")
 
     get, put = eqx.nn.State.get, eqx.nn.State.set
-    replace(undo, eqx.nn.State, "get", lambda self, item: noting("state", item, get(self, item)))
+    replace(
+        undo, eqx.nn.State, "get", lambda self, item: noting(MarkRole.STATE, item, get(self, item))
+    )
     replace(
         undo,
         eqx.nn.State,
         "set",
-        lambda self, item, value: put(self, item, noting("new_state", item, value)),
+        lambda self, item, value: put(self, item, noting(MarkRole.NEW_STATE, item, value)),
     )
 
 

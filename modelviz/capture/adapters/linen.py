@@ -12,12 +12,13 @@ import flax
 import flax.linen as nn
 
 from modelviz.capture.adapters import linen_patches, plain_jax
+from modelviz.capture.adapters.protocol import Adapter, Split, Variable
 from modelviz.capture.calls.method_patches import patched
 from modelviz.capture.calls.stack import Args, Interceptor, Kwargs, graph_stack, module_call
 from modelviz.capture.jax import internals
 from modelviz.capture.jax.recording.recorder import JaxRecorder
-from modelviz.capture.jax.recording.weight_holders import Split, arrays_in, with_arrays
-from modelviz.capture.jax.tracer import Variable, tracing
+from modelviz.capture.jax.recording.weight_holders import arrays_in, with_arrays
+from modelviz.capture.jax.tracer import tracing
 from modelviz.capture.names import joined
 from modelviz.capture.objects.signatures import main_method, module_of
 from modelviz.capture.request import ModelFailure, Request
@@ -28,41 +29,91 @@ _ASIDES = ("intermediates", "perturbations")
 """Collections that only serve to inspect a model."""
 
 
-def owns(model: Any) -> bool:
-    return isinstance(module_of(model), nn.Module)
+class Linen(Adapter):
+    def owns(self, model: Any) -> bool:
+        return isinstance(module_of(model), nn.Module)
+
+    def entry(self, model: Any) -> Callable[..., Any]:
+        if isinstance(model, functools.partial) and _is_own(model.func, "apply") and model.args:
+            return _applied(module_of(model), model.args[1:], model.keywords)
+        methods = [name for name, value in vars(type(model)).items() if inspect.isfunction(value)]
+        return main_method(model, methods)
+
+    def holds(self, value: Any) -> bool:
+        """A train state, or the variables that `init` returns."""
+        is_variables = isinstance(value, dict | flax.core.FrozenDict) and all(
+            isinstance(part, Mapping) for part in value.values()
+        )
+        training = sys.modules.get("flax.training.train_state")  # Importing it would import Optax.
+        is_state = training is not None and isinstance(value, training.TrainState)
+        return is_state or (is_variables and "params" in value)
+
+    def split(self, pairs: list[tuple[str, Any]]) -> Split:
+        """A second tree like the parameters may be momentum, so it counts only if it is read."""
+        found = [list(_variables(value, name)) for name, value in pairs]
+        seen = set()
+        for index in sorted(
+            range(len(pairs)), key=lambda i: not re.search("param|var", pairs[i][0])
+        ):
+            layout = tuple((variable.name, variable.array.shape) for variable in found[index])
+            if layout in seen and isinstance(pairs[index][1], Mapping):
+                name = pairs[index][0]
+                found[index] = [
+                    Variable(joined(name, v.name), NodeKind.CONST, v.array) for v in found[index]
+                ]
+            seen.add(layout)
+        variables = [variable for group in found for variable in group]
+        return Split(variables, functools.partial(with_arrays, [value for _, value in pairs]))
+
+    def capture(self, request: Request) -> Graph:
+        """Adds each stream of random numbers that the model turns out to ask for."""
+        if _is_own(
+            getattr(request.model, "func", request.model), "apply", "init", "init_with_output"
+        ):
+            return plain_jax.ADAPTER.capture(request)
+        streams = ["params", "dropout"]
+        while True:
+            try:
+                return _capture(request, streams)
+            except ModelFailure as failure:
+                match = re.search('needs PRNG for "(.*?)"', str(failure.error))
+                if not match or match[1] in streams:
+                    raise
+                streams.append(match[1])
+
+    @contextmanager
+    def intercept(self, interceptor: Interceptor) -> Iterator[None]:
+        with patched(linen_patches.free_keywords), nn.intercept_methods(interceptor):
+            yield
+
+    @contextmanager
+    def recording(self, recorder: JaxRecorder) -> Iterator[None]:
+        def interceptor(run: Callable[..., Any], args: Args, kwargs: Kwargs, context: Any) -> Any:
+            module, name, call = context.module, context.method_name, None
+            # A lifted transform reports the function it is given as a method too.
+            if name != "setup" and hasattr(type(module), name):
+                path = "/".join(module.path) if module.scope else type(module).__name__
+                caller = graph_stack.caller
+                if caller and caller.graph.path == path and isinstance(caller.module, type(module)):
+                    module = caller.module  # A lifted method runs on a clone.
+                cls = next(
+                    c for c in type(module).__mro__ if c.__module__ != nn.transforms.__name__
+                )
+                title = path.rpartition("/")[2] or cls.__name__
+                method = name.removeprefix("__call__")
+                if call := module_call(module, method, context.orig_method, path, title):
+                    call.graph.type = cls.__name__
+            return recorder.record(call, run, args, kwargs, int(_has_own_scope(context)))
+
+        with (
+            self.intercept(interceptor),
+            patched(linen_patches.watch_variables),
+            patched(linen_patches.trace_each_use_once),
+        ):
+            yield
 
 
-def entry(model: Any) -> Callable[..., Any]:
-    if isinstance(model, functools.partial) and _is_own(model.func, "apply") and model.args:
-        return _applied(module_of(model), model.args[1:], model.keywords)
-    methods = [name for name, value in vars(type(model)).items() if inspect.isfunction(value)]
-    return main_method(model, methods)
-
-
-def holds(value: Any) -> bool:
-    """A train state, or the variables that `init` returns."""
-    is_variables = isinstance(value, dict | flax.core.FrozenDict) and all(
-        isinstance(part, Mapping) for part in value.values()
-    )
-    training = sys.modules.get("flax.training.train_state")  # Importing it would import Optax.
-    is_state = training is not None and isinstance(value, training.TrainState)
-    return is_state or (is_variables and "params" in value)
-
-
-def split(pairs: list[tuple[str, Any]]) -> Split:
-    """A second tree like the parameters may be their momentum: it counts if a module reads it."""
-    found = [list(_variables(value, name)) for name, value in pairs]
-    seen = set()
-    for index in sorted(range(len(pairs)), key=lambda i: not re.search("param|var", pairs[i][0])):
-        layout = tuple((variable.name, variable.array.shape) for variable in found[index])
-        if layout in seen and isinstance(pairs[index][1], Mapping):
-            name = pairs[index][0]
-            found[index] = [
-                Variable(joined(name, v.name), NodeKind.CONST, v.array) for v in found[index]
-            ]
-        seen.add(layout)
-    variables = [variable for group in found for variable in group]
-    return Split(variables, functools.partial(with_arrays, [value for _, value in pairs]))
+ADAPTER = Linen()
 
 
 def _variables(holder: Any, name: str = "") -> Iterator[Variable]:
@@ -76,21 +127,6 @@ def _variables(holder: Any, name: str = "") -> Iterator[Variable]:
         else:
             kind = NodeKind.CONST if re.search("key|rng", field) else NodeKind.STATE
             yield Variable(joined(name, field, *rest), kind, array)
-
-
-def capture(request: Request) -> Graph:
-    """Adds each stream of random numbers that the model turns out to ask for."""
-    if _is_own(getattr(request.model, "func", request.model), "apply", "init", "init_with_output"):
-        return plain_jax.capture(request)
-    streams = ["params", "dropout"]
-    while True:
-        try:
-            return _capture(request, streams)
-        except ModelFailure as failure:
-            match = re.search('needs PRNG for "(.*?)"', str(failure.error))
-            if not match or match[1] in streams:
-                raise
-            streams.append(match[1])
 
 
 def _capture(request: Request, streams: list[str]) -> Graph:
@@ -112,37 +148,6 @@ def _capture(request: Request, streams: list[str]) -> Graph:
     with tracing(request) as tracer:
         shapes = tracer.shapes(init)
         return tracer.graph(apply, list(_variables(shapes)))
-
-
-@contextmanager
-def intercept(interceptor: Interceptor) -> Iterator[None]:
-    with patched(linen_patches.free_keywords), nn.intercept_methods(interceptor):
-        yield
-
-
-@contextmanager
-def recording(recorder: JaxRecorder) -> Iterator[None]:
-    def interceptor(run: Callable[..., Any], args: Args, kwargs: Kwargs, context: Any) -> Any:
-        module, name, call = context.module, context.method_name, None
-        # A lifted transform reports the function it is given as a method too.
-        if name != "setup" and hasattr(type(module), name):
-            path = "/".join(module.path) if module.scope else type(module).__name__
-            caller = graph_stack.caller
-            if caller and caller.graph.path == path and isinstance(caller.module, type(module)):
-                module = caller.module  # A lifted method runs on a clone.
-            cls = next(c for c in type(module).__mro__ if c.__module__ != nn.transforms.__name__)
-            title = path.rpartition("/")[2] or cls.__name__
-            method = name.removeprefix("__call__")
-            if call := module_call(module, method, context.orig_method, path, title):
-                call.graph.type = cls.__name__
-        return recorder.record(call, run, args, kwargs, int(_has_own_scope(context)))
-
-    with (
-        intercept(interceptor),
-        patched(linen_patches.watch_variables),
-        patched(linen_patches.trace_each_use_once),
-    ):
-        yield
 
 
 def _has_own_scope(context: Any) -> bool:

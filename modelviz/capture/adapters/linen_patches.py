@@ -1,6 +1,6 @@
 """What linen has no hook for. Each patch is in force only while a trace or interceptor is.
 
-These rely on parts of Flax that are not promised to stay. tests/test_linen.py exercises each.
+These rely on parts of Flax that may change. tests/capture/test_linen.py exercises each.
 """
 
 from contextlib import ExitStack
@@ -13,7 +13,7 @@ from flax.core import axes_scan, meta, scope
 
 from modelviz.capture.calls.method_patches import replace
 from modelviz.capture.calls.stack import graph_stack
-from modelviz.capture.jax.recording.recorder import JaxRecorder
+from modelviz.capture.jax.recording.recorder import JaxRecorder, MarkRole
 
 
 def free_keywords(undo: ExitStack) -> None:
@@ -54,7 +54,7 @@ def watch_variables(undo: ExitStack) -> None:
             return param(self, name, init_fn, *args, **kwargs)
 
         def create(*args: Any, **kwargs: Any) -> Any:
-            return _noted("new", self, name, init_fn(*args, **kwargs))
+            return _noted(MarkRole.NEW, self, name, init_fn(*args, **kwargs))
 
         with recorder.unseen():
             return param(self, name, create, *args, **kwargs)
@@ -62,13 +62,15 @@ def watch_variables(undo: ExitStack) -> None:
     def new_get(self: Any, col: str, name: str, default: Any = None) -> Any:
         if not self.has_variable(col, name):
             return default
-        return _noted("param" if col == "params" else "state", self, name, get(self, col, name))
+        return _noted(
+            MarkRole.PARAM if col == "params" else MarkRole.STATE, self, name, get(self, col, name)
+        )
 
     def new_put(self: Any, col: str, name: str, value: Any) -> None:
-        put(self, col, name, _noted("new_state", self.scope, name, value))
+        put(self, col, name, _noted(MarkRole.NEW_STATE, self.scope, name, value))
 
     def store(self: Any, new: Any) -> None:
-        value.fset(self, _noted("new_state", self.scope, self.name, new))
+        value.fset(self, _noted(MarkRole.NEW_STATE, self.scope, self.name, new))
 
     replace(undo, scope.Scope, "param", new_param)
     replace(undo, scope.Scope, "get_variable", new_get)
@@ -76,8 +78,8 @@ def watch_variables(undo: ExitStack) -> None:
     replace(undo, scope.Variable, "value", value.setter(store))
 
 
-def _noted(role: str, place: Any, name: str, value: Any) -> Any:
+def _noted(role: MarkRole, place: Any, name: str, value: Any) -> Any:
     if place is None or not isinstance(recorder := graph_stack.recorder, JaxRecorder):
         return value
-    marked = getattr(recorder, role)(meta.unbox(value), "/".join((*place.path, name)))
+    marked = recorder.mark(role, meta.unbox(value), "/".join((*place.path, name)))
     return meta.replace_boxed(value, marked)

@@ -1,7 +1,7 @@
 """Flax NNX: modules, their bound methods, and functions that use them."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import jax
@@ -10,13 +10,12 @@ from flax import nnx
 from flax.nnx import graphlib
 
 from modelviz.capture.adapters import plain_jax
+from modelviz.capture.adapters.protocol import Adapter, Split, Variable
 from modelviz.capture.calls.method_patches import MethodContext, Methods, patched, replace
-from modelviz.capture.calls.stack import Args, Kwargs, graph_stack
+from modelviz.capture.calls.stack import Args, Interceptor, Kwargs, graph_stack
 from modelviz.capture.jax.arrays import nests
 from modelviz.capture.jax.recording.object_modules import Framework, ObjectRecorder
-from modelviz.capture.jax.recording.recorder import JaxRecorder
-from modelviz.capture.jax.recording.weight_holders import Split
-from modelviz.capture.jax.tracer import Variable
+from modelviz.capture.jax.recording.recorder import JaxRecorder, MarkRole
 from modelviz.capture.names import joined
 from modelviz.capture.objects.signatures import left_open, main_method, module_of, with_optional
 from modelviz.capture.request import Request
@@ -26,114 +25,120 @@ from modelviz.ir.parameter_names import is_statistic
 
 _methods = Methods(nnx.Module, skips=lambda cls: cls in (nnx.List, nnx.Dict))
 _others = Methods(nnx.Pytree, skips=lambda cls: not issubclass(cls, nnx.Optimizer | nnx.RngStream))
-intercept = _methods.intercept
 
 
-def owns(model: Any) -> bool:
-    return isinstance(module_of(model), nnx.Module)
+class Nnx(Adapter):
+    def intercept(self, interceptor: Interceptor) -> AbstractContextManager[Any]:
+        return _methods.intercept(interceptor)
 
+    def owns(self, model: Any) -> bool:
+        return isinstance(module_of(model), nnx.Module)
 
-def entry(model: Any) -> Callable[..., Any]:
-    return with_optional(main_method(model, _methods.names(type(model))), ["rngs"])
+    def entry(self, model: Any) -> Callable[..., Any]:
+        return with_optional(main_method(model, _methods.names(type(model))), ["rngs"])
 
+    def seeds(self) -> dict[str, Callable[[], Any]]:
+        return {"rngs": lambda: nnx.Rngs(0)}
 
-def seeds() -> dict[str, Callable[[], Any]]:
-    return {"rngs": lambda: nnx.Rngs(0)}
+    def holds(self, value: Any) -> bool:
+        return isinstance(value, nnx.Pytree | nnx.State | nnx.Variable)
 
+    def split(self, pairs: list[tuple[str, Any]]) -> Split:
+        """All at once, so that what the objects share stays shared."""
+        if not any(
+            isinstance(value, nnx.Module) for _, value in pairs
+        ):  # The state of a split model.
+            pairs = [("" if isinstance(value, nnx.State) else name, value) for name, value in pairs]
+        graph, state = nnx.split([value for _, value in pairs], graph=True)
+        if any(isinstance(leaf, nnx.Variable) for leaf in jax.tree.leaves(state)):
+            state = nnx.with_vars(state, hijax=False)  # A hijax variable hides its array from JAX.
+        leaves, structure = jax.tree.flatten(state)
+        found = [
+            (
+                joined(
+                    pairs[index][0], *path, jax.tree_util.keystr(keys, simple=True, separator=".")
+                ),
+                part,
+                leaf,
+            )
+            for (index, *path), part in nnx.to_flat_state(state)
+            for keys, leaf in jax.tree.leaves_with_path(_value(part))
+        ]
+        traced = {i: entry for i, entry in enumerate(found) if _is_traced(*entry[1:])}
+        variables = [
+            Variable(name, _kind(part), leaf, _is_fixed(name, part, leaf))
+            for name, part, leaf in traced.values()
+        ]
 
-def holds(value: Any) -> bool:
-    return isinstance(value, nnx.Pytree | nnx.State | nnx.Variable)
+        def merge(values: list[Any]) -> list[Any]:
+            filled = list(leaves)
+            for (i, (_, part, leaf)), value in zip(traced.items(), values, strict=True):
+                if isinstance(value, jax.ShapeDtypeStruct) and not isinstance(part, nnx.Variable):
+                    continue  # NNX would no longer take a bare shape for an array.
+                is_written = isinstance(leaf, jax.Ref) and _kind(part) != NodeKind.PARAM
+                filled[i] = (
+                    jax.new_ref(value) if is_written and isinstance(value, jax.Array) else value
+                )
+            return _FRAMEWORK.registered(pairs, nnx.merge(graph, structure.unflatten(filled)))
 
+        return Split(variables, merge)
 
-def split(pairs: list[tuple[str, Any]]) -> Split:
-    """All at once, so that what the objects share stays shared."""
-    if not any(isinstance(value, nnx.Module) for _, value in pairs):  # The state of a split model.
-        pairs = [("" if isinstance(value, nnx.State) else name, value) for name, value in pairs]
-    graph, state = nnx.split([value for _, value in pairs], graph=True)
-    if any(isinstance(leaf, nnx.Variable) for leaf in jax.tree.leaves(state)):
-        state = nnx.with_vars(state, hijax=False)  # A hijax variable hides its array from JAX.
-    leaves, structure = jax.tree.flatten(state)
-    found = [
-        (
-            joined(pairs[index][0], *path, jax.tree_util.keystr(keys, simple=True, separator=".")),
-            part,
-            leaf,
-        )
-        for (index, *path), part in nnx.to_flat_state(state)
-        for keys, leaf in jax.tree.leaves_with_path(_value(part))
-    ]
-    traced = {i: entry for i, entry in enumerate(found) if _is_traced(*entry[1:])}
-    variables = [
-        Variable(name, _kind(part), leaf, _is_fixed(name, part, leaf))
-        for name, part, leaf in traced.values()
-    ]
+    def capture(self, request: Request) -> Graph:
+        def run(model: Any, key: Any, args: Args, kwargs: Kwargs) -> Any:
+            must = left_open(main_method(model, []), args, kwargs).get("rngs")
+            if must or (must is not None and _lacks_rngs(module_of(model))):
+                kwargs = kwargs | {"rngs": nnx.Rngs(key)}
+            return model(*args, **kwargs)
 
-    def merge(values: list[Any]) -> list[Any]:
-        filled = list(leaves)
-        for (i, (_, part, leaf)), value in zip(traced.items(), values, strict=True):
-            if isinstance(value, jax.ShapeDtypeStruct) and not isinstance(part, nnx.Variable):
-                continue  # NNX would no longer take a bare shape for an array.
-            is_written = isinstance(leaf, jax.Ref) and _kind(part) != NodeKind.PARAM
-            filled[i] = jax.new_ref(value) if is_written and isinstance(value, jax.Array) else value
-        return _FRAMEWORK.registered(pairs, nnx.merge(graph, structure.unflatten(filled)))
+        return plain_jax.capture_twin(request, run)
 
-    return Split(variables, merge)
+    @contextmanager
+    def recording(self, recorder: JaxRecorder) -> Iterator[None]:
+        objects = ObjectRecorder(recorder, _FRAMEWORK)
 
+        def interceptor(run: Any, args: Args, kwargs: Kwargs, context: MethodContext) -> Any:
+            module = context.module
+            if graph_stack.recorder is not recorder:
+                return run(*args, **kwargs)
+            path = objects.path(module)
+            if _is_live(module):  # A live model that was out of our reach until now.
+                twin = nnx.clone(module, graph=True)
+                recorder.paths.add_alias(_FRAMEWORK.members(twin), path)
+                return getattr(twin, context.method_name)(*args, **kwargs)
+            watched = [(joined(path, name), part) for name, part in vars(module).items()]
+            watched = [(name, part) for name, part in watched if _kind(part) == NodeKind.STATE]
+            if isinstance(module, nnx.Optimizer):  # It writes to its own state and to the model.
+                owners = [module, *(model for model in args[:1] if isinstance(model, nnx.Module))]
+                watched = [
+                    (joined(objects.path(owner), *name), part)
+                    for owner in owners
+                    for name, part in nnx.iter_graph(owner, graph=True)
+                    if _kind(part) != NodeKind.CONST
+                ]
 
-def capture(request: Request) -> Graph:
-    def run(model: Any, key: Any, args: Args, kwargs: Kwargs) -> Any:
-        must = left_open(main_method(model, []), args, kwargs).get("rngs")
-        if must or (must is not None and _lacks_rngs(module_of(model))):
-            kwargs = kwargs | {"rngs": nnx.Rngs(key)}
-        return model(*args, **kwargs)
+            def noting_writes(*args: Any, **kwargs: Any) -> Any:
+                before = [variable.get_raw_value() for _, variable in watched]
+                result = run(*args, **kwargs)
+                for (name, variable), old in zip(watched, before, strict=True):
+                    if (new := variable.get_raw_value()) is not old:
+                        variable.set_raw_value(recorder.mark(MarkRole.NEW_STATE, new, name))
+                return result
 
-    return plain_jax.capture_twin(request, run)
+            return objects.record(noting_writes, args, kwargs, context)
 
-
-@contextmanager
-def recording(recorder: JaxRecorder) -> Iterator[None]:
-    objects = ObjectRecorder(recorder, _FRAMEWORK)
-
-    def interceptor(run: Any, args: Args, kwargs: Kwargs, context: MethodContext) -> Any:
-        module = context.module
-        if graph_stack.recorder is not recorder:
+        def other(run: Any, args: Args, kwargs: Kwargs, context: MethodContext) -> Any:
+            if isinstance(context.module, nnx.Optimizer):
+                return interceptor(run, args, kwargs, context)
+            if context.method_name == "__call__" and graph_stack.recorder is recorder:
+                # Drawn, a stream's counter would join each random layer to the one before.
+                return context.module.key[...]
             return run(*args, **kwargs)
-        path = objects.path(module)
-        if _is_live(module):  # A live model that was out of our reach until now.
-            twin = nnx.clone(module, graph=True)
-            recorder.paths.add_alias(_FRAMEWORK.members(twin), path)
-            return getattr(twin, context.method_name)(*args, **kwargs)
-        watched = [(joined(path, name), part) for name, part in vars(module).items()]
-        watched = [(name, part) for name, part in watched if _kind(part) == NodeKind.STATE]
-        if isinstance(module, nnx.Optimizer):  # It writes to its own state and to the model.
-            owners = [module, *(model for model in args[:1] if isinstance(model, nnx.Module))]
-            watched = [
-                (joined(objects.path(owner), *name), part)
-                for owner in owners
-                for name, part in nnx.iter_graph(owner, graph=True)
-                if _kind(part) != NodeKind.CONST
-            ]
 
-        def noting_writes(*args: Any, **kwargs: Any) -> Any:
-            before = [variable.get_raw_value() for _, variable in watched]
-            result = run(*args, **kwargs)
-            for (name, variable), old in zip(watched, before, strict=True):
-                if (new := variable.get_raw_value()) is not old:
-                    variable.set_raw_value(recorder.new_state(new, name))
-            return result
+        with _methods.intercept(interceptor), _others.intercept(other), patched(_guard_live_models):
+            yield
 
-        return objects.record(noting_writes, args, kwargs, context)
 
-    def other(run: Any, args: Args, kwargs: Kwargs, context: MethodContext) -> Any:
-        if isinstance(context.module, nnx.Optimizer):
-            return interceptor(run, args, kwargs, context)
-        if context.method_name == "__call__" and graph_stack.recorder is recorder:
-            # Drawn, a stream's counter would join each random layer to the one before.
-            return context.module.key[...]
-        return run(*args, **kwargs)
-
-    with _methods.intercept(interceptor), _others.intercept(other), patched(_guard_live_models):
-        yield
+ADAPTER = Nnx()
 
 
 def _guard_live_models(undo: ExitStack) -> None:
@@ -197,5 +202,5 @@ def _value(leaf: Any) -> Any:
 _FRAMEWORK = Framework(
     module=nnx.Module | nnx.Optimizer,
     carriers=(nnx.Pytree,),
-    variables=lambda model: split([("", model)]).variables,
+    variables=lambda model: ADAPTER.split([("", model)]).variables,
 )

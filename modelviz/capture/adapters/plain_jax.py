@@ -13,10 +13,11 @@ from weakref import WeakKeyDictionary
 import jax
 
 from modelviz.capture import adapters
+from modelviz.capture.adapters.protocol import Adapter, Split, Variable
 from modelviz.capture.calls.stack import Args, Interceptor, Kwargs, named_arguments
 from modelviz.capture.jax.arrays import struct_of
-from modelviz.capture.jax.recording.weight_holders import Holdings, Split, arrays_in, with_arrays
-from modelviz.capture.jax.tracer import Variable, jit_context, tracing, with_buffers
+from modelviz.capture.jax.recording.weight_holders import WeightHolders, arrays_in, with_arrays
+from modelviz.capture.jax.tracer import jit_context, tracing, with_buffers
 from modelviz.capture.names import joined
 from modelviz.capture.request import ModelFailure, Request
 from modelviz.errors import ModelvizError
@@ -30,70 +31,102 @@ _numbers: WeakKeyDictionary[Interceptor, int] = WeakKeyDictionary()
 _open = ContextVar("interceptors", default="")
 
 
-@contextmanager
-def intercept(interceptor: Interceptor) -> Iterator[None]:
-    """Gives a jitted function a trace of its own for the block, which no call outside reuses."""
-    number = next(_count)
-    if inspect.isfunction(interceptor):
-        number = _numbers.setdefault(interceptor, number)
-    token = _open.set(f"{_open.get()}/{number}")
-    try:
-        with jit_context(modelviz_interceptors=_open.get()):
-            yield
-    finally:
-        _open.reset(token)
+class PlainJax(Adapter):
+    @contextmanager
+    def intercept(self, interceptor: Interceptor) -> Iterator[None]:
+        """Has JAX trace jitted functions anew in the block, so that their calls are seen."""
+        number = next(_count)
+        if inspect.isfunction(interceptor):
+            number = _numbers.setdefault(interceptor, number)
+        token = _open.set(f"{_open.get()}/{number}")
+        try:
+            with jit_context(modelviz_interceptors=_open.get()):
+                yield
+        finally:
+            _open.reset(token)
 
+    def holds(self, value: Any) -> bool:
+        """An optimizer's state."""
+        cls = type(value)
+        return cls.__module__.startswith("optax.") and cls.__name__.endswith("State")
 
-def holds(value: Any) -> bool:
-    """An optimizer's state."""
-    cls = type(value)
-    return cls.__module__.startswith("optax.") and cls.__name__.endswith("State")
+    def split(self, pairs: list[tuple[str, Any]]) -> Split:
+        variables = [
+            Variable(joined(name, *path), NodeKind.STATE, array)
+            for name, state in pairs
+            for path, array in arrays_in(state)
+        ]
+        return Split(variables, functools.partial(with_arrays, [state for _, state in pairs]))
 
+    def seeds(self) -> dict[str, Callable[[], Any]]:
+        return dict.fromkeys(("key", "rng"), lambda: jax.random.key(0))
 
-def split(pairs: list[tuple[str, Any]]) -> Split:
-    variables = [
-        Variable(joined(name, *path), NodeKind.STATE, array)
-        for name, state in pairs
-        for path, array in arrays_in(state)
-    ]
-    return Split(variables, functools.partial(with_arrays, [state for _, state in pairs]))
-
-
-def seeds() -> dict[str, Callable[[], Any]]:
-    return dict.fromkeys(("key", "rng"), lambda: jax.random.key(0))
-
-
-def capture(request: Request) -> Graph:
-    """Traces again if the function imports a framework, or turns out to need Haiku's transform."""
-    frameworks = adapters.offering("capture")
-    try:
-        graph = capture_twin(request, lambda model, _, args, kwargs: model(*args, **kwargs))
-    except ModelFailure as failure:
-        for adapter in adapters.offering("rescues"):
-            if adapter.rescues(failure.error):
-                break
+    def capture(self, request: Request) -> Graph:
+        """Traces again if the function imports a framework, or needs Haiku's transform."""
+        frameworks = adapters.on_jax()
+        try:
+            graph = capture_twin(request, lambda model, _, args, kwargs: model(*args, **kwargs))
+        except ModelFailure as failure:
+            for adapter in adapters.on_jax():
+                if adapter.rescues(failure.error):
+                    break
+            else:
+                raise
         else:
-            raise
-    else:
-        imported = set(adapters.offering("recording")) - set(frameworks)
-        return adapters.capture(request) if imported else graph
-    return adapter.capture(request)
+            return graph if adapters.on_jax() == frameworks else adapters.capture(request)
+        return adapter.capture(request)
+
+    def build(self, make: Callable[[], Any]) -> Any:
+        """Runs `make` on shapes alone, so the arrays of a model become ShapeDtypeStructs."""
+        outer, made = WeightHolders([("", make)]), list[Any]()
+        arrays = [variable.array for variable in outer.variables]
+
+        def traced() -> list[Any]:
+            model = outer.fill(make, arrays)()
+            made.extend([model, WeightHolders([("", model)])])
+            return [variable.array for variable in made[1].variables if _is_computed(variable)]
+
+        try:
+            jaxpr = jax.make_jaxpr(traced)()
+        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):
+            return outer.fill(make, arrays)()  # It reads a value that it has computed.
+        model, holders = made
+        if holders.variables:
+            buffers = [variable.array for variable in holders.variables if _is_computed(variable)]
+            variables = with_buffers(holders.variables, jaxpr, buffers)
+            return holders.fill(
+                model,
+                [
+                    v.array if v.is_fixed and not _is_computed(v) else struct_of(v.array)
+                    for v in variables
+                ],
+            )
+        leaves, structure = jax.tree.flatten(model)
+        is_traced = [isinstance(leaf, jax.core.Tracer) for leaf in leaves]
+        if not any(is_traced):  # What it computed can only live on in a closure, as dead tracers.
+            return make() if jaxpr.eqns and any(map(_may_hold_arrays, leaves)) else model
+        return structure.unflatten(
+            struct_of(a) if t else a for a, t in zip(leaves, is_traced, strict=True)
+        )
+
+
+ADAPTER = PlainJax()
 
 
 def capture_twin(request: Request, run: Run) -> Graph:
     """Traces with twins of the live models in the request, so that those stay as they are."""
     given = named_arguments(adapters.entry(request.model), request.args, request.kwargs)
-    holdings = Holdings([("", request.model), *given.items()])
-    args, kwargs = holdings.hide((request.args, request.kwargs))
+    holders = WeightHolders([("", request.model), *given.items()])
+    args, kwargs = holders.hide((request.args, request.kwargs))
 
     def apply(values: list[Any], key: Any, args: Args, kwargs: Kwargs) -> Any:
-        model, args, kwargs = holdings.fill((request.model, args, kwargs), values)
+        model, args, kwargs = holders.fill((request.model, args, kwargs), values)
         return run(model, key, args, kwargs)
 
     try:
         with tracing(dataclasses.replace(request, args=args, kwargs=kwargs)) as tracer:
-            tracer.closed_over = holdings.closed_over
-            return tracer.graph(apply, holdings.variables)
+            tracer.closed_over = holders.closed_over
+            return tracer.graph(apply, holders.variables)
     except ModelFailure as failure:
         if isinstance(failure.error, ModelvizError):  # No fault of the model's.
             raise failure.error from None
@@ -101,40 +134,6 @@ def capture_twin(request: Request, run: Run) -> Graph:
             raise
     # The model keeps an array where we could not reach it, so it needs real values.
     return capture_twin(dataclasses.replace(request, model=request.factory(), factory=None), run)
-
-
-def build(make: Callable[[], Any]) -> Any:
-    """Runs `make` on shapes alone, so the arrays of a model become ShapeDtypeStructs."""
-    outer, made = Holdings([("", make)]), list[Any]()
-    arrays = [variable.array for variable in outer.variables]
-
-    def traced() -> list[Any]:
-        model = outer.fill(make, arrays)()
-        made.extend([model, Holdings([("", model)])])
-        return [variable.array for variable in made[1].variables if _is_computed(variable)]
-
-    try:
-        jaxpr = jax.make_jaxpr(traced)()
-    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):
-        return outer.fill(make, arrays)()  # It reads a value that it has computed.
-    model, holdings = made
-    if holdings.variables:
-        buffers = [variable.array for variable in holdings.variables if _is_computed(variable)]
-        variables = with_buffers(holdings.variables, jaxpr, buffers)
-        return holdings.fill(
-            model,
-            [
-                v.array if v.is_fixed and not _is_computed(v) else struct_of(v.array)
-                for v in variables
-            ],
-        )
-    leaves, structure = jax.tree.flatten(model)
-    is_traced = [isinstance(leaf, jax.core.Tracer) for leaf in leaves]
-    if not any(is_traced):  # What it computed can only live on in a closure, as dead tracers.
-        return make() if jaxpr.eqns and any(map(_may_hold_arrays, leaves)) else model
-    return structure.unflatten(
-        struct_of(a) if t else a for a, t in zip(leaves, is_traced, strict=True)
-    )
 
 
 def _is_computed(variable: Variable) -> bool:

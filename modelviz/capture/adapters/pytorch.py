@@ -2,51 +2,68 @@
 
 import inspect
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from types import FunctionType, ModuleType
 from typing import Any
 
+from modelviz.capture.adapters.protocol import Adapter
+from modelviz.capture.calls.stack import Interceptor
 from modelviz.capture.request import Request
 from modelviz.capture.torch import run, tracer
 from modelviz.capture.torch.building import without_weights
 from modelviz.capture.torch.recording import method_interception
 from modelviz.capture.torch.user_objects.reachable import imports_of, reached
-
-build = without_weights.build
-capture = tracer.capture
-entry = run.entry
-intercept = method_interception.intercept
+from modelviz.ir.graph import Graph
 
 _TORCH = {"torch", "transformers"}
 _JAX = {"jax", "jaxlib", "haiku", "flax", "equinox"}
 
 
-def owns(model: Any) -> bool:
-    return run.module_of(model) is not None
+class PyTorch(Adapter):
+    is_built_on_jax = False
+
+    def capture(self, request: Request) -> Graph:
+        return tracer.capture(request)
+
+    def intercept(self, interceptor: Interceptor) -> AbstractContextManager[Any]:
+        return method_interception.intercept(interceptor)
+
+    def entry(self, model: Any) -> Callable[..., Any]:
+        return run.entry(model)
+
+    def build(self, make: Callable[[], Any]) -> Any:
+        return without_weights.build(make)
+
+    def owns(self, model: Any) -> bool:
+        return run.module_of(model) is not None
+
+    def claims(self, request: Request) -> bool:
+        """Goes by tensors in the inputs, else by what the function names or its file imports."""
+        given = _packages({"": (request.args, request.kwargs)})
+        if "torch" in given:
+            return True
+        named = given | _packages({"": request.model})
+        if not named & (_JAX | _TORCH):
+            beside = getattr(request.model, "__globals__", {}).values()
+            named = {
+                value.__name__.partition(".")[0] for value in beside if inspect.ismodule(value)
+            }
+        return not named & _JAX and (bool(named & _TORCH) or "jax" not in sys.modules)
+
+    def example_inputs(self, model: Any) -> Any:
+        """Lightning's convention, then that of Transformers."""
+        example = getattr(model, "example_input_array", None)
+        if example is None and "transformers" in sys.modules:
+            from modelviz.capture.huggingface import inputs_for
+
+            example = inputs_for(model)
+        if example is None:
+            example = getattr(model, "dummy_inputs", None)
+        return dict(example) if isinstance(example, Mapping) else example
 
 
-def claims(request: Request) -> bool:
-    """Goes by tensors in the inputs, else by what the function names or its file imports."""
-    given = _packages({"": (request.args, request.kwargs)})
-    if "torch" in given:
-        return True
-    named = given | _packages({"": request.model})
-    if not named & (_JAX | _TORCH):
-        beside = getattr(request.model, "__globals__", {}).values()
-        named = {value.__name__.partition(".")[0] for value in beside if inspect.ismodule(value)}
-    return not named & _JAX and (bool(named & _TORCH) or "jax" not in sys.modules)
-
-
-def example_inputs(model: Any) -> Any:
-    """Lightning's convention, then that of Transformers."""
-    example = getattr(model, "example_input_array", None)
-    if example is None and "transformers" in sys.modules:
-        from modelviz.capture.huggingface import inputs_for
-
-        example = inputs_for(model)
-    if example is None:
-        example = getattr(model, "dummy_inputs", None)
-    return dict(example) if isinstance(example, Mapping) else example
+ADAPTER = PyTorch()
 
 
 def _packages(named: dict[str, Any]) -> set[str]:

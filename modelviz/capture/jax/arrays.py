@@ -45,7 +45,7 @@ def struct_of(array: Any) -> Any:
     return jax.ShapeDtypeStruct(array.shape, dtype, weak_type=weak, sharding=sharding)
 
 
-def text_of(value: Any) -> Spec:
+def spec_of(value: Any) -> Spec:
     """The spec of an array or an abstract value."""
     if hasattr(value, "shape") and hasattr(value, "dtype"):
         return _spec_text(value.shape, value.dtype)

@@ -1,6 +1,6 @@
 """Everything that modelviz reads of JAX without a promise that it will stay.
 
-JAX has no public way to learn these things. tests/test_jax_internals.py pins each.
+JAX has no public way to learn these things. tests/capture/test_jax_internals.py pins each.
 """
 
 import math

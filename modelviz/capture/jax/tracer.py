@@ -11,10 +11,11 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend import core
 
 from modelviz.capture import adapters
+from modelviz.capture.adapters.protocol import Variable
 from modelviz.capture.calls.plain_functions import watching_functions
 from modelviz.capture.calls.stack import Args, Kwargs, graph_stack, named_arguments
 from modelviz.capture.jax import internals
-from modelviz.capture.jax.arrays import nests, struct_of, text_of
+from modelviz.capture.jax.arrays import nests, spec_of, struct_of
 from modelviz.capture.jax.jaxpr.values import Leaf
 from modelviz.capture.jax.jaxpr.walker import Walker
 from modelviz.capture.jax.recording.failure import Failure
@@ -31,17 +32,6 @@ _LARGEST_BUFFER = 1 << 25
 """Bytes: enough for a table of distances between 2,048 positions."""
 
 
-class Variable(NamedTuple):
-    """An array that the adapter supplies."""
-
-    name: str
-    kind: NodeKind
-    """A parameter or state; or a constant, for one that is not worth a name, such as a key."""
-    array: Any
-    is_fixed: bool = False
-    """Whether it may be a buffer such as a mask. Of any other, only the shape and dtype count."""
-
-
 Apply = Callable[[list[Any], Any, Args, Kwargs], Any]
 """`apply(variables, key, args, kwargs)` runs the model and returns its output."""
 
@@ -55,7 +45,7 @@ def with_buffers(variables: Sequence[Variable], jaxpr: Any, results: list[Any]) 
     wanted = [
         places[id(v.array)]
         for v in variables
-        if v.is_fixed and id(v.array) in places and text_of(v.array).nbytes <= _LARGEST_BUFFER
+        if v.is_fixed and id(v.array) in places and spec_of(v.array).nbytes <= _LARGEST_BUFFER
     ]
 
     def build() -> dict[int, Any]:
@@ -84,7 +74,7 @@ def tracing(request: Request) -> Iterator["Tracer"]:
     with ExitStack() as stack:
         stack.enter_context(jit_context(modelviz_trace=str(number)))
         stack.enter_context(graph_stack.recording(recorder))
-        for adapter in adapters.offering("recording"):
+        for adapter in adapters.on_jax():
             stack.enter_context(adapter.recording(recorder))
         yield Tracer(request, recorder)
 
@@ -128,7 +118,7 @@ class Tracer:
         if run.failure is None:
             return run
         error = run.failure.error
-        rescued = any(adapter.rescues(error) for adapter in adapters.offering("rescues"))
+        rescued = any(adapter.rescues(error) for adapter in adapters.on_jax())
         if run.failure.is_enclosed and not rescued:  # A jit or scan takes its ops with it.
             with self.recorder.opening(run.failure):
                 again = self._attempt(apply, variables)
@@ -161,7 +151,7 @@ class Tracer:
 
     def _walk(self, run: _Run, variables: Sequence[Variable]) -> Graph:
         named = [(v.name, v.kind) for v in variables] + [("key", NodeKind.CONST)]
-        params = parameters_in(self._inputs, text_of, graph_stack.has_modules)
+        params = parameters_in(self._inputs, spec_of, graph_stack.has_modules)
         for name, _ in self._inputs:
             named.append((name, NodeKind.PARAM if name in params else NodeKind.INPUT))
         leaves = [Leaf(*pair, aval) for pair, aval in zip(named, run.jaxpr.in_avals, strict=True)]
@@ -174,7 +164,7 @@ class Tracer:
         outputs = [name for name, _ in nests.outputs(run.result)]
         walker = Walker(self.request.title, self.recorder, leaves)
         if not params and not graph_stack.has_modules:
-            params = parameters_in(self.closed_over, text_of, has_modules=False)
+            params = parameters_in(self.closed_over, spec_of, has_modules=False)
             walker.leaves.add_weights(pair for pair in self.closed_over if pair[0] in params)
         walker.builder.root.made_with = f"jax {jax.__version__}"
         return self.recorder.paths.settle(walker.walk(run.jaxpr, outputs, run.failure))

@@ -1,57 +1,59 @@
 """Wires scan, while and cond, value by value, so that no path appears where none is."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import compress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from modelviz.capture.builder import Port
 from modelviz.capture.jax import internals
-from modelviz.capture.jax.arrays import text_of
+from modelviz.capture.jax.arrays import spec_of
 from modelviz.capture.jax.call_sites import is_switch, site_of
+from modelviz.capture.jax.jaxpr.expressions import Expression
 from modelviz.capture.jax.jaxpr.ops import refs_written
 from modelviz.capture.jax.jaxpr.subgraphs import Place
 from modelviz.capture.jax.jaxpr.values import Value
+from modelviz.capture.jax.jaxpr.wiring import Wiring
 from modelviz.capture.names import path_under
-from modelviz.ir.graph import Graph, GraphKind
+from modelviz.ir.graph import Graph, GraphKind, Transform
 
-if TYPE_CHECKING:
-    from modelviz.capture.jax.jaxpr.expressions import Expression
-    from modelviz.capture.jax.jaxpr.walker import Walker
+Walk = Callable[[Any, Sequence[Value], Place, Expression | None], list[Value]]
+"""Adds the ops of a jaxpr, given its operands, and returns its results."""
 
 
 class Flow:
     """One control-flow equation. Inside a library function it gets no subgraph."""
 
     def __init__(
-        self, walker: Walker, equation: Any, place: Place, within: Expression | None
+        self, wiring: Wiring, walk: Walk, equation: Any, place: Place, within: Expression | None
     ) -> None:
-        self.walker, self.equation, self.place, self.within = walker, equation, place, within
-        self.params = equation.params
+        self.wiring, self.equation, self.place, self.within = wiring, equation, place, within
+        self.params, self.walk = equation.params, walk
         self.source = (within.site if within else site_of(equation)).source
 
-    def open(self, parent: Place, title: str, kind: str, repeat: int = 1) -> Place:
+    def open(self, parent: Place, title: str, kind: Transform, repeat: int = 1) -> Place:
+        """Adds the subgraph of a loop, a cond or a branch."""
         if self.within:
             return parent.afresh()
         path = path_under(parent.graph.path, title)
         like = Graph(title, kind=GraphKind.TRANSFORM, path=path, type=kind, repeat=repeat)
         like.source = self.source
-        return parent.afresh(self.walker.builder.subgraph(parent.graph, like))
+        return parent.afresh(self.wiring.builder.subgraph(parent.graph, like))
 
     def run(self, body: Any, given: Sequence[Value], at: Place, rounds: int | None) -> list[Value]:
+        """Adds the ops of a body that runs `rounds` times, or an unknown number if that is None."""
         within = self.within
         if within:
             within = within._replace(rounds=rounds and within.rounds and rounds * within.rounds)
-        return self.walker.jaxpr(body, given, at, within)
+        return self.walk(body, given, at, within)
 
     def join(self, place: Place, title: str, values: Sequence[Value], variable: Any) -> Value:
+        """Adds a node that no equation has, such as a carry. `variable` gives its shape."""
         call, call_id = "", f"{place.graph.id}{title}" * (title != "carry")
         if self.within:
             call, call_id = self.within.site.call, self.within.call_id
         fields = {"source": self.source, "call": call, "call_id": call_id}
-        node = self.walker.node(
-            place.graph, title, values, outputs=(text_of(variable.aval),), **fields
+        node = self.wiring.node(
+            place.graph, title, values, outputs=(spec_of(variable.aval),), **fields
         )
         if self.params.get("reverse"):
             node.facts["reverse"] = "True"
@@ -72,7 +74,7 @@ class Flow:
         carried = []
         for ref, variable in self.refs(operands):
             carried.append((ref, self.join(place, "carry", [ref], variable)))
-            self.walker.written[id(ref)] = carried[-1]
+            self.wiring.written[id(ref)] = carried[-1]
         return carried
 
     def refs(self, operands: Sequence[Value]) -> list[tuple[Value, Any]]:
@@ -81,7 +83,7 @@ class Flow:
     def loop_back(self, place: Place, pairs: Iterable[tuple[Value, Value]]) -> None:
         for end, carry in pairs:
             assert carry.port
-            self.walker.link(end, carry.port.node, place.graph, 0, loop=place.graph.id)
+            self.wiring.link(end, carry.port.node, place.graph, 0, loop=place.graph.id)
 
 
 def _changed(
@@ -96,7 +98,7 @@ def _changed(
 def _scan(flow: Flow, operands: list[Value]) -> list[Value]:
     consts, count = internals.scan_counts(flow.equation)
     body, length = flow.params["jaxpr"], flow.params["length"]
-    place = flow.open(flow.place, "scan", "scan", length)
+    place = flow.open(flow.place, "scan", Transform.SCAN, length)
     starts = operands[consts : consts + count]
     carried, refs = flow.carry(place, body, consts, starts), flow.carry_refs(place, operands)
     results = flow.run(
@@ -114,15 +116,15 @@ def _scan(flow: Flow, operands: list[Value]) -> list[Value]:
 def _while(flow: Flow, operands: list[Value]) -> list[Value]:
     tests, consts = flow.params["cond_nconsts"], flow.params["body_nconsts"]
     body, starts = flow.params["body_jaxpr"], operands[tests + consts :]
-    place = flow.open(flow.place, "while", "while")
+    place = flow.open(flow.place, "while", Transform.WHILE)
     carried, refs = flow.carry(place, body, consts, starts), flow.carry_refs(place, operands)
-    test = flow.open(place, "condition", "branch")
+    test = flow.open(place, "condition", Transform.BRANCH)
     [go_on] = flow.run(flow.params["cond_jaxpr"], [*operands[:tests], *carried], test, None)
     results = flow.run(body, [*operands[tests : tests + consts], *carried], place, None)
     changed = _changed(starts, carried, results)
     flow.loop_back(place, [*compress(zip(results, carried, strict=True), changed), *refs])
     for (ref, carry), (_, variable) in zip(refs, flow.refs(operands), strict=True):
-        flow.walker.written[id(ref)] = ref, flow.join(place, "exit", [carry, go_on], variable)
+        flow.wiring.written[id(ref)] = ref, flow.join(place, "exit", [carry, go_on], variable)
     rows = zip(starts, carried, changed, flow.equation.outvars, strict=True)
     return [
         flow.join(place, "exit", [carry, go_on], variable) if is_new else start
@@ -136,13 +138,13 @@ def _cond(flow: Flow, operands: list[Value]) -> list[Value]:
     titles = [f"case {i}" for i in range(len(branches))]
     if len(branches) == 2 and not is_switch(flow.equation):
         titles = ["false", "true"]
-    place = flow.open(flow.place, "cond", "cond")
-    walker, refs, results = flow.walker, flow.refs(operands), []
-    before = dict(walker.written)
+    place = flow.open(flow.place, "cond", Transform.COND)
+    wiring, refs, results = flow.wiring, flow.refs(operands), []
+    before = dict(wiring.written)
     for title, branch in zip(titles, branches, strict=True):
-        values = flow.run(branch, given, flow.open(place, title, "branch"), 1)
-        results.append([*values, *(walker.latest(ref) for ref, _ in refs)])
-        walker.written = dict(before)  # A branch sees no other branch's writes.
+        values = flow.run(branch, given, flow.open(place, title, Transform.BRANCH), 1)
+        results.append([*values, *(wiring.latest(ref) for ref, _ in refs)])
+        wiring.written = dict(before)  # A branch sees no other branch's writes.
     variables = [*flow.equation.outvars, *(variable for _, variable in refs)]
     chosen = [
         choices[0]
@@ -152,7 +154,7 @@ def _cond(flow: Flow, operands: list[Value]) -> list[Value]:
     ]
     count = len(flow.equation.outvars)
     for (ref, _), value in zip(refs, chosen[count:], strict=True):
-        walker.written[id(ref)] = ref, value
+        wiring.written[id(ref)] = ref, value
     return chosen[:count]
 
 

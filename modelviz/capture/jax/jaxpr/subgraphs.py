@@ -9,11 +9,11 @@ from modelviz.capture.builder import Builder
 from modelviz.capture.calls.plain_functions import function_call
 from modelviz.capture.calls.stack import graph_stack
 from modelviz.capture.jax import internals
-from modelviz.capture.jax.arrays import text_of
+from modelviz.capture.jax.arrays import spec_of
 from modelviz.capture.jax.call_sites import jitted_function
 from modelviz.capture.jax.recording.recorder import JaxRecorder
 from modelviz.capture.names import path_under
-from modelviz.ir.graph import Graph, GraphKind
+from modelviz.ir.graph import Graph, GraphKind, Transform
 
 _NOISE = ("rematted_computation", "checkpoint", "eqx.")
 """Scopes that libraries open for their profiler's sake."""
@@ -22,7 +22,11 @@ _RECORD = JaxRecorder.record.__code__
 
 @dataclass
 class Place:
-    """A subgraph, within one use of a jaxpr: each use of a jitted function starts afresh."""
+    """A subgraph that equations are being added to, with the subgraphs opened in it so far.
+
+    The equations of a jitted function have the same scopes in each use of it. So each use gets a
+    place of its own, in which those scopes open new subgraphs.
+    """
 
     graph: Graph
     backward: bool = False
@@ -34,7 +38,8 @@ class Place:
     children: dict[object, "Place"] = field(default_factory=dict)
 
     def afresh(self, graph: Graph | None = None) -> "Place":
-        use = self.use if graph and graph.type == "scan" else object()
+        """A place for another use of a jaxpr, in this subgraph or in `graph`."""
+        use = self.use if graph and graph.type == Transform.SCAN else object()
         return Place(graph or self.graph, self.backward, self.open_scopes, use)
 
 
@@ -47,11 +52,15 @@ class Subgraphs:
         self._left_out = recorder.functions if self._has_modules else set()
 
     def find(self, place: Place, scopes: tuple[Any, ...], equation: Any) -> Place:
+        """Follows an equation's scopes down from `place`, and adds the subgraphs that are new."""
         for scope in scopes:
             if internals.is_transform(scope):
                 if scope.name == "transpose" and not place.backward:
                     like = Graph(
-                        "backward", kind=GraphKind.TRANSFORM, path="backward", type="backward"
+                        "backward",
+                        kind=GraphKind.TRANSFORM,
+                        path="backward",
+                        type=Transform.BACKWARD,
                     )
                     place = self._child(place, id(scope), like)
                 continue
@@ -81,7 +90,7 @@ class Subgraphs:
             return parent
         like = function_call(name, parent.graph.path, source)
         if not parent.backward:
-            like.outputs = tuple(text_of(variable.aval) for variable in equation.outvars)
+            like.outputs = tuple(spec_of(variable.aval) for variable in equation.outvars)
         graph = self._builder.subgraph(parent.graph, like)
         self._outside[graph.id] = self.outside_functions(parent.graph)
         return parent.afresh(graph)
@@ -121,7 +130,7 @@ class Subgraphs:
             graph = self._builder.subgraph(place.graph, like)
             if key in self._recorder.functions:
                 self._outside[graph.id] = self.outside_functions(place.graph)
-            backward = place.backward or like.type == "backward"
+            backward = place.backward or like.type == Transform.BACKWARD
             place.children[key] = Place(graph, backward, place.open_scopes | {key}, place.use)
         return place.children[key]
 

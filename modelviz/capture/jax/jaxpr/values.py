@@ -12,7 +12,7 @@ import numpy as np
 
 from modelviz.capture.builder import Builder, Port
 from modelviz.capture.jax import internals
-from modelviz.capture.jax.arrays import text_of
+from modelviz.capture.jax.arrays import spec_of
 from modelviz.capture.jax.jaxpr.facts import value_text
 from modelviz.capture.jax.jaxpr.masks import Contents
 from modelviz.capture.names import distinct
@@ -133,7 +133,7 @@ class Leaves:
         empty -= {graph.id for leaf in self._leaves for graph, *_ in leaf.uses}
         written = {n.title for n in self._builder.root.all_nodes() if n.kind == NodeKind.STATE}
         for leaf in self._leaves:
-            fields: dict[str, Any] = {"kind": leaf.kind, "outputs": (text_of(leaf.aval),)}
+            fields: dict[str, Any] = {"kind": leaf.kind, "outputs": (spec_of(leaf.aval),)}
             if leaf.kind == NodeKind.PARAM:
                 fields["weights"] = {distinct(leaf.name, names): math.prod(leaf.aval.shape)}
                 fields["facts"] = {"frozen": "yes"} if leaf.is_frozen else {}

@@ -8,18 +8,19 @@ from jax.extend import core
 
 from modelviz.capture.builder import Builder, Port
 from modelviz.capture.jax import internals
-from modelviz.capture.jax.arrays import text_of
+from modelviz.capture.jax.arrays import spec_of
 from modelviz.capture.jax.call_sites import optax_step, site_of
 from modelviz.capture.jax.jaxpr import control_flow, ops
 from modelviz.capture.jax.jaxpr.expressions import Expression, Expressions
-from modelviz.capture.jax.jaxpr.facts import literal_facts, op_facts
+from modelviz.capture.jax.jaxpr.facts import op_facts
 from modelviz.capture.jax.jaxpr.flops import op_flops
 from modelviz.capture.jax.jaxpr.masks import contents_of, mask_name
 from modelviz.capture.jax.jaxpr.optimizers import mark_optimizer
 from modelviz.capture.jax.jaxpr.subgraphs import Place, Subgraphs
 from modelviz.capture.jax.jaxpr.values import Cast, Leaf, Leaves, Value, value_of
+from modelviz.capture.jax.jaxpr.wiring import Wiring
 from modelviz.capture.jax.recording.failure import Failure
-from modelviz.capture.jax.recording.recorder import UNSEEN, JaxRecorder, Mark
+from modelviz.capture.jax.recording.recorder import UNSEEN, JaxRecorder, Mark, MarkRole
 from modelviz.capture.request import error_source, error_text
 from modelviz.ir.graph import Graph, Node, NodeKind
 
@@ -28,8 +29,7 @@ class Walker:
     def __init__(self, title: str, recorder: JaxRecorder, leaves: list[Leaf]) -> None:
         self.builder = Builder(title)
         self._subgraphs = Subgraphs(self.builder, recorder)
-        self.written: dict[int, tuple[Value, Value]] = {}
-        """By the id of a mutable array's first value: that value and its latest."""
+        self._wiring = Wiring(self.builder)
         self._recorder = recorder
         self._given = [value_of(leaf) for leaf in leaves]
         self.leaves = Leaves(self.builder, leaves)
@@ -42,7 +42,9 @@ class Walker:
         root = Place(self.builder.root)
         results = self.jaxpr(jaxpr, self._given, root)
         for name, value, aval in zip(outputs, results, jaxpr.out_avals, strict=True):
-            self.node(root.graph, name, [value], kind=NodeKind.OUTPUT, outputs=(text_of(aval),))
+            self._wiring.node(
+                root.graph, name, [value], kind=NodeKind.OUTPUT, outputs=(spec_of(aval),)
+            )
         if failure:
             self._add_failure(failure, root)
         mark_optimizer(self._updates)
@@ -71,23 +73,6 @@ class Walker:
             known.update(zip(equation.outvars, results, strict=True))
         return [read(atom) for atom in jaxpr.outvars]
 
-    def node(self, graph: Graph, title: str, operands: Sequence[Value], **fields: Any) -> Node:
-        node = self.builder.node(graph, title, **fields)
-        node.facts |= literal_facts([value.number for value in operands])
-        for operand, value in enumerate(operands):
-            self.link(value, node, graph, operand)
-        return node
-
-    def link(self, value: Value, node: Node, graph: Graph, operand: int, loop: str = "") -> None:
-        value = self.latest(value)
-        if value.port:
-            self.builder.link(value.port, node, operand, loop)
-        elif value.leaf:
-            value.leaf.uses.append((graph, value.cast, node, operand))
-
-    def latest(self, value: Value) -> Value:
-        return self.written.get(id(value), (None, value))[1]
-
     def _equation(
         self, equation: Any, operands: list[Value], place: Place, within: Expression | None
     ) -> list[Value]:
@@ -111,7 +96,7 @@ class Walker:
             within = expression if expression.site.call else None
         if name in control_flow.FORMS:
             return control_flow.FORMS[name](
-                control_flow.Flow(self, equation, place, within), operands
+                control_flow.Flow(self._wiring, self.jaxpr, equation, place, within), operands
             )
         if body is not None:
             if not within:
@@ -131,12 +116,12 @@ class Walker:
     ) -> list[Value]:
         name = equation.primitive.name
         fields: dict[str, Any] = {"source": at.site.source, "call": at.site.call}
-        fields |= {"outputs": tuple(text_of(v.aval) for v in results), "call_id": at.call_id}
+        fields |= {"outputs": tuple(spec_of(v.aval) for v in results), "call_id": at.call_id}
         if name in ops.CASTS and len(operands) == 1 and operands[0].leaf and not operands[0].port:
             return [operands[0]._replace(cast=Cast(graph, name, fields, operands[0].cast))]
         flops = None if at.site.is_custom else op_flops(equation)
         part, contents = ops.part_taken(equation, at.site.call), [v.contents for v in operands]
-        node = self.node(
+        node = self._wiring.node(
             graph,
             name,
             operands,
@@ -154,9 +139,9 @@ class Walker:
         if at.site.in_optax and (step := optax_step(equation)):
             self._note_update(node, step, operands)
         for ref in ops.refs_written(equation, operands):
-            self.written[id(ref)] = ref, Value(Port(node))
+            self._wiring.written[id(ref)] = ref, Value(Port(node))
         data = operands[name == "select_n" :]
-        sources = [value for value in map(self.latest, data) if not value.is_literal]
+        sources = [value for value in map(self._wiring.latest, data) if not value.is_literal]
         leaves = {value.leaf for value in sources if not value.fixed}
         fixed = not equation.effects and all(v.is_literal or v.fixed for v in operands)
         leaf = leaves.pop() if len(leaves) == 1 else None
@@ -172,28 +157,28 @@ class Walker:
 
     def _mark(self, mark: Mark, equation: Any, value: Value, place: Place) -> Value:
         aval = equation.outvars[0].aval
-        if mark.role == "failed":
+        if mark.role == MarkRole.FAILED:
             self._failed.setdefault(mark.name, []).append(value)
             return value
-        if mark.role == "new":
+        if mark.role == MarkRole.NEW:
             return self.leaves.new(mark.name, NodeKind.PARAM, aval)
-        if mark.role in ("param", "state"):
+        if mark.role in (MarkRole.PARAM, MarkRole.STATE):
             return self.leaves.claim(value, mark.name, NodeKind(mark.role), aval)
         graph = self._subgraphs.find(place, internals.scopes_of(equation), equation).graph
-        title, kind = (mark.name, NodeKind.STATE) if mark.name else ("identity", "op")
-        fields = {"kind": kind, "outputs": (text_of(aval),), "source": site_of(equation).source}
-        port = Port(self.node(graph, title, [value], **fields))
+        title, kind = (mark.name, NodeKind.STATE) if mark.name else ("identity", NodeKind.OP)
+        fields = {"kind": kind, "outputs": (spec_of(aval),), "source": site_of(equation).source}
+        port = Port(self._wiring.node(graph, title, [value], **fields))
         return Value(port) if mark.name else value._replace(port=port, cast=None)
 
     def _add_failure(self, failure: Failure, place: Place) -> None:
         for scope in self._recorder.calls_around(failure):
             place = self._subgraphs.of_call(place, scope)
         operands = next((self._failed[s] for s in failure.scopes if s in self._failed), [])
-        self.node(
+        self._wiring.node(
             place.graph,
             failure.title,
             operands,
             source=error_source(failure.error),
             error=error_text(failure.error),
-            settings={"inputs": ", ".join(map(text_of, failure.operands))},
+            settings={"inputs": ", ".join(map(spec_of, failure.operands))},
         )

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import jax
 
+from modelviz.capture.adapters.protocol import Variable
 from modelviz.capture.calls.method_patches import MethodContext
 from modelviz.capture.calls.stack import Args, Kwargs, graph_stack, module_call
 from modelviz.capture.jax.recording.module_paths import Member
-from modelviz.capture.jax.recording.recorder import JaxRecorder
-from modelviz.capture.jax.tracer import Variable
+from modelviz.capture.jax.recording.recorder import JaxRecorder, MarkRole
 from modelviz.capture.names import joined, title_at
 from modelviz.capture.sources import library_of
 from modelviz.ir.graph import NodeKind
@@ -121,7 +121,7 @@ class ObjectRecorder:
         self._paths.add_model(members, path)
         for name, kind, array, _ in variables:
             if not name.startswith(named):
-                getattr(self._recorder, kind)(array, joined(path, name))
+                self._recorder.mark(MarkRole(kind), array, joined(path, name))
 
     def _survey(self, model: Any) -> tuple[list[Member], dict[int, str]]:
         if id(model) not in self._surveys:

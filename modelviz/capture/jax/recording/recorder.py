@@ -8,6 +8,7 @@ their number in the recorder's tables.
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from enum import StrEnum
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from jax.ad_checkpoint import checkpoint_name
 from modelviz.capture.calls.plain_functions import OnReturn, direct_arguments
 from modelviz.capture.calls.stack import Args, Call, Kwargs, graph_stack, named_arguments
 from modelviz.capture.jax import internals
-from modelviz.capture.jax.arrays import nests, text_of
+from modelviz.capture.jax.arrays import nests, spec_of
 from modelviz.capture.jax.recording.failure import Failure
 from modelviz.capture.jax.recording.module_paths import Paths
 from modelviz.ir.graph import Graph
@@ -27,9 +28,22 @@ PREFIX = "modelviz_"
 UNSEEN = f"{PREFIX}unseen"
 
 
+class MarkRole(StrEnum):
+    """What a marked value is to the model."""
+
+    PARAM = "param"
+    STATE = "state"
+    NEW_STATE = "new state"
+    NEW = "new"
+    """A parameter that is being created."""
+    IDENTITY = "identity"
+    """An array that a call returns as it got it."""
+    FAILED = "failed"
+    """An operand of the call that raised."""
+
+
 class Mark(NamedTuple):
-    role: str
-    """param, state, new_state, new (a parameter being created), identity or failed."""
+    role: MarkRole
     name: str = ""
 
 
@@ -82,7 +96,7 @@ class JaxRecorder:
             old = {id(array) for array in given.values()}
             variables = {} if call.graph.method else self._variables
             marked = [
-                self._mark(a, Mark("identity")) if id(a) in old or id(a) in variables else a
+                self._mark(a, Mark(MarkRole.IDENTITY)) if id(a) in old or id(a) in variables else a
                 for a in returned
             ]
             return nests.replace(result, marked)
@@ -110,23 +124,16 @@ class JaxRecorder:
         scopes = {*failure.scopes, *map(self._may_have_raised.get, frames)}
         return [name for name in self.calls if name in scopes]
 
-    def param(self, value: Any, name: str) -> Any:
-        """Notes that the array, wherever it came from, is a parameter.
+    def mark(self, role: MarkRole, value: Any, name: str) -> Any:
+        """Notes that the arrays in `value`, wherever they came from, are a parameter or state.
 
         Go on with the result if you can: a mark that nothing uses can be lost under `remat`.
         """
-        return self._mark_all(value, "param", name)
-
-    def state(self, value: Any, name: str) -> Any:
-        return self._mark_all(value, "state", name)
-
-    def new_state(self, value: Any, name: str) -> Any:
-        """Notes that the value is stored as state."""
-        return self._mark_all(value, "new_state", name)
-
-    def new(self, value: Any, name: str) -> Any:
-        """Notes a parameter that is being created, for the picture of an init that fails."""
-        return self._mark_all(value, "new", name)
+        if graph_stack.recorder is not self:
+            return value
+        marked = [self._mark(array, Mark(role, key)) for key, array in nests.arrays(value, name)]
+        self._variables.update((id(array), array) for array in marked)
+        return nests.replace(value, marked)
 
     def unseen(self) -> AbstractContextManager[Any]:
         """A context whose ops are not drawn, for a parameter's initializer."""
@@ -138,7 +145,7 @@ class JaxRecorder:
             self.failure = Failure.of(error, inputs)
         self.failure.scopes.append(scope)
         for value in self.failure.sources(inputs):
-            self._mark(value, Mark("failed", scope))
+            self._mark(value, Mark(MarkRole.FAILED, scope))
 
     @contextmanager
     def opening(self, failure: Failure) -> Iterator[None]:
@@ -157,15 +164,8 @@ class JaxRecorder:
             return nullcontext()
         return jax.disable_jit((call.path, call.method) in self._failing)
 
-    def _mark_all(self, value: Any, role: str, name: str) -> Any:
-        if graph_stack.recorder is not self:
-            return value
-        marked = [self._mark(array, Mark(role, key)) for key, array in nests.arrays(value, name)]
-        self._variables.update((id(array), array) for array in marked)
-        return nests.replace(value, marked)
-
     def _mark(self, array: Any, mark: Mark) -> Any:
-        if not isinstance(array, jax.core.Tracer) and mark.role == "identity":
+        if not isinstance(array, jax.core.Tracer) and mark.role == MarkRole.IDENTITY:
             return array
         name = f"{PREFIX}{len(self.marks)}"
         self.marks[name] = mark
@@ -173,4 +173,4 @@ class JaxRecorder:
 
 
 def _spec(array: Any) -> Spec:
-    return text_of(internals.whole_batch(array))
+    return spec_of(internals.whole_batch(array))

@@ -1,23 +1,15 @@
 """The live models, and other holders of weights, that a function closes over or is given."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 
 from modelviz.capture import adapters
+from modelviz.capture.adapters.protocol import Split
 from modelviz.capture.jax.arrays import nests
-from modelviz.capture.jax.tracer import Variable
 from modelviz.capture.objects.closures import Swapper
-
-
-class Split(NamedTuple):
-    """Objects, taken apart."""
-
-    variables: list[Variable]
-    merge: Callable[[list[Any]], list[Any]]
-    """Makes a twin of each object from other values for the variables."""
 
 
 @dataclass(frozen=True)
@@ -28,12 +20,12 @@ class _Slot:
         """A slot may stand where only a callable can, as in a `partial`."""
 
 
-class Holdings:
+class WeightHolders:
     """Takes apart what the named values hold. A lone model has the path "", others their name."""
 
     def __init__(self, named: Iterable[tuple[str, Any]]) -> None:
         self._swapped = Swapper(nests.open_other).swapped
-        self._adapters = adapters.offering("holds")
+        self._adapters = adapters.on_jax()
         self._found: dict[int, tuple[Any, str, Any]] = {}
         self.closed_over: list[tuple[str, Any]] = []
         """The arrays outside any holder that the first value reaches, with their names."""
