@@ -14,9 +14,10 @@ def path_under(outer: str, name: str) -> str:
 
 
 def title_at(path: str, type_name: str) -> str:
-    """The last part of an attribute path, or the last two if the last is a number."""
+    """The last name in an attribute path, with the indices after it: `stages.0.1`."""
     parts = path.split(".")
-    return ".".join(parts[-2 if parts[-1].isdigit() else -1 :]) or type_name
+    start = max((i for i, part in enumerate(parts) if not part.isdigit()), default=-2)
+    return ".".join(parts[start:]) or type_name
 
 
 def distinct(name: str, taken: Counter[str]) -> str:

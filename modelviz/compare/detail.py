@@ -1,9 +1,20 @@
-"""One difference in one item, and how a list says it."""
+"""The sorts of change, and how a list says one difference in one item."""
 
 from enum import StrEnum
 from typing import NamedTuple
 
 NONE = "none"
+
+
+class ChangeKind(StrEnum):
+    """What happened to an item."""
+
+    KEPT = ""
+    ADDED = "added"
+    REMOVED = "removed"
+    CHANGED = "changed"
+    RENAMED = "renamed"
+    MOVED = "moved"
 
 
 class What(StrEnum):

@@ -48,6 +48,7 @@ class Details:
         self._everywhere |= {What.DTYPE} if before and after and before != after else set()
 
     def of(self, old: Item, new: Item) -> list[Detail]:
+        """The differences that have a name. `differ` and `causes` deal with any others."""
         is_whole = new.id in self._alignment.wholes
         weights = [*_weights(*self._alignment.weights(old, new, is_whole))]
         if isinstance(new, Graph) and not is_whole:  # Its own weights are those no op reads.
@@ -90,6 +91,7 @@ class Details:
         return before != after
 
     def causes(self, old: Item, new: Item) -> list[Detail]:
+        """Why two items `differ`, as far as their traced ops tell."""
         sides = (self._alignment.old, old), (self._alignment.new, new)
         return other_causes(*(version.ops_behind(_steps(item)) for version, item in sides))
 
@@ -97,7 +99,7 @@ class Details:
         return self._can_tell(old, new) and _digests(old) == _digests(new)
 
     def _can_tell(self, old: Item, new: Item) -> bool:
-        """Another release of JAX may build a library function from other primitives."""
+        """Whether digests can be compared. Another JAX may build a function from other ops."""
         if not self._has_facts or not (isinstance(new, Node) or new.id in self._alignment.wholes):
             return False
         sides = (self._alignment.old, old), (self._alignment.new, new)
@@ -136,7 +138,7 @@ class Details:
                 yield from differing(what, *sides)
 
     def _part(self, old: Item, new: Item) -> list[Detail]:
-        """Says a slice's axis and stride too. Bounds mostly follow from the shape it is given."""
+        """The part that a slice takes, unless it only follows from the shape that is sliced."""
         if not (isinstance(old, Node) and isinstance(new, Node)):
             return []
         if not (old.part and new.part) and not self._is_same(old, new):
@@ -145,7 +147,7 @@ class Details:
         return differing("part", old.part, new.part) if is_told else []
 
     def _outputs(self, old: Item, new: Item, is_cause: bool) -> Iterator[Detail]:
-        """A shape or dtype is told where it starts to differ, and at the model's ends."""
+        """Other shapes and dtypes, only where they start to differ and at inputs and outputs."""
         for detail in output_details(old, new):
             may_start = (is_cause or new.id in self._live) and detail.what not in self._everywhere
             starts = may_start and not self._is_given_other(old, new, _ASPECTS[detail.what])
@@ -196,7 +198,7 @@ def _kind(old: Item, new: Item) -> Iterator[Detail]:
 
 
 def _weights(old: dict[str, Spec], new: dict[str, Spec]) -> Iterator[Detail]:
-    """Their number; the shape of the largest that changed; and those that came or went."""
+    """Compares weights: their count, the largest that was resized, and those added or removed."""
     if old == new:
         return
     if sorted(old.values()) == sorted(new.values()) and old.keys() != new.keys():

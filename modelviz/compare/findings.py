@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from modelviz.compare.detail import NONE, Detail, What
+from modelviz.compare.detail import NONE, ChangeKind, Detail, What
 from modelviz.compare.details import Details, output_details
 from modelviz.compare.matching.alignment import Alignment
 from modelviz.compare.rewiring import Rewiring
@@ -52,16 +52,21 @@ class Findings:
             if old.params != new.params and not self.details:
                 self._note(new.id, [Detail(What.PARAMETERS, f"{old.params:,}", f"{new.params:,}")])
 
-    def items(self, part: Graph) -> Iterator[tuple[str, Item]]:
-        """What a subgraph of the new model holds and held, each with its change, in order."""
+    def items(self, part: Graph) -> Iterator[tuple[ChangeKind, Item]]:
+        """The items of a new subgraph and those removed from it, in order, with their changes."""
         alignment = self.alignment
         wrappers = alignment.wrappers[self.new]
-        yield from (("removed", item) for item in alignment.removed.get(("in", part.id), ()))
+        yield from (
+            (ChangeKind.REMOVED, item) for item in alignment.removed.get(("in", part.id), ())
+        )
         for item in part.items():
             is_kept = item.id in alignment.origins or item.id in wrappers
             is_kept = is_kept or part.id in alignment.wholes
-            yield "changed" * (item.id in self.details) if is_kept else "added", item
-            yield from (("removed", gone) for gone in alignment.removed.get(("after", item.id), ()))
+            kind = ChangeKind.CHANGED if item.id in self.details else ChangeKind.KEPT
+            yield kind if is_kept else ChangeKind.ADDED, item
+            yield from (
+                (ChangeKind.REMOVED, gone) for gone in alignment.removed.get(("after", item.id), ())
+            )
 
     def _note(self, name: str, details: Iterable[Detail]) -> None:
         for detail in details:
@@ -77,14 +82,14 @@ class Findings:
         return any(detail.what not in (What.NAME, What.PARAMETER_NAME) for detail in found)
 
     def _subject(self, item: Item, details: list[Detail]) -> str:
-        """When a layer computes in another dtype, which of its ops starts that is no matter."""
+        """The id to note details under: that of the item, or of its layer for a new dtype."""
         layer = self.new.home.get(item.id)
         if layer and not layer.subgraphs and role_of(layer.type) and not is_model_itself(layer):
             return layer.id if all(detail.what == What.DTYPE for detail in details) else item.id
         return item.id
 
     def _note_wrappers(self) -> None:
-        """A wrapper that went is noted on the first item that it held."""
+        """Notes the wrappers that came or went; a removed one on the first item that it held."""
         twins, wrappers = self.alignment.twins, self.alignment.wrappers
         for part in wrappers[self.new].values():
             if not is_model_itself(part):

@@ -19,6 +19,7 @@ def as_recorded_in(newer: Graph, older: Graph) -> Graph:
     inputs = {node.title for node in older.nodes if node.kind == NodeKind.INPUT}
     constants = {node.outputs for node in older.all_nodes() if node.kind == NodeKind.CONST}
     names = {node.title for node in older.all_nodes()}
+    titles = {(part.path, part.method): part.title for part in older.walk()}
 
     def older_form(node: Node) -> Node:
         node = replace(node, call_id=node.call_id.partition(".")[0])
@@ -35,7 +36,13 @@ def as_recorded_in(newer: Graph, older: Graph) -> Graph:
     unseen = {n.id for n in newer.nodes if "returned as" in n.facts and n.title not in names}
     edges = [edge for edge in newer.edges if edge.target not in unseen]
     newer = replace(newer, nodes=[n for n in newer.nodes if n.id not in unseen], edges=edges)
-    graph = rebuilt(newer, lambda part: replace(part, nodes=[*map(older_form, part.nodes)]))
+
+    def older_part(part: Graph) -> Graph:
+        title = titles.get((part.path, part.method), "")
+        title = title if part.title.endswith(f".{title}") else part.title  # A list in a list.
+        return replace(part, title=title, nodes=[*map(older_form, part.nodes)])
+
+    graph = rebuilt(newer, older_part)
     graph = without_functions(graph, function_names(newer) - function_names(older))
     graph = rebuilt(graph, lambda part: replace(part, nodes=[*map(without_facts, part.nodes)]))
     return replace(graph, params=params_of(graph), made_with="")

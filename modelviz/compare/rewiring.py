@@ -13,7 +13,7 @@ from modelviz.passes.vocabulary import has_ordered_operands
 
 
 class Rewiring:
-    """A layer that is compared whole is one end for all the edges of its ops."""
+    """Compares edges by their ends. An end is a step, or a layer that is compared as a whole."""
 
     def __init__(self, alignment: Alignment) -> None:
         self._alignment, old, new = alignment, alignment.old, alignment.new
@@ -52,7 +52,7 @@ class Rewiring:
         )
 
     def _note_result(self, target: str, lost: list[str], gained: list[str]) -> bool:
-        """If the sources are all in one module, it is that module which returns something else."""
+        """Notes that a module returns something else, if it holds all the sources. Says whether."""
         new = self._alignment.new
         before = [self._alignment.twins[source] for source in lost]
         chains = [new.apart(source, target)[0] for source in (*before, *gained)]
@@ -64,7 +64,7 @@ class Rewiring:
         return bool(holders)
 
     def _reader(self, target: str, lost: list[str], gained: list[str]) -> str:
-        """The largest item that, as a whole, has stopped reading these and started on those."""
+        """The largest item around `target` that no longer reads `lost` and now reads `gained`."""
         alignment, reader = self._alignment, target
         old, new = alignment.old, alignment.new
         ends = [alignment.twins[source] for source in lost], gained
@@ -80,7 +80,7 @@ class Rewiring:
         return reader
 
     def _note(self, reader: str, lost: list[str], gained: list[str]) -> None:
-        """An item that is still there goes by its new name."""
+        """Notes what `reader` read and now reads. A source that was kept goes by its new name."""
         twins, old, new = self._alignment.twins, self._alignment.old, self._alignment.new
         origin = self._alignment.origins[reader]
         before = [
@@ -90,7 +90,7 @@ class Rewiring:
         self.details[reader].append(_detail(What.READS, before, after))
 
     def _compare_operands(self, old: Node, new: Node) -> None:
-        """The same sources can come in another order, or from other outputs of a split."""
+        """Notes if a step reads its sources in another order, or reads other outputs of them."""
         alignment = self._alignment
         before, after = alignment.old.entering[old.id], alignment.new.entering[new.id]
         then = [(alignment.twins.get(self.old_ends[e.source]), e.port) for e in before]
@@ -107,7 +107,7 @@ class Rewiring:
             self.details[new.id].append(Detail(What.READS, *texts))
 
     def _has_same_ports(self, source: Node) -> bool:
-        """The outputs of merged ops are numbered as they are used. Their digest has that order."""
+        """Whether its outputs are numbered alike in both. Merged ops number them as used."""
         origin = self._alignment.old.nodes.get(self._alignment.origins.get(source.id, ""), source)
         is_plain = all(len(s.covers) == 1 or len(s.outputs) == 1 for s in (origin, source))
         is_told = self._alignment.old.made_with and origin.facts[DIGEST] == source.facts[DIGEST]

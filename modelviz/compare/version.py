@@ -85,7 +85,7 @@ class Version:
         return [part.repeat for part in outer if is_transform(part, "scan")]
 
     def settings(self, item: Item) -> dict[str, str]:
-        """Without the constants inside a library function: they are how it is lowered today."""
+        """An item's settings, but for the numbers in a library function, which releases change."""
         if isinstance(item, Graph) or item.title in _ARITHMETIC:
             return item.settings
         if item.title == "gelu" and item.covers[1:]:  # One name for two functions.
@@ -114,7 +114,7 @@ class Version:
 
 
 def is_model_itself(item: Item) -> bool:
-    """Its name and class are those of the target, which are no part of the architecture."""
+    """Whether it is the target itself, whose name and class are no part of the architecture."""
     return (
         isinstance(item, Graph)
         and item.kind in (GraphKind.ROOT, GraphKind.MODULE)

@@ -26,7 +26,15 @@ def clutter(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
     given = {e.target: nodes[e.source].outputs[e.port :][:1] for e in edges}
     has_inputs = bool(of_kind("input"))
 
+    # Random numbers that nothing uses, such as the first values of a weight that is then replaced.
+    wasted = reach(of_kind("random"), after) if ends else set()
+    if wasted:
+        of_data = reach(of_kind("input", "param", "state"), after)
+        wasted -= reach([*ends, *of_data], before)
+
     def vanishes(node: Node) -> bool:
+        if node.id in wasted and not node.flops:
+            return True
         if node.error or node.kind in (
             NodeKind.INPUT,
             NodeKind.OUTPUT,

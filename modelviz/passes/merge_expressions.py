@@ -5,10 +5,11 @@ from dataclasses import replace
 from operator import itemgetter
 
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind
-from modelviz.ir.traverse import rebuilt
+from modelviz.ir.traverse import rebuilt, successors
 from modelviz.passes.find_plumbing import clutter
-from modelviz.passes.vocabulary import PLUMBING, op_name
+from modelviz.passes.vocabulary import PLUMBING, RESHAPES, is_backward, op_name
 
+_ARITHMETIC = ("add", "sub", "mul", "div")
 _Source = tuple[str, int, str]
 """A node, one of its outputs, and the loop that is crossed on the way from it."""
 
@@ -18,7 +19,7 @@ def simplify(graph: Graph) -> Graph:
     in the order of its operands, and later steps keep them so."""
     edges = list(graph.all_edges())
     gone, constants = clutter(graph, edges)
-    groups = _expressions(graph, gone)
+    groups, saved = _expressions(graph, gone), _saved_for_gradient(graph, edges)
     leader = {node.id: first for first, group in groups.items() for node in group}
     order = {node.id: node.order for node in graph.all_nodes()}
     edges = bridged(_between_expressions(edges, leader, order), leader, order)
@@ -35,7 +36,7 @@ def simplify(graph: Graph) -> Graph:
 
     def step(part: Graph) -> Graph:
         part.nodes = [
-            _merged(node, groups[node.id], list(used[node.id]), node.id in constants)
+            _merged(node, groups[node.id], list(used[node.id]), node.id in constants, saved)
             for node in part.nodes
             if node.id in groups
         ]
@@ -110,11 +111,27 @@ def bridged(edges: list[Edge], kept: dict[str, str], order: dict[str, int]) -> l
     ]
 
 
-def _merged(last: Node, group: list[Node], used: list[tuple[str, int]], is_constant: bool) -> Node:
+def _saved_for_gradient(graph: Graph, edges: list[Edge]) -> set[str]:
+    """The forward ops that only the backward pass reads, such as the `3 * x**2` of an `x**3`."""
+    late = {node.id for part in graph.walk() if is_backward(part) for node in part.all_nodes()}
+    readers, found = successors(edges if late else []), set(late)
+    for node in sorted(graph.all_nodes() if late else [], key=lambda node: -node.order):
+        if readers[node.id] and found.issuperset(readers[node.id]):
+            found.add(node.id)
+    return found - late
+
+
+def _merged(
+    last: Node, group: list[Node], used: list[tuple[str, int]], is_constant: bool, saved: set[str]
+) -> Node:
     telling = [node for node in group if node.title not in PLUMBING] or group
+    telling = [node for node in telling if node.id not in saved] or telling
     # The op itself follows the sums on its indices, and precedes what its gradient will need.
     named = [n for n in telling if n.call or n.title.startswith(("scatter", "gather", "dynamic_"))]
     main = named[-1] if named else telling[0]
+    if main.call in RESHAPES:  # A library's helper may reshape a weight among its true work.
+        working = [node for node in telling if node.title not in RESHAPES]
+        main = next((node for node in working if node.title not in _ARITHMETIC), main)
     merged = replace(last, covers=tuple(node.id for node in group), call="", call_id="")
     if main.kind in (NodeKind.OP, NodeKind.RANDOM):
         merged.title = op_name(main)

@@ -412,3 +412,23 @@ def test_an_error_that_the_model_catches_is_no_failure():
         return x
 
     assert not any(node.error for node in trace(f, X).all_nodes())
+
+
+def test_an_axis_that_nothing_binds_has_size_one_and_a_remark():
+    def f(x):
+        return jax.lax.pmean(jax.lax.psum(x, "data"), "model")
+
+    graph = modelviz.trace(f, X).graph
+    assert flows(graph, "x", "output")
+    assert "'data'" in graph.remark and "'model'" in graph.remark
+
+
+def test_a_symbolic_shape_is_refused_with_a_way_out():
+    x = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 8"), jnp.float32)
+    with pytest.raises(modelviz.ModelvizError, match=r"x has the symbolic shape.*B=8"):
+        modelviz.trace(lambda x: x * 2, x)
+
+
+def test_a_keras_model_is_called_unsupported():
+    layer = type("Layer", (), {"__module__": "keras.src.layers", "__call__": lambda _, x: x * 2})
+    assert "Keras" in modelviz.trace(type("Mine", (layer,), {})(), X).graph.remark

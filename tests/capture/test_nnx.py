@@ -370,3 +370,14 @@ def test_random_wiring(seed):
             return {f"out_{name}": values[name] for name in network.outputs}
 
     assert_wired_as(graph_of(Model, X, X), network)
+
+
+def test_a_layer_in_a_list_of_lists_keeps_the_name_of_the_list():
+    class Net(nnx.Module):
+        def __init__(self):
+            self.stages = nnx.List([nnx.List([nnx.Linear(4, 4, rngs=nnx.Rngs(0))])])
+
+        def __call__(self, x):
+            return self.stages[0][0](x)
+
+    assert [part.title for part in graph_of(Net, X).walk()][-1] == "stages.0.0"

@@ -19,7 +19,8 @@ from modelviz.capture.jax.arrays import struct_of
 from modelviz.capture.jax.recording.weight_holders import WeightHolders, arrays_in, with_arrays
 from modelviz.capture.jax.tracer import jit_context, tracing, with_buffers
 from modelviz.capture.names import joined
-from modelviz.capture.request import ModelFailure, Request
+from modelviz.capture.objects.signatures import module_of
+from modelviz.capture.request import ModelFailure, Request, add_remark
 from modelviz.errors import ModelvizError
 from modelviz.ir.graph import Graph, NodeKind
 
@@ -73,6 +74,13 @@ class PlainJax(Adapter):
             else:
                 raise
         else:
+            if any(
+                cls.__module__.startswith("keras.")
+                for cls in type(module_of(request.model)).__mro__
+            ):
+                add_remark(
+                    graph, "Keras is not supported: its layers and parameters are not found."
+                )
             return graph if adapters.on_jax() == frameworks else adapters.capture(request)
         return adapter.capture(request)
 

@@ -18,9 +18,18 @@ from modelviz.errors import ModelvizError, suggestion
 def group(target: Any = None, /, *names: str, name: str | None = None) -> Any:
     """Draws each call of a function as one box. Outside a trace the function runs as before.
 
-    As a decorator: `@group`, `@group("title")` or `@group(name="title")`.
-    For code you cannot edit: `with group(module, "first", "second"):` wraps those functions of a
-    Python module (or of its dotted name) and restores them when the block ends.
+    Args:
+        target: The function to decorate, or a title for it. With `names`, a Python module or its
+            dotted name.
+        names: Functions of that module, which are grouped until the `with` block ends.
+        name: The title of the box. By default, the function's name.
+
+    Example:
+        @modelviz.group("MLP")
+        def feed_forward(x): ...
+
+        with modelviz.group("library.layers", "attention", "rope"):
+            diagram = modelviz.trace(model, x)
     """
     if names:
         return _patched(_imported(target) if isinstance(target, str) else target, names)

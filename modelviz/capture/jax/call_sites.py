@@ -17,6 +17,8 @@ _CONTROL_FLOW = ("cond", "switch", "scan", "while_loop", "fori_loop")
 
 
 class Site(NamedTuple):
+    """Where in the model's code an equation comes from."""
+
     source: str
     call: str
     expression: tuple[Any, int]
@@ -63,7 +65,10 @@ def site_of(equation: Any) -> Site:
 
 
 def _callee(equation: Any, entered: list[CodeType], call: str) -> tuple[object, ...]:
-    """Jitted functions all start in one wrapper, but the equations of a call share a traceback."""
+    """A key for the function that an expression called.
+
+    All jitted functions start in one wrapper of JAX's, so those are told apart by traceback.
+    """
     if len(entered) < 2 or not entered[-1].co_qualname.startswith("api_boundary"):
         return tuple(map(id, entered[-1:]))
     if entered[-2].co_qualname.startswith("custom_"):  # With the ops of its gradient's rule.

@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, NamedTuple
@@ -20,14 +21,15 @@ from modelviz.capture.jax.jaxpr.values import Leaf
 from modelviz.capture.jax.jaxpr.walker import Walker
 from modelviz.capture.jax.recording.failure import Failure
 from modelviz.capture.jax.recording.recorder import JaxRecorder
-from modelviz.capture.request import ModelFailure, Request
+from modelviz.capture.request import ModelFailure, Request, add_remark
+from modelviz.errors import ModelvizError
 from modelviz.ir.graph import Graph, NodeKind
 from modelviz.ir.parameter_names import parameters_in
 from modelviz.ir.specs import spec
 
 _fresh = itertools.count(1)
 _TRACES_KEPT = 32
-"""JAX would keep for ever what it traced in each new context."""
+"""After so many traces JAX's cache is emptied, or it would keep all of them for ever."""
 _LARGEST_BUFFER = 1 << 25
 """Bytes: enough for a table of distances between 2,048 positions."""
 
@@ -53,12 +55,15 @@ def with_buffers(variables: Sequence[Variable], jaxpr: Any, results: list[Any]) 
         made = core.jaxpr_as_fun(jaxpr)(*given)
         return {place: made[place] for place in wanted}
 
-    found = jax.jit(build)() if wanted else {}
+    try:
+        found = jax.jit(build)() if wanted else {}
+    except Exception:  # The values only serve a diff, which says so if they are unknown.
+        found = {}
     return [v._replace(array=found.get(places.get(id(v.array), -1), v.array)) for v in variables]
 
 
 def jit_context(**keys: str) -> AbstractContextManager[Any]:
-    """Under keys it has not seen, JAX traces jitted functions anew and keeps their compiled code.
+    """A context in which JAX traces jitted functions anew, and yet keeps their compiled code.
 
     `jax.make_user_context` is meant for this, but making one has every function compiled again.
     """
@@ -91,6 +96,14 @@ def _named_inputs(request: Request) -> Kwargs:
     return named_arguments(entry, request.args, request.kwargs)
 
 
+def _unbound_axis(error: Exception) -> str:
+    """JAX has no way to ask which axes a function uses, but names one that is missing."""
+    match = isinstance(error, NameError) and re.search(
+        r"unbound axis name: (\S+?)\.?(\s|$)", str(error)
+    )
+    return match[1] if match else ""
+
+
 class _Run(NamedTuple):
     jaxpr: Any
     result: Any
@@ -103,7 +116,15 @@ class Tracer:
         self.closed_over: list[tuple[str, Any]] = []
         """The arrays that the model's function reaches other than as arguments, with names."""
         self._init: _Run | None = None
+        self._axes: list[str] = []
+        """The named axes that the model uses, and expects a pmap or vmap around it to bind."""
         self._inputs = list(nests.arrays(_named_inputs(request)))
+        for name, array in self._inputs:
+            if any(map(jax.export.is_symbolic_dim, array.shape)):
+                raise ModelvizError(
+                    f"{name} has the symbolic shape {array.shape}, and a trace needs numbers. "
+                    "To name an axis, give it a size too: modelviz.spec('f32[B=8,784]')."
+                )
 
     def shapes(self, init: Callable[[Any, Args, Kwargs], Any]) -> Any:
         """What `init(key, args, kwargs)` returns, with ShapeDtypeStructs for its arrays."""
@@ -115,6 +136,9 @@ class Tracer:
 
     def _run(self, apply: Apply, variables: Sequence[Variable]) -> _Run:
         run = self._attempt(apply, variables)
+        while run.failure and (axis := _unbound_axis(run.failure.error)) and axis not in self._axes:
+            self._axes.append(axis)
+            run = self._attempt(apply, variables)
         if run.failure is None:
             return run
         error = run.failure.error
@@ -142,7 +166,7 @@ class Tracer:
             outcome[0] = nests.replace(result, map(struct_of, arrays))
             return arrays
 
-        jaxpr = jax.make_jaxpr(traced)(
+        jaxpr = jax.make_jaxpr(traced, axis_env=[(axis, 1) for axis in self._axes])(
             [struct_of(variable.array) for variable in variables],
             struct_of(spec("key")),
             [struct_of(array) for _, array in self._inputs],
@@ -167,4 +191,7 @@ class Tracer:
             params = parameters_in(self.closed_over, spec_of, has_modules=False)
             walker.leaves.add_weights(pair for pair in self.closed_over if pair[0] in params)
         walker.builder.root.made_with = f"jax {jax.__version__}"
+        for axis in self._axes:
+            sentence = f"No pmap or vmap binds the axis {axis!r}, so it is drawn with size 1."
+            add_remark(walker.builder.root, sentence)
         return self.recorder.paths.settle(walker.walk(run.jaxpr, outputs, run.failure))

@@ -5,14 +5,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import NamedTuple
 
-from modelviz.compare.detail import What
+from modelviz.compare.detail import ChangeKind, What
 from modelviz.compare.listing.changes import Change
 from modelviz.escape import markdown_text, printable
 from modelviz.ir.measure import Flops, count_text, flops_text
 
 FORMAT = "modelviz-diff/1"
 _MOST_LINES = 40
-_MARKS = {"added": "+", "removed": "−", "changed": "Δ", "renamed": "Δ", "moved": "Δ"}
+"""About a screen. The JSON form has every change."""
+_MARKS = {
+    ChangeKind.ADDED: "+",
+    ChangeKind.REMOVED: "−",
+    ChangeKind.CHANGED: "Δ",
+    ChangeKind.RENAMED: "Δ",
+    ChangeKind.MOVED: "Δ",
+}
 
 
 class Totals(NamedTuple):

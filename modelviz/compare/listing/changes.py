@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from modelviz.compare.detail import Detail, What
+from modelviz.compare.detail import ChangeKind, Detail, What
 from modelviz.compare.findings import Findings
 from modelviz.compare.listing.patterns import is_op, is_residual, period_of
 from modelviz.compare.training import is_of_training
@@ -17,6 +17,7 @@ from modelviz.ir.measure import flops_of, params_of, weights_of
 from modelviz.ir.traverse import Item
 
 _FEW = 3
+"""So many names, ops or places are listed one by one. More would be no quicker to read."""
 _NODE_TYPES = {"op": "", "random": "", "const": "constant", "param": "parameter"}
 
 
@@ -24,7 +25,7 @@ _NODE_TYPES = {"op": "", "random": "", "const": "constant", "param": "parameter"
 class Change:
     """One line of the list. docs/diff.md describes the fields."""
 
-    kind: str
+    kind: ChangeKind
     name: str
     type: str
     paths: tuple[str, ...]
@@ -36,7 +37,7 @@ class Change:
 
 
 def changes_in(findings: Findings) -> tuple[Change, ...]:
-    """In the order of the model."""
+    """The lines of the list, in the order of the model."""
     lister, root = _Lister(findings), findings.new.graph
     changes = [lister.changed(root)] if root.id in findings.details else []
     changes += lister.within(root)
@@ -66,19 +67,21 @@ class _Lister:
     def within(self, part: Graph) -> Iterator[Change]:
         entries = [
             (
-                "moved" if mark == "added" and item.id in self.findings.alignment.moved else mark,
+                ChangeKind.MOVED
+                if mark == ChangeKind.ADDED and item.id in self.findings.alignment.moved
+                else mark,
                 item,
             )
             for mark, item in self.findings.items(part)
-            if not (mark == "removed" and item.id in self.left)
+            if not (mark == ChangeKind.REMOVED and item.id in self.left)
             and not (self.findings.is_update_explained and is_of_training(item, part))
         ]
         tally = Counter((mark, _type(item)) for mark, item in entries)
         for mark, group in groupby(entries, key=lambda entry: entry[0]):
             items = [item for _, item in group]
-            if mark in ("added", "removed"):
+            if mark in (ChangeKind.ADDED, ChangeKind.REMOVED):
                 yield from self.stretch(mark, items, tally)
-            elif mark == "moved":
+            elif mark == ChangeKind.MOVED:
                 yield from map(self.moved, items)
             else:
                 for item in items:
@@ -87,12 +90,16 @@ class _Lister:
 
     def moved(self, item: Item) -> Change:
         path, details = self.new.path(item), (self.findings.rewiring.move(item.id),)
-        return Change("moved", path, _type(item), (path,), item.source, details)
+        return Change(ChangeKind.MOVED, path, _type(item), (path,), item.source, details)
 
     def changed(self, item: Item) -> Change:
         details = tuple(self.findings.details[item.id])
         whats = {detail.what: detail for detail in details}
-        kind = "renamed" if whats.keys() <= {What.NAME, What.PARAMETER_NAME} else "changed"
+        kind = (
+            ChangeKind.RENAMED
+            if whats.keys() <= {What.NAME, What.PARAMETER_NAME}
+            else ChangeKind.CHANGED
+        )
         path, origin = self.new.path(item), self.findings.alignment.origins.get(item.id)
         params = flops = 0
         is_whole = isinstance(item, Node) or item.id in self.findings.alignment.wholes
@@ -105,17 +112,20 @@ class _Lister:
         return Change(kind, path, _type(item), (path,), item.source, details, 1, params, flops)
 
     def stretch(
-        self, kind: str, items: list[Item], tally: Counter[tuple[str, str]]
+        self, kind: ChangeKind, items: list[Item], tally: Counter[tuple[ChangeKind, str]]
     ) -> Iterator[Change]:
-        """Neighbours that came or went together: copies of a block, or a formula, are one."""
+        """Lists neighbours that were all added or all removed. Copies or a formula get one line."""
         sorts = [_type(item) or item.title for item in items]
         period = period_of(sorts)
         if period < len(items):
             end = len(items) - len(items) % period
             change = self.entry(kind, items[:end], _several(sorts[:period]), end // period)
-            kept = tally["", sorts[0]] + tally["changed", sorts[0]]
+            kept = tally[ChangeKind.KEPT, sorts[0]] + tally[ChangeKind.CHANGED, sorts[0]]
             if period == 1 and kept:
-                counts = (str(kept + tally[mark, sorts[0]]) for mark in ("removed", "added"))
+                counts = (
+                    str(kept + tally[mark, sorts[0]])
+                    for mark in (ChangeKind.REMOVED, ChangeKind.ADDED)
+                )
                 change = replace(change, details=(Detail("count", *counts),))
             yield change
             items = items[end:]
@@ -126,8 +136,8 @@ class _Lister:
             else:
                 yield from (self.entry(kind, [item], _type(item)) for item in run)
 
-    def entry(self, kind: str, items: list[Item], type: str, count: int = 1) -> Change:
-        version, sign = (self.new, 1) if kind == "added" else (self.old, -1)
+    def entry(self, kind: ChangeKind, items: list[Item], type: str, count: int = 1) -> Change:
+        version, sign = (self.new, 1) if kind == ChangeKind.ADDED else (self.old, -1)
         paths = [version.path(item) for item in items]
         named = [p for p, i in zip(paths, items, strict=True) if i.weights or not is_op(i)]
         return Change(
@@ -142,7 +152,7 @@ class _Lister:
         )
 
     def params(self, version: Version, items: list[Item], but: Set[str] = frozenset()) -> int:
-        """A shared parameter counts for the first change that has it."""
+        """Counts the items' parameters, leaving out `but` and those of an earlier change."""
         counted = self.counted[version]
         weights = {name: size for item in items for name, size in weights_of(item).items()}
         total = sum(size for name, size in weights.items() if not (name in counted or name in but))
@@ -165,7 +175,7 @@ def _several(names: Sequence[str]) -> str:
 
 
 def _what(change: Change) -> Hashable:
-    """Equal for changes that are the same but for their place."""
+    """A key that is equal for changes that are the same but for their place."""
     details = [
         tuple(map(_pattern, d)) if d.what in (What.NAME, What.READS) else d for d in change.details
     ]
@@ -174,7 +184,7 @@ def _what(change: Change) -> Hashable:
 
 
 def _pattern(name: str) -> str:
-    """Without the numbers of blocks and layers. Haiku gives the first of them none."""
+    """A name without the numbers of blocks and layers: `block_3/add` is `block/add`."""
     return re.sub(r"_\d+|(?<![^\W_])\d+|\d+(?=[./])", "", name)
 
 

@@ -6,6 +6,7 @@ from modelviz.ir.traverse import Item, around
 from modelviz.passes.vocabulary import is_backward
 
 _LONGEST_PERIOD = 600
+"""It bounds the search, and no block in use comes near it."""
 
 
 def is_op(item: Item) -> bool:

@@ -59,7 +59,7 @@ class Alignment:
         return before, after
 
     def _is_whole(self, old: Graph, new: Graph) -> bool:
-        """A layer's class, settings and parameters say more than the ops that follow from them."""
+        """Whether to compare two layers by class, settings and weights, and not op by op."""
         if old.subgraphs or new.subgraphs or not is_call(new) or is_model_itself(new):
             return False
         before, after = self._traits[self.old][old.id], self._traits[self.new][new.id]
@@ -105,8 +105,12 @@ class Alignment:
         loose: Counter[int],
         partners: dict[str, int],
     ) -> list[Item]:
-        """Opens each free module that holds what had its place, or that is at least half made of
-        what is `loose` in the other version. Both are given by their builds."""
+        """The items, with each module that seems to be a mere wrapper replaced by its content.
+
+        An unpaired (`free`) module is one if it holds the item that has its place in the other
+        version (`partners`), or if half of its content is unpaired there (`loose`). Those two
+        describe items by `Traits.build`.
+        """
         opened: dict[str, Graph] = {}
         for part in free:
             if isinstance(part, Graph) and is_call(part):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from modelviz.compare.matching.traits import Traits, likeness
 
 _WINDOW = 64
+"""The best alignment takes quadratic time, so it is sought among this many items at a time."""
 Pair = tuple[int, int]
 
 

@@ -17,7 +17,10 @@ from modelviz.compare.matching.traits import Codes, Traits, code, is_automatic, 
 _Keys = tuple[Sequence[Hashable], Sequence[Hashable]]
 """A key for each old item and for each new one. None is no key."""
 
-_REWIRING, _DETOUR = 1.5, 0.01
+_REWIRING = 1.5
+"""What a changed edge costs a pairing: less than two items of one class gain by being paired."""
+_DETOUR = 0.01
+"""What an edge through an added or removed item costs. It only breaks ties."""
 
 
 class Level(NamedTuple):

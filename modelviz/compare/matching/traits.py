@@ -73,7 +73,7 @@ def is_automatic(name: str, type: str) -> bool:
 
 
 def likeness(old: Traits, new: Traits) -> float:
-    """0 for items that have nothing in common. A number in a name says little: they shift."""
+    """Scores how alike two items are, from 0. Numbers in names count little, since they shift."""
     if old.family != new.family:
         return 0
     if old.sort == new.sort:

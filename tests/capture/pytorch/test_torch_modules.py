@@ -20,7 +20,7 @@ def test_paths_titles_and_specs():
     assert found == [
         ("Net", "", "Net", {"x": "f32[3,4]"}, ("f32[3,2]",)),
         ("layers.0", "layers.0", "Sequential", {"input": "f32[3,4]"}, ("f32[3,2]",)),
-        ("0.0", "layers.0.0", "Linear", {"input": "f32[3,4]"}, ("f32[3,2]",)),
+        ("layers.0.0", "layers.0.0", "Linear", {"input": "f32[3,4]"}, ("f32[3,2]",)),
     ]
 
 

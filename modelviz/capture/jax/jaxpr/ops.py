@@ -43,7 +43,7 @@ def op_settings(equation: Any) -> dict[str, str]:
 
 
 def part_taken(equation: Any, call: str) -> str:
-    """For the user's own slices: those inside a library function are how it is lowered today."""
+    """What a slice of the user's takes. Empty within a library function, which may change."""
     if equation.primitive.name != "slice" or not (call == "" or "index" in call or "slice" in call):
         return ""
     params, shape = equation.params, equation.invars[0].aval.shape

@@ -21,7 +21,7 @@ from modelviz.ir.graph import Graph, Node, NodeKind
 
 @dataclass(eq=False)
 class Cast:
-    """A cast of a leaf. It waits for its use, so that cast parameters land in their layers."""
+    """A cast of a leaf. Its node goes where it is used, so that weights stay in their layers."""
 
     graph: Graph
     title: str
@@ -96,6 +96,7 @@ class Leaves:
         return Value(leaf=self._leaves[-1])
 
     def constant(self, array: Any, aval: Any) -> Value:
+        """The value of an array that the jaxpr closes over. One array has one leaf."""
         key = _identity(array)
         if key not in self._constants:
             name, kind = "constant", NodeKind.CONST

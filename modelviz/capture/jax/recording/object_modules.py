@@ -97,7 +97,7 @@ class ObjectRecorder:
         return _Carried(lambda: value) if isinstance(value, self._framework.carriers) else value
 
     def _adopt(self, module: Any) -> None:
-        """Names a stranger after the largest model around it that the user's code has at hand."""
+        """Gives an unknown module a path in the largest model that a local variable holds."""
         caller = graph_stack.caller
         code = caller and getattr(inspect.unwrap(caller.function), "__code__", None)
         model, is_caller = module, False
