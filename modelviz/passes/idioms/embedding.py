@@ -15,7 +15,7 @@ def find_embedding(net: Net, unit: Unit) -> None:
     if len(table) != 2 or unit.spec.shape[-1:] != table[1:]:
         return
     name = POSITIONS if not unit.is_live and _counts(net, unit) else "Embedding"
-    idiom = Idiom(name, Role.EMBEDDING, (Fact("rows", table[0], "{} rows"),))
+    idiom = Idiom(name, Role.EMBEDDING, (Fact("rows", table[0]),))
     units = [*with_weights([unit]), *following(unit, lambda other: other.is_scaling)[:1]]
     checked = whole_call(net, units, lambda other: other.spec.is_discrete)
     group_first(net, [checked, units, with_weights([unit])], idiom)

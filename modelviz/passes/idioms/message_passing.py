@@ -1,10 +1,10 @@
 """Values that are gathered along the edges of a graph and summed at their ends."""
 
 from modelviz.ir.graph import NodeKind
-from modelviz.passes.matching.grouping import group
+from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import LOOKUPS, SCATTERS
-from modelviz.passes.matching.search import LONGEST, private
+from modelviz.passes.matching.search import LONGEST, private, upstream
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Idiom, Role
 
@@ -32,10 +32,13 @@ def find_message_passing(net: Net, unit: Unit) -> None:
                 units.append(other)
     if not any(gather.spec.size > edges for gather in gathers):
         return
-    units = [unit, *private(units, [unit])]
-    if not any(other.has_weights for other in units):
-        group(net, units, Idiom("message passing", Role.ATTENTION))
-    elif group(net, units, Idiom("message passing", Role.ATTENTION, is_layer=False)):
+    given = (value.unit for found in units for value in found.operands)
+    degrees = upstream(given, lambda other: other.is_arithmetic and not other.is_learned)
+    own = private(units, [unit])
+    options = [unit, *private(own + degrees, [unit])], [unit, *own]
+    is_layer = not any(other.has_weights for other in own)
+    idiom = Idiom("message passing", Role.ATTENTION, is_layer=is_layer)
+    if group_first(net, options, idiom) and not is_layer:
         group(net, [unit], Idiom("aggregate at nodes", Role.POOL))
         for gather in gathers:
             group(net, [gather], Idiom("gather along edges", Role.OP))

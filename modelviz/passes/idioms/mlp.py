@@ -1,8 +1,8 @@
 """Two linear layers around an activation, with or without a gate."""
 
-from modelviz.passes.matching.grouping import group
+from modelviz.passes.matching.grouping import group_first
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.search import is_closed
+from modelviz.passes.matching.search import is_closed, whole_call
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
@@ -30,7 +30,8 @@ def find_mlp(net: Net, last: Unit) -> None:
     if first is linear and (name != "MLP" or gate.name == "GLU"):  # One layer makes both halves.
         name, width = "gated MLP", width // 2
     facts = Fact("width", width, "width {}"), Fact("activation", gate.name)
-    group(net, units, Idiom(name, Role.LINEAR, facts, is_layer=False))
+    call = whole_call(net, units, lambda unit: unit.role in (Role.NORM, Role.RANDOM))
+    group_first(net, [call, units], Idiom(name, Role.LINEAR, facts, is_layer=False))
 
 
 def _is_linear(unit: Unit) -> bool:

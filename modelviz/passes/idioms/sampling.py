@@ -1,10 +1,13 @@
 """The reparameterisation trick of a variational autoencoder."""
 
-from modelviz.passes.matching.grouping import group_first
+from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.op_names import names
 from modelviz.passes.matching.search import private, upstream
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Idiom, Role
+
+_SAMPLE = Idiom("sample from a Gaussian", Role.RANDOM)
 
 
 def find_sampling(net: Net, unit: Unit) -> None:
@@ -14,13 +17,12 @@ def find_sampling(net: Net, unit: Unit) -> None:
     for product in (value.unit for value in unit.data if value.unit.op == "mul"):
         noise = [v.unit for v in product.data if v.unit.op in ("normal", "randn", "randn_like")]
         if noise and product.is_learned:
-            spread = upstream(
-                (v.unit for v in product.data),
-                lambda u: (
-                    u.is_scaling or u.op in ("exp", "sqrt", "clamp", "clip") or u.name == "Softplus"
-                ),
-            )
             units = [unit, product, *noise]
-            idiom = Idiom("sample from a Gaussian", Role.RANDOM)
-            group_first(net, [units + private(spread, units), units], idiom)
+            spread = private(upstream((v.unit for v in product.data), _makes_spread), units)
+            if not group(net, units + spread, _SAMPLE) and group(net, units, _SAMPLE) and spread:
+                group(net, spread, Idiom("standard deviation", Role.OP))  # The encoder made it.
             return
+
+
+def _makes_spread(unit: Unit) -> bool:
+    return unit.is_scaling or unit.op in names("exp sqrt clamp clip") or unit.name == "Softplus"

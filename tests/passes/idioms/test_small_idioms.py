@@ -11,8 +11,8 @@ def test_tokens_and_positions():
         return f.weight(50, 8)[ids] + f.weight(10, 8)[f.arange(6)]
 
     assert in_both(formula, "i64[2,6]") == [
-        "Embedding, 50 rows",
-        "position embedding, 10 rows",
+        "Embedding, 50",
+        "position embedding, 10",
         "add",
     ]
 
