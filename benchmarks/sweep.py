@@ -13,10 +13,10 @@ import sweep_haiku
 import sweep_jax
 import sweep_torch
 
-from modelviz.emit.svg import size_of_svg
 from modelviz.ir.measure import params_of
 from modelviz.ir.traverse import reach, successors
-from modelviz.views.pipeline import PAGE
+from modelviz.render.svg import size_of_svg
+from modelviz.view.options import PAGE
 
 
 def faults(diagram, params):

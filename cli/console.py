@@ -13,6 +13,7 @@ from modelviz.targets.failures import explained
 
 DIFFERENT, FAILED, INTERRUPTED = 1, 2, 130
 _DEEPEST_STACK = 12_000
+_STOPS = [stop for stop in signal.Signals if stop.name in ("SIGTERM", "SIGHUP")]
 
 
 @contextlib.contextmanager
@@ -21,9 +22,12 @@ def reporting_errors(debug: bool = False) -> Iterator[None]:
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _DEEPEST_STACK))  # For deeply nested models.
     with contextlib.ExitStack() as restore:
         restore.enter_context(paused_collector())
-        if threading.current_thread() is threading.main_thread():  # So that Graphviz ends with us.
-            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            restore.callback(signal.signal, signal.SIGTERM, before)
+        is_main = threading.current_thread() is threading.main_thread()
+        for stop in _STOPS if is_main else ():  # So that Graphviz ends with us.
+            if signal.getsignal(stop) != signal.SIG_IGN:  # As `nohup` leaves it.
+                restore.callback(
+                    signal.signal, stop, signal.signal(stop, signal.default_int_handler)
+                )
         try:
             yield
         except KeyboardInterrupt:

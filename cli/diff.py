@@ -56,7 +56,7 @@ def diff(
         from modelviz.compare import result as comparison
         from modelviz.diagram import changed_options
         from modelviz.files import write_together
-        from modelviz.views.pipeline import Options
+        from modelviz.view.options import Options
 
         formats = {out: format_of(out, DIFF_FORMATS) for out in outs}
         _spare_traces(outs, (old, new))

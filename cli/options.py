@@ -53,7 +53,12 @@ diff_view_options = _all_of(
     click.option(
         "--fold/--no-fold", default=True, help="Draw repeats once (the default), or each."
     ),
-    click.option("--direction", default="TB", metavar="TB|LR", help="Downwards, or to the right."),
+    click.option(
+        "--page",
+        metavar="NAME|WxH",
+        help="paper (the default), column, slide, none, or a size such as 12x9cm.",
+    ),
+    click.option("--direction", metavar="TB|LR", help="Downwards, or to the right as on a slide."),
     click.option("--title", help="The heading, instead of the target's name."),
     click.option(
         "--theme", default="light", metavar="NAME", help="light, dark, auto, print or a file."

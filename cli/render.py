@@ -52,7 +52,7 @@ def render(
     with reporting_errors(debug):
         from modelviz.diagram import changed_options, partial_diagram
         from modelviz.targets.tracing import trace_target
-        from modelviz.views.pipeline import NO_PATHS, Options
+        from modelviz.view.options import NO_PATHS, Options
 
         outs = outs or [f"net.{format or 'svg'}"]
         formats = {out: (format or "svg") if out == "-" else format_of(out) for out in outs}
@@ -108,7 +108,7 @@ def _write(diagram: Diagram, formats: dict[str, str]) -> None:
         write_to(out, data)
     if diagram.graph.remark:
         click.echo(diagram.graph.remark, err=True)
-    if set(formats.values()) - {"json", "html"} and (notice := diagram._what_was_closed()):
+    if set(formats.values()) - {"json", "html"} and (notice := diagram._notice()):
         click.echo(notice, err=True)
     if files := [out for out in made if out != "-"]:
         click.echo(f"Wrote {', '.join(files)}", err=True)

@@ -1,32 +1,27 @@
 """What `trace` returns: a graph, the options to view it with, and every way to show it."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from modelviz.emit import fragments
-from modelviz.emit.dot import to_dot
-from modelviz.emit.drawing import CHEAP, Drawing, best_way, draw
-from modelviz.emit.layout import GraphvizMissing
-from modelviz.emit.plan import Plan
-from modelviz.emit.svg import size_of_svg
-from modelviz.emit.theme import load_theme
-from modelviz.errors import ModelvizError, suggestion
+from modelviz.figure import Figure, figure_of, view_of
 from modelviz.files import write_atomically
 from modelviz.formats import format_of
 from modelviz.ir.graph import Graph, GraphKind, NodeKind
 from modelviz.ir.measure import count_text
 from modelviz.ir.trace_file import to_json
-from modelviz.views.notice import closing_notice
-from modelviz.views.pipeline import PAGE, Options, picture_of, prepared
+from modelviz.render import fragments, print_formats, svg
+from modelviz.render.theme import Theme, load_theme
+from modelviz.view.model import Model
+from modelviz.view.notice import closing_notice, overflow_notice
+from modelviz.view.options import Options
+from modelviz.view.outline import check_paths
+from modelviz.view.picture import picture_of
+from modelviz.view.records import View
 
 if TYPE_CHECKING:
-    from modelviz.emit.explorer import Explorer
+    from modelviz.explorer.page import Explorer
     from modelviz.tables.summary import Summary
-
-_MOST_TRIES = 8
 
 
 class Diagram:
@@ -36,32 +31,34 @@ class Diagram:
         self.graph = graph
         """The complete trace, whatever the view."""
         self._options = Options()
-        self._prepared: dict[bool, Graph] = {}
+        self._model = Model(graph)
 
     @classmethod
-    def _of_simplified(cls, graph: Graph) -> "Diagram":
-        """For a graph that is already in the user's vocabulary, as a diff's is."""
-        diagram = cls(graph)
-        diagram._prepared = dict.fromkeys((False, True), graph)
+    def _of_model(cls, model: Model) -> "Diagram":
+        diagram = cls(model.traced)
+        diagram._model = model
         return diagram
 
     def view(self, **options: Any) -> "Diagram":
         """The same trace, seen another way. Options that are not given stay as they are.
 
-        depth, ops, focus, expand, collapse, fold, direction, title, theme, color_by
+        Args:
+            **options: `page`, `depth`, `ops`, `focus`, `expand`, `collapse`, `fold`, `direction`,
+                `title`, `theme` and `color_by`, as docs/views.md describes them.
+
+        Example:
+            diagram.view(page="slide", expand="self_attn").save("talk.pdf")
         """
-        other = Diagram(self.graph)
-        other._prepared = self._prepared
+        other = Diagram._of_model(self._model)
         other._options = changed_options(self._options, options)
         if options.keys() & {"focus", "expand", "collapse"}:
-            # A path that matches nothing fails here, not when shown.
-            picture_of(other._prepare(), other._options)
+            check_paths(self._model, other._options)  # Here, and not only when it is shown.
         return other
 
     @property
     def picture(self) -> Graph:
-        """The boxes, frames and edges that this view shows."""
-        return self._fitted[0]
+        """The boxes, frames and edges of this view's overview."""
+        return picture_of(self._view)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes svg, png, pdf, dot, json, html or mmd, as the suffix says."""
@@ -71,7 +68,8 @@ class Diagram:
         """What `save` would write to a file with this suffix."""
         format = format_of(f"figure.{format}")
         if format in ("png", "pdf"):
-            return self._drawing.to_png() if format == "png" else self._drawing.to_pdf()
+            write = print_formats.to_png if format == "png" else print_formats.to_pdf
+            return write(*self._figure, self._theme)
         writers = {
             "svg": self.to_svg,
             "dot": self.to_dot,
@@ -83,19 +81,21 @@ class Diagram:
 
     def to_dot(self) -> str:
         """DOT for Graphviz to lay out, so that it can be edited."""
-        plan = Plan(self.picture, self._options.direction, self._options.color_by)
-        return to_dot(plan, load_theme(self._options.theme), cheap=best_way(plan) == CHEAP)
+        from modelviz.render.dot import to_dot
+
+        return to_dot(self._view, self._theme, self._options.sheet.direction)
 
     def to_svg(self) -> str:
-        return self._drawing.svg
+        """The figure, sized for a screen. Its `viewBox` is its size on the page, in points."""
+        return svg.to_svg(*self._figure, self._theme, svg.screen_scale(self._figure.scene))
 
     def to_html(self) -> str:
         """An `<img>` with the picture embedded, for a report."""
-        return fragments.html_image(self.to_svg(), self.picture.title)
+        return fragments.html_image(self.to_svg(), self._view.title)
 
     def to_markdown(self) -> str:
         """A Markdown image with the picture embedded."""
-        return fragments.markdown_image(self.to_svg(), self.picture.title)
+        return fragments.markdown_image(self.to_svg(), self._view.title)
 
     def summary(self, depth: int | None = None) -> "Summary":
         """A table of the module calls, with their shapes, parameters and FLOPs."""
@@ -107,12 +107,12 @@ class Diagram:
 
     def explore(self) -> "Explorer":
         """A page on which to go inside any box. It shows in a notebook; `html` is its text."""
-        from modelviz.emit.explorer import Explorer
+        from modelviz.explorer.page import Explorer
 
-        return Explorer(self.graph, self._prepare(), self.picture, self._options)
+        return Explorer(self._model, self._options)
 
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        return fragments.notebook_bundle(self.to_svg())
+    def _repr_mimebundle_(self, **_: Any) -> fragments.Bundle:
+        return fragments.notebook_bundle(self.to_svg(), self.to_bytes("png"))
 
     def __repr__(self) -> str:
         calls = sum(part.kind == GraphKind.MODULE for part in self.graph.walk())
@@ -120,42 +120,30 @@ class Diagram:
         facts = f"{count_text(self.graph.params)} parameters, {calls:,} module calls, {ops:,} ops"
         return f"<Diagram {self.graph.title!r}: {facts}; .save('net.svg') draws it>"
 
-    def _what_was_closed(self) -> str:
+    def _notice(self) -> str:
         """What did not fit the page, and the options that open it."""
-        return closing_notice(self.picture, self._prepare(), self._options)
+        if self._options.page is not None and not self._figure.scene.fits_page:
+            scene = self._figure.scene
+            return overflow_notice(scene.width, scene.height, self._options)
+        return closing_notice(self._view, self._model, self._options)
 
     def _to_mermaid(self) -> str:
-        from modelviz.emit.mermaid import to_mermaid
+        from modelviz.render.mermaid import to_mermaid
 
-        return to_mermaid(self.picture, self._options)
+        return to_mermaid(self._view, self._theme, self._options)
 
-    def _prepare(self) -> Graph:
-        ops = self._options.ops
-        if ops not in self._prepared:
-            self._prepared[ops] = prepared(self.graph, ops)
-        return self._prepared[ops]
+    @property
+    def _theme(self) -> Theme:
+        return load_theme(self._options.theme)
 
     @cached_property
-    def _fitted(self) -> tuple[Graph, Drawing | None]:
-        """The picture, and its drawing if that was needed to be sure that it fits."""
-        options = self._options
-        is_limited = options.fits_page and options.direction == "TB" and not options.expand
-        page, picture = PAGE, picture_of(self._prepare(), options)
-        for _ in range(_MOST_TRIES) if is_limited else ():
-            try:
-                [drawing] = draw([picture], options)
-            except GraphvizMissing:
-                break
-            width, height = size_of_svg(drawing.svg)
-            if width <= PAGE.width and height <= PAGE.height:
-                return picture, drawing
-            page = page.shrunk(picture, width / PAGE.width, height / PAGE.height)
-            picture = picture_of(self._prepare(), options, page)
-        return picture, None
+    def _view(self) -> View:
+        known = vars(self).get("_figure")
+        return known.view if known else view_of(self._model, self._options)
 
     @cached_property
-    def _drawing(self) -> Drawing:
-        return self._fitted[1] or draw([self.picture], self._options)[0]
+    def _figure(self) -> Figure:
+        return figure_of(self._model, self._options)
 
 
 def partial_diagram(error: Exception) -> Diagram | None:
@@ -166,18 +154,6 @@ def partial_diagram(error: Exception) -> Diagram | None:
 
 def changed_options(options: Options, changes: dict[str, Any]) -> Options:
     """Checks and tidies options as a user gives them."""
-    names = [field.name for field in fields(Options)]
-    clean = dict(changes)
-    for name, value in changes.items():
-        if name not in names:
-            raise ModelvizError(f"There is no view option {name!r}. {suggestion(name, names)}")
-        if name in ("expand", "collapse"):
-            many = isinstance(value, Iterable) and not isinstance(value, str)
-            clean[name] = tuple(map(str, value if many else [] if value is None else [value]))
-        elif name in ("theme", "title", "focus") and value is not None:
-            clean[name] = str(value)
-        elif name in ("direction", "color_by") and isinstance(value, str):
-            clean[name] = value.strip().upper() if name == "direction" else value.strip().lower()
-    result = replace(options, **clean)
+    result = options.changed(changes)
     load_theme(result.theme)
     return result

@@ -13,11 +13,11 @@ import pytest
 from random_graphs import random_graph
 
 import modelviz
-from modelviz.emit.theme import load_theme
 from modelviz.ir.trace_file import to_json
+from modelviz.render.theme import load_theme
 from modelviz.targets.inputs import parse_inputs
 from modelviz.targets.tracing import trace_target
-from modelviz.views.pipeline import Options, picture_of, prepared
+from modelviz.view.options import Options, picture_of, prepared
 
 ROUNDS = range(int(os.environ.get("FUZZ_ROUNDS", "1")))
 NOISE = [

@@ -13,7 +13,7 @@ import pytest
 import modelviz
 from modelviz.cli.main import main
 from modelviz.ir.graph import Graph
-from modelviz.views.pipeline import Options
+from modelviz.view.options import Options
 
 PACKAGE = Path(modelviz.__file__).parent
 FRAMEWORKS = {"jax", "jaxlib", "haiku", "flax", "equinox", "torch", "transformers", "numpy"}

@@ -12,7 +12,8 @@ from modelviz.compare.version import is_model_itself
 from modelviz.ir.graph import Graph, Node, NodeKind
 from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import NO_SPEC, Spec
-from modelviz.ir.traverse import Item, reach, successors
+from modelviz.ir.traverse import reach, successors
+from modelviz.passes.records import Item
 from modelviz.passes.sameness import DIGEST, is_constant
 from modelviz.passes.vocabulary import role_of, stem
 
@@ -160,8 +161,8 @@ class Details:
 
     def _sharing(self, old: Item, new: Item) -> Iterator[Detail]:
         is_recounted = isinstance(new, Graph) and new.path in self._called_again
-        if old.notes != new.notes and not is_recounted:
-            words = ("".join(item.notes[:1]).partition(" ")[0] for item in (old, new))
+        if old.sharing != new.sharing and not is_recounted:
+            words = (item.sharing or "" for item in (old, new))
             yield from differing(What.SHARING, *words)
 
     def _is_given_other(self, old: Item, new: Item, aspect: Callable[[Spec], object]) -> bool:

@@ -9,7 +9,7 @@ from modelviz.compare.rewiring import Rewiring
 from modelviz.compare.training import freezing, optimizer_details
 from modelviz.compare.version import Version, is_model_itself
 from modelviz.ir.graph import Graph, Node
-from modelviz.ir.traverse import Item
+from modelviz.passes.records import Item
 from modelviz.passes.vocabulary import role_of
 
 

@@ -8,24 +8,31 @@ from typing import TypeVar
 from modelviz.compare.detail import Detail
 from modelviz.compare.findings import Findings
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind
-from modelviz.ir.traverse import holding
+from modelviz.ir.overlay import Mark, Overlay, Tone
+from modelviz.passes.records import Block, Step
+from modelviz.passes.regroup import holding
+from modelviz.view.model import Model
 
-ItemT = TypeVar("ItemT", Node, Graph)
+ItemT = TypeVar("ItemT", Step, Block)
 
 _MOST_NOTES = 4
 _OBVIOUS = ("activation", "op", "class")
 
 
-def merged(findings: Findings, notes: tuple[str, ...]) -> Graph:
-    """A simplified graph in which each item and edge has its `change`."""
+def merged(findings: Findings, notes: tuple[str, ...]) -> Model:
+    """Both versions as one model, under an overlay of the changes with these notes."""
     merger = _Merger(findings)
-    root = merger.graph(findings.new.graph, "")
-    return replace(root, edges=list(dict.fromkeys(merger.edges())), change="changed", notes=notes)
+    root = merger.block(findings.new.graph, "")
+    tones = dict(merger.edges())
+    edges = {(edge.source, edge.target): tone for edge, tone in tones.items() if tone}
+    overlay = Overlay(merger.marks, edges, notes=notes, mutes=True)
+    return Model(merger.traces(), replace(root, edges=list(tones)), overlay)
 
 
 class _Merger:
     def __init__(self, findings: Findings) -> None:
         self.findings, self.clock = findings, itertools.count()
+        self.marks: dict[str, Mark] = {}
         moved = findings.alignment.moved
         self.moves = {("added", name): "moved here" for name in moved}
         self.moves |= {("removed", name): "moved away" for name in moved.values()}
@@ -33,44 +40,59 @@ class _Merger:
         while any(name.startswith(self.prefix) for name in findings.new.items):
             self.prefix += "-"
 
-    def graph(self, part: Graph, change: str) -> Graph:
+    def block(self, part: Block, change: str) -> Block:
         marked = self.marked(part, change)
         is_kept = change in ("", "changed")
         items = self.findings.items(part) if is_kept else ((change, i) for i in part.items())
         return holding(
             marked,
-            [
-                self.graph(i, mark) if isinstance(i, Graph) else self.marked(i, mark)
-                for mark, i in items
-            ],
+            [self.block(i, c) if isinstance(i, Block) else self.marked(i, c) for c, i in items],
         )
 
     def marked(self, item: ItemT, change: str) -> ItemT:
-        item = replace(item, change=change, order=next(self.clock))
-        if (change, item.id) in self.moves:
-            item.notes = (self.moves[change, item.id],)
+        item = replace(item, order=next(self.clock))
+        notes = (self.moves[change, item.id],) if (change, item.id) in self.moves else ()
         if change == "changed":
-            item.notes = _notes(self.findings.details[item.id])
+            notes = _notes(self.findings.details[item.id])
         elif change == "removed":
             item.id = self.prefix + item.id
-        if isinstance(item, Node):
-            item.covers = (item.id,)
+            item.weights = {self.prefix + name: size for name, size in item.weights.items()}
+            if isinstance(item, Step):
+                item.covers = tuple(self.prefix + name for name in item.covers)
+        if change:
+            self.marks[item.id] = Mark(Tone(change), notes)
         return item
 
-    def edges(self) -> Iterator[Edge]:
+    def traces(self) -> Graph:
+        """The new trace, and the ops of the old one for as much of it as is shown."""
+        new, old, prefix = self.findings.new.trace, self.findings.old.trace, self.prefix
+        if Tone.REMOVED not in {mark.tone for mark in self.marks.values()}:
+            return new
+        nodes = [
+            replace(n, id=prefix + n.id, weights={prefix + k: v for k, v in n.weights.items()})
+            for n in old.all_nodes()
+        ]
+        edges = [
+            replace(e, source=prefix + e.source, target=prefix + e.target) for e in old.all_edges()
+        ]
+        return replace(new, subgraphs=[*new.subgraphs, Graph("old", nodes, edges, id=prefix)])
+
+    def edges(self) -> Iterator[tuple[Edge, Tone | None]]:
         """All new edges, and the old ones that tell something: not one that a layer went into."""
         findings, rewiring = self.findings, self.findings.rewiring
         twins, origins = findings.alignment.twins, findings.alignment.origins
+        kept = {(edge.source, edge.target) for edge in findings.new.graph.edges}
         for edge in findings.new.graph.edges:
             ends = rewiring.new_ends[edge.source], rewiring.new_ends[edge.target]
             is_new = ends in rewiring.gained or not all(end in origins for end in ends)
-            yield replace(edge, change="added") if is_new else edge
+            yield edge, Tone.ADDED if is_new else None
         for edge in findings.old.graph.edges:
             ends = rewiring.old_ends[edge.source], rewiring.old_ends[edge.target]
             if ends in rewiring.lost or not all(end in twins for end in ends):
                 source, target = self.node(ends[0], last=True), self.node(ends[1], last=False)
                 loop = edge.loop and twins.get(edge.loop, self.prefix + edge.loop)
-                yield Edge(source, target, edge.port, loop, change="removed")
+                if (source, target) not in kept:
+                    yield Edge(source, target, edge.port, loop), Tone.REMOVED
 
     def node(self, end: str, last: bool) -> str:
         """Where an old edge ends now. In a layer that is compared whole, its first or last op."""

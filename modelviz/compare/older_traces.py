@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from modelviz.ir.graph import Graph, GraphKind, Node, NodeKind
 from modelviz.ir.measure import params_of
-from modelviz.ir.traverse import rebuilt
+from modelviz.passes.regroup import rebuilt
 
 _LEAVES = (NodeKind.PARAM, NodeKind.STATE, NodeKind.CONST, NodeKind.INPUT)
 

@@ -65,12 +65,12 @@ class Diff:
     def diagram(self) -> Diagram:
         """The one picture of both versions."""
         notes = (change_list.headline(self.changes), *change_list.total_lines(*self._totals))
-        return Diagram._of_simplified(merged(self._findings, notes))
+        return Diagram._of_model(merged(self._findings, notes))
 
     def view(self, **options: Any) -> "Diff":
         """The same changes, with the picture seen another way.
 
-        depth, focus, expand, collapse, fold, direction, title, theme
+        depth, focus, expand, collapse, fold, page, direction, title, theme
         """
         if options.get("ops") or options.get("color_by"):
             raise ModelvizError(
@@ -114,7 +114,7 @@ class Diff:
 
 
 def _graph_of(trace: Trace) -> Graph:
-    if isinstance(trace, Diagram) and not trace.graph.change:
+    if isinstance(trace, Diagram) and not trace._model.overlay.mutes:
         return trace.graph
     if isinstance(trace, str | os.PathLike):
         return read_trace(trace)

@@ -7,7 +7,8 @@ from modelviz.compare.matching.alignment import Alignment
 from modelviz.compare.matching.lost_edges import unexplained
 from modelviz.compare.version import Version
 from modelviz.ir.graph import Edge, Graph, Node
-from modelviz.ir.traverse import Item, around
+from modelviz.ir.traverse import ancestors
+from modelviz.passes.records import Item
 from modelviz.passes.sameness import DIGEST
 from modelviz.passes.vocabulary import has_ordered_operands
 
@@ -68,8 +69,8 @@ class Rewiring:
         alignment, reader = self._alignment, target
         old, new = alignment.old, alignment.new
         ends = [alignment.twins[source] for source in lost], gained
-        holders = {part.id for end in (*ends[0], *gained) for part in around(end, new.home)}
-        for part in around(target, new.home):
+        holders = {part.id for end in (*ends[0], *gained) for part in ancestors(end, new.home)}
+        for part in ancestors(target, new.home):
             if part.id in holders or part.id not in alignment.origins:
                 break
             now = {self.new_ends[name] for name in new.reads[part.id]}

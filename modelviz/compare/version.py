@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind
 from modelviz.ir.specs import Spec
-from modelviz.ir.traverse import Item, around, homes, predecessors, successors
+from modelviz.ir.traverse import ancestors, parent_map, predecessors, successors
 from modelviz.passes.pipeline import simplified
+from modelviz.passes.records import Item
 from modelviz.passes.sameness import frozen_weights, is_constant
 from modelviz.passes.vocabulary import is_call, is_transform
 
@@ -18,8 +19,8 @@ _STEPS_TO_SOFTMAX = 4
 
 class Version:
     def __init__(self, traced: Graph) -> None:
-        self.graph = simplified(traced)
-        self.home = homes(self.graph)
+        self.trace, self.graph = traced, simplified(traced)
+        self.home = parent_map(self.graph)
         self.nodes = {node.id: node for node in self.graph.all_nodes()}
         self.items: dict[str, Item] = {part.id: part for part in self.graph.walk()}
         self.items |= self.nodes
@@ -48,7 +49,9 @@ class Version:
 
     def apart(self, first: str, second: str) -> tuple[list[str], list[str]]:
         """Each item and the subgraphs around it, innermost first, that do not hold the other."""
-        one, other = ([name, *(g.id for g in around(name, self.home))] for name in (first, second))
+        one, other = (
+            [name, *(g.id for g in ancestors(name, self.home))] for name in (first, second)
+        )
         while one[1:] and other[1:] and one[-1] == other[-1]:
             del one[-1], other[-1]
         return one, other
@@ -81,7 +84,7 @@ class Version:
 
     def rounds(self, item: Item) -> list[int]:
         """The lengths of the scans around an item, outermost first."""
-        outer = around(item.id, self.home)[::-1]
+        outer = ancestors(item.id, self.home)[::-1]
         return [part.repeat for part in outer if is_transform(part, "scan")]
 
     def settings(self, item: Item) -> dict[str, str]:
@@ -109,7 +112,7 @@ class Version:
         name = item.facts.get("optimizer", item.title) if isinstance(item, Node) else item.title
         if isinstance(item, Node) and item.weights:
             name += f"({max(item.weights, key=item.weights.__getitem__)})"
-        place = next((part.path for part in around(item.id, self.home) if part.path), "")
+        place = next((part.path for part in ancestors(item.id, self.home) if part.path), "")
         return f"{place}/{name}" if place else name
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from operator import attrgetter
-from typing import Any
+from typing import Any, Self
 
 from modelviz.ir.specs import NO_SPEC, Spec
 
@@ -49,15 +49,11 @@ class Transform(StrEnum):
 
 @dataclass(slots=True)
 class Node:
-    """A value or an operation.
-
-    `kind` is input, output, op, param, state, const or random. Views add box (a closed
-    subgraph), stub (a local stand-in for a distant node) and junction (a fork in an edge).
-    """
+    """A value or an operation."""
 
     id: str
     title: str
-    kind: NodeKind | Any = NodeKind.OP
+    kind: NodeKind = NodeKind.OP
     outputs: tuple[Spec, ...] = ()
     order: int = 0
     """When it ran, among the nodes and subgraphs beside it."""
@@ -77,15 +73,6 @@ class Node:
     facts: dict[str, str] = field(default_factory=dict)
     """What decides its result besides its operands and settings, such as the mask it is given."""
 
-    # Set by views only.
-    covers: tuple[str, ...] = ()
-    """The ids of the traced nodes that this one stands for."""
-    notes: tuple[str, ...] = ()
-    change: str = ""
-    """In a diff: added, removed or changed."""
-    inner: Graph | None = None
-    """The subgraph that a box closes."""
-
     def output(self, port: int = 0) -> Spec:
         """The spec of one output, or `NO_SPEC` if the node has no such output."""
         return self.outputs[port] if port < len(self.outputs) else NO_SPEC
@@ -101,29 +88,19 @@ class Edge:
     loop: str = ""
     """The id of the subgraph into whose next round the value goes, if it does."""
     operand: int = 0
-    """Sorts the edges into one node as its operands are. Views keep them in that order instead."""
-
-    # Set by views only.
-    implied: bool = False
-    """A loop that needs no line: a frame's ×N says that each copy feeds the next."""
-    change: str = ""
-    """In a diff: added or removed."""
+    """Sorts the edges into one node as its operands are. Passes keep them in that order instead."""
 
 
 @dataclass(slots=True)
 class Graph:
-    """A model, or one call within it.
-
-    `kind` is root, module, function or transform. Views add repeat (one copy that stands for
-    several) and range (neighbours taken together).
-    """
+    """A model, or one call within it."""
 
     title: str
     nodes: list[Node] = field(default_factory=list)
     edges: list[Edge] = field(default_factory=list)
     subgraphs: list[Graph] = field(default_factory=list)
     id: str = "root"
-    kind: GraphKind | Any = GraphKind.ROOT
+    kind: GraphKind = GraphKind.ROOT
     path: str = ""
     type: str = ""
     """A module's class; for a transform, scan, while, cond, branch or backward."""
@@ -138,7 +115,7 @@ class Graph:
     """The specs of the call's array arguments, by name."""
     outputs: tuple[Spec, ...] = ()
     repeat: int = 1
-    """How many times its content runs: a scan's length, or the copies in a fold."""
+    """How many times its content runs: a scan's length."""
     remark: str = ""
     """On the root: what a reader must know about how the model was traced."""
     unused_state: dict[str, Spec] = field(default_factory=dict)
@@ -148,20 +125,9 @@ class Graph:
     dimensions: dict[str, int] = field(default_factory=dict)
     """On the root: the size of each dimension that the user has named."""
 
-    # Set by views only.
-    weights: dict[str, int] = field(default_factory=dict)
-    """Parameters that none of its nodes shows: unused ones, and those of folded copies."""
-    copies: tuple[Graph, ...] = ()
-    """In a fold: each copy, the drawn one included, without its content."""
-    members: tuple[str, ...] = ()
-    """The ids of the neighbours that a view made it around."""
-    notes: tuple[str, ...] = ()
-    change: str = ""
-    idiom: Any = None
-
-    def walk(self) -> Iterator[Graph]:
+    def walk(self) -> Iterator[Self]:
         """This graph and all within it, parents first."""
-        todo = [self]
+        todo: list[Any] = [self]
         while todo:
             graph = todo.pop()
             yield graph
@@ -172,6 +138,10 @@ class Graph:
 
     def all_edges(self) -> Iterator[Edge]:
         return (edge for graph in self.walk() for edge in graph.edges)
+
+    def own_weights(self) -> dict[str, int]:
+        """Elements by parameter name, without those of its subgraphs."""
+        return {name: size for node in self.nodes for name, size in node.weights.items()}
 
     def items(self) -> list[Node | Graph]:
         """Its own nodes and subgraphs, in the order they ran."""

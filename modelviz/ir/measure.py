@@ -1,4 +1,4 @@
-"""Totals over a traced graph or a view of one, and how to print them."""
+"""Totals over a graph, and how to print them."""
 
 from typing import NamedTuple
 
@@ -16,16 +16,12 @@ class Flops(NamedTuple):
 
 
 def weights_of(item: Node | Graph) -> dict[str, int]:
-    """The distinct parameters in a node or graph, folded copies included."""
+    """The distinct parameters in a node or graph: their elements, by name."""
     if isinstance(item, Node):
-        return weights_of(item.inner) if item.inner else item.weights
+        return item.weights
     found: dict[str, int] = {}
     for graph in item.walk():
-        if graph.change != "removed" or item.change == "removed":  # A diff shows both versions.
-            found |= graph.weights
-            for node in graph.nodes:
-                if node.change != "removed" or item.change == "removed":
-                    found |= weights_of(node)
+        found |= graph.own_weights()
     return found
 
 
@@ -34,10 +30,8 @@ def params_of(item: Node | Graph) -> int:
 
 
 def flops_of(item: Node | Graph) -> Flops:
-    """A scan or fold counts every round, a cond its dearest branch, a while loop one trip."""
+    """A scan counts every round, a cond its dearest branch, a while loop one trip."""
     if isinstance(item, Node):
-        if item.inner:
-            return flops_of(item.inner)
         return Flops(item.flops or 0, item.flops is not None)
     parts = [flops_of(child) for child in item.items()]
     counts = [part.known for part in parts]
@@ -50,18 +44,12 @@ def flops_of(item: Node | Graph) -> Flops:
 def memory_of(item: Node | Graph) -> int:
     """Bytes of activations: what each innermost module and each op outside one returns."""
     if isinstance(item, Node):
-        if item.inner:
-            return memory_of(item.inner)
         return (
             sum(spec.nbytes for spec in item.outputs)
             if item.kind in (NodeKind.OP, NodeKind.RANDOM)
             else 0
         )
-    if (
-        item.kind == GraphKind.MODULE
-        and not item.subgraphs
-        and not any(n.inner for n in item.nodes)
-    ):
+    if item.kind == GraphKind.MODULE and not item.subgraphs:
         return sum(spec.nbytes for spec in item.outputs) * item.repeat
     return sum(map(memory_of, item.items())) * item.repeat
 

@@ -3,29 +3,33 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from modelviz.ir.graph import Graph, GraphKind, Node, NodeKind
+from modelviz.ir.graph import GraphKind, NodeKind, Transform
 from modelviz.ir.measure import weights_of
-from modelviz.ir.traverse import around, homes, rebuilt, successors
+from modelviz.ir.traverse import ancestors, parent_map, successors
+from modelviz.passes.records import Block, Sharing, Step
+from modelviz.passes.regroup import rebuilt
 from modelviz.passes.vocabulary import is_call, is_transform
 
 _JOINS = ("add", "concat", "stack")
+_FEW_USERS = 3
+"""A parameter of high rank with more users than this is a stack, of which each takes a slice."""
 
 
-def absorb_weights(graph: Graph) -> Graph:
+def absorb_weights(graph: Block) -> Block:
     """A parameter keeps a node of its own only where it is data, such as learned positions."""
-    nodes, home = {node.id: node for node in graph.all_nodes()}, homes(graph)
+    nodes, home = {node.id: node for node in graph.all_nodes()}, parent_map(graph)
     after = successors(graph.edges)
     sources: dict[tuple[str, str], str] = {}  # By parameter and user: its node now, or "".
-    own: dict[str, list[Node]] = defaultdict(list)
+    own: dict[str, list[Step]] = defaultdict(list)
     for param in [node for node in nodes.values() if node.kind == NodeKind.PARAM]:
         users = [nodes[target] for target in dict.fromkeys(after[param.id])]
         rank = len(param.outputs[0].shape) if param.outputs else 0
-        if len(users) > 3 and rank > 2:  # Stacked weights, of which each user takes a slice.
+        if len(users) > _FEW_USERS and rank > 2:
             continue
         del nodes[param.id]
         for user in users:
             is_data = user.kind == NodeKind.OUTPUT or (user.title in _JOINS and rank > 1)
-            is_within = any(outer is home[param.id] for outer in around(user.id, home))
+            is_within = any(outer is home[param.id] for outer in ancestors(user.id, home))
             if is_data or not is_within:  # The latter: a module hands out its parameter.
                 twin = replace(param, id=f"{param.id}-{user.id}", order=user.order - 1, covers=())
                 twin = twin if users[1:] else param
@@ -37,7 +41,7 @@ def absorb_weights(graph: Graph) -> Graph:
                 )
                 sources[param.id, user.id] = ""
 
-    def step(part: Graph) -> Graph:
+    def step(part: Block) -> Block:
         unused = [node for node in part.nodes if node.id not in nodes and not after[node.id]]
         part.weights = {name: size for node in unused for name, size in node.weights.items()}
         part.nodes = own[part.id] + [nodes[node.id] for node in part.nodes if node.id in nodes]
@@ -52,38 +56,40 @@ def absorb_weights(graph: Graph) -> Graph:
     return rebuilt(graph, step, edges)
 
 
-def note_sharing(graph: Graph) -> Graph:
+def note_sharing(graph: Block) -> Block:
     """Notes `shared` on a module called again, and `tied` on a second layer that uses a weight."""
-    home = homes(graph)
+    home = parent_map(graph)
     parts = _forward_parts(graph)
     keys = {p.id: (p.path, p.method, *weights_of(p)) for p in parts if p.kind == GraphKind.MODULE}
     calls = Counter(keys.values())
     shared = {name for name, key in keys.items() if calls[key] > 1 and key[2:]}
-    notes = {name: "shared" for name in shared if home[name].id not in shared}
+    notes = {name: (Sharing.SHARED, "") for name in shared if home[name].id not in shared}
 
-    owners: dict[str, Node | Graph] = {}
+    owners: dict[str, Step | Block] = {}
     users = [node for part in parts for node in part.nodes if node.weights]
     # A weight belongs to the layer that holds it, even if an op outside reads it first.
     for node in sorted(users, key=lambda node: (bool(home[node.id].subgraphs), node.order)):
-        layer = next(filter(is_call, around(node.id, home)), None)
+        layer = next(filter(is_call, ancestors(node.id, home)), None)
         user = layer if layer and not layer.subgraphs else node
         for name in node.weights:
             owner = owners.setdefault(name, user)
-            first = owner if isinstance(owner, Graph) else home[owner.id]
+            first = owner if isinstance(owner, Block) else home[owner.id]
             is_same = owner is user or (layer is not None and first.path == layer.path)
             if not is_same:
-                notes[user.id] = f"tied to {owner.title}" if isinstance(owner, Graph) else "tied"
+                notes[user.id] = Sharing.TIED, owner.title if isinstance(owner, Block) else ""
 
-    def step(part: Graph) -> Graph:
-        part.nodes = [replace(n, notes=(notes[n.id],)) if n.id in notes else n for n in part.nodes]
-        if part.id in notes:
-            part.notes = (notes[part.id],)
+    def step(part: Block) -> Block:
+        part.nodes = [replace(node) if node.id in notes else node for node in part.nodes]
+        items: list[Step | Block] = [part, *part.nodes]
+        for item in items:
+            if item.id in notes:
+                item.sharing, item.tied_to = notes[item.id]
         return part
 
     return rebuilt(graph, step) if notes else graph
 
 
-def _forward_parts(graph: Graph) -> list[Graph]:
+def _forward_parts(graph: Block) -> list[Block]:
     """Gradients and updates use every weight again, and that ties nothing."""
     parts, todo = [], [graph]
     while todo:
@@ -91,6 +97,6 @@ def _forward_parts(graph: Graph) -> list[Graph]:
         todo += [
             subgraph
             for subgraph in parts[-1].subgraphs
-            if not is_transform(subgraph, "backward", "update")
+            if not is_transform(subgraph, Transform.BACKWARD, Transform.UPDATE)
         ]
     return parts

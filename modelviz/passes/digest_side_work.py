@@ -16,8 +16,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from modelviz.ir.graph import Edge
-from modelviz.ir.traverse import around, homes, rebuilt
+from modelviz.ir.traverse import ancestors, parent_map
 from modelviz.passes.records import Block, Item, Step
+from modelviz.passes.regroup import rebuilt
 from modelviz.passes.sameness import DIGEST, digest, is_constant, repeated_operands
 from modelviz.passes.vocabulary import has_ordered_operands, is_end, stem
 
@@ -85,10 +86,10 @@ class _Places:
         self.steps = {step.id: step for step in whole.all_nodes()}
         self.shown = {step.id for step in shown.all_nodes()}
         self._blocks = {block.id: block for block in shown.walk()}
-        self._parents = homes(whole)
+        self._parents = parent_map(whole)
         dropped = (step for step in self.steps.values() if step.id not in self.shown)
         self._homes = {
-            step.id: next(b.id for b in around(step.id, self._parents) if b.id in self._blocks)
+            step.id: next(b.id for b in ancestors(step.id, self._parents) if b.id in self._blocks)
             for step in dropped
         }
         self._runs = Counter(self._line(name) for name in self._homes)
@@ -123,7 +124,7 @@ class _Places:
     def _reader(self, edge: Edge) -> Item | None:
         """The item beside a dropped step that an edge from it leads into, if there is one."""
         item: Item = self.steps[edge.target]
-        for block in around(edge.target, self._parents):
+        for block in ancestors(edge.target, self._parents):
             if block.id == self._homes[edge.source]:
                 return item
             item = block

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from modelviz.ir.graph import NodeKind
-from modelviz.ir.traverse import rebuilt
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS, MASKING, names
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.merge_expressions import bridged
 from modelviz.passes.records import Block, Step
+from modelviz.passes.regroup import rebuilt
 
 _ENDS = (NodeKind.INPUT, NodeKind.OUTPUT)
 _CHOICES = names("argmax argmin argsort topk top_k sort categorical multinomial")

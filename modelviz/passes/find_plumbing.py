@@ -2,29 +2,30 @@
 
 from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind
 from modelviz.ir.specs import Spec
-from modelviz.ir.traverse import homes, predecessors, reach, successors
+from modelviz.ir.traverse import parent_map, predecessors, reach, successors
+from modelviz.passes.records import Role
 from modelviz.passes.vocabulary import PLUMBING, RESHAPES, SLICES, role_of
 
 
-def clutter(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
+def find_plumbing(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
     """The ids of the nodes that vanish, and of the ops that remain but only make a constant."""
     nodes = {node.id: node for node in graph.all_nodes()}
     after, before = successors(edges), predecessors(edges)
 
-    def of_kind(*kinds: str) -> list[str]:
+    def of_kind(*kinds: NodeKind) -> list[str]:
         return [node.id for node in nodes.values() if node.kind in kinds]
 
     failed = [node.id for node in nodes.values() if node.error]
-    ends = of_kind("output") + failed
-    live = reach(of_kind("input", "random") + ends, after)
-    learned = reach(of_kind("param"), after)
-    stores = [node for node in of_kind("state") if before[node]]
+    ends = of_kind(NodeKind.OUTPUT) + failed
+    live = reach(of_kind(NodeKind.INPUT, NodeKind.RANDOM) + ends, after)
+    learned = reach(of_kind(NodeKind.PARAM), after)
+    stores = [node for node in of_kind(NodeKind.STATE) if before[node]]
     work = [node.id for node in nodes.values() if node.flops != 0]
-    work += [user for param in of_kind("param") for user in after[param]]
+    work += [user for param in of_kind(NodeKind.PARAM) for user in after[param]]
     needed = reach(ends + work, before)
     bookkeeping = reach(stores, before) - needed
     given = {e.target: nodes[e.source].outputs[e.port :][:1] for e in edges}
-    has_inputs = bool(of_kind("input"))
+    has_inputs = bool(of_kind(NodeKind.INPUT))
 
     # Random numbers that nothing uses, such as the first values of a weight that is then replaced.
     wasted = reach(of_kind("random"), after) if ends else set()
@@ -44,7 +45,9 @@ def clutter(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
             return False
         if node.kind == NodeKind.STATE and before[node.id]:
             return True
-        if node.id in bookkeeping or (ends and node.id not in needed and _is_trifle(node)):
+        if node.id in bookkeeping or (
+            ends and node.id not in needed and _is_reshape_or_check(node)
+        ):
             return True
         if node.kind == NodeKind.OP and node.title in PLUMBING:
             is_result = any(nodes[target].kind == NodeKind.OUTPUT for target in after[node.id])
@@ -64,7 +67,7 @@ def clutter(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
     constants = nodes.keys() - live - learned - gone if has_inputs else set()
 
     # Of the ops that make a constant, only the last remains: the one that something else reads.
-    home = homes(graph)
+    home = parent_map(graph)
     last = set()
     for constant in constants:
         seen, todo = {constant}, [constant]
@@ -82,8 +85,9 @@ def clutter(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
     return gone, last
 
 
-def _is_trifle(node: Node) -> bool:
-    """If nothing needs its result: a reshape, or a test such as those that validate arguments."""
+def _is_reshape_or_check(node: Node) -> bool:
+    """Whether it only rearranges or compares values. Such an op vanishes if nothing reads it,
+    which is what becomes of the checks that libraries make of their arguments."""
     return node.title in RESHAPES or all(spec.short_dtype == "bool" for spec in node.outputs)
 
 
@@ -96,7 +100,7 @@ def _does_nothing(node: Node, given: tuple[Spec, ...]) -> bool:
 
 def _never_drops(item: Node | Graph) -> bool:
     name = item.title if isinstance(item, Node) else item.type
-    return role_of(name) == "random" and item.settings.get("rate") in ("0", "0.0")
+    return role_of(name) == Role.RANDOM and item.settings.get("rate") in ("0", "0.0")
 
 
 def _is_scalar(node: Node) -> bool:

@@ -5,16 +5,25 @@ numbers. Two copies are compared node by node, at equal offsets in their spans.
 """
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Set
+from dataclasses import replace
 from typing import NamedTuple
 
-from modelviz.ir.graph import Graph, Node
-from modelviz.ir.traverse import Item
-from modelviz.passes.sameness import identity
+from modelviz.ir.graph import GraphKind, NodeKind
+from modelviz.passes.records import Block, Item, Step
+from modelviz.passes.regroup import rebuilt
+from modelviz.passes.signatures import block_signature, step_signature
 from modelviz.passes.vocabulary import has_ordered_operands, is_call, stem
 
-_MAX_PERIOD, _MAX_TRIES = 600, 40
+_MAX_PERIOD = 600
+"""The most neighbours in one copy. It bounds the search, and no block in use comes near it."""
+_MAX_TRIES = 40
+"""How many later likes of an item are tried as the start of a second copy."""
+_LONG_FORMULA = 6
+"""Two equal halves of so many steps each are no coincidence, with or without a module."""
+_MANY_SIDE_BY_SIDE = 4
+"""Fewer equal branches than this, such as q, k and v, each have a meaning of their own."""
 
 
 class Run(NamedTuple):
@@ -45,39 +54,42 @@ class _Wiring(NamedTuple):
 
 
 class Repeats:
-    def __init__(self, graph: Graph, apart: Mapping[str, str]) -> None:
-        self.nodes: list[Node] = []
+    def __init__(self, root: Block, apart: Mapping[str, Hashable]) -> None:
+        """An item in `apart` equals only those that have the same value there."""
+        self.nodes: list[Step] = []
         self.spans: dict[str, range] = {}
-        self._apart = apart
+        """By id, the numbers of the steps in each item."""
+        self.signatures: dict[str, int] = {}
+        """By id: equal for items with equal ops, shapes and settings. Wiring is not in it."""
+        self.apart = apart
         self._codes: dict[Hashable, int] = {}
-        self._signatures: dict[str, int] = {}
-        self._number(graph)
-        self._sources: list[dict[tuple[int, int], None]] = [{} for _ in self.nodes]
-        self._last_use = [-1] * len(self.nodes)
-        for edge in graph.edges:
+        self._number(root)
+        self.sources: list[dict[tuple[int, int], None]] = [{} for _ in self.nodes]
+        """For each step, the numbers and ports that it reads, in the order of its operands."""
+        self.readers: list[list[int]] = [[] for _ in self.nodes]
+        for edge in root.edges:
             source, target = self.spans[edge.source].start, self.spans[edge.target].start
-            self._sources[target][source, edge.port] = None
-            self._last_use[source] = max(self._last_use[source], target)
+            self.sources[target][source, edge.port] = None
+            self.readers[source].append(target)
+        self._last_use = [max(readers, default=-1) for readers in self.readers]
 
     def _number(self, item: Item) -> int:
         first = len(self.nodes)
-        key: tuple[Hashable, ...]
-        if isinstance(item, Node):
+        key: Hashable
+        if isinstance(item, Step):
             self.nodes.append(item)
-            key = (identity(item),)
+            key = step_signature(item)
         else:
             children = tuple([self._number(child) for child in item.items()])
-            name_or_type = item.type or stem(item.title)
-            key = (name_or_type, item.method, item.repeat, self._apart.get(item.id), children)
-            key += (item.kind, *item.settings.items(), tuple(item.weights.values()))
-        key += (item.change, *item.notes) if item.change else ()
+            key = block_signature(item), *item.settings.items(), children
+        key = key, self.apart.get(item.id)
         self.spans[item.id] = range(first, len(self.nodes))
-        self._signatures[item.id] = self._codes.setdefault(key, len(self._codes))
-        return self._signatures[item.id]
+        self.signatures[item.id] = self._codes.setdefault(key, len(self._codes))
+        return self.signatures[item.id]
 
     def runs(self, items: list[Item]) -> Iterator[Run]:
         """From first to last, the run that covers most at each place."""
-        signatures = [self._signatures[item.id] for item in items]
+        signatures = [self.signatures[item.id] for item in items]
         places = defaultdict(list)
         for index, signature in enumerate(signatures):
             places[signature].append(index)
@@ -104,7 +116,7 @@ class Repeats:
 
         def merit(option: Run) -> tuple[int, int, bool]:
             first = items[option.start]
-            return option.copies, -option.carried, isinstance(first, Graph) or bool(first.weights)
+            return option.copies, -option.carried, bool(_call_of(first) or first.weights)
 
         best = run
         for shift in range(1, run.period):
@@ -131,7 +143,7 @@ class Repeats:
             (offset, used)
             for offset in range(size)
             for node in [self.nodes[first + offset]]
-            for used in (*self._sources[first + offset], *node.weights, node.part)
+            for used in (*self.sources[first + offset], *node.weights, node.part)
         }
         wiring = self._wiring(first, size, 1, seen)
         if not wiring or not self._starts_like(first, wiring):
@@ -152,7 +164,7 @@ class Repeats:
             users = {
                 max(self._last_use[first + c * size : first + (c + 1) * size]) for c in range(count)
             }
-            is_run = count > 3 and len(users) == 1
+            is_run = count >= _MANY_SIDE_BY_SIDE and len(users) == 1
         elif count == 2:  # Two of anything look like a pattern, so ask for more.
             is_skip = any(len(e) > 1 and (t, 0) in carried for t, e in zip(taps, ends, strict=True))
             is_skip = is_skip or (bool(taps) and period > 1 and len(set(unit)) == 1)
@@ -168,12 +180,12 @@ class Repeats:
         for offset in range(size):
             inside, carried, common, own = set(), set(), 0, []
             operands = []
-            for source in self._sources[start + offset]:
+            for source in self.sources[start + offset]:
                 number, port = source
                 if start <= number < start + size:
                     inside.add((number - start, port))
                     operands.append(("inside", number - start, port))
-                elif source in self._sources[start + offset - size] and not first <= number < start:
+                elif source in self.sources[start + offset - size] and not first <= number < start:
                     common += 1
                     operands.append(("common", number, port))
                 elif start - size <= number < start:
@@ -199,7 +211,7 @@ class Repeats:
         """The first copy may lack a carried value, everywhere: a state of zeros has vanished."""
         given: list[tuple[Set[tuple[int, int]], int]] = []
         for offset, expected in enumerate(wiring):
-            sources = {(number - first, port) for number, port in self._sources[first + offset]}
+            sources = {(number - first, port) for number, port in self.sources[first + offset]}
             inside = {source for source in sources if 0 <= source[0] < len(wiring)}
             outside = len(sources) - len(inside) - expected.common - expected.own
             if inside != expected.inside or outside < 0:
@@ -212,7 +224,7 @@ class Repeats:
 
     def _is_in_order(self, first: int, offset: int, expected: _Wiring) -> bool:
         """In the first copy, a carried value cannot be told from one that only it reads."""
-        sources = self._sources[first + offset]
+        sources = self.sources[first + offset]
         base = {"inside": first, "common": 0}
         return len(sources) != len(expected.operands) or all(
             origin not in base or source == (base[origin] + number, port)
@@ -224,10 +236,35 @@ class Repeats:
         return [o for o in range(size) if self._last_use[start + o] >= start + ahead * size]
 
 
+def _call_of(item: Item) -> Block | None:
+    block = item if isinstance(item, Block) else item.layer
+    return block if block and (is_call(block) or block.subgraphs or block.title) else None
+
+
 def _is_pair(items: list[Item]) -> bool:
     """Whether two equal halves are blocks, named alike, rather than a coincidence."""
-    calls = [item for item in items if isinstance(item, Graph) and (is_call(item) or not item.type)]
+    calls = [
+        call for item in items if (call := _call_of(item)) and call.kind != GraphKind.TRANSFORM
+    ]
     names = [stem(call.title) for call in calls]
     half = len(calls) // 2
-    is_block = half > 1 or any(call.subgraphs or len(items) > 6 for call in calls)
-    return (is_block or len(items) >= 12) and names[:half] == names[half:]
+    is_deep = any(
+        item.subgraphs or any(n.layer for n in item.nodes)
+        for item in items
+        if isinstance(item, Block)
+    )
+    is_block = half > 1 or is_deep or (bool(calls) and len(items) > _LONG_FORMULA)
+    return (is_block or len(items) >= 2 * _LONG_FORMULA) and names[:half] == names[half:]
+
+
+def hoist_constants(root: Block) -> Block:
+    """Moves a constant that several ops read to the start of its block, out of the first copy."""
+    fed = {edge.target for edge in root.edges}
+    readers = Counter(edge.source for edge in root.edges)
+
+    def hoisted(step: Step) -> Step:
+        is_given = step.kind in (NodeKind.CONST, NodeKind.PARAM, NodeKind.STATE)
+        is_common = is_given and readers[step.id] > 1 and step.id not in fed
+        return replace(step, order=0) if is_common else step
+
+    return rebuilt(root, lambda part: replace(part, nodes=[*map(hoisted, part.nodes)]))

@@ -1,12 +1,13 @@
 """From traced ops to the user's vocabulary: one node an expression, and no plumbing."""
 
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Sequence
 from operator import itemgetter
 
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind
-from modelviz.ir.traverse import rebuilt, successors
-from modelviz.passes.find_plumbing import clutter
+from modelviz.ir.traverse import successors
+from modelviz.passes.find_plumbing import find_plumbing
+from modelviz.passes.records import Block, Step, as_block, as_step
 from modelviz.passes.vocabulary import PLUMBING, RESHAPES, is_backward, op_name
 
 _ARITHMETIC = ("add", "sub", "mul", "div")
@@ -14,11 +15,11 @@ _Source = tuple[str, int, str]
 """A node, one of its outputs, and the loop that is crossed on the way from it."""
 
 
-def simplify(graph: Graph) -> Graph:
+def simplify(graph: Graph) -> Block:
     """Each remaining node `covers` the traced ones that it stands for. The edges into a node are
     in the order of its operands, and later steps keep them so."""
     edges = list(graph.all_edges())
-    gone, constants = clutter(graph, edges)
+    gone, constants = find_plumbing(graph, edges)
     groups, saved = _expressions(graph, gone), _saved_for_gradient(graph, edges)
     leader = {node.id: first for first, group in groups.items() for node in group}
     order = {node.id: node.order for node in graph.all_nodes()}
@@ -34,29 +35,22 @@ def simplify(graph: Graph) -> Graph:
             port = edge.port if alone else ports.setdefault((edge.source, edge.port), len(ports))
             links[Edge(source, target, port, edge.loop)] = None
 
-    def step(part: Graph) -> Graph:
-        part.nodes = [
+    def steps(part: Graph) -> list[Step]:
+        return [
             _merged(node, groups[node.id], list(used[node.id]), node.id in constants, saved)
             for node in part.nodes
             if node.id in groups
         ]
-        return part
 
-    return rebuilt(graph, step, links)
+    return as_block(graph, steps, links)
 
 
-def unsimplified(graph: Graph) -> Graph:
-    """The graph with every op, in the form that the other steps take."""
-
-    def step(part: Graph) -> Graph:
-        part.nodes = [replace(node, covers=(node.id,), call="") for node in part.nodes]
-        return part
-
+def unsimplified(graph: Graph) -> Block:
+    """The trace with a step for every op, in the form that the other passes take."""
     order = {node.id: node.order for node in graph.all_nodes()}
     edges = sorted(graph.all_edges(), key=lambda edge: (order[edge.target], edge.operand))
-    return rebuilt(
-        graph, step, dict.fromkeys(Edge(e.source, e.target, e.port, e.loop) for e in edges)
-    )
+    distinct = dict.fromkeys(Edge(e.source, e.target, e.port, e.loop) for e in edges)
+    return as_block(graph, lambda part: [*map(as_step, part.nodes)], distinct)
 
 
 def _expressions(graph: Graph, gone: set[str]) -> dict[str, list[Node]]:
@@ -123,7 +117,7 @@ def _saved_for_gradient(graph: Graph, edges: list[Edge]) -> set[str]:
 
 def _merged(
     last: Node, group: list[Node], used: list[tuple[str, int]], is_constant: bool, saved: set[str]
-) -> Node:
+) -> Step:
     telling = [node for node in group if node.title not in PLUMBING] or group
     telling = [node for node in telling if node.id not in saved] or telling
     # The op itself follows the sums on its indices, and precedes what its gradient will need.
@@ -132,7 +126,8 @@ def _merged(
     if main.call in RESHAPES:  # A library's helper may reshape a weight among its true work.
         working = [node for node in telling if node.title not in RESHAPES]
         main = next((node for node in working if node.title not in _ARITHMETIC), main)
-    merged = replace(last, covers=tuple(node.id for node in group), call="", call_id="")
+    merged = as_step(last)
+    merged.covers, merged.call, merged.call_id = tuple(node.id for node in group), "", ""
     if main.kind in (NodeKind.OP, NodeKind.RANDOM):
         merged.title = op_name(main)
     if len(group) > 1:
@@ -147,19 +142,18 @@ def _merged(
         if any(node.kind == NodeKind.RANDOM for node in group):
             merged.kind = NodeKind.RANDOM
     if is_constant and merged.kind == NodeKind.OP:
-        merged.kind, merged.title = "const", _constant_name(merged)
+        merged.kind, merged.title = NodeKind.CONST, _constant_name(merged)
     return merged
 
 
 def _constant_name(node: Node) -> str:
     """What it is says more than the last op that made it."""
-    dtype = node.outputs[0].short_dtype if node.outputs else ""
-    if dtype == "bool" or dtype.startswith(("i", "u")):
-        return "mask" if dtype == "bool" else "indices"
+    if node.output().is_discrete:
+        return "mask" if node.output().dtype == "bool" else "indices"
     return "constant" if node.title in ("add", "sub", "mul", "div", "concat") else node.title
 
 
-def merged_facts(ops: list[Node]) -> dict[str, str]:
+def merged_facts(ops: Sequence[Node]) -> dict[str, str]:
     """The facts of several ops as those of one. Where they differ in one, it lists the values."""
     values: dict[str, dict[str, None]] = defaultdict(dict)
     for op in ops:

@@ -3,15 +3,17 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from modelviz.ir.graph import Graph, Node, NodeKind
-from modelviz.ir.traverse import homes, rebuilt
+from modelviz.ir.graph import NodeKind
+from modelviz.ir.traverse import parent_map
 from modelviz.passes.merge_expressions import merged_facts
+from modelviz.passes.records import Block, Step
+from modelviz.passes.regroup import rebuilt
 from modelviz.passes.vocabulary import RESHAPES
 
 
-def join_pairs(graph: Graph) -> Graph:
+def join_pairs(graph: Block) -> Block:
     """A reshape after a reshape or transpose is one reshape; a bias belongs to its matmul."""
-    nodes, home = {node.id: node for node in graph.all_nodes()}, homes(graph)
+    nodes, home = {node.id: node for node in graph.all_nodes()}, parent_map(graph)
     sources = Counter(edge.target for edge in graph.edges)
     leaving = defaultdict(list)
     for edge in graph.edges:
@@ -30,7 +32,7 @@ def join_pairs(graph: Graph) -> Graph:
             joint.facts = merged_facts([node, user])
             nodes[user.id] = joint
 
-    def step(part: Graph) -> Graph:
+    def step(part: Block) -> Block:
         part.nodes = [nodes[node.id] for node in part.nodes if node.id not in into]
         return part
 
@@ -42,7 +44,7 @@ def join_pairs(graph: Graph) -> Graph:
     return rebuilt(graph, step, dict.fromkeys(edges)) if into else graph
 
 
-def _joint_title(first: Node, second: Node) -> str:
+def _joint_title(first: Step, second: Step) -> str:
     if first.kind != NodeKind.OP or second.kind != NodeKind.OP or first.error or second.error:
         return ""
     if first.title in RESHAPES and second.title in RESHAPES:

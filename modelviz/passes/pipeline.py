@@ -1,5 +1,7 @@
 """The order of the passes."""
 
+from collections.abc import Set
+
 from modelviz.gc_pause import paused_collector
 from modelviz.ir.graph import Graph
 from modelviz.passes.absorb_weights import absorb_weights, note_sharing
@@ -23,11 +25,14 @@ def simplified(graph: Graph) -> Block:
 
 
 @paused_collector()
-def outlined(simple: Block, traced: Graph) -> Block:
-    """What `simplified` made of a trace, in the field's words and without its side work."""
+def outlined(simple: Block, traced: Graph, keep: Set[str] = frozenset()) -> Block:
+    """What `simplified` made of a trace, in the field's words and without its side work.
+
+    The steps in `keep` stay, whatever they do.
+    """
     net = Net(simple, traced)
     recognise(net)
-    net.side = side_work(net)
+    net.side = side_work(net) - keep
     name_the_rest(net)
     lift_shared_work(net)
     whole = net.tree.built(net.edges)

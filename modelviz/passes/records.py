@@ -1,13 +1,14 @@
 """A trace as the passes leave it: the same tree, regrouped, with what they have recognised."""
 
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
-from typing import NamedTuple
+from operator import attrgetter
+from typing import TYPE_CHECKING, NamedTuple
 
-from modelviz.ir.graph import Graph, Node
-
-Step = Node
-Block = Graph
-Item = Step | Block
+from modelviz.ir.graph import Edge, Graph, GraphKind, Node
 
 
 class Group(StrEnum):
@@ -15,7 +16,12 @@ class Group(StrEnum):
 
     IDIOM = "idiom"
     REPEAT = "repeat"
+    """One copy of neighbours that repeat."""
+    STAGE = "stage"
+    """Calls of one class in a row, which are not all equal."""
     RANGE = "range"
+    ENDS = "ends"
+    """Inputs or outputs that came in one container."""
 
 
 class Role(StrEnum):
@@ -58,3 +64,71 @@ class Idiom(NamedTuple):
     """The layers that follow within the same box."""
     is_layer: bool = True
     """False if it is made of layers that a reader would like to see, as a gated MLP is."""
+
+
+class Sharing(StrEnum):
+    SHARED = "shared"
+    """A module that is called more than once."""
+    TIED = "tied"
+    """A layer that uses a weight of another."""
+
+
+@dataclass(slots=True)
+class Step(Node):
+    """One thing that a reader counts as an op: one traced node, or several."""
+
+    covers: tuple[str, ...] = ()
+    """The ids of the traced nodes that it stands for."""
+    sharing: Sharing | None = None
+    tied_to: str = ""
+    """The name of the layer that owns a tied weight."""
+    layer: Block | None = None
+    """The block that `close_layers` has made into this one step."""
+
+
+@dataclass(slots=True)
+class Block(Graph):
+    """A call, or neighbours that a pass has taken together. The root holds every edge."""
+
+    nodes: list[Step] = field(default_factory=list)  # type: ignore[assignment]
+    subgraphs: list[Block] = field(default_factory=list)  # type: ignore[assignment]
+    kind: GraphKind | Group = GraphKind.ROOT  # type: ignore[assignment]
+    weights: dict[str, int] = field(default_factory=dict)
+    """Its parameters that no step reads."""
+    sharing: Sharing | None = None
+    tied_to: str = ""
+    idiom: Idiom | None = None
+
+    def own_weights(self) -> dict[str, int]:
+        return self.weights | Graph.own_weights(self)
+
+    if TYPE_CHECKING:
+
+        def all_nodes(self) -> Iterator[Step]: ...
+
+        def items(self) -> list[Item]: ...  # type: ignore[override]
+
+
+Item = Step | Block
+
+_NODE_FIELDS, _GRAPH_FIELDS = (attrgetter(*(f.name for f in fields(r))) for r in (Node, Graph))
+
+
+def idiom_of(item: Item) -> Idiom | None:
+    """What a block, or the layer that a step stands for, has been recognised as."""
+    block = item if isinstance(item, Block) else item.layer
+    return block.idiom if block else None
+
+
+def as_step(node: Node) -> Step:
+    return Step(*_NODE_FIELDS(node), covers=(node.id,))
+
+
+def as_block(graph: Graph, steps: Callable[[Graph], list[Step]], edges: Iterable[Edge]) -> Block:
+    """A trace's tree of calls, with `steps(subgraph)` in each and with these edges."""
+    done: dict[str, Block] = {}
+    for part in reversed(list(graph.walk())):
+        block = done[part.id] = Block(*_GRAPH_FIELDS(part))
+        block.nodes, block.edges = steps(part), []
+        block.subgraphs = [done.pop(subgraph.id) for subgraph in part.subgraphs]
+    return replace(done[graph.id], edges=list(edges))

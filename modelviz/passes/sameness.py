@@ -22,8 +22,8 @@ from typing import NamedTuple
 
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind
 from modelviz.ir.specs import Spec
-from modelviz.ir.traverse import rebuilt
 from modelviz.passes.records import Block, Step
+from modelviz.passes.regroup import rebuilt
 from modelviz.passes.spellings import Facts, one_form
 from modelviz.passes.vocabulary import PLUMBING, has_ordered_operands
 

@@ -1,8 +1,10 @@
 """What users call things: the names of ops, the ops that are mere plumbing, and roles."""
 
 import re
+from functools import lru_cache
 
-from modelviz.ir.graph import Graph, GraphKind, Node, NodeKind
+from modelviz.ir.graph import Graph, GraphKind, Node, NodeKind, Transform
+from modelviz.passes.records import Role
 
 
 def _words(text: str) -> frozenset[str]:
@@ -60,22 +62,16 @@ _ACTIVATIONS = (
     "|soft(plus|sign)|hard_?(swish|silu|sigmoid|tanh)"
 )
 _ROLES = {
-    "attention": r"(attention|attn)$",
-    "norm": r"(norm|normalization)(\dd)?$",
-    "conv": r"conv(olution)?(\dd|nd)?(transpose|local)?(\dd)?$",
-    "linear": r"(linear|dense)(general)?$|^(matmul|einsum|dot|addmm|tensordot)$",
-    "embedding": r"embed(ding)?(bag)?$",
-    "recurrent": r"(lstm|gru|rnn)(cell)?$|cell$",
-    "pool": r"pool(ing)?(\dd)?$|^(upsample|resize|interpolate)$",
-    "activation": rf"^({_ACTIVATIONS})$|activation$",
-    "random": r"drop(out|path)(\dd)?$",
+    Role.ATTENTION: r"(attention|attn)$",
+    Role.NORM: r"(norm|normalization)(\dd)?$",
+    Role.CONV: r"conv(olution)?(\dd|nd)?(transpose|local)?(\dd)?$",
+    Role.LINEAR: r"(linear|dense)(general)?$|^(matmul|einsum|dot|addmm|tensordot)$",
+    Role.EMBEDDING: r"embed(ding)?(bag)?$",
+    Role.RECURRENT: r"(lstm|gru|rnn)(cell)?$",
+    Role.POOL: r"pool(ing)?(\dd)?$|^(upsample|resize|interpolate)$",
+    Role.ACTIVATION: rf"^({_ACTIVATIONS})$|activation$",
+    Role.RANDOM: r"drop(out|path)(\dd)?$",
 }
-_MAY_HOLD = {
-    "attention": (12, ("attention",)),
-    "recurrent": (12, ("recurrent", "embedding")),
-    "norm": (6, ("conv",)),
-}
-"""By role: how many calls a single layer may make, and roles that none of them has."""
 _PATTERNS = {role: re.compile(pattern, re.IGNORECASE) for role, pattern in _ROLES.items()}
 
 
@@ -88,9 +84,10 @@ def has_ordered_operands(node: Node) -> bool:
     return node.kind in (NodeKind.OP, NodeKind.RANDOM) and op_name(node) not in _COMMUTATIVE
 
 
-def role_of(name: str) -> str:
-    """The role that a class or op name suggests, or ""."""
-    return next((role for role, pattern in _PATTERNS.items() if pattern.search(name)), "")
+@lru_cache(maxsize=4096)
+def role_of(name: str) -> Role | None:
+    """The role that a class's or an op's name suggests. A class's role only ever tints a box."""
+    return next((role for role, pattern in _PATTERNS.items() if pattern.search(name)), None)
 
 
 def is_call(graph: Graph) -> bool:
@@ -98,43 +95,23 @@ def is_call(graph: Graph) -> bool:
     return graph.kind == GraphKind.MODULE or (graph.kind == GraphKind.FUNCTION and bool(graph.type))
 
 
-def is_transform(item: Node | Graph, *types: str) -> bool:
+def is_transform(item: Node | Graph, *types: Transform) -> bool:
     """The type alone does not tell: a grouped function or a class may be called `backward`."""
     return isinstance(item, Graph) and item.kind == GraphKind.TRANSFORM and item.type in types
 
 
 def is_backward(item: Node | Graph) -> bool:
-    return is_transform(item, "backward")
+    return is_transform(item, Transform.BACKWARD)
 
 
 def is_end(item: Node | Graph) -> bool:
-    """Whether it is an input or an output, or several of them taken together."""
-    if isinstance(item, Graph):
-        return item.kind == "range" and item.type in ("input", "output")
-    return is_end(item.inner) if item.inner else item.kind in (NodeKind.INPUT, NodeKind.OUTPUT)
+    """Whether it is an input or an output."""
+    return item.kind in (NodeKind.INPUT, NodeKind.OUTPUT)
 
 
 def is_level(graph: Graph) -> bool:
     """Whether it counts towards `--depth`. The model itself, a loop and a fold do not."""
     return graph.kind in (GraphKind.MODULE, GraphKind.FUNCTION) and bool(graph.path)
-
-
-def is_layer(graph: Graph) -> bool:
-    """Whether a reader thinks of it as one thing: a known kind of layer, or a call of no other."""
-    if not is_call(graph) or (
-        graph.kind == GraphKind.FUNCTION and graph.method and graph.subgraphs
-    ):
-        return False
-    below = [part for part in graph.walk() if part is not graph and is_call(part)]
-    if not below:
-        return not (graph.kind == GraphKind.FUNCTION and graph.method)
-    # A CharRNN is a network, and a BertAttention holds an attention and a residual.
-    role = role_of(graph.type)
-    most, never = _MAY_HOLD.get(role, (int(bool(role)), ()))
-    holds_more = any(
-        part.copies or role_of(part.type) in never for part in below if part.path != graph.path
-    )
-    return len(below) <= most and not holds_more
 
 
 def stem(name: str) -> str:

@@ -12,12 +12,12 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from modelviz.diagram import changed_options
-from modelviz.emit.theme import BUILT_IN
 from modelviz.errors import ModelvizError
 from modelviz.escape import one_line
+from modelviz.render.theme import BUILT_IN
 from modelviz.report.budgets import MEASURES, parse_budget
 from modelviz.validation import checked
-from modelviz.views.pipeline import Options
+from modelviz.view.options import Options
 
 _Texts = Annotated[tuple[str, ...] | str, Meta(description="a list of texts in quotes")]
 _Inputs = Annotated[
@@ -39,6 +39,7 @@ class _ViewKeys(Struct, rename="kebab", forbid_unknown_fields=True):
     title: str | None = None
     theme: str | None = None
     color_by: str | None = None
+    page: str | None = None
 
 
 class _SharedKeys(_ViewKeys):

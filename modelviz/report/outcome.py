@@ -17,9 +17,9 @@ from modelviz.report.config import Model
 from modelviz.tables.summary import Summary
 from modelviz.targets.failures import explained
 from modelviz.targets.tracing import trace_target
-from modelviz.views.pipeline import NO_PATHS
+from modelviz.view.options import NO_PATHS
 
-_SHARED_WITH_DIFF = ("direction", "theme", "title")
+_SHARED_WITH_DIFF = ("direction", "page", "theme", "title")
 
 
 @dataclass

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from modelviz import __version__
-from modelviz.emit import fragments
 from modelviz.errors import ModelvizError
 from modelviz.escape import markdown_block, markdown_text, printable
+from modelviz.render import fragments
 from modelviz.report.outcome import Outcome
 from modelviz.templating import render
 

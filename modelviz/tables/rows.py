@@ -8,17 +8,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-from modelviz.ir.graph import Graph, Node, NodeKind
+from modelviz.ir.graph import Graph, GraphKind, Node, NodeKind, Transform
 from modelviz.ir.measure import Flops, flops_of, memory_of, params_of
 from modelviz.ir.specs import Spec
-from modelviz.ir.traverse import Item, holding, homes
+from modelviz.ir.traverse import parent_map
+from modelviz.passes.find_repeats import Repeats, hoist_constants
 from modelviz.passes.pipeline import simplified
+from modelviz.passes.records import Block, Group, Item
+from modelviz.passes.regroup import holding, rebuilt, wrapped
 from modelviz.passes.vocabulary import is_call, is_level, is_transform
-from modelviz.views.fold import fold
-from modelviz.views.paths import focused
-from modelviz.views.pipeline import Options
-from modelviz.views.ranges import with_frame
+from modelviz.view.options import Options
+from modelviz.view.paths import focused
 
 
 @dataclass(frozen=True)
@@ -53,13 +55,12 @@ class Row:
 
 def top_row(graph: Graph, options: Options) -> Row:
     """The row of the whole model, or of the module in focus."""
-    view, wanted = simplified(graph), None
+    view, wanted = hoist_constants(simplified(graph)), None
     if options.focus is not None:
         part = focused(view, options.focus)
-        view, wanted = _framed(view, part) if part.kind == "range" else view, part.id
-    if options.fold:
-        view = fold(view, apart={wanted: "open"} if wanted else None)
-    top = _row(graph, view, {part.id for part in graph.walk()})
+        view, wanted = _framed(view, part) if part.kind == Group.RANGE else view, part.id
+    repeats = Repeats(view, {wanted: "open"} if wanted else {}) if options.fold else None
+    top = _Rows({part.id for part in graph.walk()}, repeats).row(graph, view)
     if wanted:
         top = next(row for _, row in top.walk() if row.id == wanted)
         return replace(top, name=top.path or top.name)
@@ -74,17 +75,79 @@ def top_row(graph: Graph, options: Options) -> Row:
     return replace(top, name=name, inputs=inputs, outputs=outputs)
 
 
-def _framed(view: Graph, frame: Graph) -> Graph:
+def _framed(view: Block, frame: Block) -> Block:
     """Adds the frame around a container's entries, which has no call to give it a row."""
     first, last = frame.subgraphs[0], frame.subgraphs[-1]
     frame = replace(frame, inputs=first.inputs, outputs=last.outputs)
-    return with_frame(view, homes(view)[first.id].id, frame)
+    parent, taken = parent_map(view)[first.id].id, {item.id for item in frame.items()}
+
+    def with_frame(part: Block) -> Block:
+        rest = [item for item in part.items() if item.id not in taken]
+        return holding(part, [*rest, frame]) if part.id == parent else part
+
+    return rebuilt(view, with_frame)
 
 
-def _row(part: Graph, view: Graph | None, traced: set[str]) -> Row:
-    """`view` is the same part as the picture has it, unless it draws nothing."""
-    row = replace(_measured(part, view), children=_rows(part.items(), view, traced))
-    return _weightless(row) if is_transform(part, "backward", "update") else row
+class _Rows:
+    def __init__(self, traced: set[str], repeats: Repeats | None) -> None:
+        self._traced, self._repeats = traced, repeats
+
+    def row(self, part: Graph, view: Block | None) -> Row:
+        """`view` is the same part as the picture has it, unless it draws nothing."""
+        row = replace(_measured(part, view), children=self._rows(part.items(), view))
+        is_late = is_transform(part, Transform.BACKWARD, Transform.UPDATE)
+        return _weightless(row) if is_late else row
+
+    def _rows(self, items: list[Node | Graph], view: Block | None) -> list[Row]:
+        drawn = {part.id: part for part in view.subgraphs} if view else {}
+        folds = self._folds(view) if view else ()
+        frames = [part for part in drawn.values() if part.id not in self._traced]
+        frames += [wrapped(copies, "", Group.REPEAT) for copies in folds]
+        rows, done = [], 0
+        for frame, start, stop in [*_spans(items, frames), (None, len(items), len(items))]:
+            parts = [item for item in items[done:start] if isinstance(item, Graph)]
+            rows += [self.row(part, drawn.get(part.id)) for part in parts]
+            members, done = items[max(start, done) : stop], max(stop, done)
+            if frame and frame.kind == Group.REPEAT:
+                rows += self._folded(members, frame)
+            elif frame:
+                rows.append(self.row(_holding(frame, members), frame))
+        return rows
+
+    def _folds(self, view: Block) -> Iterator[list[Block]]:
+        """The copies of each run. A call that repeats is a copy by itself."""
+        items = view.items()
+        for run in self._repeats.runs(items) if self._repeats else ():
+            units = [items[i : i + run.period] for i in range(run.start, run.stop, run.period)]
+            yield [*map(_as_copy, units)]
+
+    def _folded(self, members: list[Node | Graph], frame: Block) -> list[Row]:
+        """One row for all the copies, if they hold any call."""
+        parts = [member for member in members if isinstance(member, Graph)]
+        if not parts:
+            return []
+        first, second, last = *frame.subgraphs[:2], frame.subgraphs[-1]
+        inner = [item for item in members if item.order < second.order]
+        children = self._rows(inner if first.kind == Group.REPEAT else parts[0].items(), first)
+        whole = replace(_holding(first, members), inputs=parts[0].inputs, outputs=parts[-1].outputs)
+        name = first.title if first.title == last.title else f"{first.title} … {last.title}"
+        row = _measured(replace(whole, weights={}), frame)
+        return [replace(row, name=name, repeat=len(frame.subgraphs), children=children)]
+
+
+def _as_copy(items: list[Item]) -> Block:
+    """It is named after its first subgraph, if it has one."""
+    named = next((item for item in items if isinstance(item, Block)), Block(""))
+    if items[0] is named and not items[1:] and named.kind != GraphKind.TRANSFORM:
+        return named
+    return replace(wrapped(items, named.title, Group.REPEAT), path=named.path)
+
+
+def _holding(frame: Block, traced: list[Node | Graph]) -> Block:
+    """A frame that the view has added, around the items of the trace itself."""
+    nodes: list[Any] = [item for item in traced if isinstance(item, Node)]
+    subgraphs: list[Any] = [item for item in traced if isinstance(item, Graph)]
+    return replace(frame, nodes=nodes, subgraphs=subgraphs)
 
 
 def _weightless(row: Row) -> Row:
@@ -92,25 +155,10 @@ def _weightless(row: Row) -> Row:
     return replace(row, params=0, state=0, bytes=0, children=[*map(_weightless, row.children)])
 
 
-def _rows(items: list[Item], view: Graph | None, traced: set[str]) -> list[Row]:
-    drawn = {part.id: part for part in view.subgraphs} if view else {}
-    frames = [part for part in drawn.values() if part.copies or part.id not in traced]
-    rows, done = [], 0
-    for frame, start, stop in [*_spans(items, frames), (None, len(items), len(items))]:
-        parts = [item for item in items[done:start] if isinstance(item, Graph)]
-        rows += [_row(part, drawn.get(part.id), traced) for part in parts]
-        members, done = items[max(start, done) : stop], max(stop, done)
-        if frame and frame.copies:
-            rows += _folded(members, frame, traced)
-        elif frame:
-            rows.append(_row(holding(frame, members), frame, traced))
-    return rows
-
-
-def _spans(items: list[Item], frames: list[Graph]) -> list[tuple[Graph, int, int]]:
+def _spans(items: list[Node | Graph], frames: list[Block]) -> list[tuple[Block, int, int]]:
     """Which of the traced items each frame that the view added lies around."""
     owners = {name: frame for frame in frames for n in frame.all_nodes() for name in n.covers}
-    spans: dict[str, tuple[Graph, int, int]] = {}
+    spans: dict[str, tuple[Block, int, int]] = {}
     for index, item in enumerate(items if frames else ()):
         nodes = [item] if isinstance(item, Node) else item.all_nodes()
         if frame := next((owners[node.id] for node in nodes if node.id in owners), None):
@@ -119,24 +167,6 @@ def _spans(items: list[Item], frames: list[Graph]) -> list[tuple[Graph, int, int
                 start -= 1
             spans[frame.id] = frame, start, index + 1
     return list(spans.values())
-
-
-def _folded(members: list[Item], frame: Graph, traced: set[str]) -> list[Row]:
-    """One row for all the copies, if they hold any call."""
-    parts = [member for member in members if isinstance(member, Graph)]
-    if not parts:
-        return []
-    first, last = frame.copies[0], frame.copies[-1]
-    if frame.kind == "repeat":
-        children = _rows(
-            [item for item in members if item.order < frame.copies[1].order], frame, traced
-        )
-    else:
-        children = _rows(parts[0].items(), frame, traced)
-    whole = replace(holding(frame, members), repeat=1, weights={})
-    whole.inputs, whole.outputs = parts[0].inputs, parts[-1].outputs
-    name = first.title if first.title == last.title else f"{first.title} … {last.title}"
-    return [replace(_measured(whole, frame), name=name, repeat=frame.repeat, children=children)]
 
 
 def _measured(part: Graph, view: Graph | None) -> Row:

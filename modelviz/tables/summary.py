@@ -10,7 +10,7 @@ from modelviz.ir.traverse import error_in
 from modelviz.tables import for_people as tables
 from modelviz.tables import for_programs as records
 from modelviz.tables.rows import Row, top_row
-from modelviz.views.pipeline import Options
+from modelviz.view.options import Options
 
 _FEW_ROWS, _MOST_ROWS = 5, 50
 _WIDTH_OFF_TERMINAL = 120

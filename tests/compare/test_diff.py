@@ -13,11 +13,11 @@ from flax import linen
 
 import modelviz
 from modelviz import ModelvizError, spec
-from modelviz.emit.svg import size_of_svg
 from modelviz.ir.graph import Edge, Graph, Node
 from modelviz.ir.measure import params_of
+from modelviz.render.svg import size_of_svg
+from modelviz.view.options import PAGE
 from modelviz.views.labels import labels
-from modelviz.views.pipeline import PAGE
 
 X = spec("f32[2,4]")
 

@@ -10,7 +10,7 @@ import pytest
 from wiring import INPUTS, random_network
 
 import modelviz
-from modelviz.views.pipeline import simplified
+from modelviz.view.options import simplified
 
 X = modelviz.spec("f32[2,4]")
 ACTIVATIONS = ("relu", "gelu", "silu", "elu")

@@ -9,7 +9,7 @@ import pytest
 from browser import chromium, visit
 
 import modelviz
-from modelviz.emit.theme import load_theme
+from modelviz.render.theme import load_theme
 
 X = modelviz.spec("f32[2,8]")
 LIGHT, DARK = load_theme("light").colors, load_theme("dark").colors

@@ -11,8 +11,8 @@ from browser import chromium, visit
 from random_graphs import random_graph
 
 import modelviz
-from modelviz.views.parts import Parts, depth_first
-from modelviz.views.pipeline import prepared
+from modelviz.explorer.parts import Parts, depth_first
+from modelviz.view.options import prepared
 
 CRAWL = """() => {
   const all = (selector) => [...document.querySelectorAll(selector)];

@@ -11,10 +11,10 @@ import jax
 import pytest
 
 import modelviz
-from modelviz.emit import mermaid
 from modelviz.emit.plan import Plan
 from modelviz.ir.graph import Edge, Graph, Node
-from modelviz.views.pipeline import Options
+from modelviz.render import mermaid
+from modelviz.view.options import Options
 
 FOLDER = Path(__file__).parents[1] / "mermaid"
 AWKWARD = [

@@ -18,11 +18,11 @@ from random_graphs import random_graph
 
 import modelviz
 from modelviz.capture.builder import Builder, Port
-from modelviz.emit.layout import run_graphviz
-from modelviz.emit.theme import BUILT_IN, load_theme
 from modelviz.escape import printable
 from modelviz.ir.graph import Graph
 from modelviz.ir.specs import Spec
+from modelviz.layout.run_graphviz import run_graphviz
+from modelviz.render.theme import BUILT_IN, load_theme
 
 DOT = shutil.which("dot")
 AWKWARD = [

@@ -10,14 +10,14 @@ import pytest
 from random_graphs import PLUMBING_OPS, random_graph
 
 from modelviz.emit.drawing import draw
-from modelviz.emit.layout import run_graphviz
 from modelviz.emit.placement import placements, skeleton
 from modelviz.emit.plan import Plan
 from modelviz.emit.routes import route
 from modelviz.ir.measure import params_of
 from modelviz.ir.traverse import reach, successors
-from modelviz.views.paths import matching
-from modelviz.views.pipeline import PAGE, Options, picture_of, prepared
+from modelviz.layout.run_graphviz import run_graphviz
+from modelviz.view.options import PAGE, Options, picture_of, prepared
+from modelviz.view.paths import matching
 
 SEEDS = [seed for seed in range(50) if len(list(random_graph(seed).all_nodes())) < 300]
 

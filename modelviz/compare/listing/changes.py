@@ -14,7 +14,7 @@ from modelviz.compare.training import is_of_training
 from modelviz.compare.version import Version
 from modelviz.ir.graph import Graph, Node
 from modelviz.ir.measure import flops_of, params_of, weights_of
-from modelviz.ir.traverse import Item
+from modelviz.passes.records import Item
 
 _FEW = 3
 """So many names, ops or places are listed one by one. More would be no quicker to read."""

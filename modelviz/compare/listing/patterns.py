@@ -2,7 +2,8 @@
 
 from modelviz.compare.version import Version
 from modelviz.ir.graph import Node, NodeKind
-from modelviz.ir.traverse import Item, around
+from modelviz.ir.traverse import ancestors
+from modelviz.passes.records import Item
 from modelviz.passes.vocabulary import is_backward
 
 _LONGEST_PERIOD = 600
@@ -24,7 +25,7 @@ def period_of(sorts: list[str]) -> int:
 def is_residual(version: Version, item: Item) -> bool:
     """Whether it adds a value to what some layers made from that value."""
     sources = [version.nodes[name] for name in version.reads[item.id]]
-    is_gradient = any(map(is_backward, around(item.id, version.home)))
+    is_gradient = any(map(is_backward, ancestors(item.id, version.home)))
     if item.title != "add" or len(sources) != 2 or is_gradient:
         return False
     skip, branch = sorted(sources, key=lambda node: node.order)

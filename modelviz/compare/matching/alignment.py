@@ -10,7 +10,7 @@ from modelviz.compare.version import Version, is_model_itself
 from modelviz.ir.graph import Graph, Node
 from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import NO_SPEC, Spec
-from modelviz.ir.traverse import Item
+from modelviz.passes.records import Item
 from modelviz.passes.vocabulary import is_call
 
 _BEFORE, _AFTER = Traits("input", " before", form=-2, build=-2), Traits("output", " after")

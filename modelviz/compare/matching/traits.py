@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from modelviz.compare.version import Version, is_model_itself
 from modelviz.ir.graph import Graph, GraphKind, Node, NodeKind
-from modelviz.ir.traverse import Item
+from modelviz.passes.records import Item
 from modelviz.passes.vocabulary import role_of, stem
 
 _role_of, _stem = lru_cache(4096)(role_of), lru_cache(4096)(stem)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Set
 from dataclasses import replace
 
 from modelviz.ir.graph import Edge, GraphKind
-from modelviz.ir.traverse import holding, wrapped
 from modelviz.passes.records import Block, Group, Item, Step
+from modelviz.passes.regroup import holding, wrapped
 
 
 class Tree:

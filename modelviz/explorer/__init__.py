@@ -1,0 +1,1 @@
+"""One HTML page on which to go inside any box of a model."""

@@ -1,0 +1,75 @@
+"""The way from a model and the view options to a view that fits its page, and to its scene."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from modelviz.gc_pause import paused_collector
+from modelviz.layout.page_layout import Layout
+from modelviz.layout.run_graphviz import Graphviz, GraphvizMissing, LayoutFailed
+from modelviz.layout.scene import Scene
+from modelviz.view.choose import chosen_view
+from modelviz.view.model import Model
+from modelviz.view.options import Options
+from modelviz.view.outline import outline_of
+from modelviz.view.page import PAGES, Page
+from modelviz.view.records import View
+
+
+class Figure(NamedTuple):
+    view: View
+    scene: Scene
+
+
+@paused_collector()
+def view_of(model: Model, options: Options) -> View:
+    """Without Graphviz nothing can be measured, and then only the number of boxes is limited."""
+    try:
+        with Graphviz() as graphviz:
+            return _chosen(model, options, Layout(_pages(options)[0], graphviz))
+    except GraphvizMissing:
+        return chosen_view(outline_of(model, options), options, lambda *_: True)
+
+
+@paused_collector()
+def figure_of(model: Model, options: Options) -> Figure:
+    choosing, drawing = _pages(options)
+    with Graphviz() as graphviz:
+        layout = Layout(choosing, graphviz)
+        view = _chosen(model, options, layout)
+        [scene] = scenes_of(
+            [view], layout if drawing == choosing else Layout(drawing, graphviz), options
+        )
+        return Figure(view, scene)
+
+
+def scenes_of(views: Sequence[View], layout: Layout, options: Options) -> list[Scene]:
+    scenes = []
+    for view in views:
+        try:
+            scenes.append(layout.scene(view))
+        except LayoutFailed as error:
+            count = sum(1 for _ in view.boxes())
+            message = f"This view has {count:,} boxes, and {error}.\n{_advice(options)}"
+            raise LayoutFailed(message) from None
+    return scenes
+
+
+def _pages(options: Options) -> tuple[Page, Page]:
+    """The page to choose the boxes for, and the one to draw them on."""
+    if options.page is None and options.direction == "LR":
+        return PAGES["paper"], Page(math.inf, math.inf, direction="LR")
+    return options.sheet, options.sheet
+
+
+def _chosen(model: Model, options: Options, layout: Layout) -> View:
+    try:
+        return chosen_view(outline_of(model, options), options, layout.fits)
+    except LayoutFailed as error:
+        raise LayoutFailed(f"{error}.\n{_advice(options)}") from None
+
+
+def _advice(options: Options) -> str:
+    if given := options.causes_of_size():
+        return f"Leave out {' or '.join(given)}, or draw one module with --focus PATH."
+    return "Reinstall pygraphviz, or allow more time with MODELVIZ_LAYOUT_SECONDS."

@@ -1,0 +1,41 @@
+"""Data to lay over a figure, by the ids of the trace. It says nothing of structure."""
+
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Tone(StrEnum):
+    """The colour of a mark. Each is a key of a theme."""
+
+    ADDED = "added"
+    REMOVED = "removed"
+    CHANGED = "changed"
+
+
+class Mark(NamedTuple):
+    """Singles out a node or a subgraph: it folds only with equal marks, and is opened to."""
+
+    tone: Tone
+    notes: tuple[str, ...] = ()
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it holds for all that is within, so that opening it would say no more."""
+        return self.tone != Tone.CHANGED
+
+
+@dataclass(frozen=True)
+class Overlay:
+    marks: Mapping[str, Mark] = field(default_factory=dict)
+    edges: Mapping[tuple[str, str], Tone] = field(default_factory=dict)
+    """By the ids of the source and the target."""
+    shares: Mapping[str, float] | None = None
+    """By node, its part of some whole. A box is shaded by the sum of those that it covers."""
+    unknown: Set[str] = frozenset()
+    """The nodes whose share is only a lower bound."""
+    notes: tuple[str, ...] = ()
+    """Lines for the heading."""
+    mutes: bool = False
+    """Whether all that has no mark is drawn plain, and left closed."""

@@ -1,0 +1,99 @@
+"""Asks Graphviz where the cells of a column lie across the flow.
+
+Each cell is a node as wide as the room it needs, with a port where its box has its middle. A long
+line gets a cell in each row that it passes, so Graphviz has only to order the rows and align them.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+
+from modelviz.layout.cells import Cell
+from modelviz.layout.flow import Flow
+from modelviz.layout.run_graphviz import Graphviz, LayoutFailed
+from modelviz.view.records import Frame
+
+_GAP = 7
+_STRAIGHT, _LONG = 200, 6
+"""Graphviz's weights for a link within a straight line, and for the middle of any long one."""
+_CAREFUL, _CHEAP = "nslimit=40", "nslimit=1;mclimit=0.1"
+_MOST_CAREFUL = 1200
+"""With more cells than this, careful settings take minutes."""
+_MOST_PASSING = 4000
+"""Long lines get no cells beyond this number, and go round the outside."""
+
+
+def x_positions(
+    flow: Flow, cells: dict[str, Cell], margin: Callable[[Frame], float], graphviz: Graphviz
+) -> dict[str, float]:
+    """The middle of each cell. The cells of long lines are added to `cells`."""
+    edges = _edges(flow, cells)
+    names = {name: f"n{number}" for number, name in enumerate(cells)}
+    sides = {k: (2 * math.ceil(c.left / 2), 2 * math.ceil(c.right / 2)) for k, c in cells.items()}
+    members = defaultdict(list)
+    for name, cell in cells.items():
+        members[cell.frame.id].append(f"{names[name]}[label={_node_label(*sides[name])}]")
+    clusters = {}
+    for number, frame in reversed(list(enumerate(flow.top.frames()))):
+        inner = [clusters[item.id] for item in frame.items if item.id in clusters]
+        body = ";".join([*members[frame.id], *inner])
+        if body or frame is flow.top:
+            cluster = f"subgraph cluster_{number}{{margin={math.ceil(margin(frame))};{body}}}"
+            clusters[frame.id] = body if frame is flow.top else cluster
+    lines = [f"{names[a]}:p->{names[b]}:p[weight={weight}]" for (a, b), weight in edges.items()]
+    lines += (f"top->{names[k]}[minlen={cells[k].row + 1}]" for k in _roots(cells, edges))
+    start = f"digraph{{newrank=true;splines=none;nodesep={_GAP / 72:.3f};node[shape=plain];"
+    body = ";".join(filter(None, [clusters[flow.top.id], *lines]))
+    try:
+        settings = _CAREFUL if len(cells) <= _MOST_CAREFUL else _CHEAP
+        found = graphviz.x_positions(f"{start}{settings};{body}}}\n")
+    except LayoutFailed:
+        found = graphviz.x_positions(f"{start}{_CHEAP};remincross=false;{body}}}\n")
+    if not found.keys() >= {*names.values()}:
+        raise LayoutFailed("Graphviz left out some boxes")
+    return {k: round(found[names[k]] + (left - right) / 2) for k, (left, right) in sides.items()}
+
+
+def _node_label(left: int, right: int) -> str:
+    row = f'<td width="{left - 1}"></td><td port="p" width="2"></td><td width="{right - 1}"></td>'
+    return f'<<table border="0" cellspacing="0" cellpadding="0"><tr>{row}</tr></table>>'
+
+
+def _edges(flow: Flow, cells: dict[str, Cell]) -> dict[tuple[str, str], int]:
+    """Between the cells of neighbouring rows, downwards, each with its weight."""
+    edges: dict[tuple[str, str], int] = {}
+    main, most = set(flow.lines[0]), len(cells) + _MOST_PASSING
+    for link in flow.forward:
+        if link in flow.bypasses or not (link.source in cells and link.target in cells):
+            continue
+        ends = sorted(link[:2], key=lambda name: cells[name].row)
+        frame, rows = flow.meeting(link)[0], range(cells[ends[0]].row + 1, cells[ends[1]].row)
+        if cells[ends[0]].row == cells[ends[1]].row or len(cells) + len(rows) > most:
+            continue
+        passed = [f"{link.source} {frame.id} {row}" for row in rows]
+        cells.update((name, Cell(row, frame)) for name, row in zip(passed, rows, strict=True))
+        is_straight = flow.next_in_line.get(link.source) == link.target
+        for pair in pairwise([ends[0], *passed, ends[1]]):
+            weight = 1 if pair[1] == link.target else _LONG if pair[0] != link.source else 2
+            weight = _STRAIGHT * (1 + (link.source in main)) if is_straight else weight
+            edges[pair] = max(edges.get(pair, 0), weight)
+    return edges
+
+
+def _roots(cells: dict[str, Cell], edges: dict[tuple[str, str], int]) -> Iterator[str]:
+    """The first cell of each part that no edge joins to the others, if there are several."""
+    leaders = {name: name for name in cells}
+
+    def leader(name: str) -> str:
+        while leaders[name] != name:
+            leaders[name] = leaders[leaders[name]]
+            name = leaders[name]
+        return name
+
+    for first, second in edges:
+        leaders[leader(second)] = leader(first)
+    parts: dict[str, str] = {}
+    for name in sorted(cells, key=lambda name: cells[name].row):
+        parts.setdefault(leader(name), name)
+    return iter(parts.values() if len(parts) > 1 else ())

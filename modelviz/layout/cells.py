@@ -1,0 +1,131 @@
+"""The room that each box of a column needs, with all that stands beside it.
+
+Here data flows towards larger y. A figure that runs from left to right is transposed at the end.
+"""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from modelviz.layout.arrangements import Column
+from modelviz.layout.flow import Flow
+from modelviz.layout.looks import BADGE, Look, frame_title, look_of
+from modelviz.layout.text import SMALL, Line, Paragraph, width_of
+from modelviz.view.records import Box, Form, Frame
+
+LANE = 6
+"""The width of the way that one line takes."""
+BESIDE = 11
+"""The length of the line from a small box to the one that it stands beside."""
+SHAPE_OFFSET = 3.5
+"""How far a shape is written from its line."""
+_FRAME_TITLE = 76
+"""The width of a frame's title: it must fit between the frame's side and the line that enters."""
+
+
+class Style(NamedTuple):
+    text_width: float
+    is_sideways: bool
+
+    def look(self, box: Box) -> Look:
+        return look_of(box, self.text_width, self.is_sideways)
+
+    def size(self, box: Box) -> tuple[float, float]:
+        """Across the flow, and along it."""
+        look = self.look(box)
+        return (look.height, look.width) if self.is_sideways else (look.width, look.height)
+
+    def title(self, frame: Frame) -> Paragraph:
+        if self.is_sideways:
+            lines = [Line(frame.title, 8, True, "text"), Line(" · ".join(frame.lines))]
+            return Paragraph.of(lines, math.inf)
+        return frame_title(frame, min(_FRAME_TITLE, 0.75 * self.text_width))
+
+
+@dataclass(slots=True)
+class Cell:
+    """A box, or with none, a point on a long line."""
+
+    row: int
+    frame: Frame
+    box: Box | None = None
+    width: float = 0
+    height: float = 0
+    left: float = 1
+    """How far the room that it needs reaches from its middle."""
+    right: float = 1
+    beside: list[Box] = field(default_factory=list)
+
+
+def cells_of(flow: Flow, column: Column, style: Style) -> dict[str, Cell]:
+    cells = {}
+    for name, row in column.rows.items():
+        box = flow.boxes[name]
+        cells[name] = Cell(row, flow.around[name][-1], box, *style.size(box))
+        cells[name].beside = flow.beside.get(name, [])
+    _even_out(flow, cells)
+    for cell in cells.values():
+        assert cell.box
+        cell.left = cell.right = cell.width / 2
+        if style.look(cell.box).has_badge:
+            cell.right += BADGE * (not style.is_sideways)
+            cell.left += BADGE * style.is_sideways
+        if cell.beside:
+            reach = cell.width / 2 + BESIDE + max(style.size(box)[0] for box in cell.beside)
+            cell.left, cell.right = (
+                (reach, cell.right) if column.is_mirrored else (cell.left, reach)
+            )
+        if cell.box.shape and not style.is_sideways:
+            cell.right = max(cell.right, SHAPE_OFFSET + width_of(cell.box.shape, SMALL))
+    _add_lanes(flow, cells)
+    return cells
+
+
+def _even_out(flow: Flow, cells: dict[str, Cell]) -> None:
+    """The layers in one straight line get one width, unless they stand among branches."""
+    crowd = defaultdict(int)
+    for cell in cells.values():
+        crowd[cell.row, cell.frame] += 1
+    for line in flow.lines:
+        even = [
+            cell
+            for cell in map(cells.get, line)
+            if cell and cell.box and cell.box.form in (Form.BOX, Form.CLOSED)
+            if crowd[cell.row, cell.frame] == 1 and not cell.beside
+        ]
+        width = max((cell.width for cell in even), default=0)
+        for cell in even:
+            cell.width = width
+
+
+def _add_lanes(flow: Flow, cells: dict[str, Cell]) -> None:
+    """Room for residuals at the left of all that they pass, and for loops at the right."""
+    after = defaultdict(list)
+    for link in flow.forward:
+        after[link.source].append(link.target)
+    last: dict[tuple[str, bool], int] = {}
+    for link in flow.links:
+        if link.source in cells and link.target in cells:
+            if link in flow.bypasses:
+                key, end = (link.source, True), link.target
+            elif flow.rows[link.source] >= flow.rows[link.target] or link.loop:
+                start, end = sorted(link[:2], key=flow.rows.__getitem__)
+                key = start, False
+            else:
+                continue
+            last[key] = max(last.get(key, 0), flow.rows[end])
+    passing: dict[tuple[str, bool], int] = defaultdict(int)
+    for (start, is_left), end in last.items():
+        todo = [start]
+        seen = set[str]() if is_left else {start}
+        for name in todo:
+            fresh = [n for n in after[name] if n not in seen and flow.rows[n] <= end - is_left]
+            seen.update(fresh)
+            todo += fresh
+        for name in seen & cells.keys():
+            passing[name, is_left] += 1
+    for (name, is_left), count in passing.items():
+        room = 3 + LANE * count
+        cells[name].left += room * is_left
+        cells[name].right += room * (not is_left)

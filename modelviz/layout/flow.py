@@ -1,0 +1,248 @@
+"""A panel as a graph to lay out: which boxes follow which, in what rows, and in straight lines."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+
+from modelviz.ir.graph import NodeKind
+from modelviz.view.records import Box, Form, Frame, Link, Panel
+
+Item = Box | Frame
+Rows = dict[str, int]
+"""By the id of a box, its row."""
+
+
+class Flow:
+    def __init__(self, panel: Panel) -> None:
+        self.panel, self.top = panel, panel.content
+        self.links = [link for link in panel.links if not link.is_implied]
+        self.all_boxes = {box.id: box for box in self.top.boxes()}
+        self.around: dict[str, tuple[Frame, ...]] = {self.top.id: ()}
+        """By id, the frames around each box and frame, outermost first."""
+        for frame in self.top.frames():
+            outer = (*self.around[frame.id], frame)
+            self.around |= dict.fromkeys((item.id for item in frame.items), outer)
+        self.beside: dict[str, list[Box]] = defaultdict(list)
+        """By the id of a box, the small boxes that stand beside it and take no row."""
+        self.attached = self._attach()
+        self.boxes = {k: box for k, box in self.all_boxes.items() if k not in self.attached}
+        self._between: dict[str, dict[tuple[Item, Item], None]] = defaultdict(dict)
+        inner = [k for k in self.links if k.source in self.boxes and k.target in self.boxes]
+        for link in (link for link in inner if not link.loop):
+            frame, first, second = self.meeting(link)
+            self._between[frame.id][first, second] = None
+        self._inner: dict[str, Rows] = {}
+        for frame in reversed(list(self.top.frames())):
+            self._inner[frame.id] = self.rows_of(self.items(frame), frame)
+        self.rows = self._inner[self.top.id]
+        self.forward = [
+            k for k in inner if self.rows[k.source] < self.rows[k.target] and not k.loop
+        ]
+        """The links that lead to a later row."""
+
+    def items(self, frame: Frame) -> list[Item]:
+        return [item for item in frame.items if item.id not in self.attached]
+
+    def between(self, frame: Frame) -> list[tuple[Item, Item]]:
+        """The pairs of its items between which data flows."""
+        return list(self._between[frame.id])
+
+    def meeting(self, link: Link) -> tuple[Frame, Item, Item]:
+        """The innermost frame around both ends, and the item in it that holds each."""
+        first, second = ([*self.around[end], self.all_boxes[end]] for end in link[:2])
+        pairs = enumerate(zip(first, second, strict=False))
+        depth = next((i for i, (a, b) in pairs if a is not b), len(first) - 1)
+        return self.around[link.source][depth - 1], first[depth], second[depth]
+
+    def size(self, item: Item) -> int:
+        """How many rows it takes."""
+        return max(self._inner[item.id].values(), default=0) + 1 if isinstance(item, Frame) else 1
+
+    def spread(self, starts: dict[Item, int]) -> Rows:
+        """The row of each box, given the first row of each item."""
+        rows = {}
+        for item, start in starts.items():
+            inner = self._inner[item.id] if isinstance(item, Frame) else {item.id: 0}
+            rows |= {name: start + row for name, row in inner.items()}
+        return rows
+
+    def rows_of(self, items: Sequence[Item], frame: Frame) -> Rows:
+        return self.spread(self.starts(items, frame))
+
+    def starts(self, items: Sequence[Item], frame: Frame) -> dict[Item, int]:
+        """The first row of each of these items of a frame, in an order in which data can flow.
+
+        Each comes as early as it can, except that frames side by side start together, and that a
+        branch from an input of its own ends just before the box that reads it.
+        """
+        before: dict[Item, list[Item]] = {item: [] for item in items}
+        for first, second in self._between[frame.id]:
+            if first in before and second in before:
+                before[second].append(first)
+        order = _sorted(before)
+        sizes = {item: self.size(item) for item in items}
+        starts = _earliest(order, before, sizes, {})
+        frames = [item for item in order if isinstance(item, Frame)]
+        if 1 < len(frames) <= _MOST_ALIGNED:
+            level = {
+                one: max(
+                    starts[f] for f in frames if starts[one] <= starts[f] < starts[one] + sizes[one]
+                )
+                for one in frames
+            }
+            starts = _earliest(order, before, sizes, level)
+        after = defaultdict(list)
+        for item in order:
+            for source in before[item]:
+                after[source].append(item)
+        is_branch: dict[Item, bool] = {}
+        for item in order:
+            is_branch[item] = isinstance(item, Box) and all(
+                is_branch.get(source) and len(after[source]) == 1 for source in before[item]
+            )
+        for item in reversed(order):
+            is_inlet = isinstance(item, Box) and item.form == Form.PORT
+            if is_branch[item] and after[item] and not is_inlet:
+                starts[item] = max(starts[item], min(starts[i] for i in after[item]) - 1)
+        least = min(starts.values(), default=0)
+        return {item: starts[item] - least for item in order}
+
+    def _attach(self) -> set[str]:
+        """A stub or a parameter stands beside its reader, and so does a second way in or out."""
+        degrees = Counter(end for link in self.links for end in link[:2])
+        entering, leaving = (Counter(link[end] for link in self.links) for end in (1, 0))
+        attached = set()
+        for link in reversed(self.links):
+            for name, host, others in ((*link[:2], entering), (*link[1::-1], leaving)):
+                box = self.all_boxes[name]
+                is_small = box.form == Form.STUB or (box.form == Form.PORT and box.title)
+                is_weight = box.uses and box.uses[0].kind == NodeKind.PARAM
+                is_near = self.around[name] == self.around[host] and host not in attached
+                is_extra = others[host] > 1 and len(self.beside[host]) < _MOST_BESIDE
+                if (is_small or is_weight) and degrees[name] == 1 and is_near and is_extra:
+                    self.beside[host].insert(0, box)
+                    attached.add(name)
+                    others[host] -= 1
+        return attached
+
+    @cached_property
+    def next_in_line(self) -> dict[str, str]:
+        """By id, the box that stands straight after each. No two have the same.
+
+        A line follows a tensor that keeps its shape, and otherwise the heaviest path. Where three
+        or more branches run side by side, it takes the middle one.
+        """
+        rows, boxes = self.rows, self.boxes
+        links = sorted(self.forward, key=lambda link: rows[link.source])
+        weights = {name: 1 + 3 * box.share for name, box in boxes.items()}
+        up_to, on_from = dict(weights), dict(weights)
+        for link in links:
+            up_to[link.target] = max(up_to[link.target], up_to[link.source] + weights[link.target])
+        for link in reversed(links):
+            on_from[link.source] = max(
+                on_from[link.source], on_from[link.target] + weights[link.source]
+            )
+        middles, shortcuts = self._middles(), self._shortcuts()
+
+        def merit(link: Link) -> tuple[object, ...]:
+            keeps_shape = boxes[link.source].result == boxes[link.target].result
+            through = up_to[link.source] + on_from[link.target]
+            is_main = link not in shortcuts and not link.is_saved and link.tone != "removed"
+            is_track = keeps_shape and boxes[link.source].form == Form.SUM
+            return is_main, link in middles, is_track, round(through, 6), -rows[link.target]
+
+        found: dict[str, str] = {}
+        taken = set()
+        for link in sorted(links, key=merit, reverse=True):
+            if link.source not in found and link.target not in taken and link not in shortcuts:
+                found[link.source] = link.target
+                taken.add(link.target)
+        return found
+
+    def _middles(self) -> set[Link]:
+        """The links along the middle one of each three or more branches, up to where they join."""
+        leaving, entering = defaultdict(list), Counter(link.target for link in self.forward)
+        for link in self.forward:
+            leaving[link.source].append(link)
+        found = set()
+        for source, links in list(leaving.items()):
+            row = min(self.rows[link.target] for link in links)
+            branches = [k for k in links if self.rows[k.target] == row and entering[k.target] == 1]
+            is_head = self.boxes[source].form == Form.SUM and row > self.rows[source] + 1
+            link = branches[(len(branches) - 1) // 2] if branches[2:] and not is_head else None
+            while link:
+                found.add(link)
+                link = (
+                    next(iter(leaving[link.target]), None) if entering[link.target] == 1 else None
+                )
+        return found
+
+    def _shortcuts(self) -> set[Link]:
+        """The links between boxes that a longer path joins as well."""
+        bits = {name: 1 << place for place, name in enumerate(self.boxes)}
+        farther = dict.fromkeys(self.boxes, 0)
+        for link in sorted(self.forward, key=lambda link: self.rows[link.target]):
+            farther[link.target] |= farther[link.source]
+            farther[link.target] |= bits[link.source]
+        indirect = dict.fromkeys(self.boxes, 0)
+        for link in self.forward:
+            indirect[link.target] |= farther[link.source]
+        return {link for link in self.forward if indirect[link.target] & bits[link.source]}
+
+    @cached_property
+    def lines(self) -> list[list[str]]:
+        """The ids of the boxes in each straight line, the longest first."""
+        following, lines = self.next_in_line, []
+        for name in self.boxes.keys() - following.values():
+            lines.append([name])
+            while name := following.get(name, ""):
+                lines[-1].append(name)
+        return sorted(lines, key=lambda line: (-len(line), self.rows[line[0]], line[0]))
+
+    @cached_property
+    def bypasses(self) -> set[Link]:
+        """The links that leave a line and join it again, as residuals do."""
+        line_of = {name: number for number, line in enumerate(self.lines) for name in line}
+        return {
+            link
+            for link in self.forward
+            if line_of[link.source] == line_of[link.target]
+            and self.next_in_line[link.source] != link.target
+        }
+
+
+_MOST_BESIDE = 3
+"""More boxes than this beside one would be taller than it."""
+_MOST_ALIGNED = 12
+"""Among more frames than this, none are towers that a reader would compare."""
+
+
+def _sorted(before: dict[Item, list[Item]]) -> list[Item]:
+    """Each after its sources, and otherwise as given. A cycle is entered at its first item."""
+    items, after = list(before), defaultdict(list)
+    waiting = [len(sources) for sources in before.values()]
+    for place, sources in enumerate(before.values()):
+        for source in sources:
+            after[source].append(place)
+    ready = [place for place, count in enumerate(waiting) if not count]
+    order: dict[Item, None] = {}
+    rest = iter(items)
+    while len(order) < len(items):
+        item = items[heapq.heappop(ready)] if ready else next(i for i in rest if i not in order)
+        for place in () if item in order else after[item]:
+            waiting[place] -= 1
+            if not waiting[place]:
+                heapq.heappush(ready, place)
+        order[item] = None
+    return list(order)
+
+
+def _earliest(
+    order: list[Item], before: dict[Item, list[Item]], sizes: dict[Item, int], least: dict
+) -> dict[Item, int]:
+    starts: dict[Item, int] = {}
+    for item in order:
+        ends = (starts[source] + sizes[source] for source in before[item] if source in starts)
+        starts[item] = max(least.get(item, 0), *ends, 0)
+    return starts

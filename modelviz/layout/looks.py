@@ -1,0 +1,141 @@
+"""How a box, a frame and a line look: their sizes, and their marks once they have a place."""
+
+import math
+from functools import lru_cache
+
+from modelviz.layout.scene import Mark, Path, Point, Rect, Shape, Text
+from modelviz.layout.text import NORMAL, SMALL, Line, Paragraph, width_of
+from modelviz.passes.records import Role
+from modelviz.view.records import Box, Form, Frame, FrameForm, Link
+
+HEAT_STEPS = 10
+"""A theme has the colours `heat.0` to `heat.10`."""
+BADGE = 5.2
+"""The radius of the disc around a panel's letter."""
+CARDS = 4
+"""How far the cards behind a frame of copies stick out."""
+_CIRCLE, _ARROW = 11, 4.5
+_DASHED, _DOTTED = (2.5, 1.8), (0.8, 1.6)
+_BOLD = 1.3
+"""The weight of what is marked or has failed."""
+_CALLS_HEIGHT = 2 * BADGE + 1.5
+
+
+class Look:
+    """A box, measured."""
+
+    def __init__(self, box: Box, most: float, holds_shape: bool) -> None:
+        """`most` is the width of text. Where lines have no room beside them, it `holds_shape`."""
+        self.box = box
+        is_small = box.form in (Form.STUB, Form.PORT)
+        title = Line(box.title, NORMAL, box.is_named, "text")
+        lines = [Line(box.title) if is_small else title, *map(Line, box.lines)]
+        self.is_round = box.form in (Form.SUM, Form.PRODUCT)
+        lines += [Line(box.shape)] * holds_shape
+        self.text = Paragraph.of([] if self.is_round else lines, most)
+        self._calls = _calls_row(box)
+        self.has_badge = bool(box.calls) and not self._calls
+        self._calls_width = sum(width for _, _, width in self._calls)
+        padding = {Form.END: (16, 4.4), Form.STUB: (7, 2.6), Form.PORT: (2, 0)}.get(box.form)
+        across, down = padding or (11, 4.4)
+        self.width = max(self.text.width, self._calls_width) + across
+        self.height = self.text.height + _CALLS_HEIGHT * bool(self._calls) + down
+        if self.has_badge and self.text:  # The badge must not touch the first line.
+            self.width = max(self.width, self.text[0].width + 2 * BADGE + 5)
+        if self.is_round:
+            self.width = self.height = _CIRCLE
+
+    def marks(self, rect: Rect, hottest: float | None) -> list[Mark]:
+        box, (x, y) = self.box, rect.centre
+        fill, line = box_colors(box, hottest)
+        weight = _BOLD if box.tone or box.role == Role.ERROR else 0.7
+        is_dashed = box.form == Form.STUB or box.tone == "removed"
+        radius = {Form.END: 7, Form.STUB: 5}.get(box.form, _CIRCLE / 2 if self.is_round else 3.5)
+        line = "frame.line" if box.form == Form.STUB and not box.tone else line
+        marks: list[Mark] = []
+        if box.form != Form.PORT:
+            marks.append(Shape(rect, radius, fill, line, weight, _DASHED * is_dashed))
+        if self.is_round:
+            arms = [(3.2, 0), (0, 3.2)] if box.form == Form.SUM else [(2.3, 2.3), (2.3, -2.3)]
+            marks += [Path(((x - a, y - b), (x + a, y + b)), line) for a, b in arms]
+        top = y - (self.text.height + _CALLS_HEIGHT * bool(self._calls)) / 2
+        marks += self.text.marks((x, top))
+        left, middle = x - self._calls_width / 2, top + self.text.height + _CALLS_HEIGHT / 2
+        for text, is_letter, width in self._calls:
+            at = left + width / 2, middle
+            word = Text((at[0], middle + 2.4), text, SMALL, "detail")
+            marks += badge(text, at) if is_letter else [word]
+            left += width
+        if self.has_badge:
+            marks += badge(box.calls[0].letter, (rect.right - 1, rect.top + 1))
+        return marks
+
+
+look_of = lru_cache(maxsize=1 << 10)(Look)
+
+
+def box_colors(box: Box, hottest: float | None) -> tuple[str, str]:
+    """Its fill and its line. Heat goes by the square root, so that small shares still show."""
+    if box.heat is not None:
+        return f"heat.{round(HEAT_STEPS * math.sqrt(box.heat / (hottest or 1)))}", "op.line"
+    key = box.role if box.role == Role.ERROR else box.tone or box.role
+    return f"{key}.fill", f"{key}.line"
+
+
+def frame_colors(frame: Frame) -> tuple[str, str]:
+    key = "loop" if frame.form in (FrameForm.LOOP, FrameForm.SHARED) else "frame"
+    return f"{key}.fill", f"{frame.tone or key}.line"
+
+
+def badge(letter: str, centre: Point) -> list[Mark]:
+    x, y = centre
+    return [
+        Shape(Rect.at(centre, 2 * BADGE, 2 * BADGE), BADGE, "text"),
+        Text((x, y + 2.4), letter, SMALL + 0.5, "background", is_bold=True),
+    ]
+
+
+def _calls_row(box: Box) -> list[tuple[str, bool, float]]:
+    """As in "(a) then (b) ×2": each piece, whether it is a letter, and its width."""
+    pieces: list[tuple[str, bool]] = []
+    for letter, times in box.calls if box.calls[1:] else ():
+        pieces += [("then" if box.is_in_order else "and", False)] * bool(pieces)
+        pieces += [(letter or "other", bool(letter))] + [(f"×{times}", False)] * (times > 1)
+    return [
+        (t, is_letter, 3 + (2 * BADGE if is_letter else width_of(t, SMALL)))
+        for t, is_letter in pieces
+    ]
+
+
+def frame_title(frame: Frame, most: float) -> Paragraph:
+    return Paragraph.of([Line(frame.title, NORMAL, True, "text"), *map(Line, frame.lines)], most)
+
+
+def frame_marks(frame: Frame, rect: Rect, title: Paragraph, at: Point) -> list[Mark]:
+    """`at` is the top left of the title."""
+    fill, line = frame_colors(frame)
+    is_dashed = frame.form == FrameForm.SHARED or frame.tone == "removed"
+    shape = Shape(rect, 6, fill, line, _BOLD if frame.tone else 0.7, _DASHED * is_dashed)
+    behind = (CARDS, CARDS / 2) if frame.form == FrameForm.COPIES else ()
+    cards = [shape._replace(rect=rect.moved(offset, offset)) for offset in behind]
+    return [*cards, shape, *title.marks(at, is_centred=False)]
+
+
+def line_marks(link: Link, points: list[Point], forks: list[Point]) -> list[Mark]:
+    """A line with its arrow, and a dot wherever it leaves another line from its source."""
+    color = f"{link.tone}.line" if link.tone else "edge"
+    dashes = _DASHED if link.loop or link.tone == "removed" else _DOTTED if link.is_saved else ()
+    (x0, y0), (x1, y1) = points[-2:]
+    length = math.dist(points[-2], points[-1]) or 1
+    dx, dy = (x1 - x0) / length * _ARROW, (y1 - y0) / length * _ARROW
+    base = x1 - dx, y1 - dy
+    head = (
+        (x1, y1),
+        (base[0] - dy * 0.45, base[1] + dx * 0.45),
+        (base[0] + dy * 0.45, base[1] - dx * 0.45),
+    )
+    return [
+        Path((*points[:-1], base), color, 1.1 if link.tone else 0.75, dashes),
+        Path(head, color, 0),
+        *(Shape(Rect.at(fork, 3, 3), 1.5, color) for fork in forks),
+    ]

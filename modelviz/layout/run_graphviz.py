@@ -1,0 +1,138 @@
+"""Runs Graphviz in a child process, with a time limit. One process answers many questions."""
+
+import contextlib
+import os
+import queue
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from typing import IO, Self
+
+from modelviz.errors import ModelvizError
+from modelviz.layout import wheel_dot
+
+_DEFAULT_SECONDS = 20
+_POINTS_AN_INCH = 72
+
+
+class GraphvizMissing(ModelvizError):
+    """There is no Graphviz that runs."""
+
+
+class LayoutFailed(ModelvizError):
+    """Graphviz crashed or ran out of time. Cheaper settings may still work."""
+
+
+def _commands() -> list[list[str]]:
+    """The Graphviz that is installed with modelviz, and tested with it; then the system's."""
+    system = shutil.which("dot")
+    return [[sys.executable, "-P", wheel_dot.__file__], *([[system, "-Tplain"]] if system else [])]
+
+
+class Graphviz:
+    """Use it in a `with` block, at whose end the process is ended."""
+
+    def __init__(self) -> None:
+        self._seconds, self._commands = _time_limit(), _commands()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._known: dict[str, dict[str, float]] = {}
+
+    def __enter__(self) -> Self:
+        self._start()  # It loads while the caller prepares its first question.
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop()
+
+    def x_positions(self, source: str) -> dict[str, float]:
+        """Lays out a DOT graph. Returns the middle of each node, in points, by its name."""
+        if source not in self._known:
+            nodes = re.findall(r"^node (\w+) (\S+)", self._answer(source), re.MULTILINE)
+            self._known[source] = {name: float(x) * _POINTS_AN_INCH for name, x in nodes}
+        return self._known[source]
+
+    def _answer(self, source: str) -> str:
+        process = self._process or self._start()
+        self._questions.put(source.encode())
+        try:
+            if answer := self._answers.get(timeout=self._seconds):
+                return answer
+            status = process.wait(timeout=self._seconds)
+        except (queue.Empty, subprocess.TimeoutExpired):
+            self._stop()
+            raise LayoutFailed(f"Graphviz did not finish in {self._seconds:g} s") from None
+        self._errors.seek(0)
+        last_words = self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+        self._stop()
+        if status == wheel_dot.NO_LIBRARY and self._commands[1:]:
+            del self._commands[0]
+            return self._answer(source)
+        if status == wheel_dot.NO_LIBRARY:
+            raise GraphvizMissing(
+                f"pygraphviz's Graphviz does not load, and there is no `dot` on PATH: {last_words}\n"
+                "Install Graphviz (apt install graphviz, brew install graphviz), or the libraries "
+                "that pygraphviz needs (apt install libglib2.0-0 libx11-6 libxext6 libxrender1 "
+                "libexpat1)."
+            )
+        how = f"was killed by signal {-status}" if status < 0 else f"failed with status {status}"
+        raise LayoutFailed(f"Graphviz {how}{': ' * bool(last_words)}{last_words}")
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        command, pipe = self._commands[0], subprocess.PIPE
+        self._errors: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
+        try:
+            process = subprocess.Popen(
+                command, stdin=pipe, stdout=pipe, stderr=self._errors, start_new_session=True
+            )
+        except OSError as error:
+            message = f"Cannot run {command[0]}: {error.strerror}. Reinstall it."
+            raise GraphvizMissing(message) from error
+        self._questions: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._answers: queue.SimpleQueue[str] = queue.SimpleQueue()
+        arguments = process, self._questions, self._answers
+        threading.Thread(target=_converse, args=arguments, daemon=True).start()
+        self._process = process
+        return process
+
+    def _stop(self) -> None:
+        """Ends its children too: `dot` is often a script around the real program."""
+        if process := self._process:
+            self._process = None
+            if sys.platform != "win32":
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+            process.kill()
+            process.wait()
+            self._questions.put(b"")
+            self._errors.close()
+
+
+def _converse(
+    process: "subprocess.Popen[bytes]",
+    questions: "queue.SimpleQueue[bytes]",
+    answers: "queue.SimpleQueue[str]",
+) -> None:
+    """In a thread of its own, since reading a pipe has no time limit. Empty text ends either side."""
+    assert process.stdin and process.stdout
+    with contextlib.suppress(OSError), process.stdout, process.stdin:
+        while question := questions.get():
+            process.stdin.write(question)
+            process.stdin.flush()
+            lines = []
+            while (line := process.stdout.readline()) and line.strip() != b"stop":
+                lines.append(line.decode(errors="replace"))
+            if not line:
+                break
+            answers.put("".join(lines))
+    answers.put("")
+
+
+def _time_limit() -> float:
+    text = os.environ.get("MODELVIZ_LAYOUT_SECONDS") or str(_DEFAULT_SECONDS)
+    if not re.fullmatch(r"\s*[0-9]{1,6}(\.[0-9]*)?\s*", text):
+        raise ModelvizError(f"MODELVIZ_LAYOUT_SECONDS is {text!r}. Set it to a number of seconds.")
+    return float(text)

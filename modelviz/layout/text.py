@@ -1,0 +1,107 @@
+"""Measures and wraps text, by the widths in the font that PDF and PNG are set in."""
+
+import re
+import unicodedata
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from fontTools.ttLib import TTFont
+
+from modelviz import templates
+from modelviz.escape import one_line
+from modelviz.layout.scene import Point, Text
+
+FONTS = Path(templates.__file__).with_name("fonts")
+SMALL, NORMAL, LARGE = 7, 8, 11
+"""The sizes of text, in points. A slide enlarges the whole figure."""
+_LEADING = 1.2
+_UNKNOWN = 1.05
+"""The width, in ems, given to a character that the font lacks. That is enough for CJK."""
+_BREAKS = (
+    r"(?<= · )|(?<=: )",
+    r"(?<=, )",
+    r"(?<= )(?!×\d|= )(?<!= )",
+    r"(?<=[_./-])|(?<=[a-z])(?=[A-Z][a-z])",
+)
+"""Where a line may break, the best first: phrases, list items, words, and parts of a name."""
+_NAME_SLACK = 1.25
+"""A name is broken only if it is this much wider than a line may be."""
+
+
+@cache
+def _widths(is_bold: bool) -> dict[int, float]:
+    """In ems, by code point."""
+    with TTFont(
+        FONTS / f"LiberationSans-{'Bold' if is_bold else 'Regular'}.ttf", lazy=True
+    ) as font:
+        font.setGlyphOrder([*map(str, range(font["maxp"].numGlyphs))])  # Names are slow to read.
+        metrics, em = font["hmtx"].metrics, font["head"].unitsPerEm
+        return {code: metrics[glyph][0] / em for code, glyph in font.getBestCmap().items()}
+
+
+@lru_cache(maxsize=1 << 14)
+def width_of(text: str, size: float, is_bold: bool = False) -> float:
+    widths = _widths(is_bold)
+    return size * sum(widths.get(ord(c), _UNKNOWN * (not unicodedata.combining(c))) for c in text)
+
+
+class Line(NamedTuple):
+    text: str
+    size: float = SMALL
+    is_bold: bool = False
+    color: str = "detail"
+
+    @property
+    def width(self) -> float:
+        return width_of(self.text, self.size, self.is_bold)
+
+    @property
+    def height(self) -> float:
+        return self.size * _LEADING
+
+
+class Paragraph(tuple[Line, ...]):
+    """Lines one below the other."""
+
+    @classmethod
+    def of(cls, lines: list[Line], most: float) -> "Paragraph":
+        """Each is broken into lines that are at most this wide, as far as can be."""
+        return cls(piece for line in lines if line.text for piece in _wrapped(line, most))
+
+    @property
+    def width(self) -> float:
+        return max((line.width for line in self), default=0)
+
+    @property
+    def height(self) -> float:
+        return sum(line.height for line in self)
+
+    def marks(self, top: Point, is_centred: bool = True) -> list[Text]:
+        (x, y), marks = top, []
+        for line in self:
+            baseline = x, y + line.height / 2 + 0.35 * line.size
+            marks.append(Text(baseline, line.text, line.size, line.color, line.is_bold, is_centred))
+            y += line.height
+        return marks
+
+
+@lru_cache(maxsize=1 << 12)
+def _wrapped(line: Line, most: float) -> list[Line]:
+    def broken(text: str, level: int) -> list[str]:
+        slack = _NAME_SLACK if level == len(_BREAKS) - 1 else 1
+        if level == len(_BREAKS) or line._replace(text=_trimmed(text)).width <= most * slack:
+            return [text]
+        rows = [""]
+        for piece in filter(None, re.split(_BREAKS[level], text)):
+            if line._replace(text=_trimmed(rows[-1] + piece)).width <= most:
+                rows[-1] += piece
+            else:
+                rows += broken(piece, level + 1)
+        return [row for row in rows if row]
+
+    return [line._replace(text=_trimmed(row)) for row in broken(one_line(line.text), 0)]
+
+
+def _trimmed(row: str) -> str:
+    return row.removesuffix(" · ").rstrip()

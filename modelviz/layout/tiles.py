@@ -1,0 +1,93 @@
+"""A panel, with its heading and its outline, as one piece to put on the page."""
+
+from functools import cached_property
+
+from modelviz.layout.arrangements import Arrangement
+from modelviz.layout.cells import Style
+from modelviz.layout.flow import Flow
+from modelviz.layout.lines import SPARE, lines_of
+from modelviz.layout.looks import BADGE, badge, frame_marks, line_marks
+from modelviz.layout.placement import Placement
+from modelviz.layout.run_graphviz import Graphviz
+from modelviz.layout.scene import Group, Point, Rect, Shape, Text, placed
+from modelviz.layout.text import NORMAL, SMALL, Line, Paragraph
+
+_PADDING = SPARE + 2
+
+
+class Tile:
+    def __init__(
+        self, flow: Flow, arrangement: Arrangement, style: Style, graphviz: Graphviz
+    ) -> None:
+        self.flow, self.style = flow, style
+        self.placement = Placement(flow, arrangement, style, graphviz)
+        panel = flow.panel
+        self._padding = _PADDING if panel.letter else 0
+        heading = [Line(panel.content.title, NORMAL, True, "text"), *map(Line, panel.content.lines)]
+        self._heading = Paragraph.of(heading if panel.letter else [], max(style.text_width, 90))
+        self._top = self._heading.height + 2 * bool(panel.letter)
+
+    def may_fit(self, width: float, height: float) -> bool:
+        """Tells without Graphviz, where it can."""
+        length = self.placement.length + 2 * self._padding
+        is_short = length <= width if self.style.is_sideways else length + self._top <= height
+        return is_short and self.size[0] <= width and self.size[1] <= height
+
+    @cached_property
+    def _content(self) -> Point:
+        size = self.placement.breadth, self.placement.length
+        return size[::-1] if self.style.is_sideways else size
+
+    @cached_property
+    def size(self) -> Point:
+        width, height = self._content
+        heading = self._heading.width + 2 * BADGE + 3 if self._heading else 0
+        return max(width, heading) + 2 * self._padding, height + self._top + 2 * self._padding
+
+    def groups(self, rect: Rect, hottest: float | None) -> list[Group]:
+        """Its marks, in the middle of `rect`."""
+        panel, groups = self.flow.panel, []
+        if panel.letter:
+            x, y = rect.left + self._padding, rect.top + self._padding - 1
+            marks = [
+                Shape(rect, 6, "frame.fill", "frame.line"),
+                *self._heading.marks((x + 2 * BADGE + 3, y), is_centred=False),
+                *badge(panel.letter, (x + BADGE, y + self._heading[0].height / 2)),
+            ]
+            groups.append(Group(marks, panel.content))
+        x = rect.left + (rect.width - self._content[0]) / 2
+        y = rect.top + self._padding + self._top
+        for group in self._content_groups(hottest):
+            groups.append(Group([placed(mark, x, y) for mark in group.marks], group.subject))
+        return groups
+
+    def _content_groups(self, hottest: float | None) -> list[Group]:
+        flow, placement, groups = self.flow, self.placement, []
+        is_sideways = self.style.is_sideways
+
+        def turned(rect: Rect) -> Rect:
+            return rect.transposed() if is_sideways else rect
+
+        for frame in (frame for frame in flow.top.frames() if frame.id in placement.frames):
+            at, title = turned(placement.titles[frame.id]), self.style.title(frame)
+            marks = frame_marks(frame, turned(placement.frames[frame.id]), title, at[:2])
+            groups.append(Group(marks, frame))
+        for link, line in lines_of(placement).items():
+            points, forks = ([p[::-1] if is_sideways else p for p in part] for part in line)
+            groups.append(Group(line_marks(link, points, forks), link))
+        for name, box in flow.all_boxes.items():
+            groups.append(
+                Group(self.style.look(box).marks(turned(placement.boxes[name]), hottest), box)
+            )
+        shapes = [
+            Text(
+                (rect.left, rect.bottom - 1.6),
+                flow.boxes[name].shape,
+                SMALL,
+                "detail",
+                False,
+                False,
+            )
+            for name, rect in placement.shapes.items()
+        ]
+        return [*groups, Group([*shapes])] if shapes else groups

@@ -1,0 +1,19 @@
+"""A stand-in for `dot -Tplain`, run as a program: the Graphviz inside pygraphviz's wheel.
+
+It holds the GIL, cannot be interrupted and can crash, so it never runs in the user's process.
+Each line of standard input is a graph.
+"""
+
+import sys
+
+NO_LIBRARY = 71
+
+if __name__ == "__main__":
+    try:
+        import pygraphviz
+    except ImportError as error:
+        print(error, file=sys.stderr)
+        sys.exit(NO_LIBRARY)
+    for source in sys.stdin:
+        sys.stdout.buffer.write(pygraphviz.AGraph(string=source).draw(format="plain", prog="dot"))
+        sys.stdout.buffer.flush()

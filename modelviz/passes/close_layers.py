@@ -1,0 +1,73 @@
+"""Makes one step of each block that a reader takes for one thing."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+
+from modelviz.ir.graph import Edge, NodeKind
+from modelviz.ir.measure import flops_of, weights_of
+from modelviz.passes.records import Block, Group, Item, Step
+from modelviz.passes.regroup import depth_first, holding
+
+
+def close_layers(root: Block, is_layer: Callable[[Block], bool]) -> Block:
+    """Each outermost block that `is_layer` becomes a step, whose outputs are what leaves it."""
+    closed: dict[str, Step] = {}
+    inner: dict[str, tuple[Step, int]] = {}
+    loops = set()
+
+    def visit(block: Block) -> Block:
+        items: list[Item] = [*block.nodes]
+        loops.add(block.id)
+        for part in block.subgraphs:
+            if is_layer(part):
+                steps = [item for item in depth_first([part]) if isinstance(item, Step)]
+                items.append(layer := _as_step(part, steps))
+                closed.update((step.id, layer) for step in steps)
+                inner.update((step.id, (step, place)) for place, step in enumerate(steps))
+            else:
+                items.append(visit(part))
+        return holding(block, items)
+
+    result = visit(root)
+    ports: dict[str, dict[tuple[str, int], int]] = defaultdict(dict)
+    wiring: dict[str, list[tuple[int, int, int]]] = defaultdict(list)
+    edges: dict[Edge, None] = {}
+    for edge in root.edges:
+        source, target = closed.get(edge.source), closed.get(edge.target)
+        if source is not None and source is target and edge.loop not in loops:
+            wiring[source.id].append((inner[edge.source][1], edge.port, inner[edge.target][1]))
+            continue
+        port = edge.port
+        if source:
+            taken = ports[source.id]
+            if (edge.source, port) not in taken:
+                source.outputs += (inner[edge.source][0].output(port),)
+            port = taken.setdefault((edge.source, port), len(taken))
+        ends = source.id if source else edge.source, target.id if target else edge.target
+        edges[Edge(*ends, port, edge.loop)] = None
+    for layer in {layer.id: layer for layer in closed.values()}.values():
+        assert layer.layer
+        layer.outputs = layer.outputs or layer.layer.outputs
+        layer.facts["wiring"] = str(wiring[layer.id])  # Copies must be wired alike within, too.
+    return replace(result, edges=list(edges))
+
+
+def _as_step(block: Block, steps: list[Step]) -> Step:
+    flops = flops_of(block)
+    shared = next((item for item in depth_first([block]) if item.sharing), block)
+    return Step(
+        block.id,
+        block.title,
+        steps[0].kind if block.kind == Group.ENDS else NodeKind.OP,
+        order=block.order,
+        source=block.source,
+        settings=block.settings,
+        part="".join(step.part for step in steps),
+        weights=weights_of(block),
+        flops=flops.known if flops.complete else None,
+        covers=tuple(covered for step in steps for covered in step.covers),
+        sharing=shared.sharing,
+        tied_to=shared.tied_to,
+        layer=block,
+    )

@@ -1,0 +1,71 @@
+"""Finds stages: calls of one class in a row, each feeding only the next, equal or not.
+
+A paper counts these together: ResNet's first stage is 3 blocks, though only the first of them has
+a projection. A long row is split where the shape changes, if that leaves stages worth the name:
+
+    widths 24, 24, 40, 40, 80, 80, 80      stages of 2, 2 and 3
+    widths 512, 512, 512, 528, 832         one stage of 5
+"""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from modelviz.ir.measure import weights_of
+from modelviz.passes.find_repeats import Repeats
+from modelviz.passes.records import Block, Item
+from modelviz.passes.vocabulary import is_call, is_end
+
+
+def find_stages(items: list[Item], repeats: Repeats) -> Iterator[range]:
+    """The positions of each stage among these neighbours."""
+    start = 0
+    while start < len(items):
+        first, stop = items[start], start + 1
+        if isinstance(first, Block) and is_call(first) and (weights := set(weights_of(first))):
+            while stop < len(items) and _follows(items[stop - 1], items[stop], repeats):
+                if not weights.isdisjoint(own := weights_of(items[stop])):
+                    break
+                if stop > start + 1 and not _has_same_extras(items[stop - 2 : stop + 1], repeats):
+                    break
+                weights.update(own)
+                stop += 1
+        yield from (stage for stage in _by_shape(items, range(start, stop)) if stage[1:])
+        start = stop
+
+
+def _follows(first: Item, second: Item, repeats: Repeats) -> bool:
+    """Whether the second is a like call that alone reads the first, the model's outputs aside."""
+    if not (isinstance(first, Block) and isinstance(second, Block)):
+        return False
+    if _kind(first, repeats) != _kind(second, repeats):
+        return False
+    own, following = repeats.spans[first.id], repeats.spans[second.id]
+    readers = {r for number in own for r in repeats.readers[number] if r not in own}
+    others = (repeats.nodes[reader] for reader in readers if reader not in following)
+    is_alone = all(map(is_end, others)) and any(reader in following for reader in readers)
+    return is_alone and _extras(second, repeats, own) <= _extras(first, repeats, own)
+
+
+def _kind(block: Block, repeats: Repeats) -> object:
+    return block.kind, block.type, block.method, repeats.apart.get(block.id)
+
+
+def _has_same_extras(blocks: list[Item], repeats: Repeats) -> bool:
+    """Whether the last two of three blocks read the same, besides the block before each."""
+    first, second, third = blocks
+    spans = repeats.spans
+    return _extras(second, repeats, spans[first.id]) == _extras(third, repeats, spans[second.id])
+
+
+def _extras(item: Item, repeats: Repeats, but: range) -> set[int]:
+    """The steps outside it, and outside `but`, that it reads."""
+    own = repeats.spans[item.id]
+    read = {source for number in own for source, _ in repeats.sources[number]}
+    return {source for source in read if source not in own and source not in but}
+
+
+def _by_shape(items: list[Item], row: range) -> list[range]:
+    parts = [list(part) for _, part in groupby(row, lambda index: items[index].outputs[:1])]
+    if sum(len(part) > 1 for part in parts) < 2:
+        return [row]
+    return [range(part[0], part[-1] + 1) for part in parts]

@@ -1,0 +1,77 @@
+"""Tells which blocks have one pattern: the same layers, wired alike, at whatever sizes.
+
+Blocks of one pattern can share a drawing, because their steps correspond one to one and all that
+may differ between them is a `Fact` that the figure can state. A difference that no fact states,
+in steps that are otherwise equal, makes another pattern:
+
+    Linear 64 → ReLU      and   Linear 128 → ReLU     one pattern; the width differs
+    Linear 64 → × 0.5     and   Linear 64 → × 0.25    two patterns
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable
+
+from modelviz.ir.graph import NodeKind
+from modelviz.passes.find_repeats import Repeats
+from modelviz.passes.records import Block, Item, Sharing, Step
+from modelviz.passes.regroup import depth_first
+from modelviz.passes.signatures import block_signature
+from modelviz.passes.vocabulary import has_ordered_operands, stem
+
+
+class Patterns:
+    def __init__(self, repeats: Repeats) -> None:
+        self._repeats = repeats
+        self._codes: dict[Hashable, int] = {}
+        self._known: dict[str, int] = {}
+        self._variants: dict[Hashable, dict[int, int]] = defaultdict(dict)
+
+    def of(self, item: Item) -> int:
+        """A number that is equal for items of one pattern. `item` may be a new block."""
+        if item.id not in self._known:
+            key = self._of_step(item) if isinstance(item, Step) else self._of_block(item)
+            key = key, item.sharing == Sharing.TIED, self._repeats.apart.get(item.id)
+            self._known[item.id] = self._codes.setdefault(key, len(self._codes))
+        return self._known[item.id]
+
+    def span(self, item: Item) -> range:
+        """The numbers of its steps."""
+        if isinstance(item, Step) or item.id in self._repeats.spans:
+            return self._repeats.spans[item.id]
+        items = item.items()
+        return range(self.span(items[0]).start, self.span(items[-1]).stop)
+
+    def _of_step(self, step: Step) -> Hashable:
+        idiom = step.layer and step.layer.idiom
+        if idiom and step.layer:
+            inner = depth_first([step.layer])
+            tolerances = {item.settings.get("eps") for item in inner} - {None}
+            form: Hashable = idiom.name, idiom.then, stem(step.title), *sorted(map(str, tolerances))
+        elif step.kind in (NodeKind.OP, NodeKind.RANDOM):
+            form = stem(step.title), step.error, *step.settings.items()
+        else:
+            form = step.kind
+        nodes, number = self._repeats.nodes, self._repeats.spans[step.id].start
+        given = (nodes[source].output(port) for source, port in self._repeats.sources[number])
+        stated = form, idiom, step.outputs, *given, *step.weights.values()
+        variants = self._variants[stated]
+        signature = self._repeats.signatures[step.id]
+        return form, len(step.weights), variants.setdefault(signature, len(variants))
+
+    def _of_block(self, block: Block) -> Hashable:
+        repeats, span = self._repeats, self.span(block)
+        inlets: dict[tuple[int, int], int] = {}
+        wiring = []
+        for number in span:
+            operands = [
+                (source - span.start, port)
+                if source in span
+                else (-1, inlets.setdefault((source, port), len(inlets)))
+                for source, port in repeats.sources[number]
+            ]
+            if not has_ordered_operands(repeats.nodes[number]):
+                operands.sort()
+            leaves = any(reader not in span for reader in repeats.readers[number])
+            wiring.append((leaves, *operands))
+        content = tuple([self.of(item) for item in block.items()])
+        return block_signature(block), block.idiom and block.idiom.name, content, tuple(wiring)

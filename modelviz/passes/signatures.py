@@ -1,0 +1,27 @@
+"""What must be equal in two steps or blocks for them to be called copies of each other."""
+
+from collections.abc import Hashable
+
+from modelviz.passes.records import Block, Step
+from modelviz.passes.regroup import depth_first
+from modelviz.passes.sameness import identity
+from modelviz.passes.vocabulary import is_end, stem
+
+
+def step_signature(step: Step) -> Hashable:
+    """Its `identity`; and for a layer, that of each step in it."""
+    if step.layer and not is_end(step):
+        inner = (
+            step_signature(item)
+            if isinstance(item, Step)
+            else (block_signature(item), *item.settings.items())
+            for item in depth_first([step.layer])
+        )
+        return step.layer.idiom, *step.facts.items(), *inner
+    return identity(step)
+
+
+def block_signature(block: Block) -> Hashable:
+    """What it is, apart from its settings and its content."""
+    name = block.type or stem(block.title)
+    return block.kind, name, block.method, block.repeat, len(block.weights)

@@ -1,0 +1,96 @@
+"""A view as a Mermaid flowchart, for pages that draw those but show no embedded image."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+
+from modelviz.errors import ModelvizError
+from modelviz.escape import mermaid_text, mermaid_title
+from modelviz.layout.looks import box_colors, frame_colors
+from modelviz.passes.records import Role
+from modelviz.render.theme import Theme
+from modelviz.view.options import Options
+from modelviz.view.records import Box, Form, Frame, FrameForm, Link, View
+
+MOST_EDGES, MOST_CHARACTERS = 500, 50_000
+"""Mermaid's `maxEdges` and `maxTextSize`. Only the page that draws a diagram can raise them."""
+
+_SPACING = {"nodeSpacing": 28, "padding": 8, "wrappingWidth": 420}
+_BRACKETS = {Form.CLOSED: ("[[", "]]"), Form.SUM: ("((", "))"), Form.PRODUCT: ("((", "))")}
+_BRACKETS |= dict.fromkeys((Form.PILL, Form.STUB, Form.END, Form.PORT), ("([", "])"))
+_DASHED = ",stroke-dasharray:4 3"
+
+
+def to_mermaid(view: View, theme: Theme, options: Options) -> str:
+    links = [link for panel in view.panels for link in panel.links if not link.is_implied]
+    if len(links) > MOST_EDGES:
+        raise _too_large(f"{len(links):,} edges", MOST_EDGES, options)
+    names, (overview, *panels) = view.names(), view.panels
+    direction = options.sheet.direction
+    body = list(_contents(overview.content.items, names))
+    for panel in panels:
+        body += _subgraph(panel.content, names, f"({panel.letter}) ", f"direction {direction}")
+    body += [f"{names[link.source]} {_arrow(link)} {names[link.target]}" for link in links]
+    body += _styles(view, links, theme)
+    gap = 52 if len(names) > len([*view.boxes()]) + 1 else 28  # Half is the room for a title.
+    config = json.dumps({"flowchart": _SPACING | {"rankSpacing": gap}})
+    title = mermaid_title(" · ".join([view.title, *overview.content.lines[:2]]))
+    head = ["---", f"title: {title}", f"config: {config}", "---"]
+    text = "\n".join([*head, f"flowchart {direction}", *(f"  {line}" for line in body), ""])
+    length = len(text.encode("utf-16-le")) // 2  # As JavaScript counts.
+    if length > MOST_CHARACTERS:
+        raise _too_large(f"{length:,} characters", MOST_CHARACTERS, options)
+    return text
+
+
+def _too_large(size: str, limit: int, options: Options) -> ModelvizError:
+    given = options.causes_of_size()
+    advice = f"Leave out {' and '.join(given)}" if given else "Give --depth 1"
+    return ModelvizError(
+        f"This view takes {size} of Mermaid, which draws at most {limit:,}.\n"
+        f"{advice}, draw one module with --focus PATH, or write an .svg."
+    )
+
+
+def _contents(items: list[Box | Frame], names: dict[str, str]) -> Iterator[str]:
+    for item in items:
+        if isinstance(item, Frame):
+            yield from _subgraph(item, names)
+            continue
+        start, end = _BRACKETS.get(item.form, ("(", ")"))
+        title, *lines = map(mermaid_text, (item.title, *item.details()))
+        text = "<br>".join([f"<b>{title}</b>" if item.is_named else title, *lines])
+        yield f'{names[item.id]}{start}"{text}"{end}'
+
+
+def _subgraph(frame: Frame, names: dict[str, str], letter: str = "", *first: str) -> Iterator[str]:
+    """Mermaid leaves room for only one line of a frame's title."""
+    title, *lines = map(mermaid_text, (letter + frame.title, *frame.lines))
+    yield f'subgraph {names[frame.id]}["{" · ".join([f"<b>{title}</b>", *lines])}"]'
+    yield from (f"  {line}" for line in (*first, *_contents(frame.items, names)))
+    yield "end"
+
+
+def _arrow(link: Link) -> str:
+    is_dashed = link.loop or link.is_saved or link.tone == "removed"
+    return "-.->" if is_dashed else "==>" if link.tone else "-->"
+
+
+def _styles(view: View, links: list[Link], theme: Theme) -> Iterator[str]:
+    """Each box sets its fill and its text, so it can be read on a light page and on a dark one."""
+    colors, names, users = theme.colors, view.names(), defaultdict(list)
+    frames = [frame for panel in view.panels for frame in panel.content.frames()][1:]
+    items: list[Box | Frame] = [*view.boxes(), *frames]
+    for item in items:
+        is_box = isinstance(item, Box)
+        fill, line = box_colors(item, view.hottest) if isinstance(item, Box) else frame_colors(item)
+        style = f"fill:{colors[fill]},stroke:{colors[line]},color:{colors['text']}"
+        style += ",stroke-width:2px" * bool(item.tone or (is_box and line == f"{Role.ERROR}.line"))
+        style += _DASHED * (item.form in (Form.STUB, FrameForm.SHARED) or item.tone == "removed")
+        users[style].append(names[item.id])
+    for number, (style, members) in enumerate(users.items()):
+        yield f"classDef s{number} {style}"
+        yield f"class {','.join(members)} s{number}"
+    for tone in dict.fromkeys(link.tone for link in links):
+        numbers = ",".join(str(i) for i, link in enumerate(links) if link.tone == tone)
+        yield f"linkStyle {numbers} stroke:{colors[f'{tone}.line' if tone else 'edge']}"

@@ -1,0 +1,97 @@
+"""A scene as SVG: accessible, with no script or link, and safe to put on a page beside others."""
+
+import hashlib
+
+from modelviz.escape import html_text
+from modelviz.layout.scene import Group, Mark, Path, Scene, Shape
+from modelviz.layout.text import SMALL
+from modelviz.render.theme import Theme
+from modelviz.view.records import Box, Link, View
+from modelviz.view.tooltips import tooltip
+
+_SCREEN_TEXT = 12
+"""In pixels, how large the smallest text is on a screen."""
+
+
+def screen_scale(scene: Scene) -> float:
+    """Pixels to a point. A figure is set for paper, which is read from nearer than a screen."""
+    return _SCREEN_TEXT / (SMALL * scene.scale)
+
+
+def to_svg(view: View, scene: Scene, theme: Theme, scale: float, has_tips: bool = True) -> str:
+    """The `viewBox` is in points, and the picture is `scale` times as many pixels.
+
+    Each box and frame has a name such as `n0` or `cluster_1` as `data-name`; each line, `n0->n1`.
+    """
+    names, colors = view.names(), theme.colors
+    width, height = _number(scene.width), _number(scene.height)
+    body = "\n".join(
+        [
+            '<g class="graph">',
+            f'<rect width="{width}" height="{height}" fill="{colors["background"]}"/>',
+            *(_element(mark, colors) for mark in scene.heading),
+            *(_group(group, names, colors, has_tips) for group in scene.groups),
+            "</g>",
+        ]
+    )
+    swaps = theme.swaps(theme.dark) if theme.dark else {}
+    name = "modelviz-" + hashlib.sha256(f"{body}{swaps}".encode()).hexdigest()[:10]
+    rules = "".join(
+        f'#{name} [{paint}="{light}"]{{{paint}:{dark}}}'
+        for light, dark in swaps.items()
+        for paint in ("fill", "stroke")
+        if f'{paint}="{light}"' in body
+    )
+    style = f"<style>@media (prefers-color-scheme: dark){{{rules}}}</style>\n" * bool(swaps)
+    title = html_text(view.title)
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" id="{name}" viewBox="0 0 {width} {height}" '
+        f'width="{_number(scene.width * scale)}" height="{_number(scene.height * scale)}" '
+        f'role="img" aria-label="Architecture of {title}" font-family="{theme.font_family}" '
+        f'text-rendering="geometricPrecision">\n<title>{title}</title>\n{style}{body}\n</svg>\n'
+    )
+
+
+def _group(group: Group, names: dict[str, str], colors: dict[str, str], has_tips: bool) -> str:
+    subject, start, tip = group.subject, '<g class="shapes">', ""
+    if isinstance(subject, Link):
+        start = f'<g class="edge" data-name="{names[subject.source]}-&gt;{names[subject.target]}">'
+        tip = ", ".join(subject.specs[:8])
+    elif subject:
+        kind = f"node {subject.form} {subject.role}" if isinstance(subject, Box) else ""
+        start = f'<g class="{kind or f"cluster {subject.form}"}" data-name="{names[subject.id]}">'
+        tip = tooltip(subject) if has_tips else ""
+    marks = "".join(_element(mark, colors) for mark in group.marks)
+    return f"{start}{f'<title>{html_text(tip)}</title>' * bool(tip)}{marks}</g>"
+
+
+def _element(mark: Mark, colors: dict[str, str]) -> str:
+    if isinstance(mark, Shape):
+        rect = mark.rect
+        place = _attributes(x=rect.left, y=rect.top, width=rect.width, height=rect.height)
+        outline = _stroke(colors[mark.line], mark.weight, mark.dashes) if mark.line else ""
+        return f'<rect{place} rx="{_number(mark.radius)}" fill="{colors[mark.fill]}"{outline}/>'
+    if isinstance(mark, Path):
+        points = " ".join(f"{_number(x)},{_number(y)}" for x, y in mark.points)
+        if not mark.weight:
+            return f'<polygon points="{points}" fill="{colors[mark.color]}"/>'
+        outline = _stroke(colors[mark.color], mark.weight, mark.dashes)
+        return f'<path d="M{points}" fill="none"{outline}/>'
+    look = ' font-weight="bold"' * mark.is_bold + ' text-anchor="middle"' * mark.is_centred
+    return (
+        f'<text{_attributes(x=mark.at[0], y=mark.at[1])} font-size="{_number(mark.size)}"{look} '
+        f'fill="{colors[mark.color]}">{html_text(mark.text)}</text>'
+    )
+
+
+def _stroke(color: str, weight: float, dashes: tuple[float, ...]) -> str:
+    pattern = f' stroke-dasharray="{" ".join(map(_number, dashes))}"' * bool(dashes)
+    return f' stroke="{color}" stroke-width="{_number(weight)}"{pattern}'
+
+
+def _attributes(**values: float) -> str:
+    return "".join(f' {name}="{_number(value)}"' for name, value in values.items())
+
+
+def _number(value: float) -> str:
+    return f"{value:.2f}".rstrip("0").rstrip(".")

@@ -1,0 +1,167 @@
+"""A decision on what is open, and the trees of parts that follow from it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from modelviz.ir.graph import GraphKind
+from modelviz.passes.records import Block, Group, Item
+from modelviz.passes.vocabulary import is_end, stem
+from modelviz.view.outline import Outline
+from modelviz.view.slots import Slot
+
+_SECTION = 0.02
+"""The least share of a module that gets a frame as one section of the model, as a tower does."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    inline: frozenset[tuple[int, bool]] = frozenset()
+    """The keys of the slots that are open where they stand."""
+    panels: frozenset[int] = frozenset()
+    """The patterns that have a panel."""
+    ranges: Mapping[Slot, tuple[range, ...]] = field(default_factory=dict)
+    """For a slot, the stretches of its children that are one box each."""
+    depth: float = 0
+    """All that lies fewer modules deep than this is open."""
+
+
+@dataclass(eq=False, slots=True)
+class Part:
+    """A slot as it is drawn: a box, or a frame around parts."""
+
+    slot: Slot
+    parts: list["Part"] | None = None
+    """None for a box."""
+
+    def walk(self) -> Iterator["Part"]:
+        todo = [self]
+        while todo:
+            yield (part := todo.pop())
+            todo += reversed(part.parts or ())
+
+    def boxes(self) -> Iterator[Slot]:
+        return (part.slot for part in self.walk() if part.parts is None)
+
+
+@dataclass(eq=False, slots=True)
+class Sheet:
+    """The overview, or a panel."""
+
+    pattern: int | None
+    top: Part
+    opened: list[Slot]
+    """The slots that are open in it, with a frame or without."""
+
+
+class Unfolder:
+    """Carries out choices. It keeps the slots that it makes, with all that they have computed."""
+
+    def __init__(self, outline: Outline) -> None:
+        self.outline, self.root = outline, Slot(outline, [outline.root])
+        self._made: dict[object, Slot] = {}
+
+    def sheets(self, choice: Choice) -> list[Sheet]:
+        """The overview, and then each panel after all that use it."""
+        sheets = [self._sheet(None, self.root, choice)]
+        callers: dict[int, list[Slot]] = defaultdict(list)
+        while True:
+            for slot in sheets[-1].top.boxes():
+                for pattern in dict.fromkeys(self.called(slot, choice)):
+                    callers[pattern] += [slot]
+            callers.pop(-1, None)
+            if not callers:
+                return sheets
+            pattern = max(callers)  # A pattern is numbered after those that it holds.
+            key = pattern, *callers.pop(pattern)
+            if key not in self._made:
+                members = (member for slot in key[1:] for member in slot.members)
+                uses = [use for use in members if self.outline.patterns.of(use) == pattern]
+                self._made[key] = Slot(self.outline, uses)
+            sheets.append(self._sheet(pattern, self._made[key], choice))
+
+    def called(self, slot: Slot, choice: Choice) -> list[int]:
+        """For each member of a closed slot its pattern, or -1 if that has no panel."""
+        if not choice.panels or not isinstance(slot.first, Block):
+            return []
+        patterns = map(self.outline.patterns.of, slot.members)
+        return [pattern if pattern in choice.panels else -1 for pattern in patterns]
+
+    def shown(self, slot: Slot, choice: Choice) -> list[tuple[range, Slot]]:
+        """Its children, with one for each range; and which of them each stands for."""
+        ranges = {stretch.start: stretch for stretch in choice.ranges.get(slot, ())}
+        found, start = [], 0
+        while start < len(slot.children):
+            if stretch := ranges.get(start):
+                if (slot, stretch) not in self._made:
+                    self._made[slot, stretch] = slot.gathering(slot.children[start : stretch.stop])
+                found.append((stretch, self._made[slot, stretch]))
+            else:
+                found.append((range(start, start + 1), slot.children[start]))
+            start = found[-1][0].stop
+        return found
+
+    def _sheet(self, pattern: int | None, top: Slot, choice: Choice) -> Sheet:
+        opened: list[Slot] = []
+
+        def inside(slot: Slot, is_framed: bool) -> list[Part]:
+            opened.append(slot)
+            children = [child for _, child in self.shown(slot, choice)]
+            inner = [child for child in children if not is_end(child.first)]
+            sections = [child for child in inner if _is_section(child)]
+            parts = []
+            for child in children:
+                is_alone = len(inner) == 1
+                if not self._is_open(child, choice, is_alone and slot is not self.root):
+                    parts.append(Part(child))
+                elif self._needs_frame(child, is_alone, not is_framed and len(sections) > 1):
+                    parts.append(Part(child, inside(child, True)))
+                else:
+                    parts += inside(child, is_framed)
+            return parts
+
+        return Sheet(pattern, Part(top, inside(top, pattern is not None)), opened)
+
+    def _is_open(self, slot: Slot, choice: Choice, is_alone: bool) -> bool:
+        first, outline = slot.first, self.outline
+        if not isinstance(first, Block) or first.id in outline.wishes.collapse:
+            return False
+        if first.id in outline.forced or slot.key in choice.inline or slot.level < choice.depth:
+            return True
+        if first.id not in outline.repeats.spans and slot.is_in(outline.forced):
+            return True
+        return is_alone and slot.count == 1 and not choice.depth and first.kind != Group.RANGE
+
+    def _needs_frame(self, slot: Slot, is_alone: bool, has_sections: bool) -> bool:
+        first, outline = slot.first, self.outline
+        assert isinstance(first, Block)
+        if slot.copies > 1 or first.kind == GraphKind.TRANSFORM or first.sharing:
+            return True
+        if first.kind in (Group.STAGE, Group.RANGE):
+            return False
+        if first.id in outline.overlay.marks:
+            return True
+        if is_alone and (slot.level == 0 or not outline.wishes.is_literal):
+            return False
+        if outline.wishes.is_literal or first.id in outline.wishes.expand:
+            return first.kind != Group.IDIOM
+        is_scope = first.kind == GraphKind.FUNCTION and not first.type
+        return is_scope or bool(first.method) or (has_sections and _is_section(slot))
+
+
+def _is_section(slot: Slot) -> bool:
+    first = slot.first
+    return first.kind == GraphKind.MODULE and slot.copies == 1 and slot.share >= _SECTION
+
+
+def kind_of(item: Item) -> str:
+    """Blocks of one kind are drawn alike, though their patterns differ."""
+    if not isinstance(item, Block):
+        return ""
+    return item.type or (item.idiom and item.idiom.name) or stem(item.title) or item.id
+
+
+def runs_of(values: list) -> list[tuple]:
+    """Each value with the number of times that it occurs in a row."""
+    return [(value, len(list(run))) for value, run in groupby(values)]

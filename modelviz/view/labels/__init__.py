@@ -1,0 +1,1 @@
+"""What boxes and frames say."""

@@ -1,0 +1,34 @@
+"""A trace with what the passes make of it, each computed once for all its views."""
+
+from functools import cached_property
+
+from modelviz.ir.graph import Graph
+from modelviz.ir.overlay import Overlay
+from modelviz.passes.merge_expressions import unsimplified
+from modelviz.passes.pipeline import outlined, simplified
+from modelviz.passes.records import Block
+
+
+class Model:
+    def __init__(
+        self, traced: Graph, simple: Block | None = None, overlay: Overlay | None = None
+    ) -> None:
+        """A diff brings its own `simple` graph, of both versions, and an `overlay` of changes."""
+        self.traced, self.overlay = traced, overlay or Overlay()
+        self._given = simple
+
+    @cached_property
+    def raw(self) -> Block:
+        """With a step for every op."""
+        return self._given or unsimplified(self.traced)
+
+    @cached_property
+    def simple(self) -> Block:
+        """With a step for every expression."""
+        return self._given or simplified(self.traced)
+
+    @cached_property
+    def outlined(self) -> Block:
+        """In the field's words, and without side work."""
+        marked = {*self.overlay.marks, *(end for edge in self.overlay.edges for end in edge)}
+        return outlined(self.simple, self.traced, keep=marked)

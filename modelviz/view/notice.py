@@ -1,0 +1,55 @@
+"""Tells the user what a figure leaves closed, and how to open it."""
+
+import shlex
+
+from modelviz.passes.records import Block, Group, idiom_of
+from modelviz.passes.vocabulary import is_level, role_of
+from modelviz.view.model import Model
+from modelviz.view.options import Options
+from modelviz.view.paths import matches
+from modelviz.view.records import Form, View
+
+_MOST_NAMED = 4
+_WORTH_TELLING = 0.05
+"""A closed box with a smaller share than this was not closed for want of room."""
+
+
+def closing_notice(view: View, model: Model, options: Options) -> str:
+    """Empty if a larger page would have shown no more of the model."""
+    closed = [
+        (box, block)
+        for box in view.boxes()
+        if box.form == Form.CLOSED and not box.calls and isinstance(block := box.uses[0], Block)
+        if block.kind == Group.RANGE or (box.share >= _WORTH_TELLING and _holds_layers(block))
+        if not any(matches(block, pattern) for pattern in options.collapse)
+    ]
+    if not closed or not options.fits_page:
+        return ""
+    names = list(dict.fromkeys(block.path or box.title for box, block in closed))
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    path = next((block.path for _, block in closed if block.path), "")
+    how = f"Open one with --expand {shlex.quote(path)}, or all with" if path else "Open them with"
+    return (
+        f"Closed to fit the page: {', '.join(names[:_MOST_NAMED])}{more}.\n"
+        f"{how} --depth {_depth_to_open(model.simple)}. --out net.html has everything."
+    )
+
+
+def overflow_notice(width: float, height: float, options: Options) -> str:
+    """For a figure of this size, in points, that is larger than the page that the user named."""
+    page, flags = options.sheet, " or ".join(options.causes_of_size())
+    return (
+        f"The figure is {width:.0f}×{height:.0f} pt, and the page only "
+        f"{page.width:.0f}×{page.height:.0f}. "
+        + (f"Leave out {flags}, or give a larger --page." if flags else "Give a larger --page.")
+    )
+
+
+def _holds_layers(block: Block) -> bool:
+    return bool(block.subgraphs) or (not role_of(block.type) and any(map(idiom_of, block.nodes)))
+
+
+def _depth_to_open(block: Block) -> int:
+    """The `--depth` at which every module that holds others is open."""
+    inner = (part for part in block.subgraphs if part.subgraphs)
+    return max((_depth_to_open(part) + is_level(part) for part in inner), default=1)

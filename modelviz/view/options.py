@@ -1,0 +1,74 @@
+"""The view options."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from modelviz.errors import ModelvizError, suggestion
+from modelviz.view.page import Page, read_page
+
+DIRECTIONS = ("TB", "LR")
+MEASURES = ("params", "flops", "memory")
+NO_PATHS = {"focus": None, "expand": (), "collapse": ()}
+"""Undoes the options that name modules, which a model that failed may not have reached."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """docs/views.md says what each does."""
+
+    depth: int | None = None
+    ops: bool = False
+    focus: str | None = None
+    expand: tuple[str, ...] = ()
+    collapse: tuple[str, ...] = ()
+    fold: bool = True
+    direction: str | None = None
+    title: str | None = None
+    theme: str = "light"
+    color_by: str | None = None
+    page: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.depth is not None and (type(self.depth) is not int or self.depth < 0):
+            raise ModelvizError(f"The depth is {self.depth!r}. Give a whole number, 0 or more.")
+        for name, choices in (("direction", DIRECTIONS), ("color_by", MEASURES)):
+            value = getattr(self, name)
+            if value is not None and value not in choices:
+                raise ModelvizError(
+                    f"There is no {name} {value!r}. {suggestion(str(value), choices)}"
+                )
+        _ = self.sheet
+
+    @property
+    def sheet(self) -> Page:
+        """The page, with the direction in which it is filled."""
+        page = read_page("paper" if self.page is None else self.page)
+        return page._replace(direction=self.direction or page.direction)
+
+    @property
+    def fits_page(self) -> bool:
+        """Whether the page decides what is open."""
+        return self.depth is None and not self.ops
+
+    def causes_of_size(self) -> list[str]:
+        """The flags among these options that can make a figure larger than its page."""
+        causes = {"--no-fold": not self.fold, "--ops": self.ops, "--expand": self.expand}
+        causes["--depth"] = self.depth is not None
+        return [flag for flag, is_given in causes.items() if is_given]
+
+    def changed(self, changes: dict[str, Any]) -> "Options":
+        """These options with others, which are checked and tidied as a user gives them."""
+        names = [field.name for field in fields(Options)]
+        clean = dict(changes)
+        for name, value in changes.items():
+            if name not in names:
+                raise ModelvizError(f"There is no view option {name!r}. {suggestion(name, names)}")
+            if name in ("expand", "collapse"):
+                many = isinstance(value, Iterable) and not isinstance(value, str)
+                clean[name] = tuple(map(str, value if many else [] if value is None else [value]))
+            elif name in ("theme", "title", "focus", "page") and value is not None:
+                clean[name] = str(value)
+            elif name in ("direction", "color_by") and isinstance(value, str):
+                clean[name] = (str.upper if name == "direction" else str.lower)(value.strip())
+        return replace(self, **clean)

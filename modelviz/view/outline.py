@@ -1,0 +1,184 @@
+"""The part of a model that a view shows, indexed for the questions that drawing it asks."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Set
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+from modelviz.ir.graph import Edge, NodeKind, Transform
+from modelviz.ir.measure import flops_of, params_of
+from modelviz.ir.overlay import Overlay, Tone
+from modelviz.ir.traverse import ancestors, parent_map
+from modelviz.passes.close_layers import close_layers
+from modelviz.passes.find_repeats import Repeats, hoist_constants
+from modelviz.passes.focus import focus
+from modelviz.passes.group_ends import group_ends
+from modelviz.passes.patterns import Patterns
+from modelviz.passes.records import Block, Group, Item
+from modelviz.passes.regroup import depth_first
+from modelviz.passes.vocabulary import is_backward, is_end, is_transform
+from modelviz.view import paths
+from modelviz.view.heat import with_heat
+from modelviz.view.model import Model
+from modelviz.view.options import Options
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the user has asked for. The sets hold ids of blocks."""
+
+    expand: Set[str] = frozenset()
+    collapse: Set[str] = frozenset()
+    focus: Set[str] = frozenset()
+    folds: bool = True
+    is_literal: bool = False
+    """Whether every module keeps its box or frame and its name, and only equal blocks fold."""
+
+
+def outline_of(model: Model, options: Options) -> "Outline":
+    named, wishes = check_paths(model, options)
+    root = model.raw if options.ops else model.outlined
+    if options.focus is not None:
+        ids = {block.id for block in root.walk()}
+        if not ids >= {
+            block.id for block in (named, *named.subgraphs) if block.kind != Group.RANGE
+        }:
+            root = model.simple  # The figure would leave it out.
+        part = paths.focused(root, options.focus)
+        root, wishes = focus(root, part), replace(wishes, focus={part.id})
+    root = root if options.ops else group_ends(root)
+    root = replace(root, title=root.title if options.title is None else options.title)
+    overlay = model.overlay
+    if options.color_by:
+        overlay = with_heat(overlay, named, options.color_by)
+    return Outline(root, overlay, wishes)
+
+
+def check_paths(model: Model, options: Options) -> tuple[Block, Wishes]:
+    """The block in focus, or the root, and what the options name in it. A wrong name raises."""
+    named = whole = model.raw if options.ops else model.simple
+    if options.focus is not None:
+        named = paths.focused(named, options.focus)
+        whole = Block("", subgraphs=[named])
+    expand, collapse = (
+        {block.id for text in texts for block in paths.selected(whole, text, flag)}
+        for texts, flag in ((options.expand, "--expand"), (options.collapse, "--collapse"))
+    )
+    literal = not options.fits_page
+    return named, Wishes(expand - collapse, collapse, folds=options.fold, is_literal=literal)
+
+
+class Outline:
+    """Its steps are layers and lone ops. They are numbered, so that each item is a span."""
+
+    def __init__(self, root: Block, overlay: Overlay, wishes: Wishes) -> None:
+        self.overlay, self.wishes = overlay, wishes
+        parents = parent_map(root)
+
+        def with_outer(names: Set[str]) -> set[str]:
+            return {*names, *(block.id for name in names for block in ancestors(name, parents))}
+
+        self.forced = with_outer(wishes.expand | wishes.focus)
+        """The blocks that are open, whatever the page."""
+        failed = {step.id for step in root.all_nodes() if step.error}
+        self.marked = with_outer(overlay.marks.keys() | failed)
+        """What is marked or has failed, and the blocks around it."""
+        self.root = hoist_constants(close_layers(root, self._is_layer))
+        self.repeats = Repeats(self.root, self._apart())
+        self.patterns = Patterns(self.repeats)
+        self.steps = self.repeats.nodes
+        self._index_edges(root)
+        late = filter(is_backward, self.root.walk())
+        self.gradients = {item.id for phase in late for item in depth_first(phase.items())}
+        self._items: dict[str, list[Item]] = {}
+        self._params: dict[str, int] = {}
+        self._sum_shares()
+
+    def items(self, block: Block) -> list[Item]:
+        if block.id not in self._items:
+            self._items[block.id] = block.items()
+        return self._items[block.id]
+
+    def span(self, item: Item) -> range:
+        return self.patterns.span(item)
+
+    def params(self, item: Item) -> int:
+        if item.id not in self._params:
+            self._params[item.id] = params_of(item)
+        return self._params[item.id]
+
+    def share(self, items: list[Item]) -> float:
+        """Their share of the parameters or of the FLOPs, whichever is more."""
+        spans = [*map(self.span, items)]
+        return max(
+            sum(sums[s.stop] - sums[s.start] for s in spans) / sums[-1] for sums in self._sums
+        )
+
+    def has_residual(self, item: Item) -> bool:
+        """Whether a sum in it adds what entered it to what it has computed."""
+        span = self.span(item)
+        sums = (self.entering[n] for n in span if self.steps[n].title == "add")
+        return any(len({source in span for source, _ in edges}) > 1 for edges in sums)
+
+    def is_phase(self, item: Item) -> bool:
+        """Whether it is a part of a train step that only uses the model's weights again."""
+        return is_transform(item, Transform.BACKWARD, Transform.UPDATE, Transform.LOSS)
+
+    def _is_layer(self, block: Block) -> bool:
+        if block.id in self.forced:
+            return False
+        if block.kind == Group.ENDS:
+            return True
+        if not (block.idiom and block.idiom.is_layer):
+            return False
+        if block.id not in self.marked:
+            return True
+        marks = (self.overlay.marks.get(item.id) for item in depth_first([block]))
+        tones = {mark and mark.tone for mark in marks}
+        return len(tones) == 1 or tones.isdisjoint((Tone.ADDED, Tone.REMOVED))
+
+    def _apart(self) -> dict[str, Hashable]:
+        """What keeps an item from folding with those that are otherwise its equals."""
+        apart: dict[str, Hashable] = dict.fromkeys(self.wishes.expand, "open")
+        apart |= dict.fromkeys(self.wishes.collapse, "shut")
+        for item in depth_first([self.root]) if self.overlay.marks else ():
+            inner = item if isinstance(item, Block) else item.layer
+            parts = depth_first([inner]) if inner and inner is not item else [item]
+            if marks := tuple(filter(None, (self.overlay.marks.get(part.id) for part in parts))):
+                apart[item.id] = apart.get(item.id), marks
+        return apart
+
+    def _index_edges(self, unclosed: Block) -> None:
+        number = {step.id: place for place, step in enumerate(self.steps)}
+        self.entering: list[list[tuple[int, Edge]]] = [[] for _ in self.steps]
+        """For each step, the number of each source with the edge from it."""
+        self.leaving: list[list[tuple[int, Edge]]] = [[] for _ in self.steps]
+        for edge in self.root.edges:
+            self.entering[number[edge.target]].append((number[edge.source], edge))
+            self.leaving[number[edge.source]].append((number[edge.target], edge))
+        self.tones: dict[tuple[int, int], dict[Tone | None, None]] = defaultdict(dict)
+        """By the numbers of two steps, the marks on the edges between them."""
+        if self.overlay.edges:
+            for place, step in enumerate(self.steps):
+                number |= (
+                    {inner.id: place for inner in step.layer.all_nodes()} if step.layer else {}
+                )
+            for edge in unclosed.edges:
+                tone = self.overlay.edges.get((edge.source, edge.target))
+                self.tones[number[edge.source], number[edge.target]][tone] = None
+
+    def _sum_shares(self) -> None:
+        """Running sums over the steps. A model with no weights or FLOPs is weighed by its steps."""
+        rounds = [1] * len(self.steps)
+        for block in (block for block in self.root.walk() if block.repeat != 1):
+            for number in self.repeats.spans[block.id]:
+                rounds[number] *= block.repeat
+        seen: set[str] = set()
+        params = []
+        for step in self.steps:
+            params.append(sum(size for name, size in step.weights.items() if name not in seen))
+            seen.update(step.weights)
+        flops = [flops_of(step).known * n for step, n in zip(self.steps, rounds, strict=True)]
+        counts = [int(not is_end(step) and step.kind != NodeKind.CONST) for step in self.steps]
+        measures = [amounts for amounts in (params, flops) if any(amounts)] or [[*counts, 1]]
+        self._sums = [[0, *accumulate(amounts)] for amounts in measures]

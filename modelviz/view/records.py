@@ -1,0 +1,153 @@
+"""What a reader is shown, in words. No record here holds a coordinate or a colour."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from modelviz.ir.overlay import Tone
+from modelviz.ir.specs import NO_SPEC, Spec
+from modelviz.passes.records import Item, Role
+
+
+class Form(StrEnum):
+    """The outline of a box."""
+
+    BOX = "box"
+    CLOSED = "closed"
+    """A box that holds more than it shows."""
+    PILL = "pill"
+    """A small op."""
+    END = "end"
+    """An input or an output."""
+    SUM = "sum"
+    PRODUCT = "product"
+    STUB = "stub"
+    """A constant, or a stand-in for a distant box, beside the box that reads it."""
+    PORT = "port"
+    """Where a line enters or leaves a panel. It has no outline."""
+
+
+class FrameForm(StrEnum):
+    FRAME = "frame"
+    COPIES = "copies"
+    SHARED = "shared"
+    LOOP = "loop"
+
+
+class Call(NamedTuple):
+    """So many blocks of a closed box are drawn in the panel with this letter."""
+
+    letter: str
+    times: int
+
+
+@dataclass(slots=True, eq=False)
+class Box:
+    id: str
+    title: str
+    lines: tuple[str, ...] = ()
+    role: Role = Role.OP
+    form: Form = Form.BOX
+    is_named: bool = False
+    """Whether the title is a name that the model gives it, rather than what it is."""
+    covers: tuple[str, ...] = ()
+    """The ids of the traced nodes that it stands for."""
+    uses: list[Item] = field(default_factory=list)
+    """The steps or blocks that it stands for: one for each copy, and for each use of its panel."""
+    copies: int = 1
+    calls: tuple[Call, ...] = ()
+    is_in_order: bool = True
+    """Whether its calls follow each other, or are only counted."""
+    result: Spec = NO_SPEC
+    """What mainly leaves it, in its first use."""
+    shape: str = ""
+    """What stands beside the line that leaves it."""
+    share: float = 0
+    """Of the model's parameters or FLOPs, whichever is more."""
+    tone: Tone | None = None
+    heat: float | None = None
+    """Under an overlay of shares, its share. It then takes the place of the role's colour."""
+
+    def details(self) -> list[str]:
+        """Its lines, its calls and its shape, for a format that can only put text in a box."""
+        calls = [f"({c.letter or 'other'})" + f" ×{c.times}" * (c.times > 1) for c in self.calls]
+        joiner = " then " if self.is_in_order else " and "
+        return [*filter(None, (*self.lines, joiner.join(calls), self.shape and f"→ {self.shape}"))]
+
+
+@dataclass(slots=True, eq=False)
+class Frame:
+    id: str
+    title: str
+    lines: tuple[str, ...] = ()
+    form: FrameForm = FrameForm.FRAME
+    items: list[Box | Frame] = field(default_factory=list)
+    uses: list[Item] = field(default_factory=list)
+    copies: int = 1
+    tone: Tone | None = None
+
+    def frames(self) -> Iterator[Frame]:
+        """This frame and all within it, outer ones first."""
+        todo = [self]
+        while todo:
+            yield (frame := todo.pop())
+            todo += [item for item in reversed(frame.items) if isinstance(item, Frame)]
+
+    def boxes(self) -> Iterator[Box]:
+        """All within it, in the order they ran."""
+        todo = self.items[::-1]
+        while todo:
+            if isinstance(item := todo.pop(), Frame):
+                todo += reversed(item.items)
+            else:
+                yield item
+
+
+class Link(NamedTuple):
+    """Data flows from one box to another."""
+
+    source: str
+    target: str
+    specs: tuple[Spec, ...] = ()
+    loop: str = ""
+    """The id of the frame or block into whose next round or copy it goes, if it does."""
+    is_implied: bool = False
+    """Whether a frame's ×N says it all, so that no line is drawn."""
+    is_saved: bool = False
+    """Whether it is an activation that is kept for the gradient."""
+    tone: Tone | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Panel:
+    """The overview, or one pattern of block for all its uses."""
+
+    letter: str
+    """The overview has none."""
+    content: Frame
+    """Its title and lines are the panel's heading."""
+    links: list[Link]
+
+
+@dataclass(slots=True, eq=False)
+class View:
+    panels: list[Panel]
+    """The overview first. Its heading is that of the whole figure."""
+    hottest: float | None = None
+    """Under an overlay of shares, the greatest share of any box."""
+
+    @property
+    def title(self) -> str:
+        return self.panels[0].content.title
+
+    def boxes(self) -> Iterator[Box]:
+        return (box for panel in self.panels for box in panel.content.boxes())
+
+    def names(self) -> dict[str, str]:
+        """By id, the name of each box and frame in a file: n0, n1, ... and cluster_1, ..."""
+        frames = (frame for panel in self.panels for frame in panel.content.frames())
+        names = {frame.id: f"cluster_{number}" for number, frame in enumerate(frames)}
+        return names | {box.id: f"n{number}" for number, box in enumerate(self.boxes())}

@@ -1,0 +1,171 @@
+"""The tree of places that a figure could have. Each place stands for items that correspond.
+
+The children of a slot come from its first use, and take the items at the same positions in all
+the others. Neighbours that repeat become one slot:
+
+    layers.0, layers.1, layers.2      one slot of 3 copies, whose uses are the three layers
+    its child self_attn               one slot, whose uses are the three attention modules
+"""
+
+from collections.abc import Iterator, Set
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from modelviz.ir.graph import GraphKind
+from modelviz.passes.find_stages import find_stages
+from modelviz.passes.records import Block, Group, Item, Step
+from modelviz.passes.regroup import wrapped
+from modelviz.passes.vocabulary import is_level
+from modelviz.view.outline import Outline
+
+
+class _Stretch(NamedTuple):
+    """Neighbours that get one slot."""
+
+    places: range
+    period: int
+    """How many of them make one copy."""
+    kind: Group = Group.REPEAT
+    is_parallel: bool = False
+
+
+@dataclass(eq=False)
+class Slot:
+    outline: Outline
+    uses: list[Item]
+    """For each use of its parent, all its copies."""
+    copies: int = 1
+    is_parallel: bool = False
+    level: int = 0
+    """How many modules are around it, and itself."""
+    places: range = range(0)
+    """Where it lies among the items of its parent."""
+    wrappers: list[list[Item]] = field(default_factory=list)
+    """The uses of each module that holds nothing but it, outermost first."""
+
+    @property
+    def first(self) -> Item:
+        return self.uses[0]
+
+    @property
+    def id(self) -> str:
+        """Unlike that of any slot around it or within it."""
+        return self.first.id
+
+    @cached_property
+    def key(self) -> tuple[int, bool]:
+        """Slots with equal keys are open or closed together."""
+        return self.outline.patterns.of(self.first), self.copies > 1
+
+    @cached_property
+    def share(self) -> float:
+        return self.outline.share(self.uses)
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        steps = self.outline.steps
+        return [step for s in map(self.outline.span, self.uses) for step in steps[s.start : s.stop]]
+
+    @cached_property
+    def covers(self) -> tuple[str, ...]:
+        return tuple(name for step in self.steps for name in step.covers)
+
+    @cached_property
+    def members(self) -> list[Item]:
+        """The blocks that a panel could show for it: a stage's calls, or else its uses."""
+        if self.first.kind != Group.STAGE:
+            return self.uses
+        return [item for use in self._blocks for item in self.outline.items(use)]
+
+    @property
+    def count(self) -> int:
+        """How many members it has in one use of its parent."""
+        return self.copies * len(self.members) // len(self.uses)
+
+    @cached_property
+    def is_exact(self) -> bool:
+        """Whether the members in the first use of its parent are all the same computation."""
+        signatures = self.outline.repeats.signatures
+        return len({signatures.get(member.id) for member in self.members[: self.count]}) == 1
+
+    def is_in(self, names: Set[str]) -> bool:
+        """Whether one of its uses, or of the items in a use that a view has made, is named."""
+        made = (use for use in self._blocks if use.id not in self.outline.repeats.spans)
+        items = [*self.uses, *(item for use in made for item in self.outline.items(use))]
+        return bool(names) and any(item.id in names for item in items)
+
+    @cached_property
+    def children(self) -> list["Slot"]:
+        if not self._blocks:
+            return []
+        return [self._child(stretch)._unwrapped() for stretch in self._stretches()]
+
+    def gathering(self, children: list["Slot"]) -> "Slot":
+        """One slot for a range of its children."""
+        places = range(children[0].places.start, children[-1].places.stop)
+        return self._child(_Stretch(places, len(places), Group.RANGE))
+
+    @cached_property
+    def _blocks(self) -> list[Block]:
+        return [use for use in self.uses if isinstance(use, Block)]
+
+    def _child(self, stretch: _Stretch) -> "Slot":
+        places, period = stretch.places, stretch.period
+        uses = [
+            items[start]
+            if period == 1
+            else wrapped(items[start : start + period], "", stretch.kind)
+            for items in map(self.outline.items, self._blocks)
+            for start in places[::period]
+        ]
+        first = uses[0]
+        counts = isinstance(first, Block) and is_level(first)
+        level = self.level + (counts and first.id not in self.outline.wishes.focus)
+        return Slot(self.outline, uses, len(places) // period, stretch.is_parallel, level, places)
+
+    def _unwrapped(self) -> "Slot":
+        """What a module holds, in its place, if that is one thing."""
+        wishes, first = self.outline.wishes, self.first
+        if wishes.is_literal or not isinstance(first, Block) or first.idiom:
+            return self
+        is_wanted = first.id in wishes.expand or first.id in wishes.collapse
+        if is_wanted or first.kind not in (GraphKind.MODULE, GraphKind.FUNCTION):
+            return self
+        if len(self.children) != 1 or first.id in self.outline.overlay.marks:
+            return self
+        [only] = self.children
+        if self.copies > 1 and (only.count > 1 or only.first.kind == GraphKind.TRANSFORM):
+            return self
+        copies, is_parallel = self.copies * only.copies, self.is_parallel or only.is_parallel
+        wrappers = [self.uses, *only.wrappers]
+        return Slot(self.outline, only.uses, copies, is_parallel, only.level, self.places, wrappers)
+
+    def _stretches(self) -> Iterator[_Stretch]:
+        items = self.outline.items(self._blocks[0])
+        found = {stretch.places.start: stretch for stretch in self._gathered(items)}
+        start = 0
+        while start < len(items):
+            yield (stretch := found.get(start) or _Stretch(range(start, start + 1), 1))
+            start = stretch.places.stop
+
+    def _gathered(self, items: list[Item]) -> list[_Stretch]:
+        """Runs of equal neighbours; but a stage takes the place of the runs that lie within it."""
+        outline = self.outline
+        if not outline.wishes.folds or len(items) < 2:
+            return []
+        runs = [
+            _Stretch(range(run.start, run.stop), run.period, is_parallel=not run.carried)
+            for run in outline.repeats.runs(items)
+        ]
+        is_whole = outline.wishes.is_literal or self.first.kind in (Group.STAGE, Group.RANGE)
+        for stage in () if is_whole else find_stages(items, outline.repeats):
+            met = [r for r in runs if r.places.start < stage.stop and stage.start < r.places.stop]
+            if any(r.places.start < stage.start or r.places.stop > stage.stop for r in met):
+                continue
+            if any(run.places == stage and run.period == 1 for run in met):
+                continue
+            kinds = {(outline.patterns.of(items[i]), items[i].outputs[:1]) for i in stage}
+            runs = [run for run in runs if run not in met]
+            runs.append(_Stretch(stage, 1 if len(kinds) == 1 else len(stage), Group.STAGE))
+        return runs

@@ -1,0 +1,149 @@
+"""The links of one panel: two boxes are linked exactly where data flows between what they cover.
+
+All uses of a panel are wired alike, so its first use is read for all.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from modelviz.ir.graph import Edge
+from modelviz.ir.overlay import Tone
+from modelviz.ir.specs import Spec
+from modelviz.passes.records import Sharing
+from modelviz.view.choice import Part, Sheet
+from modelviz.view.outline import Outline
+from modelviz.view.records import Link
+from modelviz.view.slots import Slot
+
+
+class Port(NamedTuple):
+    """Values that enter a panel for the same boxes, or that leave it from one box."""
+
+    id: str
+    is_inlet: bool
+    outside: tuple[int, ...]
+    """The numbers of the steps at the other end, in the first use."""
+    spec: Spec
+
+
+class _Owner(NamedTuple):
+    """The box that a step is in."""
+
+    slot: Slot
+    use: int
+    """Which of the slot's uses in the first use of the panel, not counting its own copies."""
+    folds: tuple[Slot, ...]
+    """The frames of copies around it, outermost first."""
+
+
+class Wiring:
+    def __init__(self, sheet: Sheet, outline: Outline) -> None:
+        self._outline, self._top = outline, sheet.top.slot
+        self._owners: dict[int, _Owner] = {}
+        self._own(sheet.top, ())
+        self._open = {outline.root.id, *(use.id for slot in sheet.opened for use in slot.uses)}
+        self._specs: dict[tuple[str, str, str, Tone | None], dict[Spec, None]] = defaultdict(dict)
+        self.ports: list[Port] = []
+        self._link_inside()
+        if sheet.pattern is not None:
+            self._link_ports()
+        self.links = [
+            Link(a, b, tuple(specs), loop, tone=tone)
+            for (a, b, loop, tone), specs in self._specs.items()
+        ]
+        for part in list(sheet.top.walk())[1:]:
+            if part.parts and part.slot.copies > 1 and self._implies_its_loop(part):
+                name = part.slot.id
+                self.links = [
+                    link._replace(is_implied=True) if link.loop == name else link
+                    for link in self.links
+                ]
+
+    def _own(self, part: Part, folds: tuple[Slot, ...]) -> None:
+        slot = part.slot
+        for inner in part.parts or ():
+            self._own(inner, (*folds, slot) if slot.copies > 1 else folds)
+        if part.parts is None:
+            for index, use in enumerate(slot.uses[: len(slot.uses) // len(self._top.uses)]):
+                owner = _Owner(slot, index // slot.copies, folds)
+                self._owners |= dict.fromkeys(self._outline.span(use), owner)
+
+    def _link_inside(self) -> None:
+        loops: dict[tuple[Slot, Slot], str] = {}
+        for number, target in self._owners.items():
+            for origin, edge in self._outline.entering[number]:
+                if not (source := self._owners.get(origin)):
+                    continue
+                loop = _fold_between(source, target)
+                if edge.loop in self._open:  # Every copy of a loop has an id of its own.
+                    loop = loops.setdefault((source.slot, target.slot), edge.loop)
+                if source.slot is not target.slot or loop:
+                    self._add(source.slot.id, target.slot.id, loop, origin, number, edge)
+
+    def _add(self, source: str, target: str, loop: str, origin: int, end: int, edge: Edge) -> None:
+        spec = self._outline.steps[origin].output(edge.port)
+        for tone in self._outline.tones.get((origin, end)) or [None]:
+            self._specs[source, target, loop, tone][spec] = None
+
+    def _link_ports(self) -> None:
+        outline, owners = self._outline, self._owners
+        readers: dict[Hashable, list[tuple[int, int, Edge]]] = defaultdict(list)
+        inlets: dict[Hashable, list[tuple[int, int, Edge]]] = defaultdict(list)
+        outlets: dict[Hashable, list[tuple[int, int, Edge]]] = defaultdict(list)
+        for number, owner in owners.items():
+            for origin, edge in outline.entering[number]:
+                if origin not in owners:
+                    readers[origin, edge.port].append((origin, number, edge))
+            for end, edge in outline.leaving[number]:
+                if end not in owners:
+                    outlets[owner.slot].append((number, end, edge))
+        for edges in readers.values():
+            inlets[frozenset(owners[number].slot for _, number, _ in edges)] += edges
+        for is_inlet, groups in ((True, inlets), (False, outlets)):
+            for edges in groups.values():
+                name = f"port-{self._top.id}-{len(self.ports)}"
+                outside = tuple(dict.fromkeys(ends[not is_inlet] for *ends, _ in edges))
+                spec = outline.steps[edges[0][0]].output(edges[0][2].port)
+                self.ports.append(Port(name, is_inlet, outside, spec))
+                for origin, end, edge in edges:
+                    ends = (
+                        (name, owners[end].slot.id) if is_inlet else (owners[origin].slot.id, name)
+                    )
+                    self._add(*ends, "", origin, end, edge)
+
+    def _implies_its_loop(self, frame: Part) -> bool:
+        """Whether ×N says it all: what leaves a copy enters the next as the input does the first."""
+        inside = {slot.id for slot in frame.boxes()}
+        carried, entering = defaultdict(set), defaultdict(set)
+        leaving = set()
+        for link in self.links:
+            if link.loop == frame.slot.id and link.tone != Tone.REMOVED:
+                carried[link.source].add(link.target)
+            elif link.source not in inside and link.target in inside:
+                entering[link.source].add(link.target)
+            elif link.source in inside and link.target not in inside:
+                leaving.add(link.source)
+        entered = set().union(*entering.values())
+        is_begun = all(targets <= entered for targets in carried.values())
+        is_shared = frame.slot.first.sharing == Sharing.SHARED
+        return is_begun and carried.keys() <= leaving and not is_shared
+
+
+def _fold_between(source: _Owner, target: _Owner) -> str:
+    """The outermost frame in different copies of which two steps lie, or nothing."""
+    for (fold, first), (other, second) in zip(_copies(source), _copies(target), strict=False):
+        if fold is not other:
+            break
+        if first != second:
+            return fold.id
+    return ""
+
+
+def _copies(owner: _Owner) -> Iterator[tuple[Slot, int]]:
+    """Each frame of copies around a step, outermost first, and which copy the step is in."""
+    found, rest = [], owner.use
+    for fold in reversed(owner.folds):
+        rest, copy = divmod(rest, fold.copies)
+        found.append((fold, copy))
+    return reversed(found)

@@ -1,1 +1,0 @@
-"""Pure steps from `Graph` to `Graph`. None changes its argument."""
