@@ -14,7 +14,7 @@ from modelviz.render import fragments, print_formats, svg
 from modelviz.render.theme import Theme, load_theme
 from modelviz.view.model import Model
 from modelviz.view.notice import closing_notice, overflow_notice
-from modelviz.view.options import Options
+from modelviz.view.options import NO_PATHS, Options
 from modelviz.view.outline import check_paths
 from modelviz.view.picture import picture_of
 from modelviz.view.records import View
@@ -109,10 +109,13 @@ class Diagram:
         """A page on which to go inside any box. It shows in a notebook; `html` is its text."""
         from modelviz.explorer.page import Explorer
 
-        return Explorer(self._model, self._options)
+        whole = self if self._options.color_by is None else self.view(color_by=None)
+        if self._options.focus is not None:
+            whole = whole.view(**NO_PATHS, depth=None, ops=False)
+        return Explorer(self._model, self._options, whole._figure)
 
     def _repr_mimebundle_(self, **_: Any) -> fragments.Bundle:
-        return fragments.notebook_bundle(self.to_svg(), self.to_bytes("png"))
+        return fragments.notebook_bundle(*self._figure, self._theme)
 
     def __repr__(self) -> str:
         calls = sum(part.kind == GraphKind.MODULE for part in self.graph.walk())
@@ -143,7 +146,7 @@ class Diagram:
 
     @cached_property
     def _figure(self) -> Figure:
-        return figure_of(self._model, self._options)
+        return figure_of(self._model, self._options, vars(self).get("_view"))
 
 
 def partial_diagram(error: Exception) -> Diagram | None:

@@ -1,7 +1,6 @@
 """The way from a model and the view options to a view that fits its page, and to its scene."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from modelviz.gc_pause import paused_collector
@@ -32,27 +31,23 @@ def view_of(model: Model, options: Options) -> View:
 
 
 @paused_collector()
-def figure_of(model: Model, options: Options) -> Figure:
+def figure_of(model: Model, options: Options, view: View | None = None) -> Figure:
+    """If `view_of` has chosen the `view` already, it is only laid out."""
     choosing, drawing = _pages(options)
     with Graphviz() as graphviz:
         layout = Layout(choosing, graphviz)
-        view = _chosen(model, options, layout)
-        [scene] = scenes_of(
-            [view], layout if drawing == choosing else Layout(drawing, graphviz), options
-        )
-        return Figure(view, scene)
+        view = view or _chosen(model, options, layout)
+        layout = layout if drawing == choosing else Layout(drawing, graphviz)
+        return Figure(view, scene_of(view, layout, options))
 
 
-def scenes_of(views: Sequence[View], layout: Layout, options: Options) -> list[Scene]:
-    scenes = []
-    for view in views:
-        try:
-            scenes.append(layout.scene(view))
-        except LayoutFailed as error:
-            count = sum(1 for _ in view.boxes())
-            message = f"This view has {count:,} boxes, and {error}.\n{_advice(options)}"
-            raise LayoutFailed(message) from None
-    return scenes
+def scene_of(view: View, layout: Layout, options: Options) -> Scene:
+    try:
+        return layout.scene(view)
+    except LayoutFailed as error:
+        count = sum(1 for _ in view.boxes())
+        message = f"This view has {count:,} boxes, and {error}.\n{_advice(options)}"
+        raise LayoutFailed(message) from None
 
 
 def _pages(options: Options) -> tuple[Page, Page]:

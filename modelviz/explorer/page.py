@@ -3,90 +3,84 @@
 Its script is in templates/explorer. What Python hands to it is described in model.js there.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from modelviz.emit.paint import dark_colors
 from modelviz.escape import printable
 from modelviz.explorer.facts import Facts
-from modelviz.explorer.parts import Parts, depth_first, short_name
+from modelviz.explorer.parts import OPS, Parts, short_name
 from modelviz.explorer.scenes import Scenes
+from modelviz.figure import Figure
 from modelviz.gc_pause import paused_collector
 from modelviz.ir.graph import Graph, Node
 from modelviz.ir.measure import count_text
-from modelviz.passes.records import Item
+from modelviz.passes.records import Item, Step
+from modelviz.passes.regroup import depth_first
 from modelviz.render import fragments
-from modelviz.render.theme import Theme, load_theme
+from modelviz.render.svg import screen_scale, to_svg
+from modelviz.render.theme import load_theme
 from modelviz.templating import render
-from modelviz.view import options as pipeline
-from modelviz.view.options import Options, picture_of
+from modelviz.view.model import Model
+from modelviz.view.options import Options
 from modelviz.view.paths import selected
 
 
 class Explorer:
     """A page on which to go inside any box. In a notebook it shows in a frame."""
 
-    def __init__(self, graph: Graph, prepared: Graph, picture: Graph, options: Options) -> None:
-        self._graph, self._prepared, self._picture = graph, prepared, picture
-        self._options = options
-        self._title = printable(graph.title if options.title is None else options.title)
-
-    @property
-    def html(self) -> str:
-        """The whole page. It needs no other file and no network."""
-        return self._page[0]
-
-    def __repr__(self) -> str:
-        size = f"{count_text(self._graph.params)} parameters"
-        return f"<Explorer {self._title!r}: {size}; shows in a notebook, and .html is its text>"
-
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        """Viewers that run no scripts take the picture instead."""
-        page, svg = self._page
-        frame = render("explorer/frame.html", title=self._title, page=page)
-        return fragments.notebook_bundle(svg) | {"text/html": frame}
+    def __init__(self, model: Model, options: Options, figure: Figure) -> None:
+        """`figure` is of the whole model, and has no heat: the page lays that over it."""
+        self._model, self._options, self._figure = model, options, figure
+        self._title = printable(model.traced.title if options.title is None else options.title)
 
     @cached_property
     @paused_collector()
-    def _page(self) -> tuple[str, str]:
-        """With the picture of the whole model."""
-        graph, options = self._graph, self._options
-        traced = list(depth_first([graph]))
+    def html(self) -> str:
+        """The whole page. It needs no other file and no network."""
+        model, options = self._model, self._options
+        traced = list(depth_first([model.raw]))
         numbers = {item.id: number for number, item in enumerate(traced)}
-        # A diff is simplified already, and has no ops below that.
-        other = graph if graph.change else pipeline.prepared(graph, not options.ops)
-        both = (other, self._prepared) if options.ops else (self._prepared, other)
-        simple, raw = (Parts(prepared, numbers) for prepared in both)
-
-        picture, start = self._picture, 0
+        simple, raw = (
+            Parts(replace(root, title=self._title), model.overlay, numbers)
+            for root in (model.simple, model.raw)
+        )
+        start = 0
         if options.focus is not None:  # It opens there, and the way out leads to the whole model.
-            focused = selected(self._prepared, options.focus, "--focus")[0]
-            start = (raw if options.ops else simple).members([focused])[0]
-            whole = Options(fold=options.fold, title=options.title)
-            picture = picture_of(simple.graph, whole)
-        facts = Facts()
+            parts = raw if options.ops else simple
+            start = parts.members(selected(parts.graph, options.focus, "--focus")[:1])[0]
+        facts = Facts(model.overlay.marks)
         scenes = Scenes(simple, raw, facts, options)
-        scenes.open_on(picture, ops=options.ops and options.focus is None)
+        scenes.open_on(self._figure, ops=options.ops and options.focus is None)
         rows = _rows(traced, simple, raw, facts, scenes)
-        records, svg = scenes.drawn()
         palettes, scheme = _palettes(options.theme)
         data = {
             "title": self._title,
-            "remark": graph.remark,
+            "remark": model.traced.remark,
             "items": rows,
+            "scenes": scenes.drawn(),
             "facts": facts.records,
-            "scenes": records,
             "palettes": palettes,
             "start": {"item": start, "ops": options.ops, "by": options.color_by, "scheme": scheme},
         }
-        still = fragments.data_uri(svg)
+        still = to_svg(*self._figure, load_theme(options.theme), screen_scale(self._figure.scene))
         return render(
             "explorer/page.html",
             title=self._title,
             data=data,
-            still=still,
-            is_diff=bool(graph.change),
-        ), svg
+            still=fragments.data_uri(still),
+            is_diff=model.overlay.mutes,
+        )
+
+    def __repr__(self) -> str:
+        size = f"{count_text(self._model.traced.params)} parameters"
+        return f"<Explorer {self._title!r}: {size}; shows in a notebook, and .html is its text>"
+
+    def _repr_mimebundle_(self, **_: Any) -> fragments.Bundle:
+        """Viewers that run no scripts take the picture instead."""
+        data, metadata = fragments.notebook_bundle(*self._figure, load_theme(self._options.theme))
+        frame = render("explorer/frame.html", title=self._title, page=self.html)
+        return data | {"text/html": frame}, metadata
 
 
 def _rows(
@@ -99,14 +93,14 @@ def _rows(
     for number, item in enumerate(traced):
         shown = simple.by_id.get(item.id)
         parent = number - numbers[parents[item.id].id] if number else 0
-        is_op = item.kind in ("op", "random", "const")
+        is_op = item.kind in OPS
         name = "" if is_op else short_name(item)
         path = item.path if isinstance(item, Graph) else "" if is_op else item.title
         row: list[Any] = [parent, name, path, facts.add(item if is_op else shown or item)]
         row.append(scenes.insides(item))
         if isinstance(item, Node):
             row.append([number - numbers[source] for source in raw.sources(item.id)])
-            if isinstance(shown, Node):
+            if isinstance(shown, Step):
                 row.append([number - numbers[source] for source in simple.sources(item.id)])
                 row.append(facts.add(shown))
                 row.append([number - numbers[name] for name in scenes.weights(shown)])
@@ -123,7 +117,7 @@ def _palettes(name: str) -> tuple[dict[str, dict[str, str]], str | None]:
     scheme = "dark" if sum(bytes.fromhex(theme.colors["background"][1:])) < 384 else "light"
     themes = {"light": light, "dark": load_theme("dark"), scheme: theme}
     palettes = {
-        key: dark_colors(Theme(light.font, light.colors, to))
+        key: light.swaps(to)
         | {"background": to.colors["background"], "text": to.colors["detail"]}
         | {"font": to.font_family}
         for key, to in themes.items()

@@ -4,46 +4,49 @@ A scene refers to things by their distance from its base, so it serves every par
 alike. The page puts in each one's own names.
 """
 
+import math
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
-from modelviz.emit.drawing import draw
-from modelviz.emit.plan import Plan
 from modelviz.explorer.facts import Facts
-from modelviz.explorer.marks import bare, heat_marks, name_slots
-from modelviz.explorer.parts import Neighbour, Parts, depth_first, short_name
-from modelviz.ir.graph import Graph, Node
-from modelviz.passes.records import Item
-from modelviz.passes.regroup import holding
+from modelviz.explorer.marks import Pieces, heat_marks, name_slots
+from modelviz.explorer.parts import OPS, Neighbour, Parts, short_name
+from modelviz.figure import Figure, scene_of
+from modelviz.ir.graph import NodeKind
+from modelviz.layout.page_layout import Layout
+from modelviz.layout.run_graphviz import Graphviz
+from modelviz.layout.scene import Text
+from modelviz.passes.records import Block, Group, Item, Step
+from modelviz.passes.regroup import depth_first, holding
+from modelviz.render.svg import screen_scale, to_svg
 from modelviz.render.theme import load_theme
+from modelviz.view.build import SIGNS
 from modelviz.view.options import Options
+from modelviz.view.page import Page
+from modelviz.view.records import Box, Form, Frame, View
 
 _FEW_STEPS = 2
-_PICTURES_A_RUN = 500
-"""So that a model with thousands of distinct parts stays within Graphviz's time limit."""
 
 
 class _Scene(NamedTuple):
     parts: Parts
     part: Sequence[Item]
     base: int
-    picture: Graph | None = None
+    figure: Figure | None = None
 
 
 class Scenes:
     def __init__(self, simple: Parts, raw: Parts, facts: Facts, options: Options) -> None:
-        self._simple, self._raw, self._facts = simple, raw, facts
-        self._options = replace(options, theme="light", color_by=None)
+        self._simple, self._raw, self._facts, self._options = simple, raw, facts, options
         self._theme, self._numbers = load_theme("light"), raw.numbers
         self._scenes: list[_Scene] = []
         self._known: dict[Hashable, int] = {}
         self._roots: list[int] = []
 
-    def open_on(self, picture: Graph, ops: bool) -> None:
-        """Scene 0 is this picture of the whole model, and scene 1 shows it the other way."""
+    def open_on(self, figure: Figure, ops: bool) -> None:
+        """Scene 0 is this figure of the whole model, and scene 1 shows it the other way."""
         first, second = (self._raw, self._simple) if ops else (self._simple, self._raw)
-        self._scenes += _Scene(first, [first.graph], 0, picture), _Scene(second, [second.graph], 0)
+        self._scenes += _Scene(first, [first.graph], 0, figure), _Scene(second, [second.graph], 0)
         self._roots = [1, 0] if ops else [0, 1]
 
     def insides(self, item: Item) -> list[int]:
@@ -52,23 +55,23 @@ class Scenes:
         For an op that stands for several, their scene and the distance to its base.
         """
         shown, whole = self._simple.by_id.get(item.id), self._raw.by_id[item.id]
-        if isinstance(shown, Node) and len(shown.covers) > 1 and shown is not whole:
+        if isinstance(shown, Step) and len(shown.covers) > 1 and shown is not whole:
             names = sorted({*shown.covers, *self.weights(shown)}, key=self._numbers.__getitem__)
             base, scene = self._link(self._raw, [self._raw.by_id[name] for name in names])
             return [scene, base - self._numbers[item.id]]
         if whole is self._raw.graph:
             return self._roots
-        if isinstance(whole, Node) or not any(whole.all_nodes()):
+        if isinstance(whole, Step) or not any(whole.all_nodes()):
             return []
-        if not isinstance(shown, Graph) or _is_small(shown):
+        if not isinstance(shown, Block) or _is_small(shown):
             return [self._link(self._raw, [whole])[1]] * 2
         plain = self._link(self._simple, [shown])[1]
         is_same = shown is whole or (not whole.nodes and len(whole.items()) == len(shown.items()))
         return [plain, plain if is_same else self._link(self._raw, [whole])[1]]
 
-    def weights(self, node: Node) -> list[str]:
+    def weights(self, node: Step) -> list[str]:
         """The ids of the parameters that a simplified op has absorbed, in its label's order."""
-        if not node.weights or node.kind == "param" or node is self._raw.by_id[node.id]:
+        if not node.weights or node.kind == NodeKind.PARAM or node is self._raw.by_id[node.id]:
             return []
         found, todo = {}, list(node.covers)
         while todo:
@@ -80,34 +83,28 @@ class Scenes:
         ids = {weight: name for name, source in found.items() for weight in source.weights}
         return [ids[weight] for weight in node.weights if weight in ids]
 
-    def drawn(self) -> tuple[list[dict[str, Any]], str]:
-        """A record of each scene, and the first one's SVG as it would be saved."""
-        plans, records = [], []
-        for scene in self._scenes:  # It grows, as pictures lead to the ranges and copies in them.
-            picture, neighbours = (
-                (scene.picture, {})
-                if scene.picture
-                else scene.parts.picture(scene.part, self._options.fold)
-            )
-            plans.append(Plan(picture, self._options.direction))
-            records.append(self._record(scene, plans[-1], neighbours))
-        svgs = [
-            drawing.svg
-            for start in range(0, len(plans), _PICTURES_A_RUN)
-            for drawing in draw(
-                [p.picture for p in plans[start : start + _PICTURES_A_RUN]], self._options
-            )
-        ]
-        for record, svg in zip(records, svgs, strict=True):
-            record["svg"] = bare(svg)
-        return records, svgs[0]
+    def drawn(self) -> list[dict[str, Any]]:
+        """A record of each scene."""
+        records = []
+        page = Page(math.inf, math.inf, direction=self._options.sheet.direction)
+        with Graphviz() as graphviz:
+            for scene in self._scenes:  # It grows: pictures lead to the ranges and copies in them.
+                if scene.figure:
+                    records.append(self._record(scene, scene.figure, scene.parts.graph, {}))
+                    continue
+                view, root, ends = scene.parts.view(scene.part, self._options.fold)
+                _name_by_ends(view)
+                layout = Layout(page, graphviz, wraps_text=False)
+                figure = Figure(view, scene_of(view, layout, self._options))
+                records.append(self._record(scene, figure, root, ends))
+        return records
 
     def _link(self, parts: Parts, part: Sequence[Item]) -> tuple[int, int]:
         """The part's base, and its scene."""
         base = parts.members(part)[0]
         absorbed: list[Hashable] = []
         for node in depth_first(part):
-            if isinstance(node, Node) and node.weights and node.kind != "param":
+            if isinstance(node, Step) and node.weights and node.kind != NodeKind.PARAM:
                 offsets = [self._numbers[name] - base for name in self.weights(node)]
                 # A weight that has no node cannot be renamed, so its name must be the same.
                 absorbed += offsets if len(offsets) == len(node.weights) else node.weights
@@ -117,91 +114,124 @@ class Scenes:
             self._scenes.append(_Scene(parts, part, base))
         return base, scene
 
-    def _record(self, scene: _Scene, plan: Plan, ends: dict[str, Neighbour]) -> dict[str, Any]:
-        originals = {node.covers: node for node in plan.nodes.values() if node.kind != "stub"}
-        boxes = {}
-        items: list[Item] = [*plan.nodes.values(), *list(plan.picture.walk())[1:]]
-        for item in items:
-            if item.kind == "stub" and isinstance(item, Node):
-                source = originals.get(item.covers) or scene.parts.by_id.get(item.covers[0])
-                box = self._stub(scene, source, ends)
-            elif item.id in ends:
-                box = self._stub(scene, item, ends)
-            elif item.kind != "junction":
-                box = self._box(scene, item, plan)
-            else:
-                continue
-            boxes[plan.names[item.id]] = box
+    def _record(
+        self, scene: _Scene, figure: Figure, root: Block, ends: dict[str, Neighbour]
+    ) -> dict[str, Any]:
+        boxes, names = {}, figure.view.names()
+        for group in figure.scene.groups:
+            if isinstance(item := group.subject, Box | Frame):
+                lines = [mark.text for mark in group.marks if isinstance(mark, Text)]
+                boxes[names[item.id]] = self._box(scene, item, lines, ends)
         spans: list[list[int]] = []
         for number in scene.parts.members(scene.part):
             if not spans or spans[-1][1] != number - scene.base:
                 spans.append([number - scene.base] * 2)
             spans[-1][1] += 1
+        svg = to_svg(*figure, self._theme, screen_scale(figure.scene), has_tips=False)
         return {
             "ops": scene.parts is self._raw,
             "spans": spans,
-            "facts": self._facts.add(holding(Graph("", kind="range"), scene.part)),
+            "facts": self._facts.add(holding(Block("", kind=Group.RANGE), scene.part)),
             "boxes": boxes,
-            "lines": [[plan.names[line.source], plan.names[line.target]] for line in plan.lines],
-            "heat": heat_marks(plan, self._theme),
+            "heat": heat_marks(figure.view, root, self._theme),
+            "svg": svg.replace("\n", ""),
         }
 
-    def _stub(self, scene: _Scene, source: Item | None, ends: dict[str, Neighbour]) -> Any:
-        """A stand-in for something outside the part, or far away in it."""
-        if source and source.id in ends:
-            inside, place = ends[source.id]
+    def _box(
+        self, scene: _Scene, box: Box | Frame, lines: list[str], ends: dict[str, Neighbour]
+    ) -> dict[str, Any]:
+        """What it stands for. In a panel or an open fold, that is its first use."""
+        if box.uses and box.uses[0].id in ends:
+            inside, place = ends[box.uses[0].id]
             return {"beside": self._numbers[inside] - scene.base, "source": place} if inside else {}
-        if not source or source.id not in self._numbers:
+        groups = [*filter(None, map(scene.parts.part_for, _copies(box)))]
+        if scene.figure:
+            groups = [*map(scene.parts.widened, groups)]
+        if not groups:
             return {}
-        found: dict[str, Any] = {"item": self._numbers[source.id] - scene.base, "stub": True}
-        if source.kind in ("box", "param", "state"):
-            found["texts"] = {0: [found["item"]]}
+        first, found = groups[0][0], dict[str, Any]()
+        if len(groups) == len(groups[0]) == 1 and first.id in self._numbers:
+            found["item"] = self._numbers[first.id] - scene.base
+            found |= {"stub": True} if box.form == Form.STUB else {}
+        elif [[item.id for item in group] for group in groups] == [[i.id for i in scene.part]]:
+            return {}  # The frame of the part itself.
+        else:
+            found["links"] = [self._relative_link(scene, group) for group in groups]
+            found["facts"] = self._facts.add(_together(groups))
+        texts = self._texts(scene, box, first, lines) if scene.base else {}
+        found |= {"texts": texts} if texts else {}
+        if len(found.get("links", ())) == 1:
+            found["title"] = texts.get(0, [box.title])
         return found
 
-    def _box(self, scene: _Scene, item: Item, plan: Plan) -> dict[str, Any]:
-        parts = scene.parts
-        subject = item.inner if isinstance(item, Node) and item.inner else item
-        found: dict[str, Any] = {}
-        named: list[Item]
-        joiner = " … "
-        if isinstance(subject, Graph) and (subject.copies or subject.id not in self._numbers):
-            groups = [parts.copy(copy) for copy in subject.copies] or [parts.unfolded(subject)]
-            if len(groups) == 1 and [m.id for m in groups[0]] == [m.id for m in scene.part]:
-                return {}  # The frame of the part itself.
-            found["links"] = [self._relative_link(scene, group) for group in groups]
-            found["facts"] = self._facts.add(replace(subject, source=""))  # Blocks differ in it.
-            named = _ends_of(subject, groups, parts)
-        else:
-            found["item"] = self._numbers[subject.id] - scene.base
-            named = [parts.by_id[subject.id]]
-            if isinstance(subject, Node) and subject.kind != "param" and subject.weights:
-                named, joiner = [self._raw.by_id[name] for name in self.weights(subject)], ", "
-        named = [item for item in named if item.id in self._numbers]
-        names = [(short_name(item), self._numbers[item.id] - scene.base) for item in named]
-        is_range = isinstance(subject, Graph) and subject.kind == "range" and not subject.type
-        if scene.base and (texts := name_slots(plan.labels[item.id], names, joiner, is_range)):
-            found["texts"] = texts
-        if isinstance(subject, Graph) and len(found.get("links", ())) == 1:
-            found["title"] = found.get("texts", {}).get(0, [subject.title])
-        return found
+    def _texts(
+        self, scene: _Scene, box: Box | Frame, first: Item, lines: list[str]
+    ) -> dict[int, Pieces]:
+        """The lines that name something, with a slot for each name."""
+
+        def slots(named: Sequence[Item], joiner: str) -> tuple[str, Pieces]:
+            own = (
+                self._numbers[item.id] - scene.base
+                if item.id in self._numbers and item.kind not in OPS
+                else short_name(item)
+                for item in named
+            )
+            pieces: Pieces = [piece for name in own for piece in (joiner, name)]
+            return joiner.join(map(short_name, named)), pieces[1:]
+
+        texts = name_slots(lines, *slots(_ends_of(box), " … "))
+        if isinstance(first, Step) and (weights := self.weights(first)):
+            texts = name_slots(lines, *slots([self._raw.by_id[n] for n in weights], ", ")) | texts
+        return name_slots(lines[:1], *slots([first], "")) | texts
 
     def _relative_link(self, scene: _Scene, part: list[Item]) -> list[int]:
         """A traced subgraph has scenes of its own, so its number is enough."""
-        if len(part) == 1 and isinstance(part[0], Graph) and part[0].id in self._numbers:
+        if len(part) == 1 and isinstance(part[0], Block) and part[0].id in self._numbers:
             return [self._numbers[part[0].id] - scene.base]
         base, target = self._link(scene.parts, part)
         return [base - scene.base, target]
 
 
-def _is_small(graph: Graph) -> bool:
+def _is_small(block: Block) -> bool:
     """Such as a linear layer: a picture in between would only repeat its box."""
-    return not graph.subgraphs and len(graph.nodes) <= _FEW_STEPS
+    return not block.subgraphs and len(block.nodes) <= _FEW_STEPS
 
 
-def _ends_of(graph: Graph, groups: list[list[Item]], parts: Parts) -> list[Item]:
-    """What a fold or a range is named after."""
-    if not graph.copies:
-        items = graph.items()
-        return [parts.unfolded(item)[0] for item in (items[0], items[-1])]
-    ends = [next((i for i in g if isinstance(i, Graph)), None) for g in (groups[0], groups[-1])]
-    return list({end.title: end for end in ends if end}.values())
+def _copies(box: Box | Frame) -> list[Item]:
+    """What its ×N counts. The calls in a stage are its copies, though they differ."""
+    uses = box.uses[: box.copies]
+    stages = [use for use in uses if isinstance(use, Block) and use.kind == Group.STAGE]
+    return [item for stage in stages for item in stage.items()] or uses
+
+
+def _together(groups: list[list[Item]]) -> Block:
+    """One block of all the copies, with what they have in common."""
+    items = [item for group in groups for item in group]
+    block = holding(Block("", kind=Group.REPEAT if groups[1:] else Group.RANGE), items)
+    for name in ("type", "settings", "inputs", "outputs") if len(items) == len(groups) else ():
+        values = [getattr(item, name, None) for item in items]
+        if values[0] and values.count(values[0]) == len(values):
+            setattr(block, name, values[0])
+    return block
+
+
+def _ends_of(box: Box | Frame) -> list[Item]:
+    """The first and the last thing in a range, or module in a fold, unless they have one name."""
+    first = box.uses[0]
+    if isinstance(first, Block) and first.kind == Group.RANGE:
+        items = first.items()
+        return [items[0], items[-1]]
+    items = box.uses[: box.copies] if isinstance(first, Block) and first.path else [first]
+    return [first, items[-1]] if first.title != items[-1].title else []
+
+
+def _name_by_ends(view: View) -> None:
+    """A range is called after its ends, in full, and a fold of modules names its ends too."""
+    for box in view.boxes():
+        if box.form != Form.STUB and (ends := _ends_of(box)):
+            names = " … ".join(map(short_name, ends))
+            if box.copies > 1:
+                box.lines = names, *box.lines
+            else:
+                box.lines = () if box.form == Form.END else box.lines
+                box.title, box.form = (SIGNS[box.tone] if box.tone else "") + names, Form.CLOSED

@@ -1,9 +1,13 @@
 """A drawing as a piece of another document, with the image embedded."""
 
 import base64
-from xml.etree import ElementTree
 
 from modelviz.escape import html_text, markdown_text
+from modelviz.layout.scene import Scene
+from modelviz.render.print_formats import to_png
+from modelviz.render.svg import screen_scale, to_svg
+from modelviz.render.theme import Theme
+from modelviz.view.records import View
 
 Bundle = tuple[dict[str, str], dict[str, dict[str, int]]]
 """What a notebook is given to show, by media type, and how to show it."""
@@ -23,11 +27,11 @@ def markdown_image(svg: str, title: str) -> str:
     return f"![{markdown_text(f'Architecture of {title}')}]({data_uri(svg)})"
 
 
-def notebook_bundle(svg: str, png: bytes) -> Bundle:
+def notebook_bundle(view: View, scene: Scene, theme: Theme) -> Bundle:
     """A picture in two forms that need no script. An untrusted notebook shows only the PNG."""
-    width = float(ElementTree.fromstring(svg).attrib["width"])
+    svg = to_svg(view, scene, theme, screen_scale(scene))
     data = {
         "image/svg+xml": svg.replace("<svg ", '<svg style="max-width:100%;height:auto" ', 1),
-        "image/png": base64.b64encode(png).decode(),
+        "image/png": base64.b64encode(to_png(view, scene, theme)).decode(),
     }
-    return data, {"image/png": {"width": round(width)}}
+    return data, {"image/png": {"width": round(scene.width * screen_scale(scene))}}

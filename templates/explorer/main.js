@@ -144,10 +144,9 @@ searchBox($("search"), $("hits"), (item, ops) =>
 // On a move, so that nothing dims in a picture that has just opened under the pointer.
 $("stage").addEventListener("pointermove", (event) => {
   const group = event.target.closest(".node");
-  if (event.pointerType !== "touch" && !group?.matches(".hovered"))
-    lightUp(view.place, group?.dataset.name);
+  if (event.pointerType !== "touch" && !group?.matches(".hovered")) lightUp(group?.dataset.name);
 });
-$("stage").addEventListener("pointerleave", () => lightUp(view.place));
+$("stage").addEventListener("pointerleave", () => lightUp());
 $("stage").addEventListener("keyup", (event) => {
   if (event.key !== "Tab" || !boxAt(event)) return;
   select(boxAt(event));

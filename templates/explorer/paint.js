@@ -18,7 +18,7 @@ function paint(place, measure, scheme) {
         ["fill", "stroke"].map((name) => element.getAttribute(name)),
       );
     }
-    const hot = element.tagName !== "text" && heat?.boxes[element.parentNode.dataset.name];
+    const hot = !element.previousSibling && heat?.boxes[element.parentNode.dataset.name];
     ["fill", "stroke"].forEach((name, index) => {
       const drawn = drawnColors.get(element)[index];
       const color = hot && drawn !== "none" ? hot[index] : drawn;
@@ -34,25 +34,25 @@ function paint(place, measure, scheme) {
 function shares(heat, palette) {
   const tags = Object.entries(heat.boxes).flatMap(([name, [, line, share]]) => {
     if (!share) return [];
-    const box = groupNamed(name).getBBox();
-    const width = 8 + share.length * 5;
-    const [x, y] = [box.x + box.width - width + 5, box.y - 6];
+    const box = groupNamed(name).firstElementChild.getBBox();
+    const width = 5 + share.length * 3.8;
+    const [x, y] = [box.x + box.width - width - 5, box.y - 5.5];
     return [
       svg("rect", {
         x,
         y,
         width,
-        height: 12,
-        rx: 6,
+        height: 8,
+        rx: 4,
         fill: palette.background,
         stroke: palette[line],
-        "stroke-width": 0.6,
+        "stroke-width": 0.5,
       }),
-      svg("text", { x: x + width / 2, y: y + 9, fill: palette.text }, share),
+      svg("text", { x: x + width / 2, y: y + 6.1, fill: palette.text }, share),
     ];
   });
   const look = {
-    "font-size": 8,
+    "font-size": 6,
     "font-weight": "bold",
     "text-anchor": "middle",
     "pointer-events": "none",
@@ -83,10 +83,12 @@ function download(title, scheme) {
   }
   picture.setAttribute("role", "img");
   if (key) {
-    const drawn = picture.viewBox.baseVal;
-    const [width, height] = [Math.max(drawn.width, 240), drawn.height + 52];
+    const scale = picture.getAttribute("width") / picture.viewBox.baseVal.width;
+    const width = Math.max(picture.getAttribute("width"), 240);
+    const height = Number(picture.getAttribute("height")) + 52;
+    picture.querySelector(".graph").setAttribute("transform", `scale(${scale})`);
     picture.prepend(svg("rect", { width, height, fill: data.palettes[scheme].background }));
-    picture.append(filled(key, { x: 18, y: height - 52 }, []));
+    picture.append(filled(key, { x: 18, y: height - 46 }, []));
     filled(picture, { width, height, viewBox: `0 0 ${width} ${height}` }, []);
   }
   const file = new Blob([new XMLSerializer().serializeToString(picture)], {

@@ -34,7 +34,7 @@ function subjectOf({ place, selected }) {
     };
   }
   return {
-    title: groupNamed(selected).querySelector("text").textContent,
+    title: groupNamed(selected).querySelector("text")?.textContent,
     path,
     facts: {
       ...data.facts[box.facts],

@@ -5,8 +5,6 @@ const groupNamed = (name) => $("sheet").querySelector(`[data-name="${name}"]`);
 function showPicture(place) {
   const scene = scenes[place.scene];
   const picture = new DOMParser().parseFromString(scene.svg, "image/svg+xml").documentElement;
-  picture.setAttribute("width", picture.viewBox.baseVal.width);
-  picture.setAttribute("height", picture.viewBox.baseVal.height);
   picture.setAttribute("role", "group");
   picture.querySelector(":scope > title").remove();
   $("sheet").replaceChildren(picture);
@@ -15,6 +13,7 @@ function showPicture(place) {
 
   for (const [name, box] of boxesOf(place)) {
     const group = groupNamed(name);
+    if (group.matches(".port")) continue;
     const lines = group.querySelectorAll("text");
     const texts = Object.entries(box.texts ?? {}).map(([line, pieces]) => [
       line,
@@ -26,12 +25,12 @@ function showPicture(place) {
     if (names.length)
       texts.push([0, `${way} ${names.slice(0, 3).join(", ")}${names[3] ? ", …" : ""}`]);
     for (const [line, text] of texts)
-      rewrite(lines[line], text, group.firstElementChild.getBBox().width - 10);
+      rewrite(lines[line], text, group.firstElementChild.getBBox().width - 7);
 
     const item = items[place.base + box.item];
     const opens = item?.insides.length && item !== place.item && (item.children || !scene.ops);
     group.classList.toggle("leads", Boolean(box.links || opens || names.length));
-    const label = [...lines].map((line) => line.textContent).join(", ");
+    const label = [...lines].map((line) => line.textContent).join(", ") || titleOf(place, box);
     const tip = neighbours
       .map((other) => other.path || nameOf(other, scene.ops))
       .slice(0, 12)
@@ -50,14 +49,15 @@ function rewrite(line, text, room) {
   if (excess > 1) filled(line, { textLength: room, lengthAdjust: "spacingAndGlyphs" }, []);
 }
 
+/** The name of what a box stands for, for a circle that has no text. */
+function titleOf(place, box) {
+  const item = items[place.base + box.item];
+  return item ? nameOf(item, scenes[place.scene].ops) : "";
+}
+
 function retitle(picture, title) {
   const heading = picture.querySelector(".graph > text");
-  const { x, width } = picture.querySelector(".graph > polygon").getBBox();
-  const drawn = heading.getBBox();
-  rewrite(heading, title, width - 8);
-  const half = heading.getBBox().width / 2 + 4;
-  const centre = Math.max(x + half, Math.min(x + width - half, drawn.x + drawn.width / 2));
-  filled(heading, { x: centre, "text-anchor": "middle" }, []);
+  rewrite(heading, title, picture.viewBox.baseVal.width - 2 * heading.getAttribute("x"));
   picture.setAttribute("aria-label", `Architecture of ${title}`);
 }
 
@@ -66,26 +66,16 @@ function markSelected(name) {
   if (name) groupNamed(name).classList.add("selected");
 }
 
-/** Marks what feeds a box and what it feeds, through the dots where lines fork. */
-function lightUp(place, name) {
+/** Marks what feeds a box and what it feeds. */
+function lightUp(name) {
   for (const group of $("sheet").querySelectorAll(".hovered, .before, .after")) {
     group.classList.remove("hovered", "before", "after");
   }
-  const { boxes, lines } = scenes[place.scene];
-  if (!name || !boxes[name]) return;
+  if (!name) return;
   groupNamed(name).classList.add("hovered");
-  for (const [mark, near, far] of [
-    ["before", 1, 0],
-    ["after", 0, 1],
-  ]) {
-    const reached = new Set([name]);
-    for (const from of reached) {
-      for (const line of lines.filter((line) => line[near] === from)) {
-        const edge = groupNamed(line.join("->")) ?? groupNamed(line.toReversed().join("->"));
-        edge.classList.add(mark);
-        groupNamed(line[far]).classList.add(mark);
-        if (!boxes[line[far]]) reached.add(line[far]);
-      }
-    }
+  for (const edge of $("sheet").querySelectorAll(".edge")) {
+    const [source, target] = edge.dataset.name.split("->");
+    if (target === name) for (const it of [edge, groupNamed(source)]) it.classList.add("before");
+    if (source === name) for (const it of [edge, groupNamed(target)]) it.classList.add("after");
   }
 }

@@ -1,7 +1,7 @@
 // Panning and zooming, by mouse, wheel and touch. `tap` is called for a press that did not move.
 
 function viewport(stage, sheet, tap) {
-  const [MARGIN, SMALLEST, LEGIBLE, COMFORTABLE, LARGEST] = [20, 0.05, 0.85, 1.45, 6];
+  const [MARGIN, SMALLEST, LEGIBLE, COMFORTABLE, LARGEST] = [20, 0.04, 0.7, 1.1, 5];
   const pointers = new Map();
   let [x, y, scale] = [0, 0, 1];
   let travelled = 0;
@@ -25,7 +25,7 @@ function viewport(stage, sheet, tap) {
     const top = 44; // Clear of the floating controls.
     const [width, height] = [stage.clientWidth - MARGIN, stage.clientHeight - top - MARGIN];
     const [across, down] = [width / sheet.offsetWidth, height / sheet.offsetHeight];
-    const least = whole || down > 0.65 ? SMALLEST : Math.min(LEGIBLE, Math.max(across, 0.4));
+    const least = whole || down > 0.6 ? SMALLEST : Math.min(LEGIBLE, Math.max(across, 0.3));
     const to = Math.max(least, Math.min(across, down, COMFORTABLE));
     const spare = Math.max(0, height - sheet.offsetHeight * to);
     moveTo((stage.clientWidth - sheet.offsetWidth * to) / 2, top + spare * 0.4, to);
