@@ -2,6 +2,8 @@
 
 from xml.etree import ElementTree
 
+from modelviz.view.records import Box, Form
+
 SVG = "{http://www.w3.org/2000/svg}"
 
 
@@ -10,24 +12,39 @@ def texts(svg):
 
 
 def words(diagram):
+    """The lines of text in the SVG."""
     return "\n".join(texts(diagram.to_svg()))
 
 
+def items(diagram):
+    """The frames and boxes of the overview and then of each panel, in the order they ran."""
+    todo = [panel.content for panel in reversed(diagram._view.panels)]
+    while todo:
+        yield (item := todo.pop())
+        if not isinstance(item, Box):
+            todo += reversed(item.items)
+
+
+def labels(diagram):
+    """The text of each heading, frame and box, before it is wrapped."""
+    return [
+        "\n".join([item.title, *(item.details() if isinstance(item, Box) else item.lines)])
+        for item in items(diagram)
+    ]
+
+
 def boxes(diagram):
-    """The titles of the visible boxes, top to bottom."""
-    nodes = sorted(diagram.picture.all_nodes(), key=lambda node: node.order)
-    return [node.title for node in nodes if node.kind != "junction"]
+    """The model's own name for each box, or else its title. Panels follow the overview."""
+    shown = (box for box in diagram._view.boxes() if box.form != Form.PORT)
+    return [box.uses[0].title or box.title for box in shown]
 
 
 def folds(diagram):
-    """The number of copies in each fold, open or closed, top to bottom."""
-    picture = diagram.picture
-    parts = [*picture.walk(), *(node.inner for node in picture.all_nodes() if node.inner)]
-    return [part.repeat for part in sorted(parts, key=lambda part: part.order) if part.copies]
+    """The number of equal copies in each fold, open or closed."""
+    return [item.copies for item in items(diagram) if item.copies > 1]
 
 
 def fits_page(diagram):
-    svg = ElementTree.fromstring(diagram.to_svg())
-    width, height = map(float, svg.get("viewBox").split()[2:])
-    count = sum("node" in group.get("class", "").split() for group in svg.iter(f"{SVG}g"))
-    return width <= 1100 and height <= 1600 and count <= 48
+    width, height = map(float, ElementTree.fromstring(diagram.to_svg()).get("viewBox").split()[2:])
+    page = diagram._options.sheet
+    return width <= page.width and height <= page.height
