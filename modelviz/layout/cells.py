@@ -4,32 +4,42 @@ Here data flows towards larger y. A figure that runs from left to right is trans
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Container
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from modelviz.layout.arrangements import Column
 from modelviz.layout.flow import Flow
 from modelviz.layout.looks import BADGE, Look, frame_title, look_of
-from modelviz.layout.text import SMALL, Line, Paragraph, width_of
+from modelviz.layout.text import SMALL, Paragraph, width_of
 from modelviz.view.records import Box, Form, Frame
 
 LANE = 6
 """The width of the way that one line takes."""
-BESIDE = 11
+MARGIN = 5
+"""Between a frame and what it holds."""
+BESIDE = 10
 """The length of the line from a small box to the one that it stands beside."""
 SHAPE_OFFSET = 3.5
 """How far a shape is written from its line."""
-_FRAME_TITLE = 76
+_FRAME_TITLE = 84
 """The width of a frame's title: it must fit between the frame's side and the line that enters."""
+_NEARLY = 0.7
+"""A box this near to the width of the others in its line gets theirs in any case."""
 
 
-class Style(NamedTuple):
+@dataclass(frozen=True)
+class Style:
     text_width: float
     is_sideways: bool
+    is_terse: bool = False
+    """Whether closed boxes leave out what they hold."""
+    wide: Container[str] = ()
+    """The ids of the boxes that lie under several branches, and so have room for longer lines."""
 
     def look(self, box: Box) -> Look:
-        return look_of(box, self.text_width, self.is_sideways)
+        is_wide = box.id in self.wide and not self.is_sideways
+        return look_of(box, self.text_width * (1 + is_wide), self.is_sideways, self.is_terse)
 
     def size(self, box: Box) -> tuple[float, float]:
         """Across the flow, and along it."""
@@ -37,10 +47,8 @@ class Style(NamedTuple):
         return (look.height, look.width) if self.is_sideways else (look.width, look.height)
 
     def title(self, frame: Frame) -> Paragraph:
-        if self.is_sideways:
-            lines = [Line(frame.title, 8, True, "text"), Line(" · ".join(frame.lines))]
-            return Paragraph.of(lines, math.inf)
-        return frame_title(frame, min(_FRAME_TITLE, 0.75 * self.text_width))
+        most = math.inf if self.is_sideways else min(_FRAME_TITLE, self.text_width)
+        return frame_title(frame, most)
 
 
 @dataclass(slots=True)
@@ -56,6 +64,11 @@ class Cell:
     """How far the room that it needs reaches from its middle."""
     right: float = 1
     beside: list[Box] = field(default_factory=list)
+    beside_height: float = 0
+
+    @property
+    def full_height(self) -> float:
+        return max(self.height, self.beside_height)
 
 
 def cells_of(flow: Flow, column: Column, style: Style) -> dict[str, Cell]:
@@ -64,6 +77,7 @@ def cells_of(flow: Flow, column: Column, style: Style) -> dict[str, Cell]:
         box = flow.boxes[name]
         cells[name] = Cell(row, flow.around[name][-1], box, *style.size(box))
         cells[name].beside = flow.beside.get(name, [])
+        cells[name].beside_height = sum(style.size(b)[1] + 2 for b in cells[name].beside) - 2
     _even_out(flow, cells)
     for cell in cells.values():
         assert cell.box
@@ -83,20 +97,20 @@ def cells_of(flow: Flow, column: Column, style: Style) -> dict[str, Cell]:
 
 
 def _even_out(flow: Flow, cells: dict[str, Cell]) -> None:
-    """The layers in one straight line get one width, unless they stand among branches."""
-    crowd = defaultdict(int)
-    for cell in cells.values():
-        crowd[cell.row, cell.frame] += 1
+    """The layers in one straight line get one width, unless that would crowd a branch."""
+    crowd = Counter((cell.row, cell.frame) for cell in cells.values())
     for line in flow.lines:
-        even = [
-            cell
-            for cell in map(cells.get, line)
-            if cell and cell.box and cell.box.form in (Form.BOX, Form.CLOSED)
-            if crowd[cell.row, cell.frame] == 1 and not cell.beside
+        layers = [
+            cells[name]
+            for name in line
+            if name in cells and flow.boxes[name].form in (Form.BOX, Form.CLOSED)
+            if len(flow.joins.get(name, ())) < 3
         ]
-        width = max((cell.width for cell in even), default=0)
-        for cell in even:
-            cell.width = width
+        width = max((cell.width for cell in layers), default=0)
+        for cell in layers:
+            is_free = crowd[cell.row, cell.frame] == 1 and not cell.beside
+            if is_free or cell.width > _NEARLY * width:
+                cell.width = width
 
 
 def _add_lanes(flow: Flow, cells: dict[str, Cell]) -> None:

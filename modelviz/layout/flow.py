@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
-from modelviz.ir.graph import NodeKind
 from modelviz.view.records import Box, Form, Frame, Link, Panel
 
 Item = Box | Frame
@@ -117,7 +116,7 @@ class Flow:
             for name, host, others in ((*link[:2], entering), (*link[1::-1], leaving)):
                 box = self.all_boxes[name]
                 is_small = box.form == Form.STUB or (box.form == Form.PORT and box.title)
-                is_weight = box.uses and box.uses[0].kind == NodeKind.PARAM
+                is_weight = name == link.source and box.form != Form.END and box.uses
                 is_near = self.around[name] == self.around[host] and host not in attached
                 is_extra = others[host] > 1 and len(self.beside[host]) < _MOST_BESIDE
                 if (is_small or is_weight) and degrees[name] == 1 and is_near and is_extra:
@@ -190,6 +189,35 @@ class Flow:
             indirect[link.target] |= farther[link.source]
         return {link for link in self.forward if indirect[link.target] & bits[link.source]}
 
+    def is_in_line(self, link: Link) -> bool:
+        return self.next_in_line.get(link.source) == link.target and not link.loop
+
+    @cached_property
+    def in_line(self) -> set[str]:
+        """The boxes that a straight line enters."""
+        return set(self.next_in_line.values())
+
+    @cached_property
+    def fan_out(self) -> Counter[str]:
+        return Counter(link.source for link in self.forward)
+
+    @cached_property
+    def joins(self) -> dict[str, list[str]]:
+        """The boxes in which branches from one fork meet, each with the ends of those branches."""
+        sources = defaultdict(list)
+        for link in (link for link in self.forward if link not in self.bypasses):
+            sources[link.target].append(link.source)
+
+        def is_join(name: str, ends: list[str]) -> bool:
+            gaps = [self.rows[name] - self.rows[end] for end in ends]
+            is_near = max(gaps) <= (_LONGEST_BRANCH if ends[2:] else 1)
+            is_level = all(self.around[end] == self.around[name] for end in ends)
+            is_plain = self.boxes[name].form in (Form.BOX, Form.PILL)
+            is_last = all(self.fan_out[end] == 1 for end in ends)
+            return len(ends) > 1 and is_near and is_level and is_plain and is_last
+
+        return {name: ends for name, ends in sources.items() if is_join(name, ends)}
+
     @cached_property
     def lines(self) -> list[list[str]]:
         """The ids of the boxes in each straight line, the longest first."""
@@ -212,6 +240,8 @@ class Flow:
         }
 
 
+_LONGEST_BRANCH = 4
+"""In rows. A box is not widened for a line that comes from farther away."""
 _MOST_BESIDE = 3
 """More boxes than this beside one would be taller than it."""
 _MOST_ALIGNED = 12

@@ -73,7 +73,7 @@ def _route(router: Router, placement: Placement, link: Link) -> list[Point] | No
     onward = UP if source and source.is_upward else DOWN
     inward = DOWN if target and target.is_upward else UP
     is_round = flow.all_boxes[link.target].form in (Form.SUM, Form.PRODUCT)
-    aside = 0 if is_round or source is not target else 40
+    aside = 0 if is_round or source is not target or link.target in flow.in_line else 40
     leaving: dict[Cell, float] = {onward: 0, RIGHT: 45, LEFT: 46}
     entering: dict[Cell, float] = {inward: 0, RIGHT: aside, LEFT: aside + 1}
     if placement.arrangement.shares_rows and source is not target:

@@ -24,14 +24,14 @@ _CALLS_HEIGHT = 2 * BADGE + 1.5
 class Look:
     """A box, measured."""
 
-    def __init__(self, box: Box, most: float, holds_shape: bool) -> None:
+    def __init__(self, box: Box, most: float, holds_shape: bool, is_terse: bool) -> None:
         """`most` is the width of text. Where lines have no room beside them, it `holds_shape`."""
         self.box = box
         is_small = box.form in (Form.STUB, Form.PORT)
         title = Line(box.title, NORMAL, box.is_named, "text")
         lines = [Line(box.title) if is_small else title, *map(Line, box.lines)]
         self.is_round = box.form in (Form.SUM, Form.PRODUCT)
-        lines += [Line(box.shape)] * holds_shape
+        lines += [Line(box.contents)] * (not is_terse) + [Line(box.shape)] * holds_shape
         self.text = Paragraph.of([] if self.is_round else lines, most)
         self._calls = _calls_row(box)
         self.has_badge = bool(box.calls) and not self._calls
@@ -107,6 +107,7 @@ def _calls_row(box: Box) -> list[tuple[str, bool, float]]:
     ]
 
 
+@lru_cache(maxsize=1 << 10)
 def frame_title(frame: Frame, most: float) -> Paragraph:
     return Paragraph.of([Line(frame.title, NORMAL, True, "text"), *map(Line, frame.lines)], most)
 

@@ -145,7 +145,10 @@ class Layout:
         arrangement = (
             natural[way] if way < len(natural) else self._wrapped(panel)[way - len(natural)]
         )
-        return Tile(self._flow(panel), arrangement, Style(text_width, is_sideways), self._graphviz)
+        is_terse = text_width < self._widths[0]
+        fans = {name for name, sources in self._flow(panel).joins.items() if sources[2:]}
+        style = Style(text_width, is_sideways, is_terse, fans)
+        return Tile(self._flow(panel), arrangement, style, self._graphviz)
 
 
 def _is_strip(tile: Tile, height: float) -> bool:

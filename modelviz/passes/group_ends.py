@@ -26,9 +26,11 @@ def group_ends(root: Block) -> Block:
 
 
 def _containers(ends: list[Step], kind: str) -> dict[str, list[Step]]:
-    if len(ends) <= _FEW_ENDS:
-        return {node.id: [node] for node in ends}
     groups = _split(ends, 1)
+    if len(ends) <= _FEW_ENDS:  # Only a named container of extra results is one box.
+        extra = {k: v for k, v in groups.items() if 2 < len(v) < len(ends) and k != kind}
+        taken = {node.id for members in extra.values() for node in members}
+        return {node.id: [node] for node in ends if node.id not in taken} | extra
     if len(groups) > _MANY_ENDS:
         names = list(groups)
         rest = [node for name in names[_FEW_ENDS - 1 :] for node in groups.pop(name)]

@@ -2,7 +2,7 @@
 
 Blocks of one pattern can share a drawing, because their steps correspond one to one and all that
 may differ between them is a `Fact` that the figure can state. A difference that no fact states,
-in steps that are otherwise equal, makes another pattern:
+in blocks that are otherwise equal, makes another pattern:
 
     Linear 64 → ReLU      and   Linear 128 → ReLU     one pattern; the width differs
     Linear 64 → × 0.5     and   Linear 64 → × 0.25    two patterns
@@ -23,16 +23,33 @@ class Patterns:
     def __init__(self, repeats: Repeats) -> None:
         self._repeats = repeats
         self._codes: dict[Hashable, int] = {}
+        self._parts: dict[str, tuple[int, int]] = {}
         self._known: dict[str, int] = {}
-        self._variants: dict[Hashable, dict[int, int]] = defaultdict(dict)
+        self._variants: dict[tuple[int, int], dict[Hashable, int]] = defaultdict(dict)
 
     def of(self, item: Item) -> int:
         """A number that is equal for items of one pattern. `item` may be a new block."""
         if item.id not in self._known:
-            key = self._of_step(item) if isinstance(item, Step) else self._of_block(item)
-            key = key, item.sharing == Sharing.TIED, self._repeats.apart.get(item.id)
-            self._known[item.id] = self._codes.setdefault(key, len(self._codes))
+            form, stated = self._form_and_facts(item)
+            variants = self._variants[form, stated]
+            variant = variants.setdefault(self._signature(item), len(variants))
+            self._known[item.id] = self._code((form, variant))
         return self._known[item.id]
+
+    def _code(self, key: Hashable) -> int:
+        return self._codes.setdefault(key, len(self._codes))
+
+    def _signature(self, item: Item) -> Hashable:
+        span, signatures = self.span(item), self._repeats.signatures
+        return tuple([signatures[step.id] for step in self._repeats.nodes[span.start : span.stop]])
+
+    def _form_and_facts(self, item: Item) -> tuple[int, int]:
+        """Numbers for its layers and wiring, and for all that a figure could state of it."""
+        if item.id not in self._parts:
+            form, stated = self._of_step(item) if isinstance(item, Step) else self._of_block(item)
+            form = form, item.sharing == Sharing.TIED, self._repeats.apart.get(item.id)
+            self._parts[item.id] = self._code(form), self._code(stated)
+        return self._parts[item.id]
 
     def span(self, item: Item) -> range:
         """The numbers of its steps."""
@@ -41,7 +58,7 @@ class Patterns:
         items = item.items()
         return range(self.span(items[0]).start, self.span(items[-1]).stop)
 
-    def _of_step(self, step: Step) -> Hashable:
+    def _of_step(self, step: Step) -> tuple[Hashable, Hashable]:
         idiom = step.layer and step.layer.idiom
         if idiom and step.layer:
             inner = depth_first([step.layer])
@@ -53,12 +70,9 @@ class Patterns:
             form = step.kind
         nodes, number = self._repeats.nodes, self._repeats.spans[step.id].start
         given = (nodes[source].output(port) for source, port in self._repeats.sources[number])
-        stated = form, idiom, step.outputs, *given, *step.weights.values()
-        variants = self._variants[stated]
-        signature = self._repeats.signatures[step.id]
-        return form, len(step.weights), variants.setdefault(signature, len(variants))
+        return (form, len(step.weights)), (idiom, step.outputs, *given, *step.weights.values())
 
-    def _of_block(self, block: Block) -> Hashable:
+    def _of_block(self, block: Block) -> tuple[Hashable, Hashable]:
         repeats, span = self._repeats, self.span(block)
         inlets: dict[tuple[int, int], int] = {}
         wiring = []
@@ -73,5 +87,7 @@ class Patterns:
                 operands.sort()
             leaves = any(reader not in span for reader in repeats.readers[number])
             wiring.append((leaves, *operands))
-        content = tuple([self.of(item) for item in block.items()])
-        return block_signature(block), block.idiom and block.idiom.name, content, tuple(wiring)
+        parts = [self._form_and_facts(item) for item in block.items()]
+        content, stated = (tuple(part[side] for part in parts) for side in (0, 1))
+        name = block.idiom and block.idiom.name
+        return (block_signature(block), name, content, tuple(wiring)), (block.idiom, stated)

@@ -3,16 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import groupby
 
 from modelviz.ir.graph import GraphKind
-from modelviz.passes.records import Block, Group, Item
-from modelviz.passes.vocabulary import is_end, stem
+from modelviz.passes.records import Block, Group
+from modelviz.passes.vocabulary import is_end
+from modelviz.view.kinds import holds_stacks, is_control_flow, is_stack, kind_of
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
 _SECTION = 0.02
 """The least share of a module that gets a frame as one section of the model, as a tower does."""
+_MOST_SECTIONS = 3
 
 
 @dataclass(frozen=True)
@@ -73,13 +74,18 @@ class Unfolder:
             callers.pop(-1, None)
             if not callers:
                 return sheets
-            pattern = max(callers)  # A pattern is numbered after those that it holds.
+            pattern = max(callers, key=lambda p: (self._size(p, callers[p][0]), p))
             key = pattern, *callers.pop(pattern)
             if key not in self._made:
                 members = (member for slot in key[1:] for member in slot.members)
                 uses = [use for use in members if self.outline.patterns.of(use) == pattern]
                 self._made[key] = Slot(self.outline, uses)
             sheets.append(self._sheet(pattern, self._made[key], choice))
+
+    def _size(self, pattern: int, caller: Slot) -> int:
+        """The number of its steps, which is greater than that of any pattern within it."""
+        uses = (use for use in caller.members if self.outline.patterns.of(use) == pattern)
+        return len(self.outline.span(next(uses)))
 
     def called(self, slot: Slot, choice: Choice) -> list[int]:
         """For each member of a closed slot its pattern, or -1 if that has no panel."""
@@ -105,25 +111,28 @@ class Unfolder:
     def _sheet(self, pattern: int | None, top: Slot, choice: Choice) -> Sheet:
         opened: list[Slot] = []
 
-        def inside(slot: Slot, is_framed: bool) -> list[Part]:
+        def inside(slot: Slot, is_framed: bool, has_sections: bool) -> list[Part]:
             opened.append(slot)
             children = [child for _, child in self.shown(slot, choice)]
             inner = [child for child in children if not is_end(child.first)]
-            sections = [child for child in inner if _is_section(child)]
+            has_sections = not is_framed and (has_sections or _has_sections(inner))
+            stacked = {kind_of(child.members[0]) for child in inner if is_stack(child)}
             parts = []
             for child in children:
                 is_alone = len(inner) == 1
-                if not self._is_open(child, choice, is_alone and slot is not self.root):
+                is_only_content = is_alone and slot is not self.root and not is_control_flow(slot)
+                is_peer = kind_of(child.first) in stacked or (has_sections and _is_section(child))
+                if not self._is_open(child, choice, is_only_content):
                     parts.append(Part(child))
-                elif self._needs_frame(child, is_alone, not is_framed and len(sections) > 1):
-                    parts.append(Part(child, inside(child, True)))
+                elif self._needs_frame(child, is_alone, is_peer):
+                    parts.append(Part(child, inside(child, True, False)))
                 else:
-                    parts += inside(child, is_framed)
+                    parts += inside(child, is_framed, has_sections and _is_method(child))
             return parts
 
-        return Sheet(pattern, Part(top, inside(top, pattern is not None)), opened)
+        return Sheet(pattern, Part(top, inside(top, pattern is not None, False)), opened)
 
-    def _is_open(self, slot: Slot, choice: Choice, is_alone: bool) -> bool:
+    def _is_open(self, slot: Slot, choice: Choice, is_only_content: bool) -> bool:
         first, outline = slot.first, self.outline
         if not isinstance(first, Block) or first.id in outline.wishes.collapse:
             return False
@@ -131,37 +140,42 @@ class Unfolder:
             return True
         if first.id not in outline.repeats.spans and slot.is_in(outline.forced):
             return True
-        return is_alone and slot.count == 1 and not choice.depth and first.kind != Group.RANGE
+        is_plain = slot.count == 1 and first.kind not in (Group.RANGE, GraphKind.TRANSFORM)
+        return is_only_content and is_plain and not outline.wishes.is_literal
 
-    def _needs_frame(self, slot: Slot, is_alone: bool, has_sections: bool) -> bool:
-        first, outline = slot.first, self.outline
+    def _needs_frame(self, slot: Slot, is_alone: bool, is_peer: bool) -> bool:
+        """`is_peer` says whether it is one of several like things, which a reader must tell apart."""
+        first, wishes = slot.first, self.outline.wishes
         assert isinstance(first, Block)
-        if slot.copies > 1 or first.kind == GraphKind.TRANSFORM or first.sharing:
+        if slot.copies > 1 or is_control_flow(slot) or first.sharing:
             return True
         if first.kind in (Group.STAGE, Group.RANGE):
             return False
-        if first.id in outline.overlay.marks:
+        if first.id in self.outline.overlay.marks:
             return True
-        if is_alone and (slot.level == 0 or not outline.wishes.is_literal):
+        if is_alone and (slot.level == 0 or not wishes.is_literal):
             return False
-        if outline.wishes.is_literal or first.id in outline.wishes.expand:
+        if wishes.is_literal or first.id in wishes.expand:
             return first.kind != Group.IDIOM
+        if _is_method(slot):
+            return not any(map(_is_section, slot.children)) or not holds_stacks(slot)
         is_scope = first.kind == GraphKind.FUNCTION and not first.type
-        return is_scope or bool(first.method) or (has_sections and _is_section(slot))
+        return is_scope or bool(first.method) or is_peer
+
+
+def _is_method(slot: Slot) -> bool:
+    """Whether it is a method that a module calls on itself."""
+    first = slot.first
+    return isinstance(first, Block) and first.kind == GraphKind.FUNCTION and bool(first.method)
 
 
 def _is_section(slot: Slot) -> bool:
-    first = slot.first
-    return first.kind == GraphKind.MODULE and slot.copies == 1 and slot.share >= _SECTION
+    return slot.first.kind == GraphKind.MODULE and slot.copies == 1 and slot.share >= _SECTION
 
 
-def kind_of(item: Item) -> str:
-    """Blocks of one kind are drawn alike, though their patterns differ."""
-    if not isinstance(item, Block):
-        return ""
-    return item.type or (item.idiom and item.idiom.name) or stem(item.title) or item.id
-
-
-def runs_of(values: list) -> list[tuple]:
-    """Each value with the number of times that it occurs in a row."""
-    return [(value, len(list(run))) for value, run in groupby(values)]
+def _has_sections(slots: list[Slot]) -> bool:
+    """Whether a few large modules make up the model, as an encoder and a decoder do."""
+    inner = [c for slot in slots for c in (slot.children if _is_method(slot) else [slot])]
+    sections = [slot for slot in inner if _is_section(slot)]
+    towers = sum(map(holds_stacks, sections))
+    return 1 < (towers or len(sections)) <= _MOST_SECTIONS and not any(map(is_stack, inner))

@@ -63,6 +63,8 @@ class Box:
     """Whether its calls follow each other, or are only counted."""
     result: Spec = NO_SPEC
     """What mainly leaves it, in its first use."""
+    contents: str = ""
+    """What a closed box holds. It is the first thing to go where room is short."""
     shape: str = ""
     """What stands beside the line that leaves it."""
     share: float = 0
@@ -75,7 +77,12 @@ class Box:
         """Its lines, its calls and its shape, for a format that can only put text in a box."""
         calls = [f"({c.letter or 'other'})" + f" ×{c.times}" * (c.times > 1) for c in self.calls]
         joiner = " then " if self.is_in_order else " and "
-        return [*filter(None, (*self.lines, joiner.join(calls), self.shape and f"→ {self.shape}"))]
+        return [
+            *filter(
+                None,
+                (*self.lines, self.contents, joiner.join(calls), self.shape and f"→ {self.shape}"),
+            )
+        ]
 
 
 @dataclass(slots=True, eq=False)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.find_stages import find_stages
-from modelviz.passes.records import Block, Group, Item, Step
+from modelviz.passes.records import Block, Group, Item, Step, idiom_of
 from modelviz.passes.regroup import wrapped
 from modelviz.passes.vocabulary import is_level
 from modelviz.view.outline import Outline
@@ -82,6 +82,17 @@ class Slot:
     def count(self) -> int:
         """How many members it has in one use of its parent."""
         return self.copies * len(self.members) // len(self.uses)
+
+    @property
+    def rounds(self) -> int:
+        return self.first.repeat if isinstance(self.first, Block) else 1
+
+    @cached_property
+    def has_weights_for_each_round(self) -> bool:
+        """Whether it is a scan over a stack of layers, rather than one layer over time."""
+        first = self.first
+        each = first.params if isinstance(first, Block) and self.rounds > 1 else 0
+        return each > 0 and self.outline.params(first) == each * self.rounds
 
     @cached_property
     def is_exact(self) -> bool:
@@ -158,7 +169,8 @@ class Slot:
             _Stretch(range(run.start, run.stop), run.period, is_parallel=not run.carried)
             for run in outline.repeats.runs(items)
         ]
-        is_whole = outline.wishes.is_literal or self.first.kind in (Group.STAGE, Group.RANGE)
+        is_made = self.first.kind in (Group.STAGE, Group.RANGE, Group.IDIOM)
+        is_whole = outline.wishes.is_literal or is_made or idiom_of(self.first)
         for stage in () if is_whole else find_stages(items, outline.repeats):
             met = [r for r in runs if r.places.start < stage.stop and stage.start < r.places.stop]
             if any(r.places.start < stage.start or r.places.stop > stage.stop for r in met):

@@ -53,7 +53,8 @@ class Wiring:
             for (a, b, loop, tone), specs in self._specs.items()
         ]
         for part in list(sheet.top.walk())[1:]:
-            if part.parts and part.slot.copies > 1 and self._implies_its_loop(part):
+            is_stack = part.slot.copies > 1 or part.slot.has_weights_for_each_round
+            if part.parts and is_stack and self._implies_its_loop(part):
                 name = part.slot.id
                 self.links = [
                     link._replace(is_implied=True) if link.loop == name else link

@@ -2,6 +2,7 @@
 
 import re
 
+from modelviz.ir.measure import params_of
 from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import is_call, stem
 from modelviz.view.labels.phrases import last_name
@@ -9,68 +10,77 @@ from modelviz.view.slots import Slot
 
 _IDLE = re.compile(r"[\W_\d]*|default|func|fn|f|module|base_layer|<lambda>", re.IGNORECASE)
 """Names that a container or a wrapper gives, not an author."""
+_ENTRY = r".*\.\d+"
 _PLAIN = {
-    Role.CONV: r"(conv(olution)?|transpose|layers?|\d_?d|[\W_\d])*",
-    Role.NORM: r".*norm.*|(ln|bn|gn)([\W_\d].*)?",
-    Role.ACTIVATION: r".*(act|elu|ilu|swish|sigmoid|tanh|nonlinear).*",
-    Role.POOL: r".*(pool|sampl).*",
-    Role.RANDOM: r".*drop.*",
+    Role.CONV: rf"(conv(olution)?|transpose|layers?|\d_?d|[\W_\d])*|{_ENTRY}",
+    Role.NORM: rf".*norm.*|(ln|bn|gn)([\W_\d].*)?|{_ENTRY}",
+    Role.ACTIVATION: rf".*(act|elu|ilu|swish|sigmoid|tanh|nonlinear).*|{_ENTRY}",
+    Role.POOL: rf".*(pool|sampl).*|{_ENTRY}",
+    Role.RANDOM: rf".*drop.*|{_ENTRY}",
 }
 """Names that say no more than the layer's own words do."""
+_BARE_WEIGHTS = ("w", "W", "b", "weight", "kernel", "bias", "scale")
+_NAMED_BY_WEIGHTS = (Role.LINEAR, Role.CONV, Role.EMBEDDING, Role.RECURRENT)
+_SAME_START = 7
+"""So many first letters in common make two names one, as in `self_attn` and "self-attention"."""
 
 
 def name_of(slot: Slot) -> str:
     """The outermost telling name of it or its wrappers. Copies lose their number."""
     is_literal = slot.outline.wishes.is_literal
     idiom = idiom_of(slot.first)
-    plain = _PLAIN.get(idiom.role, "") if idiom and idiom.is_layer and not is_literal else ""
+    plain = _PLAIN.get(idiom.role, "") if idiom and idiom.is_layer else ""
     for uses in (*slot.wrappers, slot.uses):
-        names = {_own_name(use) for use in uses}
-        names = names if len(names) == 1 else set(map(stem, names))
-        if len(names) == 1 and (name := names.pop()):
-            is_listed = (
-                uses is not slot.uses and len(slot.uses) > len(uses) and is_call_of(slot.first)
-            )
-            if is_listed and not re.search(r"\d", name):  # A module that is only a list of blocks.
-                continue
-            if is_literal or not (_IDLE.fullmatch(name) or re.fullmatch(plain, name, re.I)):
-                return name
+        titles = {own_name(use) for use in uses}
+        names = titles if len(titles) == 1 else set(map(stem, titles))
+        if len(names) > 1 or not (name := names.pop()):
+            continue
+        if is_literal:
+            return name
+        is_list = len(uses) < len(slot.members) and uses is not slot.uses and stem(name) == name
+        is_plain = any(re.fullmatch(plain, text, re.IGNORECASE) for text in (name, *titles))
+        if not (is_list or is_plain or _IDLE.fullmatch(name)):
+            return name
     return ""
-
-
-def is_call_of(item: Item) -> bool:
-    return isinstance(item, Block) and is_call(item)
 
 
 def class_of(slot: Slot) -> str:
-    """The class of the outermost module that it is, unless that is a mere container."""
-    for uses in (*(w for w in slot.wrappers if len(w) == len(slot.members)), slot.members):
+    """The class of the outermost module that each of its members is, unless it is a container."""
+    for uses in (*slot.wrappers, slot.members):
         block = uses[0] if isinstance(uses[0], Block) else uses[0].layer
-        is_container = uses is not slot.members and block and block.type == "Sequential"
-        if block and is_call(block) and not is_container:
-            return block.type
+        if block and is_call(block) and len(uses) == len(slot.members):
+            if block.type != "Sequential" or slot.outline.wishes.is_literal:
+                return block.type
     return ""
 
 
-def _own_name(item: Item) -> str:
+def says_the_same(name: str, other: str) -> bool:
+    """Whether the second adds nothing to the first."""
+    first, second = (re.sub(r"[\W_\d]", "", text.lower()) for text in (name, other))
+    is_alike = len(first) >= _SAME_START and first[:_SAME_START] == second[:_SAME_START]
+    return first == second or is_alike
+
+
+def own_name(item: Item) -> str:
     block = item.layer if isinstance(item, Step) else item
     if block is None:
-        return name_by_weights(item)
+        return _name_by_weights(item)
     if block.kind == Group.IDIOM:
-        named = (_own_name(inner) for inner in block.items())
-        return next(filter(None, named), "") if block is not item else ""
+        is_named = block is not item and block.idiom and block.idiom.role in _NAMED_BY_WEIGHTS
+        inner = [part for part in block.items() if is_named or isinstance(part, Block)]
+        heaviest = sorted(inner, key=params_of, reverse=True) if block is not item else []
+        return next(filter(None, map(own_name, heaviest)), "")
     if block.kind == Group.STAGE:
         names = {stem(inner.title) for inner in block.items()}
         return names.pop() if len(names) == 1 else ""
     return re.sub(r"^(\d+\.)+(?=\d+$)", "", block.title)
 
 
-def name_by_weights(item: Item) -> str:
-    """Where no module names a layer, the key above its weights does, or else the weight itself."""
+def _name_by_weights(item: Item) -> str:
+    """Where no module names a layer, its weight does, or else the key above its weights."""
+    names = [last_name(name) for name in item.weights]
+    if names and names[0] not in _BARE_WEIGHTS:
+        return ", ".join(names)
     holders = {name.rpartition(".")[0] for name in item.weights}
     keys = holders.pop().split(".") if len(holders) == 1 else []
-    names = [last_name(name) for name in item.weights]
-    is_bare = not names or names[0] in ("w", "W", "b", "weight", "kernel", "bias", "scale")
-    if is_bare:
-        return keys[-1] if keys[1:] and not keys[-1].isdigit() else ""
-    return ", ".join(names)
+    return keys[-1] if keys[1:] and not keys[-1].isdigit() else ""

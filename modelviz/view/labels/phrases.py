@@ -2,13 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import NamedTuple, TypeVar
 
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.passes.records import Block, Fact, Item, Step
 from modelviz.passes.vocabulary import is_call
-from modelviz.view.choice import runs_of
+
+T = TypeVar("T")
 
 LONGEST_TITLE, LONGEST_LINE = 40, 72
 """In characters. Longer text is cut in the middle, and the tooltip has it whole."""
@@ -36,48 +39,60 @@ def value_text(value: int | str) -> str:
     return f"{value:,}" if isinstance(value, int) and value >= 10_000 else str(value)
 
 
-def fact_text(fact: Fact) -> str:
-    return fact.form.format(value_text(fact.value))
+class Phrase(NamedTuple):
+    text: str = ""
+    where: str = ""
+    """Which blocks of a row it holds for, as in "every second layer", unless it holds for all."""
 
 
-def series_text(facts: Sequence[Fact], noun: str) -> str:
-    """What one fact is over blocks in a row, as in "every second layer: window 4096"."""
-    loud = [fact for fact in facts if not fact.is_quiet]
-    if not loud:
-        return ""
-    values = [value for value, _ in runs_of([fact.value for fact in loud])]
-    distinct = list(dict.fromkeys(values))
-    if len(distinct) == 1:
-        text = fact_text(loud[0])
-    elif len(values) <= _MOST_VALUES or len(distinct) == 2:
-        listed = values if len(values) <= _MOST_VALUES else distinct
-        text = ("/" if "{0}" in loud[0].form else ", ").join(
-            fact_text(loud[0]._replace(value=v)) if "{0}" in loud[0].form else value_text(v)
-            for v in listed
-        )
-        text = text if "{0}" in loud[0].form else loud[0].form.format(text)
-        text += " by turns" * (listed is distinct)
-    else:
-        order = sorted(distinct) if all(isinstance(v, int) for v in distinct) else distinct
-        text = loud[0].form.format(f"{value_text(order[0])} … {value_text(order[-1])}")
+def series_phrase(facts: Sequence[Fact]) -> Phrase:
+    """What one fact is over blocks in a row."""
     places = [place for place, fact in enumerate(facts) if not fact.is_quiet]
-    return text if len(loud) == len(facts) else f"{_which(places, len(facts), noun)}: {text}"
+    if not places:
+        return Phrase()
+    loud = facts[places[0]]
+    values = [value for value, _ in runs_of([facts[place].value for place in places])]
+    distinct = list(dict.fromkeys(values))
+    if len(values) <= _MOST_VALUES:
+        text = _listed(loud, values, " then " if len(values) == 2 else ", ")
+    elif len(distinct) == 2:
+        text = f"{_listed(loud, distinct, ' and ')} by turns"
+    else:
+        text = _listed(loud, [values[0], values[-1]], " … ")
+    return Phrase(text, _which(places, len(facts)) if len(places) < len(facts) else "")
 
 
-def _which(places: list[int], count: int, noun: str) -> str:
+def _listed(fact: Fact, values: list[int | str], joiner: str) -> str:
+    if fact.form.count("{") > 1:  # As in 3×3.
+        return joiner.join(fact.form.format(value_text(value)) for value in values)
+    return fact.form.format(joiner.join(map(value_text, values)))
+
+
+def _which(places: list[int], count: int) -> str:
     for period, ordinal in _ORDINALS.items():
-        for start in range(period if count >= 2 * period or count == 2 else 0):
-            if places == list(range(start, count, period)) and (start or count > 2):
-                return f"every {ordinal} {noun}"
-            if (
-                places == [place for place in range(count) if place % period != start]
-                and period > 2
-            ):
-                return f"all but every {ordinal} {noun}"
-    if len(runs_of([place in places for place in range(count)])) == 2:
+        for start in range(period) if count >= 2 * period else [1] * (count == period == 2):
+            nth = list(range(start, count, period))
+            if places == nth:
+                return f"every {ordinal} layer"
+            if period > 2 and places == sorted(set(range(count)) - set(nth)):
+                return f"all but every {ordinal} layer"
+    if places in (list(range(len(places))), list(range(count - len(places), count))):
         which = "first" if places[0] == 0 else "last"
         return f"{which} {len(places)}" if places[1:] else which
     return f"{len(places)} of {count}"
+
+
+def facts_lines(phrases: Iterable[Phrase]) -> list[str]:
+    """A line for what holds throughout, which may be empty, and one for each other case."""
+    texts: dict[str, list[str]] = {"": []}
+    for text, where in phrases:
+        texts.setdefault(where, []).extend([text] * bool(text))
+    return [f"{where}: " * bool(where) + ", ".join(part) for where, part in texts.items()]
+
+
+def runs_of(values: Iterable[T]) -> list[tuple[T, int]]:
+    """Each value with the number of times that it occurs in a row."""
+    return [(value, len(list(run))) for value, run in groupby(values)]
 
 
 def settings_text(item: Item) -> str:

@@ -3,99 +3,86 @@
 The panel has a letter in the place of each number that differs, and each box that refers to the
 panel gives its own values:
 
-    in the panel    Conv 3×3, C, stride s    then    Conv 1×1, 4C
-    in a box        C = 128, s = 2
+    in the panel    Conv k×k, C, stride s
+    in a box        3×3, C = 128, s = 2
 """
 
 from collections import defaultdict
 from collections.abc import Mapping
 
 from modelviz.passes.records import Fact, Item
-from modelviz.view.labels.phrases import series_text
+from modelviz.view.labels.phrases import Phrase, series_phrase
+from modelviz.view.labels.widths import Widths
 from modelviz.view.slots import Slot
 
 Facts = Mapping[str, list[Fact]]
-"""By name, a fact for each use of a slot, or for each member of one."""
+"""By name, a fact for each member of a slot."""
 
 _LETTERS = {"kernel": "k", "stride": "s", "heads": "h", "window": "w"}
-_WIDTHS = "CDE"
-"""Letters for widths that are no multiples of each other. With more, widths are left out."""
+_SHOWN_BY_SHAPES = ("size",)
 
 
 class Variation:
-    def __init__(self, uses: list[Item], boxes: Mapping[Slot, Facts]) -> None:
+    def __init__(self, uses: list[Item], boxes: Mapping[Slot, Facts], widths: Widths) -> None:
         self.given: dict[str, dict[str, Fact]] = defaultdict(dict)
         """By the id of a use, the facts that a box which refers to it must state."""
         self.omits = False
         """Whether something differs that neither the panel nor those boxes state."""
-        self._uses = uses
-        self._texts: dict[tuple[Slot, str], str] = {}
-        widths = {}
+        self.phrases: dict[Slot, dict[str, Phrase]] = defaultdict(dict)
+        """What each box of the panel says of each of its facts."""
+        self._uses, self._widths = uses, widths
+        for letter, series in () if widths.is_nested else widths.letters.items():
+            self._give(letter, [Fact(letter, value, f"{letter} = {{}}") for value in series])
         for slot, facts in boxes.items():
             for name, series in facts.items():
-                size = len(series) // len(uses)
-                parts = [tuple(series[i : i + size]) for i in range(0, len(series), size)]
-                if len(set(parts)) == 1:
-                    self._texts[slot, name] = series_text(parts[0], "layer")
-                elif any(len(set(part)) > 1 for part in parts):
-                    self._texts[slot, name], self.omits = "", True
-                elif name in ("width", *_WIDTHS) and all(type(f.value) is int for f in series):
-                    widths[slot, name] = [part[0] for part in parts]
-                else:
-                    self._texts[slot, name] = self._passed_on(name, [part[0] for part in parts])
-        self._name_widths(widths)
+                self.phrases[slot][name] = self._phrase(slot, name, series)
 
-    def text(self, slot: Slot, name: str) -> str:
-        """What a box of the panel says of one of its facts."""
-        return self._texts[slot, name]
+    def _phrase(self, slot: Slot, name: str, series: list[Fact]) -> Phrase:
+        size = len(series) // len(self._uses)
+        parts = [tuple(series[i : i + size]) for i in range(0, len(series), size)]
+        if len(set(parts)) == 1:
+            return series_phrase(parts[0])
+        if all(fact.is_quiet for fact in series) or name in _SHOWN_BY_SHAPES:
+            return Phrase()
+        if name == "width" and (width := self._widths.text(slot)):
+            return Phrase(series[0].form.format(width))
+        if name != "width" and all(len(set(part)) == 1 for part in parts):
+            return self._passed_on(name, [part[0] for part in parts])
+        self.omits = True
+        return Phrase()
+
+    def _passed_on(self, name: str, facts: list[Fact]) -> Phrase:
+        own = [Fact(name, fact.value, "s = {}") for fact in facts] if name == "stride" else facts
+        known = [self.given[use.id].get(name) for use in self._uses]
+        if known[0] and known != own:  # Another box of the panel has taken that name.
+            self.omits = True
+            return Phrase()
+        self._give(name, own)
+        loud = list(dict.fromkeys(fact for fact in own if not fact.is_quiet))
+        if not loud[1:]:
+            return Phrase(f"{series_phrase(loud).text} in some")
+        form = next(fact.form for fact in facts if not fact.is_quiet)
+        is_letter = name in _LETTERS and form != "s = {}"
+        return Phrase(form.format(_LETTERS[name]) if is_letter else "")
 
     def _give(self, name: str, facts: list[Fact]) -> None:
         for use, fact in zip(self._uses, facts, strict=True):
             self.given[use.id][name] = fact
 
-    def _passed_on(self, name: str, facts: list[Fact]) -> str:
-        loud = next((fact for fact in facts if not fact.is_quiet), None)
-        if not loud or name == "size":  # The shapes beside the lines tell the sizes.
-            return ""
-        own = facts
-        if name == "stride":
-            own = [Fact(name, fact.value, "s = {}") for fact in facts]
-        known = [self.given[use.id].get(name) for use in self._uses]
-        if known[0] and known != own:
-            self.omits = True
-            return ""
-        self._give(name, own)
-        if "{" not in loud.form:
-            return f"{loud.form} in some"
-        text = loud.form.format(_LETTERS[name]) if name in _LETTERS else ""
-        return (
-            ""
-            if text == "s = s"
-            else text
-            + " in some" * (own is facts and loud != facts[0] and facts[0].is_quiet and bool(text))
-        )
 
-    def _name_widths(self, widths: dict[tuple[Slot, str], list[Fact]]) -> None:
-        """Widths in a fixed ratio share a letter, which stands for the least of them."""
-        families: dict[tuple[float, ...], list[int]] = {}
-        for facts in reversed(widths.values()):
-            values = [int(fact.value) for fact in facts]
-            families[_ratios(values)] = min(values, families.get(_ratios(values), values))
-        letters = (
-            dict(zip(families, _WIDTHS, strict=False)) if len(families) <= len(_WIDTHS) else {}
-        )
-        self.omits |= len(letters) < len(families)
-        for ratios, letter in letters.items():
-            self._give(
-                letter, [Fact(letter, value, f"{letter} = {{}}") for value in families[ratios]]
-            )
-        for (slot, name), facts in widths.items():
-            ratios = _ratios([int(fact.value) for fact in facts])
-            times = int(facts[0].value) / max(families[ratios][0], 1)
-            width = f"{times:.3g}{letters.get(ratios)}".removeprefix("1" * (times == 1))
-            text = facts[0].form.format(width) if letters and not facts[0].is_quiet else ""
-            self._texts[slot, name] = "" if width == name else text.replace(" = ", " → ")
+def with_given(own: Facts, members: list[Item], given: Mapping[str, Mapping[str, Fact]]) -> Facts:
+    """A box's own facts, and the values of the letters in its panels.
 
-
-def _ratios(values: list[int]) -> tuple[float, ...]:
-    return tuple(round(value / max(values[0], 1), 9) for value in values)
+    A member whose panel lacks a letter takes its neighbour's value, and so adds nothing to say.
+    """
+    facts, rows = dict(own), [given.get(member.id, {}) for member in members]
+    for name in sorted({name for row in rows for name in row} - own.keys()):
+        last = next(row[name] for row in rows if name in row)
+        is_letter = "=" in last.form
+        series = facts[name] = []
+        for row in rows:
+            last = row.get(name, last if is_letter else last._replace(is_quiet=True))
+            series.append(last)
+    if "C" in facts:
+        facts.pop("width", None)
+    return facts

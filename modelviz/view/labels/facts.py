@@ -1,0 +1,42 @@
+"""The facts and the role of a slot: those of its idiom, or of what it holds."""
+
+from collections import Counter
+
+from modelviz.passes.records import Block, Fact, Idiom, Item, Role, idiom_of
+from modelviz.passes.vocabulary import role_of
+from modelviz.view.outline import Outline
+from modelviz.view.slots import Slot
+
+
+def own_facts(slot: Slot) -> dict[str, list[Fact]]:
+    """By name, a fact for each member. A block around one attention has that one's facts."""
+    idioms = [idiom_of(member) or _attention_in(member, slot.outline) for member in slot.members]
+    found: dict[str, list[Fact]] = {}
+    for idiom in idioms:
+        for fact in idiom.facts if idiom else ():
+            found.setdefault(fact.name, []).append(fact)
+    return {name: facts for name, facts in found.items() if len(facts) == len(idioms)}
+
+
+def _attention_in(item: Item, outline: Outline) -> Idiom | None:
+    found = [idiom for idiom in _idioms_in(item, outline) if idiom.role == Role.ATTENTION]
+    return found[0] if len(found) == 1 else None
+
+
+def _idioms_in(item: Item, outline: Outline) -> list[Idiom]:
+    span = outline.span(item)
+    return [*filter(None, map(idiom_of, outline.steps[span.start : span.stop]))]
+
+
+def role_of_block(block: Block, outline: Outline) -> Role:
+    """That of the layers which make it up. A block with attention and more is a mere module."""
+    if block.idiom:
+        return block.idiom.role
+    roles = Counter(idiom.role for idiom in _idioms_in(block, outline))
+    if roles[Role.ATTENTION]:
+        is_plain = roles[Role.ATTENTION] == 1 and not outline.has_residual(block)
+        return Role.ATTENTION if is_plain and not roles[Role.CONV] else Role.MODULE
+    main = max((Role.CONV, Role.RECURRENT, Role.EMBEDDING), key=roles.__getitem__)
+    if roles[main] and roles[main] >= roles[Role.LINEAR]:
+        return main
+    return role_of(block.type) or Role.MODULE

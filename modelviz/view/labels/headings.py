@@ -1,0 +1,63 @@
+"""The title of the figure or of a panel, and the lines under it."""
+
+import textwrap
+
+from modelviz.ir.measure import count_text
+from modelviz.passes.records import Block
+from modelviz.passes.regroup import depth_first
+from modelviz.passes.vocabulary import is_call
+from modelviz.view.choice import Sheet
+from modelviz.view.labels.names import class_of, name_of
+from modelviz.view.labels.phrases import joined
+from modelviz.view.outline import Outline
+from modelviz.view.slots import Slot
+
+_REMARK_WIDTH, _REMARK_LINES = 100, 5
+
+
+def figure_heading(outermost: tuple[Slot, ...], outline: Outline) -> list[str]:
+    """`outermost` holds the first slot that is open, if one is."""
+    root, overlay = outline.root, outline.overlay
+    count = outline.params(root)
+    models = [slot.first for slot in outermost if slot.level == 0]
+    kind = root.type or next((m.type for m in models if isinstance(m, Block) and is_call(m)), "")
+    size = f"{count_text(count)} parameter{'s' * (count > 1)}" * (count > 0)
+    idle = _idle_params(outline)
+    facts = joined(
+        kind * (kind.lower() != root.title.lower()),
+        "" if overlay.mutes else size,  # A diff's notes have the totals of both versions.
+        f"{count_text(count - idle)} active" * (0 < idle < count and not overlay.mutes),
+        ", ".join(f"{name} = {value}" for name, value in root.dimensions.items()),
+    )
+    remark = textwrap.wrap(root.remark, _REMARK_WIDTH, max_lines=_REMARK_LINES)
+    return [root.title, facts, *overlay.notes, *remark]
+
+
+def _idle_params(outline: Outline) -> int:
+    """The parameters of the experts that a token does not meet."""
+    items = depth_first([outline.root])
+    blocks = filter(None, (item if isinstance(item, Block) else item.layer for item in items))
+    return sum(
+        outline.params(block) - int(fact.value)
+        for block in blocks
+        for fact in (block.idiom.facts if block.idiom else ())
+        if fact.name == "active"
+    )
+
+
+def panel_heading(sheet: Sheet, others: list[Sheet]) -> list[str]:
+    """If another panel shows the same class, it names what this one has and that one lacks."""
+    slot, block = sheet.top.slot, sheet.top.slot.first
+    assert isinstance(block, Block)
+    name, kind = name_of(slot), class_of(slot)
+    idiom = block.idiom.name if block.idiom else ""
+    is_entry = any(character.isdigit() for character in block.title)  # As in `layers.3`.
+    names = [kind, idiom, name * (not kind)] if is_entry else [name, kind or idiom]
+    title, *lines = dict.fromkeys(filter(None, names)) or ["block"]
+    twins = [other for other in others if other is not sheet and class_of(other.top.slot) == kind]
+    if twins and kind:
+        own = [*filter(None, map(name_of, sheet.top.boxes()))]
+        shared = set.intersection(*({*map(name_of, twin.top.boxes())} for twin in twins))
+        extra = [name for name in dict.fromkeys(own) if name not in shared]
+        lines += [f"with {', '.join(extra)}"] * (0 < len(extra) <= 2)
+    return [title, *lines[-1:]]

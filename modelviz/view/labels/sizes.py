@@ -1,0 +1,45 @@
+"""What a box says of its parameters, and of sharing them."""
+
+from modelviz.ir.measure import count_text, weights_of
+from modelviz.passes.records import Block, Sharing
+from modelviz.passes.regroup import depth_first
+from modelviz.view.slots import Slot
+
+_FEWEST = 2
+"""A lone number, such as a temperature, is not worth a count."""
+
+
+def size_notes(slot: Slot, has_count: bool = True) -> list[str]:
+    """Such as `218M each`, `shared`, `tied to embed` and `in parallel`."""
+    chain = (uses[0] for uses in (*slot.wrappers, slot.uses))
+    sharer = next((item for item in chain if item.sharing), None)
+    parallel = ["in parallel"] * slot.is_parallel
+    if sharer and sharer.sharing == Sharing.TIED:
+        return [f"tied to {sharer.tied_to}" if sharer.tied_to else "tied", *parallel]
+    counts = _counts(slot) if has_count and not slot.outline.is_phase(slot.first) else []
+    return [*dict.fromkeys([*counts, *["shared"] * bool(sharer)]), *parallel]
+
+
+def ties_within(block: Block) -> list[str]:
+    """What a closed box must tell of the layers in it that use another's weights."""
+    tied = (item for item in depth_first(block.items()) if item.sharing == Sharing.TIED)
+    return ["tied weights"] * any(tied)
+
+
+def _counts(slot: Slot) -> list[str]:
+    """Nothing if the uses of its panel differ in size."""
+    rows = [slot.uses[i : i + slot.copies] for i in range(0, len(slot.uses), slot.copies)]
+    sizes = {tuple(map(slot.outline.params, row)) for row in rows}
+    each = sizes.pop()
+    if sizes or max(each) < _FEWEST:
+        return []
+    if slot.has_weights_for_each_round:
+        return [f"{count_text(each[0] // slot.rounds)} each"]
+    if slot.copies == 1:
+        return [count_text(each[0])]
+    total = sum({name: size for use in rows[0] for name, size in weights_of(use).items()}.values())
+    if total == sum(each) and len(set(each)) == 1:
+        return [f"{count_text(each[0])} each"]
+    if total == each[0]:
+        return [count_text(total), "shared"]
+    return [f"{count_text(total)} in all", *["partly shared"] * (total < sum(each))]
