@@ -74,7 +74,7 @@ def crumbs(page):
 
 
 def fill_of(page, title):
-    return box(page, title).locator("path").first.get_attribute("fill")
+    return box(page, title).locator("rect").first.get_attribute("fill")
 
 
 def search(page, query):
