@@ -34,7 +34,7 @@ def x_positions(
     members = defaultdict(list)
     for name, cell in cells.items():
         members[cell.frame.id].append(f"{names[name]}[label={_node_label(*sides[name])}]")
-    clusters = {}
+    clusters: dict[str, str] = {}
     for number, frame in reversed(list(enumerate(flow.top.frames()))):
         inner = [clusters[item.id] for item in frame.items if item.id in clusters]
         body = ";".join([*members[frame.id], *inner])

@@ -57,7 +57,7 @@ def wrapped(flow: Flow) -> Iterator[Arrangement]:
         def cost(row: int, share: float) -> float:
             return abs(row - share * total) + 1.5 * len(crossing[row]) + 2 * (row in residuals)
 
-        cuts = {min(free, key=lambda row: cost(row, i / count)) for i in range(1, count)}  # noqa: B023
+        cuts = {min(free, key=lambda row: cost(row, i / count)) for i in range(1, count)}
         if len(cuts) == count - 1:
             bands = pairwise([0, *sorted(cuts), total])
             yield Arrangement(
@@ -75,7 +75,7 @@ def _as_towers(flow: Flow) -> Iterator[Arrangement]:
     stacks = {item.id for item in items if _is_stack(item)}
     inputs = {item.id for item in items if _is_end(item) and not before[item.id]}
     best: set[str] = set()
-    for item in items if stacks and 1 < len(inputs) and len(items) < 60 else ():
+    for item in items if stacks and len(inputs) > 1 and len(items) < 60 else ():
         tower = reach([item.id], before)
         tower |= {i.id for i in items if _is_end(i) and before[i.id] and {*before[i.id]} <= tower}
         readers = {name for source in tower for name in after[source]} - tower
@@ -104,7 +104,7 @@ def _as_u(flow: Flow) -> Iterator[Arrangement]:
     """Down the left and up the right, with each skip level, and what lies on one in the middle."""
     spine: list[Item] = []
     for name in flow.lines[0] if flow.lines else ():
-        item = [*flow.around[name], flow.boxes[name]][1]
+        item = flow.way_to(name)[1]
         spine += [item] * (item not in spine[-1:])
     skips = _nested_skips(flow, spine)
     if len(skips) < _LEVELS:
@@ -115,7 +115,7 @@ def _as_u(flow: Flow) -> Iterator[Arrangement]:
     middle = spine.index(bottom) if bottom else (low + high + 1) // 2
     arms = spine[:middle][::-1], spine[middle + bool(bottom) :]
     heights: tuple[dict[Item, int], ...] = {}, {}, {bottom: 0} if bottom else {}
-    """For the left, the right and the middle: how far each item's lowest row is above the bottom."""
+    """For the left, the right and the middle: how far each item is above the bottom."""
     reached = [flow.size(bottom) if bottom else 0] * 2
     todo = [iter(arm) for arm in arms]
     for *places, on_the_way in [*skips, (-1, -1, None)]:
@@ -155,13 +155,13 @@ def _nested_skips(flow: Flow, spine: list[Item]) -> list[tuple[int, int, Item | 
         sources[second].append(first)
         readers[first].append(second)
     for item, ends in readers.items():
-        if item not in place and len(ends) == 1 == len(sources[item]) and not _is_stack(item):
-            if sources[item][0] in place and ends[0] in place:
-                found.append((place[sources[item][0]], place[ends[0]], item))
+        is_lone = item not in place and len(ends) == 1 == len(sources[item])
+        if is_lone and not _is_stack(item) and sources[item][0] in place and ends[0] in place:
+            found.append((place[sources[item][0]], place[ends[0]], item))
     best: list[tuple[int, int, Item | None]] = []
     found = sorted((s for s in found if s[1] - s[0] > 1), key=lambda skip: skip[1] - skip[0])
-    for first in found[:_MOST_TRIED]:
-        nest = [first]
+    for innermost in found[:_MOST_TRIED]:
+        nest = [innermost]
         for skip in found:
             is_around = skip[0] < nest[-1][0] and skip[1] > nest[-1][1]
             nest += [skip] * is_around

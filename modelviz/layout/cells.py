@@ -130,11 +130,11 @@ def _add_lanes(flow: Flow, cells: dict[str, Cell]) -> None:
                 continue
             last[key] = max(last.get(key, 0), flow.rows[end])
     passing: dict[tuple[str, bool], int] = defaultdict(int)
-    for (start, is_left), end in last.items():
+    for (start, is_left), row in last.items():
         todo = [start]
         seen = set[str]() if is_left else {start}
         for name in todo:
-            fresh = [n for n in after[name] if n not in seen and flow.rows[n] <= end - is_left]
+            fresh = [n for n in after[name] if n not in seen and flow.rows[n] <= row - is_left]
             seen.update(fresh)
             todo += fresh
         for name in seen & cells.keys():

@@ -49,10 +49,14 @@ class Flow:
 
     def meeting(self, link: Link) -> tuple[Frame, Item, Item]:
         """The innermost frame around both ends, and the item in it that holds each."""
-        first, second = ([*self.around[end], self.all_boxes[end]] for end in link[:2])
+        first, second = map(self.way_to, link[:2])
         pairs = enumerate(zip(first, second, strict=False))
         depth = next((i for i, (a, b) in pairs if a is not b), len(first) - 1)
         return self.around[link.source][depth - 1], first[depth], second[depth]
+
+    def way_to(self, name: str) -> list[Item]:
+        """The frames around a box, outermost first, and then the box."""
+        return [*self.around[name], self.all_boxes[name]]
 
     def size(self, item: Item) -> int:
         """How many rows it takes."""
@@ -60,7 +64,7 @@ class Flow:
 
     def spread(self, starts: dict[Item, int]) -> Rows:
         """The row of each box, given the first row of each item."""
-        rows = {}
+        rows: Rows = {}
         for item, start in starts.items():
             inner = self._inner[item.id] if isinstance(item, Frame) else {item.id: 0}
             rows |= {name: start + row for name, row in inner.items()}
@@ -169,12 +173,10 @@ class Flow:
             row = min(self.rows[link.target] for link in links)
             branches = [k for k in links if self.rows[k.target] == row and entering[k.target] == 1]
             is_head = self.boxes[source].form == Form.SUM and row > self.rows[source] + 1
-            link = branches[(len(branches) - 1) // 2] if branches[2:] and not is_head else None
-            while link:
-                found.add(link)
-                link = (
-                    next(iter(leaving[link.target]), None) if entering[link.target] == 1 else None
-                )
+            way = [branches[(len(branches) - 1) // 2]] if branches[2:] and not is_head else []
+            for link in way:
+                way += leaving[link.target][: entering[link.target] == 1]
+            found.update(way)
         return found
 
     def _shortcuts(self) -> set[Link]:

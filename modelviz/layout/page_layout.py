@@ -33,7 +33,7 @@ _SWATCH = 30
 
 
 class Layout:
-    """It remembers what it has worked out, since views that are tried share most of their panels."""
+    """It remembers what it has worked out, since the views that are tried share most panels."""
 
     def __init__(self, page: Page, graphviz: Graphviz, wraps_text: bool = True) -> None:
         self._page, self._graphviz = page, graphviz

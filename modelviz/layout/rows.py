@@ -95,20 +95,16 @@ class Rows:
         flow, sources = self._flow, defaultdict(set)
         entering: dict[str, int] = defaultdict(int)
         for link in flow.links:
-            if (
-                link.source in flow.attached
-                or link.target in flow.attached
-                or flow.is_in_line(link)
-            ):
-                if not self._changes_column(link):
-                    continue
+            is_straight = flow.is_in_line(link) or not flow.attached.isdisjoint(link[:2])
+            if is_straight and not self._changes_column(link):
+                continue
             if (row := self._fork_row(link)) is not None:
                 sources[row].add(link.source)
             entering[link.target] += 1
             is_crowded = entering[link.target] > 1 + (link in flow.bypasses)
-            if link.target in self._cells and (is_crowded or self._enters_from_above(link)):
-                if link.target not in flow.joins:
-                    sources[self._cells[link.target].row].add(link.source)
+            is_bent = is_crowded or self._enters_from_above(link)
+            if is_bent and link.target in self._cells and link.target not in flow.joins:
+                sources[self._cells[link.target].row].add(link.source)
         return defaultdict(int, {row: len(names) for row, names in sources.items()})
 
     def _changes_column(self, link: Link) -> bool:
@@ -122,7 +118,7 @@ class Rows:
             return None
         if self._changes_column(link) and link.target in cells:  # It is level, in a U.
             return None
-        following = flow.next_in_line.get(link.source)
+        following = flow.next_in_line.get(link.source, "")
         if link.source == link.target:
             return cells[link.source].row
         if following in cells and link in flow.bypasses:

@@ -3,16 +3,16 @@
 import re
 import unicodedata
 from functools import cache, lru_cache
+from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
 from fontTools.ttLib import TTFont
 
-from modelviz import templates
 from modelviz.escape import one_line
 from modelviz.layout.scene import Point, Text
 
-FONTS = Path(templates.__file__).with_name("fonts")
+FONTS = Path(str(files("modelviz.templates") / "fonts"))
 SMALL, NORMAL, LARGE = 7, 8, 11
 """The sizes of text, in points. A slide enlarges the whole figure."""
 _LEADING = 1.2

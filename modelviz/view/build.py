@@ -55,7 +55,7 @@ class Builder:
         widths = {}
         for sheet in sheets:
             top, boxes = sheet.top.slot, list(sheet.top.boxes())
-            own = {slot: facts for slot in boxes if (facts := self._own_facts(slot).get("width"))}
+            own = {slot: some for slot in boxes if (some := self._own_facts(slot).get("width"))}
             found = widths[sheet] = Widths(top, own, outer)
             values = found.letters.get("C") or [0] * len(top.uses)
             for slot in boxes if found.differ else ():

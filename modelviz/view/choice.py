@@ -75,9 +75,10 @@ class Unfolder:
             if not callers:
                 return sheets
             pattern = max(callers, key=lambda p: (self._size(p, callers[p][0]), p))
-            key = pattern, *callers.pop(pattern)
+            slots = callers.pop(pattern)
+            key = pattern, *slots
             if key not in self._made:
-                members = (member for slot in key[1:] for member in slot.members)
+                members = (member for slot in slots for member in slot.members)
                 uses = [use for use in members if self.outline.patterns.of(use) == pattern]
                 self._made[key] = Slot(self.outline, uses)
             sheets.append(self._sheet(pattern, self._made[key], choice))
@@ -144,7 +145,7 @@ class Unfolder:
         return is_only_content and is_plain and not outline.wishes.is_literal
 
     def _needs_frame(self, slot: Slot, is_alone: bool, is_peer: bool) -> bool:
-        """`is_peer` says whether it is one of several like things, which a reader must tell apart."""
+        """`is_peer` says whether it is one of several like things, which must be told apart."""
         first, wishes = slot.first, self.outline.wishes
         assert isinstance(first, Block)
         if slot.copies > 1 or is_control_flow(slot) or first.sharing:

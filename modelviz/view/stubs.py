@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from modelviz.passes.records import Role
-from modelviz.view.records import Box, Form, Frame, Panel
+from modelviz.view.records import Box, Form, Frame, Link, Panel
 
 _FAR = 3
 """A reader this many boxes down the longest path from a source is far from it."""
@@ -19,7 +19,7 @@ def add_stubs(panel: Panel) -> None:
     constants = {box.id for box in boxes.values() if box.form == Form.STUB} - fed
     far = _far_readers(panel, boxes)
     stubs: dict[str, list[Box]] = defaultdict(list)
-    links = []
+    links: list[Link] = []
     for link in panel.links:
         if link.source in constants or link.target in far.get(link.source, ()):
             source = boxes[link.source]

@@ -114,7 +114,7 @@ class Wiring:
                     self._add(*ends, "", origin, end, edge)
 
     def _implies_its_loop(self, frame: Part) -> bool:
-        """Whether ×N says it all: what leaves a copy enters the next as the input does the first."""
+        """Whether ×N says it all: what leaves a copy enters the next, as the input does."""
         inside = {slot.id for slot in frame.boxes()}
         carried, entering = defaultdict(set), defaultdict(set)
         leaving = set()

@@ -48,9 +48,9 @@ def class_of(slot: Slot) -> str:
     """The class of the outermost module that each of its members is, unless it is a container."""
     for uses in (*slot.wrappers, slot.members):
         block = uses[0] if isinstance(uses[0], Block) else uses[0].layer
-        if block and is_call(block) and len(uses) == len(slot.members):
-            if block.type != "Sequential" or slot.outline.wishes.is_literal:
-                return block.type
+        is_own = block and is_call(block) and len(uses) == len(slot.members)
+        if block and is_own and (block.type != "Sequential" or slot.outline.wishes.is_literal):
+            return block.type
     return ""
 
 

@@ -148,7 +148,7 @@ def _range_box(slot: Slot, block: Block) -> Box:
     if all(map(is_end, items)):
         names = ", ".join(item.title for item in items)
         return Box(slot.id, f"{len(items)} more {items[0].kind}s", (names,), Role.DATA, Form.END)
-    blocks = [item for item in items if isinstance(item, Block) and item.title]
+    blocks: list[Item] = [item for item in items if isinstance(item, Block) and item.title]
     named = blocks or [item for item in items if idiom_of(item) or item.weights] or items
     first, last = short_title(named[0]), short_title(named[-1])
     title = span_text(first, last) if named[1:] else f"{first} …"

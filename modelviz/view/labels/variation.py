@@ -31,8 +31,8 @@ class Variation:
         self.phrases: dict[Slot, dict[str, Phrase]] = defaultdict(dict)
         """What each box of the panel says of each of its facts."""
         self._uses, self._widths = uses, widths
-        for letter, series in () if widths.is_nested else widths.letters.items():
-            self._give(letter, [Fact(letter, value, f"{letter} = {{}}") for value in series])
+        for letter, values in () if widths.is_nested else widths.letters.items():
+            self._give(letter, [Fact(letter, value, f"{letter} = {{}}") for value in values])
         for slot, facts in boxes.items():
             for name, series in facts.items():
                 self.phrases[slot][name] = self._phrase(slot, name, series)
