@@ -28,9 +28,9 @@ def find_plumbing(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
     has_inputs = bool(of_kind(NodeKind.INPUT))
 
     # Random numbers that nothing uses, such as the first values of a weight that is then replaced.
-    wasted = reach(of_kind("random"), after) if ends else set()
+    wasted = reach(of_kind(NodeKind.RANDOM), after) if ends else set()
     if wasted:
-        of_data = reach(of_kind("input", "param", "state"), after)
+        of_data = reach(of_kind(NodeKind.INPUT, NodeKind.PARAM, NodeKind.STATE), after)
         wasted -= reach([*ends, *of_data], before)
 
     def vanishes(node: Node) -> bool:
