@@ -51,7 +51,8 @@ class _Merger:
 
     def marked(self, item: ItemT, change: str) -> ItemT:
         item = replace(item, order=next(self.clock))
-        notes = (self.moves[change, item.id],) if (change, item.id) in self.moves else ()
+        move = self.moves.get((change, item.id))
+        notes: tuple[str, ...] = (move,) if move else ()
         if change == "changed":
             notes = _notes(self.findings.details[item.id])
         elif change == "removed":

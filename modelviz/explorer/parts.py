@@ -20,7 +20,7 @@ from modelviz.passes.records import Block, Item, Step
 from modelviz.passes.regroup import depth_first, holding
 from modelviz.passes.sameness import identity
 from modelviz.passes.vocabulary import is_end
-from modelviz.view.labels.names import name_by_weights
+from modelviz.view.labels.names import own_name
 from modelviz.view.labels.phrases import last_name
 from modelviz.view.outline import Outline, Wishes
 from modelviz.view.records import View
@@ -187,7 +187,7 @@ def _look(item: Item) -> Hashable:
     """What a label may say of it."""
     name = short_name(item) if item.kind in OPS else _without_numbers(short_name(item))
     weights = ", ".join(map(last_name, item.weights))
-    holder = name_by_weights(item) if item.weights else ""
+    holder = own_name(item) if item.weights and isinstance(item, Step) else ""
     found: tuple[Hashable, ...] = (item.kind, name, item.outputs, item.sharing, item.tied_to)
     found += holder * (holder != weights), _without_numbers(weights), *item.weights.values()
     found += tuple(item.settings.items())

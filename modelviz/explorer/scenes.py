@@ -20,7 +20,7 @@ from modelviz.passes.records import Block, Group, Item, Step
 from modelviz.passes.regroup import depth_first, holding
 from modelviz.render.svg import screen_scale, to_svg
 from modelviz.render.theme import load_theme
-from modelviz.view.build import SIGNS
+from modelviz.view.labels.marks import SIGNS
 from modelviz.view.options import Options
 from modelviz.view.page import Page
 from modelviz.view.records import Box, Form, Frame, View
