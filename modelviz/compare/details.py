@@ -9,11 +9,11 @@ from modelviz.compare.detail import NONE, Detail, What, differing
 from modelviz.compare.matching.alignment import Alignment
 from modelviz.compare.matching.traits import is_automatic
 from modelviz.compare.version import is_model_itself
-from modelviz.ir.graph import Graph, Node, NodeKind
+from modelviz.ir.graph import NodeKind
 from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.ir.traverse import reach, successors
-from modelviz.passes.records import Item
+from modelviz.passes.records import Block, Item, Step
 from modelviz.passes.sameness import DIGEST, is_constant
 from modelviz.passes.vocabulary import role_of, stem
 
@@ -52,27 +52,27 @@ class Details:
         """The differences that have a name. `differ` and `causes` deal with any others."""
         is_whole = new.id in self._alignment.wholes
         weights = [*_weights(*self._alignment.weights(old, new, is_whole))]
-        if isinstance(new, Graph) and not is_whole:  # Its own weights are those no op reads.
+        if isinstance(new, Block) and not is_whole:  # Its own weights are those no op reads.
             counts = [detail for detail in weights if detail.what == What.PARAMETERS]
             weights = [count._replace(what="unused parameters") for count in counts] or weights
         is_same = self._is_same(old, new)
-        settings = [] if weights and isinstance(new, Node) else self._part(old, new)
+        settings = [] if weights and isinstance(new, Step) else self._part(old, new)
         settings = settings or [
             detail
             for detail in self._settings(old, new)
-            if not (is_same and (isinstance(new, Node) or detail.what == "axis"))
+            if not (is_same and (isinstance(new, Step) or detail.what == "axis"))
         ]
         sizes = [*settings, *weights]
-        found = [*(d for d in _kind(old, new) if not (is_same and isinstance(new, Node))), *sizes]
-        if self._has_facts and (is_whole or isinstance(new, Node)) and not any(_kind(old, new)):
+        found = [*(d for d in _kind(old, new) if not (is_same and isinstance(new, Step))), *sizes]
+        if self._has_facts and (is_whole or isinstance(new, Step)) and not any(_kind(old, new)):
             named = named_causes(self._alignment.new, _steps(old), _steps(new))
             told = {detail.what for detail in found}
             found = [d for d in found if not (named and d.what == "causal")]
             found += [detail for detail in named if detail.what not in told]
-        if is_whole and isinstance(old, Graph) and isinstance(new, Graph) and old.type == new.type:
+        if is_whole and isinstance(old, Block) and isinstance(new, Block) and old.type == new.type:
             before, after = _plain_ops(old), _plain_ops(new)
             found += differing("ops", _listed(before - after), _listed(after - before))
-        if (is_whole or isinstance(new, Node)) and old.outputs != new.outputs:
+        if (is_whole or isinstance(new, Step)) and old.outputs != new.outputs:
             found += self._outputs(old, new, is_cause=bool(sizes))
         return [*self._name(old, new), *found, *self._sharing(old, new)]
 
@@ -101,7 +101,7 @@ class Details:
 
     def _can_tell(self, old: Item, new: Item) -> bool:
         """Whether digests can be compared. Another JAX may build a function from other ops."""
-        if not self._has_facts or not (isinstance(new, Node) or new.id in self._alignment.wholes):
+        if not self._has_facts or not (isinstance(new, Step) or new.id in self._alignment.wholes):
             return False
         sides = (self._alignment.old, old), (self._alignment.new, new)
         return self._alignment.old.made_with == self._alignment.new.made_with or all(
@@ -112,7 +112,7 @@ class Details:
     def _name(self, old: Item, new: Item) -> Iterator[Detail]:
         if old.title == new.title or is_model_itself(new):
             return
-        if isinstance(old, Graph) and isinstance(new, Graph):
+        if isinstance(old, Block) and isinstance(new, Block):
             is_shift = stem(old.title) == stem(new.title) and stem(new.title) in self._renumbered
             if not is_shift and not all(is_automatic(g.title, g.type) for g in (old, new)):
                 yield Detail(What.NAME, old.title, new.title)
@@ -129,7 +129,7 @@ class Details:
                 follows = _listed(spec.short_dtype for spec in old.outputs) != _listed(
                     spec.short_dtype for spec in new.outputs
                 )
-            elif what in ("axis", "permutation") and isinstance(new, Node):
+            elif what in ("axis", "permutation") and isinstance(new, Step):
                 is_lowering = name not in before or name not in after
                 follows = is_lowering or self._is_given_other(old, new, lambda s: len(s.shape))
             else:
@@ -140,7 +140,7 @@ class Details:
 
     def _part(self, old: Item, new: Item) -> list[Detail]:
         """The part that a slice takes, unless it only follows from the shape that is sliced."""
-        if not (isinstance(old, Node) and isinstance(new, Node)):
+        if not (isinstance(old, Step) and isinstance(new, Step)):
             return []
         if not (old.part and new.part) and not self._is_same(old, new):
             return []
@@ -160,7 +160,7 @@ class Details:
                 yield detail
 
     def _sharing(self, old: Item, new: Item) -> Iterator[Detail]:
-        is_recounted = isinstance(new, Graph) and new.path in self._called_again
+        is_recounted = isinstance(new, Block) and new.path in self._called_again
         if old.sharing != new.sharing and not is_recounted:
             words = (item.sharing or "" for item in (old, new))
             yield from differing(What.SHARING, *words)
@@ -176,8 +176,8 @@ def output_details(old: Item, new: Item) -> Iterator[Detail]:
         yield from differing(what, *(_listed(map(text, item.outputs)) for item in (old, new)))
 
 
-def _steps(item: Item) -> list[Node]:
-    return [item] if isinstance(item, Node) else item.nodes
+def _steps(item: Item) -> list[Step]:
+    return [item] if isinstance(item, Step) else item.nodes
 
 
 def _digests(item: Item) -> list[str]:
@@ -185,12 +185,12 @@ def _digests(item: Item) -> list[str]:
 
 
 def _kind(old: Item, new: Item) -> Iterator[Detail]:
-    if isinstance(old, Graph) and isinstance(new, Graph):
+    if isinstance(old, Block) and isinstance(new, Block):
         if not is_model_itself(new):
             yield from differing("class", old.type, new.type)
             yield from differing("method", old.method, new.method)
         yield from differing(What.ROUNDS, str(old.repeat), str(new.repeat))
-    elif isinstance(old, Node) and isinstance(new, Node):
+    elif isinstance(old, Step) and isinstance(new, Step):
         if new.kind in (NodeKind.OP, NodeKind.RANDOM, NodeKind.CONST) and old.title != new.title:
             is_activation = role_of(old.title) == role_of(new.title) == "activation"
             yield Detail("activation" if is_activation else "op", old.title, new.title)
@@ -229,7 +229,7 @@ def _listed(texts: Iterable[str]) -> str:
     return ", ".join(dict.fromkeys(texts))
 
 
-def _plain_ops(layer: Graph) -> Counter[str]:
+def _plain_ops(layer: Block) -> Counter[str]:
     return Counter(
         n.title for n in layer.nodes if n.kind in (NodeKind.OP, NodeKind.RANDOM) and not n.weights
     )

@@ -8,8 +8,8 @@ from modelviz.compare.matching.alignment import Alignment
 from modelviz.compare.rewiring import Rewiring
 from modelviz.compare.training import freezing, optimizer_details
 from modelviz.compare.version import Version, is_model_itself
-from modelviz.ir.graph import Graph, Node
-from modelviz.passes.records import Item
+from modelviz.ir.graph import Graph
+from modelviz.passes.records import Block, Item, Step
 from modelviz.passes.vocabulary import role_of
 
 
@@ -47,12 +47,12 @@ class Findings:
             for before, after in unexplained[:1]:
                 self._note(after.id, details.causes(before, after))
             for before, after in pairs:  # Nothing else explains a constant of another shape.
-                if isinstance(after, Node) and not self.new.reads[after.id]:
+                if isinstance(after, Step) and not self.new.reads[after.id]:
                     self._note(after.id, output_details(before, after))
             if old.params != new.params and not self.details:
                 self._note(new.id, [Detail(What.PARAMETERS, f"{old.params:,}", f"{new.params:,}")])
 
-    def items(self, part: Graph) -> Iterator[tuple[ChangeKind, Item]]:
+    def items(self, part: Block) -> Iterator[tuple[ChangeKind, Item]]:
         """The items of a new subgraph and those removed from it, in order, with their changes."""
         alignment = self.alignment
         wrappers = alignment.wrappers[self.new]

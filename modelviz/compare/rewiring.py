@@ -6,9 +6,9 @@ from modelviz.compare.detail import NONE, Detail, What
 from modelviz.compare.matching.alignment import Alignment
 from modelviz.compare.matching.lost_edges import unexplained
 from modelviz.compare.version import Version
-from modelviz.ir.graph import Edge, Graph, Node
+from modelviz.ir.graph import Edge
 from modelviz.ir.traverse import ancestors
-from modelviz.passes.records import Item
+from modelviz.passes.records import Block, Item, Step
 from modelviz.passes.sameness import DIGEST
 from modelviz.passes.vocabulary import has_ordered_operands
 
@@ -90,7 +90,7 @@ class Rewiring:
         after = [_name(new, source, reader) for source in gained]
         self.details[reader].append(_detail(What.READS, before, after))
 
-    def _compare_operands(self, old: Node, new: Node) -> None:
+    def _compare_operands(self, old: Step, new: Step) -> None:
         """Notes if a step reads its sources in another order, or reads other outputs of them."""
         alignment = self._alignment
         before, after = alignment.old.entering[old.id], alignment.new.entering[new.id]
@@ -107,7 +107,7 @@ class Rewiring:
                 texts[1] = "in another order"
             self.details[new.id].append(Detail(What.READS, *texts))
 
-    def _has_same_ports(self, source: Node) -> bool:
+    def _has_same_ports(self, source: Step) -> bool:
         """Whether its outputs are numbered alike in both. Merged ops number them as used."""
         origin = self._alignment.old.nodes.get(self._alignment.origins.get(source.id, ""), source)
         is_plain = all(len(s.covers) == 1 or len(s.outputs) == 1 for s in (origin, source))
@@ -142,7 +142,7 @@ def _name(version: Version, source: str, reader: str) -> str:
     """What the reader's module calls the source: an argument, or the item that it comes from."""
     sources, readers = version.apart(source, reader)
     caller = version.items[readers[1]] if readers[1:] else None
-    if isinstance(caller, Graph):
+    if isinstance(caller, Block):
         names = [n for n, spec in caller.inputs.items() if spec in version.items[source].outputs]
         if len(names) == 1:
             return names[0]
@@ -150,6 +150,6 @@ def _name(version: Version, source: str, reader: str) -> str:
 
 
 def _title(item: Item) -> str:
-    if isinstance(item, Graph) and item.title.isdigit():
+    if isinstance(item, Block) and item.title.isdigit():
         return f"{item.title} ({item.type})"
     return item.title

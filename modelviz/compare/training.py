@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from modelviz.compare.detail import Detail, What, differing
 from modelviz.compare.matching.alignment import Alignment
 from modelviz.compare.version import Version, is_model_itself
-from modelviz.ir.graph import Graph, GraphKind, NodeKind, Transform
+from modelviz.ir.graph import GraphKind, NodeKind, Transform
 from modelviz.ir.measure import weights_of
-from modelviz.passes.records import Item
+from modelviz.passes.records import Block, Item
 from modelviz.passes.vocabulary import is_transform
 
 _FACTS_OF_OPS = ("left", "right", "axis", "part", "operands")
@@ -40,9 +40,9 @@ def _optimizer(version: Version) -> dict[str, set[str]]:
     return found
 
 
-def is_of_training(item: Item, parent: Graph) -> bool:
+def is_of_training(item: Item, parent: Block) -> bool:
     """Whether it is of the optimizer's own ops, or is PyTorch's backward op with its gradients."""
-    steps = list(item.all_nodes()) if isinstance(item, Graph) else [item]
+    steps = list(item.all_nodes()) if isinstance(item, Block) else [item]
     is_update = is_transform(parent, Transform.UPDATE)
     return all(
         "optimizer" in s.facts or s.title == "backward" or (is_update and s.kind == NodeKind.PARAM)
@@ -63,10 +63,10 @@ def freezing(alignment: Alignment) -> Iterator[tuple[Item, Detail]]:
             before, after = len(earlier.keys() & old.frozen), len(weights.keys() & new.frozen)
             is_all = (before, after) in ((0, len(weights)), (len(earlier), 0))
             is_named = item.kind != GraphKind.TRANSFORM and not is_model_itself(item)
-            is_leaf = item.id in alignment.wholes or not isinstance(item, Graph)
+            is_leaf = item.id in alignment.wholes or not isinstance(item, Block)
             if before != after and ((is_all and is_named) or is_leaf):
                 told.update(weights)
                 states = ("trainable", "frozen") if after > before else ("frozen", "trainable")
                 yield item, Detail(What.WEIGHTS, *states)
-            elif isinstance(item, Graph):
+            elif isinstance(item, Block):
                 todo += item.items()[::-1]

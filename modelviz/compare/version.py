@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind
+from modelviz.ir.graph import Edge, Graph, GraphKind, NodeKind, Transform
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import ancestors, parent_map, predecessors, successors
 from modelviz.passes.pipeline import simplified
-from modelviz.passes.records import Item
+from modelviz.passes.records import Block, Item, Step
 from modelviz.passes.sameness import frozen_weights, is_constant
 from modelviz.passes.vocabulary import is_call, is_transform
 
@@ -58,12 +58,12 @@ class Version:
 
     def given(self, item: Item) -> list[Spec]:
         """The specs of what flows into an item."""
-        if isinstance(item, Graph):
+        if isinstance(item, Block):
             return [spec for name in self.reads[item.id] for spec in self.nodes[name].outputs]
         edges = self.entering[item.id]
         return [spec for e in edges for spec in self.nodes[e.source].outputs[e.port :][:1]]
 
-    def ops_behind(self, steps: Iterable[Node]) -> list[Node]:
+    def ops_behind(self, steps: Iterable[Step]) -> list[Step]:
         """The traced nodes that steps stand for, with the hidden ones and constants before them."""
         found = [name for step in steps for name in step.covers]
         seen = set(found)
@@ -73,7 +73,7 @@ class Version:
             seen |= fresh
         return sorted((self.traced[name] for name in found), key=lambda op: (op.order, op.id))
 
-    def is_attention(self, step: Node) -> bool:
+    def is_attention(self, step: Step) -> bool:
         """Whether a step is a fused attention, or one of the last before a softmax."""
         near = [step]
         for _ in range(_STEPS_TO_SOFTMAX):
@@ -85,11 +85,11 @@ class Version:
     def rounds(self, item: Item) -> list[int]:
         """The lengths of the scans around an item, outermost first."""
         outer = ancestors(item.id, self.home)[::-1]
-        return [part.repeat for part in outer if is_transform(part, "scan")]
+        return [part.repeat for part in outer if is_transform(part, Transform.SCAN)]
 
     def settings(self, item: Item) -> dict[str, str]:
         """An item's settings, but for the numbers in a library function, which releases change."""
-        if isinstance(item, Graph) or item.title in _ARITHMETIC:
+        if isinstance(item, Block) or item.title in _ARITHMETIC:
             return item.settings
         if item.title == "gelu" and item.covers[1:]:  # One name for two functions.
             is_tanh = any(self.traced[name].title == "tanh" for name in item.covers)
@@ -98,19 +98,19 @@ class Version:
 
     def path(self, item: Item) -> str:
         """A module's path; for an op, that of its module, and its own name."""
-        if isinstance(item, Graph) and is_call(item) and item.path:
+        if isinstance(item, Block) and is_call(item) and item.path:
             return item.path + f".{item.method}" * (
                 bool(item.method) and item.kind == GraphKind.MODULE
             )
-        if isinstance(item, Node) and item.kind in (
+        if isinstance(item, Step) and item.kind in (
             NodeKind.INPUT,
             NodeKind.OUTPUT,
             NodeKind.PARAM,
             NodeKind.STATE,
         ):
             return item.title
-        name = item.facts.get("optimizer", item.title) if isinstance(item, Node) else item.title
-        if isinstance(item, Node) and item.weights:
+        name = item.facts.get("optimizer", item.title) if isinstance(item, Step) else item.title
+        if isinstance(item, Step) and item.weights:
             name += f"({max(item.weights, key=item.weights.__getitem__)})"
         place = next((part.path for part in ancestors(item.id, self.home) if part.path), "")
         return f"{place}/{name}" if place else name
@@ -119,7 +119,7 @@ class Version:
 def is_model_itself(item: Item) -> bool:
     """Whether it is the target itself, whose name and class are no part of the architecture."""
     return (
-        isinstance(item, Graph)
+        isinstance(item, Block)
         and item.kind in (GraphKind.ROOT, GraphKind.MODULE)
         and not item.path
     )

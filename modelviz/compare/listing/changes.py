@@ -12,9 +12,8 @@ from modelviz.compare.findings import Findings
 from modelviz.compare.listing.patterns import is_op, is_residual, period_of
 from modelviz.compare.training import is_of_training
 from modelviz.compare.version import Version
-from modelviz.ir.graph import Graph, Node
 from modelviz.ir.measure import flops_of, params_of, weights_of
-from modelviz.passes.records import Item
+from modelviz.passes.records import Block, Item, Step
 
 _FEW = 3
 """So many names, ops or places are listed one by one. More would be no quicker to read."""
@@ -64,7 +63,7 @@ class _Lister:
             )
         }
 
-    def within(self, part: Graph) -> Iterator[Change]:
+    def within(self, part: Block) -> Iterator[Change]:
         entries = [
             (
                 ChangeKind.MOVED
@@ -85,7 +84,7 @@ class _Lister:
                 yield from map(self.moved, items)
             else:
                 for item in items:
-                    inner = list(self.within(item)) if isinstance(item, Graph) else []
+                    inner = list(self.within(item)) if isinstance(item, Block) else []
                     yield from [self.changed(item), *inner] if mark else inner
 
     def moved(self, item: Item) -> Change:
@@ -102,7 +101,7 @@ class _Lister:
         )
         path, origin = self.new.path(item), self.findings.alignment.origins.get(item.id)
         params = flops = 0
-        is_whole = isinstance(item, Node) or item.id in self.findings.alignment.wholes
+        is_whole = isinstance(item, Step) or item.id in self.findings.alignment.wholes
         if origin is not None and (is_whole or What.ROUNDS in whats):
             before = self.old.items[origin]
             params = self.params(self.new, [item]) - self.params(self.old, [before])
@@ -165,7 +164,7 @@ def _flops(version: Version, item: Item) -> int:
 
 
 def _type(item: Item) -> str:
-    return item.type if isinstance(item, Graph) else _NODE_TYPES.get(item.kind, item.kind)
+    return item.type if isinstance(item, Block) else _NODE_TYPES.get(item.kind, item.kind)
 
 
 def _several(names: Sequence[str]) -> str:

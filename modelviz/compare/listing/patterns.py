@@ -1,9 +1,9 @@
 """Recognises what a stretch of added or removed items is."""
 
 from modelviz.compare.version import Version
-from modelviz.ir.graph import Node, NodeKind
+from modelviz.ir.graph import NodeKind
 from modelviz.ir.traverse import ancestors
-from modelviz.passes.records import Item
+from modelviz.passes.records import Item, Step
 from modelviz.passes.vocabulary import is_backward
 
 _LONGEST_PERIOD = 600
@@ -11,7 +11,7 @@ _LONGEST_PERIOD = 600
 
 
 def is_op(item: Item) -> bool:
-    return isinstance(item, Node) and item.kind not in (NodeKind.INPUT, NodeKind.OUTPUT)
+    return isinstance(item, Step) and item.kind not in (NodeKind.INPUT, NodeKind.OUTPUT)
 
 
 def period_of(sorts: list[str]) -> int:

@@ -7,10 +7,9 @@ from functools import cache
 from modelviz.compare.matching.siblings import Level, paired
 from modelviz.compare.matching.traits import Codes, Traits, traits_in
 from modelviz.compare.version import Version, is_model_itself
-from modelviz.ir.graph import Graph, Node
 from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import NO_SPEC, Spec
-from modelviz.passes.records import Item
+from modelviz.passes.records import Block, Item, Step
 from modelviz.passes.vocabulary import is_call
 
 _BEFORE, _AFTER = Traits("input", " before", form=-2, build=-2), Traits("output", " after")
@@ -23,7 +22,7 @@ class Alignment:
         """From the id of each old item that is still there to its new id."""
         self.wholes: set[str] = set()
         """The new ids of layers that are compared as one thing, and not op by op."""
-        self.wrappers: dict[Version, dict[str, Graph]] = {old: {}, new: {}}
+        self.wrappers: dict[Version, dict[str, Block]] = {old: {}, new: {}}
         """Modules that only one version has, around items that both have."""
         self.removed: dict[tuple[str, str], list[Item]] = defaultdict(list)
         """Old items by their place: ("in", a new subgraph's id) or ("after", a new item's)."""
@@ -36,7 +35,7 @@ class Alignment:
         while todo:
             before, after = todo.pop()
             self.twins[before.id] = after.id
-            if isinstance(before, Graph) and isinstance(after, Graph):
+            if isinstance(before, Block) and isinstance(after, Block):
                 if self._is_whole(before, after):
                     self.wholes.add(after.id)
                 else:
@@ -58,7 +57,7 @@ class Alignment:
                 before[name], after[name] = specs
         return before, after
 
-    def _is_whole(self, old: Graph, new: Graph) -> bool:
+    def _is_whole(self, old: Block, new: Block) -> bool:
         """Whether to compare two layers by class, settings and weights, and not op by op."""
         if old.subgraphs or new.subgraphs or not is_call(new) or is_model_itself(new):
             return False
@@ -68,7 +67,7 @@ class Alignment:
         specs = [sorted(side.values()) for side in self.weights(old, new, inner=True)]
         return bool(after.role) and (old.settings != new.settings or specs[0] != specs[1])
 
-    def _contents(self, old: Graph, new: Graph) -> list[tuple[Item, Item]]:
+    def _contents(self, old: Block, new: Block) -> list[tuple[Item, Item]]:
         olds, news = old.items(), new.items()
         pairs, moves = self._pairs(olds, news)
         sure = [(a, b) for a, b in pairs + moves if _holds_calls(a) == _holds_calls(b)]
@@ -111,9 +110,9 @@ class Alignment:
         version (`partners`), or if half of its content is unpaired there (`loose`). Those two
         describe items by `Traits.build`.
         """
-        opened: dict[str, Graph] = {}
+        opened: dict[str, Block] = {}
         for part in free:
-            if isinstance(part, Graph) and is_call(part):
+            if isinstance(part, Block) and is_call(part):
                 builds = Counter(self._traits[version][item.id].build for item in part.items())
                 common = builds & loose
                 is_alone = is_model_itself(part) and part.id not in partners
@@ -138,7 +137,7 @@ class Alignment:
         index = {
             node.id: i
             for i, item in enumerate(items, 1)
-            for node in ([item] if isinstance(item, Node) else item.all_nodes())
+            for node in ([item] if isinstance(item, Step) else item.all_nodes())
         }
         sources = (sorted({index.get(name, 0) for name in version.reads[i.id]}) for i in items)
         results = (i for i, item in enumerate(items, 1) if item.id in version.results)
@@ -149,7 +148,7 @@ class Alignment:
 
 
 def _holds_calls(item: Item) -> bool:
-    return isinstance(item, Graph) and bool(item.subgraphs)
+    return isinstance(item, Block) and bool(item.subgraphs)
 
 
 def _by_short_name(weights: dict[str, int], version: Version) -> dict[str, Spec]:

@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from modelviz.compare.version import Version, is_model_itself
-from modelviz.ir.graph import Graph, GraphKind, Node, NodeKind
-from modelviz.passes.records import Item
+from modelviz.ir.graph import GraphKind, NodeKind
+from modelviz.passes.records import Block, Item, Step
 from modelviz.passes.vocabulary import role_of, stem
 
 _role_of, _stem = lru_cache(4096)(role_of), lru_cache(4096)(stem)
@@ -42,12 +42,12 @@ def traits_in(version: Version, codes: Codes) -> dict[str, Traits]:
     for part in reversed(list(version.graph.walk())):
         items: list[Item] = [*part.nodes, part]
         for item in items:
-            inner = [found[child.id] for child in item.items()] if isinstance(item, Graph) else []
+            inner = [found[child.id] for child in item.items()] if isinstance(item, Block) else []
             family, name, sort = _identity(item)
             form = code(codes, family, "" if inner else sort, *sorted(i.form for i in inner))
             facts = (*version.settings(item).items(), *item.weights.values())
             build = code(codes, form, sort, facts, *sorted(child.build for child in inner))
-            role = _role_of(sort)
+            role = _role_of(sort) or ""
             found[item.id] = Traits(
                 family, name, _stem(name), sort, role, form, build, item.outputs
             )
@@ -55,7 +55,7 @@ def traits_in(version: Version, codes: Codes) -> dict[str, Traits]:
 
 
 def _identity(item: Item) -> tuple[str, str, str]:
-    if isinstance(item, Node):
+    if isinstance(item, Step):
         if item.kind in (NodeKind.OP, NodeKind.RANDOM, NodeKind.CONST):
             return "op", next(iter(item.weights), ""), item.title
         return item.kind, item.title, ""
