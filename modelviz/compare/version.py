@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from modelviz.ir.graph import Edge, Graph, GraphKind, NodeKind, Transform
+from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind, Transform
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import ancestors, parent_map, predecessors, successors
 from modelviz.passes.pipeline import simplified
@@ -63,7 +63,7 @@ class Version:
         edges = self.entering[item.id]
         return [spec for e in edges for spec in self.nodes[e.source].outputs[e.port :][:1]]
 
-    def ops_behind(self, steps: Iterable[Step]) -> list[Step]:
+    def ops_behind(self, steps: Iterable[Step]) -> list[Node]:
         """The traced nodes that steps stand for, with the hidden ones and constants before them."""
         found = [name for step in steps for name in step.covers]
         seen = set(found)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from operator import attrgetter
 from typing import TypeVar
 
 from modelviz.ir.graph import Edge, Graph
@@ -37,7 +38,11 @@ def reach(starts: Iterable[str], neighbours: Mapping[str, list[str]]) -> set[str
 
 def parent_map(graph: GraphT) -> dict[str, GraphT]:
     """The graph that directly holds each node and subgraph, by id."""
-    return {item.id: part for part in graph.walk() for item in (*part.nodes, *part.subgraphs)}
+    return {
+        name: part
+        for part in graph.walk()
+        for name in map(attrgetter("id"), (*part.nodes, *part.subgraphs))
+    }
 
 
 def ancestors(item: str, parents: Mapping[str, GraphT]) -> list[GraphT]:

@@ -10,7 +10,8 @@ import pytest
 from wiring import INPUTS, random_network
 
 import modelviz
-from modelviz.view.options import simplified
+from modelviz.ir.overlay import Tone
+from modelviz.passes.pipeline import simplified
 
 X = modelviz.spec("f32[2,4]")
 ACTIVATIONS = ("relu", "gelu", "silu", "elu")
@@ -107,11 +108,11 @@ def edited(layers, rng):
     return having(bias=False), ("changed", "Linear", "parameters", layer.name)
 
 
-def wires(graph, ends):
-    """How often each kind of node feeds each other kind."""
-    title = {node.id: node.title for node in graph.all_nodes() if node.change != ends}
-    edges = [edge for edge in graph.edges if edge.change != ends]
-    return Counter((title[edge.source], title[edge.target]) for edge in edges)
+def wires(graph, removed=()):
+    """How often each kind of step feeds each other kind, but for the edges in `removed`."""
+    title = {node.id: node.title for node in graph.all_nodes()}
+    ends = [(edge.source, edge.target) for edge in graph.edges]
+    return Counter((title[a], title[b]) for a, b in ends if (a, b) not in removed)
 
 
 @pytest.mark.parametrize("trace", [haiku_trace, numbered_trace, torch_trace])
@@ -133,14 +134,11 @@ def test_a_random_edit_is_reported_and_nothing_else(trace, seed):
         assert change.params == second.graph.params - first.graph.params
         if name and second is new and trace is not numbered_trace:
             assert change.paths == (name,)
-        assert (
-            sum(
-                bool(node.change)
-                for node in diff.diagram.view(depth=1, fold=False).picture.all_nodes()
-            )
-            == 1
-        )
-        assert wires(diff.diagram.graph, "removed") == wires(simplified(second.graph), "removed")
+        boxes = diff.diagram.view(depth=1, fold=False)._view.boxes()
+        assert sum(bool(box.tone) for box in boxes) == 1
+        both = diff.diagram._model
+        removed = {ends for ends, tone in both.overlay.edges.items() if tone == Tone.REMOVED}
+        assert wires(both.simple, removed) == wires(simplified(second.graph))
 
 
 @pytest.mark.parametrize("trace", [haiku_trace, numbered_trace, torch_trace])
