@@ -14,7 +14,6 @@ from graphs import downstream
 
 import modelviz
 from modelviz import spec
-from modelviz.views.heat import heat
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
