@@ -17,7 +17,7 @@ from modelviz.ir.trace_file import to_json
 from modelviz.render.theme import load_theme
 from modelviz.targets.inputs import parse_inputs
 from modelviz.targets.tracing import trace_target
-from modelviz.view.options import Options, picture_of, prepared
+from modelviz.view.page import read_page
 
 ROUNDS = range(int(os.environ.get("FUZZ_ROUNDS", "1")))
 NOISE = [
@@ -90,12 +90,17 @@ def test_themes(seed, tmp_path):
 
 @pytest.mark.parametrize("seed", ROUNDS)
 def test_paths(seed):
-    graph = prepared(random_graph(1), False)
-    samples = [part.path for part in graph.walk()] + ["*", "Lin[e]ar"]
-    for picture in accepted(
-        lambda t: picture_of(graph, Options(focus=t)), mutations(samples, seed, 300)
-    ):
+    diagram = modelviz.Diagram(random_graph(1))
+    samples = [part.path for part in diagram.graph.walk()] + ["*", "Lin[e]ar"]
+    for picture in accepted(lambda t: diagram.view(focus=t).picture, mutations(samples, seed, 300)):
         assert picture.nodes or picture.subgraphs
+
+
+@pytest.mark.parametrize("seed", ROUNDS)
+def test_pages(seed):
+    samples = ["paper", "slide", "12x9cm", "5.5x4in", "468ptx648pt"]
+    for page in accepted(read_page, mutations(samples, seed, 3000)):
+        assert min(page.width, page.height) >= 72
 
 
 def places(value):

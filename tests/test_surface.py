@@ -22,9 +22,10 @@ BASE |= {"progress", "validation"}
 MAY_IMPORT = {
     "capture": BASE | FRAMEWORKS,
     "passes": BASE,
-    "views": BASE | {"passes"},
-    "tables": BASE | {"passes", "views"},
-    "emit": BASE | {"passes", "views"},
+    "view": BASE | {"passes"},
+    "tables": BASE | {"passes", "view"},
+    "layout": BASE | {"passes", "view", "templates"},
+    "render": BASE | {"passes", "view", "layout", "templates"},
 } | dict.fromkeys(BASE, BASE)
 
 

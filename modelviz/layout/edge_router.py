@@ -134,7 +134,7 @@ class Router:
             for port in self._ports(link.source, side, cost):
                 total = port.cost + self._port_sharing(port, link)
                 heapq.heappush(queue, (total, next(ticks), total, side, (port.cell, port), None))
-        seen = set()
+        seen: set[tuple[Cell, Cell]] = set()
         while queue and len(seen) < _MOST_STEPS:
             _, _, cost, heading, trail, end = heapq.heappop(queue)
             if cost == math.inf:
@@ -159,7 +159,7 @@ class Router:
         return None
 
     def _haste(self, link: Link) -> float:
-        """The factor on the distance left. Above 1 the search is shorter, and the way hardly longer."""
+        """The factor on the distance left. Above 1 the search is shorter, the way a bit longer."""
         return _ALONG_KIN if self.steps < 4 * _MOST_STEPS else 1.2
 
     def _may_turn(self, cell: Cell, link: Link) -> bool:

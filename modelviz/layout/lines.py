@@ -39,10 +39,14 @@ def lines_of(placement: Placement) -> dict[Link, Line]:
     in_line = [k for k in order if flow.next_in_line.get(k.source) == k.target and not k.loop]
     for pitch in _PITCHES:
         router = Router(boxes, placement.anchors, placement.frames, texts, bounds, pitch)
-        paths = {}
+        paths: dict[Link, list[Point]] = {}
         for link in (
             *in_line,
-            *(k for k in order if not k.loop and k not in flow.bypasses or _is_level(placement, k)),
+            *(
+                k
+                for k in order
+                if (not k.loop and k not in flow.bypasses) or _is_level(placement, k)
+            ),
         ):
             if link not in paths and (link in in_line or _may_go_straight(placement, link)):
                 paths |= {link: path} if (path := router.straight(link)) else {}

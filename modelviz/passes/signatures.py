@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from modelviz.passes.records import Block, Step
+from modelviz.passes.records import Block, Idiom, Step
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.sameness import identity
 from modelviz.passes.vocabulary import is_end, stem
@@ -17,8 +17,13 @@ def step_signature(step: Step) -> Hashable:
             else (block_signature(item), *item.settings.items())
             for item in depth_first([step.layer])
         )
-        return step.layer.idiom, *step.facts.items(), *inner
+        return _said(step.layer.idiom), *step.facts.items(), *inner
     return identity(step)
+
+
+def _said(idiom: Idiom | None) -> Hashable:
+    """A quiet fact may be a guess from the neighbours, which the last of a row does not have."""
+    return idiom and idiom._replace(facts=tuple(fact for fact in idiom.facts if not fact.is_quiet))
 
 
 def block_signature(block: Block) -> Hashable:

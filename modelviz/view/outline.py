@@ -16,7 +16,7 @@ from modelviz.passes.group_ends import group_ends
 from modelviz.passes.patterns import Patterns
 from modelviz.passes.records import Block, Group, Item
 from modelviz.passes.regroup import depth_first
-from modelviz.passes.vocabulary import is_backward, is_end, is_transform
+from modelviz.passes.vocabulary import is_backward, is_end, is_level, is_transform
 from modelviz.view import paths
 from modelviz.view.heat import with_heat
 from modelviz.view.model import Model
@@ -66,6 +66,12 @@ def check_paths(model: Model, options: Options) -> tuple[Block, Wishes]:
     )
     literal = not options.fits_page
     return named, Wishes(expand - collapse, collapse, folds=options.fold, is_literal=literal)
+
+
+def _hides_modules(block: Block) -> bool:
+    """Whether `--depth` must reach into it. A layer with its norm and activation stays one box."""
+    is_chain = block.kind == Group.IDIOM and block.idiom and block.idiom.then
+    return not is_chain and any(is_level(inner) for inner in block.walk() if inner is not block)
 
 
 class Outline:
@@ -130,6 +136,8 @@ class Outline:
         if block.kind == Group.ENDS:
             return True
         if not (block.idiom and block.idiom.is_layer):
+            return False
+        if self.wishes.is_literal and _hides_modules(block):
             return False
         if block.id not in self.marked:
             return True

@@ -4,7 +4,7 @@ import haiku as hk
 import jax
 import jax.numpy as jnp
 import pytest
-from drawn import boxes, folds, words
+from drawn import boxes, exact_folds, folds, labels, words
 
 import modelviz
 
@@ -35,17 +35,28 @@ def test_equal_blocks_are_drawn_once_open_with_the_residual_inside():
     diagram = stack([{}] * 12)
     [frame] = diagram.picture.subgraphs
     assert (frame.repeat, frame.params) == (12, 280)
-    [dot] = [node for node in frame.nodes if node.kind == "junction"]
-    titles = {node.id: node.title for node in frame.nodes}
-    assert {titles[e.target] for e in diagram.picture.edges if e.source == dot.id} == {"up", "add"}
-    assert "Block ×12\nblock_0 … block_11\n280 each" in words(diagram)
+    titles = {node.id: node.title for node in diagram.picture.all_nodes()}
+    read = {titles[edge.target] for edge in diagram.picture.edges if titles[edge.source] == "x"}
+    assert len(read) == 2
+    assert "add" in read
+    assert "block ×12\n280 each" in labels(diagram)
 
 
 @pytest.mark.parametrize(
     "odd", [{"hidden": 32}, {"activation": jax.nn.gelu}, {"scale": 0.25}, {"skip": False}]
 )
 def test_one_odd_block_splits_the_run(odd):
-    assert folds(stack([{}] * 6 + [odd] + [{}] * 5)) == [6, 5]
+    assert exact_folds(stack([{}] * 6 + [odd] + [{}] * 5)) == [6, 5]
+
+
+@pytest.mark.parametrize(
+    ("odd", "word"),
+    [({"hidden": 32}, "32"), ({"activation": jax.nn.gelu}, "gelu"), ({"scale": 0.25}, "0.25")],
+)
+def test_a_stage_says_how_its_odd_block_differs(odd, word):
+    said = "\n".join(labels(stack([{}] * 6 + [odd] + [{}] * 5))).lower()
+    assert word in said
+    assert word not in "\n".join(labels(stack([{}] * 12))).lower()
 
 
 def residuals(usual, odd, at):
@@ -75,11 +86,11 @@ def test_the_order_of_a_sum_does_not_split_the_run():
 
 
 def test_a_longer_period():
-    assert folds(stack([{}, {"hidden": 32}] * 4)) == [4]
+    assert exact_folds(stack([{}, {"hidden": 32}] * 4)) == [4]
 
 
 def test_a_run_within_a_period():
-    assert folds(stack([{}, {}, {}, {"hidden": 32}] * 5)) == [5, 3]
+    assert exact_folds(stack([{}, {}, {}, {"hidden": 32}] * 5)) == [5, 3]
 
 
 def test_a_loop_with_no_module_around_it():
@@ -92,7 +103,7 @@ def test_a_loop_with_no_module_around_it():
     diagram = modelviz.trace(net, X)
     [frame] = diagram.picture.subgraphs
     assert frame.repeat == 7
-    assert [n.title for n in frame.items() if n.title] == ["tanh", "linear", "add"]
+    assert [node.title.lower() for node in frame.items()] == ["tanh", "linear", "add"]
 
 
 def test_unrolled_steps_fold_from_the_first_and_are_shared():
@@ -120,7 +131,7 @@ def test_copies_shared_calls_and_a_scan_look_different():
     assert 'class="cluster shared"' in again.to_svg()
     assert "block ×12" in words(again)
     assert 'class="cluster loop"' in scan.to_svg()
-    assert "scan ×12" in words(scan)
+    assert any("scan" in text and "×12" in text for text in labels(scan))
 
 
 def test_blocks_that_read_different_masks_are_not_equal():
@@ -162,4 +173,4 @@ def test_no_fold_shows_every_block():
 def test_a_sum_of_equal_branches_folds_whole_and_shows_what_goes_round():
     diagram = modelviz.trace(lambda x: sum(hk.Linear(3)(x) for _ in range(4)), X)
     assert folds(diagram) == [4]
-    assert [edge.implied for edge in diagram.picture.edges if edge.loop] == [False]
+    assert [link.is_implied for link in diagram._view.panels[0].links if link.loop] == [False]

@@ -2,6 +2,7 @@
 
 from xml.etree import ElementTree
 
+from modelviz.passes.records import idiom_of
 from modelviz.view.records import Box, Form
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -34,14 +35,29 @@ def labels(diagram):
 
 
 def boxes(diagram):
-    """The model's own name for each box, or else its title. Panels follow the overview."""
-    shown = (box for box in diagram._view.boxes() if box.form != Form.PORT)
-    return [box.uses[0].title or box.title for box in shown]
+    """The model's own name for each box, or else what it is. Panels follow the overview."""
+    return [name_of(box) for box in diagram._view.boxes() if box.form != Form.PORT]
+
+
+def name_of(box):
+    idiom = idiom_of(box.uses[0])
+    return box.uses[0].title or (idiom.name.lower() if idiom else box.title)
+
+
+def label(diagram, name):
+    """All that the first box with this name says."""
+    box = next(box for box in diagram._view.boxes() if box.uses and name_of(box) == name)
+    return "\n".join([box.title, *box.details()])
 
 
 def folds(diagram):
-    """The number of equal copies in each fold, open or closed."""
+    """The number of copies in each fold, open or closed."""
     return [item.copies for item in items(diagram) if item.copies > 1]
+
+
+def exact_folds(diagram):
+    """The folds under `--depth`, where blocks that are merely alike do not make a stage."""
+    return folds(diagram.view(depth=99))
 
 
 def fits_page(diagram):

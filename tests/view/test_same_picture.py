@@ -8,6 +8,8 @@ import pytest
 from jax_checks import import_nnx
 
 import modelviz
+from modelviz.ir.measure import params_of
+from modelviz.view.records import Frame
 
 WIDTHS = (32, 16, 10)
 WORDS, WIDTH, DEPTH = 50, 16, 3
@@ -214,19 +216,19 @@ def torch_transformer():
 
 
 def outline(model, spec):
-    """The frames, boxes and edges of the default picture, without the names of modules."""
-    picture = modelviz.trace(model, modelviz.spec(spec)).picture
+    """The frames, boxes and links of the default figure, without the names of modules."""
+    panels = modelviz.trace(model, modelviz.spec(spec))._view.panels
     numbers = {}
 
     def describe(item):
-        if hasattr(item, "subgraphs"):
-            return item.kind, item.repeat, item.params, [describe(part) for part in item.items()]
+        if isinstance(item, Frame):
+            return item.form, item.copies, [describe(part) for part in item.items]
         numbers[item.id] = len(numbers)
-        what = item.inner.params if item.inner else item.title
-        return item.kind, what, item.outputs
+        return item.form, item.role, item.result, item.calls, sum(map(params_of, item.uses))
 
-    boxes = describe(picture)
-    return boxes, sorted((numbers[e.source], numbers[e.target]) for e in picture.all_edges())
+    boxes = [describe(panel.content) for panel in panels]
+    links = (link for panel in panels for link in panel.links)
+    return boxes, sorted((numbers[link.source], numbers[link.target]) for link in links)
 
 
 @pytest.mark.parametrize("make", [linen_mlp, nnx_mlp, equinox_mlp, torch_mlp])
@@ -242,4 +244,4 @@ def test_an_mlp(make):
 def test_a_transformer(make):
     boxes, edges = outline(make(), "i32[7]")
     assert (boxes, edges) == outline(haiku_transformer(), "i32[7]")
-    assert [part[1] for part in boxes[3] if len(part) == 4] == [DEPTH]
+    assert [part[1] for part in boxes[0][2] if part[0] == "copies"] == [DEPTH]

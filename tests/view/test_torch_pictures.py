@@ -1,7 +1,7 @@
 """PyTorch models as people write them, and what their pictures must say."""
 
 import pytest
-from drawn import boxes, folds, words
+from drawn import boxes, exact_folds, folds, labels, words
 from graphs import flows
 
 import modelviz
@@ -34,7 +34,9 @@ def test_blocks_with_other_settings_neither_fold_nor_compare_equal(make):
     def net(*flags):
         return modelviz.trace(nn.Sequential(*(Step(make(flag)) for flag in flags)), X)
 
-    assert folds(net(True, True, True, False, False, False)) == [3, 3]
+    mixed = net(True, True, True, False, False, False)
+    assert exact_folds(mixed) == [3, 3]
+    assert labels(mixed) not in (labels(net(*[True] * 6)), labels(net(*[False] * 6)))
     assert modelviz.diff(net(True), net(False))
 
 
@@ -72,7 +74,8 @@ def test_a_train_step_reads_forward_loss_backward_update():
         return loss
 
     items = modelviz.trace(step, X, X).picture.items()
-    assert [item.title for item in items[2:-1]] == ["forward", "loss", "backward", "update"]
+    phases = [item.title.split()[0] for item in items[2:-1]]
+    assert phases == ["forward", "loss", "backward", "update"]
 
 
 class Policy(nn.Module):
