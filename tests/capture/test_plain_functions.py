@@ -151,3 +151,10 @@ def test_a_trace_from_before_functions_had_subgraphs_equals_its_model(model):
 def test_such_a_trace_still_shows_a_change():
     changes = modelviz.diff(OLDER / "declared.json", functional_models.declared(jnp.sin)).changes
     assert {(d.before, d.after) for c in changes for d in c.details} == {("tanh", "sin")}
+
+
+def test_a_function_that_uses_one_op_twice_is_one_call():
+    def twice(p, x):
+        return x @ p[0]["w"] @ p[1]["w"]
+
+    assert boxes(lambda params, x: jnp.tanh(twice(params, x)), layers(2), X) == ["twice"]

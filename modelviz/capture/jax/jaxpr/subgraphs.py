@@ -1,6 +1,7 @@
 """Finds the subgraph that an equation belongs in, from its name stack."""
 
 from dataclasses import dataclass, field, replace
+from types import CodeType
 from typing import Any
 
 from jax.extend import core
@@ -49,7 +50,7 @@ class Subgraphs:
         self._latest: dict[str, Place] = {}
         self._outside: dict[str, str] = {}
         self._has_modules = graph_stack.has_modules
-        self._left_out = recorder.functions if self._has_modules else set()
+        self._left_out = recorder.functions if self._has_modules else {}
 
     def find(self, place: Place, scopes: tuple[Any, ...], equation: Any) -> Place:
         """Follows an equation's scopes down from `place`, and adds the subgraphs that are new."""
@@ -106,7 +107,8 @@ class Subgraphs:
         if name in parent.open_scopes or name in self._left_out:
             return parent
         place = parent.children.get(name)
-        if place and not _starts_again(place.first, equation):
+        opener = self._recorder.functions.get(name, _RECORD)
+        if place and not _starts_again(place.first, equation, opener):
             return place
         earlier = self._latest.get(name)
         if not place and earlier and earlier.use is parent.use and not parent.backward:
@@ -135,10 +137,10 @@ class Subgraphs:
         return place.children[key]
 
 
-def _starts_again(first: Any, equation: Any) -> bool:
+def _starts_again(first: Any, equation: Any, opener: CodeType) -> bool:
     """Whether this is another use of a `jit(inline=True)`, whose equations keep their scopes.
 
-    Each copy has the traceback of its use, in which no call is being recorded.
+    Each copy has the traceback of its use, which lacks the code that opened the scope.
     """
     is_copy = first and equation and internals.is_copy(first, equation)
-    return bool(is_copy) and _RECORD not in internals.frames_of(equation)[0]
+    return bool(is_copy) and opener not in internals.frames_of(equation)[0]

@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from enum import StrEnum
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 import jax
@@ -50,8 +50,8 @@ class Mark(NamedTuple):
 class JaxRecorder:
     def __init__(self) -> None:
         self.calls: dict[str, Graph] = {}
-        self.functions: set[str] = set()
-        """The scopes of plain functions. They are left out if the model calls a module."""
+        self.functions: dict[str, CodeType] = {}
+        """The code of each plain function, by scope. A model that has modules leaves these out."""
         self.marks: dict[str, Mark] = {}
         self.framework_scopes: dict[int, tuple[Any, str]] = {}
         """By id: a scope that the framework opened, and the name of our scope for that call."""
@@ -105,13 +105,13 @@ class JaxRecorder:
         """Opens the scope of a plain function that has just been called."""
         name = f"{PREFIX}{len(self.calls)}"
         self.calls[name] = graph
-        self.functions.add(name)
         graph.inputs = {key: _spec(a) for key, a in nests.arrays(direct_arguments(arguments))}
         scope = ExitStack()
         scope.enter_context(jax.named_scope(name))
 
         def leave(result: Any, frame: FrameType) -> None:
             scope.close()
+            self.functions[name] = frame.f_code
             graph.outputs = tuple(_spec(array) for _, array in nests.arrays(result))
             if result is None:
                 self._may_have_raised[frame] = name
