@@ -1,5 +1,6 @@
 """`render --watch`. It stays in one process, so that a framework is imported only once."""
 
+import functools
 import gc
 import os
 import sys
@@ -36,6 +37,7 @@ def keep_drawing(draw: Callable[[], bool], debug: bool) -> NoReturn:
         forget_modules(sys.modules.keys() - modules, folders)
         gc.collect()  # Commands pause the collector, and this one never ends.
         count = sum(stamp is not None for stamp in stamps.values())
-        click.echo(f"Watching {count} file{'s' * (count != 1)}. Ctrl-C stops.", err=True)
-        changed = next_change(stamps, or_new_code=not is_drawn)
+        message = f"Watching {count} file{'s' * (count != 1)}. Ctrl-C stops."
+        announce = functools.partial(click.echo, message, err=True)
+        changed = next_change(stamps, or_new_code=not is_drawn, announce=announce)
         click.echo(f"\n{os.path.basename(changed)} changed.", err=True)

@@ -1,6 +1,7 @@
 """Runs Graphviz in a child process, with a time limit. One process answers many questions."""
 
 import contextlib
+import math
 import os
 import queue
 import re
@@ -24,20 +25,22 @@ class GraphvizMissing(ModelvizError):
 
 
 class LayoutFailed(ModelvizError):
-    """Graphviz crashed or ran out of time. Cheaper settings may still work."""
+    """Graphviz crashed or ran out of time."""
 
 
-def _commands() -> list[list[str]]:
+def _commands(seconds: float) -> list[list[str]]:
     """The Graphviz that is installed with modelviz, and tested with it; then the system's."""
     system = shutil.which("dot")
-    return [[sys.executable, "-P", wheel_dot.__file__], *([[system, "-Tplain"]] if system else [])]
+    bundled = [sys.executable, "-P", wheel_dot.__file__, str(math.ceil(seconds) + 1)]
+    return [bundled, [system, "-Tplain"]] if system else [bundled]
 
 
 class Graphviz:
     """Use it in a `with` block, at whose end the process is ended."""
 
     def __init__(self) -> None:
-        self._seconds, self._commands = _time_limit(), _commands()
+        self._seconds = _time_limit()
+        self._commands = _commands(self._seconds)
         self._process: subprocess.Popen[bytes] | None = None
         self._known: dict[str, dict[str, float]] = {}
 
@@ -73,7 +76,8 @@ class Graphviz:
             return self._answer(source)
         if status == wheel_dot.NO_LIBRARY:
             raise GraphvizMissing(
-                f"pygraphviz's Graphviz does not load, and there is no `dot` on PATH: {last_words}\n"
+                "pygraphviz's Graphviz does not load, and there is no `dot` on PATH: "
+                f"{last_words}\n"
                 "Install Graphviz (apt install graphviz, brew install graphviz), or the libraries "
                 "that pygraphviz needs (apt install libglib2.0-0 libx11-6 libxext6 libxrender1 "
                 "libexpat1)."
@@ -116,7 +120,7 @@ def _converse(
     questions: "queue.SimpleQueue[bytes]",
     answers: "queue.SimpleQueue[str]",
 ) -> None:
-    """In a thread of its own, since reading a pipe has no time limit. Empty text ends either side."""
+    """Runs in a thread, since reading a pipe has no time limit. Empty text ends either side."""
     assert process.stdin and process.stdout
     with contextlib.suppress(OSError), process.stdout, process.stdin:
         while question := questions.get():

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from modelviz.errors import ModelvizError
 from modelviz.escape import mermaid_text, mermaid_title
@@ -28,6 +29,9 @@ def to_mermaid(view: View, theme: Theme, options: Options) -> str:
     names, (overview, *panels) = view.names(), view.panels
     direction = options.sheet.direction
     body = list(_contents(overview.content.items, names))
+    if panels:  # Mermaid would set the panels beside the overview's first box only.
+        whole = replace(overview.content, title="overview", lines=())
+        body = list(_subgraph(whole, names, "", f"direction {direction}"))
     for panel in panels:
         body += _subgraph(panel.content, names, f"({panel.letter}) ", f"direction {direction}")
     body += [f"{names[link.source]} {_arrow(link)} {names[link.target]}" for link in links]
@@ -58,7 +62,7 @@ def _contents(items: list[Box | Frame], names: dict[str, str]) -> Iterator[str]:
             yield from _subgraph(item, names)
             continue
         start, end = _BRACKETS.get(item.form, ("(", ")"))
-        title, *lines = map(mermaid_text, (item.title, *item.details()))
+        title, *lines = map(mermaid_text, (item.title or "·", *item.details()))
         text = "<br>".join([f"<b>{title}</b>" if item.is_named else title, *lines])
         yield f'{names[item.id]}{start}"{text}"{end}'
 
@@ -79,7 +83,8 @@ def _arrow(link: Link) -> str:
 def _styles(view: View, links: list[Link], theme: Theme) -> Iterator[str]:
     """Each box sets its fill and its text, so it can be read on a light page and on a dark one."""
     colors, names, users = theme.colors, view.names(), defaultdict(list)
-    frames = [frame for panel in view.panels for frame in panel.content.frames()][1:]
+    frames = [frame for panel in view.panels for frame in panel.content.frames()]
+    frames = frames if view.panels[1:] else frames[1:]
     items: list[Box | Frame] = [*view.boxes(), *frames]
     for item in items:
         is_box = isinstance(item, Box)

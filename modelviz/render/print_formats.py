@@ -1,13 +1,16 @@
 """A scene as PDF or PNG. Both are made from its SVG, with the font that was measured."""
 
 import math
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from types import ModuleType
 
-from modelviz.layout.scene import Scene
-from modelviz.layout.text import FONTS
-from modelviz.render.svg import screen_scale, to_svg
+from modelviz.layout.scene import Mark, Scene, Text
+from modelviz.layout.text import FONTS, width_of
+from modelviz.render.stable_pdf import stable_pdf
+from modelviz.render.svg import SIGNS, screen_scale, to_svg
 from modelviz.render.theme import Theme
 from modelviz.view.records import View
 
@@ -19,7 +22,7 @@ _MOST_PIXELS, _LONGEST_SIDE = 80e6, 32_000
 
 def to_pdf(view: View, scene: Scene, theme: Theme) -> bytes:
     """At its true size, with text that can be selected."""
-    return _converter().svg_to_pdf(_svg(view, scene, theme, 1))
+    return stable_pdf(_converter().svg_to_pdf(_svg(view, scene, theme)))
 
 
 def to_png(view: View, scene: Scene, theme: Theme) -> bytes:
@@ -28,13 +31,28 @@ def to_png(view: View, scene: Scene, theme: Theme) -> bytes:
         math.sqrt(_MOST_PIXELS / (scene.width * scene.height)),
         _LONGEST_SIDE / max(scene.width, scene.height),
     )
-    return _converter().svg_to_png(_svg(view, scene, theme, 1), ppi=72 * scale)
+    return _converter().svg_to_png(_svg(view, scene, theme), ppi=72 * scale)
 
 
-def _svg(view: View, scene: Scene, theme: Theme, scale: float) -> str:
+def _svg(view: View, scene: Scene, theme: Theme) -> str:
     """A machine's own Helvetica would make the file differ from machine to machine."""
     font = "Liberation Sans" if theme.font == "Helvetica" else f"{theme.font}, Liberation Sans"
-    return to_svg(view, scene, replace(theme, font=font, dark=None), scale, has_tips=False)
+    groups = [replace(group, marks=[*_signs_apart(group.marks)]) for group in scene.groups]
+    scene = replace(scene, heading=[*_signs_apart(scene.heading)], groups=groups)
+    return to_svg(view, scene, replace(theme, font=font, dark=None), 1, has_tips=False)
+
+
+def _signs_apart(marks: list[Mark]) -> Iterator[Mark]:
+    """For a sign that the font lacks, the converter would set its whole line in any other font."""
+    for mark in marks:
+        if not isinstance(mark, Text) or SIGNS.isdisjoint(mark.text):
+            yield mark
+            continue
+        x, y = mark.at
+        x -= mark.is_centred * width_of(mark.text, mark.size, mark.is_bold) / 2
+        for piece in filter(None, re.split(f"([{''.join(SIGNS)}]| +)", mark.text)):
+            yield mark._replace(at=(x, y), text=piece, is_centred=False)
+            x += width_of(piece, mark.size, mark.is_bold)
 
 
 @cache

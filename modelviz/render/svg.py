@@ -9,6 +9,8 @@ from modelviz.render.theme import Theme
 from modelviz.view.records import Box, Link, View
 from modelviz.view.tooltips import tooltip
 
+SIGNS = frozenset("∇✗")
+"""What figures use and Liberation Sans lacks. A small font in templates/fonts has these."""
 _SCREEN_TEXT = 12
 """In pixels, how large the smallest text is on a screen."""
 
@@ -78,6 +80,7 @@ def _element(mark: Mark, colors: dict[str, str]) -> str:
         outline = _stroke(colors[mark.color], mark.weight, mark.dashes)
         return f'<path d="M{points}" fill="none"{outline}/>'
     look = ' font-weight="bold"' * mark.is_bold + ' text-anchor="middle"' * mark.is_centred
+    look += ' font-family="Modelviz Signs, sans-serif"' * (mark.text in SIGNS)
     return (
         f'<text{_attributes(x=mark.at[0], y=mark.at[1])} font-size="{_number(mark.size)}"{look} '
         f'fill="{colors[mark.color]}">{html_text(mark.text)}</text>'

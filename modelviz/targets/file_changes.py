@@ -6,6 +6,7 @@ Python's audit events tell which files those are, so imported modules, configs a
 import importlib.util
 import os
 import time
+from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -80,10 +81,11 @@ def _stamp(path: str) -> Stamp:
     return status.st_mtime_ns, status.st_size, status.st_ino
 
 
-def next_change(stamps: dict[str, Stamp], or_new_code: bool) -> str:
+def next_change(stamps: dict[str, Stamp], or_new_code: bool, announce: Callable[[], None]) -> str:
     """Waits for a file to change and then to rest, since editors save in steps. Returns its path.
 
     With `or_new_code`, a .py file beside a watched one counts too: it may be a missing import.
+    No change is missed once `announce` has been called.
     """
     folders = {Path(path).parent for path in stamps if or_new_code and path.endswith(".py")}
 
@@ -92,6 +94,7 @@ def next_change(stamps: dict[str, Stamp], or_new_code: bool) -> str:
         return {path: _stamp(path) for path in (*stamps, *code)}
 
     last = first = now() | stamps
+    announce()
     while True:
         time.sleep(_POLL_SECONDS)
         before, last = last, now()

@@ -1,22 +1,18 @@
-"""Mermaid output, read back by Mermaid's own parser."""
+"""Mermaid output, drawn in Chromium by Mermaid 11 and by the newest."""
 
-import json
-import shutil
-import subprocess
-from dataclasses import replace
 from pathlib import Path
 
 import haiku as hk
 import jax
+import jax.numpy as jnp
 import pytest
+from browser import chromium, visit
+from small_diagrams import chain, named, with_panels
 
 import modelviz
-from modelviz.emit.plan import Plan
-from modelviz.ir.graph import Edge, Graph, Node
 from modelviz.render import mermaid
-from modelviz.view.options import Options
 
-FOLDER = Path(__file__).parents[1] / "mermaid"
+LIBRARIES = Path(__file__).parents[1] / "mermaid" / "node_modules"
 AWKWARD = [
     '<b>x</b> & "q"',
     "a direction LR b",
@@ -32,99 +28,119 @@ AWKWARD = [
     '"] --> n0["',
     "<img src=x onerror=alert(1)>",
 ]
+DRAW = r"""async (text) => {
+  mermaid.initialize({ startOnLoad: false });
+  document.body.innerHTML = (await mermaid.render("chart", text)).svg;
+  const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+  const name = (element) => (element.dataset.id ?? element.id).match(/n\d+|cluster_\d+/)[0];
+  const nodes = all("g.node");
+  const holds = (frame) => {
+    const outer = frame.querySelector("rect").getBoundingClientRect();
+    return nodes.filter((node) => {
+      const { x, y, width, height } = node.getBoundingClientRect();
+      const [across, down] = [x + width / 2 - outer.x, y + height / 2 - outer.y];
+      return across > 0 && across < outer.width && down > 0 && down < outer.height;
+    });
+  };
+  return {
+    nodes: Object.fromEntries(nodes.map((node) => [name(node), node.textContent])),
+    frames: Object.fromEntries(all("g.cluster").map((f) => [name(f), holds(f).map(name)])),
+    titles: all("g.cluster").map((frame) => frame.textContent),
+    edges: all(".flowchart-link").map((e) => (e.dataset.id ?? e.id).match(/n\d+/g)),
+    strokes: all(".flowchart-link").map((e) => e.getAttribute("class")),
+    foreign: all("img, a, script, math, i, em", document.body).length,
+    limits: mermaid.mermaidAPI?.defaultConfig,
+  };
+}"""
 
 
-def parsed(*texts):
-    if not shutil.which("node") or not (FOLDER / "node_modules").is_dir():
-        pytest.skip("needs Node and: npm install --prefix tests/mermaid --ignore-scripts")
-    command = ["node", FOLDER / "parse.js"]
-    done = subprocess.run(command, input=json.dumps(texts), capture_output=True, encoding="utf-8")
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
+@pytest.fixture(scope="module", params=["mermaid-11", "mermaid-newest"])
+def draw(request, tmp_path_factory):
+    if not (library := LIBRARIES / request.param / "dist" / "mermaid.min.js").exists():
+        pytest.skip("needs: npm install --prefix tests/mermaid --ignore-scripts")
+    (file := tmp_path_factory.mktemp("mermaid") / "blank.html").write_text("<!doctype html><body>")
+    with chromium() as browser, visit(browser, file) as page:
+        page.add_script_tag(path=library)
+        yield lambda diagram: page.evaluate(DRAW, diagram.to_bytes("mmd").decode())
 
 
-def text_of(diagram):
-    return diagram.to_bytes("mmd").decode()
-
-
-def chain(titles):
-    nodes = [
-        Node(f"n{i}", title, outputs=(modelviz.spec("f32[2]"),), order=i)
-        for i, title in enumerate(titles)
-    ]
-    return Graph("net", nodes, [Edge(f"n{i}", f"n{i + 1}") for i in range(len(nodes) - 1)])
-
-
-def net(xs, residual=True, width=8):
+def net(xs):
     core = hk.GRU(8)
     x, _ = hk.dynamic_unroll(core, xs, core.initial_state(2))
     for i in range(4):
-        y = hk.nets.MLP([width, 8], name=f"block_{i}")(x)
-        x = x + y if residual else y
+        x = x + hk.nets.MLP([8, 8], name=f"block_{i}")(x)
     return jax.nn.softmax(x)
 
 
-def test_the_parser_finds_every_box_frame_and_edge_of_each_view():
+def squeezed(text):
+    """Mermaid breaks lines where it likes."""
+    return "".join(text.replace("\u2060", "").split())
+
+
+def test_every_box_frame_and_line_of_each_view_is_drawn(draw):
     diagram = modelviz.trace(net, modelviz.spec("f32[5,2,3]"))
     views = [{}, {"ops": True}, {"fold": False, "depth": 2}, {"direction": "LR", "theme": "dark"}]
     views += [{"color_by": "flops"}, {"focus": "block_1"}]
-    diagrams = [diagram.view(**view) for view in views]
-    for view, one, chart in zip(
-        views, diagrams, parsed(*map(text_of, diagrams))["charts"], strict=True
-    ):
-        plan = Plan(one.picture)
-        name = plan.names
-        assert chart["direction"] == view.get("direction", "TB")
-        assert set(chart["nodes"]) == {name[node] for node in plan.nodes}
-        drawn = {(name[e.source], name[e.target]) for e in one.picture.edges if not e.implied}
-        assert {(source, target) for source, target, _ in chart["edges"]} == drawn
-        assert {frame: set(found["holds"]) for frame, found in chart["frames"].items()} == {
-            name[part.id]: {name[item.id] for item in part.items()}
-            for part in list(one.picture.walk())[1:]
+    for one in (with_panels(), *(diagram.view(**view) for view in views)):
+        chart, view, names = draw(one), one._view, one._view.names()
+        assert {name: squeezed(text) for name, text in chart["nodes"].items()} == {
+            names[box.id]: squeezed("".join([box.title or "·", *box.details()]))
+            for box in view.boxes()
+        }
+        links = [link for panel in view.panels for link in panel.links if not link.is_implied]
+        assert sorted(chart["edges"]) == sorted([names[k.source], names[k.target]] for k in links)
+        frames = [frame for panel in view.panels for frame in panel.content.frames()]
+        assert {name: set(held) for name, held in chart["frames"].items()} == {
+            names[frame.id]: {names[box.id] for box in frame.boxes()}
+            for frame in (frames if view.panels[1:] else frames[1:])
         }
 
 
-def test_awkward_text_stays_text():
-    picture = chain(AWKWARD)
-    picture.title = '<a href="x">: #1\n---\n%%{x}%%'
-    picture.subgraphs = [
-        Graph(title, [Node(f"m{i}", "op")], id=f"g{i}", kind="function", order=99)
-        for i, title in enumerate(AWKWARD)
-    ]
-    [chart] = parsed(mermaid.to_mermaid(picture, Options()))["charts"]
-    assert (chart["direction"], len(chart["edges"])) == ("TB", len(AWKWARD) - 1)
-    for i, title in enumerate(AWKWARD):
-        for found in (chart["nodes"][f"n{i}"], chart["frames"][f"cluster_{i + 1}"]):
-            assert found["text"].replace("\u2060", "").removesuffix("→ [2]") == title
-            assert set(found["tags"]) <= {"b", "br", "small"}
+def test_panels_have_their_letters(draw):
+    chart = draw(with_panels())
+    assert any(title.startswith("(a) ") for title in chart["titles"])
+    assert any("(a)" in text for text in chart["nodes"].values())
 
 
-def test_a_diff_has_marks_and_strokes_besides_its_colours():
-    picture = replace(chain(["kept", "new", "old", "wider"]), change="changed")
-    for node, change in zip(picture.nodes[1:], ("added", "removed", "changed"), strict=True):
-        node.change = change
-    picture.edges = [Edge("n0", "n1", change="added"), Edge("n0", "n2", change="removed")]
-    [chart] = parsed(mermaid.to_mermaid(picture, Options()))["charts"]
-    assert [node["text"][:5] for node in chart["nodes"].values()][1:] == ["+ new", "− old", "Δ wid"]
-    assert chart["edges"] == [["n0", "n1", "thick"], ["n0", "n2", "dotted"]]
+@pytest.mark.parametrize("text", AWKWARD)
+def test_awkward_text_stays_text(draw, text):
+    chart = draw(named(text).view(ops=True, title='<a href="x">: #1\n---\n%%{x}%%'))
+    assert (len(chart["nodes"]), len(chart["edges"]), chart["foreign"]) == (4, 3, 0)
+    for shown in (chart["nodes"]["n0"], *chart["titles"]):
+        assert squeezed(shown).startswith(squeezed(text))
 
 
-def test_the_limits_are_mermaids_own_and_the_largest_chart_parses():
-    found = parsed(mermaid.to_mermaid(chain(["op"] * (mermaid.MOST_EDGES + 1)), Options()))
-    assert len(found["charts"][0]["edges"]) == found["maxEdges"]
-    assert found["maxTextSize"] == mermaid.MOST_CHARACTERS
+def test_a_diff_has_marks_and_strokes_besides_its_colours(draw):
+    def version(x, is_new):
+        x = hk.Linear(8 if is_new else 4, name="wider")(x)
+        x = hk.Linear(3, name="kept")(x if is_new else hk.LayerNorm(-1, True, True, name="old")(x))
+        return jnp.tanh(x) if is_new else x
+
+    old, new = (modelviz.trace(version, modelviz.spec("f32[2,4]"), flag) for flag in (False, True))
+    chart = draw(modelviz.diff(old, new))
+    assert {text[0] for text in chart["nodes"].values()} >= {"+", "−", "Δ"}
+    for stroke in ("thick", "dotted"):
+        assert any(f"-{stroke}" in classes for classes in chart["strokes"])
+
+
+def test_the_limits_are_mermaids_own_and_the_largest_chart_is_drawn(draw):
+    chart = draw(chain(["op"] * (mermaid.MOST_EDGES - 1)).view(ops=True, fold=False))
+    assert len(chart["edges"]) == mermaid.MOST_EDGES
+    if limits := chart["limits"]:
+        assert limits["maxEdges"] == mermaid.MOST_EDGES
+        assert limits["maxTextSize"] == mermaid.MOST_CHARACTERS
 
 
 @pytest.mark.parametrize(
-    "titles, size", [(["op"] * 502, "501 edges"), (["<" * 40] * 300, "characters")]
+    "titles, size", [(["op"] * 500, "501 edges"), (["<" * 40] * 300, "characters")]
 )
 def test_a_view_that_is_too_large_names_the_options_to_drop(titles, size):
-    with pytest.raises(modelviz.ModelvizError, match=rf"(?s){size}.*Leave out --ops and --depth"):
-        mermaid.to_mermaid(chain(titles), Options(ops=True, depth=9))
+    with pytest.raises(modelviz.ModelvizError, match=rf"(?s){size}.*Leave out --no-fold and --ops"):
+        chain(titles).view(ops=True, fold=False).to_bytes("mmd")
 
 
 def test_the_default_view_of_a_large_model_fits(tmp_path):
-    large = modelviz.Diagram(chain([f"op{i}" for i in range(600)]))
+    large = chain([f"op{i}" for i in range(600)])
     with pytest.raises(modelviz.ModelvizError, match="Leave out --ops,"):
         large.view(ops=True).save(tmp_path / "net.mmd")
     assert not list(tmp_path.iterdir())

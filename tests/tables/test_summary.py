@@ -18,7 +18,7 @@ from wcwidth import wcswidth
 import modelviz
 from modelviz.cli.main import main
 from modelviz.ir.graph import Graph, Node
-from modelviz.ir.measure import memory_of
+from modelviz.ir.measure import bytes_text
 
 X = modelviz.spec("f32[2,4]")
 
@@ -114,11 +114,10 @@ def test_a_fold_counts_all_copies_and_its_rows_one(stack):
     assert fold["params"] + rows["head"]["params"] == stack.graph.params
 
 
-def test_folds_and_activations_agree_with_the_picture(resnet):
-    picture = resnet.view(depth=9).picture
-    folds = [row["repeat"] for row in resnet.summary().rows if row["repeat"] > 1]
-    assert folds == [part.repeat for part in picture.walk() if part.copies] == [2, 3, 5, 2]
-    assert resnet.summary().total["activation_bytes"] == memory_of(picture)
+def test_only_equal_blocks_fold_and_activations_agree_with_the_picture(resnet):
+    assert [row["repeat"] for row in resnet.summary().rows if row["repeat"] > 1] == [2, 3, 5, 2]
+    total = bytes_text(resnet.summary().total["activation_bytes"])
+    assert f"{total} of activations" in resnet.view(color_by="memory").to_svg()
 
 
 def test_without_folding_each_call_has_a_row(resnet):
