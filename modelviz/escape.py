@@ -12,8 +12,9 @@ _MERMAID_MARKS = re.compile(
     r"|(?<![^\W_])[-._]|[-._](?![^\W_])|(?<=www)\."
     r"|(?<=direction) "  # Mermaid finds `direction TB` even within quotes.
 )
-_MERMAID_PLACEHOLDERS = re.compile("\ufb02(?=°)|¶(?=ß)")
-"""How Mermaid spells & and ; while it works. It puts those in their place, whoever wrote them."""
+_MERMAID_PLACEHOLDERS = re.compile("\ufb02(?=°)|¶(?=ß)|\\\\(?=n)|:(?=fa-)|[$](?=[$])")
+"""What Mermaid rewrites however it is escaped: its own spellings of & and ;, a line break, an icon
+and a formula. An invisible word joiner goes into each."""
 
 
 def printable(text: str) -> str:

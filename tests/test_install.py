@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from modelviz.formats import FORMATS
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -15,6 +17,11 @@ def run(*words, **options):
     done = subprocess.run(list(map(str, words)), capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def files_in(folder):
+    files = (file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
+    return {file for file in files if "__pycache__" not in file.parts}
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
@@ -36,11 +43,15 @@ def test_an_installed_copy_draws_resnet_50(tmp_path, way):
     run(sys.executable, "-m", "pip", "install", *offline, "--target", site, package)
     assert {path.name for path in site.iterdir() if "." not in path.name} == {"bin", "modelviz"}
 
+    for name in ("modelviz", "templates"):
+        installed = site / "modelviz" / name.removeprefix("modelviz")
+        assert files_in(ROOT / name) <= files_in(installed)  # Every subpackage, font and licence.
+
     elsewhere = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site), "PATH": ""}}
     where = run(
         sys.executable, "-c", "import modelviz.templates as t; print(t.__file__)", **elsewhere
     )
     assert where.startswith(str(site))
     target = f"{ROOT}/examples/resnet.py:fn"
-    run(site / "bin" / "modelviz", "render", target, "-o", "net.svg", "-o", "net.html", **elsewhere)
+    run(site / "bin" / "modelviz", "render", target, *(f"-onet.{s}" for s in FORMATS), **elsewhere)
     assert "25.6M parameters" in (tmp_path / "net.svg").read_text("utf-8")

@@ -14,6 +14,8 @@ from modelviz.render.svg import SIGNS, screen_scale, to_svg
 from modelviz.render.theme import Theme
 from modelviz.view.records import View
 
+_OWN_FONT = "Modelviz Sans"
+"""Liberation Sans, renamed so that no other version of it on a machine can take its place."""
 _SHARPNESS = 1.5
 """A PNG has this many times the pixels of the SVG on a screen: 185 to an inch of paper."""
 _MOST_PIXELS, _LONGEST_SIDE = 80e6, 32_000
@@ -35,8 +37,7 @@ def to_png(view: View, scene: Scene, theme: Theme) -> bytes:
 
 
 def _svg(view: View, scene: Scene, theme: Theme) -> str:
-    """A machine's own Helvetica would make the file differ from machine to machine."""
-    font = "Liberation Sans" if theme.font == "Helvetica" else f"{theme.font}, Liberation Sans"
+    font = _OWN_FONT if theme.font == "Helvetica" else f"{theme.font}, {_OWN_FONT}"
     groups = [replace(group, marks=[*_signs_apart(group.marks)]) for group in scene.groups]
     scene = replace(scene, heading=[*_signs_apart(scene.heading)], groups=groups)
     return to_svg(view, scene, replace(theme, font=font, dark=None), 1, has_tips=False)

@@ -11,8 +11,10 @@ from browser import chromium, visit
 from random_graphs import random_graph
 
 import modelviz
-from modelviz.explorer.parts import Parts, depth_first
-from modelviz.view.options import prepared
+from modelviz.explorer.parts import Parts
+from modelviz.passes.regroup import depth_first
+from modelviz.view.model import Model
+from modelviz.view.records import Form
 
 CRAWL = """() => {
   const all = (selector) => [...document.querySelectorAll(selector)];
@@ -152,26 +154,19 @@ def test_every_op_is_a_box_somewhere_below_the_root(seed):
 @pytest.mark.parametrize("seed", [0, 3, 5, 6, 13])
 def test_the_lines_inside_a_module_are_the_traced_edges(seed):
     graph = random_graph(seed)
-    parts = Parts(prepared(graph, True), {i.id: n for n, i in enumerate(depth_first([graph]))})
+    model = Model(graph)
+    numbers = {item.id: number for number, item in enumerate(depth_first([model.raw]))}
+    parts = Parts(model.raw, model.overlay, numbers)
     for part in list(parts.graph.walk())[1:]:
-        picture, ends = parts.picture([part], folds=False)
-        nodes = {node.id: node for node in picture.all_nodes()}
-        boxes = dict.fromkeys(ends, "outside")
-        boxes |= {
-            c: n.id for n in nodes.values() for c in n.covers if c not in ends and n.kind != "stub"
+        view, _, ends = parts.view([part], folds=False)
+        [panel] = view.panels
+        boxes = {
+            name: "outside" if name in ends else box.id
+            for box in sorted(view.boxes(), key=lambda box: box.form != Form.STUB)
+            for name in box.covers
         }
-
-        def sources(name, nodes=nodes, boxes=boxes, edges=picture.edges):
-            if nodes[name].kind != "junction":
-                return {boxes[nodes[name].covers[0]]}
-            return {box for e in edges if e.target == name for box in sources(e.source)}
-
-        drawn = {
-            (source, boxes[nodes[edge.target].covers[0]])
-            for edge in picture.edges
-            if nodes[edge.target].kind != "junction"
-            for source in sources(edge.source)
-        }
+        names = {box.id: boxes[box.covers[0]] for box in view.boxes()}
+        drawn = {(names[link.source], names[link.target]) for link in panel.links}
         traced = {
             (boxes.get(edge.source, "outside"), boxes.get(edge.target, "outside"))
             for edge in graph.all_edges()

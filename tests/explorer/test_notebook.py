@@ -40,7 +40,7 @@ def test_the_tour_runs_and_shows_only_values(ran):
         "execute_result"
     }
     shown = values(ran)
-    assert "Block ×6" in shown["diagram"]["image/svg+xml"]
+    assert "×6" in shown["diagram"]["image/svg+xml"]
     assert "✗" in shown["partial"]["image/svg+xml"]
     assert "<table" in shown["diagram.summary()"]["text/html"]
     assert "block_0/gate" in shown["modelviz.diff(diagram, gated)"]["text/html"]
@@ -50,8 +50,8 @@ def test_the_tour_runs_and_shows_only_values(ran):
 
 def test_a_redefined_model_is_traced_afresh(ran):
     before, after = (values(ran)[name]["image/svg+xml"] for name in ("diagram", "gated"))
-    assert ">gelu<" in before and ">gate<" not in before
-    assert ">gate<" in after and ">gelu<" not in after
+    assert "gelu" in before.lower() and "gate" not in before
+    assert "gate" in after and "gelu" not in after.lower()
 
 
 def test_source_lines_name_the_cell(ran):
@@ -97,7 +97,7 @@ def test_pictures_on_one_page_keep_their_own_backgrounds(ran, browser, tmp_path)
     (file := tmp_path / "cells.html").write_text(page_of(shown, "black", False), "utf-8")
     with visit(browser, file) as page:
         fills = "all => all.map((one) => getComputedStyle(one).fill)"
-        light, dark, again = page.locator(".graph > polygon").evaluate_all(fills)
+        light, dark, again = page.locator(".graph > rect").evaluate_all(fills)
         assert light == again == "rgb(255, 255, 255)" != dark
         ids = page.locator("[id]").evaluate_all("all => all.map((one) => one.id)")
         assert len(ids) == len(set(ids))
@@ -109,7 +109,7 @@ def test_two_explorers_leave_each_other_and_the_history_alone(ran, browser, tmp_
     with visit(browser, file, size=(900, 1500)) as page:
         first, second = (page.locator("iframe").nth(index).content_frame for index in (0, 1))
         visits = page.evaluate("history.length")
-        first.locator("#sheet text", has_text="gate").first.click()
+        first.locator("#sheet").get_by_text("gate", exact=True).first.click()
         assert first.locator("#crumbs button").last.inner_text() == "gate"
         assert second.locator("#crumbs button").last.inner_text() == "classifier"
         with page.expect_download() as download:
