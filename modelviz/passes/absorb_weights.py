@@ -61,21 +61,31 @@ def note_sharing(graph: Block) -> Block:
     home = parent_map(graph)
     parts = _forward_parts(graph)
     keys = {p.id: (p.path, p.method, *weights_of(p)) for p in parts if p.kind == GraphKind.MODULE}
-    calls = Counter(keys.values())
+    calls = Counter(  # A wrapper that calls its like is one use.
+        key
+        for name, key in keys.items()
+        if all(keys.get(outer.id) != key for outer in ancestors(name, home))
+    )
     shared = {name for name, key in keys.items() if calls[key] > 1 and key[2:]}
     notes = {name: (Sharing.SHARED, "") for name in shared if home[name].id not in shared}
 
-    owners: dict[str, Step | Block] = {}
+    def is_handed_down(one: Step, other: Step) -> bool:
+        """Whether a module and its helper both compute with a weight that is no layer's."""
+        pairs = (one, other), (other, one)
+        is_nested = any(any(b is home[x.id] for b in ancestors(y.id, home)) for x, y in pairs)
+        return is_nested and not (one.flops or other.flops)
+
+    owners: dict[str, tuple[Step | Block, Step]] = {}
     users = [node for part in parts for node in part.nodes if node.weights]
     # A weight belongs to the layer that holds it, even if an op outside reads it first.
     for node in sorted(users, key=lambda node: (bool(home[node.id].subgraphs), node.order)):
         layer = next(filter(is_call, ancestors(node.id, home)), None)
         user = layer if layer and not layer.subgraphs else node
         for name in node.weights:
-            owner = owners.setdefault(name, user)
+            owner, other = owners.setdefault(name, (user, node))
             first = owner if isinstance(owner, Block) else home[owner.id]
             is_same = owner is user or (layer is not None and first.path == layer.path)
-            if not is_same:
+            if not (is_same or is_handed_down(node, other)):
                 notes[user.id] = Sharing.TIED, owner.title if isinstance(owner, Block) else ""
 
     def step(part: Block) -> Block:

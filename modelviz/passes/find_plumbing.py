@@ -99,8 +99,9 @@ def _does_nothing(node: Node, given: tuple[Spec, ...]) -> bool:
 
 
 def _never_drops(item: Node | Graph) -> bool:
-    name = item.title if isinstance(item, Node) else item.type
-    return role_of(name) == Role.RANDOM and item.settings.get("rate") in ("0", "0.0")
+    """Of a module it is asked only if that has no op left, so its class does not matter."""
+    is_dropout = isinstance(item, Graph) or role_of(item.title) == Role.RANDOM
+    return is_dropout and item.settings.get("rate") in ("0", "0.0")
 
 
 def _is_scalar(node: Node) -> bool:

@@ -4,23 +4,42 @@ T5's first block holds the table of position biases, and hands the result to the
 With the table moved in front of that block, all twelve are equal.
 """
 
+from collections import defaultdict
 from itertools import takewhile
 
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.op_names import JOINS
 from modelviz.passes.matching.search import home_of, upstream
 from modelviz.passes.matching.units import Unit
-from modelviz.passes.records import Item
+from modelviz.passes.records import Item, Step
+from modelviz.passes.vocabulary import is_call
 
 
 def lift_shared_work(net: Net) -> None:
-    """Moves only what depends on no input: that does not change what the block is a function of."""
+    """Moves what depends on no input, and a join that only the first block needs."""
+    _lift_joins(net)
     for unit in net.current():
         if unit.is_live or unit.step.id in net.side:
             continue
         readers = _shown_readers(net, unit)
         if len(readers) > 1:
             _lift(net, unit, readers)
+
+
+def _lift_joins(net: Net) -> None:
+    """Of blocks that join two streams and cut their result again, only the first joins anything."""
+    joins: dict[str, list[Step]] = defaultdict(list)
+    for step in net.steps.values():
+        if step.title in JOINS and len(net.into[step.id]) > 1:
+            joins[step.source].append(step)
+    for first, *later in joins.values():
+        home, unit = net.tree.home[first.id], net.units.get(first.id)
+        if not unit or unit.merged or not later or any(s.id not in net.passive for s in later):
+            continue
+        is_start = not any(net.tree.holds(home.id, source) for source in net.before[first.id])
+        if is_start and is_call(home) and net.tree.home[later[0].id].type == home.type:
+            net.tree.put_before(first, home)
 
 
 def _shown_readers(net: Net, unit: Unit) -> list[Unit]:

@@ -25,12 +25,15 @@ def simplified(graph: Graph) -> Block:
 
 
 @paused_collector()
-def outlined(simple: Block, traced: Graph, keep: Set[str] = frozenset()) -> Block:
+def outlined(
+    simple: Block, traced: Graph, keep: Set[str] = frozenset(), cuts_calls: bool = False
+) -> Block:
     """What `simplified` made of a trace, in the field's words and without its side work.
 
-    The steps in `keep` stay, whatever they do.
+    The steps in `keep` stay, whatever they do. With `cuts_calls`, a module that holds the end of
+    an attention or an MLP and the residual sum after it gives way to those.
     """
-    net = Net(simple, traced)
+    net = Net(simple, traced, cuts_calls)
     recognise(net)
     net.side = side_work(net) - keep
     name_the_rest(net)

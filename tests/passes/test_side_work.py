@@ -68,3 +68,27 @@ def test_the_tokens_that_a_decoder_has_chosen_are_data():
 
 def test_what_is_made_of_a_weight_and_never_read_is_no_box():
     assert in_torch(lambda f, x: (f.exp(f.weight(3)), f.linear(x, 4))[1]) == ["Linear, 4"]
+
+
+def test_cutting_an_array_and_joining_it_again_is_no_box():
+    def formula(f, x, order=1):
+        y = f.tanh(x)
+        return f.exp(f.concatenate([y[:, :2], y[:, 2:]][::order], 1))
+
+    assert in_both(formula) == ["Tanh", "exp"]
+    assert in_both(lambda f, x: formula(f, x, -1)) == ["Tanh", "concat", "exp"]
+
+
+def test_the_join_that_only_the_first_block_needs_is_lifted_out_of_it():
+    def block(self, x, y):
+        both = self.mix(torch.cat([x, y]))
+        return both[:3], both[3:]
+
+    def forward(self, x, y):
+        for layer in self.layers:
+            x, y = layer(x, y)
+        return x, y
+
+    model = net(forward, layers=nn.ModuleList(net(block, mix=None) for _ in range(3)))
+    outline = assert_true_to(modelviz.trace(model, *[modelviz.spec("f32[3,4]")] * 2).graph)
+    assert [item.title for item in outline.subgraphs[0].items()][:2] == ["concat", "layers.0"]

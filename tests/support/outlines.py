@@ -10,11 +10,11 @@ from modelviz.passes.pipeline import outlined, simplified
 from modelviz.passes.records import Step
 
 
-def assert_true_to(traced):
+def assert_true_to(traced, cuts_calls=True):
     """Returns the outline, having checked its edges, its totals and its groups."""
     simple = simplified(traced)
     untouched = copy.deepcopy(simple)
-    outline = outlined(simple, traced)
+    outline = outlined(simple, traced, cuts_calls=cuts_calls)
     assert simple == untouched
     assert (params_of(outline), flops_of(outline)) == (params_of(simple), flops_of(simple))
     assert list(outline.all_edges()) == outline.edges

@@ -264,7 +264,6 @@ def test_a_library_function_keeps_the_number_it_was_given():
     assert "0.1 → 0.2" in str(modelviz.diff(old, new))
 
 
-@pytest.mark.xfail(reason="A stretch of arithmetic is one box even where its branches never meet.")
 def test_a_box_of_ops_never_joins_branches_that_do_not_meet():
     def net(x):
         total = 0

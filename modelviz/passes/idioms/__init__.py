@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable
 from modelviz.passes.idioms.activation import find_activation, find_formula, find_softmax
 from modelviz.passes.idioms.arithmetic import find_arithmetic
 from modelviz.passes.idioms.attention import find_additive_attention, find_attention
-from modelviz.passes.idioms.attention_block import find_attention_block
+from modelviz.passes.idioms.attention_block import find_attention_block, find_heads
 from modelviz.passes.idioms.conv import find_conv, find_conv_block
 from modelviz.passes.idioms.dropout import find_dropout
-from modelviz.passes.idioms.embedding import find_embedding, find_tokens
+from modelviz.passes.idioms.embedding import find_embedding, find_positions, find_tokens
 from modelviz.passes.idioms.experts import find_experts
 from modelviz.passes.idioms.linear import find_linear
 from modelviz.passes.idioms.lora import find_lora
@@ -22,8 +22,9 @@ from modelviz.passes.idioms.norm import find_norm
 from modelviz.passes.idioms.patches import find_patch_embedding, find_patch_merging
 from modelviz.passes.idioms.plain_words import find_plain_word
 from modelviz.passes.idioms.pool import find_pool
+from modelviz.passes.idioms.quantization import find_quantization
 from modelviz.passes.idioms.recurrent import find_fused_recurrence, find_gru, find_lstm
-from modelviz.passes.idioms.rotary import find_rotary
+from modelviz.passes.idioms.rotary import find_partial_rotary, find_rotary
 from modelviz.passes.idioms.sampling import find_sampling
 from modelviz.passes.idioms.selections import find_selection
 from modelviz.passes.idioms.similarity import find_similarity
@@ -43,14 +44,17 @@ _IDIOMS = (
     find_pool,
     find_lora,
     find_rotary,
+    find_partial_rotary,
     find_sinusoids,
     find_softmax,
     find_attention,
+    find_heads,
     find_formula,
     find_activation,
     find_lstm,
     find_gru,
     find_additive_attention,
+    find_quantization,
     find_experts,
     find_squeeze_excite,
     find_modulation,
@@ -63,6 +67,7 @@ _IDIOMS = (
     find_similarity,
     find_sampling,
     find_tokens,
+    find_positions,
     find_loss,
 )
 """In the order in which they are tried: each sees the layers of those before it as single units."""

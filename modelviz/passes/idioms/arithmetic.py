@@ -1,11 +1,13 @@
 """Long stretches of arithmetic between the layers of a model, each as one box."""
 
 from collections import Counter
+from collections.abc import Iterator
 from itertools import groupby
 
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.matching.grouping import group_first
 from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.op_names import PRODUCTS, SUMS
 from modelviz.passes.matching.search import with_weights
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
@@ -26,8 +28,22 @@ def find_arithmetic(net: Net) -> None:
         stretch = list(found)
         if stretch[-1].op == "add" and any(v.unit not in stretch for v in stretch[-1].data):
             stretch.pop()  # The end of a residual connection.
-        if home and sum(bool(unit.op) for unit in stretch) >= _SHORTEST:
-            group_first(net, [with_weights(stretch), stretch], _described(stretch))
+        for part in _connected(stretch) if home and len(stretch) >= _SHORTEST else ():
+            if sum(bool(unit.op) for unit in part) >= _SHORTEST:
+                group_first(net, [with_weights(part), part], _described(part))
+
+
+def _connected(units: list[Unit]) -> Iterator[list[Unit]]:
+    """The parts that have no wire between them. One box would suggest that they meet."""
+    left = dict.fromkeys(units)
+    while left:
+        part = [left.popitem()[0]]
+        for unit in part:
+            for other in (*unit.readers, *(value.unit for value in unit.operands)):
+                if other in left:
+                    del left[other]
+                    part.append(other)
+        yield sorted(part, key=lambda unit: unit.rank)
 
 
 def _described(units: list[Unit]) -> Idiom:
@@ -36,7 +52,9 @@ def _described(units: list[Unit]) -> Idiom:
     products = (v.unit for unit in sums for v in unit.data if v.unit.op == "mul")
     rounds = sum(any(value.unit in sums for value in unit.data) for unit in products)
     if rounds >= _SHORTEST:
-        is_selective = {"Softplus", "exp"} <= {unit.name or unit.op for unit in units}
+        found = {unit.name or unit.op for unit in units}
+        is_read_out = not found.isdisjoint(PRODUCTS | SUMS)  # Its state has one more axis.
+        is_selective = {"Softplus", "exp"} <= found and is_read_out
         return Idiom("selective scan" if is_selective else "recurrence", Role.RECURRENT)
     counts = Counter(unit.name or unit.op for unit in units)
     ops = [op for op, _ in counts.most_common(_NAMED_OPS)] + ["…"] * (len(counts) > _NAMED_OPS)

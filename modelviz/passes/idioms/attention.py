@@ -5,6 +5,7 @@ import math
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.idioms.attention_facts import Operands, describe
 from modelviz.passes.idioms.linear import depth
+from modelviz.passes.idioms.position_bias import name_biases
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import MASKING, PRODUCTS, names
@@ -177,21 +178,7 @@ def _finish(net: Net, units: list[Unit], found: Operands) -> None:
     facts = describe(net, units, found)
     idiom = Idiom(ATTENTION, Role.ATTENTION, facts, is_layer=not has_named_parts)
     scalings = [value.unit for value in (found.query, found.key) if _is_scaling(value, units)]
+    scalings += with_weights([unit for unit in units if unit.op == "mul"])  # A temperature.
     if group_first(net, [units + scalings, units], idiom):
         net.masks |= {(mask.origin.step.id, u.step.id) for mask in found.masks for u in units}
-        _name_biases(net, found.masks)
-
-
-def _name_biases(net: Net, masks: list[Value]) -> None:
-    """What is learned for each pair of positions, whatever the input is."""
-    sums = upstream((mask.unit for mask in masks), lambda unit: unit.op in _ON_SCORES, 4)
-    for value in [*masks, *(value for unit in sums for value in unit.operands)]:
-        table = value.unit
-        if (
-            table.is_learned
-            and not table.is_live
-            and table not in sums
-            and not table.name.endswith("bias")
-        ):
-            name = "relative position bias" if table.role == Role.EMBEDDING else "position bias"
-            group(net, with_weights([table]), Idiom(name, Role.EMBEDDING))
+        name_biases(net, [m.unit for m in found.masks if m.unit.role != Role.ATTENTION])

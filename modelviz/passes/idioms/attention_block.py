@@ -1,35 +1,76 @@
-"""An attention together with its projections."""
+"""An attention together with its projections, and heads that are computed one by one."""
 
 from modelviz.passes.idioms.attention import ATTENTION
-from modelviz.passes.matching.grouping import group, group_first
+from modelviz.passes.idioms.linear import depth
+from modelviz.passes.matching.grouping import group, group_first, open_calls
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS, JOINS
 from modelviz.passes.matching.search import following, private, upstream, whole_call
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Idiom, Role
 
-SELF, CROSS = "self-attention", "cross-attention"
+
+def find_heads(net: Net, join: Unit) -> None:
+    """Equal attentions, each with its own queries, keys and values, whose results are joined."""
+    cores = [value.unit for value in join.operands] if join.op in JOINS else []
+    if not cores[1:] or cores[0].name != ATTENTION or not (one := cores[0].idiom):
+        return
+    given = {value.key for core in cores for value in core.data}
+    if any(c.idiom != one or c.reader is not join for c in cores) or len(given) < 3 * len(cores):
+        return
+    facts = tuple(
+        fact._replace(value=max(int(fact.value), 1) * len(cores), is_quiet=False)
+        if fact.name == "heads"
+        else fact
+        for fact in one.facts
+    )
+    if not group(net, [*cores, join], one._replace(facts=facts)):  # Each head is a module.
+        layers = (v.unit for core in cores for v in core.data if v.unit.name == "Linear")
+        units = [*cores, join, *private(layers, cores)]
+        after = following(join, lambda u: u.name == "Linear" or u.role == Role.RANDOM)[:2]
+        group_first(net, [units + after, units], _as_block(one._replace(facts=facts)))
 
 
 def find_attention_block(net: Net, core: Unit) -> None:
     """Names the module that holds them, or puts a group around them if it holds more."""
-    if core.name != ATTENTION or not core.idiom:
+    if core.name != ATTENTION or not core.block or not core.idiom:
         return
-    is_cross = any(fact.name == "cross" and fact.value for fact in core.idiom.facts)
-    facts = tuple(fact for fact in core.idiom.facts if fact.name != "cross")
-    idiom = Idiom(CROSS if is_cross else SELF, Role.ATTENTION, facts, is_layer=False)
-    if net.weight(core).shape[1:]:  # One op holds the projections too.
-        group(net, [core], idiom._replace(is_layer=True))
+    if any(step.weights and step.flops for step in core.steps):  # One op holds the projections too.
+        group(net, [core], _as_block(core.idiom)._replace(is_layer=True))
         return
-    around = upstream((v.unit for v in core.data), lambda u: _prepares(u) and u.is_live)
-    projections = [v.unit for u in [core, *around] for v in u.data if v.unit.name == "Linear"]
-    if not projections:
+    given = [
+        value.unit
+        for value in core.data
+        if not any((value.origin.step.id, step.id) in net.masks for step in core.steps)
+    ]
+    around = upstream(given, lambda u: _prepares(u) and u.is_live and u.is_learned)
+    given += [value.unit for unit in around for value in unit.data]
+    if not (projections := [unit for unit in given if unit.name == "Linear"]):
         return
-    units, near = [core, *private(around + projections, [core])], [core, *around, *projections]
-    outputs = following(core, lambda unit: unit.name == "Linear")[:1]
-    call = whole_call(net, near, lambda unit: _belongs(unit, core))
-    options = [units + outputs, units] if all(unit in units for unit in projections) else []
-    group_first(net, options if call is near else [call, *options], idiom)
+    idiom, near = _as_block(core.idiom), [core, *around, *projections]
+    if sum(unit.op in JOINS for unit in around) == 3 and len({p.source for p in projections}) == 2:
+        idiom = idiom._replace(name="joint attention")  # Of two sequences, joined as q, k and v.
+    outputs = core.readers if all(reader.name == "Linear" for reader in core.readers) else []
+    widths = {depth(projection) for projection in projections}
+    parts = [near]
+    if outputs and all(output.width in widths for output in outputs):
+        open_calls(net, near + outputs)
+        parts.insert(0, near + outputs)
+    calls = (whole_call(net, part, lambda unit: _belongs(unit, core)) for part in parts)
+    options = [call for call, part in zip(calls, parts, strict=True) if call is not part]
+    biases = [value.unit for value in core.data if value.unit.name.endswith("bias")]
+    units = [core, *private(around + projections + biases, [core])]
+    options += [units + outputs, units] if all(unit in units for unit in projections) else []
+    if group_first(net, options, idiom):
+        core.block.idiom = core.idiom._replace(facts=idiom.facts)
+
+
+def _as_block(core: Idiom) -> Idiom:
+    """Its name says what a fact of the attention itself does."""
+    is_cross = any(fact.name == "cross" and fact.value for fact in core.facts)
+    facts = tuple(fact for fact in core.facts if fact.name != "cross")
+    name = "cross-attention" if is_cross else "self-attention"
+    return Idiom(name, Role.ATTENTION, facts, is_layer=False)
 
 
 def _prepares(unit: Unit) -> bool:
@@ -47,8 +88,11 @@ def _belongs(unit: Unit, core: Unit) -> bool:
     """Whether a module that holds this besides the attention is still no more than that."""
     if unit.role == Role.ACTIVATION:
         return unit.name == "Sigmoid"  # The gate of the result.
+    if unit.op == "add" and unit.rank > core.rank:  # A residual connection is to be seen.
+        return len(unit.data) < 2
     if unit.name == "Linear" and unit.rank > core.rank and unit.source:  # Or is it a later layer?
         gated = [value.unit for value in unit.source.data] if unit.source.op == "mul" else []
         return unit.source.rank <= core.rank or core in gated
     is_lookup = unit.role == Role.EMBEDDING and unit.has_weights and unit.is_live
+    is_lookup &= not unit.name.endswith("bias")
     return not is_lookup and unit.role not in (Role.ATTENTION, Role.RECURRENT)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from modelviz.passes.idioms.linear import depth
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import CUTS, JOINS
+from modelviz.passes.matching.op_names import COUNTING, CUTS, JOINS
 from modelviz.passes.matching.search import following, history, numbers, setting, upstream, word
 from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Fact, Role
@@ -43,8 +43,9 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
         Fact("heads", heads, "{} heads", is_quiet=heads < 2),
         Fact("key/value heads", shared, "{} key/value", is_quiet=shared == heads),
         word("latent", _is_latent(keys) and not is_cross, "low-rank latents"),
-        Fact("window", side or window, "window {}", is_quiet=not (side or window)),
+        Fact("window", side or window, "window {0}" + "×{0}" * bool(side), not (side or window)),
         word("shifted", is_shifted),
+        word("ALiBi", any(_is_alibi(net, mask.unit, heads) for mask in found.masks)),
         Fact("soft cap", cap, "soft cap {}", is_quiet=not cap),
     )
 
@@ -143,6 +144,15 @@ def _mask(net: Net, units: list[Unit], found: Operands, is_cross: bool) -> tuple
         is_causal |= cuts in ({("tril", "0")}, {("triu", "1")})
     own = setting(net, units[0], "window")
     return is_causal, window or (int(own) if own.isdigit() and is_causal else 0)
+
+
+def _is_alibi(net: Net, bias: Unit, heads: int) -> bool:
+    """Whether it is made of positions and a geometric series of slopes, one for each head."""
+    if bias.is_learned or heads < 2 or not any(n > 1 and n % heads == 0 for n in bias.spec.shape):
+        return False
+    ops = list(history(net, bias))
+    is_series = any(op.title == "pow" and "right" not in op.settings for op in ops)
+    return is_series and any(op.title in COUNTING for op in ops)
 
 
 def _tiles(net: Net, queries: list[Unit], last: Unit, keys: int) -> tuple[int, bool]:

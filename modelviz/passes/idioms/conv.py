@@ -36,9 +36,9 @@ def find_conv(net: Net, unit: Unit) -> None:
     is_depthwise = groups > 1 and groups == channels
     dilation = op.settings.get("dilation", "1")
     trim = _trimming(unit, given.shape)
+    sizes = extent("kernel", kernel), Fact("width", width)
     facts = (
-        extent("kernel", kernel),
-        Fact("width", width),
+        *(sizes if kernel[1:] else sizes[::-1]),  # "Conv 3×3, 64" but "Conv1d 64, kernel 3".
         scaling("stride", stride),
         scaling("dilation", dilation),
         word("depthwise", is_depthwise),

@@ -1,24 +1,72 @@
-"""Tables whose rows are looked up, and learned tokens."""
+"""Tables whose rows are looked up, positions, and learned tokens."""
 
+from modelviz.passes.idioms.patches import PATCHES
+from modelviz.passes.idioms.sinusoids import is_sinusoidal
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import JOINS, LAYOUT, LOOKUPS
-from modelviz.passes.matching.search import following, history, whole_call, with_weights
+from modelviz.passes.matching.op_names import COUNTING, JOINS, LAYOUT, LOOKUPS
+from modelviz.passes.matching.search import following, history, upstream, whole_call, with_weights
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
 POSITIONS = "position embedding"
+_SHORT_NUMBERS = 10_000
+"""Larger ones are written with commas."""
 
 
 def find_embedding(net: Net, unit: Unit) -> None:
     table = net.weight(unit).shape if unit.op in LOOKUPS or unit.op == "slice" else ()
     if len(table) != 2 or unit.spec.shape[-1:] != table[1:]:
         return
-    name = POSITIONS if not unit.is_live and _counts(net, unit) else "Embedding"
-    idiom = Idiom(name, Role.EMBEDDING, (Fact("rows", table[0]),))
+    idiom = _table(POSITIONS if _counts(net, unit) else "Embedding", *table)
     units = [*with_weights([unit]), *following(unit, lambda other: other.is_scaling)[:1]]
     checked = whole_call(net, units, lambda other: other.spec.is_discrete)
     group_first(net, [checked, units, with_weights([unit])], idiom)
+
+
+def _table(name: str, rows: int, width: int) -> Idiom:
+    size = f"{rows:,} × {width}" if rows >= _SHORT_NUMBERS else f"{rows} × {width}"
+    return Idiom(name, Role.EMBEDDING, (Fact("table", size),))
+
+
+def _counts(net: Net, unit: Unit) -> bool:
+    """Whether its indices are positions: counted up, or a buffer as long as the table is.
+
+    Token types that are all zero are constant too. Of an input, only a mask may be counted.
+    """
+    making = upstream((value.unit for value in unit.data), lambda u: u.spec.dtype != "bool")
+    if unit.is_live and not any(other.op == "cumsum" for other in making):
+        return False
+    if any(other.is_learned for other in making):
+        return False
+    ops = list(history(net, unit))
+    if any(op.title == "gather" and op not in unit.ops for op in ops):
+        return False
+    rows = net.weight(unit).shape[0]
+    return any(
+        op.title in COUNTING or (op.output().is_discrete and op.output().size == rows > 2)
+        for op in ops
+    )
+
+
+def find_positions(net: Net, unit: Unit) -> None:
+    """A table with a row for each token, which is added to tokens that have just been embedded."""
+    tables = [value for value in unit.operands if not value.unit.is_live]
+    if unit.op != "add" or len(tables) != 1 or not unit.source or tables[0].unit.idiom:
+        return
+    table, shape = tables[0].unit, tables[0].spec.shape
+    steps = upstream([unit.source], lambda u: u.is_scaling or u.op in JOINS or u.op == "add", 3)
+    layers = [unit.source, *(value.unit for step in steps for value in step.data)]
+    is_fresh = any(u.name == PATCHES or (u.role == Role.EMBEDDING and u.is_learned) for u in layers)
+    if not is_fresh or sum(size > 1 for size in shape) < 2:
+        return
+    units = with_weights([table])
+    if weight := max((net.weight(other) for other in units), key=lambda spec: spec.size):
+        if weight.shape[-1:] == shape[-1:]:
+            group(net, units, _table(POSITIONS, weight.size // shape[-1], shape[-1]))
+    elif not table.is_learned:
+        name = "sinusoidal positions" if is_sinusoidal(net, table) else "fixed positions"
+        group(net, [table], Idiom(name, Role.EMBEDDING))
 
 
 def find_tokens(net: Net, unit: Unit) -> None:
@@ -34,19 +82,3 @@ def find_tokens(net: Net, unit: Unit) -> None:
         group(
             net, [unit], Idiom("learned tokens" if shape[2:] else "learned table", Role.EMBEDDING)
         )
-
-
-def _counts(net: Net, unit: Unit) -> bool:
-    """Whether its indices are positions: counted up, or a buffer as long as the table is.
-
-    Token types that are all zero are constant too.
-    """
-    ops = list(history(net, unit))
-    if any(op.title == "gather" and op not in unit.ops for op in ops):
-        return False
-    rows = net.weight(unit).shape[0]
-    return any(
-        op.title in ("arange", "iota", "cumsum")
-        or (op.output().is_discrete and op.output().size == rows > 2)
-        for op in ops
-    )

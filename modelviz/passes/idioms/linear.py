@@ -3,7 +3,7 @@
 from modelviz.ir.graph import NodeKind, Transform
 from modelviz.passes.matching.grouping import group_first
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import PRODUCTS
+from modelviz.passes.matching.op_names import LOOKUPS, PRODUCTS
 from modelviz.passes.matching.search import following, with_weights
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
@@ -13,7 +13,9 @@ from modelviz.passes.vocabulary import is_transform
 def find_linear(net: Net, unit: Unit) -> None:
     if unit.op not in PRODUCTS or len(unit.data) > 1:
         return
-    prepared = [v.spec for v in unit.operands if v.unit.is_learned and not v.unit.is_live]
+    given = (v for v in unit.operands if v.unit.is_learned and not v.unit.is_live)
+    # What is looked up for each pair of positions is no weight matrix.
+    prepared = [v.spec for v in given if not (v.unit.op in LOOKUPS and v.spec.shape[2:])]
     weight = net.weight(unit) if unit.has_weights or not unit.data else next(iter(prepared), None)
     if weight is None or len(weight.shape) < 2:
         return

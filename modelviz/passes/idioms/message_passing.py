@@ -4,41 +4,71 @@ from modelviz.ir.graph import NodeKind
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import LOOKUPS, SCATTERS
-from modelviz.passes.matching.search import LONGEST, private, upstream
+from modelviz.passes.matching.search import LONGEST, following, private, upstream
 from modelviz.passes.matching.units import Unit
-from modelviz.passes.records import Idiom, Role
+from modelviz.passes.records import Fact, Idiom, Role
 
 
 def find_message_passing(net: Net, unit: Unit) -> None:
     """A scatter of messages, which are made of rows that the same number of indices has taken."""
-    indices = [v for v in unit.operands if v.spec.is_discrete and not v.unit.is_learned]
-    if (
-        unit.op not in SCATTERS
-        or not indices
-        or not indices[0].spec.shape
-        or not unit.spec.shape[1:]
-    ):
+    indices = [v.spec for v in unit.operands if v.spec.is_discrete and not v.unit.is_learned]
+    if unit.op not in SCATTERS or not (indices and indices[0].shape and unit.spec.shape[1:]):
         return
-    edges = indices[0].spec.shape[0]
-    gathers: list[Unit] = []
-    units = [unit]
-    for found in units:  # Back through all that has a row an edge, as far as the gathers.
-        is_gather = found.op in LOOKUPS and any(v.spec.is_discrete for v in found.operands)
-        gathers += [found] * is_gather
-        for value in () if is_gather or len(units) > 2 * LONGEST else found.data:
-            other = value.unit
-            is_message = other.spec.shape[:1] == (edges,) and not other.spec.is_discrete
-            if is_message and other not in units and other.step.kind != NodeKind.INPUT:
-                units.append(other)
-    if not any(gather.spec.size > edges for gather in gathers):
+    edges = indices[0].shape[0]
+    units, gathers = _messages(unit, edges)
+    if _normalises(unit) or not any(gather.spec.size > edges for gather in gathers):
         return
-    given = (value.unit for found in units for value in found.operands)
-    degrees = upstream(given, lambda other: other.is_arithmetic and not other.is_learned)
+    softmax = [v.unit for u in units if _normalises(u) for v in u.data if v.unit.op == "exp"]
+
+    def is_side(other: Unit) -> bool:
+        """Degrees, or what a node adds to the scores of its edges."""
+        is_score = softmax and other.op in ("mul", "sum") and other.source
+        return bool(is_score or (other.is_arithmetic and not other.is_learned))
+
+    side = upstream((value.unit for found in units for value in found.operands), is_side)
     own = private(units, [unit])
-    options = [unit, *private(own + degrees, [unit])], [unit, *own]
-    is_layer = not any(other.has_weights for other in own)
+    is_layer = not any(other.has_weights and other.idiom for other in own)
     idiom = Idiom("message passing", Role.ATTENTION, is_layer=is_layer)
+    if softmax:
+        heads = softmax[0].spec.size // max(edges, 1)
+        facts = (Fact("heads", heads, "{} heads", is_quiet=heads < 2),)
+        idiom = idiom._replace(name="graph attention", facts=facts)
+    options = [unit, *private(own + side, [unit])], [unit, *own]
     if group_first(net, options, idiom) and not is_layer:
         group(net, [unit], Idiom("aggregate at nodes", Role.POOL))
         for gather in gathers:
             group(net, [gather], Idiom("gather along edges", Role.OP))
+
+
+def _messages(scatter: Unit, edges: int) -> tuple[list[Unit], list[Unit]]:
+    """Back through all that has a row for each edge, as far as the gathers; and those."""
+    units = [scatter]
+    gathers: list[Unit] = []
+    for unit in units:
+        given = [value.unit for value in unit.data if not value.spec.is_discrete]
+        if _is_gather(unit):
+            totals = upstream(given, lambda u: _normalises(u) or _is_offset(u), 2)
+            is_total = any(map(_normalises, totals))
+            given, gathers = totals * is_total, gathers + [unit] * (not is_total)
+        else:
+            given = [other for other in given if other.spec.shape[:1] == (edges,)]
+        fresh = [u for u in given if u not in units and u.step.kind != NodeKind.INPUT]
+        units += fresh * (len(units) <= 2 * LONGEST)
+    return units, gathers
+
+
+def _is_gather(unit: Unit) -> bool:
+    return unit.op in LOOKUPS and any(value.spec.is_discrete for value in unit.operands)
+
+
+def _is_offset(unit: Unit) -> bool:
+    return unit.op == "add" and len(unit.operands) == 1
+
+
+def _normalises(unit: Unit) -> bool:
+    """Whether it takes a sum or a maximum at each node only to hand it back to the same edges."""
+    scores = (value.unit for value in unit.data if not value.spec.is_discrete)
+    if unit.op not in SCATTERS or not any(score.readers[1:] for score in scores):
+        return False
+    back = [unit, *following(unit, _is_offset)][-1].reader
+    return bool(back and _is_gather(back))

@@ -1,6 +1,6 @@
 """Two linear layers around an activation, with or without a gate."""
 
-from modelviz.passes.matching.grouping import group_first
+from modelviz.passes.matching.grouping import group, group_first, open_calls
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.search import is_closed, whole_call
 from modelviz.passes.matching.units import Unit
@@ -31,7 +31,10 @@ def find_mlp(net: Net, last: Unit) -> None:
         name, width = "gated MLP", width // 2
     facts = Fact("width", width, "width {}"), Fact("activation", gate.name)
     call = whole_call(net, units, lambda unit: unit.role in (Role.NORM, Role.RANDOM))
-    group_first(net, [call, units], Idiom(name, Role.LINEAR, facts, is_layer=False))
+    idiom = Idiom(name, Role.LINEAR, facts, is_layer=False)
+    if not group_first(net, [call, units], idiom):
+        open_calls(net, units)
+        group(net, units, idiom)
 
 
 def _is_linear(unit: Unit) -> bool:

@@ -11,6 +11,7 @@ from modelviz.passes.matching.search import following, numbers
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
+PATCHES = "patch embedding"
 _SURELY_PATCHES = 8
 """A stem's stride is smaller. Windows this wide are tokens even if they stay in a grid."""
 _TRANSPOSES = ("permute", "transpose", "swapaxes", "movedim", "moveaxis")
@@ -30,7 +31,7 @@ def find_patch_embedding(net: Net, unit: Unit) -> None:
     else:
         kernel = _tile(net, unit) if unit.name == "Linear" else None
     if kernel:
-        group(net, [unit], Idiom("patch embedding", Role.CONV, (kernel, facts["width"])))
+        group(net, [unit], Idiom(PATCHES, Role.CONV, (kernel, facts["width"])))
 
 
 def _tile(net: Net, linear: Unit) -> Fact | None:

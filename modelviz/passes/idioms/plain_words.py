@@ -30,6 +30,8 @@ _LEARNED = {"mul": "learned scale", "add": "learned bias"}
 
 
 def find_plain_word(net: Net, unit: Unit) -> None:
+    if unit.idiom:
+        return
     if unit.step.kind == NodeKind.CONST and any(user.op == "add" for user in unit.users):
         name = "sinusoidal positions" if is_sinusoidal(net, unit) else "fixed table"
         group(net, [unit], Idiom(name, Role.EMBEDDING))

@@ -4,7 +4,7 @@ from modelviz.ir.graph import GraphKind
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import JOINS, names
-from modelviz.passes.matching.search import following, is_closed, units_in, upstream
+from modelviz.passes.matching.search import is_closed, units_in, upstream
 from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Block, Idiom, Role
 
@@ -28,12 +28,17 @@ def find_rotary(net: Net, unit: Unit) -> None:
         ends = upstream(unit.readers, lambda u: u.op in ("real", "imag", "view_as_real"))
         units += ends + [r for end in ends[1:] for r in end.readers if r.op in JOINS]
     last = max(units, key=lambda unit: unit.rank)
-    source = {v.unit for u in units for v in u.data if v.unit not in units and v.unit.is_learned}
-    for rest in following(last, lambda u: u.op in JOINS)[:1]:  # The channels that are not turned.
-        if all(v.unit is last or (v.unit in source and v.part) for v in rest.operands):
-            units, last = [*units, rest], rest
     if is_closed(units, last) and (block := group(net, units, ROTARY)):
         _unwrap(net, block)
+
+
+def find_partial_rotary(net: Net, join: Unit) -> None:
+    """The channels that were turned, joined to the others of the same array."""
+    if join.op in JOINS and len(join.operands) == 2:
+        rest, turned = sorted(join.operands, key=lambda value: value.unit.idiom == ROTARY)
+        is_part = rest.part and any(value.unit is rest.unit for value in turned.unit.data)
+        if turned.unit.idiom == ROTARY and turned.unit.reader is join and is_part:
+            group(net, [turned.unit, join], ROTARY)
 
 
 def _turn(unit: Unit) -> list[Unit]:

@@ -24,13 +24,15 @@ def find_selection(net: Net, unit: Unit) -> None:
         return
     given, result, part = unit.data[0].spec.shape, unit.spec.shape, unit.step.part
     cut = [new for old, new in zip(given, result, strict=False) if new != old]
-    is_token = len(given) == 3 and result == given[::2] and _follows_attention(unit)
+    is_token = len(given) == 3 and result == given[::2] and _has_tokens(unit)
     if is_mean and not is_token:
         return
     if len(given) == len(result) > 2 and len(cut) > 1 and part and "::" not in part:
         idiom = Idiom("crop", Role.POOL, (Fact("size", "×".join(map(str, cut)), "to {}"),))
     elif is_token:
         idiom = Idiom("mean of tokens" if is_mean else _TOKENS.get(part, "one token"), Role.POOL)
+    elif len(given) == 3 and part == "[:,1:]" and _has_tokens(unit):
+        idiom = Idiom("drop first token", Role.OP)
     elif any(value.spec.is_discrete for value in unit.operands) and not part:
         idiom = Idiom("gather", Role.OP)
     else:
@@ -38,6 +40,8 @@ def find_selection(net: Net, unit: Unit) -> None:
     group(net, [unit], idiom)
 
 
-def _follows_attention(unit: Unit) -> bool:
-    """Whether the middle axis is one of tokens, as it is at the end of a transformer."""
+def _has_tokens(unit: Unit) -> bool:
+    """Whether the middle axis is one of tokens, as it is at the end of a transformer or a mixer."""
+    if unit.op == "mean" and unit.source and unit.source.name in ("LayerNorm", "RMSNorm"):
+        return True
     return any(other.name.endswith(ATTENTION) for other in upstream([unit], lambda u: u.is_live))

@@ -43,6 +43,7 @@ def find_sinusoids(net: Net, unit: Unit) -> None:
     call = whole_call(net, units, lambda other: is_rotary and not other.is_learned)
     given = (value.unit for found in call for value in found.data)
     before = private(upstream(given, lambda u: u.op in _PLAIN and not u.is_learned), call)
+    net.side.update(other.step.id for other in before if other.is_scaling)  # If it is left over.
     group_first(net, [before + call, call, units], idiom)
 
 

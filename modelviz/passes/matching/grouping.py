@@ -1,11 +1,14 @@
 """Makes a block of the units that have matched an idiom."""
 
 from collections.abc import Iterable, Set
+from itertools import takewhile
 
 from modelviz.ir.graph import GraphKind, NodeKind
 from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.search import home_of, units_in
 from modelviz.passes.matching.units import Unit
-from modelviz.passes.records import Block, Idiom, Item
+from modelviz.passes.records import Block, Idiom, Item, Role
+from modelviz.passes.vocabulary import is_call
 
 
 def group(net: Net, units: Iterable[Unit], idiom: Idiom, merge: bool = False) -> Block | None:
@@ -48,6 +51,29 @@ def group(net: Net, units: Iterable[Unit], idiom: Idiom, merge: bool = False) ->
 def group_first(net: Net, options: Iterable[list[Unit]], idiom: Idiom) -> Block | None:
     """Groups the first of these lists of units that can be grouped."""
     return next(filter(None, (group(net, units, idiom) for units in options if units)), None)
+
+
+def open_calls(net: Net, units: list[Unit]) -> None:
+    """Dissolves the calls that each hold a part of the units, if that lets them be grouped.
+
+    Besides those, a call may hold only what ends a block: dropout, a sum and a norm.
+    """
+    if not net.cuts_calls:
+        return
+    home = home_of(net, units)
+    calls: dict[str, Block] = {}
+    for unit in units:
+        around = net.tree.around(unit.block.id if unit.block else unit.step.id)
+        calls |= {call.id: call for call in takewhile(lambda block: block is not home, around)}
+    for call in calls.values():
+        held = units_in(net, call)
+        rest = [unit for unit in held if unit not in units and unit.is_learned]
+        is_plain = is_call(call) and not (call.idiom or call.weights or call.sharing)
+        ends = (unit.op == "add" or unit.role in (Role.NORM, Role.RANDOM) for unit in rest)
+        if not (is_plain and held and all(ends)):
+            return
+    for call in calls.values():
+        net.tree.dissolve(call)
 
 
 def _is_convex(net: Net, steps: Set[str]) -> bool:

@@ -17,7 +17,9 @@ from modelviz.passes.vocabulary import is_transform
 class Net:
     """The units of a model, the tree in which they are regrouped, and the trace behind them."""
 
-    def __init__(self, simple: Block, traced: Graph) -> None:
+    def __init__(self, simple: Block, traced: Graph, cuts_calls: bool = False) -> None:
+        self.cuts_calls = cuts_calls
+        """Whether a call may give way to an idiom that ends within it."""
         self.edges = simple.edges
         self.steps = {step.id: step for step in sorted(simple.all_nodes(), key=lambda s: s.order)}
         self.before, self.after = predecessors(self.edges), successors(self.edges)
@@ -37,7 +39,11 @@ class Net:
         late = (b for b in simple.walk() if is_transform(b, Transform.BACKWARD, Transform.UPDATE))
         self.late = {step.id for block in late for step in block.all_nodes()}
         """The steps of a backward pass or an update, whose ops are not layers."""
-        self.live = self._live()
+        self.fed = self._fed()
+        """The steps that depend on an input."""
+        # What a layer makes of learned tokens, such as a detector's queries, is data as well.
+        layers = (s.id for s in self.steps.values() if s.weights and s.title == "linear")
+        self.live = self.fed | reach((name for name in layers if name not in self.fed), self.after)
         self.needed = self._needed() | self.late
         self.learned = reach((s.id for s in self.steps.values() if s.weights), self.after)
         self.side: set[str] = set()
@@ -74,13 +80,11 @@ class Net:
         found = {unit.outermost for name, unit in self.units.items() if name not in self.late}
         return sorted(found, key=lambda unit: unit.rank)
 
-    def _live(self) -> set[str]:
+    def _fed(self) -> set[str]:
         starts = [s for s in self.steps.values() if s.kind in (NodeKind.INPUT, NodeKind.RANDOM)]
         if not any(step.kind == NodeKind.INPUT for step in starts):  # It makes its own data.
             starts += [s for s in self.steps.values() if s.kind in (NodeKind.OP, NodeKind.CONST)]
             starts = [s for s in starts if not (s.weights and s.flops == 0 and self.after[s.id])]
-        # What a layer makes of learned tokens, such as a detector's queries, is data as well.
-        starts += [s for s in self.steps.values() if s.weights and s.title == "linear"]
         return reach((step.id for step in starts), self.after)
 
     def _needed(self) -> set[str]:

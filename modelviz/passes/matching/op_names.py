@@ -27,3 +27,4 @@ SCATTERS = names(
     scatter_max segment_max"""
 )
 CHOICES = names("topk top_k argmax")
+COUNTING = names("arange iota cumsum")

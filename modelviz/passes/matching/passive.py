@@ -1,5 +1,6 @@
 """Finds the steps that only hand values on: reshapes, splits, dropout that is off."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -53,7 +54,24 @@ def passive_steps(
             cuts[edges[0].source, edges[0].port].append(step)
     for (source, port), parts in cuts.items():
         found.update(step.id for step in _handing_on(parts, steps[source].output(port).size))
-    return found
+    joins = (step for step in steps.values() if op[step.id] in JOINS and step.kind == NodeKind.OP)
+    return found | {join.id for join in joins if _rejoins(join, steps, into)}
+
+
+def _rejoins(join: Step, steps: Mapping[str, Step], into: Mapping[str, list[Edge]]) -> bool:
+    """Whether it puts together what was cut from one array, as in `concat(x[:4], x[4:])`."""
+    cuts = [steps[edge.source] for edge in into[join.id]]
+    wholes = {(edge.source, edge.port) for cut in cuts for edge in into[cut.id]}
+    if len(wholes) != 1 or join.weights or join.error or any(c.title not in CUTS for c in cuts):
+        return False
+    source, port = wholes.pop()
+    is_split = len({cut.id for cut in cuts}) == 1
+    is_in_order = (
+        [edge.port for edge in into[join.id]] == list(range(len(cuts[0].outputs)))
+        if is_split
+        else re.fullmatch(r"(\[[:,]*):(\d+)\]\1\2:\]", "".join(cut.part for cut in cuts))
+    )
+    return bool(is_in_order) and steps[source].output(port) == join.output()
 
 
 def _is_enlarged(before: tuple[int, ...], after: tuple[int, ...]) -> bool:

@@ -1,9 +1,11 @@
 """Attention, with its projections."""
 
 import pytest
-from outlines import read
-from torch_models import net, nn
+from outlines import assert_true_to, read
+from torch_models import net, nn, torch
 from twins import TOKENS, hk, in_both, in_jax, in_torch, jax, jnp, mentions
+
+import modelviz
 
 
 def attend(f, x, memory=None, mask=None, squash=None):
@@ -92,3 +94,86 @@ def test_the_function_of_jax_with_fewer_heads_for_keys():
         return f.dot_product_attention(q, k, v)
 
     assert "attention, 4 heads, 2 key/value" in in_jax(formula)
+
+
+def test_two_sequences_that_attend_jointly():
+    def formula(f, x, y):
+        q, k, v = (f.concatenate([f.linear(x, 8), f.linear(y, 8)], 1) for _ in range(3))
+        both = f.softmax(q @ k.swapaxes(1, 2), -1) @ v
+        return f.linear(both[:, :6], 8), f.linear(both[:, 6:], 8)
+
+    assert in_both(formula, TOKENS, "f32[2,3,8]")[0] == "joint attention:"
+
+
+def test_sequences_that_are_joined_first_attend_to_themselves():
+    found = in_jax(lambda f, x, y: attend(f, f.concatenate([x, y], 1)), TOKENS, TOKENS)
+    assert found[:2] == ["concat", "self-attention, 4 heads:"]
+
+
+def head(f, q, k, v):
+    return f.softmax(q @ k.swapaxes(1, 2), -1) @ v
+
+
+def test_heads_that_are_computed_one_by_one():
+    def formula(f, x):
+        parts = zip(*(f.split(f.linear(x, 8), 4) for _ in range(3)), strict=True)
+        return f.linear(f.concatenate([head(f, *part) for part in parts], -1), 8)
+
+    found = in_both(formula)
+    assert (found[0], found[4]) == ("self-attention, 4 heads:", "attention, 4 heads")
+
+
+def test_heads_that_are_modules():
+    def one(self, x):
+        return head(torch, self.q(x), self.k(x), self.v(x))
+
+    heads = nn.ModuleList(net(one, q=None, k=None, v=None) for _ in range(3))
+    model = net(lambda self, x: torch.cat([h(x) for h in self.heads], -1), heads=heads)
+    assert read(model, "f32[2,6,4]")[0] == "self-attention, 3 heads:"
+
+
+def test_one_query_that_attends_to_two_memories_has_no_heads():
+    def formula(f, q, x, y):
+        return f.concatenate([head(f, q, x, x), head(f, q, y, y)], -1)
+
+    assert not mentions(in_both(formula, TOKENS, TOKENS, TOKENS), "heads")
+
+
+def biased(f, x, bias):
+    q, k, v = (f.linear(x, 8).reshape(2, 6, 4, 2).swapaxes(1, 2) for _ in range(3))
+    return f.softmax(q @ k.swapaxes(2, 3) + bias(q), -1) @ v
+
+
+def test_alibi_has_a_slope_for_each_head():
+    def alibi(f, x):
+        return biased(f, x, lambda _: 0.5 ** f.arange(4.0)[:, None, None] * f.arange(6.0))
+
+    assert in_both(alibi)[0] == "self-attention, 4 heads, ALiBi:"
+    squares = in_both(lambda f, x: biased(f, x, lambda _: f.arange(24.0).reshape(4, 1, 6) ** 2))
+    assert squares[0] == "self-attention, 4 heads:"
+
+
+def test_products_of_the_queries_with_a_table_of_distances():
+    def formula(f, x):
+        table = f.weight(11, 2)[f.arange(6)[:, None] - f.arange(6) + 5]
+        return biased(f, x, lambda q: f.einsum("bhqd,qkd->bhqk", q, table))
+
+    assert "relative position bias" in in_both(formula)
+
+
+def test_a_learned_temperature_is_no_position_bias():
+    def formula(f, x):
+        q, k, v = (f.linear(x, 8).reshape(2, 6, 4, 2).swapaxes(1, 2) for _ in range(3))
+        return f.softmax(q @ k.swapaxes(2, 3) * f.exp(f.weight(4, 1, 1)), -1) @ v
+
+    assert in_both(formula)[4:] == ["attention, 4 heads"]
+
+
+def test_a_residual_sum_is_not_hidden_in_the_attention():
+    def forward(self, x):
+        return x + self.o(head(torch, self.q(x), self.k(x), self.v(x)))
+
+    model = net(forward, q=None, k=None, v=None, o=None)
+    outline = assert_true_to(modelviz.trace(model, modelviz.spec("f32[2,6,4]")).graph)
+    attention, total = outline.subgraphs[0].items()
+    assert (attention.idiom.name, total.title) == ("self-attention", "add")

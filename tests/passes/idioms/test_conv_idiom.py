@@ -34,7 +34,7 @@ def test_conv_norm_and_activation_are_one_box_in_every_framework():
         (nn.Conv2d(4, 4, 5, groups=4), IMAGE, "Conv, 5×5, 4, depthwise"),
         (nn.Conv2d(4, 4, (1, 3), groups=2), IMAGE, "Conv, 1×3, 4, 2 groups"),
         (nn.ConvTranspose2d(4, 3, 2, 2), IMAGE, "ConvTranspose, 2×2, 3, stride 2"),
-        (nn.Conv1d(4, 5, 3, dilation=2), "f32[1,4,9]", "Conv1d, kernel 3, 5, dilation 2"),
+        (nn.Conv1d(4, 5, 3, dilation=2), "f32[1,4,9]", "Conv1d, 5, kernel 3, dilation 2"),
         (nn.Conv3d(4, 5, 3), "f32[1,4,5,5,5]", "Conv3d, 3×3×3, 5"),
     ],
 )
@@ -44,7 +44,7 @@ def test_a_convolution_says_its_settings(layer, given, said):
 
 def test_padding_that_is_cut_from_the_end_makes_it_causal():
     model = net(lambda self, x: self.conv(x)[..., :9], conv=nn.Conv1d(4, 5, 3, padding=2))
-    assert read(model, "f32[1,4,9]") == ["Conv1d, kernel 3, 5, causal"]
+    assert read(model, "f32[1,4,9]") == ["Conv1d, 5, kernel 3, causal"]
 
 
 def test_an_activation_stays_apart_if_its_input_is_read_again():

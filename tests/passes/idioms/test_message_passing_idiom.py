@@ -20,3 +20,21 @@ def test_a_sum_of_the_nodes_of_each_graph_is_none():
         lambda f, x, graph: f.segment_sum(f.linear(x, 4), graph, 2), "f32[5,8]", "i64[5]"
     )
     assert found == ["Linear, 4", "scatter"]
+
+
+def test_messages_that_are_weighted_by_a_softmax_over_the_edges():
+    def formula(f, x, source, target):
+        h = f.linear(x, 8).reshape(5, 2, 4)
+        scores = f.exp((h * f.weight(2, 4)).sum(-1)[source] + (h * f.weight(2, 4)).sum(-1)[target])
+        weights = scores / (f.segment_sum(scores, target, 5)[target] + 1e-9)
+        return f.segment_sum((h[source] * weights[..., None]).reshape(7, 8), target, 5)
+
+    found = in_both(formula, "f32[5,3]", "i64[7]", "i64[7]")
+    assert found == ["Linear, 8", "graph attention, 2 heads"]
+
+
+def test_two_rounds_are_two_and_no_attention():
+    def formula(f, x, source, target):
+        return f.segment_sum(f.segment_sum(f.linear(x, 4)[source], target, 5)[source], target, 5)
+
+    assert in_both(formula, "f32[5,3]", "i64[7]", "i64[7]")[1:] == ["message passing"] * 2

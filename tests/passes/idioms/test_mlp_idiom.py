@@ -1,5 +1,7 @@
 """MLPs, and squeeze-and-excite."""
 
+from outlines import assert_true_to, boxes
+from torch_models import graph_of, net, torch
 from twins import TOKENS, in_both, mentions
 
 
@@ -36,3 +38,19 @@ def test_squeeze_and_excite():
 
 def test_a_gate_from_another_image_is_no_squeeze_and_excite():
     assert not mentions(in_both(excite, "f32[1,4,4,8]", "f32[1,4,4,8]"), "squeeze")
+
+
+def split_over_modules(end):
+    first = net(lambda self, x: self.dense(x).relu(), dense=None)
+    second = net(lambda self, h, x: end(self.dense(h), x), dense=None)
+    return graph_of(net(lambda self, x: self.b(self.a(x), x), a=first, b=second))
+
+
+def test_modules_give_way_to_an_mlp_that_ends_in_the_one_with_the_residual_sum():
+    traced = split_over_modules(torch.add)
+    assert boxes(assert_true_to(traced))[0] == "MLP, width 4, ReLU:"
+    assert not mentions(boxes(assert_true_to(traced, cuts_calls=False)), "MLP")
+
+
+def test_a_module_that_does_more_than_end_a_block_stays():
+    assert not mentions(boxes(assert_true_to(split_over_modules(torch.mul))), "MLP")

@@ -12,7 +12,11 @@ def test_with_a_norm_and_without():
     def formula(f, x, condition):
         return f.tanh(modulated(f, x * f.rsqrt((x**2).mean(-1)[..., None]), condition))
 
-    assert in_both(formula, TOKENS, "f32[2,1,3]") == ["Linear, 16", "adaptive RMSNorm", "Tanh"]
+    assert in_both(formula, TOKENS, "f32[2,1,3]") == [
+        "Linear, 16",
+        "adaptive RMSNorm, (scale, shift)",
+        "Tanh",
+    ]
     assert in_both(modulated, TOKENS, "f32[2,1,3]") == ["Linear, 16", "modulation"]
 
 

@@ -36,3 +36,13 @@ def test_a_table_of_waves_that_is_added():
 
 def test_a_sine_and_a_cosine_of_data_are_no_embedding():
     assert in_both(lambda f, x: f.sin(x) + f.cos(x)) == ["sin", "cos", "add"]
+
+
+def test_only_some_channels_are_turned():
+    def formula(f, x, rest=None):
+        (a, b, c), (cos, sin) = f.split(f.linear(x, 12), 3), waves(f, f.arange(6))
+        turned = f.concatenate([a * cos - b * sin, a * sin + b * cos], -1)
+        return f.concatenate([turned, c if rest is None else rest], -1)
+
+    assert in_both(formula) == ["Linear, 12", "rotary embedding"]
+    assert in_both(lambda f, x: formula(f, x, x))[-1] == "concat"

@@ -3,7 +3,7 @@
 import pytest
 from outlines import read
 from torch_models import nn, torch
-from twins import TOKENS, hk, in_both, in_jax, in_torch
+from twins import TOKENS, hk, in_both, in_jax, in_torch, mentions
 
 
 def test_tokens_and_positions():
@@ -11,10 +11,37 @@ def test_tokens_and_positions():
         return f.weight(50, 8)[ids] + f.weight(10, 8)[f.arange(6)]
 
     assert in_both(formula, "i64[2,6]") == [
-        "Embedding, 50",
-        "position embedding, 10",
+        "Embedding, 50 × 8",
+        "position embedding, 10 × 8",
         "add",
     ]
+
+
+def test_a_table_that_is_added_to_fresh_tokens_holds_positions():
+    found = in_both(lambda f, ids: f.weight(50, 8)[ids] + f.weight(10, 8)[:6], "i64[2,6]")
+    assert "position embedding, 10 × 8" in found
+    assert not mentions(in_jax(lambda f, x: f.linear(x, 8) + f.weight(6, 8)), "position")
+
+
+def test_a_fixed_table_of_positions():
+    def formula(f, ids):
+        return f.weight(50, 8)[ids] + f.arange(6.0)[:, None] * f.arange(8.0)
+
+    assert "fixed positions" in in_both(formula, "i64[2,6]")
+
+
+def test_positions_that_skip_the_padding():
+    found = in_both(lambda f, ids: f.weight(10, 8)[f.cumsum(ids != 0, 1)], "i64[2,6]")
+    assert found == ["position embedding, 10 × 8"]
+    assert in_both(lambda f, ids: f.weight(10, 8)[ids + 1], "i64[2,6]") == ["Embedding, 10 × 8"]
+
+
+def test_the_mean_of_normalised_tokens():
+    def formula(f, x):
+        return (x * f.rsqrt((x * x).mean(-1)[..., None] + 1e-6)).mean(1)
+
+    assert in_both(formula) == ["RMSNorm", "mean of tokens"]
+    assert in_both(lambda f, x: f.tanh(x).mean(1)) == ["Tanh", "mean"]
 
 
 def test_rows_of_an_activation_are_no_embedding():
