@@ -15,6 +15,8 @@ from modelviz.view.model import Model
 
 ItemT = TypeVar("ItemT", Step, Block)
 
+_NO_OPERAND = -1
+"""Marks a line into an op that no longer reads it, so that idioms see the op as it is now."""
 _MOST_NOTES = 4
 _OBVIOUS = ("activation", "op", "class")
 
@@ -57,7 +59,8 @@ class _Merger:
             notes = _notes(self.findings.details[item.id])
         elif change == "removed":
             item.id = self.prefix + item.id
-            item.weights = {self.prefix + name: size for name, size in item.weights.items()}
+            # They have no size here, so that the counts around them are the new version's.
+            item.weights = {self.prefix + name: 0 for name in item.weights}
             if isinstance(item, Step):
                 item.covers = tuple(self.prefix + name for name in item.covers)
         if change:
@@ -93,7 +96,8 @@ class _Merger:
                 source, target = self.node(ends[0], last=True), self.node(ends[1], last=False)
                 loop = edge.loop and twins.get(edge.loop, self.prefix + edge.loop)
                 if (source, target) not in kept:
-                    yield Edge(source, target, edge.port, loop), Tone.REMOVED
+                    operand = _NO_OPERAND if ends[1] in twins else 0
+                    yield Edge(source, target, edge.port, loop, operand), Tone.REMOVED
 
     def node(self, end: str, last: bool) -> str:
         """Where an old edge ends now. In a layer that is compared whole, its first or last op."""

@@ -6,8 +6,9 @@ from typing import Any
 from modelviz.explorer.parts import OPS
 from modelviz.ir.graph import Graph
 from modelviz.ir.measure import bytes_text, flops_of, flops_text, memory_of, params_of
-from modelviz.ir.overlay import Mark
-from modelviz.passes.records import Item
+from modelviz.ir.overlay import Mark, Tone
+from modelviz.passes.records import Block, Item
+from modelviz.passes.regroup import holding
 
 
 class Facts:
@@ -15,11 +16,13 @@ class Facts:
 
     def __init__(self, marks: Mapping[str, Mark]) -> None:
         self._marks = marks
+        self._removed = {name for name, mark in marks.items() if mark.tone == Tone.REMOVED}
         self.records: list[dict[str, Any]] = []
         self._places: dict[Hashable, int] = {}
 
     def add(self, item: Item) -> int:
-        flops, memory, mark = flops_of(item), memory_of(item), self._marks.get(item.id)
+        mark, counted = self._marks.get(item.id), self._of_one_version(item)
+        flops, memory = flops_of(counted), memory_of(counted)
         record: dict[str, Any] = {
             "kind": item.kind,
             "settings": tuple(item.settings.items()),
@@ -40,3 +43,10 @@ class Facts:
         if place == len(self.records):
             self.records.append(record)
         return place
+
+    def _of_one_version(self, item: Item) -> Item:
+        """What was removed from a block is drawn in it, but is no part of its totals."""
+        if not self._removed or not isinstance(item, Block):
+            return item
+        kept = [inner for inner in item.items() if inner.id not in self._removed]
+        return holding(item, map(self._of_one_version, kept)) if kept else item

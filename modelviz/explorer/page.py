@@ -79,7 +79,8 @@ class Explorer:
     def _repr_mimebundle_(self, **_: Any) -> fragments.Bundle:
         """Viewers that run no scripts take the picture instead."""
         data, metadata = fragments.notebook_bundle(*self._figure, load_theme(self._options.theme))
-        frame = render("explorer/frame.html", title=self._title, page=self.html)
+        picture = fragments.html_image(data["image/svg+xml"], self._title)
+        frame = render("explorer/frame.html", title=self._title, page=self.html, picture=picture)
         return data | {"text/html": frame}, metadata
 
 

@@ -128,12 +128,13 @@ class Scenes:
                 spans.append([number - scene.base] * 2)
             spans[-1][1] += 1
         svg = to_svg(*figure, self._theme, screen_scale(figure.scene), has_tips=False)
+        is_diff = scene.parts.overlay.mutes  # Its colours show the changes.
         return {
             "ops": scene.parts is self._raw,
             "spans": spans,
             "facts": self._facts.add(holding(Block("", kind=Group.RANGE), scene.part)),
             "boxes": boxes,
-            "heat": heat_marks(figure.view, root, self._theme),
+            "heat": {} if is_diff else heat_marks(figure.view, root, self._theme),
             "svg": svg.replace("\n", ""),
         }
 

@@ -105,14 +105,23 @@ class _Rows:
         frames += [wrapped(copies, "", Group.REPEAT) for copies in folds]
         rows, done = [], 0
         for frame, start, stop in [*_spans(items, frames), (None, len(items), len(items))]:
-            parts = [item for item in items[done:start] if isinstance(item, Graph)]
-            rows += [self.row(part, drawn.get(part.id)) for part in parts]
+            for item in items[done:start]:
+                if isinstance(item, Graph):
+                    rows.append(self.row(item, drawn.get(item.id)))
+                elif item.title == Transform.BACKWARD and item.kind == NodeKind.OP:
+                    rows.append(self._backward_row(item, view))
             members, done = items[max(start, done) : stop], max(stop, done)
             if frame and frame.kind == Group.REPEAT:
                 rows += self._folded(members, frame)
             elif frame:
                 rows.append(self.row(_holding(frame, members), frame))
         return rows
+
+    def _backward_row(self, op: Node, view: Block | None) -> Row:
+        """In PyTorch the whole backward pass is one op. It gets the row that it has in JAX."""
+        phase = Block(op.title, id=op.id, kind=GraphKind.TRANSFORM, type=Transform.BACKWARD)
+        steps = [step for step in (view.nodes if view else ()) if op.id in step.covers]
+        return _weightless(_measured(_holding(phase, [op]), holding(phase, steps)))
 
     def _folds(self, view: Block) -> Iterator[list[Block]]:
         """The copies of each run. A call that repeats is a copy by itself."""

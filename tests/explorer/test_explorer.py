@@ -306,6 +306,15 @@ def test_a_failed_model_and_its_saved_trace(show, tmp_path):
         assert titles(page, ".selected")[0].startswith("✗")
 
 
+def test_the_totals_on_a_diffs_page_are_the_new_versions(show):
+    old, new = (modelviz.trace(net, X, blocks) for blocks in (3, 2))
+    with show(new) as page:
+        totals = page.inner_text("#panel .totals")
+    with show(modelviz.diff(old, new)) as page:
+        assert page.inner_text("#panel .totals") == totals
+        assert any(title.startswith("− ") for title in titles(page))
+
+
 def test_markup_in_names_stays_text(show):
     diagram = modelviz.trace(lambda batch: net(batch[MARKUP], 3), {MARKUP: X})
     stem = diagram.graph.subgraphs[0]

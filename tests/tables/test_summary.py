@@ -171,6 +171,20 @@ def test_a_train_step_has_its_phases():
     assert diagram.view(focus="forward").summary().total["flops"] == 224
 
 
+def test_a_pytorch_train_step_has_a_row_for_its_backward_pass():
+    torch = pytest.importorskip("torch")
+    net = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Linear(8, 3))
+    optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+
+    def step(x):
+        net(x).sum().backward()
+        optimizer.step()
+
+    rows = modelviz.trace(step, X).summary().rows
+    phases = [(r["name"], r["params"], r["flops"]) for r in rows if r["nesting"] == 1]
+    assert phases == [("forward", 67, 224), ("loss", 0, 0), ("backward", 0, 320), ("update", 0, 0)]
+
+
 def test_flops_that_cannot_be_known_are_marked():
     def endless(x):
         return jax.lax.while_loop(lambda y: y.sum() < 9, lambda y: y @ y, x)
