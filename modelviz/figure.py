@@ -27,7 +27,7 @@ def view_of(model: Model, options: Options) -> View:
         with Graphviz() as graphviz:
             return _chosen(model, options, Layout(_pages(options)[0], graphviz))
     except GraphvizMissing:
-        return chosen_view(outline_of(model, options), options, lambda *_: True)
+        return chosen_view(outline_of(model, options), options, lambda *_: 0)
 
 
 @paused_collector()
@@ -59,7 +59,7 @@ def _pages(options: Options) -> tuple[Page, Page]:
 
 def _chosen(model: Model, options: Options, layout: Layout) -> View:
     try:
-        return chosen_view(outline_of(model, options), options, layout.fits)
+        return chosen_view(outline_of(model, options), options, layout.strain)
     except LayoutFailed as error:
         raise LayoutFailed(f"{error}.\n{_advice(options)}") from None
 

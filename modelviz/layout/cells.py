@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Container
 from dataclasses import dataclass, field
 
-from modelviz.layout.arrangements import Column
+from modelviz.layout.arrangements.columns import Column
 from modelviz.layout.flow import Flow
 from modelviz.layout.looks import BADGE, Look, frame_title, look_of
 from modelviz.layout.text import SMALL, Paragraph, width_of
@@ -24,6 +24,7 @@ SHAPE_OFFSET = 3.5
 """How far a shape is written from its line."""
 _FRAME_TITLE = 84
 """The width of a frame's title: it must fit between the frame's side and the line that enters."""
+_SMALL_TEXT = 84
 _NEARLY = 0.7
 """A box this near to the width of the others in its line gets theirs in any case."""
 
@@ -36,8 +37,19 @@ class Style:
     """Whether closed boxes leave out what they hold."""
     wide: Container[str] = ()
     """The ids of the boxes that lie under several branches, and so have room for longer lines."""
+    small: Container[str] = ()
+    """The ids of the boxes that stand beside another, and so have shorter lines."""
+
+    @classmethod
+    def of(
+        cls, flow: Flow, text_width: float, is_sideways: bool, is_terse: bool = False
+    ) -> "Style":
+        wide = {name for name, sources in flow.joins.items() if sources[2:]}
+        return cls(text_width, is_sideways, is_terse, wide, flow.attached)
 
     def look(self, box: Box) -> Look:
+        if box.id in self.small:
+            return look_of(box, min(self.text_width, _SMALL_TEXT), box.form != Form.PORT, True)
         is_wide = box.id in self.wide and not self.is_sideways
         return look_of(box, self.text_width * (1 + is_wide), self.is_sideways, self.is_terse)
 
@@ -78,7 +90,7 @@ def cells_of(flow: Flow, column: Column, style: Style) -> dict[str, Cell]:
         cells[name] = Cell(row, flow.around[name][-1], box, *style.size(box))
         cells[name].beside = flow.beside.get(name, [])
         cells[name].beside_height = sum(style.size(b)[1] + 2 for b in cells[name].beside) - 2
-    _even_out(flow, cells)
+    _even_out(flow, cells, style)
     for cell in cells.values():
         assert cell.box
         cell.left = cell.right = cell.width / 2
@@ -96,7 +108,7 @@ def cells_of(flow: Flow, column: Column, style: Style) -> dict[str, Cell]:
     return cells
 
 
-def _even_out(flow: Flow, cells: dict[str, Cell]) -> None:
+def _even_out(flow: Flow, cells: dict[str, Cell], style: Style) -> None:
     """The layers in one straight line get one width, unless that would crowd a branch."""
     crowd = Counter((cell.row, cell.frame) for cell in cells.values())
     for line in flow.lines:
@@ -109,7 +121,7 @@ def _even_out(flow: Flow, cells: dict[str, Cell]) -> None:
         width = max((cell.width for cell in layers), default=0)
         for cell in layers:
             is_free = crowd[cell.row, cell.frame] == 1 and not cell.beside
-            if is_free or cell.width > _NEARLY * width:
+            if (is_free and not style.is_sideways) or cell.width > _NEARLY * width:
                 cell.width = width
 
 

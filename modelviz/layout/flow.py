@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
+from modelviz.layout.straight_lines import next_in_line
 from modelviz.view.records import Box, Form, Frame, Link, Panel
 
 Item = Box | Frame
@@ -115,11 +116,13 @@ class Flow:
         """A stub or a parameter stands beside its reader, and so does a second way in or out."""
         degrees = Counter(end for link in self.links for end in link[:2])
         entering, leaving = (Counter(link[end] for link in self.links) for end in (1, 0))
+        stood_for = {box.covers for box in self.all_boxes.values() if box.form == Form.STUB}
         attached = set()
         for link in reversed(self.links):
             for name, host, others in ((*link[:2], entering), (*link[1::-1], leaving)):
                 box = self.all_boxes[name]
                 is_small = box.form == Form.STUB or (box.form == Form.PORT and box.title)
+                is_small = is_small or (box.form == Form.END and box.covers in stood_for)
                 is_weight = name == link.source and box.form != Form.END and box.uses
                 is_near = self.around[name] == self.around[host] and host not in attached
                 is_extra = others[host] > 1 and len(self.beside[host]) < _MOST_BESIDE
@@ -131,65 +134,8 @@ class Flow:
 
     @cached_property
     def next_in_line(self) -> dict[str, str]:
-        """By id, the box that stands straight after each. No two have the same.
-
-        A line follows a tensor that keeps its shape, and otherwise the heaviest path. Where three
-        or more branches run side by side, it takes the middle one.
-        """
-        rows, boxes = self.rows, self.boxes
-        links = sorted(self.forward, key=lambda link: rows[link.source])
-        weights = {name: 1 + 3 * box.share for name, box in boxes.items()}
-        up_to, on_from = dict(weights), dict(weights)
-        for link in links:
-            up_to[link.target] = max(up_to[link.target], up_to[link.source] + weights[link.target])
-        for link in reversed(links):
-            on_from[link.source] = max(
-                on_from[link.source], on_from[link.target] + weights[link.source]
-            )
-        middles, shortcuts = self._middles(), self._shortcuts()
-
-        def merit(link: Link) -> tuple[object, ...]:
-            keeps_shape = boxes[link.source].result == boxes[link.target].result
-            through = up_to[link.source] + on_from[link.target]
-            is_main = link not in shortcuts and not link.is_saved and link.tone != "removed"
-            is_track = keeps_shape and boxes[link.source].form == Form.SUM
-            return is_main, link in middles, is_track, round(through, 6), -rows[link.target]
-
-        found: dict[str, str] = {}
-        taken = set()
-        for link in sorted(links, key=merit, reverse=True):
-            if link.source not in found and link.target not in taken and link not in shortcuts:
-                found[link.source] = link.target
-                taken.add(link.target)
-        return found
-
-    def _middles(self) -> set[Link]:
-        """The links along the middle one of each three or more branches, up to where they join."""
-        leaving, entering = defaultdict(list), Counter(link.target for link in self.forward)
-        for link in self.forward:
-            leaving[link.source].append(link)
-        found = set()
-        for source, links in list(leaving.items()):
-            row = min(self.rows[link.target] for link in links)
-            branches = [k for k in links if self.rows[k.target] == row and entering[k.target] == 1]
-            is_head = self.boxes[source].form == Form.SUM and row > self.rows[source] + 1
-            way = [branches[(len(branches) - 1) // 2]] if branches[2:] and not is_head else []
-            for link in way:
-                way += leaving[link.target][: entering[link.target] == 1]
-            found.update(way)
-        return found
-
-    def _shortcuts(self) -> set[Link]:
-        """The links between boxes that a longer path joins as well."""
-        bits = {name: 1 << place for place, name in enumerate(self.boxes)}
-        farther = dict.fromkeys(self.boxes, 0)
-        for link in sorted(self.forward, key=lambda link: self.rows[link.target]):
-            farther[link.target] |= farther[link.source]
-            farther[link.target] |= bits[link.source]
-        indirect = dict.fromkeys(self.boxes, 0)
-        for link in self.forward:
-            indirect[link.target] |= farther[link.source]
-        return {link for link in self.forward if indirect[link.target] & bits[link.source]}
+        """By id, the box that stands straight after each."""
+        return next_in_line(self.boxes, self.rows, self.forward)
 
     def is_in_line(self, link: Link) -> bool:
         return self.next_in_line.get(link.source) == link.target and not link.loop

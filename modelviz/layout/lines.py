@@ -28,6 +28,7 @@ def lines_of(placement: Placement) -> dict[Link, Line]:
     flow, boxes = placement.flow, placement.boxes
     bounds = Rect(0, 0, placement.breadth, placement.length).grown(SPARE, SPARE)
     texts = [*placement.titles.values(), *placement.shapes.values(), *_badges(placement)]
+    texts += placement.holes
 
     def urgency(link: Link) -> tuple[bool, bool, bool, float]:
         """A circle has few ports, and a residual has its lane."""

@@ -6,7 +6,7 @@ from functools import lru_cache
 from modelviz.layout.scene import Mark, Path, Point, Rect, Shape, Text
 from modelviz.layout.text import NORMAL, SMALL, Line, Paragraph, width_of
 from modelviz.passes.records import Role
-from modelviz.view.records import Box, Form, Frame, FrameForm, Link
+from modelviz.view.records import Box, Calling, Form, Frame, FrameForm, Link
 
 HEAT_STEPS = 10
 """A theme has the colours `heat.0` to `heat.10`."""
@@ -98,8 +98,10 @@ def badge(letter: str, centre: Point) -> list[Mark]:
 def _calls_row(box: Box) -> list[tuple[str, bool, float]]:
     """As in "(a) then (b) ×2": each piece, whether it is a letter, and its width."""
     pieces: list[tuple[str, bool]] = []
-    for letter, times in box.calls if box.calls[1:] else ():
-        pieces += [("then" if box.is_in_order else "and", False)] * bool(pieces)
+    is_held = box.calling == Calling.HELD
+    for letter, times in box.calls if box.calls[1:] or is_held else ():
+        word = str(box.calling) if pieces else "holds" * is_held
+        pieces += [(word, False)] * bool(word)
         pieces += [(letter or "other", bool(letter))] + [(f"×{times}", False)] * (times > 1)
     return [
         (t, is_letter, 3 + (2 * BADGE if is_letter else width_of(t, SMALL)))

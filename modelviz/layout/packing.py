@@ -1,55 +1,92 @@
-"""Finds a place on the page for each panel, beside the overview or below it."""
+"""Finds a way to set each panel and a place for it, beside the overview or below it.
 
-from collections.abc import Iterable
+The panels are added in their order. After each, only the few best pages so far are kept.
+"""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
 
 from modelviz.layout.scene import Rect
 from modelviz.layout.tiles import Tile
 
 GAP = 10
+_KEPT = 6
+_OUT_OF_ORDER = 0.04
+"""The strain of a panel that a reader would meet before the one with the letter before."""
+_PAGE = 468 * 648
+"""The area, in square points, that is as bad as a strain of 1."""
 
-Packed = list[tuple[Tile, Rect]]
+
+class Packing(NamedTuple):
+    tiles: tuple[tuple[Tile, Rect], ...]
+    taken: tuple[Rect, ...]
+    """The overview takes one rectangle for each of its columns."""
+    strain: float
+
+    def cost(self, width: float) -> float:
+        """Width counts for half, since a page loses nothing to a wider figure."""
+        bounds = Rect.around(self.taken)
+        return self.strain + bounds.bottom * (bounds.right + width) / 2 / _PAGE
 
 
 def pack(
-    overview: Tile, panels: Iterable[Iterable[Tile]], width: float, height: float
-) -> Packed | None:
-    """Takes the first of each panel's tiles that has a place, as high up as it can be."""
+    overview: Tile, panels: list[list[Tile]], width: float, height: float, most: float
+) -> Packing | None:
+    """`panels` has the ways to set each, the least strained first. `most` limits the strain."""
     if not overview.may_fit(width, height):
         return None
-    packed = [(overview, Rect(0, 0, *overview.size))]
+    start = ((overview, Rect(0, 0, *overview.size)),)
+    pages = [Packing(start, overview.pieces, overview.strain)]
     for tiles in panels:
-        taken = [rect for _, rect in packed]
-        places = ((t, _place(t, taken, width, height)) for t in tiles if t.may_fit(width, height))
-        if not (found := next(((tile, rect) for tile, rect in places if rect), None)):
-            return None
-        packed.append(found)
-    return packed
+        grown: list[Packing] = []
+        for tile in tiles:
+            if pages and pages[0].strain + tile.strain <= most and tile.may_fit(width, height):
+                grown += (new for page in pages for new in _with(page, tile, width, height))
+        allowed = sorted((p for p in grown if p.strain <= most), key=lambda p: p.cost(width))
+        compact = sorted(allowed, key=lambda page: page.cost(width) - page.strain)
+        kept = dict.fromkeys([*allowed[:_KEPT], *compact[: _KEPT // 2]])
+        pages = sorted(kept, key=lambda page: page.strain)
+    return min(pages, key=lambda page: page.cost(width), default=None)
 
 
-def _place(tile: Tile, taken: list[Rect], width: float, height: float) -> Rect | None:
-    places = []
-    for left in {0, *(rect.right + GAP for rect in taken)}:
-        right = left + tile.size[0]
-        over = [
-            rect
-            for rect in taken
-            if rect.left < right + GAP - 0.1 and left < rect.right + GAP - 0.1
-        ]
-        top = max((rect.bottom + GAP for rect in over), default=0)
-        if right <= width and top + tile.size[1] <= height:
-            places.append(Rect(left, top, right, top + tile.size[1]))
-    return min(places, key=lambda rect: (rect.top, rect.left), default=None)
+def _with(page: Packing, tile: Tile, width: float, height: float) -> Iterator[Packing]:
+    """With the tile as high up as it can be at each left edge that there is."""
+    (across, down), last = tile.size, page.tiles[-1][1]
+    lefts = sorted({0, *(rect.right + GAP for rect in page.taken)})
+    tops = sorted({0, *(rect.bottom + GAP for rect in page.taken)})
+    done = set()
+    for left, top in product(lefts, tops):
+        rect = Rect(left, top, left + across, top + down)
+        if left in done or rect.right > width or rect.bottom > height:
+            continue
+        if not any(_are_near(rect, other) for other in page.taken):
+            done.add(left)
+            is_early = page.tiles[1:] and top <= last.top and left <= last.left
+            strain = page.strain + tile.strain + _OUT_OF_ORDER * bool(is_early)
+            yield Packing((*page.tiles, (tile, rect)), (*page.taken, rect), strain)
 
 
-def stretched(packed: Packed) -> Packed:
-    """Each piece reaches as far to the right as there is room, so that their edges line up."""
-    rects = [rect for _, rect in packed]
-    right = max(rect.right for rect in rects)
-    found = []
-    for tile, rect in packed:
-        level = [
-            r for r in rects if r.top < rect.bottom + GAP - 0.1 and rect.top < r.bottom + GAP - 0.1
-        ]
-        edge = min((r.left - GAP for r in level if r.left > rect.left), default=right)
-        found.append((tile, rect._replace(right=max(edge, rect.right))))
+def _are_near(first: Rect, second: Rect) -> bool:
+    left, top, right, bottom = first.grown(GAP - 0.1, GAP - 0.1)
+    return left < second.right and second.left < right and top < second.bottom > second.top < bottom
+
+
+def stretched(page: Packing) -> list[tuple[Tile, Rect]]:
+    """Each panel reaches as far to the right as there is room, and panels abreast end level."""
+    overview, *panels = page.tiles
+    bounds, others = Rect.around(page.taken), list(page.taken)
+    found = [overview]
+    for tile, rect in panels:
+        others.remove(rect)
+        lefts = [other.left - GAP for other in others if other.left > rect.left]
+        bottoms = [other.bottom for _, other in panels if other.top == rect.top]
+        for side, edges in (("right", [bounds.right, *lefts]), ("bottom", bottoms)):
+            for edge in sorted(edges, reverse=True):
+                larger = rect._replace(**{side: max(edge, getattr(rect, side))})
+                if not any(_are_near(larger, other) for other in others):
+                    rect = larger
+                    break
+        others.append(rect)
+        found.append((tile, rect))
     return found

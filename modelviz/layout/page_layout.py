@@ -4,31 +4,27 @@ import math
 from collections.abc import Iterator
 from functools import cache
 
-from modelviz.layout import arrangements
-from modelviz.layout.cells import Style
 from modelviz.layout.flow import Flow
 from modelviz.layout.lines import SPARE
 from modelviz.layout.looks import HEAT_STEPS
-from modelviz.layout.packing import GAP, Packed, pack, stretched
+from modelviz.layout.packing import GAP, Packing, pack, stretched
 from modelviz.layout.run_graphviz import Graphviz, LayoutFailed
 from modelviz.layout.scene import Group, Mark, Rect, Scene, Shape, Text, placed
 from modelviz.layout.text import LARGE, NORMAL, SMALL, Line, Paragraph
+from modelviz.layout.tile_options import TEXT_WIDTHS, plain_tile, tile_options
 from modelviz.layout.tiles import Tile
 from modelviz.view.heat import percent
 from modelviz.view.page import PAGES, Page
-from modelviz.view.records import Panel, View
+from modelviz.view.records import View
 
 MOST_BOXES = 6000
 """Graphviz takes minutes for more."""
 _MOST_FITTED = 150
 """No page in use holds more boxes, so no arrangements are tried for them."""
-_TEXT_WIDTHS = {False: (150, 112, 84, 60), True: (96, 68, 50)}
-"""From wide boxes to narrow ones, downwards and sideways."""
-_EASY = 2
-"""So many of those widths look well. The others are for what must be shown."""
 _MARGIN = SPARE + 1
 _STRIP = 3.2
 """A figure this many times longer than it is broad is better off in columns."""
+_STRIP_STRAIN = 0.3
 _SWATCH = 30
 
 
@@ -39,21 +35,24 @@ class Layout:
         self._page, self._graphviz = page, graphviz
         self._scale = page.smallest_text / SMALL
         self._is_sideways = page.direction == "LR"
-        self._widths = _TEXT_WIDTHS[self._is_sideways] if wraps_text else (math.inf,)
+        self._text_width = TEXT_WIDTHS[self._is_sideways][0] if wraps_text else math.inf
         self._flow = cache(Flow)
-        self._natural = cache(lambda panel: arrangements.natural(self._flow(panel)))
-        self._wrapped = cache(lambda panel: list(arrangements.wrapped(self._flow(panel))))
-        self._tile = cache(self._new_tile)
+        self._tiles = cache(
+            lambda panel: tile_options(self._flow(panel), self._is_sideways, graphviz)
+        )
 
-    def fits(self, view: View, is_needed: bool) -> bool:
-        return self._packed(view, len(self._widths) if is_needed else _EASY) is not None
+    def strain(self, view: View, most: float) -> float:
+        """How badly it fits: 0 if with ease; infinite if not at all, or with more than `most`."""
+        if self._page.width == math.inf:
+            return 0
+        return next((packing.strain for packing in self._packings(view, most)), math.inf)
 
     def scene(self, view: View) -> Scene:
         """A view that does not fit the page gets a larger one."""
         count = sum(1 for _ in view.boxes())
         if count > MOST_BOXES:
             raise LayoutFailed(f"the limit is {MOST_BOXES:,}")
-        fitted = self._packed(view, len(self._widths)) if count <= _MOST_FITTED else None
+        fitted = self._best(view) if count <= _MOST_FITTED else None
         packed = stretched(fitted or self._unbounded(view))
         heading = self._heading(view, self._room[0] if fitted else math.inf)
         top = _MARGIN + heading.height + _legend_height(view) + 6
@@ -61,8 +60,9 @@ class Layout:
             heading.width, _SWATCH * 6 * (view.hottest is not None), *(r.right for _, r in packed)
         )
         height = top + max(rect.bottom for _, rect in packed)
-        if len(packed) == 1:
-            packed = [(packed[0][0], packed[0][1]._replace(right=width))]
+        overview, place = packed[0]
+        if all(rect.top > place.bottom for _, rect in packed[1:]):  # It is alone in its band.
+            packed[0] = overview, place._replace(right=width)
         marks = [*heading.marks((_MARGIN, _MARGIN), is_centred=False), *_legend(view, top - 6)]
         groups = [g for tile, r in packed for g in tile.groups(r.moved(_MARGIN, top), view.hottest)]
         scale = self._scale
@@ -92,63 +92,38 @@ class Layout:
         ]
         return Paragraph.of(lines, width)
 
-    def _packed(self, view: View, levels: int) -> Packed | None:
+    def _packings(self, view: View, most: float) -> Iterator[Packing]:
+        """The best for each way to set the overview, the least strained way first."""
         width, height = self._room
-        if width == math.inf:
-            return self._unbounded(view)
         heading = self._heading(view, width)
         height -= heading.height + _legend_height(view) + 6
-        overview, *panels = view.panels
-        tries = [(level, way) for way in range(self._ways(overview)) for level in range(levels)]
-        natural = len(self._natural(overview))
-        # A U or two towers matter more than wide boxes; wide boxes, more than a single column.
-        tries.sort(
-            key=lambda pair: (pair[1] >= natural - 1, pair[0] >= _EASY, pair[1] >= natural, pair)
-        )
-        strip = None
-        for level, way in tries if heading.width <= width else ():
-            tile = self._tile(overview, way, self._widths[level], self._is_sideways)
-            choices = (self._tiles(panel, level, levels) for panel in panels)
-            if packed := pack(tile, choices, width, height):
-                if panels or way >= natural or self._is_sideways or not _is_strip(tile, height):
-                    return packed
-                strip = strip or packed
-        return strip
+        overview, *panels = map(self._tiles, view.panels)
+        for tile in overview if heading.width <= width else ():
+            if tile.strain <= most and (packing := pack(tile, panels, width, height, most)):
+                yield packing
 
-    def _unbounded(self, view: View) -> Packed:
+    def _best(self, view: View) -> Packing | None:
+        width, height = self._room
+        if width == math.inf or (least := self.strain(view, math.inf)) == math.inf:
+            return None
+
+        def cost(packing: Packing) -> float:
+            is_strip = not packing.tiles[1:] and _is_strip(packing.tiles[0][0], height)
+            return packing.cost(width) + _STRIP_STRAIN * is_strip
+
+        return min(self._packings(view, least + _STRIP_STRAIN), key=cost)
+
+    def _unbounded(self, view: View) -> Packing:
         overview, *panels = (
-            self._tile(p, 0, self._widths[0], self._is_sideways) for p in view.panels
+            plain_tile(self._flow(panel), self._text_width, self._is_sideways, self._graphviz)
+            for panel in view.panels
         )
         widest = max((tile.size[0] for tile in panels), default=0)
         beside = 0 if self._is_sideways else widest + GAP
         width = max(overview.size[0] + beside, widest, PAGES["paper"].width) + 1
-        packed = pack(overview, ([tile] for tile in panels), width, math.inf)
-        assert packed
-        return packed
-
-    def _ways(self, panel: Panel) -> int:
-        return len(self._natural(panel)) + len(self._wrapped(panel))
-
-    def _tiles(self, panel: Panel, level: int, levels: int) -> Iterator[Tile]:
-        """The ways to set a panel, the best first. A short chain may lie across the flow."""
-        natural = len(self._natural(panel))
-        for width in self._widths[level:levels]:
-            yield from (self._tile(panel, way, width, self._is_sideways) for way in range(natural))
-        if not self._is_sideways and len(self._flow(panel).lines) == 1:
-            yield self._tile(panel, 0, _TEXT_WIDTHS[True][0], True)
-        for width in self._widths[level:levels]:
-            ways = range(natural, min(natural + 1, self._ways(panel)))
-            yield from (self._tile(panel, way, width, self._is_sideways) for way in ways)
-
-    def _new_tile(self, panel: Panel, way: int, text_width: float, is_sideways: bool) -> Tile:
-        natural = self._natural(panel)
-        arrangement = (
-            natural[way] if way < len(natural) else self._wrapped(panel)[way - len(natural)]
-        )
-        is_terse = text_width < self._widths[0]
-        fans = {name for name, sources in self._flow(panel).joins.items() if sources[2:]}
-        style = Style(text_width, is_sideways, is_terse, fans)
-        return Tile(self._flow(panel), arrangement, style, self._graphviz)
+        packing = pack(overview, [[tile] for tile in panels], width, math.inf, math.inf)
+        assert packing
+        return packing
 
 
 def _is_strip(tile: Tile, height: float) -> bool:

@@ -3,11 +3,13 @@
 Here data flows towards larger y. A figure that runs from left to right is transposed at the end.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
 
 from modelviz.layout.across import x_positions
-from modelviz.layout.arrangements import Arrangement, Column
+from modelviz.layout.arrangements.columns import Arrangement, Column
 from modelviz.layout.cells import BESIDE, LANE, MARGIN, SHAPE_OFFSET, Cell, Style, cells_of
 from modelviz.layout.flow import Flow
 from modelviz.layout.looks import CARDS
@@ -17,10 +19,43 @@ from modelviz.layout.scene import Rect
 from modelviz.layout.text import SMALL, width_of
 from modelviz.view.records import Frame, FrameForm
 
-_GUTTER, _U_GUTTER = 6, 12
+_GUTTER, _U_GUTTER = 6, 16
 """Between columns, besides a lane for each line from one to another; and between those of a U."""
+_HOLE = 6
+"""How far after the end of a column its lines may still run."""
 _OVERHANG = 20
 """How far a box in which branches join reaches beyond the outermost of their lines."""
+
+
+class _Measured(NamedTuple):
+    """One column, before it is moved to its place."""
+
+    xs: dict[str, float]
+    rects: dict[str, Rect]
+    outlines: dict[Frame, Rect]
+    rooms: list[Rect]
+    """What a neighbour in a U must keep clear of."""
+    left: float
+    right: float
+
+
+def _interlocked(parts: list[_Measured]) -> list[float]:
+    """How far each column of a U is moved: as near to those before as their rows allow."""
+    rooms: list[Rect] = []
+    shifts = []
+    for part in parts:
+        level = ((a, b) for a in rooms for b in part.rooms if a.top < b.bottom and b.top < a.bottom)
+        shifts.append(max([-part.left, *(a.right + _U_GUTTER - b.left for a, b in level)]))
+        rooms += (room.moved(shifts[-1], 0) for room in part.rooms)
+    if len(parts) == 3:  # The middle one goes halfway between the arms.
+        gaps = (
+            b.left + shifts[2] - a.right - shifts[1] - _U_GUTTER
+            for a in parts[1].rooms
+            for b in parts[2].rooms
+            if a.top < b.bottom and b.top < a.bottom
+        )
+        shifts[1] += min(gaps, default=0) / 2
+    return shifts
 
 
 class Placement:
@@ -44,22 +79,52 @@ class Placement:
         self._spans = {frame: span for part in rows for frame, span in part.frames.items()}
         self.length = max((part.length for part in rows), default=0)
         """Its size along the flow, which is known without Graphviz."""
+        self._lengths = [part.length for part in rows]
+        self.column_rects: list[Rect] = []
+        """Around each column, with the lanes after it. A U has one."""
 
     @cached_property
     def breadth(self) -> float:
         """Its size across the flow. Asking for it places everything."""
-        x, earlier = 0.0, set[str]()
-        for column, cells in zip(self.columns, self._cells, strict=True):
-            crossing = {
-                k.source for k in self.flow.links if (k.source in earlier) != (k.target in earlier)
-            }
-            gutter = _U_GUTTER if self.arrangement.shares_rows else _GUTTER + LANE * len(crossing)
-            x = self._place_column(column, cells, x + gutter * bool(earlier))
-            earlier |= {*column.rows, *(box.id for cell in cells.values() for box in cell.beside)}
-        return x
+        parts = [*map(self._measured, self.columns, self._cells)]
+        shifts = _interlocked(parts) if self.arrangement.shares_rows else self._in_a_row(parts)
+        for part, cells, shift in zip(parts, self._cells, shifts, strict=True):
+            for frame, outline in part.outlines.items():
+                self._place_frame(frame, outline.moved(shift, 0))
+            for name, rect in part.rects.items():
+                x = part.xs[name] + shift
+                self._place_box(cells[name], rect.moved(shift, 0), x, self.column_of[name])
+        breadth = max((p.right + shift for p, shift in zip(parts, shifts, strict=True)), default=0)
+        lefts = [p.left + shift for p, shift in zip(parts, shifts, strict=True)]
+        edges = pairwise([0, *lefts[1 : len(self._lengths)], breadth])
+        self.column_rects = [
+            Rect(left, 0, right, length)
+            for (left, right), length in zip(edges, self._lengths, strict=False)
+        ]
+        return breadth
 
-    def _place_column(self, column: Column, cells: dict[str, Cell], left: float) -> float:
-        """Returns its right edge."""
+    @property
+    def holes(self) -> list[Rect]:
+        """The room after each column that ends early, where no line may run."""
+        short = (rect for rect in self.column_rects if rect.bottom + _HOLE < self.length)
+        return [Rect(r.left, r.bottom + _HOLE, r.right - _HOLE, self.length + LANE) for r in short]
+
+    def _in_a_row(self, parts: list[_Measured]) -> list[float]:
+        """How far each column is moved, to leave a lane for each line from one to another."""
+        flow, x, earlier, shifts = self.flow, 0.0, set[str](), []
+        for part in parts:
+            crossing = {
+                k.source for k in flow.links if (k.source in earlier) != (k.target in earlier)
+            }
+            shifts.append(x + (_GUTTER + LANE * len(crossing)) * bool(earlier) - part.left)
+            x = part.right + shifts[-1]
+            earlier |= {
+                *part.rects,
+                *(box.id for k in part.rects for box in flow.beside.get(k, ())),
+            }
+        return shifts
+
+    def _measured(self, column: Column, cells: dict[str, Cell]) -> _Measured:
         flow = self.flow
         held = {frame for name in column.rows for frame in flow.around[name][1:]}
         frames = [frame for frame in flow.top.frames() if frame in held]
@@ -67,23 +132,46 @@ class Placement:
             self._make_room_for_title(frame, cells)
         xs = x_positions(flow, cells, self._margin, self._graphviz)
         rects = {name: self._rect(name, cells, xs) for name in column.rows}
+        self._centre_under_joins(cells, xs, rects)
         reaches: dict[Frame, list[float]] = defaultdict(list)
+        rooms = []
         for name, cell in cells.items():
-            reaches[cell.frame] += xs[name] - cell.left, xs[name] + cell.right
-            reaches[cell.frame] += rects[name][::2] if name in rects else ()
+            sides = [xs[name] - cell.left, xs[name] + cell.right, *rects.get(name, ())[::2]]
+            reaches[cell.frame] += sides
+            if name in rects:
+                half = cell.full_height / 2 + LANE
+                rooms.append(
+                    Rect(min(sides), self._ys[name] - half, max(sides), self._ys[name] + half)
+                )
         outlines = {}
         for frame in reversed(frames):
             title = self.style.title(frame).height * self.style.is_sideways
-            sides = min(reaches[frame]) - MARGIN - title, max(reaches[frame]) + MARGIN
-            outlines[frame] = Rect(sides[0], self._spans[frame][0], sides[1], self._spans[frame][1])
+            left, right = min(reaches[frame]) - MARGIN - title, max(reaches[frame]) + MARGIN
+            outlines[frame] = Rect(left, self._spans[frame][0], right, self._spans[frame][1])
             cards = CARDS * (frame.form == FrameForm.COPIES)
-            reaches[flow.around[frame.id][-1]] += sides[0], sides[1] + cards
-        shift = left - min(reaches[flow.top])
-        for frame, outline in outlines.items():
-            self._place_frame(frame, outline.moved(shift, 0))
-        for name, rect in rects.items():
-            self._place_box(cells[name], rect.moved(shift, 0), xs[name] + shift, column)
-        return max(reaches[flow.top]) + shift
+            reaches[flow.around[frame.id][-1]] += left, right + cards
+        last = max(rects, key=lambda name: cells[name].row)
+        tail = Rect(xs[last], self._ys[last], xs[last], self.length)
+        rooms += [*outlines.values(), tail]
+        return _Measured(xs, rects, outlines, rooms, min(reaches[flow.top]), max(reaches[flow.top]))
+
+    def _centre_under_joins(
+        self, cells: dict[str, Cell], xs: dict[str, float], rects: dict[str, Rect]
+    ) -> None:
+        """What follows a wide box that all lines pass through is moved under its middle."""
+        crowd = Counter(cell.row for cell in cells.values())
+        for name in sorted(self.flow.joins.keys() & rects.keys(), key=lambda k: cells[k].row):
+            row, shift = cells[name].row, rects[name].centre[0] - xs[name]
+            passing = (
+                cells[link.source].row < row < cells[link.target].row
+                for link in self.flow.bypasses
+                if link.source in cells and link.target in cells
+            )
+            if crowd[row] == 1 and cells[name].frame is self.flow.top and not any(passing):
+                for other in (other for other, cell in cells.items() if cell.row >= row):
+                    xs[other] += shift
+                    if other in rects and other != name:
+                        rects[other] = rects[other].moved(shift, 0)
 
     def _margin(self, frame: Frame) -> float:
         """What Graphviz leaves at both sides of a frame's content."""
@@ -129,7 +217,8 @@ class Placement:
         name = cell.box.id
         self.boxes[name], self.anchors[name] = rect, x
         if cell.box.shape and not self.style.is_sideways:
-            top = rect.top - 9.5 if column.is_upward else rect.bottom + 1.5
+            half = (cell.height if column.is_mirrored else cell.full_height) / 2
+            top = rect.centre[1] + (-half - 9.5 if column.is_upward else half + 1.5)
             width = width_of(cell.box.shape, SMALL)
             self.shapes[name] = Rect(x + SHAPE_OFFSET, top, x + SHAPE_OFFSET + width, top + 8)
         y = rect.centre[1] - cell.beside_height / 2

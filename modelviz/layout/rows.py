@@ -7,7 +7,7 @@ titles of frames; a bus for each line that runs across; and room for an arrow.
 from collections import defaultdict
 from collections.abc import Mapping
 
-from modelviz.layout.arrangements import Column
+from modelviz.layout.arrangements.columns import Column
 from modelviz.layout.cells import LANE, MARGIN, Cell, Style
 from modelviz.layout.flow import Flow
 from modelviz.layout.looks import CARDS

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from modelviz.layout.arrangements import Arrangement
+from modelviz.layout.arrangements.columns import Arrangement
 from modelviz.layout.cells import Style
 from modelviz.layout.flow import Flow
 from modelviz.layout.lines import SPARE, lines_of
@@ -17,15 +17,31 @@ _PADDING = SPARE + 2
 
 class Tile:
     def __init__(
-        self, flow: Flow, arrangement: Arrangement, style: Style, graphviz: Graphviz
+        self,
+        flow: Flow,
+        arrangement: Arrangement,
+        style: Style,
+        graphviz: Graphviz,
+        strain: float = 0,
     ) -> None:
-        self.flow, self.style = flow, style
-        self.placement = Placement(flow, arrangement, style, graphviz)
+        """Nothing is measured until its size is asked for."""
+        self.flow, self.style, self.strain = flow, style, strain
+        self._arrangement, self._graphviz = arrangement, graphviz
         panel = flow.panel
         self._padding = _PADDING if panel.letter else 0
         heading = [Line(panel.content.title, NORMAL, True, "text"), *map(Line, panel.content.lines)]
-        self._heading = Paragraph.of(heading if panel.letter else [], max(style.text_width, 90))
+        self._heading = Paragraph.of(heading if panel.letter else [], max(style.text_width, 112))
         self._top = self._heading.height + 2 * bool(panel.letter)
+
+    @cached_property
+    def placement(self) -> Placement:
+        return Placement(self.flow, self._arrangement, self.style, self._graphviz)
+
+    @property
+    def pieces(self) -> tuple[Rect, ...]:
+        """What the overview takes of the page. A panel may go after a column that ends early."""
+        rects = self.placement.column_rects or [Rect(0, 0, 0, 0)]
+        return tuple(rect.transposed() if self.style.is_sideways else rect for rect in rects)
 
     def may_fit(self, width: float, height: float) -> bool:
         """Tells without Graphviz, where it can."""

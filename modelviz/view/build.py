@@ -32,7 +32,7 @@ class Builder:
         order = _in_reading_order(sheets, called)
         letters = dict(zip([s.pattern for s in order], ["", *string.ascii_lowercase], strict=False))
         panels = {}
-        for sheet, variation in self._variations(sheets).items():
+        for sheet, variation in self._variations(sheets, choice).items():
             letter = letters[sheet.pattern]
             calls = {slot: [letters.get(p, "") for p in called[slot]] for slot in sheet.top.boxes()}
             heading = (
@@ -40,18 +40,25 @@ class Builder:
             )
             heading = [*heading, "sizes differ from use to use" * variation.omits]
             parts = tuple((part.slot, part.parts is None) for part in sheet.top.walk())
-            key = parts, letter, str([heading, *calls.values(), *variation.phrases.values()])
+            listed = {slot for slot in calls if choice.listed and slot.key in choice.listed}
+            key = (
+                parts,
+                len(listed),
+                letter,
+                str([heading, *calls.values(), *variation.phrases.values()]),
+            )
             if key not in self._panels:
-                self._panels[key] = make_panel(sheet, letter, heading, variation, calls)
+                self._panels[key] = make_panel(sheet, letter, heading, variation, calls, listed)
             panels[sheet] = self._panels[key]
         view = View([panels[sheet] for sheet in order])
         if self.outline.overlay.shares is not None:
             view.hottest = max((box.heat or 0 for box in view.boxes()), default=0)
         return view
 
-    def _variations(self, sheets: list[Sheet]) -> dict[Sheet, Variation]:
+    def _variations(self, sheets: list[Sheet], choice: Choice) -> dict[Sheet, Variation]:
         """Letters for widths go from a panel to those within it, and their values the other way."""
         outer: dict[str, int] = {}
+        callees = {s: self.unfolder.callees(s, choice) for x in sheets for s in x.top.boxes()}
         widths = {}
         for sheet in sheets:
             top, boxes = sheet.top.slot, list(sheet.top.boxes())
@@ -59,12 +66,14 @@ class Builder:
             found = widths[sheet] = Widths(top, own, outer)
             values = found.letters.get("C") or [0] * len(top.uses)
             for slot in boxes if found.differ else ():
-                each = len(slot.members) // len(top.uses)
-                outer |= {member.id: values[i // each] for i, member in enumerate(slot.members)}
+                each = len(callees[slot]) // len(top.uses)
+                outer |= {member.id: values[i // each] for i, member in enumerate(callees[slot])}
         given: dict[str, dict[str, Fact]] = {}
         variations = {}
         for sheet in reversed(sheets):
-            facts = {s: with_given(self._own_facts(s), s.members, given) for s in sheet.top.boxes()}
+            facts = {
+                s: with_given(self._own_facts(s), callees[s], given) for s in sheet.top.boxes()
+            }
             variations[sheet] = Variation(sheet.top.slot.uses, facts, widths[sheet])
             given |= variations[sheet].given
         return variations

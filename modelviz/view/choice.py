@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from modelviz.ir.graph import GraphKind
-from modelviz.passes.records import Block, Group
+from modelviz.passes.records import Block, Group, Item
 from modelviz.passes.vocabulary import is_end
-from modelviz.view.kinds import holds_stacks, is_control_flow, is_stack, kind_of
+from modelviz.view.kinds import held_blocks, holds_stacks, is_control_flow, is_stack, kind_of
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
@@ -22,6 +22,8 @@ class Choice:
     """The keys of the slots that are open where they stand."""
     panels: frozenset[int] = frozenset()
     """The patterns that have a panel."""
+    listed: frozenset[tuple[int, bool]] = frozenset()
+    """The keys of the closed slots that refer to panels for the blocks which they hold."""
     ranges: Mapping[Slot, tuple[range, ...]] = field(default_factory=dict)
     """For a slot, the stretches of its children that are one box each."""
     depth: float = 0
@@ -74,25 +76,33 @@ class Unfolder:
             callers.pop(-1, None)
             if not callers:
                 return sheets
-            pattern = max(callers, key=lambda p: (self._size(p, callers[p][0]), p))
+            pattern = max(callers, key=lambda p: (self._size(p, callers[p][0], choice), p))
             slots = callers.pop(pattern)
             key = pattern, *slots
             if key not in self._made:
-                members = (member for slot in slots for member in slot.members)
+                members = (member for slot in slots for member in self.callees(slot, choice))
                 uses = [use for use in members if self.outline.patterns.of(use) == pattern]
                 self._made[key] = Slot(self.outline, uses)
             sheets.append(self._sheet(pattern, self._made[key], choice))
 
-    def _size(self, pattern: int, caller: Slot) -> int:
+    def _size(self, pattern: int, caller: Slot, choice: Choice) -> int:
         """The number of its steps, which is greater than that of any pattern within it."""
-        uses = (use for use in caller.members if self.outline.patterns.of(use) == pattern)
-        return len(self.outline.span(next(uses)))
+        place = self.called(caller, choice).index(pattern)
+        return len(self.outline.span(self.callees(caller, choice)[place]))
+
+    def callees(self, slot: Slot, choice: Choice) -> list[Item]:
+        """The blocks of a closed slot that panels may show, use by use."""
+        if not choice.listed or slot.key not in choice.listed:
+            return slot.members
+        held = (member for inner in held_blocks(slot) for member in inner.members)
+        shown = [member for member in held if self.outline.patterns.of(member) in choice.panels]
+        return sorted(shown, key=lambda member: self.outline.span(member).start)
 
     def called(self, slot: Slot, choice: Choice) -> list[int]:
-        """For each member of a closed slot its pattern, or -1 if that has no panel."""
+        """For each of its callees the pattern, or -1 if that has no panel."""
         if not choice.panels or not isinstance(slot.first, Block):
             return []
-        patterns = map(self.outline.patterns.of, slot.members)
+        patterns = map(self.outline.patterns.of, self.callees(slot, choice))
         return [pattern if pattern in choice.panels else -1 for pattern in patterns]
 
     def shown(self, slot: Slot, choice: Choice) -> list[tuple[range, Slot]]:
@@ -148,7 +158,7 @@ class Unfolder:
         """`is_peer` says whether it is one of several like things, which must be told apart."""
         first, wishes = slot.first, self.outline.wishes
         assert isinstance(first, Block)
-        if slot.copies > 1 or is_control_flow(slot) or first.sharing:
+        if slot.copies > 1 or first.kind == GraphKind.TRANSFORM or first.sharing:
             return True
         if first.kind in (Group.STAGE, Group.RANGE):
             return False

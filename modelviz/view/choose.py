@@ -1,12 +1,12 @@
 """Chooses what to open: the most telling figure that fits its page.
 
 It starts with everything closed. Then it tries each kind of block once, the heaviest first, where
-it stands or as a panel, and keeps the first way with which the figure still fits.
+it stands or as a panel, and keeps the way that strains the page least, if any is worth it.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from enum import IntEnum
 from typing import NamedTuple
@@ -23,8 +23,8 @@ from modelviz.view.records import Form, View
 from modelviz.view.shorten import Shortener
 from modelviz.view.slots import Slot
 
-Fits = Callable[[View, bool], bool]
-"""Whether a view fits the page; and if the second argument is true, even with narrow boxes."""
+Strain = Callable[[View, float], float]
+"""How badly a view fits the page: 0 if with ease, and infinite if worse than the second argument."""
 
 _HEAVY = 0.1
 """A kind of block with this share of the parameters or FLOPs is shown inside if at all possible."""
@@ -36,8 +36,12 @@ _MANY = 3
 """So many blocks of one kind are always drawn by a panel, rather than each where it stands."""
 _SUBLAYER = 6
 """The most parts of a sublayer. What has a residual and more parts is a block of its own."""
-_SMALL_MODEL = 16
-"""A model of fewer steps than this is drawn whole, with no panel."""
+_FEW_SUBLAYERS = 4
+"""In a block of more, their names are the story, and none is replaced by its layers."""
+_LIGHT_STRAIN, _HEAVY_STRAIN, _STACK_STRAIN = 0.06, 0.2, 0.45
+"""How much strain it is worth to open a light block, a heavy one, and a stack of heavy ones."""
+_SECOND_BEST = 0.15
+"""The strain that it is worth to open a block in one way rather than in the next best."""
 
 
 class _Stage(IntEnum):
@@ -59,19 +63,21 @@ class _Batch(NamedTuple):
     is_in_panel: bool
 
 
-def chosen_view(outline: Outline, options: Options, fits: Fits) -> View:
+def chosen_view(outline: Outline, options: Options, strain: Strain) -> View:
     builder = Builder(outline)
     if options.fits_page:
-        return builder.view(_Chooser(builder, fits).choose())
+        return builder.view(_Chooser(builder, strain).choose())
     depth = math.inf if options.depth is None else options.depth
     return builder.view(Choice(depth=depth))
 
 
 class _Chooser:
-    def __init__(self, builder: Builder, fits: Fits) -> None:
+    def __init__(self, builder: Builder, strain: Strain) -> None:
         self.builder, self.unfolder, self.outline = builder, builder.unfolder, builder.outline
-        self._fits = fits
-        self._shortener = Shortener(self.unfolder, self.fits, _MOST_BOXES)
+        self._strain_of_view = strain
+        self._shortener = Shortener(self.unfolder, self.strain, _MOST_BOXES)
+        self._strain = 0.0
+        """That of the choice so far."""
         self._tried: set[tuple[_Batch, object]] = set()
 
     def choose(self) -> Choice:
@@ -80,27 +86,29 @@ class _Chooser:
         choice = _inlined(inner * is_one_block, Choice())  # One box would say nothing.
         if not self.outline.wishes.expand:  # What the user opens may exceed the page.
             choice = self._shortener.shortened(choice)
+        self._strain = self.strain(choice, math.inf)
         while batches := self._batches(choice):
             batch, slots = max(batches.items(), key=lambda pair: self._urgency(*pair))
             self._tried.update((batch, slot.key) for slot in slots)
             choice = self._opened(batch, slots, choice)
         return choice
 
-    def fits(self, choice: Choice, is_needed: bool) -> bool:
+    def strain(self, choice: Choice, most: float) -> float:
         sheets = self.unfolder.sheets(choice)
         count = sum(1 for sheet in sheets for _ in sheet.top.boxes())
         if count > _MOST_BOXES or len(sheets) > 1 + _MOST_PANELS:
-            return False
+            return math.inf
         view = self.builder.view(choice)
         count = sum(box.form != Form.PORT for box in view.boxes())
-        return count <= _MOST_BOXES and self._fits(view, is_needed)
+        return self._strain_of_view(view, most) if count <= _MOST_BOXES else math.inf
 
     def _batches(self, choice: Choice) -> dict[_Batch, list[Slot]]:
         closed = [
             (slot, sheet.pattern is not None)
             for sheet in self.unfolder.sheets(choice)
             for slot in sheet.top.boxes()
-            if self._may_open(slot) and min(self.unfolder.called(slot, choice), default=-1) < 0
+            if self._may_open(slot) and slot.key not in choice.listed
+            if min(self.unfolder.called(slot, choice), default=-1) < 0
         ]
         stacked = [kinds.kind_of(slot.members[0]) for slot, _ in closed if kinds.is_stack(slot)]
         found = defaultdict(list)
@@ -115,13 +123,15 @@ class _Chooser:
         return {b: slots for b, slots in found.items() if {(b, s.key) for s in slots} - self._tried}
 
     def _stage(self, slot: Slot, is_in_panel: bool, is_like_a_stack: bool) -> _Stage:
-        if kinds.holds_stacks(slot) or kinds.is_control_flow(slot):
+        if kinds.holds_stacks(slot) or kinds.is_control_flow(slot) or kinds.held_blocks(slot):
             return _Stage.WAY_TO_STACKS
         if is_like_a_stack:
             return _Stage.STACK
         is_inner = is_in_panel or len(slot.uses) > 1
         is_sublayer = self.outline.has_residual(slot.first) and len(slot.children) <= _SUBLAYER
-        if is_inner and (is_sublayer or kinds.is_short_chain(slot)):
+        siblings = slot.parent.children if slot.parent else ()
+        is_among_few = sum(bool(other.children) for other in siblings) <= _FEW_SUBLAYERS
+        if is_inner and is_among_few and (is_sublayer or kinds.is_short_chain(slot)):
             return _Stage.SUBLAYER
         return _Stage.DETAIL
 
@@ -150,21 +160,40 @@ class _Chooser:
     def _opened(self, batch: _Batch, slots: list[Slot], choice: Choice) -> Choice:
         """The choice with these slots shown inside, if there is a way that fits."""
         is_marked, is_forward, stage, share = self._urgency(batch, slots)
-        if share < _LIGHT and stage == _Stage.DETAIL and not is_marked:
-            way = _inlined(slots, choice)
-            return way if self._is_small_section(slots) and self.fits(way, False) else choice
-        is_needed = is_marked or (is_forward and share >= _HEAVY)
-        for way in [_inlined(slots, choice)] if is_marked else self._ways(batch, slots, choice):
-            if self.fits(way, is_needed):
-                return way
-            gathered = is_needed and self._shortener.with_ends_gathered(way)
-            if gathered and self.fits(gathered, True):
-                return gathered
+        is_light = share < _LIGHT and stage == _Stage.DETAIL and not is_marked
+        if is_light and not self._is_small_section(slots):
+            return choice
+        ways = (
+            [_inlined(slots, choice)] if is_marked or is_light else self._ways(batch, slots, choice)
+        )
+        if is_marked or (is_forward and (stage == _Stage.WAY_TO_STACKS or _is_trunk(slots))):
+            worth = math.inf
+        elif is_forward and share >= _HEAVY:
+            worth = _STACK_STRAIN if stage == _Stage.STACK else _HEAVY_STRAIN
+        else:
+            worth = _LIGHT_STRAIN
+        if best := self._least_strained(ways, worth):
+            return best
         if batch.kind and (is_marked or (share > 1 / 2 and self._is_long(slots))):
             # Its two ends with a range between them say more than one closed box.
             way = self._shortener.shortened(_inlined(slots, choice), within=slots)
-            return way if self.fits(way, True) else choice
+            return self._least_strained([way], math.inf) or choice
         return choice
+
+    def _least_strained(self, ways: Iterable[Choice], worth: float) -> Choice | None:
+        """The best of these ways, if it adds no more strain than it is `worth`."""
+        best, before = None, self._strain
+        most = before + worth
+        for way in ways:
+            strain = self.strain(way, most)
+            if strain == math.inf and worth >= _STACK_STRAIN and not best:
+                way = self._shortener.with_ends_gathered(way) or way
+                strain = self.strain(way, most)
+            if strain < math.inf:
+                best, self._strain, most = way, strain, strain
+            if best and (most := most - _SECOND_BEST) < before:
+                break
+        return best
 
     def _is_long(self, slots: list[Slot]) -> bool:
         return len(slots) == 1 and len(slots[0].children) > 2 * _SUBLAYER
@@ -183,17 +212,25 @@ class _Chooser:
             yield _inlined(slots, choice)
         if any(kinds.is_control_flow(slot) or self._is_gradient(slot) for slot in slots):
             return
-        if not batch.kind and batch.stage != _Stage.STACK:
-            return
+        if batch.stage == _Stage.WAY_TO_STACKS:
+            held = [*map(kinds.held_blocks, slots)]
+            listed = replace(choice, listed=choice.listed.union(slot.key for slot in slots))
+            if all(held):
+                yield from self._with_panels([s for inner in held for s in inner], listed, False)
+        elif batch.kind or batch.stage == _Stage.STACK:
+            yield from self._with_panels(slots, choice, not batch.kind)
+            if not prefers_inline and len(slots) < _MANY and len(slots[0].uses) == slots[0].copies:
+                yield _inlined(slots, choice)
+
+    def _with_panels(self, slots: list[Slot], choice: Choice, needs_all: bool) -> Iterator[Choice]:
+        """With a panel for each of their patterns, and then for fewer and fewer."""
         shares: dict[int, float] = defaultdict(float)
         for member in (member for slot in slots for member in slot.members):
             shares[self.outline.patterns.of(member)] += self.outline.share([member])
         patterns = sorted(shares, key=shares.__getitem__, reverse=True)[:_MOST_PANELS]
-        for count in range(len(patterns), 0 if batch.kind else len(patterns) - 1, -1):
-            if count == 1 or shares[patterns[count - 1]] >= _LIGHT or not batch.kind:
+        for count in [len(patterns)] if needs_all else range(len(patterns), 0, -1):
+            if count == 1 or shares[patterns[count - 1]] >= _LIGHT or needs_all:
                 yield replace(choice, panels=choice.panels.union(patterns[:count]))
-        if not prefers_inline and len(slots) < _MANY and len(slots[0].uses) == 1:
-            yield _inlined(slots, choice)
 
     def _prefers_inline(self, batch: _Batch, slots: list[Slot]) -> bool:
         if batch.stage in (_Stage.WAY_TO_STACKS, _Stage.SUBLAYER) or self._is_gradient(slots[0]):
@@ -201,14 +238,17 @@ class _Chooser:
         if len(slots) >= _MANY:
             return False
         if batch.stage == _Stage.STACK:
-            return all(
-                slot.first.kind != Group.STAGE or len(slot.children) < _MANY for slot in slots
-            )
+            is_short = (s.first.kind != Group.STAGE or len(s.children) < _MANY for s in slots)
+            return all(is_short) and len({slot.key for slot in slots}) == len(slots)
         slot = slots[0]
         if slots[1:] or slot.uses[1:]:
-            return kinds.is_short_chain(slot)
-        is_small = len(self.outline.steps) < _SMALL_MODEL
-        return not kinds.is_field_block(slot) or slot.share > 1 / 2 or is_small
+            return False
+        return not kinds.is_field_block(slot) or slot.share > 1 / 2 or self.outline.is_small
+
+
+def _is_trunk(slots: list[Slot]) -> bool:
+    """Whether it is one block, used once, that is most of the model."""
+    return len(slots) == 1 == len(slots[0].uses) and slots[0].share > 1 / 2
 
 
 def _inlined(slots: list[Slot], choice: Choice) -> Choice:

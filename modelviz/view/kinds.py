@@ -1,8 +1,11 @@
 """What kind of thing a slot is, as far as that decides how an author would draw it."""
 
+from collections import Counter
+
 from modelviz.ir.graph import GraphKind
-from modelviz.passes.records import Block, Item, Role, idiom_of
+from modelviz.passes.records import Block, Group, Item, Role, idiom_of
 from modelviz.passes.vocabulary import stem
+from modelviz.view.labels.names import class_of
 from modelviz.view.slots import Slot
 
 FEW_LAYERS = 3
@@ -18,12 +21,13 @@ def kind_of(item: Item) -> str:
 
 def is_stack(slot: Slot) -> bool:
     """Whether it is several blocks of one kind, as the layers of a transformer are."""
-    return slot.count > 1 and isinstance(slot.members[0], Block)
+    is_many = slot.count > 1 or slot.has_weights_for_each_round
+    return is_many and isinstance(slot.members[0], Block)
 
 
 def stacks_in(slot: Slot) -> list[Slot]:
     """The outermost stacks in it, or itself. A stage of stacks counts as those."""
-    if slot.copies > 1 and is_stack(slot):
+    if (slot.copies > 1 or slot.has_weights_for_each_round) and is_stack(slot):
         return [slot]
     inner = [stack for child in slot.children for stack in stacks_in(child)]
     if not is_stack(slot):
@@ -41,6 +45,18 @@ def holds_stacks(slot: Slot) -> bool:
     """Whether it only leads to stacks, as a tower or a stage with its downsampling does."""
     stacks = stacks_in(slot)
     return stacks != [slot] and _holds_most(stacks, slot) and not _adds(slot)
+
+
+def held_blocks(slot: Slot) -> list[Slot]:
+    """The blocks that a mere container is made of: its stacks, or blocks that take turns in it."""
+    if is_stack(slot) or is_field_block(slot) or _adds(slot):
+        return []
+    held = stacks_in(slot) if holds_stacks(slot) else slot.children
+    held = [s for one in held for s in (one.children if one.first.kind == Group.REPEAT else [one])]
+    held = [one for one in held if class_of(one) and one.children and not is_short_chain(one)]
+    classes = Counter(class_of(one) for one in held if not is_field_block(one))
+    is_repeated = max(classes.values(), default=0) > 1 or holds_stacks(slot)
+    return held if is_repeated and _holds_most(held, slot) else []
 
 
 def _adds(slot: Slot) -> bool:
@@ -64,4 +80,5 @@ def is_short_chain(slot: Slot) -> bool:
 
 
 def is_control_flow(slot: Slot) -> bool:
-    return slot.first.kind == GraphKind.TRANSFORM
+    """A scan over a stack of layers is none: it is how those layers are written."""
+    return slot.first.kind == GraphKind.TRANSFORM and not slot.has_weights_for_each_round

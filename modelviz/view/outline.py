@@ -22,6 +22,9 @@ from modelviz.view.heat import with_heat
 from modelviz.view.model import Model
 from modelviz.view.options import Options
 
+_SMALL_MODEL = 16
+"""In steps. So many fill half a page."""
+
 
 @dataclass(frozen=True)
 class Wishes:
@@ -99,6 +102,11 @@ class Outline:
         self._items: dict[str, list[Item]] = {}
         self._params: dict[str, int] = {}
         self._sum_shares()
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it is so short that it is drawn as it is written, whole and by its own names."""
+        return len(self.steps) < _SMALL_MODEL
 
     def items(self, block: Block) -> list[Item]:
         if block.id not in self._items:

@@ -1,6 +1,7 @@
 """Makes the boxes, frames and links of one panel."""
 
 from collections import defaultdict
+from collections.abc import Set
 from typing import TypeVar
 
 from modelviz.ir.overlay import Tone
@@ -20,7 +21,7 @@ from modelviz.view.labels.phrases import (
     shape_text,
 )
 from modelviz.view.labels.variation import Variation
-from modelviz.view.records import Box, Call, Form, Frame, Link, Panel
+from modelviz.view.records import Box, Call, Calling, Form, Frame, Link, Panel
 from modelviz.view.slots import Slot
 from modelviz.view.stubs import add_stubs
 from modelviz.view.wiring import Port, Wiring
@@ -37,9 +38,11 @@ def make_panel(
     heading: list[str],
     variation: Variation,
     calls: dict[Slot, list[str]],
+    listed: Set[Slot],
 ) -> Panel:
-    """`calls` has, for each box, the letter of the panel of each of its members."""
-    maker, top = _Maker(sheet, variation, calls), sheet.top
+    """`calls` has, for each box, the letter of the panel of each of its members; or if the box
+    is `listed`, of each block that it holds."""
+    maker, top = _Maker(sheet, variation, calls, listed), sheet.top
     ports = maker.wiring.ports
     items = [
         *(maker.port(port) for port in ports if port.is_inlet),
@@ -54,8 +57,10 @@ def make_panel(
 
 
 class _Maker:
-    def __init__(self, sheet: Sheet, variation: Variation, calls: dict[Slot, list[str]]) -> None:
-        self.sheet, self.variation, self.calls = sheet, variation, calls
+    def __init__(
+        self, sheet: Sheet, variation: Variation, calls: dict[Slot, list[str]], listed: Set[Slot]
+    ) -> None:
+        self.sheet, self.variation, self.calls, self.listed = sheet, variation, calls, listed
         self.outline = sheet.top.slot.outline
         self.wiring = Wiring(sheet, self.outline)
         self.given: dict[str, list[Spec]] = defaultdict(list)
@@ -118,7 +123,8 @@ class _Maker:
         said, letters = self.variation.phrases[slot], self.calls[slot]
         box = texts.box_of(slot, said, self.given[slot.id], has_panel=all(letters or [""]))
         box.covers, box.share, box.result = slot.covers, slot.share, self._result(slot)
-        box.calls, box.is_in_order = _calls(letters[: slot.count])
+        own = letters[: len(letters) * slot.copies // len(slot.uses)]
+        box.calls, box.calling = _calls(own, slot in self.listed)
         is_new = box.result.shape not in [spec.shape for spec in self.given[slot.id]]
         is_told = self.sheet.pattern is not None and ("width" in said or "heads" in said)
         lasts = slot.members[slot.count - 1 :: slot.count]
@@ -142,13 +148,12 @@ class _Maker:
         return next(returned, leaving[-1] if leaving else NO_SPEC)
 
 
-def _calls(letters: list[str]) -> tuple[tuple[Call, ...], bool]:
-    """The calls, and whether they are in order."""
+def _calls(letters: list[str], are_held: bool) -> tuple[tuple[Call, ...], Calling]:
     runs = runs_of(letters) if any(letters) else []
-    is_in_order = len(runs) <= _MOST_CALLS
-    if not is_in_order:
-        runs = [(letter, letters.count(letter)) for letter in dict.fromkeys(letters)]
-    return tuple(Call(*run) for run in runs), is_in_order
+    if len(runs) <= _MOST_CALLS and not are_held:
+        return tuple(Call(*run) for run in runs), Calling.IN_ORDER
+    counts = tuple(Call(letter, letters.count(letter)) for letter in dict.fromkeys(letters))
+    return counts, Calling.HELD if are_held else Calling.COUNTED
 
 
 def _shortened(item: ItemT) -> ItemT:

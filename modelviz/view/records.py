@@ -37,6 +37,16 @@ class FrameForm(StrEnum):
     LOOP = "loop"
 
 
+class Calling(StrEnum):
+    """How the blocks of a closed box relate to it. Each is the word between their letters."""
+
+    IN_ORDER = "then"
+    COUNTED = "and"
+    """It is made of them, in an order too long to tell."""
+    HELD = ""
+    """It holds them, among other things."""
+
+
 class Call(NamedTuple):
     """So many blocks of a closed box are drawn in the panel with this letter."""
 
@@ -59,8 +69,7 @@ class Box:
     """The steps or blocks that it stands for: one for each copy, and for each use of its panel."""
     copies: int = 1
     calls: tuple[Call, ...] = ()
-    is_in_order: bool = True
-    """Whether its calls follow each other, or are only counted."""
+    calling: Calling = Calling.IN_ORDER
     result: Spec = NO_SPEC
     """What mainly leaves it, in its first use."""
     contents: str = ""
@@ -76,13 +85,9 @@ class Box:
     def details(self) -> list[str]:
         """Its lines, its calls and its shape, for a format that can only put text in a box."""
         calls = [f"({c.letter or 'other'})" + f" ×{c.times}" * (c.times > 1) for c in self.calls]
-        joiner = " then " if self.is_in_order else " and "
-        return [
-            *filter(
-                None,
-                (*self.lines, self.contents, joiner.join(calls), self.shape and f"→ {self.shape}"),
-            )
-        ]
+        listed = f" {self.calling} ".join(calls) if self.calling else f"holds {', '.join(calls)}"
+        shape = self.shape and f"→ {self.shape}"
+        return [*filter(None, (*self.lines, self.contents, listed, shape))]
 
 
 @dataclass(slots=True, eq=False)

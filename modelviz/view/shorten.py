@@ -1,5 +1,6 @@
 """Makes a figure that is too long fit its page, by drawing neighbours as one box."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Set
 from dataclasses import replace
@@ -10,11 +11,19 @@ from modelviz.passes.vocabulary import is_end
 from modelviz.view.choice import Choice, Unfolder
 from modelviz.view.slots import Slot
 
+_EASY = 0.35
+"""A figure that has lost boxes to a range must not be cramped as well."""
+
 
 class Shortener:
-    def __init__(self, unfolder: Unfolder, fits: Callable[[Choice, bool], bool], most: int) -> None:
-        """`most` is the number of boxes beyond which nothing `fits`."""
-        self.unfolder, self.fits, self._most = unfolder, fits, most
+    def __init__(
+        self, unfolder: Unfolder, strain: Callable[[Choice, float], float], most: int
+    ) -> None:
+        """`most` is the number of boxes beyond which nothing fits."""
+        self.unfolder, self._strain, self._most = unfolder, strain, most
+
+    def fits(self, choice: Choice, most: float = math.inf) -> bool:
+        return self._strain(choice, most) < math.inf
 
     def with_ends_gathered(self, choice: Choice) -> Choice | None:
         """With one box for all inputs but the first, and one for all outputs but the first."""
@@ -29,10 +38,10 @@ class Shortener:
 
     def shortened(self, choice: Choice, within: list[Slot] | None = None) -> Choice:
         """Makes ranges until the figure fits, sparing what is marked for as long as possible."""
-        if not self.fits(choice, True) and (gathered := self.with_ends_gathered(choice)):
-            choice = gathered if self.fits(gathered, True) else choice
+        if not self.fits(choice) and (gathered := self.with_ends_gathered(choice)):
+            choice = gathered if self.fits(gathered) else choice
         for keep in (self.unfolder.outline.marked, frozenset[str]()):
-            while not self.fits(choice, True):
+            while not self.fits(choice):
                 opened = within or self.unfolder.sheets(choice)[0].opened
                 stretches = ((self._longest_stretch(slot, choice, keep), slot) for slot in opened)
                 stretch, slot = max(stretches, key=lambda pair: len(pair[0]))
@@ -59,7 +68,7 @@ class Shortener:
             return _with_ranges(choice, slot, [taken])
 
         counts = range(max(2, len(stretch) - self._most), len(stretch))
-        index = bisect_left(counts, True, key=lambda count: self.fits(ranged(count), False))
+        index = bisect_left(counts, True, key=lambda count: self.fits(ranged(count), _EASY))
         return ranged(counts[index] if index < len(counts) else len(stretch))
 
 

@@ -43,6 +43,7 @@ class Slot:
     """Where it lies among the items of its parent."""
     wrappers: list[list[Item]] = field(default_factory=list)
     """The uses of each module that holds nothing but it, outermost first."""
+    parent: "Slot | None" = None
 
     @property
     def first(self) -> Item:
@@ -110,7 +111,12 @@ class Slot:
     def children(self) -> list["Slot"]:
         if not self._blocks:
             return []
-        return [self._child(stretch)._unwrapped() for stretch in self._stretches()]
+        found = [self._child(stretch) for stretch in self._stretches()]
+        fuller = {c.first.type for c in found if isinstance(c.first, Block) and c.children[1:]}
+        children = [child._unwrapped(fuller) for child in found]
+        for child in children:
+            child.parent = self
+        return children
 
     def gathering(self, children: list["Slot"]) -> "Slot":
         """One slot for a range of its children."""
@@ -135,8 +141,9 @@ class Slot:
         level = self.level + (counts and first.id not in self.outline.wishes.focus)
         return Slot(self.outline, uses, len(places) // period, stretch.is_parallel, level, places)
 
-    def _unwrapped(self) -> "Slot":
-        """What a module holds, in its place, if that is one thing."""
+    def _unwrapped(self, fuller: Set[str]) -> "Slot":
+        """What a module holds, in its place, if that is one thing. But a stack keeps a module of
+        a class whose neighbours are `fuller`, so that all of them are drawn alike."""
         wishes, first = self.outline.wishes, self.first
         if wishes.is_literal or not isinstance(first, Block) or first.idiom:
             return self
@@ -146,6 +153,8 @@ class Slot:
         if len(self.children) != 1 or first.id in self.outline.overlay.marks:
             return self
         [only] = self.children
+        if only.count > 1 and first.type in fuller:
+            return self
         if self.copies > 1 and (only.count > 1 or only.first.kind == GraphKind.TRANSFORM):
             return self
         copies, is_parallel = self.copies * only.copies, self.is_parallel or only.is_parallel

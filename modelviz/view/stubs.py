@@ -1,60 +1,104 @@
-"""Puts a small stand-in beside a box, in the place of a long line to it."""
+"""Puts a small stand-in beside a box, in the place of a long line to it or from it."""
 
 from collections import defaultdict
 from dataclasses import replace
 
 from modelviz.passes.records import Role
-from modelviz.view.records import Box, Form, Frame, Link, Panel
+from modelviz.view.records import Box, Form, Frame, FrameForm, Link, Panel
 
-_FAR = 3
-"""A reader this many boxes down the longest path from a source is far from it."""
-_MANY = 3
-"""So many far readers would tangle the figure with their lines."""
+_FAR, _MANY = 3, 3
+"""Lines to so many readers, each so many boxes down the longest path, would tangle the figure."""
+_MINOR = 8
+"""A tensor this many times smaller than another that a box reads only steers that box."""
 
 
 def add_stubs(panel: Panel) -> None:
-    """A constant stands beside each box that reads it; so does a tensor that feeds many afar."""
+    """A constant stands beside each box that reads it, and so does a tensor that steers boxes
+    afar. If the model has several outputs from along its way, each stands beside its source."""
     boxes = {box.id: box for box in panel.content.boxes()}
     fed = {link.target for link in panel.links}
     constants = {box.id for box in boxes.values() if box.form == Form.STUB} - fed
-    far = _far_readers(panel, boxes)
-    stubs: dict[str, list[Box]] = defaultdict(list)
+    far, taps = _far_links(panel, boxes), _taps(panel, boxes)
+    before: dict[str, list[Box]] = defaultdict(list)
+    after: dict[str, list[Box]] = defaultdict(list)
     links: list[Link] = []
     for link in panel.links:
-        if link.source in constants or link.target in far.get(link.source, ()):
-            source = boxes[link.source]
-            stub = replace(source, id=f"stub-{len(links)}-{link.target}", form=Form.STUB, shape="")
-            if link.source not in constants:
-                stub.lines, stub.role, stub.calls, stub.heat = (), Role.DATA, (), None
-                stub.title, stub.is_named, stub.copies = source.title.partition(" ×")[0], False, 1
-            stubs[link.target].append(stub)
-            link = link._replace(source=stub.id, loop="", is_implied=False)
+        name = f"stub-{len(links)}-{link.target}"
+        if link.source in constants:
+            before[link.target].append(replace(boxes[link.source], id=name, shape=""))
+            link = link._replace(source=name, loop="", is_implied=False)
+        elif link in far:
+            before[link.target].append(_stand_in(_named(boxes[link.source]), name))
+            link = link._replace(source=name)
+        elif link.target in taps:
+            after[link.source].append(_stand_in(boxes[link.target], name))
+            link = link._replace(target=name)
         links.append(link)
-    replaced = constants & {link.source for link in panel.links}
+    gone = taps | constants & {link.source for link in panel.links}
     panel.links = links
-    for frame in reversed(list(panel.content.frames())) if stubs else ():
-        kept = (
-            i for i in frame.items if (i.items if isinstance(i, Frame) else i.id not in replaced)
-        )
-        frame.items = [new for item in kept for new in (*stubs.get(item.id, ()), item)]
+    for frame in reversed(list(panel.content.frames())) if before or after else ():
+        kept = (i for i in frame.items if (i.items if isinstance(i, Frame) else i.id not in gone))
+        frame.items = [new for i in kept for new in (*before[i.id], i, *after[i.id])]
 
 
-def _far_readers(panel: Panel, boxes: dict[str, Box]) -> dict[str, set[str]]:
-    """By source, the readers that get a stub. The nearest keeps its line, and so does a join."""
+def _stand_in(box: Box, name: str) -> Box:
+    title = box.title.partition(" ×")[0]
+    return Box(name, title, (), Role.DATA, Form.STUB, covers=box.covers, uses=box.uses)
+
+
+def _named(box: Box) -> Box:
+    """A box that stand-ins refer to shows its module's name, since "Linear" could be any."""
+    name = box.uses[0].title if box.uses and box.form == Form.BOX else ""
+    if name and not box.is_named:
+        box.title, box.lines, box.is_named = name, (box.title, *box.lines), True
+    return box
+
+
+def _far_links(panel: Panel, boxes: dict[str, Box]) -> set[Link]:
+    """The links that stand-ins replace. The nearest reader keeps its line, and so does a join."""
     place = {name: number for number, name in enumerate(boxes)}
     links = sorted((link for link in panel.links if not link.loop), key=lambda k: place[k.target])
-    depth = dict.fromkeys(boxes, 0)
+    depth, largest = dict.fromkeys(boxes, 0), dict.fromkeys(boxes, 0)
+    leaving = defaultdict(list)
     for link in links:
         depth[link.target] = max(depth[link.target], depth[link.source] + 1)
-    readers = defaultdict(list)
-    for link in links:
-        target = boxes[link.target]
+        largest[link.target] = max(largest[link.target], _size(link))
+        leaving[link.source].append(link)
+
+    def may_go(link: Link) -> bool:
+        target, source = boxes[link.target], boxes[link.source]
         is_join = target.form in (Form.SUM, Form.END, Form.PORT) or target.title == "concat"
-        if not (is_join or link.is_saved or link.tone) and boxes[link.source].title:
-            readers[link.source].append(link.target)
-    far = {}
-    for source, targets in readers.items():
-        nearest = min(depth[target] for target in targets)
-        if len({depth[t] for t in targets if depth[t] - depth[source] >= _FAR}) >= _MANY:
-            far[source] = {target for target in targets if depth[target] > nearest}
-    return far
+        is_told = source.title and source.form not in (Form.SUM, Form.PRODUCT)
+        return bool(is_told) and not (is_join or link.is_saved or link.tone)
+
+    found: set[Link] = set()
+    for source, fan in leaving.items():
+        nearest = min(depth[link.target] for link in fan)
+        later = [link for link in fan if depth[link.target] > nearest and may_go(link)]
+        depths = {depth[k.target] for k in fan if may_go(k)}
+        is_tangle = sum(d - depth[source] >= _FAR for d in depths) >= _MANY
+        found.update(k for k in later if is_tangle or _size(k) * _MINOR <= largest[k.target])
+    return found
+
+
+def _size(link: Link) -> int:
+    return max((spec.size for spec in link.specs), default=0)
+
+
+def _taps(panel: Panel, boxes: dict[str, Box]) -> set[str]:
+    """The outputs that only show what the model goes on to use. A lone one keeps its line."""
+    ends = {name for name, box in boxes.items() if box.form == Form.END}
+    going_on = {link.source for link in panel.links if link.target not in ends}
+    folds = (frame for frame in panel.content.frames() if frame.form != FrameForm.FRAME)
+    folded = {box.id for frame in folds for box in frame.boxes()}
+    sources = defaultdict(list)
+    for link in (link for link in panel.links if link.target in ends):
+        sources[link.target].append(link.source)
+    taps = {
+        name
+        for name, found in sources.items()
+        if going_on.intersection(found) and folded.union(ends).isdisjoint(found)
+        if not boxes[name].tone
+    }
+    is_many = sum(len(sources[name]) for name in taps) > 1
+    return taps if is_many and sources.keys() - taps else set()

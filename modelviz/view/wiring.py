@@ -74,13 +74,21 @@ class Wiring:
         loops: dict[tuple[Slot, Slot], str] = {}
         for number, target in self._owners.items():
             for origin, edge in self._outline.entering[number]:
-                if not (source := self._owners.get(origin)):
+                if not (source := self._owners.get(origin)) or self._goes_round(edge):
                     continue
                 loop = _fold_between(source, target)
                 if edge.loop in self._open:  # Every copy of a loop has an id of its own.
                     loop = loops.setdefault((source.slot, target.slot), edge.loop)
                 if source.slot is not target.slot or loop:
                     self._add(source.slot.id, target.slot.id, loop, origin, number, edge)
+
+    def _goes_round(self, edge: Edge) -> bool:
+        """Whether it leaves the panel, to come back in the next round of a loop around that."""
+        if not edge.loop or edge.loop in self._open:
+            return False
+        loop = self._outline.repeats.spans.get(edge.loop, range(0))
+        own = self._outline.span(self._top.first)
+        return loop.start <= own.start and own.stop <= loop.stop
 
     def _add(self, source: str, target: str, loop: str, origin: int, end: int, edge: Edge) -> None:
         spec = self._outline.steps[origin].output(edge.port)
@@ -94,10 +102,10 @@ class Wiring:
         outlets: dict[Hashable, list[tuple[int, int, Edge]]] = defaultdict(list)
         for number, owner in owners.items():
             for origin, edge in outline.entering[number]:
-                if origin not in owners:
+                if origin not in owners or self._goes_round(edge):
                     readers[origin, edge.port].append((origin, number, edge))
             for end, edge in outline.leaving[number]:
-                if end not in owners:
+                if end not in owners or self._goes_round(edge):
                     outlets[owner.slot].append((number, end, edge))
         for edges in readers.values():
             inlets[frozenset(owners[number].slot for _, number, _ in edges)] += edges

@@ -33,7 +33,8 @@ class Widths:
         if self.is_nested:
             candidates = [tuple(outer.get(use.id, 0) for use in top.uses)]
         else:
-            candidates = [*filter(None, [_last_widths(top)]), *reversed(self._series.values())]
+            layers = [series for slot, series in self._series.items() if not slot.children]
+            candidates = [*filter(None, [_last_widths(top)]), *reversed(layers)]
         for series in (series for series in candidates if all(series)):
             families[_ratios(series)] = min(series, families.get(_ratios(series), series))
         if len(families) <= len(LETTERS) and (self._series or candidates):

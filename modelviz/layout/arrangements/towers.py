@@ -1,0 +1,46 @@
+"""An encoder beside the decoder that reads it, which has an input of its own."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from modelviz.ir.traverse import reach
+from modelviz.layout.arrangements.columns import Arrangement, Column
+from modelviz.layout.flow import Flow, Item
+from modelviz.view.records import Box, Form, Frame, FrameForm
+
+_MOST_ITEMS = 60
+"""Each item is tried as the encoder's last, and with more than this no page is near."""
+
+
+def as_towers(flow: Flow) -> Iterator[Arrangement]:
+    items, pairs = flow.items(flow.top), flow.between(flow.top)
+    before, after = defaultdict(list), defaultdict(list)
+    for first, second in pairs:
+        before[second.id].append(first.id)
+        after[first.id].append(second.id)
+    stacks = {item.id for item in items if is_stack(item)}
+    inputs = {item.id for item in items if _is_end(item) and not before[item.id]}
+    best: set[str] = set()
+    for item in items if stacks and len(inputs) > 1 and len(items) <= _MOST_ITEMS else ():
+        tower = reach([item.id], before)
+        tower |= {i.id for i in items if _is_end(i) and before[i.id] and {*before[i.id]} <= tower}
+        readers = {name for source in tower for name in after[source]} - tower
+        is_cut = all({*after[name]} <= tower for name in tower - {item.id})
+        decoder = reach(readers, after) & stacks
+        has_input = any(reach([name], after) & decoder for name in inputs - tower)
+        if is_cut and has_input and tower & stacks and len(tower) > len(best):
+            best = tower
+    if best:
+        sides = ([item for item in items if (item.id in best) == side] for side in (True, False))
+        yield Arrangement([Column(flow.rows_of(side, flow.top)) for side in sides])
+
+
+def is_stack(item: Item) -> bool:
+    """Whether it is, or holds, blocks that repeat."""
+    if isinstance(item, Frame):
+        return item.form in (FrameForm.COPIES, FrameForm.LOOP) or any(map(is_stack, item.items))
+    return item.form == Form.CLOSED and (item.copies > 1 or sum(c.times for c in item.calls) > 1)
+
+
+def _is_end(item: Item) -> bool:
+    return isinstance(item, Box) and item.form in (Form.END, Form.PORT)

@@ -1,0 +1,104 @@
+"""Decides which boxes stand in a straight line, one after the other.
+
+Each box belongs to the *track* of the input whose tensor it mainly carries on. A line keeps to one
+track, and within that takes the heaviest path:
+
+    image → conv → block → block      one line
+    time → MLP ──────┴───────┘        another, though it is longer and feeds every block
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+
+from modelviz.ir.overlay import Tone
+from modelviz.view.records import Box, Form, Link
+
+_WEIGHT = 3
+"""The whole model weighs as much as so many boxes, when paths are compared."""
+
+
+def next_in_line(
+    boxes: Mapping[str, Box], rows: Mapping[str, int], forward: list[Link]
+) -> dict[str, str]:
+    """By id, the box that stands straight after each. No two have the same."""
+    links = sorted(forward, key=lambda link: rows[link.target])
+    links = _along_tracks(boxes, links)
+    up_to = _heaviest(boxes, (link[:2] for link in links))
+    on_from = _heaviest(boxes, (link[1::-1] for link in reversed(links)))
+    middles, shortcuts = _middles(boxes, rows, links), _shortcuts(links)
+
+    def merit(link: Link) -> tuple[object, ...]:
+        source, target = boxes[link.source], boxes[link.target]
+        is_main = not link.is_saved and link.tone != Tone.REMOVED
+        is_trunk = source.form == Form.SUM and source.result == target.result
+        through = round(up_to[source.id] + on_from[target.id], 6)
+        return is_main, link in middles, is_trunk, through, -rows[link.target]
+
+    found: dict[str, str] = {}
+    taken = set()
+    for link in sorted(links, key=merit, reverse=True):
+        if link.source not in found and link.target not in taken and link not in shortcuts:
+            found[link.source] = link.target
+            taken.add(link.target)
+    return found
+
+
+def _along_tracks(boxes: Mapping[str, Box], links: list[Link]) -> list[Link]:
+    """Without the links that cross from one track to another."""
+    up_to, shortcuts = _heaviest(boxes, (link[:2] for link in links)), _shortcuts(links)
+    entering = defaultdict(list)
+    for link in links:
+        entering[link.target].append(link)
+    tracks: dict[Link, str] = {}
+
+    def likeness(link: Link) -> tuple[bool, bool, bool, float]:
+        source, target = boxes[link.source], boxes[link.target]
+        shapes, shape = [spec.shape for spec in link.specs], target.result.shape
+        is_residual = target.form == Form.SUM and (link in shortcuts or source.form == Form.SUM)
+        has_rank = len(shape) in map(len, shapes)
+        return shape in shapes, has_rank, is_residual, up_to[link.source]
+
+    for name, found in entering.items():
+        for link in found:  # A box that two tracks pass through hands on each tensor to its own.
+            before = entering.get(link.source, [])
+            kept = [other for other in before if other.specs == link.specs]
+            tracks[link] = tracks[(kept or before)[0]] if before else link.source
+        entering[name] = sorted(found, key=likeness, reverse=True)
+    return [link for link in links if tracks[link] == tracks[entering[link.target][0]]]
+
+
+def _heaviest(boxes: Mapping[str, Box], pairs: Iterable[tuple[str, ...]]) -> dict[str, float]:
+    """The weight of the heaviest path to each box. The pairs into a box come before those from it."""
+    own = {name: 1 + _WEIGHT * box.share for name, box in boxes.items()}
+    found = dict(own)
+    for first, second in pairs:
+        found[second] = max(found[second], found[first] + own[second])
+    return found
+
+
+def _middles(boxes: Mapping[str, Box], rows: Mapping[str, int], links: list[Link]) -> set[Link]:
+    """The links along the middle one of each three or more branches, up to where they join."""
+    leaving, entering = defaultdict(list), Counter(link.target for link in links)
+    for link in links:
+        leaving[link.source].append(link)
+    found: set[Link] = set()
+    for source, fan in list(leaving.items()):
+        row = min(rows[link.target] for link in fan)
+        branches = [k for k in fan if rows[k.target] == row and entering[k.target] == 1]
+        is_head = boxes[source].form == Form.SUM and row > rows[source] + 1
+        way = [branches[(len(branches) - 1) // 2]] if branches[2:] and not is_head else []
+        for link in way:
+            way += leaving[link.target][: entering[link.target] == 1]
+        found.update(way)
+    return found
+
+
+def _shortcuts(links: list[Link]) -> set[Link]:
+    """The links between boxes that a longer path joins as well. Sets of boxes are bit masks."""
+    names = dict.fromkeys(name for link in links for name in link[:2])
+    bits = {name: 1 << place for place, name in enumerate(names)}
+    before, far_before = dict.fromkeys(names, 0), dict.fromkeys(names, 0)
+    for link in links:
+        far_before[link.target] |= before[link.source]
+        before[link.target] |= before[link.source] | bits[link.source]
+    return {link for link in links if far_before[link.target] & bits[link.source]}

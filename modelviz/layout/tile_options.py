@@ -1,0 +1,60 @@
+"""The ways to set one panel, each with its strain: how much worse it reads than the best.
+
+A strain of 1 is as bad as a figure that is a whole page larger.
+"""
+
+from collections.abc import Iterator
+
+from modelviz.layout.arrangements.columns import Arrangement, as_one_column, narrowed, wrapped
+from modelviz.layout.arrangements.towers import as_towers
+from modelviz.layout.arrangements.u_shape import as_u
+from modelviz.layout.cells import Style
+from modelviz.layout.flow import Flow
+from modelviz.layout.run_graphviz import Graphviz
+from modelviz.layout.tiles import Tile
+from modelviz.view.records import Form
+
+TEXT_WIDTHS = {False: (150, 112, 84, 60), True: (96, 74, 58, 44)}
+"""From wide boxes to narrow ones, downwards and sideways."""
+_NARROW_TEXT = (0, 0.03, 0.1, 0.35)
+"""The strain of each of those widths in the overview. In a panel it is half as much."""
+_ABREAST = {3: 0.06, 2: 0.1, 1: 0.15}
+"""The strain of having at most so many items side by side."""
+_WRAPPED, _MORE_COLUMNS = 0.26, 0.06
+_UNTOLD = 0.4
+"""The strain of not showing a U or two towers that the wiring has."""
+_TURNED = 0.02
+"""The strain of a short chain that lies across the flow."""
+
+
+def plain_tile(flow: Flow, text_width: float, is_sideways: bool, graphviz: Graphviz) -> Tile:
+    """The best way, where there is room for any."""
+    _, arrangement = next(_arrangements(flow))
+    return Tile(flow, arrangement, Style.of(flow, text_width, is_sideways), graphviz)
+
+
+def tile_options(flow: Flow, is_sideways: bool, graphviz: Graphviz) -> list[Tile]:
+    """The least strained first."""
+    share, tiles = 0.5 if flow.panel.letter else 1, []
+    for strain, arrangement in _arrangements(flow):
+        for width, narrow in zip(TEXT_WIDTHS[is_sideways], _NARROW_TEXT, strict=True):
+            style = Style.of(flow, width, is_sideways, is_terse=narrow > 0)
+            tiles.append(Tile(flow, arrangement, style, graphviz, (strain + narrow) * share))
+    is_chain = len(flow.lines) == 1 and not flow.attached
+    is_plain = all(box.form != Form.SUM for box in flow.boxes.values())
+    if flow.panel.letter and is_chain and not is_sideways:
+        style = Style.of(flow, TEXT_WIDTHS[True][0], True)
+        strain = _TURNED if is_plain else _WRAPPED * share / 2
+        tiles.append(Tile(flow, as_one_column(flow), style, graphviz, strain))
+    return sorted(tiles, key=lambda tile: tile.strain)
+
+
+def _arrangements(flow: Flow) -> Iterator[tuple[float, Arrangement]]:
+    telling = [*as_u(flow), *as_towers(flow)]
+    yield from ((0, arrangement) for arrangement in telling)
+    base = _UNTOLD * bool(telling)
+    yield base, as_one_column(flow)
+    for most, strain in () if flow.panel.letter else _ABREAST.items():
+        yield from ((base + strain, arrangement) for arrangement in narrowed(flow, most))
+    for arrangement in wrapped(flow):
+        yield base + _WRAPPED + _MORE_COLUMNS * (len(arrangement.columns) - 2), arrangement
