@@ -42,7 +42,9 @@ def x_positions(
             cluster = f"subgraph cluster_{number}{{margin={math.ceil(margin(frame))};{body}}}"
             clusters[frame.id] = body if frame is flow.top else cluster
     lines = [f"{names[a]}:p->{names[b]}:p[weight={weight}]" for (a, b), weight in edges.items()]
-    lines += (f"top->{names[k]}[minlen={cells[k].row + 1}]" for k in _roots(cells, edges))
+    for above, root in _roots(cells, edges):
+        rows = cells[root].row - (cells[above].row if above else -1)
+        lines.append(f"{f'{names[above]}:p' if above else 'top'}->{names[root]}:p[minlen={rows}]")
     start = f"digraph{{newrank=true;splines=none;nodesep={_GAP / 72:.3f};node[shape=plain];"
     body = ";".join(filter(None, [clusters[flow.top.id], *lines]))
     try:
@@ -81,8 +83,9 @@ def _edges(flow: Flow, cells: dict[str, Cell]) -> dict[tuple[str, str], int]:
     return edges
 
 
-def _roots(cells: dict[str, Cell], edges: dict[tuple[str, str], int]) -> Iterator[str]:
-    """The first cell of each part that no edge joins to the others, if there are several."""
+def _roots(cells: dict[str, Cell], edges: dict[tuple[str, str], int]) -> Iterator[tuple[str, str]]:
+    """Ties together the parts that no edge joins, if there are several: the first cell of each,
+    after the last of a part that ends above it, or else after nothing."""
     leaders = {name: name for name in cells}
 
     def leader(name: str) -> str:
@@ -93,7 +96,11 @@ def _roots(cells: dict[str, Cell], edges: dict[tuple[str, str], int]) -> Iterato
 
     for first, second in edges:
         leaders[leader(second)] = leader(first)
-    parts: dict[str, str] = {}
+    parts = defaultdict(list)
     for name in sorted(cells, key=lambda name: cells[name].row):
-        parts.setdefault(leader(name), name)
-    return iter(parts.values() if len(parts) > 1 else ())
+        parts[leader(name)].append(name)
+    ends: list[str] = []
+    for part in parts.values() if len(parts) > 1 else ():
+        above = next((end for end in ends if cells[end].row < cells[part[0]].row), "")
+        ends = [part[-1], *(end for end in ends if end != above)]
+        yield above, part[0]

@@ -24,7 +24,8 @@ SHAPE_OFFSET = 3.5
 """How far a shape is written from its line."""
 _FRAME_TITLE = 84
 """The width of a frame's title: it must fit between the frame's side and the line that enters."""
-_SMALL_TEXT = 84
+_SMALL_TEXT = 0.6
+"""The share of the usual width of text that a box has if it stands beside another."""
 _NEARLY = 0.7
 """A box this near to the width of the others in its line gets theirs in any case."""
 
@@ -49,7 +50,7 @@ class Style:
 
     def look(self, box: Box) -> Look:
         if box.id in self.small:
-            return look_of(box, min(self.text_width, _SMALL_TEXT), box.form != Form.PORT, True)
+            return look_of(box, self.text_width * _SMALL_TEXT, box.form == Form.END, True)
         is_wide = box.id in self.wide and not self.is_sideways
         return look_of(box, self.text_width * (1 + is_wide), self.is_sideways, self.is_terse)
 
@@ -77,6 +78,10 @@ class Cell:
     right: float = 1
     beside: list[Box] = field(default_factory=list)
     beside_height: float = 0
+    below: float = 0
+    """The room that those small boxes take, if they stand below it instead."""
+    shape: str = ""
+    """What stands beside the line that leaves it."""
 
     @property
     def full_height(self) -> float:
@@ -88,8 +93,14 @@ def cells_of(flow: Flow, column: Column, style: Style) -> dict[str, Cell]:
     for name, row in column.rows.items():
         box = flow.boxes[name]
         cells[name] = Cell(row, flow.around[name][-1], box, *style.size(box))
-        cells[name].beside = flow.beside.get(name, [])
-        cells[name].beside_height = sum(style.size(b)[1] + 2 for b in cells[name].beside) - 2
+        cell = cells[name]
+        cell.beside = flow.beside.get(name, [])
+        heights = [style.size(small)[1] for small in cell.beside]
+        if column.is_between and heights:
+            cell.below = BESIDE + max(heights)
+        else:
+            cell.beside_height = sum(heights) + 2 * len(heights) - 2
+        cell.shape = "" if style.is_sideways or column.is_between else box.shape
     _even_out(flow, cells, style)
     for cell in cells.values():
         assert cell.box
@@ -97,13 +108,13 @@ def cells_of(flow: Flow, column: Column, style: Style) -> dict[str, Cell]:
         if style.look(cell.box).has_badge:
             cell.right += BADGE * (not style.is_sideways)
             cell.left += BADGE * style.is_sideways
-        if cell.beside:
+        if cell.beside and not cell.below:
             reach = cell.width / 2 + BESIDE + max(style.size(box)[0] for box in cell.beside)
             cell.left, cell.right = (
                 (reach, cell.right) if column.is_mirrored else (cell.left, reach)
             )
-        if cell.box.shape and not style.is_sideways:
-            cell.right = max(cell.right, SHAPE_OFFSET + width_of(cell.box.shape, SMALL))
+        if cell.shape:
+            cell.right = max(cell.right, SHAPE_OFFSET + width_of(cell.shape, SMALL))
     _add_lanes(flow, cells)
     return cells
 

@@ -178,13 +178,15 @@ class Flow:
 
     @cached_property
     def bypasses(self) -> set[Link]:
-        """The links that leave a line and join it again, as residuals do."""
+        """The links that leave a line and join it again, as residuals do, and enter no frame on
+        the way: its title is at their side."""
         line_of = {name: number for number, line in enumerate(self.lines) for name in line}
         return {
             link
             for link in self.forward
             if line_of[link.source] == line_of[link.target]
-            and self.next_in_line[link.source] != link.target
+            and (following := self.next_in_line[link.source]) != link.target
+            and self.around[link.target][-1] in self.around[following]
         }
 
 

@@ -82,7 +82,8 @@ def _route(router: Router, placement: Placement, link: Link) -> list[Point] | No
     leaving: dict[Cell, float] = {onward: 0, RIGHT: 45, LEFT: 46}
     entering: dict[Cell, float] = {inward: 0, RIGHT: aside, LEFT: aside + 1}
     if placement.arrangement.shares_rows and source is not target:
-        leaving |= {RIGHT: 0, LEFT: 0}
+        is_down = flow.is_in_line(link) and bool(source and source.is_mirrored)
+        leaving |= {RIGHT: 90 * is_down, LEFT: 90 * is_down}
     elif source is not target and flow.next_in_line.get(link.source) == link.target:
         entering |= {LEFT: 25 * (link.target not in flow.beside)}
     elif link in flow.bypasses:

@@ -18,6 +18,8 @@ _CIRCLE, _ARROW = 11, 4.5
 _DASHED, _DOTTED = (2.5, 1.8), (0.8, 1.6)
 _BOLD = 1.3
 """The weight of what is marked or has failed."""
+_TELLING = 0.1
+"""A closed box with this share of the model says what it holds, however short the room."""
 _CALLS_HEIGHT = 2 * BADGE + 1.5
 
 
@@ -31,7 +33,8 @@ class Look:
         title = Line(box.title, NORMAL, box.is_named, "text")
         lines = [Line(box.title) if is_small else title, *map(Line, box.lines)]
         self.is_round = box.form in (Form.SUM, Form.PRODUCT)
-        lines += [Line(box.contents)] * (not is_terse) + [Line(box.shape)] * holds_shape
+        lines += [Line(box.contents)] * (not is_terse or (box.share > _TELLING and not box.calls))
+        lines += [Line(box.shape)] * holds_shape
         self.text = Paragraph.of([] if self.is_round else lines, most)
         self._calls = _calls_row(box)
         self.has_badge = bool(box.calls) and not self._calls

@@ -39,7 +39,7 @@ class _Measured(NamedTuple):
     right: float
 
 
-def _interlocked(parts: list[_Measured]) -> list[float]:
+def _interlocked(parts: list[_Measured], has_middle: bool) -> list[float]:
     """How far each column of a U is moved: as near to those before as their rows allow."""
     rooms: list[Rect] = []
     shifts = []
@@ -47,14 +47,14 @@ def _interlocked(parts: list[_Measured]) -> list[float]:
         level = ((a, b) for a in rooms for b in part.rooms if a.top < b.bottom and b.top < a.bottom)
         shifts.append(max([-part.left, *(a.right + _U_GUTTER - b.left for a, b in level)]))
         rooms += (room.moved(shifts[-1], 0) for room in part.rooms)
-    if len(parts) == 3:  # The middle one goes halfway between the arms.
+    if has_middle:  # It goes halfway between the arms.
         gaps = (
-            b.left + shifts[2] - a.right - shifts[1] - _U_GUTTER
-            for a in parts[1].rooms
-            for b in parts[2].rooms
+            b.left + shifts[-1] - a.right - shifts[-2] - _U_GUTTER
+            for a in parts[-2].rooms
+            for b in parts[-1].rooms
             if a.top < b.bottom and b.top < a.bottom
         )
-        shifts[1] += min(gaps, default=0) / 2
+        shifts[-2] += min(gaps, default=0) / 2
     return shifts
 
 
@@ -87,7 +87,11 @@ class Placement:
     def breadth(self) -> float:
         """Its size across the flow. Asking for it places everything."""
         parts = [*map(self._measured, self.columns, self._cells)]
-        shifts = _interlocked(parts) if self.arrangement.shares_rows else self._in_a_row(parts)
+        shifts = (
+            _interlocked(parts, any(c.is_between for c in self.columns))
+            if self.arrangement.shares_rows
+            else self._in_a_row(parts)
+        )
         for part, cells, shift in zip(parts, self._cells, shifts, strict=True):
             for frame, outline in part.outlines.items():
                 self._place_frame(frame, outline.moved(shift, 0))
@@ -151,8 +155,9 @@ class Placement:
             cards = CARDS * (frame.form == FrameForm.COPIES)
             reaches[flow.around[frame.id][-1]] += left, right + cards
         last = max(rects, key=lambda name: cells[name].row)
-        tail = Rect(xs[last], self._ys[last], xs[last], self.length)
-        rooms += [*outlines.values(), tail]
+        rooms += outlines.values()
+        if last in flow.lines[0]:  # The spine goes on to the bottom of a U.
+            rooms.append(Rect(xs[last], self._ys[last], xs[last], self.length))
         return _Measured(xs, rects, outlines, rooms, min(reaches[flow.top]), max(reaches[flow.top]))
 
     def _centre_under_joins(
@@ -216,15 +221,18 @@ class Placement:
         assert cell.box
         name = cell.box.id
         self.boxes[name], self.anchors[name] = rect, x
-        if cell.box.shape and not self.style.is_sideways:
+        if cell.shape:
             half = (cell.height if column.is_mirrored else cell.full_height) / 2
             top = rect.centre[1] + (-half - 9.5 if column.is_upward else half + 1.5)
-            width = width_of(cell.box.shape, SMALL)
+            width = width_of(cell.shape, SMALL)
             self.shapes[name] = Rect(x + SHAPE_OFFSET, top, x + SHAPE_OFFSET + width, top + 8)
-        y = rect.centre[1] - cell.beside_height / 2
-        for box in cell.beside:
-            width, height = self.style.size(box)
-            left = rect.left - BESIDE - width if column.is_mirrored else rect.right + BESIDE
+        sizes = [*map(self.style.size, cell.beside)]
+        if cell.below:
+            x, y = x - sum(width + 2 for width, _ in sizes) / 2, rect.bottom + BESIDE
+        else:
+            x, y = rect.right + BESIDE, rect.centre[1] - cell.beside_height / 2
+        for box, (width, height) in zip(cell.beside, sizes, strict=True):
+            left = rect.left - BESIDE - width if column.is_mirrored else x
             self.boxes[box.id] = Rect(left, y, left + width, y + height)
             self.anchors[box.id] = left + width / 2
-            y += height + 2
+            x, y = (x + width + 2, y) if cell.below else (x, y + height + 2)

@@ -60,7 +60,7 @@ class Rows:
         """The room that a box needs above it, and how far above it each frame starts that does."""
         buses = min(self._buses[row], _MOST_BUSES)
         above = _ARROW * (bool(self.ys) or buses > 0) + _BUS * buses
-        above += _SHAPE * (self._has_shape(name) and self._columns[name].is_upward)
+        above += _SHAPE * (bool(self._cells[name].shape) and self._columns[name].is_upward)
         opening = [f for f in self._flow.around[name][:0:-1] if self._spans[f].start == row]
         if not opening:
             return above, {}
@@ -76,8 +76,8 @@ class Rows:
 
     def _close(self, name: str, row: int, bottom: float) -> float:
         """Ends the frames that end with a box. Returns where the room for the next row starts."""
-        has_shape = self._has_shape(name) and not self._columns[name].is_upward
-        bottom += _SHAPE * has_shape
+        has_shape = bool(self._cells[name].shape) and not self._columns[name].is_upward
+        bottom += _SHAPE * has_shape + self._cells[name].below
         for frame in self._flow.around[name][:0:-1]:
             if self._spans[frame][-1] == row:
                 top, end = self.frames[frame]
@@ -86,9 +86,6 @@ class Rows:
                 self.frames[frame] = top, bottom
                 bottom += CARDS * (frame.form == FrameForm.COPIES)
         return bottom
-
-    def _has_shape(self, name: str) -> bool:
-        return bool(self._flow.boxes[name].shape) and not self._style.is_sideways
 
     def _count_buses(self) -> dict[int, int]:
         """By row, how many lines run across in the gap above it."""
@@ -102,7 +99,9 @@ class Rows:
                 sources[row].add(link.source)
             entering[link.target] += 1
             is_crowded = entering[link.target] > 1 + (link in flow.bypasses)
-            is_bent = is_crowded or self._enters_from_above(link)
+            is_bent = (
+                is_crowded or bool(flow.beside.get(link.target)) or self._enters_from_above(link)
+            )
             if is_bent and link.target in self._cells and link.target not in flow.joins:
                 sources[self._cells[link.target].row].add(link.source)
         return defaultdict(int, {row: len(names) for row, names in sources.items()})

@@ -22,9 +22,10 @@ def next_in_line(
 ) -> dict[str, str]:
     """By id, the box that stands straight after each. No two have the same."""
     links = sorted(forward, key=lambda link: rows[link.target])
-    links = _along_tracks(boxes, links)
-    up_to = _heaviest(boxes, (link[:2] for link in links))
     on_from = _heaviest(boxes, (link[1::-1] for link in reversed(links)))
+    of_links, of_boxes = tracks(boxes, links)
+    links = [link for link in links if of_links[link] == of_boxes[link.target]]
+    up_to = _heaviest(boxes, (link[:2] for link in links))
     middles, shortcuts = _middles(boxes, rows, links), _shortcuts(links)
 
     def merit(link: Link) -> tuple[object, ...]:
@@ -43,32 +44,39 @@ def next_in_line(
     return found
 
 
-def _along_tracks(boxes: Mapping[str, Box], links: list[Link]) -> list[Link]:
-    """Without the links that cross from one track to another."""
+def tracks(boxes: Mapping[str, Box], links: list[Link]) -> tuple[dict[Link, str], dict[str, str]]:
+    """The track of each link and of each box, as the id of the box that it starts at.
+
+    The links must be in the order of their targets' rows.
+    """
     up_to, shortcuts = _heaviest(boxes, (link[:2] for link in links)), _shortcuts(links)
-    entering = defaultdict(list)
+    entering, results = defaultdict(list), defaultdict(list)
     for link in links:
         entering[link.target].append(link)
-    tracks: dict[Link, str] = {}
+        results[link.source] += (spec.shape for spec in link.specs)
 
-    def likeness(link: Link) -> tuple[bool, bool, bool, float]:
+    def likeness(link: Link) -> tuple[bool, bool, bool, int, float]:
         source, target = boxes[link.source], boxes[link.target]
-        shapes, shape = [spec.shape for spec in link.specs], target.result.shape
+        made = results[link.target] or [target.result.shape]
+        has_shape = any(spec.shape in made for spec in link.specs)
+        has_rank = any(len(spec.shape) in map(len, made) for spec in link.specs)
         is_residual = target.form == Form.SUM and (link in shortcuts or source.form == Form.SUM)
-        has_rank = len(shape) in map(len, shapes)
-        return shape in shapes, has_rank, is_residual, up_to[link.source]
+        size = max((spec.size for spec in link.specs), default=0) * has_shape
+        return has_shape, has_rank, is_residual, size, up_to[link.source]
 
+    of_links: dict[Link, str] = {}
+    of_boxes = {name: name for name in boxes}
     for name, found in entering.items():
         for link in found:  # A box that two tracks pass through hands on each tensor to its own.
-            before = entering.get(link.source, [])
-            kept = [other for other in before if other.specs == link.specs]
-            tracks[link] = tracks[(kept or before)[0]] if before else link.source
-        entering[name] = sorted(found, key=likeness, reverse=True)
-    return [link for link in links if tracks[link] == tracks[entering[link.target][0]]]
+            kept = (other for other in entering.get(link.source, ()) if other.specs == link.specs)
+            of_links[link] = next((of_links[other] for other in kept), of_boxes[link.source])
+        found.sort(key=likeness, reverse=True)
+        of_boxes[name] = of_links[found[0]]
+    return of_links, of_boxes
 
 
 def _heaviest(boxes: Mapping[str, Box], pairs: Iterable[tuple[str, ...]]) -> dict[str, float]:
-    """The weight of the heaviest path to each box. The pairs into a box come before those from it."""
+    """The weight of the heaviest path to each box, given the pairs in the order of the flow."""
     own = {name: 1 + _WEIGHT * box.share for name, box in boxes.items()}
     found = dict(own)
     for first, second in pairs:

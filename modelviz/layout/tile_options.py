@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from modelviz.layout.arrangements.columns import Arrangement, as_one_column, narrowed, wrapped
 from modelviz.layout.arrangements.towers import as_towers
+from modelviz.layout.arrangements.tracks import as_tracks
 from modelviz.layout.arrangements.u_shape import as_u
 from modelviz.layout.cells import Style
 from modelviz.layout.flow import Flow
@@ -22,7 +23,7 @@ _ABREAST = {3: 0.06, 2: 0.1, 1: 0.15}
 """The strain of having at most so many items side by side."""
 _WRAPPED, _MORE_COLUMNS = 0.26, 0.06
 _UNTOLD = 0.4
-"""The strain of not showing a U or two towers that the wiring has."""
+"""The strain of not showing a U, towers or tracks that the wiring has."""
 _TURNED = 0.02
 """The strain of a short chain that lies across the flow."""
 
@@ -39,7 +40,7 @@ def tile_options(flow: Flow, is_sideways: bool, graphviz: Graphviz) -> list[Tile
     for strain, arrangement in _arrangements(flow):
         for width, narrow in zip(TEXT_WIDTHS[is_sideways], _NARROW_TEXT, strict=True):
             style = Style.of(flow, width, is_sideways, is_terse=narrow > 0)
-            tiles.append(Tile(flow, arrangement, style, graphviz, (strain + narrow) * share))
+            tiles.append(Tile(flow, arrangement, style, graphviz, strain + narrow * share))
     is_chain = len(flow.lines) == 1 and not flow.attached
     is_plain = all(box.form != Form.SUM for box in flow.boxes.values())
     if flow.panel.letter and is_chain and not is_sideways:
@@ -50,7 +51,7 @@ def tile_options(flow: Flow, is_sideways: bool, graphviz: Graphviz) -> list[Tile
 
 
 def _arrangements(flow: Flow) -> Iterator[tuple[float, Arrangement]]:
-    telling = [*as_u(flow), *as_towers(flow)]
+    telling = [*as_u(flow), *as_towers(flow), *as_tracks(flow)]
     yield from ((0, arrangement) for arrangement in telling)
     base = _UNTOLD * bool(telling)
     yield base, as_one_column(flow)

@@ -81,7 +81,7 @@ class Patterns:
                 (source - span.start, port)
                 if source in span
                 else (-1, inlets.setdefault((source, port), len(inlets)))
-                for source, port in repeats.sources[number]
+                for source, port in self._operands(number, span)
             ]
             if not has_ordered_operands(repeats.nodes[number]):
                 operands.sort()
@@ -91,3 +91,12 @@ class Patterns:
         content, stated = (tuple(part[side] for part in parts) for side in (0, 1))
         name = block.idiom and block.idiom.name
         return (block_signature(block), name, content, tuple(wiring)), (block.idiom, stated)
+
+    def _operands(self, number: int, span: range) -> list[tuple[int, int]]:
+        """Values from outside that a block only concatenates are one, as slices of one would be."""
+        repeats = self._repeats
+        sources = list(repeats.sources[number])
+        if repeats.nodes[number].title != "concat" or any(source in span for source, _ in sources):
+            return sources
+        readers = {reader for source, _ in sources for reader in repeats.readers[source]}
+        return sources[:1] if all(r == number or r not in span for r in readers) else sources

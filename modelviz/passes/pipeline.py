@@ -9,6 +9,7 @@ from modelviz.passes.digest_side_work import digest_side_work
 from modelviz.passes.drop_side_work import drop_side_work, side_work
 from modelviz.passes.idioms import name_the_rest, recognise
 from modelviz.passes.lift_shared_work import lift_shared_work
+from modelviz.passes.mark_layer_scans import mark_layer_scans
 from modelviz.passes.mark_phases import mark_phases
 from modelviz.passes.matching.net import Net
 from modelviz.passes.merge_expressions import simplify
@@ -20,7 +21,7 @@ from modelviz.passes.sameness import add_digests
 @paused_collector()
 def simplified(graph: Graph) -> Block:
     """The whole trace in the user's vocabulary: a step for each expression, and no plumbing."""
-    steps = join_pairs(absorb_weights(simplify(graph)))
+    steps = join_pairs(absorb_weights(mark_layer_scans(simplify(graph))))
     return note_sharing(mark_phases(add_digests(steps, graph)))
 
 

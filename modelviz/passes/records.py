@@ -98,6 +98,8 @@ class Block(Graph):
     sharing: Sharing | None = None
     tied_to: str = ""
     idiom: Idiom | None = None
+    is_stack: bool = False
+    """Whether it is a scan over layers, with other weights in each round."""
 
     def own_weights(self) -> dict[str, int]:
         return self.weights | Graph.own_weights(self)

@@ -95,8 +95,7 @@ class Unfolder:
         if not choice.listed or slot.key not in choice.listed:
             return slot.members
         held = (member for inner in held_blocks(slot) for member in inner.members)
-        shown = [member for member in held if self.outline.patterns.of(member) in choice.panels]
-        return sorted(shown, key=lambda member: self.outline.span(member).start)
+        return sorted(held, key=lambda member: self.outline.span(member).start)
 
     def called(self, slot: Slot, choice: Choice) -> list[int]:
         """For each of its callees the pattern, or -1 if that has no panel."""

@@ -24,7 +24,7 @@ from modelviz.view.shorten import Shortener
 from modelviz.view.slots import Slot
 
 Strain = Callable[[View, float], float]
-"""How badly a view fits the page: 0 if with ease, and infinite if worse than the second argument."""
+"""How badly a view fits the page: 0 if with ease; infinite if worse than the second argument."""
 
 _HEAVY = 0.1
 """A kind of block with this share of the parameters or FLOPs is shown inside if at all possible."""
@@ -36,6 +36,8 @@ _MANY = 3
 """So many blocks of one kind are always drawn by a panel, rather than each where it stands."""
 _SUBLAYER = 6
 """The most parts of a sublayer. What has a residual and more parts is a block of its own."""
+_LONG_BLOCK = 14
+"""A block of more parts than this would make the overview too long to take in."""
 _FEW_SUBLAYERS = 4
 """In a block of more, their names are the story, and none is replaced by its layers."""
 _LIGHT_STRAIN, _HEAVY_STRAIN, _STACK_STRAIN = 0.06, 0.2, 0.45
@@ -111,13 +113,15 @@ class _Chooser:
             if min(self.unfolder.called(slot, choice), default=-1) < 0
         ]
         stacked = [kinds.kind_of(slot.members[0]) for slot, _ in closed if kinds.is_stack(slot)]
+        containers = [slot for slot, _ in closed if kinds.held_blocks(slot)]
         found = defaultdict(list)
         for slot, is_in_panel in closed:
             kind = kinds.kind_of(slot.members[0])
             stage = self._stage(slot, is_in_panel, kind in stacked)
             batch = _Batch(stage, "", is_in_panel)
             is_joint = stage != _Stage.DETAIL and (stage != _Stage.STACK or len(stacked) < _MANY)
-            if not is_joint or (batch, slot.key) in self._tried:
+            is_one_of_many = len(containers) >= _MANY and slot in containers
+            if not is_joint or ((batch, slot.key) in self._tried and not is_one_of_many):
                 batch = _Batch(stage, kind, is_in_panel and stage != _Stage.DETAIL)
             found[batch].append(slot)
         return {b: slots for b, slots in found.items() if {(b, s.key) for s in slots} - self._tried}
@@ -127,7 +131,7 @@ class _Chooser:
             return _Stage.WAY_TO_STACKS
         if is_like_a_stack:
             return _Stage.STACK
-        is_inner = is_in_panel or len(slot.uses) > 1
+        is_inner = is_in_panel or slot.is_repeated
         is_sublayer = self.outline.has_residual(slot.first) and len(slot.children) <= _SUBLAYER
         siblings = slot.parent.children if slot.parent else ()
         is_among_few = sum(bool(other.children) for other in siblings) <= _FEW_SUBLAYERS
@@ -174,7 +178,7 @@ class _Chooser:
             worth = _LIGHT_STRAIN
         if best := self._least_strained(ways, worth):
             return best
-        if batch.kind and (is_marked or (share > 1 / 2 and self._is_long(slots))):
+        if batch.kind and (is_marked or self._is_long(slots)):
             # Its two ends with a range between them say more than one closed box.
             way = self._shortener.shortened(_inlined(slots, choice), within=slots)
             return self._least_strained([way], math.inf) or choice
@@ -186,7 +190,7 @@ class _Chooser:
         most = before + worth
         for way in ways:
             strain = self.strain(way, most)
-            if strain == math.inf and worth >= _STACK_STRAIN and not best:
+            if strain == math.inf and worth == math.inf and not best:
                 way = self._shortener.with_ends_gathered(way) or way
                 strain = self.strain(way, most)
             if strain < math.inf:
@@ -196,13 +200,13 @@ class _Chooser:
         return best
 
     def _is_long(self, slots: list[Slot]) -> bool:
-        return len(slots) == 1 and len(slots[0].children) > 2 * _SUBLAYER
+        return _is_trunk(slots) and len(slots[0].children) > 2 * _SUBLAYER
 
     def _is_small_section(self, slots: list[Slot]) -> bool:
         """Whether it is a short part of the model's own, such as its embeddings or its head."""
         slot = slots[0]
         is_short = len(slot.children) <= _SUBLAYER and not kinds.is_field_block(slot)
-        is_single = all(len(slot.uses) == 1 for slot in slots) and len(slots) < _MANY
+        is_single = not any(slot.is_repeated for slot in slots) and len(slots) < _MANY
         return is_single and is_short and not any(child.children for child in slot.children)
 
     def _ways(self, batch: _Batch, slots: list[Slot], choice: Choice) -> Iterator[Choice]:
@@ -219,7 +223,8 @@ class _Chooser:
                 yield from self._with_panels([s for inner in held for s in inner], listed, False)
         elif batch.kind or batch.stage == _Stage.STACK:
             yield from self._with_panels(slots, choice, not batch.kind)
-            if not prefers_inline and len(slots) < _MANY and len(slots[0].uses) == slots[0].copies:
+            is_outer = not (slots[0].parent and slots[0].parent.is_repeated)
+            if not prefers_inline and len(slots) < _MANY and is_outer:
                 yield _inlined(slots, choice)
 
     def _with_panels(self, slots: list[Slot], choice: Choice, needs_all: bool) -> Iterator[Choice]:
@@ -238,17 +243,25 @@ class _Chooser:
         if len(slots) >= _MANY:
             return False
         if batch.stage == _Stage.STACK:
-            is_short = (s.first.kind != Group.STAGE or len(s.children) < _MANY for s in slots)
-            return all(is_short) and len({slot.key for slot in slots}) == len(slots)
+            return all(map(_is_short_stack, slots)) and len({slot.key for slot in slots}) == len(
+                slots
+            )
         slot = slots[0]
-        if slots[1:] or slot.uses[1:]:
+        if slots[1:] or slot.is_repeated:
             return False
         return not kinds.is_field_block(slot) or slot.share > 1 / 2 or self.outline.is_small
 
 
+def _is_short_stack(slot: Slot) -> bool:
+    if slot.first.kind == Group.STAGE:
+        return len(slot.children) < _MANY
+    body = slot.children[0] if slot.has_weights_for_each_round and not slot.children[1:] else slot
+    return len(body.children) <= _LONG_BLOCK
+
+
 def _is_trunk(slots: list[Slot]) -> bool:
     """Whether it is one block, used once, that is most of the model."""
-    return len(slots) == 1 == len(slots[0].uses) and slots[0].share > 1 / 2
+    return len(slots) == 1 and not slots[0].is_repeated and slots[0].share > 1 / 2
 
 
 def _inlined(slots: list[Slot], choice: Choice) -> Choice:

@@ -49,7 +49,7 @@ def holds_stacks(slot: Slot) -> bool:
 
 def held_blocks(slot: Slot) -> list[Slot]:
     """The blocks that a mere container is made of: its stacks, or blocks that take turns in it."""
-    if is_stack(slot) or is_field_block(slot) or _adds(slot):
+    if is_stack(slot) or is_field_block(slot) or _has_sum(slot):
         return []
     held = stacks_in(slot) if holds_stacks(slot) else slot.children
     held = [s for one in held for s in (one.children if one.first.kind == Group.REPEAT else [one])]
@@ -61,8 +61,12 @@ def held_blocks(slot: Slot) -> list[Slot]:
 
 def _adds(slot: Slot) -> bool:
     """Whether it is a residual block itself, around whatever it holds."""
+    return _has_sum(slot) and len(slot.uses) > 1
+
+
+def _has_sum(slot: Slot) -> bool:
     has_sum = any(child.first.title == "add" for child in slot.children)
-    return has_sum and slot.outline.has_residual(slot.first) and len(slot.uses) > 1
+    return has_sum and slot.outline.has_residual(slot.first)
 
 
 def _holds_most(parts: list[Slot], whole: Slot) -> bool:

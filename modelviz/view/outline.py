@@ -1,5 +1,6 @@
 """The part of a model that a view shows, indexed for the questions that drawing it asks."""
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Set
 from dataclasses import dataclass, replace
@@ -101,6 +102,7 @@ class Outline:
         self.gradients = {item.id for phase in late for item in depth_first(phase.items())}
         self._items: dict[str, list[Item]] = {}
         self._params: dict[str, int] = {}
+        self._stacks = [(self.span(b), b.repeat) for b in self.root.walk() if b.is_stack]
         self._sum_shares()
 
     @property
@@ -120,6 +122,14 @@ class Outline:
         if item.id not in self._params:
             self._params[item.id] = params_of(item)
         return self._params[item.id]
+
+    def params_each(self, item: Item) -> int:
+        """Its parameters in one round of the scans over layers that it is, or lies in."""
+        span = self.span(item)
+        around = (
+            n for scan, n in self._stacks if scan.start <= span.start < span.stop <= scan.stop
+        )
+        return self.params(item) // math.prod(around)
 
     def share(self, items: list[Item]) -> float:
         """Their share of the parameters or of the FLOPs, whichever is more."""

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from modelviz.ir.overlay import Tone
 from modelviz.ir.specs import NO_SPEC, Spec
-from modelviz.passes.records import Block, Role
+from modelviz.passes.records import Block, Group, Role
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.choice import Part, Sheet
 from modelviz.view.heat import share_of
@@ -121,10 +121,12 @@ class _Maker:
 
     def _box(self, slot: Slot) -> Box:
         said, letters = self.variation.phrases[slot], self.calls[slot]
-        box = texts.box_of(slot, said, self.given[slot.id], has_panel=all(letters or [""]))
-        box.covers, box.share, box.result = slot.covers, slot.share, self._result(slot)
         own = letters[: len(letters) * slot.copies // len(slot.uses)]
-        box.calls, box.calling = _calls(own, slot in self.listed)
+        calls, calling = _calls(own, slot in self.listed)
+        has_panel = any(own) if calling == Calling.HELD else all(own or [""])
+        box = texts.box_of(slot, said, self.given[slot.id], calling if has_panel else None)
+        box.covers, box.share, box.result = slot.covers, slot.share, self._result(slot)
+        box.calls, box.calling = calls, calling
         is_new = box.result.shape not in [spec.shape for spec in self.given[slot.id]]
         is_told = self.sheet.pattern is not None and ("width" in said or "heads" in said)
         lasts = slot.members[slot.count - 1 :: slot.count]
@@ -142,6 +144,12 @@ class _Maker:
     def _result(self, slot: Slot) -> Spec:
         """What leaves it; of several things, the first that the module returns."""
         leaving, last = self.results[slot.id], slot.members[slot.count - 1]
+        if (
+            isinstance(last, Block)
+            and last.kind == Group.RANGE
+            and is_end(self.outline.items(last)[0])
+        ):
+            return NO_SPEC
         if is_end(last) and (not leaving or isinstance(last, Block) or last.layer):
             return NO_SPEC
         returned = (spec for spec in last.outputs if spec in leaving)
@@ -150,9 +158,12 @@ class _Maker:
 
 def _calls(letters: list[str], are_held: bool) -> tuple[tuple[Call, ...], Calling]:
     runs = runs_of(letters) if any(letters) else []
-    if len(runs) <= _MOST_CALLS and not are_held:
+    if not runs or (len(runs) <= _MOST_CALLS and not are_held):
         return tuple(Call(*run) for run in runs), Calling.IN_ORDER
-    counts = tuple(Call(letter, letters.count(letter)) for letter in dict.fromkeys(letters))
+    counts = tuple(
+        Call(letter, letters.count(letter))
+        for letter in sorted(set(letters), key=lambda k: (not k, k))
+    )
     return counts, Calling.HELD if are_held else Calling.COUNTED
 
 

@@ -74,8 +74,11 @@ class Slot:
 
     @cached_property
     def members(self) -> list[Item]:
-        """The blocks that a panel could show for it: a stage's calls, or else its uses."""
-        if self.first.kind != Group.STAGE:
+        """The blocks that a panel could show for it: a stage's calls, the one module that a
+        scan over layers calls, or else its uses."""
+        first = self.first
+        is_scan = isinstance(first, Block) and first.is_stack and not first.nodes
+        if first.kind != Group.STAGE and not (is_scan and len(self.children) == 1):
             return self.uses
         return [item for use in self._blocks for item in self.outline.items(use)]
 
@@ -88,12 +91,16 @@ class Slot:
     def rounds(self) -> int:
         return self.first.repeat if isinstance(self.first, Block) else 1
 
-    @cached_property
+    @property
     def has_weights_for_each_round(self) -> bool:
         """Whether it is a scan over a stack of layers, rather than one layer over time."""
-        first = self.first
-        each = first.params if isinstance(first, Block) and self.rounds > 1 else 0
-        return each > 0 and self.outline.params(first) == each * self.rounds
+        return isinstance(self.first, Block) and self.first.is_stack
+
+    @property
+    def is_repeated(self) -> bool:
+        """Whether it stands for more than one layer, as a copy or as part of one."""
+        is_within = self.parent is not None and self.parent.is_repeated
+        return len(self.uses) > 1 or self.has_weights_for_each_round or is_within
 
     @cached_property
     def is_exact(self) -> bool:

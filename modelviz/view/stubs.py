@@ -1,6 +1,6 @@
 """Puts a small stand-in beside a box, in the place of a long line to it or from it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 from modelviz.passes.records import Role
@@ -65,6 +65,11 @@ def _far_links(panel: Panel, boxes: dict[str, Box]) -> set[Link]:
         largest[link.target] = max(largest[link.target], _size(link))
         leaving[link.source].append(link)
 
+    def is_minor(link: Link) -> bool:
+        return _size(link) * _MINOR <= largest[link.target]
+
+    major = Counter(link.target for link in links if not is_minor(link))
+
     def may_go(link: Link) -> bool:
         target, source = boxes[link.target], boxes[link.source]
         is_join = target.form in (Form.SUM, Form.END, Form.PORT) or target.title == "concat"
@@ -77,7 +82,7 @@ def _far_links(panel: Panel, boxes: dict[str, Box]) -> set[Link]:
         later = [link for link in fan if depth[link.target] > nearest and may_go(link)]
         depths = {depth[k.target] for k in fan if may_go(k)}
         is_tangle = sum(d - depth[source] >= _FAR for d in depths) >= _MANY
-        found.update(k for k in later if is_tangle or _size(k) * _MINOR <= largest[k.target])
+        found.update(k for k in later if is_tangle or (is_minor(k) and major[k.target] == 1))
     return found
 
 
@@ -100,5 +105,5 @@ def _taps(panel: Panel, boxes: dict[str, Box]) -> set[str]:
         if going_on.intersection(found) and folded.union(ends).isdisjoint(found)
         if not boxes[name].tone
     }
-    is_many = sum(len(sources[name]) for name in taps) > 1
+    is_many = len({source for name in taps for source in sources[name]}) > 1
     return taps if is_many and sources.keys() - taps else set()

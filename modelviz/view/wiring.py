@@ -52,7 +52,7 @@ class Wiring:
             Link(a, b, tuple(specs), loop, tone=tone)
             for (a, b, loop, tone), specs in self._specs.items()
         ]
-        for part in list(sheet.top.walk())[1:]:
+        for part in sheet.top.walk():
             is_stack = part.slot.copies > 1 or part.slot.has_weights_for_each_round
             if part.parts and is_stack and self._implies_its_loop(part):
                 name = part.slot.id

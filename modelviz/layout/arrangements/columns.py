@@ -1,4 +1,4 @@
-"""What an arrangement is, and those that suit any wiring: one column, a narrower one, or several."""
+"""What an arrangement is, and those for any wiring: one column, a narrower one, or several."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _FEWEST_ROWS = 2
 _MOST_CROSSING = 4
 """The overview is not cut where more tensors than this would go over to the next column."""
 _CROSSING, _RESIDUAL = 1.5, 2
-"""What counts against a cut, in rows of imbalance: each tensor that goes over, and each residual."""
+"""What counts against a cut, in rows of imbalance: each tensor and each residual that it cuts."""
 
 
 class Column(NamedTuple):
@@ -21,6 +21,8 @@ class Column(NamedTuple):
     is_upward: bool = False
     is_mirrored: bool = False
     """Whether small boxes stand at the left, where they are not in the way of skips."""
+    is_between: bool = False
+    """Whether lines come and go at the sides of its boxes. Small boxes then stand below."""
 
 
 class Arrangement(NamedTuple):
@@ -76,7 +78,8 @@ def wrapped(flow: Flow) -> Iterator[Arrangement]:
     within = {start + i for item, start in starts.items() for i in range(1, flow.size(item))}
     most = 1 if flow.panel.letter else _MOST_CROSSING
     free = [row for row, sources in crossing.items() if len(sources) <= most and row not in within]
-    free = [row for row in free if _FEWEST_ROWS <= row <= total - _FEWEST_ROWS]
+    least = max(_FEWEST_ROWS, total // 3 if flow.panel.letter else 0)
+    free = [row for row in free if least <= row <= total - least]
     for count in range(2, min(_MOST_COLUMNS, total // (_FEWEST_ROWS + 1)) + 1) if free else ():
         evenly = (total * i / count for i in range(1, count))
         cuts = {min((abs(row - ideal) + costs[row], row) for row in free)[1] for ideal in evenly}

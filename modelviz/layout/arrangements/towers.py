@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from modelviz.ir.traverse import reach
 from modelviz.layout.arrangements.columns import Arrangement, Column
 from modelviz.layout.flow import Flow, Item
+from modelviz.passes.records import Role
 from modelviz.view.records import Box, Form, Frame, FrameForm
 
 _MOST_ITEMS = 60
@@ -26,7 +27,7 @@ def as_towers(flow: Flow) -> Iterator[Arrangement]:
         tower |= {i.id for i in items if _is_end(i) and before[i.id] and {*before[i.id]} <= tower}
         readers = {name for source in tower for name in after[source]} - tower
         is_cut = all({*after[name]} <= tower for name in tower - {item.id})
-        decoder = reach(readers, after) & stacks
+        decoder = readers & stacks
         has_input = any(reach([name], after) & decoder for name in inputs - tower)
         if is_cut and has_input and tower & stacks and len(tower) > len(best):
             best = tower
@@ -39,7 +40,8 @@ def is_stack(item: Item) -> bool:
     """Whether it is, or holds, blocks that repeat."""
     if isinstance(item, Frame):
         return item.form in (FrameForm.COPIES, FrameForm.LOOP) or any(map(is_stack, item.items))
-    return item.form == Form.CLOSED and (item.copies > 1 or sum(c.times for c in item.calls) > 1)
+    is_many = item.copies > 1 or sum(call.times for call in item.calls) > 1
+    return item.role == Role.RECURRENT or (item.form == Form.CLOSED and is_many)
 
 
 def _is_end(item: Item) -> bool:

@@ -28,8 +28,8 @@ def as_u(flow: Flow) -> Iterator[Arrangement]:
     bottom = turn[(len(turn) - 1) // 2] if len(turn) % 2 or len(turn) > 2 else None
     middle = spine.index(bottom) if bottom else (low + high + 1) // 2
     arms = spine[:middle][::-1], spine[middle + bool(bottom) :]
-    heights: tuple[dict[Item, int], ...] = {}, {}, {bottom: 0} if bottom else {}
-    """For the left, the right and the middle: how far each item is above the bottom."""
+    heights: tuple[dict[Item, int], ...] = {}, {}, {bottom: 0} if bottom else {}, {}
+    """For the left, the right, the middle and the outside: how high above the bottom each is."""
     reached = [flow.size(bottom) if bottom else 0] * 2
     todo = [iter(arm) for arm in arms]
     for *places, on_the_way in [*skips, (-1, -1, None)]:
@@ -46,13 +46,18 @@ def as_u(flow: Flow) -> Iterator[Arrangement]:
         reached = [level + flow.size(end) if end else level for end in ends]
     _add_branches(flow, heights)
     top = max(height + flow.size(item) for side in heights for item, height in side.items())
-    left, right, centre = (
+    left, right, centre, outside = (
         flow.spread({item: top - height - flow.size(item) for item, height in side.items()})
         for side in heights
     )
     upward = flow.spread(heights[1])
     right = {name: top - 1 - row for name, row in upward.items()}
-    columns = [Column(left, is_mirrored=True), Column(centre), Column(right, is_upward=True)]
+    columns = [
+        Column(outside, is_mirrored=True),
+        Column(left, is_mirrored=True),
+        Column(centre, is_between=True),
+        Column(right, is_upward=True),
+    ]
     if sum(len(column.rows) for column in columns) == len(flow.boxes):
         yield Arrangement(columns, shares_rows=True)
 
@@ -89,16 +94,16 @@ def _boxes(item: Item) -> Iterator[Box]:
 
 
 def _add_branches(flow: Flow, heights: tuple[dict[Item, int], ...]) -> None:
-    """What follows from the right arm goes above it. Any other item that is off the spine goes
-    between the arms, above those that read it."""
-    _, right, centre = heights
+    """What is off the spine goes above the right arm if it follows from that, outside the left
+    arm if it leads there, and otherwise between the arms."""
+    left, right, centre, outside = heights
     pairs = flow.between(flow.top)
     order = list(flow.starts(flow.items(flow.top), flow.top))
     placed = {item: height for side in heights for item, height in side.items()}
     for item in (item for item in order if item not in placed):
         if above := [right[a] + flow.size(a) for a, b in pairs if b is item and a in right]:
             placed[item] = right[item] = max(above)
-    top = max(placed[item] + flow.size(item) for item in centre) if centre else 0
     for item in (item for item in reversed(order) if item not in placed):
-        above = [placed[b] + flow.size(b) for a, b in pairs if a is item and b in placed]
-        placed[item] = centre[item] = max([top, *above])
+        readers = [b for a, b in pairs if a is item and b in placed]
+        side = outside if any(b in left or b in outside for b in readers) else centre
+        placed[item] = side[item] = max((placed[b] + flow.size(b) for b in readers), default=0)

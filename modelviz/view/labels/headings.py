@@ -1,9 +1,10 @@
 """The title of the figure or of a panel, and the lines under it."""
 
 import textwrap
+from difflib import SequenceMatcher
 
 from modelviz.ir.measure import count_text
-from modelviz.passes.records import Block
+from modelviz.passes.records import Block, idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import is_call
 from modelviz.view.choice import Sheet
@@ -13,6 +14,8 @@ from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
 _REMARK_WIDTH, _REMARK_LINES = 100, 5
+_MOST_NAMED = 2
+"""Panels that differ in more boxes than this must be compared by eye."""
 
 
 def figure_heading(outermost: tuple[Slot, ...], outline: Outline) -> list[str]:
@@ -46,7 +49,7 @@ def _idle_params(outline: Outline) -> int:
 
 
 def panel_heading(sheet: Sheet, others: list[Sheet]) -> list[str]:
-    """If another panel shows the same class, it names what this one has and that one lacks."""
+    """If another panel shows the same class, it says how it differs from the most used."""
     slot, block = sheet.top.slot, sheet.top.slot.first
     assert isinstance(block, Block)
     name, kind = name_of(slot), class_of(slot)
@@ -54,10 +57,24 @@ def panel_heading(sheet: Sheet, others: list[Sheet]) -> list[str]:
     is_entry = any(character.isdigit() for character in block.title)  # As in `layers.3`.
     names = [kind, idiom, name * (not kind)] if is_entry else [name, kind or idiom]
     title, *lines = dict.fromkeys(filter(None, names)) or ["block"]
-    twins = [other for other in others if other is not sheet and class_of(other.top.slot) == kind]
-    if twins and kind:
-        own = [*filter(None, map(name_of, sheet.top.boxes()))]
-        shared = set.intersection(*({*map(name_of, twin.top.boxes())} for twin in twins))
-        extra = [name for name in dict.fromkeys(own) if name not in shared]
-        lines += [f"with {', '.join(extra)}"] * (0 < len(extra) <= 2)
-    return [title, *lines[-1:]]
+    twins = [other for other in others if kind and class_of(other.top.slot) == kind]
+    usual = max(twins, key=lambda twin: len(twin.top.slot.uses), default=sheet)
+    return [title, *([*lines[-1:], *_difference(usual, sheet)][-1:])]
+
+
+def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
+    """As in "with shortcut" or "without residual", if there is little to say."""
+    theirs, own = list(usual.top.boxes()), list(sheet.top.boxes())
+    old, new = [*map(_layer_name, theirs)], [*map(_layer_name, own)]
+    changes = [c for c in SequenceMatcher(None, old, new).get_opcodes() if c[0] != "equal"]
+    fewer = [name_of(s) or _layer_name(s) for _, a, b, _, _ in changes for s in theirs[a:b]]
+    more = [name_of(s) or _layer_name(s) for *_, c, d in changes for s in own[c:d]]
+    parts = [f"with {', '.join(more)}"] * bool(more) + [f"without {', '.join(fewer)}"] * bool(fewer)
+    return parts[:1] if len(more + fewer) <= _MOST_NAMED else []
+
+
+def _layer_name(slot: Slot) -> str:
+    idiom, title = idiom_of(slot.first), slot.first.title
+    if idiom:
+        return joined(idiom.name, *idiom.then)
+    return class_of(slot) or {"add": "residual"}.get(title, title)

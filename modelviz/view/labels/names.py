@@ -2,7 +2,7 @@
 
 import re
 
-from modelviz.ir.measure import params_of
+from modelviz.ir.measure import params_of, weights_of
 from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import is_call, stem
 from modelviz.view.labels.phrases import last_name
@@ -19,6 +19,8 @@ _PLAIN = {
     Role.RANDOM: rf".*drop.*|{_ENTRY}",
 }
 """Names that say no more than the layer's own words do."""
+_NUMBERED = r"linear_\d+|Dense(General)?_\d+|Embed_\d+"
+"""The names that Haiku and Linen make up for their own layers."""
 _BARE_WEIGHTS = ("w", "W", "b", "weight", "kernel", "bias", "scale")
 _NAMED_BY_WEIGHTS = (Role.LINEAR, Role.CONV, Role.EMBEDDING, Role.RECURRENT)
 _SAME_START = 7
@@ -37,6 +39,8 @@ def name_of(slot: Slot) -> str:
             continue
         if is_literal:
             return name
+        if idiom and not slot.outline.is_small and re.fullmatch(_NUMBERED, name):
+            continue
         is_list = len(uses) < len(slot.members) and uses is not slot.uses and stem(name) == name
         is_plain = any(re.fullmatch(plain, text, re.IGNORECASE) for text in (name, *titles))
         if not (is_list or is_plain or _IDLE.fullmatch(name)):
@@ -73,6 +77,9 @@ def own_name(item: Item) -> str:
     if block.kind == Group.STAGE:
         names = {stem(inner.title) for inner in block.items()}
         return names.pop() if len(names) == 1 else ""
+    if block.kind == Group.REPEAT:  # Only the weights name its copies, as in `layers.3.wq`.
+        entries = {"".join(re.findall(r"(\w+\.\d+)\.", name)[:1]) for name in weights_of(block)}
+        return entries.pop() if len(entries) == 1 else ""
     return re.sub(r"^(\d+\.)+(?=\d+$)", "", block.title)
 
 

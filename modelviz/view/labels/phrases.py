@@ -118,7 +118,7 @@ def contents_text(block: Block, most: int = 44) -> str:
         inner = item.layer if isinstance(item, Step) else item
         if not inner:
             ops |= {item.title: 1} if item.kind in (NodeKind.OP, NodeKind.RANDOM) else {}
-        elif inner is not item and inner.idiom:
+        elif inner.idiom:
             modules[inner.idiom.name] += 1
         elif is_call(inner) and inner.path != block.path and not re.match("Sequential", inner.type):
             modules[inner.type] += 1

@@ -7,6 +7,8 @@ from modelviz.view.slots import Slot
 
 _FEWEST = 2
 """A lone number, such as a temperature, is not worth a count."""
+_TRIFLE = 1000
+"""In a model of millions, a count below this is left out. With no k or M it reads as a width."""
 
 
 def size_notes(slot: Slot, has_count: bool = True) -> list[str]:
@@ -29,16 +31,18 @@ def ties_within(block: Block) -> list[str]:
 def _counts(slot: Slot) -> list[str]:
     """Nothing if the uses of its panel differ in size."""
     rows = [slot.uses[i : i + slot.copies] for i in range(0, len(slot.uses), slot.copies)]
-    sizes = {tuple(map(slot.outline.params, row)) for row in rows}
+    sizes = {tuple(map(slot.outline.params_each, row)) for row in rows}
     each = sizes.pop()
     if sizes or max(each) < _FEWEST:
         return []
     if slot.has_weights_for_each_round:
-        return [f"{count_text(each[0] // slot.rounds)} each"]
+        return [f"{count_text(each[0])} each"]
     if slot.copies == 1:
-        return [count_text(each[0])]
+        outline = slot.outline
+        is_large = outline.params(outline.root) > _TRIFLE**2 and not outline.wishes.is_literal
+        return [] if is_large and each[0] < _TRIFLE else [count_text(each[0])]
     total = sum({name: size for use in rows[0] for name, size in weights_of(use).items()}.values())
-    if total == sum(each) and len(set(each)) == 1:
+    if total == sum(map(slot.outline.params, rows[0])) and len(set(each)) == 1:
         return [f"{count_text(each[0])} each"]
     if total == each[0]:
         return [count_text(total), "shared"]

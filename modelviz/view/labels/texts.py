@@ -18,7 +18,7 @@ from modelviz.view.labels.phrases import (
     settings_text,
 )
 from modelviz.view.labels.sizes import size_notes, ties_within
-from modelviz.view.records import Box, Form, Frame, FrameForm
+from modelviz.view.records import Box, Calling, Form, Frame, FrameForm
 from modelviz.view.slots import Slot
 
 _SIGNS = {"add": "+", "mul": "×", "sub": "−", "div": "÷", "pow": "^", "power": "^"}
@@ -26,12 +26,15 @@ _SIGNS |= {"gt": ">", "lt": "<", "ge": "≥", "le": "≤", "eq": "=", "ne": "≠
 _ERROR_WIDTH, _ERROR_LINES = 52, 6
 
 
-def box_of(slot: Slot, said: Mapping[str, Phrase], given: list[Spec], has_panel: bool) -> Box:
-    """`said` is what it says of each of its facts, and `given` is what flows into it."""
+def box_of(
+    slot: Slot, said: Mapping[str, Phrase], given: list[Spec], calling: Calling | None
+) -> Box:
+    """`said` is what it says of each of its facts, and `given` is what flows into it. `calling`
+    is None unless panels show its blocks."""
     first, facts = slot.first, facts_lines(said.values())
     if isinstance(first, Block):
         is_range = first.kind == Group.RANGE
-        box = _range_box(slot, first) if is_range else _block_box(slot, first, facts, has_panel)
+        box = _range_box(slot, first) if is_range else _block_box(slot, first, facts, calling)
     elif is_end(first):
         count = len(first.layer.nodes) if first.layer else 0
         box = Box(slot.id, first.title, (f"{count} arrays",) * (count > 0), Role.DATA, Form.END)
@@ -82,8 +85,10 @@ def _layer_box(slot: Slot, idiom: Idiom, facts: list[str]) -> Box:
     name, (usual, *cases) = name_of(slot), facts
     is_large = idiom.role in (Role.ATTENTION, Role.MODULE)
     what = joined(f"{idiom.name}{',' * (is_large and bool(usual))} {usual}".strip(), *idiom.then)
+    if slot.outline.is_small and idiom.role == Role.ACTIVATION and not class_of(slot):
+        what = _as_written(slot, what)
     if name and name.lower() != idiom.name.lower():
-        is_told = is_large and says_the_same(name, idiom.name)
+        is_told = says_the_same(name, idiom.name) and (is_large or not usual + "".join(idiom.then))
         line = joined(usual if is_told else what, *size_notes(slot, idiom.role != Role.NORM))
         return Box(slot.id, name, (line, *cases), idiom.role, is_named=True)
     if is_large:
@@ -93,6 +98,13 @@ def _layer_box(slot: Slot, idiom: Idiom, facts: list[str]) -> Box:
     notes = size_notes(slot, has_count=idiom.role not in (Role.NORM, Role.CONV))
     form = Form.PILL if is_small else Form.BOX
     return Box(slot.id, what, (joined(*notes), *cases), idiom.role, form)
+
+
+def _as_written(slot: Slot, name: str) -> str:
+    """The function that the code calls, if it is only spelled otherwise than the field's name."""
+    layer = slot.first.layer if isinstance(slot.first, Step) else None
+    titles = [step.title for step in layer.all_nodes()] if layer else []
+    return titles[0] if titles == [name.lower()] else name
 
 
 def _op_box(slot: Slot, step: Step, given: list[Spec]) -> Box:
@@ -123,7 +135,8 @@ def _op_text(step: Step, operands: int) -> tuple[str, Form]:
     return f"{step.title} {settings_text(step)}".strip(), Form.PILL
 
 
-def _block_box(slot: Slot, block: Block, facts: list[str], has_panel: bool) -> Box:
+def _block_box(slot: Slot, block: Block, facts: list[str], calling: Calling | None) -> Box:
+    has_panel, is_listed = calling is not None, calling == Calling.HELD
     (title, kind), (usual, *cases) = _block_title(slot, block), facts
     idiom = None if slot.outline.wishes.is_literal else idiom_of(slot.members[0])
     if idiom:
@@ -137,7 +150,7 @@ def _block_box(slot: Slot, block: Block, facts: list[str], has_panel: bool) -> B
     is_layer = role_of(block.type) and not block.subgraphs and len(block.nodes) == 1
     box = Box(slot.id, title, lines, role_of_block(block, slot.outline), is_named=True)
     box.form = Form.BOX if is_layer else Form.CLOSED
-    member = slot.members[0]
+    member, box.contents = slot.members[0], kind * is_listed
     if isinstance(member, Block) and not (has_panel or idiom or is_layer):
         box.contents = "" if slot.outline.is_phase(block) else contents_text(member)
     return box
@@ -167,6 +180,7 @@ def _block_title(slot: Slot, block: Block) -> tuple[str, str]:
         title = f"{name or block.title} ×{block.repeat}"
         return title + f", ×{slot.count}" * (slot.count > 1), block.title * bool(name)
     title = name or kind or (block.idiom.name if block.idiom else block.type)
+    title = title or "block" * (slot.count > 1 and len(slot.children) > 2)
     if slot.count > 1 and name and stem(name) != name and kind:
         return f"{name}: {kind} ×{slot.count}", ""
     title = f"{title} ×{slot.count}".strip() if slot.count > 1 else title
