@@ -26,6 +26,8 @@ _FRAME_TITLE = 84
 """The width of a frame's title: it must fit between the frame's side and the line that enters."""
 _SMALL_TEXT = 0.6
 """The share of the usual width of text that a box has if it stands beside another."""
+_FEW_INPUTS = 3
+"""So many inputs side by side have room for their whole names."""
 _NEARLY = 0.7
 """A box this near to the width of the others in its line gets theirs in any case."""
 
@@ -39,14 +41,17 @@ class Style:
     wide: Container[str] = ()
     """The ids of the boxes that lie under several branches, and so have room for longer lines."""
     small: Container[str] = ()
-    """The ids of the boxes that stand beside another, and so have shorter lines."""
+    """The ids of the boxes that stand beside another or among many, and so have shorter lines."""
 
     @classmethod
     def of(
         cls, flow: Flow, text_width: float, is_sideways: bool, is_terse: bool = False
     ) -> "Style":
         wide = {name for name, sources in flow.joins.items() if sources[2:]}
-        return cls(text_width, is_sideways, is_terse, wide, flow.attached)
+        inputs = {k for k, box in flow.boxes.items() if box.form == Form.END} - flow.fed
+        crowded = inputs if len(inputs) > _FEW_INPUTS and not is_sideways else set()
+        small = {k for k in flow.attached if flow.all_boxes[k].form != Form.PORT} | crowded
+        return cls(text_width, is_sideways, is_terse, wide, small)
 
     def look(self, box: Box) -> Look:
         if box.id in self.small:
@@ -100,7 +105,8 @@ def cells_of(flow: Flow, column: Column, style: Style) -> dict[str, Cell]:
             cell.below = BESIDE + max(heights)
         else:
             cell.beside_height = sum(heights) + 2 * len(heights) - 2
-        cell.shape = "" if style.is_sideways or column.is_between else box.shape
+        is_held = style.is_sideways or name in style.small
+        cell.shape = "" if is_held or column.is_between else box.shape
     _even_out(flow, cells, style)
     for cell in cells.values():
         assert cell.box

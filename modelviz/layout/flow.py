@@ -14,7 +14,8 @@ Rows = dict[str, int]
 
 
 class Flow:
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: Panel, has_side_ports: bool = True) -> None:
+        """Without side ports, every line enters a panel at the top, which makes it narrower."""
         self.panel, self.top = panel, panel.content
         self.links = [link for link in panel.links if not link.is_implied]
         self.all_boxes = {box.id: box for box in self.top.boxes()}
@@ -25,7 +26,7 @@ class Flow:
             self.around |= dict.fromkeys((item.id for item in frame.items), outer)
         self.beside: dict[str, list[Box]] = defaultdict(list)
         """By the id of a box, the small boxes that stand beside it and take no row."""
-        self.attached = self._attach()
+        self.attached = self._attach(has_side_ports)
         self.boxes = {k: box for k, box in self.all_boxes.items() if k not in self.attached}
         self._between: dict[str, dict[tuple[Item, Item], None]] = defaultdict(dict)
         inner = [k for k in self.links if k.source in self.boxes and k.target in self.boxes]
@@ -112,7 +113,7 @@ class Flow:
         least = min(starts.values(), default=0)
         return {item: starts[item] - least for item in order}
 
-    def _attach(self) -> set[str]:
+    def _attach(self, has_side_ports: bool) -> set[str]:
         """A stub or a parameter stands beside its reader, and so does a second way in or out."""
         degrees = Counter(end for link in self.links for end in link[:2])
         entering, leaving = (Counter(link[end] for link in self.links) for end in (1, 0))
@@ -121,7 +122,9 @@ class Flow:
         for link in reversed(self.links):
             for name, host, others in ((*link[:2], entering), (*link[1::-1], leaving)):
                 box = self.all_boxes[name]
-                is_small = box.form == Form.STUB or (box.form == Form.PORT and box.title)
+                is_small = box.form == Form.STUB or (
+                    box.form == Form.PORT and box.title and has_side_ports
+                )
                 is_small = is_small or (box.form == Form.END and box.covers in stood_for)
                 is_weight = name == link.source and box.form != Form.END and box.uses
                 is_near = self.around[name] == self.around[host] and host not in attached
@@ -144,6 +147,10 @@ class Flow:
     def in_line(self) -> set[str]:
         """The boxes that a straight line enters."""
         return set(self.next_in_line.values())
+
+    @cached_property
+    def fed(self) -> set[str]:
+        return {link.target for link in self.links}
 
     @cached_property
     def fan_out(self) -> Counter[str]:

@@ -98,10 +98,10 @@ class Rows:
             if (row := self._fork_row(link)) is not None:
                 sources[row].add(link.source)
             entering[link.target] += 1
-            is_crowded = entering[link.target] > 1 + (link in flow.bypasses)
-            is_bent = (
-                is_crowded or bool(flow.beside.get(link.target)) or self._enters_from_above(link)
-            )
+            is_level = self._changes_column(link) and link.source in self._cells
+            sides = 0 if link.target in flow.beside and link not in flow.bypasses else 1
+            is_crowded = entering[link.target] > sides + (link in flow.bypasses) and not is_level
+            is_bent = is_crowded or self._enters_from_above(link)
             if is_bent and link.target in self._cells and link.target not in flow.joins:
                 sources[self._cells[link.target].row].add(link.source)
         return defaultdict(int, {row: len(names) for row, names in sources.items()})

@@ -24,6 +24,8 @@ _ABREAST = {3: 0.06, 2: 0.1, 1: 0.15}
 _WRAPPED, _MORE_COLUMNS = 0.26, 0.06
 _UNTOLD = 0.4
 """The strain of not showing a U, towers or tracks that the wiring has."""
+_TOP_PORTS = 0.03
+"""The strain of long lines from the top of a panel, where short ones from the side would do."""
 _TURNED = 0.02
 """The strain of a short chain that lies across the flow."""
 
@@ -37,10 +39,14 @@ def plain_tile(flow: Flow, text_width: float, is_sideways: bool, graphviz: Graph
 def tile_options(flow: Flow, is_sideways: bool, graphviz: Graphviz) -> list[Tile]:
     """The least strained first."""
     share, tiles = 0.5 if flow.panel.letter else 1, []
-    for strain, arrangement in _arrangements(flow):
+    has_ports = any(flow.all_boxes[name].form == Form.PORT for name in flow.attached)
+    plain = Flow(flow.panel, has_side_ports=False) if has_ports else None
+    ways = [(flow, *way) for way in _arrangements(flow)]
+    ways += [(plain, _TOP_PORTS, next(_arrangements(plain))[1])] if plain else []
+    for own, strain, arrangement in ways:
         for width, narrow in zip(TEXT_WIDTHS[is_sideways], _NARROW_TEXT, strict=True):
-            style = Style.of(flow, width, is_sideways, is_terse=narrow > 0)
-            tiles.append(Tile(flow, arrangement, style, graphviz, strain + narrow * share))
+            style = Style.of(own, width, is_sideways, is_terse=narrow > 0)
+            tiles.append(Tile(own, arrangement, style, graphviz, strain + narrow * share))
     is_chain = len(flow.lines) == 1 and not flow.attached
     is_plain = all(box.form != Form.SUM for box in flow.boxes.values())
     if flow.panel.letter and is_chain and not is_sideways:

@@ -82,7 +82,7 @@ class Unfolder:
             if key not in self._made:
                 members = (member for slot in slots for member in self.callees(slot, choice))
                 uses = [use for use in members if self.outline.patterns.of(use) == pattern]
-                self._made[key] = Slot(self.outline, uses)
+                self._made[key] = Slot(self.outline, uses, parent=slots[0])
             sheets.append(self._sheet(pattern, self._made[key], choice))
 
     def _size(self, pattern: int, caller: Slot, choice: Choice) -> int:

@@ -98,9 +98,9 @@ class Slot:
 
     @property
     def is_repeated(self) -> bool:
-        """Whether it stands for more than one layer, as a copy or as part of one."""
+        """Whether it runs more than once, by itself or as part of what does."""
         is_within = self.parent is not None and self.parent.is_repeated
-        return len(self.uses) > 1 or self.has_weights_for_each_round or is_within
+        return len(self.uses) > 1 or self.rounds > 1 or is_within
 
     @cached_property
     def is_exact(self) -> bool:

@@ -78,7 +78,7 @@ def wrapped(flow: Flow) -> Iterator[Arrangement]:
     within = {start + i for item, start in starts.items() for i in range(1, flow.size(item))}
     most = 1 if flow.panel.letter else _MOST_CROSSING
     free = [row for row, sources in crossing.items() if len(sources) <= most and row not in within]
-    least = max(_FEWEST_ROWS, total // 3 if flow.panel.letter else 0)
+    least = max(_FEWEST_ROWS, total // (3 if flow.panel.letter else 6))
     free = [row for row in free if least <= row <= total - least]
     for count in range(2, min(_MOST_COLUMNS, total // (_FEWEST_ROWS + 1)) + 1) if free else ():
         evenly = (total * i / count for i in range(1, count))

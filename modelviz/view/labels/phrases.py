@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.specs import Spec
-from modelviz.passes.records import Block, Fact, Item, Step
+from modelviz.passes.records import Block, Fact, Item, Role, Step
 from modelviz.passes.vocabulary import is_call
 
 T = TypeVar("T")
@@ -19,6 +19,8 @@ _SETTINGS = {"kernel": "{}", "stride": "stride {}", "dilation": "dilation {}"}
 _SETTINGS |= {"groups": "{} groups", "heads": "{} heads", "rate": "{}", "equation": "{}"}
 _SETTINGS |= {"causal": "causal", "layers": "{} layers", "bidirectional": "bidirectional"}
 _ORDINALS = {2: "second", 3: "third", 4: "fourth", 5: "fifth", 6: "sixth"}
+_MINOR_ROLES = (Role.NORM, Role.ACTIVATION, Role.RANDOM)
+"""The first to be left out of a long list of what a box holds."""
 _MOST_VALUES = 5
 """More different values than this are given as their least and their greatest."""
 
@@ -112,6 +114,7 @@ def contents_text(block: Block, most: int = 44) -> str:
     """What a closed box holds: its modules by class or, if it has none, its ops."""
     modules: Counter[str] = Counter()
     ops: dict[str, int] = {}
+    minor: set[str] = set()
     todo = block.items()[::-1]
     while todo:
         item = todo.pop()
@@ -119,12 +122,16 @@ def contents_text(block: Block, most: int = 44) -> str:
         if not inner:
             ops |= {item.title: 1} if item.kind in (NodeKind.OP, NodeKind.RANDOM) else {}
         elif inner.idiom:
+            minor |= {inner.idiom.name} if inner.idiom.role in _MINOR_ROLES else set()
             modules[inner.idiom.name] += 1
         elif is_call(inner) and inner.path != block.path and not re.match("Sequential", inner.type):
             modules[inner.type] += 1
         else:
             todo += reversed(inner.items())
-    names = [name if n == 1 else f"{n} {name}" for name, n in (modules or ops).items()]
-    while len(", ".join(names)) > most and len(names) > 3:
+    texts = {name: name if n == 1 else f"{n} {name}" for name, n in (modules or ops).items()}
+    names = list(texts.values())
+    if len(", ".join(names)) > most and texts.keys() > minor > set():
+        names = [*(text for name, text in texts.items() if name not in minor), "…"]
+    while len(", ".join(names)) > most and len(names) > 4:
         names[-2:] = ["…"]
     return ", ".join(names)
