@@ -102,9 +102,18 @@ def cells_of(flow: Flow, column: Column, style: Style) -> dict[str, Cell]:
         cell.beside = flow.beside.get(name, [])
         heights = [style.size(small)[1] for small in cell.beside]
         if column.is_between and heights:
+            widths = [style.size(small)[0] + 2 for small in cell.beside]
             cell.below = BESIDE + max(heights)
+            cell.width = max(cell.width, sum(widths) - min(widths) + 2 * LANE)
         else:
             cell.beside_height = sum(heights) + 2 * len(heights) - 2
+            if heights[1:] and box.form in (
+                Form.BOX,
+                Form.CLOSED,
+            ):  # So that their lines are level.
+                cell.height = max(
+                    cell.height, cell.beside_height + BADGE * style.look(box).has_badge
+                )
         is_held = style.is_sideways or name in style.small
         cell.shape = "" if is_held or column.is_between else box.shape
     _even_out(flow, cells, style)

@@ -1,6 +1,7 @@
 """Gives each link of a placed panel its right-angled line."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from modelviz.layout.edge_router import DOWN, LEFT, RIGHT, UP, Cell, Router
@@ -23,12 +24,12 @@ class Line(NamedTuple):
     """Where it leaves another line from its source."""
 
 
-def lines_of(placement: Placement) -> dict[Link, Line]:
+def lines_of(placement: Placement, obstacles: Sequence[Rect] = ()) -> dict[Link, Line]:
     """A link that has no right-angled way gets a straight line, and changes no other."""
     flow, boxes = placement.flow, placement.boxes
     bounds = Rect(0, 0, placement.breadth, placement.length).grown(SPARE, SPARE)
     texts = [*placement.titles.values(), *placement.shapes.values(), *_badges(placement)]
-    texts += placement.holes
+    texts += obstacles
 
     def urgency(link: Link) -> tuple[bool, bool, bool, float]:
         """A circle has few ports, and a residual has its lane."""

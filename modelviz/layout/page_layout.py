@@ -64,7 +64,9 @@ class Layout:
         if all(rect.top > place.bottom for _, rect in packed[1:]):  # It is alone in its band.
             packed[0] = overview, place._replace(right=width)
         marks = [*heading.marks((_MARGIN, _MARGIN), is_centred=False), *_legend(view, top - 6)]
-        groups = [g for tile, r in packed for g in tile.groups(r.moved(_MARGIN, top), view.hottest)]
+        groups, rects = [], [rect.moved(_MARGIN, top) for _, rect in packed]
+        for (tile, _), rect in zip(packed, rects, strict=True):
+            groups += tile.groups(rect, view.hottest, rects[1:] if rect is rects[0] else [])
         scale = self._scale
         return Scene(
             (width + 2 * _MARGIN) * scale,

@@ -12,7 +12,7 @@ from modelviz.layout.across import x_positions
 from modelviz.layout.arrangements.columns import Arrangement, Column
 from modelviz.layout.cells import BESIDE, LANE, MARGIN, SHAPE_OFFSET, Cell, Style, cells_of
 from modelviz.layout.flow import Flow
-from modelviz.layout.looks import CARDS
+from modelviz.layout.looks import BADGE, CARDS
 from modelviz.layout.rows import Rows
 from modelviz.layout.run_graphviz import Graphviz
 from modelviz.layout.scene import Rect
@@ -21,8 +21,8 @@ from modelviz.view.records import Frame, FrameForm
 
 _GUTTER, _U_GUTTER = 6, 16
 """Between columns, besides a lane for each line from one to another; and between those of a U."""
-_HOLE = 6
-"""How far after the end of a column its lines may still run."""
+_STEP = 24
+"""The lines that leave a box turn within this distance after it."""
 _OVERHANG = 20
 """How far a box in which branches join reaches beyond the outermost of their lines."""
 
@@ -34,7 +34,7 @@ class _Measured(NamedTuple):
     rects: dict[str, Rect]
     outlines: dict[Frame, Rect]
     rooms: list[Rect]
-    """What a neighbour in a U must keep clear of."""
+    """What a neighbour must keep clear of."""
     left: float
     right: float
 
@@ -81,7 +81,7 @@ class Placement:
         """Its size along the flow, which is known without Graphviz."""
         self._lengths = [part.length for part in rows]
         self.column_rects: list[Rect] = []
-        """Around each column, with the lanes after it. A U has one."""
+        """Around each column, with the lanes after it. A U has one, and a last column a few."""
 
     @cached_property
     def breadth(self) -> float:
@@ -105,13 +105,19 @@ class Placement:
             Rect(left, 0, right, length)
             for (left, right), length in zip(edges, self._lengths, strict=False)
         ]
+        if parts and not self.arrangement.shares_rows:
+            self.column_rects += self._steps(parts[-1], shifts[-1], self.column_rects.pop())
         return breadth
 
-    @property
-    def holes(self) -> list[Rect]:
-        """The room after each column that ends early, where no line may run."""
-        short = (rect for rect in self.column_rects if rect.bottom + _HOLE < self.length)
-        return [Rect(r.left, r.bottom + _HOLE, r.right - _HOLE, self.length + LANE) for r in short]
+    def _steps(self, part: _Measured, shift: float, column: Rect) -> list[Rect]:
+        """The last column as a stair: it leaves free what lies right of all its later rows."""
+        steps: list[Rect] = []
+        for room in sorted(part.rooms, key=lambda room: -room.bottom):
+            right, bottom = min(room.right + shift + LANE, column.right), room.bottom + _STEP
+            if not steps or right > steps[-1].right + _STEP:
+                steps.append(Rect(column.left, 0, right, min(bottom, column.bottom)))
+            steps[-1] = steps[-1]._replace(right=max(right, steps[-1].right))
+        return [steps[0]._replace(bottom=column.bottom), *steps[1:]]
 
     def _in_a_row(self, parts: list[_Measured]) -> list[float]:
         """How far each column is moved, to leave a lane for each line from one to another."""
@@ -138,15 +144,13 @@ class Placement:
         rects = {name: self._rect(name, cells, xs) for name in column.rows}
         self._centre_under_joins(cells, xs, rects)
         reaches: dict[Frame, list[float]] = defaultdict(list)
-        rooms = []
+        rooms, row_ys = [], {cells[name].row: self._ys[name] for name in rects}
         for name, cell in cells.items():
             sides = [xs[name] - cell.left, xs[name] + cell.right, *rects.get(name, ())[::2]]
             reaches[cell.frame] += sides
-            if name in rects:
-                half = cell.full_height / 2 + LANE
-                rooms.append(
-                    Rect(min(sides), self._ys[name] - half, max(sides), self._ys[name] + half)
-                )
+            y = row_ys.get(cell.row, 0)
+            half = cell.full_height / 2 + LANE if name in rects else _STEP
+            rooms.append(Rect(min(sides), y - half, max(sides), y + half))
         outlines = {}
         for frame in reversed(frames):
             title = self.style.title(frame).height * self.style.is_sideways
@@ -231,6 +235,7 @@ class Placement:
             x, y = x - sum(width + 2 for width, _ in sizes) / 2, rect.bottom + BESIDE
         else:
             x, y = rect.right + BESIDE, rect.centre[1] - cell.beside_height / 2
+            y += BADGE / 2 * (bool(sizes[1:]) and self.style.look(cell.box).has_badge)
         for box, (width, height) in zip(cell.beside, sizes, strict=True):
             left = rect.left - BESIDE - width if column.is_mirrored else x
             self.boxes[box.id] = Rect(left, y, left + width, y + height)

@@ -53,16 +53,16 @@ def tracks(boxes: Mapping[str, Box], links: list[Link]) -> tuple[dict[Link, str]
     entering, results = defaultdict(list), defaultdict(list)
     for link in links:
         entering[link.target].append(link)
-        results[link.source] += (spec.shape for spec in link.specs)
+        results[link.source] += link.specs
 
     def likeness(link: Link) -> tuple[bool, bool, bool, int, float]:
         source, target = boxes[link.source], boxes[link.target]
-        made = results[link.target] or [target.result.shape]
-        has_shape = any(spec.shape in made for spec in link.specs)
-        has_rank = any(len(spec.shape) in map(len, made) for spec in link.specs)
+        made = results[link.target] or [target.result]
+        has_size = any(spec.size == other.size for spec in link.specs for other in made)
+        has_rank = any(len(s.shape) == len(other.shape) for s in link.specs for other in made)
         is_residual = target.form == Form.SUM and (link in shortcuts or source.form == Form.SUM)
-        size = max((spec.size for spec in link.specs), default=0) * has_shape
-        return has_shape, has_rank, is_residual, size, up_to[link.source]
+        size = max((spec.size for spec in link.specs), default=0) * has_size
+        return has_size, has_rank, is_residual, size, up_to[link.source]
 
     of_links: dict[Link, str] = {}
     of_boxes = {name: name for name in boxes}

@@ -60,8 +60,8 @@ class Tile:
         heading = self._heading.width + 2 * BADGE + 3 if self._heading else 0
         return max(width, heading) + 2 * self._padding, height + self._top + 2 * self._padding
 
-    def groups(self, rect: Rect, hottest: float | None) -> list[Group]:
-        """Its marks, in the middle of `rect`."""
+    def groups(self, rect: Rect, hottest: float | None, others: list[Rect]) -> list[Group]:
+        """Its marks, in the middle of `rect`. Its lines keep out of the `others` on the page."""
         panel, groups = self.flow.panel, []
         if panel.letter:
             x, y = rect.left + self._padding, rect.top + self._padding - 1
@@ -73,11 +73,11 @@ class Tile:
             groups.append(Group(marks, panel.content))
         x = rect.left + (rect.width - self._content[0]) / 2
         y = rect.top + self._padding + self._top
-        for group in self._content_groups(hottest):
+        for group in self._content_groups(hottest, [r.moved(-x, -y).grown(2, 2) for r in others]):
             groups.append(Group([placed(mark, x, y) for mark in group.marks], group.subject))
         return groups
 
-    def _content_groups(self, hottest: float | None) -> list[Group]:
+    def _content_groups(self, hottest: float | None, others: list[Rect]) -> list[Group]:
         flow, placement, groups = self.flow, self.placement, []
         is_sideways = self.style.is_sideways
 
@@ -88,7 +88,7 @@ class Tile:
             at, title = turned(placement.titles[frame.id]), self.style.title(frame)
             marks = frame_marks(frame, turned(placement.frames[frame.id]), title, at[:2])
             groups.append(Group(marks, frame))
-        for link, line in lines_of(placement).items():
+        for link, line in lines_of(placement, [*map(turned, others)]).items():
             points, forks = ([p[::-1] if is_sideways else p for p in part] for part in line)
             groups.append(Group(line_marks(link, points, forks), link))
         for name, box in flow.all_boxes.items():

@@ -145,6 +145,8 @@ class _Chooser:
             return False
         if first.id in outline.wishes.collapse:
             return False
+        if kinds.is_loop_of_one_layer(slot) and not slot.is_in(outline.marked):
+            return False
         if outline.overlay.mutes:  # Only the way to what is marked is opened.
             mark = outline.overlay.marks.get(first.id)
             holds_mark = any(child.is_in(outline.marked) for child in slot.children)

@@ -83,6 +83,12 @@ def is_short_chain(slot: Slot) -> bool:
     return len(slot.children) <= FEW_LAYERS and not is_field_block(slot)
 
 
+def is_loop_of_one_layer(slot: Slot) -> bool:
+    """As a recurrent layer is, of which a frame would say no more than a box."""
+    is_loop = slot.rounds > 1 and len(slot.children) == 1
+    return is_loop and not slot.children[0].children and bool(idiom_of(slot.children[0].first))
+
+
 def is_control_flow(slot: Slot) -> bool:
     """A scan over a stack of layers is none: it is how those layers are written."""
     return slot.first.kind == GraphKind.TRANSFORM and not slot.has_weights_for_each_round

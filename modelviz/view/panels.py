@@ -152,8 +152,15 @@ class _Maker:
             return NO_SPEC
         if is_end(last) and (not leaving or isinstance(last, Block) or last.layer):
             return NO_SPEC
-        returned = (spec for spec in last.outputs if spec in leaving)
-        return next(returned, leaving[-1] if leaving else NO_SPEC)
+        returned = [spec for spec in last.outputs if spec in leaving]
+        if isinstance(last, Block):  # It may have reshaped that, or stacked it in a scan.
+            returned += (s for s in last.outputs if any(_is_form_of(s, k) for k in leaving))
+            leaving = [] if any(block.repeat > 1 for block in last.walk()) else leaving
+        return next(iter([*returned, *leaving[-1:]]), NO_SPEC)
+
+
+def _is_form_of(spec: Spec, inner: Spec) -> bool:
+    return spec.size == inner.size or spec.shape[1:] == inner.shape
 
 
 def _calls(letters: list[str], are_held: bool) -> tuple[tuple[Call, ...], Calling]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from modelviz.ir.graph import Edge
 from modelviz.ir.overlay import Tone
-from modelviz.ir.specs import Spec
+from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.passes.records import Sharing
 from modelviz.view.choice import Part, Sheet
 from modelviz.view.outline import Outline
@@ -113,7 +113,8 @@ class Wiring:
             for edges in groups.values():
                 name = f"port-{self._top.id}-{len(self.ports)}"
                 outside = tuple(dict.fromkeys(ends[not is_inlet] for *ends, _ in edges))
-                spec = outline.steps[edges[0][0]].output(edges[0][2].port)
+                specs = [outline.steps[origin].output(edge.port) for origin, _, edge in edges]
+                spec = NO_SPEC if is_inlet and len(set(specs)) > 1 else specs[0]
                 self.ports.append(Port(name, is_inlet, outside, spec))
                 for origin, end, edge in edges:
                     ends = (

@@ -7,6 +7,7 @@ from modelviz.ir.graph import GraphKind, NodeKind, Transform
 from modelviz.ir.specs import Spec
 from modelviz.passes.records import Block, Group, Idiom, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import is_end, is_transform, role_of, span_text, stem
+from modelviz.view.kinds import is_loop_of_one_layer
 from modelviz.view.labels.facts import role_of_block
 from modelviz.view.labels.names import class_of, name_of, says_the_same
 from modelviz.view.labels.phrases import (
@@ -15,6 +16,7 @@ from modelviz.view.labels.phrases import (
     facts_lines,
     joined,
     last_name,
+    series_phrase,
     settings_text,
 )
 from modelviz.view.labels.sizes import size_notes, ties_within
@@ -139,7 +141,11 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calling: Calling | No
     has_panel, is_listed = calling is not None, calling == Calling.HELD
     (title, kind), (usual, *cases) = _block_title(slot, block), facts
     idiom = None if slot.outline.wishes.is_literal else idiom_of(slot.members[0])
-    if idiom:
+    if is_loop := is_loop_of_one_layer(slot):
+        cell = idiom_of(slot.children[0].first)
+        assert cell
+        what = joined(f"{cell.name} {facts_lines(series_phrase([f]) for f in cell.facts)[0]}", kind)
+    elif idiom:
         kind = "" if says_the_same(title.rpartition(" ×")[0] or title, idiom.name) else idiom.name
         what = ", ".join(filter(None, (kind, usual)))
     else:
@@ -151,7 +157,7 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calling: Calling | No
     box = Box(slot.id, title, lines, role_of_block(block, slot.outline), is_named=True)
     box.form = Form.BOX if is_layer else Form.CLOSED
     member, box.contents = slot.members[0], kind * is_listed
-    if isinstance(member, Block) and not (has_panel or idiom or is_layer):
+    if isinstance(member, Block) and not (has_panel or idiom or is_layer or is_loop):
         box.contents = "" if slot.outline.is_phase(block) else contents_text(member)
     return box
 
