@@ -36,7 +36,8 @@ def resnet():
 
 def test_a_transformer_is_the_figure_from_the_paper(transformer):
     block = "norm_1 attention add norm_2 expand gelu project"
-    assert {*f"tokens embed positions {block} final_norm output".split()} <= {*boxes(transformer)}
+    assert {*f"tokens embed {block} final_norm output".split()} <= {*boxes(transformer)}
+    assert "positions" in label(transformer, "position embedding")
     assert "mask" not in boxes(transformer)
     assert folds(transformer) == [12]
     assert fits_page(transformer)
