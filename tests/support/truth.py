@@ -1,0 +1,177 @@
+"""Holds a view against its trace. Each function yields what is untrue, so none should yield."""
+
+from collections import Counter, defaultdict
+from itertools import groupby
+
+from modelviz.ir.traverse import reach, successors
+from modelviz.view.records import Form
+
+
+def covered_by(item):
+    steps = item.all_nodes() if hasattr(item, "subgraphs") else [item]
+    return {name for step in steps for name in step.covers}
+
+
+def untruths(diagram):
+    view, options = diagram._view, diagram._options
+    shown = {name for box in view.panels[0].content.boxes() for name in box.covers}
+    if options.focus:  # What lies far from the focus is not shown, but has not vanished either.
+        model = diagram._model
+        bases = [model.raw] if options.ops else [model.outlined, model.simple]
+        found = [list(_untruths(view, _flows(diagram.graph, covered_by(b)))) for b in bases]
+        yield from min(found, key=len)
+    else:
+        yield from _lost(diagram.graph, shown)
+        yield from _untruths(view, _flows(diagram.graph, shown))
+
+
+def _flows(graph, shown):
+    """By shown node, the shown nodes that it feeds: directly, or through nodes that are not."""
+    after = successors(graph.all_edges())
+    hidden = {source: targets for source, targets in after.items() if source not in shown}
+    return {source: reach(after[source], hidden) & shown for source in shown}
+
+
+def _lost(graph, shown):
+    """Inputs and outputs must be shown, and all work that turns the one into the other."""
+    nodes, edges = list(graph.all_nodes()), list(graph.all_edges())
+    before = defaultdict(list)
+    for edge in edges:
+        before[edge.target].append(edge.source)
+    live = reach((node.id for node in nodes if node.kind == "input"), successors(edges))
+    live &= reach((node.id for node in nodes if node.kind == "output"), before)
+    for node in nodes:
+        is_work = node.id in live and (node.flops or node.error)
+        if (is_work or node.kind == "output") and node.id not in shown:
+            yield f"no box covers {node.title} ({node.id})"
+
+
+def _untruths(view, flows):
+    ids = Counter(box.id for box in view.boxes())
+    yield from (f"two boxes have the id {name}" for name, count in ids.items() if count > 1)
+    yield from _overview_faults(view.panels[0], flows)
+    feeders = defaultdict(set)
+    for source, targets in flows.items():
+        for target in targets:
+            feeders[target].add(source)
+    for panel in view.panels[1:]:
+        for use in panel.content.uses:
+            faults = _use_faults(panel, covered_by(use), flows, feeders)
+            yield from (f"({panel.letter}) in {use.path or use.id}: {fault}" for fault in faults)
+    yield from _call_faults(view)
+
+
+def _originals(panel):
+    """By id, the first box that covers the same. A stand-in is one more drawing of that box."""
+    first = {}
+    boxes = sorted(panel.content.boxes(), key=lambda box: box.form == Form.STUB)
+    return {
+        box.id: first.setdefault((box.covers, _is_outlet(box, panel), _port_key(box)), box)
+        for box in boxes
+    }
+
+
+def _port_key(box):
+    """Two ports may lead to one traced node, and a port's stand-in has its title and result."""
+    return (box.title, box.result, box.id * (not box.title)) if not box.uses else None
+
+
+def _is_outlet(box, panel):
+    is_end = box.uses[0].kind == "output" if box.uses else True
+    return is_end and any(link.target == box.id for link in panel.links)
+
+
+def _drawn(panel):
+    boxes = _originals(panel)
+    return {(boxes[link.source], boxes[link.target]) for link in panel.links}
+
+
+def _flowing(covers, flows):
+    """The pairs of boxes between whose `covers` data flows."""
+    owners = defaultdict(list)
+    for box, names in covers.items():
+        for name in names:
+            owners[name].append(box)
+    return {
+        (first, second)
+        for source, firsts in owners.items()
+        for target in flows.get(source, ())
+        for second in owners.get(target, ())
+        for first in firsts
+    }
+
+
+def _compared(drawn, true):
+    yield from (f"{a.title} → {b.title} is false" for a, b in drawn - true)
+    yield from (f"{a.title} → {b.title} is lost" for a, b in true - drawn if a is not b)
+
+
+def _overview_faults(panel, flows):
+    def may_link(first, second):
+        """The neighbours of a focus stand only for what enters and what leaves."""
+        kinds = first.uses[0].kind, second.uses[0].kind
+        is_between_neighbours = "input-" in first.id and "output-" in second.id
+        return kinds[0] != "output" and kinds[1] != "input" and not is_between_neighbours
+
+    covers = {box: box.covers for box in _originals(panel).values()}
+    yield from _compared(_drawn(panel), {p for p in _flowing(covers, flows) if may_link(*p)})
+
+
+def _use_faults(panel, inside, flows, feeders):
+    covers = {
+        box: inside.intersection(box.covers) for box in _originals(panel).values() if box.uses
+    }
+    if set().union(*covers.values()) != inside:
+        yield "its boxes do not cover it"
+    drawn = _drawn(panel)
+    yield from _compared({(a, b) for a, b in drawn if a.uses and b.uses}, _flowing(covers, flows))
+
+    leaving = {box for box, names in covers.items() if any(flows[n] - inside for n in names)}
+    for box in leaving ^ {a for a, b in drawn if not b.uses}:
+        yield f"what leaves {box.title} is {'lost' if box in leaving else 'false'}"
+    readers, inlets = defaultdict(set), defaultdict(set)
+    for box, names in covers.items():
+        for source in set().union(*(feeders[name] for name in names)) - inside:
+            readers[source].add(box)
+    for port, box in drawn:
+        if not port.uses:
+            inlets[port].add(box)
+    for boxes in readers.values():
+        if boxes != set().union(*(fed for fed in inlets.values() if fed <= boxes)):
+            yield f"no inlet feeds just {sorted(box.title for box in boxes)}"
+    for fed in inlets.values():
+        if not any(fed <= boxes for boxes in readers.values()):
+            yield f"nothing feeds all of {sorted(box.title for box in fed)}"
+
+
+def _call_faults(view):
+    """A box's letters are those of the panels that show its blocks, in every use of its own."""
+    uses = [
+        (p.letter, use.order, covered_by(use)) for p in view.panels[1:] for use in p.content.uses
+    ]
+    uses.sort(key=lambda use: use[1])
+    called = set()
+    for panel in view.panels:
+        outer = [covered_by(use) for use in panel.content.uses] if panel.letter else [None]
+        for box in (box for box in panel.content.boxes() if box.calls):
+            said = [letter for letter, times in box.calls if letter for _ in range(times)]
+            called.update(said)
+            for around in outer:
+                names = set(box.covers) if around is None else around.intersection(box.covers)
+                held = [use for use in uses if use[2] <= names and use[0] != panel.letter]
+                held = [a for a in held if not any(a[2] < b[2] for b in held)]
+                true = [letter for letter, *_ in held]
+                rounds = len(true) // len(said)
+                is_true = (
+                    true == said * rounds
+                    if box.is_in_order
+                    else sorted(true) == sorted(said * rounds)
+                )
+                if not (rounds and is_true):
+                    yield f"{box.title} calls {_runs(said)}, but holds {_runs(true)}"
+    if called != {panel.letter for panel in view.panels[1:]}:
+        yield f"the boxes call {sorted(called)}, of {len(view.panels) - 1} panels"
+
+
+def _runs(letters):
+    return [(letter, len(list(run))) for letter, run in groupby(letters)]
