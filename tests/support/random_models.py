@@ -85,7 +85,7 @@ class Layer(Block):
 
 
 class Maker:
-    """Builds one model. With an `edit`, one block differs in that field from what the seed gives."""
+    """Builds one model. With an `edit`, one of its blocks differs in that field."""
 
     def __init__(self, seed, edit):
         self.rng, self.edit, self.count = random.Random(seed), edit, 0
