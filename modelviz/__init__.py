@@ -13,7 +13,7 @@ _HOMES = {
     "eval_summary": "haiku_tools",
     "group": "capture.calls.groups",
     "intercept": "capture.adapters",
-    "load": "api",
+    "load": "diagram",
     "spec": "ir.specs",
     "tabulate": "haiku_tools",
     "to_dot": "haiku_tools",
@@ -36,11 +36,11 @@ __all__ = [
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from modelviz.api import load, trace
+    from modelviz.api import trace
     from modelviz.capture.adapters import intercept
     from modelviz.capture.calls.groups import group
     from modelviz.compare.result import diff
-    from modelviz.diagram import Diagram
+    from modelviz.diagram import Diagram, load
     from modelviz.errors import ModelvizError
     from modelviz.haiku_tools import abstract_to_dot, eval_summary, tabulate, to_dot
     from modelviz.ir.specs import spec

@@ -1,8 +1,7 @@
-"""The two ways to a diagram: trace a model, or load a saved trace."""
+"""`trace`: from a model and its inputs to a diagram."""
 
 import functools
 import inspect
-import os
 from typing import Any
 
 from modelviz.capture import adapters
@@ -11,25 +10,26 @@ from modelviz.capture.request import ModelFailure, Request, add_remark
 from modelviz.diagram import Diagram
 from modelviz.errors import ModelvizError
 from modelviz.gc_pause import paused_collector
-from modelviz.ir.trace_file import read_trace
 
 
 def trace(model: Any, /, *args: Any, **kwargs: Any) -> Diagram:
-    """Draws `model(*args, **kwargs)` from shapes alone. Every keyword is the model's.
+    """Draws `model(*args, **kwargs)` from shapes alone.
 
-    Inputs are arrays, specs from `modelviz.spec`, or any Python values, in any containers.
     If the model raises, its exception has a `diagram` of what ran up to the failure.
+
+    Args:
+        model: A function, a module, a module's class or a transformed Haiku function.
+        *args: Its inputs: arrays, specs from `modelviz.spec` or Python values, in any containers.
+        **kwargs: Its other inputs. Every keyword is the model's; `Diagram.view` takes the options.
+
+    Example:
+        modelviz.trace(net, modelviz.spec("f32[8,784]"), is_training=False).save("net.svg")
     """
     title, factory = title_of(model), None
     if isinstance(model, type):
         factory = functools.partial(adapters.call_seeded, model)
         model = adapters.build(factory)
     return trace_request(Request(model, args, kwargs, title, factory))
-
-
-def load(path: str | os.PathLike[str]) -> Diagram:
-    """Opens a trace that was saved as `.json`. Runs no code and needs no framework."""
-    return Diagram(read_trace(path))
 
 
 def trace_request(request: Request) -> Diagram:

@@ -9,7 +9,7 @@ from modelviz.files import write_atomically
 from modelviz.formats import format_of
 from modelviz.ir.graph import Graph, GraphKind, NodeKind
 from modelviz.ir.measure import count_text
-from modelviz.ir.trace_file import to_json
+from modelviz.ir.trace_file import read_trace, to_json
 from modelviz.render import fragments, print_formats, svg
 from modelviz.render.theme import Theme, load_theme
 from modelviz.view.model import Model
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class Diagram:
-    """A traced model. In a notebook it shows as its picture."""
+    """A traced model, from `modelviz.trace` or `modelviz.load`. A notebook shows its figure."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -61,11 +61,25 @@ class Diagram:
         return picture_of(self._view)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes svg, png, pdf, dot, json, html or mmd, as the suffix says."""
+        """Writes a file, whole or not at all.
+
+        Args:
+            path: Its suffix says what to write: svg, png, pdf, dot, mmd, html or json.
+
+        Example:
+            diagram.save("figures/net.pdf")
+        """
         write_atomically(path, self.to_bytes(format_of(path)))
 
     def to_bytes(self, format: str) -> bytes:
-        """What `save` would write to a file with this suffix."""
+        """Returns what `save` would write.
+
+        Args:
+            format: One of the suffixes that `save` takes.
+
+        Example:
+            png = diagram.to_bytes("png")
+        """
         format = format_of(f"figure.{format}")
         if format in ("png", "pdf"):
             write = print_formats.to_png if format == "png" else print_formats.to_pdf
@@ -80,25 +94,32 @@ class Diagram:
         return writers[format]().encode()
 
     def to_dot(self) -> str:
-        """DOT for Graphviz to lay out, so that it can be edited."""
+        """Returns the boxes and lines as DOT, to edit and give to Graphviz."""
         from modelviz.render.dot import to_dot
 
         return to_dot(self._view, self._theme, self._options.sheet.direction)
 
     def to_svg(self) -> str:
-        """The figure, sized for a screen. Its `viewBox` is its size on the page, in points."""
+        """Returns the figure, sized for a screen. Its `viewBox` is its size in points."""
         return svg.to_svg(*self._figure, self._theme, svg.screen_scale(self._figure.scene))
 
     def to_html(self) -> str:
-        """An `<img>` with the picture embedded, for a report."""
+        """Returns an `<img>` with the picture embedded, for a report."""
         return fragments.html_image(self.to_svg(), self._view.title)
 
     def to_markdown(self) -> str:
-        """A Markdown image with the picture embedded."""
+        """Returns a Markdown image with the picture embedded."""
         return fragments.markdown_image(self.to_svg(), self._view.title)
 
     def summary(self, depth: int | None = None) -> "Summary":
-        """A table of the module calls, with their shapes, parameters and FLOPs."""
+        """Returns a table of the module calls, with their shapes, parameters and FLOPs.
+
+        Args:
+            depth: How many levels of modules to list. By default, as many as are short to read.
+
+        Example:
+            print(diagram.summary(depth=2))
+        """
         from modelviz.tables.summary import Summary
 
         return Summary(
@@ -106,7 +127,11 @@ class Diagram:
         )
 
     def explore(self) -> "Explorer":
-        """A page on which to go inside any box. It shows in a notebook; `html` is its text."""
+        """Returns a page on which to go inside any box. It shows in a notebook.
+
+        Example:
+            page = diagram.explore().html
+        """
         from modelviz.explorer.page import Explorer
 
         whole = self if self._options.color_by is None else self.view(color_by=None)
@@ -147,6 +172,18 @@ class Diagram:
     @cached_property
     def _figure(self) -> Figure:
         return figure_of(self._model, self._options, vars(self).get("_view"))
+
+
+def load(path: str | os.PathLike[str]) -> Diagram:
+    """Opens a saved trace. It runs no code and needs no framework.
+
+    Args:
+        path: A file that `save` or `modelviz render` wrote as `.json`.
+
+    Example:
+        modelviz.load("net.json").view(page="column").save("net.pdf")
+    """
+    return Diagram(read_trace(path))
 
 
 def partial_diagram(error: Exception) -> Diagram | None:

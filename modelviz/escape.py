@@ -4,8 +4,6 @@ import html
 import json
 import re
 
-import graphviz
-
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 _MERMAID_MARKS = re.compile(
     r"[!-+/:-@\\^`{-~]"  # All ASCII punctuation but , [ ] and these three:
@@ -39,7 +37,7 @@ def attribute_text(text: str) -> str:
     """A quoted attribute such as a tooltip. Graphviz reads entities in it, and expands `\\G`
     however the backslash is escaped, so an invisible word joiner follows each one."""
     safe = html_text(text).replace("\\", "\\\u2060")
-    return graphviz.nohtml(safe.replace("\n", "&#10;"))
+    return safe.replace("\n", "&#10;")
 
 
 def markdown_text(text: str) -> str:

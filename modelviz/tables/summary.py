@@ -33,20 +33,31 @@ class Summary:
         return records.totals(self._top)
 
     def to_text(self, width: int | None = None) -> str:
-        """A table of at most `width` columns: by default, the terminal's."""
+        """Returns the table as plain text.
+
+        Args:
+            width: The most characters in a line. By default, the terminal's width.
+
+        Example:
+            log.info(diagram.summary().to_text(width=80))
+        """
         width = width or shutil.get_terminal_size((_WIDTH_OFF_TERMINAL, 0)).columns
         return tables.text_table(*self._readable(), max(width, 20))
 
     def to_markdown(self) -> str:
+        """Returns the table as Markdown, with its notes below it."""
         return tables.markdown_table(*self._readable())
 
     def to_html(self) -> str:
+        """Returns the table as a `<table>` for a page or a report."""
         return tables.html_table(*self._readable())
 
     def to_csv(self) -> str:
+        """Returns `rows` as CSV, with exact numbers."""
         return records.csv_text(self.rows)
 
     def to_json(self) -> str:
+        """Returns `total` and `rows` as JSON, with exact numbers."""
         return records.json_text(self._top, self.rows)
 
     def __repr__(self) -> str:

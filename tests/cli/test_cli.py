@@ -262,7 +262,7 @@ def test_no_framework_is_imported_where_none_is_needed(words):
     done = program(*words, capture_output=True, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
     assert (done.returncode, "click" in imported) == (0, True)
-    assert not imported & {"jax", "haiku", "torch", "numpy"}
+    assert not imported & {"jax", "haiku", "torch", "numpy", "modelviz.capture.adapters"}
 
 
 def test_long_work_shows_progress_on_a_terminal():

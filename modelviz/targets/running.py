@@ -1,0 +1,108 @@
+"""Runs the code that a TARGET names, and traces its model."""
+
+import functools
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, chdir, contextmanager, redirect_stdout
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from modelviz import api
+from modelviz.capture import adapters
+from modelviz.capture.calls.groups import group
+from modelviz.capture.request import Request
+from modelviz.diagram import Diagram
+from modelviz.errors import ModelvizError
+from modelviz.targets.importing import import_module, imported
+from modelviz.targets.inputs import arguments, parse_inputs
+from modelviz.targets.models import named_model
+
+_TARGET = re.compile(r"(?P<place>.+?):{1,2}\s*(?P<name>[^\W\d][\w.]*)\s*(?P<call>\(.*\))?", re.S)
+_GENERIC_NAMES = ("f", "fn", "fun", "forward", "apply", "main", "model", "models", "net")
+
+
+def trace_code(target: str, inputs: Sequence[str], groups: Sequence[str]) -> Diagram:
+    with _users_code():
+        return _trace(target, inputs, groups)
+
+
+@contextmanager
+def _users_code() -> Iterator[None]:
+    """Sends what a model prints, from Python or from C, to standard error. If it changes the
+    working folder, that ends with the block, so `--out` means what the user meant."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr), chdir(os.curdir):
+            yield
+    except SystemExit as stop:
+        raise ModelvizError(
+            f"The target called sys.exit({stop.code!r}). "
+            'Put its script part under `if __name__ == "__main__":`.'
+        ) from stop
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+def _trace(target: str, inputs: Sequence[str], groups: Sequence[str]) -> Diagram:
+    match = _TARGET.fullmatch(target)
+    if target.lower().endswith(".py"):
+        raise ModelvizError(f"Name the model in the file too, as in {target}:fn.")
+    if target.startswith("hf:"):
+        return _trace_pretrained(target.removeprefix("hf:").strip(), inputs, groups)
+    if not match:
+        raise ModelvizError(
+            f"{target!r} names no model. Write FILE.py:NAME, PACKAGE.MODULE:NAME, "
+            "hf:ORG/MODEL or a saved TRACE.json."
+        )
+    with imported(match["place"].strip()) as module, _grouped(groups, module):
+        model, factory = named_model(module, match["name"], match["call"])
+        example = functools.partial(_example_inputs, module, model)
+        args, kwargs = arguments(match["name"], adapters.entry(model), inputs, example)
+        return api.trace_request(
+            Request(model, args, kwargs, _title(module, match["name"]), factory)
+        )
+
+
+def _title(module: ModuleType, name: str) -> str:
+    """Returns the name, or the file's if the name says nothing: `resnet.py:fn` gives resnet."""
+    file = Path(module.__file__ or "").stem
+    return (
+        file if name in _GENERIC_NAMES and file not in (*_GENERIC_NAMES, "", "__init__") else name
+    )
+
+
+def _trace_pretrained(name: str, inputs: Sequence[str], groups: Sequence[str]) -> Diagram:
+    from modelviz.capture.huggingface import request_for
+
+    with _grouped(groups, None):
+        return api.trace_request(request_for(name, *parse_inputs(inputs)))
+
+
+def _grouped(groups: Sequence[str], target: ModuleType | None) -> ExitStack:
+    with ExitStack() as stack:
+        for text in groups:
+            stack.enter_context(_group(text, target))
+        return stack.pop_all()
+
+
+def _group(text: str, target: ModuleType | None) -> Any:
+    place, _, names = text.strip().rpartition(":")
+    if not names:
+        raise ModelvizError(f"--group {text!r} names no function. Write PACKAGE.MODULE:FUNCTION.")
+    is_target = target and (target.__file__ or "").endswith(place)
+    module = target if is_target else import_module(place.removesuffix(".py"))
+    return group(module, *(name.strip() for name in names.split(",")))
+
+
+def _example_inputs(module: ModuleType, model: Any) -> Any:
+    example = getattr(module, "example_inputs", None)
+    if example is None:
+        return adapters.example_inputs(model)
+    return example() if callable(example) else example
