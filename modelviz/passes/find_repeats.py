@@ -47,7 +47,9 @@ class _Wiring(NamedTuple):
     common: int
     """Sources outside the run that the copy before has too."""
     own: int
-    same_weights: int
+    owners: tuple[int | None, ...]
+    """For each weight, the offset of its first reader; -1 if that lies before the copy; and None
+    if the copy before reads it at this same place."""
     same_part: bool
     operands: tuple[tuple[str, int, int], ...]
     """Where each comes from, if their order matters."""
@@ -71,6 +73,11 @@ class Repeats:
             source, target = self.spans[edge.source].start, self.spans[edge.target].start
             self.sources[target][source, edge.port] = None
             self.readers[source].append(target)
+        self._owners: dict[str, int] = {}
+        """By weight, the first step that reads it."""
+        for number, step in enumerate(self.nodes):
+            for name in step.weights:
+                self._owners.setdefault(name, number)
         self._last_use = [max(readers, default=-1) for readers in self.readers]
 
     def _number(self, item: Item) -> int:
@@ -202,9 +209,14 @@ class Repeats:
             if not seen.isdisjoint(fresh):
                 return None
             seen |= fresh
-            same = len(node.weights.keys() & earlier.weights.keys()), node.part == earlier.part
+            owners = tuple(
+                None if name in earlier.weights else max(self._owners[name] - start, -1)
+                for name in node.weights
+            )
             order = tuple(operands) if operands[1:] and has_ordered_operands(node) else ()
-            found.append(_Wiring(inside, carried, common, len(own), *same, order))
+            found.append(
+                _Wiring(inside, carried, common, len(own), owners, node.part == earlier.part, order)
+            )
         return found
 
     def _starts_like(self, first: int, wiring: list[_Wiring]) -> bool:
@@ -215,6 +227,9 @@ class Repeats:
             inside = {source for source in sources if 0 <= source[0] < len(wiring)}
             outside = len(sources) - len(inside) - expected.common - expected.own
             if inside != expected.inside or outside < 0:
+                return False
+            names = zip(self.nodes[first + offset].weights, expected.owners, strict=True)
+            if any(o not in (None, max(self._owners[name] - first, -1)) for name, o in names):
                 return False
             if not self._is_in_order(first, offset, expected):
                 return False

@@ -40,6 +40,15 @@ def test_blocks_with_other_settings_neither_fold_nor_compare_equal(make):
     assert modelviz.diff(net(True), net(False))
 
 
+@pytest.mark.parametrize(("owner", "borrower"), [(3, 4), (1, 4), (0, 5), (0, 1), (6, 2), (2, 6)])
+def test_a_weight_that_is_tied_within_a_stack_is_told(owner, borrower):
+    layers = nn.Sequential(*(Step(F.relu) for _ in range(6)), Step(torch.sin))
+    layers[borrower].mix.weight = layers[owner].mix.weight
+    diagram = modelviz.trace(layers, X)
+    for view in (diagram, diagram.view(depth=1), diagram.view(depth=9)):
+        assert "tied" in words(view) or "shared" in words(view)
+
+
 class Tapped(nn.Module):
     def __init__(self, taps):
         super().__init__()
