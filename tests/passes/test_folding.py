@@ -123,11 +123,16 @@ def test_copies_shared_calls_and_a_scan_look_different():
             x = block(x)
         return x
 
-    def scanned(x):
+    def stacked(x):
         return hk.layer_stack(12)(lambda h: Block()(h))(x)
+
+    def scanned(x):
+        block = Block()
+        return hk.scan(lambda h, _: (block(h), None), x, None, length=12)[0]
 
     again, scan = modelviz.trace(shared, X), modelviz.trace(scanned, X)
     assert 'class="cluster copies"' in stack([{}] * 12).to_svg()
+    assert "280 each" in words(modelviz.trace(stacked, X))
     assert 'class="cluster shared"' in again.to_svg()
     assert "block ×12" in words(again)
     assert 'class="cluster loop"' in scan.to_svg()

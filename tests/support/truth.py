@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from itertools import groupby
 
 from modelviz.ir.traverse import reach, successors
-from modelviz.view.records import Form
+from modelviz.view.records import Calling, Form
 
 
 def covered_by(item):
@@ -162,12 +162,8 @@ def _call_faults(view):
                 held = [a for a in held if not any(a[2] < b[2] for b in held)]
                 true = [letter for letter, *_ in held]
                 rounds = len(true) // len(said)
-                is_true = (
-                    true == said * rounds
-                    if box.is_in_order
-                    else sorted(true) == sorted(said * rounds)
-                )
-                if not (rounds and is_true):
+                tidy = {Calling.IN_ORDER: list, Calling.HELD: set}.get(box.calling, sorted)
+                if tidy(true) != tidy(said * max(rounds, 1)):
                     yield f"{box.title} calls {_runs(said)}, but holds {_runs(true)}"
     if called != {panel.letter for panel in view.panels[1:]}:
         yield f"the boxes call {sorted(called)}, of {len(view.panels) - 1} panels"

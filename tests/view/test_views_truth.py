@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 import random
 from collections import Counter
 from functools import cache
@@ -28,7 +29,7 @@ def with_room_for(count, diagram):
     """Chooses as if a page held so many boxes. That reaches many choices, and needs no layout."""
     outline = outline_of(diagram._model, diagram._options)
     diagram._view = chosen_view(
-        outline, diagram._options, lambda view, _: len(list(view.boxes())) <= count
+        outline, diagram._options, lambda view, _: math.inf if list(view.boxes())[count:] else 0
     )
     return diagram
 
