@@ -1,6 +1,7 @@
 """Holds a view against its trace. Each function yields what is untrue, so none should yield."""
 
 from collections import Counter, defaultdict
+from functools import cache
 from itertools import groupby
 
 from modelviz.ir.traverse import reach, successors
@@ -18,16 +19,20 @@ def untruths(diagram):
     if options.focus:  # What lies far from the focus is not shown, but has not vanished either.
         model = diagram._model
         bases = [model.raw] if options.ops else [model.outlined, model.simple]
-        found = [list(_untruths(view, _flows(diagram.graph, covered_by(b)))) for b in bases]
-        yield from min(found, key=len)
+        yield from min(
+            (list(_untruths(view, diagram.graph, covered_by(b))) for b in bases), key=len
+        )
     else:
         yield from _lost(diagram.graph, shown)
-        yield from _untruths(view, _flows(diagram.graph, shown))
+        yield from _untruths(view, diagram.graph, shown)
 
 
-def _flows(graph, shown):
-    """By shown node, the shown nodes that it feeds: directly, or through nodes that are not."""
-    after = successors(graph.all_edges())
+def _flows(graph, shown, without=frozenset()):
+    """By shown node, the shown nodes that it feeds: directly, or through nodes that are not.
+
+    The edges that go round the loops in `without` do not count.
+    """
+    after = successors(edge for edge in graph.all_edges() if edge.loop not in without)
     hidden = {source: targets for source, targets in after.items() if source not in shown}
     return {source: reach(after[source], hidden) & shown for source in shown}
 
@@ -46,17 +51,23 @@ def _lost(graph, shown):
             yield f"no box covers {node.title} ({node.id})"
 
 
-def _untruths(view, flows):
+def _untruths(view, graph, shown):
     ids = Counter(box.id for box in view.boxes())
     yield from (f"two boxes have the id {name}" for name, count in ids.items() if count > 1)
+    flows_without = cache(lambda loops: _flows(graph, shown, loops))
+    flows, feeders = flows_without(frozenset()), defaultdict(set)
     yield from _overview_faults(view.panels[0], flows)
-    feeders = defaultdict(set)
     for source, targets in flows.items():
         for target in targets:
             feeders[target].add(source)
+    looping = {edge.loop for edge in graph.all_edges()}
+    loops = {g.id: {node.id for node in g.all_nodes()} for g in graph.walk() if g.id in looping}
     for panel in view.panels[1:]:
         for use in panel.content.uses:
-            faults = _use_faults(panel, covered_by(use), flows, feeders)
+            inside, own = covered_by(use), {part.id for part in use.walk()}
+            around = frozenset(k for k, nodes in loops.items() if inside <= nodes and k not in own)
+            inner = {name: flows_without(around)[name] & inside for name in inside}
+            faults = _use_faults(panel, inner, flows, feeders, is_in_loop=bool(around))
             yield from (f"({panel.letter}) in {use.path or use.id}: {fault}" for fault in faults)
     yield from _call_faults(view)
 
@@ -117,29 +128,31 @@ def _overview_faults(panel, flows):
     yield from _compared(_drawn(panel), {p for p in _flowing(covers, flows) if may_link(*p)})
 
 
-def _use_faults(panel, inside, flows, feeders):
-    covers = {
-        box: inside.intersection(box.covers) for box in _originals(panel).values() if box.uses
-    }
-    if set().union(*covers.values()) != inside:
+def _use_faults(panel, inner, flows, feeders, is_in_loop):
+    """`inner` has the flows within this use. What goes round a loop around it leaves and enters."""
+    boxes, drawn = _originals(panel).values(), _drawn(panel)
+    covers = {box: inner.keys() & box.covers for box in boxes if box.uses}
+    if set().union(*covers.values()) != inner.keys():
         yield "its boxes do not cover it"
-    drawn = _drawn(panel)
-    yield from _compared({(a, b) for a, b in drawn if a.uses and b.uses}, _flowing(covers, flows))
+    yield from _compared({(a, b) for a, b in drawn if a.uses and b.uses}, _flowing(covers, inner))
 
-    leaving = {box for box, names in covers.items() if any(flows[n] - inside for n in names)}
-    for box in leaving ^ {a for a, b in drawn if not b.uses}:
-        yield f"what leaves {box.title} is {'lost' if box in leaving else 'false'}"
+    leaving = {box for box, names in covers.items() if any(flows[n] - inner[n] for n in names)}
+    left = {a for a, b in drawn if not b.uses}
+    yield from (f"what leaves {box.title} is lost" for box in leaving - left)
+    if not is_in_loop:  # There, one node may feed another both in this round and in the next.
+        yield from (f"nothing leaves {box.title}" for box in left - leaving)
     readers, inlets = defaultdict(set), defaultdict(set)
     for box, names in covers.items():
-        for source in set().union(*(feeders[name] for name in names)) - inside:
-            readers[source].add(box)
+        for source, name in ((source, name) for name in names for source in feeders[name]):
+            if name not in inner.get(source, ()):
+                readers[source].add(box)
     for port, box in drawn:
         if not port.uses:
             inlets[port].add(box)
     for boxes in readers.values():
-        if boxes != set().union(*(fed for fed in inlets.values() if fed <= boxes)):
+        if not boxes <= set().union(*(f for f in inlets.values() if is_in_loop or f <= boxes)):
             yield f"no inlet feeds just {sorted(box.title for box in boxes)}"
-    for fed in inlets.values():
+    for fed in () if is_in_loop else inlets.values():
         if not any(fed <= boxes for boxes in readers.values()):
             yield f"nothing feeds all of {sorted(box.title for box in fed)}"
 

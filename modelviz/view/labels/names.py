@@ -37,7 +37,7 @@ def name_of(slot: Slot) -> str:
         names = titles if len(titles) == 1 else set(map(stem, titles))
         if len(names) > 1 or not (name := names.pop()):
             continue
-        if is_literal:
+        if is_literal or uses[0].id in slot.outline.wishes.expand:
             return name
         if idiom and not slot.outline.is_small and re.fullmatch(_NUMBERED, name):
             continue
