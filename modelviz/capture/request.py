@@ -38,6 +38,13 @@ def add_remark(graph: Graph, sentence: str) -> None:
     graph.remark = f"{graph.remark} {sentence}".strip()
 
 
+def without_outputs(result: Any) -> list[str]:
+    """The remark for a result in which no array was found, unless it plainly has none."""
+    if isinstance(result, int | float | str | tuple | list | dict | None):
+        return []
+    return [f"It returns a {type(result).__name__}, in which no array could be found."]
+
+
 def gist(error: BaseException) -> str:
     """The first paragraph of the message, on one line."""
     return " ".join(error_message(error).split("\n\n")[0].split())

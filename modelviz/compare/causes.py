@@ -17,6 +17,8 @@ from modelviz.passes.vocabulary import PLUMBING, op_name
 
 _NUMBERS = re.compile(r"left|right|operand \d+|value|fill_value|other")
 _IS_DIGEST = re.compile("[0-9a-f]{16}").fullmatch
+_NEVER_DEFAULT = ("ops", "constant", "part", "mask", "rate")
+"""Any other fact is an argument, which a trace leaves out where it has its default."""
 _MOST_CAUSES = 3
 
 
@@ -68,7 +70,8 @@ def _differences(what: str, before: Counter[str], after: Counter[str]) -> list[D
     first, second = (
         ", ".join(side[:_MOST_CAUSES]) for side in (sides if short[0] == short[1] else short)
     )
-    return [Detail(what, first or NONE, second or NONE)]
+    missing = NONE if what in _NEVER_DEFAULT or what.startswith(What.CONTENTS) else "default"
+    return [Detail(what, first or missing, second or missing)]
 
 
 def _rounded(text: str) -> str:

@@ -10,7 +10,7 @@ from modelviz.compare.training import freezing, optimizer_details
 from modelviz.compare.version import Version, is_model_itself
 from modelviz.ir.graph import Graph
 from modelviz.passes.records import Block, Item, Step
-from modelviz.passes.vocabulary import role_of
+from modelviz.passes.vocabulary import has_ordered_operands, role_of
 
 
 class Findings:
@@ -49,6 +49,8 @@ class Findings:
             for before, after in pairs:  # Nothing else explains a constant of another shape.
                 if isinstance(after, Step) and not self.new.reads[after.id]:
                     self._note(after.id, output_details(before, after))
+            if not self.details:
+                self._note_other_weights(pairs)
             if old.params != new.params and not self.details:
                 self._note(new.id, [Detail(What.PARAMETERS, f"{old.params:,}", f"{new.params:,}")])
 
@@ -87,6 +89,19 @@ class Findings:
         if layer and not layer.subgraphs and role_of(layer.type) and not is_model_itself(layer):
             return layer.id if all(detail.what == What.DTYPE for detail in details) else item.id
         return item.id
+
+    def _note_other_weights(self, pairs: list[tuple[Item, Item]]) -> None:
+        """Notes the first step that reads another of the weights that the model uses twice."""
+        twins: dict[str, str] = {}
+        origins: dict[str, str] = {}
+        for before, after in sorted(pairs, key=lambda pair: pair[1].order):
+            if isinstance(before, Step) and isinstance(after, Step) and after.weights:
+                names = self.old.weights_read(before), self.new.weights_read(after)
+                if not has_ordered_operands(after) or len(after.covers) > 1:
+                    names = sorted(set(names[0])), sorted(set(names[1]))
+                for a, b in zip(*names, strict=False):
+                    if twins.setdefault(a, b) != b or origins.setdefault(b, a) != a:
+                        return self._note(after.id, [Detail(What.READS, a, b)])
 
     def _note_wrappers(self) -> None:
         """Notes the wrappers that came or went; a removed one on the first item that it held."""

@@ -7,7 +7,7 @@ parameters only by the name of their argument. Without this step, each would be 
 from collections.abc import Collection, Hashable
 from dataclasses import replace
 
-from modelviz.ir.graph import Graph, GraphKind, Node, NodeKind
+from modelviz.ir.graph import HELD, Graph, GraphKind, Node, NodeKind
 from modelviz.ir.measure import params_of
 from modelviz.passes.regroup import rebuilt
 
@@ -33,7 +33,7 @@ def as_recorded_in(newer: Graph, older: Graph) -> Graph:
         is_renamed = node.kind == NodeKind.CONST and node.title not in names
         return replace(node, facts={}, title="constant" if is_renamed else node.title)
 
-    unseen = {n.id for n in newer.nodes if "returned as" in n.facts and n.title not in names}
+    unseen = {n.id for n in newer.nodes if HELD in n.facts and n.title not in names}
     edges = [edge for edge in newer.edges if edge.target not in unseen]
     newer = replace(newer, nodes=[n for n in newer.nodes if n.id not in unseen], edges=edges)
 

@@ -1,14 +1,15 @@
 """One side of a comparison: a simplified model, indexed for the questions that a diff asks."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
+from operator import attrgetter
 
 from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind, Transform
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import ancestors, parent_map, predecessors, successors
 from modelviz.passes.pipeline import simplified
 from modelviz.passes.records import Block, Item, Step
-from modelviz.passes.sameness import frozen_weights, is_constant
+from modelviz.passes.sameness import frozen_weights, hidden_writes, is_constant
 from modelviz.passes.vocabulary import is_call, is_transform
 
 _ARITHMETIC = {"add", "sub", "subtract", "mul", "multiply", "div", "divide", "true_divide", "pow"}
@@ -29,10 +30,11 @@ class Version:
         }
         self.made_with, self.frozen = traced.made_with, frozen_weights(traced)
         self.traced = {node.id: node for node in traced.all_nodes()}
-        self._traced_sources = predecessors(traced.all_edges())
+        self._traced_sources = predecessors(sorted(traced.all_edges(), key=attrgetter("operand")))
         self._shown = {
             name for step in self.nodes.values() if not is_constant(step) for name in step.covers
         }
+        self._writes = hidden_writes(self.graph, traced)
         self._readers = successors(self.graph.edges)
         self.entering: dict[str, list[Edge]] = defaultdict(list)
         self.reads: dict[str, set[str]] = defaultdict(set)
@@ -63,15 +65,23 @@ class Version:
         edges = self.entering[item.id]
         return [spec for e in edges for spec in self.nodes[e.source].outputs[e.port :][:1]]
 
-    def ops_behind(self, steps: Iterable[Step]) -> list[Node]:
+    def ops_behind(self, steps: Sequence[Step]) -> list[Node]:
         """The traced nodes that steps stand for, with the hidden ones and constants before them."""
         found = [name for step in steps for name in step.covers]
+        found += [name for step in steps for name in self._writes.get(step.id, ())]
         seen = set(found)
         for name in found:
             fresh = {s for s in self._traced_sources[name] if s not in self._shown} - seen
             found += fresh
             seen |= fresh
         return sorted((self.traced[name] for name in found), key=lambda op: (op.order, op.id))
+
+    def weights_read(self, step: Step) -> list[str]:
+        """The names of a step's parameters, in the order of its ops and their operands."""
+        sources = (
+            self.traced[s] for op in self.ops_behind([step]) for s in self._traced_sources[op.id]
+        )
+        return [name for source in sources for name in source.weights]
 
     def is_attention(self, step: Step) -> bool:
         """Whether a step is a fused attention, or one of the last before a softmax."""

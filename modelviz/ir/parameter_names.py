@@ -21,7 +21,9 @@ _WEIGHT = re.compile(
 _NAMED_AFTER_WEIGHTS = re.compile("opt|grad|moment|update", re.IGNORECASE)
 """An optimizer's state and a gradient have the keys of the weights, but are none."""
 _STATISTIC = re.compile(
-    r"(?<![a-z])(ema|stats|running|moving|mean|var|average|count|counter|step|cache|u0?|sigma)(?![a-z])"
+    r"(?<![a-z])(running|ema|stats|moving_(mean|var|variance|average)|num_batches|cluster_size"
+    r"|spectral_norm|(k|v|kv|key|value)s?_cache|cached?_(k|v|key|value|index))(?![a-z])"
+    r"|(^|[./])(count|counter|step|(weight)?_[uv])$"
 )
 
 
@@ -31,6 +33,12 @@ def is_statistic(name: str) -> bool:
     Its values are no part of the architecture, unlike those of a fixed buffer such as a mask.
     """
     return bool(_STATISTIC.search(name))
+
+
+def is_weight_name(name: str) -> bool:
+    """Whether an array's own name is a usual one for a weight, as in `layers.0.wq`."""
+    word = next((part for part in re.split("[./]", name)[::-1] if not part.isdigit()), "")
+    return bool(_WEIGHT.fullmatch(word))
 
 
 def is_declared_parameter(name: str) -> bool:
@@ -62,7 +70,7 @@ def parameters_in(
     found: set[str] = set()
     earlier = []
     for container, specs in containers.items():
-        weights = sum(bool(_WEIGHT.fullmatch(_last_word(key))) for key in specs)
+        weights = sum(map(is_weight_name, specs))
         if _CONTAINER.fullmatch(container) or (2 * weights > len(specs) and specs not in earlier):
             found.update(f"{container}.{key}" for key in specs)
             earlier.append(specs)
@@ -92,7 +100,3 @@ def short_name(name: str) -> str:
     """The last part of a path, with the one before it if the last is a number."""
     parts = re.split("[./]", name)
     return ".".join(parts[-2:] if parts[-1].isdigit() else parts[-1:]) or name
-
-
-def _last_word(key: str) -> str:
-    return next((part for part in re.split("[./]", key)[::-1] if not part.isdigit()), "")

@@ -22,6 +22,7 @@ from typing import NamedTuple
 
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind
 from modelviz.ir.specs import Spec
+from modelviz.ir.traverse import predecessors, reach
 from modelviz.passes.records import Block, Step
 from modelviz.passes.regroup import rebuilt
 from modelviz.passes.spellings import Facts, one_form
@@ -75,6 +76,25 @@ def frozen_weights(traced: Graph) -> set[str]:
     return {name for node in traced.all_nodes() if FROZEN in node.facts for name in node.weights}
 
 
+def hidden_writes(simple: Block, traced: Graph) -> dict[str, list[str]]:
+    """By step: the updates of state, such as a running mean, that follow it and are not drawn.
+
+    An optimizer's updates are left out, since a diff compares those by its settings.
+    """
+    nodes, found = {node.id: node for node in traced.all_nodes()}, defaultdict(list)
+    edges = (edge for edge in traced.all_edges() if nodes[edge.target].kind == NodeKind.STATE)
+    if not (writes := dict.fromkeys(edge.target for edge in edges)) or not traced.made_with:
+        return {}
+    steps = {name: step for step in simple.all_nodes() for name in step.covers}
+    hidden = predecessors(edge for edge in traced.all_edges() if edge.target not in steps)
+    for name in writes:
+        behind = reach([name], hidden)
+        shown = [steps[n] for n in behind & steps.keys() if steps[n].kind == NodeKind.OP]
+        if shown and not any("optimizer" in nodes[other].facts for other in behind):
+            found[max(shown, key=attrgetter("order")).id].append(name)
+    return found
+
+
 def digest(*parts: object) -> str:
     """A short text that differs wherever the parts do."""
     return blake2b(repr(parts).encode(), digest_size=8).hexdigest()
@@ -86,6 +106,21 @@ def repeated_operands(origins: Sequence[Hashable]) -> list[str]:
     return [numbers[origin] for origin in origins] if 1 < len(numbers) < len(origins) else []
 
 
+Start = tuple[int, tuple[int, ...]]
+"""When the latest shown value behind an operand was made, and its shape."""
+
+
+def in_one_order(texts: list[str], starts: Sequence[Start | None]) -> list[str]:
+    """The operands of a sum or a product, in an order that does not depend on how it is written.
+
+    Values of one shape go by age, or else `a.T * b` could not be told from `a * b.T`.
+    """
+    known = [start for start in starts if start]
+    if len(known) == len(texts) == 2 and known[0][1] == known[1][1]:
+        return [text for _, text in sorted(zip(known, texts, strict=True))]
+    return sorted(texts)
+
+
 class _Formula(NamedTuple):
     text: str = ""
     """Empty for a mere operand."""
@@ -95,6 +130,7 @@ class _Formula(NamedTuple):
     dtype: str = ""
     """The least exact one that those values have been in."""
     part: str = ""
+    start: Start | None = None
 
 
 class _Formulas:
@@ -117,6 +153,7 @@ class _Formulas:
         self._results: dict[str, dict[tuple[str, int], None]] = defaultdict(dict)
         """By step: what others read of it, in the order in which they first do."""
         self._read_within: set[str] = set()
+        self._writes = hidden_writes(simple, traced)
         self._starts = self._zeros_that_start_a_loop()
         for node in self._nodes.values():
             self._found[node.id] = self._of_node(node)
@@ -127,6 +164,7 @@ class _Formulas:
         texts = sorted(self._found[name].text for name in ops)
         if len(step.covers) > 1 and len(step.outputs) > 1:
             texts += [f"{self._found[name].text}:{port}" for name, port in self._results[step.id]]
+        texts += sorted(self._found[name].text for name in self._writes.get(step.id, ()))
         reads = self._reads[step.id]
         texts += repeated_operands([read.origin for read in reads if read.origin])
         own = (self._nodes[name].facts.get("part", "") for name in step.covers)
@@ -181,14 +219,15 @@ class _Formulas:
         elif name == "add" and len(texts) == 1 and not facts:  # A sum that starts from zero.
             texts.append(_operand_text(_Formula(dtype=spec.dtype), spec, spec))
         if not has_ordered_operands(op):
-            texts.sort()
+            texts = in_one_order(texts, [operand.start for operand in operands])
         if op.kind in (NodeKind.OUTPUT, NodeKind.STATE):
             name = op.kind
         text = digest(name, sorted(facts.items()), texts, op.outputs, is_fixed and part)
         if is_fixed:
             return _Formula(text, True, dtype=spec.dtype)
         part = "".join(operand.part for operand in operands) + part
-        return _Formula(text, False, (op.id, 0), spec.dtype, part)
+        start = max((operand.start for operand in operands if operand.start), default=None)
+        return _Formula(text, False, (op.id, 0), spec.dtype, part, start)
 
     def _take_position(
         self, op: Node, facts: Facts, operands: list[_Formula], given: list[Spec], texts: list[str]
@@ -218,8 +257,8 @@ class _Formulas:
             self._results[source][edge.source, edge.port] = None
         is_shown = source and node.kind != NodeKind.PARAM
         if not formula or edge.loop or (is_shown and not formula.is_constant):
-            dtype = node.output(edge.port).dtype
-            formula = _Formula(origin=(edge.source, edge.port), dtype=dtype)
+            spec, origin = node.output(edge.port), (edge.source, edge.port)
+            formula = _Formula(origin=origin, dtype=spec.dtype, start=(node.order, spec.shape))
         elif (
             formula.text == "0" and (_site(self._nodes[edge.target]), edge.operand) in self._starts
         ):

@@ -55,10 +55,13 @@ def test_inputs_and_outputs_are_named_by_signature_and_place():
 
 
 def test_python_values_stay_as_they_are():
-    given, seen = (True, "text", 3, 0.5, None, {}, [], ()), []
-    graph = trace(lambda x, *values: seen.append(values) or x, X, *given)
-    assert seen == [given]
-    assert [type(value) for value in seen[0]] == [type(value) for value in given]
+    given = True, "text", 3, 0.5, None, {}, [], ()
+
+    def model(x, *values):
+        assert values == given and [*map(type, values)] == [*map(type, given)]
+        return x
+
+    graph = trace(model, X, *given)
     assert titles(graph, "input") == ["x"]
 
 

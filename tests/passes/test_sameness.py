@@ -1,5 +1,8 @@
 """Unequal things are never called equal, and other spellings are. See benchmarks/mutations.py."""
 
+import equinox as eqx
+import haiku as hk
+import jax
 import jax.numpy as jnp
 import mutations
 import pytest
@@ -98,3 +101,50 @@ def test_a_weight_that_two_neighbours_share_parts_a_stack():
 
     params = {"w": [modelviz.spec("f32[8,8]")] * 7, "b": [modelviz.spec("f32[8]")] * 7}
     assert max(copies(net, params, X)) < 7
+
+
+def is_change(before, after, *args):
+    first, again, other = (modelviz.trace(model, *args) for model in (before, before, after))
+    assert not modelviz.diff(first, again)
+    return bool(modelviz.diff(first, other))
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("np.add(x, y, alpha=2)", "np.add(y, x, alpha=2)"),
+        ("x.half() + y", "x + y.half()"),
+        ("np.vmap(np.softmax, (0, None))(y, 0)", "np.vmap(np.softmax, (1, None))(y, 0)"),
+        ("x @ params[0] @ params[1] @ params[0]", "x @ params[0] @ params[1] @ params[1]"),
+    ],
+)
+def test_hard_edits_in_pytorch(before, after):
+    torch = pytest.importorskip("torch")
+    models = (eval(f"lambda params, x, y: {text}", {"np": torch}) for text in (before, after))
+    assert is_change(*models, [torch.ones(8, 8), torch.ones(8, 8)], *torch.ones(2, 8, 8, 8))
+
+
+def test_the_momentum_of_a_running_mean_counts():
+    def norm(decay):
+        return hk.transform_with_state(lambda x: hk.BatchNorm(True, True, decay)(x, True))
+
+    assert is_change(norm(0.9), norm(0.99), X)
+
+
+@pytest.mark.parametrize(("use", "counts"), [(jax.lax.stop_gradient, True), (jnp.sin, False)])
+def test_an_equinox_array_without_a_gradient_is_a_buffer(use, counts):
+    class Net(eqx.Module):
+        table: jax.Array
+
+        def __init__(self, step):
+            self.table = jnp.arange(8.0) * step
+
+        def __call__(self, x):
+            return x * use(self.table)
+
+    class Built(Net):
+        def __init__(self):
+            super().__init__(2)
+
+    assert is_change(Net(1), Net(2), X) == counts
+    assert not modelviz.diff(modelviz.trace(Net(2), X), modelviz.trace(Built, X))

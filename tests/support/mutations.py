@@ -11,6 +11,7 @@ from itertools import count
 from types import SimpleNamespace
 
 import numpy as np
+from drawn import labels
 
 import modelviz
 
@@ -142,9 +143,15 @@ def shift(f, h, x, start, value):
     return f.pad(h, value)[..., start : start + N]
 
 
-@stage(row=[0, 1, 5], value=[0.0, 2.0])
-def write(f, h, x, row, value):
-    return f.write(f.np.sin(h), row, value)
+@stage(index=[1, np.s_[:, 0], np.s_[:, 1], np.s_[:, 5], 0], value=[0.0, 2.0])
+def write(f, h, x, index, value):
+    return f.write(f.np.sin(h), index, value)
+
+
+@stage(first=["h", "x"], op=["add", "mul"])
+def outer(f, h, x, first, op):
+    a, b = (h.sum(1), x.sum(1))[:: 1 if first == "h" else -1]
+    return h + getattr(a[:, None], f"__{op}__")(b[..., None]) / N
 
 
 @stage(seed=[0, 1, 2], kept=[False, True])
@@ -211,8 +218,8 @@ def torch_functions():
             1, 2
         )
 
-    def write(h, row, value):
-        h[:, row] = value
+    def write(h, index, value):
+        h[index] = value
         return h
 
     return SimpleNamespace(
@@ -284,7 +291,7 @@ def jax_functions():
         attend=lambda q, k, v, causal, scale: jax.nn.dot_product_attention(
             q, k, v, is_causal=causal, scale=scale
         ),
-        write=lambda h, row, value: h.at[:, row].set(value),
+        write=lambda h, index, value: h.at[index].set(value),
         gelu=jax.nn.gelu,
         softmax=jax.nn.softmax,
         log_softmax=jax.nn.log_softmax,
@@ -341,7 +348,7 @@ class Verdict:
     was_folded: bool
     """Whether the equal blocks fold into one."""
     hidden: bool
-    """Whether the changed block folds with another."""
+    """Whether the changed block folds with another, or the figure reads as it did before."""
     report: str
 
 
@@ -370,6 +377,6 @@ def judge(build, seed):
         differs=not np.allclose(before, after, rtol=0, atol=1e-5, equal_nan=True),
         reported=bool(difference),
         was_folded=[len(run) for run in runs(old)] == [len(made.blocks)] * 2,
-        hidden=any(made.place in run for run in runs(new)),
+        hidden=any(made.place in run for run in runs(new)) or labels(old) == labels(new),
         report=f"{made.what} in block {made.place}\n{difference}",
     )

@@ -24,6 +24,7 @@ from modelviz.capture.objects.signatures import left_open, main_method, module_o
 from modelviz.capture.request import Request
 from modelviz.errors import ModelvizError
 from modelviz.ir.graph import Graph, NodeKind
+from modelviz.ir.parameter_names import is_weight_name
 
 _WRAPPED = "_fun"
 """The field in which a transform such as `filter_vmap` keeps a module. Paths leave it out."""
@@ -184,7 +185,8 @@ def _variables(model: Any) -> list[Variable]:
             is_param = jnp.issubdtype(array.dtype, jnp.inexact) and not is_state
             # State gets its kind and name when it is read.
             kind = NodeKind.PARAM if is_param else NodeKind.CONST
-            variables.append(Variable(name, kind, array, not (is_param or is_state)))
+            is_fixed = not is_state and not (is_param and is_weight_name(name))
+            variables.append(Variable(name, kind, array, is_fixed))
     return variables
 
 

@@ -172,11 +172,11 @@ def _lacks_rngs(model: Any) -> bool:
 
 
 def _is_fixed(name: str, part: Any, leaf: Any) -> bool:
-    """A bare array, a plain `nnx.Variable` or one of the user's own kind may be a fixed buffer."""
+    """A bare array, a plain variable, a cache or a kind of the user's may be a fixed buffer."""
     is_stock = any(
         cls.__module__.startswith("flax.")
         for cls in type(part).__mro__
-        if issubclass(cls, nnx.Variable) and cls is not nnx.Variable
+        if issubclass(cls, nnx.Variable) and cls not in (nnx.Variable, nnx.Cache)
     )
     return not (is_stock or isinstance(leaf, jax.Ref) or is_statistic(name))
 

@@ -16,8 +16,9 @@ from modelviz.capture import adapters
 from modelviz.capture.adapters.protocol import Adapter, Split, Variable
 from modelviz.capture.calls.stack import Args, Interceptor, Kwargs, named_arguments
 from modelviz.capture.jax.arrays import struct_of
+from modelviz.capture.jax.buffers import with_buffers
 from modelviz.capture.jax.recording.weight_holders import WeightHolders, arrays_in, with_arrays
-from modelviz.capture.jax.tracer import jit_context, tracing, with_buffers
+from modelviz.capture.jax.tracer import jit_context, tracing
 from modelviz.capture.names import joined
 from modelviz.capture.objects.signatures import module_of
 from modelviz.capture.request import ModelFailure, Request, add_remark

@@ -9,11 +9,11 @@ from typing import Any
 
 from modelviz.capture.adapters.protocol import Adapter
 from modelviz.capture.calls.stack import Interceptor
+from modelviz.capture.objects.reachable import imports_of, reached
 from modelviz.capture.request import Request
 from modelviz.capture.torch import run, tracer
 from modelviz.capture.torch.building import without_weights
 from modelviz.capture.torch.recording import method_interception
-from modelviz.capture.torch.user_objects.reachable import imports_of, reached
 from modelviz.ir.graph import Graph
 
 _TORCH = {"torch", "transformers"}

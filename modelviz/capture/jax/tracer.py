@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import jax
 from jax.experimental.xla_metadata import set_xla_metadata
-from jax.extend import core
 
 from modelviz.capture import adapters
 from modelviz.capture.adapters.protocol import Variable
@@ -17,49 +16,27 @@ from modelviz.capture.calls.plain_functions import watching_functions
 from modelviz.capture.calls.stack import Args, Kwargs, graph_stack, named_arguments
 from modelviz.capture.jax import internals
 from modelviz.capture.jax.arrays import nests, spec_of, struct_of
+from modelviz.capture.jax.buffers import with_buffers
 from modelviz.capture.jax.jaxpr.values import Leaf
 from modelviz.capture.jax.jaxpr.walker import Walker
 from modelviz.capture.jax.recording.failure import Failure
 from modelviz.capture.jax.recording.recorder import JaxRecorder
-from modelviz.capture.request import ModelFailure, Request, add_remark
+from modelviz.capture.objects.iterators import refuse_iterators
+from modelviz.capture.objects.reachable import held_arrays
+from modelviz.capture.objects.snapshot import Snapshot, seeded_generators
+from modelviz.capture.request import ModelFailure, Request, add_remark, without_outputs
 from modelviz.errors import ModelvizError
-from modelviz.ir.graph import Graph, NodeKind
+from modelviz.ir.graph import HELD, Graph, NodeKind
 from modelviz.ir.parameter_names import parameters_in
 from modelviz.ir.specs import spec
 
 _fresh = itertools.count(1)
 _TRACES_KEPT = 32
 """After so many traces JAX's cache is emptied, or it would keep all of them for ever."""
-_LARGEST_BUFFER = 1 << 25
-"""Bytes: enough for a table of distances between 2,048 positions."""
 
 
 Apply = Callable[[list[Any], Any, Args, Kwargs], Any]
 """`apply(variables, key, args, kwargs)` runs the model and returns its output."""
-
-
-def with_buffers(variables: Sequence[Variable], jaxpr: Any, results: list[Any]) -> list[Variable]:
-    """Gives small fixed buffers their values. `jaxpr` builds a model, and returns `results`.
-
-    The compiler drops all that the buffers do not need, so no weight is made.
-    """
-    places = {id(array): place for place, array in enumerate(results)}
-    wanted = [
-        places[id(v.array)]
-        for v in variables
-        if v.is_fixed and id(v.array) in places and spec_of(v.array).nbytes <= _LARGEST_BUFFER
-    ]
-
-    def build() -> dict[int, Any]:
-        given = [jax.numpy.zeros(aval.shape, aval.dtype) for aval in jaxpr.in_avals]
-        made = core.jaxpr_as_fun(jaxpr)(*given)
-        return {place: made[place] for place in wanted}
-
-    try:
-        found = jax.jit(build)() if wanted else {}
-    except Exception:  # The values only serve a diff, which says so if they are unknown.
-        found = {}
-    return [v._replace(array=found.get(places.get(id(v.array), -1), v.array)) for v in variables]
 
 
 def jit_context(**keys: str) -> AbstractContextManager[Any]:
@@ -104,9 +81,18 @@ def _unbound_axis(error: Exception) -> str:
     return match[1] if match else ""
 
 
+def _held_outputs(result: Any, plain: set[str]) -> list[tuple[str, Any]]:
+    """The computed arrays in the objects that a model returns, where those are no pytrees."""
+    found = nests.opening_objects(lambda value: bool(adapters.owner(value))).outputs(result)
+    return [(name, a) for name, a in found if name not in plain and internals.is_live(a)]
+
+
 class _Run(NamedTuple):
     jaxpr: Any
     result: Any
+    """What the model returned, with shapes for its arrays."""
+    outputs: list[tuple[str, dict[str, str]]]
+    """The name and the facts of each result of the jaxpr."""
     failure: Failure | None
 
 
@@ -118,7 +104,14 @@ class Tracer:
         self._init: _Run | None = None
         self._axes: list[str] = []
         """The named axes that the model uses, and expects a pmap or vmap around it to bind."""
-        self._inputs = list(nests.arrays(_named_inputs(request)))
+        named = _named_inputs(request)
+        self._inputs = list(nests.arrays(named))
+        direct = {id(array) for _, array in self._inputs}
+        self._held = [pair for pair in held_arrays(named, jax.Array) if id(pair[1]) not in direct]
+        """The inputs in plain objects. The model gets them as they are, so they are constants."""
+        self._snapshot = Snapshot(jax.Array | jax.core.Tracer)
+        self._snapshot.keep(request.model, adapters.entry(request.model), *named.values())
+        refuse_iterators(request.model, named, self._snapshot.values())
         for name, array in self._inputs:
             if any(map(jax.export.is_symbolic_dim, array.shape)):
                 raise ModelvizError(
@@ -151,31 +144,38 @@ class Tracer:
         raise ModelFailure(error, self._walk(run, variables))
 
     def _attempt(self, apply: Apply, variables: Sequence[Variable]) -> _Run:
-        outcome: list[Any] = [None, None]
+        title = self.request.title
+        outcome: list[Any] = [None, [], None]
 
         def traced(values: list[Any], key: Any, inputs: list[Any]) -> list[Any]:
             args, kwargs = nests.replace((self.request.args, self.request.kwargs), inputs)
             try:
-                with watching_functions(self.request.title, self.recorder.enter_function):
+                with seeded_generators(), watching_functions(title, self.recorder.enter_function):
                     result = apply(values, key, args, kwargs)
             except Exception as error:  # Caught here, it leaves a jaxpr of the ops so far.
                 self.recorder.fail(error, "", [])
-                outcome[1] = self.recorder.failure
+                outcome[2] = self.recorder.failure
                 return []
-            arrays = [array for _, array in nests.arrays(result)]
-            outcome[0] = nests.replace(result, map(struct_of, arrays))
-            return arrays
+            plain = [*nests.outputs(result)]
+            outcome[0] = nests.replace(result, (struct_of(array) for _, array in plain))
+            held = _held_outputs(result, {name for name, _ in plain})
+            outcome[1] = [(name, {}) for name, _ in plain]
+            outcome[1] += [(name, {HELD: "yes"}) for name, _ in held]
+            return [array for _, array in plain + held]
 
-        jaxpr = jax.make_jaxpr(traced, axis_env=[(axis, 1) for axis in self._axes])(
-            [struct_of(variable.array) for variable in variables],
-            struct_of(spec("key")),
-            [struct_of(array) for _, array in self._inputs],
-        )
+        try:
+            jaxpr = jax.make_jaxpr(traced, axis_env=[(axis, 1) for axis in self._axes])(
+                [struct_of(variable.array) for variable in variables],
+                struct_of(spec("key")),
+                [struct_of(array) for _, array in self._inputs],
+            )
+        finally:
+            self._snapshot.restore()
         return _Run(jaxpr, *outcome)
 
     def _walk(self, run: _Run, variables: Sequence[Variable]) -> Graph:
         named = [(v.name, v.kind) for v in variables] + [("key", NodeKind.CONST)]
-        params = parameters_in(self._inputs, spec_of, graph_stack.has_modules)
+        params = parameters_in(self._inputs + self._held, spec_of, graph_stack.has_modules)
         for name, _ in self._inputs:
             named.append((name, NodeKind.PARAM if name in params else NodeKind.INPUT))
         leaves = [Leaf(*pair, aval) for pair, aval in zip(named, run.jaxpr.in_avals, strict=True)]
@@ -185,13 +185,16 @@ class Tracer:
         for leaf, variable in zip(leaves, variables, strict=False):
             leaf.settled = leaf.kind != NodeKind.CONST
             leaf.array = variable.array if variable.is_fixed else None
-        outputs = [name for name, _ in nests.outputs(run.result)]
         walker = Walker(self.request.title, self.recorder, leaves)
         if not params and not graph_stack.has_modules:
             params = parameters_in(self.closed_over, spec_of, has_modules=False)
-            walker.leaves.add_weights(pair for pair in self.closed_over if pair[0] in params)
+        walker.leaves.name_constants(self._held, NodeKind.INPUT)
+        weights = (pair for pair in self.closed_over + self._held if pair[0] in params)
+        walker.leaves.name_constants(weights, NodeKind.PARAM)
+        for sentence in () if run.outputs else without_outputs(run.result):
+            add_remark(walker.builder.root, sentence)
         walker.builder.root.made_with = f"jax {jax.__version__}"
         for axis in self._axes:
             sentence = f"No pmap or vmap binds the axis {axis!r}, so it is drawn with size 1."
             add_remark(walker.builder.root, sentence)
-        return self.recorder.paths.settle(walker.walk(run.jaxpr, outputs, run.failure))
+        return self.recorder.paths.settle(walker.walk(run.jaxpr, run.outputs, run.failure))

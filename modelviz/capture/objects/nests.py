@@ -3,12 +3,28 @@
 import copy
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
+from inspect import ismemberdescriptor
+from types import ModuleType
 from typing import Any
 
 import tree
 
 Opened = tuple[list[tuple[Any, Any]], Callable[[list[Any]], Any]]
 """A container's (key, child) pairs, and how to make its like from new children."""
+_MOST_OBJECTS = 1000
+"""A value that leads to more objects than this has led out of the model."""
+
+
+def slots_of(value: Any) -> list[str]:
+    """The names of the attributes that an object keeps in `__slots__`."""
+    classes = [cls for cls in type(value).__mro__ if "__slots__" in vars(cls)]
+    return [name for cls in classes for name, m in vars(cls).items() if ismemberdescriptor(m)]
+
+
+def attributes_of(value: Any) -> dict[str, Any]:
+    """An object's attributes, from its `__dict__` and its slots."""
+    slots = {name: getattr(value, name, None) for name in slots_of(value)}
+    return {**getattr(value, "__dict__", {}), **slots}
 
 
 def open_builtin(value: Any) -> Opened | None:
@@ -60,6 +76,21 @@ class Nests:
         has_names = hasattr(value, "_fields") or not isinstance(value, tuple | list)
         return self.arrays(value, "" if has_names and not self.is_array(value) else "output")
 
+    def opening_objects(self, is_closed: Callable[[Any], bool]) -> "Nests":
+        """Nests that also find the arrays in any object's attributes, for one search."""
+        opened: set[int] = set()
+
+        def open_any(value: Any) -> Opened | None:
+            if known := self.open_other(value):
+                return known
+            is_code = callable(value) or isinstance(value, ModuleType)
+            if is_code or is_closed(value) or id(value) in opened or len(opened) > _MOST_OBJECTS:
+                return None
+            opened.add(id(value))
+            return list(attributes_of(value).items()), list  # It is never put together again.
+
+        return Nests(self.is_array, open_any)
+
     def replace(self, value: Any, arrays: Iterable[Any]) -> Any:
         """`value` with other arrays, given in the order of `arrays(value)`. Copies no more than
         the containers that hold one."""
@@ -74,7 +105,7 @@ class Nests:
         return value if all(a is b for a, b in zip(old, new, strict=True)) else opened[1](new)
 
     def _open(self, value: Any) -> Opened | None:
-        if value is None or isinstance(value, int | float | str | range):
+        if value is None or isinstance(value, int | float | str | range | set | frozenset):
             return None
         if opened := open_builtin(value):  # dm-tree would sort keys, which need not be comparable.
             return opened

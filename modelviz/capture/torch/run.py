@@ -2,17 +2,16 @@
 
 import functools
 import inspect
-import random
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
 from modelviz.capture.calls.method_patches import patched
 from modelviz.capture.calls.stack import Kwargs, named_arguments
+from modelviz.capture.objects.snapshot import seeded_generators
 from modelviz.capture.request import Request, error_source, error_text
 from modelviz.capture.torch.execution.backends import Backend
 from modelviz.capture.torch.recording.call_recorder import TorchRecorder
@@ -69,17 +68,11 @@ def _with_signature(method: Any) -> Any:
 @contextmanager
 def seeded() -> Iterator[None]:
     """Seeds the random generators. Afterwards they and PyTorch's global modes are as they were."""
-    states = random.getstate(), np.random.get_state(), torch.get_default_dtype()
-    try:
-        with torch.random.fork_rng(devices=[]), torch.set_grad_enabled(torch.is_grad_enabled()):
-            torch.default_generator.manual_seed(0)
-            random.seed(0)
-            np.random.seed(0)
-            yield
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
-        torch.set_default_dtype(states[2])
+    with ExitStack() as undo, seeded_generators(), torch.random.fork_rng(devices=[]):
+        undo.callback(torch.set_default_dtype, torch.get_default_dtype())
+        undo.callback(torch.set_grad_enabled, torch.is_grad_enabled())
+        torch.default_generator.manual_seed(0)
+        yield
 
 
 def _deepen(undo: ExitStack) -> None:

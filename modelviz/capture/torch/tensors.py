@@ -1,7 +1,6 @@
 """What counts as an array in PyTorch, and how to find the tensors among an op's arguments."""
 
 from collections.abc import Callable
-from inspect import ismemberdescriptor
 from types import SimpleNamespace
 from typing import Any
 
@@ -26,18 +25,6 @@ def _open_object(value: Any) -> Opened | None:
 
 
 nests = Nests(lambda value: isinstance(value, torch.Tensor | Spec), _open_object)
-
-
-def slots_of(value: Any) -> list[str]:
-    """The names of the attributes that an object keeps in `__slots__`."""
-    classes = [cls for cls in type(value).__mro__ if "__slots__" in vars(cls)]
-    return [name for cls in classes for name, m in vars(cls).items() if ismemberdescriptor(m)]
-
-
-def attributes_of(value: Any) -> dict[str, Any]:
-    """An object's attributes, from its `__dict__` and its slots."""
-    slots = {name: getattr(value, name, None) for name in slots_of(value)}
-    return {**getattr(value, "__dict__", {}), **slots}
 
 
 def leaves_in(value: Any) -> list[Any]:
@@ -85,13 +72,25 @@ def spec_of(tensor: torch.Tensor) -> Spec:
 
 def is_wrapper(tensor: torch.Tensor) -> bool:
     """Whether it is a subclass that keeps its values in other tensors, as a jagged one does."""
-    return hasattr(type(tensor), "__tensor_flatten__")
+    has_kernels = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    return has_kernels and type(tensor).__name__ != "FakeTensor"
 
 
 def is_dense(tensor: torch.Tensor) -> bool:
     """Whether its elements lie in its own storage, at its strides."""
     is_special = tensor.is_nested or tensor.is_quantized or is_wrapper(tensor)
     return tensor.layout is torch.strided and not is_special
+
+
+def mapped_axes(tensor: torch.Tensor) -> list[int]:
+    """Under `vmap`, the axes of the whole batch that the model does not see, innermost first."""
+    axes = []
+    while (whole := torch.func.debug_unwrap(tensor, recurse=False)) is not tensor:
+        if whole.dim() > tensor.dim():
+            pairs = enumerate(zip(tensor.stride(), whole.stride(), strict=False))
+            axes.append(next((axis for axis, (a, b) in pairs if a != b), tensor.dim()))
+        tensor = whole
+    return axes
 
 
 def storage_of(tensor: torch.Tensor) -> object:

@@ -140,3 +140,25 @@ def test_a_distributed_model_is_drawn_whole_and_still_runs(mesh, distribute, nee
         assert [n.outputs[0].shape for n in graph.all_nodes() if n.flops] == [(3, 8), (3, 2)]
         with torch.no_grad():
             assert model(torch.ones(3, 4)).shape == (3, 2)
+
+
+def test_a_trainer_that_holds_an_open_file(tmp_path):
+    trainer = Trainer()
+    with open(tmp_path / "log", "w") as trainer.file:
+        before = trainer.state()
+        graph_of(trainer.step)
+    assert trainer.state() == before
+
+
+def test_a_generator_that_is_seeded_anew():
+    generator = torch.Generator().manual_seed(1)
+    graph_of(lambda x: x + torch.randn(4, generator=generator.manual_seed(2)))
+    assert generator.initial_seed() == 1
+
+
+def test_a_hook_does_not_keep_a_stand_in():
+    model, features = nn.Linear(4, 2), {}
+    model.register_forward_hook(lambda module, args, result: features.update(last=result))
+    real = model(torch.ones(3, 4))
+    graph_of(model)
+    assert features["last"] is real

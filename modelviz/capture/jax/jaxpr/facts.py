@@ -12,6 +12,7 @@ import numpy as np
 from jax.extend import core
 
 from modelviz.capture.fact_texts import digest, fact_text
+from modelviz.capture.jax.jaxpr.ops import slice_text
 from modelviz.ir.graph import UNKNOWN
 
 _IDLE = frozenset(
@@ -39,9 +40,7 @@ def op_facts(equation: Any, part: str) -> dict[str, str]:
     if name.startswith("reduce_") and "axes" in params:
         return {"axis": fact_text(sorted(params["axes"]))}
     if name == "slice":
-        steps = params["strides"] or ()
-        is_whole = equation.invars[0].aval.shape == equation.outvars[0].aval.shape
-        return {} if is_whole else {"part": f"[{fact_text([*params['start_indices'], *steps])}]"}
+        return {"part": text} if (text := slice_text(equation)) else {}
     return {
         _NAMES.get(key, key): text
         for key, value in sorted(params.items())
@@ -80,6 +79,7 @@ def _text(value: Any) -> str:
         return digest(repr(_outline(getattr(value, "jaxpr", value))).encode())
     if isinstance(value, tuple | list):
         return ",".join(f"({_text(v)})" if isinstance(v, tuple | list) else _text(v) for v in value)
+    value = getattr(value, "callback_func", value)
     is_plain = isinstance(value, int | float | str | Enum | np.generic | None)
     return fact_text(value) if is_plain else getattr(value, "__name__", type(value).__name__)
 

@@ -6,7 +6,14 @@ from typing import Any
 _KERNELS = ("pallas_call", "ffi_call", "custom_call", "pure_callback", "io_callback")
 _SOLVERS = ("cholesky", "eig", "eigh", "fft", "geqrf", "lu", "qr", "svd", "triangular_solve")
 _OPAQUE = frozenset({*_KERNELS, *_SOLVERS, "custom_linear_solve", "linear_call"})
-_OPAQUE_PARTS = ("attention", "rnn_", "scaled_dot", "scaled_matmul", "custom_partitioning")
+_OPAQUE_PARTS: tuple[str, ...] = (
+    "attention",
+    "rnn_",
+    "scaled_dot",
+    "scaled_matmul",
+    "custom_partitioning",
+)
+_OPAQUE_PARTS += ("coo_dot", "csr_dot", "spdot", "_matvec", "_matmat")
 
 
 def op_flops(equation: Any) -> int | None:

@@ -44,8 +44,11 @@ def op_settings(equation: Any) -> dict[str, str]:
 
 def part_taken(equation: Any, call: str) -> str:
     """What a slice of the user's takes. Empty within a library function, which may change."""
-    if equation.primitive.name != "slice" or not (call == "" or "index" in call or "slice" in call):
-        return ""
+    is_users = call == "" or "index" in call or "slice" in call
+    return slice_text(equation) if equation.primitive.name == "slice" and is_users else ""
+
+
+def slice_text(equation: Any) -> str:
     params, shape = equation.params, equation.invars[0].aval.shape
     strides = params["strides"] or [1] * len(shape)
     return part_text(

@@ -74,6 +74,14 @@ def value_of(leaf: Leaf) -> Value:
     return Value(leaf=leaf, contents=partial(np.asarray, leaf.array) if is_known else None)
 
 
+def _has_gradient(use: tuple[Graph, Cast | None, Node, int]) -> bool:
+    """Equinox has no buffers. A float array is one in effect if no use of it has a gradient."""
+    _, cast, reader, _ = use
+    while cast and cast.title != "stop_gradient":
+        cast = cast.before
+    return cast is None and not reader.output().is_discrete
+
+
 def _identity(array: Any) -> Hashable:
     if isinstance(array, np.ndarray):  # JAX makes a new view of it for each use.
         return array.ctypes.data, array.shape, array.strides, array.dtype
@@ -85,11 +93,11 @@ class Leaves:
         self._builder, self._leaves = builder, list(given)
         self._constants: dict[Any, tuple[Any, Value]] = {}
         self._made: dict[tuple[str, str], Value] = {}
-        self._weights: dict[Hashable, str] = {}
+        self._named: dict[Hashable, tuple[str, NodeKind]] = {}
 
-    def add_weights(self, arrays: Iterable[tuple[str, Any]]) -> None:
-        """Takes these named arrays for parameters wherever the jaxpr has them as constants."""
-        self._weights = {_identity(array): name for name, array in arrays}
+    def name_constants(self, arrays: Iterable[tuple[str, Any]], kind: NodeKind) -> None:
+        """Gives these arrays a name and a kind, wherever the jaxpr has them as constants."""
+        self._named |= {_identity(array): (name, kind) for name, array in arrays}
 
     def new(self, name: str, kind: NodeKind, aval: Any) -> Value:
         self._leaves.append(Leaf(name, kind, aval, settled=True))
@@ -99,12 +107,10 @@ class Leaves:
         """The value of an array that the jaxpr closes over. One array has one leaf."""
         key = _identity(array)
         if key not in self._constants:
-            name, kind = "constant", NodeKind.CONST
+            name, kind = self._named.get(key, ("constant", NodeKind.CONST))
             if internals.is_ref(aval):
                 name, kind = "ref", NodeKind.STATE
-            elif key in self._weights:
-                name, kind = self._weights[key], NodeKind.PARAM
-            leaf = Leaf(name, kind, aval, array=None if kind == NodeKind.STATE else array)
+            leaf = Leaf(name, kind, aval, array=array if kind == NodeKind.CONST else None)
             self._leaves.append(leaf)
             self._constants[key] = array, value_of(leaf)
         return self._constants[key][1]
@@ -138,6 +144,8 @@ class Leaves:
             if leaf.kind == NodeKind.PARAM:
                 fields["weights"] = {distinct(leaf.name, names): math.prod(leaf.aval.shape)}
                 fields["facts"] = {"frozen": "yes"} if leaf.is_frozen else {}
+                if leaf.array is not None and leaf.uses and not any(map(_has_gradient, leaf.uses)):
+                    fields["facts"]["value"] = value_text(leaf.array)
             elif leaf.array is not None and leaf.uses and leaf.name not in written:
                 fields["facts"] = {"value": text} if (text := value_text(leaf.array)) else {}
             self._add_uses(leaf, fields, empty)

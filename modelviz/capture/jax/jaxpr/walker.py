@@ -38,12 +38,19 @@ class Walker:
         self._devices = 1
         self._updates: list[tuple[Node, str]] = []
 
-    def walk(self, jaxpr: Any, outputs: list[str], failure: Failure | None) -> Graph:
+    def walk(
+        self, jaxpr: Any, outputs: list[tuple[str, dict[str, str]]], failure: Failure | None
+    ) -> Graph:
         root = Place(self.builder.root)
         results = self.jaxpr(jaxpr, self._given, root)
-        for name, value, aval in zip(outputs, results, jaxpr.out_avals, strict=True):
+        for (name, facts), value, aval in zip(outputs, results, jaxpr.out_avals, strict=True):
             self._wiring.node(
-                root.graph, name, [value], kind=NodeKind.OUTPUT, outputs=(spec_of(aval),)
+                root.graph,
+                name,
+                [value],
+                kind=NodeKind.OUTPUT,
+                outputs=(spec_of(aval),),
+                facts=facts,
             )
         if failure:
             self._add_failure(failure, root)

@@ -11,6 +11,7 @@ from modelviz.capture.slices import part_text
 from modelviz.capture.torch.tensors import leaves_in
 
 ESCAPES = frozenset({"item", "tolist", "numpy", "equal", "allclose", "is_nonzero", "contains"})
+ESCAPES |= {"dlpack"}
 """The ops that turn a tensor into a Python or NumPy value."""
 BACKWARD = frozenset({"backward", "grad"})
 _FILLS = frozenset(
@@ -98,7 +99,7 @@ def operands_of(function: Any, args: Args, kwargs: Kwargs, writes: bool) -> list
 def part_taken(title: str, args: Args) -> str:
     """Returns the slice that an op reads, such as `[:,0]`, or "" if it is no slicing op."""
     if title == "getitem":
-        index = args[1] if isinstance(args[1], tuple) else args[1:]
+        index = args[1] if isinstance(args[1], tuple) else args[1:2]
     elif title in ("select", "narrow") and args[2:] and all(type(n) is int for n in args[1:]):
         axis, start = args[1] % args[0].ndim, args[2] % (args[0].shape[args[1]] or 1)
         index = (*[slice(None)] * axis, slice(start, start + (args[3] if args[3:] else 1)))

@@ -76,6 +76,7 @@ def kernel_of(function: Any) -> Kernel:
         flops,
         torch.Tag.nondeterministic_seeded in function.tags,
         function.namespace == "aten"
+        and not name.startswith("sym_")  # A subclass is asked for its sizes, by no real kernel.
         and function.has_kernel_for_dispatch_key(torch.DispatchKey.CompositeImplicitAutograd),
         function.namespace == "aten" and not any(argument.alias_info for argument in arguments),
         torch.Tag.data_dependent_output in function.tags,

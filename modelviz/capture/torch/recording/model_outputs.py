@@ -1,22 +1,20 @@
 """After a run: finds the arrays in what the model returned, wherever it has put them."""
 
 import re
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 
 from modelviz.capture.calls.stack import Kwargs
-from modelviz.capture.objects.nests import Nests, Opened
+from modelviz.capture.objects.nests import Nests
+from modelviz.capture.request import without_outputs
 from modelviz.capture.torch.recording.op_log import OpLog
-from modelviz.capture.torch.tensors import attributes_of, nests, spec_of
-from modelviz.ir.graph import NodeKind
+from modelviz.capture.torch.tensors import nests, spec_of
+from modelviz.ir.graph import HELD, NodeKind
 from modelviz.ir.specs import Spec
 
 _CACHE_ARGUMENT = re.compile("cache|past")
-_MOST_OBJECTS = 1000
-"""A result that leads to more objects than this has led out of the model."""
 
 
 def add_outputs(log: OpLog, result: Any, named: Kwargs) -> None:
@@ -30,31 +28,21 @@ def add_outputs(log: OpLog, result: Any, named: Kwargs) -> None:
         _CACHE_ARGUMENT.search(name) and value is not None and value is not False
         for name, value in named.items()
     )
-    opened: set[int] = set()
 
-    def open_any(value: Any) -> Opened | None:
-        if known := nests.open_other(value):
-            return known
-        is_code = callable(value) or isinstance(value, ModuleType | torch.optim.Optimizer)
+    def is_closed(value: Any) -> bool:
         is_unasked = type(value).__name__.endswith("Cache") and not wants_cache
-        if is_code or is_unasked or id(value) in opened or len(opened) > _MOST_OBJECTS:
-            return None
-        opened.add(id(value))
-        return list(attributes_of(value).items()), list  # Never put together again.
+        return is_unasked or isinstance(value, torch.optim.Optimizer)
 
     def is_array(value: Any) -> bool:
         return isinstance(value, torch.Tensor | np.ndarray | np.generic) or bool(log.escaped(value))
 
-    found = list(Nests(is_array, open_any).outputs(result))
+    found = list(Nests(is_array, nests.open_other).opening_objects(is_closed).outputs(result))
+    log.registry.remarks |= dict.fromkeys(without_outputs(result) if not found else ())
     public = {id(value) for name, value in found if not _is_private(name)}
     for name, value in found:
         if not (_is_private(name) and id(value) in public):
-            _add(
-                log,
-                name,
-                value,
-                is_plain=name in plain or (not plain and isinstance(value, torch.Tensor)),
-            )
+            is_plain = name in plain or (not plain and isinstance(value, torch.Tensor))
+            _add(log, name, value, is_plain)
 
 
 def _is_private(name: str) -> bool:
@@ -64,7 +52,7 @@ def _is_private(name: str) -> bool:
 
 def _add(log: OpLog, name: str, value: Any, is_plain: bool) -> None:
     """An output that is not a plain tensor says so, since an older trace lacks it."""
-    facts = {} if is_plain else {"returned as": type(value).__name__}
+    facts = {} if is_plain else {HELD: "yes"}
     if isinstance(value, torch.Tensor):
         if not is_plain and not log.flow.holds(value):
             return  # The object had it before the run.

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from modelviz.capture.calls.stack import Args, Kwargs
+from modelviz.capture.fact_texts import fact_text
 from modelviz.capture.sources import caller_source
 from modelviz.capture.torch.execution.backends import Backend
 from modelviz.capture.torch.ops import arguments
@@ -16,7 +17,14 @@ from modelviz.capture.torch.ops.static_facts import static_facts
 from modelviz.capture.torch.recording.data_flow import DataFlow
 from modelviz.capture.torch.recording.events import Event, Scope, Source
 from modelviz.capture.torch.recording.value_facts import ValueFacts
-from modelviz.capture.torch.tensors import map_tensors, spec_of, storage_of, tensors_in, unobserved
+from modelviz.capture.torch.tensors import (
+    map_tensors,
+    mapped_axes,
+    spec_of,
+    storage_of,
+    tensors_in,
+    unobserved,
+)
 from modelviz.capture.torch.user_objects.registry import Registry
 from modelviz.ir.graph import Graph, NodeKind
 from modelviz.ir.specs import Spec
@@ -143,7 +151,7 @@ class OpLog:
         title = arguments.title_of(function)
         operands = arguments.operands_of(function, args, kwargs, bool(written))
         made = tensors_in(result) or written
-        fields = {
+        fields: dict[str, Any] = {
             "outputs": tuple(map(spec_of, made)),
             "source": caller_source(),
             "settings": arguments.settings_of(title, args, kwargs, operands),
@@ -151,6 +159,9 @@ class OpLog:
             "flops": did.flops,
             "facts": static_facts(function, *self._without_escaped(args, kwargs)),
         }
+        mapped = [mapped_axes(operand) for operand in tensors_in(operands)]
+        if any(map(any, mapped)):
+            fields["facts"]["mapped axes"] = fact_text(mapped)
         view = made[0] if len(made) == 1 and not written else None
         sources = [source for operand in operands for source in self._sources(operand, view)]
         event = self.event(title, sources, NodeKind.RANDOM if did.draws else NodeKind.OP, **fields)

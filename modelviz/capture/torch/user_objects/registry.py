@@ -1,7 +1,6 @@
 """The user's modules and tensors in one run: their names, and the stand-ins for them."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,19 +18,18 @@ from modelviz.capture.torch.recording.events import Event, Scope, Source
 from modelviz.capture.torch.recording.value_facts import ValueFacts
 from modelviz.capture.torch.tensors import (
     is_dense,
+    is_wrapper,
     leaves_in,
     spec_of,
     tensors_in,
     without_kernel_modes,
 )
 from modelviz.capture.torch.user_objects.distributed import undistribute
-from modelviz.capture.torch.user_objects.snapshot import Snapshot
+from modelviz.capture.torch.user_objects.snapshot import TorchSnapshot
 from modelviz.ir.graph import NodeKind
+from modelviz.ir.parameter_names import is_statistic
 from modelviz.ir.specs import Spec
 
-_STATISTIC = re.compile(r"running|moving|num_batches|(^|_)ema(_|$)|(^|_)[uv]$|^(min|max)_val$")
-"""Buffers that training updates, which a run in evaluation mode cannot show. The other buffers of
-such a module, like the scale of a frozen batch norm, are learned too."""
 _OUT_OF_SIGHT = (
     "A tensor that is drawn as a constant was computed out of sight, such as on another thread."
 )
@@ -50,7 +48,7 @@ class NamedModule:
 
 class Registry:
     def __init__(self, backend: Backend, flow: DataFlow, values: ValueFacts) -> None:
-        self.snapshot = Snapshot()
+        self.snapshot = TorchSnapshot()
         self.members: dict[int, NamedModule] = {}
         self.labels: dict[int, str] = {}
         """By id: names for tensors that no module has registered."""
@@ -183,7 +181,7 @@ class Registry:
                     event.fields["outputs"] = (spec_of(tensor),)  # A lazy one has its shape now.
                     if event.kind == NodeKind.PARAM:
                         owners.setdefault(event, member)
-                    elif any(map(_STATISTIC.search, member.module._buffers.keys())):
+                    elif _is_learned(key, store):
                         self._constants.pop(event, None)
         names: Counter[str] = Counter()
         for tensor, event in self._leaves.values():
@@ -199,10 +197,23 @@ class Registry:
         return owners
 
 
+def _is_learned(name: str, buffers: Any) -> bool:
+    """Whether training updates a buffer, which a run in evaluation mode cannot show.
+
+    Beside running statistics the others are learned too, like the scale of a frozen batch norm.
+    """
+    floats = [key for key, t in buffers.items() if t is not None and t.is_floating_point()]
+    return is_statistic(name) or (name in floats and any(map(is_statistic, floats)))
+
+
 def _was_computed(tensor: torch.Tensor) -> bool:
     """Whether a tensor that the run has not seen before must come from the run's own tensors."""
     has_no_values = is_dense(tensor) and tensor.untyped_storage().device.type == "meta"
-    return tensor.grad_fn is not None or (has_no_values and recipes.view_of(tensor) is None)
+    return (
+        tensor.grad_fn is not None
+        or is_wrapper(tensor)
+        or (has_no_values and recipes.view_of(tensor) is None)
+    )
 
 
 def _unpacked(packed: Any) -> list[torch.Tensor]:

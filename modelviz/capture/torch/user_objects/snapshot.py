@@ -1,202 +1,61 @@
-"""Puts back what a run changes in the user's objects: a scheduler's step, a counter, a cache."""
+"""What a snapshot has to know of PyTorch: modules, their hooks, and random generators."""
 
-import copy
-import functools
-import io
-import random
-import sys
-import threading
-from collections import deque
-from collections.abc import Callable, Iterable
-from types import FunctionType, MethodType, ModuleType
+from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
-from modelviz.capture.objects.closures import closed_over, codes_in, is_users
-from modelviz.capture.torch.tensors import slots_of
+from modelviz.capture.objects.snapshot import DEPTH, Snapshot
 
-_DEPTH = 8
-"""Steps from a module or an argument. A trainer's scheduler's optimizer's rates take five."""
-_WIDTH = 1000
-"""A longer container is data. It gets its entries back, but they are not opened."""
-_LARGEST_ARRAY = 1 << 24
-"""Bytes. A larger NumPy array is a data set, which a model reads and does not change."""
-_REGISTRIES = frozenset(vars(nn.Module()))
+_TABLES = frozenset(
+    name for name, value in vars(nn.Module()).items() if isinstance(value, dict | set)
+)
 """Where a module keeps its parameters, buffers, children and hooks."""
-_CONTAINERS = (dict, list, set, deque)
-_ATOMS = frozenset({bool, int, float, str, bytes, type(None)})
-_OUTSIDE = (io.IOBase, threading.Thread, type(threading.Lock()), type(threading.RLock()))
-"""An object that holds one of these mirrors a file or another thread, which cannot be put back."""
-_ABSENT = object()
+_CLOSED_TO_HOOKS = torch.Tensor | nn.Module
 
 
-class Snapshot:
-    """Remembers all that can be reached from the values that it is given to keep.
+class TorchSnapshot(Snapshot):
+    """Tensors need no copy, since a run computes with stand-ins.
 
-    That is attributes and containers and, in the user's own code, the variables that a function
-    closes over or names. Hooks are not opened, so what they log stays. Tensors need no copy, since
-    a run computes with stand-ins.
+    People add hooks to watch a run, so what those note stays, unless they have kept a stand-in.
     """
 
     def __init__(self) -> None:
-        self._kept: dict[int, Any] = {}
-        self._undo: list[Callable[[], object]] = []
-
-    def has(self, value: Any) -> bool:
-        return id(value) in self._kept
-
-    def keep(self, *values: Any) -> None:
-        todo = deque((value, _DEPTH) for value in values)
-        while todo:
-            value, depth = todo.popleft()
-            if type(value) in _ATOMS or id(value) in self._kept:
-                continue
-            depth = _DEPTH if isinstance(value, nn.Module) else depth
-            if depth:
-                self._kept[id(value)] = value
-                todo += ((part, depth - 1) for part in self._remember(value))
+        super().__init__(torch.Tensor)
+        self._hooks: list[Any] = []
+        self._notes = Snapshot(_CLOSED_TO_HOOKS)
 
     def restore(self) -> None:
-        for undo in reversed(self._undo):
-            undo()
+        super().restore()
+        now = Snapshot(_CLOSED_TO_HOOKS)
+        now.keep(*self._hooks)
+        if any(isinstance(v, torch.Tensor) and not self._notes.has(v) for v in now.values()):
+            self._notes.restore()
+
+    def _depth_within(self, value: Any, depth: int) -> int:
+        return DEPTH if isinstance(value, nn.Module) else depth - 1
 
     def _remember(self, value: Any) -> Iterable[Any]:
-        """Notes how to put one value back, and returns the values within it."""
-        if isinstance(value, nn.Module):
-            return self._module(value)
-        if isinstance(value, (tuple, *_CONTAINERS)):
-            parts = _parts(value) if isinstance(value, tuple) else self._container(value)
-            return [*parts[: _WIDTH * (len(parts) <= _WIDTH)], getattr(value, "__dict__", None)]
-        if isinstance(value, FunctionType):
-            return self._function(value)
-        if isinstance(value, MethodType):
-            return value.__self__, value.__func__
-        if isinstance(value, functools.partial):
-            return value.func, *value.args, *value.keywords.values()
-        if isinstance(value, type):
-            return self._class(value)
-        if undo := _state_restorer(value):
-            self._undo.append(undo)
-            return [getattr(value, "__dict__", {}).get("__wrapped__")]
-        return () if isinstance(value, torch.Tensor | ModuleType) else self._object(value)
-
-    def _container(self, container: Any) -> list[Any]:
-        content = dict(container) if isinstance(container, dict) else list(container)
-        self._undo.append(functools.partial(_refill, container, content))
-        return _parts(content)
+        if isinstance(value, torch.Generator):
+            self._undo.append(partial(value.set_state, value.get_state()))
+            return ()
+        return self._module(value) if isinstance(value, nn.Module) else super()._remember(value)
 
     def _module(self, module: nn.Module) -> list[Any]:
-        attributes, cls = vars(module), type(module)
+        attributes = vars(module)
         self._attributes(module, ["__class__"])  # A lazy module changes it.
         self._container(attributes)
-        found = [cls, *module.children()]
+        found = [type(module), *module.children()]
         for name, value in attributes.items():
-            if name not in _REGISTRIES:
+            if name not in _TABLES:
                 found.append(value)
-            elif isinstance(value, _CONTAINERS):
-                self._undo.append(
-                    functools.partial(_refill, value, value.copy()) if value else value.clear
-                )
+            elif not isinstance(value, dict | set):  # TorchScript's own tables cannot change.
+                continue
+            elif not value:
+                self._undo.append(value.clear)
+            elif (parts := self._container(value)) and name.endswith("_hooks"):
+                self._hooks += parts
+                self._notes.keep(*parts)
         return found
-
-    def _object(self, value: Any) -> list[Any]:
-        attributes = getattr(value, "__dict__", None)
-        attributes = attributes if isinstance(attributes, dict) else {}
-        is_logger = type(value).__module__.startswith("logging")
-        if is_logger or any(isinstance(part, _OUTSIDE) for part in (value, *attributes.values())):
-            return []
-        return [
-            type(value),
-            *self._container(attributes),
-            *self._attributes(value, slots_of(value)),
-        ]
-
-    def _class(self, cls: type) -> list[Any]:
-        if not is_users(sys.modules.get(cls.__module__)):
-            return []
-        members = vars(cls)
-        data = [
-            name for name in members if name[:2] != "__" and not hasattr(members[name], "__get__")
-        ]
-        code = [
-            getattr(m, "__func__", None) if isinstance(m, staticmethod | classmethod) else m
-            for m in members.values()
-        ]
-        return [*self._attributes(cls, data), *filter(callable, code), *cls.__bases__]
-
-    def _function(self, function: FunctionType) -> list[Any]:
-        if not is_users(sys.modules.get(function.__globals__.get("__name__", ""))):
-            return [getattr(function, "__wrapped__", None)]
-        found = [*closed_over(function).values(), vars(function)]
-        found += [function.__defaults__, function.__kwdefaults__]
-        for cell in function.__closure__ or ():
-            self._attributes(cell, ["cell_contents"])
-        names = {name for code in codes_in(function.__code__) for name in code.co_names}
-        shared = {name: function.__globals__.get(name, _ABSENT) for name in names}
-        self._undo.append(functools.partial(_put_back, function.__globals__, shared))
-        for value in shared.values():
-            if isinstance(value, ModuleType) and is_users(value):
-                found += self._attributes(value, names & vars(value).keys())
-        return [*found, *shared.values()]
-
-    def _attributes(self, holder: Any, names: Iterable[str]) -> list[Any]:
-        """For a holder whose `__dict__` is missing, read-only or too large to keep whole."""
-        values = {name: v for name in names if (v := _read(holder, name)) is not _ABSENT}
-
-        def undo() -> None:
-            for name, value in values.items():
-                if _read(holder, name) is not value:
-                    setattr(holder, name, value)
-
-        self._undo.append(undo)
-        return list(values.values())
-
-
-def _read(holder: Any, name: str) -> Any:
-    try:
-        return getattr(holder, name)
-    except (AttributeError, ValueError):  # An empty slot or cell.
-        return _ABSENT
-
-
-def _state_restorer(value: Any) -> Callable[[], object] | None:
-    """For the objects that keep their state out of Python's sight."""
-    if isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
-        return functools.partial(value.setstate, value.getstate())
-    if isinstance(value, np.random.RandomState):
-        return functools.partial(value.set_state, value.get_state(legacy=False))
-    if isinstance(value, np.random.Generator):
-        return functools.partial(setattr, value.bit_generator, "state", value.bit_generator.state)
-    if isinstance(value, np.ndarray) and value.flags.writeable and value.nbytes <= _LARGEST_ARRAY:
-        before = copy.copy(value)
-        return lambda: value.tobytes() == before.tobytes() or np.copyto(value, before)
-    if isinstance(value, type(_CACHED)):  # It may now hold a tensor that has no values.
-        misses = value.cache_info().misses
-        return lambda: value.cache_info().misses == misses or value.cache_clear()
-    return None
-
-
-_CACHED: Any = functools.cache(id)
-
-
-def _parts(container: Any) -> list[Any]:
-    return list(container.values() if isinstance(container, dict) else container)
-
-
-def _put_back(table: dict[Any, Any], content: dict[Any, Any]) -> None:
-    for key, value in content.items():
-        if value is _ABSENT:
-            table.pop(key, None)
-        elif key not in table or table[key] is not value:
-            table[key] = value
-
-
-def _refill(container: Any, content: Any) -> None:
-    if isinstance(container, dict):  # Never empty in between: another thread may be reading it.
-        _put_back(container, dict.fromkeys(container, _ABSENT) | content)
-    elif list(map(id, container)) != list(map(id, content)):
-        container.clear()
-        (container.update if isinstance(container, set) else container.extend)(content)

@@ -1,4 +1,4 @@
-"""What a plain function can reach by name, to tell its framework and to name its modules."""
+"""What a plain function can reach by name, to tell its framework and name its arrays."""
 
 import functools
 import inspect
@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from modelviz.capture.objects.closures import closed_over, codes_in
+from modelviz.capture.objects.nests import attributes_of
 from modelviz.capture.sources import library_of
-from modelviz.capture.torch.tensors import attributes_of
 
 _DEPTH = 4
 """Steps from a function or an argument. `self.parts["encoder"].net` takes four."""
@@ -29,6 +31,23 @@ def reached(named: dict[str, Any]) -> Iterator[tuple[str, Any]]:
                 fresh.append((name, value))
         yield from fresh
         level = [pair for name, value in fresh for pair in _within(name, value)]
+
+
+def held_arrays(named: dict[str, Any], sorts: Any, weights: Any = ()) -> Iterator[tuple[str, Any]]:
+    """The arrays of NumPy or of these `sorts` in the arguments, also in objects such as a batch.
+
+    An argument that leads to one of the sorts in `weights`, as an optimizer does, is no data.
+    """
+    for name, argument in named.items():
+        found = [] if isinstance(argument, FunctionType) else list(reached({name: argument}))
+        if any(isinstance(value, weights) for _, value in found):
+            continue
+        arrays = tuple(f"{path}." for path, value in found if isinstance(value, sorts))
+        for path, value in found:
+            is_numeric = isinstance(value, np.ndarray) and value.dtype.kind not in "OSU"
+            if (is_numeric or isinstance(value, sorts)) and not path.startswith(arrays):
+                *holders, last = path.split(".")
+                yield ".".join([*(part for part in holders if part[:1] != "_"), last]), value
 
 
 def imports_of(function: FunctionType) -> set[str]:
