@@ -24,6 +24,7 @@ def mutate(framework: str, count: int, first: int) -> None:
         faults = {
             "missed by diff": verdict.differs and not verdict.reported,
             "hidden by a fold": verdict.differs and verdict.hidden,
+            "not seen in the figure": verdict.differs and verdict.unseen,
             "equal stacks not folded": not verdict.was_folded,
         }
         tally.update({"tried": 1, "changed the output": int(verdict.differs)})

@@ -1,7 +1,7 @@
 """Lets a trace that lacks facts be compared with a newer one, by leaving out what is new.
 
 A trace with no `made_with` has no facts and no subgraphs for plain functions, and knows
-parameters only by the name of their argument. Without this step, each would be a change.
+parameters only by the name of their argument, and no arrays in plain objects. Without this step, each would be a change.
 """
 
 from collections.abc import Collection, Hashable
@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from modelviz.ir.graph import HELD, Graph, GraphKind, Node, NodeKind
 from modelviz.ir.measure import params_of
-from modelviz.passes.regroup import rebuilt
+from modelviz.ir.traverse import parent_map
 
 _LEAVES = (NodeKind.PARAM, NodeKind.STATE, NodeKind.CONST, NodeKind.INPUT)
 
@@ -20,35 +20,53 @@ def as_recorded_in(newer: Graph, older: Graph) -> Graph:
     constants = {node.outputs for node in older.all_nodes() if node.kind == NodeKind.CONST}
     names = {node.title for node in older.all_nodes()}
     titles = {(part.path, part.method): part.title for part in older.walk()}
-
-    def older_form(node: Node) -> Node:
-        node = replace(node, call_id=node.call_id.partition(".")[0])
-        if node.kind == NodeKind.PARAM and node.title in inputs:
-            return replace(node, kind=NodeKind.INPUT, weights={}, order=0)
-        if node.kind == NodeKind.PARAM and not older.params and node.outputs in constants:
-            return replace(node, kind=NodeKind.CONST, weights={})
-        return node
-
-    def without_facts(node: Node) -> Node:
-        is_renamed = node.kind == NodeKind.CONST and node.title not in names
-        return replace(node, facts={}, title="constant" if is_renamed else node.title)
-
-    unseen = {n.id for n in newer.nodes if HELD in n.facts and n.title not in names}
-    edges = [edge for edge in newer.edges if edge.target not in unseen]
-    newer = replace(newer, nodes=[n for n in newer.nodes if n.id not in unseen], edges=edges)
-
-    def older_part(part: Graph) -> Graph:
+    graph = _copied(newer)
+    graph.edges, graph.made_with = list(newer.all_edges()), ""
+    _without_held_ends(graph, inputs, names)
+    for part in graph.walk():
         title = titles.get((part.path, part.method), "")
-        title = title if part.title.endswith(f".{title}") else part.title  # A list in a list.
-        return replace(part, title=title, nodes=[*map(older_form, part.nodes)])
+        part.title = title if part.title.endswith(f".{title}") else part.title  # A list in a list.
+        for node in part.nodes:
+            node.call_id = node.call_id.partition(".")[0]
+            if node.kind == NodeKind.PARAM and node.title in inputs:
+                node.kind, node.weights, node.order = NodeKind.INPUT, {}, 0
+            elif node.kind == NodeKind.PARAM and not older.params and node.outputs in constants:
+                node.kind, node.weights = NodeKind.CONST, {}
+    _without_functions(graph, _function_names(newer) - _function_names(older))
+    for node in graph.all_nodes():
+        is_renamed = node.kind == NodeKind.CONST and node.title not in names
+        node.facts, node.title = {}, "constant" if is_renamed else node.title
+    graph.params = params_of(graph)
+    return graph
 
-    graph = rebuilt(newer, older_part)
-    graph = without_functions(graph, function_names(newer) - function_names(older))
-    graph = rebuilt(graph, lambda part: replace(part, nodes=[*map(without_facts, part.nodes)]))
-    return replace(graph, params=params_of(graph), made_with="")
+
+def _copied(graph: Graph) -> Graph:
+    nodes, subgraphs = [*map(replace, graph.nodes)], [*map(_copied, graph.subgraphs)]
+    return replace(graph, nodes=nodes, subgraphs=subgraphs, edges=[])
 
 
-def function_names(graph: Graph) -> set[str]:
+def _without_held_ends(root: Graph, inputs: Collection[str], names: Collection[str]) -> None:
+    """An input in a plain object was a constant in each graph that read it. An output was lost."""
+    held = {
+        node.id: node
+        for node in root.nodes
+        if HELD in node.facts
+        and node.title not in (inputs if node.kind == NodeKind.INPUT else names)
+    }
+    root.nodes = [node for node in root.nodes if node.id not in held]
+    root.edges = [edge for edge in root.edges if edge.target not in held]
+    homes, orders = parent_map(root), {node.id: node.order for node in root.all_nodes()}
+    for place, edge in enumerate(root.edges):
+        if edge.source in held:
+            home = homes[edge.target]
+            twin = replace(held[edge.source], id=f"{edge.source}-{home.id}", kind=NodeKind.CONST)
+            if twin.id not in orders:
+                twin.order = orders[twin.id] = orders[edge.target] - 1
+                home.nodes.append(twin)
+            root.edges[place] = replace(edge, source=twin.id)
+
+
+def _function_names(graph: Graph) -> set[str]:
     """The names of the plain functions that have a subgraph."""
     return {part.type for part in graph.walk() if _is_plain_function(part)}
 
@@ -57,22 +75,18 @@ def _is_plain_function(graph: Graph) -> bool:
     return graph.kind == GraphKind.FUNCTION and graph.type == graph.title and not graph.method
 
 
-def without_functions(graph: Graph, names: Collection[str]) -> Graph:
-    """The trace with the content of each call of these functions in the place of the call."""
-    written = {edge.target for edge in graph.all_edges()}
+def _without_functions(root: Graph, names: Collection[str]) -> None:
+    """Puts the content of each call of these functions in the place of the call."""
+    written = {edge.target for edge in root.edges}
+    place = {node.title: i for i, node in enumerate(root.nodes)}
     inputs: dict[str, Node] = {}
     same: dict[str, str] = {}  # A weight has a node in each subgraph, and now needs only one.
-
-    def step(part: Graph) -> Graph:
-        nodes, subgraphs = list(part.nodes), []
-        for inner in part.subgraphs:
-            if _is_plain_function(inner) and inner.type in names:
-                nodes += inner.nodes
-                subgraphs += inner.subgraphs
-            else:
-                subgraphs.append(inner)
+    for part in reversed(list(root.walk())):
+        for inner in [g for g in part.subgraphs if _is_plain_function(g) and g.type in names]:
+            part.nodes += inner.nodes
+            part.subgraphs = [g for g in part.subgraphs if g is not inner] + inner.subgraphs
         kept: dict[Hashable, Node] = {}
-        for node in sorted(nodes, key=lambda node: node.order):
+        for node in sorted(part.nodes, key=lambda node: node.order):
             key: Hashable = node.id
             if node.kind in _LEAVES and node.id not in written:
                 key = node.title, node.outputs, *node.weights, *node.facts.values()
@@ -80,15 +94,12 @@ def without_functions(graph: Graph, names: Collection[str]) -> Graph:
                 same[node.id] = inputs.setdefault(node.title, node).id
             elif kept.setdefault(key, node) is not node:
                 same[node.id] = kept[key].id
-        return replace(part, nodes=list(kept.values()), subgraphs=subgraphs)
+        part.nodes = list(kept.values())
 
     def final(name: str) -> str:
         while same.get(name, name) != name:
             name = same[name]
         return name
 
-    root = rebuilt(graph, step)
-    place = {node.title: i for i, node in enumerate(graph.nodes)}
-    first = sorted(inputs.values(), key=lambda node: place.get(node.title, -1))
-    edges = [replace(edge, source=final(edge.source)) for edge in root.edges]
-    return replace(root, nodes=first + root.nodes, edges=edges)
+    root.nodes[:0] = sorted(inputs.values(), key=lambda node: place.get(node.title, -1))
+    root.edges = [replace(edge, source=final(edge.source)) for edge in root.edges]

@@ -13,7 +13,7 @@ from modelviz.ir.specs import NO_SPEC, Spec
 UNKNOWN = "unknown"
 """In `Node.facts`, the "value" of a constant whose contents cannot be known."""
 HELD = "held"
-"""In `Node.facts`, it marks an output that is no plain array, which an older trace lacks."""
+"""In `Node.facts`, it marks an input or output in a plain object, which an older trace lacks."""
 
 
 class NodeKind(StrEnum):

@@ -19,7 +19,7 @@ from modelviz.ir.graph import Edge
 from modelviz.ir.traverse import ancestors, parent_map
 from modelviz.passes.records import Block, Item, Step
 from modelviz.passes.regroup import rebuilt
-from modelviz.passes.sameness import DIGEST, Start, digest, in_one_order, is_constant, repeated_operands
+from modelviz.passes.sameness import DIGEST, digest, is_constant, repeated_operands
 from modelviz.passes.vocabulary import has_ordered_operands, is_end, stem
 
 
@@ -28,7 +28,7 @@ class _Route(NamedTuple):
 
     text: str
     part: str
-    origins: tuple[tuple[str, int], ...]
+    origins: tuple[Hashable, ...]
     """The shown steps that it starts at, with their ports."""
 
 
@@ -42,7 +42,6 @@ def digest_side_work(whole: Block, shown: Block) -> Block:
     routes: dict[str, _Route] = {}
     for_blocks: set[tuple[str, str]] = set()
     notes: dict[str, set[str]] = defaultdict(set)
-    ports: dict[str, set[int]] = defaultdict(set)
     parts: dict[str, str] = defaultdict(str)
 
     def route(edge: Edge) -> _Route:
@@ -52,21 +51,13 @@ def digest_side_work(whole: Block, shown: Block) -> Block:
             is_split = len(places.steps[edge.source].outputs) > 1
             return found._replace(part=found.part + f"[{edge.port}]" * is_split)
         for_blocks.add((places.steps[edge.source].source, found.text))
-        ports[edge.source].add(edge.port)
         return _Route("", "", found.origins)
-
-    def start(origin: tuple[str, int]) -> Start:
-        step = places.steps[origin[0]]
-        return step.order, step.output(origin[1]).shape
 
     for step in sorted(places.steps.values(), key=lambda step: step.order):
         given = [route(edge) for edge in into[step.id]]
         texts, part = [route.text for route in given], "".join(route.part for route in given)
         origins = [origin for route in given for origin in route.origins]
-        if has_ordered_operands(step):
-            texts += repeated_operands(origins)
-        else:
-            texts = in_one_order(texts, [max(map(start, r.origins), default=None) for r in given])
+        texts = texts + repeated_operands(origins) if has_ordered_operands(step) else sorted(texts)
         if step.id not in places.shown:
             text = digest(step.facts[DIGEST], texts)
             routes[step.id] = _Route(text, part + step.part, tuple(dict.fromkeys(origins)))
@@ -77,7 +68,7 @@ def digest_side_work(whole: Block, shown: Block) -> Block:
     for name, found in routes.items():  # By line, since the last block's result may go unread.
         if (places.steps[name].source, found.text) in for_blocks:
             for carrier in places.carriers(name):
-                notes[carrier].add(f"{found.text}{found.part}{sorted(ports[name] - {0})}")
+                notes[carrier].add(found.text + found.part)
 
     def noted(step: Step) -> Step:
         if step.id not in notes:

@@ -139,6 +139,7 @@ class _Formulas:
     def __init__(self, simple: Block, traced: Graph) -> None:
         self._has_facts = bool(traced.made_with)
         self._nodes = {n.id: n for n in sorted(traced.all_nodes(), key=attrgetter("order"))}
+        self._ranks = {name: rank for rank, name in enumerate(self._nodes)}
         self._steps = {name: step.id for step in simple.all_nodes() for name in step.covers}
         self._into: dict[str, list[Edge]] = defaultdict(list)
         for edge in sorted(traced.all_edges(), key=attrgetter("operand")):
@@ -219,6 +220,7 @@ class _Formulas:
         elif name == "add" and len(texts) == 1 and not facts:  # A sum that starts from zero.
             texts.append(_operand_text(_Formula(dtype=spec.dtype), spec, spec))
         if not has_ordered_operands(op):
+            texts[1:] = [text + facts.get("alpha", "") for text in texts[1:]]  # It scales those.
             texts = in_one_order(texts, [operand.start for operand in operands])
         if op.kind in (NodeKind.OUTPUT, NodeKind.STATE):
             name = op.kind
@@ -258,7 +260,9 @@ class _Formulas:
         is_shown = source and node.kind != NodeKind.PARAM
         if not formula or edge.loop or (is_shown and not formula.is_constant):
             spec, origin = node.output(edge.port), (edge.source, edge.port)
-            formula = _Formula(origin=origin, dtype=spec.dtype, start=(node.order, spec.shape))
+            formula = _Formula(
+                origin=origin, dtype=spec.dtype, start=(self._ranks[node.id], spec.shape)
+            )
         elif (
             formula.text == "0" and (_site(self._nodes[edge.target]), edge.operand) in self._starts
         ):

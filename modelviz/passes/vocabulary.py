@@ -81,8 +81,7 @@ def op_name(node: Node) -> str:
 
 
 def has_ordered_operands(node: Node) -> bool:
-    is_commutative = op_name(node) in _COMMUTATIVE and "alpha" not in node.facts
-    return node.kind in (NodeKind.OP, NodeKind.RANDOM) and not is_commutative
+    return node.kind in (NodeKind.OP, NodeKind.RANDOM) and op_name(node) not in _COMMUTATIVE
 
 
 @lru_cache(maxsize=4096)

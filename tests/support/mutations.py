@@ -348,7 +348,9 @@ class Verdict:
     was_folded: bool
     """Whether the equal blocks fold into one."""
     hidden: bool
-    """Whether the changed block folds with another, or the figure reads as it did before."""
+    """Whether the changed block folds with another."""
+    unseen: bool
+    """Whether the default figure reads as it did before."""
     report: str
 
 
@@ -377,6 +379,7 @@ def judge(build, seed):
         differs=not np.allclose(before, after, rtol=0, atol=1e-5, equal_nan=True),
         reported=bool(difference),
         was_folded=[len(run) for run in runs(old)] == [len(made.blocks)] * 2,
-        hidden=any(made.place in run for run in runs(new)) or labels(old) == labels(new),
+        hidden=any(made.place in run for run in runs(new)),
+        unseen=labels(old) == labels(new),
         report=f"{made.what} in block {made.place}\n{difference}",
     )

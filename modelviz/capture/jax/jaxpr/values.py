@@ -16,7 +16,7 @@ from modelviz.capture.jax.arrays import spec_of
 from modelviz.capture.jax.jaxpr.facts import value_text
 from modelviz.capture.jax.jaxpr.masks import Contents
 from modelviz.capture.names import distinct
-from modelviz.ir.graph import Graph, Node, NodeKind
+from modelviz.ir.graph import HELD, Graph, Node, NodeKind
 
 
 @dataclass(eq=False)
@@ -43,6 +43,7 @@ class Leaf:
     array: Any = None
     """Its contents, if it is a constant or may be a fixed buffer."""
     is_frozen: bool = False
+    is_held: bool = False
     uses: list[tuple[Graph, Cast | None, Node, int]] = field(default_factory=list)
     """For each use: where, through which casts, by which node, and as which of its operands."""
 
@@ -111,6 +112,7 @@ class Leaves:
             if internals.is_ref(aval):
                 name, kind = "ref", NodeKind.STATE
             leaf = Leaf(name, kind, aval, array=array if kind == NodeKind.CONST else None)
+            leaf.is_held = kind == NodeKind.INPUT
             self._leaves.append(leaf)
             self._constants[key] = array, value_of(leaf)
         return self._constants[key][1]
@@ -146,6 +148,8 @@ class Leaves:
                 fields["facts"] = {"frozen": "yes"} if leaf.is_frozen else {}
                 if leaf.array is not None and leaf.uses and not any(map(_has_gradient, leaf.uses)):
                     fields["facts"]["value"] = value_text(leaf.array)
+            elif leaf.is_held:
+                fields["facts"] = {HELD: "yes"}
             elif leaf.array is not None and leaf.uses and leaf.name not in written:
                 fields["facts"] = {"value": text} if (text := value_text(leaf.array)) else {}
             self._add_uses(leaf, fields, empty)

@@ -11,7 +11,7 @@ from modelviz.capture.objects.reachable import held_arrays, reached
 from modelviz.capture.torch.recording.events import Event
 from modelviz.capture.torch.recording.op_log import OpLog
 from modelviz.capture.torch.tensors import nests, spec_of
-from modelviz.ir.graph import NodeKind
+from modelviz.ir.graph import HELD, NodeKind
 from modelviz.ir.parameter_names import parameters_in
 
 _NO_DATA = torch.nn.Module | torch.nn.Parameter | torch.optim.Optimizer
@@ -51,11 +51,14 @@ def prepare_inputs(
         twins.append(log.backend.stand_in(array))
         event = registry.leaf(twins[-1], name, kind)
         inputs += [event] * (kind == NodeKind.INPUT)
+    plain = len(inputs)
     direct = {id(array) for _, array in arrays}
     for name, tensor in held_arrays(named, torch.Tensor, _NO_DATA):
         if isinstance(tensor, np.ndarray):
             inputs.append(log.add_numpy_input(name, tensor))
         elif id(tensor) not in direct and not registry.has_stand_in(tensor):
             inputs.append(log.flow.read(registry.stand_in(tensor, name, NodeKind.INPUT))[0].event)
+    for event in inputs[plain:]:
+        event.fields["facts"] = {HELD: "yes"}
     args, kwargs = nests.replace(call, twins)
     return args, kwargs, inputs
