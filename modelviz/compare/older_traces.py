@@ -1,7 +1,8 @@
 """Lets a trace that lacks facts be compared with a newer one, by leaving out what is new.
 
-A trace with no `made_with` has no facts and no subgraphs for plain functions, and knows
-parameters only by the name of their argument, and no arrays in plain objects. Without this step, each would be a change.
+A trace with no `made_with` has no facts, no subgraphs for plain functions and no inputs or outputs
+in plain objects, and knows parameters only by the name of their argument. Without this step, each
+would be a change.
 """
 
 from collections.abc import Collection, Hashable
