@@ -12,7 +12,7 @@ from modelviz.layout.tiles import Tile
 
 GAP = 10
 _KEPT = 6
-_OUT_OF_ORDER = 0.04
+_OUT_OF_ORDER = 0.06
 """The strain of a panel that a reader would meet before the one with the letter before."""
 _PAGE = 468 * 648
 """The area, in square points, that is as bad as a strain of 1."""
@@ -81,6 +81,7 @@ def stretched(page: Packing) -> list[tuple[Tile, Rect]]:
         others.remove(rect)
         lefts = [other.left - GAP for other in others if other.left > rect.left]
         bottoms = [other.bottom for _, other in panels if other.top == rect.top]
+        bottoms = [bottom for bottom in bottoms if bottom < rect.bottom + rect.height / 3]
         for side, edges in (("right", [bounds.right, *lefts]), ("bottom", bottoms)):
             for edge in sorted(edges, reverse=True):
                 larger = rect._replace(**{side: max(edge, getattr(rect, side))})

@@ -23,6 +23,8 @@ _GUTTER, _U_GUTTER = 6, 16
 """Between columns, besides a lane for each line from one to another; and between those of a U."""
 _STEP = 24
 """The lines that leave a box turn within this distance after it."""
+_ROUNDING = 2
+"""Graphviz may miss a straight line by so much."""
 _OVERHANG = 20
 """How far a box in which branches join reaches beyond the outermost of their lines."""
 
@@ -141,12 +143,17 @@ class Placement:
         for frame in () if self.style.is_sideways else frames:
             self._make_room_for_title(frame, cells)
         xs = x_positions(flow, cells, self._margin, self._graphviz)
+        for first, second in (pair for line in flow.lines for pair in pairwise(line)):
+            if first in xs and second in xs and abs(xs[first] - xs[second]) <= _ROUNDING:
+                xs[second] = xs[first]
         rects = {name: self._rect(name, cells, xs) for name in column.rows}
         self._centre_under_joins(cells, xs, rects)
         reaches: dict[Frame, list[float]] = defaultdict(list)
         rooms, row_ys = [], {cells[name].row: self._ys[name] for name in rects}
         for name, cell in cells.items():
             sides = [xs[name] - cell.left, xs[name] + cell.right, *rects.get(name, ())[::2]]
+            if cell.beside and not self.arrangement.shares_rows:  # A wide box pushes them out.
+                sides.append(rects[name].right + cell.right - cell.width / 2)
             reaches[cell.frame] += sides
             y = row_ys.get(cell.row, 0)
             half = cell.full_height / 2 + LANE if name in rects else _STEP
@@ -200,7 +207,10 @@ class Placement:
         cell, y = cells[name], self._ys[name]
         rect = Rect.at((xs[name], y), cell.width, cell.height)
         sources = self.flow.joins.get(name, ())
-        if not sources or cell.beside or not all(source in cells for source in sources):
+        is_hemmed = cell.beside and (
+            cell.frame is not self.flow.top or self.arrangement.shares_rows
+        )
+        if not sources or is_hemmed or not all(source in cells for source in sources):
             return rect
         widths = {source: min(cells[source].width, 2 * _OVERHANG) for source in sources}
         wide = Rect.around(
@@ -209,7 +219,7 @@ class Placement:
         for other, near in cells.items():
             room = xs[other] - near.left - LANE, xs[other] + near.right + LANE
             is_clear = near.frame is cell.frame and (room[1] < wide.left or room[0] > wide.right)
-            if near.row == cell.row and near is not cell and not is_clear:
+            if near.row == cell.row and near is not cell and (cell.beside or not is_clear):
                 return rect
         return wide
 
@@ -226,8 +236,9 @@ class Placement:
         name = cell.box.id
         self.boxes[name], self.anchors[name] = rect, x
         if cell.shape:
+            badge = BADGE / 1.5 * self.style.look(cell.box).has_badge
             half = (cell.height if column.is_mirrored else cell.full_height) / 2
-            top = rect.centre[1] + (-half - 9.5 if column.is_upward else half + 1.5)
+            top = rect.centre[1] + (-half - 9.5 - badge if column.is_upward else half + 1.5)
             width = width_of(cell.shape, SMALL)
             self.shapes[name] = Rect(x + SHAPE_OFFSET, top, x + SHAPE_OFFSET + width, top + 8)
         sizes = [*map(self.style.size, cell.beside)]

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from modelviz.layout.arrangements.columns import Column
 from modelviz.layout.cells import LANE, MARGIN, Cell, Style
 from modelviz.layout.flow import Flow
-from modelviz.layout.looks import CARDS
+from modelviz.layout.looks import BADGE, CARDS
 from modelviz.view.records import Form, Frame, FrameForm, Link
 
 _ARROW, _SHAPE, _BUS = 9, 6, 4.5
@@ -60,7 +60,8 @@ class Rows:
         """The room that a box needs above it, and how far above it each frame starts that does."""
         buses = min(self._buses[row], _MOST_BUSES)
         above = _ARROW * (bool(self.ys) or buses > 0) + _BUS * buses
-        above += _SHAPE * (bool(self._cells[name].shape) and self._columns[name].is_upward)
+        if self._cells[name].shape and self._columns[name].is_upward:
+            above += _SHAPE + BADGE / 1.5 * self._style.look(self._flow.boxes[name]).has_badge
         opening = [f for f in self._flow.around[name][:0:-1] if self._spans[f].start == row]
         if not opening:
             return above, {}

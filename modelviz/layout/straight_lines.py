@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 from modelviz.ir.overlay import Tone
+from modelviz.ir.specs import Spec
 from modelviz.view.records import Box, Form, Link
 
 _WEIGHT = 3
@@ -50,7 +51,8 @@ def tracks(boxes: Mapping[str, Box], links: list[Link]) -> tuple[dict[Link, str]
     The links must be in the order of their targets' rows.
     """
     up_to, shortcuts = _heaviest(boxes, (link[:2] for link in links)), _shortcuts(links)
-    entering, results = defaultdict(list), defaultdict(list)
+    entering = defaultdict(list)
+    results: dict[str, list[Spec]] = defaultdict(list)
     for link in links:
         entering[link.target].append(link)
         results[link.source] += link.specs

@@ -83,6 +83,9 @@ class Unfolder:
                 members = (member for slot in slots for member in self.callees(slot, choice))
                 uses = [use for use in members if self.outline.patterns.of(use) == pattern]
                 self._made[key] = Slot(self.outline, uses, parent=slots[0])
+                if all(s.wrappers and len(s.wrappers[0]) == len(s.members) for s in slots):
+                    outer = [use for slot in slots for use in slot.wrappers[0]]
+                    self._made[key].wrappers = [outer] * (len(outer) == len(uses))
             sheets.append(self._sheet(pattern, self._made[key], choice))
 
     def _size(self, pattern: int, caller: Slot, choice: Choice) -> int:
@@ -165,8 +168,10 @@ class Unfolder:
             return True
         if is_alone and (slot.level == 0 or not wishes.is_literal):
             return False
-        if wishes.is_literal or first.id in wishes.expand:
+        if wishes.is_literal or first.id in wishes.expand or self.outline.is_small:
             return first.kind != Group.IDIOM
+        if _is_method(slot) and slot.is_repeated:
+            return False
         if _is_method(slot):
             return not any(map(_is_section, slot.children)) or not holds_stacks(slot)
         is_scope = first.kind == GraphKind.FUNCTION and not first.type

@@ -86,14 +86,19 @@ class _Chooser:
         inner = [child for child in self.unfolder.root.children if not is_end(child.first)]
         is_one_block = len(inner) == 1 == inner[0].count and not kinds.is_control_flow(inner[0])
         choice = _inlined(inner * is_one_block, Choice())  # One box would say nothing.
-        if not self.outline.wishes.expand:  # What the user opens may exceed the page.
-            choice = self._shortener.shortened(choice)
+        if not self.outline.wishes.expand or len(self._outermost(choice)) > _MOST_BOXES:
+            choice = self._shortener.shortened(choice)  # What the user opens may exceed the page.
         self._strain = self.strain(choice, math.inf)
         while batches := self._batches(choice):
             batch, slots = max(batches.items(), key=lambda pair: self._urgency(*pair))
             self._tried.update((batch, slot.key) for slot in slots)
             choice = self._opened(batch, slots, choice)
         return choice
+
+    def _outermost(self, choice: Choice) -> list[Slot]:
+        """The boxes of the overview that are in nothing which the user has opened."""
+        opened, wanted = self.unfolder.sheets(choice)[0].opened, self.outline.wishes.expand
+        return [c for slot in opened if not slot.is_within(wanted) for c in slot.children]
 
     def strain(self, choice: Choice, most: float) -> float:
         sheets = self.unfolder.sheets(choice)
@@ -158,16 +163,17 @@ class _Chooser:
     def _is_gradient(self, slot: Slot) -> bool:
         return slot.members[0].id in self.outline.gradients
 
-    def _urgency(self, batch: _Batch, slots: list[Slot]) -> tuple[bool, bool, _Stage, float]:
+    def _urgency(self, batch: _Batch, slots: list[Slot]) -> tuple[bool, bool, _Stage, bool, float]:
         is_marked = any(slot.is_in(self.outline.marked) for slot in slots)
         share = sum(slot.share for slot in slots)
-        return is_marked, not self._is_gradient(slots[0]), batch.stage, share
+        is_section = share >= _HEAVY and not (slots[1:] or slots[0].is_repeated)
+        return is_marked, not self._is_gradient(slots[0]), batch.stage, is_section, share
 
     def _opened(self, batch: _Batch, slots: list[Slot], choice: Choice) -> Choice:
         """The choice with these slots shown inside, if there is a way that fits."""
-        is_marked, is_forward, stage, share = self._urgency(batch, slots)
+        is_marked, is_forward, stage, _, share = self._urgency(batch, slots)
         is_light = share < _LIGHT and stage == _Stage.DETAIL and not is_marked
-        if is_light and not self._is_small_section(slots):
+        if is_light and not (self.outline.is_small or self._is_small_section(slots)):
             return choice
         ways = (
             [_inlined(slots, choice)] if is_marked or is_light else self._ways(batch, slots, choice)
@@ -242,6 +248,8 @@ class _Chooser:
     def _prefers_inline(self, batch: _Batch, slots: list[Slot]) -> bool:
         if batch.stage in (_Stage.WAY_TO_STACKS, _Stage.SUBLAYER) or self._is_gradient(slots[0]):
             return True
+        if self.outline.is_small:
+            return True
         if len(slots) >= _MANY:
             return False
         if batch.stage == _Stage.STACK:
@@ -251,7 +259,7 @@ class _Chooser:
         slot = slots[0]
         if slots[1:] or slot.is_repeated:
             return False
-        return not kinds.is_field_block(slot) or slot.share > 1 / 2 or self.outline.is_small
+        return not kinds.is_field_block(slot) or slot.share > 1 / 2
 
 
 def _is_short_stack(slot: Slot) -> bool:

@@ -10,6 +10,8 @@ from modelviz.view.slots import Slot
 
 FEW_LAYERS = 3
 """A chain of so few layers takes less room where it stands than in a panel."""
+_MANY_SHORT = 4
+"""Up to so many short chains are a block's own layers. More are blocks that it holds."""
 
 
 def kind_of(item: Item) -> str:
@@ -53,7 +55,9 @@ def held_blocks(slot: Slot) -> list[Slot]:
         return []
     held = stacks_in(slot) if holds_stacks(slot) else slot.children
     held = [s for one in held for s in (one.children if one.first.kind == Group.REPEAT else [one])]
-    held = [one for one in held if class_of(one) and one.children and not is_short_chain(one)]
+    held = [one for one in held if class_of(one) and one.children]
+    if sum(one.count for one in held) <= _MANY_SHORT:
+        held = [one for one in held if not is_short_chain(one)]
     classes = Counter(class_of(one) for one in held if not is_field_block(one))
     is_repeated = max(classes.values(), default=0) > 1 or holds_stacks(slot)
     return held if is_repeated and _holds_most(held, slot) else []

@@ -32,3 +32,10 @@ class Model:
         """In the field's words, and without side work."""
         marked = {*self.overlay.marks, *(end for edge in self.overlay.edges for end in edge)}
         return outlined(self.simple, self.traced, keep=marked)
+
+    @cached_property
+    def retold(self) -> Block:
+        """The same, but a module that cuts an attention or an MLP in two gives way to it."""
+        if self.overlay.marks or self.overlay.edges:
+            return self.outlined
+        return outlined(self.simple, self.traced, cuts_calls=True)

@@ -41,7 +41,8 @@ class Wishes:
 
 def outline_of(model: Model, options: Options) -> "Outline":
     named, wishes = check_paths(model, options)
-    root = model.raw if options.ops else model.outlined
+    names_modules = wishes.is_literal or options.expand or options.collapse or options.focus
+    root = model.raw if options.ops else model.outlined if names_modules else model.retold
     if options.focus is not None:
         ids = {block.id for block in root.walk()}
         if not ids >= {

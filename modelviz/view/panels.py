@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from modelviz.ir.overlay import Tone
 from modelviz.ir.specs import NO_SPEC, Spec
-from modelviz.passes.records import Block, Group, Role
-from modelviz.passes.vocabulary import is_end
+from modelviz.passes.records import Block, Group, Item, Role, Step
+from modelviz.passes.vocabulary import is_backward, is_end
 from modelviz.view.choice import Part, Sheet
 from modelviz.view.heat import share_of
 from modelviz.view.labels import texts
@@ -73,7 +73,7 @@ class _Maker:
     def links(self) -> list[Link]:
         """A line into the backward pass is a saved activation if the forward pass goes on too."""
         links, gradients = self.wiring.links, self.outline.gradients
-        late = {slot.id for slot in self.sheet.top.boxes() if slot.members[0].id in gradients}
+        late = {slot.id for slot in self.sheet.top.boxes() if _is_late(slot.members[0], gradients)}
         going_on = {link.source for link in links if link.target not in late} - late
         return [k._replace(is_saved=k.target in late and k.source in going_on) for k in links]
 
@@ -152,11 +152,18 @@ class _Maker:
             return NO_SPEC
         if is_end(last) and (not leaving or isinstance(last, Block) or last.layer):
             return NO_SPEC
-        returned = [spec for spec in last.outputs if spec in leaving]
+        if self.outline.is_phase(last.layer if isinstance(last, Step) and last.layer else last):
+            return NO_SPEC if len(set(leaving)) != 1 else leaving[0]
+        returned = [spec for spec in last.outputs if spec.shape in [k.shape for k in leaving]]
         if isinstance(last, Block):  # It may have reshaped that, or stacked it in a scan.
             returned += (s for s in last.outputs if any(_is_form_of(s, k) for k in leaving))
             leaving = [] if any(block.repeat > 1 for block in last.walk()) else leaving
         return next(iter([*returned, *leaving[-1:]]), NO_SPEC)
+
+
+def _is_late(item: Item, gradients: Set[str]) -> bool:
+    layer = item.layer if isinstance(item, Step) else item
+    return item.id in gradients or (layer is not None and is_backward(layer))
 
 
 def _is_form_of(spec: Spec, inner: Spec) -> bool:

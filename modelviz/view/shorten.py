@@ -40,9 +40,11 @@ class Shortener:
         """Makes ranges until the figure fits, sparing what is marked for as long as possible."""
         if not self.fits(choice) and (gathered := self.with_ends_gathered(choice)):
             choice = gathered if self.fits(gathered) else choice
-        for keep in (self.unfolder.outline.marked, frozenset[str]()):
+        outline = self.unfolder.outline
+        for keep in (outline.marked | outline.forced, outline.forced):
             while not self.fits(choice):
                 opened = within or self.unfolder.sheets(choice)[0].opened
+                opened = [slot for slot in opened if not slot.is_within(outline.wishes.expand)]
                 stretches = ((self._longest_stretch(slot, choice, keep), slot) for slot in opened)
                 stretch, slot = max(stretches, key=lambda pair: len(pair[0]))
                 if len(stretch) < 2 + bool(within):

@@ -114,6 +114,10 @@ class Slot:
         items = [*self.uses, *(item for use in made for item in self.outline.items(use))]
         return bool(names) and any(item.id in names for item in items)
 
+    def is_within(self, names: Set[str]) -> bool:
+        """Whether it is named, or a slot around it is."""
+        return self.first.id in names or (self.parent is not None and self.parent.is_within(names))
+
     @cached_property
     def children(self) -> list["Slot"]:
         if not self._blocks:

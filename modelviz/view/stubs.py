@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from modelviz.passes.records import Role
+from modelviz.passes.vocabulary import stem
 from modelviz.view.records import Box, Form, Frame, FrameForm, Link, Panel
 
 _FAR, _MANY = 3, 3
@@ -74,7 +75,8 @@ def _far_links(panel: Panel, boxes: dict[str, Box]) -> set[Link]:
         target, source = boxes[link.target], boxes[link.source]
         is_join = target.form in (Form.SUM, Form.END, Form.PORT) or target.title == "concat"
         is_told = source.title and source.form not in (Form.SUM, Form.PRODUCT)
-        return bool(is_told) and not (is_join or link.is_saved or link.tone)
+        is_peer = bool(stem(source.title)) and stem(source.title) == stem(target.title)
+        return bool(is_told) and not (is_join or is_peer or link.is_saved or link.tone)
 
     found: set[Link] = set()
     for source, fan in leaving.items():

@@ -8,7 +8,7 @@ from modelviz.passes.records import Block, idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import is_call
 from modelviz.view.choice import Sheet
-from modelviz.view.labels.names import class_of, name_of
+from modelviz.view.labels.names import class_of, is_entry, name_of
 from modelviz.view.labels.phrases import joined
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
@@ -54,8 +54,8 @@ def panel_heading(sheet: Sheet, others: list[Sheet]) -> list[str]:
     assert isinstance(block, Block)
     name, kind = name_of(slot), class_of(slot)
     idiom = block.idiom.name if block.idiom else ""
-    is_entry = any(character.isdigit() for character in block.title)  # As in `layers.3`.
-    names = [kind, idiom, name * (not kind)] if is_entry else [name, kind or idiom]
+    is_numbered = is_entry(block.title) and not (idiom and name == block.title and "." not in name)
+    names = [kind, idiom, name * (not kind)] if is_numbered else [name, kind or idiom]
     title, *lines = dict.fromkeys(filter(None, names)) or ["block"]
     twins = [other for other in others if kind and class_of(other.top.slot) == kind]
     usual = max(twins, key=lambda twin: len(twin.top.slot.uses), default=sheet)
@@ -69,6 +69,10 @@ def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
     changes = [c for c in SequenceMatcher(None, old, new).get_opcodes() if c[0] != "equal"]
     fewer = [name_of(s) or _layer_name(s) for _, a, b, _, _ in changes for s in theirs[a:b]]
     more = [name_of(s) or _layer_name(s) for *_, c, d in changes for s in own[c:d]]
+    if not changes and usual is not sheet:
+        pairs = zip(theirs, own, strict=True)
+        odd = [name_of(b) or _layer_name(b) for a, b in pairs if a.children and a.key != b.key]
+        return [f"with another {', '.join(odd)}" if odd else "with other settings"]
     parts = [f"with {', '.join(more)}"] * bool(more) + [f"without {', '.join(fewer)}"] * bool(fewer)
     return parts[:1] if len(more + fewer) <= _MOST_NAMED else []
 

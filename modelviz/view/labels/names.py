@@ -8,7 +8,7 @@ from modelviz.passes.vocabulary import is_call, stem
 from modelviz.view.labels.phrases import last_name
 from modelviz.view.slots import Slot
 
-_IDLE = re.compile(r"[\W_\d]*|default|func|fn|f|module|base_layer|<lambda>", re.IGNORECASE)
+_IDLE = re.compile(r"[\W_\d]*|default|func|fn|f|self|module|base_layer|<lambda>", re.IGNORECASE)
 """Names that a container or a wrapper gives, not an author."""
 _ENTRY = r".*\.\d+"
 _PLAIN = {
@@ -34,18 +34,37 @@ def name_of(slot: Slot) -> str:
     plain = _PLAIN.get(idiom.role, "") if idiom and idiom.is_layer else ""
     for uses in (*slot.wrappers, slot.uses):
         titles = {own_name(use) for use in uses}
-        names = titles if len(titles) == 1 else set(map(stem, titles))
-        if len(names) > 1 or not (name := names.pop()):
+        if not (name := _in_common(titles)):
             continue
         if is_literal or uses[0].id in slot.outline.wishes.expand:
             return name
         if idiom and not slot.outline.is_small and re.fullmatch(_NUMBERED, name):
             continue
-        is_list = len(uses) < len(slot.members) and uses is not slot.uses and stem(name) == name
+        is_list = len(uses) < len(slot.members) and uses is not slot.uses and not is_entry(name)
         is_plain = any(re.fullmatch(plain, text, re.IGNORECASE) for text in (name, *titles))
         if not (is_list or is_plain or _IDLE.fullmatch(name)):
-            return name
+            return name.removesuffix("_0") if _is_only_of_its_class(slot, name) else name
     return ""
+
+
+def is_entry(name: str) -> bool:
+    """Whether it is numbered as one of several, as `layers.3` and `layer3` are."""
+    return name[-1:].isdigit()
+
+
+def _in_common(names: set[str]) -> str:
+    """The one name, or what all are without their last numbers, or without any."""
+    for found in (names, {re.sub(r"[\W_]*\d+$", "", name) for name in names}, {*map(stem, names)}):
+        if len(found) == 1:
+            return next(iter(found))
+    return ""
+
+
+def _is_only_of_its_class(slot: Slot, name: str) -> bool:
+    """Whether Linen has made up the name, and no neighbour needs telling apart from it."""
+    kind, siblings = class_of(slot), slot.parent.children if slot.parent else ()
+    is_alone = sum(class_of(other) == kind for other in siblings) == 1
+    return name == f"{kind}_0" and is_alone and not slot.outline.is_small
 
 
 def class_of(slot: Slot) -> str:
@@ -75,8 +94,7 @@ def own_name(item: Item) -> str:
         heaviest = sorted(inner, key=params_of, reverse=True) if block is not item else []
         return next(filter(None, map(own_name, heaviest)), "")
     if block.kind == Group.STAGE:
-        names = {stem(inner.title) for inner in block.items()}
-        return names.pop() if len(names) == 1 else ""
+        return _in_common({inner.title for inner in block.items()})
     if block.kind == Group.REPEAT:  # Only the weights name its copies, as in `layers.3.wq`.
         entries = {"".join(re.findall(r"(\w+\.\d+)\.", name)[:1]) for name in weights_of(block)}
         return entries.pop() if len(entries) == 1 else ""

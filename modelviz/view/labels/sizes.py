@@ -18,7 +18,8 @@ def size_notes(slot: Slot, has_count: bool = True) -> list[str]:
     parallel = ["in parallel"] * slot.is_parallel
     if sharer and sharer.sharing == Sharing.TIED:
         return [f"tied to {sharer.tied_to}" if sharer.tied_to else "tied", *parallel]
-    counts = _counts(slot) if has_count and not slot.outline.is_phase(slot.first) else []
+    block = slot.first if isinstance(slot.first, Block) else slot.first.layer
+    counts = _counts(slot) if has_count and not (block and slot.outline.is_phase(block)) else []
     return [*dict.fromkeys([*counts, *["shared"] * bool(sharer)]), *parallel]
 
 

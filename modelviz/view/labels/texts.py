@@ -9,7 +9,7 @@ from modelviz.passes.records import Block, Group, Idiom, Item, Role, Step, idiom
 from modelviz.passes.vocabulary import is_end, is_transform, role_of, span_text, stem
 from modelviz.view.kinds import is_loop_of_one_layer
 from modelviz.view.labels.facts import role_of_block
-from modelviz.view.labels.names import class_of, name_of, says_the_same
+from modelviz.view.labels.names import class_of, is_entry, name_of, says_the_same
 from modelviz.view.labels.phrases import (
     Phrase,
     contents_text,
@@ -26,6 +26,8 @@ from modelviz.view.slots import Slot
 _SIGNS = {"add": "+", "mul": "×", "sub": "−", "div": "÷", "pow": "^", "power": "^"}
 _SIGNS |= {"gt": ">", "lt": "<", "ge": "≥", "le": "≤", "eq": "=", "ne": "≠"}
 _ERROR_WIDTH, _ERROR_LINES = 52, 6
+_HEAVY_NORM = 0.02
+"""A norm gives its count of parameters only above this share, as an adaptive one has."""
 
 
 def box_of(
@@ -85,19 +87,20 @@ def _error_box(slot: Slot, plain: Box, failed: Step, given: list[Spec]) -> Box:
 
 def _layer_box(slot: Slot, idiom: Idiom, facts: list[str]) -> Box:
     name, (usual, *cases) = name_of(slot), facts
+    has_count = idiom.role != Role.NORM or slot.share > _HEAVY_NORM
     is_large = idiom.role in (Role.ATTENTION, Role.MODULE)
     what = joined(f"{idiom.name}{',' * (is_large and bool(usual))} {usual}".strip(), *idiom.then)
     if slot.outline.is_small and idiom.role == Role.ACTIVATION and not class_of(slot):
         what = _as_written(slot, what)
     if name and name.lower() != idiom.name.lower():
         is_told = says_the_same(name, idiom.name) and (is_large or not usual + "".join(idiom.then))
-        line = joined(usual if is_told else what, *size_notes(slot, idiom.role != Role.NORM))
+        line = joined(usual if is_told else what, *size_notes(slot, has_count))
         return Box(slot.id, name, (line, *cases), idiom.role, is_named=True)
     if is_large:
         lines = joined(usual, *size_notes(slot)), *cases
         return Box(slot.id, idiom.name, lines, idiom.role, is_named=True)
     is_small = idiom.role in (Role.ACTIVATION, Role.RANDOM, Role.OP)
-    notes = size_notes(slot, has_count=idiom.role not in (Role.NORM, Role.CONV))
+    notes = size_notes(slot, has_count and idiom.role != Role.CONV)
     form = Form.PILL if is_small else Form.BOX
     return Box(slot.id, what, (joined(*notes), *cases), idiom.role, form)
 
@@ -186,8 +189,8 @@ def _block_title(slot: Slot, block: Block) -> tuple[str, str]:
         title = f"{name or block.title} ×{block.repeat}"
         return title + f", ×{slot.count}" * (slot.count > 1), block.title * bool(name)
     title = name or kind or (block.idiom.name if block.idiom else block.type)
-    title = title or "block" * (slot.count > 1 and len(slot.children) > 2)
-    if slot.count > 1 and name and stem(name) != name and kind:
+    title = title or "block" * (slot.count > 1 and len(slot.steps) > 2 * len(slot.members))
+    if slot.count > 1 and name and is_entry(name) and kind:
         return f"{name}: {kind} ×{slot.count}", ""
     title = f"{title} ×{slot.count}".strip() if slot.count > 1 else title
     return title, kind if name and stem(kind).lower() != stem(name).lower().replace("_", "") else ""
