@@ -143,9 +143,8 @@ def _use_faults(panel, inner, flows, feeders, is_in_loop):
         yield from (f"nothing leaves {box.title}" for box in left - leaving)
     readers, inlets = defaultdict(set), defaultdict(set)
     for box, names in covers.items():
-        for source, name in ((source, name) for name in names for source in feeders[name]):
-            if name not in inner.get(source, ()):
-                readers[source].add(box)
+        for source in {s for name in names for s in feeders[name] if name not in inner.get(s, ())}:
+            readers[source].add(box)
     for port, box in drawn:
         if not port.uses:
             inlets[port].add(box)
