@@ -1,9 +1,10 @@
 """Puts parameters inside the ops that use them, and says which are tied or shared."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from modelviz.ir.graph import GraphKind, NodeKind, Transform
+from modelviz.ir.graph import Graph, GraphKind, NodeKind, Transform
 from modelviz.ir.measure import weights_of
 from modelviz.ir.traverse import ancestors, parent_map, successors
 from modelviz.passes.records import Block, Sharing, Step
@@ -84,9 +85,12 @@ def note_sharing(graph: Block) -> Block:
         for name in node.weights:
             owner, other = owners.setdefault(name, (user, node))
             first = owner if isinstance(owner, Block) else home[owner.id]
-            is_same = owner is user or (layer is not None and first.path == layer.path)
+            is_same = owner is user or (layer is not None and _call(first) == _call(layer))
             if not (is_same or is_handed_down(node, other)):
-                notes[user.id] = Sharing.TIED, owner.title if isinstance(owner, Block) else ""
+                notes[user.id] = (
+                    Sharing.TIED,
+                    owner.title if isinstance(owner, Block) else _key(name),
+                )
 
     def step(part: Block) -> Block:
         part.nodes = [replace(node) if node.id in notes else node for node in part.nodes]
@@ -97,6 +101,16 @@ def note_sharing(graph: Block) -> Block:
         return part
 
     return rebuilt(graph, step) if notes else graph
+
+
+def _call(block: Graph) -> tuple[str, str]:
+    return block.path, block.method
+
+
+def _key(weight: str) -> str:
+    """The last part of a weight's name that tells it from others: `wte` of `params.wte.weight`."""
+    keys = [key for key in re.split("[./]", weight) if key not in ("w", "weight", "kernel")]
+    return keys[-1] if keys else ""
 
 
 def _forward_parts(graph: Block) -> list[Block]:

@@ -17,6 +17,8 @@ from typing import NamedTuple
 
 from modelviz.ir.graph import Edge
 from modelviz.ir.traverse import ancestors, parent_map
+from modelviz.passes.matching.op_names import JOINS
+from modelviz.passes.matching.passive import rejoins
 from modelviz.passes.records import Block, Item, Step
 from modelviz.passes.regroup import rebuilt
 from modelviz.passes.sameness import DIGEST, digest, is_constant, repeated_operands
@@ -58,11 +60,17 @@ def digest_side_work(whole: Block, shown: Block) -> Block:
         texts, part = [route.text for route in given], "".join(route.part for route in given)
         origins = [origin for route in given for origin in route.origins]
         texts = texts + repeated_operands(origins) if has_ordered_operands(step) else sorted(texts)
-        if step.id not in places.shown:
+        if (
+            step.id not in places.shown
+            and step.title in JOINS
+            and rejoins(step, places.steps, into)
+        ):
+            routes[step.id] = _Route("", "", tuple(dict.fromkeys(origins)))
+        elif step.id not in places.shown:
             text = digest(step.facts[DIGEST], texts)
             routes[step.id] = _Route(text, part + step.part, tuple(dict.fromkeys(origins)))
         elif any(route.text for route in given):
-            notes[step.id].add(str(texts))
+            notes[step.id].add(str([pair for pair in enumerate(texts) if pair[1]]))
             parts[step.id] = part
 
     for name, found in routes.items():  # By line, since the last block's result may go unread.

@@ -21,3 +21,11 @@ def test_a_weight_that_a_module_hands_to_its_helper_is_not_tied():
 def test_a_matrix_that_two_layers_multiply_by_is_tied():
     model = net(lambda self, x: self.first(x) @ self.first.weight, first=None)
     assert notes(model) == ["tied"]
+
+
+def test_a_tied_matrix_of_plain_functions_is_named():
+    def model(params, ids):
+        return params["wte"][ids] @ params["wte"].T
+
+    traced = graph_of(model, {"wte": nn.Parameter(torch.zeros(9, 4))}, torch.arange(3))
+    assert [step.tied_to for step in simplified(traced).all_nodes() if step.sharing] == ["wte"]

@@ -1,10 +1,16 @@
 """What a figure leaves out, and what it lifts out of a block."""
 
+from dataclasses import replace
+
+from drawn import exact_folds
 from outlines import assert_true_to
 from torch_models import net, nn, torch
 from twins import TOKENS, in_both, in_torch
 
 import modelviz
+from modelviz.ir.graph import Node
+from modelviz.passes.matching.passive import main_op
+from modelviz.passes.records import as_step
 
 
 def test_reshapes_and_index_arithmetic_are_no_boxes():
@@ -90,5 +96,14 @@ def test_the_join_that_only_the_first_block_needs_is_lifted_out_of_it():
         return x, y
 
     model = net(forward, layers=nn.ModuleList(net(block, mix=None) for _ in range(3)))
-    outline = assert_true_to(modelviz.trace(model, *[modelviz.spec("f32[3,4]")] * 2).graph)
+    diagram = modelviz.trace(model, *[modelviz.spec("f32[3,4]")] * 2)
+    outline = assert_true_to(diagram.graph)
+    assert exact_folds(diagram) == [3]
     assert [item.title for item in outline.subgraphs[0].items()][:2] == ["concat", "layers.0"]
+
+
+def test_a_join_of_one_array_keeps_its_box_if_its_expression_computes():
+    joined = Node("join", "concatenate", outputs=(modelviz.spec("f32[3]"),))
+    step = replace(as_step(joined), title="concat")
+    assert main_op(step, [joined]) == "concat"
+    assert main_op(step, [joined, replace(joined, title="tanh")]) == "tanh"

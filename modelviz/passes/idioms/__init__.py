@@ -7,8 +7,13 @@ from collections.abc import Callable, Iterable
 
 from modelviz.passes.idioms.activation import find_activation, find_formula, find_softmax
 from modelviz.passes.idioms.arithmetic import find_arithmetic
-from modelviz.passes.idioms.attention import find_additive_attention, find_attention
+from modelviz.passes.idioms.attention import (
+    find_additive_attention,
+    find_attention,
+    find_linear_attention,
+)
 from modelviz.passes.idioms.attention_block import find_attention_block, find_heads
+from modelviz.passes.idioms.cache import find_cache
 from modelviz.passes.idioms.conv import find_conv, find_conv_block
 from modelviz.passes.idioms.dropout import find_dropout
 from modelviz.passes.idioms.embedding import find_embedding, find_positions, find_tokens
@@ -18,7 +23,7 @@ from modelviz.passes.idioms.lora import find_lora
 from modelviz.passes.idioms.message_passing import find_message_passing
 from modelviz.passes.idioms.mlp import find_mlp
 from modelviz.passes.idioms.modulation import find_modulation
-from modelviz.passes.idioms.norm import find_norm
+from modelviz.passes.idioms.norm import find_input_norm, find_norm
 from modelviz.passes.idioms.patches import find_patch_embedding, find_patch_merging
 from modelviz.passes.idioms.plain_words import find_plain_word
 from modelviz.passes.idioms.pool import find_pool
@@ -40,6 +45,7 @@ _IDIOMS = (
     find_embedding,
     find_fused_recurrence,
     find_norm,
+    find_input_norm,
     find_dropout,
     find_pool,
     find_lora,
@@ -49,11 +55,13 @@ _IDIOMS = (
     find_softmax,
     find_attention,
     find_heads,
+    find_cache,
     find_formula,
     find_activation,
     find_lstm,
     find_gru,
     find_additive_attention,
+    find_linear_attention,
     find_quantization,
     find_experts,
     find_squeeze_excite,

@@ -4,7 +4,7 @@ import math
 
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.idioms.attention_facts import Operands, describe
-from modelviz.passes.idioms.linear import depth
+from modelviz.passes.idioms.linear import depth, is_projection
 from modelviz.passes.idioms.position_bias import name_biases
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
@@ -22,7 +22,7 @@ from modelviz.passes.records import Idiom, Role
 
 _ON_SCORES = MASKING | names("add sub mul div tanh clamp clip max maximum concat")
 """A concatenation adds the column of a sink, which takes weight and has no value."""
-ATTENTION = "attention"
+ATTENTION, LINEAR_ATTENTION = "attention", "linear attention"
 
 
 def find_attention(net: Net, unit: Unit) -> None:
@@ -140,6 +140,29 @@ def find_additive_attention(net: Net, softmax: Unit) -> None:
     units += private((value.unit for value in total.data if value.unit.name == "Linear"), units)
     if group(net, units, Idiom("additive attention", Role.ATTENTION, is_layer=False)):
         group(net, sums, Idiom("weighted sum", Role.POOL))
+
+
+def find_linear_attention(net: Net, last: Unit) -> None:
+    """`f(q) @ (f(k).T @ v)`: keys and values are summed over the tokens before any query comes."""
+    if not _is_product(last) or len(last.data) != 2:
+        return
+    context, query = sorted(last.data, key=lambda value: not _is_product(value.unit))
+    if not _is_product(context.unit) or context.unit.reader is not last:
+        return
+    given = [query, *context.unit.data]
+    maps = upstream((value.unit for value in given), _is_feature_map)
+    ends = [value for value in given + [v for u in maps for v in u.data] if value.unit not in maps]
+    is_projected = (
+        len({value.key for value in ends}) == 3 and len({v.unit.source for v in ends}) == 1
+    )
+    if is_projected and all(is_projection(value.unit) for value in ends):
+        units = [last, context.unit]
+        group(net, units + private(maps, units), Idiom(LINEAR_ATTENTION, Role.ATTENTION))
+
+
+def _is_feature_map(unit: Unit) -> bool:
+    is_offset = unit.op == "add" and len(unit.operands) == 1
+    return unit.role == Role.ACTIVATION or unit.is_scaling or is_offset
 
 
 def _is_product(unit: Unit) -> bool:

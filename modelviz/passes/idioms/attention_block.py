@@ -1,7 +1,9 @@
 """An attention together with its projections, and heads that are computed one by one."""
 
-from modelviz.passes.idioms.attention import ATTENTION
-from modelviz.passes.idioms.linear import depth
+from modelviz.passes.idioms.attention import ATTENTION, LINEAR_ATTENTION
+from modelviz.passes.idioms.attention_facts import heads_fact
+from modelviz.passes.idioms.cache import CACHE
+from modelviz.passes.idioms.linear import depth, is_projection
 from modelviz.passes.matching.grouping import group, group_first, open_calls
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS, JOINS
@@ -19,9 +21,7 @@ def find_heads(net: Net, join: Unit) -> None:
     if any(c.idiom != one or c.reader is not join for c in cores) or len(given) < 3 * len(cores):
         return
     facts = tuple(
-        fact._replace(value=max(int(fact.value), 1) * len(cores), is_quiet=False)
-        if fact.name == "heads"
-        else fact
+        heads_fact(max(int(fact.value), 1) * len(cores)) if fact.name == "heads" else fact
         for fact in one.facts
     )
     if not group(net, [*cores, join], one._replace(facts=facts)):  # Each head is a module.
@@ -33,7 +33,7 @@ def find_heads(net: Net, join: Unit) -> None:
 
 def find_attention_block(net: Net, core: Unit) -> None:
     """Names the module that holds them, or puts a group around them if it holds more."""
-    if core.name != ATTENTION or not core.block or not core.idiom:
+    if core.name not in (ATTENTION, LINEAR_ATTENTION) or not core.block or not core.idiom:
         return
     if any(step.weights and step.flops for step in core.steps):  # One op holds the projections too.
         group(net, [core], _as_block(core.idiom)._replace(is_layer=True))
@@ -45,12 +45,12 @@ def find_attention_block(net: Net, core: Unit) -> None:
     ]
     around = upstream(given, lambda u: _prepares(u) and u.is_live and u.is_learned)
     given += [value.unit for unit in around for value in unit.data]
-    if not (projections := [unit for unit in given if unit.name == "Linear"]):
+    if not (projections := [unit for unit in given if is_projection(unit)]):
         return
     idiom, near = _as_block(core.idiom), [core, *around, *projections]
     if sum(unit.op in JOINS for unit in around) == 3 and len({p.source for p in projections}) == 2:
         idiom = idiom._replace(name="joint attention")  # Of two sequences, joined as q, k and v.
-    outputs = core.readers if all(reader.name == "Linear" for reader in core.readers) else []
+    outputs = core.readers if all(map(is_projection, core.readers)) else []
     widths = {depth(projection) for projection in projections}
     parts = [near]
     if outputs and all(output.width in widths for output in outputs):
@@ -60,6 +60,7 @@ def find_attention_block(net: Net, core: Unit) -> None:
     options = [call for call, part in zip(calls, parts, strict=True) if call is not part]
     biases = [value.unit for value in core.data if value.unit.name.endswith("bias")]
     units = [core, *private(around + projections + biases, [core])]
+    units += near * any(unit.idiom == CACHE for unit in around)  # The model may return it.
     options += [units + outputs, units] if all(unit in units for unit in projections) else []
     if group_first(net, options, idiom):
         core.block.idiom = core.idiom._replace(facts=idiom.facts)
@@ -70,7 +71,9 @@ def _as_block(core: Idiom) -> Idiom:
     is_cross = any(fact.name == "cross" and fact.value for fact in core.facts)
     facts = tuple(fact for fact in core.facts if fact.name != "cross")
     name = "cross-attention" if is_cross else "self-attention"
-    return Idiom(name, Role.ATTENTION, facts, is_layer=False)
+    return Idiom(
+        name if core.name == ATTENTION else core.name, Role.ATTENTION, facts, is_layer=False
+    )
 
 
 def _prepares(unit: Unit) -> bool:
@@ -79,6 +82,7 @@ def _prepares(unit: Unit) -> bool:
     return (
         is_position
         or unit.is_scaling
+        or unit.idiom == CACHE
         or unit.op in JOINS | CUTS
         or (unit.role == Role.NORM and bool(unit.source and unit.source.name == "Linear"))
     )
@@ -90,7 +94,9 @@ def _belongs(unit: Unit, core: Unit) -> bool:
         return unit.name == "Sigmoid"  # The gate of the result.
     if unit.op == "add" and unit.rank > core.rank:  # A residual connection is to be seen.
         return len(unit.data) < 2
-    if unit.name == "Linear" and unit.rank > core.rank and unit.source:  # Or is it a later layer?
+    if unit.role == Role.CONV and unit.rank > core.rank and not is_projection(unit):
+        return False
+    if is_projection(unit) and unit.rank > core.rank and unit.source:  # Or is it a later layer?
         gated = [value.unit for value in unit.source.data] if unit.source.op == "mul" else []
         return unit.source.rank <= core.rank or core in gated
     is_lookup = unit.role == Role.EMBEDDING and unit.has_weights and unit.is_live

@@ -4,7 +4,7 @@ import math
 from itertools import pairwise
 from typing import NamedTuple
 
-from modelviz.passes.idioms.linear import depth
+from modelviz.passes.idioms.linear import depth, is_projection
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import COUNTING, CUTS, JOINS
 from modelviz.passes.matching.search import following, history, numbers, setting, upstream, word
@@ -28,6 +28,8 @@ class Operands(NamedTuple):
 def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
     last = max(units, key=lambda unit: unit.rank)
     heads = _heads(net, last, found)
+    if found.heads and heads == found.lengths[0] != found.heads:  # The heads follow the queries.
+        found = found._replace(lengths=(found.heads, found.lengths[1]))
     shared = _key_heads(found, heads) if found.width else heads
     queries, keys = _path(found.query), _path(found.key)
     is_cross = _is_cross(queries, keys, found)
@@ -40,7 +42,7 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
     return (
         word("causal", is_causal),
         word("cross", is_cross, "cross-attention"),
-        Fact("heads", heads, "{} heads", is_quiet=heads < 2),
+        heads_fact(heads),
         Fact("key/value heads", shared, "{} key/value", is_quiet=shared == heads),
         word("latent", _is_latent(keys) and not is_cross, "low-rank latents"),
         Fact("window", side or window, "window {0}" + "×{0}" * bool(side), not (side or window)),
@@ -50,11 +52,15 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
     )
 
 
+def heads_fact(heads: int) -> Fact:
+    return Fact("heads", heads, "{} head" if heads == 1 else "{} heads", is_quiet=heads < 2)
+
+
 def _heads(net: Net, last: Unit, found: Operands) -> int:
     """A batch axis looks like one of heads. The layer that reads all heads at once tells."""
     gates = following(last, lambda unit: unit.op == "mul")
     after = (gates or [last])[-1].reader
-    if after and after.name == "Linear" and found.width:
+    if after and is_projection(after) and found.width:
         heads, rest = divmod(depth(after), found.width)
         if heads and not rest and last.spec.size % depth(after) == 0:
             return heads

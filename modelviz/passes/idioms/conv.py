@@ -7,7 +7,14 @@ from modelviz.passes.idioms.linear import depth, with_bias
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS
-from modelviz.passes.matching.search import following, is_closed, numbers, setting, word
+from modelviz.passes.matching.search import (
+    following,
+    is_closed,
+    numbers,
+    setting,
+    with_weights,
+    word,
+)
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
@@ -35,18 +42,21 @@ def find_conv(net: Net, unit: Unit) -> None:
         width, channels = op.output().shape[axis], (given.shape[axis:] or (0,))[0]
     is_depthwise = groups > 1 and groups == channels
     dilation = op.settings.get("dilation", "1")
-    trim = _trimming(unit, given.shape)
+    padding, trim = padding_before(net, unit), _trimming(unit, given.shape)
+    reach = (kernel[-1] - 1) * numbers(dilation)[-1]
+    is_padded_left = padding and padding[0].step.settings.get("padding") == f"{reach},0"
+    is_trimmed = trim and unit.spec.shape[-1] - given.shape[-1] == reach
     sizes = extent("kernel", kernel), Fact("width", width)
     facts = (
         *(sizes if kernel[1:] else sizes[::-1]),  # "Conv 3×3, 64" but "Conv1d 64, kernel 3".
         scaling("stride", stride),
         scaling("dilation", dilation),
         word("depthwise", is_depthwise),
-        word("causal", trim and unit.spec.shape[-1] - given.shape[-1] == kernel[-1] - 1),
+        word("causal", not kernel[1:] and (is_padded_left or is_trimmed)),
         Fact("groups", 1 if is_depthwise else groups, "{} groups", groups == 1 or is_depthwise),
     )
     name = "Conv" + "Transpose" * is_transposed + f"{len(kernel)}d" * (len(kernel) != 2)
-    with_bias(net, [*padding_before(net, unit), unit, *trim], width, Idiom(name, Role.CONV, facts))
+    with_bias(net, [*padding, unit, *trim], width, Idiom(name, Role.CONV, facts))
 
 
 def _trimming(unit: Unit, given: tuple[int, ...]) -> list[Unit]:
@@ -61,7 +71,7 @@ def padding_before(net: Net, unit: Unit) -> list[Unit]:
     pad = unit.source
     if not pad or pad.op != "pad" or pad.reader is not unit:
         return []
-    steps = {pad.step.id, unit.step.id}
+    steps = {step.id for found in with_weights([pad, unit]) for step in found.steps}
     return [pad] if net.tree.neighbours(steps, net.tree.common(steps)) else []
 
 
@@ -104,6 +114,10 @@ def find_conv_block(net: Net, unit: Unit) -> None:
         if group(net, [norm, activation, unit], unit.idiom._replace(name=name)):
             return
     after = following(unit, lambda u: u.role in (Role.NORM, Role.ACTIVATION) and u.source)[:2]
+    is_strided = any(fact.name == "stride" and not fact.is_quiet for fact in unit.idiom.facts)
+    norm = unit.source
+    if is_strided and not after and norm and norm.name in _SHORT and norm.reader is unit:
+        group(net, [norm, unit], unit.idiom._replace(name=f"{_SHORT[norm.name]} · {unit.name}"))
     after = after[:1] if after[1:] and after[0].role == after[1].role else after
     while after:
         then = tuple(_SHORT.get(layer.name, layer.name) for layer in after)

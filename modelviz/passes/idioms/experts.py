@@ -31,6 +31,8 @@ def find_experts(net: Net, choice: Unit) -> None:
     for _ in range(LONGEST):  # On to where the results of a token's experts have been summed.
         if last.spec.size > scores.data[0].spec.size and last.readers:
             last = max(last.readers, key=lambda unit: unit.rank)
+    while (total := last.reader) and total.op == "add" and _sums_experts(total, last, uses):
+        last = total
     home = home_of(net, [scores, *scoring])
     early = (u for u in routing if u.rank < first and net.tree.holds(home.id, u.step.id))
     router = whole_call(net, [scores, *scoring, *early], _is_scalar_work)
@@ -57,6 +59,13 @@ def find_experts(net: Net, choice: Unit) -> None:
     group(net, experts, Idiom("routed experts", Role.LINEAR, each))
     mixture = Idiom("mixture of experts", Role.LINEAR, facts, is_layer=False)
     group_first(net, [router + experts + shared, router + experts], mixture)
+
+
+def _sums_experts(total: Unit, last: Unit, uses: list[Unit]) -> bool:
+    """Whether it adds the weighted result of the last expert to those of earlier ones."""
+    others = [value.unit for value in total.data if value.unit is not last]
+    terms = [value.unit for other in others if other.op == "add" for value in other.data]
+    return any(unit in uses for unit in others + terms)
 
 
 def _is_scalar_work(unit: Unit) -> bool:
@@ -106,7 +115,7 @@ def _one_expert(experts: list[Unit]) -> tuple[Fact, ...]:
     """What one expert is: its hidden width and its activation."""
     layers = [unit for unit in experts if unit.has_weights and unit.role != Role.EMBEDDING]
     down = max(layers, key=lambda unit: (bool(depth(unit)), unit.rank))
-    hidden = down.data[0].spec.shape[-1:] if down.data else ()
+    hidden = (depth(down),) if depth(down) else down.data and down.data[0].spec.shape[-1:]
     activation = next((unit.name for unit in experts if unit.role == Role.ACTIVATION), "")
     if not hidden or not activation:
         return ()

@@ -11,7 +11,7 @@ from modelviz.passes.vocabulary import is_transform
 
 
 def find_linear(net: Net, unit: Unit) -> None:
-    if unit.op not in PRODUCTS or len(unit.data) > 1:
+    if unit.op not in PRODUCTS or len(unit.data) > 1 or not (unit.data or unit.spec.shape[1:]):
         return
     given = (v for v in unit.operands if v.unit.is_learned and not v.unit.is_live)
     # What is looked up for each pair of positions is no weight matrix.
@@ -22,6 +22,12 @@ def find_linear(net: Net, unit: Unit) -> None:
     width = _width(unit)
     idiom = Idiom("Linear", Role.LINEAR, (Fact("width", width),))
     with_bias(net, [unit], width, idiom)
+
+
+def is_projection(unit: Unit) -> bool:
+    """Whether it is a linear layer, or a convolution that reads one pixel at a time."""
+    facts = {fact.name: fact.value for fact in unit.idiom.facts} if unit.idiom else {}
+    return unit.name == "Linear" or (unit.name.startswith("Conv") and facts.get("kernel") == 1)
 
 
 def with_bias(net: Net, units: list[Unit], width: int, idiom: Idiom) -> None:

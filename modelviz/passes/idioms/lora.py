@@ -24,8 +24,13 @@ def find_lora(net: Net, unit: Unit) -> None:
         is_narrow = 2 * down.width <= min(base.width, depth(base)) and up.width == base.width
         if is_beside and is_narrow and is_closed([unit, base, *adapter], unit):
             rank = Fact("rank", down.width, "rank {}")
-            if group(net, adapter, Idiom("LoRA", Role.EMBEDDING, (rank,))):
-                facts = *base.idiom.facts, rank._replace(form="LoRA rank {}")
+            pair = Fact("pair", f"A: {depth(down)} → {down.width}, B: {down.width} → {up.width}")
+            if group(net, adapter, Idiom("LoRA", Role.EMBEDDING, (rank, pair))):
+                own = (
+                    f._replace(form="width {}") if f.name == "width" else f
+                    for f in base.idiom.facts
+                )
+                facts = *own, rank._replace(form="LoRA rank {}")
                 adapted = base.idiom._replace(facts=facts, is_layer=False)
                 group(net, [base, last, unit], adapted, merge=True)
             return

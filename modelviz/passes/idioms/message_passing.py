@@ -1,12 +1,13 @@
 """Values that are gathered along the edges of a graph and summed at their ends."""
 
 from modelviz.ir.graph import NodeKind
+from modelviz.passes.idioms.attention_facts import heads_fact
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import LOOKUPS, SCATTERS
 from modelviz.passes.matching.search import LONGEST, following, private, upstream
 from modelviz.passes.matching.units import Unit
-from modelviz.passes.records import Fact, Idiom, Role
+from modelviz.passes.records import Idiom, Role
 
 
 def find_message_passing(net: Net, unit: Unit) -> None:
@@ -15,7 +16,7 @@ def find_message_passing(net: Net, unit: Unit) -> None:
     if unit.op not in SCATTERS or not (indices and indices[0].shape and unit.spec.shape[1:]):
         return
     edges = indices[0].shape[0]
-    units, gathers = _messages(unit, edges)
+    units, gathers = _messages(net, unit, edges)
     if _normalises(unit) or not any(gather.spec.size > edges for gather in gathers):
         return
     softmax = [v.unit for u in units if _normalises(u) for v in u.data if v.unit.op == "exp"]
@@ -26,21 +27,22 @@ def find_message_passing(net: Net, unit: Unit) -> None:
         return bool(is_score or (other.is_arithmetic and not other.is_learned))
 
     side = upstream((value.unit for found in units for value in found.operands), is_side)
-    own = private(units, [unit])
-    is_layer = not any(other.has_weights and other.idiom for other in own)
+    is_layer = not any(other.has_weights and other.idiom for other in units)
     idiom = Idiom("message passing", Role.ATTENTION, is_layer=is_layer)
     if softmax:
-        heads = softmax[0].spec.size // max(edges, 1)
-        facts = (Fact("heads", heads, "{} heads", is_quiet=heads < 2),)
+        facts = (heads_fact(softmax[0].spec.size // max(edges, 1)),)
         idiom = idiom._replace(name="graph attention", facts=facts)
-    options = [unit, *private(own + side, [unit])], [unit, *own]
+    mean = following(unit, lambda u: u.op in ("div", "mul") and _learned_operands(u) == 1)[:1]
+    side += upstream((value.unit for found in mean for value in found.operands), is_side)
+    units += mean
+    options = [*units, *private(side, units)], units, [unit, *private(units, [unit])]
     if group_first(net, options, idiom) and not is_layer:
         group(net, [unit], Idiom("aggregate at nodes", Role.POOL))
         for gather in gathers:
             group(net, [gather], Idiom("gather along edges", Role.OP))
 
 
-def _messages(scatter: Unit, edges: int) -> tuple[list[Unit], list[Unit]]:
+def _messages(net: Net, scatter: Unit, edges: int) -> tuple[list[Unit], list[Unit]]:
     """Back through all that has a row for each edge, as far as the gathers; and those."""
     units = [scatter]
     gathers: list[Unit] = []
@@ -51,10 +53,20 @@ def _messages(scatter: Unit, edges: int) -> tuple[list[Unit], list[Unit]]:
             is_total = any(map(_normalises, totals))
             given, gathers = totals * is_total, gathers + [unit] * (not is_total)
         else:
-            given = [other for other in given if other.spec.shape[:1] == (edges,)]
+            given = [u for u in given if u.spec.shape[:1] == (edges,) and not _is_taken(net, u)]
         fresh = [u for u in given if u not in units and u.step.kind != NodeKind.INPUT]
         units += fresh * (len(units) <= 2 * LONGEST)
     return units, gathers
+
+
+def _is_taken(net: Net, unit: Unit) -> bool:
+    """Whether it is part of an earlier round, which has handed on the state of the edges."""
+    idioms = (block.idiom for block in net.tree.around(unit.step.id))
+    return any(idiom and idiom.role == Role.ATTENTION for idiom in idioms)
+
+
+def _learned_operands(unit: Unit) -> int:
+    return sum(value.unit.is_learned for value in unit.operands) + unit.has_weights
 
 
 def _is_gather(unit: Unit) -> bool:
@@ -67,8 +79,7 @@ def _is_offset(unit: Unit) -> bool:
 
 def _normalises(unit: Unit) -> bool:
     """Whether it takes a sum or a maximum at each node only to hand it back to the same edges."""
-    scores = (value.unit for value in unit.data if not value.spec.is_discrete)
-    if unit.op not in SCATTERS or not any(score.readers[1:] for score in scores):
-        return False
-    back = [unit, *following(unit, _is_offset)][-1].reader
-    return bool(back and _is_gather(back))
+    steps = following(unit, lambda u: _is_offset(u) or _is_gather(u)) if unit.op in SCATTERS else []
+    last = steps[-1].reader if any(map(_is_gather, steps)) else None
+    scores = {value.unit for value in unit.data}
+    return bool(last and last.op in ("div", "sub") and any(v.unit in scores for v in last.data))

@@ -1,7 +1,7 @@
 """Normalisation layers, fused or written out."""
 
 from modelviz.ir.graph import Node, NodeKind
-from modelviz.passes.matching.grouping import group
+from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import LAYOUT, SUMS, names
 from modelviz.passes.matching.search import (
@@ -30,6 +30,8 @@ def find_norm(net: Net, unit: Unit) -> None:
     """Starts from the square root, and goes forward to where the data is divided by it."""
     if unit.op in _FUSED and unit.has(frozenset(_FUSED)):
         return _with_scale_and_shift(net, [unit], unit, _FUSED[unit.op])
+    if unit.op == "standardize" and unit.number("axis") == len(unit.spec.shape) - 1:
+        return _with_scale_and_shift(net, [unit], unit, "LayerNorm")
     if unit.op == "mul" and _is_frozen(net, unit):
         return _with_scale_and_shift(net, [unit], unit, "BatchNorm")
     if not unit.op or not any(map(_is_root, unit.ops)):
@@ -51,6 +53,15 @@ def find_norm(net: Net, unit: Unit) -> None:
         units += _centring(source) if source else []
         name = _kind(net, units, chain) if units and is_closed(units, last) else ""
     return _with_scale_and_shift(net, units, last, name) if name else None
+
+
+def find_input_norm(net: Net, unit: Unit) -> None:
+    """`(x - mean) / spread` of an input, with a fixed mean and spread for each channel."""
+    shift = unit.source if unit.op == "div" and not unit.is_learned else None
+    if shift and shift.op == "sub" and shift.source and shift.reader is unit:
+        steps = [shift, unit]
+        if all(len(step.operands) == 2 and step.operands[0] in step.data for step in steps):
+            group_first(net, [with_weights(steps), steps], Idiom("normalize input", Role.NORM))
 
 
 def _is_frozen(net: Net, unit: Unit) -> bool:
@@ -81,7 +92,7 @@ def _kind(net: Net, units: list[Unit], chain: list[Unit]) -> str:
     ops = [op for unit in units for op in unit.ops]
     sums = [op for op in ops if op.title in SUMS | _SPREADS | _LENGTHS]
     is_inverse = any(
-        op.title in ("rsqrt", "div", "reciprocal") or op.settings.get("right") == "-0.5"
+        op.title in ("rsqrt", "div", "reciprocal") or _is_negative_power(op)
         for unit in chain
         for op in unit.ops
     )
@@ -108,6 +119,10 @@ def _kind(net: Net, units: list[Unit], chain: list[Unit]) -> str:
     if len(axes) > 1 and first and rank > len(first.spec.shape):
         return "GroupNorm"
     return "InstanceNorm" if 1 < len(axes) == rank - 2 else "LayerNorm"
+
+
+def _is_negative_power(op: Node) -> bool:
+    return "pow" in op.title and op.settings.get("right") in ("-0.5", "-1")
 
 
 def _is_square(net: Net, op: Node) -> bool:

@@ -19,7 +19,8 @@ _TRANSPOSES = ("permute", "transpose", "swapaxes", "movedim", "moveaxis")
 
 def find_patch_embedding(net: Net, unit: Unit) -> None:
     """The first layer of an image, if its windows tile the image and become a sequence."""
-    if not unit.idiom or not unit.source or unit.source.is_learned or unit.idiom.then:
+    first = unit.source if unit.source and unit.source.name == "LayerNorm" else unit
+    if not unit.idiom or not first.source or first.source.is_learned or unit.idiom.then:
         return
     facts = {fact.name: fact for fact in unit.idiom.facts}
     if unit.role == Role.CONV and unit.name in ("Conv", "Conv3d"):
@@ -29,14 +30,14 @@ def find_patch_embedding(net: Net, unit: Unit) -> None:
         is_large = numbers(str(facts["kernel"].value))[-1] >= _SURELY_PATCHES
         kernel = facts["kernel"] if is_tiling and (is_flat or is_large) else None
     else:
-        kernel = _tile(net, unit) if unit.name == "Linear" else None
+        kernel = _tile(net, unit, first) if unit.name == "Linear" else None
     if kernel:
-        group(net, [unit], Idiom(PATCHES, Role.CONV, (kernel, facts["width"])))
+        group(net, [first, unit], Idiom(PATCHES, Role.CONV, (kernel, facts["width"])))
 
 
-def _tile(net: Net, linear: Unit) -> Fact | None:
+def _tile(net: Net, linear: Unit, first: Unit) -> Fact | None:
     """The size of the squares that a transposition has moved to the axis which the layer sums."""
-    for op in (op for step in linear.data[0].via for op in net.ops_of(step)):
+    for op in (op for step in first.data[0].via for op in net.ops_of(step)):
         last = op.output().shape[-3:]
         is_cut = op.title in _TRANSPOSES and len(op.output().shape) >= 5
         if is_cut and prod(last) == depth(linear) and last[1] in (last[0], last[2]):

@@ -23,9 +23,11 @@ _WORDS = {
     "linalg_vector_norm": "L2 norm",
     "linalg_norm": "norm",
     "rev": "flip",
+    "flip_sequences": "flip",
     "one_hot": "one-hot",
     "sum_pool": "sum pool",
-} | dict.fromkeys(SCATTERS, "scatter")
+}
+_WORDS |= {op: "sum by index" if "add" in op or "sum" in op else "scatter" for op in SCATTERS}
 _LEARNED = {"mul": "learned scale", "add": "learned bias"}
 
 

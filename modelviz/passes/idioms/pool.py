@@ -2,13 +2,14 @@
 
 import re
 from itertools import takewhile
+from math import prod
 
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.idioms.conv import extent, padding_before, scaling
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import RESIZES, names
-from modelviz.passes.matching.search import numbers
+from modelviz.passes.matching.search import numbers, private, upstream
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
@@ -23,7 +24,9 @@ def find_pool(net: Net, unit: Unit) -> None:
     given, result = unit.data[0].spec.shape, unit.spec.shape
     for step in takewhile(lambda step: "repeat" in step.title, unit.data[0].via):
         given = net.given(net.ops_of(step)[0])[0].shape  # Each axis is repeated by itself.
-    if match := _POOL.fullmatch(unit.op):
+    if unit.op == "mean" and _ends_axis_by_axis(unit):
+        group(net, [unit, unit.data[0].unit], Idiom(GLOBAL_AVERAGE, Role.POOL))
+    elif match := _POOL.fullmatch(unit.op):
         idiom = _window(unit, match[2] == "max", int((match[3] or "0")[0]))
         group(net, [*padding_before(net, unit), unit], idiom)
     elif unit.op == "sum_pool" and unit.reader and unit.reader.op == "div":
@@ -34,12 +37,36 @@ def find_pool(net: Net, unit: Unit) -> None:
         if is_spatial and unit.is_learned:
             name = GLOBAL_AVERAGE if unit.op == "mean" else "global max pool"
             group(net, [unit], Idiom(name, Role.POOL))
+    elif unit.op == "div" and _is_masked_mean(unit):
+        total, count = (value.unit for value in unit.operands)
+        counting = private(upstream([count], lambda other: other.is_arithmetic), [unit])
+        units = [unit, total, *private((value.unit for value in total.data), [total])]
+        group(net, units + counting, Idiom("masked mean", Role.POOL))
     elif unit.op in _RESIZES and len(given) == len(result) and given != result:
         sizes = [(old, new) for old, new in zip(given, result, strict=True) if old != new]
         sizes = sizes[-2:] if "shuffle" in unit.op else sizes
         name = "upsample" if sizes[-1][1] > sizes[-1][0] else "downsample"
         size = Fact("size", "×".join(str(new) for _, new in sizes), "to {}")
         group(net, [unit], Idiom(name, Role.POOL, (size,)))
+
+
+def _ends_axis_by_axis(unit: Unit) -> bool:
+    """Whether it is the second of two means that leave one number for each channel of an image."""
+    first = unit.data[0].unit
+    image = first.source if first.op == "mean" and first.reader is unit else None
+    if not image or not image.is_learned or len(image.spec.shape) < 3:
+        return False
+    return unit.spec.size * prod(image.spec.shape[-2:]) == image.spec.size
+
+
+def _is_masked_mean(unit: Unit) -> bool:
+    """`sum(x * mask) / sum(mask)`."""
+    if len(unit.data) != 2 or unit.data[0].unit.op != "sum" or unit.data[1].unit.is_learned:
+        return False
+    product, count = unit.data[0].unit.source, unit.data[1].unit
+    sums = [u for u in upstream([count], lambda u: u.is_arithmetic, 2) if u.op == "sum"]
+    factors = [value.unit for value in product.data] if product and product.op == "mul" else []
+    return any(total.source in factors for total in sums)
 
 
 def _window(unit: Unit, is_max: bool, axes: int) -> Idiom:

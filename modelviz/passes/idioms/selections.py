@@ -27,7 +27,13 @@ def find_selection(net: Net, unit: Unit) -> None:
     is_token = len(given) == 3 and result == given[::2] and _has_tokens(unit)
     if is_mean and not is_token:
         return
-    if len(given) == len(result) > 2 and len(cut) > 1 and part and "::" not in part:
+    if (
+        len(given) == len(result) > 2
+        and len(cut) > 1
+        and given[0] == result[0]
+        and part
+        and "::" not in part
+    ):
         idiom = Idiom("crop", Role.POOL, (Fact("size", "×".join(map(str, cut)), "to {}"),))
     elif is_token:
         idiom = Idiom("mean of tokens" if is_mean else _TOKENS.get(part, "one token"), Role.POOL)

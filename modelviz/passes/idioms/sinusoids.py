@@ -1,7 +1,7 @@
 """Sines and cosines of positions or of a timestep."""
 
 from modelviz.passes.idioms.rotary import ROTARY
-from modelviz.passes.matching.grouping import group_first
+from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS, JOINS, names
 from modelviz.passes.matching.search import (
@@ -38,6 +38,8 @@ def find_sinusoids(net: Net, unit: Unit) -> None:
     readers = {reader for found in units for reader in found.readers} - {*units}
     readers = {end for r in readers for end in (r.readers if r.op in JOINS else [r])}
     is_rotary = bool(readers) and all(reader.idiom == ROTARY for reader in readers)
+    if is_rotary and len(readers) == 1 and group(net, [*units, *readers], ROTARY):
+        return  # The table is made anew for each use.
     idiom = Idiom("rotary positions" if is_rotary else "sinusoidal embedding", Role.EMBEDDING)
     # A rotary table has a pair of waves for each axis of the positions.
     call = whole_call(net, units, lambda other: is_rotary and not other.is_learned)

@@ -1,8 +1,10 @@
 """The loss, the backward pass and the optimizer of a train step, by name."""
 
 import re
+from collections import defaultdict
+from dataclasses import replace
 
-from modelviz.ir.graph import Node, NodeKind, Transform
+from modelviz.ir.graph import GraphKind, Node, NodeKind, Transform
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import LAYOUT, LOOKUPS, MASKING, SUMS, names
@@ -49,6 +51,34 @@ def find_phases(net: Net) -> None:
     for unit in net.current():
         if unit.op == "backward":
             group(net, [unit], _BACKWARD)
+    if net.late:
+        _name_results(net)
+
+
+def _name_results(net: Net) -> None:
+    """The members of a returned tuple have only numbers, as in `output.0.dense.kernel`."""
+    members: dict[str, list[Step]] = defaultdict(list)
+    for step in net.steps.values():
+        if step.kind == NodeKind.OUTPUT and (number := re.match(r"output\.\d+", step.title)):
+            members[number[0]].append(step)
+    names = {prefix: _result_name(net, steps) for prefix, steps in members.items()}
+    for prefix, name in names.items():
+        for step in members[prefix] if name and [*names.values()].count(name) == 1 else ():
+            net.tree.change(replace(step, title=name + step.title.removeprefix(prefix)))
+
+
+def _result_name(net: Net, steps: list[Step]) -> str:
+    sources = (source for step in steps for source in net.before[step.id])
+    around = (b for name in sources for b in net.tree.around(name) if b.kind == GraphKind.TRANSFORM)
+    phases = {block.type for block in around}
+    if phases == {Transform.LOSS} and not steps[1:] and not steps[0].output().shape:
+        return "loss"
+    if phases != {Transform.UPDATE}:
+        return ""
+    is_updated = [any(net.steps[name].weights for name in net.before[s.id]) for s in steps]
+    if all(is_updated):
+        return "params"
+    return "" if any(is_updated) else "opt_state"
 
 
 def _loss(net: Net, steps: list[Step]) -> str:

@@ -24,7 +24,7 @@ class Net:
         self.steps = {step.id: step for step in sorted(simple.all_nodes(), key=lambda s: s.order)}
         self.before, self.after = predecessors(self.edges), successors(self.edges)
         self.into: dict[str, list[Edge]] = defaultdict(list)
-        for edge in self.edges:
+        for edge in (edge for edge in self.edges if edge.operand >= 0):  # Not what a diff removed.
             self.into[edge.target].append(edge)
         self.traced = {node.id: node for node in traced.all_nodes()}
         self.traced_into: dict[str, list[Edge]] = defaultdict(list)

@@ -19,8 +19,11 @@ def main_op(step: Step, ops: list[Node]) -> str:
     working = [op for op in ops if op.title not in LAYOUT]
     if step.title in CUTS and step.flops:
         return "matmul"
+    computing = [op for op in working if op.title not in JOINS | CUTS]
+    if step.title in JOINS and computing:
+        return op_name(Node("", computing[-1].title))
     if step.title in LAYOUT and step.title not in ("repeat", "tile") and working:
-        return op_name(Node("", working[-1].title))
+        return op_name(Node("", (computing or working)[-1].title))
     is_layout = not working and step.title not in CUTS | JOINS | LAYOUT
     return "reshape" if is_layout else _SYNONYMS.get(step.title, step.title)
 
@@ -55,10 +58,10 @@ def passive_steps(
     for (source, port), parts in cuts.items():
         found.update(step.id for step in _handing_on(parts, steps[source].output(port).size))
     joins = (step for step in steps.values() if op[step.id] in JOINS and step.kind == NodeKind.OP)
-    return found | {join.id for join in joins if _rejoins(join, steps, into)}
+    return found | {join.id for join in joins if rejoins(join, steps, into)}
 
 
-def _rejoins(join: Step, steps: Mapping[str, Step], into: Mapping[str, list[Edge]]) -> bool:
+def rejoins(join: Step, steps: Mapping[str, Step], into: Mapping[str, list[Edge]]) -> bool:
     """Whether it puts together what was cut from one array, as in `concat(x[:4], x[4:])`."""
     cuts = [steps[edge.source] for edge in into[join.id]]
     wholes = {(edge.source, edge.port) for cut in cuts for edge in into[cut.id]}

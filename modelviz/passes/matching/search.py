@@ -71,8 +71,13 @@ def with_weights(units: list[Unit]) -> list[Unit]:
     """The units, and what only prepares their parameters, such as `1 + scale`."""
     # A layer that is live although it reads no data reads learned tokens, which are not its own.
     starts = (v.unit for unit in units if unit.data or not unit.is_live for v in unit.operands)
-    feeders = upstream(starts, lambda unit: not (unit.is_live or unit.idiom or unit.step.flops))
+    feeders = upstream(starts, _is_preparation)
     return units + private(feeders, units)
+
+
+def _is_preparation(unit: Unit) -> bool:
+    """A product counts only if it gives no matrix, as those of a spectral norm do."""
+    return not (unit.is_live or unit.idiom or (unit.step.flops and unit.spec.shape[1:]))
 
 
 def applies_weight(unit: Unit, op: str) -> bool:

@@ -84,6 +84,10 @@ class Tree:
         del self.items[self.home[item.id].id][item.id]
         self.items[block.id][item.id], self.home[item.id] = item, block
 
+    def change(self, step: Step) -> None:
+        """Puts a step in the place of the one with its id."""
+        self.items[self.home[step.id].id][step.id] = step
+
     def put_before(self, item: Item, other: Item) -> None:
         """Moves an item next to another. Of equal orders, `Graph.items` keeps the sequence."""
         self.move(item, home := self.home[other.id])

@@ -177,3 +177,45 @@ def test_a_residual_sum_is_not_hidden_in_the_attention():
     outline = assert_true_to(modelviz.trace(model, modelviz.spec("f32[2,6,4]")).graph)
     attention, total = outline.subgraphs[0].items()
     assert (attention.idiom.name, total.title) == ("self-attention", "add")
+
+
+def test_projections_that_are_convolutions_of_one_pixel():
+    def found(kernel):
+        def forward(self, x):
+            q, k, v = self.qkv(x).reshape(4, 6, 25).mT.chunk(3, -1)
+            return self.out(head(torch, q, k, v).mT.reshape(x.shape))
+
+        convs = [nn.Conv2d(8, width, kernel, padding="same") for width in (24, 8)]
+        return read(net(forward, qkv=convs[0], out=convs[1]), "f32[1,8,5,5]")
+
+    assert found(1)[0] == "self-attention, 4 heads:"
+    assert not mentions(found(3), "self-attention")
+
+
+def test_groups_of_heads_in_one_einsum():
+    def formula(f, x):
+        q = f.linear(x, 8).reshape(2, 6, 2, 2, 2)
+        k, v = (f.linear(x, 4).reshape(2, 6, 2, 2) for _ in range(2))
+        weights = f.softmax(f.einsum("btkgh,bskh->btkgs", q, k).reshape(2, 6, 4, 6), -1)
+        mixed = f.einsum("btkgs,bskh->btkgh", weights.reshape(2, 6, 2, 2, 6), v)
+        return f.linear(mixed.reshape(2, 6, 8), 8)
+
+    assert in_both(formula)[0] == "self-attention, 4 heads, 2 key/value:"
+
+
+def test_linear_attention_reads_one_sequence():
+    def formula(f, x, y=None):
+        q, k, v = f.linear(x if y is None else y, 8), f.linear(x, 8), f.linear(x, 8)
+        return f.softplus(q) @ (f.softplus(k).swapaxes(1, 2) @ v)
+
+    assert in_both(formula)[0] == "linear attention:"
+    assert not mentions(in_both(formula, TOKENS, TOKENS), "attention")
+
+
+def test_earlier_keys_are_a_cache_if_they_are_handed_back():
+    def formula(f, x, past):
+        keys = f.concatenate([past, f.linear(x, 8)], 1)
+        return head(f, f.linear(x, 8), keys, keys), keys
+
+    assert "key/value cache" in in_both(formula, TOKENS, TOKENS)
+    assert "concat" in in_both(lambda *given: formula(*given)[0], TOKENS, TOKENS)

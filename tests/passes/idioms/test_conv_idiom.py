@@ -57,3 +57,21 @@ def test_a_norm_and_an_activation_that_come_first():
         return nn.BatchNorm2d(4), nn.ReLU(), nn.Conv2d(4, 4, 3)
 
     assert read(nn.Sequential(*layers(), *layers()), IMAGE) == ["BN · ReLU · Conv, 3×3, 4"] * 2
+
+
+@pytest.mark.parametrize(("sides", "said"), [((4, 0), ", causal"), ((2, 2), "")])
+def test_padding_on_the_left_alone_makes_it_causal(sides, said):
+    model = nn.Sequential(nn.ConstantPad1d(sides, 0), nn.Conv1d(4, 5, 3, dilation=2))
+    assert read(model, "f32[1,4,9]") == ["Conv1d, 5, kernel 3, dilation 2" + said]
+
+
+def test_a_norm_joins_the_convolution_after_it_only_if_that_downsamples():
+    def found(stride):
+        return read(nn.Sequential(nn.GroupNorm(2, 4), nn.Conv2d(4, 6, 2, stride)), IMAGE)
+
+    assert found(2) == ["GN · Conv, 2×2, 6, stride 2"]
+    assert found(1) == ["GroupNorm", "Conv, 2×2, 6"]
+
+
+def test_a_spectral_norm_is_part_of_its_layer():
+    assert read(nn.utils.spectral_norm(nn.Conv2d(4, 6, 3)).eval(), IMAGE) == ["Conv, 3×3, 6"]

@@ -56,3 +56,13 @@ def test_a_shared_expert():
 def test_the_best_classes_are_no_routing():
     found = in_both(lambda f, x: f.linear(f.top_k(f.linear(x, 4), 2)[0], 3), ROWS)
     assert found == ["Linear, 4", "top-k", "Linear, 3"]
+
+
+def test_experts_that_all_run_and_are_summed_one_by_one():
+    def formula(f, x):
+        weights, chosen = f.top_k(f.softmax(f.linear(x, 4), -1), 2)
+        shares = (f.one_hot(chosen, 4) * weights[..., None]).sum(1)
+        results = (f.linear(f.gelu(f.linear(x, 16)), 8) for _ in range(4))
+        return x + sum(shares[:, number, None] * y for number, y in enumerate(results))
+
+    assert in_both(formula, ROWS) == [*BOXES, "add"]

@@ -19,7 +19,7 @@ def test_a_sum_of_the_nodes_of_each_graph_is_none():
     found = in_both(
         lambda f, x, graph: f.segment_sum(f.linear(x, 4), graph, 2), "f32[5,8]", "i64[5]"
     )
-    assert found == ["Linear, 4", "scatter"]
+    assert found == ["Linear, 4", "sum by index"]
 
 
 def test_messages_that_are_weighted_by_a_softmax_over_the_edges():
@@ -38,3 +38,23 @@ def test_two_rounds_are_two_and_no_attention():
         return f.segment_sum(f.segment_sum(f.linear(x, 4)[source], target, 5)[source], target, 5)
 
     assert in_both(formula, "f32[5,3]", "i64[7]", "i64[7]")[1:] == ["message passing"] * 2
+
+
+def test_the_mean_over_the_neighbours():
+    def formula(f, x, source, target):
+        degrees = f.segment_sum(f.ones((7, 1)), target, 5)
+        return f.segment_sum(f.linear(x, 4)[source], target, 5) / degrees
+
+    assert in_both(formula, "f32[5,3]", "i64[7]", "i64[7]") == ["Linear, 4", "message passing"]
+
+
+def test_rounds_that_hand_on_the_state_of_the_edges_are_drawn_alike():
+    def formula(f, x, edges, source, target):
+        for _ in range(2):
+            edges = f.linear(f.concatenate([edges, x[source]], -1), 3)
+            x = f.segment_sum(edges, target, 5)
+        return x
+
+    found = in_both(formula, "f32[5,3]", "f32[7,3]", "i64[7]", "i64[7]")
+    assert found[0] == "message passing:"
+    assert found[:5] == found[5:]

@@ -3,7 +3,7 @@
 import pytest
 from outlines import read
 from torch_models import net, torch
-from twins import TOKENS, in_both, mentions
+from twins import TOKENS, in_both, in_jax, mentions
 
 
 def mean(x):
@@ -43,3 +43,21 @@ def test_a_frozen_batch_norm():
 )
 def test_other_arithmetic_with_a_root_is_no_norm(formula):
     assert not mentions(in_both(formula, TOKENS, TOKENS), "orm")
+
+
+def test_a_reciprocal_of_the_root():
+    found = in_both(lambda f, x: x * f.reciprocal(f.sqrt(mean(x * x))) * (1 + f.weight(8)))
+    assert found == ["RMSNorm"]
+
+
+def test_standardizing_is_a_layer_norm_only_along_the_features():
+    assert in_jax(lambda f, x: f.standardize(x)) == ["LayerNorm"]
+    assert in_jax(lambda f, x: f.standardize(x, 1)) == ["standardize"]
+
+
+def test_a_fixed_mean_and_spread_of_the_input():
+    def formula(f, x):
+        return (x - f.arange(8.0)) / f.exp(f.arange(8.0))
+
+    assert in_both(formula) == ["normalize input"]
+    assert not mentions(in_both(lambda f, x: formula(f, f.linear(x, 8))), "normalize")

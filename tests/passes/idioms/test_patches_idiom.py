@@ -26,6 +26,14 @@ def test_patches_that_are_cut_by_a_transposition():
     assert in_both(formula, "f32[1,8,8,3]") == ["patch embedding, 4×4, 6"]
 
 
+def test_patches_that_are_normalised_first():
+    def forward(self, image):
+        return self.layers(image.reshape(1, 2, 4, 2, 4, 3).swapaxes(2, 3).reshape(1, 4, 48))
+
+    model = net(forward, layers=nn.Sequential(nn.LayerNorm(48), nn.Linear(48, 6)))
+    assert read(model, "f32[1,8,8,3]") == ["patch embedding, 4×4, 6"]
+
+
 def test_merging():
     def formula(f, x):
         return f.linear(f.concatenate([x[:, i::2, j::2] for i in (0, 1) for j in (0, 1)], -1), 6)

@@ -119,3 +119,17 @@ def test_repeating_each_pixel_is_upsampling_and_repeating_heads_is_not():
     image = "f32[1,4,4,3]"
     assert in_jax(lambda f, x: f.tanh(x).repeat(2, 1).repeat(2, 2), image)[1] == "upsample, to 8×8"
     assert in_jax(lambda f, x: f.tanh(x).repeat(2, 1), image) == ["Tanh"]
+
+
+def test_a_masked_mean_divides_by_the_sum_of_its_own_mask():
+    def formula(f, x, mask, other=None):
+        count = (mask if other is None else other).sum(1)
+        return (f.linear(x, 4) * mask).sum(1) / count
+
+    assert in_both(formula, TOKENS, "f32[2,6,1]") == ["Linear, 4", "masked mean"]
+    assert "masked mean" not in in_both(formula, TOKENS, "f32[2,6,1]", "f32[2,6,1]")
+
+
+def test_a_global_pool_that_takes_one_axis_at_a_time():
+    found = in_both(lambda f, x: f.linear(x, 4).mean(-1).mean(-1), "f32[3,4,5]")
+    assert found == ["Linear, 4", "global average pool"]

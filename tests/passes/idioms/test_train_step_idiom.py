@@ -1,9 +1,11 @@
 """The loss, the backward pass and the optimizer of a train step."""
 
 import pytest
-from outlines import read
+from outlines import assert_true_to, read
 from torch_models import nn, torch
 from twins import hk, jax, jnp
+
+import modelviz
 
 optax = pytest.importorskip("optax")
 
@@ -70,3 +72,17 @@ def test_a_loss_is_named_if_it_has_one_term(loss, said):
 def test_an_update_that_is_written_out(rule, name):
     own = optax.GradientTransformation(lambda _: (), lambda g, *_: (jax.tree.map(rule, g), ()))
     assert boxes_in_jax(own, optax.l2_loss)[-1] == f"{name} update"
+
+
+def test_the_results_are_named_by_what_made_them():
+    model, optimizer = hk.transform(lambda x: hk.Linear(4)(x)), optax.adam(0.1)
+    params = model.init(jax.random.key(0), jnp.zeros((2, 8)))
+
+    def step(params, state, x):
+        loss, grads = jax.value_and_grad(lambda p: (model.apply(p, None, x) ** 2).mean())(params)
+        updates, state = optimizer.update(grads, state, params)
+        return optax.apply_updates(params, updates), state, loss, grads
+
+    traced = modelviz.trace(step, params, optimizer.init(params), modelviz.spec("f32[2,8]")).graph
+    results = [step.title for step in assert_true_to(traced).nodes if step.kind == "output"]
+    assert {title.split(".")[0] for title in results} == {"params", "opt_state", "loss", "output"}
