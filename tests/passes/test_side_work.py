@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from drawn import exact_folds
+from drawn import folds
 from outlines import assert_true_to
 from torch_models import net, nn, torch
 from twins import TOKENS, in_both, in_torch
@@ -98,7 +98,7 @@ def test_the_join_that_only_the_first_block_needs_is_lifted_out_of_it():
     model = net(forward, layers=nn.ModuleList(net(block, mix=None) for _ in range(3)))
     diagram = modelviz.trace(model, *[modelviz.spec("f32[3,4]")] * 2)
     outline = assert_true_to(diagram.graph)
-    assert exact_folds(diagram) == [3]
+    assert folds(diagram) == [3]
     assert [item.title for item in outline.subgraphs[0].items()][:2] == ["concat", "layers.0"]
 
 

@@ -25,7 +25,7 @@ def find_embedding(net: Net, unit: Unit) -> None:
 
 
 def _table(name: str, rows: int, width: int) -> Idiom:
-    size = f"{rows:,} × {width}" if rows >= _SHORT_NUMBERS else f"{rows} × {width}"
+    size = f"{rows:,}×{width}" if rows >= _SHORT_NUMBERS else f"{rows}×{width}"
     return Idiom(name, Role.EMBEDDING, (Fact("table", size),))
 
 

@@ -1,7 +1,7 @@
 """The loss, the backward pass and the optimizer of a train step, by name."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 from modelviz.ir.graph import GraphKind, Node, NodeKind, Transform
@@ -62,8 +62,10 @@ def _name_results(net: Net) -> None:
         if step.kind == NodeKind.OUTPUT and (number := re.match(r"output\.\d+", step.title)):
             members[number[0]].append(step)
     names = {prefix: _result_name(net, steps) for prefix, steps in members.items()}
+    counts = Counter(names.values())
     for prefix, name in names.items():
-        for step in members[prefix] if name and [*names.values()].count(name) == 1 else ():
+        is_sure = name and counts[name] == 1 and (name == "loss" or counts["params"] == 1)
+        for step in members[prefix] if is_sure else ():
             net.tree.change(replace(step, title=name + step.title.removeprefix(prefix)))
 
 
@@ -75,10 +77,9 @@ def _result_name(net: Net, steps: list[Step]) -> str:
         return "loss"
     if phases != {Transform.UPDATE}:
         return ""
-    is_updated = [any(net.steps[name].weights for name in net.before[s.id]) for s in steps]
-    if all(is_updated):
-        return "params"
-    return "" if any(is_updated) else "opt_state"
+    is_updated = all(any(net.steps[name].weights for name in net.before[s.id]) for s in steps)
+    is_alike = sorted(step.output() for step in steps) == sorted(net.weights.values())
+    return "params" if is_updated and is_alike else "opt_state"
 
 
 def _loss(net: Net, steps: list[Step]) -> str:

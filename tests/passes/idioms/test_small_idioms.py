@@ -11,15 +11,15 @@ def test_tokens_and_positions():
         return f.weight(50, 8)[ids] + f.weight(10, 8)[f.arange(6)]
 
     assert in_both(formula, "i64[2,6]") == [
-        "Embedding, 50 × 8",
-        "position embedding, 10 × 8",
+        "Embedding, 50×8",
+        "position embedding, 10×8",
         "add",
     ]
 
 
 def test_a_table_that_is_added_to_fresh_tokens_holds_positions():
     found = in_both(lambda f, ids: f.weight(50, 8)[ids] + f.weight(10, 8)[:6], "i64[2,6]")
-    assert "position embedding, 10 × 8" in found
+    assert "position embedding, 10×8" in found
     assert not mentions(in_jax(lambda f, x: f.linear(x, 8) + f.weight(6, 8)), "position")
 
 
@@ -32,8 +32,8 @@ def test_a_fixed_table_of_positions():
 
 def test_positions_that_skip_the_padding():
     found = in_both(lambda f, ids: f.weight(10, 8)[f.cumsum(ids != 0, 1)], "i64[2,6]")
-    assert found == ["position embedding, 10 × 8"]
-    assert in_both(lambda f, ids: f.weight(10, 8)[ids + 1], "i64[2,6]") == ["Embedding, 10 × 8"]
+    assert found == ["position embedding, 10×8"]
+    assert in_both(lambda f, ids: f.weight(10, 8)[ids + 1], "i64[2,6]") == ["Embedding, 10×8"]
 
 
 def test_the_mean_of_normalised_tokens():
