@@ -66,6 +66,8 @@ def digest_side_work(whole: Block, shown: Block) -> Block:
             and rejoins(step, places.steps, into)
         ):
             routes[step.id] = _Route("", "", tuple(dict.fromkeys(origins)))
+        elif step.id not in places.shown and step.title == "identity" and len(given) == 1:
+            routes[step.id] = given[0]
         elif step.id not in places.shown:
             text = digest(step.facts[DIGEST], texts)
             routes[step.id] = _Route(text, part + step.part, tuple(dict.fromkeys(origins)))

@@ -4,7 +4,7 @@ from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import parent_map, predecessors, reach, successors
 from modelviz.passes.records import Role
-from modelviz.passes.vocabulary import PLUMBING, RESHAPES, SLICES, role_of
+from modelviz.passes.vocabulary import PLUMBING, RESHAPES, SLICES, op_name, role_of
 
 
 def find_plumbing(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
@@ -15,9 +15,15 @@ def find_plumbing(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
     def of_kind(*kinds: NodeKind) -> list[str]:
         return [node.id for node in nodes.values() if node.kind in kinds]
 
+    def starts_stream(node: Node) -> bool:
+        """Whether it is the zeros that a residual block gets for an input, as in a detector."""
+        readers = [nodes[name] for name in after[node.id]] if "zeros" in op_name(node) else []
+        return any(op.flops for op in readers) and any(op.title == "add" for op in readers)
+
+    zeros = [node.id for node in nodes.values() if starts_stream(node)]
     failed = [node.id for node in nodes.values() if node.error]
     ends = of_kind(NodeKind.OUTPUT) + failed
-    live = reach(of_kind(NodeKind.INPUT, NodeKind.RANDOM) + ends, after)
+    live = reach(of_kind(NodeKind.INPUT, NodeKind.RANDOM) + ends + zeros, after)
     learned = reach(of_kind(NodeKind.PARAM), after)
     stores = [node for node in of_kind(NodeKind.STATE) if before[node]]
     work = [node.id for node in nodes.values() if node.flops != 0]
@@ -52,7 +58,7 @@ def find_plumbing(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
         if node.kind == NodeKind.OP and node.title in PLUMBING:
             is_result = any(nodes[target].kind == NodeKind.OUTPUT for target in after[node.id])
             is_data = not before[node.id] and (is_result or not (has_inputs or _is_scalar(node)))
-            return not is_data  # Zeros and ones matter only where there is nothing else.
+            return not (is_data or node.id in zeros)  # Elsewhere zeros and ones say nothing.
         if _never_drops(node):
             return True
         if node.id in given and len(before[node.id]) == 1 and _does_nothing(node, given[node.id]):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from drawn import folds
+from drawn import exact_folds
 from outlines import assert_true_to
 from torch_models import net, nn, torch
 from twins import TOKENS, in_both, in_torch
@@ -98,7 +98,7 @@ def test_the_join_that_only_the_first_block_needs_is_lifted_out_of_it():
     model = net(forward, layers=nn.ModuleList(net(block, mix=None) for _ in range(3)))
     diagram = modelviz.trace(model, *[modelviz.spec("f32[3,4]")] * 2)
     outline = assert_true_to(diagram.graph)
-    assert folds(diagram) == [3]
+    assert exact_folds(diagram) == [3]
     assert [item.title for item in outline.subgraphs[0].items()][:2] == ["concat", "layers.0"]
 
 
@@ -107,3 +107,21 @@ def test_a_join_of_one_array_keeps_its_box_if_its_expression_computes():
     step = replace(as_step(joined), title="concat")
     assert main_op(step, [joined]) == "concat"
     assert main_op(step, [joined, replace(joined, title="tanh")]) == "tanh"
+
+
+def test_zeros_get_a_box_where_they_are_the_input_of_a_residual_block():
+    def formula(f, x, residual=1):
+        state = f.zeros((2, 6, 8))
+        return f.linear(state, 8) * x + (state if residual else x)
+
+    assert in_both(formula)[0] == "zeros"
+    assert "zeros" not in in_both(lambda f, x: formula(f, x, 0))
+
+
+def test_a_module_that_only_hands_on_keeps_no_blocks_apart():
+    def block(self, x):
+        return x + self.skip(self.mix(x))
+
+    skips = [nn.Identity(), *(net(lambda self, x: x) for _ in range(2))]
+    model = nn.Sequential(*(net(block, mix=None, skip=skip) for skip in skips))
+    assert exact_folds(modelviz.trace(model, modelviz.spec("f32[3,4]"))) == [3]

@@ -4,7 +4,7 @@ from modelviz.passes.idioms.linear import depth
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS
-from modelviz.passes.matching.search import private, whole_call
+from modelviz.passes.matching.search import private, upstream, whole_call
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
@@ -35,9 +35,18 @@ def find_modulation(net: Net, unit: Unit) -> None:
         call = whole_call(net, [*units, norm], makers.__contains__)
         is_gate = factor in call and any(reader not in call for reader in factor.readers)
         gives = Fact("gives", "scale, shift" + ", gate" * is_gate, "({})")
-        if group(net, call, Idiom(name, Role.NORM, (gives,))):
+        if group(net, call, idiom := Idiom(name, Role.NORM, (gives,))):
+            _with_condition(net, unit.outermost, factor.outermost, idiom)
             return
     group(net, units, Idiom("modulation", Role.NORM))
+
+
+def _with_condition(net: Net, norm: Unit, factor: Unit, idiom: Idiom) -> None:
+    """Names a module that embeds the condition too, and does nothing else."""
+    making = upstream([factor], lambda unit: unit.is_live)
+    call = whole_call(net, units := [norm, factor], making.__contains__)
+    if factor is not norm and call is not units:
+        group(net, call, idiom._replace(is_layer=False))
 
 
 def _is_projected(unit: Unit) -> bool:

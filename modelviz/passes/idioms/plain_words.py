@@ -42,5 +42,7 @@ def find_plain_word(net: Net, unit: Unit) -> None:
         shapes = [net.weight(other).shape for other in units if other.has_weights]
         if shapes and all(sum(size > 1 for size in shape) < 2 for shape in shapes):
             group(net, units, Idiom(_LEARNED[unit.op], Role.NORM))
+    elif "zeros" in unit.op:
+        group(net, [unit], Idiom("zeros", Role.OP))
     elif unit.op in _WORDS and unit.is_live:
         group(net, [unit], Idiom(_WORDS[unit.op], Role.OP))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind, Transform
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.ir.traverse import predecessors, reach, successors
-from modelviz.passes.matching.op_names import CUTS
+from modelviz.passes.matching.op_names import CUTS, JOINS
 from modelviz.passes.matching.passive import main_op, passive_steps
 from modelviz.passes.matching.tree import Tree
 from modelviz.passes.matching.units import Unit, Value
@@ -110,7 +110,8 @@ class Net:
                     seen.add(edge.source)
                     via.append(self.steps[edge.source])
                     part += [(edge.source, edge.port)] * (via[-1].title in CUTS)
-                    todo += reversed(self._edges_into(edge.source))
+                    before = self._edges_into(edge.source)  # The parts of a join are of one array.
+                    todo += before[:1] if via[-1].title in JOINS else reversed(before)
 
     def _edges_into(self, name: str) -> list[Edge]:
         """A loop's carry has two edges, for its first value and for the later ones. One will do."""

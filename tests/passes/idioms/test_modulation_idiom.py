@@ -1,5 +1,7 @@
 """A scale and a shift from a condition."""
 
+from outlines import read
+from torch_models import net, nn
 from twins import TOKENS, in_both
 
 
@@ -22,3 +24,12 @@ def test_with_a_norm_and_without():
 
 def test_a_scale_for_each_position_is_none():
     assert in_both(modulated, TOKENS, TOKENS) == ["Linear, 16", "add", "mul", "add"]
+
+
+def test_a_module_that_embeds_the_condition_too_is_named_after_its_norm():
+    def forward(self, x, label):
+        scale, shift = self.project(self.embed(label))[:, None].chunk(2, -1)
+        return nn.functional.layer_norm(x, [8]) * (1 + scale) + shift
+
+    model = net(forward, embed=nn.Embedding(5, 3), project=nn.Linear(3, 16))
+    assert read(model, TOKENS, "i64[2]")[0] == "adaLN, (scale, shift):"
