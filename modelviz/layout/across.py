@@ -73,7 +73,8 @@ def _edges(flow: Flow, cells: dict[str, Cell]) -> dict[tuple[str, str], int]:
         frame, rows = flow.meeting(link)[0], range(cells[ends[0]].row + 1, cells[ends[1]].row)
         if cells[ends[0]].row == cells[ends[1]].row or len(cells) + len(rows) > most:
             continue
-        passed = [f"{link.source} {frame.id} {row}" for row in rows]
+        line = link.target if link.is_saved else link.source  # Such lines share their way.
+        passed = [f"{line} {link.is_saved} {frame.id} {row}" for row in rows]
         cells.update((name, Cell(row, frame)) for name, row in zip(passed, rows, strict=True))
         is_straight = flow.next_in_line.get(link.source) == link.target
         for pair in pairwise([ends[0], *passed, ends[1]]):

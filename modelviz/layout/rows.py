@@ -104,7 +104,8 @@ class Rows:
             is_crowded = entering[link.target] > sides + (link in flow.bypasses) and not is_level
             is_bent = is_crowded or self._enters_from_above(link)
             if is_bent and link.target in self._cells and link.target not in flow.joins:
-                sources[self._cells[link.target].row].add(link.source)
+                line = link.target if link.is_saved else link.source
+                sources[self._cells[link.target].row].add(line)
         return defaultdict(int, {row: len(names) for row, names in sources.items()})
 
     def _changes_column(self, link: Link) -> bool:

@@ -15,9 +15,9 @@ from modelviz.layout.run_graphviz import Graphviz
 from modelviz.layout.tiles import Tile
 from modelviz.view.records import Form
 
-TEXT_WIDTHS = {False: (150, 112, 84, 60), True: (96, 74, 58, 44)}
+TEXT_WIDTHS = {False: (150, 112, 84, 70, 56), True: (96, 78, 64, 52, 42)}
 """From wide boxes to narrow ones, downwards and sideways."""
-_NARROW_TEXT = (0, 0.03, 0.1, 0.35)
+_NARROW_TEXT = (0, 0.03, 0.1, 0.2, 0.4)
 """The strain of each of those widths in the overview. In a panel it is half as much."""
 _ABREAST = {3: 0.06, 2: 0.1, 1: 0.15}
 """The strain of having at most so many items side by side."""

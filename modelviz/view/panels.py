@@ -74,7 +74,8 @@ class _Maker:
         """A line into the backward pass is a saved activation if the forward pass goes on too."""
         links, gradients = self.wiring.links, self.outline.gradients
         late = {slot.id for slot in self.sheet.top.boxes() if _is_late(slot.members[0], gradients)}
-        going_on = {link.source for link in links if link.target not in late} - late
+        ends = {slot.id for slot in self.sheet.top.boxes() if is_end(slot.first)}
+        going_on = {link.source for link in links if link.target not in late | ends} - late
         return [k._replace(is_saved=k.target in late and k.source in going_on) for k in links]
 
     def item(self, part: Part) -> Box | Frame:
