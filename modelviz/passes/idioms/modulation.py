@@ -6,7 +6,7 @@ from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS
 from modelviz.passes.matching.search import private, upstream, whole_call
 from modelviz.passes.matching.units import Unit
-from modelviz.passes.records import Fact, Idiom, Role
+from modelviz.passes.records import Idiom, Role
 
 
 def find_modulation(net: Net, unit: Unit) -> None:
@@ -33,10 +33,7 @@ def find_modulation(net: Net, unit: Unit) -> None:
             *(u for u in [factor.source] if u and u.role == Role.ACTIVATION),
         }
         call = whole_call(net, [*units, norm], makers.__contains__)
-        is_gate = factor in call and any(reader not in call for reader in factor.readers)
-        gives = Fact("gives", "scale, shift" + ", gate" * is_gate, "({})")
-        if group(net, call, idiom := Idiom(name, Role.NORM, (gives,))):
-            _with_condition(net, unit.outermost, factor.outermost, idiom)
+        if group(net, call, Idiom(name, Role.NORM)):
             return
     group(net, units, Idiom("modulation", Role.NORM))
 

@@ -16,7 +16,7 @@ def test_with_a_norm_and_without():
 
     assert in_both(formula, TOKENS, "f32[2,1,3]") == [
         "Linear, 16",
-        "adaptive RMSNorm, (scale, shift)",
+        "adaptive RMSNorm",
         "Tanh",
     ]
     assert in_both(modulated, TOKENS, "f32[2,1,3]") == ["Linear, 16", "modulation"]
