@@ -7,8 +7,6 @@ from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
-from fontTools.ttLib import TTFont
-
 from modelviz.escape import one_line
 from modelviz.layout.scene import Point, Text
 
@@ -20,8 +18,8 @@ _UNKNOWN = 1.05
 """The width, in ems, given to a character that the font lacks. That is enough for CJK."""
 _BREAKS = (
     r"(?<= · )|(?<=: )",
-    r"(?<=, )",
-    r"(?<= )(?!×|= |· )(?<![=×] )(?<!^\d )",
+    r"(?<=, )(?![^\[]*\])",
+    r"(?<= )(?!×|= |· )(?<![=×,] )(?<!^\d )",
     r"(?<=[_./-])|(?<=[a-z])(?=[A-Z][a-z])",
 )
 """Where a line may break, the best first: phrases, list items, words, and parts of a name."""
@@ -32,6 +30,8 @@ _NAME_SLACK = 1.25
 @cache
 def _widths(is_bold: bool) -> dict[int, float]:
     """In ems, by code point."""
+    from fontTools.ttLib import TTFont  # It takes 15 ms, and tables need no font.
+
     with TTFont(
         FONTS / f"LiberationSans-{'Bold' if is_bold else 'Regular'}.ttf", lazy=True
     ) as font:

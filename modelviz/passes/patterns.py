@@ -8,7 +8,7 @@ in blocks that are otherwise equal, makes another pattern:
     Linear 64 → × 0.5     and   Linear 64 → × 0.25    two patterns
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 
 from modelviz.ir.graph import NodeKind
@@ -18,6 +18,9 @@ from modelviz.passes.regroup import depth_first
 from modelviz.passes.signatures import block_signature
 from modelviz.passes.vocabulary import has_ordered_operands, stem
 
+_MOVING = 3
+"""Slices at so many places, each used as often, move from copy to copy, as `weights[i]` does."""
+
 
 class Patterns:
     def __init__(self, repeats: Repeats) -> None:
@@ -26,6 +29,10 @@ class Patterns:
         self._parts: dict[str, tuple[int, int]] = {}
         self._known: dict[str, int] = {}
         self._variants: dict[tuple[int, int], dict[Hashable, int]] = defaultdict(dict)
+        self._places: dict[int, Counter[Hashable]] = defaultdict(Counter)
+        """By signature, how often its items take each set of slices."""
+        for name, span in repeats.spans.items():
+            self._places[repeats.signatures[name]][self._slices(span)] += 1
 
     def of(self, item: Item) -> int:
         """A number that is equal for items of one pattern. `item` may be a new block."""
@@ -41,7 +48,13 @@ class Patterns:
 
     def _signature(self, item: Item) -> Hashable:
         span, signatures = self.span(item), self._repeats.signatures
-        return tuple([signatures[step.id] for step in self._repeats.nodes[span.start : span.stop]])
+        steps = [signatures[step.id] for step in self._repeats.nodes[span.start : span.stop]]
+        counts = self._places[signatures.get(item.id, -1)].values()
+        is_fixed = len(counts) > 1 and (len(counts) < _MOVING or len(set(counts)) > 1)
+        return *steps, is_fixed and self._slices(span)
+
+    def _slices(self, span: range) -> Hashable:
+        return tuple([step.part for step in self._repeats.nodes[span.start : span.stop]])
 
     def _form_and_facts(self, item: Item) -> tuple[int, int]:
         """Numbers for its layers and wiring, and for all that a figure could state of it."""
@@ -70,7 +83,13 @@ class Patterns:
             form = step.kind
         nodes, number = self._repeats.nodes, self._repeats.spans[step.id].start
         given = (nodes[source].output(port) for source, port in self._repeats.sources[number])
-        return (form, len(step.weights)), (idiom, step.outputs, *given, *step.weights.values())
+        dtypes = [spec.dtype for spec in step.outputs]
+        return (form, len(step.weights), *dtypes), (
+            idiom,
+            step.outputs,
+            *given,
+            *step.weights.values(),
+        )
 
     def _of_block(self, block: Block) -> tuple[Hashable, Hashable]:
         repeats, span = self._repeats, self.span(block)

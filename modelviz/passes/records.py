@@ -123,7 +123,9 @@ def idiom_of(item: Item) -> Idiom | None:
 
 
 def as_step(node: Node) -> Step:
-    return Step(*_NODE_FIELDS(node), covers=(node.id,))
+    step = Step(*_NODE_FIELDS(node))
+    step.covers = (node.id,)
+    return step
 
 
 def as_block(graph: Graph, steps: Callable[[Graph], list[Step]], edges: Iterable[Edge]) -> Block:
