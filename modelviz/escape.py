@@ -4,16 +4,15 @@ import html
 import json
 import re
 
-import graphviz
-
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 _MERMAID_MARKS = re.compile(
     r"[!-+/:-@\\^`{-~]"  # All ASCII punctuation but , [ ] and these three:
     r"|(?<![^\W_])[-._]|[-._](?![^\W_])|(?<=www)\."
     r"|(?<=direction) "  # Mermaid finds `direction TB` even within quotes.
 )
-_MERMAID_PLACEHOLDERS = re.compile("\ufb02(?=°)|¶(?=ß)")
-"""How Mermaid spells & and ; while it works. It puts those in their place, whoever wrote them."""
+_MERMAID_PLACEHOLDERS = re.compile("\ufb02(?=°)|¶(?=ß)|\\\\(?=n)|:(?=fa-)|[$](?=[$])")
+"""What Mermaid rewrites however it is escaped: its own spellings of & and ;, a line break, an icon
+and a formula. An invisible word joiner goes into each."""
 
 
 def printable(text: str) -> str:
@@ -38,7 +37,7 @@ def attribute_text(text: str) -> str:
     """A quoted attribute such as a tooltip. Graphviz reads entities in it, and expands `\\G`
     however the backslash is escaped, so an invisible word joiner follows each one."""
     safe = html_text(text).replace("\\", "\\\u2060")
-    return graphviz.nohtml(safe.replace("\n", "&#10;"))
+    return safe.replace("\n", "&#10;")
 
 
 def markdown_text(text: str) -> str:

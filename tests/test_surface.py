@@ -13,7 +13,7 @@ import pytest
 import modelviz
 from modelviz.cli.main import main
 from modelviz.ir.graph import Graph
-from modelviz.views.pipeline import Options
+from modelviz.view.options import Options
 
 PACKAGE = Path(modelviz.__file__).parent
 FRAMEWORKS = {"jax", "jaxlib", "haiku", "flax", "equinox", "torch", "transformers", "numpy"}
@@ -22,9 +22,10 @@ BASE |= {"progress", "validation"}
 MAY_IMPORT = {
     "capture": BASE | FRAMEWORKS,
     "passes": BASE,
-    "views": BASE | {"passes"},
-    "tables": BASE | {"passes", "views"},
-    "emit": BASE | {"passes", "views"},
+    "view": BASE | {"passes"},
+    "tables": BASE | {"passes", "view"},
+    "layout": BASE | {"passes", "view", "templates"},
+    "render": BASE | {"passes", "view", "layout", "templates"},
 } | dict.fromkeys(BASE, BASE)
 
 

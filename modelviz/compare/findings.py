@@ -8,9 +8,9 @@ from modelviz.compare.matching.alignment import Alignment
 from modelviz.compare.rewiring import Rewiring
 from modelviz.compare.training import freezing, optimizer_details
 from modelviz.compare.version import Version, is_model_itself
-from modelviz.ir.graph import Graph, Node
-from modelviz.ir.traverse import Item
-from modelviz.passes.vocabulary import role_of
+from modelviz.ir.graph import Graph
+from modelviz.passes.records import Block, Item, Step
+from modelviz.passes.vocabulary import has_ordered_operands, role_of
 
 
 class Findings:
@@ -47,12 +47,14 @@ class Findings:
             for before, after in unexplained[:1]:
                 self._note(after.id, details.causes(before, after))
             for before, after in pairs:  # Nothing else explains a constant of another shape.
-                if isinstance(after, Node) and not self.new.reads[after.id]:
+                if isinstance(after, Step) and not self.new.reads[after.id]:
                     self._note(after.id, output_details(before, after))
+            if not self.details:
+                self._note_other_weights(pairs)
             if old.params != new.params and not self.details:
                 self._note(new.id, [Detail(What.PARAMETERS, f"{old.params:,}", f"{new.params:,}")])
 
-    def items(self, part: Graph) -> Iterator[tuple[ChangeKind, Item]]:
+    def items(self, part: Block) -> Iterator[tuple[ChangeKind, Item]]:
         """The items of a new subgraph and those removed from it, in order, with their changes."""
         alignment = self.alignment
         wrappers = alignment.wrappers[self.new]
@@ -87,6 +89,19 @@ class Findings:
         if layer and not layer.subgraphs and role_of(layer.type) and not is_model_itself(layer):
             return layer.id if all(detail.what == What.DTYPE for detail in details) else item.id
         return item.id
+
+    def _note_other_weights(self, pairs: list[tuple[Item, Item]]) -> None:
+        """Notes the first step that reads another of the weights that the model uses twice."""
+        twins: dict[str, str] = {}
+        origins: dict[str, str] = {}
+        for before, after in sorted(pairs, key=lambda pair: pair[1].order):
+            if isinstance(before, Step) and isinstance(after, Step) and after.weights:
+                names = self.old.weights_read(before), self.new.weights_read(after)
+                if not has_ordered_operands(after) or len(after.covers) > 1:
+                    names = sorted(set(names[0])), sorted(set(names[1]))
+                for a, b in zip(*names, strict=False):
+                    if twins.setdefault(a, b) != b or origins.setdefault(b, a) != a:
+                        return self._note(after.id, [Detail(What.READS, a, b)])
 
     def _note_wrappers(self) -> None:
         """Notes the wrappers that came or went; a removed one on the first item that it held."""

@@ -1,13 +1,15 @@
 """One side of a comparison: a simplified model, indexed for the questions that a diff asks."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
+from operator import attrgetter
 
-from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind
+from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind, Transform
 from modelviz.ir.specs import Spec
-from modelviz.ir.traverse import Item, around, homes, predecessors, successors
+from modelviz.ir.traverse import ancestors, parent_map, predecessors, successors
 from modelviz.passes.pipeline import simplified
-from modelviz.passes.sameness import frozen_weights, is_constant
+from modelviz.passes.records import Block, Item, Step
+from modelviz.passes.sameness import frozen_weights, hidden_writes, is_constant
 from modelviz.passes.vocabulary import is_call, is_transform
 
 _ARITHMETIC = {"add", "sub", "subtract", "mul", "multiply", "div", "divide", "true_divide", "pow"}
@@ -18,8 +20,8 @@ _STEPS_TO_SOFTMAX = 4
 
 class Version:
     def __init__(self, traced: Graph) -> None:
-        self.graph = simplified(traced)
-        self.home = homes(self.graph)
+        self.trace, self.graph = traced, simplified(traced)
+        self.home = parent_map(self.graph)
         self.nodes = {node.id: node for node in self.graph.all_nodes()}
         self.items: dict[str, Item] = {part.id: part for part in self.graph.walk()}
         self.items |= self.nodes
@@ -28,10 +30,11 @@ class Version:
         }
         self.made_with, self.frozen = traced.made_with, frozen_weights(traced)
         self.traced = {node.id: node for node in traced.all_nodes()}
-        self._traced_sources = predecessors(traced.all_edges())
+        self._traced_sources = predecessors(sorted(traced.all_edges(), key=attrgetter("operand")))
         self._shown = {
             name for step in self.nodes.values() if not is_constant(step) for name in step.covers
         }
+        self._writes = hidden_writes(self.graph, traced)
         self._readers = successors(self.graph.edges)
         self.entering: dict[str, list[Edge]] = defaultdict(list)
         self.reads: dict[str, set[str]] = defaultdict(set)
@@ -48,21 +51,24 @@ class Version:
 
     def apart(self, first: str, second: str) -> tuple[list[str], list[str]]:
         """Each item and the subgraphs around it, innermost first, that do not hold the other."""
-        one, other = ([name, *(g.id for g in around(name, self.home))] for name in (first, second))
+        one, other = (
+            [name, *(g.id for g in ancestors(name, self.home))] for name in (first, second)
+        )
         while one[1:] and other[1:] and one[-1] == other[-1]:
             del one[-1], other[-1]
         return one, other
 
     def given(self, item: Item) -> list[Spec]:
         """The specs of what flows into an item."""
-        if isinstance(item, Graph):
+        if isinstance(item, Block):
             return [spec for name in self.reads[item.id] for spec in self.nodes[name].outputs]
         edges = self.entering[item.id]
         return [spec for e in edges for spec in self.nodes[e.source].outputs[e.port :][:1]]
 
-    def ops_behind(self, steps: Iterable[Node]) -> list[Node]:
+    def ops_behind(self, steps: Sequence[Step]) -> list[Node]:
         """The traced nodes that steps stand for, with the hidden ones and constants before them."""
         found = [name for step in steps for name in step.covers]
+        found += [name for step in steps for name in self._writes.get(step.id, ())]
         seen = set(found)
         for name in found:
             fresh = {s for s in self._traced_sources[name] if s not in self._shown} - seen
@@ -70,7 +76,14 @@ class Version:
             seen |= fresh
         return sorted((self.traced[name] for name in found), key=lambda op: (op.order, op.id))
 
-    def is_attention(self, step: Node) -> bool:
+    def weights_read(self, step: Step) -> list[str]:
+        """The names of a step's parameters, in the order of its ops and their operands."""
+        sources = (
+            self.traced[s] for op in self.ops_behind([step]) for s in self._traced_sources[op.id]
+        )
+        return [name for source in sources for name in source.weights]
+
+    def is_attention(self, step: Step) -> bool:
         """Whether a step is a fused attention, or one of the last before a softmax."""
         near = [step]
         for _ in range(_STEPS_TO_SOFTMAX):
@@ -81,12 +94,12 @@ class Version:
 
     def rounds(self, item: Item) -> list[int]:
         """The lengths of the scans around an item, outermost first."""
-        outer = around(item.id, self.home)[::-1]
-        return [part.repeat for part in outer if is_transform(part, "scan")]
+        outer = ancestors(item.id, self.home)[::-1]
+        return [part.repeat for part in outer if is_transform(part, Transform.SCAN)]
 
     def settings(self, item: Item) -> dict[str, str]:
         """An item's settings, but for the numbers in a library function, which releases change."""
-        if isinstance(item, Graph) or item.title in _ARITHMETIC:
+        if isinstance(item, Block) or item.title in _ARITHMETIC:
             return item.settings
         if item.title == "gelu" and item.covers[1:]:  # One name for two functions.
             is_tanh = any(self.traced[name].title == "tanh" for name in item.covers)
@@ -95,28 +108,28 @@ class Version:
 
     def path(self, item: Item) -> str:
         """A module's path; for an op, that of its module, and its own name."""
-        if isinstance(item, Graph) and is_call(item) and item.path:
+        if isinstance(item, Block) and is_call(item) and item.path:
             return item.path + f".{item.method}" * (
                 bool(item.method) and item.kind == GraphKind.MODULE
             )
-        if isinstance(item, Node) and item.kind in (
+        if isinstance(item, Step) and item.kind in (
             NodeKind.INPUT,
             NodeKind.OUTPUT,
             NodeKind.PARAM,
             NodeKind.STATE,
         ):
             return item.title
-        name = item.facts.get("optimizer", item.title) if isinstance(item, Node) else item.title
-        if isinstance(item, Node) and item.weights:
+        name = item.facts.get("optimizer", item.title) if isinstance(item, Step) else item.title
+        if isinstance(item, Step) and item.weights:
             name += f"({max(item.weights, key=item.weights.__getitem__)})"
-        place = next((part.path for part in around(item.id, self.home) if part.path), "")
+        place = next((part.path for part in ancestors(item.id, self.home) if part.path), "")
         return f"{place}/{name}" if place else name
 
 
 def is_model_itself(item: Item) -> bool:
     """Whether it is the target itself, whose name and class are no part of the architecture."""
     return (
-        isinstance(item, Graph)
+        isinstance(item, Block)
         and item.kind in (GraphKind.ROOT, GraphKind.MODULE)
         and not item.path
     )

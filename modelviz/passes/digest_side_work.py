@@ -16,8 +16,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from modelviz.ir.graph import Edge
-from modelviz.ir.traverse import around, homes, rebuilt
+from modelviz.ir.traverse import ancestors, parent_map
+from modelviz.passes.matching.op_names import JOINS
+from modelviz.passes.matching.passive import rejoins
 from modelviz.passes.records import Block, Item, Step
+from modelviz.passes.regroup import rebuilt
 from modelviz.passes.sameness import DIGEST, digest, is_constant, repeated_operands
 from modelviz.passes.vocabulary import has_ordered_operands, is_end, stem
 
@@ -57,11 +60,19 @@ def digest_side_work(whole: Block, shown: Block) -> Block:
         texts, part = [route.text for route in given], "".join(route.part for route in given)
         origins = [origin for route in given for origin in route.origins]
         texts = texts + repeated_operands(origins) if has_ordered_operands(step) else sorted(texts)
-        if step.id not in places.shown:
+        if (
+            step.id not in places.shown
+            and step.title in JOINS
+            and rejoins(step, places.steps, into)
+        ):
+            routes[step.id] = _Route("", "", tuple(dict.fromkeys(origins)))
+        elif step.id not in places.shown and step.title == "identity" and len(given) == 1:
+            routes[step.id] = given[0]
+        elif step.id not in places.shown:
             text = digest(step.facts[DIGEST], texts)
             routes[step.id] = _Route(text, part + step.part, tuple(dict.fromkeys(origins)))
         elif any(route.text for route in given):
-            notes[step.id].add(str(texts))
+            notes[step.id].add(str([pair for pair in enumerate(texts) if pair[1]]))
             parts[step.id] = part
 
     for name, found in routes.items():  # By line, since the last block's result may go unread.
@@ -85,10 +96,10 @@ class _Places:
         self.steps = {step.id: step for step in whole.all_nodes()}
         self.shown = {step.id for step in shown.all_nodes()}
         self._blocks = {block.id: block for block in shown.walk()}
-        self._parents = homes(whole)
+        self._parents = parent_map(whole)
         dropped = (step for step in self.steps.values() if step.id not in self.shown)
         self._homes = {
-            step.id: next(b.id for b in around(step.id, self._parents) if b.id in self._blocks)
+            step.id: next(b.id for b in ancestors(step.id, self._parents) if b.id in self._blocks)
             for step in dropped
         }
         self._runs = Counter(self._line(name) for name in self._homes)
@@ -123,7 +134,7 @@ class _Places:
     def _reader(self, edge: Edge) -> Item | None:
         """The item beside a dropped step that an edge from it leads into, if there is one."""
         item: Item = self.steps[edge.target]
-        for block in around(edge.target, self._parents):
+        for block in ancestors(edge.target, self._parents):
             if block.id == self._homes[edge.source]:
                 return item
             item = block

@@ -1,5 +1,7 @@
 """The order of the passes."""
 
+from collections.abc import Set
+
 from modelviz.gc_pause import paused_collector
 from modelviz.ir.graph import Graph
 from modelviz.passes.absorb_weights import absorb_weights, note_sharing
@@ -7,6 +9,7 @@ from modelviz.passes.digest_side_work import digest_side_work
 from modelviz.passes.drop_side_work import drop_side_work, side_work
 from modelviz.passes.idioms import name_the_rest, recognise
 from modelviz.passes.lift_shared_work import lift_shared_work
+from modelviz.passes.mark_layer_scans import mark_layer_scans
 from modelviz.passes.mark_phases import mark_phases
 from modelviz.passes.matching.net import Net
 from modelviz.passes.merge_expressions import simplify
@@ -18,16 +21,22 @@ from modelviz.passes.sameness import add_digests
 @paused_collector()
 def simplified(graph: Graph) -> Block:
     """The whole trace in the user's vocabulary: a step for each expression, and no plumbing."""
-    steps = join_pairs(absorb_weights(simplify(graph)))
+    steps = join_pairs(absorb_weights(mark_layer_scans(simplify(graph))))
     return note_sharing(mark_phases(add_digests(steps, graph)))
 
 
 @paused_collector()
-def outlined(simple: Block, traced: Graph) -> Block:
-    """What `simplified` made of a trace, in the field's words and without its side work."""
-    net = Net(simple, traced)
+def outlined(
+    simple: Block, traced: Graph, keep: Set[str] = frozenset(), cuts_calls: bool = False
+) -> Block:
+    """What `simplified` made of a trace, in the field's words and without its side work.
+
+    The steps in `keep` stay, whatever they do. With `cuts_calls`, a module that holds the end of
+    an attention or an MLP and the residual sum after it gives way to those.
+    """
+    net = Net(simple, traced, cuts_calls)
     recognise(net)
-    net.side = side_work(net)
+    net.side = side_work(net) - keep
     name_the_rest(net)
     lift_shared_work(net)
     whole = net.tree.built(net.edges)

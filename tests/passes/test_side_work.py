@@ -1,10 +1,16 @@
 """What a figure leaves out, and what it lifts out of a block."""
 
+from dataclasses import replace
+
+from drawn import exact_folds
 from outlines import assert_true_to
 from torch_models import net, nn, torch
 from twins import TOKENS, in_both, in_torch
 
 import modelviz
+from modelviz.ir.graph import Node
+from modelviz.passes.matching.passive import main_op
+from modelviz.passes.records import as_step
 
 
 def test_reshapes_and_index_arithmetic_are_no_boxes():
@@ -68,3 +74,54 @@ def test_the_tokens_that_a_decoder_has_chosen_are_data():
 
 def test_what_is_made_of_a_weight_and_never_read_is_no_box():
     assert in_torch(lambda f, x: (f.exp(f.weight(3)), f.linear(x, 4))[1]) == ["Linear, 4"]
+
+
+def test_cutting_an_array_and_joining_it_again_is_no_box():
+    def formula(f, x, order=1):
+        y = f.tanh(x)
+        return f.exp(f.concatenate([y[:, :2], y[:, 2:]][::order], 1))
+
+    assert in_both(formula) == ["Tanh", "exp"]
+    assert in_both(lambda f, x: formula(f, x, -1)) == ["Tanh", "concat", "exp"]
+
+
+def test_the_join_that_only_the_first_block_needs_is_lifted_out_of_it():
+    def block(self, x, y):
+        both = self.mix(torch.cat([x, y]))
+        return both[:3], both[3:]
+
+    def forward(self, x, y):
+        for layer in self.layers:
+            x, y = layer(x, y)
+        return x, y
+
+    model = net(forward, layers=nn.ModuleList(net(block, mix=None) for _ in range(3)))
+    diagram = modelviz.trace(model, *[modelviz.spec("f32[3,4]")] * 2)
+    outline = assert_true_to(diagram.graph)
+    assert exact_folds(diagram) == [3]
+    assert [item.title for item in outline.subgraphs[0].items()][:2] == ["concat", "layers.0"]
+
+
+def test_a_join_of_one_array_keeps_its_box_if_its_expression_computes():
+    joined = Node("join", "concatenate", outputs=(modelviz.spec("f32[3]"),))
+    step = replace(as_step(joined), title="concat")
+    assert main_op(step, [joined]) == "concat"
+    assert main_op(step, [joined, replace(joined, title="tanh")]) == "tanh"
+
+
+def test_zeros_get_a_box_where_they_are_the_input_of_a_residual_block():
+    def formula(f, x, residual=1):
+        state = f.zeros((2, 6, 8))
+        return f.linear(state, 8) * x + (state if residual else x)
+
+    assert in_both(formula)[0] == "zeros"
+    assert "zeros" not in in_both(lambda f, x: formula(f, x, 0))
+
+
+def test_a_module_that_only_hands_on_keeps_no_blocks_apart():
+    def block(self, x):
+        return x + self.skip(self.mix(x))
+
+    skips = [nn.Identity(), *(net(lambda self, x: x) for _ in range(2))]
+    model = nn.Sequential(*(net(block, mix=None, skip=skip) for skip in skips))
+    assert exact_folds(modelviz.trace(model, modelviz.spec("f32[3,4]"))) == [3]

@@ -18,7 +18,7 @@ from wcwidth import wcswidth
 import modelviz
 from modelviz.cli.main import main
 from modelviz.ir.graph import Graph, Node
-from modelviz.ir.measure import memory_of
+from modelviz.ir.measure import bytes_text
 
 X = modelviz.spec("f32[2,4]")
 
@@ -114,11 +114,10 @@ def test_a_fold_counts_all_copies_and_its_rows_one(stack):
     assert fold["params"] + rows["head"]["params"] == stack.graph.params
 
 
-def test_folds_and_activations_agree_with_the_picture(resnet):
-    picture = resnet.view(depth=9).picture
-    folds = [row["repeat"] for row in resnet.summary().rows if row["repeat"] > 1]
-    assert folds == [part.repeat for part in picture.walk() if part.copies] == [2, 3, 5, 2]
-    assert resnet.summary().total["activation_bytes"] == memory_of(picture)
+def test_only_equal_blocks_fold_and_activations_agree_with_the_picture(resnet):
+    assert [row["repeat"] for row in resnet.summary().rows if row["repeat"] > 1] == [2, 3, 5, 2]
+    total = bytes_text(resnet.summary().total["activation_bytes"])
+    assert f"{total} of activations" in resnet.view(color_by="memory").to_svg()
 
 
 def test_without_folding_each_call_has_a_row(resnet):
@@ -170,6 +169,20 @@ def test_a_train_step_has_its_phases():
     ]
     assert phases == [("forward", 67, 224), ("loss", 0, 0), ("backward", 0, 320), ("update", 0, 0)]
     assert diagram.view(focus="forward").summary().total["flops"] == 224
+
+
+def test_a_pytorch_train_step_has_a_row_for_its_backward_pass():
+    torch = pytest.importorskip("torch")
+    net = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Linear(8, 3))
+    optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+
+    def step(x):
+        net(x).sum().backward()
+        optimizer.step()
+
+    rows = modelviz.trace(step, X).summary().rows
+    phases = [(r["name"], r["params"], r["flops"]) for r in rows if r["nesting"] == 1]
+    assert phases == [("forward", 67, 224), ("loss", 0, 0), ("backward", 0, 320), ("update", 0, 0)]
 
 
 def test_flops_that_cannot_be_known_are_marked():

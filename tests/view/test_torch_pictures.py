@@ -1,7 +1,7 @@
 """PyTorch models as people write them, and what their pictures must say."""
 
 import pytest
-from drawn import boxes, folds, words
+from drawn import boxes, exact_folds, folds, labels, words
 from graphs import flows
 
 import modelviz
@@ -34,8 +34,19 @@ def test_blocks_with_other_settings_neither_fold_nor_compare_equal(make):
     def net(*flags):
         return modelviz.trace(nn.Sequential(*(Step(make(flag)) for flag in flags)), X)
 
-    assert folds(net(True, True, True, False, False, False)) == [3, 3]
+    mixed = net(True, True, True, False, False, False)
+    assert exact_folds(mixed) == [3, 3]
+    assert labels(mixed) not in (labels(net(*[True] * 6)), labels(net(*[False] * 6)))
     assert modelviz.diff(net(True), net(False))
+
+
+@pytest.mark.parametrize(("owner", "borrower"), [(3, 4), (1, 4), (0, 5), (0, 1), (6, 2), (2, 6)])
+def test_a_weight_that_is_tied_within_a_stack_is_told(owner, borrower):
+    layers = nn.Sequential(*(Step(F.relu) for _ in range(6)), Step(torch.sin))
+    layers[borrower].mix.weight = layers[owner].mix.weight
+    diagram = modelviz.trace(layers, X)
+    for view in (diagram, diagram.view(depth=1), diagram.view(depth=9)):
+        assert "tied" in words(view) or "shared" in words(view)
 
 
 class Tapped(nn.Module):
@@ -72,7 +83,8 @@ def test_a_train_step_reads_forward_loss_backward_update():
         return loss
 
     items = modelviz.trace(step, X, X).picture.items()
-    assert [item.title for item in items[2:-1]] == ["forward", "loss", "backward", "update"]
+    phases = [item.title.split()[0] for item in items[2:-1]]
+    assert phases == ["forward", "loss", "backward", "update"]
 
 
 class Policy(nn.Module):

@@ -2,96 +2,63 @@
 
 import copy
 import itertools
+import math
 import random
-from collections import defaultdict
-from xml.etree import ElementTree
+from collections import Counter
+from functools import cache
 
 import pytest
+from drawn import items, labels
 from random_graphs import PLUMBING_OPS, random_graph
+from random_models import EDITS, FAMILIES, random_model
+from truth import covered_by, untruths
 
-from modelviz.emit.drawing import draw
-from modelviz.emit.layout import run_graphviz
-from modelviz.emit.placement import placements, skeleton
-from modelviz.emit.plan import Plan
-from modelviz.emit.routes import route
+import modelviz
 from modelviz.ir.measure import params_of
 from modelviz.ir.traverse import reach, successors
-from modelviz.views.paths import matching
-from modelviz.views.pipeline import PAGE, Options, picture_of, prepared
+from modelviz.view.choose import chosen_view
+from modelviz.view.outline import outline_of
+from modelviz.view.paths import focused
 
 SEEDS = [seed for seed in range(50) if len(list(random_graph(seed).all_nodes())) < 300]
+MODELS = range(2 * len(FAMILIES))
+model = cache(random_model)
 
 
-def every_combination(graph, rng):
-    paths = [part.path for part in graph.walk() if part.kind == "module"]
+def with_room_for(count, diagram):
+    """Chooses as if a page held so many boxes. That reaches many choices, and needs no layout."""
+    outline = outline_of(diagram._model, diagram._options)
+    diagram._view = chosen_view(
+        outline, diagram._options, lambda view, _: math.inf if list(view.boxes())[count:] else 0
+    )
+    return diagram
+
+
+def every_combination(diagram, rng):
+    """Modules that hold nothing but plumbing cannot be named, and are left out."""
+    paths = [part.path for part in diagram._model.simple.walk() if part.kind == "module"]
     switches = itertools.product([None, rng.randrange(4)], *[[False, True]] * 5)
     for depth, ops, fold, focus, expand, collapse in switches:
         if not paths and (focus or expand or collapse):
             continue
-        focused = rng.choice(paths) if focus else None
-        within = [path for path in paths if path == focused] or paths
+        target = rng.choice(paths) if focus else None
+        within = [path for path in paths if path == target] or paths
         patterns = {"expand": expand, "collapse": collapse}
-        chosen = {
-            name: (rng.choice(within),) if wanted else () for name, wanted in patterns.items()
-        }
-        yield Options(depth=depth, ops=ops, fold=fold, focus=focused, **chosen)
-
-
-def drawn_links(picture):
-    """Between what boxes stand for. A dot is just a bend in a line."""
-    nodes = {node.id: node for node in picture.all_nodes()}
-    after = successors(picture.edges)
-    dots = {name: after[name] for name, node in nodes.items() if node.kind == "junction"}
-    return {
-        (frozenset(nodes[source].covers), frozenset(nodes[target].covers))
-        for source in nodes.keys() - dots.keys()
-        for target in reach(after[source], dots) - dots.keys()
-    }
-
-
-def true_links(graph, picture, vanished):
-    boxes = defaultdict(set)
-    for node in picture.all_nodes():
-        for covered in node.covers:
-            boxes[covered].add((frozenset(node.covers), node.kind))
-    after = successors(graph.all_edges())
-    through = {name: after[name] for name in vanished}
-    return {
-        (first, second)
-        for source in list(boxes)
-        for target in reach(after[source], through)
-        for first, first_kind in boxes[source]
-        for second, second_kind in boxes[target]
-        if first_kind != "output" and second_kind != "input"
-    }
+        chosen = {name: rng.choice(within) for name, wanted in patterns.items() if wanted}
+        yield {"depth": depth, "ops": ops, "fold": fold, "focus": target, **chosen}
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_view_of_a_random_graph_is_true(seed):
-    graph = random_graph(seed)
-    untouched = copy.deepcopy(graph)
-    bases = {ops: prepared(graph, ops) for ops in (False, True)}
-    traced = {node.id for node in graph.all_nodes()}
-    for options in every_combination(graph, random.Random(seed)):
-        base = bases[options.ops]
-        shown = {covered for node in base.all_nodes() for covered in node.covers}
-        if options.focus and options.focus not in {part.path for part in base.walk()}:
-            continue
-        if not {*options.expand, *options.collapse} <= {part.path for part in base.walk()}:
-            continue  # Nothing but plumbing is in that module.
-        picture = picture_of(base, options)
-        part = matching(base, options.focus, "")[0] if options.focus else base
-        inside = {covered for node in part.all_nodes() for covered in node.covers}
-        covered = {name for node in picture.all_nodes() for name in node.covers}
-        assert inside <= covered, options
-        assert params_of(picture) == (params_of(part) if options.focus else graph.params), options
-
-        def telling(links, inside=inside):
-            return {(a, b) for a, b in links if a and b and a != b and (a | b) & inside}
-
-        expected = true_links(graph, picture, traced - shown)
-        assert telling(drawn_links(picture)) == telling(expected), options
-    assert graph == untouched
+    diagram = modelviz.Diagram(random_graph(seed))
+    untouched, rng = copy.deepcopy(diagram.graph), random.Random(seed)
+    for options in every_combination(diagram, rng):
+        view = with_room_for(rng.choice([6, 15, 40, 72]), diagram.view(**options))
+        assert not list(untruths(view)), options
+        whole = diagram._model.raw if options["ops"] else diagram._model.simple
+        part = focused(whole, options["focus"]) if options["focus"] else diagram.graph
+        assert params_of(view.picture) == params_of(part), options
+    assert diagram.graph == untouched
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -99,57 +66,59 @@ def test_no_op_that_depends_on_an_input_vanishes(seed):
     graph = random_graph(seed)
     inputs = [node.id for node in graph.all_nodes() if node.kind == "input"]
     live = reach(inputs, successors(graph.all_edges()))
-    real = {
-        n.id
-        for n in graph.all_nodes()
-        if n.id in live and n.title not in (*PLUMBING_OPS, "carry", "permute", "transpose")
-    }
-    assert real <= {name for node in prepared(graph, False).all_nodes() for name in node.covers}
+    plumbing = (*PLUMBING_OPS, "carry", "permute", "transpose")
+    real = [node for node in graph.all_nodes() if node.id in live and node.title not in plumbing]
+    diagram = modelviz.Diagram(graph)
+    assert {node.id for node in real} <= covered_by(diagram._model.simple)
+    calls = Counter(node.call_id for node in graph.all_nodes())
+    lone = (
+        n for n in real if n.title != "concatenate" and (not n.call_id or calls[n.call_id] == 1)
+    )
+    assert {node.id for node in lone} <= covered_by(with_room_for(40, diagram).picture)
+    assert {node.id for node in graph.all_nodes()} == covered_by(diagram.view(ops=True).picture)
 
 
-def test_the_random_graphs_exercise_folds_loops_ranges_and_stubs():
+@pytest.mark.parametrize("page", ["paper", "column", "slide", "none"])
+@pytest.mark.parametrize("seed", range(len(FAMILIES)))
+def test_the_figure_of_a_random_model_is_true(seed, page):
+    assert not list(untruths(model(seed).view(page=page)))
+
+
+@pytest.mark.parametrize("seed", MODELS)
+def test_every_choice_of_boxes_for_a_random_model_is_true(seed):
+    for count in range(4, 72, 6):
+        assert not list(untruths(with_room_for(count, model(seed).view()))), count
+
+
+@pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.parametrize("seed", range(len(FAMILIES)))
+def test_a_count_never_hides_that_one_block_differs(seed, edit):
+    """The odd block must change what the figure says, or be drawn apart from all the others."""
+    plain, edited = model(seed), random_model(seed, edit)
+    assert not list(untruths(edited))
+    assert labels(edited) != labels(plain) or "not all equal" in "".join(labels(edited))
+
+
+def test_the_random_graphs_and_models_reach_every_kind_of_box_frame_and_link():
+    diagrams = [with_room_for(15, modelviz.Diagram(random_graph(seed))) for seed in SEEDS]
+    diagrams += map(model, MODELS)
     found = set()
-    for seed in SEEDS:
-        picture = picture_of(prepared(random_graph(seed), False), Options())
-        parts = [*picture.walk(), *(node.inner for node in picture.all_nodes() if node.inner)]
-        found |= {part.kind for part in parts} | {node.kind for node in picture.all_nodes()}
-        found |= {"loop" for edge in picture.edges if edge.loop}
-        assert len(list(picture.all_nodes())) <= PAGE.boxes
-    assert found >= {"repeat", "range", "stub", "junction", "loop", "box"}
+    for diagram in diagrams:
+        panels = diagram._view.panels
+        found |= {item.form for item in items(diagram)}
+        found |= {item.uses[0].kind for item in items(diagram) if item.uses}
+        found |= {"line round" for panel in panels for link in panel.links if link.loop}
+        found |= {"mixed calls" for box in diagram._view.boxes() if box.calls[1:]}
+        found |= {"shared panel" for panel in panels if panel.content.uses[1:]}
+    assert found >= {"repeat", "stage", "range", "idiom", "stub", "port", "loop", "copies"}
+    assert found >= {"line round", "mixed calls", "shared panel"}
 
 
-def default_pictures():
-    return [picture_of(prepared(random_graph(seed), False), Options()) for seed in SEEDS[:14]]
-
-
-def test_the_svg_has_every_line_of_the_picture():
-    shown = default_pictures()
-    for picture, drawing in zip(shown, draw(shown, Options()), strict=True):
-        plan = Plan(picture)
-        groups = ElementTree.fromstring(drawing.svg).iter("{http://www.w3.org/2000/svg}g")
-        drawn = [g.get("data-name").split("->") for g in groups if g.get("class") == "edge"]
-        wanted = [[plan.names[line.source], plan.names[line.target]] for line in plan.lines]
-        assert sorted(map(sorted, drawn)) == sorted(map(sorted, wanted))
-
-
-@pytest.mark.parametrize("direction", ["TB", "LR"])
-def test_lines_avoid_boxes_and_share_a_way_only_with_their_kin(direction):
-    plans = [Plan(picture, direction) for picture in default_pictures()]
-    layouts = placements(plans, run_graphviz(list(map(skeleton, plans)), "json0"))
-    routes = [(plan, route(plan, rects)) for plan, rects in zip(plans, layouts, strict=True)]
-    assert sum(routed is None for _, routed in routes) <= 2
-    for plan, routed in routes:
-        spans = [
-            (line, min(a[0], b[0]), min(a[1], b[1]), max(a[0], b[0]), max(a[1], b[1]))
-            for line, path in (routed.paths.items() if routed else ())
-            for a, b in itertools.pairwise(path)
-        ]
-        for _, left, low, right, high in spans:
-            assert left == right or low == high
-            for box in (routed.rects[name] for name in plan.nodes):
-                is_beside = right <= box.left + 0.1 or left >= box.right - 0.1
-                assert is_beside or high <= box.low + 0.1 or low >= box.high - 0.1
-        for (first, *a), (second, *b) in itertools.combinations(spans, 2):
-            across, along = sorted(min(a[i + 2], b[i + 2]) - max(a[i], b[i]) for i in (0, 1))
-            if across >= 0 and along > 1:
-                assert first.source == second.source or first.target == second.target
+@pytest.mark.parametrize("place", [0, -1])
+def test_the_check_notices_a_lost_line_and_a_false_one(place):
+    diagram = model(0).view()
+    links = diagram._view.panels[place].links
+    link = links.pop(len(links) // 2)
+    assert list(untruths(diagram))
+    links += [link, link._replace(source=link.target, target=link.source)]
+    assert list(untruths(diagram))

@@ -1,8 +1,9 @@
 """Recognises what a stretch of added or removed items is."""
 
 from modelviz.compare.version import Version
-from modelviz.ir.graph import Node, NodeKind
-from modelviz.ir.traverse import Item, around
+from modelviz.ir.graph import NodeKind
+from modelviz.ir.traverse import ancestors
+from modelviz.passes.records import Item, Step
 from modelviz.passes.vocabulary import is_backward
 
 _LONGEST_PERIOD = 600
@@ -10,7 +11,7 @@ _LONGEST_PERIOD = 600
 
 
 def is_op(item: Item) -> bool:
-    return isinstance(item, Node) and item.kind not in (NodeKind.INPUT, NodeKind.OUTPUT)
+    return isinstance(item, Step) and item.kind not in (NodeKind.INPUT, NodeKind.OUTPUT)
 
 
 def period_of(sorts: list[str]) -> int:
@@ -24,7 +25,7 @@ def period_of(sorts: list[str]) -> int:
 def is_residual(version: Version, item: Item) -> bool:
     """Whether it adds a value to what some layers made from that value."""
     sources = [version.nodes[name] for name in version.reads[item.id]]
-    is_gradient = any(map(is_backward, around(item.id, version.home)))
+    is_gradient = any(map(is_backward, ancestors(item.id, version.home)))
     if item.title != "add" or len(sources) != 2 or is_gradient:
         return False
     skip, branch = sorted(sources, key=lambda node: node.order)

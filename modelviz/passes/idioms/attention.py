@@ -4,7 +4,8 @@ import math
 
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.idioms.attention_facts import Operands, describe
-from modelviz.passes.idioms.linear import depth
+from modelviz.passes.idioms.linear import depth, is_projection
+from modelviz.passes.idioms.position_bias import name_biases
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import MASKING, PRODUCTS, names
@@ -21,7 +22,7 @@ from modelviz.passes.records import Idiom, Role
 
 _ON_SCORES = MASKING | names("add sub mul div tanh clamp clip max maximum concat")
 """A concatenation adds the column of a sink, which takes weight and has no value."""
-ATTENTION = "attention"
+ATTENTION, LINEAR_ATTENTION = "attention", "linear attention"
 
 
 def find_attention(net: Net, unit: Unit) -> None:
@@ -141,6 +142,29 @@ def find_additive_attention(net: Net, softmax: Unit) -> None:
         group(net, sums, Idiom("weighted sum", Role.POOL))
 
 
+def find_linear_attention(net: Net, last: Unit) -> None:
+    """`f(q) @ (f(k).T @ v)`: keys and values are summed over the tokens before any query comes."""
+    if not _is_product(last) or len(last.data) != 2:
+        return
+    context, query = sorted(last.data, key=lambda value: not _is_product(value.unit))
+    if not _is_product(context.unit) or context.unit.reader is not last:
+        return
+    given = [query, *context.unit.data]
+    maps = upstream((value.unit for value in given), _is_feature_map)
+    ends = [value for value in given + [v for u in maps for v in u.data] if value.unit not in maps]
+    is_projected = (
+        len({value.key for value in ends}) == 3 and len({v.unit.source for v in ends}) == 1
+    )
+    if is_projected and all(is_projection(value.unit) for value in ends):
+        units = [last, context.unit]
+        group(net, units + private(maps, units), Idiom(LINEAR_ATTENTION, Role.ATTENTION))
+
+
+def _is_feature_map(unit: Unit) -> bool:
+    is_offset = unit.op == "add" and len(unit.operands) == 1
+    return unit.role == Role.ACTIVATION or unit.is_scaling or is_offset
+
+
 def _is_product(unit: Unit) -> bool:
     return unit.op in PRODUCTS and not unit.has_weights and len(unit.operands) > 1
 
@@ -177,21 +201,7 @@ def _finish(net: Net, units: list[Unit], found: Operands) -> None:
     facts = describe(net, units, found)
     idiom = Idiom(ATTENTION, Role.ATTENTION, facts, is_layer=not has_named_parts)
     scalings = [value.unit for value in (found.query, found.key) if _is_scaling(value, units)]
+    scalings += with_weights([unit for unit in units if unit.op == "mul"])  # A temperature.
     if group_first(net, [units + scalings, units], idiom):
         net.masks |= {(mask.origin.step.id, u.step.id) for mask in found.masks for u in units}
-        _name_biases(net, found.masks)
-
-
-def _name_biases(net: Net, masks: list[Value]) -> None:
-    """What is learned for each pair of positions, whatever the input is."""
-    sums = upstream((mask.unit for mask in masks), lambda unit: unit.op in _ON_SCORES, 4)
-    for value in [*masks, *(value for unit in sums for value in unit.operands)]:
-        table = value.unit
-        if (
-            table.is_learned
-            and not table.is_live
-            and table not in sums
-            and not table.name.endswith("bias")
-        ):
-            name = "relative position bias" if table.role == Role.EMBEDDING else "position bias"
-            group(net, with_weights([table]), Idiom(name, Role.EMBEDDING))
+        name_biases(net, [m.unit for m in found.masks if m.unit.role != Role.ATTENTION])

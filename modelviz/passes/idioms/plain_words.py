@@ -23,13 +23,17 @@ _WORDS = {
     "linalg_vector_norm": "L2 norm",
     "linalg_norm": "norm",
     "rev": "flip",
+    "flip_sequences": "flip",
     "one_hot": "one-hot",
     "sum_pool": "sum pool",
-} | dict.fromkeys(SCATTERS, "scatter")
+}
+_WORDS |= {op: "sum by index" if "add" in op or "sum" in op else "scatter" for op in SCATTERS}
 _LEARNED = {"mul": "learned scale", "add": "learned bias"}
 
 
 def find_plain_word(net: Net, unit: Unit) -> None:
+    if unit.idiom:
+        return
     if unit.step.kind == NodeKind.CONST and any(user.op == "add" for user in unit.users):
         name = "sinusoidal positions" if is_sinusoidal(net, unit) else "fixed table"
         group(net, [unit], Idiom(name, Role.EMBEDDING))
@@ -38,5 +42,7 @@ def find_plain_word(net: Net, unit: Unit) -> None:
         shapes = [net.weight(other).shape for other in units if other.has_weights]
         if shapes and all(sum(size > 1 for size in shape) < 2 for shape in shapes):
             group(net, units, Idiom(_LEARNED[unit.op], Role.NORM))
+    elif "zeros" in unit.op:
+        group(net, [unit], Idiom("zeros", Role.OP))
     elif unit.op in _WORDS and unit.is_live:
         group(net, [unit], Idiom(_WORDS[unit.op], Role.OP))

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Set
 from dataclasses import replace
 
 from modelviz.ir.graph import Edge, GraphKind
-from modelviz.ir.traverse import holding, wrapped
 from modelviz.passes.records import Block, Group, Item, Step
+from modelviz.passes.regroup import holding, wrapped
 
 
 class Tree:
@@ -83,6 +83,10 @@ class Tree:
     def move(self, item: Item, block: Block) -> None:
         del self.items[self.home[item.id].id][item.id]
         self.items[block.id][item.id], self.home[item.id] = item, block
+
+    def change(self, step: Step) -> None:
+        """Puts a step in the place of the one with its id."""
+        self.items[self.home[step.id].id][step.id] = step
 
     def put_before(self, item: Item, other: Item) -> None:
         """Moves an item next to another. Of equal orders, `Graph.items` keeps the sequence."""

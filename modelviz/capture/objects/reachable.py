@@ -1,0 +1,91 @@
+"""What a plain function can reach by name, to tell its framework and name its arrays."""
+
+import functools
+import inspect
+from collections.abc import Iterator
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from modelviz.capture.objects.closures import closed_over, codes_in
+from modelviz.capture.objects.nests import attributes_of
+from modelviz.capture.sources import library_of
+
+_DEPTH = 4
+"""Steps from a function or an argument. `self.parts["encoder"].net` takes four."""
+_WIDTH = 1000
+"""A longer container is data, not a list of layers."""
+
+
+def reached(named: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """These values and, nearest first, what they name: through closures, globals, defaults,
+    containers and the attributes of plain objects. Modules of a model are not opened."""
+    seen = {}
+    level = list(named.items())
+    for _ in range(_DEPTH + 1):
+        fresh = []
+        for name, value in level:
+            if id(value) not in seen and not isinstance(value, int | float | str | None):
+                seen[id(value)] = value
+                fresh.append((name, value))
+        yield from fresh
+        level = [pair for name, value in fresh for pair in _within(name, value)]
+
+
+def held_arrays(named: dict[str, Any], sorts: Any, weights: Any = ()) -> Iterator[tuple[str, Any]]:
+    """The arrays of NumPy or of these `sorts` in the arguments, also in objects such as a batch.
+
+    An argument that leads to one of the sorts in `weights`, as an optimizer does, is no data.
+    """
+    for name, argument in named.items():
+        found = [] if isinstance(argument, FunctionType) else list(reached({name: argument}))
+        if any(isinstance(value, weights) for _, value in found):
+            continue
+        arrays = tuple(f"{path}." for path, value in found if isinstance(value, sorts))
+        for path, value in found:
+            is_numeric = isinstance(value, np.ndarray) and value.dtype.kind not in "OSU"
+            if (is_numeric or isinstance(value, sorts)) and not path.startswith(arrays):
+                *holders, last = path.split(".")
+                yield ".".join([*(part for part in holders if part[:1] != "_"), last]), value
+
+
+def imports_of(function: FunctionType) -> set[str]:
+    """The names that a function's code uses, the packages that it imports among them."""
+    return {name.partition(".")[0] for name in _names(function.__code__)}
+
+
+def _names(code: CodeType) -> list[str]:
+    return [name for part in codes_in(code) for name in part.co_names]
+
+
+def _within(name: str, value: Any) -> list[tuple[str, Any]]:
+    if isinstance(value, FunctionType):
+        return _named_by(value)
+    if isinstance(value, MethodType):
+        return [(name, value.__self__), (name, value.__func__)]
+    if isinstance(value, functools.partial):
+        return [(name, value.func), *((name, a) for a in value.args), *value.keywords.items()]
+    pairs: Any = ()
+    if isinstance(value, dict | list | tuple):
+        if len(value) <= _WIDTH:
+            # The keys of an optimizer's state are tensors, whose text is no name.
+            has_names = isinstance(value, dict) and all(isinstance(k, str | int) for k in value)
+            parts = value.values() if isinstance(value, dict) else value
+            pairs = zip(value, parts, strict=True) if has_names else enumerate(parts)
+    elif not isinstance(value, type | ModuleType) and not hasattr(type(value), "named_modules"):
+        pairs = [*attributes_of(value).items()]
+        pairs += [("", type(value).__call__)] if callable(value) else []
+    return [(f"{name}.{key}".strip("."), part) for key, part in pairs]
+
+
+def _named_by(function: FunctionType) -> list[tuple[str, Any]]:
+    code = function.__code__
+    if library_of(code.co_filename):
+        return [("", inspect.unwrap(function))]
+    found = [("" if name == "self" else name, v) for name, v in closed_over(function).items()]
+    names = _names(code)
+    found += [(name, function.__globals__[name]) for name in names if name in function.__globals__]
+    parameters = reversed(code.co_varnames[: code.co_argcount])
+    found += zip(parameters, reversed(function.__defaults__ or ()), strict=False)
+    return found + list((function.__kwdefaults__ or {}).items())

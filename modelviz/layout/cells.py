@@ -1,0 +1,183 @@
+"""The room that each box of a column needs, with all that stands beside it.
+
+Here data flows towards larger y. A figure that runs from left to right is transposed at the end.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Container
+from dataclasses import dataclass, field
+
+from modelviz.layout.arrangements.columns import Column
+from modelviz.layout.flow import Flow
+from modelviz.layout.looks import BADGE, Look, frame_title, look_of
+from modelviz.layout.text import SMALL, Paragraph, width_of
+from modelviz.view.records import Box, Form, Frame
+
+LANE = 6
+"""The width of the way that one line takes."""
+MARGIN = 5
+"""Between a frame and what it holds."""
+BESIDE = 10
+"""The length of the line from a small box to the one that it stands beside."""
+SHAPE_OFFSET = 3.5
+"""How far a shape is written from its line."""
+_FRAME_TITLE = 84
+"""The width of a frame's title: it must fit between the frame's side and the line that enters."""
+_SMALL_TEXT = 0.6
+"""The share of the usual width of text that a box has if it stands beside another."""
+_FEW_INPUTS = 3
+"""So many inputs side by side have room for their whole names."""
+_NEARLY = 0.7
+"""A box this near to the width of the others in its line gets theirs in any case."""
+
+
+@dataclass(frozen=True)
+class Style:
+    text_width: float
+    is_sideways: bool
+    is_terse: bool = False
+    """Whether closed boxes leave out what they hold."""
+    wide: Container[str] = ()
+    """The ids of the boxes that lie under several branches, and so have room for longer lines."""
+    small: Container[str] = ()
+    """The ids of the boxes that stand beside another or among many, and so have shorter lines."""
+
+    @classmethod
+    def of(
+        cls, flow: Flow, text_width: float, is_sideways: bool, is_terse: bool = False
+    ) -> "Style":
+        wide = {name for name, sources in flow.joins.items() if sources[2:]}
+        inputs = {k for k, box in flow.boxes.items() if box.form == Form.END} - flow.fed
+        crowded = inputs if len(inputs) > _FEW_INPUTS and not is_sideways else set()
+        small = {k for k in flow.attached if flow.all_boxes[k].form != Form.PORT} | crowded
+        return cls(text_width, is_sideways, is_terse, wide, small)
+
+    def look(self, box: Box) -> Look:
+        if box.id in self.small:
+            return look_of(box, self.text_width * _SMALL_TEXT, box.form == Form.END, True)
+        is_wide = box.id in self.wide and not self.is_sideways
+        return look_of(box, self.text_width * (1 + is_wide), self.is_sideways, self.is_terse)
+
+    def size(self, box: Box) -> tuple[float, float]:
+        """Across the flow, and along it."""
+        look = self.look(box)
+        return (look.height, look.width) if self.is_sideways else (look.width, look.height)
+
+    def title(self, frame: Frame) -> Paragraph:
+        most = math.inf if self.is_sideways else min(_FRAME_TITLE, self.text_width)
+        return frame_title(frame, most)
+
+
+@dataclass(slots=True)
+class Cell:
+    """A box, or with none, a point on a long line."""
+
+    row: int
+    frame: Frame
+    box: Box | None = None
+    width: float = 0
+    height: float = 0
+    left: float = 1
+    """How far the room that it needs reaches from its middle."""
+    right: float = 1
+    beside: list[Box] = field(default_factory=list)
+    beside_height: float = 0
+    below: float = 0
+    """The room that those small boxes take, if they stand below it instead."""
+    shape: str = ""
+    """What stands beside the line that leaves it."""
+
+    @property
+    def full_height(self) -> float:
+        return max(self.height, self.beside_height)
+
+
+def cells_of(flow: Flow, column: Column, style: Style) -> dict[str, Cell]:
+    cells = {}
+    for name, row in column.rows.items():
+        box = flow.boxes[name]
+        cells[name] = Cell(row, flow.around[name][-1], box, *style.size(box))
+        cell = cells[name]
+        cell.beside = flow.beside.get(name, [])
+        heights = [style.size(small)[1] for small in cell.beside]
+        if column.is_between and heights:
+            widths = [style.size(small)[0] + 2 for small in cell.beside]
+            cell.below = BESIDE + max(heights)
+            cell.width = max(cell.width, sum(widths) - min(widths) + 2 * LANE)
+        else:
+            cell.beside_height = sum(heights) + 2 * len(heights) - 2
+            if heights[1:] and box.form in (
+                Form.BOX,
+                Form.CLOSED,
+            ):  # So that their lines are level.
+                cell.height = max(
+                    cell.height, cell.beside_height + BADGE * style.look(box).has_badge
+                )
+        is_held = style.is_sideways or name in style.small
+        cell.shape = "" if is_held or column.is_between else box.shape
+    _even_out(flow, cells, style)
+    for cell in cells.values():
+        assert cell.box
+        cell.left = cell.right = cell.width / 2
+        if style.look(cell.box).has_badge:
+            cell.right += BADGE * (not style.is_sideways)
+            cell.left += BADGE * style.is_sideways
+        if cell.beside and not cell.below:
+            reach = cell.width / 2 + BESIDE + max(style.size(box)[0] for box in cell.beside)
+            cell.left, cell.right = (
+                (reach, cell.right) if column.is_mirrored else (cell.left, reach)
+            )
+        if cell.shape:
+            cell.right = max(cell.right, SHAPE_OFFSET + width_of(cell.shape, SMALL))
+    _add_lanes(flow, cells)
+    return cells
+
+
+def _even_out(flow: Flow, cells: dict[str, Cell], style: Style) -> None:
+    """The layers in one straight line get one width, unless that would crowd a branch."""
+    crowd = Counter((cell.row, cell.frame) for cell in cells.values())
+    for line in flow.lines:
+        layers = [
+            cells[name]
+            for name in line
+            if name in cells and flow.boxes[name].form in (Form.BOX, Form.CLOSED)
+            if len(flow.joins.get(name, ())) < 3
+        ]
+        width = max((cell.width for cell in layers), default=0)
+        for cell in layers:
+            is_free = crowd[cell.row, cell.frame] == 1 and not cell.beside
+            if (is_free and not style.is_sideways) or cell.width > _NEARLY * width:
+                cell.width = width
+
+
+def _add_lanes(flow: Flow, cells: dict[str, Cell]) -> None:
+    """Room for residuals at the left of all that they pass, and for loops at the right."""
+    after = defaultdict(list)
+    for link in flow.forward:
+        after[link.source].append(link.target)
+    last: dict[tuple[str, bool], int] = {}
+    for link in flow.links:
+        if link.source in cells and link.target in cells:
+            if link in flow.bypasses:
+                key, end = (link.source, True), link.target
+            elif flow.rows[link.source] >= flow.rows[link.target] or link.loop:
+                start, end = sorted(link[:2], key=flow.rows.__getitem__)
+                key = start, False
+            else:
+                continue
+            last[key] = max(last.get(key, 0), flow.rows[end])
+    passing: dict[tuple[str, bool], int] = defaultdict(int)
+    for (start, is_left), row in last.items():
+        todo = [start]
+        seen = set[str]() if is_left else {start}
+        for name in todo:
+            fresh = [n for n in after[name] if n not in seen and flow.rows[n] <= row - is_left]
+            seen.update(fresh)
+            todo += fresh
+        for name in seen & cells.keys():
+            passing[name, is_left] += 1
+    for (name, is_left), count in passing.items():
+        room = 3 + LANE * count
+        cells[name].left += room * is_left
+        cells[name].right += room * (not is_left)

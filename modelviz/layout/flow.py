@@ -1,0 +1,235 @@
+"""A panel as a graph to lay out: which boxes follow which, in what rows, and in straight lines."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+
+from modelviz.layout.straight_lines import next_in_line
+from modelviz.view.records import Box, Form, Frame, Link, Panel
+
+Item = Box | Frame
+Rows = dict[str, int]
+"""By the id of a box, its row."""
+
+
+class Flow:
+    def __init__(self, panel: Panel, has_side_ports: bool = True) -> None:
+        """Without side ports, every line enters a panel at the top, which makes it narrower."""
+        self.panel, self.top = panel, panel.content
+        self.links = [link for link in panel.links if not link.is_implied]
+        self.all_boxes = {box.id: box for box in self.top.boxes()}
+        self.around: dict[str, tuple[Frame, ...]] = {self.top.id: ()}
+        """By id, the frames around each box and frame, outermost first."""
+        for frame in self.top.frames():
+            outer = (*self.around[frame.id], frame)
+            self.around |= dict.fromkeys((item.id for item in frame.items), outer)
+        self.beside: dict[str, list[Box]] = defaultdict(list)
+        """By the id of a box, the small boxes that stand beside it and take no row."""
+        self.attached = self._attach(has_side_ports)
+        self.boxes = {k: box for k, box in self.all_boxes.items() if k not in self.attached}
+        self._between: dict[str, dict[tuple[Item, Item], None]] = defaultdict(dict)
+        inner = [k for k in self.links if k.source in self.boxes and k.target in self.boxes]
+        for link in (link for link in inner if not link.loop):
+            frame, first, second = self.meeting(link)
+            self._between[frame.id][first, second] = None
+        self._inner: dict[str, Rows] = {}
+        for frame in reversed(list(self.top.frames())):
+            self._inner[frame.id] = self.rows_of(self.items(frame), frame)
+        self.rows = self._inner[self.top.id]
+        self.forward = [
+            k for k in inner if self.rows[k.source] < self.rows[k.target] and not k.loop
+        ]
+        """The links that lead to a later row."""
+
+    def items(self, frame: Frame) -> list[Item]:
+        return [item for item in frame.items if item.id not in self.attached]
+
+    def between(self, frame: Frame) -> list[tuple[Item, Item]]:
+        """The pairs of its items between which data flows."""
+        return list(self._between[frame.id])
+
+    def meeting(self, link: Link) -> tuple[Frame, Item, Item]:
+        """The innermost frame around both ends, and the item in it that holds each."""
+        first, second = map(self.way_to, link[:2])
+        pairs = enumerate(zip(first, second, strict=False))
+        depth = next((i for i, (a, b) in pairs if a is not b), len(first) - 1)
+        return self.around[link.source][depth - 1], first[depth], second[depth]
+
+    def way_to(self, name: str) -> list[Item]:
+        """The frames around a box, outermost first, and then the box."""
+        return [*self.around[name], self.all_boxes[name]]
+
+    def size(self, item: Item) -> int:
+        """How many rows it takes."""
+        return max(self._inner[item.id].values(), default=0) + 1 if isinstance(item, Frame) else 1
+
+    def spread(self, starts: dict[Item, int]) -> Rows:
+        """The row of each box, given the first row of each item."""
+        rows: Rows = {}
+        for item, start in starts.items():
+            inner = self._inner[item.id] if isinstance(item, Frame) else {item.id: 0}
+            rows |= {name: start + row for name, row in inner.items()}
+        return rows
+
+    def rows_of(self, items: Sequence[Item], frame: Frame) -> Rows:
+        return self.spread(self.starts(items, frame))
+
+    def starts(self, items: Sequence[Item], frame: Frame) -> dict[Item, int]:
+        """The first row of each of these items of a frame, in an order in which data can flow.
+
+        Each comes as early as it can, except that frames side by side start together, and that a
+        branch from an input of its own ends just before the box that reads it.
+        """
+        before: dict[Item, list[Item]] = {item: [] for item in items}
+        for first, second in self._between[frame.id]:
+            if first in before and second in before:
+                before[second].append(first)
+        order = _sorted(before)
+        sizes = {item: self.size(item) for item in items}
+        starts = _earliest(order, before, sizes, {})
+        frames = [item for item in order if isinstance(item, Frame)]
+        if 1 < len(frames) <= _MOST_ALIGNED:
+            level = {
+                one: max(
+                    starts[f] for f in frames if starts[one] <= starts[f] < starts[one] + sizes[one]
+                )
+                for one in frames
+            }
+            starts = _earliest(order, before, sizes, level)
+        after = defaultdict(list)
+        for item in order:
+            for source in before[item]:
+                after[source].append(item)
+        is_branch: dict[Item, bool] = {}
+        for item in order:
+            is_branch[item] = isinstance(item, Box) and all(
+                is_branch.get(source) and len(after[source]) == 1 for source in before[item]
+            )
+        for item in reversed(order):
+            is_inlet = isinstance(item, Box) and item.form == Form.PORT
+            if is_branch[item] and after[item] and not is_inlet:
+                starts[item] = max(starts[item], min(starts[i] for i in after[item]) - 1)
+        least = min(starts.values(), default=0)
+        return {item: starts[item] - least for item in order}
+
+    def _attach(self, has_side_ports: bool) -> set[str]:
+        """A stub or a parameter stands beside its reader, and so does a second way in or out."""
+        degrees = Counter(end for link in self.links for end in link[:2])
+        entering, leaving = (Counter(link[end] for link in self.links) for end in (1, 0))
+        stood_for = {box.covers for box in self.all_boxes.values() if box.form == Form.STUB}
+        attached = set()
+        for link in reversed(self.links):
+            for name, host, others in ((*link[:2], entering), (*link[1::-1], leaving)):
+                box = self.all_boxes[name]
+                is_small = box.form == Form.STUB or (
+                    box.form == Form.PORT and box.title and has_side_ports
+                )
+                is_small = is_small or (box.form == Form.END and box.covers in stood_for)
+                is_weight = name == link.source and box.form != Form.END and box.uses
+                is_near = self.around[name] == self.around[host] and host not in attached
+                is_extra = others[host] > 1 and len(self.beside[host]) < _MOST_BESIDE
+                if (is_small or is_weight) and degrees[name] == 1 and is_near and is_extra:
+                    self.beside[host].insert(0, box)
+                    attached.add(name)
+                    others[host] -= 1
+        return attached
+
+    @cached_property
+    def next_in_line(self) -> dict[str, str]:
+        """By id, the box that stands straight after each."""
+        return next_in_line(self.boxes, self.rows, self.forward)
+
+    def is_in_line(self, link: Link) -> bool:
+        return self.next_in_line.get(link.source) == link.target and not link.loop
+
+    @cached_property
+    def in_line(self) -> set[str]:
+        """The boxes that a straight line enters."""
+        return set(self.next_in_line.values())
+
+    @cached_property
+    def fed(self) -> set[str]:
+        return {link.target for link in self.links}
+
+    @cached_property
+    def fan_out(self) -> Counter[str]:
+        return Counter(link.source for link in self.forward)
+
+    @cached_property
+    def joins(self) -> dict[str, list[str]]:
+        """The boxes in which branches from one fork meet, each with the ends of those branches."""
+        sources = defaultdict(list)
+        for link in (link for link in self.forward if link not in self.bypasses):
+            sources[link.target].append(link.source)
+
+        def is_join(name: str, ends: list[str]) -> bool:
+            gaps = [self.rows[name] - self.rows[end] for end in ends]
+            is_near = max(gaps) <= (_LONGEST_BRANCH if ends[2:] else 1)
+            is_level = all(self.around[end] == self.around[name] for end in ends)
+            is_plain = self.boxes[name].form in (Form.BOX, Form.PILL)
+            is_last = all(self.fan_out[end] == 1 for end in ends)
+            return len(ends) > 1 and is_near and is_level and is_plain and is_last
+
+        return {name: ends for name, ends in sources.items() if is_join(name, ends)}
+
+    @cached_property
+    def lines(self) -> list[list[str]]:
+        """The ids of the boxes in each straight line, the longest first."""
+        following, lines = self.next_in_line, []
+        for name in self.boxes.keys() - following.values():
+            lines.append([name])
+            while name := following.get(name, ""):
+                lines[-1].append(name)
+        return sorted(lines, key=lambda line: (-len(line), self.rows[line[0]], line[0]))
+
+    @cached_property
+    def bypasses(self) -> set[Link]:
+        """The links that leave a line and join it again, as residuals do, and enter no frame on
+        the way: its title is at their side."""
+        line_of = {name: number for number, line in enumerate(self.lines) for name in line}
+        return {
+            link
+            for link in self.forward
+            if line_of[link.source] == line_of[link.target]
+            and (following := self.next_in_line[link.source]) != link.target
+            and self.around[link.target][-1] in self.around[following]
+        }
+
+
+_LONGEST_BRANCH = 4
+"""In rows. A box is not widened for a line that comes from farther away."""
+_MOST_BESIDE = 3
+"""More boxes than this beside one would be taller than it."""
+_MOST_ALIGNED = 12
+"""Among more frames than this, none are towers that a reader would compare."""
+
+
+def _sorted(before: dict[Item, list[Item]]) -> list[Item]:
+    """Each after its sources, and otherwise as given. A cycle is entered at its first item."""
+    items, after = list(before), defaultdict(list)
+    waiting = [len(sources) for sources in before.values()]
+    for place, sources in enumerate(before.values()):
+        for source in sources:
+            after[source].append(place)
+    ready = [place for place, count in enumerate(waiting) if not count]
+    order: dict[Item, None] = {}
+    rest = iter(items)
+    while len(order) < len(items):
+        item = items[heapq.heappop(ready)] if ready else next(i for i in rest if i not in order)
+        for place in () if item in order else after[item]:
+            waiting[place] -= 1
+            if not waiting[place]:
+                heapq.heappush(ready, place)
+        order[item] = None
+    return list(order)
+
+
+def _earliest(
+    order: list[Item], before: dict[Item, list[Item]], sizes: dict[Item, int], least: dict
+) -> dict[Item, int]:
+    starts: dict[Item, int] = {}
+    for item in order:
+        ends = (starts[source] + sizes[source] for source in before[item] if source in starts)
+        starts[item] = max(least.get(item, 0), *ends, 0)
+    return starts

@@ -1,0 +1,93 @@
+"""Finds a way to set each panel and a place for it, beside the overview or below it.
+
+The panels are added in their order. After each, only the few best pages so far are kept.
+"""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+from modelviz.layout.scene import Rect
+from modelviz.layout.tiles import Tile
+
+GAP = 10
+_KEPT = 6
+_OUT_OF_ORDER = 0.06
+"""The strain of a panel that a reader would meet before the one with the letter before."""
+_PAGE = 468 * 648
+"""The area, in square points, that is as bad as a strain of 1."""
+
+
+class Packing(NamedTuple):
+    tiles: tuple[tuple[Tile, Rect], ...]
+    taken: tuple[Rect, ...]
+    """The overview takes one rectangle for each of its columns."""
+    strain: float
+
+    def cost(self, width: float) -> float:
+        """Width counts for half, since a page loses nothing to a wider figure."""
+        bounds = Rect.around(self.taken)
+        return self.strain + bounds.bottom * (bounds.right + width) / 2 / _PAGE
+
+
+def pack(
+    overview: Tile, panels: list[list[Tile]], width: float, height: float, most: float
+) -> Packing | None:
+    """`panels` has the ways to set each, the least strained first. `most` limits the strain."""
+    if not overview.may_fit(width, height):
+        return None
+    start = ((overview, Rect(0, 0, *overview.size)),)
+    pages = [Packing(start, overview.pieces, overview.strain)]
+    for tiles in panels:
+        grown: list[Packing] = []
+        for tile in tiles:
+            if pages and pages[0].strain + tile.strain <= most and tile.may_fit(width, height):
+                grown += (new for page in pages for new in _with(page, tile, width, height))
+        allowed = sorted((p for p in grown if p.strain <= most), key=lambda p: p.cost(width))
+        compact = sorted(allowed, key=lambda page: page.cost(width) - page.strain)
+        kept = dict.fromkeys([*allowed[:_KEPT], *compact[: _KEPT // 2]])
+        pages = sorted(kept, key=lambda page: page.strain)
+    return min(pages, key=lambda page: page.cost(width), default=None)
+
+
+def _with(page: Packing, tile: Tile, width: float, height: float) -> Iterator[Packing]:
+    """With the tile as high up as it can be at each left edge that there is."""
+    (across, down), last = tile.size, page.tiles[-1][1]
+    lefts = sorted({0, *(rect.right + GAP for rect in page.taken)})
+    tops = sorted({0, *(rect.bottom + GAP for rect in page.taken)})
+    done = set()
+    for left, top in product(lefts, tops):
+        rect = Rect(left, top, left + across, top + down)
+        if left in done or rect.right > width or rect.bottom > height:
+            continue
+        if not any(_are_near(rect, other) for other in page.taken):
+            done.add(left)
+            is_early = page.tiles[1:] and top <= last.top and left <= last.left
+            strain = page.strain + tile.strain + _OUT_OF_ORDER * bool(is_early)
+            yield Packing((*page.tiles, (tile, rect)), (*page.taken, rect), strain)
+
+
+def _are_near(first: Rect, second: Rect) -> bool:
+    left, top, right, bottom = first.grown(GAP - 0.1, GAP - 0.1)
+    return left < second.right and second.left < right and top < second.bottom > second.top < bottom
+
+
+def stretched(page: Packing) -> list[tuple[Tile, Rect]]:
+    """Each panel reaches as far to the right as there is room, and panels abreast end level."""
+    overview, *panels = page.tiles
+    bounds, others = Rect.around(page.taken), list(page.taken)
+    found = [overview]
+    for tile, rect in panels:
+        others.remove(rect)
+        lefts = [other.left - GAP for other in others if other.left > rect.left]
+        bottoms = [other.bottom for _, other in panels if other.top == rect.top]
+        bottoms = [bottom for bottom in bottoms if bottom < rect.bottom + rect.height / 3]
+        for side, edges in (("right", [bounds.right, *lefts]), ("bottom", bottoms)):
+            for edge in sorted(edges, reverse=True):
+                larger = rect._replace(**{side: max(edge, getattr(rect, side))})
+                if not any(_are_near(larger, other) for other in others):
+                    rect = larger
+                    break
+        others.append(rect)
+        found.append((tile, rect))
+    return found

@@ -1,0 +1,151 @@
+"""Sets a view on its page: tells whether it fits, and makes its scene."""
+
+import math
+from collections.abc import Iterator
+from functools import cache
+
+from modelviz.layout.flow import Flow
+from modelviz.layout.lines import SPARE
+from modelviz.layout.looks import HEAT_STEPS
+from modelviz.layout.packing import GAP, Packing, pack, stretched
+from modelviz.layout.run_graphviz import Graphviz, LayoutFailed
+from modelviz.layout.scene import Group, Mark, Rect, Scene, Shape, Text, placed
+from modelviz.layout.text import LARGE, NORMAL, SMALL, Line, Paragraph
+from modelviz.layout.tile_options import TEXT_WIDTHS, plain_tile, tile_options
+from modelviz.layout.tiles import Tile
+from modelviz.view.heat import percent
+from modelviz.view.page import PAGES, Page
+from modelviz.view.records import View
+
+MOST_BOXES = 6000
+"""Graphviz takes minutes for more."""
+_MOST_FITTED = 150
+"""No page in use holds more boxes, so no arrangements are tried for them."""
+_MARGIN = SPARE + 1
+_STRIP = 3.2
+"""A figure this many times longer than it is broad is better off in columns."""
+_STRIP_STRAIN = 0.3
+_SWATCH = 30
+
+
+class Layout:
+    """It remembers what it has worked out, since the views that are tried share most panels."""
+
+    def __init__(self, page: Page, graphviz: Graphviz, wraps_text: bool = True) -> None:
+        self._page, self._graphviz = page, graphviz
+        self._scale = page.smallest_text / SMALL
+        self._is_sideways = page.direction == "LR"
+        self._text_width = TEXT_WIDTHS[self._is_sideways][0] if wraps_text else math.inf
+        self._flow = cache(Flow)
+        self._tiles = cache(
+            lambda panel: tile_options(self._flow(panel), self._is_sideways, graphviz)
+        )
+
+    def strain(self, view: View, most: float) -> float:
+        """How badly it fits: 0 if with ease; infinite if not at all, or with more than `most`."""
+        if self._page.width == math.inf:
+            return 0
+        return next((packing.strain for packing in self._packings(view, most)), math.inf)
+
+    def scene(self, view: View) -> Scene:
+        """A view that does not fit the page gets a larger one."""
+        count = sum(1 for _ in view.boxes())
+        if count > MOST_BOXES:
+            raise LayoutFailed(f"the limit is {MOST_BOXES:,}")
+        fitted = self._best(view) if count <= _MOST_FITTED else None
+        packed = stretched(fitted or self._unbounded(view))
+        heading = self._heading(view, self._room[0] if fitted else math.inf)
+        top = _MARGIN + heading.height + _legend_height(view) + 6
+        width = max(
+            heading.width, _SWATCH * 6 * (view.hottest is not None), *(r.right for _, r in packed)
+        )
+        height = top + max(rect.bottom for _, rect in packed)
+        overview, place = packed[0]
+        if all(rect.top > place.bottom for _, rect in packed[1:]):  # It is alone in its band.
+            packed[0] = overview, place._replace(right=width)
+        marks = [*heading.marks((_MARGIN, _MARGIN), is_centred=False), *_legend(view, top - 6)]
+        groups, rects = [], [rect.moved(_MARGIN, top) for _, rect in packed]
+        for (tile, _), rect in zip(packed, rects, strict=True):
+            groups += tile.groups(rect, view.hottest, rects[1:] if rect is rects[0] else [])
+        scale = self._scale
+        return Scene(
+            (width + 2 * _MARGIN) * scale,
+            (height + _MARGIN) * scale,
+            [placed(mark, 0, 0, scale) for mark in marks],
+            groups
+            if scale == 1
+            else [Group([placed(m, 0, 0, scale) for m in g.marks], g.subject) for g in groups],
+            scale,
+            fits_page=bool(fitted) or self._page.width == math.inf,
+        )
+
+    @property
+    def _room(self) -> tuple[float, float]:
+        return (
+            self._page.width / self._scale - 2 * _MARGIN,
+            self._page.height / self._scale - 2 * _MARGIN,
+        )
+
+    def _heading(self, view: View, width: float) -> Paragraph:
+        content = view.panels[0].content
+        lines = [
+            Line(content.title, LARGE, True, "text"),
+            *(Line(text, NORMAL) for text in content.lines),
+        ]
+        return Paragraph.of(lines, width)
+
+    def _packings(self, view: View, most: float) -> Iterator[Packing]:
+        """The best for each way to set the overview, the least strained way first."""
+        width, height = self._room
+        heading = self._heading(view, width)
+        height -= heading.height + _legend_height(view) + 6
+        overview, *panels = map(self._tiles, view.panels)
+        for tile in overview if heading.width <= width else ():
+            if tile.strain <= most and (packing := pack(tile, panels, width, height, most)):
+                yield packing
+
+    def _best(self, view: View) -> Packing | None:
+        width, height = self._room
+        if width == math.inf or (least := self.strain(view, math.inf)) == math.inf:
+            return None
+
+        def cost(packing: Packing) -> float:
+            is_strip = not packing.tiles[1:] and _is_strip(packing.tiles[0][0], height)
+            return packing.cost(width) + _STRIP_STRAIN * is_strip
+
+        return min(self._packings(view, least + _STRIP_STRAIN), key=cost)
+
+    def _unbounded(self, view: View) -> Packing:
+        overview, *panels = (
+            plain_tile(self._flow(panel), self._text_width, self._is_sideways, self._graphviz)
+            for panel in view.panels
+        )
+        widest = max((tile.size[0] for tile in panels), default=0)
+        beside = 0 if self._is_sideways else widest + GAP
+        width = max(overview.size[0] + beside, widest, PAGES["paper"].width) + 1
+        packing = pack(overview, [[tile] for tile in panels], width, math.inf, math.inf)
+        assert packing
+        return packing
+
+
+def _is_strip(tile: Tile, height: float) -> bool:
+    return tile.size[1] > _STRIP * tile.size[0] and tile.size[1] > 0.75 * height
+
+
+def _legend_height(view: View) -> float:
+    return 0 if view.hottest is None else 18
+
+
+def legend(hottest: float) -> list[tuple[str, str]]:
+    """The colours of heat, and the shares that they stand for."""
+    steps = range(0, HEAT_STEPS + 1, 2)
+    return [(f"heat.{step}", percent(hottest * (step / HEAT_STEPS) ** 2)) for step in steps]
+
+
+def _legend(view: View, bottom: float) -> list[Mark]:
+    marks: list[Mark] = []
+    for place, (color, share) in enumerate([] if view.hottest is None else legend(view.hottest)):
+        left = _MARGIN + place * _SWATCH
+        marks.append(Shape(Rect(left, bottom - 15, left + _SWATCH, bottom - 9), 0, color))
+        marks.append(Text((left + _SWATCH / 2, bottom - 2), share, SMALL, "detail"))
+    return marks

@@ -1,0 +1,254 @@
+"""Gives the boxes and frames of a panel their places, in one arrangement and one style.
+
+Here data flows towards larger y. A figure that runs from left to right is transposed at the end.
+"""
+
+from collections import Counter, defaultdict
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+from modelviz.layout.across import x_positions
+from modelviz.layout.arrangements.columns import Arrangement, Column
+from modelviz.layout.cells import BESIDE, LANE, MARGIN, SHAPE_OFFSET, Cell, Style, cells_of
+from modelviz.layout.flow import Flow
+from modelviz.layout.looks import BADGE, CARDS
+from modelviz.layout.rows import Rows
+from modelviz.layout.run_graphviz import Graphviz
+from modelviz.layout.scene import Rect
+from modelviz.layout.text import SMALL, width_of
+from modelviz.view.records import Frame, FrameForm
+
+_GUTTER, _U_GUTTER = 6, 16
+"""Between columns, besides a lane for each line from one to another; and between those of a U."""
+_STEP = 24
+"""The lines that leave a box turn within this distance after it."""
+_ROUNDING = 2
+"""Graphviz may miss a straight line by so much."""
+_OVERHANG = 20
+"""How far a box in which branches join reaches beyond the outermost of their lines."""
+
+
+class _Measured(NamedTuple):
+    """One column, before it is moved to its place."""
+
+    xs: dict[str, float]
+    rects: dict[str, Rect]
+    outlines: dict[Frame, Rect]
+    rooms: list[Rect]
+    """What a neighbour must keep clear of."""
+    left: float
+    right: float
+
+
+def _interlocked(parts: list[_Measured], has_middle: bool) -> list[float]:
+    """How far each column of a U is moved: as near to those before as their rows allow."""
+    rooms: list[Rect] = []
+    shifts = []
+    for part in parts:
+        level = ((a, b) for a in rooms for b in part.rooms if a.top < b.bottom and b.top < a.bottom)
+        shifts.append(max([-part.left, *(a.right + _U_GUTTER - b.left for a, b in level)]))
+        rooms += (room.moved(shifts[-1], 0) for room in part.rooms)
+    if has_middle:  # It goes halfway between the arms.
+        gaps = (
+            b.left + shifts[-1] - a.right - shifts[-2] - _U_GUTTER
+            for a in parts[-2].rooms
+            for b in parts[-1].rooms
+            if a.top < b.bottom and b.top < a.bottom
+        )
+        shifts[-2] += min(gaps, default=0) / 2
+    return shifts
+
+
+class Placement:
+    def __init__(
+        self, flow: Flow, arrangement: Arrangement, style: Style, graphviz: Graphviz
+    ) -> None:
+        self.flow, self.arrangement, self.style, self._graphviz = flow, arrangement, style, graphviz
+        self.columns = [column for column in arrangement.columns if column.rows]
+        self.column_of = {name: column for column in self.columns for name in column.rows}
+        self._cells = [cells_of(flow, column, style) for column in self.columns]
+        self.boxes: dict[str, Rect] = {}
+        self.anchors: dict[str, float] = {}
+        """The x of the line through each box. It is off centre in a box that has been widened."""
+        self.frames: dict[str, Rect] = {}
+        self.titles: dict[str, Rect] = {}
+        self.shapes: dict[str, Rect] = {}
+        together = [{name: cell for cells in self._cells for name, cell in cells.items()}]
+        groups = together if arrangement.shares_rows else self._cells
+        rows = [Rows(flow, cells, self.column_of, style) for cells in groups]
+        self._ys = {name: y for part in rows for name, y in part.ys.items()}
+        self._spans = {frame: span for part in rows for frame, span in part.frames.items()}
+        self.length = max((part.length for part in rows), default=0)
+        """Its size along the flow, which is known without Graphviz."""
+        self._lengths = [part.length for part in rows]
+        self.column_rects: list[Rect] = []
+        """Around each column, with the lanes after it. A U has one, and a last column a few."""
+
+    @cached_property
+    def breadth(self) -> float:
+        """Its size across the flow. Asking for it places everything."""
+        parts = [*map(self._measured, self.columns, self._cells)]
+        shifts = (
+            _interlocked(parts, any(c.is_between for c in self.columns))
+            if self.arrangement.shares_rows
+            else self._in_a_row(parts)
+        )
+        for part, cells, shift in zip(parts, self._cells, shifts, strict=True):
+            for frame, outline in part.outlines.items():
+                self._place_frame(frame, outline.moved(shift, 0))
+            for name, rect in part.rects.items():
+                x = part.xs[name] + shift
+                self._place_box(cells[name], rect.moved(shift, 0), x, self.column_of[name])
+        breadth = max((p.right + shift for p, shift in zip(parts, shifts, strict=True)), default=0)
+        lefts = [p.left + shift for p, shift in zip(parts, shifts, strict=True)]
+        edges = pairwise([0, *lefts[1 : len(self._lengths)], breadth])
+        self.column_rects = [
+            Rect(left, 0, right, length)
+            for (left, right), length in zip(edges, self._lengths, strict=False)
+        ]
+        if parts and not self.arrangement.shares_rows:
+            self.column_rects += self._steps(parts[-1], shifts[-1], self.column_rects.pop())
+        return breadth
+
+    def _steps(self, part: _Measured, shift: float, column: Rect) -> list[Rect]:
+        """The last column as a stair: it leaves free what lies right of all its later rows."""
+        steps: list[Rect] = []
+        for room in sorted(part.rooms, key=lambda room: -room.bottom):
+            right, bottom = min(room.right + shift + LANE, column.right), room.bottom + _STEP
+            if not steps or right > steps[-1].right + _STEP:
+                steps.append(Rect(column.left, 0, right, min(bottom, column.bottom)))
+            steps[-1] = steps[-1]._replace(right=max(right, steps[-1].right))
+        return [steps[0]._replace(bottom=column.bottom), *steps[1:]]
+
+    def _in_a_row(self, parts: list[_Measured]) -> list[float]:
+        """How far each column is moved, to leave a lane for each line from one to another."""
+        flow, x, earlier, shifts = self.flow, 0.0, set[str](), []
+        for part in parts:
+            crossing = {
+                k.source for k in flow.links if (k.source in earlier) != (k.target in earlier)
+            }
+            shifts.append(x + (_GUTTER + LANE * len(crossing)) * bool(earlier) - part.left)
+            x = part.right + shifts[-1]
+            earlier |= {
+                *part.rects,
+                *(box.id for k in part.rects for box in flow.beside.get(k, ())),
+            }
+        return shifts
+
+    def _measured(self, column: Column, cells: dict[str, Cell]) -> _Measured:
+        flow = self.flow
+        held = {frame for name in column.rows for frame in flow.around[name][1:]}
+        frames = [frame for frame in flow.top.frames() if frame in held]
+        for frame in () if self.style.is_sideways else frames:
+            self._make_room_for_title(frame, cells)
+        xs = x_positions(flow, cells, self._margin, self._graphviz)
+        for first, second in (pair for line in flow.lines for pair in pairwise(line)):
+            if first in xs and second in xs and abs(xs[first] - xs[second]) <= _ROUNDING:
+                xs[second] = xs[first]
+        rects = {name: self._rect(name, cells, xs) for name in column.rows}
+        self._centre_under_joins(cells, xs, rects)
+        reaches: dict[Frame, list[float]] = defaultdict(list)
+        rooms, row_ys = [], {cells[name].row: self._ys[name] for name in rects}
+        for name, cell in cells.items():
+            sides = [xs[name] - cell.left, xs[name] + cell.right, *rects.get(name, ())[::2]]
+            if cell.beside and not self.arrangement.shares_rows:  # A wide box pushes them out.
+                sides.append(rects[name].right + cell.right - cell.width / 2)
+            reaches[cell.frame] += sides
+            y = row_ys.get(cell.row, 0)
+            half = cell.full_height / 2 + LANE if name in rects else _STEP
+            rooms.append(Rect(min(sides), y - half, max(sides), y + half))
+        outlines = {}
+        for frame in reversed(frames):
+            title = self.style.title(frame).height * self.style.is_sideways
+            left, right = min(reaches[frame]) - MARGIN - title, max(reaches[frame]) + MARGIN
+            outlines[frame] = Rect(left, self._spans[frame][0], right, self._spans[frame][1])
+            cards = CARDS * (frame.form == FrameForm.COPIES)
+            reaches[flow.around[frame.id][-1]] += left, right + cards
+        last = max(rects, key=lambda name: cells[name].row)
+        rooms += outlines.values()
+        if last in flow.lines[0]:  # The spine goes on to the bottom of a U.
+            rooms.append(Rect(xs[last], self._ys[last], xs[last], self.length))
+        return _Measured(xs, rects, outlines, rooms, min(reaches[flow.top]), max(reaches[flow.top]))
+
+    def _centre_under_joins(
+        self, cells: dict[str, Cell], xs: dict[str, float], rects: dict[str, Rect]
+    ) -> None:
+        """What follows a wide box that all lines pass through is moved under its middle."""
+        crowd = Counter(cell.row for cell in cells.values())
+        for name in sorted(self.flow.joins.keys() & rects.keys(), key=lambda k: cells[k].row):
+            row, shift = cells[name].row, rects[name].centre[0] - xs[name]
+            passing = (
+                cells[link.source].row < row < cells[link.target].row
+                for link in self.flow.bypasses
+                if link.source in cells and link.target in cells
+            )
+            if crowd[row] == 1 and cells[name].frame is self.flow.top and not any(passing):
+                for other in (other for other, cell in cells.items() if cell.row >= row):
+                    xs[other] += shift
+                    if other in rects and other != name:
+                        rects[other] = rects[other].moved(shift, 0)
+
+    def _margin(self, frame: Frame) -> float:
+        """What Graphviz leaves at both sides of a frame's content."""
+        return MARGIN + max(CARDS - 1, self.style.title(frame).height * self.style.is_sideways)
+
+    def _make_room_for_title(self, frame: Frame, cells: dict[str, Cell]) -> None:
+        """The title must fit between the frame's side and each line that enters its first row."""
+        inside = [cells[box.id] for box in frame.boxes() if box.id in cells]
+        top = min(cell.row for cell in inside)
+        first = [cell for cell in inside if cell.row == top]
+        for cell in first if len(first) < 3 else first[:1]:
+            depth = len(self.flow.around[cell.frame.id]) - len(self.flow.around[frame.id])
+            cell.left = max(cell.left, self.style.title(frame).width + 4 - MARGIN * depth)
+
+    def _rect(self, name: str, cells: dict[str, Cell], xs: dict[str, float]) -> Rect:
+        """A box in which branches join lies under all of them, if nothing is in the way."""
+        cell, y = cells[name], self._ys[name]
+        rect = Rect.at((xs[name], y), cell.width, cell.height)
+        sources = self.flow.joins.get(name, ())
+        is_hemmed = cell.beside and (
+            cell.frame is not self.flow.top or self.arrangement.shares_rows
+        )
+        if not sources or is_hemmed or not all(source in cells for source in sources):
+            return rect
+        widths = {source: min(cells[source].width, 2 * _OVERHANG) for source in sources}
+        wide = Rect.around(
+            [rect, *(Rect.at((xs[k], y), w, cell.height) for k, w in widths.items())]
+        )
+        for other, near in cells.items():
+            room = xs[other] - near.left - LANE, xs[other] + near.right + LANE
+            is_clear = near.frame is cell.frame and (room[1] < wide.left or room[0] > wide.right)
+            if near.row == cell.row and near is not cell and (cell.beside or not is_clear):
+                return rect
+        return wide
+
+    def _place_frame(self, frame: Frame, outline: Rect) -> None:
+        title = self.style.title(frame)
+        self.frames[frame.id] = outline
+        rect = Rect(0, 0, title.width, title.height).moved(MARGIN, 3)
+        self.titles[frame.id] = (rect.transposed() if self.style.is_sideways else rect).moved(
+            *outline[:2]
+        )
+
+    def _place_box(self, cell: Cell, rect: Rect, x: float, column: Column) -> None:
+        assert cell.box
+        name = cell.box.id
+        self.boxes[name], self.anchors[name] = rect, x
+        if cell.shape:
+            badge = BADGE / 1.5 * self.style.look(cell.box).has_badge
+            half = (cell.height if column.is_mirrored else cell.full_height) / 2
+            top = rect.centre[1] + (-half - 9.5 - badge if column.is_upward else half + 1.5)
+            width = width_of(cell.shape, SMALL)
+            self.shapes[name] = Rect(x + SHAPE_OFFSET, top, x + SHAPE_OFFSET + width, top + 8)
+        sizes = [*map(self.style.size, cell.beside)]
+        if cell.below:
+            x, y = x - sum(width + 2 for width, _ in sizes) / 2, rect.bottom + BESIDE
+        else:
+            x, y = rect.right + BESIDE, rect.centre[1] - cell.beside_height / 2
+            y += BADGE / 2 * (bool(sizes[1:]) and self.style.look(cell.box).has_badge)
+        for box, (width, height) in zip(cell.beside, sizes, strict=True):
+            left = rect.left - BESIDE - width if column.is_mirrored else x
+            self.boxes[box.id] = Rect(left, y, left + width, y + height)
+            self.anchors[box.id] = left + width / 2
+            x, y = (x + width + 2, y) if cell.below else (x, y + height + 2)

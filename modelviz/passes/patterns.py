@@ -1,0 +1,121 @@
+"""Tells which blocks have one pattern: the same layers, wired alike, at whatever sizes.
+
+Blocks of one pattern can share a drawing, because their steps correspond one to one and all that
+may differ between them is a `Fact` that the figure can state. A difference that no fact states,
+in blocks that are otherwise equal, makes another pattern:
+
+    Linear 64 → ReLU      and   Linear 128 → ReLU     one pattern; the width differs
+    Linear 64 → × 0.5     and   Linear 64 → × 0.25    two patterns
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+
+from modelviz.ir.graph import NodeKind
+from modelviz.passes.find_repeats import Repeats
+from modelviz.passes.records import Block, Item, Sharing, Step
+from modelviz.passes.regroup import depth_first
+from modelviz.passes.signatures import block_signature
+from modelviz.passes.vocabulary import has_ordered_operands, stem
+
+_MOVING = 3
+"""Slices at so many places, each used as often, move from copy to copy, as `weights[i]` does."""
+
+
+class Patterns:
+    def __init__(self, repeats: Repeats) -> None:
+        self._repeats = repeats
+        self._codes: dict[Hashable, int] = {}
+        self._parts: dict[str, tuple[int, int]] = {}
+        self._known: dict[str, int] = {}
+        self._variants: dict[tuple[int, int], dict[Hashable, int]] = defaultdict(dict)
+        self._places: dict[int, Counter[Hashable]] = defaultdict(Counter)
+        """By signature, how often its items take each set of slices."""
+        for name, span in repeats.spans.items():
+            self._places[repeats.signatures[name]][self._slices(span)] += 1
+
+    def of(self, item: Item) -> int:
+        """A number that is equal for items of one pattern. `item` may be a new block."""
+        if item.id not in self._known:
+            form, stated = self._form_and_facts(item)
+            variants = self._variants[form, stated]
+            variant = variants.setdefault(self._signature(item), len(variants))
+            self._known[item.id] = self._code((form, variant))
+        return self._known[item.id]
+
+    def _code(self, key: Hashable) -> int:
+        return self._codes.setdefault(key, len(self._codes))
+
+    def _signature(self, item: Item) -> Hashable:
+        span, signatures = self.span(item), self._repeats.signatures
+        steps = [signatures[step.id] for step in self._repeats.nodes[span.start : span.stop]]
+        counts = self._places[signatures.get(item.id, -1)].values()
+        is_fixed = len(counts) > 1 and (len(counts) < _MOVING or len(set(counts)) > 1)
+        return *steps, is_fixed and self._slices(span)
+
+    def _slices(self, span: range) -> Hashable:
+        return tuple([step.part for step in self._repeats.nodes[span.start : span.stop]])
+
+    def _form_and_facts(self, item: Item) -> tuple[int, int]:
+        """Numbers for its layers and wiring, and for all that a figure could state of it."""
+        if item.id not in self._parts:
+            form, stated = self._of_step(item) if isinstance(item, Step) else self._of_block(item)
+            form = form, item.sharing == Sharing.TIED, self._repeats.apart.get(item.id)
+            self._parts[item.id] = self._code(form), self._code(stated)
+        return self._parts[item.id]
+
+    def span(self, item: Item) -> range:
+        """The numbers of its steps."""
+        if isinstance(item, Step) or item.id in self._repeats.spans:
+            return self._repeats.spans[item.id]
+        items = item.items()
+        return range(self.span(items[0]).start, self.span(items[-1]).stop)
+
+    def _of_step(self, step: Step) -> tuple[Hashable, Hashable]:
+        idiom = step.layer and step.layer.idiom
+        if idiom and step.layer:
+            inner = depth_first([step.layer])
+            tolerances = {item.settings.get("eps") for item in inner} - {None}
+            form: Hashable = idiom.name, idiom.then, stem(step.title), *sorted(map(str, tolerances))
+        elif step.kind in (NodeKind.OP, NodeKind.RANDOM):
+            form = stem(step.title), step.error, *step.settings.items()
+        else:
+            form = step.kind
+        nodes, number = self._repeats.nodes, self._repeats.spans[step.id].start
+        given = (nodes[source].output(port) for source, port in self._repeats.sources[number])
+        dtypes = [spec.dtype for spec in step.outputs]
+        return (form, len(step.weights), *dtypes), (
+            idiom,
+            step.outputs,
+            *given,
+            *step.weights.values(),
+        )
+
+    def _of_block(self, block: Block) -> tuple[Hashable, Hashable]:
+        repeats, span = self._repeats, self.span(block)
+        inlets: dict[tuple[int, int], int] = {}
+        wiring = []
+        for number in span:
+            operands = [
+                (source - span.start, port)
+                if source in span
+                else (-1, inlets.setdefault((source, port), len(inlets)))
+                for source, port in self._operands(number, span)
+            ]
+            if not has_ordered_operands(repeats.nodes[number]):
+                operands.sort()
+            leaves = any(reader not in span for reader in repeats.readers[number])
+            wiring.append((leaves, *operands))
+        parts = [self._form_and_facts(item) for item in block.items()]
+        content, stated = (tuple(part[side] for part in parts) for side in (0, 1))
+        name = block.idiom and block.idiom.name
+        return (block_signature(block), name, content, tuple(wiring)), (block.idiom, stated)
+
+    def _operands(self, number: int, span: range) -> list[tuple[int, int]]:
+        """Values from outside that a block only concatenates are one, as slices of one would be."""
+        repeats = self._repeats
+        sources = list(repeats.sources[number])
+        if repeats.nodes[number].title != "concat" or any(source in span for source, _ in sources):
+            return sources
+        readers = {reader for source, _ in sources for reader in repeats.readers[source]}
+        return sources[:1] if all(r == number or r not in span for r in readers) else sources

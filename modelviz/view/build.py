@@ -1,0 +1,88 @@
+"""Makes the view that a choice leads to."""
+
+import string
+from functools import cache
+
+from modelviz.passes.records import Fact
+from modelviz.view.choice import Choice, Sheet, Unfolder
+from modelviz.view.labels.facts import own_facts
+from modelviz.view.labels.headings import figure_heading, panel_heading
+from modelviz.view.labels.variation import Variation, with_given
+from modelviz.view.labels.widths import Widths
+from modelviz.view.outline import Outline
+from modelviz.view.panels import make_panel
+from modelviz.view.records import Panel, View
+from modelviz.view.slots import Slot
+
+
+class Builder:
+    """It gives the same `Panel` again for what has not changed, so that its layout is kept too."""
+
+    def __init__(self, outline: Outline) -> None:
+        self.outline, self.unfolder = outline, Unfolder(outline)
+        self._own_facts = cache(own_facts)
+        self._heading = cache(lambda *opened: figure_heading(opened, outline))
+        self._panels: dict[object, Panel] = {}
+
+    def view(self, choice: Choice) -> View:
+        sheets = self.unfolder.sheets(choice)
+        called = {
+            slot: self.unfolder.called(slot, choice) for s in sheets for slot in s.top.boxes()
+        }
+        order = _in_reading_order(sheets, called)
+        letters = dict(zip([s.pattern for s in order], ["", *string.ascii_lowercase], strict=False))
+        panels = {}
+        for sheet, variation in self._variations(sheets, choice).items():
+            letter = letters[sheet.pattern]
+            calls = {slot: [letters.get(p, "") for p in called[slot]] for slot in sheet.top.boxes()}
+            heading = (
+                panel_heading(sheet, sheets[1:]) if letter else self._heading(*sheet.opened[1:2])
+            )
+            heading = [*heading, "sizes differ from use to use" * variation.omits]
+            parts = tuple((part.slot, part.parts is None) for part in sheet.top.walk())
+            listed = {slot for slot in calls if choice.listed and slot.key in choice.listed}
+            key = (
+                parts,
+                len(listed),
+                letter,
+                str([heading, *calls.values(), *variation.phrases.values()]),
+            )
+            if key not in self._panels:
+                self._panels[key] = make_panel(sheet, letter, heading, variation, calls, listed)
+            panels[sheet] = self._panels[key]
+        view = View([panels[sheet] for sheet in order])
+        if self.outline.overlay.shares is not None:
+            view.hottest = max((box.heat or 0 for box in view.boxes()), default=0)
+        return view
+
+    def _variations(self, sheets: list[Sheet], choice: Choice) -> dict[Sheet, Variation]:
+        """Letters for widths go from a panel to those within it, and their values the other way."""
+        outer: dict[str, int] = {}
+        callees = {s: self.unfolder.callees(s, choice) for x in sheets for s in x.top.boxes()}
+        widths = {}
+        for sheet in sheets:
+            top, boxes = sheet.top.slot, list(sheet.top.boxes())
+            own = {slot: some for slot in boxes if (some := self._own_facts(slot).get("width"))}
+            found = widths[sheet] = Widths(top, own, outer)
+            values = found.letters.get("C") or [0] * len(top.uses)
+            for slot in boxes if found.differ else ():
+                each = len(callees[slot]) // len(top.uses)
+                outer |= {member.id: values[i // each] for i, member in enumerate(callees[slot])}
+        given: dict[str, dict[str, Fact]] = {}
+        variations = {}
+        for sheet in reversed(sheets):
+            facts = {
+                s: with_given(self._own_facts(s), callees[s], given) for s in sheet.top.boxes()
+            }
+            variations[sheet] = Variation(sheet.top.slot.uses, facts, widths[sheet])
+            given |= variations[sheet].given
+        return variations
+
+
+def _in_reading_order(sheets: list[Sheet], called: dict[Slot, list[int]]) -> list[Sheet]:
+    """Panels are lettered in the order in which a reader meets them."""
+    by_pattern, order = {sheet.pattern: sheet for sheet in sheets}, [sheets[0]]
+    for sheet in order:
+        met = dict.fromkeys(pattern for slot in sheet.top.boxes() for pattern in called[slot])
+        order += [by_pattern[p] for p in met if p >= 0 and by_pattern[p] not in order]
+    return order

@@ -1,0 +1,196 @@
+"""A decision on what is open, and the trees of parts that follow from it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from modelviz.ir.graph import GraphKind
+from modelviz.passes.records import Block, Group, Item
+from modelviz.passes.vocabulary import is_end
+from modelviz.view.kinds import held_blocks, holds_stacks, is_control_flow, is_stack, kind_of
+from modelviz.view.outline import Outline
+from modelviz.view.slots import Slot
+
+_SECTION = 0.02
+"""The least share of a module that gets a frame as one section of the model, as a tower does."""
+_MOST_SECTIONS = 3
+
+
+@dataclass(frozen=True)
+class Choice:
+    inline: frozenset[tuple[int, bool]] = frozenset()
+    """The keys of the slots that are open where they stand."""
+    panels: frozenset[int] = frozenset()
+    """The patterns that have a panel."""
+    listed: frozenset[tuple[int, bool]] = frozenset()
+    """The keys of the closed slots that refer to panels for the blocks which they hold."""
+    ranges: Mapping[Slot, tuple[range, ...]] = field(default_factory=dict)
+    """For a slot, the stretches of its children that are one box each."""
+    depth: float = 0
+    """All that lies fewer modules deep than this is open."""
+
+
+@dataclass(eq=False, slots=True)
+class Part:
+    """A slot as it is drawn: a box, or a frame around parts."""
+
+    slot: Slot
+    parts: list["Part"] | None = None
+    """None for a box."""
+
+    def walk(self) -> Iterator["Part"]:
+        todo = [self]
+        while todo:
+            yield (part := todo.pop())
+            todo += reversed(part.parts or ())
+
+    def boxes(self) -> Iterator[Slot]:
+        return (part.slot for part in self.walk() if part.parts is None)
+
+
+@dataclass(eq=False, slots=True)
+class Sheet:
+    """The overview, or a panel."""
+
+    pattern: int | None
+    top: Part
+    opened: list[Slot]
+    """The slots that are open in it, with a frame or without."""
+
+
+class Unfolder:
+    """Carries out choices. It keeps the slots that it makes, with all that they have computed."""
+
+    def __init__(self, outline: Outline) -> None:
+        self.outline, self.root = outline, Slot(outline, [outline.root])
+        self._made: dict[object, Slot] = {}
+
+    def sheets(self, choice: Choice) -> list[Sheet]:
+        """The overview, and then each panel after all that use it."""
+        sheets = [self._sheet(None, self.root, choice)]
+        callers: dict[int, list[Slot]] = defaultdict(list)
+        while True:
+            for slot in sheets[-1].top.boxes():
+                for pattern in dict.fromkeys(self.called(slot, choice)):
+                    callers[pattern] += [slot]
+            callers.pop(-1, None)
+            if not callers:
+                return sheets
+            pattern = max(callers, key=lambda p: (self._size(p, callers[p][0], choice), p))
+            slots = callers.pop(pattern)
+            key = pattern, *slots
+            if key not in self._made:
+                members = (member for slot in slots for member in self.callees(slot, choice))
+                uses = [use for use in members if self.outline.patterns.of(use) == pattern]
+                self._made[key] = Slot(self.outline, uses, parent=slots[0])
+                if all(s.wrappers and len(s.wrappers[0]) == len(s.members) for s in slots):
+                    outer = [use for slot in slots for use in slot.wrappers[0]]
+                    self._made[key].wrappers = [outer] * (len(outer) == len(uses))
+            sheets.append(self._sheet(pattern, self._made[key], choice))
+
+    def _size(self, pattern: int, caller: Slot, choice: Choice) -> int:
+        """The number of its steps, which is greater than that of any pattern within it."""
+        place = self.called(caller, choice).index(pattern)
+        return len(self.outline.span(self.callees(caller, choice)[place]))
+
+    def callees(self, slot: Slot, choice: Choice) -> list[Item]:
+        """The blocks of a closed slot that panels may show, use by use."""
+        if not choice.listed or slot.key not in choice.listed:
+            return slot.members
+        held = (member for inner in held_blocks(slot) for member in inner.members)
+        return sorted(held, key=lambda member: self.outline.span(member).start)
+
+    def called(self, slot: Slot, choice: Choice) -> list[int]:
+        """For each of its callees the pattern, or -1 if that has no panel."""
+        if not choice.panels or not isinstance(slot.first, Block):
+            return []
+        patterns = map(self.outline.patterns.of, self.callees(slot, choice))
+        return [pattern if pattern in choice.panels else -1 for pattern in patterns]
+
+    def shown(self, slot: Slot, choice: Choice) -> list[tuple[range, Slot]]:
+        """Its children, with one for each range; and which of them each stands for."""
+        ranges = {stretch.start: stretch for stretch in choice.ranges.get(slot, ())}
+        found, start = [], 0
+        while start < len(slot.children):
+            if stretch := ranges.get(start):
+                if (slot, stretch) not in self._made:
+                    self._made[slot, stretch] = slot.gathering(slot.children[start : stretch.stop])
+                found.append((stretch, self._made[slot, stretch]))
+            else:
+                found.append((range(start, start + 1), slot.children[start]))
+            start = found[-1][0].stop
+        return found
+
+    def _sheet(self, pattern: int | None, top: Slot, choice: Choice) -> Sheet:
+        opened: list[Slot] = []
+
+        def inside(slot: Slot, is_framed: bool, has_sections: bool) -> list[Part]:
+            opened.append(slot)
+            children = [child for _, child in self.shown(slot, choice)]
+            inner = [child for child in children if not is_end(child.first)]
+            has_sections = not is_framed and (has_sections or _has_sections(inner))
+            stacked = {kind_of(child.members[0]) for child in inner if is_stack(child)}
+            parts = []
+            for child in children:
+                is_alone = len(inner) == 1
+                is_only_content = is_alone and slot is not self.root and not is_control_flow(slot)
+                is_peer = kind_of(child.first) in stacked or (has_sections and _is_section(child))
+                if not self._is_open(child, choice, is_only_content):
+                    parts.append(Part(child))
+                elif self._needs_frame(child, is_alone, is_peer):
+                    parts.append(Part(child, inside(child, True, False)))
+                else:
+                    parts += inside(child, is_framed, has_sections and _is_method(child))
+            return parts
+
+        return Sheet(pattern, Part(top, inside(top, pattern is not None, False)), opened)
+
+    def _is_open(self, slot: Slot, choice: Choice, is_only_content: bool) -> bool:
+        first, outline = slot.first, self.outline
+        if not isinstance(first, Block) or first.id in outline.wishes.collapse:
+            return False
+        if first.id in outline.forced or slot.key in choice.inline or slot.level < choice.depth:
+            return True
+        if first.id not in outline.repeats.spans and slot.is_in(outline.forced):
+            return True
+        is_plain = slot.count == 1 and first.kind not in (Group.RANGE, GraphKind.TRANSFORM)
+        return is_only_content and is_plain and not outline.wishes.is_literal
+
+    def _needs_frame(self, slot: Slot, is_alone: bool, is_peer: bool) -> bool:
+        """`is_peer` says whether it is one of several like things, which must be told apart."""
+        first, wishes = slot.first, self.outline.wishes
+        assert isinstance(first, Block)
+        if slot.copies > 1 or first.kind == GraphKind.TRANSFORM or first.sharing:
+            return True
+        if first.kind in (Group.STAGE, Group.RANGE):
+            return False
+        if first.id in self.outline.overlay.marks:
+            return True
+        if is_alone and (slot.level == 0 or not wishes.is_literal):
+            return False
+        if wishes.is_literal or first.id in wishes.expand or self.outline.is_small:
+            return first.kind != Group.IDIOM
+        if _is_method(slot) and slot.is_repeated:
+            return False
+        if _is_method(slot):
+            return not any(map(_is_section, slot.children)) or not holds_stacks(slot)
+        is_scope = first.kind == GraphKind.FUNCTION and not first.type
+        return is_scope or bool(first.method) or is_peer
+
+
+def _is_method(slot: Slot) -> bool:
+    """Whether it is a method that a module calls on itself."""
+    first = slot.first
+    return isinstance(first, Block) and first.kind == GraphKind.FUNCTION and bool(first.method)
+
+
+def _is_section(slot: Slot) -> bool:
+    return slot.first.kind == GraphKind.MODULE and slot.copies == 1 and slot.share >= _SECTION
+
+
+def _has_sections(slots: list[Slot]) -> bool:
+    """Whether a few large modules make up the model, as an encoder and a decoder do."""
+    inner = [c for slot in slots for c in (slot.children if _is_method(slot) else [slot])]
+    sections = [slot for slot in inner if _is_section(slot)]
+    towers = sum(map(holds_stacks, sections))
+    return 1 < (towers or len(sections)) <= _MOST_SECTIONS and not any(map(is_stack, inner))

@@ -1,0 +1,278 @@
+"""Chooses what to open: the most telling figure that fits its page.
+
+It starts with everything closed. Then it tries each kind of block once, the heaviest first, where
+it stands or as a panel, and keeps the way that strains the page least, if any is worth it.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from enum import IntEnum
+from typing import NamedTuple
+
+from modelviz.ir.graph import Transform
+from modelviz.passes.records import Block, Group
+from modelviz.passes.vocabulary import is_call, is_end, is_transform
+from modelviz.view import kinds
+from modelviz.view.build import Builder
+from modelviz.view.choice import Choice
+from modelviz.view.options import Options
+from modelviz.view.outline import Outline
+from modelviz.view.records import Form, View
+from modelviz.view.shorten import Shortener
+from modelviz.view.slots import Slot
+
+Strain = Callable[[View, float], float]
+"""How badly a view fits the page: 0 if with ease; infinite if worse than the second argument."""
+
+_HEAVY = 0.1
+"""A kind of block with this share of the parameters or FLOPs is shown inside if at all possible."""
+_LIGHT = 0.015
+"""Below this share, a kind of block is not worth a reader's time."""
+_MOST_BOXES, _MOST_PANELS = 72, 8
+"""More than a reader can take in, whatever the page."""
+_MANY = 3
+"""So many blocks of one kind are always drawn by a panel, rather than each where it stands."""
+_SUBLAYER = 6
+"""The most parts of a sublayer. What has a residual and more parts is a block of its own."""
+_LONG_BLOCK = 14
+"""A block of more parts than this would make the overview too long to take in."""
+_FEW_SUBLAYERS = 4
+"""In a block of more, their names are the story, and none is replaced by its layers."""
+_LIGHT_STRAIN, _HEAVY_STRAIN, _STACK_STRAIN = 0.06, 0.2, 0.45
+"""How much strain it is worth to open a light block, a heavy one, and a stack of heavy ones."""
+_SECOND_BEST = 0.15
+"""The strain that it is worth to open a block in one way rather than in the next best."""
+
+
+class _Stage(IntEnum):
+    """Blocks are opened from the last of these to the first, and within each by their weight."""
+
+    DETAIL = 0
+    SUBLAYER = 1
+    """Part of a block's own story, such as a norm and an attention with their residual."""
+    STACK = 2
+    WAY_TO_STACKS = 3
+
+
+class _Batch(NamedTuple):
+    """Closed slots that are opened together or not at all."""
+
+    stage: _Stage
+    kind: str
+    """Empty for all of a stage, whatever their kinds. If that fails, each kind is tried alone."""
+    is_in_panel: bool
+
+
+def chosen_view(outline: Outline, options: Options, strain: Strain) -> View:
+    builder = Builder(outline)
+    if options.fits_page:
+        return builder.view(_Chooser(builder, strain).choose())
+    depth = math.inf if options.depth is None else options.depth
+    return builder.view(Choice(depth=depth))
+
+
+class _Chooser:
+    def __init__(self, builder: Builder, strain: Strain) -> None:
+        self.builder, self.unfolder, self.outline = builder, builder.unfolder, builder.outline
+        self._strain_of_view = strain
+        self._shortener = Shortener(self.unfolder, self.strain, _MOST_BOXES)
+        self._strain = 0.0
+        """That of the choice so far."""
+        self._tried: set[tuple[_Batch, object]] = set()
+
+    def choose(self) -> Choice:
+        inner = [child for child in self.unfolder.root.children if not is_end(child.first)]
+        is_one_block = len(inner) == 1 == inner[0].count and not kinds.is_control_flow(inner[0])
+        choice = _inlined(inner * is_one_block, Choice())  # One box would say nothing.
+        if not self.outline.wishes.expand or len(self._outermost(choice)) > _MOST_BOXES:
+            choice = self._shortener.shortened(choice)  # What the user opens may exceed the page.
+        self._strain = self.strain(choice, math.inf)
+        while batches := self._batches(choice):
+            batch, slots = max(batches.items(), key=lambda pair: self._urgency(*pair))
+            self._tried.update((batch, slot.key) for slot in slots)
+            choice = self._opened(batch, slots, choice)
+        return choice
+
+    def _outermost(self, choice: Choice) -> list[Slot]:
+        """The boxes of the overview that are in nothing which the user has opened."""
+        opened, wanted = self.unfolder.sheets(choice)[0].opened, self.outline.wishes.expand
+        return [c for slot in opened if not slot.is_within(wanted) for c in slot.children]
+
+    def strain(self, choice: Choice, most: float) -> float:
+        sheets = self.unfolder.sheets(choice)
+        count = sum(1 for sheet in sheets for _ in sheet.top.boxes())
+        if count > _MOST_BOXES or len(sheets) > 1 + _MOST_PANELS:
+            return math.inf
+        view = self.builder.view(choice)
+        count = sum(box.form != Form.PORT for box in view.boxes())
+        return self._strain_of_view(view, most) if count <= _MOST_BOXES else math.inf
+
+    def _batches(self, choice: Choice) -> dict[_Batch, list[Slot]]:
+        closed = [
+            (slot, sheet.pattern is not None)
+            for sheet in self.unfolder.sheets(choice)
+            for slot in sheet.top.boxes()
+            if self._may_open(slot) and slot.key not in choice.listed
+            if min(self.unfolder.called(slot, choice), default=-1) < 0
+        ]
+        stacked = [kinds.kind_of(slot.members[0]) for slot, _ in closed if kinds.is_stack(slot)]
+        containers = [slot for slot, _ in closed if kinds.held_blocks(slot)]
+        found = defaultdict(list)
+        for slot, is_in_panel in closed:
+            kind = kinds.kind_of(slot.members[0])
+            stage = self._stage(slot, is_in_panel, kind in stacked)
+            batch = _Batch(stage, "", is_in_panel)
+            is_joint = stage != _Stage.DETAIL and (stage != _Stage.STACK or len(stacked) < _MANY)
+            is_one_of_many = len(containers) >= _MANY and slot in containers
+            if not is_joint or ((batch, slot.key) in self._tried and not is_one_of_many):
+                batch = _Batch(stage, kind, is_in_panel and stage != _Stage.DETAIL)
+            found[batch].append(slot)
+        return {b: slots for b, slots in found.items() if {(b, s.key) for s in slots} - self._tried}
+
+    def _stage(self, slot: Slot, is_in_panel: bool, is_like_a_stack: bool) -> _Stage:
+        if kinds.holds_stacks(slot) or kinds.is_control_flow(slot) or kinds.held_blocks(slot):
+            return _Stage.WAY_TO_STACKS
+        if is_like_a_stack:
+            return _Stage.STACK
+        is_inner = is_in_panel or slot.is_repeated
+        is_sublayer = self.outline.has_residual(slot.first) and len(slot.children) <= _SUBLAYER
+        siblings = slot.parent.children if slot.parent else ()
+        is_among_few = sum(bool(other.children) for other in siblings) <= _FEW_SUBLAYERS
+        if is_inner and is_among_few and (is_sublayer or kinds.is_short_chain(slot)):
+            return _Stage.SUBLAYER
+        return _Stage.DETAIL
+
+    def _may_open(self, slot: Slot) -> bool:
+        first, outline = slot.first, self.outline
+        if not isinstance(first, Block) or first.kind == Group.RANGE:
+            return False
+        if first.id in outline.wishes.collapse:
+            return False
+        if kinds.is_loop_of_one_layer(slot) and not slot.is_in(outline.marked):
+            return False
+        if outline.overlay.mutes:  # Only the way to what is marked is opened.
+            mark = outline.overlay.marks.get(first.id)
+            holds_mark = any(child.is_in(outline.marked) for child in slot.children)
+            return holds_mark and not (mark and mark.is_whole)
+        if is_transform(first, Transform.LOSS, Transform.UPDATE):
+            return any(map(is_call, first.walk()))
+        return not self._is_gradient(slot) or slot.copies > 1 or bool(first.subgraphs)
+
+    def _is_gradient(self, slot: Slot) -> bool:
+        return slot.members[0].id in self.outline.gradients
+
+    def _urgency(self, batch: _Batch, slots: list[Slot]) -> tuple[bool, bool, _Stage, bool, float]:
+        is_marked = any(slot.is_in(self.outline.marked) for slot in slots)
+        share = sum(slot.share for slot in slots)
+        is_section = share >= _HEAVY and not (slots[1:] or slots[0].is_repeated)
+        return is_marked, not self._is_gradient(slots[0]), batch.stage, is_section, share
+
+    def _opened(self, batch: _Batch, slots: list[Slot], choice: Choice) -> Choice:
+        """The choice with these slots shown inside, if there is a way that fits."""
+        is_marked, is_forward, stage, _, share = self._urgency(batch, slots)
+        is_light = share < _LIGHT and stage == _Stage.DETAIL and not is_marked
+        if is_light and not (self.outline.is_small or self._is_small_section(slots)):
+            return choice
+        ways = (
+            [_inlined(slots, choice)] if is_marked or is_light else self._ways(batch, slots, choice)
+        )
+        if is_marked or (is_forward and (stage == _Stage.WAY_TO_STACKS or _is_trunk(slots))):
+            worth = math.inf
+        elif is_forward and share >= _HEAVY:
+            worth = _STACK_STRAIN if stage == _Stage.STACK else _HEAVY_STRAIN
+        else:
+            worth = _LIGHT_STRAIN
+        if best := self._least_strained(ways, worth):
+            return best
+        if batch.kind and (is_marked or self._is_long(slots)):
+            # Its two ends with a range between them say more than one closed box.
+            way = self._shortener.shortened(_inlined(slots, choice), within=slots)
+            return self._least_strained([way], math.inf) or choice
+        return choice
+
+    def _least_strained(self, ways: Iterable[Choice], worth: float) -> Choice | None:
+        """The best of these ways, if it adds no more strain than it is `worth`."""
+        best, before = None, self._strain
+        most = before + worth
+        for way in ways:
+            strain = self.strain(way, most)
+            if strain == math.inf and worth == math.inf and not best:
+                way = self._shortener.with_ends_gathered(way) or way
+                strain = self.strain(way, most)
+            if strain < math.inf:
+                best, self._strain, most = way, strain, strain
+            if best and (most := most - _SECOND_BEST) < before:
+                break
+        return best
+
+    def _is_long(self, slots: list[Slot]) -> bool:
+        return _is_trunk(slots) and len(slots[0].children) > 2 * _SUBLAYER
+
+    def _is_small_section(self, slots: list[Slot]) -> bool:
+        """Whether it is a short part of the model's own, such as its embeddings or its head."""
+        slot = slots[0]
+        is_short = len(slot.children) <= _SUBLAYER and not kinds.is_field_block(slot)
+        is_single = not any(slot.is_repeated for slot in slots) and len(slots) < _MANY
+        return is_single and is_short and not any(child.children for child in slot.children)
+
+    def _ways(self, batch: _Batch, slots: list[Slot], choice: Choice) -> Iterator[Choice]:
+        """The better ones first."""
+        prefers_inline = self._prefers_inline(batch, slots)
+        if prefers_inline:
+            yield _inlined(slots, choice)
+        if any(kinds.is_control_flow(slot) or self._is_gradient(slot) for slot in slots):
+            return
+        if batch.stage == _Stage.WAY_TO_STACKS:
+            held = [*map(kinds.held_blocks, slots)]
+            listed = replace(choice, listed=choice.listed.union(slot.key for slot in slots))
+            if all(held):
+                yield from self._with_panels([s for inner in held for s in inner], listed, False)
+        elif batch.kind or batch.stage == _Stage.STACK:
+            yield from self._with_panels(slots, choice, not batch.kind)
+            is_outer = not (slots[0].parent and slots[0].parent.is_repeated)
+            if not prefers_inline and len(slots) < _MANY and is_outer:
+                yield _inlined(slots, choice)
+
+    def _with_panels(self, slots: list[Slot], choice: Choice, needs_all: bool) -> Iterator[Choice]:
+        """With a panel for each of their patterns, and then for fewer and fewer."""
+        shares: dict[int, float] = defaultdict(float)
+        for member in (member for slot in slots for member in slot.members):
+            shares[self.outline.patterns.of(member)] += self.outline.share([member])
+        patterns = sorted(shares, key=shares.__getitem__, reverse=True)[:_MOST_PANELS]
+        for count in [len(patterns)] if needs_all else range(len(patterns), 0, -1):
+            if count == 1 or shares[patterns[count - 1]] >= _LIGHT or needs_all:
+                yield replace(choice, panels=choice.panels.union(patterns[:count]))
+
+    def _prefers_inline(self, batch: _Batch, slots: list[Slot]) -> bool:
+        if batch.stage in (_Stage.WAY_TO_STACKS, _Stage.SUBLAYER) or self._is_gradient(slots[0]):
+            return True
+        if self.outline.is_small:
+            return True
+        if len(slots) >= _MANY:
+            return False
+        if batch.stage == _Stage.STACK:
+            return all(map(_is_short_stack, slots)) and len({slot.key for slot in slots}) == len(
+                slots
+            )
+        slot = slots[0]
+        if slots[1:] or slot.is_repeated:
+            return False
+        return not kinds.is_field_block(slot) or slot.share > 1 / 2
+
+
+def _is_short_stack(slot: Slot) -> bool:
+    if slot.first.kind == Group.STAGE:
+        return len(slot.children) < _MANY
+    body = slot.children[0] if slot.has_weights_for_each_round and not slot.children[1:] else slot
+    return len(body.children) <= _LONG_BLOCK
+
+
+def _is_trunk(slots: list[Slot]) -> bool:
+    """Whether it is one block, used once, that is most of the model."""
+    return len(slots) == 1 and not slots[0].is_repeated and slots[0].share > 1 / 2
+
+
+def _inlined(slots: list[Slot], choice: Choice) -> Choice:
+    return replace(choice, inline=choice.inline.union(slot.key for slot in slots))

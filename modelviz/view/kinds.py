@@ -1,0 +1,98 @@
+"""What kind of thing a slot is, as far as that decides how an author would draw it."""
+
+from collections import Counter
+
+from modelviz.ir.graph import GraphKind
+from modelviz.passes.records import Block, Group, Item, Role, idiom_of
+from modelviz.passes.vocabulary import stem
+from modelviz.view.labels.names import class_of
+from modelviz.view.slots import Slot
+
+FEW_LAYERS = 3
+"""A chain of so few layers takes less room where it stands than in a panel."""
+_MANY_SHORT = 4
+"""Up to so many short chains are a block's own layers. More are blocks that it holds."""
+
+
+def kind_of(item: Item) -> str:
+    """Blocks of one kind are drawn alike, though their patterns differ."""
+    if not isinstance(item, Block):
+        return ""
+    return item.type or (item.idiom and item.idiom.name) or stem(item.title) or item.id
+
+
+def is_stack(slot: Slot) -> bool:
+    """Whether it is several blocks of one kind, as the layers of a transformer are."""
+    is_many = slot.count > 1 or slot.has_weights_for_each_round
+    return is_many and isinstance(slot.members[0], Block)
+
+
+def stacks_in(slot: Slot) -> list[Slot]:
+    """The outermost stacks in it, or itself. A stage of stacks counts as those."""
+    if (slot.copies > 1 or slot.has_weights_for_each_round) and is_stack(slot):
+        return [slot]
+    inner = [stack for child in slot.children for stack in stacks_in(child)]
+    if not is_stack(slot):
+        return inner
+    deeper = [stack for stack in inner if stack not in slot.children or not _is_own(stack)]
+    return inner if _holds_most(deeper, slot) else [slot]
+
+
+def _is_own(child: Slot) -> bool:
+    """Whether a stack in a stage is a run of that stage's own members."""
+    return not child.wrappers or len(child.wrappers[0]) == len(child.members)
+
+
+def holds_stacks(slot: Slot) -> bool:
+    """Whether it only leads to stacks, as a tower or a stage with its downsampling does."""
+    stacks = stacks_in(slot)
+    return stacks != [slot] and _holds_most(stacks, slot) and not _adds(slot)
+
+
+def held_blocks(slot: Slot) -> list[Slot]:
+    """The blocks that a mere container is made of: its stacks, or blocks that take turns in it."""
+    if is_stack(slot) or is_field_block(slot) or _has_sum(slot):
+        return []
+    held = stacks_in(slot) if holds_stacks(slot) else slot.children
+    held = [s for one in held for s in (one.children if one.first.kind == Group.REPEAT else [one])]
+    held = [one for one in held if class_of(one) and one.children]
+    if sum(one.count for one in held) <= _MANY_SHORT:
+        held = [one for one in held if not is_short_chain(one)]
+    classes = Counter(class_of(one) for one in held if not is_field_block(one))
+    is_repeated = max(classes.values(), default=0) > 1 or holds_stacks(slot)
+    return held if is_repeated and _holds_most(held, slot) else []
+
+
+def _adds(slot: Slot) -> bool:
+    """Whether it is a residual block itself, around whatever it holds."""
+    return _has_sum(slot) and len(slot.uses) > 1
+
+
+def _has_sum(slot: Slot) -> bool:
+    has_sum = any(child.first.title == "add" for child in slot.children)
+    return has_sum and slot.outline.has_residual(slot.first)
+
+
+def _holds_most(parts: list[Slot], whole: Slot) -> bool:
+    return sum(part.share for part in parts) > whole.share / 3
+
+
+def is_field_block(slot: Slot) -> bool:
+    """Whether the field has a word for it that says what it holds, such as attention or MLP."""
+    inner = (idiom_of(child.first) for child in slot.children if not child.children)
+    return bool(idiom_of(slot.first)) or any(i and i.role == Role.ATTENTION for i in inner)
+
+
+def is_short_chain(slot: Slot) -> bool:
+    return len(slot.children) <= FEW_LAYERS and not is_field_block(slot)
+
+
+def is_loop_of_one_layer(slot: Slot) -> bool:
+    """As a recurrent layer is, of which a frame would say no more than a box."""
+    is_loop = slot.rounds > 1 and len(slot.children) == 1
+    return is_loop and not slot.children[0].children and bool(idiom_of(slot.children[0].first))
+
+
+def is_control_flow(slot: Slot) -> bool:
+    """A scan over a stack of layers is none: it is how those layers are written."""
+    return slot.first.kind == GraphKind.TRANSFORM and not slot.has_weights_for_each_round

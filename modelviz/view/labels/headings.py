@@ -1,0 +1,84 @@
+"""The title of the figure or of a panel, and the lines under it."""
+
+import textwrap
+from difflib import SequenceMatcher
+
+from modelviz.ir.measure import count_text
+from modelviz.passes.records import Block, idiom_of
+from modelviz.passes.regroup import depth_first
+from modelviz.passes.vocabulary import is_call
+from modelviz.view.choice import Sheet
+from modelviz.view.labels.names import class_of, is_entry, name_of
+from modelviz.view.labels.phrases import joined
+from modelviz.view.outline import Outline
+from modelviz.view.slots import Slot
+
+_REMARK_WIDTH, _REMARK_LINES = 100, 5
+_MOST_NAMED = 2
+"""Panels that differ in more boxes than this must be compared by eye."""
+
+
+def figure_heading(outermost: tuple[Slot, ...], outline: Outline) -> list[str]:
+    """`outermost` holds the first slot that is open, if one is."""
+    root, overlay = outline.root, outline.overlay
+    count = outline.params(root)
+    models = [slot.first for slot in outermost if slot.level == 0]
+    kind = root.type or next((m.type for m in models if isinstance(m, Block) and is_call(m)), "")
+    size = f"{count_text(count)} parameter{'s' * (count > 1)}" * (count > 0)
+    idle = _idle_params(outline)
+    facts = joined(
+        kind * (kind.lower() != root.title.lower()),
+        "" if overlay.mutes else size,  # A diff's notes have the totals of both versions.
+        f"{count_text(count - idle)} active" * (0 < idle < count and not overlay.mutes),
+        ", ".join(f"{name} = {value}" for name, value in root.dimensions.items()),
+    )
+    remark = textwrap.wrap(root.remark, _REMARK_WIDTH, max_lines=_REMARK_LINES)
+    return [root.title, facts, *overlay.notes, *remark]
+
+
+def _idle_params(outline: Outline) -> int:
+    """The parameters of the experts that a token does not meet."""
+    items = depth_first([outline.root])
+    blocks = filter(None, (item if isinstance(item, Block) else item.layer for item in items))
+    return sum(
+        outline.params(block) - int(fact.value)
+        for block in blocks
+        for fact in (block.idiom.facts if block.idiom else ())
+        if fact.name == "active"
+    )
+
+
+def panel_heading(sheet: Sheet, others: list[Sheet]) -> list[str]:
+    """If another panel shows the same class, it says how it differs from the most used."""
+    slot, block = sheet.top.slot, sheet.top.slot.first
+    assert isinstance(block, Block)
+    name, kind = name_of(slot), class_of(slot)
+    idiom = block.idiom.name if block.idiom else ""
+    is_numbered = is_entry(block.title) and not (idiom and name == block.title and "." not in name)
+    names = [kind, idiom, name * (not kind)] if is_numbered else [name, kind or idiom]
+    title, *lines = dict.fromkeys(filter(None, names)) or ["block"]
+    twins = [other for other in others if kind and class_of(other.top.slot) == kind]
+    usual = max(twins, key=lambda twin: len(twin.top.slot.uses), default=sheet)
+    return [title, *([*lines[-1:], *_difference(usual, sheet)][-1:])]
+
+
+def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
+    """As in "with shortcut" or "without residual", if there is little to say."""
+    theirs, own = list(usual.top.boxes()), list(sheet.top.boxes())
+    old, new = [*map(_layer_name, theirs)], [*map(_layer_name, own)]
+    changes = [c for c in SequenceMatcher(None, old, new).get_opcodes() if c[0] != "equal"]
+    fewer = [name_of(s) or _layer_name(s) for _, a, b, _, _ in changes for s in theirs[a:b]]
+    more = [name_of(s) or _layer_name(s) for *_, c, d in changes for s in own[c:d]]
+    if not changes and usual is not sheet:
+        pairs = zip(theirs, own, strict=True)
+        odd = [name_of(b) or _layer_name(b) for a, b in pairs if a.children and a.key != b.key]
+        return [f"with another {', '.join(odd)}" if odd else "with other settings"]
+    parts = [f"with {', '.join(more)}"] * bool(more) + [f"without {', '.join(fewer)}"] * bool(fewer)
+    return parts[:1] if len(more + fewer) <= _MOST_NAMED else []
+
+
+def _layer_name(slot: Slot) -> str:
+    idiom, title = idiom_of(slot.first), slot.first.title
+    if idiom:
+        return joined(idiom.name, *idiom.then)
+    return class_of(slot) or {"add": "residual"}.get(title, title)

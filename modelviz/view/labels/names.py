@@ -1,0 +1,111 @@
+"""What a slot is called: its author's name for it, if that says anything."""
+
+import re
+
+from modelviz.ir.measure import params_of, weights_of
+from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
+from modelviz.passes.vocabulary import is_call, stem
+from modelviz.view.labels.phrases import last_name
+from modelviz.view.slots import Slot
+
+_IDLE = re.compile(r"[\W_\d]*|default|func|fn|f|self|module|base_layer|<lambda>", re.IGNORECASE)
+"""Names that a container or a wrapper gives, not an author."""
+_ENTRY = r".*\.\d+"
+_PLAIN = {
+    Role.CONV: rf"(conv(olution)?|transpose|layers?|\d_?d|[\W_\d])*|{_ENTRY}",
+    Role.NORM: rf".*norm.*|(ln|bn|gn)([\W_\d].*)?|{_ENTRY}",
+    Role.ACTIVATION: rf".*(act|elu|ilu|swish|sigmoid|tanh|nonlinear).*|{_ENTRY}",
+    Role.POOL: rf".*(pool|sampl).*|{_ENTRY}",
+    Role.RANDOM: rf".*drop.*|{_ENTRY}",
+}
+"""Names that say no more than the layer's own words do."""
+_NUMBERED = r"linear_\d+|Dense(General)?_\d+|Embed_\d+"
+"""The names that Haiku and Linen make up for their own layers."""
+_BARE_WEIGHTS = ("w", "W", "b", "weight", "kernel", "bias", "scale")
+_NAMED_BY_WEIGHTS = (Role.LINEAR, Role.CONV, Role.EMBEDDING, Role.RECURRENT)
+_SAME_START = 7
+"""So many first letters in common make two names one, as in `self_attn` and "self-attention"."""
+
+
+def name_of(slot: Slot) -> str:
+    """The outermost telling name of it or its wrappers. Copies lose their number."""
+    is_literal = slot.outline.wishes.is_literal
+    idiom = idiom_of(slot.first)
+    plain = _PLAIN.get(idiom.role, "") if idiom and idiom.is_layer else ""
+    for uses in (*slot.wrappers, slot.uses):
+        titles = {own_name(use) for use in uses}
+        if not (name := _in_common(titles)):
+            continue
+        if is_literal or uses[0].id in slot.outline.wishes.expand:
+            return name
+        if idiom and not slot.outline.is_small and re.fullmatch(_NUMBERED, name):
+            continue
+        is_list = len(uses) < len(slot.members) and uses is not slot.uses and not is_entry(name)
+        is_plain = any(re.fullmatch(plain, text, re.IGNORECASE) for text in (name, *titles))
+        if not (is_list or is_plain or _IDLE.fullmatch(name)):
+            return name.removesuffix("_0") if _is_only_of_its_class(slot, name) else name
+    return ""
+
+
+def is_entry(name: str) -> bool:
+    """Whether it is numbered as one of several, as `layers.3` and `layer3` are."""
+    return name[-1:].isdigit()
+
+
+def _in_common(names: set[str]) -> str:
+    """The one name, or what all are without their last numbers, or without any."""
+    for found in (names, {re.sub(r"[\W_]*\d+$", "", name) for name in names}, {*map(stem, names)}):
+        if len(found) == 1:
+            return next(iter(found))
+    return ""
+
+
+def _is_only_of_its_class(slot: Slot, name: str) -> bool:
+    """Whether Linen has made up the name, and no neighbour needs telling apart from it."""
+    kind, siblings = class_of(slot), slot.parent.children if slot.parent else ()
+    is_alone = sum(class_of(other) == kind for other in siblings) == 1
+    return name == f"{kind}_0" and is_alone and not slot.outline.is_small
+
+
+def class_of(slot: Slot) -> str:
+    """The class of the outermost module that each of its members is, unless it is a container."""
+    for uses in (*slot.wrappers, slot.members):
+        block = uses[0] if isinstance(uses[0], Block) else uses[0].layer
+        is_own = block and is_call(block) and len(uses) == len(slot.members)
+        if block and is_own and (block.type != "Sequential" or slot.outline.wishes.is_literal):
+            return block.type
+    return ""
+
+
+def says_the_same(name: str, other: str) -> bool:
+    """Whether the second adds nothing to the first."""
+    first, second = (re.sub(r"[\W_\d]", "", text.lower()) for text in (name, other))
+    is_alike = len(first) >= _SAME_START and first[:_SAME_START] == second[:_SAME_START]
+    return first == second or is_alike
+
+
+def own_name(item: Item) -> str:
+    block = item.layer if isinstance(item, Step) else item
+    if block is None:
+        return _name_by_weights(item)
+    if block.kind == Group.IDIOM:
+        is_named = block is not item and block.idiom and block.idiom.role in _NAMED_BY_WEIGHTS
+        inner = [part for part in block.items() if is_named or isinstance(part, Block)]
+        heaviest = sorted(inner, key=params_of, reverse=True) if block is not item else []
+        return next(filter(None, map(own_name, heaviest)), "")
+    if block.kind == Group.STAGE:
+        return _in_common({inner.title for inner in block.items()})
+    if block.kind == Group.REPEAT:  # Only the weights name its copies, as in `layers.3.wq`.
+        entries = {"".join(re.findall(r"(\w+\.\d+)\.", name)[:1]) for name in weights_of(block)}
+        return entries.pop() if len(entries) == 1 else ""
+    return re.sub(r"^(\d+\.)+(?=\d+$)", "", block.title)
+
+
+def _name_by_weights(item: Item) -> str:
+    """Where no module names a layer, its weight does, or else the key above its weights."""
+    names = [last_name(name) for name in item.weights]
+    if names and names[0] not in _BARE_WEIGHTS:
+        return ", ".join(names)
+    holders = {name.rpartition(".")[0] for name in item.weights}
+    keys = holders.pop().split(".") if len(holders) == 1 else []
+    return keys[-1] if keys[1:] and not keys[-1].isdigit() else ""

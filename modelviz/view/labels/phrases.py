@@ -1,0 +1,137 @@
+"""The small phrases that labels are made of."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import NamedTuple, TypeVar
+
+from modelviz.ir.graph import NodeKind
+from modelviz.ir.specs import Spec
+from modelviz.passes.records import Block, Fact, Item, Role, Step
+from modelviz.passes.vocabulary import is_call
+
+T = TypeVar("T")
+
+LONGEST_TITLE, LONGEST_LINE = 40, 72
+"""In characters. Longer text is cut in the middle, and the tooltip has it whole."""
+_SETTINGS = {"kernel": "{}", "stride": "stride {}", "dilation": "dilation {}"}
+_SETTINGS |= {"groups": "{} groups", "heads": "{} heads", "rate": "{}", "equation": "{}"}
+_SETTINGS |= {"causal": "causal", "layers": "{} layers", "bidirectional": "bidirectional"}
+_ORDINALS = {2: "second", 3: "third", 4: "fourth", 5: "fifth", 6: "sixth"}
+_MINOR_ROLES = (Role.NORM, Role.ACTIVATION, Role.RANDOM)
+"""The first to be left out of a long list of what a box holds."""
+_MOST_VALUES = 5
+"""More different values than this are given as their least and their greatest."""
+
+
+def joined(*parts: str) -> str:
+    return " · ".join(filter(None, parts))
+
+
+def cut(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
+
+
+def shape_text(spec: Spec) -> str:
+    return f"[{', '.join(spec.axes)}]" if spec.axes else "scalar" * bool(spec)
+
+
+def value_text(value: int | str) -> str:
+    return f"{value:,}" if isinstance(value, int) and value >= 10_000 else str(value)
+
+
+class Phrase(NamedTuple):
+    text: str = ""
+    where: str = ""
+    """Which blocks of a row it holds for, as in "every second layer", unless it holds for all."""
+
+
+def series_phrase(facts: Sequence[Fact]) -> Phrase:
+    """What one fact is over blocks in a row."""
+    places = [place for place, fact in enumerate(facts) if not fact.is_quiet]
+    if not places:
+        return Phrase()
+    loud = facts[places[0]]
+    values = [value for value, _ in runs_of([facts[place].value for place in places])]
+    distinct = list(dict.fromkeys(values))
+    if len(values) <= _MOST_VALUES:
+        text = _listed(loud, values, " then " if len(values) == 2 else ", ")
+    elif len(distinct) == 2:
+        text = f"{_listed(loud, distinct, ' and ')} by turns"
+    else:
+        text = _listed(loud, [values[0], values[-1]], " … ")
+    return Phrase(text, _which(places, len(facts)) if len(places) < len(facts) else "")
+
+
+def _listed(fact: Fact, values: list[int | str], joiner: str) -> str:
+    if fact.form.count("{") > 1:  # As in 3×3.
+        return joiner.join(fact.form.format(value_text(value)) for value in values)
+    return fact.form.format(joiner.join(map(value_text, values)))
+
+
+def _which(places: list[int], count: int) -> str:
+    for period, ordinal in _ORDINALS.items():
+        for start in range(period) if count >= 2 * period else [1] * (count == period == 2):
+            nth = list(range(start, count, period))
+            if places == nth:
+                return f"every {ordinal} layer"
+            if period > 2 and places == sorted(set(range(count)) - set(nth)):
+                return f"all but every {ordinal} layer"
+    if places in (list(range(len(places))), list(range(count - len(places), count))):
+        which = "first" if places[0] == 0 else "last"
+        return f"{which} {len(places)}" if places[1:] else which
+    return f"{len(places)} of {count}"
+
+
+def facts_lines(phrases: Iterable[Phrase]) -> list[str]:
+    """A line for what holds throughout, which may be empty, and one for each other case."""
+    texts: dict[str, list[str]] = {"": []}
+    for text, where in phrases:
+        texts.setdefault(where, []).extend([text] * bool(text))
+    return [f"{where}: " * bool(where) + ", ".join(part) for where, part in texts.items()]
+
+
+def runs_of(values: Iterable[T]) -> list[tuple[T, int]]:
+    """Each value with the number of times that it occurs in a row."""
+    return [(value, len(list(run))) for value, run in groupby(values)]
+
+
+def settings_text(item: Item) -> str:
+    shown = [form.format(item.settings[k]) for k, form in _SETTINGS.items() if k in item.settings]
+    if item.settings.get("kernel", "").isdigit():
+        shown[0] = f"kernel {shown[0]}"
+    return ", ".join(shown)
+
+
+def last_name(name: str) -> str:
+    """The last part of a path, with the one before if it is a mere number."""
+    parts = name.replace("/", ".").split(".")
+    return ".".join(parts[-2:] if parts[-1].isdigit() else parts[-1:]) or name
+
+
+def contents_text(block: Block, most: int = 44) -> str:
+    """What a closed box holds: its modules by class or, if it has none, its ops."""
+    modules: Counter[str] = Counter()
+    ops: dict[str, int] = {}
+    minor: set[str] = set()
+    todo = block.items()[::-1]
+    while todo:
+        item = todo.pop()
+        inner = item.layer if isinstance(item, Step) else item
+        if not inner:
+            ops |= {item.title: 1} if item.kind in (NodeKind.OP, NodeKind.RANDOM) else {}
+        elif inner.idiom:
+            minor |= {inner.idiom.name} if inner.idiom.role in _MINOR_ROLES else set()
+            modules[inner.idiom.name] += 1
+        elif is_call(inner) and inner.path != block.path and not re.match("Sequential", inner.type):
+            modules[inner.type] += 1
+        else:
+            todo += reversed(inner.items())
+    texts = {name: name if n == 1 else f"{n} {name}" for name, n in (modules or ops).items()}
+    names = list(texts.values())
+    if len(", ".join(names)) > most and texts.keys() > minor > set():
+        names = [*(text for name, text in texts.items() if name not in minor), "…"]
+    while len(", ".join(names)) > most and len(names) > 4:
+        names[-2:] = ["…"]
+    return ", ".join(names)

@@ -1,0 +1,196 @@
+"""The title and the lines of a box or a frame."""
+
+import textwrap
+from collections.abc import Mapping
+
+from modelviz.ir.graph import GraphKind, NodeKind, Transform
+from modelviz.ir.specs import Spec
+from modelviz.passes.records import Block, Group, Idiom, Item, Role, Step, idiom_of
+from modelviz.passes.vocabulary import is_end, is_transform, role_of, span_text, stem
+from modelviz.view.kinds import is_loop_of_one_layer
+from modelviz.view.labels.facts import role_of_block
+from modelviz.view.labels.names import class_of, is_entry, name_of, says_the_same
+from modelviz.view.labels.phrases import (
+    Phrase,
+    contents_text,
+    facts_lines,
+    joined,
+    last_name,
+    series_phrase,
+    settings_text,
+)
+from modelviz.view.labels.sizes import size_notes, ties_within
+from modelviz.view.records import Box, Calling, Form, Frame, FrameForm
+from modelviz.view.slots import Slot
+
+_SIGNS = {"add": "+", "mul": "×", "sub": "−", "div": "÷", "pow": "^", "power": "^"}
+_SIGNS |= {"gt": ">", "lt": "<", "ge": "≥", "le": "≤", "eq": "=", "ne": "≠"}
+_ERROR_WIDTH, _ERROR_LINES = 52, 6
+_HEAVY_NORM = 0.02
+"""A norm gives its count of parameters only above this share, as an adaptive one has."""
+
+
+def box_of(
+    slot: Slot, said: Mapping[str, Phrase], given: list[Spec], calling: Calling | None
+) -> Box:
+    """`said` is what it says of each of its facts, and `given` is what flows into it. `calling`
+    is None unless panels show its blocks."""
+    first, facts = slot.first, facts_lines(said.values())
+    if isinstance(first, Block):
+        is_range = first.kind == Group.RANGE
+        box = _range_box(slot, first) if is_range else _block_box(slot, first, facts, calling)
+    elif is_end(first):
+        count = len(first.layer.nodes) if first.layer else 0
+        box = Box(slot.id, first.title, (f"{count} arrays",) * (count > 0), Role.DATA, Form.END)
+    elif idiom := idiom_of(first):
+        box = _layer_box(slot, idiom, facts)
+    else:
+        box = _op_box(slot, first, given)
+    if slot.copies > 1 and not isinstance(first, Block):
+        box.title, box.form = f"{box.title} ×{slot.copies}", Form.BOX
+    failed = _failed_step(slot) if slot.is_in(slot.outline.marked) else None
+    return _error_box(slot, box, failed, given) if failed else box
+
+
+def frame_of(slot: Slot) -> Frame:
+    block, notes = slot.first, size_notes(slot)
+    assert isinstance(block, Block)
+    title, kind = _block_title(slot, block)
+    is_copies = slot.copies > 1 or slot.has_weights_for_each_round
+    form = FrameForm.COPIES if is_copies else FrameForm.FRAME
+    if is_transform(block, Transform.SCAN, Transform.WHILE) and not is_copies:
+        form = FrameForm.LOOP
+    elif "shared" in notes:
+        form = FrameForm.SHARED
+    if slot.outline.wishes.is_literal:
+        return Frame(slot.id, title, (joined(kind, settings_text(block)), joined(*notes)), form)
+    return Frame(slot.id, title, (joined(kind * (block.repeat != 1), *notes),), form)
+
+
+def short_title(item: Item) -> str:
+    idiom = idiom_of(item)
+    return item.title or (idiom.name if idiom else "…")
+
+
+def _failed_step(slot: Slot) -> Step | None:
+    steps = (s for step in slot.steps for s in (step.layer.all_nodes() if step.layer else [step]))
+    return next((step for step in steps if step.error), None)
+
+
+def _error_box(slot: Slot, plain: Box, failed: Step, given: list[Spec]) -> Box:
+    inputs = failed.settings.get("inputs") or ", ".join(given)
+    message = textwrap.wrap(failed.error, _ERROR_WIDTH, max_lines=_ERROR_LINES)
+    lines = class_of(slot), f"given {inputs}" * bool(inputs), *message, failed.source
+    title = failed.title if plain.form in (Form.SUM, Form.PRODUCT) else plain.title
+    return Box(slot.id, f"✗ {title}", lines, Role.ERROR, is_named=True)
+
+
+def _layer_box(slot: Slot, idiom: Idiom, facts: list[str]) -> Box:
+    name, (usual, *cases) = name_of(slot), facts
+    has_count = idiom.role != Role.NORM or slot.share > _HEAVY_NORM
+    is_large = idiom.role in (Role.ATTENTION, Role.MODULE)
+    what = joined(f"{idiom.name}{',' * (is_large and bool(usual))} {usual}".strip(), *idiom.then)
+    if slot.outline.is_small and idiom.role == Role.ACTIVATION and not class_of(slot):
+        what = _as_written(slot, what)
+    if name and name.lower() != idiom.name.lower():
+        is_told = says_the_same(name, idiom.name) and (is_large or not usual + "".join(idiom.then))
+        line = joined(usual if is_told else what, *size_notes(slot, has_count))
+        return Box(slot.id, name, (line, *cases), idiom.role, is_named=True)
+    if is_large:
+        lines = joined(usual, *size_notes(slot)), *cases
+        return Box(slot.id, idiom.name, lines, idiom.role, is_named=True)
+    is_small = idiom.role in (Role.ACTIVATION, Role.RANDOM, Role.OP)
+    notes = size_notes(slot, has_count and idiom.role != Role.CONV)
+    form = Form.PILL if is_small else Form.BOX
+    return Box(slot.id, what, (joined(*notes), *cases), idiom.role, form)
+
+
+def _as_written(slot: Slot, name: str) -> str:
+    """The function that the code calls, if it is only spelled otherwise than the field's name."""
+    layer = slot.first.layer if isinstance(slot.first, Step) else None
+    titles = [step.title for step in layer.all_nodes()] if layer else []
+    return titles[0] if titles == [name.lower()] else name
+
+
+def _op_box(slot: Slot, step: Step, given: list[Spec]) -> Box:
+    name, notes = name_of(slot), size_notes(slot)
+    if step.kind in (NodeKind.CONST, NodeKind.STATE):
+        return Box(slot.id, name or last_name(step.title), (), Role.DATA, Form.STUB)
+    if step.kind == NodeKind.PARAM:
+        title = name if slot.wrappers and name else last_name(step.title)
+        return Box(slot.id, title, (joined(*notes),), Role.EMBEDDING, Form.PILL)
+    role = Role.RANDOM if step.kind == NodeKind.RANDOM else role_of(step.title) or Role.OP
+    what, form = _op_text(step, len(given))
+    if name and name.lower() != step.title.lower():
+        role = role_of(class_of(slot)) or role
+        return Box(slot.id, name, (joined(what, *notes),), role, is_named=True)
+    if step.weights:
+        return Box(slot.id, what, (joined(", ".join(map(last_name, step.weights)), *notes),), role)
+    return Box(slot.id, what, (), role if form == Form.PILL else Role.DATA, form)
+
+
+def _op_text(step: Step, operands: int) -> tuple[str, Form]:
+    sign = _SIGNS.get(step.title)
+    if step.title in ("add", "mul") and operands > 1 and not step.weights:
+        return _SIGNS[step.title], Form.SUM if step.title == "add" else Form.PRODUCT
+    if sign and "right" in step.settings:
+        return f"{sign} {step.settings['right']}", Form.PILL
+    if sign and "left" in step.settings:
+        return f"{step.settings['left']} {sign}", Form.PILL
+    return f"{step.title} {settings_text(step)}".strip(), Form.PILL
+
+
+def _block_box(slot: Slot, block: Block, facts: list[str], calling: Calling | None) -> Box:
+    has_panel, is_listed = calling is not None, calling == Calling.HELD
+    (title, kind), (usual, *cases) = _block_title(slot, block), facts
+    idiom = None if slot.outline.wishes.is_literal else idiom_of(slot.members[0])
+    if is_loop := is_loop_of_one_layer(slot):
+        cell = idiom_of(slot.children[0].first)
+        assert cell
+        what = joined(f"{cell.name} {facts_lines(series_phrase([f]) for f in cell.facts)[0]}", kind)
+    elif idiom:
+        kind = "" if says_the_same(title.rpartition(" ×")[0] or title, idiom.name) else idiom.name
+        what = ", ".join(filter(None, (kind, usual)))
+    else:
+        what = joined("" if has_panel else kind, usual or settings_text(block))
+    is_unstated = not (slot.is_exact or has_panel)
+    notes = [*size_notes(slot), *ties_within(block) * (not has_panel)]
+    lines = joined(what, *notes, "not all equal" * is_unstated), *cases
+    is_layer = role_of(block.type) and not block.subgraphs and len(block.nodes) == 1
+    box = Box(slot.id, title, lines, role_of_block(block, slot.outline), is_named=True)
+    box.form = Form.BOX if is_layer else Form.CLOSED
+    member, box.contents = slot.members[0], kind * is_listed
+    if isinstance(member, Block) and not (has_panel or idiom or is_layer or is_loop):
+        box.contents = "" if slot.outline.is_phase(block) else contents_text(member)
+    return box
+
+
+def _range_box(slot: Slot, block: Block) -> Box:
+    items = slot.outline.items(block)
+    if all(map(is_end, items)):
+        names = ", ".join(item.title for item in items)
+        return Box(slot.id, f"{len(items)} more {items[0].kind}s", (names,), Role.DATA, Form.END)
+    blocks: list[Item] = [item for item in items if isinstance(item, Block) and item.title]
+    named = blocks or [item for item in items if idiom_of(item) or item.weights] or items
+    first, last = short_title(named[0]), short_title(named[-1])
+    title = span_text(first, last) if named[1:] else f"{first} …"
+    lines = joined(*size_notes(slot)), contents_text(block)
+    return Box(slot.id, title, lines, Role.MODULE, Form.CLOSED, is_named=True)
+
+
+def _block_title(slot: Slot, block: Block) -> tuple[str, str]:
+    """A title, and what else names it."""
+    name, kind = name_of(slot), class_of(slot)
+    if block.kind == GraphKind.FUNCTION and block.method:
+        kind = ""
+    if block.repeat != 1:  # A loop is named after its body, if that is one module.
+        inner = name_of(slot.children[0]) if len(slot.children) == 1 else ""
+        name = name if name != block.title else inner
+        title = f"{name or block.title} ×{block.repeat}"
+        return title + f", ×{slot.count}" * (slot.count > 1), block.title * bool(name)
+    title = name or kind or (block.idiom.name if block.idiom else block.type)
+    title = title or "block" * (slot.count > 1 and len(slot.steps) > 2 * len(slot.members))
+    if slot.count > 1 and name and is_entry(name) and kind:
+        return f"{name}: {kind} ×{slot.count}", ""
+    title = f"{title} ×{slot.count}".strip() if slot.count > 1 else title
+    return title, kind if name and stem(kind).lower() != stem(name).lower().replace("_", "") else ""
