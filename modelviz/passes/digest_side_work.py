@@ -21,7 +21,14 @@ from modelviz.passes.matching.op_names import JOINS
 from modelviz.passes.matching.passive import rejoins
 from modelviz.passes.records import Block, Item, Step
 from modelviz.passes.regroup import rebuilt
-from modelviz.passes.sameness import DIGEST, digest, is_constant, repeated_operands
+from modelviz.passes.sameness import (
+    DIGEST,
+    Start,
+    digest,
+    in_one_order,
+    is_constant,
+    repeated_operands,
+)
 from modelviz.passes.vocabulary import has_ordered_operands, is_end, stem
 
 
@@ -30,7 +37,7 @@ class _Route(NamedTuple):
 
     text: str
     part: str
-    origins: tuple[Hashable, ...]
+    origins: tuple[tuple[str, int], ...]
     """The shown steps that it starts at, with their ports."""
 
 
@@ -44,6 +51,7 @@ def digest_side_work(whole: Block, shown: Block) -> Block:
     routes: dict[str, _Route] = {}
     for_blocks: set[tuple[str, str]] = set()
     notes: dict[str, set[str]] = defaultdict(set)
+    ports: dict[str, set[int]] = defaultdict(set)
     parts: dict[str, str] = defaultdict(str)
 
     def route(edge: Edge) -> _Route:
@@ -53,22 +61,27 @@ def digest_side_work(whole: Block, shown: Block) -> Block:
             is_split = len(places.steps[edge.source].outputs) > 1
             return found._replace(part=found.part + f"[{edge.port}]" * is_split)
         for_blocks.add((places.steps[edge.source].source, found.text))
+        ports[edge.source].add(edge.port)
         return _Route("", "", found.origins)
+
+    def start(origin: tuple[str, int]) -> Start:
+        step = places.steps[origin[0]]
+        return step.order, step.output(origin[1]).shape
 
     for step in sorted(places.steps.values(), key=lambda step: step.order):
         given = [route(edge) for edge in into[step.id]]
         texts, part = [route.text for route in given], "".join(route.part for route in given)
         origins = [origin for route in given for origin in route.origins]
-        texts = texts + repeated_operands(origins) if has_ordered_operands(step) else sorted(texts)
-        if (
-            step.id not in places.shown
-            and step.title in JOINS
-            and rejoins(step, places.steps, into)
-        ):
+        if has_ordered_operands(step):
+            texts += repeated_operands(origins)
+        else:
+            texts = in_one_order(texts, [max(map(start, r.origins), default=None) for r in given])
+        is_dropped = step.id not in places.shown
+        if is_dropped and step.title in JOINS and rejoins(step, places.steps, into):
             routes[step.id] = _Route("", "", tuple(dict.fromkeys(origins)))
-        elif step.id not in places.shown and step.title == "identity" and len(given) == 1:
+        elif is_dropped and step.title == "identity" and len(given) == 1:
             routes[step.id] = given[0]
-        elif step.id not in places.shown:
+        elif is_dropped:
             text = digest(step.facts[DIGEST], texts)
             routes[step.id] = _Route(text, part + step.part, tuple(dict.fromkeys(origins)))
         elif any(route.text for route in given):
@@ -78,7 +91,7 @@ def digest_side_work(whole: Block, shown: Block) -> Block:
     for name, found in routes.items():  # By line, since the last block's result may go unread.
         if (places.steps[name].source, found.text) in for_blocks:
             for carrier in places.carriers(name):
-                notes[carrier].add(found.text + found.part)
+                notes[carrier].add(f"{found.text}{found.part}{sorted(ports[name] - {0})}")
 
     def noted(step: Step) -> Step:
         if step.id not in notes:

@@ -49,7 +49,8 @@ def _is_aside(unit: Unit, masks: set[str]) -> bool:
     learned = [value.spec for value in unit.operands if value.unit.is_learned]
     is_choice = unit.op in _CHOICES and not all(spec.is_discrete for spec in learned)
     # What gathers choices stays too. Else each round of a decoder would have a line to all later.
-    is_data = is_choice or len(learned) > 1 or unit.step.kind == NodeKind.RANDOM
+    is_comparison = learned and sum(not value.spec.is_discrete for value in unit.data) > 1
+    is_data = is_choice or len(learned) > 1 or is_comparison or unit.step.kind == NodeKind.RANDOM
     return _is_discrete(unit.step) and not is_data
 
 

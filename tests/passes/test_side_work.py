@@ -125,3 +125,16 @@ def test_a_module_that_only_hands_on_keeps_no_blocks_apart():
     skips = [nn.Identity(), *(net(lambda self, x: x) for _ in range(2))]
     model = nn.Sequential(*(net(block, mix=None, skip=skip) for skip in skips))
     assert exact_folds(modelviz.trace(model, modelviz.spec("f32[3,4]"))) == [3]
+
+
+def folds_of(*formulas):
+    blocks = (net(lambda self, x, f=formula: f(self.mix(x), x), mix=None) for formula in formulas)
+    return exact_folds(modelviz.trace(nn.Sequential(*blocks), modelviz.spec("f32[4,4]")))
+
+
+def test_which_factor_a_dropped_step_acts_on_keeps_blocks_apart():
+    assert folds_of(*[lambda h, x: h.mT * x] * 3, lambda h, x: h * x.mT) == [3]
+
+
+def test_a_comparison_with_the_input_is_data_in_the_first_block_too():
+    assert folds_of(*[lambda h, x: x + (h > x).float()] * 4) == [4]
