@@ -60,7 +60,7 @@ class Details:
         settings = settings or [
             detail
             for detail in self._settings(old, new)
-            if not (is_same and (isinstance(new, Step) or detail.what == "axis"))
+            if not (is_same and (isinstance(new, Step) or detail.what in ("axis", "padding")))
         ]
         sizes = [*settings, *weights]
         found = [*(d for d in _kind(old, new) if not (is_same and isinstance(new, Step))), *sizes]
@@ -136,7 +136,7 @@ class Details:
                 follows = False
             if not follows:
                 sides = (side.get(name, _UNSET.get(name, "")) for side in (before, after))
-                yield from differing(what, *sides)
+                yield from differing(what, *(text.removesuffix(".0") for text in sides))
 
     def _part(self, old: Item, new: Item) -> list[Detail]:
         """The part that a slice takes, unless it only follows from the shape that is sliced."""

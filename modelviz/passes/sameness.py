@@ -25,7 +25,7 @@ from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import predecessors, reach
 from modelviz.passes.records import Block, Step
 from modelviz.passes.regroup import rebuilt
-from modelviz.passes.spellings import Facts, one_form
+from modelviz.passes.spellings import Facts, number_from, one_form
 from modelviz.passes.vocabulary import PLUMBING, has_ordered_operands
 
 DIGEST, FROZEN = "digest", "frozen"
@@ -34,6 +34,7 @@ DIGEST, FROZEN = "digest", "frozen"
 _FILLS = {"zeros": "0", "ones": "1", "empty": "0", "full": None, "broadcast_in_dim": None}
 _BROADCASTS = frozenset({"broadcast_in_dim", "expand", "expand_as", "broadcast_to"})
 _KEEPS_VALUES = PLUMBING | {"reshape", "view", "view_as", "reshape_as", "flatten", "unflatten"}
+_ARITHMETIC = ("add", "sub", "mul", "div")
 _INDEXED = ("dynamic_slice", "dynamic_update_slice", "gather", "scatter")
 _MOST_AXES = 6
 """A constant index with no more numbers than this is one position, and not a table."""
@@ -182,7 +183,7 @@ class _Formulas:
             self._steps.update(dict.fromkeys(chain, self._steps[op]))
 
     def _of_node(self, node: Node) -> _Formula:
-        spec, edges = node.output(), self._into[node.id]
+        spec, edges = node.output(), list(self._into[node.id])
         operands = [self._operand(edge) for edge in edges]
         if spec.dtype == "key":  # Which random key an op gets is no part of a model.
             return _Formula()
@@ -195,6 +196,17 @@ class _Formulas:
         if not edges and (fill := _fill(node, facts)):
             return _Formula(fill, True, dtype=spec.dtype)
         given = [self._nodes[edge.source].output(edge.port) for edge in edges]
+        numbers = {
+            edge.operand: operand.text
+            for edge, operand, spec in zip(edges, operands, given, strict=True)
+            if operand.is_constant and not spec.shape and _is_number(operand.text)
+        }
+        if len(numbers) == len(edges) and (number := number_from(node, facts, numbers)):
+            return _Formula(number, True, dtype=spec.dtype)
+        if len(numbers) == 1 and len(edges) == 2 and node.title in _ARITHMETIC:
+            [(side, number)] = numbers.items()  # It counts as if it were written out.
+            facts = facts | {"right" if side else "left": number}
+            del edges[bool(side)], operands[bool(side)], given[bool(side)]
         if len(edges) == 1 and self._keeps_values(node, facts, given[0], operands[0]):
             return operands[0]._replace(dtype=min(operands[0].dtype, spec.dtype, key=_exactness))
         return self._of_op(node, dict(facts), operands, given)
@@ -340,7 +352,7 @@ def _is_square(spec: Spec) -> bool:
 
 def _is_number(text: str) -> bool:
     """Whether a constant is one number throughout. Any other is a digest, of 16 characters."""
-    return len(text) != 16 or "." in text
+    return len(text.partition(":")[0]) != 16 or "." in text
 
 
 @cache

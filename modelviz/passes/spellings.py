@@ -5,6 +5,10 @@ x / 2, x * 0.5, 0.5 * x                             mul, by 0.5
 x * x, x.square(), x ** 2                           pow, to the power 2
 """
 
+import math
+import operator
+from collections.abc import Callable
+
 from modelviz.ir.graph import Node
 
 Facts = dict[str, str]
@@ -14,7 +18,7 @@ _SYNONYMS = {
     "add": "add_any",
     "pow": "integer_pow",
     "cat": "concat concatenate",
-    "clamp": "clip",
+    "clamp": "clip clamp_min clamp_max",
     "abs": "absolute",
     "sigmoid": "special_expit",
     "neg": "negative",
@@ -29,6 +33,21 @@ _SYNONYMS = {
 }
 _NAMES = {other: name for name, others in _SYNONYMS.items() for other in others.split()}
 _POWERS = {"square": "2", "sqrt": "0.5", "rsqrt": "-0.5", "reciprocal": "-1"}
+_POSITIONS = {"left": 0, "right": 1, "operand 0": 0, "data": 0, "arg0": 0}
+_ON_NUMBERS: dict[str, Callable[..., float]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": operator.truediv,
+    "pow": math.pow,
+    "sqrt": math.sqrt,
+    "rsqrt": lambda number: 1 / math.sqrt(number),
+    "log": math.log,
+    "neg": operator.neg,
+    "tensor": float,
+    "asarray": float,
+    "convert_element_type": float,
+}
 _DIGITS = 7
 """Those of float32. `x / sqrt(d)` and `x * d ** -0.5` agree in so many, but not in all."""
 
@@ -36,6 +55,8 @@ _DIGITS = 7
 def one_form(op: Node, facts: Facts, is_of_one_value: bool) -> tuple[str, Facts]:
     """Returns an op's name and facts. `is_of_one_value` says that it reads one value twice."""
     name = _NAMES.get(op.title, op.title)
+    if op.part and name in ("select", "narrow"):
+        return "getitem", facts
     if name == "transpose":
         return name, _permutation(op, facts)
     if name in _POWERS or (name == "mul" and is_of_one_value):
@@ -58,6 +79,22 @@ def one_form(op: Node, facts: Facts, is_of_one_value: bool) -> tuple[str, Facts]
     if name == "add" and number == 0:
         return name, {}
     return name, {"right": str(number) if op.output().is_discrete else f"{number:.{_DIGITS}g}"}
+
+
+def number_from(op: Node, facts: Facts, operands: dict[int, str]) -> str | None:
+    """The result of arithmetic on single floats, such as `sqrt(64)`. None for any other op.
+
+    `operands` has, by position, the texts of those that are not among the facts.
+    """
+    function, spec = _ON_NUMBERS.get(_NAMES.get(op.title, op.title)), op.output()
+    if not function or spec.shape or spec.dtype not in ("float32", "float64"):
+        return None
+    texts = operands | {_POSITIONS.get(name, -1): text for name, text in facts.items()}
+    try:
+        number = function(*(float(texts[position]) for position in range(len(texts))))
+    except (ArithmeticError, KeyError, TypeError, ValueError):
+        return None
+    return str(number).removesuffix(".0")
 
 
 def _permutation(op: Node, facts: Facts) -> Facts:

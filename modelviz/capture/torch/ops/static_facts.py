@@ -35,6 +35,7 @@ _IDLE = frozenset(
 _NAMES = {"dim": "axis", "dims": "axis", "kernel_size": "kernel", "is_causal": "causal"}
 _NAMES |= {"value": "fill", "fill_value": "fill"}
 _PER_AXIS = ("kernel_size", "stride", "padding", "dilation", "output_padding", "scale_factor")
+_CONVOLUTIONS = ("conv1d", "conv2d", "conv3d")
 _SWAPS = ("transpose", "swapaxes", "swapdims")
 
 
@@ -123,6 +124,18 @@ def _drop_idle(title: str, static: Kwargs, defaults: Kwargs, named: Kwargs) -> N
     elif "normalized_shape" in static:
         shape = static.pop("normalized_shape")
         static["axes"] = len(shape) if not isinstance(shape, int) and len(shape) > 1 else None
+    elif "unbiased" in static:
+        static["correction"], defaults["correction"] = int(static.pop("unbiased")), 1
+    elif title in ("var", "std"):
+        defaults["correction"] = 1
+    elif title == "norm":
+        idle += ["p"] * (static.get("p") in (2, "fro"))
+    elif title == "pad":
+        idle += ["value"] * (not static.get("value"))
+        while tuple(static.get("pad", ()))[-2:] == (0, 0):
+            static["pad"] = static["pad"][:-2]
+    elif title in _CONVOLUTIONS and _text("stride", static.get("stride", 1)) == "1":
+        idle.append("padding")  # The shapes tell it, whether it is "same" or a number.
     elif title == "scaled_dot_product_attention" and static.get("scale"):
         idle += ["scale"] * math.isclose(static["scale"], named["query"].shape[-1] ** -0.5)
     for name in idle:
@@ -133,6 +146,11 @@ def _count_axes_from_front(title: str, static: Kwargs, defaults: Kwargs, tensors
     rank = max((tensor.dim() for tensor in tensors), default=0) + (title == "stack") or 1
     if title in _SWAPS:
         static["dim"] = [static.pop(name) for name in list(static)]
+    for name in ("dim1", "dim2", "dimension"):
+        if type(static.get(name)) is int and title != "diag_embed":
+            static[name] %= rank
+    if title in ("sum", "mean", "amax", "amin") and static.get("dim") is None:
+        static["dim"] = list(range(rank))
     for name in ("dim", "dims"):
         axes = static.get(name, defaults.pop(name, None))
         axes = [axes] if type(axes) is int else axes
