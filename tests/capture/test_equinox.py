@@ -301,3 +301,9 @@ def test_random_wiring(seed):
             return {f"out_{name}": values[name] for name in network.outputs}
 
     assert_wired_as(graph_of(Model, X, X), network)
+
+
+def test_under_vmap_a_call_returns_the_mapped_axes_first():
+    model = jax.vmap(jax.vmap(eqx.nn.Linear(4, 7, key=jax.random.key(0))))
+    graph = modelviz.trace(lambda x: model(x), modelviz.spec("f32[2,3,4]")).graph
+    assert [part.outputs for part in graph.walk() if part.type == "Linear"] == [("f32[2,3,7]",)]

@@ -97,6 +97,16 @@ def whole_batch(value: Any) -> Any:
     return value
 
 
+def batch_sizes(value: Any) -> list[int]:
+    """The sizes of the axes that the vmaps around a value map, outermost first."""
+    sizes = []
+    while isinstance(value, jax.core.Tracer) and (inner := _wrapped(value)) is not None:
+        if inner.ndim > value.ndim:
+            sizes.append(inner.shape[value.batch_dim])
+        value = inner
+    return sizes[::-1]
+
+
 def _wrapped(tracer: Any) -> Any:
     slots = type(tracer).__slots__  # Asking the tracer itself for a name it lacks is slow.
     return tracer.val if "batch_dim" in slots else tracer.primal if "primal" in slots else None

@@ -57,7 +57,7 @@ def facts(model, *args):
         ({"stride": "2"}, [nn.Conv1d(6, 6, 3, stride=2)]),
         ({"eps": "1e-06"}, [nn.LayerNorm(6, eps=1e-6)]),
         ({"correction": "0", "axis": "2"}, [lambda x: x.var(-1, correction=0)]),
-        ({"unbiased": "False"}, [lambda x: x.var(False), lambda x: x.std(unbiased=False)]),
+        ({"correction": "0"}, [lambda x: x.var(False), lambda x: x.std(unbiased=False)]),
         ({"equation": "abc->acb"}, [lambda x: torch.einsum("bij -> bji", x)]),
         ({"index": ":,(0,2)"}, [lambda x: x[:, [0, 2]]]),
         ({"part": "[:,1]", "fill": "0"}, [lambda x: x.__setitem__((slice(None), 1), 0.0)]),

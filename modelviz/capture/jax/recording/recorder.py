@@ -91,7 +91,7 @@ class JaxRecorder:
                 self.fail(error, name, list(given.values()))
                 raise
             returned = [array for _, array in nests.arrays(result)]
-            call.graph.outputs = tuple(map(_spec, returned))
+            call.graph.outputs = tuple(map(_result_spec, returned))
             # What a call only passes on would otherwise leave no trace of the call.
             old = {id(array) for array in given.values()}
             variables = {} if call.graph.method else self._variables
@@ -112,7 +112,7 @@ class JaxRecorder:
         def leave(result: Any, frame: FrameType) -> None:
             scope.close()
             self.functions[name] = frame.f_code
-            graph.outputs = tuple(_spec(array) for _, array in nests.arrays(result))
+            graph.outputs = tuple(_result_spec(array) for _, array in nests.arrays(result))
             if result is None:
                 self._may_have_raised[frame] = name
 
@@ -174,3 +174,11 @@ class JaxRecorder:
 
 def _spec(array: Any) -> Spec:
     return spec_of(internals.whole_batch(array))
+
+
+def _result_spec(array: Any) -> Spec:
+    """Under vmap, the mapped axes come first, as they will, wherever JAX has them for now."""
+    whole = _spec(array)
+    if len(whole.shape) == len(array.shape):
+        return whole
+    return Spec((*internals.batch_sizes(array), *array.shape), whole.dtype)

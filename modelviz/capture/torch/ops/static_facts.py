@@ -149,17 +149,14 @@ def _count_axes_from_front(title: str, static: Kwargs, defaults: Kwargs, tensors
     for name in ("dim1", "dim2", "dimension"):
         if type(static.get(name)) is int and title != "diag_embed":
             static[name] %= rank
-    if title in ("sum", "mean", "amax", "amin") and static.get("dim") is None:
-        static["dim"] = list(range(rank))
     for name in ("dim", "dims"):
         axes = static.get(name, defaults.pop(name, None))
         axes = [axes] if type(axes) is int else axes
         if isinstance(axes, tuple | list) and axes and all(type(axis) is int for axis in axes):
             axes = [axis % rank for axis in axes]
-            is_ordered = title in ("permute", "roll", "rot90") or title.startswith(
-                ("fft", "linalg")
-            )
-            static[name] = axes if is_ordered else sorted(axes)
+            is_ordered = title.startswith(("permute", "roll", "rot90", "fft", "linalg"))
+            is_all = title in ("sum", "mean", "amax", "amin") and len(axes) == rank
+            static[name] = None if is_all else axes if is_ordered else sorted(axes)
 
 
 def _operand_names(named: Kwargs, signature: Signature) -> dict[str, str]:
