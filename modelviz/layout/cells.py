@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from modelviz.layout.arrangements.columns import Column
 from modelviz.layout.flow import Flow
-from modelviz.layout.looks import BADGE, Look, frame_title, look_of
+from modelviz.layout.looks import BADGE, Detail, Look, frame_title, look_of, shape_of
 from modelviz.layout.text import SMALL, Paragraph, width_of
 from modelviz.view.records import Box, Form, Frame
 
@@ -36,8 +36,7 @@ _NEARLY = 0.7
 class Style:
     text_width: float
     is_sideways: bool
-    is_terse: bool = False
-    """Whether closed boxes leave out what they hold."""
+    detail: Detail = Detail.FULL
     wide: Container[str] = ()
     """The ids of the boxes that lie under several branches, and so have room for longer lines."""
     small: Container[str] = ()
@@ -45,19 +44,19 @@ class Style:
 
     @classmethod
     def of(
-        cls, flow: Flow, text_width: float, is_sideways: bool, is_terse: bool = False
+        cls, flow: Flow, text_width: float, is_sideways: bool, detail: Detail = Detail.FULL
     ) -> "Style":
         wide = {name for name, sources in flow.joins.items() if sources[2:]}
         inputs = {k for k, box in flow.boxes.items() if box.form == Form.END} - flow.fed
         crowded = inputs if len(inputs) > _FEW_INPUTS and not is_sideways else set()
         small = {k for k in flow.attached if flow.all_boxes[k].form != Form.PORT} | crowded
-        return cls(text_width, is_sideways, is_terse, wide, small)
+        return cls(text_width, is_sideways, detail, wide, small)
 
     def look(self, box: Box) -> Look:
         if box.id in self.small:
-            return look_of(box, self.text_width * _SMALL_TEXT, box.form == Form.END, True)
+            return look_of(box, self.text_width * _SMALL_TEXT, box.form == Form.END, Detail.BARE)
         is_wide = box.id in self.wide and not self.is_sideways
-        return look_of(box, self.text_width * (1 + is_wide), self.is_sideways, self.is_terse)
+        return look_of(box, self.text_width * (1 + is_wide), self.is_sideways, self.detail)
 
     def size(self, box: Box) -> tuple[float, float]:
         """Across the flow, and along it."""
@@ -115,7 +114,7 @@ def cells_of(flow: Flow, column: Column, style: Style) -> dict[str, Cell]:
                     cell.height, cell.beside_height + BADGE * style.look(box).has_badge
                 )
         is_held = style.is_sideways or name in style.small
-        cell.shape = "" if is_held or column.is_between else box.shape
+        cell.shape = "" if is_held or column.is_between else shape_of(box, style.detail)
     _even_out(flow, cells, style)
     for cell in cells.values():
         assert cell.box

@@ -1,6 +1,7 @@
 """How a box, a frame and a line look: their sizes, and their marks once they have a place."""
 
 import math
+from enum import Enum, auto
 from functools import lru_cache
 
 from modelviz.layout.scene import Mark, Path, Point, Rect, Shape, Text
@@ -19,22 +20,37 @@ _DASHED, _DOTTED = (2.5, 1.8), (0.8, 1.6)
 _BOLD = 1.3
 """The weight of what is marked or has failed."""
 _TELLING = 0.1
-"""A closed box with this share of the model says what it holds, however short the room."""
+"""A closed box with this share of the model says what it holds even where room is short."""
 _CALLS_HEIGHT = 2 * BADGE + 1.5
+
+
+class Detail(Enum):
+    """How much the boxes say."""
+
+    FULL = auto()
+    TERSE = auto()
+    """Only heavy closed boxes say what they hold."""
+    BARE = auto()
+    """None does, and only inputs give their shapes."""
+
+
+def shape_of(box: Box, detail: Detail) -> str:
+    return box.shape if detail != Detail.BARE or box.form == Form.END else ""
 
 
 class Look:
     """A box, measured."""
 
-    def __init__(self, box: Box, most: float, holds_shape: bool, is_terse: bool) -> None:
+    def __init__(self, box: Box, most: float, holds_shape: bool, detail: Detail) -> None:
         """`most` is the width of text. Where lines have no room beside them, it `holds_shape`."""
         self.box = box
         is_small = box.form in (Form.STUB, Form.PORT)
         title = Line(box.title, NORMAL, box.is_named, "text")
         lines = [Line(box.title) if is_small else title, *map(Line, box.lines)]
         self.is_round = box.form in (Form.SUM, Form.PRODUCT)
-        lines += [Line(box.contents)] * (not is_terse or (box.share > _TELLING and not box.calls))
-        lines += [Line(box.shape)] * holds_shape
+        is_telling = detail == Detail.TERSE and box.share > _TELLING and not box.calls
+        lines += [Line(box.contents)] * (detail == Detail.FULL or is_telling)
+        lines += [Line(shape_of(box, detail))] * holds_shape
         self.text = Paragraph.of([] if self.is_round else lines, most)
         self._calls = _calls_row(box)
         self.has_badge = bool(box.calls) and not self._calls

@@ -3,6 +3,7 @@
 The panels are added in their order. After each, only the few best pages so far are kept.
 """
 
+import math
 from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
@@ -54,11 +55,12 @@ def _with(page: Packing, tile: Tile, width: float, height: float) -> Iterator[Pa
     """With the tile as high up as it can be at each left edge that there is."""
     (across, down), last = tile.size, page.tiles[-1][1]
     lefts = sorted({0, *(rect.right + GAP for rect in page.taken)})
+    lefts += [width - across] * (width < math.inf and len(page.tiles) == 1)  # Leaves room at left.
     tops = sorted({0, *(rect.bottom + GAP for rect in page.taken)})
     done = set()
     for left, top in product(lefts, tops):
         rect = Rect(left, top, left + across, top + down)
-        if left in done or rect.right > width or rect.bottom > height:
+        if left in done or rect.right > width + 0.01 or rect.bottom > height:
             continue
         if not any(_are_near(rect, other) for other in page.taken):
             done.add(left)

@@ -11,7 +11,7 @@ from modelviz.layout.packing import GAP, Packing, pack, stretched
 from modelviz.layout.run_graphviz import Graphviz, LayoutFailed
 from modelviz.layout.scene import Group, Mark, Rect, Scene, Shape, Text, placed
 from modelviz.layout.text import LARGE, NORMAL, SMALL, Line, Paragraph
-from modelviz.layout.tile_options import TEXT_WIDTHS, plain_tile, tile_options
+from modelviz.layout.tile_options import WIDEST_TEXT, plain_tile, tile_options
 from modelviz.layout.tiles import Tile
 from modelviz.view.heat import percent
 from modelviz.view.page import PAGES, Page
@@ -35,7 +35,7 @@ class Layout:
         self._page, self._graphviz = page, graphviz
         self._scale = page.smallest_text / SMALL
         self._is_sideways = page.direction == "LR"
-        self._text_width = TEXT_WIDTHS[self._is_sideways][0] if wraps_text else math.inf
+        self._text_width = WIDEST_TEXT[self._is_sideways] if wraps_text else math.inf
         self._flow = cache(Flow)
         self._tiles = cache(
             lambda panel: tile_options(self._flow(panel), self._is_sideways, graphviz)

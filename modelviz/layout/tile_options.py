@@ -3,6 +3,7 @@
 A strain of 1 is as bad as a figure that is a whole page larger.
 """
 
+import math
 from collections.abc import Iterator
 
 from modelviz.layout.arrangements.columns import Arrangement, as_one_column, narrowed, wrapped
@@ -11,14 +12,23 @@ from modelviz.layout.arrangements.tracks import as_tracks
 from modelviz.layout.arrangements.u_shape import as_u
 from modelviz.layout.cells import Style
 from modelviz.layout.flow import Flow
+from modelviz.layout.looks import Detail
 from modelviz.layout.run_graphviz import Graphviz
 from modelviz.layout.tiles import Tile
 from modelviz.view.records import Form
 
-TEXT_WIDTHS = {False: (150, 112, 84, 70, 56), True: (96, 78, 64, 52, 42)}
-"""From wide boxes to narrow ones, downwards and sideways."""
-_NARROW_TEXT = (0, 0.03, 0.1, 0.2, 0.4)
-"""The strain of each of those widths in the overview. In a panel it is half as much."""
+WIDEST_TEXT = {False: 150, True: 96}
+"""In points, downwards and sideways."""
+_TEXTS = (
+    (1, Detail.FULL, 0),
+    (0.75, Detail.TERSE, 0.03),
+    (0.56, Detail.TERSE, 0.1),
+    (0.75, Detail.BARE, 0.17),
+    (0.47, Detail.TERSE, 0.2),
+    (0.56, Detail.BARE, 0.24),
+    (0.37, Detail.BARE, 0.4),
+)
+"""A share of that width, how much is said, and the strain. In a panel it is half as much."""
 _ABREAST = {3: 0.06, 2: 0.1, 1: 0.15}
 """The strain of having at most so many items side by side."""
 _WRAPPED, _MORE_COLUMNS = 0.26, 0.06
@@ -27,7 +37,7 @@ _UNTOLD = 0.4
 _TOP_PORTS = 0.03
 """The strain of long lines from the top of a panel, where short ones from the side would do."""
 _TURNED = 0.02
-"""The strain of a short chain that lies across the flow."""
+"""The strain of a short chain, or of a U, that lies across the flow."""
 
 
 def plain_tile(flow: Flow, text_width: float, is_sideways: bool, graphviz: Graphviz) -> Tile:
@@ -44,13 +54,18 @@ def tile_options(flow: Flow, is_sideways: bool, graphviz: Graphviz) -> list[Tile
     ways = [(flow, *way) for way in _arrangements(flow)]
     ways += [(plain, _TOP_PORTS, next(_arrangements(plain))[1])] if plain else []
     for own, strain, arrangement in ways:
-        for width, narrow in zip(TEXT_WIDTHS[is_sideways], _NARROW_TEXT, strict=True):
-            style = Style.of(own, width, is_sideways, is_terse=narrow > 0)
+        for part, detail, narrow in _TEXTS:
+            width = WIDEST_TEXT[is_sideways] * (math.sqrt(part) if is_sideways else part)
+            style = Style.of(own, width, is_sideways, detail)
             tiles.append(Tile(own, arrangement, style, graphviz, strain + narrow * share))
+    for arrangement in as_u(flow) if is_sideways else ():  # Upright, it still leads to the right.
+        for part, detail, narrow in _TEXTS:
+            style = Style.of(flow, WIDEST_TEXT[False] * part, False, detail)
+            tiles.append(Tile(flow, arrangement, style, graphviz, _TURNED + narrow * share))
     is_chain = len(flow.lines) == 1 and not flow.attached
     is_plain = all(box.form != Form.SUM for box in flow.boxes.values())
     if flow.panel.letter and is_chain and not is_sideways:
-        style = Style.of(flow, TEXT_WIDTHS[True][0], True)
+        style = Style.of(flow, WIDEST_TEXT[True], True)
         strain = _TURNED if is_plain else _WRAPPED * share / 2
         tiles.append(Tile(flow, as_one_column(flow), style, graphviz, strain))
     return sorted(tiles, key=lambda tile: tile.strain)

@@ -19,6 +19,7 @@ from modelviz.view.build import Builder
 from modelviz.view.choice import Choice
 from modelviz.view.options import Options
 from modelviz.view.outline import Outline
+from modelviz.view.page import PAGES
 from modelviz.view.records import Form, View
 from modelviz.view.shorten import Shortener
 from modelviz.view.slots import Slot
@@ -30,8 +31,8 @@ _HEAVY = 0.1
 """A kind of block with this share of the parameters or FLOPs is shown inside if at all possible."""
 _LIGHT = 0.015
 """Below this share, a kind of block is not worth a reader's time."""
-_MOST_BOXES, _MOST_PANELS = 72, 8
-"""More than a reader can take in, whatever the page."""
+_PAPER_BOXES, _MOST_BOXES, _MOST_PANELS = 72, 150, 8
+"""More than a reader can take in: on a page of a paper, and on any."""
 _MANY = 3
 """So many blocks of one kind are always drawn by a panel, rather than each where it stands."""
 _SUBLAYER = 6
@@ -68,16 +69,19 @@ class _Batch(NamedTuple):
 def chosen_view(outline: Outline, options: Options, strain: Strain) -> View:
     builder = Builder(outline)
     if options.fits_page:
-        return builder.view(_Chooser(builder, strain).choose())
+        page, paper = options.sheet, PAGES["paper"]
+        size = page.width * page.height / (paper.width * paper.height)
+        most = int(min(_PAPER_BOXES * max(size, 1), _MOST_BOXES))
+        return builder.view(_Chooser(builder, strain, most).choose())
     depth = math.inf if options.depth is None else options.depth
     return builder.view(Choice(depth=depth))
 
 
 class _Chooser:
-    def __init__(self, builder: Builder, strain: Strain) -> None:
+    def __init__(self, builder: Builder, strain: Strain, most_boxes: int) -> None:
         self.builder, self.unfolder, self.outline = builder, builder.unfolder, builder.outline
-        self._strain_of_view = strain
-        self._shortener = Shortener(self.unfolder, self.strain, _MOST_BOXES)
+        self._strain_of_view, self._most_boxes = strain, most_boxes
+        self._shortener = Shortener(self.unfolder, self.strain, most_boxes)
         self._strain = 0.0
         """That of the choice so far."""
         self._tried: set[tuple[_Batch, object]] = set()
@@ -86,7 +90,7 @@ class _Chooser:
         inner = [child for child in self.unfolder.root.children if not is_end(child.first)]
         is_one_block = len(inner) == 1 == inner[0].count and not kinds.is_control_flow(inner[0])
         choice = _inlined(inner * is_one_block, Choice())  # One box would say nothing.
-        if not self.outline.wishes.expand or len(self._outermost(choice)) > _MOST_BOXES:
+        if not self.outline.wishes.expand or len(self._outermost(choice)) > self._most_boxes:
             choice = self._shortener.shortened(choice)  # What the user opens may exceed the page.
         self._strain = self.strain(choice, math.inf)
         while batches := self._batches(choice):
@@ -103,11 +107,11 @@ class _Chooser:
     def strain(self, choice: Choice, most: float) -> float:
         sheets = self.unfolder.sheets(choice)
         count = sum(1 for sheet in sheets for _ in sheet.top.boxes())
-        if count > _MOST_BOXES or len(sheets) > 1 + _MOST_PANELS:
+        if count > self._most_boxes or len(sheets) > 1 + _MOST_PANELS:
             return math.inf
         view = self.builder.view(choice)
         count = sum(box.form != Form.PORT for box in view.boxes())
-        return self._strain_of_view(view, most) if count <= _MOST_BOXES else math.inf
+        return self._strain_of_view(view, most) if count <= self._most_boxes else math.inf
 
     def _batches(self, choice: Choice) -> dict[_Batch, list[Slot]]:
         closed = [
@@ -178,7 +182,8 @@ class _Chooser:
         ways = (
             [_inlined(slots, choice)] if is_marked or is_light else self._ways(batch, slots, choice)
         )
-        if is_marked or (is_forward and (stage == _Stage.WAY_TO_STACKS or _is_trunk(slots))):
+        is_most = _is_trunk(slots) or (stage == _Stage.STACK and share > 1 / 2 and not slots[1:])
+        if is_marked or (is_forward and (stage == _Stage.WAY_TO_STACKS or is_most)):
             worth = math.inf
         elif is_forward and share >= _HEAVY:
             worth = _STACK_STRAIN if stage == _Stage.STACK else _HEAVY_STRAIN
@@ -227,7 +232,8 @@ class _Chooser:
         if batch.stage == _Stage.WAY_TO_STACKS:
             held = [*map(kinds.held_blocks, slots)]
             listed = replace(choice, listed=choice.listed.union(slot.key for slot in slots))
-            if all(held):
+            is_open = _is_trunk(slots) and self.strain(_inlined(slots, choice), math.inf) < math.inf
+            if all(held) and not is_open:
                 yield from self._with_panels([s for inner in held for s in inner], listed, False)
         elif batch.kind or batch.stage == _Stage.STACK:
             yield from self._with_panels(slots, choice, not batch.kind)

@@ -4,14 +4,14 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Set
 from dataclasses import replace
-from itertools import groupby
+from itertools import accumulate, groupby
 
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.choice import Choice, Unfolder
 from modelviz.view.slots import Slot
 
-_EASY = 0.35
+_EASY = 0.6
 """A figure that has lost boxes to a range must not be cramped as well."""
 
 
@@ -62,10 +62,15 @@ class Shortener:
         return max((list(run) for is_free, run in runs if is_free), key=len, default=[])
 
     def _with_range(self, choice: Choice, slot: Slot, stretch: list[tuple[range, Slot]]) -> Choice:
-        """With the shortest range in the middle of a stretch that fits, or else with all of it."""
+        """With the shortest range that fits, where the stretch is lightest or else in its middle."""
+        shares = [0, *accumulate(child.share for _, child in stretch)]
 
         def ranged(count: int) -> Choice:
-            start = (len(stretch) - count + 1) // 2
+            middle = (len(stretch) - count + 1) // 2
+            start = min(
+                range(len(stretch) - count + 1),
+                key=lambda s: (round(shares[s + count] - shares[s], 1), abs(s - middle)),
+            )
             taken = range(stretch[start][0].start, stretch[start + count - 1][0].stop)
             return _with_ranges(choice, slot, [taken])
 

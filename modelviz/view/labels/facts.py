@@ -20,6 +20,7 @@ def own_facts(slot: Slot) -> dict[str, list[Fact]]:
 
 def _attention_in(item: Item, outline: Outline) -> Idiom | None:
     found = [idiom for idiom in _idioms_in(item, outline) if idiom.role == Role.ATTENTION]
+    found = [idiom for idiom in found if any(fact.name == "heads" for fact in idiom.facts)] or found
     return found[0] if len(found) == 1 else None
 
 

@@ -69,6 +69,8 @@ def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
     changes = [c for c in SequenceMatcher(None, old, new).get_opcodes() if c[0] != "equal"]
     fewer = [name_of(s) or _layer_name(s) for _, a, b, _, _ in changes for s in theirs[a:b]]
     more = [name_of(s) or _layer_name(s) for *_, c, d in changes for s in own[c:d]]
+    if more and fewer:
+        more = [name for *_, c, d in changes for name in new[c:d]]
     if not changes and usual is not sheet:
         pairs = zip(theirs, own, strict=True)
         odd = [name_of(b) or _layer_name(b) for a, b in pairs if a.children and a.key != b.key]
