@@ -43,13 +43,3 @@ def reporting_errors(debug: bool = False) -> Iterator[None]:
 def write_result(data: bytes) -> None:
     """Writes bytes to standard output unchanged."""
     click.echo(data, nl=False)
-
-
-def write_to(out: str, data: bytes) -> None:
-    """Writes to the file `out`, or to standard output if that is `-`."""
-    from modelviz.files import write_atomically
-
-    if out == "-":
-        write_result(data)
-    else:
-        write_atomically(out, data)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from modelviz.cli.console import FAILED, reporting_errors, write_to
+from modelviz.cli.console import FAILED, reporting_errors, write_result
 from modelviz.cli.options import debug_option, model_options, outs_option, view_options
 from modelviz.errors import ModelvizError
 from modelviz.formats import FORMATS, format_of
@@ -102,13 +102,16 @@ def _open(out: str) -> None:
 
 def _write(diagram: Diagram, formats: dict[str, str]) -> None:
     """Nothing is written unless every format could be made."""
+    from modelviz.files import write_together
+
     with progress("Drawing"):
         made = {out: diagram.to_bytes(format) for out, format in formats.items()}
-    for out, data in made.items():
-        write_to(out, data)
+    files = {out: data for out, data in made.items() if out != "-"}
+    write_together(files)
+    write_result(made.get("-", b""))
     if diagram.graph.remark:
         click.echo(diagram.graph.remark, err=True)
     if set(formats.values()) - {"json", "html"} and (notice := diagram._notice()):
         click.echo(notice, err=True)
-    if files := [out for out in made if out != "-"]:
+    if files:
         click.echo(f"Wrote {', '.join(files)}", err=True)

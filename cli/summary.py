@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from modelviz.cli.console import reporting_errors, write_to
+from modelviz.cli.console import reporting_errors, write_result
 from modelviz.cli.options import debug_option, model_options
 from modelviz.formats import format_of
 
@@ -40,7 +40,7 @@ def summary(
     """
     with reporting_errors(debug):
         from modelviz.errors import ModelvizError
-        from modelviz.files import is_same_file
+        from modelviz.files import is_same_file, write_atomically
         from modelviz.targets.tracing import trace_target
 
         if is_same_file(out, target.strip()):
@@ -48,6 +48,9 @@ def summary(
         format = format or ("table" if out == "-" else _BY_SUFFIX[format_of(out, [*_BY_SUFFIX])])
         table = trace_target(target, inputs, groups).view(**view).summary()
         text = getattr(table, "to_text" if format == "table" else f"to_{format}")()
-        write_to(out, (text.removesuffix("\n") + "\n").encode())
-        if out != "-":
+        data = (text.removesuffix("\n") + "\n").encode()
+        if out == "-":
+            write_result(data)
+        else:
+            write_atomically(out, data)
             click.echo(f"Wrote {out}", err=True)

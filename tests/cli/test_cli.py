@@ -201,7 +201,7 @@ def test_a_file_named_like_a_library_does_not_replace_it():
         (["model.py:Net(width=n)"], "must be Python literals"),
         (["model.py:Net(widht=3)", "-i", "2x4"], "Did you mean 'width'?"),
         (["model.py:mlp", "-o", "net.jpg"], "unknown suffix .jpg"),
-        (["model.py:mlp", "-i", "2x4", "-o", "model.py/net.svg"], "Cannot write"),
+        (["model.py:mlp", "-i", "2x4", "-o", "net.svg", "-o", "model.py/net.svg"], "Cannot write"),
         (["model.py:mlp", "-i", "2x4", "--focus", "liner"], "Did you mean 'linear'"),
         (["missing.json"], "Cannot read missing.json"),
     ],
