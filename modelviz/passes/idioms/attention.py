@@ -83,10 +83,9 @@ def _query_and_key(factors: list[Value], result: Unit) -> tuple[Value, Value]:
 
 def _with_projections(net: Net, unit: Unit) -> None:
     query = unit.operands[0]
-    arrays = [
-        v for v in unit.operands if v.spec.shape[-1:] and len(v.spec.shape) == len(query.spec.shape)
-    ]
-    arrays = [v for v in arrays if not v.spec.is_discrete][:3] or [query]
+    shape = query.spec.shape  # [length, batch, width], with or without the batch. A mask has none.
+    like = (v for v in unit.operands if len(v.spec.shape) == len(shape) and not v.spec.is_discrete)
+    arrays = [value for value in like if value.spec.shape[1:-1] == shape[1:-1]][:3] or [query]
     key, masks = arrays[:2][-1], [v for v in unit.operands if v not in arrays]
     lengths = (query.spec.shape or (1,))[0], (key.spec.shape or (1,))[0]
     _finish(net, [unit], Operands(query, key, masks, lengths, int(unit.number("heads") or 0), 0))
@@ -157,11 +156,14 @@ def find_linear_attention(net: Net, last: Unit) -> None:
     )
     if is_projected and all(is_projection(value.unit) for value in ends):
         units = [last, context.unit]
+        for unit in units:  # On through a division by the sum of the weights.
+            after = (r for r in unit.readers if r.op in ("add", "div") and r not in units)
+            units += [r for r in after if all(value.unit in units for value in r.operands)]
         group(net, units + private(maps, units), Idiom(LINEAR_ATTENTION, Role.ATTENTION))
 
 
 def _is_feature_map(unit: Unit) -> bool:
-    is_offset = unit.op == "add" and len(unit.operands) == 1
+    is_offset = unit.op in ("add", "pad") and len(unit.operands) == 1
     return unit.role == Role.ACTIVATION or unit.is_scaling or is_offset
 
 

@@ -15,13 +15,20 @@ _SHORT_NUMBERS = 10_000
 
 
 def find_embedding(net: Net, unit: Unit) -> None:
+    if unit.op in LOOKUPS and unit.source and not unit.is_learned and _is_fixed_table(net, unit):
+        group(net, with_weights([unit]), Idiom("fixed positions", Role.EMBEDDING))
     table = net.weight(unit).shape if unit.op in LOOKUPS or unit.op == "slice" else ()
     if len(table) != 2 or unit.spec.shape[-1:] != table[1:]:
         return
-    idiom = _table(POSITIONS if _counts(net, unit) else "Embedding", *table)
+    is_pairs = len(unit.spec.shape) == 3 and unit.spec.shape[0] == unit.spec.shape[1] > 1
+    idiom = _table(POSITIONS if _counts(net, unit) and not is_pairs else "Embedding", *table)
     units = [*with_weights([unit]), *following(unit, lambda other: other.is_scaling)[:1]]
     checked = whole_call(net, units, lambda other: other.spec.is_discrete)
-    group_first(net, [checked, units, with_weights([unit])], idiom)
+    group_first(net, [checked, units, with_weights([unit]), [unit]], idiom)
+
+
+def _is_fixed_table(net: Net, lookup: Unit) -> bool:
+    return lookup.data[0].spec.is_discrete and not lookup.spec.is_discrete and _counts(net, lookup)
 
 
 def _table(name: str, rows: int, width: int) -> Idiom:
@@ -42,7 +49,7 @@ def _counts(net: Net, unit: Unit) -> bool:
     ops = list(history(net, unit))
     if any(op.title == "gather" and op not in unit.ops for op in ops):
         return False
-    rows = net.weight(unit).shape[0]
+    rows = (net.weight(unit).shape or (0,))[0]
     return any(
         op.title in COUNTING or (op.output().is_discrete and op.output().size == rows > 2)
         for op in ops

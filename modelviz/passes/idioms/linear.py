@@ -5,7 +5,7 @@ from modelviz.passes.matching.grouping import group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import LOOKUPS, PRODUCTS
 from modelviz.passes.matching.search import following, with_weights
-from modelviz.passes.matching.units import Unit
+from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Fact, Idiom, Role
 from modelviz.passes.vocabulary import is_transform
 
@@ -14,14 +14,18 @@ def find_linear(net: Net, unit: Unit) -> None:
     if unit.op not in PRODUCTS or len(unit.data) > 1 or not (unit.data or unit.spec.shape[1:]):
         return
     given = (v for v in unit.operands if v.unit.is_learned and not v.unit.is_live)
-    # What is looked up for each pair of positions is no weight matrix.
-    prepared = [v.spec for v in given if not (v.unit.op in LOOKUPS and v.spec.shape[2:])]
+    prepared = [value.spec for value in given if not _is_for_positions(value)]
     weight = net.weight(unit) if unit.has_weights or not unit.data else next(iter(prepared), None)
     if weight is None or len(weight.shape) < 2:
         return
     width = _width(unit)
     idiom = Idiom("Linear", Role.LINEAR, (Fact("width", width),))
     with_bias(net, [unit], width, idiom)
+
+
+def _is_for_positions(value: Value) -> bool:
+    """Whether it was looked up or projected for each position, and so is no weight matrix."""
+    return bool(value.spec.shape[2:]) and (value.unit.op in LOOKUPS or value.unit.name == "Linear")
 
 
 def is_projection(unit: Unit) -> bool:

@@ -1,7 +1,7 @@
 """Normalisation layers, fused or written out."""
 
 from modelviz.ir.graph import Node, NodeKind
-from modelviz.passes.matching.grouping import group, group_first
+from modelviz.passes.matching.grouping import group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import LAYOUT, SUMS, names
 from modelviz.passes.matching.search import (
@@ -145,5 +145,5 @@ def _with_scale_and_shift(net: Net, units: list[Unit], last: Unit, name: str) ->
             applies_weight(reader, op) or (is_fixed and reader.op == op and reader.source)
         ):
             after.append(last := reader)
-    while not group(net, with_weights(units + after), Idiom(name, Role.NORM)) and after:
-        after.pop()
+    options = [with_weights(units + after[:count]) for count in range(len(after), -1, -1)]
+    group_first(net, [*options, units], Idiom(name, Role.NORM))

@@ -22,6 +22,8 @@ _WORDS = {
     "index_put": "scatter",
     "linalg_vector_norm": "L2 norm",
     "linalg_norm": "norm",
+    "grouped_mm": "Linear for each expert",
+    "ragged_dot": "Linear for each expert",
     "rev": "flip",
     "flip_sequences": "flip",
     "one_hot": "one-hot",

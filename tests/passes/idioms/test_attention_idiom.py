@@ -219,3 +219,11 @@ def test_earlier_keys_are_a_cache_if_they_are_handed_back():
 
     assert "key/value cache" in in_both(formula, TOKENS, TOKENS)
     assert "concat" in in_both(lambda *given: formula(*given)[0], TOKENS, TOKENS)
+
+
+def test_a_bias_for_each_head_is_not_the_keys_of_a_fused_layer():
+    def forward(self, x):
+        return self.mix(x, x, x, attn_mask=self.gate(x).reshape(8, 6, 6))[0]
+
+    model = net(forward, mix=nn.MultiheadAttention(8, 4), gate=nn.Linear(8, 24))
+    assert mentions(read(model, "f32[6,2,8]"), "self-attention, 4 heads")

@@ -133,3 +133,11 @@ def test_a_masked_mean_divides_by_the_sum_of_its_own_mask():
 def test_a_global_pool_that_takes_one_axis_at_a_time():
     found = in_both(lambda f, x: f.linear(x, 4).mean(-1).mean(-1), "f32[3,4,5]")
     assert found == ["Linear, 4", "global average pool"]
+
+
+def test_rows_of_a_fixed_table_are_positions_if_they_are_counted():
+    def rows(f, index):
+        return f.sin(f.arange(10.0)[:, None] * f.arange(8.0))[index]
+
+    assert in_both(lambda f, ids: rows(f, f.cumsum(ids != 0, 1)), "i64[2,6]") == ["fixed positions"]
+    assert in_both(rows, "i64[2,6]") == ["gather"]
