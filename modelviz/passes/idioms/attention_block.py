@@ -93,7 +93,7 @@ def _belongs(unit: Unit, core: Unit) -> bool:
     if unit.role == Role.ACTIVATION:
         return unit.name == "Sigmoid"  # The gate of the result.
     if unit.op == "add" and unit.rank > core.rank:  # A residual connection is to be seen.
-        return len(unit.data) < 2
+        return len(unit.operands) < 2
     if unit.role == Role.CONV and unit.rank > core.rank and not is_projection(unit):
         return False
     if is_projection(unit) and unit.rank > core.rank and unit.source:  # Or is it a later layer?

@@ -33,7 +33,8 @@ def find_modulation(net: Net, unit: Unit) -> None:
             *(u for u in [factor.source] if u and u.role == Role.ACTIVATION),
         }
         call = whole_call(net, [*units, norm], makers.__contains__)
-        if group(net, call, Idiom(name, Role.NORM)):
+        if group(net, call, idiom := Idiom(name, Role.NORM)):
+            _with_condition(net, unit.outermost, factor.outermost, idiom)
             return
     group(net, units, Idiom("modulation", Role.NORM))
 
@@ -41,7 +42,7 @@ def find_modulation(net: Net, unit: Unit) -> None:
 def _with_condition(net: Net, norm: Unit, factor: Unit, idiom: Idiom) -> None:
     """Names a module that embeds the condition too, and does nothing else."""
     making = upstream([factor], lambda unit: unit.is_live)
-    call = whole_call(net, units := [norm, factor], making.__contains__)
+    call = whole_call(net, units := [norm, factor], lambda u: u in making or not u.is_live)
     if factor is not norm and call is not units:
         group(net, call, idiom._replace(is_layer=False))
 

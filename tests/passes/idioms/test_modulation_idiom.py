@@ -32,4 +32,4 @@ def test_a_module_that_embeds_the_condition_too_is_named_after_its_norm():
         return nn.functional.layer_norm(x, [8]) * (1 + scale) + shift
 
     model = net(forward, embed=nn.Embedding(5, 3), project=nn.Linear(3, 16))
-    assert read(model, TOKENS, "i64[2]")[0] == "adaLN, (scale, shift):"
+    assert read(model, TOKENS, "i64[2]")[0] == "adaLN:"
