@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import cache
+from itertools import chain
 
 from modelviz.layout.flow import Flow
 from modelviz.layout.lines import SPARE
@@ -25,6 +26,8 @@ _MARGIN = SPARE + 1
 _STRIP = 3.2
 """A figure this many times longer than it is broad is better off in columns."""
 _STRIP_STRAIN = 0.3
+_SLACK = 0.075
+"""More strain than this is seldom made up for by a smaller figure, and is not tried."""
 _SWATCH = 30
 
 
@@ -45,7 +48,7 @@ class Layout:
         """How badly it fits: 0 if with ease; infinite if not at all, or with more than `most`."""
         if self._page.width == math.inf:
             return 0
-        return next((packing.strain for packing in self._packings(view, most)), math.inf)
+        return packing.strain if (packing := self._first(view, most)) else math.inf
 
     def scene(self, view: View) -> Scene:
         """A view that does not fit the page gets a larger one."""
@@ -94,6 +97,11 @@ class Layout:
         ]
         return Paragraph.of(lines, width)
 
+    def _first(self, view: View, most: float) -> Packing | None:
+        """The widest ways alone are tried first, which is mostly enough and much quicker."""
+        tries = (self._packings(view, limit) for limit in dict.fromkeys([0, most]))
+        return next(chain.from_iterable(tries), None)
+
     def _packings(self, view: View, most: float) -> Iterator[Packing]:
         """The best for each way to set the overview, the least strained way first."""
         width, height = self._room
@@ -106,14 +114,15 @@ class Layout:
 
     def _best(self, view: View) -> Packing | None:
         width, height = self._room
-        if width == math.inf or (least := self.strain(view, math.inf)) == math.inf:
+        if width == math.inf or not (first := self._first(view, math.inf)):
             return None
 
         def cost(packing: Packing) -> float:
             is_strip = not packing.tiles[1:] and _is_strip(packing.tiles[0][0], height)
             return packing.cost(width) + _STRIP_STRAIN * is_strip
 
-        return min(self._packings(view, least + _STRIP_STRAIN), key=cost)
+        most = first.strain + max(_SLACK, cost(first) - first.cost(width))
+        return min(self._packings(view, most), key=cost)
 
     def _unbounded(self, view: View) -> Packing:
         overview, *panels = (

@@ -38,7 +38,9 @@ class Shortener:
 
     def shortened(self, choice: Choice, within: list[Slot] | None = None) -> Choice:
         """Makes ranges until the figure fits, sparing what is marked for as long as possible."""
-        if not self.fits(choice) and (gathered := self.with_ends_gathered(choice)):
+        if self.fits(choice):
+            return choice
+        if gathered := self.with_ends_gathered(choice):
             choice = gathered if self.fits(gathered) else choice
         outline = self.unfolder.outline
         for keep in (outline.marked | outline.forced, outline.forced):

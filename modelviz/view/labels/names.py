@@ -2,7 +2,7 @@
 
 import re
 
-from modelviz.ir.measure import params_of, weights_of
+from modelviz.ir.measure import params_of
 from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import is_call, stem
 from modelviz.view.labels.phrases import last_name
@@ -96,8 +96,8 @@ def own_name(item: Item) -> str:
     if block.kind == Group.STAGE:
         return _in_common({inner.title for inner in block.items()})
     if block.kind == Group.REPEAT:  # Only the weights name its copies, as in `layers.3.wq`.
-        entries = {"".join(re.findall(r"(\w+\.\d+)\.", name)[:1]) for name in weights_of(block)}
-        return entries.pop() if len(entries) == 1 else ""
+        weights = (name for step in block.all_nodes() for name in step.weights)
+        return "".join(re.findall(r"(\w+\.\d+)\.", next(weights, ""))[:1])
     return re.sub(r"^(\d+\.)+(?=\d+$)", "", block.title)
 
 
