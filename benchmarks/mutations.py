@@ -31,7 +31,10 @@ def mutate(framework: str, count: int, first: int) -> None:
         tally.update({name: int(is_fault) for name, is_fault in faults.items()})
         for name in filter(faults.get, faults):
             print(f"{framework}, seed {seed}, {name}: {verdict.report}\n", flush=True)
-    print(f"{framework}:", ", ".join(f"{number} {name}" for name, number in tally.items()))
+        changed = tally["changed the output"]
+        if verdict.differs and (changed % 100 == 0 or changed == count):
+            counts = ", ".join(f"{number} {name}" for name, number in tally.items())
+            print(f"{framework}: {counts}", flush=True)
 
 
 def rewrite(framework: str) -> None:

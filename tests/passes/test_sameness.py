@@ -23,8 +23,9 @@ STILL_REPORTED = {"torch": 6, "jax": 3}
 def test_a_mutation_is_reported_and_not_folded_away(framework, seed):
     pytest.importorskip(framework)
     verdict = mutations.judge(getattr(mutations, f"in_{framework}"), seed)
+    is_lost = verdict.hidden or verdict.unseen
     assert verdict.was_folded, verdict.report
-    assert not verdict.differs or (verdict.reported and not verdict.hidden), verdict.report
+    assert not verdict.differs or (verdict.reported and not is_lost), verdict.report
 
 
 @pytest.mark.parametrize("framework", STILL_REPORTED)

@@ -1,6 +1,7 @@
 """What counts as an array in PyTorch, and how to find the tensors among an op's arguments."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -61,11 +62,14 @@ def map_tensors(change: Callable[[Any], Any], value: Any, sort: Any = torch.Tens
     return value
 
 
+_spec = lru_cache(maxsize=4096)(Spec)
+
+
 def spec_of(tensor: torch.Tensor) -> Spec:
     if torch.nn.parameter.is_lazy(tensor):
         return Spec((0,), tensor.dtype)
     if not tensor.is_nested:
-        return Spec(tensor.shape, tensor.dtype)
+        return _spec(tensor.shape, tensor.dtype)
     sizes = tensor.shape if tensor.layout is torch.jagged else (tensor.size(0), None)
     return Spec([size if type(size) is int else "?" for size in sizes], tensor.dtype)
 

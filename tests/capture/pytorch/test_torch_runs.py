@@ -153,3 +153,14 @@ def test_a_factory_that_imports_torch_needs_no_weights_and_no_jax(tmp_path):
 def test_the_example():
     graph = trace_target(f"{Path(__file__).parents[3]}/examples/torch_vit.py:fn").graph
     assert graph.params == 5_717_416 and calls(graph)["Block"] == 12
+
+
+def test_a_counter_that_follows_from_shapes_needs_no_real_run():
+    def model(x):
+        position = torch.zeros(2, dtype=torch.long)
+        while position[1] < 50:
+            position[1] += x.shape[0]
+        return x * position.sum().item()
+
+    graph = graph_of(model)
+    assert not graph.remark and flows(graph, "x", "output")

@@ -10,10 +10,10 @@ import torch
 from torch import nn
 
 from modelviz.capture.calls.stack import Args, Kwargs
-from modelviz.capture.torch.execution.known_values import KnownValues
+from modelviz.capture.torch.execution import recipes
 from modelviz.capture.torch.execution.shape_cache import ShapeCache, shape_rule
 from modelviz.capture.torch.ops.kernels import kernel_of
-from modelviz.capture.torch.tensors import storage_of, tensors_in
+from modelviz.capture.torch.tensors import map_tensors, storage_of, tensors_in
 from modelviz.capture.torch.user_objects.distributed import is_sharded
 from modelviz.errors import ModelvizError
 from modelviz.ir.specs import Spec
@@ -72,18 +72,21 @@ class Meta(Backend):
     device = torch.device("meta")
 
     def __init__(self) -> None:
-        self._shapes, self._known = ShapeCache(), KnownValues()
+        self._shapes = ShapeCache()
 
     def kernel(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
-        if function.__name__ == "_is_all_true.default" and not self._known.knows([args[0]]):
-            # An assertion about values, which chooses no path: take it to hold.
-            function, args = torch.ops.aten.ones.default, ([],)
-            kwargs = {"dtype": torch.bool, "device": self.device}
-        if kernel_of(function).reads_values and self._known.knows(tensors_in(args)):
-            return self._known.compute(function, args, kwargs)
-        result = self._shapes.run(function, args, kwargs)
-        self._known.follow(function, args, kwargs, result)
-        return result
+        """A model that only reads values that follow from shapes, as positions do, has one path."""
+        if function.__name__ == "_is_all_true.default" and not recipes.follows_from_shapes(args[0]):
+            return torch.ones([], dtype=torch.bool, device="cpu")  # An assertion chooses no path.
+        if kernel_of(function).reads_values:
+            args = map_tensors(_with_values, args)
+        return self._shapes.run(function, args, kwargs)
+
+
+def _with_values(tensor: torch.Tensor) -> torch.Tensor:
+    view = recipes.follows_from_shapes(tensor)
+    values = view and recipes.values_of(view)
+    return tensor if values is None else values
 
 
 class Fake(Backend):

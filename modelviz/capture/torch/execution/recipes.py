@@ -23,6 +23,8 @@ from modelviz.capture.torch.tensors import is_dense, leaves_in, map_tensors, sto
 
 _LARGEST_BYTES = 1 << 25
 """Enough for the distances between 2,048 positions, which take some milliseconds to compute."""
+_KEPT_BYTES = 1 << 12
+"""A loop may read a counter in each round, and must not replay all earlier ones."""
 _clock = itertools.count()
 
 
@@ -38,6 +40,10 @@ class Recipe:
     time: int = field(repr=False)
     results: list["_Place | None"] = field(repr=False)
     """Where each result lies, unless it lies in an operand's storage."""
+    is_given: bool = field(repr=False)
+    """Whether it starts from a tensor of the user's, and not from shapes alone."""
+    computed: dict[int, torch.Tensor] = field(repr=False, default_factory=dict)
+    """By storage: the bytes that it left there, if they have been asked for and are few."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +79,12 @@ def view_of(tensor: torch.Tensor) -> View | None:
     return View(latest[0], latest[1], _place(tensor, latest[2]))
 
 
+def follows_from_shapes(tensor: torch.Tensor) -> View | None:
+    """Like `view_of`, but None if the values depend on those of a buffer."""
+    view = view_of(tensor)
+    return view if view and view.recipe and not view.recipe.is_given else None
+
+
 def forget(tensor: torch.Tensor) -> None:
     if is_dense(tensor):
         _LATEST.pop(storage_of(tensor), None)
@@ -84,7 +96,7 @@ def assume(blank: torch.Tensor, original: torch.Tensor) -> None:
     source = view_of(original) if original.is_meta else original
     if source is not None and is_dense(original):
         key = repr(source) if original.is_meta else str(next(_clock))
-        _keep(key, torch.Tensor.detach, ((source,), {}), [blank], [])
+        _keep(key, torch.Tensor.detach, ((source,), {}), [blank], [], is_given=True)
 
 
 def note(function: Any, args: Args, kwargs: Kwargs, result: Any) -> None:
@@ -104,16 +116,20 @@ def note(function: Any, args: Args, kwargs: Kwargs, result: Any) -> None:
     made = [None if id(storage_of(tensor)) in old else tensor for tensor in tensors_in(result)]
     if written or any(tensor is not None for tensor in made):
         arguments = map_tensors(view_of, (args, kwargs))
-        _keep(f"{function}{arguments}", function, arguments, made, written)
+        is_given = not all(map(follows_from_shapes, given))
+        _keep(f"{function}{arguments}", function, arguments, made, written, is_given)
 
 
 def values_of(view: View) -> torch.Tensor | None:
     """Computes a constant on the CPU. Returns None if a kernel cannot run there."""
-    needed, todo = set(), [view.recipe]
+    needed, known, todo = set(), set(), [view]
     while todo:
-        if (recipe := todo.pop()) and recipe not in needed:
+        part = todo.pop()
+        if (recipe := part.recipe) and part.place.storage in recipe.computed:
+            known.add(recipe)
+        elif recipe and recipe not in needed:
             needed.add(recipe)
-            todo += [part.recipe for part in leaves_in(recipe.arguments) if isinstance(part, View)]
+            todo += [part for part in leaves_in(recipe.arguments) if isinstance(part, View)]
     storages: dict[int, torch.Tensor] = {}
 
     def tensor_at(place: _Place) -> torch.Tensor:
@@ -123,21 +139,28 @@ def values_of(view: View) -> torch.Tensor | None:
         return blank.set_(storages[place.storage].untyped_storage(), *place.layout)
 
     try:
-        for recipe in sorted(needed, key=lambda recipe: recipe.time):
-            if not recipe.function.__name__.startswith(("empty", "new_empty")):
+        for recipe in sorted(needed | known, key=lambda recipe: recipe.time):
+            if recipe not in needed:
+                storages |= {number: data.clone() for number, data in recipe.computed.items()}
+            elif not recipe.function.__name__.startswith(("empty", "new_empty")):
                 args, kwargs = map_tensors(lambda v: tensor_at(v.place), recipe.arguments, View)
                 kwargs |= {"device": torch.device("cpu")} if "device" in kwargs else {}
                 results = tensors_in(recipe.function(*args, **kwargs))
                 for place, result in zip(recipe.results, results, strict=True):
                     if place:
                         tensor_at(place).copy_(result)
-        return tensor_at(view.place)
     except (RuntimeError, IndexError, ValueError):
         return None
+    values = tensor_at(view.place)
+    if view.recipe and not view.recipe.is_given and view.place.nbytes <= _KEPT_BYTES:
+        view.recipe.computed[view.place.storage] = storages[view.place.storage]
+    return values
 
 
-def _keep(text: str, function: Any, arguments: Any, made: list[Any], written: list[Any]) -> None:
-    recipe = Recipe(digest(text.encode()), function, arguments, next(_clock), [])
+def _keep(
+    text: str, function: Any, arguments: Any, made: list[Any], written: list[Any], is_given: bool
+) -> None:
+    recipe = Recipe(digest(text.encode()), function, arguments, next(_clock), [], is_given)
     for rank, tensor in enumerate(made):
         place = _place(tensor, next(_clock)) if tensor is not None and is_dense(tensor) else None
         recipe.results.append(place)

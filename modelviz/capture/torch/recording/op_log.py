@@ -159,7 +159,7 @@ class OpLog:
             "flops": did.flops,
             "facts": static_facts(function, *self._without_escaped(args, kwargs)),
         }
-        mapped = [mapped_axes(operand) for operand in tensors_in(operands)]
+        mapped = [mapped_axes(operand) for operand in operands if isinstance(operand, torch.Tensor)]
         if any(map(any, mapped)):
             fields["facts"]["mapped axes"] = fact_text(mapped)
         view = made[0] if len(made) == 1 and not written else None

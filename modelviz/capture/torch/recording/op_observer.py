@@ -83,7 +83,7 @@ def _observe(log: OpLog, function: Any, args: Args, kwargs: Kwargs) -> Any:
     try:
         tensors = tensors_in((args, kwargs))
         with unobserved():
-            if any(log.registry.stand_in(tensor) is not tensor for tensor in tensors):
+            if not all(map(log.registry.is_of_run, tensors)):
                 args, kwargs = map_tensors(log.registry.stand_in, (args, kwargs))
         if title_of(function) in _METADATA:
             return function(*args, **kwargs)

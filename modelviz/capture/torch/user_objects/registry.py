@@ -99,6 +99,12 @@ class Registry:
                 else:
                     self.labels.setdefault(id(value), path_in(member, name))
 
+    def is_of_run(self, tensor: torch.Tensor) -> bool:
+        """Whether it surely needs no stand-in. It is quicker to ask than `stand_in`."""
+        return id(tensor) in self._leaves or (
+            type(tensor) is torch.Tensor and self._flow.knows(tensor)
+        )
+
     def has_stand_in(self, tensor: torch.Tensor) -> bool:
         return id(tensor) in self._stand_ins
 
