@@ -24,7 +24,7 @@ _SUFFIXES = {"text": "txt", "markdown": "md", "json": "json"}
 @click.argument("old")
 @click.argument("new")
 @model_options
-@outs_option("Write the picture (svg, png, pdf, dot, html, mmd) or the list (txt, md, json).")
+@outs_option("Write the list (txt, md, json), or the picture in any other format of render.")
 @click.option(
     "--format",
     type=click.Choice(list(_SUFFIXES), case_sensitive=False),

@@ -64,7 +64,7 @@ class Diagram:
         """Writes a file, whole or not at all.
 
         Args:
-            path: Its suffix says what to write: svg, png, pdf, dot, mmd, html or json.
+            path: Its suffix says what to write: svg, png, pdf, drawio, tex, dot, mmd, html or json.
 
         Example:
             diagram.save("figures/net.pdf")
@@ -90,6 +90,8 @@ class Diagram:
             "json": lambda: to_json(self.graph),
             "html": lambda: self.explore().html,
             "mmd": self._to_mermaid,
+            "drawio": self._to_drawio,
+            "tex": self._to_tikz,
         }
         return writers[format]().encode()
 
@@ -159,6 +161,16 @@ class Diagram:
         from modelviz.render.mermaid import to_mermaid
 
         return to_mermaid(self._view, self._theme, self._options)
+
+    def _to_drawio(self) -> str:
+        from modelviz.render.drawio import to_drawio
+
+        return to_drawio(*self._figure, self._theme)
+
+    def _to_tikz(self) -> str:
+        from modelviz.render.tikz import to_tikz
+
+        return to_tikz(*self._figure, self._theme)
 
     @property
     def _theme(self) -> Theme:

@@ -1,8 +1,10 @@
-"""The one place where users' text is made safe for DOT, HTML, Markdown and Mermaid."""
+"""The one place where users' text is made safe for DOT, HTML, Markdown, Mermaid and TeX."""
 
 import html
 import json
 import re
+import string
+import unicodedata
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 _MERMAID_MARKS = re.compile(
@@ -13,6 +15,23 @@ _MERMAID_MARKS = re.compile(
 _MERMAID_PLACEHOLDERS = re.compile("\ufb02(?=°)|¶(?=ß)|\\\\(?=n)|:(?=fa-)|[$](?=[$])")
 """What Mermaid rewrites however it is escaped: its own spellings of & and ;, a line break, an icon
 and a formula. An invisible word joiner goes into each."""
+
+_TEX_SIGNS = r"""
+    ×\times −- →\rightarrow ←\leftarrow ·\cdot …\ldots ≥\geq ≤\leq ≠\neq ≈\approx ÷\div ±\pm ✗\times
+    ∇\nabla ∞\infty Γ\Gamma Δ\Delta Θ\Theta Λ\Lambda Π\Pi Σ\Sigma Φ\Phi Ω\Omega β\beta δ\delta
+    ε\epsilon η\eta θ\theta κ\kappa λ\lambda μ\mu π\pi τ\tau φ\phi ψ\psi ω\omega ²^2
+    α\alpha γ\gamma ρ\rho σ\sigma
+"""  # noqa: RUF001
+_TEX = {
+    **{pair[0]: f"${pair[1:]}$" for pair in _TEX_SIGNS.split()},
+    **{sign: rf"\{sign}" for sign in "#$%&_{}"},
+    **{sign: rf"\texttt{{\char{ord(sign)}}}" for sign in '\\"`^~'},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "–": "--"},
+    **{letter: letter for letter in "ßæÆøØœŒ"},
+}
+_TEX_ACCENTS = dict(
+    zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True)
+)
 
 
 def printable(text: str) -> str:
@@ -64,3 +83,18 @@ def mermaid_title(text: str) -> str:
 
 def _mermaid_line(text: str) -> str:
     return _MERMAID_PLACEHOLDERS.sub("\\g<0>\u2060", one_line(text))
+
+
+def tex_text(text: str) -> str:
+    """Text for pdfLaTeX in any font encoding. templates/figure.tex defines `\\mvchar`."""
+    apart = re.sub(r"([-,'])(?=\1)", "\\1\0", one_line(text))  # Two of these make a ligature.
+    return "".join(map(_tex_character, apart)).replace("\0", "{}")
+
+
+def _tex_character(character: str) -> str:
+    parts = unicodedata.normalize("NFD", character)
+    if character in _TEX or character.isascii():
+        return _TEX.get(character, character)
+    if parts[0] in string.ascii_letters and (accent := _TEX_ACCENTS.get(parts[1:])):
+        return rf"\{accent}{{{parts[0]}}}"
+    return rf"\mvchar{{{character}}}{{{ord(character):04X}}}"

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from modelviz.errors import ModelvizError, suggestion
 
-FORMATS = ("svg", "png", "pdf", "dot", "json", "html", "mmd")
+FORMATS = ("svg", "png", "pdf", "dot", "json", "html", "mmd", "drawio", "tex")
 DIFF_FORMATS = (*FORMATS, "md", "txt")
-_ALSO = {"gv": "dot", "htm": "html", "mermaid": "mmd", "markdown": "md"}
+_ALSO = {"gv": "dot", "htm": "html", "mermaid": "mmd", "markdown": "md", "tikz": "tex"}
 
 
 def format_of(path: str | os.PathLike[str], formats: Sequence[str] = FORMATS) -> str:

@@ -1,1 +1,1 @@
-"""Writes a scene as SVG, PDF or PNG, and a view as DOT or Mermaid."""
+"""Writes a scene as SVG, PDF, PNG, draw.io or TikZ, and a view as DOT or Mermaid."""

@@ -26,7 +26,7 @@ def to_svg(view: View, scene: Scene, theme: Theme, scale: float, has_tips: bool 
     Each box and frame has a name such as `n0` or `cluster_1` as `data-name`; each line, `n0->n1`.
     """
     names, colors = view.names(), theme.colors
-    width, height = _number(scene.width), _number(scene.height)
+    width, height = number_text(scene.width), number_text(scene.height)
     body = "\n".join(
         [
             '<g class="graph">',
@@ -48,7 +48,7 @@ def to_svg(view: View, scene: Scene, theme: Theme, scale: float, has_tips: bool 
     title = html_text(view.title)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" id="{name}" viewBox="0 0 {width} {height}" '
-        f'width="{_number(scene.width * scale)}" height="{_number(scene.height * scale)}" '
+        f'width="{number_text(scene.width * scale)}" height="{number_text(scene.height * scale)}" '
         f'role="img" aria-label="Architecture of {title}" font-family="{theme.font_family}" '
         f'text-rendering="geometricPrecision">\n<title>{title}</title>\n{style}{body}\n</svg>\n'
     )
@@ -72,9 +72,9 @@ def _element(mark: Mark, colors: dict[str, str]) -> str:
         rect = mark.rect
         place = _attributes(x=rect.left, y=rect.top, width=rect.width, height=rect.height)
         outline = _stroke(colors[mark.line], mark.weight, mark.dashes) if mark.line else ""
-        return f'<rect{place} rx="{_number(mark.radius)}" fill="{colors[mark.fill]}"{outline}/>'
+        return f'<rect{place} rx="{number_text(mark.radius)}" fill="{colors[mark.fill]}"{outline}/>'
     if isinstance(mark, Path):
-        points = " ".join(f"{_number(x)},{_number(y)}" for x, y in mark.points)
+        points = " ".join(f"{number_text(x)},{number_text(y)}" for x, y in mark.points)
         if not mark.weight:
             return f'<polygon points="{points}" fill="{colors[mark.color]}"/>'
         outline = _stroke(colors[mark.color], mark.weight, mark.dashes)
@@ -82,19 +82,19 @@ def _element(mark: Mark, colors: dict[str, str]) -> str:
     look = ' font-weight="bold"' * mark.is_bold + ' text-anchor="middle"' * mark.is_centred
     look += ' font-family="Modelviz Signs, sans-serif"' * (mark.text in SIGNS)
     return (
-        f'<text{_attributes(x=mark.at[0], y=mark.at[1])} font-size="{_number(mark.size)}"{look} '
-        f'fill="{colors[mark.color]}">{html_text(mark.text)}</text>'
+        f'<text{_attributes(x=mark.at[0], y=mark.at[1])} font-size="{number_text(mark.size)}"'
+        f'{look} fill="{colors[mark.color]}">{html_text(mark.text)}</text>'
     )
 
 
 def _stroke(color: str, weight: float, dashes: tuple[float, ...]) -> str:
-    pattern = f' stroke-dasharray="{" ".join(map(_number, dashes))}"' * bool(dashes)
-    return f' stroke="{color}" stroke-width="{_number(weight)}"{pattern}'
+    pattern = f' stroke-dasharray="{" ".join(map(number_text, dashes))}"' * bool(dashes)
+    return f' stroke="{color}" stroke-width="{number_text(weight)}"{pattern}'
 
 
 def _attributes(**values: float) -> str:
-    return "".join(f' {name}="{_number(value)}"' for name, value in values.items())
+    return "".join(f' {name}="{number_text(value)}"' for name, value in values.items())
 
 
-def _number(value: float) -> str:
-    return f"{value:.2f}".rstrip("0").rstrip(".")
+def number_text(value: float) -> str:
+    return f"{value:z.2f}".rstrip("0").rstrip(".")

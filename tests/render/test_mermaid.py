@@ -12,7 +12,7 @@ from small_diagrams import chain, named, with_panels
 import modelviz
 from modelviz.render import mermaid
 
-LIBRARIES = Path(__file__).parents[1] / "mermaid" / "node_modules"
+LIBRARIES = Path(__file__).parents[1] / "javascript" / "node_modules"
 AWKWARD = [
     '<b>x</b> & "q"',
     "a direction LR b",
@@ -57,7 +57,7 @@ DRAW = r"""async (text) => {
 @pytest.fixture(scope="module", params=["mermaid-11", "mermaid-newest"])
 def draw(request, tmp_path_factory):
     if not (library := LIBRARIES / request.param / "dist" / "mermaid.min.js").exists():
-        pytest.skip("needs: npm install --prefix tests/mermaid --ignore-scripts")
+        pytest.skip("needs: npm install --prefix tests/javascript --ignore-scripts")
     (file := tmp_path_factory.mktemp("mermaid") / "blank.html").write_text("<!doctype html><body>")
     with chromium() as browser, visit(browser, file) as page:
         page.add_script_tag(path=library)
