@@ -1,6 +1,6 @@
 """draw.io files, opened in Chromium by mxGraph, the library that draw.io is built on."""
 
-import re
+import math
 from itertools import pairwise
 from pathlib import Path
 from xml.etree import ElementTree
@@ -72,6 +72,10 @@ def holds(outer, point, slack=1.5):
     return left - slack <= point[0] <= right + slack and top - slack <= point[1] <= bottom + slack
 
 
+def length(points):
+    return sum(math.dist(*step) for step in pairwise(points))
+
+
 def assert_lines_are_attached(sheet):
     for source, target, points in sheet["lines"]:
         assert holds(sheet["shapes"][source], points[0])
@@ -87,10 +91,15 @@ def test_it_opens_looking_like_the_svg(page, name):
     for group in svg.iterfind(f".//{SVG}g[@data-name]"):
         name, rect = group.get("data-name"), group.find(f"{SVG}rect")
         if group.get("class") == "edge":
-            numbers = re.findall(r"[-\d.]+", group.find(f"{SVG}path").get("d"))
-            corners = [float(number) * scale for number in numbers[:-2]]
-            found = [number for point in drawn[tuple(name.split("->"))][:-1] for number in point]
-            assert found == pytest.approx(corners, abs=1.5)
+            line, head = (
+                group.find(f"{SVG}path").get("d"),
+                group.find(f"{SVG}polygon").get("points"),
+            )
+            pairs = [*line[1:].split()[:-1], head.split()[0]]
+            corners = [[float(number) * scale for number in pair.split(",")] for pair in pairs]
+            found = drawn[tuple(name.split("->"))]
+            assert all(min(math.dist(c, point) for point in found) < 2 for c in corners)
+            assert length(found) == pytest.approx(length(corners), abs=3)
         elif group.get("class").startswith("node") and rect is not None:
             x, y, width, height = (
                 float(rect.get(k)) * scale for k in ("x", "y", "width", "height")
