@@ -17,16 +17,17 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 WORK = [sys.executable, str(HERE / "work.py")]
 MODELVIZ = [str(Path(sys.executable).with_name("modelviz"))]
-SECONDS, MEMORY = 0, 1
+SECONDS, CPU, MEMORY = PARTS = range(3)
 
 
 def once(command, folder):
-    """Seconds and peak memory by stage; "whole" is the process from start to end."""
+    """Seconds, CPU seconds and peak memory by stage; "whole" is the process from start to end."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
         process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=errors)
         _, status, usage = os.wait4(process.pid, 0)
-        whole = {"whole": [time.perf_counter() - start, usage.ru_maxrss]}
+        seconds, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+        whole = {"whole": [seconds, cpu, usage.ru_maxrss]}
         output.seek(0), errors.seek(0)
         if status:
             sys.exit(f"{' '.join(command)} failed:\n{errors.read()[-2000:]}")
@@ -39,58 +40,40 @@ def medians(rounds, *commands):
         runs = [[once(command, folder) for command in commands] for _ in range(rounds)]
     return [
         {
-            stage: [statistics.median(run[stage][part] for run in column) for part in (0, 1)]
+            stage: [statistics.median(run[stage][part] for run in column) for part in PARTS]
             for stage in column[0]
         }
         for column in zip(*runs, strict=True)
     ]
 
 
-def row(work, against, ours, theirs, part, most):
-    ratio = ours[part] / theirs[part]
-    what = f"time: {ours[part]:.3g} s against {theirs[part]:.3g} s" if part == SECONDS else "memory"
-    verdict = "met" if ratio <= most else "**missed**"
-    print(f"| {work} | {against} | {what} | {ratio:.2f} | {most:g} | {verdict} |", flush=True)
+def row(work, against, ours, theirs, most):
+    seconds = f"{ours[SECONDS]:.3g} / {theirs[SECONDS]:.3g}"
+    ratios = (f"{ours[part] / theirs[part]:.2f}" for part in PARTS)
+    print("|", " | ".join([work, against, seconds, *ratios, f"{most:g}"]), "|", flush=True)
 
 
 def render(rounds):
     for name, title in (("resnet", "ResNet-50"), ("transformer", "12-layer transformer")):
         command = [*MODELVIZ, "render", f"{HERE.parent}/examples/{name}.py:fn"]
-        ours, floor, haiku = medians(
-            rounds, command, [*WORK, "jaxpr", name], [*WORK, "haiku_dot", name]
-        )
-        row(
-            f"`render`, {title}",
-            "`make_jaxpr` script",
-            ours["whole"],
-            floor["whole"],
-            SECONDS,
-            1.25,
-        )
-        row(
-            f"`render`, {title}",
-            "`abstract_to_dot`, `dot`",
-            ours["whole"],
-            haiku["whole"],
-            SECONDS,
-            1,
-        )
+        others = [*WORK, "jaxpr", name], [*WORK, "haiku_dot", name]
+        ours, floor, haiku = (found["whole"] for found in medians(rounds, command, *others))
+        row(f"`render`, {title}", "`make_jaxpr` script", ours, floor, 1.25)
+        row(f"`render`, {title}", "`abstract_to_dot`, then `dot`", ours, haiku, 1)
 
 
 def peers(rounds):
     for name, title in (("gpt2", "GPT-2"), ("bert", "BERT")):
         tools = ("modelviz", "torchview", "torchlens")
-        ours, *others = medians(rounds, *([*WORK, "pytorch", tool, name] for tool in tools))
-        for peer, theirs, most in zip(("torchview", "TorchLens"), others, (0.5, 0.2), strict=True):
-            row(title, peer, ours["all"], theirs["all"], SECONDS, most)
-            row(title, peer, ours["all"], theirs["all"], MEMORY, 1)
+        ours, view, lens = medians(rounds, *([*WORK, "pytorch", tool, name] for tool in tools))
+        row(title, "torchview", ours["all"], view["all"], 0.5)
+        row(title, "TorchLens", ours["all"], lens["all"], 0.2)
 
 
 def scaling(rounds):
     large, small = medians(rounds, *([*WORK, "scaling", n] for n in ("10000", "1000")))
     for stage in ("capture", "folding", "HTML", "diff"):
-        for part in (SECONDS, MEMORY):
-            row(f"10,000 blocks, {stage}", "1,000 blocks", large[stage], small[stage], part, 12)
+        row(f"10,000 blocks, {stage}", "1,000 blocks", large[stage], small[stage], 12)
 
 
 def size(rounds):
@@ -99,13 +82,12 @@ def size(rounds):
         for name in ("llama70b", "gpt2")
     )
     large, small = medians(rounds, *commands)
-    for part in (SECONDS, MEMORY):
-        row("`render`, Llama-70B", "GPT-2", large["whole"], small["whole"], part, 1.5)
+    row("`render`, Llama-70B", "GPT-2", large["whole"], small["whole"], 1.5)
 
 
 def startup(rounds):
     ours, click = medians(5 * rounds, [*MODELVIZ, "--help"], [sys.executable, "-c", "import click"])
-    row("`modelviz --help`", "`import click`", ours["whole"], click["whole"], SECONDS, 2)
+    row("`modelviz --help`", '`python -c "import click"`', ours["whole"], click["whole"], 2)
 
 
 GROUPS = {group.__name__: group for group in (render, peers, scaling, size, startup)}
@@ -117,6 +99,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     for package in ("modelviz", "cli"):  # pip does this too, unless the install is editable.
         compileall.compile_dir(HERE.parent / package, quiet=1)
-    print("| Work | Against | Measure | Ratio | At most | Target |\n|---|---|---|---|---|---|")
+    columns = ["Work", "Against", "Seconds", "Time", "CPU time", "Memory", "At most"]
+    print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
     for group in options.groups or GROUPS:
         GROUPS[group](options.rounds)

@@ -1,11 +1,12 @@
 """One piece of work for run.py, in a process of its own: `python work.py NAME [ARGUMENT]...`.
 
-A piece that leaves its imports out prints the seconds and peak memory of its stages, as JSON.
+A piece that leaves its imports out prints each stage's seconds, CPU seconds and peak memory as JSON.
 """
 
 import contextlib
 import gc
 import json
+import os
 import resource
 import runpy
 import subprocess
@@ -76,21 +77,21 @@ def pytorch(tool, name):
         import modelviz.targets.running  # noqa: F401
         from modelviz.targets.tracing import trace_target
 
-        start = time.perf_counter()
+        start = _clocks()
         trace_target(f"{__file__}:{name}", ["i64[1,128]"]).save("ours.svg")
     elif tool == "torchview":
         from torchview import draw_graph
 
-        start = time.perf_counter()
+        start = _clocks()
         device = "cpu" if name == "gpt2" else "meta"  # GPT-2's mask reads a value.
         draw_graph(factory(), input_data=tokens, device=device).visual_graph.pipe(format="svg")
     else:
         import torchlens
 
-        start = time.perf_counter()
+        start = _clocks()
         log = torchlens.trace(factory().eval(), tokens)
         log.draw(vis_outpath="lens", vis_fileformat="svg", vis_save_only=True)
-    print(json.dumps({"all": [time.perf_counter() - start, _peak()]}))
+    print(json.dumps({"all": [*_since(start), _peak()]}))
 
 
 def scaling(blocks):
@@ -113,9 +114,9 @@ def scaling(blocks):
 
     def stage(name, work, *arguments):
         gc.collect()  # No stage pays for the garbage of the one before.
-        start = time.perf_counter()
+        start = _clocks()
         result = work(*arguments)
-        stages[name] = [time.perf_counter() - start, _peak() - floor]
+        stages[name] = [*_since(start), _peak() - floor]
         return result
 
     for count in (6, int(blocks)):  # The first round pays for the imports.
@@ -126,6 +127,15 @@ def scaling(blocks):
         new = capture(count, odd=count // 2)
         stage("diff", lambda *both: modelviz.diff(*both).to_bytes("svg"), old, new)
     print(json.dumps(stages))
+
+
+def _clocks():
+    """The time of day, and the CPU time of this process and of its children."""
+    return time.perf_counter(), sum(os.times()[:4])
+
+
+def _since(start):
+    return [now - then for now, then in zip(_clocks(), start, strict=True)]
 
 
 def _peak():

@@ -4,6 +4,7 @@ import importlib
 import re
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -71,6 +72,15 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall("^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize(("status", "outcome"), [(0, "passes"), (1, "warns"), (2, "blocks")])
+def test_the_gitlab_job_forgives_only_a_change(status, outcome):
+    job = blocks(ROOT / "docs" / "ci.md", "yaml")[-1]
+    forgiven, [check] = int(re.search(r"exit_codes: (\d+)", job)[1]), re.findall("- '(.*)'", job)
+    ended = subprocess.run(["sh", "-ec", f"modelviz() {{ return {status}; }}; {check}"]).returncode
+    assert {0: "passes", forgiven: "warns"}.get(ended, "blocks") == outcome
+    assert forgiven not in (1, 2, 100, 128)  # What a failed pip, apt-get or git gives.
 
 
 def test_the_manual_has_every_flag():
