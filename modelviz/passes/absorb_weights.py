@@ -8,7 +8,7 @@ from modelviz.ir.graph import Graph, GraphKind, NodeKind, Transform
 from modelviz.ir.measure import weights_of
 from modelviz.ir.traverse import ancestors, parent_map, successors
 from modelviz.passes.records import Block, Sharing, Step
-from modelviz.passes.regroup import rebuilt
+from modelviz.passes.regroup import copied, rebuilt
 from modelviz.passes.vocabulary import is_call, is_transform
 
 _JOINS = ("add", "concat", "stack")
@@ -37,9 +37,8 @@ def absorb_weights(graph: Block) -> Block:
                 own[home[user.id if is_within and users[1:] else param.id].id].append(twin)
                 sources[param.id, user.id] = twin.id
             else:
-                nodes[user.id] = replace(
-                    nodes[user.id], weights=nodes[user.id].weights | param.weights
-                )
+                owner = nodes[user.id] = copied(nodes[user.id])
+                owner.weights = owner.weights | param.weights
                 sources[param.id, user.id] = ""
 
     def step(part: Block) -> Block:
@@ -53,7 +52,11 @@ def absorb_weights(graph: Block) -> Block:
         return part
 
     ends = ((edge, sources.get((edge.source, edge.target))) for edge in graph.edges)
-    edges = (replace(e, source=source) if source else e for e, source in ends if source != "")
+    edges = (
+        replace(e, source=source) if source and source != e.source else e
+        for e, source in ends
+        if source != ""
+    )
     return rebuilt(graph, step, edges)
 
 

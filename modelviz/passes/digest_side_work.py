@@ -12,7 +12,6 @@ several like items.
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
-from dataclasses import replace
 from typing import NamedTuple
 
 from modelviz.ir.graph import Edge
@@ -20,7 +19,7 @@ from modelviz.ir.traverse import ancestors, parent_map
 from modelviz.passes.matching.op_names import JOINS
 from modelviz.passes.matching.passive import rejoins
 from modelviz.passes.records import Block, Item, Step
-from modelviz.passes.regroup import rebuilt
+from modelviz.passes.regroup import copied, with_steps
 from modelviz.passes.sameness import (
     DIGEST,
     Start,
@@ -69,6 +68,9 @@ def digest_side_work(whole: Block, shown: Block) -> Block:
         return step.order, step.output(origin[1]).shape
 
     for step in sorted(places.steps.values(), key=lambda step: step.order):
+        is_dropped = step.id not in places.shown
+        if not is_dropped and not any(edge.source in routes for edge in into[step.id]):
+            continue
         given = [route(edge) for edge in into[step.id]]
         texts, part = [route.text for route in given], "".join(route.part for route in given)
         origins = [origin for route in given for origin in route.origins]
@@ -76,7 +78,6 @@ def digest_side_work(whole: Block, shown: Block) -> Block:
             texts += repeated_operands(origins)
         else:
             texts = in_one_order(texts, [max(map(start, r.origins), default=None) for r in given])
-        is_dropped = step.id not in places.shown
         if is_dropped and step.title in JOINS and rejoins(step, places.steps, into):
             routes[step.id] = _Route("", "", tuple(dict.fromkeys(origins)))
         elif is_dropped and step.title == "identity" and len(given) == 1:
@@ -96,10 +97,12 @@ def digest_side_work(whole: Block, shown: Block) -> Block:
     def noted(step: Step) -> Step:
         if step.id not in notes:
             return step
-        facts = step.facts | {DIGEST: digest(step.facts[DIGEST], sorted(notes[step.id]))}
-        return replace(step, facts=facts, part=parts[step.id] + step.part)
+        new = copied(step)
+        new.facts = step.facts | {DIGEST: digest(step.facts[DIGEST], sorted(notes[step.id]))}
+        new.part = parts[step.id] + step.part
+        return new
 
-    return rebuilt(shown, lambda block: replace(block, nodes=[*map(noted, block.nodes)]))
+    return with_steps(shown, noted)
 
 
 class _Places:
@@ -116,8 +119,9 @@ class _Places:
             for step in dropped
         }
         self._runs = Counter(self._line(name) for name in self._homes)
+        homes = set(self._homes.values())
         self._likes: dict[Hashable, list[str]] = defaultdict(list)
-        for block in whole.walk():
+        for block in (block for block in whole.walk() if block.id in homes):
             for item in block.items():
                 self._likes[block.id, _sort(item)].append(item.id)
         self._readers: dict[str, set[str]] = defaultdict(set)

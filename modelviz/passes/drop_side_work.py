@@ -1,6 +1,5 @@
 """Removes the steps that are not the story: reshapes, masks, index arithmetic, constants."""
 
-from dataclasses import replace
 
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.matching.net import Net
@@ -93,10 +92,9 @@ def drop_side_work(block: Block, side: set[str]) -> Block:
         lost = [inner.weights for inner in part.subgraphs if not (inner.nodes or inner.subgraphs)]
         for weights in lost + [step.weights for step in part.nodes if step.id in gone]:
             part.weights = part.weights | weights
-        nodes = [step for step in part.nodes if step.id not in gone]
-        return replace(
-            part, nodes=nodes, subgraphs=[b for b in part.subgraphs if b.nodes or b.subgraphs]
-        )
+        part.nodes = [step for step in part.nodes if step.id not in gone]
+        part.subgraphs = [inner for inner in part.subgraphs if inner.nodes or inner.subgraphs]
+        return part
 
     order = {step.id: step.order for step in block.all_nodes()}
     kept = {name: name for name in order if name not in gone}

@@ -1,13 +1,12 @@
 """Makes one node of two ops that a reader takes for one."""
 
 from collections import Counter, defaultdict
-from dataclasses import replace
 
-from modelviz.ir.graph import NodeKind
+from modelviz.ir.graph import Edge, NodeKind
 from modelviz.ir.traverse import parent_map
 from modelviz.passes.merge_expressions import merged_facts
 from modelviz.passes.records import Block, Step
-from modelviz.passes.regroup import rebuilt
+from modelviz.passes.regroup import copied, rebuilt
 from modelviz.passes.vocabulary import RESHAPES
 
 
@@ -27,7 +26,13 @@ def join_pairs(graph: Block) -> Block:
         is_next = home[user.id] is home[node.id] and user.order > node.order
         if is_next and sources[target] == 1 and (title := _joint_title(node, user)):
             into[node.id] = user.id
-            joint = replace(node, id=user.id, title=title, order=user.order, outputs=user.outputs)
+            joint = copied(node)
+            joint.id, joint.title, joint.order, joint.outputs = (
+                user.id,
+                title,
+                user.order,
+                user.outputs,
+            )
             joint.covers, joint.weights = node.covers + user.covers, node.weights | user.weights
             joint.facts = merged_facts([node, user])
             nodes[user.id] = joint
@@ -37,7 +42,9 @@ def join_pairs(graph: Block) -> Block:
         return part
 
     edges = (
-        replace(edge, target=into[edge.target]) if edge.target in into else edge
+        Edge(edge.source, into[edge.target], edge.port, edge.loop, edge.operand)
+        if edge.target in into
+        else edge
         for edge in graph.edges
         if edge.source not in into
     )

@@ -1,18 +1,28 @@
 """Making blocks that hold other items than they did."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
+from operator import attrgetter
+from typing import TypeVar
 
 from modelviz.ir.graph import Edge, GraphKind, Node
 from modelviz.passes.records import Block, Group, Item, Step
 
+ItemT = TypeVar("ItemT", Step, Block)
+_FIELDS = {kind: attrgetter(*(field.name for field in fields(kind))) for kind in (Step, Block)}
+
+
+def copied(item: ItemT) -> ItemT:
+    """A shallow copy. Passes make many, and `dataclasses.replace` takes several times as long."""
+    return type(item)(*_FIELDS[type(item)](item))
+
 
 def holding(block: Block, items: Iterable[Item]) -> Block:
     """A block like this one, with other items and no edges."""
-    items = list(items)
-    steps = [item for item in items if isinstance(item, Step)]
-    blocks = [item for item in items if isinstance(item, Block)]
-    return replace(block, nodes=steps, subgraphs=blocks, edges=[])
+    items, new = list(items), copied(block)
+    new.nodes = [item for item in items if isinstance(item, Step)]
+    new.subgraphs, new.edges = [item for item in items if isinstance(item, Block)], []
+    return new
 
 
 def rebuilt(
@@ -21,9 +31,20 @@ def rebuilt(
     """Applies `change` to a copy of each block, innermost first. The edges stay, unless given."""
     done: dict[str, Block] = {}
     for part in reversed(list(root.walk())):
-        subgraphs = [done.pop(subgraph.id) for subgraph in part.subgraphs]
-        done[part.id] = change(replace(part, subgraphs=subgraphs, edges=[]))
+        new = copied(part)
+        new.subgraphs, new.edges = [done.pop(subgraph.id) for subgraph in part.subgraphs], []
+        done[part.id] = change(new)
     return replace(done[root.id], edges=list(root.all_edges() if edges is None else edges))
+
+
+def with_steps(root: Block, change: Callable[[Step], Step]) -> Block:
+    """The same blocks and edges, with what `change` makes of each step."""
+
+    def changed(block: Block) -> Block:
+        block.nodes = [*map(change, block.nodes)]
+        return block
+
+    return rebuilt(root, changed)
 
 
 def wrapped(items: Sequence[Item], title: str, kind: GraphKind | Group, type: str = "") -> Block:

@@ -96,7 +96,8 @@ def name_the_rest(net: Net) -> None:
 def _try(net: Net, idioms: Iterable[Callable[[Net, Unit], None]]) -> None:
     units = [unit for unit in net.current() if unit.step.id not in net.side]
     for find in idioms:
-        units = list(dict.fromkeys(unit.outermost for unit in reversed(units)))[::-1]
+        if any(unit.merged for unit in units):
+            units = list(dict.fromkeys(unit.outermost for unit in reversed(units)))[::-1]
         for unit in units:
             if not unit.merged:
                 find(net, unit)

@@ -58,8 +58,10 @@ def _counts(net: Net, unit: Unit) -> bool:
 
 def find_positions(net: Net, unit: Unit) -> None:
     """A table with a row for each token, which is added to tokens that have just been embedded."""
-    tables = [value for value in unit.operands if not value.unit.is_live]
-    if unit.op != "add" or len(tables) != 1 or not unit.source or tables[0].unit.idiom:
+    tables = (
+        [value for value in unit.operands if not value.unit.is_live] if unit.op == "add" else []
+    )
+    if len(tables) != 1 or not unit.source or tables[0].unit.idiom:
         return
     table, shape = tables[0].unit, tables[0].spec.shape
     steps = upstream([unit.source], lambda u: u.is_scaling or u.op in JOINS or u.op == "add", 3)

@@ -19,6 +19,8 @@ _TRANSPOSES = ("permute", "transpose", "swapaxes", "movedim", "moveaxis")
 
 def find_patch_embedding(net: Net, unit: Unit) -> None:
     """The first layer of an image, if its windows tile the image and become a sequence."""
+    if unit.role not in (Role.CONV, Role.LINEAR):
+        return
     first = unit.source if unit.source and unit.source.name == "LayerNorm" else unit
     if not unit.idiom or not first.source or first.source.is_learned or unit.idiom.then:
         return

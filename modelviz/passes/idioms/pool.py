@@ -19,7 +19,7 @@ _RESIZES = RESIZES | names("pixel_shuffle pixel_unshuffle")
 
 
 def find_pool(net: Net, unit: Unit) -> None:
-    if not unit.data or unit.step.kind != NodeKind.OP:
+    if not unit.op or unit.step.kind != NodeKind.OP or not unit.data:
         return
     given, result = unit.data[0].spec.shape, unit.spec.shape
     for step in takewhile(lambda step: "repeat" in step.title, unit.data[0].via):

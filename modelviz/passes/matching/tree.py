@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from modelviz.ir.graph import Edge, GraphKind
 from modelviz.passes.records import Block, Group, Item, Step
-from modelviz.passes.regroup import holding, wrapped
+from modelviz.passes.regroup import copied, holding, wrapped
 
 
 class Tree:
@@ -14,7 +14,7 @@ class Tree:
 
     def __init__(self, root: Block, essential: Set[str]) -> None:
         """`essential` are the steps that a group cannot take along unasked."""
-        copies = {block.id: replace(block) for block in root.walk()}
+        copies = {block.id: copied(block) for block in root.walk()}
         self.root, self.essential = copies[root.id], essential
         self.items: dict[str, dict[str, Item]] = {
             name: {item.id: copies.get(item.id, item) for item in block.items()}
@@ -51,6 +51,9 @@ class Tree:
 
     def common(self, steps: Set[str]) -> Block:
         """The innermost block that holds all these steps."""
+        homes = {self.home[name].id: self.home[name] for name in steps}
+        if len(homes) == 1:
+            return homes.popitem()[1]
         counts = Counter(block.id for name in steps for block in self.around(name))
         return next(b for b in self.around(next(iter(steps))) if counts[b.id] == len(steps))
 

@@ -57,7 +57,10 @@ class Unit:
 
     @property
     def outermost(self) -> Unit:
-        return self.merged.outermost if self.merged else self
+        unit = self
+        while unit.merged:
+            unit = unit.merged
+        return unit
 
     @property
     def step(self) -> Step:
@@ -73,11 +76,11 @@ class Unit:
 
     @property
     def name(self) -> str:
-        return self.idiom.name if self.idiom else ""
+        return self.block.idiom.name if self.block and self.block.idiom else ""
 
     @property
     def role(self) -> Role | None:
-        return self.idiom.role if self.idiom else None
+        return self.block.idiom.role if self.block and self.block.idiom else None
 
     @property
     def has_weights(self) -> bool:
