@@ -1,6 +1,6 @@
 """One piece of work for run.py, in a process of its own: `python work.py NAME [ARGUMENT]...`.
 
-A piece that leaves its imports out prints each stage's seconds, CPU seconds and peak memory as JSON.
+A piece that leaves its imports out prints the times and peak memory of its stages, as JSON.
 """
 
 import contextlib
