@@ -14,7 +14,6 @@ formula. The positions that slices take go to `part`, since they may move from c
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from functools import cache, lru_cache
 from hashlib import blake2b
 from operator import attrgetter
@@ -24,7 +23,7 @@ from modelviz.ir.graph import Edge, Graph, Node, NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import predecessors, reach
 from modelviz.passes.records import Block, Step
-from modelviz.passes.regroup import rebuilt
+from modelviz.passes.regroup import copied, with_steps
 from modelviz.passes.spellings import Facts, number_from, one_form
 from modelviz.passes.vocabulary import PLUMBING, has_ordered_operands
 
@@ -62,9 +61,11 @@ def add_digests(simple: Block, traced: Graph) -> Block:
         facts = step.facts | {DIGEST: digest}
         if frozen and not frozen.isdisjoint(step.weights):
             facts[FROZEN] = ",".join("yes" if name in frozen else "no" for name in step.weights)
-        return replace(step, facts=facts, part=part)
+        new = copied(step)
+        new.facts, new.part = facts, part
+        return new
 
-    return rebuilt(simple, lambda block: replace(block, nodes=[*map(with_digest, block.nodes)]))
+    return with_steps(simple, with_digest)
 
 
 def is_constant(step: Step) -> bool:
