@@ -100,14 +100,14 @@ def _check_architecture(config: Any, title: str) -> str:
     """Refuses a config that names a class which Transformers lacks, since a stock model of its
     type would be another model. Returns a remark if stock classes stand in for its own code."""
     first = next(iter(config.architectures or ()), None)
-    own = [
-        str(place).rpartition(".")[2]
+    own = {
+        str(place).rpartition(".")[2]: str(place).rpartition(".")[0].rpartition("--")[2]
         for part in _configs(config)
         for auto, place in (getattr(part, "auto_map", None) or {}).items()
         if auto.startswith("AutoModel")
-    ]
+    }
     named = [first] if first in own else [*filter(None, [first]), *own]
-    if missing := next((name for name in named if not _stock_class(name)), None):
+    if missing := next((name for name in named if not _is_stock(name, own.get(name, ""))), None):
         raise ModelvizError(
             f"{title} is a {missing}, whose code is in its repository. hf: never runs that, and "
             f"a stock {config.model_type} would be another model. {_OWN_CODE}"
@@ -117,6 +117,13 @@ def _check_architecture(config: Any, title: str) -> str:
             f'{config.model_type}, remove "architectures" from a copy of config.json.'
         )
     return "This is Transformers' code for it. Its repository's own may differ." * bool(own)
+
+
+def _is_stock(name: str, file: str) -> bool:
+    """Whether Transformers has a class. One that it took over from a repository keeps the start of
+    its `file`'s name, so a `BertModel` in `bert_layers.py` is another."""
+    cls = _stock_class(name)
+    return bool(cls) and cls.__module__.rpartition(".")[2].startswith(file)
 
 
 def _stock_class(name: str) -> Any:

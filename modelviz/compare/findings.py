@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from modelviz.compare.detail import NONE, ChangeKind, Detail, What
-from modelviz.compare.details import Details, output_details
+from modelviz.compare.differences import Details, output_details
 from modelviz.compare.matching.alignment import Alignment
 from modelviz.compare.rewiring import Rewiring
-from modelviz.compare.training import freezing, optimizer_details
+from modelviz.compare.training import freezing, is_of_training, optimizer_details
 from modelviz.compare.version import Version, is_model_itself
 from modelviz.ir.graph import Graph
 from modelviz.passes.records import Block, Item, Step
@@ -41,8 +41,7 @@ class Findings:
         frozen = list(freezing(alignment))
         for item, detail in frozen:
             self._note(item.id, [detail])
-        self.is_update_explained = bool(optimizer or frozen)
-        """Whether the optimizer's ops only differ for a reason that is told already."""
+        self._has_other_optimizer, self._is_freezing = bool(optimizer), bool(frozen)
         if not self.details and len(self.old.items) == len(self.new.items) == len(pairs):
             for before, after in unexplained[:1]:
                 self._note(after.id, details.causes(before, after))
@@ -70,6 +69,12 @@ class Findings:
                 (ChangeKind.REMOVED, gone) for gone in alignment.removed.get(("after", item.id), ())
             )
 
+    def is_told(self, kind: ChangeKind, item: Item) -> bool:
+        """Whether it only differs for another optimizer or a freeze, which has a line already."""
+        version = self.old if kind == ChangeKind.REMOVED else self.new
+        is_training = self._has_other_optimizer or self._is_freezing
+        return is_training and is_of_training(version, item, self._is_freezing)
+
     def _note(self, name: str, details: Iterable[Detail]) -> None:
         for detail in details:
             if detail not in self.details.setdefault(name, []):
@@ -79,13 +84,13 @@ class Findings:
         """Whether a change in what it computes is noted on it, or on the layer around it."""
         found = self.details.get(item.id, [])
         found = found + [
-            d for d in self.details.get(self.new.home[item.id].id, []) if d.what == What.DTYPE
+            d for d in self.details.get(self.new.parents[item.id].id, []) if d.what == What.DTYPE
         ]
         return any(detail.what not in (What.NAME, What.PARAMETER_NAME) for detail in found)
 
     def _subject(self, item: Item, details: list[Detail]) -> str:
         """The id to note details under: that of the item, or of its layer for a new dtype."""
-        layer = self.new.home.get(item.id)
+        layer = self.new.parents.get(item.id)
         if layer and not layer.subgraphs and role_of(layer.type) and not is_model_itself(layer):
             return layer.id if all(detail.what == What.DTYPE for detail in details) else item.id
         return item.id

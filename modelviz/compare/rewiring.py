@@ -69,8 +69,8 @@ class Rewiring:
         alignment, reader = self._alignment, target
         old, new = alignment.old, alignment.new
         ends = [alignment.twins[source] for source in lost], gained
-        holders = {part.id for end in (*ends[0], *gained) for part in ancestors(end, new.home)}
-        for part in ancestors(target, new.home):
+        holders = {part.id for end in (*ends[0], *gained) for part in ancestors(end, new.parents)}
+        for part in ancestors(target, new.parents):
             if part.id in holders or part.id not in alignment.origins:
                 break
             now = {self.new_ends[name] for name in new.reads[part.id]}
@@ -121,8 +121,8 @@ def _detail(what: str, *sides: list[str]) -> Detail:
 
 
 def _ends(version: Version, wholes: set[str]) -> dict[str, str]:
-    home = version.home
-    return {name: home[name].id if home[name].id in wholes else name for name in version.nodes}
+    layers = {name: version.parents[name].id for name in version.nodes}
+    return {name: layer if layer in wholes else name for name, layer in layers.items()}
 
 
 def _sources(version: Version, ends: dict[str, str]) -> dict[str, dict[str, None]]:

@@ -40,11 +40,15 @@ def _optimizer(version: Version) -> dict[str, set[str]]:
     return found
 
 
-def is_of_training(item: Item, parent: Block) -> bool:
-    """Whether it is of the optimizer's own ops, or is PyTorch's backward op with its gradients."""
+def is_of_training(version: Version, item: Item, is_freezing: bool) -> bool:
+    """Whether it is the optimizer's work or state or, after a freeze, that of the gradients."""
+    if is_freezing and is_transform(item, Transform.BACKWARD, Transform.UPDATE):
+        return True
     steps = list(item.all_nodes()) if isinstance(item, Block) else [item]
-    is_update = is_transform(parent, Transform.UPDATE)
-    return all(
+    if item.kind == NodeKind.OUTPUT:
+        steps = [version.nodes[name] for name in version.reads[item.id]]
+    is_update = is_transform(version.parents[item.id], Transform.UPDATE)
+    return bool(steps) and all(
         "optimizer" in s.facts or s.title == "backward" or (is_update and s.kind == NodeKind.PARAM)
         for s in steps
     )

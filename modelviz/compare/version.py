@@ -21,7 +21,7 @@ _STEPS_TO_SOFTMAX = 4
 class Version:
     def __init__(self, traced: Graph) -> None:
         self.trace, self.graph = traced, simplified(traced)
-        self.home = parent_map(self.graph)
+        self.parents = parent_map(self.graph)
         self.nodes = {node.id: node for node in self.graph.all_nodes()}
         self.items: dict[str, Item] = {part.id: part for part in self.graph.walk()}
         self.items |= self.nodes
@@ -40,7 +40,7 @@ class Version:
         self.reads: dict[str, set[str]] = defaultdict(set)
         """For each item, the nodes outside it that it reads, other than round a loop."""
         self.results: set[str] = set()
-        """The items that something outside their home reads."""
+        """The items that something outside their parent reads."""
         for edge in self.graph.edges:
             self.entering[edge.target].append(edge)
             if not edge.loop and edge.source != edge.target:
@@ -52,7 +52,7 @@ class Version:
     def apart(self, first: str, second: str) -> tuple[list[str], list[str]]:
         """Each item and the subgraphs around it, innermost first, that do not hold the other."""
         one, other = (
-            [name, *(g.id for g in ancestors(name, self.home))] for name in (first, second)
+            [name, *(g.id for g in ancestors(name, self.parents))] for name in (first, second)
         )
         while one[1:] and other[1:] and one[-1] == other[-1]:
             del one[-1], other[-1]
@@ -94,7 +94,7 @@ class Version:
 
     def rounds(self, item: Item) -> list[int]:
         """The lengths of the scans around an item, outermost first."""
-        outer = ancestors(item.id, self.home)[::-1]
+        outer = ancestors(item.id, self.parents)[::-1]
         return [part.repeat for part in outer if is_transform(part, Transform.SCAN)]
 
     def settings(self, item: Item) -> dict[str, str]:
@@ -122,7 +122,7 @@ class Version:
         name = item.facts.get("optimizer", item.title) if isinstance(item, Step) else item.title
         if isinstance(item, Step) and item.weights:
             name += f"({max(item.weights, key=item.weights.__getitem__)})"
-        place = next((part.path for part in ancestors(item.id, self.home) if part.path), "")
+        place = next((part.path for part in ancestors(item.id, self.parents) if part.path), "")
         return f"{place}/{name}" if place else name
 
 

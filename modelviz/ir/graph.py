@@ -12,6 +12,8 @@ from modelviz.ir.specs import NO_SPEC, Spec
 
 UNKNOWN = "unknown"
 """In `Node.facts`, the "value" of a constant whose contents cannot be known."""
+FROZEN = "frozen"
+"""In `Node.facts`, it marks a parameter that training leaves as it is."""
 HELD = "held"
 """In `Node.facts`, it marks an input or output in a plain object, which an older trace lacks."""
 

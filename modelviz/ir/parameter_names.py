@@ -1,4 +1,4 @@
-"""The one rule for which arrays of a plain function are parameters, and what they are called.
+"""The one rule for which arrays are parameters, and which state is learned.
 
 A framework's modules say which arrays are their parameters. A plain function has only the names
 of its arguments and of their keys, which together give names such as `params.layers.0.w`.
@@ -6,8 +6,8 @@ of its arguments and of their keys, which together give names such as `params.la
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from modelviz.ir.specs import Spec
 
@@ -75,28 +75,3 @@ def parameters_in(
             found.update(f"{container}.{key}" for key in specs)
             earlier.append(specs)
     return found
-
-
-class WeightNames(NamedTuple):
-    layer: str
-    """The key that holds them all. Empty if there is none, or if it is only a number."""
-    short: tuple[str, ...]
-
-
-def weight_names(names: Iterable[str]) -> WeightNames:
-    """What a figure calls the weights of one op or function, and the layer that they make.
-
-    For example, `params.head.w` and `params.head.b` are `w` and `b` of the layer `head`. The
-    outermost container, here `params`, names no layer.
-    """
-    names = list(names)
-    holders = {name.rpartition(".")[0] for name in names}
-    keys = holders.pop().split(".")[1:] if len(holders) == 1 else []
-    is_layer = keys and not keys[-1].isdigit() and not _DECLARED.fullmatch(keys[-1])
-    return WeightNames(keys[-1] if is_layer else "", tuple(map(short_name, names)))
-
-
-def short_name(name: str) -> str:
-    """The last part of a path, with the one before it if the last is a number."""
-    parts = re.split("[./]", name)
-    return ".".join(parts[-2:] if parts[-1].isdigit() else parts[-1:]) or name

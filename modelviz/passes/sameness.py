@@ -19,7 +19,7 @@ from hashlib import blake2b
 from operator import attrgetter
 from typing import NamedTuple
 
-from modelviz.ir.graph import Edge, Graph, Node, NodeKind
+from modelviz.ir.graph import FROZEN, Edge, Graph, Node, NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import predecessors, reach
 from modelviz.passes.records import Block, Step
@@ -27,8 +27,8 @@ from modelviz.passes.regroup import copied, with_steps
 from modelviz.passes.spellings import Facts, number_from, one_form
 from modelviz.passes.vocabulary import PLUMBING, has_ordered_operands
 
-DIGEST, FROZEN = "digest", "frozen"
-"""The facts that `add_digests` gives a step."""
+DIGEST = "digest"
+"""The fact that `add_digests` gives each step."""
 
 _FILLS = {"zeros": "0", "ones": "1", "empty": "0", "full": None, "broadcast_in_dim": None}
 _BROADCASTS = frozenset({"broadcast_in_dim", "expand", "expand_as", "broadcast_to"})

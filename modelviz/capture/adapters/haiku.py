@@ -66,9 +66,7 @@ class Haiku(Adapter):
 
     def capture(self, request: Request) -> Graph:
         model, is_pair = request.model, self.owns(request.model)
-        if (
-            not is_pair
-        ):  # The lambda hides a jit, which `transform` refuses, and any keyword's name.
+        if not is_pair:  # The lambda hides a jit, which `transform` refuses, and the keywords.
             model = hk.transform_with_state(lambda args, kwargs: request.model(*args, **kwargs))
         stateful = isinstance(model, hk.TransformedWithState)
         takes_key = "rng" in inspect.signature(model.apply).parameters
@@ -101,9 +99,8 @@ class Haiku(Adapter):
             method = context.method_name.removeprefix("__call__")
             title = _LAYER_STACK.sub("layer_stack", path.rpartition("/")[2])
             call = module_call(context.module, method, context.orig_method, path, title)
-            scopes = (1 + bool(method)) * bool(
-                path
-            )  # Haiku names the module, and any other method.
+            # Haiku opens a scope for the module, and another for any method but the main one.
+            scopes = (1 + bool(method)) * bool(path)
             return recorder.record(call, run, args, kwargs, framework_scopes=scopes)
 
         def hook(role: MarkRole) -> Callable[..., Any]:

@@ -45,9 +45,7 @@ class Nnx(Adapter):
 
     def split(self, pairs: list[tuple[str, Any]]) -> Split:
         """All at once, so that what the objects share stays shared."""
-        if not any(
-            isinstance(value, nnx.Module) for _, value in pairs
-        ):  # The state of a split model.
+        if not any(isinstance(value, nnx.Module) for _, value in pairs):  # The model is split.
             pairs = [("" if isinstance(value, nnx.State) else name, value) for name, value in pairs]
         graph, state = nnx.split([value for _, value in pairs], graph=True)
         if any(isinstance(leaf, nnx.Variable) for leaf in jax.tree.leaves(state)):

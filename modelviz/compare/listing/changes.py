@@ -10,7 +10,6 @@ from itertools import groupby
 from modelviz.compare.detail import ChangeKind, Detail, What
 from modelviz.compare.findings import Findings
 from modelviz.compare.listing.patterns import is_op, is_residual, period_of
-from modelviz.compare.training import is_of_training
 from modelviz.compare.version import Version
 from modelviz.ir.measure import flops_of, params_of, weights_of
 from modelviz.passes.records import Block, Item, Step
@@ -73,7 +72,7 @@ class _Lister:
             )
             for mark, item in self.findings.items(part)
             if not (mark == ChangeKind.REMOVED and item.id in self.left)
-            and not (self.findings.is_update_explained and is_of_training(item, part))
+            and not self.findings.is_told(mark, item)
         ]
         tally = Counter((mark, _type(item)) for mark, item in entries)
         for mark, group in groupby(entries, key=lambda entry: entry[0]):

@@ -25,7 +25,7 @@ def period_of(sorts: list[str]) -> int:
 def is_residual(version: Version, item: Item) -> bool:
     """Whether it adds a value to what some layers made from that value."""
     sources = [version.nodes[name] for name in version.reads[item.id]]
-    is_gradient = any(map(is_backward, ancestors(item.id, version.home)))
+    is_gradient = any(map(is_backward, ancestors(item.id, version.parents)))
     if item.title != "add" or len(sources) != 2 or is_gradient:
         return False
     skip, branch = sorted(sources, key=lambda node: node.order)

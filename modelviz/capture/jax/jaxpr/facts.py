@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from modelviz.capture.fact_texts import digest, fact_text
+from modelviz.capture.fact_texts import LARGEST_DIGESTED, digest, fact_text
 from modelviz.capture.jax.jaxpr.ops import slice_text
 from modelviz.ir.graph import UNKNOWN
 
@@ -23,8 +23,6 @@ _IDLE = frozenset(
 _WITHOUT_FACTS = frozenset({"squeeze", "device_put", "sharding_constraint", "reshard", "mesh_cast"})
 _NAMES = {"axes": "axis", "dimension": "axis", "dimensions": "axis", "y": "right"}
 _NAMES |= {"window_strides": "stride", "window_dimensions": "kernel", "rhs_dilation": "dilation"}
-_LARGEST_DIGESTED = 1 << 28
-"""Bytes. Reading more than this would make a trace noticeably slower."""
 
 
 def op_facts(equation: Any, part: str) -> dict[str, str]:
@@ -64,7 +62,7 @@ def value_text(array: Any) -> str:
         return ""
     if isinstance(array, jax.core.Tracer | jax.ShapeDtypeStruct):
         return UNKNOWN
-    if array.size * array.dtype.itemsize > _LARGEST_DIGESTED:
+    if array.size * array.dtype.itemsize > LARGEST_DIGESTED:
         return UNKNOWN
     flat = np.asarray(array).reshape(-1)
     if not flat.size or (flat.size > 1 and (flat != flat[0]).any()):

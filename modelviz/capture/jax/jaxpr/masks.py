@@ -10,15 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from modelviz.capture.fact_texts import mask_text
+from modelviz.capture.fact_texts import HIDING_SCORE, mask_text
 
 Contents = Callable[[], np.ndarray]
 """Computes a constant. An axis along which it does not vary may have size 1."""
 
 _LARGEST = 1 << 22
 """Elements in one mask: that of 2,048 positions takes some milliseconds."""
-_HIDING = -1e4
-"""A score this low or lower is gone after a softmax."""
 _ELEMENTWISE: dict[str, Any] = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
 _ELEMENTWISE |= {"gt": np.greater, "ge": np.greater_equal, "lt": np.less, "le": np.less_equal}
 _ELEMENTWISE |= {"eq": np.equal, "ne": np.not_equal, "abs": np.abs, "neg": np.negative}
@@ -72,7 +70,7 @@ def mask_name(equation: Any, operands: Sequence[Contents | None]) -> str:
     except RecursionError:  # A constant from a long loop is no mask.
         return ""
     if name == "add":
-        allowed, hidden = mask == 0, mask.astype(float) <= _HIDING
+        allowed, hidden = mask == 0, mask.astype(float) <= HIDING_SCORE
     else:  # The last operand of a select is what True chooses.
         is_inverted = name == "select_n" and bool(operands[-1])
         allowed, hidden = mask == (not is_inverted), mask == is_inverted

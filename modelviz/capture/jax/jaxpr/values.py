@@ -16,7 +16,7 @@ from modelviz.capture.jax.arrays import spec_of
 from modelviz.capture.jax.jaxpr.facts import value_text
 from modelviz.capture.jax.jaxpr.masks import Contents
 from modelviz.capture.names import distinct
-from modelviz.ir.graph import HELD, Graph, Node, NodeKind
+from modelviz.ir.graph import FROZEN, HELD, Graph, Node, NodeKind
 
 
 @dataclass(eq=False)
@@ -42,7 +42,8 @@ class Leaf:
     settled: bool = False
     array: Any = None
     """Its contents, if it is a constant or may be a fixed buffer."""
-    is_frozen: bool = False
+    is_trained: bool | None = None
+    """Whether an optimizer's update of it follows from a gradient. None if it gets no update."""
     is_held: bool = False
     uses: list[tuple[Graph, Cast | None, Node, int]] = field(default_factory=list)
     """For each use: where, through which casts, by which node, and as which of its operands."""
@@ -141,11 +142,12 @@ class Leaves:
         empty = {graph.id for graph in self._builder.root.walk() if not graph.items()}
         empty -= {graph.id for leaf in self._leaves for graph, *_ in leaf.uses}
         written = {n.title for n in self._builder.root.all_nodes() if n.kind == NodeKind.STATE}
+        is_training = any(leaf.is_trained is not None for leaf in self._leaves)
         for leaf in self._leaves:
             fields: dict[str, Any] = {"kind": leaf.kind, "outputs": (spec_of(leaf.aval),)}
             if leaf.kind == NodeKind.PARAM:
                 fields["weights"] = {distinct(leaf.name, names): math.prod(leaf.aval.shape)}
-                fields["facts"] = {"frozen": "yes"} if leaf.is_frozen else {}
+                fields["facts"] = {FROZEN: "yes"} if is_training and not leaf.is_trained else {}
                 if leaf.array is not None and leaf.uses and not any(map(_has_gradient, leaf.uses)):
                     fields["facts"]["value"] = value_text(leaf.array)
             elif leaf.is_held:

@@ -160,7 +160,7 @@ class Walker:
         """A parameter is frozen if its update does not depend on its gradient."""
         self._updates.append((node, step))
         if (step, node.title) == ("apply_updates", "add") and (weight := operands[0].leaf):
-            weight.is_frozen = operands[1].fixed or operands[1].is_literal
+            weight.is_trained = not (operands[1].fixed or operands[1].is_literal)
 
     def _mark(self, mark: Mark, equation: Any, value: Value, place: Place) -> Value:
         aval = equation.outvars[0].aval

@@ -58,6 +58,7 @@ def marking_optimizers(log: OpLog) -> Iterator[None]:
 
 
 def _mark(log: OpLog, optimizer: Any, events: list[Event]) -> None:
+    log.registry.has_optimizer = True
     is_stock = type(optimizer).step.__module__.startswith("torch.optim.")
     for event in events:
         own = {} if is_stock else event.fields.get("facts", {})

@@ -10,17 +10,13 @@ from typing import Any
 import torch
 
 from modelviz.capture.calls.stack import Args, Kwargs
-from modelviz.capture.fact_texts import digest, fact_text, mask_text
+from modelviz.capture.fact_texts import HIDING_SCORE, LARGEST_DIGESTED, digest, fact_text, mask_text
 from modelviz.capture.torch.execution.recipes import View, values_of, view_of
 from modelviz.capture.torch.ops.signatures import bound
 from modelviz.capture.torch.recording.events import Event
 from modelviz.capture.torch.tensors import is_dense
 from modelviz.ir.graph import UNKNOWN
 
-_LARGEST_DIGESTED = 1 << 28
-"""Bytes. Reading more than this would make a trace noticeably slower."""
-_HIDING = -1e4
-"""A score this low or lower is gone after a softmax. BERT's masks use exactly this."""
 _TRUE_ALLOWS = {"scaled_dot_product_attention": True, "where": True, "mul": True, "add": True}
 _TRUE_ALLOWS |= {"masked_fill": False, "multi_head_attention_forward": False, "baddbmm": True}
 """The ops that take masks, and whether True marks the positions that are seen."""
@@ -80,7 +76,7 @@ def _value_text(tensor: torch.Tensor) -> str:
     elif tensor.layout is not torch.strided and not tensor.is_nested:
         tensor = tensor.to_sparse_coo().coalesce()
         return digest((_value_text(tensor.indices()) + _value_text(tensor.values())).encode())
-    if not is_dense(tensor) or tensor.nbytes > _LARGEST_DIGESTED:
+    if not is_dense(tensor) or tensor.nbytes > LARGEST_DIGESTED:
         return UNKNOWN
     if tensor.numel() == 1:
         return fact_text(tensor.item())
@@ -92,7 +88,7 @@ def _mask_name(title: str, true_allows: bool, mask: torch.Tensor) -> str:
     if title == "mul" or (mask.dtype == torch.bool and title != "add"):
         allowed, hidden = mask == int(true_allows), mask == int(not true_allows)
     elif mask.is_floating_point():
-        allowed, hidden = mask == 0, mask.float() <= _HIDING
+        allowed, hidden = mask == 0, mask.float() <= HIDING_SCORE
     else:
         return ""
     return mask_text(allowed.numpy()) if mask.numel() and (allowed | hidden).all() else ""

@@ -26,7 +26,7 @@ from modelviz.capture.torch.tensors import (
 )
 from modelviz.capture.torch.user_objects.distributed import undistribute
 from modelviz.capture.torch.user_objects.snapshot import TorchSnapshot
-from modelviz.ir.graph import NodeKind
+from modelviz.ir.graph import FROZEN, NodeKind
 from modelviz.ir.parameter_names import is_statistic
 from modelviz.ir.specs import Spec
 
@@ -56,6 +56,8 @@ class Registry:
         """Sentences for the reader, each once."""
         self.numpy_memory: dict[int, Source] = {}
         """By address: the NumPy arrays that have a source, which `torch.from_numpy` may wrap."""
+        self.has_optimizer = False
+        """If one has made a step, the parameters that the run has not written are frozen."""
         self._packed: dict[int, tuple[Any, list[Source]]] = {}
         self._backend, self._flow, self._values = backend, flow, values
         self._constants: dict[Event, Any] = {}
@@ -147,7 +149,7 @@ class Registry:
         event = Event(name, kind, varies=kind in (NodeKind.INPUT, NodeKind.PARAM))
         event.fields["outputs"] = (spec_of(tensor),)
         is_frozen = isinstance(tensor, nn.Parameter) and not tensor.requires_grad
-        event.fields["facts"] = {"frozen": "yes"} if is_frozen else {}
+        event.fields["facts"] = {FROZEN: "yes"} if is_frozen else {}
         self._leaves[id(tensor)] = tensor, event
         self._flow.bind(tensor, Source(event))
         return event
@@ -159,7 +161,7 @@ class Registry:
                 named = [(t, "weight" if t.dim() > 1 else "bias") for t in _unpacked(packed)]
             leaves = [self.leaf(t, joined(path, name), NodeKind.PARAM) for t, name in named]
             for leaf in leaves:
-                leaf.fields["facts"] = {"frozen": "yes"}
+                leaf.fields["facts"] = {FROZEN: "yes"}
             self._packed[id(packed)] = packed, [*map(Source, leaves)]
         return self._packed[id(packed)][1]
 
@@ -198,6 +200,8 @@ class Registry:
                 "parameter" if event.kind == NodeKind.PARAM else "constant"
             )
             if event.kind == NodeKind.PARAM:
+                if self.has_optimizer and not self._flow.was_written(tensor):
+                    event.fields["facts"][FROZEN] = "yes"
                 size = 0 if is_lazy(tensor) else math.prod(tensor.shape)
                 event.fields["weights"] = {distinct(name, names): size}
         return owners
