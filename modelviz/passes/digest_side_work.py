@@ -17,7 +17,7 @@ from typing import NamedTuple
 from modelviz.ir.graph import Edge
 from modelviz.ir.traverse import ancestors, parent_map
 from modelviz.passes.matching.op_names import JOINS
-from modelviz.passes.matching.passive import rejoins
+from modelviz.passes.matching.passive import is_identity, rejoins
 from modelviz.passes.records import Block, Item, Step
 from modelviz.passes.regroup import copied, with_steps
 from modelviz.passes.sameness import (
@@ -71,6 +71,10 @@ def digest_side_work(whole: Block, shown: Block) -> Block:
         is_dropped = step.id not in places.shown
         if not is_dropped and not any(edge.source in routes for edge in into[step.id]):
             continue
+        if is_dropped and step.title in JOINS and rejoins(step, places.steps, into):
+            cut = routes.get(into[step.id][0].source)
+            routes[step.id] = _Route("", "", cut.origins if cut else ())
+            continue
         given = [route(edge) for edge in into[step.id]]
         texts, part = [route.text for route in given], "".join(route.part for route in given)
         origins = [origin for route in given for origin in route.origins]
@@ -78,9 +82,7 @@ def digest_side_work(whole: Block, shown: Block) -> Block:
             texts += repeated_operands(origins)
         else:
             texts = in_one_order(texts, [max(map(start, r.origins), default=None) for r in given])
-        if is_dropped and step.title in JOINS and rejoins(step, places.steps, into):
-            routes[step.id] = _Route("", "", tuple(dict.fromkeys(origins)))
-        elif is_dropped and step.title == "identity" and len(given) == 1:
+        if is_dropped and len(given) == 1 and is_identity(step):
             routes[step.id] = given[0]
         elif is_dropped:
             text = digest(step.facts[DIGEST], texts)

@@ -11,11 +11,13 @@ from modelviz.passes.idioms import name_the_rest, recognise
 from modelviz.passes.lift_shared_work import lift_shared_work
 from modelviz.passes.mark_layer_scans import mark_layer_scans
 from modelviz.passes.mark_phases import mark_phases
+from modelviz.passes.matching.grouping import dissolve_helpers
 from modelviz.passes.matching.net import Net
 from modelviz.passes.merge_expressions import simplify
 from modelviz.passes.merge_layers import join_pairs
 from modelviz.passes.records import Block
 from modelviz.passes.sameness import add_digests
+from modelviz.passes.show_lost_parts import show_lost_parts
 
 
 @paused_collector()
@@ -32,12 +34,16 @@ def outlined(
     """What `simplified` made of a trace, in the field's words and without its side work.
 
     The steps in `keep` stay, whatever they do. With `cuts_calls`, a module that holds the end of
-    an attention or an MLP and the residual sum after it gives way to those.
+    an attention or an MLP and the residual sum after it gives way to those, and so does a helper
+    module that only computes with its caller's weights.
     """
     net = Net(simple, traced, cuts_calls)
+    if cuts_calls:
+        dissolve_helpers(net)
     recognise(net)
     net.side = side_work(net) - keep
     name_the_rest(net)
+    show_lost_parts(net)
     lift_shared_work(net)
     whole = net.tree.built(net.edges)
     return digest_side_work(whole, drop_side_work(whole, net.side))

@@ -138,3 +138,14 @@ def test_which_factor_a_dropped_step_acts_on_keeps_blocks_apart():
 
 def test_a_comparison_with_the_input_is_data_in_the_first_block_too():
     assert folds_of(*[lambda h, x: x + (h > x).float()] * 4) == [4]
+
+
+def test_a_helper_module_without_weights_of_its_own_gives_way():
+    def modules(call):
+        mixer = net(call, weight=nn.Parameter(torch.ones(4, 4)), mix=None)
+        traced = modelviz.trace(nn.Sequential(mixer), modelviz.spec("f32[3,4]")).graph
+        return [block.kind for block in assert_true_to(traced).walk()].count("module")
+
+    helper = net(lambda self, x, weight: x @ weight)
+    assert modules(lambda self, x: helper(x, self.weight).tanh()) == 2
+    assert modules(lambda self, x: self.mix(x).tanh()) == 3

@@ -18,8 +18,8 @@ from modelviz.passes.idioms.conv import find_conv, find_conv_block
 from modelviz.passes.idioms.dropout import find_dropout
 from modelviz.passes.idioms.embedding import find_embedding, find_positions, find_tokens
 from modelviz.passes.idioms.experts import find_experts
-from modelviz.passes.idioms.linear import find_linear
-from modelviz.passes.idioms.lora import find_lora
+from modelviz.passes.idioms.linear import find_linear, find_split
+from modelviz.passes.idioms.lora import find_lora, name_adapted
 from modelviz.passes.idioms.message_passing import find_message_passing
 from modelviz.passes.idioms.mlp import find_mlp
 from modelviz.passes.idioms.modulation import find_modulation
@@ -88,7 +88,7 @@ def recognise(net: Net) -> None:
 
 def name_the_rest(net: Net) -> None:
     """Finds words for what is neither an idiom nor in `net.side`."""
-    _try(net, (find_selection, find_plain_word))
+    _try(net, (find_selection, find_plain_word, find_split, name_adapted))
     find_phases(net)
     find_arithmetic(net)
 

@@ -9,7 +9,7 @@ from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import names
 from modelviz.passes.matching.search import back_to_one, history, is_closed, upstream
 from modelviz.passes.matching.units import Unit
-from modelviz.passes.records import Idiom, Role
+from modelviz.passes.records import Fact, Idiom, Role
 
 _USUAL = """ReLU ReLU6 LeakyReLU PReLU RReLU ELU SELU CELU GELU SiLU Mish GLU Sigmoid Tanh Softmax
 LogSoftmax LogSigmoid Softplus Softsign Hardswish Hardsigmoid Hardtanh"""
@@ -76,7 +76,8 @@ def find_formula(net: Net, unit: Unit) -> None:
         units = steps[start:]
         given = {v.key for step in units for v in step.operands if v.unit not in units}
         if len(given) == 1 and is_closed(units, unit) and (name := _name_of(net, units)):
-            group(net, units, Idiom(name, Role.ACTIVATION))
+            cap = (Fact("cap", f"{units[0].number('right'):g}"),) if name == "soft cap" else ()
+            group(net, units, Idiom(name, Role.ACTIVATION, cap))
             return
 
 

@@ -30,7 +30,17 @@ def find_arithmetic(net: Net) -> None:
             stretch.pop()  # The end of a residual connection.
         for part in _connected(stretch) if home and len(stretch) >= _SHORTEST else ():
             if sum(bool(unit.op) for unit in part) >= _SHORTEST:
-                group_first(net, [with_weights(part), part], _described(part))
+                idiom = _described(part)
+                gate = _gate(part) if idiom.role == Role.RECURRENT else []
+                part = [unit for unit in part if unit not in gate]
+                group_first(net, [with_weights(part), part], idiom)
+
+
+def _gate(units: list[Unit]) -> list[Unit]:
+    """The product that ends them and its factor, if that is an activation of something else."""
+    factors = [value.unit for value in units[-1].data] if units[-1].op == "mul" else []
+    gates = [u for u in factors if u.role == Role.ACTIVATION and u.source not in units]
+    return gates and [*gates, units[-1]]
 
 
 def _connected(units: list[Unit]) -> Iterator[list[Unit]]:

@@ -3,7 +3,7 @@
 from modelviz.passes.idioms.attention import ATTENTION, LINEAR_ATTENTION
 from modelviz.passes.idioms.attention_facts import heads_fact
 from modelviz.passes.idioms.cache import CACHE
-from modelviz.passes.idioms.linear import depth, is_projection
+from modelviz.passes.idioms.linear import depth, is_projection, say_split
 from modelviz.passes.matching.grouping import group, group_first, open_calls
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS, JOINS
@@ -64,6 +64,9 @@ def find_attention_block(net: Net, core: Unit) -> None:
     options += [units + outputs, units] if all(unit in units for unit in projections) else []
     if group_first(net, options, idiom):
         core.block.idiom = core.idiom._replace(facts=idiom.facts)
+        read = (v for unit in near for v in unit.data if v.unit is projections[0])
+        if len(set(projections)) == 1 and len({value.part for value in read}) > 2:
+            say_split(projections[0], "into q, k, v")
 
 
 def _as_block(core: Idiom) -> Idiom:

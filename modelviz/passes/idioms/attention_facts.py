@@ -35,6 +35,8 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
     is_cross = _is_cross(queries, keys, found)
     is_causal, window = _mask(net, units, found, is_cross)
     side, is_shifted = _tiles(net, queries, last, found.lengths[1])
+    is_pooled = any(u.role in (Role.CONV, Role.POOL) and u not in queries for u in keys)
+    fewer = found.lengths[0] // max(found.lengths[1], 1) if is_pooled and not is_cross else 1
     caps = [
         unit.reader.number("right", "left") for unit in units if unit.op == "tanh" and unit.reader
     ]
@@ -46,6 +48,7 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
         Fact("key/value heads", shared, "{} key/value", is_quiet=shared == heads),
         word("latent", _is_latent(keys) and not is_cross, "low-rank latents"),
         Fact("window", side or window, "window {0}" + "×{0}" * bool(side), not (side or window)),
+        Fact("fewer keys", fewer, "{}× fewer keys", is_quiet=fewer < 2),
         word("shifted", is_shifted),
         word("ALiBi", any(_is_alibi(net, mask.unit, heads) for mask in found.masks)),
         Fact("soft cap", cap, "soft cap {}", is_quiet=not cap),

@@ -47,16 +47,17 @@ def find_experts(net: Net, choice: Unit) -> None:
     top = int(choice.number("top") or 1)
     shared = _shared(source, last, router + experts)
     active = _params(router + shared) + _params(experts) * top // count
+    picks = Fact("top", f"{top} of {scores.width}", "top {}")
     facts = (
-        Fact("experts", scores.width, "{} experts"),
-        Fact("top", top, "top-{}"),
+        picks,
         word("shared", shared, "shared expert"),
         Fact("active", active, is_quiet=True),
     )
-    picks = Fact("top", f"{top} of {scores.width}", "top {}")
-    group(net, router, Idiom("router", Role.ATTENTION, (picks,)))
-    each = Fact("experts", scores.width, "×{}"), *_one_expert(experts)
-    group(net, experts, Idiom("routed experts", Role.LINEAR, each))
+    group(net, router, Idiom("router", Role.POOL, (picks,)))
+    given = (value for unit in experts for value in unit.data if not value.spec.is_discrete)
+    is_weighted = any(value.unit in routing or value.unit.name == "router" for value in given)
+    each = _each_expert(experts, scores.width)
+    group(net, experts, each._replace(then=("weighted sum",) * (is_weighted and top > 1)))
     mixture = Idiom("mixture of experts", Role.LINEAR, facts, is_layer=False)
     group_first(net, [router + experts + shared, router + experts], mixture)
 
@@ -111,14 +112,15 @@ def _params(units: list[Unit]) -> int:
     return sum(dict(weight for step in steps for weight in step.weights.items()).values())
 
 
-def _one_expert(experts: list[Unit]) -> tuple[Fact, ...]:
-    """What one expert is: its hidden width and its activation."""
+def _each_expert(experts: list[Unit], count: int) -> Idiom:
+    """What one expert is, with its hidden width and its activation, and how many there are."""
+    many = Fact("experts", count, "×{}")
     layers = [unit for unit in experts if unit.has_weights and unit.role != Role.EMBEDDING]
     down = max(layers, key=lambda unit: (bool(depth(unit)), unit.rank))
     hidden = (depth(down),) if depth(down) else down.data and down.data[0].spec.shape[-1:]
     activation = next((unit.name for unit in experts if unit.role == Role.ACTIVATION), "")
     if not hidden or not activation:
-        return ()
+        return Idiom("experts", Role.LINEAR, (many,))
     is_gated = any(value.unit.op == "mul" for value in down.data[:1])
-    kind = Fact("kind", "gated MLP" if is_gated else "MLP")
-    return kind, Fact("width", hidden[0], "width {}"), Fact("activation", activation)
+    facts = many, Fact("width", hidden[0], "width {}"), Fact("activation", activation)
+    return Idiom("gated MLP" if is_gated else "MLP", Role.LINEAR, facts)

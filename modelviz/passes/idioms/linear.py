@@ -34,6 +34,29 @@ def is_projection(unit: Unit) -> bool:
     return unit.name == "Linear" or (unit.name.startswith("Conv") and facts.get("kernel") == 1)
 
 
+def find_split(net: Net, unit: Unit) -> None:
+    """Says of a layer that its features go separate ways."""
+    if not unit.idiom or unit.role not in (Role.LINEAR, Role.CONV) or unit.reader:
+        return
+    read = (value for reader in unit.readers for value in reader.operands if value.unit is unit)
+    found = {value.part[-1] if value.part else ("", 0) for value in read}
+    if len(found) < 2 or ("", 0) in found or any(fact.name == "split" for fact in unit.idiom.facts):
+        return
+    parts = sorted(found, key=lambda part: (net.steps[part[0]].order, part[1]))
+    whole = net.given(net.ops_of(net.steps[parts[0][0]])[0])[0].shape
+    shapes = (net.steps[name].output(port).shape for name, port in parts)
+    sizes = [
+        new for s in shapes for old, new in zip(whole, s, strict=False) if new < old == unit.width
+    ]
+    if len(sizes) == len(parts) and sum(sizes) == unit.width:
+        say_split(unit, " + ".join(map(str, sizes)) if len(set(sizes)) > 1 else f"in {len(sizes)}")
+
+
+def say_split(unit: Unit, how: str) -> None:
+    if unit.block and (idiom := unit.idiom) and not idiom.then:
+        unit.block.idiom = idiom._replace(facts=(*idiom.facts, Fact("split", how, "split {}")))
+
+
 def with_bias(net: Net, units: list[Unit], width: int, idiom: Idiom) -> None:
     """Groups the units of a layer, with the sum after them if that adds a number a channel."""
     last = units[-1]

@@ -30,7 +30,7 @@ def find_lora(net: Net, unit: Unit) -> None:
                     f._replace(form="width {}") if f.name == "width" else f
                     for f in base.idiom.facts
                 )
-                facts = *own, rank._replace(form="LoRA rank {}")
+                facts = *own, rank
                 adapted = base.idiom._replace(facts=facts, is_layer=False)
                 group(net, [base, last, unit], adapted, merge=True)
             return
@@ -48,3 +48,9 @@ def _adapter(last: Unit) -> list[Unit]:
             found.append(unit)
             unit = unit.source
     return found
+
+
+def name_adapted(net: Net, unit: Unit) -> None:
+    """An adapted layer has kept the name of its base until now, so that other idioms knew it."""
+    if unit.block and (idiom := unit.idiom) and any(fact.name == "rank" for fact in idiom.facts):
+        unit.block.idiom = idiom._replace(name=idiom.name + " + LoRA" * (not idiom.is_layer))

@@ -1,5 +1,7 @@
 """Names for the steps that are left, where the op's own would say little or be a riddle."""
 
+import math
+
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.idioms.sinusoids import is_sinusoidal
 from modelviz.passes.matching.grouping import group
@@ -30,6 +32,10 @@ _WORDS = {
     "sum_pool": "sum pool",
 }
 _WORDS |= {op: "sum by index" if "add" in op or "sum" in op else "scatter" for op in SCATTERS}
+_NARROWEST = 32
+"""The root of a smaller width, such as 2 or 4, is as likely a plain number."""
+_ROUNDING = 1e-3
+"""A trace gives four digits of a setting."""
 _LEARNED = {"mul": "learned scale", "add": "learned bias"}
 
 
@@ -44,7 +50,20 @@ def find_plain_word(net: Net, unit: Unit) -> None:
         shapes = [net.weight(other).shape for other in units if other.has_weights]
         if shapes and all(sum(size > 1 for size in shape) < 2 for shape in shapes):
             group(net, units, Idiom(_LEARNED[unit.op], Role.NORM))
+    elif unit.is_scaling and (name := _by_root(unit)):
+        group(net, [unit], Idiom(name, Role.OP))
     elif "zeros" in unit.op:
         group(net, [unit], Idiom("zeros", Role.OP))
     elif unit.op in _WORDS and unit.is_live:
         group(net, [unit], Idiom(_WORDS[unit.op], Role.OP))
+
+
+def _by_root(unit: Unit) -> str:
+    """Such as "÷ √768" for a product with 0.03608, if 768 is the width. Otherwise ""."""
+    width = (unit.spec.shape or (1,))[-1]
+    factor = unit.number("right") or (unit.op == "mul" and unit.number("left"))
+    if not factor or width < _NARROWEST:
+        return ""
+    factor = factor if unit.op == "mul" else 1 / factor
+    signs = {"×": math.sqrt(width), "÷": 1 / math.sqrt(width)}
+    return next((f"{s} √{width}" for s, v in signs.items() if abs(factor / v - 1) < _ROUNDING), "")

@@ -47,7 +47,11 @@ def find_pool(net: Net, unit: Unit) -> None:
         sizes = sizes[-2:] if "shuffle" in unit.op else sizes
         name = "upsample" if sizes[-1][1] > sizes[-1][0] else "downsample"
         size = Fact("size", "×".join(str(new) for _, new in sizes), "to {}")
-        group(net, [unit], Idiom(name, Role.POOL, (size,)))
+        factors = {max(pair) / max(min(pair), 1) for pair in sizes}
+        factor = int(min(factors)) if len(factors) == 1 and min(factors).is_integer() else 1
+        mode = unit.step.settings.get("mode", "")
+        facts = Fact("factor", factor, "{}×", factor == 1), Fact("mode", mode, "{}", not mode), size
+        group(net, [unit], Idiom(name, Role.POOL, facts))
 
 
 def _ends_axis_by_axis(unit: Unit) -> bool:

@@ -36,7 +36,7 @@ def find_selection(net: Net, unit: Unit) -> None:
     ):
         idiom = Idiom("crop", Role.POOL, (Fact("size", "×".join(map(str, cut)), "to {}"),))
     elif is_token:
-        idiom = Idiom("mean of tokens" if is_mean else _TOKENS.get(part, "one token"), Role.POOL)
+        idiom = Idiom("mean of tokens" if is_mean else _which_token(unit), Role.POOL)
     elif len(given) == 3 and part == "[:,1:]" and _has_tokens(unit):
         idiom = Idiom("drop first token", Role.OP)
     elif any(value.spec.is_discrete for value in unit.operands) and not part:
@@ -44,6 +44,14 @@ def find_selection(net: Net, unit: Unit) -> None:
     else:
         idiom = Idiom("slice", Role.OP, (Fact("part", part, is_quiet=not part),))
     group(net, [unit], idiom)
+
+
+def _which_token(unit: Unit) -> str:
+    """It may be found by its id, as the end of a text is."""
+    indices = upstream((v.unit for v in unit.data), lambda other: other.spec.is_discrete, 3)
+    tests = (other.step.facts for other in indices if other.op == "eq")
+    ids = [facts[name] for facts in tests for name in ("other", "right") if name in facts]
+    return f"token with id {ids[0]}" if ids else _TOKENS.get(unit.step.part, "one token")
 
 
 def _has_tokens(unit: Unit) -> bool:

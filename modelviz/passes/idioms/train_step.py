@@ -42,12 +42,12 @@ def find_phases(net: Net) -> None:
         if is_transform(block, Transform.LOSS):
             steps = list(net.tree.steps([block]))
             if not any(step.weights and step.flops != 0 for step in steps):
-                block.idiom = Idiom(f"{_loss(net, steps)} loss".strip(), Role.POOL)
+                block.idiom = Idiom(_loss(net, steps) or "loss", Role.POOL)
         elif is_transform(block, Transform.BACKWARD):
             block.idiom = _BACKWARD
         elif is_transform(block, Transform.UPDATE):
             ops = [op for step in net.tree.steps([block]) for op in net.ops_of(step)]
-            block.idiom = Idiom(f"{_optimizer(net, ops)} update", Role.OP)
+            block.idiom = Idiom(_optimizer(net, ops), Role.OP)
     for unit in net.current():
         if unit.op == "backward":
             group(net, [unit], _BACKWARD)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Set
 from itertools import takewhile
 
 from modelviz.ir.graph import GraphKind, NodeKind
+from modelviz.ir.measure import weights_of
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.search import home_of, units_in
 from modelviz.passes.matching.units import Unit
@@ -74,6 +75,21 @@ def open_calls(net: Net, units: list[Unit]) -> None:
             return
     for call in calls.values():
         net.tree.dissolve(call)
+
+
+def dissolve_helpers(net: Net) -> None:
+    """Dissolves each module that is no member of its caller, but uses the caller's weights."""
+    tree = net.tree
+    for block in tree.blocks():
+        caller = tree.home.get(block.id)
+        if not caller or not block.kind == caller.kind == GraphKind.MODULE or not caller.path:
+            continue
+        if block.path.startswith(caller.path) or block.sharing or not (own := weights_of(block)):
+            continue
+        if all(name.startswith(caller.path + ".") for name in own):
+            for inner in block.walk():
+                if inner.kind == GraphKind.MODULE and not inner.weights:
+                    tree.dissolve(inner)
 
 
 def _is_convex(net: Net, steps: Set[str]) -> bool:

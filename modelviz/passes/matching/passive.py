@@ -86,10 +86,14 @@ def _is_enlarged(before: tuple[int, ...], after: tuple[int, ...]) -> bool:
 
 def _changes_nothing(step: Step, op: str) -> bool:
     """Whether a step that keeps the size of its only operand also keeps its numbers."""
-    if op in ("mul", "div"):
-        sides = ("right", "left") if op == "mul" else ("right",)
-        return any((step.settings | step.facts).get(side) == "1" for side in sides)
-    return op in JOINS or op in RESIZES or op in ("pad", "einsum")
+    return is_identity(step) or op in JOINS or op in RESIZES or op in ("pad", "einsum")
+
+
+def is_identity(step: Step) -> bool:
+    """Whether it is a module that hands on its input, or multiplies or divides that by 1."""
+    sides = {"mul": ("right", "left"), "div": ("right",)}.get(_SYNONYMS.get(step.title, step.title))
+    is_by_one = any((step.settings | step.facts).get(side) == "1" for side in sides or ())
+    return is_by_one or step.title == "identity"
 
 
 def _handing_on(cuts: list[Step], size: int) -> list[Step]:

@@ -51,11 +51,11 @@ class Tree:
 
     def common(self, steps: Set[str]) -> Block:
         """The innermost block that holds all these steps."""
-        homes = {self.home[name].id: self.home[name] for name in steps}
-        if len(homes) == 1:
-            return homes.popitem()[1]
-        counts = Counter(block.id for name in steps for block in self.around(name))
-        return next(b for b in self.around(next(iter(steps))) if counts[b.id] == len(steps))
+        first, *others = {self.home[name].id: name for name in steps}.values()
+        shared = list(self.around(first))
+        places = {block.id: place for place, block in enumerate(shared)}
+        meetings = (next(places[b.id] for b in self.around(o) if b.id in places) for o in others)
+        return shared[max(meetings, default=0)]
 
     def neighbours(self, steps: Set[str], home: Block) -> list[Item]:
         """The items of `home` that hold these steps, or none if they hold essential others."""

@@ -227,3 +227,19 @@ def test_a_bias_for_each_head_is_not_the_keys_of_a_fused_layer():
 
     model = net(forward, mix=nn.MultiheadAttention(8, 4), gate=nn.Linear(8, 24))
     assert mentions(read(model, "f32[6,2,8]"), "self-attention, 4 heads")
+
+
+def test_one_projection_for_queries_keys_and_values():
+    found = in_both(lambda f, x: head(f, *f.split(f.linear(x, 24), 3)))
+    assert found[1] == "Linear, 24, split into q, k, v"
+    found = in_both(lambda f, x, y: head(f, x, f.linear(y, 8), y), TOKENS, TOKENS)
+    assert not mentions(found, "split")
+
+
+def test_keys_that_are_pooled_first():
+    def forward(self, x):
+        few = self.reduce(x.mT).mT
+        return head(torch, self.q(x), self.k(few), self.v(few))
+
+    model = net(forward, reduce=nn.Conv1d(4, 4, 3, 3), q=None, k=None, v=None)
+    assert read(model, "f32[2,6,4]")[0] == "self-attention, 3× fewer keys:"

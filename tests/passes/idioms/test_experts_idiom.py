@@ -27,9 +27,9 @@ def in_a_loop(self, x):
 
 
 BOXES = [
-    "mixture of experts, 4 experts, top-2:",
+    "mixture of experts, top 2 of 4:",
     "router, top 2 of 4",
-    "routed experts, ×4, MLP, width 16, GELU",
+    "MLP, ×4, width 16, GELU · weighted sum",
 ]
 
 
@@ -50,7 +50,7 @@ def test_a_loop_over_experts_and_its_active_parameters():
 
 def test_a_shared_expert():
     found = in_both(lambda f, x: mixture(f, x) + f.linear(f.relu(f.linear(x, 16)), 8), ROWS)
-    assert found[0] == "mixture of experts, 4 experts, top-2, shared expert:"
+    assert found[0] == "mixture of experts, top 2 of 4, shared expert:"
 
 
 def test_the_best_classes_are_no_routing():

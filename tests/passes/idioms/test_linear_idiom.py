@@ -23,3 +23,19 @@ def test_a_product_of_two_activations_is_no_layer():
 def test_a_table_of_positions_is_no_bias():
     found = in_torch(lambda f, x: x @ f.weight(8, 5) + f.weight(6, 5))
     assert found == ["Linear, 5", "made.1", "add"]
+
+
+def test_a_layer_says_how_its_features_are_split():
+    def formula(f, x):
+        y = f.linear(x, 6)
+        return f.tanh(y[..., :4]), f.exp(y[..., 4:])
+
+    assert in_both(formula)[0] == "Linear, 6, split 4 + 2"
+
+
+def test_a_split_of_the_rows_is_not_the_layer_s():
+    def formula(f, x):
+        y = f.linear(x, 4)
+        return f.tanh(y[:, :4]), f.exp(y[:, 4:])
+
+    assert in_both(formula)[0] == "Linear, 4"

@@ -9,7 +9,7 @@ def adapted(f, x, rank=2, between=lambda x: x):
 
 def test_the_adapter_stands_beside_its_base():
     assert in_both(adapted) == [
-        "Linear, width 8, LoRA rank 2:",
+        "Linear + LoRA, width 8, rank 2:",
         "Linear, 8",
         "LoRA, rank 2, A: 8 → 2, B: 2 → 8",
         "add",

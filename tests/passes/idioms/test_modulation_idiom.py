@@ -23,7 +23,7 @@ def test_with_a_norm_and_without():
 
 
 def test_a_scale_for_each_position_is_none():
-    assert in_both(modulated, TOKENS, TOKENS) == ["Linear, 16", "add", "mul", "add"]
+    assert in_both(modulated, TOKENS, TOKENS) == ["Linear, 16, split in 2", "add", "mul", "add"]
 
 
 def test_a_module_that_embeds_the_condition_too_is_named_after_its_norm():

@@ -61,7 +61,7 @@ def test_a_class_token():
         (nn.MaxPool2d(3, 2), ["MaxPool, 3×3, stride 2"]),
         (nn.AvgPool2d(2), ["AvgPool, 2×2, stride 2"]),
         (nn.AdaptiveAvgPool2d(1), ["global average pool"]),
-        (nn.Upsample(scale_factor=2), ["upsample, to 16×16"]),
+        (nn.Upsample(scale_factor=2), ["upsample, 2×, nearest, to 16×16"]),
         (nn.Upsample(size=(8, 8)), []),
         (nn.Dropout(0.25), ["Dropout, 0.25"]),
         (nn.Dropout(0.25).eval(), []),
@@ -117,7 +117,9 @@ def test_dropping_whole_examples():
 
 def test_repeating_each_pixel_is_upsampling_and_repeating_heads_is_not():
     image = "f32[1,4,4,3]"
-    assert in_jax(lambda f, x: f.tanh(x).repeat(2, 1).repeat(2, 2), image)[1] == "upsample, to 8×8"
+    assert (
+        in_jax(lambda f, x: f.tanh(x).repeat(2, 1).repeat(2, 2), image)[1] == "upsample, 2×, to 8×8"
+    )
     assert in_jax(lambda f, x: f.tanh(x).repeat(2, 1), image) == ["Tanh"]
 
 
@@ -141,3 +143,18 @@ def test_rows_of_a_fixed_table_are_positions_if_they_are_counted():
 
     assert in_both(lambda f, ids: rows(f, f.cumsum(ids != 0, 1)), "i64[2,6]") == ["fixed positions"]
     assert in_both(rows, "i64[2,6]") == ["gather"]
+
+
+def test_a_factor_that_is_the_root_of_the_width():
+    assert in_both(lambda f, x: f.tanh(x) * 48**-0.5, "f32[2,48]")[1] == "÷ √48"
+    assert in_both(lambda f, x: f.tanh(x) * 50**-0.5, "f32[2,48]")[1] == "mul"
+
+
+def test_the_gate_of_a_recurrence_is_not_hidden_in_it():
+    def formula(f, x):
+        decay, given, gate, state = f.linear(x, 4), f.linear(x, 4), f.linear(x, 4), 0
+        for step in range(12):
+            state = decay[step] * state + given[step]
+        return state * f.silu(gate)
+
+    assert in_both(formula, "f32[12,8]")[-3:] == ["recurrence", "SiLU", "mul"]

@@ -21,7 +21,7 @@ def test_in_pytorch():
         return loss
 
     found = read(step, "f32[2,8]", "i64[2]")
-    assert found == ["Linear, 4", "cross-entropy loss", "backward pass", "AdamW update"]
+    assert found == ["Linear, 4", "cross-entropy", "backward pass", "AdamW"]
 
 
 def boxes_in_jax(optimizer, loss):
@@ -52,14 +52,14 @@ def boxes_in_jax(optimizer, loss):
 )
 def test_an_optimizer_is_named_only_if_its_ops_leave_no_doubt(optimizer, name):
     found = boxes_in_jax(optimizer, optax.softmax_cross_entropy)
-    assert found == ["Linear, 4", "cross-entropy loss", "backward pass", f"{name} update"]
+    assert found == ["Linear, 4", "cross-entropy", "backward pass", name]
 
 
 @pytest.mark.parametrize(
     ("loss", "said"),
     [
-        (lambda x, y: -(jax.nn.log_softmax(x) * y).sum(-1), "cross-entropy loss"),
-        (lambda x, y: (x - y) ** 2, "squared error loss"),
+        (lambda x, y: -(jax.nn.log_softmax(x) * y).sum(-1), "cross-entropy"),
+        (lambda x, y: (x - y) ** 2, "squared error"),
         (lambda x, y: (x - y) ** 4, "loss"),
         (lambda x, y: optax.l2_loss(x, y) + jnp.abs(x), "loss"),
     ],
@@ -71,7 +71,7 @@ def test_a_loss_is_named_if_it_has_one_term(loss, said):
 @pytest.mark.parametrize(("rule", "name"), [(lambda g: -0.1 * g, "SGD"), (jnp.sign, "optimizer")])
 def test_an_update_that_is_written_out(rule, name):
     own = optax.GradientTransformation(lambda _: (), lambda g, *_: (jax.tree.map(rule, g), ()))
-    assert boxes_in_jax(own, optax.l2_loss)[-1] == f"{name} update"
+    assert boxes_in_jax(own, optax.l2_loss)[-1] == name
 
 
 def test_the_results_are_named_by_what_made_them():
