@@ -1,283 +1,219 @@
-"""The lanes between placed boxes, and the cheapest way along them from one box to another.
+"""Lays lines between placed boxes, one after another.
+
+A line starts at a side of its source, or forks from another line of that source. It ends at a side
+of its target, or joins another line to that target. Otherwise lines only cross, and no line is
+joined before it forks, so that none shows a false path.
 
 Graphviz's own right-angled edges run through titles and over each other, and crash on some graphs.
 """
 
-import heapq
 import math
-from bisect import bisect_left, bisect_right, insort
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
-from itertools import count, pairwise, product
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from itertools import pairwise
 
+from modelviz.layout.lanes import ARROW_ROOM, Lanes
 from modelviz.layout.scene import Point, Rect
+from modelviz.layout.way_search import BEND, DOWN, End, Cell, Heading, Search, Stops
 from modelviz.view.records import Link
 
-Cell = tuple[int, int]
-"""A crossing of two lanes. As a heading, it is a step to the next."""
-DOWN, UP, LEFT, RIGHT = (0, 1), (0, -1), (-1, 0), (1, 0)
+Sides = Mapping[Heading, float]
+"""The sides of a box that a line may use, each by the way out of it, with a cost."""
 
-_BEND, _CROSSING, _SHARED_PORT, _OFF_CENTRE = 24, 60, 70, 10
+_JOIN, _JOIN_ANOTHER_STYLE, _OFF_CENTRE = 70, 300, 10
 """What each costs, in points of line."""
-_ASTRAY, _ALONG_A_FRAME, _ALONG_KIN = 4, 3, 0.5
-"""The factor on the length of a line in a frame that it has no business in, just beside the
-outline of any, and on the way that another line from its source has taken."""
-_CLEARANCE = Rect(4, 5.5, 4, 2.5)
-"""No line runs nearer to a box than this. Above it, there must be room for an arrow."""
-_MOST_STEPS = 60_000
-"""A search that takes longer has been walled in."""
+_SHARED = 0.5
+"""What a point of line costs where another line has been drawn already."""
+_CORNER, _SAME_PLACE = 6.5, 0.6
+"""No line turns into a box nearer to its corner than the first. Less than the second is unseen."""
+_NEAR = 30
+"""A way may turn at every lane that is this near to one of its ends."""
+_SEARCHES = (((120, 16), 1.1, 3000), ((120, 16), 3, 4000), ((400, 400), 3, 20_000))
+"""Each is tried if the one before fails: how many other lanes of each axis the way may turn at,
+the search's haste, and its most steps."""
 
 
-class _Port(NamedTuple):
-    point: Point
-    """On the box's outline."""
-    cell: Cell
-    """The first crossing of lanes outside the box."""
-    heading: Cell
-    cost: float
+@dataclass(slots=True)
+class Line:
+    points: list[Point]
+    forks: list[Point] = field(default_factory=list)
+    """Where it leaves another line from its source."""
+    joinable_from: float = 0
+    """How far along it the last line leaves it."""
+    forkable_to: float = math.inf
+    """How far along it the first line joins it."""
 
 
 class Router:
     def __init__(
-        self,
-        boxes: Mapping[str, Rect],
-        anchors: Mapping[str, float],
-        frames: Mapping[str, Rect],
-        texts: list[Rect],
-        bounds: Rect,
-        pitch: float,
+        self, boxes: Mapping[str, Rect], anchors: Mapping[str, float], lanes: Lanes
     ) -> None:
-        """No line leaves `bounds`, or crosses a box or a text. Lanes are `pitch` apart or more."""
-        self._boxes, self._anchors = boxes, anchors
-        rects = sorted(boxes.values(), key=lambda rect: -rect.height)
-        sides = [x for rect in rects for x in (rect.left - 8, rect.right + 8)]
-        self.xs = _lanes([*anchors.values()], sides, bounds.left, bounds.right, pitch)
-        middles, tops = [rect.centre[1] for rect in rects], [rect.top - 7 for rect in rects]
-        self.ys = _lanes(middles, tops, bounds.top, bounds.bottom, pitch)
-        self._blocked: dict[Cell, str] = {}
-        for name, (left, top, right, bottom) in boxes.items():
-            near = _CLEARANCE
-            room = Rect(left - near.left, top - near.top, right + near.right, bottom + near.bottom)
-            self._blocked |= dict.fromkeys(self._cells(room), name)
-        for text in texts:
-            self._blocked |= dict.fromkeys(self._cells(text.grown(1.5, 1)), "")
-        self._frames: dict[int, list[tuple[str, Rect]]] = defaultdict(list)
-        """By row."""
-        for name, rect in frames.items():
-            for row in range(
-                bisect_left(self.ys, rect.top - 3), bisect_right(self.ys, rect.bottom + 6)
-            ):
-                self._frames[row].append((name, rect))
-        self._users: dict[object, list[Link]] = defaultdict(list)
-        """By cell, by pair of cells, and by port."""
-        self.forks: dict[Link, list[Point]] = defaultdict(list)
-        """Where each line leaves another from its source."""
-        self.steps = 0
+        self._boxes, self._anchors, self._lanes = boxes, anchors, lanes
+        self.lines: dict[Link, Line] = {}
+        self._leaving: dict[str, list[Link]] = defaultdict(list)
+        self._entering: dict[str, list[Link]] = defaultdict(list)
+        self._taken: set[Point] = set()
+        """The ends of all lines."""
 
-    def straight(self, link: Link) -> list[Point] | None:
-        """The way straight along the flow or straight across it, if there is one and it is free."""
+    def lay_straight(self, link: Link) -> None:
+        """Lays it straight along the flow or straight across it, if there is such a way."""
         source, target = self._boxes[link.source], self._boxes[link.target]
-        is_apart = source.bottom < target.top or target.bottom < source.top
-        if is_apart:
-            x = self._anchors[link.source]
-            is_under = target.left + 5 < x < target.right - 5
-            if abs(x - self._anchors[link.target]) > 0.6 and not is_under:
-                return None
-            ends = (
-                (source.bottom, target.top)
-                if source.top < target.top
-                else (source.top, target.bottom)
+        axis = int(source.bottom < target.top or target.bottom < source.top)
+        lower = min(link[:2], key=lambda name: self._boxes[name].height)
+        middle = self._middle(link.source if axis else lower, axis)
+        numbers = self._lanes.between(1 - axis, middle - _SAME_PLACE, middle + _SAME_PLACE)
+        is_onward = source[axis] < target[axis]
+        start, end = source[axis + 2 * is_onward], target[axis + 2 * (not is_onward)]
+        for number in numbers:
+            place = self._lanes.places[1 - axis][number]
+            points = [_point(axis, start, place), _point(axis, end, place)]
+            is_met = all(number in self._facing(name, axis, 3 + 2 * axis) for name in link[:2])
+            is_free = self._taken.isdisjoint(points) and self._lanes.is_free(
+                (axis, number), start, end, 2
             )
-            start, end = (x, ends[0]), (x, ends[1])
-        else:
-            y = min(source, target, key=lambda rect: rect.height).centre[1]
-            ends = (
-                (source.right, target.left)
-                if source.left < target.left
-                else (source.left, target.right)
-            )
-            start, end = (ends[0], y), (ends[1], y)
-        cells = list(
-            self._cells(Rect.around([Rect(*start, *start), Rect(*end, *end)]).grown(0.56, 0.56))
-        )
-        if any(self._blocked.get(cell, link.source) not in link[:2] for cell in cells):
-            return None
-        places = [start, end, *(tuple(sorted(pair)) for pair in pairwise(cells))]
-        if any(self._users.get(place) for place in places) or link.source == link.target:
-            return None
-        for place in (*places, *cells):
-            self._users[place].append(link)
-        return [start, end]
+            if is_met and is_free and link.source != link.target:
+                return self._lay(link, Line(points), points)
 
-    def route(
-        self, link: Link, leaving: dict[Cell, float], entering: dict[Cell, float], frames: Set[str]
-    ) -> list[Point] | None:
-        """The cheapest way, by A*, if there is any.
+    def lay(self, link: Link, leaving: Sides, entering: Sides, frames: Set[str]) -> None:
+        """Lays it the cheapest way, if there is any. It should enter no frame but `frames`."""
+        for counts, haste, most_steps in _SEARCHES:
+            stops = self._stops(link, 0, counts[0]), self._stops(link, 1, counts[1])
+            starts = [*self._ports(link.source, leaving, stops), *self._forks(link, leaving, stops)]
+            ports = self._ports(link.target, entering, stops)
+            goals = [port._replace(heading=(port.heading[0], -port.heading[1])) for port in ports]
+            goals += self._joins(link, stops)
+            if way := Search(self._lanes, stops, frames).cheapest(starts, goals, haste, most_steps):
+                return self._take(link, *way)
 
-        It may use the sides in `leaving` and `entering`, at those costs, and should enter no frame
-        but those in `frames`.
-        """
-        goals = defaultdict(list)
-        for side, cost in entering.items():
-            for port in self._ports(link.target, side, cost):
-                goals[port.cell].append(port)
-        goal, ticks = self._boxes[link.target], count()
+    def _take(self, link: Link, start: End, cells: list[Point], end: End) -> None:
+        line = Line(_corners([*start.points, *cells, *end.points]))
+        if start.shares:
+            other, distance = start.shares
+            line.forks, line.joinable_from = cells[:1], distance
+            other.joinable_from = max(other.joinable_from, distance)
+        if end.shares:
+            other, distance = end.shares
+            line.forkable_to = _length([*start.points, *cells])
+            other.forkable_to = min(other.forkable_to, distance)
+        self._lay(link, line, line.points)
 
-        def left_to_go(cell: Cell) -> float:
-            x, y = self.xs[cell[0]], self.ys[cell[1]]
-            return max(goal.left - x, x - goal.right, 0) + max(goal.top - y, y - goal.bottom, 0)
+    def _lay(self, link: Link, line: Line, points: list[Point]) -> None:
+        self.lines[link] = line
+        self._leaving[link.source].append(link)
+        self._entering[link.target].append(link)
+        self._taken |= {points[0], points[-1]}
+        for start, end in pairwise(points):
+            self._lanes.occupy(start, end)
 
-        # A trail is (cell, the trail before it), back to the port that it left by.
-        queue: list[tuple[float, int, float, Cell, tuple, _Port | None]] = []
-        for side, cost in leaving.items():
-            for port in self._ports(link.source, side, cost):
-                total = port.cost + self._port_sharing(port, link)
-                heapq.heappush(queue, (total, next(ticks), total, side, (port.cell, port), None))
-        seen: set[tuple[Cell, Cell]] = set()
-        while queue and len(seen) < _MOST_STEPS:
-            _, _, cost, heading, trail, end = heapq.heappop(queue)
-            if cost == math.inf:
-                break
-            if end:
-                return self._take(link, *_unwound(trail), end)
-            if (trail[0], heading) in seen:
+    def _stops(self, link: Link, axis: int, count: int) -> list[int]:
+        lanes, total = self._lanes, len(self._lanes.places[axis])
+        found = {*range(0, total, max(1, total // count)), total - 1}
+        for box in (self._boxes[link.source], self._boxes[link.target]):
+            found.update(lanes.between(axis, box[axis] - _NEAR, box[axis + 2] + _NEAR))
+        for other in (*self._leaving[link.source], *self._entering[link.target]):
+            found.update(bisect_left(lanes.places[axis], p[axis]) for p in self.lines[other].points)
+        return sorted(found - {total})
+
+    def _middle(self, name: str, axis: int) -> float:
+        """Where a line along an axis best meets a box."""
+        return self._anchors[name] if axis else self._boxes[name].centre[1]
+
+    def _facing(self, name: str, axis: int, corner: float) -> range:
+        """The lanes of an axis that meet a box, clear of its corners. A circle has only one."""
+        box, middle = self._boxes[name], self._middle(name, axis)
+        corner = math.inf if math.isclose(box.width, box.height) else corner
+        low = min(box[1 - axis] + corner, middle - _SAME_PLACE)
+        high = max(box[3 - axis] - corner, middle + _SAME_PLACE)
+        return self._lanes.between(1 - axis, low, high)
+
+    def _ports(self, name: str, sides: Sides, stops: Stops) -> Iterator[End]:
+        """The free places on a box's outline, each with the first crossing of lanes outside."""
+        lanes, box = self._lanes, self._boxes[name]
+        for (axis, sign), cost in sides.items():
+            edge, places = box[axis + 1 + sign], lanes.places[axis]
+            gap = 2.5 if (axis, sign) == DOWN else ARROW_ROOM
+            outside = bisect_right(places, edge + sign * gap) - (sign < 0)
+            for number in self._facing(name, axis, _CORNER) if 0 <= outside < len(places) else ():
+                place = lanes.places[1 - axis][number]
+                point, off = _point(axis, edge, place), abs(place - self._middle(name, axis))
+                is_free = lanes.is_free((axis, number), edge, places[outside], 1)
+                if (
+                    is_free
+                    and point not in self._taken
+                    and not lanes.closed[axis, number] >> outside & 1
+                ):
+                    extra = (off > _SAME_PLACE) * (_OFF_CENTRE + 1.1 * off)
+                    extra += abs(places[outside] - edge) + (box[axis + 2] - box[axis]) / 2
+                    cell = bisect_left(stops[axis], outside), bisect_left(stops[1 - axis], number)
+                    yield End(cell[:: 1 - 2 * axis], (axis, sign), cost + extra, (point,))
+
+    def _forks(self, link: Link, leaving: Sides, stops: Stops) -> Iterator[End]:
+        """A fork costs a bend, except where there is one already, or straight on at a corner."""
+        lines = [self.lines[other] for other in self._leaving[link.source]]
+        known = {point for line in lines for point in line.forks}
+        for line in lines:
+            if (side := leaving.get(_heading(*line.points[:2]))) is None:
                 continue
-            seen.add((trail[0], heading))
-            self.steps += 1
-            for port in goals.get(trail[0], ()):
-                turns = (-port.heading[0], -port.heading[1]) != heading
-                if port.heading != heading and (not turns or self._may_turn(trail[0], link)):
-                    total = cost + port.cost + _BEND * turns + self._port_sharing(port, link)
-                    heapq.heappush(queue, (total, next(ticks), total, heading, trail, port))
-            for cell, way, step in self._steps(trail[0], heading, link, frames):
-                if (cell, way) not in seen:
-                    entry = next(ticks), cost + step, way, (cell, trail), None
-                    heapq.heappush(
-                        queue, (cost + step + left_to_go(cell) * self._haste(link), *entry)
-                    )
-        return None
+            for cell, point, heading, count, distance in self._along(line, stops):
+                if distance < line.forkable_to:
+                    cost, shares = side + _SHARED * distance, (line, distance)
+                    points, bend = tuple(line.points[:count]), BEND * (point not in known)
+                    for sign in (1, -1):
+                        yield End(cell, (1 - heading[0], sign), cost + bend, points, shares)
+                    if point == line.points[count]:
+                        yield End(cell, heading, cost, points, shares)
 
-    def _haste(self, link: Link) -> float:
-        """The factor on the distance left. Above 1 the search is shorter, the way a bit longer."""
-        return _ALONG_KIN if self.steps < 4 * _MOST_STEPS else 1.2
+    def _joins(self, link: Link, stops: Stops) -> Iterator[End]:
+        """Saved activations are many, and gather in one line as soon as they can."""
+        for other in self._entering[link.target]:
+            line = self.lines[other]
+            is_alike = (other.loop, other.is_saved, other.tone) == (
+                link.loop,
+                link.is_saved,
+                link.tone,
+            )
+            cost = _JOIN * (not link.is_saved) if is_alike else _JOIN_ANOTHER_STYLE
+            length = _length(line.points)
+            for cell, _, heading, count, distance in self._along(line, stops):
+                if distance > line.joinable_from:
+                    total = cost + (length - distance) * (not link.is_saved)
+                    yield End(cell, heading, total, tuple(line.points[count:]), (line, distance))
 
-    def _may_turn(self, cell: Cell, link: Link) -> bool:
-        """Two corners that touch look like a crossing."""
-        return _may_share(self._users.get(cell, []), link)
-
-    def _steps(
-        self, at: Cell, heading: Cell, link: Link, frames: Set[str]
-    ) -> Iterator[tuple[Cell, Cell, float]]:
-        turns = [(heading[1], heading[0]), (-heading[1], -heading[0])]
-        for way in (heading, *turns) if self._may_turn(at, link) else (heading,):
-            cell = column, row = at[0] + way[0], at[1] + way[1]
-            if cell in self._blocked or not (
-                0 <= column < len(self.xs) and 0 <= row < len(self.ys)
+    def _along(self, line: Line, stops: Stops) -> Iterator[tuple[Cell, Point, Heading, int, float]]:
+        """Each stop on a line: its cell and point, the heading, the corners before, the distance."""
+        lanes, done, last = self._lanes, 0.0, _length(line.points) - ARROW_ROOM
+        for count, (start, end) in enumerate(pairwise(line.points), 1):
+            axis, _ = heading = _heading(start, end)
+            place = start[1 - axis]
+            across = bisect_left(stops[1 - axis], bisect_left(lanes.places[1 - axis], place))
+            numbers = lanes.between(axis, *sorted((start[axis], end[axis])))
+            for index in range(
+                *(bisect_left(stops[axis], n) for n in (numbers.start, numbers.stop))
             ):
-                continue
-            x, y = self.xs[column], self.ys[row]
-            cost = abs(x - self.xs[at[0]]) + abs(y - self.ys[at[1]])
-            for name, (left, top, right, bottom) in self._frames.get(row, ()):
-                if left - 3 < x < right + 6:
-                    is_along = (
-                        not top + 3 < y < bottom - 3 if way[0] else not left + 3 < x < right - 3
-                    )
-                    cost *= _ALONG_A_FRAME if is_along else 1 if name in frames else _ASTRAY
-            if others := self._users.get(cell):
-                sharers = self._users.get((min(at, cell), max(at, cell)))
-                if sharers and not _may_share(sharers, link):
-                    continue
-                if sharers:
-                    cost *= _ALONG_KIN if sharers[0].source == link.source else 1.15
-                cost += _CROSSING * (not _may_share(others, link))
-            yield cell, way, cost + _BEND * (way != heading)
-
-    def _port_sharing(self, port: _Port, link: Link) -> float:
-        if not (others := self._users.get(port.point)):
-            return 0 if self._may_turn(port.cell, link) else _CROSSING
-        is_same_way = all(
-            (other.source == link.source) or other.target == link.target for other in others
-        )
-        if not is_same_way or not _may_share(others, link):
-            return math.inf
-        return 0 if others[0].source == link.source else _SHARED_PORT
-
-    def _ports(self, name: str, side: Cell, cost: float) -> Iterator[_Port]:
-        """Where a line may meet one side of a box."""
-        box, is_vertical = self._boxes[name], not side[0]
-        lanes, crossing = (self.xs, self.ys) if is_vertical else (self.ys, self.xs)
-        middle = self._anchors[name] if is_vertical else box.centre[1]
-        low, high = (box.left, box.right) if is_vertical else (box.top, box.bottom)
-        edge = {DOWN: box.bottom, UP: box.top, LEFT: box.left, RIGHT: box.right}[side]
-        gap = {DOWN: _CLEARANCE.bottom, UP: _CLEARANCE.top}.get(side, 5.5)
-        is_after = sum(side) > 0
-        outside = (
-            bisect_right(crossing, edge + gap)
-            if is_after
-            else bisect_left(crossing, edge - gap) - 1
-        )
-        first, last = min(low + 6.5, middle - 0.6), max(high - 6.5, middle + 0.6)
-        for lane in range(bisect_left(lanes, first), bisect_right(lanes, last)):
-            cell = (lane, outside) if is_vertical else (outside, lane)
-            if 0 <= outside < len(crossing) and cell not in self._blocked:
-                off = abs(lanes[lane] - middle)
-                along = lanes[lane] if off > 0.6 else middle
-                extra = (off > 0.6) * (_OFF_CENTRE + 1.1 * off) + abs(crossing[outside] - edge)
-                extra += (box.height if is_vertical else box.width) / 2
-                yield _Port(
-                    (along, edge) if is_vertical else (edge, along), cell, side, cost + extra
-                )
-
-    def _take(self, link: Link, start: _Port, cells: list[Cell], end: _Port) -> list[Point]:
-        steps = [tuple(sorted(pair)) for pair in pairwise(cells)]
-        places = [start.point, *steps, end.point]
-        is_shared = [any(k.source == link.source for k in self._users.get(p, ())) for p in places]
-        for cell, (before, after) in zip(cells, pairwise(is_shared), strict=True):
-            if before and not after:
-                self.forks[link].append((self.xs[cell[0]], self.ys[cell[1]]))
-        for place in (*places, *cells):
-            self._users[place].append(link)
-        ends = [
-            (self.xs[port.cell[0]], port.point[1])
-            if port.heading[1]
-            else (port.point[0], self.ys[port.cell[1]])
-            for port in (start, end)
-        ]
-        points = [ends[0], *((self.xs[i], self.ys[j]) for i, j in cells), ends[1]]
-        triples = zip(points, points[1:], points[2:], strict=False)
-        return [ends[0], *(b for a, b, c in triples if a[0] != c[0] and a[1] != c[1]), ends[1]]
-
-    def _cells(self, rect: Rect) -> Iterator[Cell]:
-        columns = range(bisect_left(self.xs, rect.left), bisect_right(self.xs, rect.right))
-        return product(
-            columns, range(bisect_left(self.ys, rect.top), bisect_right(self.ys, rect.bottom))
-        )
+                at = lanes.places[axis][stops[axis][index]]
+                distance = done + abs(at - start[axis])
+                if max(done, 2.5) < distance <= last:
+                    cell = (across, index) if axis else (index, across)
+                    yield cell, _point(axis, at, place), heading, count, distance
+            done += abs(end[axis] - start[axis])
 
 
-def _may_share(others: list[Link], link: Link) -> bool:
-    """Lines may share a way from one source, or to one target: that shows no false path."""
-    same_source = all(other.source == link.source for other in others)
-    return same_source or all(other.target == link.target for other in others)
+def _point(axis: int, along: float, across: float) -> Point:
+    return (across, along) if axis else (along, across)
 
 
-def _unwound(trail: tuple) -> tuple[_Port, list[Cell]]:
-    cells = []
-    while not isinstance(trail, _Port):
-        cell, trail = trail
-        cells.append(cell)
-    return trail, cells[::-1]
+def _heading(start: Point, end: Point) -> Heading:
+    axis = int(start[0] == end[0])
+    return axis, 1 if start[axis] < end[axis] else -1
 
 
-def _lanes(
-    needed: list[float], wanted: list[float], low: float, high: float, pitch: float
-) -> list[float]:
-    """Every needed lane, each wanted one that is not too near another, and more in the gaps."""
-    lanes: list[float] = []
-    for group, gap in ((needed, 0.55), ([*wanted, low, high], 0.8 * pitch)):
-        for lane in (lane for lane in group if low <= lane <= high):
-            index = bisect_left(lanes, lane)
-            if all(abs(lane - other) > gap for other in lanes[max(index - 1, 0) : index + 1]):
-                insort(lanes, lane)
-    parts = ((a, b, max(1, int((b - a) / pitch))) for a, b in pairwise(lanes))
-    return [*(a + (b - a) * i / n for a, b, n in parts for i in range(n)), *lanes[-1:]]
+def _length(points: list[Point]) -> float:
+    return sum(math.dist(*pair) for pair in pairwise(points))
+
+
+def _corners(points: list[Point]) -> list[Point]:
+    points = [b for a, b in pairwise([None, *points]) if b and a != b]
+    triples = zip(points, points[1:], points[2:], strict=False)
+    return [points[0], *(b for a, b, c in triples if a[0] != c[0] and a[1] != c[1]), points[-1]]

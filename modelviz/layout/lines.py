@@ -2,86 +2,74 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from modelviz.layout.edge_router import DOWN, LEFT, RIGHT, UP, Cell, Router
+from modelviz.layout.edge_router import Line, Router, Sides
+from modelviz.layout.lanes import Lanes
 from modelviz.layout.looks import BADGE
 from modelviz.layout.placement import Placement
 from modelviz.layout.scene import Point, Rect
+from modelviz.layout.way_search import DOWN, LEFT, RIGHT, UP, Heading
 from modelviz.view.records import Form, Link
 
 SPARE = 4
 """How far beyond its boxes the lines of a panel may go."""
 _PITCHES = (4.2, 4.2, 2.6, 1.8)
 """Between lanes, in each try. A try begins with the lines that found no way in the one before."""
-_MOST_STEPS = 1_200_000
-"""Of search in one panel, which is a few seconds. Lines that are left then go straight."""
-
-
-class Line(NamedTuple):
-    points: list[Point]
-    forks: list[Point]
-    """Where it leaves another line from its source."""
+_MOST_RETRIED = 400
+"""A panel with more links than this gets one try, since it is no figure to print."""
 
 
 def lines_of(placement: Placement, obstacles: Sequence[Rect] = ()) -> dict[Link, Line]:
     """A link that has no right-angled way gets a straight line, and changes no other."""
-    flow, boxes = placement.flow, placement.boxes
-    bounds = Rect(0, 0, placement.breadth, placement.length).grown(SPARE, SPARE)
+    flow, boxes, anchors = placement.flow, placement.boxes, placement.anchors
+    bounds = Rect(0, 0, placement.breadth, placement.length).grown(SPARE - 0.6, SPARE - 0.6)
     texts = [*placement.titles.values(), *placement.shapes.values(), *_badges(placement)]
-    texts += obstacles
-
-    def urgency(link: Link) -> tuple[bool, bool, bool, float]:
-        """A circle has few ports, and a residual has its lane."""
-        is_round = flow.all_boxes[link.target].form in (Form.SUM, Form.PRODUCT)
-        length = math.dist(boxes[link.source].centre, boxes[link.target].centre)
-        return bool(link.loop or link.is_saved), link not in flow.bypasses, not is_round, length
-
-    order, steps = sorted(flow.links, key=urgency), 0
-    in_line = [k for k in order if flow.next_in_line.get(k.source) == k.target and not k.loop]
-    for pitch in _PITCHES:
-        router = Router(boxes, placement.anchors, placement.frames, texts, bounds, pitch)
-        paths: dict[Link, list[Point]] = {}
-        for link in (
-            *in_line,
-            *(
-                k
-                for k in order
-                if (not k.loop and k not in flow.bypasses) or _is_level(placement, k)
-            ),
-        ):
-            if link not in paths and (link in in_line or _may_go_straight(placement, link)):
-                paths |= {link: path} if (path := router.straight(link)) else {}
-        for link in order:
-            if link not in paths and steps + router.steps < _MOST_STEPS:
-                paths |= {link: path} if (path := _route(router, placement, link)) else {}
-        failed, steps = [link for link in order if link not in paths], steps + router.steps
-        if not failed or steps >= _MOST_STEPS / 4:
+    order = sorted(flow.links, key=lambda link: _urgency(placement, link))
+    straight = [link for link in order if flow.is_in_line(link)]
+    straight += (link for link in order if _may_go_straight(placement, link))
+    for pitch in _PITCHES if len(order) <= _MOST_RETRIED else _PITCHES[:1]:
+        lanes = Lanes(boxes, anchors, placement.frames, [*texts, *obstacles], bounds, pitch)
+        router = Router(boxes, anchors, lanes)
+        for link in dict.fromkeys(straight):
+            router.lay_straight(link)
+        for link in (link for link in order if link not in router.lines):
+            frames = {frame.id for end in link[:2] for frame in flow.around[end]}
+            router.lay(link, *_sides(placement, link), frames)
+        if len(router.lines) == len(set(order)):
             break
-        order = [*failed, *(link for link in order if link in paths)]
-    return {k: Line(paths.get(k) or _alone(boxes, k), router.forks[k]) for k in flow.links}
+        order.sort(key=lambda link: link in router.lines)
+    return {link: router.lines.get(link) or Line(_alone(boxes, link)) for link in flow.links}
 
 
-def _is_level(placement: Placement, link: Link) -> bool:
-    first, second = placement.boxes[link.source], placement.boxes[link.target]
-    return not link.loop and first.top < second.bottom and second.top < first.bottom
+def _urgency(placement: Placement, link: Link) -> tuple[object, ...]:
+    """Short lines go first. But a residual has its lane, and a circle has few ports; the branch
+    that starts highest sets the height of a fork; and saved activations join the longest."""
+    flow, (source, target) = placement.flow, map(placement.boxes.__getitem__, link[:2])
+    is_round = flow.all_boxes[link.target].form in (Form.SUM, Form.PRODUCT)
+    length = abs(target.top - source.bottom), math.dist(source.centre, target.centre)
+    if link.is_saved:
+        return True, True, True, -length[0]
+    return bool(link.loop), link not in flow.bypasses, not is_round, *length
 
 
 def _may_go_straight(placement: Placement, link: Link) -> bool:
-    """Whether it is a level line, or the only line that leaves its source."""
-    is_single = link.source not in placement.flow.next_in_line
-    return _is_level(placement, link) or is_single
+    """Whether it is a level line, or leaves a box from which no other goes straight on."""
+    flow, (source, target) = placement.flow, map(placement.boxes.__getitem__, link[:2])
+    is_level = source.top < target.bottom and target.top < source.bottom
+    is_single = link.source not in flow.next_in_line and link not in flow.bypasses
+    return not link.loop and (is_level or is_single)
 
 
-def _route(router: Router, placement: Placement, link: Link) -> list[Point] | None:
+def _sides(placement: Placement, link: Link) -> tuple[Sides, Sides]:
+    """By which sides it may leave its source and enter its target, and at what cost."""
     flow = placement.flow
     source, target = (placement.column_of.get(end) for end in link[:2])
     onward = UP if source and source.is_upward else DOWN
     inward = DOWN if target and target.is_upward else UP
     is_round = flow.all_boxes[link.target].form in (Form.SUM, Form.PRODUCT)
     aside = 0 if is_round or source is not target or link.target in flow.in_line else 40
-    leaving: dict[Cell, float] = {onward: 0, RIGHT: 45, LEFT: 46}
-    entering: dict[Cell, float] = {inward: 0, RIGHT: aside, LEFT: aside + 1}
+    leaving: dict[Heading, float] = {onward: 0, RIGHT: 45, LEFT: 46}
+    entering: dict[Heading, float] = {inward: 0, RIGHT: aside, LEFT: aside + 1}
     if placement.arrangement.shares_rows and source is not target:
         is_down = flow.is_in_line(link) and bool(source and source.is_mirrored)
         leaving |= {RIGHT: 90 * is_down, LEFT: 90 * is_down}
@@ -93,8 +81,7 @@ def _route(router: Router, placement: Placement, link: Link) -> list[Point] | No
         leaving, entering = {RIGHT: 0, onward: 30, LEFT: 60}, {RIGHT: 0, inward: 30, LEFT: 60}
     if link.source == link.target:
         leaving, entering = {RIGHT: 0, LEFT: 20}, {inward: 0}
-    around = [[frame.id for frame in flow.around[end]] for end in link[:2]]
-    return router.route(link, leaving, entering, {*around[0], *around[1]})
+    return leaving, entering
 
 
 def _badges(placement: Placement) -> list[Rect]:

@@ -89,7 +89,9 @@ class Tile:
             marks = frame_marks(frame, turned(placement.frames[frame.id]), title, at[:2])
             groups.append(Group(marks, frame))
         for link, line in lines_of(placement, [*map(turned, others)]).items():
-            points, forks = ([p[::-1] if is_sideways else p for p in part] for part in line)
+            points, forks = (
+                [p[::-1] if is_sideways else p for p in part] for part in (line.points, line.forks)
+            )
             groups.append(Group(line_marks(link, points, forks), link))
         for name, box in flow.all_boxes.items():
             groups.append(
