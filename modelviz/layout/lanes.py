@@ -13,8 +13,8 @@ from modelviz.layout.scene import Point, Rect
 
 ARROW_ROOM = 5.5
 """No line turns nearer than this to the box that it enters."""
-_CLEARANCE = Rect(4, ARROW_ROOM, 4, 2.5)
-"""How near a line may pass by each side of a box."""
+BELOW = 2.5
+"""How near a line may pass below a box. Beside one, it keeps a lane's distance."""
 _SKIN = 2
 """How near a line that goes straight out of one box may pass by another."""
 _BESIDE_OUTLINE = 3
@@ -52,11 +52,11 @@ class Lanes:
         self.crossed: Masks = defaultdict(int)
         self.outlines: Masks = defaultdict(int)
         self.frames: dict[Lane, list[tuple[str, int]]] = defaultdict(list)
-        near = _CLEARANCE
+        side = pitch - 0.2
         for rect in rects:
             self._fill(self.solid, rect.grown(_SKIN, _SKIN))
             left, top, right, bottom = rect
-            room = Rect(left - near.left, top - near.top, right + near.right, bottom + near.bottom)
+            room = Rect(left - side, top - ARROW_ROOM, right + side, bottom + BELOW)
             self._fill(self.closed, room)
         for text in texts:
             self._fill(self.solid, text.grown(1.5, 1))
@@ -74,6 +74,13 @@ class Lanes:
         first, last = start + skin, end - skin * (skins - 1)
         low, high = (first, last) if start < end else (last, first)
         return not self.solid[lane] & mask_of(self.between(lane[0], low, high))
+
+    def is_crossed(self, start: Point, end: Point) -> bool:
+        """Whether a straight piece of line would meet another after its start."""
+        axis = int(start[0] == end[0])
+        lane = axis, bisect_left(self.places[1 - axis], start[1 - axis])
+        along = self.between(axis, *sorted((start[axis], end[axis])))
+        return bool(self.crossed[lane] & mask_of(along[1:] if start < end else along[:-1]))
 
     def occupy(self, start: Point, end: Point) -> None:
         """Puts a straight piece of line on its lane, and on those that are too near to it."""

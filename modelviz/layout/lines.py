@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from modelviz.layout.edge_router import Line, Router, Sides
+from modelviz.layout.edge_router import Router
 from modelviz.layout.lanes import Lanes
+from modelviz.layout.line_ends import Line, Sides, Target
 from modelviz.layout.looks import BADGE
 from modelviz.layout.placement import Placement
 from modelviz.layout.scene import Point, Rect
@@ -12,44 +13,61 @@ from modelviz.layout.way_search import DOWN, LEFT, RIGHT, UP, Heading
 from modelviz.view.records import Form, Link
 
 SPARE = 4
-"""How far beyond its boxes the lines of a panel may go."""
+"""How far beyond its boxes the lines of a panel may go, with their width."""
+_BEYOND = SPARE - 0.6
 _PITCHES = (4.2, 4.2, 2.6, 1.8)
 """Between lanes, in each try. A try begins with the lines that found no way in the one before."""
-_MOST_RETRIED = 400
-"""A panel with more links than this gets one try, since it is no figure to print."""
+_MOST_TIDIED = 100
+"""A panel with more links is no figure to print, and no second try is spent on its crossings."""
 
 
 def lines_of(placement: Placement, obstacles: Sequence[Rect] = ()) -> dict[Link, Line]:
     """A link that has no right-angled way gets a straight line, and changes no other."""
-    flow, boxes, anchors = placement.flow, placement.boxes, placement.anchors
-    bounds = Rect(0, 0, placement.breadth, placement.length).grown(SPARE - 0.6, SPARE - 0.6)
-    texts = [*placement.titles.values(), *placement.shapes.values(), *_badges(placement)]
-    order = sorted(flow.links, key=lambda link: _urgency(placement, link))
-    straight = [link for link in order if flow.is_in_line(link)]
-    straight += (link for link in order if _may_go_straight(placement, link))
-    for pitch in _PITCHES if len(order) <= _MOST_RETRIED else _PITCHES[:1]:
-        lanes = Lanes(boxes, anchors, placement.frames, [*texts, *obstacles], bounds, pitch)
-        router = Router(boxes, anchors, lanes)
-        for link in dict.fromkeys(straight):
-            router.lay_straight(link)
-        for link in (link for link in order if link not in router.lines):
-            frames = {frame.id for end in link[:2] for frame in flow.around[end]}
-            router.lay(link, *_sides(placement, link), frames)
-        if len(router.lines) == len(set(order)):
+    links = placement.flow.links
+    order = sorted(links, key=lambda link: _urgency(placement, link, 1))
+    for pitch in _PITCHES:
+        router = _routed(placement, obstacles, order, pitch)
+        if len(router.lines) == len(links):
             break
         order.sort(key=lambda link: link in router.lines)
-    return {link: router.lines.get(link) or Line(_alone(boxes, link)) for link in flow.links}
+    if (
+        router.has_crossings and len(links) <= _MOST_TIDIED
+    ):  # It may go better with long ones first.
+        order.sort(key=lambda link: _urgency(placement, link, -1))
+        tries = router, _routed(placement, obstacles, order, pitch)
+        router = min(tries, key=lambda one: (-len(one.lines), one.cost))
+    return {k: router.lines.get(k) or Line(_alone(placement.boxes, k)) for k in links}
 
 
-def _urgency(placement: Placement, link: Link) -> tuple[object, ...]:
-    """Short lines go first. But a residual has its lane, and a circle has few ports; the branch
-    that starts highest sets the height of a fork; and saved activations join the longest."""
+def _routed(
+    placement: Placement, obstacles: Sequence[Rect], order: list[Link], pitch: float
+) -> Router:
+    """Straight lines go first, and then the others in this order."""
+    flow, boxes, anchors = placement.flow, placement.boxes, placement.anchors
+    bounds = Rect(0, 0, placement.breadth, placement.length).grown(_BEYOND, _BEYOND)
+    texts = [*placement.titles.values(), *placement.shapes.values(), *_badges(placement)]
+    lanes = Lanes(boxes, anchors, placement.frames, [*texts, *obstacles], bounds, pitch)
+    router = Router({name: Target(rect, anchors[name]) for name, rect in boxes.items()}, lanes)
+    for link in sorted(order, key=lambda link: not flow.is_in_line(link)):
+        if flow.is_in_line(link) or _may_go_straight(placement, link):
+            router.lay_straight(link)
+    for link in (link for link in order if link not in router.lines):
+        around = {frame.id for end in link[:2] for frame in flow.around[end]}
+        router.lay(link, *_sides(placement, link), {*placement.frames} if link.is_saved else around)
+    return router
+
+
+def _urgency(placement: Placement, link: Link, sign: int) -> tuple[object, ...]:
+    """A residual has its lane, and a circle has few ports. Then short lines go first, or with a
+    negative `sign` long ones. Saved activations go last, and join the longest of them."""
     flow, (source, target) = placement.flow, map(placement.boxes.__getitem__, link[:2])
     is_round = flow.all_boxes[link.target].form in (Form.SUM, Form.PRODUCT)
-    length = abs(target.top - source.bottom), math.dist(source.centre, target.centre)
+    drop, length = abs(target.top - source.bottom), math.dist(source.centre, target.centre)
     if link.is_saved:
-        return True, True, True, -length[0]
-    return bool(link.loop), link not in flow.bypasses, not is_round, *length
+        return True, True, True, -drop
+    if link in flow.bypasses or sign > 0:  # The branch that starts highest places a fork.
+        return bool(link.loop), link not in flow.bypasses, not is_round, drop, length
+    return bool(link.loop), True, not is_round, -length
 
 
 def _may_go_straight(placement: Placement, link: Link) -> bool:

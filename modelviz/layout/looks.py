@@ -156,8 +156,10 @@ def line_marks(link: Link, points: list[Point], forks: list[Point]) -> list[Mark
         (base[0] - dy * 0.45, base[1] + dx * 0.45),
         (base[0] + dy * 0.45, base[1] - dx * 0.45),
     )
+    # Saved activations gather in one line. Drawn from their common end, their dots coincide.
+    way = (*points[:-1], base)[:: -1 if link.is_saved else 1]
     return [
-        Path((*points[:-1], base), color, 1.1 if link.tone else 0.75, dashes),
+        Path(way, color, 1.1 if link.tone else 0.75, dashes),
         Path(head, color, 0),
         *(Shape(Rect.at(fork, 3, 3), 1.5, color) for fork in forks),
     ]

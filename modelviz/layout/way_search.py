@@ -21,7 +21,7 @@ Stops = tuple[Sequence[int], Sequence[int]]
 Cell = tuple[int, int]
 """A crossing of two lanes, by its places among the stops of a search."""
 
-BEND, _CROSSING = 24, 60
+BEND, _CROSSING = 24, 80
 """What each costs, in points of line."""
 _ASTRAY, _ALONG_AN_OUTLINE = 3, 2
 """What a point of line costs more in a frame where it has no business, or beside any outline."""
@@ -37,7 +37,15 @@ class End(NamedTuple):
     points: tuple[Point, ...]
     """The line up to the cell, or on from it."""
     shares: Any = None
-    """What the caller needs to know of the line that it forks from or joins, if it does."""
+    """The line that it forks from or joins, if it does, and how far along that it lies."""
+
+
+class Way(NamedTuple):
+    start: End
+    points: list[Point]
+    """Of each cell on it."""
+    end: End
+    cost: float
 
 
 class Search:
@@ -49,8 +57,8 @@ class Search:
 
     def cheapest(
         self, starts: list[End], goals: list[End], haste: float, most_steps: int
-    ) -> tuple[End, list[Point], End] | None:
-        """The start, the cells on the way as points, and the goal; or None if it finds no way.
+    ) -> Way | None:
+        """The way from one of the starts to one of the goals, if it finds any.
 
         With a `haste` above 1 the search is shorter, and the way may be a little dearer.
         """
@@ -76,7 +84,7 @@ class Search:
         while queue and len(seen) < most_steps:
             _, _, cost, heading, trail, end = heappop(queue)
             if end:
-                return *_unwound(trail, self._places), end
+                return Way(*_unwound(trail, self._places), end, cost)
             if ((at := trail[0]), heading) in seen:
                 continue
             seen.add((at, heading))

@@ -36,8 +36,12 @@ def misdrawn(diagram):
 
 def lines_in(scene):
     """By link, the corners of its line, from its start to the tip of its arrow."""
-    groups = (group for group in scene.groups if isinstance(group.subject, Link))
-    return [(g.subject, [*g.marks[0].points[:-1], g.marks[1].points[0]]) for g in groups]
+    found = []
+    for group in (group for group in scene.groups if isinstance(group.subject, Link)):
+        line, arrow, *_ = group.marks
+        points = line.points[:: -1 if group.subject.is_saved else 1]
+        found.append((group.subject, [*points[:-1], arrow.points[0]]))
+    return found
 
 
 def rect_of(mark):
