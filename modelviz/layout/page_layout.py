@@ -122,7 +122,7 @@ class Layout:
             return packing.cost(width) + _STRIP_STRAIN * is_strip
 
         most = first.strain + max(_SLACK, cost(first) - first.cost(width))
-        return min(self._packings(view, most), key=cost)
+        return min(self._packings(view, most), key=cost, default=first)
 
     def _unbounded(self, view: View) -> Packing:
         overview, *panels = (

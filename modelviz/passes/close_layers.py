@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from modelviz.ir.graph import Edge, NodeKind
 from modelviz.ir.measure import flops_of, weights_of
+from modelviz.ir.specs import NO_SPEC
 from modelviz.passes.records import Block, Group, Item, Step
 from modelviz.passes.regroup import depth_first, holding
 
@@ -30,7 +31,7 @@ def close_layers(root: Block, is_layer: Callable[[Block], bool]) -> Block:
         return holding(block, items)
 
     result = visit(root)
-    ports: dict[str, dict[tuple[str, int], int]] = defaultdict(dict)
+    ports: dict[str, dict[str, int]] = defaultdict(dict)
     wiring: dict[str, list[tuple[int, int, int]]] = defaultdict(list)
     edges: dict[Edge, None] = {}
     for edge in root.edges:
@@ -41,9 +42,10 @@ def close_layers(root: Block, is_layer: Callable[[Block], bool]) -> Block:
         port = edge.port
         if source:
             taken = ports[source.id]
-            if (edge.source, port) not in taken:
-                source.outputs += (inner[edge.source][0].output(port),)
-            port = taken.setdefault((edge.source, port), len(taken))
+            if edge.source not in taken:  # All its outputs count, so that a cell's h is not its c.
+                taken[edge.source] = len(source.outputs)
+                source.outputs += inner[edge.source][0].outputs or (NO_SPEC,)
+            port += taken[edge.source]
         ends = source.id if source else edge.source, target.id if target else edge.target
         edges[Edge(*ends, port, edge.loop)] = None
     for layer in {layer.id: layer for layer in closed.values()}.values():

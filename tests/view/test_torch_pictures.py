@@ -49,6 +49,19 @@ def test_a_weight_that_is_tied_within_a_stack_is_told(owner, borrower):
         assert "tied" in words(view) or "shared" in words(view)
 
 
+def test_a_block_that_reads_another_output_of_a_layer_is_no_copy():
+    class Cell(nn.Module):
+        def __init__(self, which):
+            super().__init__()
+            self.cell, self.out, self.which = nn.LSTMCell(8, 8), nn.Linear(8, 8), which
+
+        def forward(self, x):
+            return self.out(self.cell(x)[self.which])
+
+    layers = nn.Sequential(*map(Cell, (0, 0, 0, 1, 0, 0, 0)))
+    assert exact_folds(modelviz.trace(layers, modelviz.spec("f32[2,8]"))) == [3, 3]
+
+
 class Tapped(nn.Module):
     def __init__(self, taps):
         super().__init__()
