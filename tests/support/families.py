@@ -1,0 +1,179 @@
+"""Small PyTorch members of the families that papers draw in a way of their own."""
+
+import pytest
+
+import modelviz
+
+torch = pytest.importorskip("torch")
+nn, F = torch.nn, torch.nn.functional
+
+
+def draw(model, *specs, **options):
+    return modelviz.trace(model.eval(), *map(modelviz.spec, specs)).view(**options)
+
+
+def conv(given, made, kernel=3, stride=1):
+    layer = nn.Conv2d(given, made, kernel, stride, kernel // 2)
+    return nn.Sequential(layer, nn.BatchNorm2d(made), nn.ReLU())
+
+
+def mlp(width):
+    return nn.Sequential(nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width))
+
+
+class Bottleneck(nn.Module):
+    def __init__(self, given, width, stride):
+        super().__init__()
+        inner = conv(given, width, 1), conv(width, width, 3, stride)
+        self.body = nn.Sequential(*inner, nn.Conv2d(width, 4 * width, 1))
+        is_same = given == 4 * width
+        self.projection = nn.Identity() if is_same else nn.Conv2d(given, 4 * width, 1, stride)
+
+    def forward(self, x):
+        return F.relu(self.body(x) + self.projection(x))
+
+
+def resnet():
+    stages, given = [], 16
+    for width, count, stride in ((16, 3, 1), (32, 4, 2), (64, 2, 2)):
+        rest = (Bottleneck(4 * width, width, 1) for _ in range(count - 1))
+        stages.append(nn.Sequential(Bottleneck(given, width, stride), *rest))
+        given = 4 * width
+    return nn.Sequential(conv(3, 16), *stages)
+
+
+class Layer(nn.Module):
+    def __init__(self, width, heads, has_memory=False):
+        super().__init__()
+        self.norm, self.mlp = nn.LayerNorm(width), mlp(width)
+        self.attn = nn.MultiheadAttention(width, heads, batch_first=True)
+        self.cross = nn.MultiheadAttention(width, heads, batch_first=True) if has_memory else None
+
+    def forward(self, x, memory=None):
+        x = x + self.attn(y := self.norm(x), y, y, need_weights=False)[0]
+        if self.cross:
+            x = x + self.cross(x, memory, memory, need_weights=False)[0]
+        return x + self.mlp(x)
+
+
+class Tower(nn.Module):
+    def __init__(self, width, heads, has_memory=False):
+        super().__init__()
+        self.embed, self.norm = nn.Embedding(100, width), nn.LayerNorm(width)
+        self.layers = nn.ModuleList(Layer(width, heads, has_memory) for _ in range(4))
+
+    def forward(self, ids, *memory):
+        x = self.embed(ids)
+        for layer in self.layers:
+            x = layer(x, *memory)
+        return self.norm(x)
+
+
+class Translator(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.encoder, self.decoder = Tower(32, 4), Tower(32, 4, has_memory=True)
+
+    def forward(self, source, target):
+        return self.decoder(target, self.encoder(source))
+
+
+class TwoTowers(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.left, self.right, self.fit = Tower(32, 4), Tower(64, 8), nn.Linear(64, 32)
+
+    def forward(self, query, item):
+        first, second = self.left(query), self.right(item)
+        return {"scores": first @ self.fit(second).mT, "asked": first, "found": second}
+
+
+class Timed(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.first, self.second = conv(width, width), conv(width, width)
+        self.time = nn.Linear(16, width)
+
+    def forward(self, x, time):
+        return x + self.second(self.first(x) + self.time(time)[..., None, None])
+
+
+class Level(nn.Module):
+    def __init__(self, given, width):
+        super().__init__()
+        self.enter = nn.Conv2d(given, width, 1)
+        self.blocks = nn.ModuleList([Timed(width), Timed(width)])
+        self.gates = nn.ModuleList([Bottleneck(width, width // 4, 1) for _ in self.blocks])
+
+    def forward(self, x, time):
+        x = self.enter(x)
+        for block, gate in zip(self.blocks, self.gates, strict=True):
+            x = gate(block(x, time))
+        return x
+
+
+class Denoiser(nn.Module):
+    """A U-Net whose levels all read the time, through a longer path than the image's."""
+
+    def __init__(self):
+        super().__init__()
+        self.stem, self.clock = nn.Conv2d(3, 16, 3, padding=1), mlp(16)
+        self.downs = nn.ModuleList([Level(16, 16), Level(16, 32), Level(32, 64)])
+        self.middle = Level(64, 64)
+        self.ups = nn.ModuleList([Level(128, 32), Level(64, 16), Level(32, 16)])
+
+    def forward(self, image, time):
+        x, time, skips = self.stem(image), self.clock(time.sin()), []
+        for level in self.downs:
+            skips.append(x := level(x, time))
+            x = F.max_pool2d(x, 2)
+        x = self.middle(x, time)
+        for level in self.ups:
+            x = level(torch.cat([F.interpolate(x, scale_factor=2), skips.pop()], 1), time)
+        return x
+
+
+class Streams(nn.Module):
+    """The second stream waits for the first, as the pair track of an Evoformer does."""
+
+    def __init__(self):
+        super().__init__()
+        for name in ("rows", "columns", "mix"):
+            self.add_module(name, mlp(16))
+        for name in ("outgoing", "incoming", "starting", "ending"):
+            self.add_module(name, mlp(8))
+        self.across = nn.Linear(16, 8)
+
+    def forward(self, first, second):
+        for block in (self.rows, self.columns, self.mix):
+            first = first + block(first)
+        second = second + self.across(first)
+        for block in (self.outgoing, self.incoming, self.starting, self.ending):
+            second = second + block(second)
+        return first, second
+
+
+class TwoStreams(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.blocks = nn.ModuleList(Streams() for _ in range(3))
+
+    def forward(self, first, second):
+        for block in self.blocks:
+            first, second = block(first, second)
+        return first, second
+
+
+def long_chain():
+    return nn.Sequential(*(conv(8 + i, 9 + i) for i in range(30)))
+
+
+IMAGE, IDS = "f32[1,3,32,32]", ("i64[2,12]", "i64[2,6]")
+FAMILIES = {
+    "resnet": lambda: draw(resnet(), IMAGE),
+    "translator": lambda: draw(Translator(), *IDS),
+    "towers": lambda: draw(TwoTowers(), *IDS),
+    "denoiser": lambda: draw(Denoiser(), IMAGE, "f32[1,16]"),
+    "streams": lambda: draw(TwoStreams(), "f32[2,5,16]", "f32[2,5,8]"),
+    "chain": lambda: draw(long_chain(), "f32[1,8,16,16]"),
+}
