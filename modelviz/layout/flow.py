@@ -118,18 +118,23 @@ class Flow:
         degrees = Counter(end for link in self.links for end in link[:2])
         entering, leaving = (Counter(link[end] for link in self.links) for end in (1, 0))
         stood_for = {box.covers for box in self.all_boxes.values() if box.form == Form.STUB}
-        attached = set()
+
+        def is_small(box: Box, host: Box, is_source: bool) -> bool:
+            if box.form == Form.PORT:  # A residual stream is never drawn from the side.
+                is_stream = host.form == Form.SUM and box.result == host.result
+                return has_side_ports and bool(box.title) and not is_stream
+            if box.form == Form.END:
+                return box.covers in stood_for
+            return box.form == Form.STUB or is_source
+
+        attached: set[str] = set()
         for link in reversed(self.links):
             for name, host, others in ((*link[:2], entering), (*link[1::-1], leaving)):
                 box = self.all_boxes[name]
-                is_small = box.form == Form.STUB or (
-                    box.form == Form.PORT and box.title and has_side_ports
-                )
-                is_small = is_small or (box.form == Form.END and box.covers in stood_for)
-                is_weight = name == link.source and box.form != Form.END and box.uses
                 is_near = self.around[name] == self.around[host] and host not in attached
                 is_extra = others[host] > 1 and len(self.beside[host]) < _MOST_BESIDE
-                if (is_small or is_weight) and degrees[name] == 1 and is_near and is_extra:
+                is_free = degrees[name] == 1 and is_near and is_extra
+                if is_free and is_small(box, self.all_boxes[host], name == link.source):
                     self.beside[host].insert(0, box)
                     attached.add(name)
                     others[host] -= 1

@@ -64,7 +64,7 @@ def _with(page: Packing, tile: Tile, width: float, height: float) -> Iterator[Pa
             continue
         if not any(_are_near(rect, other) for other in page.taken):
             done.add(left)
-            is_early = page.tiles[1:] and top <= last.top and left <= last.left
+            is_early = page.tiles[1:] and left < last.right and top < last.bottom
             strain = page.strain + tile.strain + _OUT_OF_ORDER * bool(is_early)
             yield Packing((*page.tiles, (tile, rect)), (*page.taken, rect), strain)
 

@@ -28,7 +28,9 @@ _TEXTS = (
     (0.56, Detail.BARE, 0.24),
     (0.37, Detail.BARE, 0.4),
 )
-"""A share of that width, how much is said, and the strain. In a panel it is half as much."""
+"""A share of that width, how much is said, and the strain."""
+_IN_PANEL = 0.65
+"""Narrow text strains a panel less than the overview, by this factor."""
 _ABREAST = {3: 0.06, 2: 0.1, 1: 0.15}
 """The strain of having at most so many items side by side."""
 _WRAPPED, _MORE_COLUMNS = 0.26, 0.06
@@ -48,7 +50,7 @@ def plain_tile(flow: Flow, text_width: float, is_sideways: bool, graphviz: Graph
 
 def tile_options(flow: Flow, is_sideways: bool, graphviz: Graphviz) -> list[Tile]:
     """The least strained first."""
-    share, tiles = 0.5 if flow.panel.letter else 1, []
+    share, tiles = _IN_PANEL if flow.panel.letter else 1, []
     has_ports = any(flow.all_boxes[name].form == Form.PORT for name in flow.attached)
     plain = Flow(flow.panel, has_side_ports=False) if has_ports else None
     ways = [(flow, *way) for way in _arrangements(flow)]

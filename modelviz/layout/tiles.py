@@ -31,7 +31,9 @@ class Tile:
         self._padding = _PADDING if panel.letter else 0
         heading = [Line(panel.content.title, NORMAL, True, "text"), *map(Line, panel.content.lines)]
         self._heading = Paragraph.of(heading if panel.letter else [], max(style.text_width, 112))
-        self._top = self._heading.height + 2 * bool(panel.letter)
+        self._top = self._heading.height + (SPARE + 1 if style.is_sideways else 2) * bool(
+            panel.letter
+        )
 
     @cached_property
     def placement(self) -> Placement:

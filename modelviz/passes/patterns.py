@@ -76,7 +76,8 @@ class Patterns:
         if idiom and step.layer:
             inner = depth_first([step.layer])
             tolerances = {item.settings.get("eps") for item in inner} - {None}
-            form: Hashable = idiom.name, idiom.then, stem(step.title), *sorted(map(str, tolerances))
+            name = stem(step.title.rpartition(".")[2])  # A Sequential's entries have its name.
+            form: Hashable = idiom.name, idiom.then, name, *sorted(map(str, tolerances))
         elif step.kind in (NodeKind.OP, NodeKind.RANDOM):
             form = stem(step.title), step.error, *step.settings.items()
         else:

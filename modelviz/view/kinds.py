@@ -18,6 +18,8 @@ def kind_of(item: Item) -> str:
     """Blocks of one kind are drawn alike, though their patterns differ."""
     if not isinstance(item, Block):
         return ""
+    if item.kind == Group.REPEAT:
+        return " ".join(map(kind_of, item.subgraphs)) or item.id
     return item.type or (item.idiom and item.idiom.name) or stem(item.title) or item.id
 
 

@@ -10,6 +10,7 @@ the others. Neighbours that repeat become one slot:
 from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 from modelviz.ir.graph import GraphKind
@@ -189,6 +190,8 @@ class Slot:
             _Stretch(range(run.start, run.stop), run.period, is_parallel=not run.carried)
             for run in outline.repeats.runs(items)
         ]
+        if not outline.wishes.is_literal:
+            runs = [part for run in runs for part in self._of_one_pattern(run, items)]
         is_made = self.first.kind in (Group.STAGE, Group.RANGE, Group.IDIOM)
         is_whole = outline.wishes.is_literal or is_made or idiom_of(self.first)
         for stage in () if is_whole else find_stages(items, outline.repeats):
@@ -201,3 +204,13 @@ class Slot:
             runs = [run for run in runs if run not in met]
             runs.append(_Stretch(stage, 1 if len(kinds) == 1 else len(stage), Group.STAGE))
         return runs
+
+    def _of_one_pattern(self, run: _Stretch, items: list[Item]) -> Iterator[_Stretch]:
+        """The parts of a run that one drawing can show. Equal layers may have unlike names."""
+
+        def patterns(start: int) -> list[int]:
+            return [*map(self.outline.patterns.of, items[start : start + run.period])]
+
+        for _, group in groupby(run.places[:: run.period], patterns):
+            if (starts := list(group))[1:]:
+                yield run._replace(places=range(starts[0], starts[-1] + run.period))

@@ -103,13 +103,12 @@ class Level(nn.Module):
         super().__init__()
         self.enter = nn.Conv2d(given, width, 1)
         self.blocks = nn.ModuleList([Timed(width), Timed(width)])
-        self.gates = nn.ModuleList([Bottleneck(width, width // 4, 1) for _ in self.blocks])
+        self.gates = nn.ModuleList(Bottleneck(width, width // 4, 1) for _ in range(3))
 
     def forward(self, x, time):
         x = self.enter(x)
-        for block, gate in zip(self.blocks, self.gates, strict=True):
-            x = gate(block(x, time))
-        return x
+        x = self.gates[0](self.blocks[0](x, time))
+        return self.gates[2](self.blocks[1](self.gates[1](x.sin()), time).cos())
 
 
 class Denoiser(nn.Module):

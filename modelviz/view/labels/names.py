@@ -2,6 +2,7 @@
 
 import re
 
+from modelviz.ir.graph import GraphKind
 from modelviz.ir.measure import params_of
 from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import is_call, stem
@@ -97,7 +98,8 @@ def own_name(item: Item) -> str:
         return _in_common({inner.title for inner in block.items()})
     if block.kind == Group.REPEAT:  # Only the weights name its copies, as in `layers.3.wq`.
         weights = (name for step in block.all_nodes() for name in step.weights)
-        return "".join(re.findall(r"(\w+\.\d+)\.", next(weights, ""))[:1])
+        is_plain = all(inner.kind != GraphKind.MODULE for inner in block.subgraphs)
+        return "".join(re.findall(r"(\w+\.\d+)\.", next(weights, ""))[-1:]) * is_plain
     return re.sub(r"^(\d+\.)+(?=\d+$)", "", block.title)
 
 
