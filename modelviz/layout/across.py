@@ -32,7 +32,7 @@ def x_positions(
     names = {name: f"n{number}" for number, name in enumerate(cells)}
     sides = {k: (2 * math.ceil(c.left / 2), 2 * math.ceil(c.right / 2)) for k, c in cells.items()}
     members = defaultdict(list)
-    for name, cell in cells.items():
+    for name, cell in sorted(cells.items(), key=lambda pair: flow.precedence.get(pair[0], (0, 0))):
         members[cell.frame.id].append(f"{names[name]}[label={_node_label(*sides[name])}]")
     clusters: dict[str, str] = {}
     for number, frame in reversed(list(enumerate(flow.top.frames()))):
@@ -66,17 +66,26 @@ def _edges(flow: Flow, cells: dict[str, Cell]) -> dict[tuple[str, str], int]:
     """Between the cells of neighbouring rows, downwards, each with its weight."""
     edges: dict[tuple[str, str], int] = {}
     main, most = set(flow.lines[0]), len(cells) + _MOST_PASSING
+    spans = defaultdict(set)
+    for name, cell in cells.items():
+        for frame in flow.around[name]:
+            spans[frame].add(cell.row)
     for link in flow.forward:
         if link in flow.bypasses or not (link.source in cells and link.target in cells):
             continue
         ends = sorted(link[:2], key=lambda name: cells[name].row)
-        frame, rows = flow.meeting(link)[0], range(cells[ends[0]].row + 1, cells[ends[1]].row)
+        rows = range(cells[ends[0]].row + 1, cells[ends[1]].row)
         if cells[ends[0]].row == cells[ends[1]].row or len(cells) + len(rows) > most:
             continue
         line = link.target if link.is_saved else link.source  # Such lines share their way.
-        passed = [f"{line} {link.is_saved} {frame.id} {row}" for row in rows]
-        cells.update((name, Cell(row, frame)) for name, row in zip(passed, rows, strict=True))
-        is_straight = flow.next_in_line.get(link.source) == link.target
+        is_straight, outer = flow.is_in_line(link), flow.meeting(link)[0]
+        own = [frame for end in link[:2] for frame in flow.around[end] if is_straight]
+        passed = []
+        for row in rows:  # A straight line runs on within the frames of its ends.
+            within = [frame for frame in own if min(spans[frame]) <= row <= max(spans[frame])]
+            frame = max(within, key=lambda frame: len(flow.around[frame.id]), default=outer)
+            passed.append(f"{line} {link.is_saved} {frame.id} {row}")
+            cells[passed[-1]] = Cell(row, frame)
         for pair in pairwise([ends[0], *passed, ends[1]]):
             weight = 1 if pair[1] == link.target else _LONG if pair[0] != link.source else 2
             weight = _STRAIGHT * (1 + (link.source in main)) if is_straight else weight

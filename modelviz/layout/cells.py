@@ -116,6 +116,7 @@ def cells_of(flow: Flow, column: Column, style: Style) -> dict[str, Cell]:
         is_held = style.is_sideways or name in style.small
         cell.shape = "" if is_held or column.is_between else shape_of(box, style.detail)
     _even_out(flow, cells, style)
+    _even_fans(flow, cells)
     for cell in cells.values():
         assert cell.box
         cell.left = cell.right = cell.width / 2
@@ -148,6 +149,19 @@ def _even_out(flow: Flow, cells: dict[str, Cell], style: Style) -> None:
             is_free = crowd[cell.row, cell.frame] == 1 and not cell.beside
             if (is_free and not style.is_sideways) or cell.width > _NEARLY * width:
                 cell.width = width
+
+
+def _even_fans(flow: Flow, cells: dict[str, Cell]) -> None:
+    """Layers side by side that read one tensor get one size, if theirs are near."""
+    fans = defaultdict(list)
+    for link in (link for link in flow.forward if link.target in cells):
+        if flow.boxes[link.target].form in (Form.BOX, Form.CLOSED):
+            fans[link.source, cells[link.target].row].append(cells[link.target])
+    for fan in (fan for fan in fans.values() if fan[1:]):
+        width, height = max(cell.width for cell in fan), max(cell.height for cell in fan)
+        for cell in (cell for cell in fan if cell.width > _NEARLY * width):
+            cell.width = width
+            cell.height = height if cell.height > _NEARLY * height else cell.height
 
 
 def _add_lanes(flow: Flow, cells: dict[str, Cell]) -> None:

@@ -158,6 +158,24 @@ class Flow:
         return {link.target for link in self.links}
 
     @cached_property
+    def precedence(self) -> dict[str, tuple[int, int]]:
+        """Boxes with less go further left; otherwise the code's order holds.
+
+        A lone layer on a residual stands where plain residuals run. Side inputs keep clear of
+        those, and of several, the largest tensors are nearest to the main line.
+        """
+        main, *others = self.lines or [[]]
+        inputs = [line for line in others if line[0] not in self.fed]
+        found: dict[str, tuple[int, int]] = {}
+        if inputs[1:] or any(link.source in main for link in self.bypasses):
+            for line in inputs:
+                size = max(self.boxes[name].result.size for name in line)
+                found |= dict.fromkeys(line, (1, -size * bool(inputs[1:])))
+        sums = (link for link in self.forward if self.boxes[link.target].form == Form.SUM)
+        lone = {link.source for link in sums if not self.is_in_line(link)} - self.in_line
+        return found | dict.fromkeys(lone & self.fed - self.next_in_line.keys(), (-1, 0))
+
+    @cached_property
     def fan_out(self) -> Counter[str]:
         return Counter(link.source for link in self.forward)
 

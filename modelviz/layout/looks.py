@@ -7,7 +7,7 @@ from functools import lru_cache
 from modelviz.layout.scene import Mark, Path, Point, Rect, Shape, Text
 from modelviz.layout.text import NORMAL, SMALL, Line, Paragraph, width_of
 from modelviz.passes.records import Role
-from modelviz.view.records import Box, Calling, Form, Frame, FrameForm, Link
+from modelviz.view.records import Box, Calling, Form, Frame, FrameForm, Link, Word
 
 HEAT_STEPS = 10
 """A theme has the colours `heat.0` to `heat.10`."""
@@ -22,6 +22,8 @@ _BOLD = 1.3
 _TELLING = 0.1
 """A closed box with this share of the model says what it holds even where room is short."""
 _CALLS_HEIGHT = 2 * BADGE + 1.5
+_CALLS_SLACK = 1.7
+"""A row of calls may be wider than a line of text by this factor, since two rows are tall."""
 
 
 class Detail(Enum):
@@ -52,13 +54,13 @@ class Look:
         lines += [Line(box.contents)] * (detail == Detail.FULL or is_telling)
         lines += [Line(shape_of(box, detail))] * holds_shape
         self.text = Paragraph.of([] if self.is_round else lines, most)
-        self._calls = _calls_row(box)
-        self.has_badge = bool(box.calls) and not self._calls
-        self._calls_width = sum(width for _, _, width in self._calls)
+        self.has_badge = len(box.calls) == 1 and box.calling != Calling.HELD
+        self._calls = [] if self.has_badge else _rows_of(box.call_phrases(), most * _CALLS_SLACK)
+        self._text_height = self.text.height + _CALLS_HEIGHT * len(self._calls)
         padding = {Form.END: (16, 4.4), Form.STUB: (7, 2.6), Form.PORT: (2, 0)}.get(box.form)
         across, down = padding or (11, 4.4)
-        self.width = max(self.text.width, self._calls_width) + across
-        self.height = self.text.height + _CALLS_HEIGHT * bool(self._calls) + down
+        self.width = max([self.text.width, *map(_width, self._calls)]) + across
+        self.height = self._text_height + down
         if self.has_badge and self.text:  # The badge must not touch the first line.
             self.width = max(self.width, self.text[0].width + 2 * BADGE + 5)
         if self.is_round:
@@ -77,14 +79,18 @@ class Look:
         if self.is_round:
             arms = [(3.2, 0), (0, 3.2)] if box.form == Form.SUM else [(2.3, 2.3), (2.3, -2.3)]
             marks += [Path(((x - a, y - b), (x + a, y + b)), line) for a, b in arms]
-        top = y - (self.text.height + _CALLS_HEIGHT * bool(self._calls)) / 2
+        top = y - self._text_height / 2
         marks += self.text.marks((x, top))
-        left, middle = x - self._calls_width / 2, top + self.text.height + _CALLS_HEIGHT / 2
-        for text, is_letter, width in self._calls:
-            at = left + width / 2, middle
-            word = Text((at[0], middle + 2.4), text, SMALL, "detail")
-            marks += badge(text, at) if is_letter else [word]
-            left += width
+        for place, row in enumerate(self._calls):
+            left, middle = (
+                x - _width(row) / 2,
+                top + self.text.height + _CALLS_HEIGHT * (place + 0.5),
+            )
+            for word in row:
+                at = left + _width([word]) / 2, middle
+                text = Text((at[0], middle + 2.4), word.text, SMALL, "detail")
+                marks += badge(word.text, at) if word.is_letter else [text]
+                left += _width([word])
         if self.has_badge:
             marks += badge(box.calls[0].letter, (rect.right - 1, rect.top + 1))
         return marks
@@ -114,18 +120,18 @@ def badge(letter: str, centre: Point) -> list[Mark]:
     ]
 
 
-def _calls_row(box: Box) -> list[tuple[str, bool, float]]:
-    """As in "(a) then (b) ×2": each piece, whether it is a letter, and its width."""
-    pieces: list[tuple[str, bool]] = []
-    is_held = box.calling == Calling.HELD
-    for letter, times in box.calls if box.calls[1:] or is_held else ():
-        word = str(box.calling) if pieces else "holds" * is_held
-        pieces += [(word, False)] * bool(word)
-        pieces += [(letter or "other", bool(letter))] + [(f"×{times}", False)] * (times > 1)
-    return [
-        (t, is_letter, 3 + (2 * BADGE if is_letter else width_of(t, SMALL)))
-        for t, is_letter in pieces
-    ]
+def _width(words: list[Word]) -> float:
+    return sum(3 + (2 * BADGE if w.is_letter else width_of(w.text, SMALL)) for w in words)
+
+
+def _rows_of(phrases: list[list[Word]], most: float) -> list[list[Word]]:
+    rows: list[list[Word]] = []
+    for phrase in phrases:
+        if rows and _width(both := [*rows[-1], Word("·"), *phrase]) <= most:
+            rows[-1] = both
+        else:
+            rows.append(phrase)
+    return rows
 
 
 @lru_cache(maxsize=1 << 10)

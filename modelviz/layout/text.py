@@ -23,6 +23,8 @@ _BREAKS = (
     r"(?<=[_./-])|(?<=[a-z])(?=[A-Z][a-z])",
 )
 """Where a line may break, the best first: phrases, list items, words, and parts of a name."""
+_SLACK, _EVEN = 1.1, 0.7
+"""How much too long a line may be; and the longer row's share of one that is broken evenly."""
 _NAME_SLACK = 1.25
 """A name is broken only if it is this much wider than a line may be."""
 
@@ -88,6 +90,17 @@ class Paragraph(tuple[Line, ...]):
 
 @lru_cache(maxsize=1 << 12)
 def _wrapped(line: Line, most: float) -> list[Line]:
+    """A line that is only a little too long stays whole, and two rows are made about as long."""
+    if line.width <= most * _SLACK:
+        return [line._replace(text=one_line(line.text))]
+    rows = _broken(line, most)
+    if len(rows) == 2 and rows[1].width < rows[0].width / 3:
+        even = _broken(line, _EVEN * line.width)
+        return even if len(even) == 2 and even[0].width <= rows[0].width else rows
+    return rows
+
+
+def _broken(line: Line, most: float) -> list[Line]:
     def broken(text: str, level: int) -> list[str]:
         slack = _NAME_SLACK if level == len(_BREAKS) - 1 else 1
         if level == len(_BREAKS) or line._replace(text=_trimmed(text)).width <= most * slack:

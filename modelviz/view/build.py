@@ -5,6 +5,7 @@ from functools import cache
 
 from modelviz.passes.records import Fact
 from modelviz.view.choice import Choice, Sheet, Unfolder
+from modelviz.view.labels.calls import Calls, calls_of, held_calls
 from modelviz.view.labels.facts import own_facts
 from modelviz.view.labels.headings import figure_heading, panel_heading
 from modelviz.view.labels.variation import Variation, with_given
@@ -34,26 +35,34 @@ class Builder:
         panels = {}
         for sheet, variation in self._variations(sheets, choice).items():
             letter = letters[sheet.pattern]
-            calls = {slot: [letters.get(p, "") for p in called[slot]] for slot in sheet.top.boxes()}
+            calls = {
+                slot: self._calls(slot, [letters.get(p, "") for p in called[slot]], choice)
+                for slot in sheet.top.boxes()
+            }
             heading = (
                 panel_heading(sheet, sheets[1:]) if letter else self._heading(*sheet.opened[1:2])
             )
             heading = [*heading, "sizes differ from use to use" * variation.omits]
             parts = tuple((part.slot, part.parts is None) for part in sheet.top.walk())
-            listed = {slot for slot in calls if choice.listed and slot.key in choice.listed}
             key = (
                 parts,
-                len(listed),
                 letter,
                 str([heading, *calls.values(), *variation.phrases.values()]),
             )
             if key not in self._panels:
-                self._panels[key] = make_panel(sheet, letter, heading, variation, calls, listed)
+                self._panels[key] = make_panel(sheet, letter, heading, variation, calls)
             panels[sheet] = self._panels[key]
         view = View([panels[sheet] for sheet in order])
         if self.outline.overlay.shares is not None:
             view.hottest = max((box.heat or 0 for box in view.boxes()), default=0)
         return view
+
+    def _calls(self, slot: Slot, letters: list[str], choice: Choice) -> Calls:
+        """`letters` are those of its callees in all its uses, which are alike."""
+        own = letters[: len(letters) * slot.copies // len(slot.uses)]
+        if choice.listed and slot.key in choice.listed:
+            return held_calls(own, self.unfolder.callees(slot, choice))
+        return calls_of(own)
 
     def _variations(self, sheets: list[Sheet], choice: Choice) -> dict[Sheet, Variation]:
         """Letters for widths go from a panel to those within it, and their values the other way."""

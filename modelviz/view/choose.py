@@ -12,7 +12,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from modelviz.ir.graph import Transform
-from modelviz.passes.records import Block, Group
+from modelviz.passes.records import Block, Group, Role, idiom_of
 from modelviz.passes.vocabulary import is_call, is_end, is_transform
 from modelviz.view import kinds
 from modelviz.view.build import Builder
@@ -171,11 +171,14 @@ class _Chooser:
         is_marked = any(slot.is_in(self.outline.marked) for slot in slots)
         share = sum(slot.share for slot in slots)
         is_section = share >= _HEAVY and not (slots[1:] or slots[0].is_repeated)
-        return is_marked, not self._is_gradient(slots[0]), batch.stage, is_section, share
+        is_told = share >= _HEAVY and kinds.is_told_by_its_label(slots[0])
+        rank = min(share, _HEAVY) if is_told else share
+        return is_marked, not self._is_gradient(slots[0]), batch.stage, is_section, rank
 
     def _opened(self, batch: _Batch, slots: list[Slot], choice: Choice) -> Choice:
         """The choice with these slots shown inside, if there is a way that fits."""
-        is_marked, is_forward, stage, _, share = self._urgency(batch, slots)
+        is_marked, is_forward, stage, *_ = self._urgency(batch, slots)
+        share = sum(slot.share for slot in slots)
         is_light = share < _LIGHT and stage == _Stage.DETAIL and not is_marked
         if is_light and not (self.outline.is_small or self._is_small_section(slots)):
             return choice
@@ -216,11 +219,13 @@ class _Chooser:
         return _is_trunk(slots) and len(slots[0].children) > 2 * _SUBLAYER
 
     def _is_small_section(self, slots: list[Slot]) -> bool:
-        """Whether it is a short part of the model's own, such as its embeddings or its head."""
+        """Whether it is a short part of the model's own, such as its embeddings or its stem."""
         slot = slots[0]
         is_short = len(slot.children) <= _SUBLAYER and not kinds.is_field_block(slot)
         is_single = not any(slot.is_repeated for slot in slots) and len(slots) < _MANY
-        return is_single and is_short and not any(child.children for child in slot.children)
+        roles = {idiom.role for step in slot.steps if (idiom := idiom_of(step))}
+        is_flat = not any(child.children for child in slot.children)
+        return is_single and is_short and is_flat and bool(roles & {Role.EMBEDDING, Role.CONV})
 
     def _ways(self, batch: _Batch, slots: list[Slot], choice: Choice) -> Iterator[Choice]:
         """The better ones first."""
@@ -235,6 +240,8 @@ class _Chooser:
             is_open = _is_trunk(slots) and self.strain(_inlined(slots, choice), math.inf) < math.inf
             if all(held) and not is_open:
                 yield from self._with_panels([s for inner in held for s in inner], listed, False)
+        elif prefers_inline and batch.stage == _Stage.DETAIL and slots[0].share < _HEAVY:
+            return  # A panel for so light a block, used once, would claim too much attention.
         elif batch.kind or batch.stage == _Stage.STACK:
             yield from self._with_panels(slots, choice, not batch.kind)
             is_outer = not (slots[0].parent and slots[0].parent.is_repeated)

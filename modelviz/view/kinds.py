@@ -58,8 +58,9 @@ def held_blocks(slot: Slot) -> list[Slot]:
     held = stacks_in(slot) if holds_stacks(slot) else slot.children
     held = [s for one in held for s in (one.children if one.first.kind == Group.REPEAT else [one])]
     held = [one for one in held if class_of(one) and one.children]
-    if sum(one.count for one in held) <= _MANY_SHORT:
-        held = [one for one in held if not is_short_chain(one)]
+    short = [one for one in held if is_short_chain(one)]
+    if sum(one.count for one in short) <= _MANY_SHORT:
+        held = [one for one in held if one not in short]
     classes = Counter(class_of(one) for one in held if not is_field_block(one))
     is_repeated = max(classes.values(), default=0) > 1 or holds_stacks(slot)
     return held if is_repeated and _holds_most(held, slot) else []
@@ -83,6 +84,11 @@ def is_field_block(slot: Slot) -> bool:
     """Whether the field has a word for it that says what it holds, such as attention or MLP."""
     inner = (idiom_of(child.first) for child in slot.children if not child.children)
     return bool(idiom_of(slot.first)) or any(i and i.role == Role.ATTENTION for i in inner)
+
+
+def is_told_by_its_label(slot: Slot) -> bool:
+    """Whether opening it would add little, as for a plain MLP."""
+    return len(slot.children) <= FEW_LAYERS and bool(idiom_of(slot.first))
 
 
 def is_short_chain(slot: Slot) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import groupby
 from typing import NamedTuple
 
 from modelviz.ir.overlay import Tone
@@ -52,6 +53,13 @@ class Call(NamedTuple):
 
     letter: str
     times: int
+    name: str = ""
+    """What they are called in a container that holds them."""
+
+
+class Word(NamedTuple):
+    text: str
+    is_letter: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -82,12 +90,36 @@ class Box:
     heat: float | None = None
     """Under an overlay of shares, its share. It then takes the place of the role's colour."""
 
+    def call_phrases(self) -> list[list[Word]]:
+        """As in "(a) then (b) ×2"; or for a container, one phrase a name, as in "6 layers (a)"."""
+        if self.calling != Calling.HELD:
+            words = [word for call in self.calls for word in (Word(self.calling), *_words(call))]
+            return [words[1:]] * bool(words)
+        phrases = []
+        for name, group in groupby(self.calls, lambda call: call.name):
+            calls = list(group)
+            count = sum(call.times for call in calls)
+            phrases.append([Word(f"{count} {name.removesuffix('s')}{'s' * (count > 1)}")])
+            for call in (call for call in calls if call.letter):
+                phrases[-1] += _words(call, is_counted=bool(calls[1:]))
+            if calls[1:] and not all(call.letter for call in calls):
+                phrases[-1][1:] = [Word("incl."), *phrases[-1][1:]]
+        return phrases
+
     def details(self) -> list[str]:
         """Its lines, its calls and its shape, for a format that can only put text in a box."""
-        calls = [f"({c.letter or 'other'})" + f" ×{c.times}" * (c.times > 1) for c in self.calls]
-        listed = f" {self.calling} ".join(calls) if self.calling else f"holds {', '.join(calls)}"
-        shape = self.shape and f"→ {self.shape}"
-        return [*filter(None, (*self.lines, self.contents, listed, shape))]
+        calls = (
+            " ".join(f"({text})" if is_letter else text for text, is_letter in phrase)
+            for phrase in self.call_phrases()
+        )
+        return [
+            *filter(None, (*self.lines, self.contents, *calls, self.shape and f"→ {self.shape}"))
+        ]
+
+
+def _words(call: Call, is_counted: bool = True) -> list[Word]:
+    count = [Word(f"×{call.times}")] * (is_counted and call.times > 1)
+    return [Word(call.letter or "other", bool(call.letter)), *count]
 
 
 @dataclass(slots=True, eq=False)

@@ -64,7 +64,7 @@ class Shortener:
         return max((list(run) for is_free, run in runs if is_free), key=len, default=[])
 
     def _with_range(self, choice: Choice, slot: Slot, stretch: list[tuple[range, Slot]]) -> Choice:
-        """With the shortest range that fits, where the stretch is lightest or else in its middle."""
+        """With the shortest range that fits, at the lightest place or else in the middle."""
         shares = [0, *accumulate(child.share for _, child in stretch)]
 
         def ranged(count: int) -> Choice:

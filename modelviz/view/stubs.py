@@ -1,5 +1,6 @@
 """Puts a small stand-in beside a box, in the place of a long line to it or from it."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import replace
 
@@ -29,7 +30,8 @@ def add_stubs(panel: Panel) -> None:
             before[link.target].append(replace(boxes[link.source], id=name, shape=""))
             link = link._replace(source=name, loop="", is_implied=False)
         elif link in far:
-            before[link.target].append(_stand_in(_named(boxes[link.source]), name))
+            before[link.target].append(stub := _stand_in(_named(boxes[link.source]), name))
+            stub.lines = _purpose(link, boxes[link.target], stub)
             link = link._replace(source=name)
         elif link.target in taps:
             after[link.source].append(_stand_in(boxes[link.target], name))
@@ -45,6 +47,14 @@ def add_stubs(panel: Panel) -> None:
 def _stand_in(box: Box, name: str) -> Box:
     title = box.title.partition(" ×")[0]
     return Box(name, title, (), Role.DATA, Form.STUB, covers=box.covers, uses=box.uses)
+
+
+def _purpose(link: Link, reader: Box, stub: Box) -> tuple[str, ...]:
+    """What a stand-in is to its reader, where the name of its source would not tell."""
+    if reader.form == Form.PRODUCT:
+        return ("(gate)",)
+    is_mask = reader.role == Role.ATTENTION and all(spec.is_discrete for spec in link.specs)
+    return ("(mask)",) * (is_mask and not re.search("mask|pos|ind", stub.title))
 
 
 def _named(box: Box) -> Box:
@@ -75,7 +85,7 @@ def _far_links(panel: Panel, boxes: dict[str, Box]) -> set[Link]:
         target, source = boxes[link.target], boxes[link.source]
         is_join = target.form in (Form.SUM, Form.END, Form.PORT) or target.title == "concat"
         is_told = source.title and source.form not in (Form.SUM, Form.PRODUCT)
-        is_peer = bool(stem(source.title)) and stem(source.title) == stem(target.title)
+        is_peer = source.form == Form.CLOSED and stem(source.title) == stem(target.title)
         return bool(is_told) and not (is_join or is_peer or link.is_saved or link.tone)
 
     found: set[Link] = set()

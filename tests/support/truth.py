@@ -166,7 +166,7 @@ def _call_faults(view):
     for panel in view.panels:
         outer = [covered_by(use) for use in panel.content.uses] if panel.letter else [None]
         for box in (box for box in panel.content.boxes() if box.calls):
-            said = [letter for letter, times in box.calls if letter for _ in range(times)]
+            said = [letter for letter, times, _ in box.calls if letter for _ in range(times)]
             called.update(said)
             for around in outer:
                 names = set(box.covers) if around is None else around.intersection(box.covers)

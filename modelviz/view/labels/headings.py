@@ -56,7 +56,8 @@ def panel_heading(sheet: Sheet, others: list[Sheet]) -> list[str]:
     idiom = block.idiom.name if block.idiom else ""
     is_numbered = is_entry(block.title) and not (idiom and name == block.title and "." not in name)
     names = [kind, idiom, name * (not kind)] if is_numbered else [name, kind or idiom]
-    title, *lines = dict.fromkeys(filter(None, names)) or ["block"]
+    title, *lines = [*filter(None, names)] or ["block"]
+    lines = [line for line in lines if line.lower() != title.lower()]
     twins = [other for other in others if kind and class_of(other.top.slot) == kind]
     usual = max(twins, key=lambda twin: len(twin.top.slot.uses), default=sheet)
     return [title, *([*lines[-1:], *_difference(usual, sheet)][-1:])]
@@ -68,15 +69,25 @@ def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
     old, new = [*map(_layer_name, theirs)], [*map(_layer_name, own)]
     changes = [c for c in SequenceMatcher(None, old, new).get_opcodes() if c[0] != "equal"]
     fewer = [name_of(s) or _layer_name(s) for _, a, b, _, _ in changes for s in theirs[a:b]]
-    more = [name_of(s) or _layer_name(s) for *_, c, d in changes for s in own[c:d]]
+    more = [_added_name(s) for *_, c, d in changes for s in own[c:d]]
     if more and fewer:
         more = [name for *_, c, d in changes for name in new[c:d]]
     if not changes and usual is not sheet:
         pairs = zip(theirs, own, strict=True)
         odd = [name_of(b) or _layer_name(b) for a, b in pairs if a.children and a.key != b.key]
         return [f"with another {', '.join(odd)}" if odd else "with other settings"]
-    parts = [f"with {', '.join(more)}"] * bool(more) + [f"without {', '.join(fewer)}"] * bool(fewer)
+    parts = [f"with {' and '.join(more)}"] * bool(more) + [f"without {' or '.join(fewer)}"] * bool(
+        fewer
+    )
     return parts[:1] if len(more + fewer) <= _MOST_NAMED else []
+
+
+def _added_name(slot: Slot) -> str:
+    """As in "Conv shortcut": a block with a plain residual has a shortcut too."""
+    name, idiom = name_of(slot), idiom_of(slot.first)
+    if name and idiom and idiom.name.lower() not in name.lower():
+        return f"{idiom.name} {name}"
+    return name or _layer_name(slot)
 
 
 def _layer_name(slot: Slot) -> str:

@@ -13,7 +13,7 @@ _IDLE = re.compile(r"[\W_\d]*|default|func|fn|f|self|module|base_layer|<lambda>"
 """Names that a container or a wrapper gives, not an author."""
 _ENTRY = r".*\.\d+"
 _PLAIN = {
-    Role.CONV: rf"(conv(olution)?|transpose|layers?|\d_?d|[\W_\d])*|{_ENTRY}",
+    Role.CONV: rf"(conv(olution)?|transpose|layers?|\d_?d|\dx|[\W_\d])*|{_ENTRY}",
     Role.NORM: rf".*norm.*|(ln|bn|gn)([\W_\d].*)?|{_ENTRY}",
     Role.ACTIVATION: rf".*(act|elu|ilu|swish|sigmoid|tanh|nonlinear).*|{_ENTRY}",
     Role.POOL: rf".*(pool|sampl).*|{_ENTRY}",
@@ -39,13 +39,25 @@ def name_of(slot: Slot) -> str:
             continue
         if is_literal or uses[0].id in slot.outline.wishes.expand:
             return name
-        if idiom and not slot.outline.is_small and re.fullmatch(_NUMBERED, name):
+        if (
+            idiom
+            and not slot.outline.is_small
+            and (re.fullmatch(_NUMBERED, name) or _is_one_of_branches(slot, name))
+        ):
             continue
-        is_list = len(uses) < len(slot.members) and uses is not slot.uses and not is_entry(name)
+        is_list = len(uses) < len(slot.members) and uses is not slot.uses
+        is_list = is_list and not (is_entry(name) or is_section_name(slot, name))
         is_plain = any(re.fullmatch(plain, text, re.IGNORECASE) for text in (name, *titles))
         if not (is_list or is_plain or _IDLE.fullmatch(name)):
             return name.removesuffix("_0") if _is_only_of_its_class(slot, name) else name
     return ""
+
+
+def is_section_name(slot: Slot, name: str) -> bool:
+    """Whether it names the module around a stack, and that tells the stack from another."""
+    siblings = slot.parent.children if slot.parent else ()
+    has_peer = any(other is not slot and other.count > 1 for other in siblings)
+    return bool(slot.wrappers) and slot.wrappers[0][0].title == name and has_peer
 
 
 def is_entry(name: str) -> bool:
@@ -61,10 +73,21 @@ def _in_common(names: set[str]) -> str:
     return ""
 
 
+def _is_one_of_branches(slot: Slot, name: str) -> bool:
+    """Whether a lone layer is numbered among longer branches, whose names are not shown either."""
+    others = (other for other in (slot.parent.children if slot.parent else ()) if other.children)
+    return (
+        is_entry(name)
+        and not slot.children
+        and any(stem(o.first.title) == stem(name) for o in others)
+        and "." not in name
+    )
+
+
 def _is_only_of_its_class(slot: Slot, name: str) -> bool:
     """Whether Linen has made up the name, and no neighbour needs telling apart from it."""
     kind, siblings = class_of(slot), slot.parent.children if slot.parent else ()
-    is_alone = sum(class_of(other) == kind for other in siblings) == 1
+    is_alone = sum(class_of(other) == kind for other in siblings) <= 1
     return name == f"{kind}_0" and is_alone and not slot.outline.is_small
 
 

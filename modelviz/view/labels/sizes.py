@@ -3,12 +3,13 @@
 from modelviz.ir.measure import count_text, weights_of
 from modelviz.passes.records import Block, Sharing
 from modelviz.passes.regroup import depth_first
+from modelviz.view.labels.names import name_of
 from modelviz.view.slots import Slot
 
 _FEWEST = 2
 """A lone number, such as a temperature, is not worth a count."""
 _TRIFLE = 1000
-"""In a model of millions, a count below this is left out. With no k or M it reads as a width."""
+"""A count below this has no k or M, and would read as a width. A model of millions omits it."""
 
 
 def size_notes(slot: Slot, has_count: bool = True) -> list[str]:
@@ -17,7 +18,8 @@ def size_notes(slot: Slot, has_count: bool = True) -> list[str]:
     sharer = next((item for item in chain if item.sharing), None)
     parallel = ["in parallel"] * slot.is_parallel
     if sharer and sharer.sharing == Sharing.TIED:
-        return [f"tied to {sharer.tied_to}" if sharer.tied_to else "tied", *parallel]
+        is_clear = sharer.tied_to not in ("", name_of(slot))
+        return [f"tied to {sharer.tied_to}" if is_clear else "tied weights", *parallel]
     block = slot.first if isinstance(slot.first, Block) else slot.first.layer
     counts = _counts(slot) if has_count and not (block and slot.outline.is_phase(block)) else []
     return [*dict.fromkeys([*counts, *["shared"] * bool(sharer)]), *parallel]
@@ -41,7 +43,11 @@ def _counts(slot: Slot) -> list[str]:
     if slot.copies == 1:
         outline = slot.outline
         is_large = outline.params(outline.root) > _TRIFLE**2 and not outline.wishes.is_literal
-        return [] if is_large and each[0] < _TRIFLE else [count_text(each[0])]
+        return (
+            []
+            if is_large and each[0] < _TRIFLE
+            else [count_text(each[0]) + " params" * (each[0] < _TRIFLE)]
+        )
     total = sum({name: size for use in rows[0] for name, size in weights_of(use).items()}.values())
     if total == sum(map(slot.outline.params, rows[0])) and len(set(each)) == 1:
         return [f"{count_text(each[0])} each"]

@@ -8,8 +8,9 @@ from modelviz.ir.specs import Spec
 from modelviz.passes.records import Block, Group, Idiom, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import is_end, is_transform, role_of, span_text, stem
 from modelviz.view.kinds import is_loop_of_one_layer
+from modelviz.view.labels.calls import Calls
 from modelviz.view.labels.facts import role_of_block
-from modelviz.view.labels.names import class_of, is_entry, name_of, says_the_same
+from modelviz.view.labels.names import class_of, is_entry, is_section_name, name_of, says_the_same
 from modelviz.view.labels.phrases import (
     Phrase,
     contents_text,
@@ -30,15 +31,12 @@ _HEAVY_NORM = 0.02
 """A norm gives its count of parameters only above this share, as an adaptive one has."""
 
 
-def box_of(
-    slot: Slot, said: Mapping[str, Phrase], given: list[Spec], calling: Calling | None
-) -> Box:
-    """`said` is what it says of each of its facts, and `given` is what flows into it. `calling`
-    is None unless panels show its blocks."""
+def box_of(slot: Slot, said: Mapping[str, Phrase], given: list[Spec], calls: Calls) -> Box:
+    """`said` is what it says of each of its facts, and `given` is what flows into it."""
     first, facts = slot.first, facts_lines(said.values())
     if isinstance(first, Block):
         is_range = first.kind == Group.RANGE
-        box = _range_box(slot, first) if is_range else _block_box(slot, first, facts, calling)
+        box = _range_box(slot, first) if is_range else _block_box(slot, first, facts, calls)
     elif is_end(first):
         count = len(first.layer.nodes) if first.layer else 0
         box = Box(slot.id, first.title, (f"{count} arrays",) * (count > 0), Role.DATA, Form.END)
@@ -93,16 +91,22 @@ def _layer_box(slot: Slot, idiom: Idiom, facts: list[str]) -> Box:
     if slot.outline.is_small and idiom.role == Role.ACTIVATION and not class_of(slot):
         what = _as_written(slot, what)
     if name and name.lower() != idiom.name.lower():
-        is_told = says_the_same(name, idiom.name) and (is_large or not usual + "".join(idiom.then))
-        line = joined(usual if is_told else what, *size_notes(slot, has_count))
-        return Box(slot.id, name, (line, *cases), idiom.role, is_named=True)
+        is_told = says_the_same(name, idiom.name) and not idiom.then
+        lines = _lines(usual if is_told else what, cases, size_notes(slot, has_count))
+        return Box(slot.id, name, lines, idiom.role, is_named=True)
     if is_large:
-        lines = joined(usual, *size_notes(slot)), *cases
+        lines = _lines(usual, cases, size_notes(slot))
         return Box(slot.id, idiom.name, lines, idiom.role, is_named=True)
     is_small = idiom.role in (Role.ACTIVATION, Role.RANDOM, Role.OP)
     notes = size_notes(slot, has_count and idiom.role != Role.CONV)
     form = Form.PILL if is_small else Form.BOX
     return Box(slot.id, what, (joined(*notes), *cases), idiom.role, form)
+
+
+def _lines(what: str, cases: list[str], notes: list[str]) -> tuple[str, ...]:
+    """What it is and what differs between its copies, and then its size."""
+    *lines, last = what, *cases
+    return *lines, joined(last, *notes)
 
 
 def _as_written(slot: Slot, name: str) -> str:
@@ -140,8 +144,8 @@ def _op_text(step: Step, operands: int) -> tuple[str, Form]:
     return f"{step.title} {settings_text(step)}".strip(), Form.PILL
 
 
-def _block_box(slot: Slot, block: Block, facts: list[str], calling: Calling | None) -> Box:
-    has_panel, is_listed = calling is not None, calling == Calling.HELD
+def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
+    has_panel, is_listed = calls.say_all, calls.calling == Calling.HELD
     (title, kind), (usual, *cases) = _block_title(slot, block), facts
     idiom = None if slot.outline.wishes.is_literal else idiom_of(slot.members[0])
     if is_loop := is_loop_of_one_layer(slot):
@@ -155,7 +159,7 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calling: Calling | No
         what = joined("" if has_panel else kind, usual or settings_text(block))
     is_unstated = not (slot.is_exact or has_panel)
     notes = [*size_notes(slot), *ties_within(block) * (not has_panel)]
-    lines = joined(what, *notes, "not all equal" * is_unstated), *cases
+    lines = _lines(what, cases, [*notes, "not all equal" * is_unstated])
     is_layer = role_of(block.type) and not block.subgraphs and len(block.nodes) == 1
     box = Box(slot.id, title, lines, role_of_block(block, slot.outline), is_named=True)
     box.form = Form.BOX if is_layer else Form.CLOSED
@@ -186,11 +190,12 @@ def _block_title(slot: Slot, block: Block) -> tuple[str, str]:
     if block.repeat != 1:  # A loop is named after its body, if that is one module.
         inner = name_of(slot.children[0]) if len(slot.children) == 1 else ""
         name = name if name != block.title else inner
-        title = f"{name or block.title} ×{block.repeat}"
+        is_over_time = any(i and i.role == Role.RECURRENT for i in map(idiom_of, slot.steps))
+        title = f"{name or block.title} ×{block.repeat}" + " steps" * is_over_time
         return title + f", ×{slot.count}" * (slot.count > 1), block.title * bool(name)
     title = name or kind or (block.idiom.name if block.idiom else block.type)
     title = title or "block" * (slot.count > 1 and len(slot.steps) > 2 * len(slot.members))
-    if slot.count > 1 and name and is_entry(name) and kind:
+    if slot.count > 1 and name and kind and (is_entry(name) or is_section_name(slot, name)):
         return f"{name}: {kind} ×{slot.count}", ""
     title = f"{title} ×{slot.count}".strip() if slot.count > 1 else title
     return title, kind if name and stem(kind).lower() != stem(name).lower().replace("_", "") else ""

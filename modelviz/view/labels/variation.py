@@ -60,7 +60,8 @@ class Variation:
         self._give(name, own)
         loud = list(dict.fromkeys(fact for fact in own if not fact.is_quiet))
         if not loud[1:]:
-            return Phrase(f"{series_phrase(loud).text} in some")
+            text = series_phrase(loud).text
+            return Phrase(f"{text} or {'none' if '{' in loud[0].form else 'not'}")
         form = next(fact.form for fact in facts if not fact.is_quiet)
         is_letter = name in _LETTERS and form != "s = {}"
         return Phrase(form.format(_LETTERS[name]) if is_letter else "")

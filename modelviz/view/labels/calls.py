@@ -1,0 +1,41 @@
+"""How a closed box refers to the panels that show its blocks."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from modelviz.passes.records import Block, Item
+from modelviz.passes.vocabulary import stem
+from modelviz.view.labels.phrases import last_name, runs_of
+from modelviz.view.records import Call, Calling
+
+_MOST_CALLS = 4
+"""A box with more changes from panel to panel than this counts the blocks of each instead."""
+
+
+class Calls(NamedTuple):
+    calls: tuple[Call, ...] = ()
+    calling: Calling = Calling.IN_ORDER
+
+    @property
+    def say_all(self) -> bool:
+        """Whether the box need not list what it holds as well."""
+        is_drawn = bool(self.calls) and all(call.letter for call in self.calls)
+        return is_drawn or self.calling == Calling.HELD
+
+
+def calls_of(letters: list[str]) -> Calls:
+    """For a box whose members have these letters. One with no panel has an empty one."""
+    runs = runs_of(letters) if any(letters) else []
+    if len(runs) <= _MOST_CALLS:
+        return Calls(tuple(Call(*run) for run in runs))
+    return Calls(tuple(Call(*pair) for pair in Counter(letters).items()), Calling.COUNTED)
+
+
+def held_calls(letters: list[str], blocks: list[Item]) -> Calls:
+    """For a container that holds these blocks, name by name."""
+    names = [stem(last_name(b.title)) or (b.type if isinstance(b, Block) else "") for b in blocks]
+    counts = Counter(zip(names, letters, strict=False))
+    pairs = sorted(counts, key=lambda pair: names.index(pair[0]))
+    return Calls(
+        tuple(Call(letter, counts[name, letter], name) for name, letter in pairs), Calling.HELD
+    )

@@ -1,0 +1,58 @@
+"""What a panel says where a line enters or leaves it."""
+
+from modelviz.passes.records import Block, Role
+from modelviz.passes.vocabulary import is_end
+from modelviz.view.labels.phrases import LONGEST_TITLE, cut, shape_text
+from modelviz.view.labels.texts import short_title
+from modelviz.view.records import Box, Form
+from modelviz.view.slots import Slot
+from modelviz.view.wiring import Port
+
+
+def port_box(port: Port, ports: list[Port], top: Slot) -> Box:
+    """`top` is the slot that the panel shows. It gives a shape only if all its uses agree."""
+    title = cut(_joined_count(port, top) or _name(port, ports, top), LONGEST_TITLE)
+    box = Box(port.id, title, (), Role.DATA, Form.PORT, result=port.spec)
+    box.covers = tuple(name for n in port.outside for name in top.outline.steps[n].covers)
+    shapes = {tuple(use.inputs.values()) for use in top.uses if isinstance(use, Block)}
+    if port.is_inlet and len(shapes) == 1 and (shapes != {()} or not top.uses[1:]):
+        box.shape = shape_text(port.spec)
+    return box
+
+
+def _joined_count(port: Port, top: Slot) -> str:
+    """As in "2 to 24 tensors", if it is one line for all that a block starts by concatenating."""
+    outline = top.outline
+    starts = [outline.span(use).start for use in top.uses]
+    sources = [{source for source, _ in outline.entering[start]} for start in starts]
+    if outline.steps[starts[0]].title != "concat" or sources[0] != set(port.outside):
+        return ""
+    least, most = min(map(len, sources)), max(map(len, sources))
+    return f"{f'{least} to ' * (least < most)}{most} tensors" * (most > 1)
+
+
+def _name(port: Port, ports: list[Port], top: Slot) -> str:
+    """One of several has the name of its argument, or of what is at its other end."""
+    others = [other for other in ports if other.is_inlet == port.is_inlet]
+    outline, block = top.outline, top.first
+    assert isinstance(block, Block)
+    if not others[1:]:
+        return ""
+    names = [name for name, spec in block.inputs.items() if spec == port.spec]
+    is_clear = len(names) == 1 and [other.spec for other in others].count(port.spec) == 1
+    if is_clear and not names[0][-1].isdigit() and (port.is_inlet or _is_stream(port, top)):
+        return names[0].partition(".")[0]
+    ends = [outline.steps[number] for number in port.outside]
+    if (port is not others[0] or not top.uses[1:]) and all(map(is_end, ends)):
+        return ends[0].title.partition(".")[0]
+    readers = {number for number, _ in outline.leaving[port.outside[0]]}
+    is_common = all(not readers.isdisjoint(outline.span(use)) for use in top.uses)
+    is_told = port.is_inlet and top.uses[1:] and is_common and ends[0].layer
+    return short_title(ends[0]) if is_told else ""
+
+
+def _is_stream(outlet: Port, top: Slot) -> bool:
+    """Whether what leaves is an argument with its residuals added, and so keeps that name."""
+    outline, span = top.outline, top.outline.span(top.first)
+    sources = (source for end in outlet.outside for source, _ in outline.entering[end])
+    return all(outline.steps[source].title == "add" for source in sources if source in span)

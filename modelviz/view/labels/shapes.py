@@ -1,0 +1,45 @@
+"""Which shape leaves a box, and whether it is worth writing down."""
+
+from collections.abc import Mapping
+
+from modelviz.ir.specs import NO_SPEC, Spec
+from modelviz.passes.records import Block, Group, Role, Step, idiom_of
+from modelviz.passes.vocabulary import is_end
+from modelviz.view.slots import Slot
+
+
+def result_of(slot: Slot, leaving: list[Spec]) -> Spec:
+    """Of the tensors that leave it, the first that the module returns, as it returns it."""
+    last, outline = slot.members[slot.count - 1], slot.outline
+    if isinstance(last, Block) and last.kind == Group.RANGE and is_end(outline.items(last)[0]):
+        return NO_SPEC
+    if is_end(last) and (not leaving or isinstance(last, Block) or last.layer):
+        return NO_SPEC
+    if outline.is_phase(last.layer if isinstance(last, Step) and last.layer else last):
+        return leaving[0] if len(set(leaving)) == 1 else NO_SPEC
+    returned = [spec for spec in last.outputs if spec.shape in [k.shape for k in leaving]]
+    if isinstance(last, Block):  # It may have reshaped that, or stacked it in a scan.
+        returned += (s for s in last.outputs if any(_is_form_of(s, k) for k in leaving))
+        leaving = [] if any(block.repeat > 1 for block in last.walk()) else leaving
+    return next(iter([*returned, *leaving[-1:]]), NO_SPEC)
+
+
+def _is_form_of(spec: Spec, inner: Spec) -> bool:
+    return spec.size == inner.size or spec.shape[1:] == inner.shape
+
+
+def is_news(
+    slot: Slot, result: Spec, given: list[Spec], said: Mapping[str, object], top: Slot
+) -> bool:
+    """Whether the shape says more than the box and its inputs do. `top` is the panel's slot."""
+    lasts = slot.members[slot.count - 1 :: slot.count]
+    if len({last.outputs[:1] for last in lasts}) > 1:
+        return False
+    if top.parent:
+        idiom = idiom_of(top.first)
+        is_by_head = idiom is not None and idiom.role == Role.ATTENTION and len(result.shape) > 3
+        if is_by_head or "width" in said or "heads" in said:
+            return False
+    if isinstance(slot.first, Block) and slot.is_repeated:  # Its own transposes are not drawn.
+        return sorted(result.shape) not in [sorted(spec.shape) for spec in given]
+    return result.shape not in [spec.shape for spec in given]
