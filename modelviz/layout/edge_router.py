@@ -92,9 +92,9 @@ class Router:
         """Saved activations are many, and gather in one line as soon as they can."""
         for other in self._entering[link.target]:
             is_alike = len({(k.loop, k.is_saved, k.tone) for k in (link, other)}) == 1
-            costs = (0, 0) if link.is_saved else (_JOIN, 0.5)
-            costs = costs if is_alike else (_JOIN_ANOTHER_STYLE, 1)
-            yield from line_ends.joins(self.lines[other], *costs, self._lanes, stops)
+            alike = (0, 0) if link.is_saved else (_JOIN, 0.5)
+            cost, per_point = alike if is_alike else (_JOIN_ANOTHER_STYLE, 1)
+            yield from line_ends.joins(self.lines[other], cost, per_point, self._lanes, stops)
 
     def _take(self, link: Link, way: Way) -> None:
         start, points, end, cost = way

@@ -1,6 +1,5 @@
 """Removes the steps that are not the story: reshapes, masks, index arithmetic, constants."""
 
-
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS, MASKING, names
