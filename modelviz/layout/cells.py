@@ -155,7 +155,8 @@ def _even_fans(flow: Flow, cells: dict[str, Cell]) -> None:
     """Layers side by side that read one tensor get one size, if theirs are near."""
     fans = defaultdict(list)
     for link in (link for link in flow.forward if link.target in cells):
-        if flow.boxes[link.target].form in (Form.BOX, Form.CLOSED):
+        is_layer = flow.boxes[link.target].form in (Form.BOX, Form.CLOSED)
+        if is_layer and link.target not in flow.shortcuts:
             fans[link.source, cells[link.target].row].append(cells[link.target])
     for fan in (fan for fan in fans.values() if fan[1:]):
         width, height = max(cell.width for cell in fan), max(cell.height for cell in fan)

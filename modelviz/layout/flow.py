@@ -171,9 +171,14 @@ class Flow:
             for line in inputs:
                 size = max(self.boxes[name].result.size for name in line)
                 found |= dict.fromkeys(line, (1, -size * bool(inputs[1:])))
+        return found | dict.fromkeys(self.shortcuts, (-1, 0))
+
+    @cached_property
+    def shortcuts(self) -> set[str]:
+        """The lone layers on residuals."""
         sums = (link for link in self.forward if self.boxes[link.target].form == Form.SUM)
         lone = {link.source for link in sums if not self.is_in_line(link)} - self.in_line
-        return found | dict.fromkeys(lone & self.fed - self.next_in_line.keys(), (-1, 0))
+        return lone & self.fed - self.next_in_line.keys()
 
     @cached_property
     def fan_out(self) -> Counter[str]:

@@ -22,7 +22,7 @@ _BOLD = 1.3
 _TELLING = 0.1
 """A closed box with this share of the model says what it holds even where room is short."""
 _CALLS_HEIGHT = 2 * BADGE + 1.5
-_CALLS_SLACK = 1.7
+_CALLS_SLACK = 1.4
 """A row of calls may be wider than a line of text by this factor, since two rows are tall."""
 
 

@@ -12,21 +12,19 @@ from modelviz.layout.across import x_positions
 from modelviz.layout.arrangements.columns import Arrangement, Column
 from modelviz.layout.cells import BESIDE, LANE, MARGIN, SHAPE_OFFSET, Cell, Style, cells_of
 from modelviz.layout.flow import Flow
-from modelviz.layout.looks import BADGE, CARDS, Detail
+from modelviz.layout.looks import BADGE, CARDS
 from modelviz.layout.rows import Rows
 from modelviz.layout.run_graphviz import Graphviz
 from modelviz.layout.scene import Rect
 from modelviz.layout.text import SMALL, width_of
 from modelviz.view.records import Form, Frame, FrameForm
 
-_GUTTER, _U_GUTTER = 6, 20
+_GUTTER, _U_GUTTER = 6, 28
 """Between columns, besides a lane for each line from one to another; and between those of a U."""
 _STEP = 24
 """The lines that leave a box turn within this distance after it."""
 _ROUNDING = 2
 """Graphviz may miss a straight line by so much."""
-_INDENT = 15
-"""Of each level of a U."""
 _OVERHANG = 20
 """How far a box in which branches join reaches beyond the outermost of their lines."""
 
@@ -148,8 +146,6 @@ class Placement:
         for first, second in (pair for line in flow.lines for pair in pairwise(line)):
             if first in xs and second in xs and abs(xs[first] - xs[second]) <= _ROUNDING:
                 xs[second] = xs[first]
-        if self.arrangement.shares_rows and self.style.detail == Detail.FULL and not flow.attached:
-            self._indent(column, cells, xs)
         rects = {name: self._rect(name, cells, xs) for name in column.rows}
         self._centre_under_joins(cells, xs, rects)
         self._centre_inlets(xs, rects)
@@ -161,7 +157,7 @@ class Placement:
                 sides.append(rects[name].right + cell.right - cell.width / 2)
             reaches[cell.frame] += sides
             y = row_ys.get(cell.row, 0)
-            half = cell.full_height / 2 + LANE if name in rects else _STEP
+            half = cell.full_height / 2 + LANE * (not column.is_between) if name in rects else _STEP
             rooms.append(Rect(min(sides), y - half, max(sides), y + half))
         outlines = {}
         for frame in reversed(frames):
@@ -194,34 +190,14 @@ class Placement:
                     if other in rects and other != name:
                         rects[other] = rects[other].moved(shift, 0)
 
-    def _indent(self, column: Column, cells: dict[str, Cell], xs: dict[str, float]) -> None:
-        """Moves each level of a U's arm inwards, between two boxes that still overlap then."""
-        ends = {
-            end
-            for k in self.flow.links
-            if (k.source in cells) != (k.target in cells)
-            for end in k[:2]
-        }
-        arm = sorted((k for k in self.flow.lines[0] if k in cells), key=lambda k: cells[k].row)
-        indent, is_due = 0, False
-        for above, name in pairwise(arm) if len(arm) == len(column.rows) else ():
-            is_due = is_due or above in ends
-            if is_due and min(cells[above].width, cells[name].width) > 4 * _INDENT:
-                indent, is_due = indent + _INDENT, False
-            xs[name] += -indent if column.is_upward else indent
-
     def _centre_inlets(self, xs: dict[str, float], rects: dict[str, Rect]) -> None:
         """The one line into a panel comes in above the middle of the branches that it feeds."""
         flow = self.flow
         first, *others = [name for name in rects if name not in flow.fed] or [""]
         links = [link for link in flow.links if link.source == first]
         is_fork = links[1:] and all(flow.rows.get(link.target) == 1 for link in links)
-        if (
-            is_fork
-            and not others
-            and flow.boxes[first].form == Form.PORT
-            and len(self.columns) == 1
-        ):
+        is_alone = not others and not self.columns[1:] and not flow.shortcuts
+        if is_fork and is_alone and flow.boxes[first].form == Form.PORT:
             ends = [xs[link.target] for link in links]
             shift = (min(ends) + max(ends)) / 2 - xs[first]
             if abs(shift) > LANE:

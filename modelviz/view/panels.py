@@ -88,7 +88,8 @@ class _Maker:
         box.result = result_of(slot, self.results[slot.id])
         if box.form != Form.STUB and is_news(slot, box.result, given, said, self.sheet.top.slot):
             box.shape = shape_text(box.result)
-        if box.title == "concat" and len(given) > 1 == self._lines_into[slot.id]:
+        is_bundle = len(given) > 1 == self._lines_into[slot.id] and self.sheet.pattern is None
+        if box.title == "concat" and is_bundle:
             box.title += f" {len(given)} tensors"
         overlay = self.outline.overlay
         if overlay.mutes and box.role not in (Role.DATA, Role.ERROR):

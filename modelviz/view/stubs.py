@@ -12,6 +12,8 @@ _FAR, _MANY = 3, 3
 """Lines to so many readers, each so many boxes down the longest path, would tangle the figure."""
 _MINOR = 8
 """A tensor this many times smaller than another that a box reads only steers that box."""
+_ABBREVIATED = 5
+"""So many stand-ins for one box carry only its initials."""
 
 
 def add_stubs(panel: Panel) -> None:
@@ -37,6 +39,7 @@ def add_stubs(panel: Panel) -> None:
             after[link.source].append(_stand_in(boxes[link.target], name))
             link = link._replace(target=name)
         links.append(link)
+    _abbreviate(list(boxes.values()), [stub for stubs in before.values() for stub in stubs])
     gone = taps | constants & {link.source for link in panel.links}
     panel.links = links
     for frame in reversed(list(panel.content.frames())) if before or after else ():
@@ -47,6 +50,19 @@ def add_stubs(panel: Panel) -> None:
 def _stand_in(box: Box, name: str) -> Box:
     title = box.title.partition(" ×")[0]
     return Box(name, title, (), Role.DATA, Form.STUB, covers=box.covers, uses=box.uses)
+
+
+def _abbreviate(boxes: list[Box], stubs: list[Box]) -> None:
+    """`time_embedding` becomes `time_embedding (te)`, and its many stand-ins `te`."""
+    taken = {box.title for box in boxes}
+    counts = Counter(stub.covers for stub in stubs)
+    for box in (box for box in boxes if counts[box.covers] >= _ABBREVIATED):
+        initials = "".join(word[0] for word in re.findall(r"[^\W\d_]+", box.title))
+        if initials[1:] and initials not in taken and box.form != Form.STUB:
+            taken.add(initials)
+            box.title += f" ({initials})"
+            for stub in (stub for stub in stubs if stub.covers == box.covers):
+                stub.title = initials
 
 
 def _purpose(link: Link, reader: Box, stub: Box) -> tuple[str, ...]:
