@@ -19,8 +19,6 @@ _CIRCLE, _ARROW = 11, 4.5
 _DASHED, _DOTTED = (2.5, 1.8), (0.8, 1.6)
 _BOLD = 1.3
 """The weight of what is marked or has failed."""
-_TELLING = 0.1
-"""A closed box with this share of the model says what it holds even where room is short."""
 _CALLS_HEIGHT = 2 * BADGE + 1.5
 _CALLS_SLACK = 1.4
 """A row of calls may be wider than a line of text by this factor, since two rows are tall."""
@@ -33,7 +31,11 @@ class Detail(Enum):
     TERSE = auto()
     """Only heavy closed boxes say what they hold."""
     BARE = auto()
-    """None does, and only inputs give their shapes."""
+    """Only the heaviest do, and only inputs give their shapes."""
+
+
+_TELLING = {Detail.TERSE: 0.1, Detail.BARE: 0.33}
+"""A closed box with this share of the model says what it holds even where room is short."""
 
 
 def shape_of(box: Box, detail: Detail) -> str:
@@ -50,7 +52,7 @@ class Look:
         title = Line(box.title, NORMAL, box.is_named, "text")
         lines = [Line(box.title) if is_small else title, *map(Line, box.lines)]
         self.is_round = box.form in (Form.SUM, Form.PRODUCT)
-        is_telling = detail == Detail.TERSE and box.share > _TELLING and not box.calls
+        is_telling = box.share > _TELLING.get(detail, 0) and not box.calls
         lines += [Line(box.contents)] * (detail == Detail.FULL or is_telling)
         lines += [Line(shape_of(box, detail))] * holds_shape
         self.text = Paragraph.of([] if self.is_round else lines, most)

@@ -43,12 +43,26 @@ def pack(
         grown: list[Packing] = []
         for tile in tiles:
             if pages and pages[0].strain + tile.strain <= most and tile.may_fit(width, height):
-                grown += (new for page in pages for new in _with(page, tile, width, height))
+                starts = (start for page in pages for start in _making_room(page, tile, width))
+                grown += (new for page in starts for new in _with(page, tile, width, height))
         allowed = sorted((p for p in grown if p.strain <= most), key=lambda p: p.cost(width))
         compact = sorted(allowed, key=lambda page: page.cost(width) - page.strain)
         kept = dict.fromkeys([*allowed[:_KEPT], *compact[: _KEPT // 2]])
         pages = sorted(kept, key=lambda page: page.strain)
     return min(pages, key=lambda page: page.cost(width), default=None)
+
+
+def _making_room(page: Packing, tile: Tile, width: float) -> Iterator[Packing]:
+    """The page; and if it has only the overview, that moved right, so that the tile can stand
+    under a first column which ends early."""
+    yield page
+    (overview, place), *panels = page.tiles
+    first, *others = page.taken
+    if not panels and others and first.bottom < others[0].bottom:
+        shift = tile.size[0] + GAP - others[0].left
+        if 0 < shift <= width - place.right:
+            taken = tuple(rect.moved(shift, 0) for rect in page.taken)
+            yield Packing(((overview, place.moved(shift, 0)),), taken, page.strain)
 
 
 def _with(page: Packing, tile: Tile, width: float, height: float) -> Iterator[Packing]:

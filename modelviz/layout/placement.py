@@ -19,7 +19,7 @@ from modelviz.layout.scene import Rect
 from modelviz.layout.text import SMALL, width_of
 from modelviz.view.records import Form, Frame, FrameForm
 
-_GUTTER, _U_GUTTER = 6, 28
+_GUTTER, _U_GUTTER = 6, 24
 """Between columns, besides a lane for each line from one to another; and between those of a U."""
 _STEP = 24
 """The lines that leave a box turn within this distance after it."""

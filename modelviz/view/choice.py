@@ -192,5 +192,7 @@ def _has_sections(slots: list[Slot]) -> bool:
     """Whether a few large modules make up the model, as an encoder and a decoder do."""
     inner = [c for slot in slots for c in (slot.children if _is_method(slot) else [slot])]
     sections = [slot for slot in inner if _is_section(slot)]
-    towers = sum(map(holds_stacks, sections))
-    return 1 < (towers or len(sections)) <= _MOST_SECTIONS and not any(map(is_stack, inner))
+    stacks = [slot for slot in inner if is_stack(slot)]  # One that has a module is a tower too.
+    towers = sum(map(holds_stacks, sections)) + len(stacks)
+    is_few = 1 < (towers or len(sections)) <= _MOST_SECTIONS
+    return is_few and all(stack.wrappers and len(stack.wrappers[0]) == 1 for stack in stacks)

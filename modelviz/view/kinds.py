@@ -20,7 +20,8 @@ def kind_of(item: Item) -> str:
         return ""
     if item.kind == Group.REPEAT:
         return " ".join(map(kind_of, item.subgraphs)) or item.id
-    return item.type or (item.idiom and item.idiom.name) or stem(item.title) or item.id
+    own = item.type * (item.type != "Sequential")
+    return own or (item.idiom and item.idiom.name) or stem(item.title) or item.id
 
 
 def is_stack(slot: Slot) -> bool:

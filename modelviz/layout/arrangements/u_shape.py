@@ -9,7 +9,7 @@ from modelviz.layout.flow import Flow, Item
 from modelviz.view.records import Box, Frame
 
 _LEVELS = 2
-"""So many skips within each other, at different sizes, make a U."""
+"""So many skips within each other, at different sizes, make a U. A panel needs one more."""
 _MOST_TRIED = 40
 """Of the shortest skips, so many are tried as the innermost."""
 
@@ -21,7 +21,7 @@ def as_u(flow: Flow) -> Iterator[Arrangement]:
         item = flow.way_to(name)[1]
         spine += [item] * (item not in spine[-1:])
     skips = _nested_skips(flow, spine)
-    if len(skips) < _LEVELS:
+    if len(skips) < _LEVELS + bool(flow.panel.letter):
         return
     low, high, _ = skips[0]
     turn = spine[low + 1 : high]

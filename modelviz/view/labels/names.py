@@ -23,7 +23,7 @@ _PLAIN = {
 _NUMBERED = r"linear_\d+|Dense(General)?_\d+|Embed_\d+"
 """The names that Haiku and Linen make up for their own layers."""
 _BARE_WEIGHTS = ("w", "W", "b", "weight", "kernel", "bias", "scale")
-_NAMED_BY_WEIGHTS = (Role.LINEAR, Role.CONV, Role.EMBEDDING, Role.RECURRENT)
+_NAMED_BY_WEIGHTS = (Role.LINEAR, Role.CONV, Role.EMBEDDING)
 _SAME_START = 7
 """So many first letters in common make two names one, as in `self_attn` and "self-attention"."""
 
@@ -56,7 +56,8 @@ def name_of(slot: Slot) -> str:
 def is_section_name(slot: Slot, name: str) -> bool:
     """Whether it names the module around a stack, and that tells the stack from another."""
     siblings = slot.parent.children if slot.parent else ()
-    has_peer = any(other is not slot and other.count > 1 for other in siblings)
+    others = (other for other in siblings if other is not slot)
+    has_peer = any(near.count > 1 for other in others for near in (other, *other.children))
     return bool(slot.wrappers) and slot.wrappers[0][0].title == name and has_peer
 
 

@@ -1,6 +1,6 @@
 """What a panel says where a line enters or leaves it."""
 
-from modelviz.passes.records import Block, Role
+from modelviz.passes.records import Block, Item, Role
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.labels.phrases import LONGEST_TITLE, cut, shape_text
 from modelviz.view.labels.texts import short_title
@@ -46,9 +46,17 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
     if (port is not others[0] or not top.uses[1:]) and all(map(is_end, ends)):
         return ends[0].title.partition(".")[0]
     readers = {number for number, _ in outline.leaving[port.outside[0]]}
-    is_common = all(not readers.isdisjoint(outline.span(use)) for use in top.uses)
+    is_common = all(not readers.isdisjoint(outline.span(use)) for use in top.uses) or (
+        port is not others[0] and all(ends[0].title in _sources(use, top) for use in top.uses)
+    )
     is_told = port.is_inlet and top.uses[1:] and is_common and ends[0].layer
     return short_title(ends[0]) if is_told else ""
+
+
+def _sources(use: Item, top: Slot) -> set[str]:
+    """The titles of the steps outside it that it reads."""
+    outline, span = top.outline, top.outline.span(use)
+    return {outline.steps[s].title for n in span for s, _ in outline.entering[n] if s not in span}
 
 
 def _is_stream(outlet: Port, top: Slot) -> bool:
