@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from modelviz.gc_pause import paused_collector
 from modelviz.layout.page_layout import Layout
-from modelviz.layout.run_graphviz import Graphviz, GraphvizMissing, LayoutFailed
+from modelviz.layout.placing.run_graphviz import Graphviz, GraphvizMissing, LayoutFailed
 from modelviz.layout.scene import Scene
-from modelviz.view.choose import chosen_view
+from modelviz.view.choosing.choose import chosen_view
 from modelviz.view.model import Model
 from modelviz.view.options import Options
 from modelviz.view.outline import outline_of

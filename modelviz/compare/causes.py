@@ -1,6 +1,6 @@
 """Says in the user's terms why two steps are not the same computation.
 
-`passes/sameness.py` only tells that they differ. The cause is in the facts of the traced ops that
+`passes/equality/sameness.py` only tells that they differ. The cause is in the facts of the traced ops that
 they stand for, or of the constants that were computed for them.
 """
 

@@ -13,8 +13,8 @@ from modelviz.ir.graph import NodeKind
 from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.ir.traverse import reach, successors
+from modelviz.passes.equality.sameness import DIGEST, is_constant
 from modelviz.passes.records import Block, Item, Step
-from modelviz.passes.sameness import DIGEST, is_constant
 from modelviz.passes.vocabulary import role_of, stem
 
 _UNSET = {"stride": "1", "dilation": "1", "groups": "1"}

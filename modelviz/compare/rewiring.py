@@ -8,8 +8,8 @@ from modelviz.compare.matching.lost_edges import unexplained
 from modelviz.compare.version import Version
 from modelviz.ir.graph import Edge
 from modelviz.ir.traverse import ancestors
+from modelviz.passes.equality.sameness import DIGEST
 from modelviz.passes.records import Block, Item, Step
-from modelviz.passes.sameness import DIGEST
 from modelviz.passes.vocabulary import has_ordered_operands
 
 

@@ -6,8 +6,8 @@ from itertools import groupby
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.records import Group
 from modelviz.passes.vocabulary import is_end
-from modelviz.view.build import Builder
-from modelviz.view.choice import Choice
+from modelviz.view.building.build import Builder
+from modelviz.view.choosing.choice import Choice
 from modelviz.view.outline import Outline
 from modelviz.view.records import View
 from modelviz.view.slots import Slot

@@ -15,10 +15,10 @@ from modelviz.ir.graph import Edge, NodeKind
 from modelviz.ir.overlay import Overlay, Tone
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import parent_map
+from modelviz.passes.equality.sameness import identity
 from modelviz.passes.group_ends import group_ends
 from modelviz.passes.records import Block, Item, Step
 from modelviz.passes.regroup import depth_first, holding
-from modelviz.passes.sameness import identity
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.labels.names import own_name
 from modelviz.view.labels.phrases import last_name

@@ -14,7 +14,7 @@ from modelviz.explorer.parts import OPS, Neighbour, Parts, short_name
 from modelviz.figure import Figure, scene_of
 from modelviz.ir.graph import NodeKind
 from modelviz.layout.page_layout import Layout
-from modelviz.layout.run_graphviz import Graphviz
+from modelviz.layout.placing.run_graphviz import Graphviz
 from modelviz.layout.scene import Text
 from modelviz.passes.records import Block, Group, Item, Step
 from modelviz.passes.regroup import depth_first, holding

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
-from modelviz.layout.straight_lines import next_in_line
+from modelviz.layout.placing.straight_lines import next_in_line
 from modelviz.view.records import Box, Form, Frame, Link, Panel
 
 Item = Box | Frame

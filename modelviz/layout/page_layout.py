@@ -6,10 +6,10 @@ from functools import cache
 from itertools import chain
 
 from modelviz.layout.flow import Flow
-from modelviz.layout.lines import SPARE
 from modelviz.layout.looks import HEAT_STEPS
 from modelviz.layout.packing import GAP, Packing, pack, stretched
-from modelviz.layout.run_graphviz import Graphviz, LayoutFailed
+from modelviz.layout.placing.run_graphviz import Graphviz, LayoutFailed
+from modelviz.layout.routing.lines import SPARE
 from modelviz.layout.scene import Group, Mark, Rect, Scene, Shape, Text, placed
 from modelviz.layout.text import LARGE, NORMAL, SMALL, Line, Paragraph
 from modelviz.layout.tile_options import WIDEST_TEXT, plain_tile, tile_options

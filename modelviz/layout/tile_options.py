@@ -10,10 +10,10 @@ from modelviz.layout.arrangements.columns import Arrangement, as_one_column, nar
 from modelviz.layout.arrangements.towers import as_towers
 from modelviz.layout.arrangements.tracks import as_tracks
 from modelviz.layout.arrangements.u_shape import as_u
-from modelviz.layout.cells import Style
 from modelviz.layout.flow import Flow
 from modelviz.layout.looks import Detail
-from modelviz.layout.run_graphviz import Graphviz
+from modelviz.layout.placing.cells import Style
+from modelviz.layout.placing.run_graphviz import Graphviz
 from modelviz.layout.tiles import Tile
 from modelviz.view.records import Form
 

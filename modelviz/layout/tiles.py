@@ -3,12 +3,12 @@
 from functools import cached_property
 
 from modelviz.layout.arrangements.columns import Arrangement
-from modelviz.layout.cells import Style
 from modelviz.layout.flow import Flow
-from modelviz.layout.lines import SPARE, lines_of
 from modelviz.layout.looks import BADGE, badge, frame_marks, line_marks
-from modelviz.layout.placement import Placement
-from modelviz.layout.run_graphviz import Graphviz
+from modelviz.layout.placing.cells import Style
+from modelviz.layout.placing.placement import Placement
+from modelviz.layout.placing.run_graphviz import Graphviz
+from modelviz.layout.routing.lines import SPARE, lines_of
 from modelviz.layout.scene import Group, Point, Rect, Shape, Text, placed
 from modelviz.layout.text import NORMAL, SMALL, Line, Paragraph
 

@@ -4,20 +4,20 @@ from collections.abc import Set
 
 from modelviz.gc_pause import paused_collector
 from modelviz.ir.graph import Graph
-from modelviz.passes.absorb_weights import absorb_weights, note_sharing
-from modelviz.passes.digest_side_work import digest_side_work
-from modelviz.passes.drop_side_work import drop_side_work, side_work
+from modelviz.passes.equality.sameness import add_digests
 from modelviz.passes.idioms import name_the_rest, recognise
-from modelviz.passes.lift_shared_work import lift_shared_work
-from modelviz.passes.mark_layer_scans import mark_layer_scans
-from modelviz.passes.mark_phases import mark_phases
 from modelviz.passes.matching.grouping import dissolve_helpers
 from modelviz.passes.matching.net import Net
-from modelviz.passes.merge_expressions import simplify
-from modelviz.passes.merge_layers import join_pairs
 from modelviz.passes.records import Block
-from modelviz.passes.sameness import add_digests
-from modelviz.passes.show_lost_parts import show_lost_parts
+from modelviz.passes.side_work.digest_side_work import digest_side_work
+from modelviz.passes.side_work.drop_side_work import drop_side_work, side_work
+from modelviz.passes.side_work.lift_shared_work import lift_shared_work
+from modelviz.passes.side_work.show_lost_parts import show_lost_parts
+from modelviz.passes.simplifying.absorb_weights import absorb_weights, note_sharing
+from modelviz.passes.simplifying.mark_layer_scans import mark_layer_scans
+from modelviz.passes.simplifying.mark_phases import mark_phases
+from modelviz.passes.simplifying.merge_expressions import simplify
+from modelviz.passes.simplifying.merge_layers import join_pairs
 
 
 @paused_collector()

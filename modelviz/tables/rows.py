@@ -14,7 +14,7 @@ from modelviz.ir.graph import Graph, GraphKind, Node, NodeKind, Transform
 from modelviz.ir.measure import Flops, flops_of, memory_of, params_of
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import parent_map
-from modelviz.passes.find_repeats import Repeats, hoist_constants
+from modelviz.passes.equality.find_repeats import Repeats, hoist_constants
 from modelviz.passes.pipeline import simplified
 from modelviz.passes.records import Block, Group, Item
 from modelviz.passes.regroup import holding, rebuilt, wrapped

@@ -4,9 +4,9 @@ from functools import cached_property
 
 from modelviz.ir.graph import Graph
 from modelviz.ir.overlay import Overlay
-from modelviz.passes.merge_expressions import unsimplified
 from modelviz.passes.pipeline import outlined, simplified
 from modelviz.passes.records import Block
+from modelviz.passes.simplifying.merge_expressions import unsimplified
 
 
 class Model:

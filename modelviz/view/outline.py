@@ -11,10 +11,10 @@ from modelviz.ir.measure import flops_of, params_of
 from modelviz.ir.overlay import Overlay, Tone
 from modelviz.ir.traverse import ancestors, parent_map
 from modelviz.passes.close_layers import close_layers
-from modelviz.passes.find_repeats import Repeats, hoist_constants
+from modelviz.passes.equality.find_repeats import Repeats, hoist_constants
+from modelviz.passes.equality.patterns import Patterns
 from modelviz.passes.focus import focus
 from modelviz.passes.group_ends import group_ends
-from modelviz.passes.patterns import Patterns
 from modelviz.passes.records import Block, Group, Item
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import is_backward, is_end, is_level, is_transform

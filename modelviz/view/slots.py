@@ -14,7 +14,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from modelviz.ir.graph import GraphKind
-from modelviz.passes.find_stages import find_stages
+from modelviz.passes.equality.find_stages import find_stages
 from modelviz.passes.records import Block, Group, Item, Step, idiom_of
 from modelviz.passes.regroup import wrapped
 from modelviz.passes.vocabulary import is_level

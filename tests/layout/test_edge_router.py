@@ -2,11 +2,11 @@
 
 import pytest
 
-from modelviz.layout.edge_router import Router
-from modelviz.layout.lanes import Lanes
-from modelviz.layout.line_ends import Target
+from modelviz.layout.routing.edge_router import Router
+from modelviz.layout.routing.lanes import Lanes
+from modelviz.layout.routing.line_ends import Target
+from modelviz.layout.routing.way_search import DOWN, LEFT, RIGHT, UP
 from modelviz.layout.scene import Rect
-from modelviz.layout.way_search import DOWN, LEFT, RIGHT, UP
 from modelviz.view.records import Link
 
 

@@ -9,7 +9,7 @@ import pytest
 import rewrites
 
 import modelviz
-from modelviz.passes.find_repeats import Repeats
+from modelviz.passes.equality.find_repeats import Repeats
 from modelviz.passes.pipeline import outlined, simplified
 
 X = modelviz.spec("f32[2,8,8]")

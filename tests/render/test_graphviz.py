@@ -14,7 +14,7 @@ from small_diagrams import named
 
 import modelviz
 from modelviz.capture.builder import Builder
-from modelviz.layout import wheel_dot
+from modelviz.layout.placing import wheel_dot
 
 DOT = shutil.which("dot")
 needs_dot = pytest.mark.skipif(not DOT, reason="there is no dot on PATH")

@@ -355,7 +355,7 @@ class Verdict:
 
 
 def judge(build, seed):
-    from modelviz.passes.find_repeats import Repeats
+    from modelviz.passes.equality.find_repeats import Repeats
     from modelviz.passes.pipeline import outlined, simplified
 
     def runs(diagram):

@@ -16,7 +16,7 @@ from truth import covered_by, untruths
 import modelviz
 from modelviz.ir.measure import params_of
 from modelviz.ir.traverse import reach, successors
-from modelviz.view.choose import chosen_view
+from modelviz.view.choosing.choose import chosen_view
 from modelviz.view.outline import outline_of
 from modelviz.view.paths import focused
 

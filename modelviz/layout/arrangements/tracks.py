@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from modelviz.layout.arrangements.columns import Arrangement, Column
 from modelviz.layout.flow import Flow
-from modelviz.layout.straight_lines import tracks
+from modelviz.layout.placing.straight_lines import tracks
 from modelviz.view.records import Form
 
 _FEWEST_SUMS = 2

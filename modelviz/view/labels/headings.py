@@ -7,7 +7,7 @@ from modelviz.ir.measure import count_text
 from modelviz.passes.records import Block, idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import is_call
-from modelviz.view.choice import Sheet
+from modelviz.view.choosing.choice import Sheet
 from modelviz.view.labels.names import class_of, is_entry, name_of
 from modelviz.view.labels.phrases import joined
 from modelviz.view.outline import Outline

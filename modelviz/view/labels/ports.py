@@ -2,11 +2,11 @@
 
 from modelviz.passes.records import Block, Item, Role
 from modelviz.passes.vocabulary import is_end
+from modelviz.view.building.wiring import Port
 from modelviz.view.labels.phrases import LONGEST_TITLE, cut, shape_text
 from modelviz.view.labels.texts import short_title
 from modelviz.view.records import Box, Form
 from modelviz.view.slots import Slot
-from modelviz.view.wiring import Port
 
 
 def port_box(port: Port, ports: list[Port], top: Slot) -> Box:

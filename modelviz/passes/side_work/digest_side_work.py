@@ -16,11 +16,7 @@ from typing import NamedTuple
 
 from modelviz.ir.graph import Edge
 from modelviz.ir.traverse import ancestors, parent_map
-from modelviz.passes.matching.op_names import JOINS
-from modelviz.passes.matching.passive import is_identity, rejoins
-from modelviz.passes.records import Block, Item, Step
-from modelviz.passes.regroup import copied, with_steps
-from modelviz.passes.sameness import (
+from modelviz.passes.equality.sameness import (
     DIGEST,
     Start,
     digest,
@@ -28,6 +24,10 @@ from modelviz.passes.sameness import (
     is_constant,
     repeated_operands,
 )
+from modelviz.passes.matching.op_names import JOINS
+from modelviz.passes.matching.passive import is_identity, rejoins
+from modelviz.passes.records import Block, Item, Step
+from modelviz.passes.regroup import copied, with_steps
 from modelviz.passes.vocabulary import has_ordered_operands, is_end, stem
 
 

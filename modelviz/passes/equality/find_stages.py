@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from modelviz.ir.measure import weights_of
-from modelviz.passes.find_repeats import Repeats
+from modelviz.passes.equality.find_repeats import Repeats
 from modelviz.passes.records import Block, Item
 from modelviz.passes.vocabulary import is_call, is_end
 

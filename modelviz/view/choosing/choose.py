@@ -15,13 +15,13 @@ from modelviz.ir.graph import Transform
 from modelviz.passes.records import Block, Group, Role, idiom_of
 from modelviz.passes.vocabulary import is_call, is_end, is_transform
 from modelviz.view import kinds
-from modelviz.view.build import Builder
-from modelviz.view.choice import Choice
+from modelviz.view.building.build import Builder
+from modelviz.view.choosing.choice import Choice
+from modelviz.view.choosing.shorten import Shortener
 from modelviz.view.options import Options
 from modelviz.view.outline import Outline
 from modelviz.view.page import PAGES
 from modelviz.view.records import Form, View
-from modelviz.view.shorten import Shortener
 from modelviz.view.slots import Slot
 
 Strain = Callable[[View, float], float]

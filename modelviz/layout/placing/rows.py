@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from modelviz.layout.arrangements.columns import Column
-from modelviz.layout.cells import LANE, MARGIN, Cell, Style
 from modelviz.layout.flow import Flow
 from modelviz.layout.looks import BADGE, CARDS
+from modelviz.layout.placing.cells import LANE, MARGIN, Cell, Style
 from modelviz.view.records import Form, Frame, FrameForm, Link
 
 _ARROW, _SHAPE, _BUS = 9, 6, 4.5

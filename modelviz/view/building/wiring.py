@@ -11,7 +11,7 @@ from modelviz.ir.graph import Edge
 from modelviz.ir.overlay import Tone
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.passes.records import Sharing
-from modelviz.view.choice import Part, Sheet
+from modelviz.view.choosing.choice import Part, Sheet
 from modelviz.view.outline import Outline
 from modelviz.view.records import Link
 from modelviz.view.slots import Slot

@@ -22,9 +22,9 @@ from typing import NamedTuple
 from modelviz.ir.graph import FROZEN, Edge, Graph, Node, NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import predecessors, reach
+from modelviz.passes.equality.spellings import Facts, number_from, one_form
 from modelviz.passes.records import Block, Step
 from modelviz.passes.regroup import copied, with_steps
-from modelviz.passes.spellings import Facts, number_from, one_form
 from modelviz.passes.vocabulary import PLUMBING, has_ordered_operands
 
 DIGEST = "digest"

@@ -9,9 +9,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
-from modelviz.layout.cells import Cell
 from modelviz.layout.flow import Flow
-from modelviz.layout.run_graphviz import Graphviz, LayoutFailed
+from modelviz.layout.placing.cells import Cell
+from modelviz.layout.placing.run_graphviz import Graphviz, LayoutFailed
 from modelviz.view.records import Frame
 
 _GAP = 7

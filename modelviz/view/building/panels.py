@@ -8,7 +8,9 @@ from modelviz.ir.overlay import Tone
 from modelviz.ir.specs import Spec
 from modelviz.passes.records import Item, Role, Step
 from modelviz.passes.vocabulary import is_backward, is_end
-from modelviz.view.choice import Part, Sheet
+from modelviz.view.building.stubs import add_stubs
+from modelviz.view.building.wiring import Wiring
+from modelviz.view.choosing.choice import Part, Sheet
 from modelviz.view.heat import share_of
 from modelviz.view.labels import texts
 from modelviz.view.labels.calls import Calls
@@ -25,8 +27,6 @@ from modelviz.view.labels.shapes import is_news, result_of
 from modelviz.view.labels.variation import Variation
 from modelviz.view.records import Box, Form, Frame, Link, Panel
 from modelviz.view.slots import Slot
-from modelviz.view.stubs import add_stubs
-from modelviz.view.wiring import Wiring
 
 ItemT = TypeVar("ItemT", Box, Frame)
 

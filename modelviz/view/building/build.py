@@ -4,14 +4,14 @@ import string
 from functools import cache
 
 from modelviz.passes.records import Fact
-from modelviz.view.choice import Choice, Sheet, Unfolder
+from modelviz.view.building.panels import make_panel
+from modelviz.view.choosing.choice import Choice, Sheet, Unfolder
 from modelviz.view.labels.calls import Calls, calls_of, held_calls
 from modelviz.view.labels.facts import own_facts
 from modelviz.view.labels.headings import figure_heading, panel_heading
 from modelviz.view.labels.variation import Variation, with_given
 from modelviz.view.labels.widths import Widths
 from modelviz.view.outline import Outline
-from modelviz.view.panels import make_panel
 from modelviz.view.records import Panel, View
 from modelviz.view.slots import Slot
 

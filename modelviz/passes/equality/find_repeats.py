@@ -11,9 +11,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from modelviz.ir.graph import GraphKind, NodeKind
+from modelviz.passes.equality.signatures import block_signature, step_signature
 from modelviz.passes.records import Block, Item, Step
 from modelviz.passes.regroup import rebuilt
-from modelviz.passes.signatures import block_signature, step_signature
 from modelviz.passes.vocabulary import has_ordered_operands, is_call, stem
 
 _MAX_PERIOD = 600

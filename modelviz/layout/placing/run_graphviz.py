@@ -14,7 +14,7 @@ import threading
 from typing import IO, Self
 
 from modelviz.errors import ModelvizError
-from modelviz.layout import wheel_dot
+from modelviz.layout.placing import wheel_dot
 
 _DEFAULT_SECONDS = 20
 _POINTS_AN_INCH = 72

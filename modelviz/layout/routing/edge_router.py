@@ -11,11 +11,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
 from itertools import groupby, pairwise
 
-from modelviz.layout import line_ends
-from modelviz.layout.lanes import Lanes
-from modelviz.layout.line_ends import SAME_PLACE, Line, Sides, Target, length_of, point_at
+from modelviz.layout.routing import line_ends
+from modelviz.layout.routing.lanes import Lanes
+from modelviz.layout.routing.line_ends import SAME_PLACE, Line, Sides, Target, length_of, point_at
+from modelviz.layout.routing.way_search import End, Search, Stops, Way
 from modelviz.layout.scene import Point
-from modelviz.layout.way_search import End, Search, Stops, Way
 from modelviz.view.records import Link
 
 _JOIN, _JOIN_ANOTHER_STYLE = 100, 300

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from modelviz.layout.lanes import ARROW_ROOM, BELOW, Lanes
+from modelviz.layout.routing.lanes import ARROW_ROOM, BELOW, Lanes
+from modelviz.layout.routing.way_search import BEND, DOWN, Cell, End, Heading, Stops
 from modelviz.layout.scene import Point, Rect
-from modelviz.layout.way_search import BEND, DOWN, Cell, End, Heading, Stops
 
 Sides = Mapping[Heading, float]
 """The sides of a box that a line may use, each by the way out of it, with a cost."""

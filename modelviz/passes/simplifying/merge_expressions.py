@@ -6,8 +6,8 @@ from operator import itemgetter
 
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind
 from modelviz.ir.traverse import successors
-from modelviz.passes.find_plumbing import find_plumbing
 from modelviz.passes.records import Block, Step, as_block, as_step
+from modelviz.passes.simplifying.find_plumbing import find_plumbing
 from modelviz.passes.vocabulary import PLUMBING, RESHAPES, is_backward, op_name
 
 _ARITHMETIC = ("add", "sub", "mul", "div")

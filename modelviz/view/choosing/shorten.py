@@ -8,7 +8,7 @@ from itertools import accumulate, groupby
 
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.vocabulary import is_end
-from modelviz.view.choice import Choice, Unfolder
+from modelviz.view.choosing.choice import Choice, Unfolder
 from modelviz.view.slots import Slot
 
 _EASY = 0.6

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 
-from modelviz.layout.edge_router import Router
-from modelviz.layout.lanes import Lanes
-from modelviz.layout.line_ends import Line, Sides, Target
 from modelviz.layout.looks import BADGE
-from modelviz.layout.placement import Placement
+from modelviz.layout.placing.placement import Placement
+from modelviz.layout.routing.edge_router import Router
+from modelviz.layout.routing.lanes import Lanes
+from modelviz.layout.routing.line_ends import Line, Sides, Target
+from modelviz.layout.routing.way_search import DOWN, LEFT, RIGHT, UP, Heading
 from modelviz.layout.scene import Point, Rect
-from modelviz.layout.way_search import DOWN, LEFT, RIGHT, UP, Heading
 from modelviz.view.records import Form, Link
 
 SPARE = 4

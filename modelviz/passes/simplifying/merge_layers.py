@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 
 from modelviz.ir.graph import Edge, NodeKind
 from modelviz.ir.traverse import parent_map
-from modelviz.passes.merge_expressions import merged_facts
 from modelviz.passes.records import Block, Step
 from modelviz.passes.regroup import copied, rebuilt
+from modelviz.passes.simplifying.merge_expressions import merged_facts
 from modelviz.passes.vocabulary import RESHAPES
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Hashable
 
+from modelviz.passes.equality.sameness import identity
 from modelviz.passes.records import Block, Idiom, Step
 from modelviz.passes.regroup import depth_first
-from modelviz.passes.sameness import identity
 from modelviz.passes.vocabulary import is_end, stem
 
 

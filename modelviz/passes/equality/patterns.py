@@ -12,10 +12,10 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 
 from modelviz.ir.graph import NodeKind
-from modelviz.passes.find_repeats import Repeats
+from modelviz.passes.equality.find_repeats import Repeats
+from modelviz.passes.equality.signatures import block_signature
 from modelviz.passes.records import Block, Item, Sharing, Step
 from modelviz.passes.regroup import depth_first
-from modelviz.passes.signatures import block_signature
 from modelviz.passes.vocabulary import has_ordered_operands, stem
 
 _MOVING = 3

@@ -4,9 +4,9 @@ from modelviz.ir.graph import NodeKind
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS, MASKING, names
 from modelviz.passes.matching.units import Unit
-from modelviz.passes.merge_expressions import bridged
 from modelviz.passes.records import Block, Step
 from modelviz.passes.regroup import rebuilt
+from modelviz.passes.simplifying.merge_expressions import bridged
 
 _ENDS = (NodeKind.INPUT, NodeKind.OUTPUT)
 _CHOICES = names("argmax argmin argsort topk top_k sort categorical multinomial")

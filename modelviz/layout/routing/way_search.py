@@ -9,7 +9,7 @@ from itertools import count
 from operator import or_
 from typing import Any, NamedTuple
 
-from modelviz.layout.lanes import Lane, Lanes
+from modelviz.layout.routing.lanes import Lane, Lanes
 from modelviz.layout.scene import Point
 
 Heading = tuple[int, int]

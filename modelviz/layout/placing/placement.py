@@ -8,13 +8,13 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from modelviz.layout.across import x_positions
 from modelviz.layout.arrangements.columns import Arrangement, Column
-from modelviz.layout.cells import BESIDE, LANE, MARGIN, SHAPE_OFFSET, Cell, Style, cells_of
 from modelviz.layout.flow import Flow
 from modelviz.layout.looks import BADGE, CARDS
-from modelviz.layout.rows import Rows
-from modelviz.layout.run_graphviz import Graphviz
+from modelviz.layout.placing.across import x_positions
+from modelviz.layout.placing.cells import BESIDE, LANE, MARGIN, SHAPE_OFFSET, Cell, Style, cells_of
+from modelviz.layout.placing.rows import Rows
+from modelviz.layout.placing.run_graphviz import Graphviz
 from modelviz.layout.scene import Rect
 from modelviz.layout.text import SMALL, width_of
 from modelviz.view.records import Form, Frame, FrameForm

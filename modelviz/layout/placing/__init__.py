@@ -1,0 +1,1 @@
+"""Gives the boxes and frames of one panel their places."""

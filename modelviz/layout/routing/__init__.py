@@ -1,0 +1,1 @@
+"""Finds a right-angled way for each line, around boxes and text."""

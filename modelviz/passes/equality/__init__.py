@@ -1,0 +1,1 @@
+"""What is the same computation, what repeats, and what can share one drawing."""

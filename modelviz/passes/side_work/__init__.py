@@ -1,0 +1,1 @@
+"""Masks, positions and reshapes: what a figure leaves out, and how it still counts."""

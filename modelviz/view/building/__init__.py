@@ -1,0 +1,1 @@
+"""Makes the boxes, frames and links of a choice."""

@@ -1,0 +1,1 @@
+"""Decides which blocks are open, where they stand or in a panel."""
