@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from modelviz.cli.console import DIFFERENT, reporting_errors, write_result
-from modelviz.cli.options import debug_option, diff_view_options, model_options, outs_option
+from modelviz.cli.options import (
+    debug_option,
+    diff_view_options,
+    given_options,
+    model_options,
+    outs_option,
+)
 from modelviz.errors import ModelvizError
 from modelviz.formats import DIFF_FORMATS, format_of
 from modelviz.progress import progress
@@ -58,6 +64,7 @@ def diff(
         from modelviz.files import write_together
         from modelviz.view.options import Options
 
+        view = given_options(view)
         formats = {out: format_of(out, DIFF_FORMATS) for out in outs}
         _spare_traces(outs, (old, new))
         changed_options(Options(), view)  # Mistakes in the options should not wait for the traces.

@@ -60,6 +60,11 @@ diff_view_options = _all_of(
     ),
     click.option("--direction", metavar="TB|LR", help="Downwards, or to the right as on a slide."),
     click.option("--title", help="The heading, instead of the target's name."),
+    click.option("--no-title", is_flag=True, help="Leave the heading out."),
+    click.option("--params/--no-params", default=True, help="Print counts of parameters, or not."),
+    click.option("--shapes/--no-shapes", default=True, help="Print shapes, or not."),
+    click.option("--classes/--no-classes", default=True, help="Print modules' classes, or not."),
+    click.option("--legend/--no-legend", help="Explain colours and signs. Default: no."),
     click.option(
         "--theme", default="light", metavar="NAME", help="light, dark, auto, print or a file."
     ),
@@ -69,5 +74,14 @@ view_options = _all_of(
     diff_view_options,
     click.option("--ops", is_flag=True, help="Show every op and parameter."),
     click.option("--color-by", metavar="params|flops|memory", help="Shade each box by its share."),
+    click.option("--edits", metavar="FILE", help="Your names, colours and groups, in TOML."),
 )
-"""They arrive as the keywords of `Diagram.view`."""
+
+
+def given_options(values: dict[str, Any]) -> dict[str, Any]:
+    """The keywords of `Diagram.view` for the flags that were typed. Only those overrule edits."""
+    source = click.get_current_context().get_parameter_source
+    given = {k: v for k, v in values.items() if source(k) != click.core.ParameterSource.DEFAULT}
+    if given.pop("no_title", False):
+        given["title"] = False
+    return given

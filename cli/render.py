@@ -10,13 +10,20 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from modelviz.cli.console import FAILED, reporting_errors, write_result
-from modelviz.cli.options import debug_option, model_options, outs_option, view_options
+from modelviz.cli.options import (
+    debug_option,
+    given_options,
+    model_options,
+    outs_option,
+    view_options,
+)
 from modelviz.errors import ModelvizError
-from modelviz.formats import FORMATS, format_of
+from modelviz.formats import FORMATS, format_of, spare_edits
 from modelviz.progress import progress
 from modelviz.targets.failures import explained
 
 if TYPE_CHECKING:
+    from modelviz.cli.reloading import Reloader
     from modelviz.diagram import Diagram
 
 
@@ -31,7 +38,7 @@ if TYPE_CHECKING:
 )
 @view_options
 @click.option("--open", "opens", is_flag=True, help="Open the result in the browser.")
-@click.option("--watch", is_flag=True, help="Draw again whenever the model's files change.")
+@click.option("--watch", is_flag=True, help="Draw again whenever the model or the edits change.")
 @debug_option
 def render(
     target: str,
@@ -50,40 +57,53 @@ def render(
     function, a module, or a class or factory with literal arguments: 'model.py:Net(width=64)'.
     """
     with reporting_errors(debug):
+        from modelviz.cli.watch import Traced, keep_drawing
         from modelviz.diagram import changed_options, partial_diagram
         from modelviz.targets.tracing import trace_target
         from modelviz.view.options import NO_PATHS, Options
 
-        outs = outs or [f"net.{format or 'svg'}"]
+        outs, view = outs or [f"net.{format or 'svg'}"], given_options(view)
         formats = {out: (format or "svg") if out == "-" else format_of(out) for out in outs}
         changed_options(Options(), view)  # Mistakes in the options should not wait for the trace.
-        if watch and "-" in outs:
-            raise ModelvizError("--watch writes files, not standard output. Give --out FILE.")
-        unopened = [_viewable(formats)] if opens else []
+        _check_outs(formats, watch)
+        unopened, reloader = [_viewable(formats)] if opens else [], None
 
-        def draw() -> bool:
-            """Whether the model ran to its end."""
-            failure = None
+        def trace() -> Traced:
             try:
-                diagram = trace_target(target, inputs, groups).view(**view)
+                return Traced(trace_target(target, inputs, groups))
             except Exception as error:
                 if not (partial := partial_diagram(error)):
                     raise
-                click.echo(failure := explained(error, debug), err=True)
-                diagram = partial.view(**view | NO_PATHS)
-            _write(diagram, formats)
-            if failure:
+                click.echo(explained(error, debug), err=True)
+                return Traced(partial, has_failed=True)
+
+        def draw(traced: Traced) -> None:
+            diagram = traced.diagram.view(**view | (NO_PATHS if traced.has_failed else {}))
+            _write(diagram, formats, reloader)
+            if traced.has_failed:
                 click.echo("It shows the model up to the failure.", err=True)
             if unopened:
-                _open(unopened.pop())
-            return not failure
+                out = unopened.pop()
+                _open(out, reloader.page_for(out) if reloader else Path(out))
 
         if watch:
-            from modelviz.cli.watch import keep_drawing
+            from modelviz.cli.reloading import Reloader
 
-            keep_drawing(draw, debug)
-        elif not draw():
+            reloader = Reloader(formats, next(iter(unopened), None))
+            with reloader.tidying():
+                keep_drawing(trace, draw, debug)
+        draw(traced := trace())
+        if traced.has_failed:
             sys.exit(FAILED)
+
+
+def _check_outs(formats: dict[str, str], watch: bool) -> None:
+    if watch and "-" in formats:
+        raise ModelvizError("--watch writes files, not standard output. Give --out FILE.")
+    if watch and "toml" in formats.values():
+        raise ModelvizError("An edits file is written once. Write it, then watch with --edits.")
+    for out in formats.keys() - {"-"}:
+        spare_edits(out)
 
 
 def _viewable(formats: dict[str, str]) -> str:
@@ -93,25 +113,25 @@ def _viewable(formats: dict[str, str]) -> str:
     raise ModelvizError("--open needs an svg, png, pdf or html file. Add --out net.svg.")
 
 
-def _open(out: str) -> None:
+def _open(out: str, page: Path) -> None:
     import webbrowser
 
-    if not webbrowser.open(Path(out).expanduser().resolve().as_uri()):
+    if not webbrowser.open(page.expanduser().resolve().as_uri()):
         click.echo(f"No browser could open {out}. Set BROWSER to the command for one.", err=True)
 
 
-def _write(diagram: Diagram, formats: dict[str, str]) -> None:
+def _write(diagram: Diagram, formats: dict[str, str], reloader: Reloader | None) -> None:
     """Nothing is written unless every format could be made."""
     from modelviz.files import write_together
 
     with progress("Drawing"):
         made = {out: diagram.to_bytes(format) for out, format in formats.items()}
     files = {out: data for out, data in made.items() if out != "-"}
-    write_together(files)
+    write_together(reloader.with_helpers(files) if reloader else files)
     write_result(made.get("-", b""))
     if diagram.graph.remark:
         click.echo(diagram.graph.remark, err=True)
-    if set(formats.values()) - {"json", "html"} and (notice := diagram._notice()):
+    if set(formats.values()) - {"json", "html", "toml"} and (notice := diagram._notice()):
         click.echo(notice, err=True)
     if files:
         click.echo(f"Wrote {', '.join(files)}", err=True)

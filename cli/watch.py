@@ -4,40 +4,70 @@ import functools
 import gc
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 import click
 
 from modelviz.cli.console import FAILED
 from modelviz.targets.failures import explained
-from modelviz.targets.file_changes import FileReads, next_change
+from modelviz.targets.file_changes import FileReads, Stamp, has_changed, next_change
 from modelviz.targets.importing import forget_modules
 
+if TYPE_CHECKING:
+    from modelviz.diagram import Diagram
 
-def keep_drawing(draw: Callable[[], bool], debug: bool) -> NoReturn:
-    """Calls `draw` after each change, until interrupted. `draw` returns whether the model ran."""
+
+class Traced(NamedTuple):
+    diagram: "Diagram"
+    has_failed: bool = False
+    """Whether it shows the model only up to an error."""
+
+
+def keep_drawing(
+    trace: Callable[[], Traced], draw: Callable[[Traced], None], debug: bool
+) -> NoReturn:
+    """Draws after each change, until interrupted.
+
+    It traces again only if tracing read a file that has changed. It reads no edits and no theme.
+    """
     sys.dont_write_bytecode = True  # Cached bytecode misses a second edit within one second.
-    reads = FileReads()
-    sys.addaudithook(reads.hear)
+    tracing, drawing = FileReads(), FileReads()
+    sys.addaudithook(tracing.hear)
+    sys.addaudithook(drawing.hear)
+    traced, is_whole, sources = None, False, dict[str, Stamp]()
     while True:
         modules = set(sys.modules)
-        reads.start()
-        try:
-            is_drawn = draw()
-        except Exception as error:
-            click.echo(explained(error, debug), err=True)
-            is_drawn = False
-        stamps = reads.stop(keeps_earlier=not is_drawn)
+        if not is_whole or has_changed(sources):
+            tracing.start()
+            traced = None
+            with _surviving(debug):
+                traced = trace()
+            is_whole = bool(traced and not traced.has_failed)
+            sources = tracing.stop(keeps_earlier=not is_whole)
+        drawing.start()
+        with _surviving(debug):
+            if traced:
+                draw(traced)
+        stamps = drawing.stop(keeps_earlier=True) | sources
         if not any(stamps.values()):
             click.echo("There is no file of yours to watch.", err=True)
             sys.exit(FAILED)
-        folders = {Path(path).parent for path in stamps if path.endswith(".py")}
+        folders = {Path(path).parent for path in sources if path.endswith(".py")}
         forget_modules(sys.modules.keys() - modules, folders)
         gc.collect()  # Commands pause the collector, and this one never ends.
         count = sum(stamp is not None for stamp in stamps.values())
         message = f"Watching {count} file{'s' * (count != 1)}. Ctrl-C stops."
         announce = functools.partial(click.echo, message, err=True)
-        changed = next_change(stamps, or_new_code=not is_drawn, announce=announce)
+        changed = next_change(stamps, or_new_code=not is_whole, announce=announce)
         click.echo(f"\n{os.path.basename(changed)} changed.", err=True)
+
+
+@contextmanager
+def _surviving(debug: bool) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        click.echo(explained(error, debug), err=True)

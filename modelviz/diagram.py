@@ -6,16 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 from modelviz.figure import Figure, figure_of, view_of
 from modelviz.files import write_atomically
-from modelviz.formats import format_of
+from modelviz.formats import format_of, spare_edits
 from modelviz.ir.graph import Graph, GraphKind, NodeKind
 from modelviz.ir.measure import count_text
 from modelviz.ir.trace_file import read_trace, to_json
 from modelviz.render import fragments, print_formats, svg
 from modelviz.render.theme import Theme, load_theme
+from modelviz.view.edits.finder import Finder
 from modelviz.view.model import Model
-from modelviz.view.notice import closing_notice, overflow_notice
+from modelviz.view.notice import closing_notice, overflow_notice, unseen_notice
 from modelviz.view.options import NO_PATHS, Options
-from modelviz.view.outline import check_paths
+from modelviz.view.outline import Outline
+from modelviz.view.outlining import check_paths, outline_of
 from modelviz.view.picture import picture_of
 from modelviz.view.records import View
 
@@ -44,15 +46,19 @@ class Diagram:
 
         Args:
             **options: `page`, `depth`, `ops`, `focus`, `expand`, `collapse`, `fold`, `direction`,
-                `title`, `theme` and `color_by`, as docs/views.md describes them.
+                `title`, `theme`, `color_by`, `params`, `shapes`, `classes` and `legend`, as
+                docs/views.md describes them; and `edits`, a TOML file or a dict as in
+                docs/editing.md. The other options overrule those that `edits` sets.
 
         Example:
             diagram.view(page="slide", expand="self_attn").save("talk.pdf")
         """
         other = Diagram._of_model(self._model)
         other._options = changed_options(self._options, options)
-        if options.keys() & {"focus", "expand", "collapse"}:
-            check_paths(self._model, other._options)  # Here, and not only when it is shown.
+        if options.get("edits"):  # Mistakes show here, and not only when it is drawn.
+            _ = other._outline
+        elif options.keys() & {"focus", "expand", "collapse"}:
+            check_paths(self._model, other._options)
         return other
 
     @property
@@ -64,11 +70,13 @@ class Diagram:
         """Writes a file, whole or not at all.
 
         Args:
-            path: Its suffix says what to write: svg, png, pdf, drawio, tex, dot, mmd, html or json.
+            path: Its suffix says what to write: svg, png, pdf, drawio, tex, dot, mmd, html, json,
+                or toml for an edits file to start from, which never replaces a file.
 
         Example:
             diagram.save("figures/net.pdf")
         """
+        spare_edits(path)
         write_atomically(path, self.to_bytes(format_of(path)))
 
     def to_bytes(self, format: str) -> bytes:
@@ -92,6 +100,7 @@ class Diagram:
             "mmd": self._to_mermaid,
             "drawio": self._to_drawio,
             "tex": self._to_tikz,
+            "toml": self._to_starter,
         }
         return writers[format]().encode()
 
@@ -135,11 +144,13 @@ class Diagram:
             page = diagram.explore().html
         """
         from modelviz.explorer.page import Explorer
+        from modelviz.view.edits.starter import matches_in
 
         whole = self if self._options.color_by is None else self.view(color_by=None)
         if self._options.focus is not None:
             whole = whole.view(**NO_PATHS, depth=None, ops=False)
-        return Explorer(self._model, self._options, whole._figure)
+        matches = matches_in(whole._figure.view, whole._finder)
+        return Explorer(self._model, self._options, whole._figure, matches)
 
     def _repr_mimebundle_(self, **_: Any) -> fragments.Bundle:
         return fragments.notebook_bundle(*self._figure, self._theme)
@@ -154,8 +165,10 @@ class Diagram:
         """What did not fit the page, and the options that open it."""
         if self._options.page is not None and not self._figure.scene.fits_page:
             scene = self._figure.scene
-            return overflow_notice(scene.width, scene.height, self._options)
-        return closing_notice(self._view, self._model, self._options)
+            notice = overflow_notice(scene.width, scene.height, self._options)
+        else:
+            notice = closing_notice(self._view, self._model, self._options)
+        return f"{unseen_notice(self._view)}\n{notice}".strip()
 
     def _to_mermaid(self) -> str:
         from modelviz.render.mermaid import to_mermaid
@@ -172,6 +185,19 @@ class Diagram:
 
         return to_tikz(*self._figure, self._theme)
 
+    def _to_starter(self) -> str:
+        from modelviz.view.edits.starter import starter_file
+
+        return starter_file(self._view, self._finder)
+
+    @property
+    def _finder(self) -> Finder:
+        return Finder(self._outline.given, self._model.modules)
+
+    @cached_property
+    def _outline(self) -> Outline:
+        return outline_of(self._model, self._options)
+
     @property
     def _theme(self) -> Theme:
         return load_theme(self._options.theme)
@@ -179,11 +205,11 @@ class Diagram:
     @cached_property
     def _view(self) -> View:
         known = vars(self).get("_figure")
-        return known.view if known else view_of(self._model, self._options)
+        return known.view if known else view_of(self._outline, self._options)
 
     @cached_property
     def _figure(self) -> Figure:
-        return figure_of(self._model, self._options, vars(self).get("_view"))
+        return figure_of(self._outline, self._options, vars(self).get("_view"))
 
 
 def load(path: str | os.PathLike[str]) -> Diagram:
@@ -206,6 +232,12 @@ def partial_diagram(error: Exception) -> Diagram | None:
 
 def changed_options(options: Options, changes: dict[str, Any]) -> Options:
     """Checks and tidies options as a user gives them."""
+    if source := changes.get("edits"):
+        from modelviz.view.edits.file import read_edits
+
+        changes = read_edits(source) | {k: v for k, v in changes.items() if k != "edits"}
+    elif "edits" in changes:
+        changes = changes | {"edits": ()}
     result = options.changed(changes)
     load_theme(result.theme)
     return result

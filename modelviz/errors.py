@@ -1,11 +1,21 @@
 """The errors that modelviz itself raises."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class ModelvizError(Exception):
     """Bad input or a missing tool. The message names the cause and the fix."""
+
+
+@contextmanager
+def naming(place: str) -> Iterator[None]:
+    """Puts the place, such as a file and an entry in it, before the message of an error."""
+    try:
+        yield
+    except ModelvizError as error:
+        raise ModelvizError(f"{place}: {error}") from None
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

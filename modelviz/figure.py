@@ -1,4 +1,4 @@
-"""The way from a model and the view options to a view that fits its page, and to its scene."""
+"""The way from an outline and the view options to a view that fits its page, and to its scene."""
 
 import math
 from typing import NamedTuple
@@ -8,9 +8,8 @@ from modelviz.layout.page_layout import Layout
 from modelviz.layout.placing.run_graphviz import Graphviz, GraphvizMissing, LayoutFailed
 from modelviz.layout.scene import Scene
 from modelviz.view.choosing.choose import chosen_view
-from modelviz.view.model import Model
 from modelviz.view.options import Options
-from modelviz.view.outline import outline_of
+from modelviz.view.outline import Outline
 from modelviz.view.page import PAGES, Page
 from modelviz.view.records import View
 
@@ -21,22 +20,22 @@ class Figure(NamedTuple):
 
 
 @paused_collector()
-def view_of(model: Model, options: Options) -> View:
+def view_of(outline: Outline, options: Options) -> View:
     """Without Graphviz nothing can be measured, and then only the number of boxes is limited."""
     try:
         with Graphviz() as graphviz:
-            return _chosen(model, options, Layout(_pages(options)[0], graphviz))
+            return _chosen(outline, options, Layout(_pages(options)[0], graphviz))
     except GraphvizMissing:
-        return chosen_view(outline_of(model, options), options, lambda *_: 0)
+        return chosen_view(outline, options, lambda *_: 0)
 
 
 @paused_collector()
-def figure_of(model: Model, options: Options, view: View | None = None) -> Figure:
+def figure_of(outline: Outline, options: Options, view: View | None = None) -> Figure:
     """If `view_of` has chosen the `view` already, it is only laid out."""
     choosing, drawing = _pages(options)
     with Graphviz() as graphviz:
         layout = Layout(choosing, graphviz)
-        view = view or _chosen(model, options, layout)
+        view = view or _chosen(outline, options, layout)
         layout = layout if drawing == choosing else Layout(drawing, graphviz)
         return Figure(view, scene_of(view, layout, options))
 
@@ -57,9 +56,9 @@ def _pages(options: Options) -> tuple[Page, Page]:
     return options.sheet, options.sheet
 
 
-def _chosen(model: Model, options: Options, layout: Layout) -> View:
+def _chosen(outline: Outline, options: Options, layout: Layout) -> View:
     try:
-        return chosen_view(outline_of(model, options), options, layout.strain)
+        return chosen_view(outline, options, layout.strain)
     except LayoutFailed as error:
         raise LayoutFailed(f"{error}.\n{_advice(options)}") from None
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from modelviz.errors import ModelvizError, suggestion
 
-FORMATS = ("svg", "png", "pdf", "dot", "json", "html", "mmd", "drawio", "tex")
-DIFF_FORMATS = (*FORMATS, "md", "txt")
+_SHARED = ("svg", "png", "pdf", "dot", "json", "html", "mmd", "drawio", "tex")
+FORMATS, DIFF_FORMATS = (*_SHARED, "toml"), (*_SHARED, "md", "txt")
 _ALSO = {"gv": "dot", "htm": "html", "mermaid": "mmd", "markdown": "md", "tikz": "tex"}
 
 
@@ -20,3 +20,12 @@ def format_of(path: str | os.PathLike[str], formats: Sequence[str] = FORMATS) ->
             hint += f" The formats are {', '.join(formats)}."
         raise ModelvizError(f"{os.fspath(path)} has {problem}. {hint}")
     return suffix
+
+
+def spare_edits(path: str | os.PathLike[str]) -> None:
+    """A TOML file that is there holds someone's work, so a starter never replaces it."""
+    if format_of(path) == "toml" and os.path.exists(os.path.expanduser(path)):
+        raise ModelvizError(
+            f"{os.fspath(path)} exists, and is never replaced. To draw with it, give it as "
+            "--edits. For a new starter, choose another name."
+        )

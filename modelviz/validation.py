@@ -1,6 +1,9 @@
 """Checks the content of a user's file against a typed record, and words what is wrong with it."""
 
 import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -48,6 +51,28 @@ class Fault(NamedTuple):
             return None
         kinds = " or ".join(_WORDS.get(k, k) for k in found[1].split(" | ") if k != "null")
         return f"{kinds} {_BOUNDS[found[2]]} {found[3]}" if found[2] else kinds
+
+
+def read_toml(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text("utf-8-sig"))
+    except OSError as error:
+        raise ModelvizError(f"Cannot read {file}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        hint = ' Text and amounts such as "25M" need straight quotes, and spaces must be plain.'
+        hint *= isinstance(error, tomllib.TOMLDecodeError) and "Cannot" not in str(error)
+        raise ModelvizError(f"{file} is not UTF-8 TOML: {error}.{hint}") from None
+
+
+def kebab_keys(table: Mapping[Any, Any], also: Mapping[str, str] = {}) -> dict[str, Any]:
+    """The table with its keys in one spelling: `Max_Params` is `max-params`."""
+    values: dict[str, Any] = {}
+    for written, value in table.items():
+        key = str(written).strip().lower().replace("_", "-")
+        if (key := also.get(key, key)) in values:
+            raise ModelvizError(f"{key} is given twice. Give it once.")
+        values[key] = value
+    return values
 
 
 def checked(data: Any, record: type[T]) -> T:

@@ -1,7 +1,7 @@
 """Says in the user's terms why two steps are not the same computation.
 
-`passes/equality/sameness.py` only tells that they differ. The cause is in the facts of the traced ops that
-they stand for, or of the constants that were computed for them.
+`passes/equality/sameness.py` only tells that they differ. The cause is in the facts of the traced
+ops that they stand for, or of the constants that were computed for them.
 """
 
 import math

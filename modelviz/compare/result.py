@@ -70,13 +70,16 @@ class Diff:
     def view(self, **options: Any) -> "Diff":
         """The same changes, with the picture seen another way.
 
-        depth, focus, expand, collapse, fold, page, direction, title, theme
+        depth, focus, expand, collapse, fold, page, direction, title, theme, params, shapes,
+        classes, legend
         """
         if options.get("ops") or options.get("color_by"):
             raise ModelvizError(
                 "A diff has no ops or color_by view: it compares expressions, and its colours "
                 "show the changes. Use expand or depth to see more."
             )
+        if options.get("edits"):
+            raise ModelvizError("A diff takes no edits, since they could hide a change.")
         other = copy.copy(self)
         other.diagram = self.diagram.view(**options)
         return other

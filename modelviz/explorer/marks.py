@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from modelviz.ir.overlay import Overlay
+from modelviz.layout.legend import heat_scale
 from modelviz.layout.looks import box_colors
-from modelviz.layout.page_layout import legend
 from modelviz.passes.records import Block, Role
 from modelviz.render.theme import Theme
 from modelviz.view.heat import share_of, with_heat
@@ -39,7 +39,7 @@ def heat_marks(view: View, root: Block, theme: Theme) -> dict[str, Any]:
         hottest = max((share for share, _ in shares.values()), default=0)
         marks[measure] = {
             "caption": overlay.notes[-1],
-            "legend": [(colors[key], text) for key, text in legend(hottest)],
+            "legend": [(colors[key], text) for key, text in heat_scale(hottest)],
             "boxes": {
                 names[box.id]: [*map(colors.get, box_colors(replace(box, heat=s), hottest)), text]
                 for box, (s, text) in shares.items()

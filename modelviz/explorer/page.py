@@ -29,10 +29,14 @@ from modelviz.view.paths import selected
 class Explorer:
     """A page on which to go inside any box. In a notebook it shows in a frame."""
 
-    def __init__(self, model: Model, options: Options, figure: Figure) -> None:
-        """`figure` is of the whole model, and has no heat: the page lays that over it."""
+    def __init__(
+        self, model: Model, options: Options, figure: Figure, matches: dict[str, str]
+    ) -> None:
+        """`figure` is of the whole model, and has no heat: the page lays that over it.
+        `matches` has what an edit needs to match each of its boxes and frames, by name."""
+        self._matches = matches
         self._model, self._options, self._figure = model, options, figure
-        self._title = printable(model.traced.title if options.title is None else options.title)
+        self._title = printable(options.title_for(model.traced.title))
 
     @cached_property
     @paused_collector()
@@ -53,12 +57,16 @@ class Explorer:
         scenes = Scenes(simple, raw, facts, options)
         scenes.open_on(self._figure, ops=options.ops and options.focus is None)
         rows = _rows(traced, simple, raw, facts, scenes)
-        palettes, scheme = _palettes(options.theme)
+        palettes, scheme = _palettes(options.theme, self._figure.scene.colors())
+        drawn = scenes.drawn()
+        for name, match in self._matches.items():
+            drawn[0]["boxes"][name]["match"] = match
         data = {
             "title": self._title,
+            "isDiff": model.overlay.mutes,
             "remark": model.traced.remark,
             "items": rows,
-            "scenes": scenes.drawn(),
+            "scenes": drawn,
             "facts": facts.records,
             "palettes": palettes,
             "start": {"item": start, "ops": options.ops, "by": options.color_by, "scheme": scheme},
@@ -109,7 +117,7 @@ def _rows(
     return rows
 
 
-def _palettes(name: str) -> tuple[dict[str, dict[str, str]], str | None]:
+def _palettes(name: str, used: list[str]) -> tuple[dict[str, dict[str, str]], str | None]:
     """What each colour of the light theme, in which all is drawn, becomes in light and in dark.
 
     The user's theme replaces the one that it is more like, and the page then starts in that.
@@ -118,7 +126,7 @@ def _palettes(name: str) -> tuple[dict[str, dict[str, str]], str | None]:
     scheme = "dark" if sum(bytes.fromhex(theme.colors["background"][1:])) < 384 else "light"
     themes = {"light": light, "dark": load_theme("dark"), scheme: theme}
     palettes = {
-        key: light.swaps(to)
+        key: light.swaps(to, used)
         | {"background": to.colors["background"], "text": to.colors["detail"]}
         | {"font": to.font_family}
         for key, to in themes.items()

@@ -45,7 +45,7 @@ class Transform(StrEnum):
     COND = "cond"
     BRANCH = "branch"
     BACKWARD = "backward"
-    # The other phases of a train step. No trace has them: `passes/simplifying/mark_phases.py` finds them.
+    # The other phases of a train step. No trace has them: `mark_phases` finds them.
     FORWARD = "forward"
     LOSS = "loss"
     UPDATE = "update"

@@ -11,6 +11,8 @@ from modelviz.view.records import Box, Calling, Form, Frame, FrameForm, Link, Wo
 
 HEAT_STEPS = 10
 """A theme has the colours `heat.0` to `heat.10`."""
+FADED = "faded."
+"""Before the name of a colour, it names a paler one."""
 BADGE = 5.2
 """The radius of the disc around a panel's letter."""
 CARDS = 4
@@ -18,7 +20,7 @@ CARDS = 4
 _CIRCLE, _ARROW = 11, 4.5
 _DASHED, _DOTTED = (2.5, 1.8), (0.8, 1.6)
 _BOLD = 1.3
-"""The weight of what is marked or has failed."""
+"""The weight of what is marked, highlighted or has failed."""
 _CALLS_HEIGHT = 2 * BADGE + 1.5
 _CALLS_SLACK = 1.4
 """A row of calls may be wider than a line of text by this factor, since two rows are tall."""
@@ -71,10 +73,9 @@ class Look:
     def marks(self, rect: Rect, hottest: float | None) -> list[Mark]:
         box, (x, y) = self.box, rect.centre
         fill, line = box_colors(box, hottest)
-        weight = _BOLD if box.tone or box.role == Role.ERROR else 0.7
+        weight = _BOLD if is_bold(box) else 0.7
         is_dashed = box.form == Form.STUB or box.tone == "removed"
         radius = {Form.END: 7, Form.STUB: 5}.get(box.form, _CIRCLE / 2 if self.is_round else 3.5)
-        line = "frame.line" if box.form == Form.STUB and not box.tone else line
         marks: list[Mark] = []
         if box.form != Form.PORT:
             marks.append(Shape(rect, radius, fill, line, weight, _DASHED * is_dashed))
@@ -95,23 +96,58 @@ class Look:
                 left += _width([word])
         if self.has_badge:
             marks += badge(box.calls[0].letter, (rect.right - 1, rect.top + 1))
-        return marks
+        return faded(marks) if box.is_faded else marks
 
 
 look_of = lru_cache(maxsize=1 << 10)(Look)
 
 
+def look_of_sign(sample: Box, rect: Rect) -> list[Mark]:
+    """A blank box for a legend."""
+    look = Look(sample, 0, False, Detail.BARE)
+    return look.marks(rect if look.is_round else rect.grown(0, -1.5), None)
+
+
+def is_bold(item: Box | Frame) -> bool:
+    is_error = isinstance(item, Box) and item.role == Role.ERROR
+    return bool(item.tone) or item.touch.highlight or is_error
+
+
+def faded(marks: list[Mark]) -> list[Mark]:
+    def paler(name: str) -> str:
+        return name if name in ("", "background") or name.startswith(FADED) else FADED + name
+
+    return [
+        mark._replace(fill=paler(mark.fill), line=paler(mark.line))
+        if isinstance(mark, Shape)
+        else mark._replace(color=paler(mark.color))
+        for mark in marks
+    ]
+
+
 def box_colors(box: Box, hottest: float | None) -> tuple[str, str]:
     """Its fill and its line. Heat goes by the square root, so that small shares still show."""
+    key = box.role if box.role == Role.ERROR else box.tone or box.touch.color or box.role
+    fill, line = f"{key}.fill", f"{key}.line"
     if box.heat is not None:
-        return f"heat.{round(HEAT_STEPS * math.sqrt(box.heat / (hottest or 1)))}", "op.line"
-    key = box.role if box.role == Role.ERROR else box.tone or box.role
-    return f"{key}.fill", f"{key}.line"
+        fill, line = f"heat.{round(HEAT_STEPS * math.sqrt(box.heat / (hottest or 1)))}", "op.line"
+    elif box.form == Form.STUB and key == box.role:
+        line = "frame.line"
+    return FADED * box.is_faded + fill, FADED * box.is_faded + line
 
 
 def frame_colors(frame: Frame) -> tuple[str, str]:
     key = "loop" if frame.form in (FrameForm.LOOP, FrameForm.SHARED) else "frame"
-    return f"{key}.fill", f"{frame.tone or key}.line"
+    fill, line = f"{key}.fill", f"{frame.tone or key}.line"
+    if color := frame.touch.color:  # It is paler than a box, since boxes lie on it.
+        fill, line = f"{FADED}{color}.fill", f"{frame.tone or color}.line"
+    elif frame.touch.highlight:
+        line = "edge"
+    return FADED * frame.is_faded + fill, FADED * frame.is_faded + line
+
+
+def line_color(link: Link) -> str:
+    return FADED * link.is_faded + (f"{link.tone}.line" if link.tone else "edge")
 
 
 def badge(letter: str, centre: Point) -> list[Mark]:
@@ -145,15 +181,16 @@ def frame_marks(frame: Frame, rect: Rect, title: Paragraph, at: Point) -> list[M
     """`at` is the top left of the title."""
     fill, line = frame_colors(frame)
     is_dashed = frame.form == FrameForm.SHARED or frame.tone == "removed"
-    shape = Shape(rect, 6, fill, line, _BOLD if frame.tone else 0.7, _DASHED * is_dashed)
+    shape = Shape(rect, 6, fill, line, _BOLD if is_bold(frame) else 0.7, _DASHED * is_dashed)
     behind = (CARDS, CARDS / 2) if frame.form == FrameForm.COPIES else ()
     cards = [shape._replace(rect=rect.moved(offset, offset)) for offset in behind]
-    return [*cards, shape, *title.marks(at, is_centred=False)]
+    marks: list[Mark] = [*cards, shape, *title.marks(at, is_centred=False)]
+    return faded(marks) if frame.is_faded else marks
 
 
 def line_marks(link: Link, points: list[Point], forks: list[Point]) -> list[Mark]:
     """A line with its arrow, and a dot wherever it leaves another line from its source."""
-    color = f"{link.tone}.line" if link.tone else "edge"
+    color = line_color(link)
     dashes = _DASHED if link.loop or link.tone == "removed" else _DOTTED if link.is_saved else ()
     (x0, y0), (x1, y1) = points[-2:]
     length = math.dist(points[-2], points[-1]) or 1

@@ -6,15 +6,14 @@ from functools import cache
 from itertools import chain
 
 from modelviz.layout.flow import Flow
-from modelviz.layout.looks import HEAT_STEPS
+from modelviz.layout.legend import Legend
 from modelviz.layout.packing import GAP, Packing, pack, stretched
 from modelviz.layout.placing.run_graphviz import Graphviz, LayoutFailed
 from modelviz.layout.routing.lines import SPARE
-from modelviz.layout.scene import Group, Mark, Rect, Scene, Shape, Text, placed
+from modelviz.layout.scene import Group, Mark, Scene, placed
 from modelviz.layout.text import LARGE, NORMAL, SMALL, Line, Paragraph
 from modelviz.layout.tile_options import WIDEST_TEXT, plain_tile, tile_options
 from modelviz.layout.tiles import Tile
-from modelviz.view.heat import percent
 from modelviz.view.page import PAGES, Page
 from modelviz.view.records import View
 
@@ -28,7 +27,6 @@ _STRIP = 3.2
 _STRIP_STRAIN = 0.3
 _SLACK = 0.075
 """More strain than this is seldom made up for by a smaller figure, and is not tried."""
-_SWATCH = 30
 
 
 class Layout:
@@ -58,15 +56,15 @@ class Layout:
         fitted = self._best(view) if count <= _MOST_FITTED else None
         packed = stretched(fitted or self._unbounded(view))
         heading = self._heading(view, self._room[0] if fitted else math.inf)
-        top = _MARGIN + heading.height + _legend_height(view) + 6
-        width = max(
-            heading.width, _SWATCH * 6 * (view.hottest is not None), *(r.right for _, r in packed)
-        )
+        legend = Legend(view, self._room[0] if fitted else PAGES["paper"].width)
+        top = _MARGIN + _above(heading, legend)
+        width = max(heading.width, legend.width, *(rect.right for _, rect in packed))
         height = top + max(rect.bottom for _, rect in packed)
         overview, place = packed[0]
         if all(rect.top > place.bottom for _, rect in packed[1:]):  # It is alone in its band.
             packed[0] = overview, place._replace(right=width)
-        marks = [*heading.marks((_MARGIN, _MARGIN), is_centred=False), *_legend(view, top - 6)]
+        marks: list[Mark] = [*heading.marks((_MARGIN, _MARGIN), is_centred=False)]
+        marks += (placed(mark, _MARGIN, _MARGIN + heading.height) for mark in legend.marks)
         groups, rects = [], [rect.moved(_MARGIN, top) for _, rect in packed]
         for (tile, _), rect in zip(packed, rects, strict=True):
             groups += tile.groups(rect, view.hottest, rects[1:] if rect is rects[0] else [])
@@ -92,7 +90,7 @@ class Layout:
     def _heading(self, view: View, width: float) -> Paragraph:
         content = view.panels[0].content
         lines = [
-            Line(content.title, LARGE, True, "text"),
+            Line(content.title * view.has_title, LARGE, True, "text"),
             *(Line(text, NORMAL) for text in content.lines),
         ]
         return Paragraph.of(lines, width)
@@ -106,7 +104,7 @@ class Layout:
         """The best for each way to set the overview, the least strained way first."""
         width, height = self._room
         heading = self._heading(view, width)
-        height -= heading.height + _legend_height(view) + 6
+        height -= _above(heading, Legend(view, width))
         overview, *panels = map(self._tiles, view.panels)
         for tile in overview if heading.width <= width else ():
             if tile.strain <= most and (packing := pack(tile, panels, width, height, most)):
@@ -137,24 +135,11 @@ class Layout:
         return packing
 
 
+def _above(heading: Paragraph, legend: Legend) -> float:
+    """The height of what stands above the overview."""
+    height = heading.height + legend.height
+    return height and height + 6
+
+
 def _is_strip(tile: Tile, height: float) -> bool:
     return tile.size[1] > _STRIP * tile.size[0] and tile.size[1] > 0.75 * height
-
-
-def _legend_height(view: View) -> float:
-    return 0 if view.hottest is None else 18
-
-
-def legend(hottest: float) -> list[tuple[str, str]]:
-    """The colours of heat, and the shares that they stand for."""
-    steps = range(0, HEAT_STEPS + 1, 2)
-    return [(f"heat.{step}", percent(hottest * (step / HEAT_STEPS) ** 2)) for step in steps]
-
-
-def _legend(view: View, bottom: float) -> list[Mark]:
-    marks: list[Mark] = []
-    for place, (color, share) in enumerate([] if view.hottest is None else legend(view.hottest)):
-        left = _MARGIN + place * _SWATCH
-        marks.append(Shape(Rect(left, bottom - 15, left + _SWATCH, bottom - 9), 0, color))
-        marks.append(Text((left + _SWATCH / 2, bottom - 2), share, SMALL, "detail"))
-    return marks

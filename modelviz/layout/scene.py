@@ -101,6 +101,11 @@ class Scene:
     """How much larger than on paper everything in it is."""
     fits_page: bool = True
 
+    def colors(self) -> list[str]:
+        marks = (*self.heading, *(mark for group in self.groups for mark in group.marks))
+        pairs = ((m.fill, m.line) if isinstance(m, Shape) else (m.color,) for m in marks)
+        return sorted({name for pair in pairs for name in pair if name})
+
 
 def placed(mark: Mark, x: float, y: float, scale: float = 1) -> Mark:
     """The mark moved, and then enlarged about the origin."""

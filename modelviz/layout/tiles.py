@@ -4,12 +4,12 @@ from functools import cached_property
 
 from modelviz.layout.arrangements.columns import Arrangement
 from modelviz.layout.flow import Flow
-from modelviz.layout.looks import BADGE, badge, frame_marks, line_marks
+from modelviz.layout.looks import BADGE, badge, faded, frame_marks, line_marks
 from modelviz.layout.placing.cells import Style
 from modelviz.layout.placing.placement import Placement
 from modelviz.layout.placing.run_graphviz import Graphviz
 from modelviz.layout.routing.lines import SPARE, lines_of
-from modelviz.layout.scene import Group, Point, Rect, Shape, Text, placed
+from modelviz.layout.scene import Group, Mark, Point, Rect, Shape, Text, placed
 from modelviz.layout.text import NORMAL, SMALL, Line, Paragraph
 
 _PADDING = SPARE + 2
@@ -67,12 +67,12 @@ class Tile:
         panel, groups = self.flow.panel, []
         if panel.letter:
             x, y = rect.left + self._padding, rect.top + self._padding - 1
-            marks = [
+            marks: list[Mark] = [
                 Shape(rect, 6, "frame.fill", "frame.line"),
                 *self._heading.marks((x + 2 * BADGE + 3, y), is_centred=False),
                 *badge(panel.letter, (x + BADGE, y + self._heading[0].height / 2)),
             ]
-            groups.append(Group(marks, panel.content))
+            groups.append(Group(faded(marks) if panel.content.is_faded else marks, panel.content))
         x = rect.left + (rect.width - self._content[0]) / 2
         y = rect.top + self._padding + self._top
         for group in self._content_groups(hottest, [r.moved(-x, -y).grown(2, 2) for r in others]):
@@ -99,15 +99,9 @@ class Tile:
             groups.append(
                 Group(self.style.look(box).marks(turned(placement.boxes[name]), hottest), box)
             )
-        shapes = [
-            Text(
-                (rect.left, rect.bottom - 1.6),
-                flow.boxes[name].shape,
-                SMALL,
-                "detail",
-                False,
-                False,
-            )
-            for name, rect in placement.shapes.items()
-        ]
-        return [*groups, Group([*shapes])] if shapes else groups
+        shapes: list[Mark] = []
+        for name, rect in placement.shapes.items():
+            box = flow.boxes[name]
+            text = Text((rect.left, rect.bottom - 1.6), box.shape, SMALL, "detail", False, False)
+            shapes += faded([text]) if box.is_faded else [text]
+        return [*groups, Group(shapes)] if shapes else groups

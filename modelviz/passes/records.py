@@ -22,6 +22,8 @@ class Group(StrEnum):
     RANGE = "range"
     ENDS = "ends"
     """Inputs or outputs that came in one container."""
+    NAMED = "group"
+    """Neighbours that the user's edits take together."""
 
 
 class Role(StrEnum):

@@ -1,9 +1,11 @@
 """A view as DOT that a person can edit, and that Graphviz then lays out anew."""
 
+from dataclasses import replace
+
 import graphviz
 
 from modelviz.escape import attribute_text, label_text
-from modelviz.layout.looks import box_colors, frame_colors
+from modelviz.layout.looks import FADED, box_colors, frame_colors, is_bold, line_color
 from modelviz.render.theme import Theme
 from modelviz.view.records import Box, Form, Frame, FrameForm, Link, View
 from modelviz.view.tooltips import tooltip
@@ -17,7 +19,8 @@ def to_dot(view: View, theme: Theme, direction: str) -> str:
     text = {"fontname": theme.font, "fontcolor": colors["text"]}
     overview, *panels = view.panels
     dot = graphviz.Digraph("modelviz")
-    dot.attr(label=emitter.label(overview.content), labelloc="t", **text)
+    heading = replace(overview.content, title=view.title * view.has_title)
+    dot.attr(label=emitter.label(heading), labelloc="t", **text)
     dot.attr(bgcolor=colors["background"], rankdir=direction, newrank="true", ranksep="0.25")
     dot.attr("node", shape="box", style="rounded,filled", width="0", height="0.25", **text)
     dot.attr("edge", color=colors["edge"], arrowsize="0.55", penwidth="0.9")
@@ -54,16 +57,17 @@ class _Emitter:
         dot.subgraph(cluster)
 
     def line(self, link: Link) -> dict[str, str]:
-        found = {"color": self.colors[f"{link.tone}.line"]} if link.tone else {}
+        found = {"color": self.colors[line_color(link)]} if link.tone or link.is_faded else {}
         if link.loop or link.is_saved or link.tone == "removed":
             found["style"] = "dotted" if link.is_saved else "dashed"
         return found
 
     def label(self, item: Box | Frame, letter: str = "") -> str:
         title = label_text(letter + item.title)
-        is_bold = isinstance(item, Frame) or item.is_named
-        rows = [f'<font point-size="{_TITLE}">{f"<b>{title}</b>" if is_bold else title}</font>']
-        detail = f'<font point-size="{_DETAIL}" color="{self.colors["detail"]}">'
+        is_named = isinstance(item, Frame) or item.is_named
+        rows = [f'<font point-size="{_TITLE}">{f"<b>{title}</b>" if is_named else title}</font>']
+        color = self.colors[FADED * item.is_faded + "detail"]
+        detail = f'<font point-size="{_DETAIL}" color="{color}">'
         lines = item.details() if isinstance(item, Box) else item.lines
         rows += [f"{detail}{label_text(line)}</font>" for line in lines]
         body = "".join(f"<tr><td>{row}</td></tr>" for row in rows)
@@ -74,7 +78,8 @@ class _Emitter:
             "fillcolor": self.colors[keys[0]],
             "color": self.colors[keys[1]],
             "style": "rounded,filled" + ",dashed" * (is_dashed or item.tone == "removed"),
-            "penwidth": "1.6" if item.tone else "0.8",
+            "penwidth": "1.6" if is_bold(item) else "0.8",
+            "fontcolor": self.colors[FADED * item.is_faded + "text"],
             "tooltip": attribute_text(tooltip(item) or " "),
             "class": item.form,
         }

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 from modelviz.errors import ModelvizError
 from modelviz.escape import mermaid_text, mermaid_title
-from modelviz.layout.looks import box_colors, frame_colors
-from modelviz.passes.records import Role
+from modelviz.layout.looks import FADED, box_colors, frame_colors, is_bold, line_color
 from modelviz.render.theme import Theme
 from modelviz.view.options import Options
 from modelviz.view.records import Box, Form, Frame, FrameForm, Link, View
@@ -38,8 +37,8 @@ def to_mermaid(view: View, theme: Theme, options: Options) -> str:
     body += _styles(view, links, theme)
     gap = 52 if len(names) > len([*view.boxes()]) + 1 else 28  # Half is the room for a title.
     config = json.dumps({"flowchart": _SPACING | {"rankSpacing": gap}})
-    title = mermaid_title(" · ".join([view.title, *overview.content.lines[:2]]))
-    head = ["---", f"title: {title}", f"config: {config}", "---"]
+    title = " · ".join([*[view.title] * view.has_title, *overview.content.lines[:2]])
+    head = ["---", *[f"title: {mermaid_title(title)}"] * bool(title), f"config: {config}", "---"]
     text = "\n".join([*head, f"flowchart {direction}", *(f"  {line}" for line in body), ""])
     length = len(text.encode("utf-16-le")) // 2  # As JavaScript counts.
     if length > MOST_CHARACTERS:
@@ -87,15 +86,15 @@ def _styles(view: View, links: list[Link], theme: Theme) -> Iterator[str]:
     frames = frames if view.panels[1:] else frames[1:]
     items: list[Box | Frame] = [*view.boxes(), *frames]
     for item in items:
-        is_box = isinstance(item, Box)
         fill, line = box_colors(item, view.hottest) if isinstance(item, Box) else frame_colors(item)
-        style = f"fill:{colors[fill]},stroke:{colors[line]},color:{colors['text']}"
-        style += ",stroke-width:2px" * bool(item.tone or (is_box and line == f"{Role.ERROR}.line"))
+        text = FADED * item.is_faded + "text"
+        style = f"fill:{colors[fill]},stroke:{colors[line]},color:{colors[text]}"
+        style += ",stroke-width:2px" * is_bold(item)
         style += _DASHED * (item.form in (Form.STUB, FrameForm.SHARED) or item.tone == "removed")
         users[style].append(names[item.id])
     for number, (style, members) in enumerate(users.items()):
         yield f"classDef s{number} {style}"
         yield f"class {','.join(members)} s{number}"
-    for tone in dict.fromkeys(link.tone for link in links):
-        numbers = ",".join(str(i) for i, link in enumerate(links) if link.tone == tone)
-        yield f"linkStyle {numbers} stroke:{colors[f'{tone}.line' if tone else 'edge']}"
+    for color in dict.fromkeys(map(line_color, links)):
+        numbers = ",".join(str(i) for i, link in enumerate(links) if line_color(link) == color)
+        yield f"linkStyle {numbers} stroke:{colors[color]}"

@@ -36,7 +36,7 @@ def to_svg(view: View, scene: Scene, theme: Theme, scale: float, has_tips: bool 
             "</g>",
         ]
     )
-    swaps = theme.swaps(theme.dark) if theme.dark else {}
+    swaps = theme.swaps(theme.dark, scene.colors()) if theme.dark else {}
     name = "modelviz-" + hashlib.sha256(f"{body}{swaps}".encode()).hexdigest()[:10]
     rules = "".join(
         f'#{name} [{paint}="{light}"]{{{paint}:{dark}}}'

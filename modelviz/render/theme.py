@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
@@ -12,11 +13,15 @@ import msgspec
 
 from modelviz.errors import ModelvizError, suggestion
 from modelviz.ir.overlay import Tone
-from modelviz.layout.looks import HEAT_STEPS
+from modelviz.layout.looks import FADED, HEAT_STEPS
 from modelviz.passes.records import Role
 from modelviz.validation import checked
 
 BUILT_IN = ("light", "dark", "auto", "print")
+_FADING, _TINT = 0.5, 0.82
+"""How much of the background is in what is faded, and in a fill that stands for a strong colour."""
+_READABLE = 3.5
+"""The least contrast, as WCAG defines it, between a fill and the text on it."""
 
 _Color = Annotated[
     str,
@@ -53,11 +58,37 @@ _ThemeFile = msgspec.defstruct(
 )
 
 
+class Colors(dict[str, str]):
+    """By dotted name: `text`, `linear.fill`, `linear.line`, and `heat.0` to `heat.10`.
+
+    Others follow from those: `faded.linear.fill`; and for a user's colour, `#ffcc00.fill` and
+    `#ffcc00.line`. That colour is the fill if text can be read on it, and otherwise the line.
+    """
+
+    def __missing__(self, name: str) -> str:
+        if name.startswith(FADED):
+            return _mixed(self[name.removeprefix(FADED)], self["background"], _FADING)
+        color, _, part = name.partition(".")
+        darker, lighter = sorted(map(_luminance, (color, self["detail"])))
+        if (lighter + 0.05) / (darker + 0.05) >= _READABLE:
+            return color if part == "fill" else _mixed(color, self["text"], 0.4)
+        return color if part == "line" else _mixed(color, self["background"], _TINT)
+
+
+def _mixed(color: str, other: str, share: float) -> str:
+    pairs = zip(bytes.fromhex(color[1:]), bytes.fromhex(other[1:]), strict=True)
+    return "#" + bytes(round(a + (b - a) * share) for a, b in pairs).hex()
+
+
+def _luminance(color: str) -> float:
+    red, green, blue = ((part / 255) ** 2.2 for part in bytes.fromhex(color[1:]))
+    return float(0.2126 * red + 0.7152 * green + 0.0722 * blue)
+
+
 @dataclass(frozen=True)
 class Theme:
     font: str
-    colors: dict[str, str]
-    """By dotted name: `text`, `linear.fill`, `linear.line`, and `heat.0` to `heat.10`."""
+    colors: Colors
     dark: "Theme | None" = None
     """What an SVG switches to where the reader prefers dark."""
 
@@ -67,9 +98,16 @@ class Theme:
         fonts = dict.fromkeys([self.font, "Helvetica", "Arial", "Liberation Sans", "sans-serif"])
         return ", ".join(fonts)
 
-    def swaps(self, other: "Theme") -> dict[str, str]:
-        """What each of its colours is in another theme."""
-        return {color: other.colors[name] for name, color in self.colors.items()}
+    def swaps(self, other: "Theme", used: Iterable[str] = ()) -> dict[str, str]:
+        """What each of its colours is in another theme, with those that follow and are `used`."""
+        return {self.colors[name]: other.colors[name] for name in (*used, *self.colors)}
+
+
+def theme_from(folder: Path, name: str) -> str:
+    """The theme that a file in this folder names, as it is named from anywhere."""
+    found = name if name.lower() in BUILT_IN else str((folder / Path(name).expanduser()).resolve())
+    load_theme(found)
+    return found
 
 
 def load_theme(name: str) -> Theme:
@@ -98,18 +136,16 @@ def _built_in(name: str) -> Theme:
     if name == "auto":
         return Theme(_built_in("light").font, _built_in("light").colors, _built_in("dark"))
     file = resources.files("modelviz.templates") / "themes" / f"{name}.toml"
-    return _amended(Theme("", {}), tomllib.loads(file.read_text("utf-8")))
+    return _amended(Theme("", Colors()), tomllib.loads(file.read_text("utf-8")))
 
 
 def _amended(base: Theme, table: dict[str, Any]) -> Theme:
-    colors = dict(base.colors)
+    colors = Colors(base.colors)
     for key, value in table.items():
         parts = {f"{key}.{k}": v for k, v in value.items()} if type(value) is dict else {key: value}
         for name, color in parts.items() if key not in ("base", "font") else ():
             digits = color.strip().lower().removeprefix("#")
             colors[name] = "#" + "".join(digit * (6 // len(digits)) for digit in digits)
-    low, high = (bytes.fromhex(colors[f"heat.{end}"][1:]) for end in ("low", "high"))
     for step in range(HEAT_STEPS + 1):
-        mixed = (round(a + (b - a) * step / HEAT_STEPS) for a, b in zip(low, high, strict=True))
-        colors[f"heat.{step}"] = "#" + bytes(mixed).hex()
+        colors[f"heat.{step}"] = _mixed(colors["heat.low"], colors["heat.high"], step / HEAT_STEPS)
     return Theme(table.get("font", base.font), colors)

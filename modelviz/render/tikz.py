@@ -3,9 +3,10 @@
 import math
 import re
 from collections.abc import Container, Iterator
-from itertools import count, pairwise
+from itertools import accumulate, count, pairwise
 
 from modelviz.escape import tex_text
+from modelviz.layout.looks import FADED
 from modelviz.layout.scene import Point, Scene, Shape, Text
 from modelviz.layout.text import LARGE, NORMAL, SMALL, Line
 from modelviz.render.objects import Connector, Thing, is_circle, objects_of
@@ -82,7 +83,7 @@ class _Writer:
         """Each corner is a `|-` or a `-|`, so that it stays square when a node is moved."""
         source, target, line, forks = connector
         points, stroke = line.points, self._stroke(line.color, line.weight, line.dashes)
-        kind = "dashed " * bool(line.dashes) + line.color.removesuffix(".line")
+        kind = "dashed " * bool(line.dashes) + _style_name(line.color)
         style = _named(self.styles, f"mv {kind}", f"->, {stroke}", " ")
         middles = [((a[0] + b[0]) / 2, (a[1] + b[1]) / 2) for a, b in pairwise(points[1:-1])]
         stops = [*map(_point, middles), self._anchor(points[-1], target)]
@@ -94,7 +95,7 @@ class _Writer:
             yield rf"\fill[{self.color(fork.fill)}] {_point(fork.rect.centre)} circle ({radius}bp);"
 
     def color(self, key: str) -> str:
-        name = "mv-" + key.replace(".", "-")
+        name = "mv-" + key.replace(".", "-").replace("#", "")
         self.colors[name] = self._theme.colors[key][1:].upper()
         return name
 
@@ -102,7 +103,7 @@ class _Writer:
         size = f"size={number_text(thing.rect.width)} by {number_text(thing.rect.height)}"
         if not (shape := thing.outline):
             return size
-        role = shape.fill.removesuffix(".fill").replace(".", " ")
+        role = _style_name(shape.fill)
         kind = f"{role} circle" if is_circle(shape) else role
         kind = "badge" if is_circle(shape) and not thing.subject else kind
         return f"{_named(self.styles, f'mv {kind}', self._paint(shape), ' ')}, {size}"
@@ -125,25 +126,38 @@ class _Writer:
         else:
             options, at = "anchor=west, align=left, ", (rect.left, rect.centre[1])
         options += f"room={number_text(room)}"
-        lines = r"\\ ".join(map(self._line, thing.label))
+        lines = r"\\ ".join(self._lines(thing))
         return rf"\node[{options}] at {self._place(at, on)} {{{lines}}};"
 
     def _label(self, thing: Thing) -> str:
         """An empty last line makes room for the letters of panels."""
-        lines = [*map(self._line, thing.label)]
+        lines = self._lines(thing)
         is_raised = lines and thing.rect.centre[1] - thing.label_rect.centre[1] > 2 * self._scale
         return r"\\ ".join(lines) + rf"\\[{number_text(3 * self._scale)}bp] \mbox{{}}" * bool(
             is_raised
         )
 
-    def _line(self, text: Text) -> str:
+    def _lines(self, thing: Thing) -> list[str]:
+        """The `tex` of an edit takes the place of its name, on however many lines that is."""
+        item, sources = thing.subject, [tex_text(text.text) for text in thing.label]
+        lines = [*map(self._line, thing.label, sources)]
+        if not (item and item.touch.tex and lines):
+            return lines
+        lengths = accumulate(len(text.text.replace(" ", "")) for text in thing.label)
+        rows = 1 + sum(length < len("".join(item.title.split())) for length in lengths)
+        copies = item.title.removeprefix(item.touch.name or item.title.partition(" ×")[0])
+        source = f"{item.touch.tex} {tex_text(copies)}".strip()
+        return [self._line(thing.label[0], source), *lines[rows:]]
+
+    def _line(self, text: Text, source: str) -> str:
         size = number_text(text.size)
         weight = r"\bfseries" * text.is_bold
         look = rf"\fontsize{{{size}bp}}{{0}}{weight}\selectfont\color{{{self.color(text.color)}}}"
-        kind = _TEXT_KINDS.get((round(text.size / self._scale, 1), text.color, text.is_bold))
+        color = text.color.removeprefix(FADED)
+        kind = _TEXT_KINDS.get((round(text.size / self._scale, 1), color, text.is_bold))
         kind = kind or ("letter" if text.is_bold else "sign")
-        command = _named(self.texts, rf"\mv{kind}", look, "")
-        return f"{command}{{{tex_text(text.text)}}}"
+        command = _named(self.texts, rf"\mv{'faded' * (color != text.color)}{kind}", look, "")
+        return f"{command}{{{source}}}"
 
     def _place(self, point: Point, on: Thing | None) -> str:
         return self._anchor(point, on) if on else _point(point)
@@ -159,6 +173,10 @@ class _Writer:
         shift = point[0] - anchors[side][0], point[1] - anchors[side][1]
         moved = f"[shift={{{_point(shift)}}}]" * (math.hypot(*shift) > _NEAR)
         return f"({moved}{self._names[thing]}.{side})"
+
+
+def _style_name(color: str) -> str:
+    return re.sub(r"#|\.(fill|line)$", "", color).replace(".", " ")
 
 
 def _point(point: Point) -> str:

@@ -2,9 +2,7 @@
 
 import contextlib
 import re
-import tomllib
 import unicodedata
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,39 +10,23 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from modelviz.diagram import changed_options
-from modelviz.errors import ModelvizError
+from modelviz.errors import ModelvizError, naming
 from modelviz.escape import one_line
-from modelviz.render.theme import BUILT_IN
+from modelviz.render.theme import theme_from
 from modelviz.report.budgets import MEASURES, parse_budget
-from modelviz.validation import checked
-from modelviz.view.options import Options
+from modelviz.validation import checked, kebab_keys, read_toml
+from modelviz.view.options import Options, Texts, ViewKeys, keywords_in
 
-_Texts = Annotated[tuple[str, ...] | str, Meta(description="a list of texts in quotes")]
 _Inputs = Annotated[
     tuple[str, ...] | str,
     Meta(description='a list of texts in quotes, such as ["f32[8,784]", "is_training=False"]'),
 ]
 
 
-class _ViewKeys(Struct, rename="kebab", forbid_unknown_fields=True):
-    """The keywords of `Diagram.view`. None stands for a key that is not given."""
-
-    depth: int | None = None
-    ops: bool | None = None
-    fold: bool | None = None
-    expand: _Texts | None = None
-    collapse: _Texts | None = None
-    focus: str | None = None
-    direction: str | None = None
-    title: str | None = None
-    theme: str | None = None
-    color_by: str | None = None
-    page: str | None = None
-
-
-class _SharedKeys(_ViewKeys):
+class _SharedKeys(ViewKeys):
     inputs: _Inputs | None = None
-    groups: _Texts | None = None
+    groups: Texts | None = None
+    edits: str | dict[str, Any] | None = None
     max_params: Any = None
     max_flops: Any = None
     max_bytes: Any = None
@@ -97,15 +79,8 @@ def find_config() -> Path:
 
 
 def read_config(file: Path) -> list[Model]:
-    try:
-        document = tomllib.loads(file.read_text("utf-8-sig"))
-    except OSError as error:
-        raise ModelvizError(f"Cannot read {file}: {error.strerror}.") from None
-    except (ValueError, RecursionError) as error:
-        hint = ' Text and amounts such as "25M" need straight quotes, and spaces must be plain.'
-        hint *= isinstance(error, tomllib.TOMLDecodeError) and "Cannot" not in str(error)
-        raise ModelvizError(f"{file} is not UTF-8 TOML: {error}.{hint}") from None
-    with contextlib.chdir(file.parent), _naming(str(file)):
+    document = read_toml(file)
+    with contextlib.chdir(file.parent), naming(str(file)):
         return _models(document)
 
 
@@ -114,7 +89,7 @@ def _models(document: dict[str, Any]) -> list[Model]:
     section = tool.get("modelviz") if isinstance(tool, dict) else None
     if not isinstance(section, dict):
         raise ModelvizError(f"there is no [tool.modelviz] table. {_EXAMPLE}")
-    with _naming("[tool.modelviz]"):
+    with naming("[tool.modelviz]"):
         if "target" in section:
             raise ModelvizError(f"'target' belongs to one model. {_EXAMPLE}")
         shared = _checked(section, _SectionKeys)
@@ -125,7 +100,7 @@ def _models(document: dict[str, Any]) -> list[Model]:
         listed = [listed]  # Written with single brackets.
     models: dict[str, Model] = {}
     for key, table in listed.items() if isinstance(listed, dict) else enumerate(listed, 1):
-        with _naming(f"model {table.get('name', key) if isinstance(table, dict) else key!r}"):
+        with naming(f"model {table.get('name', key) if isinstance(table, dict) else key!r}"):
             model = _model(table, shared | ({"name": key} if isinstance(key, str) else {}))
             if (other := models.setdefault(model.stem.casefold(), model)) is not model:
                 raise ModelvizError(
@@ -151,18 +126,11 @@ def _model(table: Any, shared: dict[str, Any]) -> Model:
 
 
 def _view(values: dict[str, Any]) -> dict[str, Any]:
-    names = zip(_ViewKeys.__struct_fields__, _ViewKeys.__struct_encode_fields__, strict=True)
-    return {keyword: values[key] for keyword, key in names if key in values}
+    return keywords_in(values) | ({"edits": values["edits"]} if "edits" in values else {})
 
 
 def _checked(table: dict[str, Any], keys: type[Struct]) -> dict[str, Any]:
-    """The table's values, by keys in one spelling: `Max_Params` is `max-params`."""
-    values: dict[str, Any] = {}
-    for written, value in table.items():
-        key = written.strip().lower().replace("_", "-")
-        if key in values:
-            raise ModelvizError(f"{key} is given twice. Give it once.")
-        values[key] = value
+    values = kebab_keys(table)
     checked(values, keys)
     for key, value in values.items():
         if key in MEASURES:
@@ -170,14 +138,8 @@ def _checked(table: dict[str, Any], keys: type[Struct]) -> dict[str, Any]:
         elif key in ("inputs", "groups", "expand", "collapse"):
             values[key] = (value,) if isinstance(value, str) else tuple(value)
     changed_options(Options(), _view(values))
-    if values.get("theme", "light").lower() not in BUILT_IN:
-        values["theme"] = str(Path(values["theme"]).expanduser().resolve())
+    if "theme" in values:
+        values["theme"] = theme_from(Path.cwd(), values["theme"])
+    if isinstance(values.get("edits"), str):
+        values["edits"] = Path(values["edits"]).expanduser().resolve()
     return values
-
-
-@contextlib.contextmanager
-def _naming(place: str) -> Iterator[None]:
-    try:
-        yield
-    except ModelvizError as error:
-        raise ModelvizError(f"{place}: {error}") from None

@@ -71,20 +71,20 @@ def build(model: Model, baseline: dict[str, Path] | None, debug: bool) -> Outcom
     if not (traced := outcome.diagram):
         return outcome
     with progress(f"Drawing {model.name}"):
-        view = {"title": model.name} | model.view
+        traced, view = traced.view(title=model.name), model.view
         outcome.diagram = traced.view(**view | NO_PATHS)
         if outcome.errors:
             outcome.files["partial.json"] = traced.to_bytes("json")
         else:
             outcome.files["json"] = traced.to_bytes("json")
             with step():
-                outcome.summary = traced.view(title=view["title"]).summary()
+                outcome.summary = traced.view(title=view.get("title", model.name)).summary()
                 outcome.spending = spending(outcome.summary.total, model.budgets)
             with step():
                 outcome.diagram = traced.view(**view)
             if baseline and model.stem in baseline:
                 with step():
-                    _compare(outcome, baseline[model.stem], traced, view)
+                    _compare(outcome, baseline[model.stem], traced, {"title": model.name} | view)
         for format in ("svg", "png", "html"):
             with step():
                 outcome.files[format] = outcome.diagram.to_bytes(format)

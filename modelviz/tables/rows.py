@@ -71,7 +71,7 @@ def top_row(graph: Graph, options: Options) -> Row:
         tuple(spec for node in graph.nodes if node.kind == kind for spec in node.outputs)
         for kind in (NodeKind.INPUT, NodeKind.OUTPUT)
     )
-    name = graph.title if options.title is None else options.title
+    name = options.title_for(graph.title)
     return replace(top, name=name, inputs=inputs, outputs=outputs)
 
 

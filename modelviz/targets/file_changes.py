@@ -81,6 +81,10 @@ def _stamp(path: str) -> Stamp:
     return status.st_mtime_ns, status.st_size, status.st_ino
 
 
+def has_changed(stamps: dict[str, Stamp]) -> bool:
+    return any(_stamp(path) != stamp for path, stamp in stamps.items())
+
+
 def next_change(stamps: dict[str, Stamp], or_new_code: bool, announce: Callable[[], None]) -> str:
     """Waits for a file to change and then to rest, since editors save in steps. Returns its path.
 

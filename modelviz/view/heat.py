@@ -1,5 +1,6 @@
 """The overlay of `--color-by`: each step's share of the parameters, FLOPs or activation memory."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from modelviz.ir.graph import GraphKind, Transform
@@ -50,7 +51,7 @@ def _total(root: Block, measure: str) -> tuple[int, str]:
     return params_of(root), f"{count_text(params_of(root))} parameters"
 
 
-def share_of(covers: tuple[str, ...], overlay: Overlay) -> tuple[float, str]:
+def share_of(covers: Sequence[str], overlay: Overlay) -> tuple[float, str]:
     """A box's share, and how it says so. It says nothing if it has none."""
     shares = overlay.shares or {}
     share = min(1, sum(shares.get(name, 0) for name in covers))

@@ -7,6 +7,7 @@ from modelviz.ir.overlay import Overlay
 from modelviz.passes.pipeline import outlined, simplified
 from modelviz.passes.records import Block
 from modelviz.passes.simplifying.merge_expressions import unsimplified
+from modelviz.view.paths import Modules
 
 
 class Model:
@@ -26,6 +27,10 @@ class Model:
     def simple(self) -> Block:
         """With a step for every expression."""
         return self._given or simplified(self.traced)
+
+    @cached_property
+    def modules(self) -> Modules:
+        return Modules(self.simple)
 
     @cached_property
     def outlined(self) -> Block:

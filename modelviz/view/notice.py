@@ -21,7 +21,7 @@ def closing_notice(view: View, model: Model, options: Options) -> str:
         for box in view.boxes()
         if box.form == Form.CLOSED and not box.calls and isinstance(block := box.uses[0], Block)
         if block.kind == Group.RANGE or (box.share >= _WORTH_TELLING and _holds_layers(block))
-        if not any(matches(block, pattern) for pattern in options.collapse)
+        if not box.touch.show and not any(matches(block, pattern) for pattern in options.collapse)
     ]
     if not closed or not options.fits_page:
         return ""
@@ -32,6 +32,14 @@ def closing_notice(view: View, model: Model, options: Options) -> str:
     return (
         f"Closed to fit the page: {', '.join(names[:_MOST_NAMED])}{more}.\n"
         f"{how} --depth {_depth_to_open(model.simple)}. --out net.html has everything."
+    )
+
+
+def unseen_notice(view: View) -> str:
+    return "\n".join(
+        f'{place}: what it matches is within a closed box. Open that with show = "inline" or '
+        "--expand, or give a larger --page."
+        for place in view.unseen
     )
 
 

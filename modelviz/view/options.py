@@ -1,16 +1,56 @@
 """The view options."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Annotated, Any, NamedTuple
+
+from msgspec import Meta, Struct
 
 from modelviz.errors import ModelvizError, suggestion
+from modelviz.view.edits.records import Entry, Show
 from modelviz.view.page import Page, read_page
 
 DIRECTIONS = ("TB", "LR")
 MEASURES = ("params", "flops", "memory")
-NO_PATHS = {"focus": None, "expand": (), "collapse": ()}
+NO_PATHS = {"focus": None, "expand": (), "collapse": (), "edits": ()}
 """Undoes the options that name modules, which a model that failed may not have reached."""
+Texts = Annotated[tuple[str, ...] | str, Meta(description="a list of texts in quotes")]
+
+
+class ViewKeys(Struct, rename="kebab", forbid_unknown_fields=True):
+    """The options as a TOML file gives them. None stands for a key that is not given."""
+
+    depth: int | None = None
+    ops: bool | None = None
+    fold: bool | None = None
+    expand: Texts | None = None
+    collapse: Texts | None = None
+    focus: str | None = None
+    direction: str | None = None
+    title: str | bool | None = None
+    theme: str | None = None
+    color_by: str | None = None
+    page: str | None = None
+    params: bool | None = None
+    shapes: bool | None = None
+    classes: bool | None = None
+    legend: bool | None = None
+
+
+def keywords_in(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords of `Diagram.view` for the `ViewKeys` among these."""
+    names = zip(ViewKeys.__struct_fields__, ViewKeys.__struct_encode_fields__, strict=True)
+    return {keyword: values[key] for keyword, key in names if key in values}
+
+
+class Prints(NamedTuple):
+    """What a figure prints besides its names."""
+
+    params: bool = True
+    shapes: bool = True
+    classes: bool = True
+    title: bool = True
+    legend: bool = False
 
 
 @dataclass(frozen=True)
@@ -24,10 +64,15 @@ class Options:
     collapse: tuple[str, ...] = ()
     fold: bool = True
     direction: str | None = None
-    title: str | None = None
+    title: str | bool | None = None
     theme: str = "light"
     color_by: str | None = None
     page: str | None = None
+    params: bool = True
+    shapes: bool = True
+    classes: bool = True
+    legend: bool = False
+    edits: tuple[Entry, ...] = ()
 
     def __post_init__(self) -> None:
         if self.depth is not None and (type(self.depth) is not int or self.depth < 0):
@@ -51,10 +96,19 @@ class Options:
         """Whether the page decides what is open."""
         return self.depth is None and not self.ops
 
+    @property
+    def prints(self) -> Prints:
+        return Prints(self.params, self.shapes, self.classes, self.title is not False, self.legend)
+
+    def title_for(self, own: str) -> str:
+        """The name of a model that has this one by itself."""
+        return self.title if isinstance(self.title, str) else own
+
     def causes_of_size(self) -> list[str]:
         """The flags among these options that can make a figure larger than its page."""
         causes = {"--no-fold": not self.fold, "--ops": self.ops, "--expand": self.expand}
         causes["--depth"] = self.depth is not None
+        causes['show = "inline"'] = any(e.changes.get("show") == Show.INLINE for e in self.edits)
         return [flag for flag, is_given in causes.items() if is_given]
 
     def changed(self, changes: dict[str, Any]) -> "Options":
@@ -68,7 +122,7 @@ class Options:
                 many = isinstance(value, Iterable) and not isinstance(value, str)
                 clean[name] = tuple(map(str, value if many else [] if value is None else [value]))
             elif name in ("theme", "title", "focus", "page") and value is not None:
-                clean[name] = str(value)
+                clean[name] = value if name == "title" and type(value) is bool else str(value)
             elif name in ("direction", "color_by") and isinstance(value, str):
                 clean[name] = (str.upper if name == "direction" else str.lower)(value.strip())
         return replace(self, **clean)

@@ -2,8 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Set
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterable, Set
+from dataclasses import dataclass, field
 from itertools import accumulate
 
 from modelviz.ir.graph import Edge, NodeKind, Transform
@@ -13,15 +13,12 @@ from modelviz.ir.traverse import ancestors, parent_map
 from modelviz.passes.close_layers import close_layers
 from modelviz.passes.equality.find_repeats import Repeats, hoist_constants
 from modelviz.passes.equality.patterns import Patterns
-from modelviz.passes.focus import focus
-from modelviz.passes.group_ends import group_ends
 from modelviz.passes.records import Block, Group, Item
 from modelviz.passes.regroup import depth_first
+from modelviz.passes.simplifying.merge_expressions import bridged
 from modelviz.passes.vocabulary import is_backward, is_end, is_level, is_transform
-from modelviz.view import paths
-from modelviz.view.heat import with_heat
-from modelviz.view.model import Model
-from modelviz.view.options import Options
+from modelviz.view.edits.records import Edited, Show
+from modelviz.view.options import Prints
 
 _SMALL_MODEL = 16
 """In steps. So many fill half a page."""
@@ -37,40 +34,8 @@ class Wishes:
     folds: bool = True
     is_literal: bool = False
     """Whether every module keeps its box or frame and its name, and only equal blocks fold."""
-
-
-def outline_of(model: Model, options: Options) -> "Outline":
-    named, wishes = check_paths(model, options)
-    names_modules = wishes.is_literal or options.expand or options.collapse or options.focus
-    root = model.raw if options.ops else model.outlined if names_modules else model.retold
-    if options.focus is not None:
-        ids = {block.id for block in root.walk()}
-        if not ids >= {
-            block.id for block in (named, *named.subgraphs) if block.kind != Group.RANGE
-        }:
-            root = model.simple  # The figure would leave it out.
-        part = paths.focused(root, options.focus)
-        root, wishes = focus(root, part), replace(wishes, focus={part.id})
-    root = root if options.ops else group_ends(root)
-    root = replace(root, title=root.title if options.title is None else options.title)
-    overlay = model.overlay
-    if options.color_by:
-        overlay = with_heat(overlay, named, options.color_by)
-    return Outline(root, overlay, wishes)
-
-
-def check_paths(model: Model, options: Options) -> tuple[Block, Wishes]:
-    """The block in focus, or the root, and what the options name in it. A wrong name raises."""
-    named = whole = model.raw if options.ops else model.simple
-    if options.focus is not None:
-        named = paths.focused(named, options.focus)
-        whole = Block("", subgraphs=[named])
-    expand, collapse = (
-        {block.id for text in texts for block in paths.selected(whole, text, flag)}
-        for texts, flag in ((options.expand, "--expand"), (options.collapse, "--collapse"))
-    )
-    literal = not options.fits_page
-    return named, Wishes(expand - collapse, collapse, folds=options.fold, is_literal=literal)
+    edited: Edited = field(default_factory=Edited)
+    prints: Prints = field(default_factory=Prints)
 
 
 def _hides_modules(block: Block) -> bool:
@@ -84,20 +49,25 @@ class Outline:
 
     def __init__(self, root: Block, overlay: Overlay, wishes: Wishes) -> None:
         self.overlay, self.wishes = overlay, wishes
-        parents = parent_map(root)
-
-        def with_outer(names: Set[str]) -> set[str]:
-            return {*names, *(block.id for name in names for block in ancestors(name, parents))}
-
-        self.forced = with_outer(wishes.expand | wishes.focus)
+        self.given = root
+        """With its layers still open."""
+        self._parents = parent_map(root)
+        self.in_panels = wishes.edited.showing(Show.PANEL) - wishes.expand - wishes.collapse
+        """The blocks that have a panel, wherever they are drawn."""
+        self.forced = self.with_outer(wishes.expand | wishes.focus)
         """The blocks that are open, whatever the page."""
         failed = {step.id for step in root.all_nodes() if step.error}
-        self.marked = with_outer(overlay.marks.keys() | failed)
+        self.marked = self.with_outer(overlay.marks.keys() | failed)
         """What is marked or has failed, and the blocks around it."""
         self.root = hoist_constants(close_layers(root, self._is_layer))
         self.repeats = Repeats(self.root, self._apart())
-        self.patterns = Patterns(self.repeats)
+        relabelled = wishes.edited.touches.keys() - wishes.expand - wishes.collapse
+        self.patterns = Patterns(self.repeats, relabelled - self.marked)
         self.steps = self.repeats.nodes
+        touches = wishes.edited.touches
+        self.hidden = self._steps_in(name for name, touch in touches.items() if touch.hide)
+        """The numbers of the steps that no box covers. Lines go through them."""
+        self.lit = self._steps_in(name for name, touch in touches.items() if touch.highlight)
         self._index_edges(root)
         late = filter(is_backward, self.root.walk())
         self.gradients = {item.id for phase in late for item in depth_first(phase.items())}
@@ -110,6 +80,12 @@ class Outline:
     def is_small(self) -> bool:
         """Whether it is so short that it is drawn as it is written, whole and by its own names."""
         return len(self.steps) < _SMALL_MODEL
+
+    def with_outer(self, names: Set[str]) -> set[str]:
+        return {*names, *(block.id for name in names for block in ancestors(name, self._parents))}
+
+    def is_hidden(self, item: Item) -> bool:
+        return bool(self.hidden) and self.hidden.issuperset(self.span(item))
 
     def items(self, block: Block) -> list[Item]:
         if block.id not in self._items:
@@ -150,7 +126,7 @@ class Outline:
         return is_transform(item, Transform.BACKWARD, Transform.UPDATE, Transform.LOSS)
 
     def _is_layer(self, block: Block) -> bool:
-        if block.id in self.forced:
+        if block.id in self.forced or block.id in self.in_panels:
             return False
         if block.kind == Group.ENDS:
             return True
@@ -166,8 +142,9 @@ class Outline:
 
     def _apart(self) -> dict[str, Hashable]:
         """What keeps an item from folding with those that are otherwise its equals."""
-        apart: dict[str, Hashable] = dict.fromkeys(self.wishes.expand, "open")
-        apart |= dict.fromkeys(self.wishes.collapse, "shut")
+        apart = dict(self.wishes.edited.apart)
+        apart |= {name: (apart.get(name), "open") for name in self.wishes.expand}
+        apart |= {name: (apart.get(name), "shut") for name in self.wishes.collapse}
         for item in depth_first([self.root]) if self.overlay.marks else ():
             inner = item if isinstance(item, Block) else item.layer
             parts = depth_first([inner]) if inner and inner is not item else [item]
@@ -175,12 +152,19 @@ class Outline:
                 apart[item.id] = apart.get(item.id), marks
         return apart
 
+    def _steps_in(self, names: Iterable[str]) -> set[int]:
+        return {number for name in names for number in self.repeats.spans.get(name, ())}
+
     def _index_edges(self, unclosed: Block) -> None:
         number = {step.id: place for place, step in enumerate(self.steps)}
         self.entering: list[list[tuple[int, Edge]]] = [[] for _ in self.steps]
         """For each step, the number of each source with the edge from it."""
         self.leaving: list[list[tuple[int, Edge]]] = [[] for _ in self.steps]
-        for edge in self.root.edges:
+        edges = self.root.edges
+        if self.hidden:
+            kept = {name: name for name, place in number.items() if place not in self.hidden}
+            edges = list(dict.fromkeys(bridged(edges, kept, number)))
+        for edge in edges:
             self.entering[number[edge.target]].append((number[edge.source], edge))
             self.leaving[number[edge.source]].append((number[edge.target], edge))
         self.tones: dict[tuple[int, int], dict[Tone | None, None]] = defaultdict(dict)

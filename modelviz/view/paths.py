@@ -1,8 +1,11 @@
 """Finds the subgraphs that a user names by path, glob or class."""
 
 import re
-from fnmatch import fnmatchcase
+from collections import defaultdict
+from collections.abc import Callable
+from fnmatch import fnmatchcase, translate
 from functools import lru_cache
+from itertools import compress, count
 
 from modelviz.errors import ModelvizError, suggestion
 from modelviz.ir.traverse import parent_map
@@ -10,50 +13,80 @@ from modelviz.passes.records import Block, Group
 from modelviz.passes.regroup import wrapped
 
 
-def matching(graph: Block, pattern: str, option: str) -> list[Block]:
-    """Those with exactly this path if any has; else all that it `matches`."""
-    parts = [part for part in graph.walk() if part is not graph]
-    found = [part for part in parts if matches(part, pattern)]
-    if not found:
-        names = [name for part in parts for name in (part.path, part.title, part.type) if name]
-        raise ModelvizError(f"{option} {pattern!r} matches no module. {suggestion(pattern, names)}")
-    return [part for part in found if _plain(part.path) == _plain(pattern)] or found
+class Modules:
+    """The subgraphs of a graph, ready for many patterns."""
+
+    def __init__(self, graph: Block) -> None:
+        self._graph, self._parts = graph, list(graph.walk())[1:]
+        self._paths = [f"/{_plain(part.path)}" for part in self._parts]
+        self._named: dict[str, list[int]] = defaultdict(list)
+        for number, part in enumerate(self._parts):
+            for name in {part.type, part.title}:
+                self._named[name].append(number)
+
+    def names(self) -> list[str]:
+        return [name for part in self._parts for name in (part.path, part.title, part.type) if name]
+
+    def find(self, pattern: str) -> list[Block]:
+        """Those that match; but a list or dict of modules, which is never called, means its
+        entries."""
+        return self.matching(pattern) or self.entries(pattern)
+
+    def matching(self, pattern: str) -> list[Block]:
+        """Those with exactly this path if any has; else all that it `matches`."""
+        if not (wanted := _plain(pattern)):
+            return []
+        names = {pattern, *filter(_glob(pattern.strip()), self._named)}
+        numbers = set(self._with_path(f"*/{wanted}"))
+        numbers.update(number for name in names for number in self._named.get(name, ()))
+        exact = [number for number in numbers if self._paths[number] == f"/{wanted}"]
+        return [self._parts[number] for number in sorted(exact or numbers)]
+
+    def entries(self, pattern: str) -> list[Block]:
+        numbers = self._with_path(f"*/{_plain(pattern)}/*") if _plain(pattern) else []
+        within = {self._parts[number].id for number in numbers}
+        homes = (part for part in (self._graph, *self._parts) if within and part.id not in within)
+        return [sub for home in homes for sub in home.subgraphs if sub.id in within]
+
+    def _with_path(self, glob: str) -> list[int]:
+        return list(compress(count(), map(_glob(glob), self._paths)))
 
 
 def selected(graph: Block, pattern: str, option: str) -> list[Block]:
-    """As `matching`; but a list or dict of modules, which is never called, means its entries."""
-    return _entries(graph, pattern) or matching(graph, pattern, option)
+    """As `Modules.find`, but it raises if there is none."""
+    modules = Modules(graph)
+    if found := modules.find(pattern):
+        return found
+    hint = suggestion(pattern, modules.names())
+    raise ModelvizError(f"{option} {pattern!r} matches no module. {hint}")
 
 
 def focused(graph: Block, pattern: str) -> Block:
     """The first that matches, or a range from the first entry of a container to its last."""
-    entries = _entries(graph, pattern)
-    if not entries:
-        return matching(graph, pattern, "--focus")[0]
-    home = parent_map(graph)[entries[0].id]
-    last = max(entry.order for entry in entries if any(entry is sub for sub in home.subgraphs))
-    items = [item for item in home.items() if entries[0].order <= item.order <= last]
+    found = selected(graph, pattern, "--focus")
+    if matches(found[0], pattern):
+        return found[0]
+    home = parent_map(graph)[found[0].id]
+    last = max(entry.order for entry in found if any(entry is sub for sub in home.subgraphs))
+    items = [item for item in home.items() if found[0].order <= item.order <= last]
     return wrapped(items, pattern.strip(), Group.RANGE)
-
-
-def _entries(graph: Block, pattern: str) -> list[Block]:
-    if not _plain(pattern) or any(matches(part, pattern) for part in graph.walk()):
-        return []
-    within = {
-        p.id for p in graph.walk() if fnmatchcase(f"/{_plain(p.path)}", f"*/{_plain(pattern)}/*")
-    }
-    return [
-        sub for p in graph.walk() if p.id not in within for sub in p.subgraphs if sub.id in within
-    ]
 
 
 def matches(part: Block, pattern: str) -> bool:
     """Whether a glob matches the end of its path, its title or its class."""
-    if not (wanted := _plain(pattern)):
+    if not _plain(pattern):
         return False
     names = (part.type, part.title)
     is_named = any(name == pattern or fnmatchcase(name, pattern.strip()) for name in names)
-    return is_named or fnmatchcase(f"/{_plain(part.path)}", f"*/{wanted}")
+    return is_named or path_ends_with(part.path, pattern)
+
+
+def path_ends_with(path: str, pattern: str) -> bool:
+    return fnmatchcase(f"/{_plain(path)}", f"*/{_plain(pattern)}")
+
+
+def _glob(pattern: str) -> Callable[[str], object]:
+    return re.compile(translate(pattern)).match
 
 
 @lru_cache(maxsize=64)

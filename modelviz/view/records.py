@@ -11,6 +11,7 @@ from typing import NamedTuple
 from modelviz.ir.overlay import Tone
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.passes.records import Item, Role
+from modelviz.view.edits.records import UNTOUCHED, Touch
 
 
 class Form(StrEnum):
@@ -89,6 +90,9 @@ class Box:
     tone: Tone | None = None
     heat: float | None = None
     """Under an overlay of shares, its share. It then takes the place of the role's colour."""
+    touch: Touch = UNTOUCHED
+    """The user's edits of it. Its title and lines have their words already."""
+    is_faded: bool = False
 
     def call_phrases(self) -> list[list[Word]]:
         """As in "(a) then (b) ×2"; or for a container, one phrase a name, as in "6 layers (a)"."""
@@ -132,6 +136,8 @@ class Frame:
     uses: list[Item] = field(default_factory=list)
     copies: int = 1
     tone: Tone | None = None
+    touch: Touch = UNTOUCHED
+    is_faded: bool = False
 
     def frames(self) -> Iterator[Frame]:
         """This frame and all within it, outer ones first."""
@@ -163,6 +169,7 @@ class Link(NamedTuple):
     is_saved: bool = False
     """Whether it is an activation that is kept for the gradient."""
     tone: Tone | None = None
+    is_faded: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -182,6 +189,11 @@ class View:
     """The overview first. Its heading is that of the whole figure."""
     hottest: float | None = None
     """Under an overlay of shares, the greatest share of any box."""
+    has_title: bool = True
+    legend: list[tuple[Box, str]] = field(default_factory=list)
+    """Blank boxes, and what their looks mean."""
+    unseen: list[str] = field(default_factory=list)
+    """The places of the edits that only match things within closed boxes."""
 
     @property
     def title(self) -> str:

@@ -18,6 +18,7 @@ from modelviz.passes.equality.find_stages import find_stages
 from modelviz.passes.records import Block, Group, Item, Step, idiom_of
 from modelviz.passes.regroup import wrapped
 from modelviz.passes.vocabulary import is_level
+from modelviz.view.edits.records import UNTOUCHED, Touch
 from modelviz.view.outline import Outline
 
 
@@ -71,7 +72,25 @@ class Slot:
 
     @cached_property
     def covers(self) -> tuple[str, ...]:
-        return tuple(name for step in self.steps for name in step.covers)
+        steps = (step for step in self.steps if not self.outline.is_hidden(step))
+        return tuple(name for step in steps for name in step.covers)
+
+    @cached_property
+    def touch(self) -> Touch:
+        """What the user's edits say of all its uses, or of a module that holds nothing else."""
+        touches = self.outline.wishes.edited.touches
+        for uses in self.stands_for if touches else ():
+            if len(found := {touches.get(use.id) for use in uses}) == 1 and (touch := found.pop()):
+                return touch
+        return UNTOUCHED
+
+    @property
+    def stands_for(self) -> list[list[Item]]:
+        """The uses of all that its box stands for, outermost first."""
+        found = [*self.wrappers, self.members if self.first.kind == Group.STAGE else self.uses]
+        only = self.children[0] if self.rounds > 1 and len(self.children) == 1 else None
+        is_one_layer = only and idiom_of(only.first) and not only.children
+        return found + (only.stands_for if only and is_one_layer else [])
 
     @cached_property
     def members(self) -> list[Item]:
@@ -165,6 +184,9 @@ class Slot:
         if len(self.children) != 1 or first.id in self.outline.overlay.marks:
             return self
         [only] = self.children
+        needs_own_box = self.touch.show or only.count > 1 or only.touch != UNTOUCHED
+        if self.touch != UNTOUCHED and needs_own_box:
+            return self
         if only.count > 1 and first.type in fuller:
             return self
         if self.copies > 1 and (only.count > 1 or only.first.kind == GraphKind.TRANSFORM):

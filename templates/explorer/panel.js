@@ -97,6 +97,7 @@ function showPanel(view, go) {
     ),
     facts.source && html("section", {}, html("h2", {}, "Source"), html("code", {}, facts.source)),
     section(`Parameters · ${exactText(facts.params ?? 0)}`, parameters, parameter),
+    editEntry(scenes[view.place.scene].boxes[view.selected]?.match ?? matchOf(facts, path, title)),
     isWhole &&
       html(
         "p",
@@ -116,6 +117,28 @@ function given({ place, selected }) {
     const outputs = new Set(faceOf(items[number], ops).facts.outputs);
     return [nameOf(seenFrom(item.number, number), ops), [...outputs].slice(0, 4).join(" or ")];
   });
+}
+
+/** In TOML. Python gives those of the figure's own boxes, which stand for all their uses. */
+function matchOf({ kind, op }, path, title) {
+  const literal = (path ?? "").replace(/[*?]/g, "[$&]");
+  if (["module", "function"].includes(kind) && path) return JSON.stringify(literal);
+  if (["input", "output"].includes(kind)) return JSON.stringify(`${kind}/${title}`);
+  return op && JSON.stringify([literal, op].filter(Boolean).join("/"));
+}
+
+function editEntry(match) {
+  if (!match || data.isDiff) return null;
+  const entry = html("code", { class: "entry" }, `[[edit]]\nmatch = ${match}\n`);
+  const copy = ({ target }) => {
+    getSelection().selectAllChildren(entry); // Where the clipboard is barred, Ctrl-C takes this.
+    navigator.clipboard?.writeText(entry.textContent).then(
+      () => (target.textContent = "Copied"),
+      () => {},
+    );
+  };
+  const button = html("button", { class: "action", click: copy }, "Copy");
+  return html("section", {}, html("h2", {}, "For an edits file"), entry, button);
 }
 
 function failure(item, view, go) {

@@ -17,7 +17,7 @@ import modelviz
 from modelviz.ir.measure import params_of
 from modelviz.ir.traverse import reach, successors
 from modelviz.view.choosing.choose import chosen_view
-from modelviz.view.outline import outline_of
+from modelviz.view.outlining import outline_of
 from modelviz.view.paths import focused
 
 SEEDS = [seed for seed in range(50) if len(list(random_graph(seed).all_nodes())) < 300]

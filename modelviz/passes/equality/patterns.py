@@ -9,7 +9,7 @@ in blocks that are otherwise equal, makes another pattern:
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Set
 
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.equality.find_repeats import Repeats
@@ -23,8 +23,9 @@ _MOVING = 3
 
 
 class Patterns:
-    def __init__(self, repeats: Repeats) -> None:
-        self._repeats = repeats
+    def __init__(self, repeats: Repeats, relabelled: Set[str] = frozenset()) -> None:
+        """Blocks that are `relabelled` are apart from their equals only as seen from outside."""
+        self._repeats, self._relabelled = repeats, relabelled
         self._codes: dict[Hashable, int] = {}
         self._parts: dict[str, tuple[int, int]] = {}
         self._known: dict[str, int] = {}
@@ -60,7 +61,9 @@ class Patterns:
         """Numbers for its layers and wiring, and for all that a figure could state of it."""
         if item.id not in self._parts:
             form, stated = self._of_step(item) if isinstance(item, Step) else self._of_block(item)
-            form = form, item.sharing == Sharing.TIED, self._repeats.apart.get(item.id)
+            is_apart = isinstance(item, Step) or item.id not in self._relabelled
+            apart = self._repeats.apart.get(item.id) if is_apart else None
+            form = form, item.sharing == Sharing.TIED, apart
             self._parts[item.id] = self._code(form), self._code(stated)
         return self._parts[item.id]
 
@@ -108,8 +111,11 @@ class Patterns:
             leaves = any(reader not in span for reader in repeats.readers[number])
             wiring.append((leaves, *operands))
         parts = [self._form_and_facts(item) for item in block.items()]
+        content: tuple[Hashable, ...]
         content, stated = (tuple(part[side] for part in parts) for side in (0, 1))
         name = block.idiom and block.idiom.name
+        if self._relabelled:
+            content += tuple(repeats.apart.get(item.id) for item in block.items())
         return (block_signature(block), name, content, tuple(wiring)), (block.idiom, stated)
 
     def _operands(self, number: int, span: range) -> list[tuple[int, int]]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 
 from modelviz.passes.idioms.linear import depth, with_bias
 from modelviz.passes.matching.grouping import group
@@ -16,7 +17,7 @@ from modelviz.passes.matching.search import (
     word,
 )
 from modelviz.passes.matching.units import Unit
-from modelviz.passes.records import Fact, Idiom, Role
+from modelviz.passes.records import Block, Fact, Idiom, Role
 
 _CONV = re.compile(r"conv(_general_dilated|_transpose)?(\dd)?")
 _SHORT = {"BatchNorm": "BN", "LayerNorm": "LN", "GroupNorm": "GN", "InstanceNorm": "IN"}
@@ -107,20 +108,38 @@ def find_conv_block(net: Net, unit: Unit) -> None:
     """Conv · BN · ReLU or BN · ReLU · Conv, where nothing else reads the values in between."""
     if unit.role != Role.CONV or not unit.idiom:
         return
+
+    def joins(*units: Unit) -> Block | None:
+        return group(net, units, chained([link.idiom for link in units if link.idiom]))
+
     activation = unit.source
     norm = activation.source if activation and activation.role == Role.ACTIVATION else None
-    if activation and norm and norm.name in _SHORT and is_closed([norm, activation], unit):
-        name = " · ".join([_SHORT[norm.name], activation.name, unit.name])
-        if group(net, [norm, activation, unit], unit.idiom._replace(name=name)):
-            return
+    is_before = activation and norm and norm.name in _SHORT and is_closed([norm, activation], unit)
+    if activation and norm and is_before and joins(norm, activation, unit):
+        return
     after = following(unit, lambda u: u.role in (Role.NORM, Role.ACTIVATION) and u.source)[:2]
     is_strided = any(fact.name == "stride" and not fact.is_quiet for fact in unit.idiom.facts)
     norm = unit.source
     if is_strided and not after and norm and norm.name in _SHORT and norm.reader is unit:
-        group(net, [norm, unit], unit.idiom._replace(name=f"{_SHORT[norm.name]} · {unit.name}"))
+        joins(norm, unit)
     after = after[:1] if after[1:] and after[0].role == after[1].role else after
-    while after:
-        then = tuple(_SHORT.get(layer.name, layer.name) for layer in after)
-        if group(net, [unit, *after], unit.idiom._replace(then=then)):
-            return
+    while after and not joins(unit, *after):
         after.pop()
+
+
+def chained(layers: list[Idiom]) -> Idiom:
+    """The one idiom for these in a row, of which one is a convolution."""
+    end = 1 + [layer.role for layer in layers].index(Role.CONV)
+    words = [_SHORT.get(layer.name, layer.name) for layer in layers]
+    return layers[end - 1]._replace(name=" · ".join(words[:end]), then=tuple(words[end:]))
+
+
+def chain_parts(block: Block) -> list[Block]:
+    """The layers that `find_conv_block` has joined in a block, or none if it is no such chain."""
+
+    def layers_in(outer: Block) -> Iterator[Block]:
+        for inner in sorted(outer.subgraphs, key=lambda inner: inner.order):
+            yield from [inner] if inner.idiom else layers_in(inner)
+
+    parts = list(layers_in(block)) if block.idiom and block.idiom.role == Role.CONV else []
+    return parts if parts[1:] else []

@@ -2,6 +2,7 @@
 
 import string
 from functools import cache
+from itertools import chain
 
 from modelviz.passes.records import Fact
 from modelviz.view.building.panels import make_panel
@@ -9,6 +10,7 @@ from modelviz.view.choosing.choice import Choice, Sheet, Unfolder
 from modelviz.view.labels.calls import Calls, calls_of, held_calls
 from modelviz.view.labels.facts import own_facts
 from modelviz.view.labels.headings import figure_heading, panel_heading
+from modelviz.view.labels.legend import legend_of
 from modelviz.view.labels.variation import Variation, with_given
 from modelviz.view.labels.widths import Widths
 from modelviz.view.outline import Outline
@@ -52,9 +54,20 @@ class Builder:
             if key not in self._panels:
                 self._panels[key] = make_panel(sheet, letter, heading, variation, calls)
             panels[sheet] = self._panels[key]
-        view = View([panels[sheet] for sheet in order])
+        view = View([panels[sheet] for sheet in order], has_title=self.outline.wishes.prints.title)
         if self.outline.overlay.shares is not None:
             view.hottest = max((box.heat or 0 for box in view.boxes()), default=0)
+        view.legend = legend_of(view) if self.outline.wishes.prints.legend else []
+        return view
+
+    def final_view(self, choice: Choice) -> View:
+        """The view, with the edits that it leaves out of sight."""
+        view, targets = self.view(choice), self.outline.wishes.edited.targets
+        sheets = self.unfolder.sheets(choice) if targets else []
+        slots = [part.slot for sheet in sheets for part in sheet.top.walk()]
+        slots += (slot for sheet in sheets for slot in sheet.opened)
+        seen = {use.id for slot in slots for use in chain(*slot.stands_for, slot.members)}
+        view.unseen = [place for place, names in targets.items() if seen.isdisjoint(names)]
         return view
 
     def _calls(self, slot: Slot, letters: list[str], choice: Choice) -> Calls:

@@ -43,8 +43,12 @@ def make_panel(
     ]
     title, *lines = heading
     content = Frame(f"panel-{letter}", title, tuple(lines), items=items, uses=top.slot.uses)
-    panel = Panel(letter, _shortened(content), maker.links())
+    panel = Panel(letter, _touched(content, top.slot, bool(letter)), maker.links())
     add_stubs(panel)
+    if top.slot.outline.lit:
+        _fade_lines(panel)
+    for box in () if top.slot.outline.wishes.prints.shapes else panel.content.boxes():
+        box.shape = ""
     return panel
 
 
@@ -79,7 +83,7 @@ class _Maker:
     def _finished(self, item: ItemT, slot: Slot) -> ItemT:
         item.uses, item.copies = slot.uses, slot.copies
         add_marks(item, slot)
-        return _shortened(item)
+        return _touched(item, slot, True)
 
     def _box(self, slot: Slot) -> Box:
         said, given, calls = self.variation.phrases[slot], self.given[slot.id], self.calls[slot]
@@ -95,7 +99,7 @@ class _Maker:
         if overlay.mutes and box.role not in (Role.DATA, Role.ERROR):
             box.role = Role.OP
         if overlay.shares is not None and box.role not in (Role.DATA, Role.ERROR):
-            box.heat, text = share_of(box.covers, overlay)
+            box.heat, text = share_of([n for step in slot.steps for n in step.covers], overlay)
             box.title = joined(box.title, text)
         return box
 
@@ -105,8 +109,26 @@ def _is_late(item: Item, gradients: Set[str]) -> bool:
     return item.id in gradients or (layer is not None and is_backward(layer))
 
 
-def _shortened(item: ItemT) -> ItemT:
+def _touched(item: ItemT, slot: Slot, may_fade: bool) -> ItemT:
+    """With the user's edits, and with all other text cut short. A panel leaves the note to the
+    boxes that refer to it."""
+    outline, item.touch = slot.outline, slot.touch
     is_phrase = isinstance(item, Box) and not item.is_named
-    item.title = cut(item.title, LONGEST_LINE if is_phrase else LONGEST_TITLE)
-    item.lines = tuple(cut(line, 2 * LONGEST_LINE) for line in item.lines if line)
+    if not item.touch.name:
+        item.title = cut(item.title, LONGEST_LINE if is_phrase else LONGEST_TITLE)
+    notes = item.touch.note.splitlines() if item.id == slot.id else []
+    item.lines = tuple([cut(line, 2 * LONGEST_LINE) for line in item.lines if line] + notes)
+    if outline.lit and may_fade:
+        item.is_faded = all(outline.lit.isdisjoint(outline.span(use)) for use in slot.uses)
     return item
+
+
+def _fade_lines(panel: Panel) -> None:
+    """A line stays as it is if a box at either end does. Ports and stand-ins follow their lines."""
+    boxes = {box.id: box for box in panel.content.boxes()}
+    small = {name for name, box in boxes.items() if box.form in (Form.PORT, Form.STUB)}
+    lit = {k for k, box in boxes.items() if box.touch.highlight or not (box.is_faded or k in small)}
+    panel.links = [link._replace(is_faded=lit.isdisjoint(link[:2])) for link in panel.links]
+    near = {end for link in panel.links if not link.is_faded for end in link[:2]}
+    for name in small:
+        boxes[name].is_faded = name not in near

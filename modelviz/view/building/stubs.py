@@ -48,8 +48,10 @@ def add_stubs(panel: Panel) -> None:
 
 
 def _stand_in(box: Box, name: str) -> Box:
-    title = box.title.partition(" ×")[0]
-    return Box(name, title, (), Role.DATA, Form.STUB, covers=box.covers, uses=box.uses)
+    title = box.touch.name or box.title.partition(" ×")[0]
+    return Box(
+        name, title, (), Role.DATA, Form.STUB, covers=box.covers, uses=box.uses, touch=box.touch
+    )
 
 
 def _abbreviate(boxes: list[Box], stubs: list[Box]) -> None:
@@ -58,7 +60,7 @@ def _abbreviate(boxes: list[Box], stubs: list[Box]) -> None:
     counts = Counter(stub.covers for stub in stubs)
     for box in (box for box in boxes if counts[box.covers] >= _ABBREVIATED):
         initials = "".join(word[0] for word in re.findall(r"[^\W\d_]+", box.title))
-        if initials[1:] and initials not in taken and box.form != Form.STUB:
+        if initials[1:] and initials not in taken and box.form != Form.STUB and box.title[4:]:
             taken.add(initials)
             box.title += f" ({initials})"
             for stub in (stub for stub in stubs if stub.covers == box.covers):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.records import Block, Group, Item
 from modelviz.passes.vocabulary import is_end
+from modelviz.view.edits.records import UNTOUCHED
 from modelviz.view.kinds import held_blocks, holds_stacks, is_control_flow, is_stack, kind_of
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
@@ -97,7 +98,8 @@ class Unfolder:
         """The blocks of a closed slot that panels may show, use by use."""
         if not choice.listed or slot.key not in choice.listed:
             return slot.members
-        held = (member for inner in held_blocks(slot) for member in inner.members)
+        shown = (inner for inner in held_blocks(slot) if not self.outline.is_hidden(inner.first))
+        held = (member for inner in shown for member in inner.members)
         return sorted(held, key=lambda member: self.outline.span(member).start)
 
     def called(self, slot: Slot, choice: Choice) -> list[int]:
@@ -119,7 +121,7 @@ class Unfolder:
             else:
                 found.append((range(start, start + 1), slot.children[start]))
             start = found[-1][0].stop
-        return found
+        return [pair for pair in found if not self.outline.is_hidden(pair[1].first)]
 
     def _sheet(self, pattern: int | None, top: Slot, choice: Choice) -> Sheet:
         opened: list[Slot] = []
@@ -149,7 +151,11 @@ class Unfolder:
         first, outline = slot.first, self.outline
         if not isinstance(first, Block) or first.id in outline.wishes.collapse:
             return False
-        if first.id in outline.forced or slot.key in choice.inline or slot.level < choice.depth:
+        if slot.members[0].id in outline.in_panels and first.id not in outline.forced:
+            return False
+        if first.kind == Group.NAMED or first.id in outline.forced:
+            return True
+        if slot.key in choice.inline or slot.level < choice.depth:
             return True
         if first.id not in outline.repeats.spans and slot.is_in(outline.forced):
             return True
@@ -164,7 +170,7 @@ class Unfolder:
             return True
         if first.kind in (Group.STAGE, Group.RANGE):
             return False
-        if first.id in self.outline.overlay.marks:
+        if first.id in self.outline.overlay.marks or slot.touch._replace(show=None) != UNTOUCHED:
             return True
         if is_alone and (slot.level == 0 or not wishes.is_literal):
             return False

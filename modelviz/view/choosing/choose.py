@@ -6,11 +6,12 @@ it stands or as a panel, and keeps the way that strains the page least, if any i
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import replace
 from enum import IntEnum
 from typing import NamedTuple
 
+from modelviz.errors import ModelvizError
 from modelviz.ir.graph import Transform
 from modelviz.passes.records import Block, Group, Role, idiom_of
 from modelviz.passes.vocabulary import is_call, is_end, is_transform
@@ -67,18 +68,40 @@ class _Batch(NamedTuple):
 
 
 def chosen_view(outline: Outline, options: Options, strain: Strain) -> View:
+    """If that leaves an edit out of sight, it chooses again, and opens the way to it first."""
     builder = Builder(outline)
-    if options.fits_page:
-        page, paper = options.sheet, PAGES["paper"]
-        size = page.width * page.height / (paper.width * paper.height)
-        most = int(min(_PAPER_BOXES * max(size, 1), _MOST_BOXES))
-        return builder.view(_Chooser(builder, strain, most).choose())
-    depth = math.inf if options.depth is None else options.depth
-    return builder.view(Choice(depth=depth))
+    start = Choice(panels=_asked_panels(outline))
+    if not options.fits_page:
+        depth = math.inf if options.depth is None else options.depth
+        return builder.final_view(replace(start, depth=depth))
+    page, paper = options.sheet, PAGES["paper"]
+    size = page.width * page.height / (paper.width * paper.height)
+    most = int(min(_PAPER_BOXES * max(size, 1), _MOST_BOXES))
+    view = builder.final_view(_Chooser(builder, strain, most).choose(start))
+    if unseen := {name for place in view.unseen for name in outline.wishes.edited.targets[place]}:
+        ways_in = outline.with_outer(unseen) - unseen
+        other = builder.final_view(_Chooser(builder, strain, most, ways_in).choose(start))
+        return min(view, other, key=lambda one: len(one.unseen))
+    return view
+
+
+def _asked_panels(outline: Outline) -> frozenset[int]:
+    blocks = (block for block in outline.root.walk() if block.id in outline.in_panels)
+    patterns = frozenset(map(outline.patterns.of, blocks) if outline.in_panels else ())
+    if len(patterns) > _MOST_PANELS:
+        raise ModelvizError(
+            f'show = "panel" asks for {len(patterns)} panels, and the limit is {_MOST_PANELS}. '
+            "Let it match fewer kinds of block."
+        )
+    return patterns
 
 
 class _Chooser:
-    def __init__(self, builder: Builder, strain: Strain, most_boxes: int) -> None:
+    def __init__(
+        self, builder: Builder, strain: Strain, most_boxes: int, wanted: Set[str] = frozenset()
+    ) -> None:
+        """The blocks that are `wanted` are opened in any way that fits."""
+        self._wanted = wanted
         self.builder, self.unfolder, self.outline = builder, builder.unfolder, builder.outline
         self._strain_of_view, self._most_boxes = strain, most_boxes
         self._shortener = Shortener(self.unfolder, self.strain, most_boxes)
@@ -86,10 +109,10 @@ class _Chooser:
         """That of the choice so far."""
         self._tried: set[tuple[_Batch, object]] = set()
 
-    def choose(self) -> Choice:
+    def choose(self, start: Choice) -> Choice:
         inner = [child for child in self.unfolder.root.children if not is_end(child.first)]
         is_one_block = len(inner) == 1 == inner[0].count and not kinds.is_control_flow(inner[0])
-        choice = _inlined(inner * is_one_block, Choice())  # One box would say nothing.
+        choice = _inlined(inner * is_one_block, start)  # One box would say nothing.
         if not self.outline.wishes.expand or len(self._outermost(choice)) > self._most_boxes:
             choice = self._shortener.shortened(choice)  # What the user opens may exceed the page.
         self._strain = self.strain(choice, math.inf)
@@ -172,21 +195,24 @@ class _Chooser:
         share = sum(slot.share for slot in slots)
         is_section = share >= _HEAVY and not (slots[1:] or slots[0].is_repeated)
         is_told = share >= _HEAVY and kinds.is_told_by_its_label(slots[0])
-        rank = min(share, _HEAVY) if is_told else share
+        rank = math.inf if self._is_wanted(slots) else min(share, _HEAVY) if is_told else share
         return is_marked, not self._is_gradient(slots[0]), batch.stage, is_section, rank
+
+    def _is_wanted(self, slots: list[Slot]) -> bool:
+        return bool(self._wanted) and any(slot.is_in(self._wanted) for slot in slots)
 
     def _opened(self, batch: _Batch, slots: list[Slot], choice: Choice) -> Choice:
         """The choice with these slots shown inside, if there is a way that fits."""
         is_marked, is_forward, stage, *_ = self._urgency(batch, slots)
-        share = sum(slot.share for slot in slots)
-        is_light = share < _LIGHT and stage == _Stage.DETAIL and not is_marked
+        share, is_wanted = sum(slot.share for slot in slots), self._is_wanted(slots)
+        is_light = share < _LIGHT and stage == _Stage.DETAIL and not (is_marked or is_wanted)
         if is_light and not (self.outline.is_small or self._is_small_section(slots)):
             return choice
         ways = (
             [_inlined(slots, choice)] if is_marked or is_light else self._ways(batch, slots, choice)
         )
         is_most = _is_trunk(slots) or (stage == _Stage.STACK and share > 1 / 2 and not slots[1:])
-        if is_marked or (is_forward and (stage == _Stage.WAY_TO_STACKS or is_most)):
+        if is_marked or is_wanted or (is_forward and (stage == _Stage.WAY_TO_STACKS or is_most)):
             worth = math.inf
         elif is_forward and share >= _HEAVY:
             worth = _STACK_STRAIN if stage == _Stage.STACK else _HEAVY_STRAIN
@@ -252,7 +278,8 @@ class _Chooser:
         """With a panel for each of their patterns, and then for fewer and fewer."""
         shares: dict[int, float] = defaultdict(float)
         for member in (member for slot in slots for member in slot.members):
-            shares[self.outline.patterns.of(member)] += self.outline.share([member])
+            weight = self.outline.share([member]) + (member.id in self._wanted)
+            shares[self.outline.patterns.of(member)] += weight
         patterns = sorted(shares, key=shares.__getitem__, reverse=True)[:_MOST_PANELS]
         for count in [len(patterns)] if needs_all else range(len(patterns), 0, -1):
             if count == 1 or shares[patterns[count - 1]] >= _LIGHT or needs_all:

@@ -20,20 +20,20 @@ _MOST_NAMED = 2
 
 def figure_heading(outermost: tuple[Slot, ...], outline: Outline) -> list[str]:
     """`outermost` holds the first slot that is open, if one is."""
-    root, overlay = outline.root, outline.overlay
-    count = outline.params(root)
+    root, overlay, prints = outline.root, outline.overlay, outline.wishes.prints
+    count = outline.params(root) * prints.params
     models = [slot.first for slot in outermost if slot.level == 0]
     kind = root.type or next((m.type for m in models if isinstance(m, Block) and is_call(m)), "")
     size = f"{count_text(count)} parameter{'s' * (count > 1)}" * (count > 0)
     idle = _idle_params(outline)
     facts = joined(
-        kind * (kind.lower() != root.title.lower()),
+        kind * (prints.classes and kind.lower() != root.title.lower()),
         "" if overlay.mutes else size,  # A diff's notes have the totals of both versions.
         f"{count_text(count - idle)} active" * (0 < idle < count and not overlay.mutes),
         ", ".join(f"{name} = {value}" for name, value in root.dimensions.items()),
     )
     remark = textwrap.wrap(root.remark, _REMARK_WIDTH, max_lines=_REMARK_LINES)
-    return [root.title, facts, *overlay.notes, *remark]
+    return [root.title, facts * prints.title, *overlay.notes, *remark]
 
 
 def _idle_params(outline: Outline) -> int:
@@ -56,8 +56,10 @@ def panel_heading(sheet: Sheet, others: list[Sheet]) -> list[str]:
     idiom = block.idiom.name if block.idiom else ""
     is_numbered = is_entry(block.title) and not (idiom and name == block.title and "." not in name)
     names = [kind, idiom, name * (not kind)] if is_numbered else [name, kind or idiom]
+    names = [name, kind or idiom] if slot.touch.name else names
     title, *lines = [*filter(None, names)] or ["block"]
-    lines = [line for line in lines if line.lower() != title.lower()]
+    idle = title.lower(), kind.lower() * (not slot.outline.wishes.prints.classes)
+    lines = [line for line in lines if line.lower() not in idle]
     twins = [other for other in others if kind and class_of(other.top.slot) == kind]
     usual = max(twins, key=lambda twin: len(twin.top.slot.uses), default=sheet)
     return [title, *([*lines[-1:], *_difference(usual, sheet)][-1:])]
@@ -72,7 +74,9 @@ def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
     more = [_added_name(s) for *_, c, d in changes for s in own[c:d]]
     if more and fewer:
         more = [name for *_, c, d in changes for name in new[c:d]]
-    if not changes and usual is not sheet:
+    apart = sheet.top.slot.outline.wishes.edited.apart
+    is_edited = apart.get(usual.top.slot.id) != apart.get(sheet.top.slot.id)
+    if not (changes or is_edited or usual is sheet):
         pairs = zip(theirs, own, strict=True)
         odd = [name_of(b) or _layer_name(b) for a, b in pairs if a.children and a.key != b.key]
         return [f"with another {', '.join(odd)}" if odd else "with other settings"]

@@ -1,6 +1,7 @@
 """What a slot is called: its author's name for it, if that says anything."""
 
 import re
+from collections.abc import Collection
 
 from modelviz.ir.graph import GraphKind
 from modelviz.ir.measure import params_of
@@ -30,6 +31,8 @@ _SAME_START = 7
 
 def name_of(slot: Slot) -> str:
     """The outermost telling name of it or its wrappers. Copies lose their number."""
+    if slot.touch.name:
+        return slot.touch.name
     is_literal = slot.outline.wishes.is_literal
     idiom = idiom_of(slot.first)
     plain = _PLAIN.get(idiom.role, "") if idiom and idiom.is_layer else ""
@@ -112,7 +115,7 @@ def says_the_same(name: str, other: str) -> bool:
 def own_name(item: Item) -> str:
     block = item.layer if isinstance(item, Step) else item
     if block is None:
-        return _name_by_weights(item)
+        return name_by_weights(item.weights)
     if block.kind == Group.IDIOM:
         is_named = block is not item and block.idiom and block.idiom.role in _NAMED_BY_WEIGHTS
         inner = [part for part in block.items() if is_named or isinstance(part, Block)]
@@ -127,11 +130,11 @@ def own_name(item: Item) -> str:
     return re.sub(r"^(\d+\.)+(?=\d+$)", "", block.title)
 
 
-def _name_by_weights(item: Item) -> str:
+def name_by_weights(weights: Collection[str]) -> str:
     """Where no module names a layer, its weight does, or else the key above its weights."""
-    names = [last_name(name) for name in item.weights]
+    names = [last_name(name) for name in weights]
     if names and names[0] not in _BARE_WEIGHTS:
         return ", ".join(names)
-    holders = {name.rpartition(".")[0] for name in item.weights}
+    holders = {name.rpartition(".")[0] for name in weights}
     keys = holders.pop().split(".") if len(holders) == 1 else []
     return keys[-1] if keys[1:] and not keys[-1].isdigit() else ""

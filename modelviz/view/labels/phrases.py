@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import NamedTuple, TypeVar
 
@@ -110,14 +110,15 @@ def last_name(name: str) -> str:
     return ".".join(parts[-2:] if parts[-1].isdigit() else parts[-1:]) or name
 
 
-def contents_text(block: Block, most: int = 44) -> str:
+def contents_text(block: Block, is_hidden: Callable[[Item], bool], most: int = 44) -> str:
     """What a closed box holds: its modules by class or, if it has none, its ops."""
     modules: Counter[str] = Counter()
     ops: dict[str, int] = {}
     minor: set[str] = set()
     todo = block.items()[::-1]
     while todo:
-        item = todo.pop()
+        if is_hidden(item := todo.pop()):
+            continue
         inner = item.layer if isinstance(item, Step) else item
         if not inner:
             ops |= {item.title: 1} if item.kind in (NodeKind.OP, NodeKind.RANDOM) else {}

@@ -44,13 +44,13 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
         return names[0].partition(".")[0]
     ends = [outline.steps[number] for number in port.outside]
     if (port is not others[0] or not top.uses[1:]) and all(map(is_end, ends)):
-        return ends[0].title.partition(".")[0]
+        return short_title(ends[0], outline).partition(".")[0]
     readers = {number for number, _ in outline.leaving[port.outside[0]]}
     is_common = all(not readers.isdisjoint(outline.span(use)) for use in top.uses) or (
         port is not others[0] and all(ends[0].title in _sources(use, top) for use in top.uses)
     )
     is_told = port.is_inlet and top.uses[1:] and is_common and ends[0].layer
-    return short_title(ends[0]) if is_told else ""
+    return short_title(ends[0], outline) if is_told else ""
 
 
 def _sources(use: Item, top: Slot) -> set[str]:

@@ -19,10 +19,20 @@ def size_notes(slot: Slot, has_count: bool = True) -> list[str]:
     parallel = ["in parallel"] * slot.is_parallel
     if sharer and sharer.sharing == Sharing.TIED:
         is_clear = sharer.tied_to not in ("", name_of(slot))
-        return [f"tied to {sharer.tied_to}" if is_clear else "tied weights", *parallel]
+        note = f"tied to {_renamed(sharer.tied_to, slot)}" if is_clear else "tied weights"
+        return [note, *parallel]
     block = slot.first if isinstance(slot.first, Block) else slot.first.layer
+    has_count = has_count and slot.outline.wishes.prints.params
     counts = _counts(slot) if has_count and not (block and slot.outline.is_phase(block)) else []
     return [*dict.fromkeys([*counts, *["shared"] * bool(sharer)]), *parallel]
+
+
+def _renamed(title: str, slot: Slot) -> str:
+    """What the figure calls the layer of this name."""
+    touches = slot.outline.wishes.edited.touches
+    blocks = (block for block in slot.outline.given.walk() if block.id in touches)
+    names = (touches[block.id].name for block in blocks if block.title == title)
+    return next(filter(None, names), title) if touches else title
 
 
 def ties_within(block: Block) -> list[str]:

@@ -7,6 +7,7 @@ from modelviz.ir.graph import GraphKind, NodeKind, Transform
 from modelviz.ir.specs import Spec
 from modelviz.passes.records import Block, Group, Idiom, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import is_end, is_transform, role_of, span_text, stem
+from modelviz.view.edits.records import UNTOUCHED
 from modelviz.view.kinds import is_loop_of_one_layer
 from modelviz.view.labels.calls import Calls
 from modelviz.view.labels.facts import role_of_block
@@ -21,6 +22,7 @@ from modelviz.view.labels.phrases import (
     settings_text,
 )
 from modelviz.view.labels.sizes import size_notes, ties_within
+from modelviz.view.outline import Outline
 from modelviz.view.records import Box, Calling, Form, Frame, FrameForm
 from modelviz.view.slots import Slot
 
@@ -39,7 +41,8 @@ def box_of(slot: Slot, said: Mapping[str, Phrase], given: list[Spec], calls: Cal
         box = _range_box(slot, first) if is_range else _block_box(slot, first, facts, calls)
     elif is_end(first):
         count = len(first.layer.nodes) if first.layer else 0
-        box = Box(slot.id, first.title, (f"{count} arrays",) * (count > 0), Role.DATA, Form.END)
+        lines = (f"{count} arrays",) * (count > 0)
+        box = Box(slot.id, slot.touch.name or first.title, lines, Role.DATA, Form.END)
     elif idiom := idiom_of(first):
         box = _layer_box(slot, idiom, facts)
     else:
@@ -65,9 +68,9 @@ def frame_of(slot: Slot) -> Frame:
     return Frame(slot.id, title, (joined(kind * (block.repeat != 1), *notes),), form)
 
 
-def short_title(item: Item) -> str:
-    idiom = idiom_of(item)
-    return item.title or (idiom.name if idiom else "…")
+def short_title(item: Item, outline: Outline) -> str:
+    idiom, touch = idiom_of(item), outline.wishes.edited.touches.get(item.id, UNTOUCHED)
+    return touch.name or item.title or (idiom.name if idiom else "…")
 
 
 def _failed_step(slot: Slot) -> Step | None:
@@ -90,7 +93,7 @@ def _layer_box(slot: Slot, idiom: Idiom, facts: list[str]) -> Box:
     what = joined(f"{idiom.name}{',' * (is_large and bool(usual))} {usual}".strip(), *idiom.then)
     if slot.outline.is_small and idiom.role == Role.ACTIVATION and not class_of(slot):
         what = _as_written(slot, what)
-    if name and name.lower() != idiom.name.lower():
+    if slot.touch.name or (name and name.lower() != idiom.name.lower()):
         is_told = says_the_same(name, idiom.name) and not idiom.then
         lines = _lines(usual if is_told else what, cases, size_notes(slot, has_count))
         return Box(slot.id, name, lines, idiom.role, is_named=True)
@@ -121,13 +124,13 @@ def _op_box(slot: Slot, step: Step, given: list[Spec]) -> Box:
     if step.kind in (NodeKind.CONST, NodeKind.STATE):
         return Box(slot.id, name or last_name(step.title), (), Role.DATA, Form.STUB)
     if step.kind == NodeKind.PARAM:
-        title = name if slot.wrappers and name else last_name(step.title)
+        title = name if slot.touch.name or (slot.wrappers and name) else last_name(step.title)
         return Box(slot.id, title, (joined(*notes),), Role.EMBEDDING, Form.PILL)
     role = Role.RANDOM if step.kind == NodeKind.RANDOM else role_of(step.title) or Role.OP
     what, form = _op_text(step, len(given))
-    if name and name.lower() != step.title.lower():
+    if slot.touch.name or slot.touch.note or (name and name.lower() != step.title.lower()):
         role = role_of(class_of(slot)) or role
-        return Box(slot.id, name, (joined(what, *notes),), role, is_named=True)
+        return Box(slot.id, name or step.title, (joined(what, *notes),), role, is_named=True)
     if step.weights:
         return Box(slot.id, what, (joined(", ".join(map(last_name, step.weights)), *notes),), role)
     return Box(slot.id, what, (), role if form == Form.PILL else Role.DATA, form)
@@ -165,27 +168,30 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
     box.form = Form.BOX if is_layer else Form.CLOSED
     member, box.contents = slot.members[0], kind * is_listed
     if isinstance(member, Block) and not (has_panel or idiom or is_layer or is_loop):
-        box.contents = "" if slot.outline.is_phase(block) else contents_text(member)
+        box.contents = (
+            "" if slot.outline.is_phase(block) else contents_text(member, slot.outline.is_hidden)
+        )
     return box
 
 
 def _range_box(slot: Slot, block: Block) -> Box:
-    items = slot.outline.items(block)
+    items = [item for item in slot.outline.items(block) if not slot.outline.is_hidden(item)]
     if all(map(is_end, items)):
         names = ", ".join(item.title for item in items)
         return Box(slot.id, f"{len(items)} more {items[0].kind}s", (names,), Role.DATA, Form.END)
     blocks: list[Item] = [item for item in items if isinstance(item, Block) and item.title]
     named = blocks or [item for item in items if idiom_of(item) or item.weights] or items
-    first, last = short_title(named[0]), short_title(named[-1])
+    first, last = (short_title(item, slot.outline) for item in (named[0], named[-1]))
     title = span_text(first, last) if named[1:] else f"{first} …"
-    lines = joined(*size_notes(slot)), contents_text(block)
+    lines = joined(*size_notes(slot)), contents_text(block, slot.outline.is_hidden)
     return Box(slot.id, title, lines, Role.MODULE, Form.CLOSED, is_named=True)
 
 
 def _block_title(slot: Slot, block: Block) -> tuple[str, str]:
     """A title, and what else names it."""
     name, kind = name_of(slot), class_of(slot)
-    if block.kind == GraphKind.FUNCTION and block.method:
+    is_method = block.kind == GraphKind.FUNCTION and block.method
+    if is_method or (name and not slot.outline.wishes.prints.classes):
         kind = ""
     if block.repeat != 1:  # A loop is named after its body, if that is one module.
         inner = name_of(slot.children[0]) if len(slot.children) == 1 else ""
@@ -195,7 +201,8 @@ def _block_title(slot: Slot, block: Block) -> tuple[str, str]:
         return title + f", ×{slot.count}" * (slot.count > 1), block.title * bool(name)
     title = name or kind or (block.idiom.name if block.idiom else block.type)
     title = title or "block" * (slot.count > 1 and len(slot.steps) > 2 * len(slot.members))
-    if slot.count > 1 and name and kind and (is_entry(name) or is_section_name(slot, name)):
+    is_list = not slot.touch.name and (is_entry(name) or is_section_name(slot, name))
+    if slot.count > 1 and name and kind and is_list:
         return f"{name}: {kind} ×{slot.count}", ""
     title = f"{title} ×{slot.count}".strip() if slot.count > 1 else title
     return title, kind if name and stem(kind).lower() != stem(name).lower().replace("_", "") else ""

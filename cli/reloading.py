@@ -1,0 +1,61 @@
+"""Makes a page that is open in a browser follow `render --watch`, with no server.
+
+A page from a file may not read other files, but it may run them. So each drawing writes its number
+into a small script beside the outputs, which the page runs again and again.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+from modelviz.files import real_path, write_together
+from modelviz.templating import render
+
+_OWN_SCRIPTS = b"script-src 'unsafe-inline'"
+
+
+class Reloader:
+    def __init__(self, formats: dict[str, str], shown: str | None) -> None:
+        """`formats` are by output, and `shown` is the output that `--open` shows."""
+        self._pages = [out for out, format in formats.items() if format == "html"]
+        self._picture = shown if shown not in self._pages else None
+        self._plain: dict[str, bytes] = {}
+        self._helpers: set[Path] = set()
+
+    def page_for(self, out: str) -> Path:
+        """What a browser opens to show this output."""
+        return _beside(out, "html") if out == self._picture else real_path(out)
+
+    def with_helpers(self, files: dict[str, bytes]) -> dict[str | Path, bytes]:
+        """The outputs, each page with the script that reloads it; and last, what that looks for."""
+        stamp, found = time.time_ns() // 1000, dict[str | Path, bytes](files.items())
+        self._plain = {out: files[out] for out in self._pages}
+        for out in [*self._pages, *filter(None, [self._picture])]:
+            values = {"stamp": stamp, "script": quote(_beside(out, "js").name)}
+            if out == self._picture:
+                name = real_path(out).name
+                page = render("watch/picture.html", **values, name=name, source=quote(name))
+                found[_beside(out, "html")] = page.encode()
+            else:
+                allowed = files[out].replace(_OWN_SCRIPTS, _OWN_SCRIPTS + b" 'self' file:", 1)
+                found[out] = allowed + render("watch/reload.html", **values).encode()
+            found[_beside(out, "js")] = f"modelvizDrew({stamp});\n".encode()
+        self._helpers.update(path for path in found if isinstance(path, Path))
+        return found
+
+    @contextmanager
+    def tidying(self) -> Iterator[None]:
+        """At the end, the outputs are as `render` alone would have left them."""
+        try:
+            yield
+        finally:
+            for path in self._helpers:
+                path.unlink(missing_ok=True)
+            write_together(self._plain)
+
+
+def _beside(out: str, suffix: str) -> Path:
+    path = real_path(out)
+    return path.with_name(f".{path.name}.watch.{suffix}")

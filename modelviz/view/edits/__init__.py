@@ -1,0 +1,1 @@
+"""The touches that an author gives a figure. docs/editing.md describes them."""

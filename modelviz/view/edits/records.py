@@ -1,0 +1,51 @@
+"""What an edits file asks for, and what that comes to in one model."""
+
+from collections.abc import Hashable, Mapping, Set
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+
+class Show(StrEnum):
+    CLOSED = "closed"
+    INLINE = "inline"
+    PANEL = "panel"
+
+
+class Touch(NamedTuple):
+    """All that the edits say of one item."""
+
+    name: str = ""
+    note: str = ""
+    color: str = ""
+    """A role, or `#rrggbb`."""
+    tex: str = ""
+    """What stands for the name in TikZ."""
+    highlight: bool = False
+    hide: bool = False
+    show: Show | None = None
+
+
+UNTOUCHED = Touch()
+
+
+class Entry(NamedTuple):
+    """One `[[edit]]` or `[[group]]`."""
+
+    place: str
+    """Where a message sends the user, as in "figure.toml, edit 2"."""
+    patterns: tuple[str, ...]
+    changes: Mapping[str, Any]
+    """The fields of `Touch` that it sets."""
+    is_group: bool = False
+
+
+class Edited(NamedTuple):
+    touches: Mapping[str, Touch] = {}
+    """By the id of an item."""
+    targets: Mapping[str, Set[str]] = {}
+    """By the place of each entry that a reader should see, the ids of its items."""
+    apart: Mapping[str, Hashable] = {}
+    """What keeps an item from folding with those that are otherwise its equals."""
+
+    def showing(self, how: Show) -> set[str]:
+        return {name for name, touch in self.touches.items() if touch.show == how}

@@ -1,0 +1,81 @@
+"""From a model and the view options to the outline that is drawn."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from modelviz.gc_pause import paused_collector
+from modelviz.passes.focus import focus
+from modelviz.passes.group_ends import group_ends
+from modelviz.passes.records import Block, Group
+from modelviz.view import paths
+from modelviz.view.edits.apply import edited
+from modelviz.view.edits.records import Show
+from modelviz.view.heat import with_heat
+from modelviz.view.model import Model
+from modelviz.view.options import Options
+from modelviz.view.outline import Outline, Wishes
+
+
+@paused_collector()
+def outline_of(model: Model, options: Options) -> Outline:
+    named, wishes = check_paths(model, options)
+    names_modules = wishes.is_literal or options.expand or options.collapse or options.focus
+    if options.ops:
+        root = model.raw
+    else:
+        root = model.outlined if names_modules or _names_cut_call(model, options) else model.retold
+    if options.focus is not None:
+        ids = {block.id for block in root.walk()}
+        if not ids >= {
+            block.id for block in (named, *named.subgraphs) if block.kind != Group.RANGE
+        }:
+            root = model.simple  # The figure would leave it out.
+        part = paths.focused(root, options.focus)
+        root, wishes = focus(root, part), replace(wishes, focus={part.id})
+    root = root if options.ops else group_ends(root)
+    root, wishes = _with_edits(root, wishes, model, options)
+    root = replace(root, title=options.title_for(root.title))
+    overlay = model.overlay
+    if options.color_by:
+        overlay = with_heat(overlay, named, options.color_by)
+    return Outline(root, overlay, wishes)
+
+
+def _names_cut_call(model: Model, options: Options) -> bool:
+    """Whether an edit names a module that gives way to an attention or an MLP otherwise."""
+    patterns = (pattern for entry in options.edits for pattern in entry.patterns)
+    named = {module.id for pattern in patterns for module in model.modules.find(pattern)}
+    lost = named and named.difference(block.id for block in model.retold.walk())
+    return bool(lost) and not lost.isdisjoint(block.id for block in model.outlined.walk())
+
+
+def _with_edits(
+    root: Block, wishes: Wishes, model: Model, options: Options
+) -> tuple[Block, Wishes]:
+    """`--expand` and `--collapse` overrule an edit's `show`."""
+    if not options.edits:
+        return root, wishes
+
+    def other_trees() -> Iterator[Block]:
+        yield from map(group_ends, (model.simple, model.retold))
+        yield model.outlined
+
+    root, edits = edited(root, options.edits, model.modules, other_trees)
+    expand = wishes.expand | edits.showing(Show.INLINE) - wishes.collapse
+    collapse = wishes.collapse | edits.showing(Show.CLOSED) - wishes.expand
+    return root, replace(wishes, expand=expand, collapse=collapse, edited=edits)
+
+
+def check_paths(model: Model, options: Options) -> tuple[Block, Wishes]:
+    """The block in focus, or the root, and what the options name in it. A wrong name raises."""
+    named = whole = model.raw if options.ops else model.simple
+    if options.focus is not None:
+        named = paths.focused(named, options.focus)
+        whole = Block("", subgraphs=[named])
+    expand, collapse = (
+        {block.id for text in texts for block in paths.selected(whole, text, flag)}
+        for texts, flag in ((options.expand, "--expand"), (options.collapse, "--collapse"))
+    )
+    literal = not options.fits_page
+    wishes = Wishes(expand - collapse, collapse, folds=options.fold, is_literal=literal)
+    return named, replace(wishes, prints=options.prints)
