@@ -212,7 +212,7 @@ class Slot:
             _Stretch(range(run.start, run.stop), run.period, is_parallel=not run.carried)
             for run in outline.repeats.runs(items)
         ]
-        if not outline.wishes.is_literal:
+        if not (outline.wishes.is_literal or outline.overlay.mutes):  # Those have no panels.
             runs = [part for run in runs for part in self._of_one_pattern(run, items)]
         is_made = self.first.kind in (Group.STAGE, Group.RANGE, Group.IDIOM)
         is_whole = outline.wishes.is_literal or is_made or idiom_of(self.first)
@@ -231,7 +231,8 @@ class Slot:
         """The parts of a run that one drawing can show. Equal layers may have unlike names."""
 
         def patterns(start: int) -> list[int]:
-            return [*map(self.outline.patterns.of, items[start : start + run.period])]
+            copy = items[start : start + run.period]
+            return [self.outline.patterns.of(i) for i in copy if isinstance(i, Block) or i.layer]
 
         for _, group in groupby(run.places[:: run.period], patterns):
             if (starts := list(group))[1:]:

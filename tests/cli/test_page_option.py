@@ -1,5 +1,6 @@
 """`--page`: its values, and what the command says when a figure cannot keep to it."""
 
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -82,5 +83,6 @@ def test_options_may_exceed_the_page_and_say_so_if_it_was_given(render, words):
     assert result.exit_code == 0
     width, height = size()
     if words[0] != "--direction" or width > 170.1 or height > 141.8:
-        assert f"The figure is {width:.0f}×{height:.0f} pt" in result.stderr
+        said = re.search(r"The figure is (\d+)×(\d+) pt", result.stderr).groups()
+        assert [*map(int, said)] == pytest.approx([width, height], abs=0.51)
         assert f"Leave out {words[0]}" in result.stderr

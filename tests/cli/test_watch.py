@@ -8,6 +8,7 @@ import threading
 import webbrowser
 
 import pytest
+from browser import chromium
 from click.testing import CliRunner
 
 from modelviz.cli.main import main
@@ -31,8 +32,9 @@ def layers(op):
 
 
 class Watcher:
-    def __init__(self, folder, target):
+    def __init__(self, folder, target, *more):
         command = [sys.executable, "-m", "modelviz", "render", target, "-i", "f32[2,4]", "--watch"]
+        command += more
         self.process = subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True)
         self.lines = queue.Queue()
         self.reader = threading.Thread(target=self._read)
@@ -102,6 +104,37 @@ def test_it_follows_edits_and_outlives_errors(tmp_path, monkeypatch):
 
         watcher.process.send_signal(signal.SIGTERM)
         assert watcher.process.wait(timeout=60) == 130
+
+
+def test_edits_are_followed_without_a_new_trace_and_open_pages_reload(tmp_path, monkeypatch):
+    monkeypatch.setenv("BROWSER", f"{sys.executable} -c pass %s")
+    (tmp_path / "model.py").write_text(MODEL)
+    (tmp_path / "layers.py").write_text(layers("sin"))
+    (tmp_path / "config.json").write_text('{"width": 7}')
+    (edits := tmp_path / "figure.toml").write_text('[[edit]]\nmatch = "sin"\nname = "First"')
+    before = {path.name for path in tmp_path.iterdir()}
+    options = "--edits", "figure.toml", "-o", "my net.svg", "-o", "net.html", "--open"
+
+    with Watcher(tmp_path, "model.py:fn", *options) as watcher, chromium() as browser:
+        assert "Watching 4 files" in watcher.round()
+        calls = (tmp_path / "calls.log").read_text()
+        explorer, picture = browser.new_page(), browser.new_page()
+        explorer.goto((tmp_path / "net.html").as_uri())
+        picture.goto((tmp_path / ".my net.svg.watch.html").as_uri())
+        width = picture.evaluate("document.images[0].naturalWidth")
+
+        edits.write_text('[[edit]]\nmatch = "sine"')
+        assert "figure.toml, edit 1: 'sine' matches nothing" in watcher.round()
+        edits.write_text('[[edit]]\nmatch = "sin"\nname = "A second, much longer name"')
+        assert "Wrote my net.svg, net.html" in watcher.round()
+        explorer.locator("#sheet text", has_text="A second").wait_for(timeout=60_000)
+        picture.wait_for_function(f"document.images[0]?.naturalWidth > {width}", timeout=60_000)
+        assert (tmp_path / "calls.log").read_text() == calls
+
+        watcher.process.send_signal(signal.SIGINT)
+        watcher.process.wait(timeout=60)
+    assert {p.name for p in tmp_path.iterdir()} - before == {"my net.svg", "net.html", "calls.log"}
+    assert "watch.js" not in (tmp_path / "net.html").read_text("utf-8")
 
 
 def test_a_missing_target_is_not_watched(tmp_path):

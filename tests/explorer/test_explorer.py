@@ -1,6 +1,7 @@
 """The explorer, used in Chromium as a reader would."""
 
 import re
+import tomllib
 from xml.etree import ElementTree
 
 import haiku as hk
@@ -274,6 +275,22 @@ def test_view_options_set_how_it_opens(show):
         assert "exp" not in titles(page) and "head" in titles(page)
 
 
+def test_the_panel_offers_an_edit_that_matches_the_box(show, diagram):
+    edits = {"group": {"name": "Ends", "match": ["head"], "color": "gold"}}
+    with show(diagram.view(edits=edits), permissions=["clipboard-read", "clipboard-write"]) as page:
+        entries = []
+        for name in ("stem", "expand", "head"):
+            box(page, name).click(modifiers=["Shift"])
+            page.get_by_role("button", name="Copy", exact=True).click()
+            page.get_by_role("button", name="Copied").wait_for()
+            entries.append(page.evaluate("navigator.clipboard.readText()"))
+        search(page, "block_7")
+        entries.append(page.locator("#panel .entry").text_content())
+    assert entries[:3] == [f'[[edit]]\nmatch = "{name}"\n' for name in ("stem", "expand", "head")]
+    renamed = diagram.view(edits=tomllib.loads(entries[3] + 'name = "Ours"'))
+    assert "Ours" in renamed.to_svg() and "×72" in renamed.to_svg()
+
+
 def test_many_inputs_and_a_long_chain_open_in_stages(show):
     def chain(batch):
         x = sum(batch.values())
@@ -286,7 +303,7 @@ def test_many_inputs_and_a_long_chain_open_in_stages(show):
         page.locator("#sheet .closed").last.click()
         assert "batch.k29" in titles(page)
         search(page, "to_40")
-        assert len(crumbs(page)) > 2 and "from to_39" in titles(page)
+        assert crumbs(page)[-1] == "to_40" and "from to_39" in titles(page)
         page.keyboard.press("Escape")
         page.reload()
         assert "to_40" in titles(page)
@@ -325,7 +342,7 @@ def test_markup_in_names_stays_text(show):
         page.locator("#tree ul ul .name").first.click()
         page.reload()
         assert crumbs(page) == [MARKUP, MARKUP]
-        assert page.text_content("#panel").count(MARKUP) == 5
+        assert page.text_content("#panel").count(MARKUP) == 6
         page.fill("#search", "onerror")
         assert MARKUP in page.text_content("#hits")
         assert page.locator("img").count() == 0

@@ -120,3 +120,16 @@ def test_a_line_follows_a_node_that_is_moved(compiled):
     moved = re.sub(r"\(second\) at \([\d.]+", "(second) at (300", source)
     arrows = [curve for curve in compiled(moved.encode(), "")[3] if curve["width"] < 8]
     assert any(curve["x0"] == pytest.approx(300, abs=8) for curve in arrows)
+
+
+def test_edits_compile_and_only_tex_is_mathematics(compiled):
+    edits = [
+        {"match": "first", "name": "W_Q and a name that wraps onto more lines than one"},
+        {"match": "first", "tex": r"$W_Q\times\alpha$", "color": "#ff0000", "highlight": True},
+        {"match": "second", "name": r"$x_1$ \input{x}", "note": "50% & more"},
+    ]
+    diagram = chain(["first", "second"]).view(edits={"edit": edits}, legend=True)
+    *_, characters, _ = compiled(diagram.to_bytes("tex"))
+    said = "".join(character["text"] for character in characters)
+    assert "WQ×" in said and "wraps" not in said
+    assert "$x" in said and "input{x}" in said and "50%&more" in said

@@ -210,3 +210,16 @@ def test_the_step_summary_keeps_within_githubs_limit():
 def test_a_wrong_path_stops_before_anything_is_written(arguments, words):
     result = report(*arguments)
     assert result.exit_code == 2 and words in result.stderr and not OUT.exists()
+
+
+def test_a_model_is_drawn_with_its_edits(monkeypatch):
+    write_model("model.py")
+    write_config({"mlp": "model.py:fn"}, "edits = 'paper/figure.toml'")
+    Path("paper").mkdir()
+    Path("paper/figure.toml").write_text("title = 'Ours'\n[[edit]]\nmatch = 'x'\nname = 'Pixels'")
+    monkeypatch.chdir("paper")
+    assert report("--out", "out").exit_code == 0
+    assert ">Pixels<" in text("out/mlp.svg") and ">Ours<" in text("out/mlp.svg")
+    Path("figure.toml").write_text("[[edit]]\nmatch = 'gone'")
+    result = report("--out", "out")
+    assert result.exit_code and "figure.toml, edit 1: 'gone' matches nothing" in result.output

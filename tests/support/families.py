@@ -17,8 +17,9 @@ def conv(given, made, kernel=3, stride=1):
     return nn.Sequential(layer, nn.BatchNorm2d(made), nn.ReLU())
 
 
-def mlp(width):
-    return nn.Sequential(nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width))
+def mlp(width, factor=4):
+    hidden = factor * width
+    return nn.Sequential(nn.Linear(width, hidden), nn.GELU(), nn.Linear(hidden, width))
 
 
 class Bottleneck(nn.Module):
@@ -137,10 +138,10 @@ class Streams(nn.Module):
 
     def __init__(self):
         super().__init__()
-        for name in ("rows", "columns", "mix"):
-            self.add_module(name, mlp(16))
-        for name in ("outgoing", "incoming", "starting", "ending"):
-            self.add_module(name, mlp(8))
+        for factor, name in enumerate(("rows", "columns", "mix"), 2):
+            self.add_module(name, mlp(16, factor))
+        for factor, name in enumerate(("outgoing", "incoming", "starting", "ending"), 2):
+            self.add_module(name, mlp(8, factor))
         self.across = nn.Linear(16, 8)
 
     def forward(self, first, second):

@@ -14,7 +14,8 @@ def covered_by(item):
 
 
 def untruths(diagram):
-    view, options = diagram._view, diagram._options
+    view, options, outline = diagram._view, diagram._options, diagram._outline
+    hidden = {name for number in outline.hidden for name in outline.steps[number].covers}
     shown = {name for box in view.panels[0].content.boxes() for name in box.covers}
     if options.focus:  # What lies far from the focus is not shown, but has not vanished either.
         model = diagram._model
@@ -23,7 +24,8 @@ def untruths(diagram):
             (list(_untruths(view, diagram.graph, covered_by(b))) for b in bases), key=len
         )
     else:
-        yield from _lost(diagram.graph, shown)
+        yield from _lost(diagram.graph, shown | hidden)
+        yield from (f"{name} is hidden, but has a box" for name in hidden & shown)
         yield from _untruths(view, diagram.graph, shown)
 
 
@@ -64,12 +66,12 @@ def _untruths(view, graph, shown):
     loops = {g.id: {node.id for node in g.all_nodes()} for g in graph.walk() if g.id in looping}
     for panel in view.panels[1:]:
         for use in panel.content.uses:
-            inside, own = covered_by(use), {part.id for part in use.walk()}
+            inside, own = covered_by(use) & shown, {part.id for part in use.walk()}
             around = frozenset(k for k, nodes in loops.items() if inside <= nodes and k not in own)
             inner = {name: flows_without(around)[name] & inside for name in inside}
             faults = _use_faults(panel, inner, flows, feeders, is_in_loop=bool(around))
             yield from (f"({panel.letter}) in {use.path or use.id}: {fault}" for fault in faults)
-    yield from _call_faults(view)
+    yield from _call_faults(view, shown)
 
 
 def _originals(panel):
@@ -156,16 +158,18 @@ def _use_faults(panel, inner, flows, feeders, is_in_loop):
             yield f"nothing feeds all of {sorted(box.title for box in fed)}"
 
 
-def _call_faults(view):
+def _call_faults(view, shown):
     """A box's letters are those of the panels that show its blocks, in every use of its own."""
     uses = [
-        (p.letter, use.order, covered_by(use)) for p in view.panels[1:] for use in p.content.uses
+        (panel.letter, use.order, covered_by(use) & shown)
+        for panel in view.panels[1:]
+        for use in panel.content.uses
     ]
     uses.sort(key=lambda use: use[1])
     called = set()
     for panel in view.panels:
         outer = [covered_by(use) for use in panel.content.uses] if panel.letter else [None]
-        for box in (box for box in panel.content.boxes() if box.calls):
+        for box in (box for box in panel.content.boxes() if any(c.letter for c in box.calls)):
             said = [letter for letter, times, _ in box.calls if letter for _ in range(times)]
             called.update(said)
             for around in outer:

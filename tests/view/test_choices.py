@@ -27,7 +27,7 @@ def overview(diagram):
 
 def test_stages_share_a_panel_for_each_kind_of_block():
     diagram = family("resnet")
-    assert headings(diagram) == [("Bottleneck", "with projection"), ("Bottleneck",)]
+    assert headings(diagram) == [("Bottleneck", "with Conv projection"), ("Bottleneck",)]
     stages = [box for box in overview(diagram) if box.calls]
     assert [[call.times for call in box.calls] for box in stages] == [[1, 2], [1, 3], [1, 1]]
     said = [box.lines[0].partition(" · ")[0] for box in stages]
@@ -50,7 +50,7 @@ def test_outputs_from_along_the_way_stand_beside_their_sources():
 def test_containers_with_no_room_to_open_all_list_their_blocks():
     levels = [box for box in overview(family("denoiser")) if box.calling == Calling.HELD]
     assert len(levels) == 7
-    assert {tuple(call.times for call in box.calls) for box in levels} == {(2, 3)}
+    assert {box.details()[-1 - bool(box.shape)] for box in levels} == {"2 blocks (a)"}
 
 
 def test_a_block_of_many_sublayers_keeps_their_names():

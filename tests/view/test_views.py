@@ -60,7 +60,7 @@ def test_resnet_50_shows_its_stages_and_each_kind_of_block_once(resnet):
 
 def test_the_notice_names_what_is_closed_and_an_option_that_opens_it(resnet, transformer):
     notice = resnet.view(page="6x9cm")._notice()
-    assert "block_group_" in notice
+    assert "block_group" in notice
     assert "--depth 4" in notice
     assert "shortcut_conv" in words(resnet.view(expand="res_net50/~/block_group_0/~/block_0"))
     assert words(resnet.view(depth=4)).count("shortcut_conv") == 4

@@ -24,7 +24,12 @@ _CORNERS = 3, 5
 """How near to a box's corner a straight line may meet it, across the flow and along it."""
 _NEAR = 30
 """A way may turn at every lane that is this near to one of its boxes."""
-_SEARCHES = (((120, 16), 1.1, 3000), ((120, 16), 3, 4000), ((400, 400), 3, 20_000))
+_SEARCHES = (
+    ((120, 16), 1.1, 3000),
+    ((120, 16), 3, 4000),
+    ((60, 24), 3, 40_000),
+    ((400, 400), 12, 40_000),
+)
 """Each is tried if the one before fails: at how many other places on each axis the way may turn,
 the search's haste, and its most steps."""
 

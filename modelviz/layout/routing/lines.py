@@ -30,9 +30,7 @@ def lines_of(placement: Placement, obstacles: Sequence[Rect] = ()) -> dict[Link,
         if len(router.lines) == len(links):
             break
         order.sort(key=lambda link: link in router.lines)
-    if (
-        router.has_crossings and len(links) <= _MOST_TIDIED
-    ):  # It may go better with long ones first.
+    if router.has_crossings and len(links) <= _MOST_TIDIED:  # Long lines first may go better.
         order.sort(key=lambda link: _urgency(placement, link, -1))
         tries = router, _routed(placement, obstacles, order, pitch)
         router = min(tries, key=lambda one: (-len(one.lines), one.cost))

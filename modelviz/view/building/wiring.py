@@ -40,13 +40,14 @@ class _Owner(NamedTuple):
 class Wiring:
     def __init__(self, sheet: Sheet, outline: Outline) -> None:
         self._outline, self._top = outline, sheet.top.slot
+        self._is_panel = sheet.pattern is not None
         self._owners: dict[int, _Owner] = {}
         self._own(sheet.top, ())
         self._open = {outline.root.id, *(use.id for slot in sheet.opened for use in slot.uses)}
         self._specs: dict[tuple[str, str, str, Tone | None], dict[Spec, None]] = defaultdict(dict)
         self.ports: list[Port] = []
         self._link_inside()
-        if sheet.pattern is not None:
+        if self._is_panel:
             self._link_ports()
         self.links = [
             Link(a, b, tuple(specs), loop, tone=tone)
@@ -86,9 +87,13 @@ class Wiring:
         """Whether it leaves the panel, to come back in the next round of a loop around that."""
         if not edge.loop or edge.loop in self._open:
             return False
-        loop = self._outline.repeats.spans.get(edge.loop, range(0))
-        own = self._outline.span(self._top.first)
-        return loop.start <= own.start and own.stop <= loop.stop
+        spans, own = self._outline.repeats.spans, self._outline.span(self._top.first)
+        loop = spans.get(edge.loop, range(0))
+        if loop.start <= own.start and own.stop <= loop.stop:
+            return True
+        # A path through two loops names only one, which may lie beside the panel or hold no step.
+        is_back = spans[edge.source].start >= spans[edge.target].start
+        return is_back and self._is_panel and not (loop and loop.start in own)
 
     def _add(self, source: str, target: str, loop: str, origin: int, end: int, edge: Edge) -> None:
         spec = self._outline.steps[origin].output(edge.port)

@@ -45,7 +45,7 @@ def add_groups(finder: Finder, name: str, matches: list[list[Item]]) -> list[Blo
         own = waiting[block.id]
         if len({number for item in own for number in patterns[item.id]}) == len(matches):
             groups.append(grouper.group(block, own))
-        elif own:
+        elif block is not finder.root:
             waiting[finder.parents[block.id].id] += own
     return groups
 
@@ -61,8 +61,8 @@ class _Grouper:
         members = [*members, *self._between(home, members)]
         for item in members:
             self._lift(item, home)
-        first = min(members, key=lambda item: item.order)
-        group = wrapped([first, *(i for i in members if i is not first)], self._name, Group.NAMED)
+        group = wrapped(sorted(members, key=lambda item: item.order), self._name, Group.NAMED)
+        group.id += f"-in-{home.id}"  # Another group may have the same members.
         _set_items(self._finder, group, members)
         _set_items(self._finder, home, self._in_order([*home.items(), group], group))
         return group

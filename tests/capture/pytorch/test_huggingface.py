@@ -91,7 +91,10 @@ def test_no_stock_model_is_passed_off_as_another(draw):
     stock = bert | {"architectures": ["BertModel"]}
     with pytest.raises(ModelvizError, match="is a GatedBert"):
         draw(stock | {"auto_map": {"AutoModel": "org/repo--mine.GatedBert"}})
-    assert "may differ" in draw(stock | {"auto_map": {"AutoModel": "mine.BertModel"}}).remark
+    with pytest.raises(ModelvizError, match="is a BertModel, whose code is in its repository"):
+        draw(stock | {"auto_map": {"AutoModel": "bert_layers.BertModel"}})
+    adopted = stock | {"auto_map": {"AutoModel": "modeling_bert.BertModel"}}
+    assert "may differ" in draw(adopted).remark
     assert not draw(stock | {"auto_map": {"AutoTokenizer": ["mine.Words", None]}}).remark
 
 
