@@ -17,6 +17,7 @@ PICTURES = {
     "equinox_tagger": ["equinox_tagger.py:fn"],
     "torch_vit": ["torch_vit.py:fn"],
     "attention": ["transformer.py:fn", "--focus", "block_0/attention"],
+    "edited": ["transformer.py:fn", "--edits", "figure.toml"],
     "slide": ["transformer.py:fn", "--page", "slide"],
     "flops": ["transformer.py:fn", "--color-by", "flops"],
 }

@@ -205,11 +205,11 @@ class Diagram:
     @cached_property
     def _view(self) -> View:
         known = vars(self).get("_figure")
-        return known.view if known else view_of(self._outline, self._options)
+        return known.view if known else view_of(lambda: self._outline, self._options)
 
     @cached_property
     def _figure(self) -> Figure:
-        return figure_of(self._outline, self._options, vars(self).get("_view"))
+        return figure_of(lambda: self._outline, self._options, vars(self).get("_view"))
 
 
 def load(path: str | os.PathLike[str]) -> Diagram:

@@ -1,6 +1,7 @@
 """The way from an outline and the view options to a view that fits its page, and to its scene."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from modelviz.gc_pause import paused_collector
@@ -20,22 +21,25 @@ class Figure(NamedTuple):
 
 
 @paused_collector()
-def view_of(outline: Outline, options: Options) -> View:
+def view_of(outline: Callable[[], Outline], options: Options) -> View:
     """Without Graphviz nothing can be measured, and then only the number of boxes is limited."""
     try:
         with Graphviz() as graphviz:
-            return _chosen(outline, options, Layout(_pages(options)[0], graphviz))
+            return _chosen(outline(), options, Layout(_pages(options)[0], graphviz))
     except GraphvizMissing:
-        return chosen_view(outline, options, lambda *_: 0)
+        return chosen_view(outline(), options, lambda *_: 0)
 
 
 @paused_collector()
-def figure_of(outline: Outline, options: Options, view: View | None = None) -> Figure:
-    """If `view_of` has chosen the `view` already, it is only laid out."""
+def figure_of(outline: Callable[[], Outline], options: Options, view: View | None = None) -> Figure:
+    """If `view_of` has chosen the `view` already, it is only laid out.
+
+    The `outline` is made while Graphviz loads.
+    """
     choosing, drawing = _pages(options)
     with Graphviz() as graphviz:
         layout = Layout(choosing, graphviz)
-        view = view or _chosen(outline, options, layout)
+        view = view or _chosen(outline(), options, layout)
         layout = layout if drawing == choosing else Layout(drawing, graphviz)
         return Figure(view, scene_of(view, layout, options))
 

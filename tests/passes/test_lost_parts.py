@@ -1,6 +1,6 @@
 """A cut is shown if a part of the array goes nowhere."""
 
-from drawn import exact_folds
+from drawn import exact_folds, folds
 from outlines import read
 from torch_models import net, nn, torch
 from twins import in_both
@@ -43,3 +43,11 @@ def test_what_only_the_last_block_loses_is_cut_after_it():
     given = [modelviz.spec("f32[3,4]")] * 2
     assert read(model, *given)[-2:] == ["slice, [3:]", "Tanh"]
     assert exact_folds(modelviz.trace(model, *given)) == [3]
+
+
+def test_the_block_that_reads_the_input_loses_its_part_as_the_others_do():
+    def block(self, x):
+        return self.mix(x.sin().chunk(2, -1)[0].tanh())
+
+    layers = nn.Sequential(*(net(block, mix=nn.Linear(4, 8)) for _ in range(4)))
+    assert folds(modelviz.trace(layers, modelviz.spec("f32[2,8]"))) == [4]

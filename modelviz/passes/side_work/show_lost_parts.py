@@ -18,7 +18,8 @@ def show_lost_parts(net: Net) -> None:
     read = {(edge.source, edge.port) for edge in net.edges if edge.target in net.needed}
     splits: dict[tuple[str, int], list[Step]] = defaultdict(list)
     for step in net.steps.values():
-        if step.title in CUTS and step.id in net.passive and step.id in net.learned:
+        is_data = step.id in net.learned or step.id in net.live
+        if step.title in CUTS and step.id in net.passive and is_data:
             splits[net.into[step.id][0].source, net.into[step.id][0].port].append(step)
     losing = []
     whole: set[str] = set()

@@ -35,9 +35,10 @@ class Finder:
         """The outermost items that match. What has no box of its own counts only if all is so."""
         ids = (module.id for module in self._modules.find(pattern))
         modules = [self.items[name] for name in ids if name in self.items]
-        named = (item for item in self._by_name(pattern) if not (modules and is_end(item)))
-        found = self.outermost(map(self.box_of, (*modules, *named)))
-        return [item for item in found if self._may_have_box(item)] or found
+        named = [item for item in self._by_name(pattern) if not (modules and is_end(item))]
+        found = self.outermost([*map(self.box_of, modules), *named])
+        shown = [item for item in found if self._may_have_box(item)]
+        return self.outermost(map(self.box_of, shown or found))
 
     def names(self) -> Iterable[str]:
         """All that can be matched, for a message."""
