@@ -34,14 +34,16 @@ class Detail(Enum):
     """Only heavy closed boxes say what they hold."""
     BARE = auto()
     """Only the heaviest do, and only inputs give their shapes."""
+    TIGHT = auto()
+    """None does, and titles are as small as other text, with little room around them."""
 
 
-_TELLING = {Detail.TERSE: 0.1, Detail.BARE: 0.33}
+_TELLING = {Detail.TERSE: 0.1, Detail.BARE: 0.33, Detail.TIGHT: 1}
 """A closed box with this share of the model says what it holds even where room is short."""
 
 
 def shape_of(box: Box, detail: Detail) -> str:
-    return box.shape if detail != Detail.BARE or box.form == Form.END else ""
+    return box.shape if detail in (Detail.FULL, Detail.TERSE) or box.form == Form.END else ""
 
 
 class Look:
@@ -51,18 +53,19 @@ class Look:
         """`most` is the width of text. Where lines have no room beside them, it `holds_shape`."""
         self.box = box
         is_small = box.form in (Form.STUB, Form.PORT)
-        title = Line(box.title, NORMAL, box.is_named, "text")
+        title = Line(box.title, SMALL if detail == Detail.TIGHT else NORMAL, box.is_named, "text")
         lines = [Line(box.title) if is_small else title, *map(Line, box.lines)]
         self.is_round = box.form in (Form.SUM, Form.PRODUCT)
-        is_telling = box.share > _TELLING.get(detail, 0) and not box.calls
-        lines += [Line(box.contents)] * (detail == Detail.FULL or is_telling)
+        is_telling = min(box.share, 1) > _TELLING.get(detail, 0) and not box.calls
+        is_bare = not any(box.lines) and not box.calls
+        lines += [Line(box.contents)] * (detail == Detail.FULL or is_telling or is_bare)
         lines += [Line(shape_of(box, detail))] * holds_shape
         self.text = Paragraph.of([] if self.is_round else lines, most)
         self.has_badge = len(box.calls) == 1 and box.calling != Calling.HELD
         self._calls = [] if self.has_badge else _rows_of(box.call_phrases(), most * _CALLS_SLACK)
         self._text_height = self.text.height + _CALLS_HEIGHT * len(self._calls)
         padding = {Form.END: (16, 4.4), Form.STUB: (7, 2.6), Form.PORT: (2, 0)}.get(box.form)
-        across, down = padding or (11, 4.4)
+        across, down = padding or ((6, 2.6) if detail == Detail.TIGHT else (11, 4.4))
         self.width = max([self.text.width, *map(_width, self._calls)]) + across
         self.height = self._text_height + down
         if self.has_badge and self.text:  # The badge must not touch the first line.

@@ -26,7 +26,9 @@ _TEXTS = (
     (0.75, Detail.BARE, 0.17),
     (0.47, Detail.TERSE, 0.2),
     (0.56, Detail.BARE, 0.24),
-    (0.37, Detail.BARE, 0.4),
+    (0.9, Detail.TIGHT, 0.3),
+    (0.56, Detail.TIGHT, 0.34),
+    (0.33, Detail.TIGHT, 0.4),
 )
 """A share of that width, how much is said, and the strain."""
 _IN_PANEL = 0.65

@@ -24,6 +24,8 @@ _TEXT_KINDS: dict[tuple[float, str, bool], str] = {
     (NORMAL, "detail", False): "subtitle",
     (NORMAL, "text", True): "name",
     (NORMAL, "text", False): "text",
+    (SMALL, "text", True): "smallname",
+    (SMALL, "text", False): "smalltext",
     (SMALL, "detail", False): "detail",
 }
 """By size, colour and weight, the command that sets a line."""

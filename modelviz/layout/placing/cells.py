@@ -54,7 +54,8 @@ class Style:
 
     def look(self, box: Box) -> Look:
         if box.id in self.small:
-            return look_of(box, self.text_width * _SMALL_TEXT, box.form == Form.END, Detail.BARE)
+            detail = Detail.TIGHT if self.detail == Detail.TIGHT else Detail.BARE
+            return look_of(box, self.text_width * _SMALL_TEXT, box.form == Form.END, detail)
         is_wide = box.id in self.wide and not self.is_sideways
         return look_of(box, self.text_width * (1 + is_wide), self.is_sideways, self.detail)
 

@@ -60,7 +60,12 @@ def _abbreviate(boxes: list[Box], stubs: list[Box]) -> None:
     counts = Counter(stub.covers for stub in stubs)
     for box in (box for box in boxes if counts[box.covers] >= _ABBREVIATED):
         initials = "".join(word[0] for word in re.findall(r"[^\W\d_]+", box.title))
-        if initials[1:] and initials not in taken and box.form != Form.STUB and box.title[4:]:
+        if (
+            len(initials) in (2, 3)
+            and initials not in taken
+            and box.form != Form.STUB
+            and box.title[4:]
+        ):
             taken.add(initials)
             box.title += f" ({initials})"
             for stub in (stub for stub in stubs if stub.covers == box.covers):

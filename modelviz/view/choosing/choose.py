@@ -30,6 +30,8 @@ Strain = Callable[[View, float], float]
 
 _HEAVY = 0.1
 """A kind of block with this share of the parameters or FLOPs is shown inside if at all possible."""
+_VITAL = 0.25
+"""One pattern with this share is most of what there is to say."""
 _LIGHT = 0.015
 """Below this share, a kind of block is not worth a reader's time."""
 _PAPER_BOXES, _MOST_BOXES, _MOST_PANELS = 72, 150, 8
@@ -107,6 +109,8 @@ class _Chooser:
         self._shortener = Shortener(self.unfolder, self.strain, most_boxes)
         self._strain = 0.0
         """That of the choice so far."""
+        self._vital: set[int] = set()
+        """The patterns that keep a panel that fits, however much it strains the page."""
         self._tried: set[tuple[_Batch, object]] = set()
 
     def choose(self, start: Choice) -> Choice:
@@ -195,7 +199,9 @@ class _Chooser:
         share = sum(slot.share for slot in slots)
         is_section = share >= _HEAVY and not (slots[1:] or slots[0].is_repeated)
         is_told = share >= _HEAVY and kinds.is_told_by_its_label(slots[0])
-        rank = math.inf if self._is_wanted(slots) else min(share, _HEAVY) if is_told else share
+        rank = (
+            math.inf if self._is_wanted(slots) else min(share, 1.5 * _HEAVY) if is_told else share
+        )
         return is_marked, not self._is_gradient(slots[0]), batch.stage, is_section, rank
 
     def _is_wanted(self, slots: list[Slot]) -> bool:
@@ -215,7 +221,8 @@ class _Chooser:
         if is_marked or is_wanted or (is_forward and (stage == _Stage.WAY_TO_STACKS or is_most)):
             worth = math.inf
         elif is_forward and share >= _HEAVY:
-            worth = _STACK_STRAIN if stage == _Stage.STACK else _HEAVY_STRAIN
+            is_story = stage == _Stage.STACK or (stage == _Stage.SUBLAYER and share > 1 / 2)
+            worth = _STACK_STRAIN if is_story else _HEAVY_STRAIN
         else:
             worth = _LIGHT_STRAIN
         if best := self._least_strained(ways, worth):
@@ -231,6 +238,8 @@ class _Chooser:
         best, before = None, self._strain
         most = before + worth
         for way in ways:
+            if best and best.panels > way.panels and self._vital & best.panels - way.panels:
+                break
             strain = self.strain(way, most)
             if strain == math.inf and worth == math.inf and not best:
                 way = self._shortener.with_ends_gathered(way) or way
@@ -280,6 +289,7 @@ class _Chooser:
         for member in (member for slot in slots for member in slot.members):
             weight = self.outline.share([member]) + (member.id in self._wanted)
             shares[self.outline.patterns.of(member)] += weight
+        self._vital.update(pattern for pattern, share in shares.items() if share >= _VITAL)
         patterns = sorted(shares, key=shares.__getitem__, reverse=True)[:_MOST_PANELS]
         for count in [len(patterns)] if needs_all else range(len(patterns), 0, -1):
             if count == 1 or shares[patterns[count - 1]] >= _LIGHT or needs_all:
