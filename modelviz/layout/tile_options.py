@@ -38,6 +38,8 @@ _ABREAST = {3: 0.06, 2: 0.1, 1: 0.15}
 _WRAPPED, _MORE_COLUMNS = 0.26, 0.06
 _UNTOLD = 0.4
 """The strain of not showing a U, towers or tracks that the wiring has."""
+_SECOND = 0.05
+"""The strain of the next best of those."""
 _TOP_PORTS = 0.03
 """The strain of long lines from the top of a panel, where short ones from the side would do."""
 _TURNED = 0.02
@@ -77,7 +79,7 @@ def tile_options(flow: Flow, is_sideways: bool, graphviz: Graphviz) -> list[Tile
 
 def _arrangements(flow: Flow) -> Iterator[tuple[float, Arrangement]]:
     telling = [*as_u(flow), *as_towers(flow), *as_tracks(flow)]
-    yield from ((0, arrangement) for arrangement in telling)
+    yield from ((_SECOND * place, arrangement) for place, arrangement in enumerate(telling))
     base = _UNTOLD * bool(telling)
     yield base, as_one_column(flow)
     for most, strain in () if flow.panel.letter else _ABREAST.items():

@@ -103,11 +103,11 @@ class Box:
         for name, group in groupby(self.calls, lambda call: call.name):
             calls = list(group)
             count = sum(call.times for call in calls)
-            phrases.append([Word(f"{count} {name.removesuffix('s')}{'s' * (count > 1)}")])
-            for call in (call for call in calls if call.letter):
-                phrases[-1] += _words(call, is_counted=bool(calls[1:]))
-            if calls[1:] and not all(call.letter for call in calls):
-                phrases[-1][1:] = [Word("incl."), *phrases[-1][1:]]
+            is_mixed, drawn = bool(calls[1:]), [call for call in calls if call.letter]
+            title = f"{count} {name.removesuffix('s')}{'s' * (count > 1)}"
+            phrases.append([Word(title + ":" * (is_mixed and bool(drawn)))])
+            for call in drawn:
+                phrases[-1] += *[Word(str(call.times))] * is_mixed, Word(call.letter, True)
         return phrases
 
     def details(self) -> list[str]:
@@ -121,8 +121,8 @@ class Box:
         ]
 
 
-def _words(call: Call, is_counted: bool = True) -> list[Word]:
-    count = [Word(f"×{call.times}")] * (is_counted and call.times > 1)
+def _words(call: Call) -> list[Word]:
+    count = [Word(f"×{call.times}")] * (call.times > 1)
     return [Word(call.letter or "other", bool(call.letter)), *count]
 
 

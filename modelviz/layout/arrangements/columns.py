@@ -23,6 +23,10 @@ class Column(NamedTuple):
     """Whether small boxes stand at the left, where they are not in the way of skips."""
     is_between: bool = False
     """Whether lines come and go at the sides of its boxes. Small boxes then stand below."""
+    lean: float = 0
+    """In a U, the share of the free room at its right by which it moves there."""
+    steps: tuple[int, ...] = ()
+    """The rows from each of which on it stands further in, as the arm of a V does."""
 
 
 class Arrangement(NamedTuple):

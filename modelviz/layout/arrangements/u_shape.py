@@ -2,20 +2,41 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
+from itertools import takewhile
+from operator import is_not
+from typing import NamedTuple
 
 from modelviz.layout.arrangements.columns import Arrangement, Column
 from modelviz.layout.arrangements.towers import is_stack
 from modelviz.layout.flow import Flow, Item
-from modelviz.view.records import Box, Frame
+from modelviz.view.records import Box, Form, Frame
 
 _LEVELS = 2
 """So many skips within each other, at different sizes, make a U. A panel needs one more."""
 _MOST_TRIED = 40
 """Of the shortest skips, so many are tried as the innermost."""
+_SMALL = (Form.PILL, Form.SUM, Form.PRODUCT)
+_Skip = tuple[int, int, Item | None]
+"""The places of its ends in the spine, and the item on its way if there is one."""
+
+
+class _Heights(NamedTuple):
+    """For each column from left to right, how high above the bottom each of its items is."""
+
+    outside: dict[Item, int]
+    left: dict[Item, int]
+    centre: dict[Item, int]
+    joins: dict[Item, int]
+    """A small join stands on its skip, beside the box that reads it."""
+    right: dict[Item, int]
 
 
 def as_u(flow: Flow) -> Iterator[Arrangement]:
-    """Down the left and up the right, with each skip level, and what lies on one in the middle."""
+    """Down the left and up the right, with each skip level, and what lies on one in the middle.
+
+    The first is a V with its joins beside the right arm, and the last is the narrowest.
+    """
     spine: list[Item] = []
     for name in flow.lines[0] if flow.lines else ():
         item = flow.way_to(name)[1]
@@ -23,52 +44,63 @@ def as_u(flow: Flow) -> Iterator[Arrangement]:
     skips = _nested_skips(flow, spine)
     if len(skips) < _LEVELS + bool(flow.panel.letter):
         return
+    is_plain = not flow.attached and all(isinstance(item, Box) for item in spine)
+    for is_v in (True, False) if is_plain else (False,):
+        heights, levels = _heights(flow, spine, skips, is_v)
+        _add_branches(flow, heights)
+        top = max(height + flow.size(item) for side in heights for item, height in side.items())
+        outside, left, centre, joins, _ = (
+            flow.spread({item: top - height - flow.size(item) for item, height in side.items()})
+            for side in heights
+        )
+        right = {name: top - 1 - row for name, row in flow.spread(heights.right).items()}
+        steps = tuple(top - level for level in levels[1:] if is_v)
+        columns = [
+            Column(outside, is_mirrored=True),
+            Column(left, is_mirrored=True, steps=steps),
+            Column(centre, is_between=True, lean=0.5),
+            Column(joins, is_upward=True, is_between=True, lean=1, steps=steps),
+            Column(right, is_upward=True, steps=steps),
+        ]
+        if sum(len(column.rows) for column in columns) == len(flow.boxes):
+            yield Arrangement(columns, shares_rows=True)
+
+
+def _heights(
+    flow: Flow, spine: list[Item], skips: list[_Skip], moves_joins: bool
+) -> tuple[_Heights, list[int]]:
+    """Those of the spine and of what lies on the skips; and the height of each skip."""
     low, high, _ = skips[0]
     turn = spine[low + 1 : high]
     bottom = turn[(len(turn) - 1) // 2] if len(turn) % 2 or len(turn) > 2 else None
     middle = spine.index(bottom) if bottom else (low + high + 1) // 2
-    arms = spine[:middle][::-1], spine[middle + bool(bottom) :]
-    heights: tuple[dict[Item, int], ...] = {}, {}, {bottom: 0} if bottom else {}, {}
-    """For the left, the right, the middle and the outside: how high above the bottom each is."""
+    heights, levels = _Heights({}, {}, {bottom: 0} if bottom else {}, {}, {}), []
+    arms = [iter(spine[:middle][::-1]), iter(spine[middle + bool(bottom) :])]
     reached = [flow.size(bottom) if bottom else 0] * 2
-    todo = [iter(arm) for arm in arms]
+    skip_ends = {end for _, end, _ in skips}
     for *places, on_the_way in [*skips, (-1, -1, None)]:
         ends = [spine[place] if place >= 0 else None for place in places]
-        for side, end in enumerate(ends):
-            for item in todo[side]:
-                if item is end:
-                    break
-                heights[side][item] = reached[side]
+        for side, column in enumerate((heights.left, heights.right)):
+            for item in takewhile(partial(is_not, ends[side]), arms[side]):
+                column[item] = reached[side]
                 reached[side] += flow.size(item)
-        level = max(reached)
-        for side, end in enumerate([*ends, on_the_way]):
-            heights[side].update({end: level} if end else {})
+        levels.append(level := max(reached))
+        join, is_free = ends[1], places[1] + 1 not in skip_ends and spine[places[1] + 2 :]
+        if moves_joins and isinstance(join, Box) and join.form in _SMALL and is_free:
+            heights.joins[join], ends[1] = level, next(arms[1])
+        for column, end in zip(
+            (heights.left, heights.right, heights.centre), (*ends, on_the_way), strict=True
+        ):
+            column.update({end: level} if end else {})
         reached = [level + flow.size(end) if end else level for end in ends]
-    _add_branches(flow, heights)
-    top = max(height + flow.size(item) for side in heights for item, height in side.items())
-    left, right, centre, outside = (
-        flow.spread({item: top - height - flow.size(item) for item, height in side.items()})
-        for side in heights
-    )
-    upward = flow.spread(heights[1])
-    right = {name: top - 1 - row for name, row in upward.items()}
-    columns = [
-        Column(outside, is_mirrored=True),
-        Column(left, is_mirrored=True),
-        Column(centre, is_between=True),
-        Column(right, is_upward=True),
-    ]
-    if sum(len(column.rows) for column in columns) == len(flow.boxes):
-        yield Arrangement(columns, shares_rows=True)
+    return heights, levels[:-1]
 
 
-def _nested_skips(flow: Flow, spine: list[Item]) -> list[tuple[int, int, Item | None]]:
-    """The places of both ends of each, and the item on its way if there is one; innermost first."""
+def _nested_skips(flow: Flow, spine: list[Item]) -> list[_Skip]:
+    """The most that lie within each other, innermost first."""
     place = {item: number for number, item in enumerate(spine)}
     pairs = flow.between(flow.top)
-    found: list[tuple[int, int, Item | None]] = [
-        (place[a], place[b], None) for a, b in pairs if a in place and b in place
-    ]
+    found: list[_Skip] = [(place[a], place[b], None) for a, b in pairs if a in place and b in place]
     sources, readers = defaultdict(list), defaultdict(list)
     for first, second in pairs:
         sources[second].append(first)
@@ -77,7 +109,7 @@ def _nested_skips(flow: Flow, spine: list[Item]) -> list[tuple[int, int, Item | 
         is_lone = item not in place and len(ends) == 1 == len(sources[item])
         if is_lone and not is_stack(item) and sources[item][0] in place and ends[0] in place:
             found.append((place[sources[item][0]], place[ends[0]], item))
-    best: list[tuple[int, int, Item | None]] = []
+    best: list[_Skip] = []
     found = sorted((s for s in found if s[1] - s[0] > 1), key=lambda skip: skip[1] - skip[0])
     for innermost in found[:_MOST_TRIED]:
         nest = [innermost]
@@ -93,10 +125,10 @@ def _boxes(item: Item) -> Iterator[Box]:
     return item.boxes() if isinstance(item, Frame) else iter([item])
 
 
-def _add_branches(flow: Flow, heights: tuple[dict[Item, int], ...]) -> None:
+def _add_branches(flow: Flow, heights: _Heights) -> None:
     """What is off the spine goes above the right arm if it follows from that, outside the left
     arm if it leads there, and otherwise between the arms."""
-    left, right, centre, outside = heights
+    outside, left, centre, _, right = heights
     pairs = flow.between(flow.top)
     order = list(flow.starts(flow.items(flow.top), flow.top))
     placed = {item: height for side in heights for item, height in side.items()}

@@ -192,6 +192,10 @@ def _add_lanes(flow: Flow, cells: dict[str, Cell]) -> None:
             todo += fresh
         for name in seen & cells.keys():
             passing[name, is_left] += 1
+        line = next((line for line in flow.lines if start in line), [])
+        passed = [cells[name] for name in line if is_left and name in seen and name in cells]
+        for cell in passed:  # The lane is straight, so narrow boxes need as much room as wide ones.
+            cell.left = max(other.left for other in passed if other.frame is cell.frame)
     for (name, is_left), count in passing.items():
         room = 3 + LANE * count
         cells[name].left += room * is_left

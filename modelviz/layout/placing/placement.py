@@ -4,8 +4,9 @@ Here data flows towards larger y. A figure that runs from left to right is trans
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
 from modelviz.layout.arrangements.columns import Arrangement, Column
@@ -25,6 +26,8 @@ _STEP = 24
 """The lines that leave a box turn within this distance after it."""
 _ROUNDING = 2
 """Graphviz may miss a straight line by so much."""
+_INDENT = 11
+"""Of each level of a V."""
 _OVERHANG = 20
 """How far a box in which branches join reaches beyond the outermost of their lines."""
 
@@ -41,22 +44,23 @@ class _Measured(NamedTuple):
     right: float
 
 
-def _interlocked(parts: list[_Measured], has_middle: bool) -> list[float]:
+def _interlocked(parts: list[_Measured], columns: list[Column]) -> list[float]:
     """How far each column of a U is moved: as near to those before as their rows allow."""
-    rooms: list[Rect] = []
-    shifts = []
-    for part in parts:
-        level = ((a, b) for a in rooms for b in part.rooms if a.top < b.bottom and b.top < a.bottom)
-        shifts.append(max([-part.left, *(a.right + _U_GUTTER - b.left for a, b in level)]))
-        rooms += (room.moved(shifts[-1], 0) for room in part.rooms)
-    if has_middle:  # It goes halfway between the arms.
-        gaps = (
-            b.left + shifts[-1] - a.right - shifts[-2] - _U_GUTTER
-            for a in parts[-2].rooms
-            for b in parts[-1].rooms
-            if a.top < b.bottom and b.top < a.bottom
-        )
-        shifts[-2] += min(gaps, default=0) / 2
+    shifts: list[float] = []
+
+    def gaps(first: int, second: int) -> Iterator[float]:
+        """Between what is level in two columns, beyond the gutter."""
+        gutter = _U_GUTTER / (1 + (columns[first].lean == 1))
+        for a, b in product(parts[first].rooms, parts[second].rooms):
+            if a.top < b.bottom and b.top < a.bottom:
+                yield b.left + shifts[second] - a.right - shifts[first] - gutter
+
+    for place, part in enumerate(parts):
+        shifts.append(-part.left)
+        shifts[place] -= min([0, *(gap for other in range(place) for gap in gaps(other, place))])
+    for place in reversed(range(len(parts))):
+        free = (gap for other in range(place + 1, len(parts)) for gap in gaps(place, other))
+        shifts[place] += min(free, default=0) * columns[place].lean
     return shifts
 
 
@@ -90,7 +94,7 @@ class Placement:
         """Its size across the flow. Asking for it places everything."""
         parts = [*map(self._measured, self.columns, self._cells)]
         shifts = (
-            _interlocked(parts, any(c.is_between for c in self.columns))
+            _interlocked(parts, self.columns)
             if self.arrangement.shares_rows
             else self._in_a_row(parts)
         )
@@ -146,6 +150,9 @@ class Placement:
         for first, second in (pair for line in flow.lines for pair in pairwise(line)):
             if first in xs and second in xs and abs(xs[first] - xs[second]) <= _ROUNDING:
                 xs[second] = xs[first]
+        for name, cell in cells.items() if column.steps else ():
+            inward = _INDENT * sum(cell.row >= row for row in column.steps)
+            xs[name] += -inward if column.is_upward else inward
         rects = {name: self._rect(name, cells, xs) for name in column.rows}
         self._centre_under_joins(cells, xs, rects)
         self._centre_inlets(xs, rects)

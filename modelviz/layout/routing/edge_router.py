@@ -18,7 +18,7 @@ from modelviz.layout.routing.way_search import End, Search, Stops, Way
 from modelviz.layout.scene import Point
 from modelviz.view.records import Link
 
-_JOIN, _JOIN_ANOTHER_STYLE = 100, 300
+_JOIN, _JOIN_ANOTHER_STYLE, _FORK_ANOTHER_VALUE = 220, 400, 60
 """What each costs, in points of line. A reader would rather count arrows."""
 _CORNERS = 3, 5
 """How near to a box's corner a straight line may meet it, across the flow and along it."""
@@ -41,7 +41,7 @@ class Router:
         self.cost = 0.0
         """Of all lines that are not straight."""
         self.has_crossings = False
-        self._leaving: dict[str, list[Line]] = defaultdict(list)
+        self._leaving: dict[str, list[Link]] = defaultdict(list)
         self._entering: dict[str, list[Link]] = defaultdict(list)
         self._taken: set[Point] = set()
         """The ends of all lines."""
@@ -68,7 +68,7 @@ class Router:
         for counts, haste, most_steps in _SEARCHES:
             stops = self._stops(link, 0, counts[0]), self._stops(link, 1, counts[1])
             starts = [*self._ports(link.source, leaving, stops)]
-            starts += line_ends.forks(self._leaving[link.source], leaving, self._lanes, stops)
+            starts += self._forks(link, leaving, stops)
             ports = self._ports(link.target, entering, stops)
             goals = [port._replace(heading=(port.heading[0], -port.heading[1])) for port in ports]
             goals += self._joins(link, stops)
@@ -82,8 +82,7 @@ class Router:
         for rect, _ in (self._boxes[link.source], self._boxes[link.target]):
             found.update(lanes.between(axis, rect[axis] - _NEAR, rect[axis + 2] + _NEAR))
         others = [
-            *self._leaving[link.source],
-            *map(self.lines.__getitem__, self._entering[link.target]),
+            self.lines[k] for k in (*self._leaving[link.source], *self._entering[link.target])
         ]
         for place in {point[axis] for line in others for point in line.points}:
             found.update(lanes.between(axis, place - _NEAR / 3, place + _NEAR / 3))
@@ -92,6 +91,14 @@ class Router:
     def _ports(self, name: str, sides: Sides, stops: Stops) -> Iterator[End]:
         ports = line_ends.ports(self._boxes[name], sides, self._lanes, stops)
         return (port for port in ports if port.points[0] not in self._taken)
+
+    def _forks(self, link: Link, sides: Sides, stops: Stops) -> Iterator[End]:
+        """A line that carries other tensors would rather leave the box by itself."""
+        for cost, is_same in ((0, True), (_FORK_ANOTHER_VALUE, False)):
+            others = self._leaving[link.source]
+            lines = [self.lines[k] for k in others if is_same != {*k.specs}.isdisjoint(link.specs)]
+            for end in line_ends.forks(lines, sides, self._lanes, stops):
+                yield end._replace(cost=end.cost + cost)
 
     def _joins(self, link: Link, stops: Stops) -> Iterator[End]:
         """Saved activations are many, and gather in one line as soon as they can."""
@@ -118,7 +125,7 @@ class Router:
 
     def _keep(self, link: Link, line: Line) -> None:
         self.lines[link] = line
-        self._leaving[link.source].append(line)
+        self._leaving[link.source].append(link)
         self._entering[link.target].append(link)
         self._taken |= {line.points[0], line.points[-1]}
         for start, end in pairwise(line.points):

@@ -50,7 +50,8 @@ def _routed(
         if flow.is_in_line(link) or _may_go_straight(placement, link):
             router.lay_straight(link)
     for link in (link for link in order if link not in router.lines):
-        around = {frame.id for end in link[:2] for frame in flow.around[end]}
+        ends = link[:2] if link.loop or link in flow.bypasses else link[1:2]
+        around = {frame.id for end in ends for frame in flow.around[end]}  # It leaves others soon.
         router.lay(link, *_sides(placement, link), {*placement.frames} if link.is_saved else around)
     return router
 

@@ -1,7 +1,7 @@
 """The similarity of each vector of one set with each of another."""
 
 from modelviz.passes.idioms.norm import L2
-from modelviz.passes.matching.grouping import group_first
+from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import PRODUCTS
 from modelviz.passes.matching.search import following, private, with_weights
@@ -18,4 +18,6 @@ def find_similarity(net: Net, unit: Unit) -> None:
         before = private((v.unit for v in unit.data if v.unit.op == "mul"), [unit])
         after = following(unit, lambda other: other.op in ("mul", "div", "add") and other.source)
         idiom = Idiom("cosine similarity", Role.ATTENTION)
-        group_first(net, [with_weights([*before, unit, *after]), [unit]], idiom)
+        scaled = idiom._replace(name="scaled " * bool(before or after) + idiom.name)
+        if not group(net, with_weights([*before, unit, *after]), scaled):
+            group(net, [unit], idiom)

@@ -23,7 +23,7 @@ from modelviz.view.labels.phrases import (
     shape_text,
 )
 from modelviz.view.labels.ports import port_box
-from modelviz.view.labels.shapes import is_news, result_of
+from modelviz.view.labels.shapes import is_news, remarks, result_of
 from modelviz.view.labels.variation import Variation
 from modelviz.view.records import Box, Form, Frame, Link, Panel
 from modelviz.view.slots import Slot
@@ -92,6 +92,7 @@ class _Maker:
         box.result = result_of(slot, self.results[slot.id])
         if box.form != Form.STUB and is_news(slot, box.result, given, said, self.sheet.top.slot):
             box.shape = shape_text(box.result)
+        box.lines += remarks(slot, given)
         is_bundle = len(given) > 1 == self._lines_into[slot.id] and self.sheet.pattern is None
         if box.title == "concat" and is_bundle:
             box.title += f" {len(given)} tensors"

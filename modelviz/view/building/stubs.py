@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from modelviz.passes.records import Role
+from modelviz.passes.records import Role, Step
 from modelviz.passes.vocabulary import stem
 from modelviz.view.records import Box, Form, Frame, FrameForm, Link, Panel
 
@@ -33,10 +33,11 @@ def add_stubs(panel: Panel) -> None:
             link = link._replace(source=name, loop="", is_implied=False)
         elif link in far:
             before[link.target].append(stub := _stand_in(_named(boxes[link.source]), name))
-            stub.lines = _purpose(link, boxes[link.target], stub)
+            stub.lines = _purpose(link, boxes[link.source], boxes[link.target])
             link = link._replace(source=name)
         elif link.target in taps:
-            after[link.source].append(_stand_in(boxes[link.target], name))
+            after[link.source].append(stub := _stand_in(boxes[link.target], name))
+            stub.lines = _field(link, boxes[link.target])
             link = link._replace(target=name)
         links.append(link)
     _abbreviate(list(boxes.values()), [stub for stubs in before.values() for stub in stubs])
@@ -72,12 +73,24 @@ def _abbreviate(boxes: list[Box], stubs: list[Box]) -> None:
                 stub.title = initials
 
 
-def _purpose(link: Link, reader: Box, stub: Box) -> tuple[str, ...]:
+def _purpose(link: Link, source: Box, reader: Box) -> tuple[str, ...]:
     """What a stand-in is to its reader, where the name of its source would not tell."""
     if reader.form == Form.PRODUCT:
         return ("(gate)",)
+    if reader.role == Role.NORM == source.role:
+        return ("(shift, scale)",)
     is_mask = reader.role == Role.ATTENTION and all(spec.is_discrete for spec in link.specs)
-    return ("(mask)",) * (is_mask and not re.search("mask|pos|ind", stub.title))
+    return ("(mask)",) * (is_mask and not re.search("mask|pos|ind", source.title))
+
+
+def _field(link: Link, output: Box) -> tuple[str, ...]:
+    """Which part of a container of outputs a line leads to, if its shape tells."""
+    layer = output.uses[0].layer if isinstance(output.uses[0], Step) else None
+    parts = (node for node in (layer.nodes if layer else ()) if node.output() in link.specs)
+    names = {
+        node.title.removeprefix(layer.title if layer else "").strip(".0123456789") for node in parts
+    }
+    return (f".{names.pop()}",) if len(names) == 1 and all(names) else ()
 
 
 def _named(box: Box) -> Box:

@@ -55,7 +55,8 @@ def panel_heading(sheet: Sheet, others: list[Sheet]) -> list[str]:
     name, kind = name_of(slot), class_of(slot)
     idiom = block.idiom.name if block.idiom else ""
     is_numbered = is_entry(block.title) and not (idiom and name == block.title and "." not in name)
-    names = [kind, idiom, name * (not kind)] if is_numbered else [name, kind or idiom]
+    what = idiom if idiom.startswith(kind or idiom) else kind  # As in "Linear + LoRA".
+    names = [what or kind, idiom, name * (not kind)] if is_numbered else [name, what or kind]
     names = [name, kind or idiom] if slot.touch.name else names
     title, *lines = [*filter(None, names)] or ["block"]
     idle = title.lower(), kind.lower() * (not slot.outline.wishes.prints.classes)

@@ -1,5 +1,7 @@
 """What a panel says where a line enters or leaves it."""
 
+from itertools import pairwise
+
 from modelviz.passes.records import Block, Item, Role
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.building.wiring import Port
@@ -16,18 +18,22 @@ def port_box(port: Port, ports: list[Port], top: Slot) -> Box:
     box.covers = tuple(name for n in port.outside for name in top.outline.steps[n].covers)
     shapes = {tuple(use.inputs.values()) for use in top.uses if isinstance(use, Block)}
     if port.is_inlet and len(shapes) == 1 and (shapes != {()} or not top.uses[1:]):
-        box.shape = shape_text(port.spec)
+        [own] = shapes  # A reshape on the way in is not drawn.
+        alike = [spec for spec in own if spec.size == port.spec.size and port.spec not in own]
+        box.shape = shape_text(alike[0] if len(set(alike)) == 1 else port.spec)
     return box
 
 
 def _joined_count(port: Port, top: Slot) -> str:
-    """As in "2 to 24 tensors", if it is one line for all that a block starts by concatenating."""
+    """As in "3 tensors", if it is one line for all that a block starts by concatenating."""
     outline = top.outline
     starts = [outline.span(use).start for use in top.uses]
     sources = [{source for source, _ in outline.entering[start]} for start in starts]
     if outline.steps[starts[0]].title != "concat" or sources[0] != set(port.outside):
         return ""
     least, most = min(map(len, sources)), max(map(len, sources))
+    if least < most and any(first < second for first, second in pairwise(sources)):
+        return f"all earlier outputs, up to {most}"
     return f"{f'{least} to ' * (least < most)}{most} tensors" * (most > 1)
 
 
@@ -49,8 +55,8 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
     is_common = all(not readers.isdisjoint(outline.span(use)) for use in top.uses) or (
         port is not others[0] and all(ends[0].title in _sources(use, top) for use in top.uses)
     )
-    is_told = port.is_inlet and top.uses[1:] and is_common and ends[0].layer
-    return short_title(ends[0], outline) if is_told else ""
+    is_told = port.is_inlet and top.uses[1:] and is_common and (ends[0].layer or is_end(ends[0]))
+    return ", ".join(dict.fromkeys(short_title(end, outline) for end in ends)) if is_told else ""
 
 
 def _sources(use: Item, top: Slot) -> set[str]:

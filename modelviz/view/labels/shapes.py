@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 
+from modelviz.ir.graph import NodeKind
+from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.passes.records import Block, Group, Role, Step, idiom_of
 from modelviz.passes.vocabulary import is_end
+from modelviz.view.labels.phrases import shape_text
 from modelviz.view.slots import Slot
 
 
@@ -22,6 +25,18 @@ def result_of(slot: Slot, leaving: list[Spec]) -> Spec:
         returned += (s for s in last.outputs if any(_is_form_of(s, k) for k in leaving))
         leaving = [] if any(block.repeat > 1 for block in last.walk()) else leaving
     return next(iter([*returned, *leaving[-1:]]), NO_SPEC)
+
+
+def remarks(slot: Slot, given: list[Spec]) -> tuple[str, ...]:
+    """An output's own shape, if a reshape that is not drawn has made it; or that a box is idle."""
+    first, outline = slot.first, slot.outline
+    if first.kind == NodeKind.OUTPUT and isinstance(first, Step) and not first.layer:
+        is_news = given and first.output().shape not in [spec.shape for spec in given]
+        return (shape_text(first.output()),) * bool(is_news and outline.wishes.prints.shapes)
+    spans, readers = map(outline.span, slot.uses), outline.repeats.readers
+    is_read = any(reader not in span for span in spans for n in span for reader in readers[n])
+    is_whole = not (outline.marked or outline.wishes.focus or outline.wishes.is_literal)
+    return ("leads to no output",) * (is_whole and not is_read and bool(weights_of(first)))
 
 
 def _is_form_of(spec: Spec, inner: Spec) -> bool:

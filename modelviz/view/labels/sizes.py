@@ -1,7 +1,7 @@
 """What a box says of its parameters, and of sharing them."""
 
 from modelviz.ir.measure import count_text, weights_of
-from modelviz.passes.records import Block, Sharing
+from modelviz.passes.records import Block, Item, Sharing
 from modelviz.passes.regroup import depth_first
 from modelviz.view.labels.names import name_of
 from modelviz.view.slots import Slot
@@ -18,13 +18,17 @@ def size_notes(slot: Slot, has_count: bool = True) -> list[str]:
     sharer = next((item for item in chain if item.sharing), None)
     parallel = ["in parallel"] * slot.is_parallel
     if sharer and sharer.sharing == Sharing.TIED:
-        is_clear = sharer.tied_to not in ("", name_of(slot))
-        note = f"tied to {_renamed(sharer.tied_to, slot)}" if is_clear else "tied weights"
-        return [note, *parallel]
+        owner = _renamed(sharer.tied_to, slot)
+        return [f"tied to {owner}" if owner not in ("", name_of(slot)) else "tied", *parallel]
     block = slot.first if isinstance(slot.first, Block) else slot.first.layer
     has_count = has_count and slot.outline.wishes.prints.params
     counts = _counts(slot) if has_count and not (block and slot.outline.is_phase(block)) else []
-    return [*dict.fromkeys([*counts, *["shared"] * bool(sharer)]), *parallel]
+    return [*dict.fromkeys([*counts, *_shared(slot, sharer)]), *parallel]
+
+
+def _shared(slot: Slot, sharer: Item | None) -> list[str]:
+    uses = next((uses for uses in (*slot.wrappers, slot.uses) if uses[0] is sharer), [])
+    return ["shared" if all(use.sharing for use in uses) else "the first is shared"] * bool(uses)
 
 
 def _renamed(title: str, slot: Slot) -> str:
@@ -56,7 +60,9 @@ def _counts(slot: Slot) -> list[str]:
         return (
             []
             if is_large and each[0] < _TRIFLE
-            else [count_text(each[0]) + " params" * (each[0] < _TRIFLE)]
+            else [
+                count_text(each[0]) + " params" * (each[0] < _TRIFLE) + " in all" * (slot.count > 1)
+            ]
         )
     total = sum({name: size for use in rows[0] for name, size in weights_of(use).items()}.values())
     if total == sum(map(slot.outline.params, rows[0])) and len(set(each)) == 1:

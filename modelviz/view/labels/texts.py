@@ -48,6 +48,8 @@ def box_of(slot: Slot, said: Mapping[str, Phrase], given: list[Spec], calls: Cal
     else:
         box = _op_box(slot, first, given)
     if slot.copies > 1 and not isinstance(first, Block):
+        is_chain = not box.is_named and (idiom := idiom_of(first)) and idiom.then
+        box.title = f"({box.title})" if is_chain else box.title
         box.title, box.form = f"{box.title} ×{slot.copies}", Form.BOX
     failed = _failed_step(slot) if slot.is_in(slot.outline.marked) else None
     return _error_box(slot, box, failed, given) if failed else box
@@ -65,7 +67,9 @@ def frame_of(slot: Slot) -> Frame:
         form = FrameForm.SHARED
     if slot.outline.wishes.is_literal:
         return Frame(slot.id, title, (joined(kind, settings_text(block)), joined(*notes)), form)
-    return Frame(slot.id, title, (joined(kind * (block.repeat != 1), *notes),), form)
+    has_tied = notes and slot.level > 0 and not is_copies and ties_within(block)
+    lines = joined(kind * (block.repeat != 1), *notes), "incl. tied" * bool(has_tied)
+    return Frame(slot.id, title, lines, form)
 
 
 def short_title(item: Item, outline: Outline) -> str:
@@ -107,9 +111,8 @@ def _layer_box(slot: Slot, idiom: Idiom, facts: list[str]) -> Box:
 
 
 def _lines(what: str, cases: list[str], notes: list[str]) -> tuple[str, ...]:
-    """What it is and what differs between its copies, and then its size."""
-    *lines, last = what, *cases
-    return *lines, joined(last, *notes)
+    """What it is and its size, and then what differs between its copies."""
+    return joined(what, *notes), *cases
 
 
 def _as_written(slot: Slot, name: str) -> str:

@@ -57,8 +57,10 @@ class Variation:
         if known[0] and known != own:  # Another box of the panel has taken that name.
             self.omits = True
             return Phrase()
-        self._give(name, own)
         loud = list(dict.fromkeys(fact for fact in own if not fact.is_quiet))
+        if loud[1:] and name in _LETTERS:  # A letter needs its value, though that is usual.
+            own = [fact._replace(is_quiet=not fact.value) for fact in own]
+        self._give(name, own)
         if not loud[1:]:
             text = series_phrase(loud).text
             return Phrase(f"{text} or {'none' if '{' in loud[0].form else 'not'}")
