@@ -195,7 +195,7 @@ class Flow:
             gaps = [self.rows[name] - self.rows[end] for end in ends]
             is_near = max(gaps) <= (_LONGEST_BRANCH if ends[2:] else 1)
             is_level = all(self.around[end] == self.around[name] for end in ends)
-            is_plain = self.boxes[name].form in (Form.BOX, Form.PILL)
+            is_plain = self.boxes[name].form in (Form.BOX, Form.PILL, Form.CLOSED)
             is_last = all(self.fan_out[end] == 1 for end in ends)
             return len(ends) > 1 and is_near and is_level and is_plain and is_last
 
