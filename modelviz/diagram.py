@@ -1,6 +1,7 @@
 """What `trace` returns: a graph, the options to view it with, and every way to show it."""
 
 import os
+import warnings
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -77,7 +78,9 @@ class Diagram:
             diagram.save("figures/net.pdf")
         """
         spare_edits(path)
-        write_atomically(path, self.to_bytes(format_of(path)))
+        write_atomically(path, self.to_bytes(format := format_of(path)))
+        if self._options.edits and format != "json" and self._view.unseen:
+            warnings.warn(unseen_notice(self._view), stacklevel=2)
 
     def to_bytes(self, format: str) -> bytes:
         """Returns what `save` would write.
@@ -196,7 +199,12 @@ class Diagram:
 
     @cached_property
     def _outline(self) -> Outline:
-        return outline_of(self._model, self._options)
+        return outline_of(self._model, self._options, self._unedited_views)
+
+    def _unedited_views(self) -> list[View]:
+        """This one's, and the default one if that is another."""
+        own, default = self.view(edits=None), Diagram._of_model(self._model)
+        return [own._view, *([] if own._options == default._options else [default._view])]
 
     @property
     def _theme(self) -> Theme:

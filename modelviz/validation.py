@@ -61,6 +61,7 @@ def read_toml(file: Path) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         hint = ' Text and amounts such as "25M" need straight quotes, and spaces must be plain.'
         hint *= isinstance(error, tomllib.TOMLDecodeError) and "Cannot" not in str(error)
+        hint = " Put text with a \\ in 'single quotes'." if "Unescaped" in str(error) else hint
         raise ModelvizError(f"{file} is not UTF-8 TOML: {error}.{hint}") from None
 
 

@@ -224,6 +224,16 @@ class Flow:
             and self.around[link.target][-1] in self.around[following]
         }
 
+    @cached_property
+    def passed_frames(self) -> set[Frame]:
+        """The frames that a residual goes round, for which it forks above them."""
+        return {
+            frame
+            for link in self.bypasses
+            for frame in self.around[self.next_in_line[link.source]]
+            if frame not in self.around[link.target] + self.around[link.source]
+        }
+
 
 _LONGEST_BRANCH = 4
 """In rows. A box is not widened for a line that comes from farther away."""

@@ -134,6 +134,7 @@ def box_colors(box: Box, hottest: float | None) -> tuple[str, str]:
     fill, line = f"{key}.fill", f"{key}.line"
     if box.heat is not None:
         fill, line = f"heat.{round(HEAT_STEPS * math.sqrt(box.heat / (hottest or 1)))}", "op.line"
+        line = f"{key}.line" if box.touch.color else line
     elif box.form == Form.STUB and key == box.role:
         line = "frame.line"
     return FADED * box.is_faded + fill, FADED * box.is_faded + line

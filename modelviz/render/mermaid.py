@@ -37,7 +37,7 @@ def to_mermaid(view: View, theme: Theme, options: Options) -> str:
     body += _styles(view, links, theme)
     gap = 52 if len(names) > len([*view.boxes()]) + 1 else 28  # Half is the room for a title.
     config = json.dumps({"flowchart": _SPACING | {"rankSpacing": gap}})
-    title = " · ".join([*[view.title] * view.has_title, *overview.content.lines[:2]])
+    title = " · ".join(filter(None, [view.title * view.has_title, *overview.content.lines[:2]]))
     head = ["---", *[f"title: {mermaid_title(title)}"] * bool(title), f"config: {config}", "---"]
     text = "\n".join([*head, f"flowchart {direction}", *(f"  {line}" for line in body), ""])
     length = len(text.encode("utf-16-le")) // 2  # As JavaScript counts.

@@ -81,10 +81,14 @@ def _thing(
     *cards, outline = shapes if isinstance(item, Frame) else shapes[:1]
     rest, rect = marks[len(cards) + 1 :], outline.rect
     if isinstance(item, Box) and item.form in _SIGNS:
-        size, (x, y) = _SIGN_SIZE * rect.width, rect.centre
-        return Thing(rect, outline, [Text((x, y + 0.35 * size), _SIGNS[item.form], size)], item), []
+        return Thing(rect, outline, [_sign(item.form, rect)], item), []
     label = _paragraph(rest)
     return Thing(rect, outline, label, item, cards=cards), rest[len(label) :]
+
+
+def _sign(form: Form, circle: Rect) -> Text:
+    size, (x, y) = _SIGN_SIZE * circle.width, circle.centre
+    return Text((x, y + 0.35 * size), _SIGNS[form], size)
 
 
 def _loose(marks: list[Mark], parent: Thing | None) -> list[Thing]:
@@ -93,9 +97,14 @@ def _loose(marks: list[Mark], parent: Thing | None) -> list[Thing]:
     for mark in marks:
         if isinstance(mark, Shape):
             things.append(Thing(mark.rect, mark, parent=parent))
+        elif isinstance(mark, Path) and things:  # An arm of the sign in a circle.
+            (x0, y0), (x1, y1) = mark.points
+            form = Form.PRODUCT if x0 != x1 and y0 != y1 else Form.SUM
+            things[-1].label = [_sign(form, things[-1].rect)]
         elif isinstance(mark, Text):
             last = things[-1] if things and not things[-1].label else None
-            if last and last.rect.top < mark.at[1] < last.rect.bottom:
+            x, y = mark.at
+            if last and last.rect.top < y < last.rect.bottom and x < last.rect.right:
                 last.label = [mark]
             else:
                 things.append(Thing(_extent(mark), label=[mark], parent=parent))

@@ -16,6 +16,8 @@ from modelviz.view.records import View
 
 _OWN_FONT = "Modelviz Sans"
 """Liberation Sans, renamed so that no other version of it on a machine can take its place."""
+_APART = re.compile(f"[{''.join(sorted(SIGNS))}]|[\u2e80-\ud7af\uff00-\uffef]+")
+"""What the font lacks, and has a known width: our own signs, and CJK."""
 _SHARPNESS = 1.5
 """A PNG has this many times the pixels of the SVG on a screen: 185 to an inch of paper."""
 _MOST_PIXELS, _LONGEST_SIDE = 80e6, 32_000
@@ -46,12 +48,12 @@ def _svg(view: View, scene: Scene, theme: Theme) -> str:
 def _signs_apart(marks: list[Mark]) -> Iterator[Mark]:
     """For a sign that the font lacks, the converter would set its whole line in any other font."""
     for mark in marks:
-        if not isinstance(mark, Text) or SIGNS.isdisjoint(mark.text):
+        if not isinstance(mark, Text) or not _APART.search(mark.text):
             yield mark
             continue
         x, y = mark.at
         x -= mark.is_centred * width_of(mark.text, mark.size, mark.is_bold) / 2
-        for piece in filter(None, re.split(f"([{''.join(SIGNS)}]| +)", mark.text)):
+        for piece in filter(None, re.split(f"({_APART.pattern}| +)", mark.text)):
             yield mark._replace(at=(x, y), text=piece, is_centred=False)
             x += width_of(piece, mark.size, mark.is_bold)
 

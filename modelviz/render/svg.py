@@ -1,6 +1,7 @@
 """A scene as SVG: accessible, with no script or link, and safe to put on a page beside others."""
 
 import hashlib
+import re
 
 from modelviz.escape import html_text
 from modelviz.layout.scene import Group, Mark, Path, Scene, Shape
@@ -11,6 +12,8 @@ from modelviz.view.tooltips import tooltip
 
 SIGNS = frozenset("∇✗")
 """What figures use and Liberation Sans lacks. A small font in templates/fonts has these."""
+_OWN = "\0"
+"""Stands for the ending that keeps a picture's ids, which drawing programs list, from another's."""
 _SCREEN_TEXT = 12
 """In pixels, how large the smallest text is on a screen."""
 
@@ -38,6 +41,7 @@ def to_svg(view: View, scene: Scene, theme: Theme, scale: float, has_tips: bool 
     )
     swaps = theme.swaps(theme.dark, scene.colors()) if theme.dark else {}
     name = "modelviz-" + hashlib.sha256(f"{body}{swaps}".encode()).hexdigest()[:10]
+    body = body.replace(_OWN, name.removeprefix("modelviz"))
     rules = "".join(
         f'#{name} [{paint}="{light}"]{{{paint}:{dark}}}'
         for light, dark in swaps.items()
@@ -61,7 +65,9 @@ def _group(group: Group, names: dict[str, str], colors: dict[str, str], has_tips
         tip = ", ".join(subject.specs[:8])
     elif subject:
         kind = f"node {subject.form} {subject.role}" if isinstance(subject, Box) else ""
-        start = f'<g class="{kind or f"cluster {subject.form}"}" data-name="{names[subject.id]}">'
+        words = "-".join([*re.findall("[A-Za-z0-9_]+", subject.title)[:4], names[subject.id]])
+        start = f'<g class="{kind or f"cluster {subject.form}"}" data-name="{names[subject.id]}"'
+        start += f' id="{words}{_OWN}">' if has_tips else ">"
         tip = tooltip(subject) if has_tips else ""
     marks = "".join(_element(mark, colors) for mark in group.marks)
     return f"{start}{f'<title>{html_text(tip)}</title>' * bool(tip)}{marks}</g>"

@@ -37,8 +37,8 @@ def closing_notice(view: View, model: Model, options: Options) -> str:
 
 def unseen_notice(view: View) -> str:
     return "\n".join(
-        f'{place}: what it matches is within a closed box. Open that with show = "inline" or '
-        "--expand, or give a larger --page."
+        f"{place} does not show: what it matches has no box in this figure. If that lies within a "
+        'closed box, open that with show = "inline", or give a larger --page.'
         for place in view.unseen
     )
 

@@ -68,6 +68,7 @@ class Outline:
         self.hidden = self._steps_in(name for name, touch in touches.items() if touch.hide)
         """The numbers of the steps that no box covers. Lines go through them."""
         self.lit = self._steps_in(name for name, touch in touches.items() if touch.highlight)
+        self.lit -= self.hidden
         self._index_edges(root)
         late = filter(is_backward, self.root.walk())
         self.gradients = {item.id for phase in late for item in depth_first(phase.items())}

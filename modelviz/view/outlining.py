@@ -1,23 +1,29 @@
 """From a model and the view options to the outline that is drawn."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 
 from modelviz.gc_pause import paused_collector
 from modelviz.passes.focus import focus
 from modelviz.passes.group_ends import group_ends
 from modelviz.passes.records import Block, Group
 from modelviz.view import paths
-from modelviz.view.edits.apply import edited
-from modelviz.view.edits.records import Show
+from modelviz.view.edits.apply import apply_edits
+from modelviz.view.edits.matcher import Matcher
+from modelviz.view.edits.records import Edited, Show
 from modelviz.view.heat import with_heat
 from modelviz.view.model import Model
 from modelviz.view.options import Options
 from modelviz.view.outline import Outline, Wishes
+from modelviz.view.records import View
 
 
 @paused_collector()
-def outline_of(model: Model, options: Options) -> Outline:
+def outline_of(
+    model: Model, options: Options, unedited: Callable[[], Iterable[View]] = tuple
+) -> Outline:
+    """An edit may match a box by its title in one of the `unedited` figures."""
     named, wishes = check_paths(model, options)
     names_modules = wishes.is_literal or options.expand or options.collapse or options.focus
     if options.ops:
@@ -26,14 +32,15 @@ def outline_of(model: Model, options: Options) -> Outline:
         root = model.outlined if names_modules or _names_cut_call(model, options) else model.retold
     if options.focus is not None:
         ids = {block.id for block in root.walk()}
-        if not ids >= {
-            block.id for block in (named, *named.subgraphs) if block.kind != Group.RANGE
-        }:
+        needed = (block for block in (named, *named.subgraphs) if block.kind != Group.RANGE)
+        if not ids.issuperset(block.id for block in needed):
             root = model.simple  # The figure would leave it out.
         part = paths.focused(root, options.focus)
         root, wishes = focus(root, part), replace(wishes, focus={part.id})
     root = root if options.ops else group_ends(root)
-    root, wishes = _with_edits(root, wishes, model, options)
+    if options.edits:
+        matcher = Matcher(root, model.modules, partial(_trees, model), unedited)
+        root, wishes = matcher.finder.root, _with_edits(wishes, apply_edits(options.edits, matcher))
     root = replace(root, title=options.title_for(root.title))
     overlay = model.overlay
     if options.color_by:
@@ -49,21 +56,16 @@ def _names_cut_call(model: Model, options: Options) -> bool:
     return bool(lost) and not lost.isdisjoint(block.id for block in model.outlined.walk())
 
 
-def _with_edits(
-    root: Block, wishes: Wishes, model: Model, options: Options
-) -> tuple[Block, Wishes]:
-    """`--expand` and `--collapse` overrule an edit's `show`."""
-    if not options.edits:
-        return root, wishes
-
-    def other_trees() -> Iterator[Block]:
-        yield from map(group_ends, (model.simple, model.retold))
-        yield model.outlined
-
-    root, edits = edited(root, options.edits, model.modules, other_trees)
+def _with_edits(wishes: Wishes, edits: Edited) -> Wishes:
+    """`--expand` and `--collapse` overrule an edit's `show`. A focus may leave edits out."""
     expand = wishes.expand | edits.showing(Show.INLINE) - wishes.collapse
     collapse = wishes.collapse | edits.showing(Show.CLOSED) - wishes.expand
-    return root, replace(wishes, expand=expand, collapse=collapse, edited=edits)
+    edits = edits._replace(targets={}) if wishes.focus else edits
+    return replace(wishes, expand=expand, collapse=collapse, edited=edits)
+
+
+def _trees(model: Model) -> list[Block]:
+    return [group_ends(model.simple), group_ends(model.retold), model.outlined]
 
 
 def check_paths(model: Model, options: Options) -> tuple[Block, Wishes]:

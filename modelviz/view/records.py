@@ -146,6 +146,12 @@ class Frame:
             yield (frame := todo.pop())
             todo += [item for item in reversed(frame.items) if isinstance(item, Frame)]
 
+    def walk(self) -> Iterator[Box | Frame]:
+        """All within it, each frame before what it holds."""
+        for item in self.items:
+            yield item
+            yield from item.walk() if isinstance(item, Frame) else ()
+
     def boxes(self) -> Iterator[Box]:
         """All within it, in the order they ran."""
         todo = self.items[::-1]
@@ -193,7 +199,7 @@ class View:
     legend: list[tuple[Box, str]] = field(default_factory=list)
     """Blank boxes, and what their looks mean."""
     unseen: list[str] = field(default_factory=list)
-    """The places of the edits that only match things within closed boxes."""
+    """The places of the edits that match nothing with a box or a frame here."""
 
     @property
     def title(self) -> str:

@@ -75,14 +75,19 @@ class Slot:
         steps = (step for step in self.steps if not self.outline.is_hidden(step))
         return tuple(name for step in steps for name in step.covers)
 
-    @cached_property
+    @property
     def touch(self) -> Touch:
         """What the user's edits say of all its uses, or of a module that holds nothing else."""
+        uses = self.touched_uses
+        return self.outline.wishes.edited.touches[uses[0].id] if uses else UNTOUCHED
+
+    @cached_property
+    def touched_uses(self) -> list[Item]:
         touches = self.outline.wishes.edited.touches
         for uses in self.stands_for if touches else ():
-            if len(found := {touches.get(use.id) for use in uses}) == 1 and (touch := found.pop()):
-                return touch
-        return UNTOUCHED
+            if uses[0].id in touches and len({touches.get(use.id) for use in uses}) == 1:
+                return uses
+        return []
 
     @property
     def stands_for(self) -> list[list[Item]]:
@@ -184,7 +189,7 @@ class Slot:
         if len(self.children) != 1 or first.id in self.outline.overlay.marks:
             return self
         [only] = self.children
-        needs_own_box = self.touch.show or only.count > 1 or only.touch != UNTOUCHED
+        needs_own_box = self.touch.show or only.touch != UNTOUCHED
         if self.touch != UNTOUCHED and needs_own_box:
             return self
         if only.count > 1 and first.type in fuller:

@@ -119,9 +119,10 @@ function given({ place, selected }) {
   });
 }
 
-/** In TOML. Python gives those of the figure's own boxes, which stand for all their uses. */
+/** In TOML. Python gives those of the figure's own boxes, and this the same for all copies. */
 function matchOf({ kind, op }, path, title) {
-  const literal = (path ?? "").replace(/[*?]/g, "[$&]");
+  const inEveryCopy = op ? /(?<=[._/])\d+(?=[./]|$)/g : /(?<=[._/])\d+(?=[./])/g;
+  const literal = (path ?? "").replace(/[*?]/g, "[$&]").replace(inEveryCopy, "*");
   if (["module", "function"].includes(kind) && path) return JSON.stringify(literal);
   if (["input", "output"].includes(kind)) return JSON.stringify(`${kind}/${title}`);
   return op && JSON.stringify([literal, op].filter(Boolean).join("/"));

@@ -56,7 +56,7 @@ def test_independent_towers_stand_side_by_side():
 
 def test_two_streams_each_have_a_straight_line_from_the_top():
     at = {title: rect.centre for title, rect in places("streams").items()}
-    assert at["rows"][0] == at["mix"][0] != at["outgoing"][0] == at["ending"][0]
+    assert at["rows"][0] == at["mix"][0] < at["outgoing"][0] == at["ending"][0]
     assert at["outgoing"][1] < at["mix"][1]
 
 

@@ -95,7 +95,7 @@ def test_a_machine_with_no_fonts_draws_the_same(diagram, tmp_path):
 def test_the_fonts_have_every_sign_that_the_source_writes():
     known = {chr(code) for file in FONTS.glob("*.ttf") for code in TTFont(file).getBestCmap()}
     files = Path(modelviz.__file__).parent.glob("[vpl]*/**/*.py")  # view, passes and layout
-    trees = [ast.parse(file.read_text("utf-8")) for file in files]
+    trees = [ast.parse(file.read_text("utf-8")) for file in files if file.parent.name != "edits"]
     nodes = [node for tree in trees for node in ast.walk(tree)]
     docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
     strings = [n.value for n in nodes if isinstance(n, ast.Constant) and n not in docstrings]

@@ -125,7 +125,7 @@ def test_a_line_follows_a_node_that_is_moved(compiled):
 def test_edits_compile_and_only_tex_is_mathematics(compiled):
     edits = [
         {"match": "first", "name": "W_Q and a name that wraps onto more lines than one"},
-        {"match": "first", "tex": r"$W_Q\times\alpha$", "color": "#ff0000", "highlight": True},
+        {"match": "first", "tex": r"$W_Q\times\mathbb{R}$", "color": "#ff0000", "highlight": True},
         {"match": "second", "name": r"$x_1$ \input{x}", "note": "50% & more"},
     ]
     diagram = chain(["first", "second"]).view(edits={"edit": edits}, legend=True)
@@ -133,3 +133,13 @@ def test_edits_compile_and_only_tex_is_mathematics(compiled):
     said = "".join(character["text"] for character in characters)
     assert "WQ×" in said and "wraps" not in said
     assert "$x" in said and "input{x}" in said and "50%&more" in said
+
+
+def test_neither_a_documents_line_spacing_nor_a_legend_moves_or_squeezes_text(compiled):
+    def places(preamble):
+        characters = compiled(source, preamble)[2]
+        return [round(one["top"] - characters[0]["top"], 1) for one in characters]
+
+    source = with_panels().view(legend=True).to_bytes("tex")
+    assert places(r"\linespread{1.6}") == places("")
+    assert re.search(rb"anchor=west[^;]*\{linear\}", source)

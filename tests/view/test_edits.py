@@ -194,9 +194,47 @@ def test_show_says_how_a_module_is_drawn():
 def test_an_edit_opens_the_way_to_itself_or_else_says_that_it_cannot():
     edit = {"match": "key", "name": "Ours"}
     assert "key" not in words(plain().view(page="230x400pt"))
-    assert "edits, edit 1: what it matches is within" in edited(edit, page="5x5cm")._notice()
+    assert "edits, edit 1 does not show" in edited(edit, page="5x5cm")._notice()
     assert "edit 1" in edited(edit, depth=1)._notice()
     assert "Ours" in words(edited(edit, page="column"))
+
+
+def test_an_edit_that_cannot_show_gives_a_warning_and_fades_nothing(tmp_path):
+    diagram = edited({"match": "body", "hide": True}, {"match": "up", "highlight": True})
+    assert not any(item.is_faded for item in items(diagram))
+    with pytest.warns(UserWarning, match="edit 2 does not show"):
+        diagram.save(tmp_path / "net.svg")
+
+
+@pytest.mark.parametrize("seed", range(len(FAMILIES)))
+def test_every_title_of_a_figure_can_be_matched(seed):
+    diagram = random_model(seed)
+    drawn = [item for item in items(diagram) if item.uses and not item.id.startswith("panel")]
+    titles = {item.title for item in drawn if item.uses[0].kind != "range"} - {""}
+    assert diagram.view(edits={"edit": {"match": sorted(titles)}})
+    for title in sorted(titles, key=len)[-2:]:
+        renamed = diagram.view(edits={"edit": {"match": title, "name": "Ours"}}, page="none")
+        assert any("Ours" in label for label in labels(renamed)), title
+
+
+def test_no_shape_is_false():
+    hidden = edited({"match": "down", "hide": True}, {"match": "MLP", "show": "closed"})
+    assert "128]" not in words(hidden)
+    group = {"name": "Both", "match": ["stem", "linear"], "show": "closed"}
+
+    def two(x):
+        return hk.Linear(3, name="stem")(x), hk.Linear(5)(x)
+
+    diagram = modelviz.trace(two, modelviz.spec("f32[2,4]"))
+    assert not titled(edited(group=[group], diagram=diagram), "Both").shape
+
+
+def test_groups_nest_but_do_not_overlap():
+    inner = {"name": "Inner", "match": ["query", "key"]}
+    outer = edited(group=[inner, {"name": "Outer", "match": ["Inner", "value"]}])
+    assert titled(outer, "Inner") in titled(outer, "Outer").items
+    with pytest.raises(ModelvizError, match=r"group 2: .*key' is in the group 'Inner' already"):
+        edited(group=[inner, {"name": "Other", "match": ["key", "value"]}])
 
 
 def test_a_group_reaches_across_modules():

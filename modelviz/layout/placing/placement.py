@@ -172,7 +172,8 @@ class Placement:
             left, right = min(reaches[frame]) - MARGIN - title, max(reaches[frame]) + MARGIN
             outlines[frame] = Rect(left, self._spans[frame][0], right, self._spans[frame][1])
             cards = CARDS * (frame.form == FrameForm.COPIES)
-            reaches[flow.around[frame.id][-1]] += left, right + cards
+            lane = LANE * (frame in flow.passed_frames)
+            reaches[flow.around[frame.id][-1]] += left - lane, right + cards
         last = max(rects, key=lambda name: cells[name].row)
         rooms += outlines.values()
         if last in flow.lines[0]:  # The spine goes on to the bottom of a U.

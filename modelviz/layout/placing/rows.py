@@ -73,13 +73,7 @@ class Rows:
         for frame in opening:
             above += MARGIN if self._style.is_sideways else self._style.title(frame).height + 4
             offsets[frame] = above
-        is_passed = any(self._passes(link, opening[-1]) for link in self._flow.bypasses)
-        return above + _BETWEEN_FRAMES + LANE * is_passed, offsets
-
-    def _passes(self, link: Link, frame: Frame) -> bool:
-        """Whether a residual goes round the frame, and so must fork above it."""
-        around, following = self._flow.around, self._flow.next_in_line[link.source]
-        return frame in around[following] and frame not in around[link.target]
+        return above + _BETWEEN_FRAMES + LANE * (opening[-1] in self._flow.passed_frames), offsets
 
     def _close(self, name: str, row: int, bottom: float) -> float:
         """Ends the frames that end with a box. Returns where the room for the next row starts."""

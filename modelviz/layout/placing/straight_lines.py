@@ -51,6 +51,7 @@ def tracks(boxes: Mapping[str, Box], links: list[Link]) -> tuple[dict[Link, str]
     The links must be in the order of their targets' rows.
     """
     up_to, shortcuts = _heaviest(boxes, (link[:2] for link in links)), _shortcuts(links)
+    ports = Counter(box.title for box in boxes.values() if box.form == Form.PORT and box.title)
     entering = defaultdict(list)
     results: dict[str, list[Spec]] = defaultdict(list)
     for link in links:
@@ -62,7 +63,9 @@ def tracks(boxes: Mapping[str, Box], links: list[Link]) -> tuple[dict[Link, str]
         made = results[link.target] or [target.result]
         has_size = any(spec.size == other.size for spec in link.specs for other in made)
         has_rank = any(len(s.shape) == len(other.shape) for s in link.specs for other in made)
-        is_residual = target.form == Form.SUM and (link in shortcuts or source.form == Form.SUM)
+        is_stream = source.form == Form.PORT and ports[source.title] > 1
+        is_summed = link in shortcuts or source.form == Form.SUM or is_stream
+        is_residual = target.form == Form.SUM and is_summed
         size = max((spec.size for spec in link.specs), default=0) * has_size
         return has_size, has_rank, is_residual, size, up_to[link.source]
 

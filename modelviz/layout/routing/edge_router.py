@@ -96,7 +96,7 @@ class Router:
         """A line that carries other tensors would rather leave the box by itself."""
         for cost, is_same in ((0, True), (_FORK_ANOTHER_VALUE, False)):
             others = self._leaving[link.source]
-            lines = [self.lines[k] for k in others if is_same != {*k.specs}.isdisjoint(link.specs)]
+            lines = [self.lines[other] for other in others if is_same == _overlap(link, other)]
             for end in line_ends.forks(lines, sides, self._lanes, stops):
                 yield end._replace(cost=end.cost + cost)
 
@@ -130,6 +130,10 @@ class Router:
         self._taken |= {line.points[0], line.points[-1]}
         for start, end in pairwise(line.points):
             self._lanes.occupy(start, end)
+
+
+def _overlap(first: Link, second: Link) -> bool:
+    return first.specs == second.specs or not {*first.specs}.isdisjoint(second.specs)
 
 
 def _corners(points: list[Point]) -> list[Point]:

@@ -130,8 +130,12 @@ def find_conv_block(net: Net, unit: Unit) -> None:
 def chained(layers: list[Idiom]) -> Idiom:
     """The one idiom for these in a row, of which one is a convolution."""
     end = 1 + [layer.role for layer in layers].index(Role.CONV)
-    words = [_SHORT.get(layer.name, layer.name) for layer in layers]
+    words = [*map(short_name, layers)]
     return layers[end - 1]._replace(name=" · ".join(words[:end]), then=tuple(words[end:]))
+
+
+def short_name(layer: Idiom) -> str:
+    return _SHORT.get(layer.name, layer.name)
 
 
 def chain_parts(block: Block) -> list[Block]:

@@ -1,90 +1,79 @@
 """Works out what the entries of an edits file do to one model."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
-from modelviz.errors import ModelvizError, naming, suggestion
+from modelviz.errors import ModelvizError, naming
 from modelviz.passes.idioms.conv import chain_parts, chained
-from modelviz.passes.records import Block, Item, idiom_of
-from modelviz.passes.regroup import depth_first, rebuilt
+from modelviz.passes.records import idiom_of
+from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import stem
 from modelviz.view.edits.finder import Finder
-from modelviz.view.edits.folds import wrap_folds
 from modelviz.view.edits.grouping import add_groups, open_layers
+from modelviz.view.edits.matcher import Matcher
 from modelviz.view.edits.records import UNTOUCHED, Edited, Entry, Touch
-from modelviz.view.paths import Modules
 
 
-def edited(
-    root: Block,
-    entries: Sequence[Entry],
-    modules: Modules,
-    other_trees: Callable[[], Iterable[Block]],
-) -> tuple[Block, Edited]:
-    """The tree with the groups in it, and the touches. Later entries overrule earlier ones.
-
-    A pattern may match nothing in `root`, if it does in one of the trees that other views draw.
-    """
-    if not entries:
-        return root, Edited()
-    finder = _finder(root, modules)
-    touches: dict[str, Touch] = {}
-    targets = {}
+def apply_edits(entries: Sequence[Entry], matcher: Matcher) -> Edited:
+    """Puts the groups into the matcher's tree. Later entries overrule earlier ones."""
+    finder, touches, matched = matcher.finder, dict[str, Touch](), {}
     for entry in entries:
         with naming(entry.place):
-            for pattern in (pattern for pattern in entry.patterns if not finder.find(pattern)):
-                if wrap_folds(finder, pattern):
-                    finder = Finder(finder.root, modules)
-                else:
-                    _check(pattern, finder, (_finder(tree, modules) for tree in other_trees()))
-            matches = [finder.find(pattern) for pattern in entry.patterns]
-            items: Sequence[Item] = [item for found in matches for item in found]
-            if entry.is_group:
-                items = add_groups(finder, entry.changes["name"], matches) if all(matches) else []
-                finder = Finder(finder.root, modules)
-        for item in items:
-            touches[item.id] = touches.get(item.id, UNTOUCHED)._replace(**entry.changes)
-        targets[entry.place] = items
-    touches = {name: touch for name, touch in touches.items() if touch != UNTOUCHED}
-    hidden = [finder.items[n] for n, touch in touches.items() if touch.hide and n in finder.items]
-    gone = {item.id for item in depth_first(hidden)}
-    for name in (name for name in touches if name not in gone and name in finder.items):
-        open_layers(finder, finder.items[name])
-    for layer in {b.id: b for item in hidden for b in finder.layers_around(item)[-1:]}.values():
-        _shorten_chain(layer, gone)
+            matched[entry] = _matched(entry, matcher)
+        for name in matched[entry]:
+            touches[name] = touches.get(name, UNTOUCHED)._replace(**entry.changes)
+    touches = {k: touch for k, touch in touches.items() if touch != UNTOUCHED and k in finder.items}
+    gone = _give_boxes(touches, finder)
     if all(step.id in gone for step in finder.root.all_nodes()):
         raise ModelvizError(f"{entries[-1].place}: everything is hidden. Hide less.")
-    shown = {k: {item.id for item in items} & touches.keys() - gone for k, items in targets.items()}
-    shown = {place: ids for place, ids in shown.items() if ids}
-    return finder.root, Edited(touches, shown, _apart(finder, touches))
+    targets = {
+        entry.place: names - gone
+        for entry, names in matched.items()
+        if any(entry.changes.values()) and not entry.changes.get("hide")
+    }
+    return Edited(touches, targets, _differences(touches, finder))
 
 
-def _finder(root: Block, modules: Modules) -> Finder:
-    """For a copy of the tree, which may be changed."""
-    return Finder(rebuilt(root, lambda block: block), modules)
+def _matched(entry: Entry, matcher: Matcher) -> set[str]:
+    """The ids of its items; for a group, those of the new blocks."""
+    matches = [*map(matcher.items, entry.patterns)]
+    if not entry.is_group:
+        return {item.id for found in matches for item in found}
+    groups = add_groups(matcher.finder, entry.changes["name"], matches) if all(matches) else []
+    return {group.id for group in groups}
 
 
-def _apart(finder: Finder, touches: dict[str, Touch]) -> dict[str, Hashable]:
-    """Each touch; and for the blocks around an item, the touches that its like elsewhere lacks."""
-    alike = defaultdict(list)
+def _give_boxes(touches: Mapping[str, Touch], finder: Finder) -> set[str]:
+    """Takes apart the layers that hold a touched item. Returns the ids of all that is hidden.
+
+    Conv · BN · ReLU stays one box if its norm is hidden, and reads Conv · ReLU.
+    """
+    hidden = [finder.items[name] for name, touch in touches.items() if touch.hide]
+    gone = {item.id for item in depth_first(hidden)}
+    for name in touches.keys() - gone:
+        open_layers(finder, finder.items[name])
+    for layer in (layer for item in hidden for layer in finder.layers_around(item)[-1:]):
+        parts = [part.idiom for part in chain_parts(layer) if part.idiom and part.id not in gone]
+        if layer.idiom and any(part.role == layer.idiom.role for part in parts):
+            layer.idiom = chained(parts)
+    return gone
+
+
+def _differences(touches: Mapping[str, Touch], finder: Finder) -> dict[str, Hashable]:
+    """By id, what sets an item apart: its own touch, and those within it that single it out.
+
+    A touch singles out if items of that name elsewhere lack it:
+
+        layers.5.mlp renamed      layers.5 is unlike the other layers
+        every shortcut renamed    a block that has one still makes a stage with those that don't
+    """
+    namesakes = defaultdict(list)
     for item in finder.items.values() if touches else ():
-        alike[stem(finder.place_of(item)), stem(item.title), idiom_of(item) is None].append(item)
+        namesakes[stem(finder.place_of(item)), stem(item.title), not idiom_of(item)].append(item)
     within = defaultdict(set)
-    for items in (items for items in alike.values() if len({touches.get(i.id) for i in items}) > 1):
-        for item in (item for item in items if item.id in touches):
-            for block in finder.around(item):
+    for items in namesakes.values():
+        is_uneven = len({touches.get(item.id) for item in items}) > 1
+        for item in (item for item in items if is_uneven and item.id in touches):
+            for block in finder.ancestors(item):
                 within[block.id].add(touches[item.id])
     return {name: (touches.get(name), frozenset(within[name])) for name in {*touches, *within}}
-
-
-def _check(pattern: str, finder: Finder, others: Iterable[Finder]) -> None:
-    """Raises, unless another view has what the pattern names."""
-    if not any(other.find(pattern) or wrap_folds(other, pattern) for other in others):
-        raise ModelvizError(f"{pattern!r} matches nothing. {suggestion(pattern, finder.names())}")
-
-
-def _shorten_chain(layer: Block, gone: set[str]) -> None:
-    """Conv · BN · ReLU reads Conv · ReLU when its norm is hidden."""
-    parts = [part.idiom for part in chain_parts(layer) if part.idiom and part.id not in gone]
-    if layer.idiom and any(part.role == layer.idiom.role for part in parts):
-        layer.idiom = chained(parts)

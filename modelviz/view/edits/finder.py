@@ -12,7 +12,7 @@ from collections.abc import Iterable
 
 from modelviz.ir.measure import weights_of
 from modelviz.ir.traverse import ancestors, parent_map
-from modelviz.passes.idioms.conv import chain_parts
+from modelviz.passes.idioms.conv import chain_parts, short_name
 from modelviz.passes.records import Block, Group, Item, Step
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import is_end
@@ -24,11 +24,16 @@ from modelviz.view.paths import Modules, path_ends_with
 class Finder:
     def __init__(self, root: Block, modules: Modules) -> None:
         """`modules` are those of the whole trace, of which `root` may lack some."""
-        self.root, self._modules, self.parents = root, modules, parent_map(root)
-        self.items = {item.id: item for item in depth_first(root.items())}
+        self.root, self._modules = root, modules
+        self.reindex()
+
+    def reindex(self) -> None:
+        """Must follow a change to the tree."""
+        self.parents = parent_map(self.root)
+        self.items = {item.id: item for item in depth_first(self.root.items())}
         self._named: dict[str, list[Item]] = defaultdict(list)
         for item in self.items.values():
-            for name in dict.fromkeys(map(_key, names_of(item))):
+            for name in dict.fromkeys(map(name_key, names_of(item))):
                 self._named[name].append(item)
 
     def find(self, pattern: str) -> list[Item]:
@@ -46,19 +51,19 @@ class Finder:
 
     def outermost(self, items: Iterable[Item]) -> list[Item]:
         found = {item.id: item for item in items}
-        return [i for i in found.values() if not any(b.id in found for b in self.around(i))]
+        return [i for i in found.values() if not any(b.id in found for b in self.ancestors(i))]
 
-    def around(self, item: Item) -> list[Block]:
+    def ancestors(self, item: Item) -> list[Block]:
         return ancestors(item.id, self.parents)
 
     def layers_around(self, item: Item) -> list[Block]:
         """The blocks that would be one box with it inside, innermost first."""
-        return [block for block in self.around(item) if _is_one_box(block)]
+        return [block for block in self.ancestors(item) if _is_one_box(block)]
 
     def place_of(self, item: Item) -> str:
         """The path of the module that it is in, or else "input" or "output"."""
         first = item.nodes[0] if isinstance(item, Block) and item.kind == Group.ENDS else item
-        paths = (block.path for block in self.around(item))
+        paths = (block.path for block in self.ancestors(item))
         return first.kind if is_end(first) else next(filter(None, paths), "")
 
     def _by_name(self, pattern: str) -> list[Item]:
@@ -70,7 +75,7 @@ class Finder:
         return found
 
     def _called(self, name: str) -> list[Item]:
-        key = _key(name)
+        key = name_key(name)
         keys = [key] if key in self._named else fnmatch.filter(self._named, key)
         return [item for key in keys for item in self._named[key]]
 
@@ -96,16 +101,16 @@ def names_of(item: Item) -> list[str]:
         own = name_by_weights(item.weights), item.title, last_name(item.title)
         return [*filter(None, own)]
     if not (idiom := item.idiom):
-        return [item.title] * (item.kind in (Group.NAMED, Group.ENDS, Group.REPEAT))
+        return [item.title] * (item.kind in (Group.NAMED, Group.ENDS))
     facts = facts_lines(series_phrase([fact]) for fact in idiom.facts)[0]
     starts = (facts[: end.start()] for end in re.finditer(", |$", facts))
     names = [idiom.name, *(f"{idiom.name} {start}".strip() for start in starts)]
-    names += joined(names[-1], *idiom.then), joined(idiom.name, *idiom.then)
+    names += joined(names[-1], *idiom.then), short_name(idiom)
     is_plain = idiom.is_layer and all(block.kind == Group.IDIOM for block in item.walk())
     return [*filter(None, [name_by_weights(weights_of(item) if is_plain else ()), *names])]
 
 
-def _key(name: str) -> str:
+def name_key(name: str) -> str:
     """Nobody types × or ·, or minds the case of "LayerNorm"."""
     return " ".join(re.sub("[·,]", " ", name.casefold().replace("×", "x")).split())
 

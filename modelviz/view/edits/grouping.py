@@ -18,9 +18,9 @@ def open_layers(finder: Finder, item: Item) -> None:
         _dissolve(finder, layer)
 
 
-def wrap(finder: Finder, items: list[Item], name: str) -> None:
+def wrap(finder: Finder, items: list[Item]) -> None:
     """Puts the block of one copy around neighbours that ran in a row."""
-    parent, block = finder.parents[items[0].id], wrapped(items, name, Group.REPEAT)
+    parent, block = finder.parents[items[0].id], wrapped(items, "", Group.REPEAT)
     taken = {item.id for item in items}
     _set_items(finder, parent, [block, *(i for i in parent.items() if i.id not in taken)])
 
@@ -36,7 +36,7 @@ def add_groups(finder: Finder, name: str, matches: list[list[Item]]) -> list[Blo
     patterns, ids = defaultdict(set), {item.id for item in members}
     for number, found in enumerate(matches):
         for item in found:
-            patterns[next(i.id for i in (item, *finder.around(item)) if i.id in ids)].add(number)
+            patterns[next(i.id for i in (item, *finder.ancestors(item)) if i.id in ids)].add(number)
     waiting: dict[str, list[Item]] = defaultdict(list)
     for item in members:
         waiting[finder.parents[item.id].id].append(item)
@@ -47,6 +47,7 @@ def add_groups(finder: Finder, name: str, matches: list[list[Item]]) -> list[Blo
             groups.append(grouper.group(block, own))
         elif block is not finder.root:
             waiting[finder.parents[block.id].id] += own
+    finder.reindex()
     return groups
 
 
@@ -74,10 +75,10 @@ class _Grouper:
             reach(inside, {name: [n for n in near[name] if n in steps] for name in steps})
             for near in (self._after, self._before)
         )
-        holders = {block.id for item in members for block in self._finder.around(item)}
+        holders = {block.id for item in members for block in self._finder.ancestors(item)}
         found: dict[str, Item] = {}
         for step in sorted(map(steps.__getitem__, later & earlier - inside), key=lambda s: s.order):
-            outer = [block for block in self._finder.around(step) if block.id not in holders]
+            outer = [block for block in self._finder.ancestors(step) if block.id not in holders]
             item: Item = outer[-1] if outer else step
             found[item.id] = item
         for item in found.values():
@@ -87,7 +88,7 @@ class _Grouper:
 
     def _lift(self, item: Item, home: Block) -> None:
         finder = self._finder
-        around = finder.around(item)
+        around = finder.ancestors(item)
         _remove(finder, item)
         for block in around[: [block.id for block in around].index(home.id)]:
             if block.kind == GraphKind.TRANSFORM:
@@ -95,12 +96,21 @@ class _Grouper:
                     f"{_name(item)} lies within {block.title}, and other members do not. "
                     "Group only what is inside it, or all of it."
                 )
+            if block.kind == Group.NAMED:
+                raise ModelvizError(
+                    f"{_name(item)} is in the group {block.title!r} already. "
+                    "Match that group by its name, or take this out of one of the two."
+                )
             block.idiom = None  # What is left of an MLP is none.
             if block.kind == Group.IDIOM or not block.items():
                 _dissolve(finder, block)
 
     def _in_order(self, items: list[Item], group: Block) -> list[Item]:
-        """What the group reads comes before it, though it may have run after its first member."""
+        """What the group reads comes before it, though it may have run after its first member.
+
+        With q, k and v in that order, the group of q and v takes the place of q. If v read k, then
+        k would move before it.
+        """
         owners = {step.id: item.id for item in items for step in depth_first([item])}
         after, before = defaultdict(list), defaultdict(list)
         for source, owner in owners.items():

@@ -1,6 +1,7 @@
 """What an edits file asks for, and what that comes to in one model."""
 
 from collections.abc import Hashable, Mapping, Set
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -28,7 +29,8 @@ class Touch(NamedTuple):
 UNTOUCHED = Touch()
 
 
-class Entry(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Entry:
     """One `[[edit]]` or `[[group]]`."""
 
     place: str

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from modelviz.escape import one_line, printable
-from modelviz.ir.graph import GraphKind
-from modelviz.passes.records import Block, Group, Item, Step
+from modelviz.passes.records import Block, Group, Item
 from modelviz.passes.regroup import depth_first
 from modelviz.templating import render
 from modelviz.view.edits.finder import Finder, names_of
-from modelviz.view.records import Box, Form, Frame, View
+from modelviz.view.edits.matcher import drawn_in, titles_of, traced
+from modelviz.view.records import Box, Frame, View
 
-_SIGNS = {Form.SUM: "⊕", Form.PRODUCT: "⊗"}
 _MOST_SHORTENED = 200
 """Each try of a short name reads the whole model, so a figure of more boxes gets whole paths."""
 
@@ -23,11 +22,10 @@ def starter_file(view: View, finder: Finder) -> str:
     matches, names, seen, panels = matches_in(view, finder), view.names(), {""}, []
     for panel in view.panels:
         entries = []
-        for item in _in_order(panel.content):
+        for item in panel.content.walk():
             if (match := matches.get(names[item.id], "")) not in seen:
                 seen.add(match)
-                title = _SIGNS.get(item.form, item.title) if isinstance(item, Box) else item.title
-                entries.append((one_line(title), match))
+                entries.append((one_line(next(iter(titles_of(item)), "")), match))
         heading = f"Panel {panel.letter}, {panel.content.title}" if panel.letter else "The overview"
         panels.append((one_line(heading), entries))
     return render("starter.toml", title=one_line(view.title), panels=panels)
@@ -35,15 +33,15 @@ def starter_file(view: View, finder: Finder) -> str:
 
 def matches_in(view: View, finder: Finder) -> dict[str, str]:
     """By the name of each box and frame that an edit can match, its `match` in TOML."""
-    names, items = view.names(), [i for panel in view.panels for i in _in_order(panel.content)]
+    names, items = view.names(), list(drawn_in(view))
     found = {}
     for item in items:
-        uses = [*map(finder.box_of, _traced(item.uses, finder))]
+        uses = traced(item.uses, finder)
         match = list(dict.fromkeys(filter(None, (_path_of(use, finder) for use in uses))))
         if match and len(items) <= _MOST_SHORTENED:
             match = _shortened(item, uses, match, finder)
-        if not uses and item.uses and item.uses[0].kind == Group.REPEAT:
-            match = [item.title.rpartition("×")[0].strip() or "block"]
+        if not uses and item.uses[0].kind == Group.REPEAT:
+            match = titles_of(item)[-1:]
         if match:
             text = json.dumps(match if match[1:] else match[0], ensure_ascii=False)
             found[names[item.id]] = printable(text)  # JSON's strings and lists are TOML's too.
@@ -65,22 +63,7 @@ def _shortened(item: Box | Frame, uses: list[Item], paths: list[str], finder: Fi
     for name in dict.fromkeys(filter(None, [*names, *names_of(first)[:1], *endings, general])):
         if ids(name) == wanted:
             return [name]
-    return _by_tens(paths)
-
-
-def _traced(uses: list[Item], finder: Finder) -> Iterator[Item]:
-    """What the uses are in the finder's tree. A stage stands for the calls in it, and a loop
-    for its one layer."""
-    for use in uses:
-        inner = use.items() if isinstance(use, Block) else []
-        if use.kind == Group.STAGE or (use.kind == GraphKind.TRANSFORM and _is_one_layer(inner)):
-            yield from _traced(inner, finder)
-        elif use.id in finder.items:
-            yield finder.items[use.id]
-
-
-def _is_one_layer(items: list[Item]) -> bool:
-    return len(items) == 1 and isinstance(items[0], Step) and bool(items[0].layer)
+    return _as_ranges(paths)
 
 
 def _path_of(item: Item, finder: Finder) -> str:
@@ -106,7 +89,7 @@ def _endings(path: str) -> Iterator[str]:
     return (path[start:] for start in reversed(starts) if path[start : start + 1].isalpha())
 
 
-def _by_tens(paths: list[str]) -> list[str]:
+def _as_ranges(paths: list[str]) -> list[str]:
     """`layers.1[0-9]` for ten paths in a row."""
     found = []
     for start, run in groupby(paths, lambda path: path[:-1]):
@@ -114,9 +97,3 @@ def _by_tens(paths: list[str]) -> list[str]:
         is_range = digits[1:] and digits in "0123456789"
         found += [f"{start}[{digits[0]}-{digits[-1]}]"] if is_range else [start + d for d in digits]
     return found
-
-
-def _in_order(frame: Frame) -> Iterator[Box | Frame]:
-    for item in frame.items:
-        yield item
-        yield from _in_order(item) if isinstance(item, Frame) else ()

@@ -14,6 +14,12 @@ from modelviz.view.slots import Slot
 def result_of(slot: Slot, leaving: list[Spec]) -> Spec:
     """Of the tensors that leave it, the first that the module returns, as it returns it."""
     last, outline = slot.members[slot.count - 1], slot.outline
+    if leaving and not outline.hidden.isdisjoint(span := outline.span(last)):
+        sources, readers = outline.repeats.sources, outline.repeats.readers
+        read = (pair for n in span for r in readers[n] if r not in span for pair in sources[r])
+        leaving = [outline.steps[number].output(port) for number, port in read if number in span]
+    if last.kind == Group.NAMED and len({spec.shape for spec in leaving}) > 1:
+        return NO_SPEC
     if isinstance(last, Block) and last.kind == Group.RANGE and is_end(outline.items(last)[0]):
         return NO_SPEC
     if is_end(last) and (not leaving or isinstance(last, Block) or last.layer):

@@ -35,7 +35,9 @@ def _renamed(title: str, slot: Slot) -> str:
     """What the figure calls the layer of this name."""
     touches = slot.outline.wishes.edited.touches
     blocks = (block for block in slot.outline.given.walk() if block.id in touches)
-    names = (touches[block.id].name for block in blocks if block.title == title)
+    names = (
+        touches[block.id].name for block in blocks if block.title == title and not block.sharing
+    )
     return next(filter(None, names), title) if touches else title
 
 

@@ -204,7 +204,10 @@ def _block_title(slot: Slot, block: Block) -> tuple[str, str]:
         return title + f", ×{slot.count}" * (slot.count > 1), block.title * bool(name)
     title = name or kind or (block.idiom.name if block.idiom else block.type)
     title = title or "block" * (slot.count > 1 and len(slot.steps) > 2 * len(slot.members))
-    is_list = not slot.touch.name and (is_entry(name) or is_section_name(slot, name))
+    if slot.touch.name:  # It may be that of the module around the stack.
+        is_list = len(slot.touched_uses) < len(slot.members)
+    else:
+        is_list = is_entry(name) or is_section_name(slot, name)
     if slot.count > 1 and name and kind and is_list:
         return f"{name}: {kind} ×{slot.count}", ""
     title = f"{title} ×{slot.count}".strip() if slot.count > 1 else title

@@ -11,7 +11,7 @@ def test_with_its_temperature():
     found = in_both(
         lambda f, a, b: unit(f, a) @ unit(f, b).T * f.exp(f.weight(1)), "f32[3,8]", "f32[3,8]"
     )
-    assert found == ["L2 normalize", "L2 normalize", "cosine similarity"]
+    assert found == ["L2 normalize", "L2 normalize", "scaled cosine similarity"]
 
 
 def test_with_one_side_not_normalised_it_is_a_product():
