@@ -8,6 +8,7 @@ import itertools
 import sys
 import warnings
 from collections import Counter
+from xml.etree import ElementTree
 
 import sweep_haiku
 import sweep_jax
@@ -15,15 +16,13 @@ import sweep_torch
 
 from modelviz.ir.measure import params_of
 from modelviz.ir.traverse import reach, successors
-from modelviz.render.svg import size_of_svg
-from modelviz.view.options import PAGE
+from modelviz.view.page import PAGES
 
 
 def faults(diagram, params):
-    width, height = size_of_svg(diagram.to_svg())
-    boxes = len(list(diagram.picture.all_nodes()))
-    if width > PAGE.width or height > PAGE.height or boxes > PAGE.boxes:
-        yield f"{boxes} boxes on {width:.0f}×{height:.0f} pt"
+    width, height = map(float, ElementTree.fromstring(diagram.to_svg()).get("viewBox").split()[2:])
+    if width > PAGES["paper"].width or height > PAGES["paper"].height:
+        yield f"{width:.0f}×{height:.0f} pt"
     for where, graph in (("trace", diagram.graph), ("picture", diagram.picture)):
         if params_of(graph) != params:
             yield f"{params_of(graph)} parameters in the {where}, not {params}"

@@ -42,6 +42,16 @@ def test_nested_skips_make_a_u_whose_spine_starts_at_the_image():
     assert ups[2][1] < ups[1][1] < ups[0][1] < at["middle"][1]
 
 
+def test_a_plain_u_is_a_v_with_each_join_on_its_skip():
+    groups = [g for g in family("u")._figure.scene.groups if isinstance(g.subject, Box)]
+    at = [(group.subject.title, Rect(*rect_of(group.marks[0])).centre) for group in groups]
+    convs = [centre for title, centre in at if title.startswith("Conv")]
+    joins = [centre for title, centre in at if title == "concat"]
+    assert [x for x, _ in convs] == sorted({x for x, _ in convs}) and len(convs) == 7
+    for down, join, up in zip(convs[2::-1], joins, convs[4:], strict=True):
+        assert down[1] == join[1] == up[1] and down[0] < join[0] < up[0]
+
+
 def test_an_encoder_stands_beside_its_decoder():
     frames = places("translator", Frame)
     assert frames["encoder"].right < frames["decoder"].left

@@ -133,6 +133,22 @@ class Denoiser(nn.Module):
         return x
 
 
+class PlainU(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.downs = nn.ModuleList(conv(*pair) for pair in ((3, 8), (8, 16), (16, 32), (32, 64)))
+        self.ups = nn.ModuleList(conv(3 * width, width) for width in (32, 16, 8))
+
+    def forward(self, x):
+        skips = [self.downs[0](x)]
+        for down in self.downs[1:]:
+            skips.append(down(F.max_pool2d(skips[-1], 2)))
+        x = skips.pop()
+        for up in self.ups:
+            x = up(torch.cat([F.interpolate(x, scale_factor=2), skips.pop()], 1))
+        return x
+
+
 class Streams(nn.Module):
     """The second stream waits for the first, as the pair track of an Evoformer does."""
 
@@ -174,6 +190,7 @@ FAMILIES = {
     "translator": lambda: draw(Translator(), *IDS),
     "towers": lambda: draw(TwoTowers(), *IDS),
     "denoiser": lambda: draw(Denoiser(), IMAGE, "f32[1,16]"),
+    "u": lambda: draw(PlainU(), IMAGE),
     "streams": lambda: draw(TwoStreams(), "f32[2,5,16]", "f32[2,5,8]"),
     "chain": lambda: draw(long_chain(), "f32[1,8,16,16]"),
 }

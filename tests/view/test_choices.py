@@ -6,7 +6,7 @@ import haiku as hk
 import jax
 import pytest
 from drawn import label, labels
-from families import FAMILIES
+from families import FAMILIES, IMAGE, Denoiser, conv, draw, nn
 
 import modelviz
 from modelviz.view.records import Calling, Form, FrameForm
@@ -82,3 +82,36 @@ def test_a_recurrence_as_long_as_it_is_wide_is_no_stack():
     diagram = modelviz.trace(net, modelviz.spec("f32[8,8]"))
     forms = [frame.form for frame in diagram._view.panels[0].content.frames()]
     assert FrameForm.LOOP in forms and FrameForm.COPIES not in forms
+
+
+def test_an_output_gives_its_own_shape_after_a_reshape_that_is_not_drawn():
+    diagram = draw(nn.Sequential(nn.Linear(4, 6), nn.Unflatten(1, (2, 3))), "f32[5,4]")
+    assert labels(diagram)[-1] == "output\n[5, 2, 3]"
+
+
+def test_a_layer_whose_result_goes_nowhere_says_so():
+    class Idle(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.used, self.idle = nn.Linear(4, 4), nn.Linear(4, 4)
+
+        def forward(self, x):
+            return (self.used(x), self.idle(x))[0]
+
+    said = {box.title: box.lines for box in overview(draw(Idle(), "f32[2,4]"))}
+    assert "leads to no output" in said["idle"] and "leads to no output" not in said["used"]
+
+
+def test_many_stand_ins_for_one_box_carry_its_initials():
+    model = Denoiser()
+    model.time_mlp = vars(model)["clock"] = model._modules.pop("clock")
+    titles = [box.title for box in overview(draw(model, IMAGE, "f32[1,16]"))]
+    assert titles.count("time_mlp (tm)") == 1 and titles.count("tm") == 6
+
+
+def test_sequential_parts_of_a_model_are_opened_where_they_stand():
+    features = nn.Sequential(*(conv(3 + i, 4 + i) for i in range(12)))
+    model = nn.Sequential(
+        features, nn.Sequential(nn.Conv2d(15, 8, 1), nn.Tanh(), conv(8, 9), nn.Sigmoid())
+    )
+    assert not draw(model, IMAGE)._view.panels[1:]

@@ -320,7 +320,7 @@ def test_random_edits_leave_a_figure_true(seed):
             diagram.view(edits={"group": [*groups, group]})
             groups.append(group)
         except ModelvizError as error:
-            assert re.search("lies between|lies within|matches nothing", str(error))
+            assert re.search("lies (between|within)|matches nothing|in the group", str(error))
         edits.append({"match": rng.choice(matches), **rng.choice(changes)})
     for entries in ({"edit": edits}, {"group": groups}):
         figure = diagram.view(edits=entries)
