@@ -1,5 +1,6 @@
 """A low-rank adapter beside the layer that it adapts."""
 
+import re
 from itertools import permutations
 
 from modelviz.passes.idioms.linear import depth
@@ -8,6 +9,7 @@ from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.search import is_closed
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
+from modelviz.passes.vocabulary import stem
 
 
 def find_lora(net: Net, unit: Unit) -> None:
@@ -24,7 +26,10 @@ def find_lora(net: Net, unit: Unit) -> None:
         is_narrow = 2 * down.width <= min(base.width, depth(base)) and up.width == base.width
         if is_beside and is_narrow and is_closed([unit, base, *adapter], unit):
             rank = Fact("rank", down.width, "rank {}")
-            pair = Fact("pair", f"A: {depth(down)} → {down.width}, B: {down.width} → {up.width}")
+            a, b = _names(down, up)
+            pair = Fact(
+                "pair", f"{a}: {depth(down)} → {down.width}, {b}: {down.width} → {up.width}"
+            )
             if group(net, adapter, Idiom("LoRA", Role.EMBEDDING, (rank, pair))):
                 own = (
                     f._replace(form="width {}") if f.name == "width" else f
@@ -34,6 +39,13 @@ def find_lora(net: Net, unit: Unit) -> None:
                 adapted = base.idiom._replace(facts=facts, is_layer=False)
                 group(net, [base, last, unit], adapted, merge=True)
             return
+
+
+def _names(down: Unit, up: Unit) -> tuple[str, str]:
+    """The words in which the paths of the two modules differ, or else the paper's letters."""
+    paths = (re.split("[./]", unit.block.path if unit.block else "") for unit in (down, up))
+    words = ((stem(a), stem(b)) for a, b in zip(*paths, strict=False))
+    return next(((a, b) for a, b in words if a and b and a != b), ("A", "B"))
 
 
 def _adapter(last: Unit) -> list[Unit]:

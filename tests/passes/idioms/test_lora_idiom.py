@@ -1,6 +1,10 @@
 """Low-rank adapters."""
 
+import haiku as hk
+from drawn import words
 from twins import in_both, mentions
+
+import modelviz
 
 
 def adapted(f, x, rank=2, between=lambda x: x):
@@ -24,3 +28,12 @@ def test_an_adapted_layer_is_still_a_layer_of_an_mlp():
 def test_a_branch_that_is_wide_or_not_linear_is_none():
     assert not mentions(in_both(lambda f, x: adapted(f, x, rank=8)), "LoRA")
     assert not mentions(in_both(lambda f, x: adapted(f, x, between=f.relu)), "LoRA")
+
+
+def test_the_halves_have_their_authors_names():
+    def net(x):
+        narrow = hk.Linear(2, name="shrink")(x)
+        return hk.Linear(8)(x) + hk.Linear(8, name="grow")(narrow)
+
+    shown = words(modelviz.trace(net, modelviz.spec("f32[2,8]")))
+    assert "shrink: 8 → 2, grow: 2 → 8" in shown.replace("\n", " ")
