@@ -34,11 +34,19 @@ def refuse_iterators(model: Any, named: dict[str, Any], reachable: Iterable[Any]
     reached = set(map(id, values))
     for scope in scopes:
         for name, value in scope.items():
-            if isinstance(value, sorts) and id(value) in reached and name in used:
+            if id(value) in reached and name in used and _holds(value, sorts):
                 raise ModelvizError(
                     f"The model reads from the iterator {name!r}, and tracing it would use up "
                     "items. Draw a function that takes one item, such as a batch, as its argument."
                 )
+
+
+def _holds(value: Any, sorts: tuple[type, ...]) -> bool:
+    """Whether it is such an iterator, or has one as an entry, as in `loaders["train"]`."""
+    entries = value.values() if isinstance(value, dict) else value
+    return isinstance(value, sorts) or (
+        isinstance(value, dict | list | tuple) and any(isinstance(e, sorts) for e in entries)
+    )
 
 
 def _cannot_go_back(cls: type) -> bool:

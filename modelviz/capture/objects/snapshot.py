@@ -5,10 +5,11 @@ import io
 import random
 import sys
 import threading
+from array import ArrayType
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from types import FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,8 @@ class Snapshot:
             return self._function(value)
         if isinstance(value, MethodType):
             return value.__self__, value.__func__
+        if isinstance(value, BuiltinMethodType):  # Such as `losses.append`.
+            return [value.__self__]
         if isinstance(value, functools.partial):
             return value.func, *value.args, *value.keywords.values()
         if isinstance(value, type):
@@ -122,14 +125,12 @@ class Snapshot:
     def _class(self, cls: type) -> list[Any]:
         if not _is_users_class(cls):
             return []
-        members = vars(cls)
-        data = [
-            name for name in members if name[:2] != "__" and not hasattr(members[name], "__get__")
-        ]
+        members, data = vars(cls), _class_data(cls)
         code = [
             getattr(m, "__func__", None) if isinstance(m, staticmethod | classmethod) else m
             for m in members.values()
         ]
+        self._undo.append(lambda: [delattr(cls, name) for name in _class_data(cls) - data])
         return [*self._attributes(cls, data), *filter(callable, code), *cls.__bases__]
 
     def _function(self, function: FunctionType) -> list[Any]:
@@ -177,6 +178,10 @@ def _is_users_class(cls: type) -> bool:
     return is_users(sys.modules.get(cls.__module__))
 
 
+def _class_data(cls: type) -> set[str]:
+    return {n for n, value in vars(cls).items() if n[:2] != "__" and not hasattr(value, "__get__")}
+
+
 def _read(holder: Any, name: str) -> Any:
     try:
         return getattr(holder, name)
@@ -192,6 +197,8 @@ def _state_restorer(value: Any) -> Callable[[], object] | None:
         return functools.partial(value.set_state, value.get_state(legacy=False))
     if isinstance(value, np.random.Generator):
         return functools.partial(setattr, value.bit_generator, "state", value.bit_generator.state)
+    if isinstance(value, bytearray | ArrayType) and len(value) <= _LARGEST_ARRAY:
+        return functools.partial(value.__setitem__, slice(None), value[:])
     if isinstance(value, type(_CACHED)):  # It may now hold an array that has no values.
         misses = value.cache_info().misses
         return lambda: value.cache_info().misses == misses or value.cache_clear()
@@ -216,6 +223,9 @@ def _put_back(table: dict[Any, Any], content: dict[Any, Any]) -> None:
 def _refill(container: Any, content: Any) -> None:
     if isinstance(container, dict):  # Never empty in between: another thread may be reading it.
         _put_back(container, dict.fromkeys(container, _ABSENT) | content)
+        if list(map(id, container)) != list(map(id, content)):  # An optimizer goes by the order.
+            for key in content:
+                container[key] = container.pop(key)
     elif list(map(id, container)) != list(map(id, content)):
         container.clear()
         (container.update if isinstance(container, set) else container.extend)(content)

@@ -98,6 +98,32 @@ def test_an_iterator_is_refused_untouched():
     assert len(list(batches)) == 1
 
 
+def test_an_iterator_in_a_container_is_refused_untouched():
+    loaders = {"train": iter([torch.ones(3, 4)])}
+    with pytest.raises(ModelvizError, match="iterator 'loaders'"):
+        graph_of(lambda x: torch.add(x, next(loaders["train"])))
+    assert len(list(loaders["train"])) == 1
+
+
+def test_order_bytes_and_new_class_attributes_are_put_back():
+    class Tables:
+        pass
+
+    layer, flags, losses = nn.Linear(4, 4), bytearray(b"a"), []
+    note = losses.append
+
+    def step(x):
+        nn.utils.parametrizations.weight_norm(layer)  # It registers the weight anew, as the last.
+        Tables.latest = layer(x)
+        flags.append(0)
+        note(1)
+        return Tables.latest
+
+    graph_of(step)
+    assert [name for name, _ in layer.named_parameters()] == ["weight", "bias"]
+    assert (hasattr(Tables, "latest"), flags, losses) == (False, b"a", [])
+
+
 @pytest.fixture
 def mesh():
     """Rank 0 of two, in a process group that communicates with nothing."""
