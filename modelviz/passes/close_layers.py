@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
+from operator import itemgetter
 
 from modelviz.ir.graph import Edge, NodeKind
 from modelviz.ir.measure import flops_of, weights_of
 from modelviz.ir.specs import NO_SPEC
-from modelviz.passes.records import Block, Group, Item, Step
+from modelviz.passes.equality.sameness import repeated_operands
+from modelviz.passes.records import Block, Group, Item, Role, Step
 from modelviz.passes.regroup import depth_first, holding
 
 
@@ -33,12 +35,20 @@ def close_layers(root: Block, is_layer: Callable[[Block], bool]) -> Block:
     result = visit(root)
     ports: dict[str, dict[str, int]] = defaultdict(dict)
     wiring: dict[str, list[tuple[int, int, int]]] = defaultdict(list)
+    inlets: dict[str, list[tuple[int, str, int]]] = defaultdict(list)
     edges: dict[Edge, None] = {}
     for edge in root.edges:
         source, target = closed.get(edge.source), closed.get(edge.target)
         if source is not None and source is target and edge.loop not in loops:
             wiring[source.id].append((inner[edge.source][1], edge.port, inner[edge.target][1]))
             continue
+        if (
+            target
+            and target.layer
+            and (idiom := target.layer.idiom)
+            and idiom.role == Role.ATTENTION
+        ):
+            inlets[target.id].append((inner[edge.target][1], edge.source, edge.port))
         port = edge.port
         if source:
             taken = ports[source.id]
@@ -51,7 +61,9 @@ def close_layers(root: Block, is_layer: Callable[[Block], bool]) -> Block:
     for layer in {layer.id: layer for layer in closed.values()}.values():
         assert layer.layer
         layer.outputs = layer.outputs or layer.layer.outputs
-        layer.facts["wiring"] = str(wiring[layer.id])  # Copies must be wired alike within, too.
+        # Copies must be wired alike within, too: attention on `a, a, b` is not that on `a, b, a`.
+        given = [inlet[1:] for inlet in sorted(inlets[layer.id], key=itemgetter(0))]
+        layer.facts["wiring"] = str([*wiring[layer.id], *repeated_operands(given)])
     return replace(result, edges=list(edges))
 
 

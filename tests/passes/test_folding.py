@@ -179,3 +179,32 @@ def test_a_sum_of_equal_branches_folds_whole_and_shows_what_goes_round():
     diagram = modelviz.trace(lambda x: sum(hk.Linear(3)(x) for _ in range(4)), X)
     assert folds(diagram) == [4]
     assert [link.is_implied for link in diagram._view.panels[0].links if link.loop] == [False]
+
+
+def test_an_unrolled_cell_folds_though_its_last_state_goes_unread():
+    def net(xs):
+        core = hk.LSTM(4)
+        return hk.static_unroll(core, xs, core.initial_state(2))[0]
+
+    assert folds(modelviz.trace(net, modelviz.spec("f32[9,2,8]"))) == [9]
+
+
+@pytest.mark.parametrize("odd", [{"swap": True}, {"batch_first": False}], ids=str)
+def test_a_closed_layer_that_is_fed_or_set_otherwise_splits_the_run(odd):
+    nn = pytest.importorskip("torch").nn
+
+    class Layer(nn.Module):
+        def __init__(self, swap=False, batch_first=True):
+            super().__init__()
+            self.swap, self.lstm = swap, nn.LSTM(8, 8, batch_first=batch_first)
+            self.attend = nn.MultiheadAttention(8, 2, batch_first=True)
+
+        def forward(self, x):
+            h = self.lstm(x)[0]
+            return x + self.attend(h, *((h, x) if self.swap else (x, h)))[0]
+
+    def has_two_kinds(third):
+        model = nn.Sequential(*[Layer(**third if i == 2 else {}) for i in range(6)])
+        return words(modelviz.trace(model, modelviz.spec("f32[2,5,8]"))).count("LSTM 8") == 2
+
+    assert has_two_kinds(odd) and not has_two_kinds({})

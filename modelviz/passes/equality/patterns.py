@@ -34,6 +34,10 @@ class Patterns:
         """By signature, how often its items take each set of slices."""
         for name, span in repeats.spans.items():
             self._places[repeats.signatures[name]][self._slices(span)] += 1
+        self._read_ports: dict[int, set[int]] = defaultdict(set)
+        """By step. A figure cannot state the shape of a result that nothing reads."""
+        for number, port in (source for sources in repeats.sources for source in sources):
+            self._read_ports[number].add(port)
 
     def of(self, item: Item) -> int:
         """A number that is equal for items of one pattern. `item` may be a new block."""
@@ -87,13 +91,9 @@ class Patterns:
             form = step.kind
         nodes, number = self._repeats.nodes, self._repeats.spans[step.id].start
         given = (nodes[source].output(port) for source, port in self._repeats.sources[number])
-        dtypes = [spec.dtype for spec in step.outputs]
-        return (form, len(step.weights), *dtypes), (
-            idiom,
-            step.outputs,
-            *given,
-            *step.weights.values(),
-        )
+        shown = frozenset(map(step.output, self._read_ports[number] or [0]))
+        dtypes = frozenset(spec.dtype for spec in step.outputs)
+        return (form, len(step.weights), dtypes), (idiom, shown, *given, *step.weights.values())
 
     def _of_block(self, block: Block) -> tuple[Hashable, Hashable]:
         repeats, span = self._repeats, self.span(block)
