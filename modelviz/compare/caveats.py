@@ -1,9 +1,12 @@
 """What a comparison could not see, in one sentence each."""
 
-from modelviz.ir.graph import UNKNOWN, Graph
+from modelviz.ir.graph import UNKNOWN, Graph, NodeKind
 from modelviz.ir.traverse import error_in
 
 _MOST_NAMES = 3
+_UNSEEN = {"pure_callback", "io_callback", "numpy", "dlpack"}
+_UNSEEN |= {"while_loop", "scan", "associative_scan", "map_impl"}
+"""The ops that hand arrays to code which is in no trace. JAX's loops are subgraphs, not ops."""
 
 
 def caveats(old: Graph, new: Graph) -> list[str]:
@@ -31,4 +34,7 @@ def caveats(old: Graph, new: Graph) -> list[str]:
         more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
         listed = ", ".join(names[:_MOST_NAMES]) + more
         found.append(f"The values of {listed} are unknown, and were not compared.")
+    ops = {n.title for g in (old, new) for n in g.all_nodes() if n.kind == NodeKind.OP}
+    if unseen := " and ".join(sorted(ops & _UNSEEN)):
+        found.append(f"The code behind {unseen} cannot be seen, and was not compared.")
     return found

@@ -112,6 +112,8 @@ def is_change(before, after, *args):
     ("before", "after"),
     [
         ("np.add(x, y, alpha=2)", "np.add(y, x, alpha=2)"),
+        ("x.clamp_min(y)", "x.clamp_max(y)"),
+        ("x * (np.arange(8) / 2).float()", "x * (np.arange(8) / 2).long().float()"),
         ("x.half() + y", "x + y.half()"),
         ("np.vmap(np.softmax, (0, None))(y, 0)", "np.vmap(np.softmax, (1, None))(y, 0)"),
         ("x @ params[0] @ params[1] @ params[0]", "x @ params[0] @ params[1] @ params[1]"),
@@ -121,6 +123,15 @@ def test_hard_edits_in_pytorch(before, after):
     torch = pytest.importorskip("torch")
     models = (eval(f"lambda params, x, y: {text}", {"np": torch}) for text in (before, after))
     assert is_change(*models, [torch.ones(8, 8), torch.ones(8, 8)], *torch.ones(2, 8, 8, 8))
+
+
+def test_the_function_that_a_scatter_applies_counts():
+    assert is_change(lambda x: x.at[0].apply(jnp.sin), lambda x: x.at[0].apply(jnp.cos), X)
+
+
+def test_a_diff_says_that_it_cannot_see_into_a_callback():
+    diagram = modelviz.trace(lambda x: jax.pure_callback(abs, x, x), X)
+    assert "behind pure_callback cannot be seen" in str(modelviz.diff(diagram, diagram))
 
 
 def test_the_momentum_of_a_running_mean_counts():

@@ -209,7 +209,7 @@ class _Formulas:
             facts = facts | {"right" if side else "left": number}
             del edges[bool(side)], operands[bool(side)], given[bool(side)]
         if len(edges) == 1 and self._keeps_values(node, facts, given[0], operands[0]):
-            return operands[0]._replace(dtype=min(operands[0].dtype, spec.dtype, key=_exactness))
+            return _cast(operands[0], spec.dtype)
         return self._of_op(node, dict(facts), operands, given)
 
     def _of_op(
@@ -314,6 +314,15 @@ class _Formulas:
             return not (self._has_facts and facts) and op.kind != NodeKind.OUTPUT
         is_hidden = op.id not in self._steps and not facts and not op.part
         return is_hidden and (op.title in ("getitem", "slice") or "dropout" in op.title)
+
+
+def _cast(operand: _Formula, dtype: str) -> _Formula:
+    """A table of floats that is rounded is another table."""
+    least = min(operand.dtype, dtype, key=_exactness)
+    is_table = operand.is_constant and not _is_number(operand.text)
+    if is_table and least != operand.dtype and "float" in operand.dtype:
+        return operand._replace(text=digest(operand.text, least), dtype=least)
+    return operand._replace(dtype=least)
 
 
 def _operand_text(operand: _Formula, given: Spec, result: Spec) -> str:

@@ -61,6 +61,8 @@ def one_form(op: Node, facts: Facts, is_of_one_value: bool) -> tuple[str, Facts]
         return name, _permutation(op, facts)
     if name in _POWERS or (name == "mul" and is_of_one_value):
         return "pow", facts | {"right": _POWERS.get(name, "2")}
+    if op.title == "clamp_max" and not facts:
+        return name, {"operands": "self,max"}
     if name == "neg":
         return "mul", facts | {"right": "-1"}
     if len(facts) != 1 or name not in ("add", "sub", "mul", "div"):

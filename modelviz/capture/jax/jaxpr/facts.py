@@ -18,7 +18,7 @@ from modelviz.ir.graph import UNKNOWN
 _IDLE = frozenset(
     {"shape", "new_sizes", "sizes", "dtype", "new_dtype", "weak_type", "preferred_element_type"}
     | {"sharding", "out_sharding", "index_dtype", "indices_are_sorted", "unique_indices", "name"}
-    | {"start_indices", "limit_indices", "update_jaxpr", "update_consts", "impl", "bit_width"}
+    | {"start_indices", "limit_indices", "update_consts", "impl", "bit_width"}
 )
 _WITHOUT_FACTS = frozenset({"squeeze", "device_put", "sharding_constraint", "reshard", "mesh_cast"})
 _NAMES = {"axes": "axis", "dimension": "axis", "dimensions": "axis", "y": "right"}
@@ -37,6 +37,8 @@ def op_facts(equation: Any, part: str) -> dict[str, str]:
         return {} if is_told else {"axis": fact_text(axes)}
     if name.startswith("reduce_") and "axes" in params:
         return {"axis": fact_text(sorted(params["axes"]))}
+    if name.startswith("scatter") and name != "scatter":  # Its name tells its function.
+        params = params | {"update_jaxpr": None}
     if name == "slice":
         return {"part": text} if (text := slice_text(equation)) else {}
     return {
