@@ -12,6 +12,8 @@ from modelviz.ir.specs import Spec, spec
 
 _NAMED = re.compile(r"\s*(?P<name>[^\W\d]\w*(?:\.[^=.]+)*?)\s*=(?P<value>.*)", re.DOTALL)
 _QUOTED = re.compile(r"\s*['\"\u2018\u201c](?P<inner>.*)['\"\u2019\u201d]\s*", re.DOTALL)
+_SIZES = re.compile(r"([\w.]*(Size|Shape))?\(\[?(?=.*\d)(\s*(\d+|None)\s*,)+\s*(\d+|None)?\s*\]?\)")
+"""A shape as the frameworks print it: `(8, 784)`, `(1, None, 64)` or `torch.Size([8, 784])`."""
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 _EXAMPLES = (
     ("key|rng", "key"),
@@ -75,15 +77,15 @@ def parse_value(text: str) -> Any:
     text = text.strip()
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
-    if re.match(r"[\w.]+\[", inner := unquoted(text)) and _is_shape(inner):
+    inner = unquoted(text)
+    if _SIZES.fullmatch(inner) or (re.match(r"[\w.]+\[", inner) and _is_shape(inner)):
         return spec(inner)
     try:
         literal = ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return spec(text)
     sizes = literal if isinstance(literal, tuple) else ()
-    is_open = sizes[:1] == (None,) and sizes[-1]  # As Keras prints a shape: (None, 784).
-    is_shape = sizes and all(type(n) is int or (is_open and n is None) for n in sizes)
+    is_shape = sizes and all(type(n) is int for n in sizes)
     return spec(text) if is_shape or re.fullmatch("0x[0-9]+", text) else literal
 
 

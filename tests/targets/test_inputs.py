@@ -25,6 +25,8 @@ def test_quotes_from_cmd_are_dropped_and_those_of_a_text_are_not():
     _, given = parse_inputs(["'a=i32[2]'", "b='i32[2]'", "'c=False'", "d='8x8'", "e='key'"])
     assert (given["a"].shape, given["b"].shape, given["c"]) == ((2,), (2,), False)
     assert [(type(given[name]), given[name]) for name in "de"] == [(str, "8x8"), (str, "key")]
+    _, given = parse_inputs(["a='(8, 784)'", "b='torch.Size([8, 784])'", "c=(None, None)"])
+    assert given == {"a": "f32[8,784]", "b": "f32[8,784]", "c": (None, None)}
     assert parse_inputs(["'mean'"]) == (("mean",), {})
 
 
@@ -33,6 +35,8 @@ def test_quotes_from_cmd_are_dropped_and_those_of_a_text_are_not():
     [
         ("(None, 784)", "f32[1,784]"),
         ("x=(None, None, 3)", "f32[1,1,3]"),
+        ("(1, None, 64)", "f32[1,1,64]"),
+        ("x='(None, 784)'", "f32[1,784]"),
         ("(-1, 784)", "f32[1,784]"),
         ("int64[?,128]", "i64[1,128]"),
         ("(batch, 784)", "f32[batch=1,784]"),
