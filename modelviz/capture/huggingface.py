@@ -31,6 +31,8 @@ def request_from(config: Any, title: str, args: Args, kwargs: Kwargs) -> Request
     from modelviz.capture.torch.building.without_weights import build
 
     remarks = [_check_architecture(config, title)]
+    if getattr(config, "quantization_config", None):
+        remarks.append("It is drawn as it was before quantization.")
     for part in _configs(config):
         part.use_pretrained_backbone = False
 

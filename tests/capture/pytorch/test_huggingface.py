@@ -142,3 +142,8 @@ def test_a_live_model_and_its_cache_still_work():
     assert cache.get_seq_length() == 4
     after = model(tokens, output_hidden_states=True)
     assert after.last_hidden_state.equal(before) and len(after.hidden_states) == 2
+
+
+def test_a_quantized_model_says_that_it_is_drawn_without(draw):
+    config = {"model_type": "gpt2", "n_layer": 1, "quantization_config": {"quant_method": "gptq"}}
+    assert "before quantization" in draw(config).remark
