@@ -149,6 +149,7 @@ def optax_step(optimizer):
 def test_an_optax_optimizer():
     adam = optax_step(optax.adam(1e-3))
     assert said(adam, optax_step(optax.adam(1e-2))) == ["learning rate 0.001 → 0.01"]
+    assert said(adam, optax_step(optax.adam(-1e-3))) == ["learning rate 0.001 → -0.001"]
     adamw = optax_step(optax.adamw(1e-3, weight_decay=0.1))
     assert said(adam, adamw) == ["optimizer Adam → AdamW", "weight decay none → 0.1"]
     assert modelviz.diff(adam, optax_step(optax.adam(1e-3, b2=0.95)))

@@ -34,5 +34,6 @@ def mark_optimizer(ops: list[tuple[Node, str]]) -> None:
     for op, step in ops:
         factor = op.facts.get("left") or op.facts.get("right")
         if op.title == "mul" and factor and step in _FACTORS:
-            op.facts = {_FACTORS[step]: factor.removeprefix("-") if step == "scale" else factor}
+            negated = f"-{factor}".removeprefix("--")  # A step goes against the gradient.
+            op.facts = {_FACTORS[step]: negated if step == "scale" else factor}
         op.facts["optimizer"] = name
