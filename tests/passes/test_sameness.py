@@ -36,6 +36,19 @@ def test_another_spelling_is_no_change(framework):
     assert len(reported) == STILL_REPORTED[framework], reported
 
 
+@pytest.mark.parametrize(
+    ("framework", "pair"),
+    [
+        ("torch", ("np.where(x > 0, x, y)", "np.where(x > 0, other=y, input=x)")),
+        ("torch", ("np.maximum(x, y)", "np.max(x, y)")),
+        ("jax", ("np.maximum(x, 0)", "np.maximum(0, x)")),
+    ],
+)
+def test_keywords_and_numbers_may_come_in_any_order(framework, pair):
+    pytest.importorskip(framework)
+    assert not rewrites.report(framework, pair)
+
+
 def copies(model, *args):
     graph = modelviz.trace(model, *args).graph
     root = outlined(simplified(graph), graph)
@@ -114,6 +127,7 @@ def is_change(before, after, *args):
         ("np.add(x, y, alpha=2)", "np.add(y, x, alpha=2)"),
         ("x.clamp_min(y)", "x.clamp_max(y)"),
         ("x * (np.arange(8) / 2).float()", "x * (np.arange(8) / 2).long().float()"),
+        ("np.sub(input=x, other=y)", "np.sub(other=x, input=y)"),
         ("x.half() + y", "x + y.half()"),
         ("np.vmap(np.softmax, (0, None))(y, 0)", "np.vmap(np.softmax, (1, None))(y, 0)"),
         ("x @ params[0] @ params[1] @ params[0]", "x @ params[0] @ params[1] @ params[1]"),

@@ -19,6 +19,8 @@ _SYNONYMS = {
     "pow": "integer_pow",
     "cat": "concat concatenate",
     "clamp": "clip clamp_min clamp_max",
+    "max": "maximum",
+    "min": "minimum",
     "abs": "absolute",
     "sigmoid": "special_expit",
     "neg": "negative",
@@ -63,6 +65,8 @@ def one_form(op: Node, facts: Facts, is_of_one_value: bool) -> tuple[str, Facts]
         return "pow", facts | {"right": _POWERS.get(name, "2")}
     if op.title == "clamp_max" and not facts:
         return name, {"operands": "self,max"}
+    if name in ("max", "min") and facts.keys() == {"left"}:
+        return name, {"right": facts["left"]}
     if name == "neg":
         return "mul", facts | {"right": "-1"}
     if len(facts) != 1 or name not in ("add", "sub", "mul", "div"):

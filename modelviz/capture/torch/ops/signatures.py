@@ -39,6 +39,13 @@ def bound(function: Any, args: Args, kwargs: Kwargs) -> tuple[Kwargs, Signature]
     return dict(zip(names, args, strict=False)) | kwargs, signature
 
 
+def in_declared_order(function: Any, args: Args, kwargs: Kwargs) -> Kwargs:
+    """The keywords as the function lists them, so that `f(b=y, a=x)` reads x first."""
+    ranks = {name: rank for rank, name in enumerate(bound(function, args, kwargs)[1].positional)}
+    names = sorted(kwargs, key=lambda name: ranks.get(_SYNONYMS.get(name, name), len(ranks)))
+    return {name: kwargs[name] for name in names}
+
+
 def _sort_of(value: Any) -> type:
     return next((t for t in (torch.Tensor, bool, int, str) if isinstance(value, t)), type(value))
 

@@ -13,6 +13,7 @@ from modelviz.capture.sources import caller_source
 from modelviz.capture.torch.execution.backends import Backend
 from modelviz.capture.torch.ops import arguments
 from modelviz.capture.torch.ops.kernels import Effects
+from modelviz.capture.torch.ops.signatures import in_declared_order
 from modelviz.capture.torch.ops.static_facts import static_facts
 from modelviz.capture.torch.recording.data_flow import DataFlow
 from modelviz.capture.torch.recording.events import Event, Scope, Source
@@ -149,6 +150,8 @@ class OpLog:
         self, function: Any, args: Args, kwargs: Kwargs, result: Any, did: Effects, written: Any
     ) -> None:
         title = arguments.title_of(function)
+        if len(tensors_in(kwargs)) > 1:
+            kwargs = in_declared_order(function, args, kwargs)
         operands = arguments.operands_of(function, args, kwargs, bool(written))
         made = tensors_in(result) or written
         fields: dict[str, Any] = {
