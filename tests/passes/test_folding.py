@@ -208,3 +208,12 @@ def test_a_closed_layer_that_is_fed_or_set_otherwise_splits_the_run(odd):
         return words(modelviz.trace(model, modelviz.spec("f32[2,5,8]"))).count("LSTM 8") == 2
 
     assert has_two_kinds(odd) and not has_two_kinds({})
+
+
+def test_another_slope_shows_among_blocks_of_growing_width():
+    def drawn(third):
+        slopes = 0.1, 0.1, third, 0.1, 0.1, 0.1
+        activations = [lambda x, slope=slope: jax.nn.leaky_relu(x, slope) for slope in slopes]
+        return stack([{"hidden": 16 * n, "activation": f} for n, f in enumerate(activations, 1)])
+
+    assert words(drawn(0.1)) != words(drawn(0.2))

@@ -13,8 +13,9 @@ from collections.abc import Hashable, Set
 
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.equality.find_repeats import Repeats
+from modelviz.passes.equality.sameness import DIGEST
 from modelviz.passes.equality.signatures import block_signature
-from modelviz.passes.records import Block, Item, Sharing, Step
+from modelviz.passes.records import Block, Item, Role, Sharing, Step
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import has_ordered_operands, stem
 
@@ -81,10 +82,8 @@ class Patterns:
     def _of_step(self, step: Step) -> tuple[Hashable, Hashable]:
         idiom = step.layer and step.layer.idiom
         if idiom and step.layer:
-            inner = depth_first([step.layer])
-            tolerances = {item.settings.get("eps") for item in inner} - {None}
             name = stem(step.title.rpartition(".")[2])  # A Sequential's entries have its name.
-            form: Hashable = idiom.name, idiom.then, name, *sorted(map(str, tolerances))
+            form: Hashable = idiom.name, idiom.then, name, _unstated(step.layer)
         elif step.kind in (NodeKind.OP, NodeKind.RANDOM):
             form = stem(step.title), step.error, *step.settings.items()
         else:
@@ -126,3 +125,13 @@ class Patterns:
             return sources
         readers = {reader for source, _ in sources for reader in repeats.readers[source]}
         return sources[:1] if all(r == number or r not in span for r in readers) else sources
+
+
+def _unstated(layer: Block) -> Hashable:
+    """The settings of a layer that no label states, and that cannot follow from its sizes."""
+    inner = list(depth_first([layer]))
+    if not (layer.idiom and layer.idiom.role == Role.ACTIVATION):
+        return frozenset(item.settings["eps"] for item in inner if "eps" in item.settings)
+    steps = (item for item in inner if isinstance(item, Step))
+    facts = (fact for step in steps for fact in (step.settings | step.facts).items())
+    return frozenset(fact for fact in facts if fact[0] not in (DIGEST, "part"))
