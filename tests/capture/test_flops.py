@@ -184,3 +184,8 @@ def test_a_kernel_that_cannot_be_counted_is_marked(opaque):
 def test_resnet_50():
     net = hk.transform_with_state(lambda images: hk.nets.ResNet50(1000)(images, is_training=True))
     assert ours(net, array(1, 224, 224, 3)) == (pytest.approx(8.2e9, rel=0.005), True)
+
+
+def test_a_decomposition_is_not_free():
+    graph = modelviz.trace(jax.scipy.linalg.schur, modelviz.spec("f32[4,4]")).graph
+    assert any(node.flops is None for node in graph.all_nodes())

@@ -77,3 +77,16 @@ def test_a_custom_kernel_is_unknown():
     graph = graph_of(net(lambda self, x: mystery(self.fc(x)), fc=None), X)
     assert node(graph, "mystery").flops is None
     assert flops_of(graph) == (2 * 3 * 4 * 4, False)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda x: torch.linalg.pinv(x),
+        lambda x: torch.hspmm(x.to_sparse(), x),
+        lambda x: torch.sparse.mm(x.to_sparse(), x.to_sparse()),
+        lambda x: torch.sparse.sampled_addmm(x.to_sparse_csr(), x, x),
+    ],
+)
+def test_sparse_products_and_solvers_are_not_free(model):
+    assert any(node.flops is None for node in graph_of(model, torch.eye(4)).all_nodes())

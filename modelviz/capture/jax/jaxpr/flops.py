@@ -5,7 +5,8 @@ from typing import Any
 
 _KERNELS = ("pallas_call", "ffi_call", "custom_call", "pure_callback", "io_callback")
 _SOLVERS = ("cholesky", "eig", "eigh", "fft", "geqrf", "lu", "qr", "svd", "triangular_solve")
-_OPAQUE = frozenset({*_KERNELS, *_SOLVERS, "custom_linear_solve", "linear_call"})
+_FORMS = ("schur", "hessenberg", "tridiagonal", "tridiagonal_solve", "householder_product")
+_OPAQUE = frozenset({*_KERNELS, *_SOLVERS, *_FORMS, "custom_linear_solve", "linear_call"})
 _OPAQUE_PARTS: tuple[str, ...] = (
     "attention",
     "rnn_",

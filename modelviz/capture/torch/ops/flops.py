@@ -13,7 +13,8 @@ _OWN = ("aten", "prims", "profiler")
 _OPAQUE_PARTS = (
     *("attention", "rnn", "sparse_mm", "sparse_addmm", "sspaddmm", "packed_", "scaled_mm", "fft_"),
     *("cholesky", "linalg_eig", "linalg_svd", "linalg_qr", "linalg_lu", "linalg_inv", "linalg_det"),
-    *("_solve", "lstsq", "slogdet", "matrix_exp", "cdist", "pdist"),
+    *("_solve", "lstsq", "slogdet", "matrix_exp", "cdist", "pdist", "linalg_pinv"),
+    *("spmm", "sampled_addmm", "sparse_matmul"),
 )
 """Kernels with one of these in their names cost much, by no formula that is agreed on."""
 
