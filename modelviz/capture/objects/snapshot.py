@@ -130,7 +130,7 @@ class Snapshot:
             getattr(m, "__func__", None) if isinstance(m, staticmethod | classmethod) else m
             for m in members.values()
         ]
-        self._undo.append(lambda: [delattr(cls, name) for name in _class_data(cls) - data])
+        self._undo.append(functools.partial(_drop_new_data, cls, data))
         return [*self._attributes(cls, data), *filter(callable, code), *cls.__bases__]
 
     def _function(self, function: FunctionType) -> list[Any]:
@@ -180,6 +180,11 @@ def _is_users_class(cls: type) -> bool:
 
 def _class_data(cls: type) -> set[str]:
     return {n for n, value in vars(cls).items() if n[:2] != "__" and not hasattr(value, "__get__")}
+
+
+def _drop_new_data(cls: type, earlier: set[str]) -> None:
+    for name in _class_data(cls) - earlier:
+        delattr(cls, name)
 
 
 def _read(holder: Any, name: str) -> Any:

@@ -62,13 +62,13 @@ def facts(model, *args):
         ({"index": ":,(0,2)"}, [lambda x: x[:, [0, 2]]]),
         ({"part": "[:,1]", "fill": "0"}, [lambda x: x.__setitem__((slice(None), 1), 0.0)]),
         ({"operands": "self,max"}, [lambda x: x.clamp(max=x)]),
-        ({"operands": "query,value,key"}, [lambda x: attention(x, value=x, key=x)]),
         (
             None,
             [
                 lambda x: x.view(-1, 6).flatten(0).unsqueeze(0).to(torch.float16),
                 lambda x: F.dropout(x, 0.1, training=False),
                 lambda x: F.dropout(x, 0.0),
+                lambda x: attention(x, value=x, key=x),
                 lambda x: F.relu(x, inplace=False),
                 lambda x: attention(x, x, x, dropout_p=0.0, scale=6**-0.5),
                 lambda x: x[:, 0] + torch.arange(0, 6, 1),

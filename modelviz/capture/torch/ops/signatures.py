@@ -42,8 +42,8 @@ def bound(function: Any, args: Args, kwargs: Kwargs) -> tuple[Kwargs, Signature]
 def in_declared_order(function: Any, args: Args, kwargs: Kwargs) -> Kwargs:
     """The keywords as the function lists them, so that `f(b=y, a=x)` reads x first."""
     ranks = {name: rank for rank, name in enumerate(bound(function, args, kwargs)[1].positional)}
-    names = sorted(kwargs, key=lambda name: ranks.get(_SYNONYMS.get(name, name), len(ranks)))
-    return {name: kwargs[name] for name in names}
+    places = {name: ranks.get(_SYNONYMS.get(name, name), len(ranks)) for name in kwargs}
+    return {name: kwargs[name] for name in sorted(kwargs, key=places.__getitem__)}
 
 
 def _sort_of(value: Any) -> type:
