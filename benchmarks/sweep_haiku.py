@@ -8,7 +8,7 @@ from typing import Any
 
 import modelviz
 
-_CATALOGUE = Path(__file__).parent.parent / "tests" / "haiku_catalogue.py"
+_CATALOGUE = Path(__file__).parent.parent / "tests" / "support" / "haiku_catalogue.py"
 
 
 def cases() -> Iterator[tuple[str, Callable[[], tuple[modelviz.Diagram, int]]]]:

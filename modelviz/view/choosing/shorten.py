@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterator, Set
 from dataclasses import replace
 from itertools import accumulate, groupby
 
@@ -13,6 +13,8 @@ from modelviz.view.slots import Slot
 
 _EASY = 0.6
 """A figure that has lost boxes to a range must not be cramped as well."""
+_Stretch = list[tuple[range, Slot]]
+"""Neighbours, each with its places among the children of their parent."""
 
 
 class Shortener:
@@ -44,26 +46,32 @@ class Shortener:
             choice = gathered if self.fits(gathered) else choice
         outline = self.unfolder.outline
         for keep in (outline.marked | outline.forced, outline.forced):
-            while not self.fits(choice):
-                opened = within or self.unfolder.sheets(choice)[0].opened
-                opened = [slot for slot in opened if not slot.is_within(outline.wishes.expand)]
-                stretches = ((self._longest_stretch(slot, choice, keep), slot) for slot in opened)
-                stretch, slot = max(stretches, key=lambda pair: len(pair[0]))
-                if len(stretch) < 2 + bool(within):
-                    break
-                choice = self._with_range(choice, slot, stretch)
+            shortest = choice
+            for slot, stretch in self._stretches(choice, keep, within):
+                shortest = _with_ranges(shortest, slot, [_places(stretch)])
+            if not self.fits(shortest):  # Then no smaller range is worth a try.
+                choice = shortest
+                continue
+            while not self.fits(choice) and (found := list(self._stretches(choice, keep, within))):
+                choice = self._with_range(choice, *max(found, key=lambda pair: len(pair[1])))
+            break
         return choice
 
-    def _longest_stretch(
-        self, slot: Slot, choice: Choice, keep: Set[str]
-    ) -> list[tuple[range, Slot]]:
+    def _stretches(
+        self, choice: Choice, keep: Set[str], within: list[Slot] | None
+    ) -> Iterator[tuple[Slot, _Stretch]]:
+        """Each run of neighbours that may become one box, with the slot that it is in."""
+
         def may_go(pair: tuple[range, Slot]) -> bool:
             return not is_end(pair[1].first) and not pair[1].is_in(keep)
 
-        runs = groupby(self.unfolder.shown(slot, choice), may_go)
-        return max((list(run) for is_free, run in runs if is_free), key=len, default=[])
+        wanted = self.unfolder.outline.wishes.expand
+        for slot in within or self.unfolder.sheets(choice)[0].opened:
+            shown = [] if slot.is_within(wanted) else self.unfolder.shown(slot, choice)
+            runs = (list(run) for is_free, run in groupby(shown, may_go) if is_free)
+            yield from ((slot, run) for run in runs if len(run) >= 2 + bool(within))
 
-    def _with_range(self, choice: Choice, slot: Slot, stretch: list[tuple[range, Slot]]) -> Choice:
+    def _with_range(self, choice: Choice, slot: Slot, stretch: _Stretch) -> Choice:
         """With the shortest range that fits, at the lightest place or else in the middle."""
         shares = [0, *accumulate(child.share for _, child in stretch)]
 
@@ -73,12 +81,15 @@ class Shortener:
                 range(len(stretch) - count + 1),
                 key=lambda s: (round(shares[s + count] - shares[s], 1), abs(s - middle)),
             )
-            taken = range(stretch[start][0].start, stretch[start + count - 1][0].stop)
-            return _with_ranges(choice, slot, [taken])
+            return _with_ranges(choice, slot, [_places(stretch[start : start + count])])
 
         counts = range(max(2, len(stretch) - self._most), len(stretch))
         index = bisect_left(counts, True, key=lambda count: self.fits(ranged(count), _EASY))
         return ranged(counts[index] if index < len(counts) else len(stretch))
+
+
+def _places(stretch: _Stretch) -> range:
+    return range(stretch[0][0].start, stretch[-1][0].stop)
 
 
 def _with_ranges(choice: Choice, slot: Slot, new: list[range]) -> Choice:
