@@ -23,15 +23,15 @@ def faults(diagram, params):
     width, height = map(float, ElementTree.fromstring(diagram.to_svg()).get("viewBox").split()[2:])
     if width > PAGES["paper"].width or height > PAGES["paper"].height:
         yield f"{width:.0f}×{height:.0f} pt"
-    for where, graph in (("trace", diagram.graph), ("picture", diagram.picture)):
+    for is_picture, graph in ((False, diagram.graph), (True, diagram.picture)):
+        where = "picture" if is_picture else "trace"
         if params_of(graph) != params:
             yield f"{params_of(graph)} parameters in the {where}, not {params}"
         after = successors(graph.all_edges())
-        kinds = {n.id: n.inner.type if n.inner else n.kind for n in graph.all_nodes()}
-        for stub in (node for node in graph.all_nodes() if node.kind == "stub"):
-            for node in graph.all_nodes():
-                after[node.id] += [stub.id] * (node.covers == stub.covers)
-        used = [name for name, kind in kinds.items() if kind == "input" and after[name]]
+        kinds = {node.id: node.kind for node in graph.all_nodes()}
+        for node, other in itertools.product(graph.all_nodes(), repeat=2) if is_picture else ():
+            after[node.id] += [other.id] * (node.covers == other.covers)  # A box and its stand-in.
+        used = {edge.source for edge in graph.all_edges() if kinds[edge.source] == "input"}
         if any("output" not in map(kinds.get, reach([name], after)) for name in used):
             yield f"an input reaches no output in the {where}"
 

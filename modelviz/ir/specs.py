@@ -24,6 +24,9 @@ _SPEC = re.compile(
 )
 _PRINTED_SHAPE = re.compile(r"(?:torch\.)?Size\((\[.*\])\)|(?:tf\.)?TensorShape\((\[.*\])\)")
 _AXIS = re.compile(r"(?:(?P<name>[^\W\d]\w*)\s*=\s*)?(?P<size>[0-9](?:_?[0-9]){0,17})")
+_OPEN_AXIS = re.compile(r"[^\s'\"]*")
+"""What may stand for one axis of an unknown size, such as `None`, `-1` or `batch`."""
+_MAKERS = ("rand", "randn", "zeros", "ones", "empty")
 _HINT = "Write a dtype and a shape, for example f32[8,784], i32[] or key."
 
 
@@ -125,11 +128,17 @@ def spec(text: str) -> Spec:
     if not match:
         raise ModelvizError(f"{text!r} is not an array spec. {_HINT}")
     dtype = (match["dtype"] or "f32").lower()
+    if dtype in _MAKERS and match["round"]:
+        raise ModelvizError(
+            f"{text!r} is a call. Give only its shape, as in f32[{match['round']}]."
+        )
     if dtype not in _DTYPES:
         raise ModelvizError(f"{text!r} has the unknown dtype {dtype!r}. {suggestion(dtype, _LONG)}")
     sizes = (match["square"] or match["round"] or match["bare"] or "").strip().removesuffix(",")
     parts = re.split(r"\s*[,×]\s*|(?<=[0-9])\s*[xX]\s*", sizes.strip()) if sizes else []
     axes = [axis for axis in map(_AXIS.fullmatch, parts) if axis]
+    if not all(_AXIS.fullmatch(part) or _OPEN_AXIS.fullmatch(part) for part in parts):
+        raise ModelvizError(f"{text!r} is not an array spec. {_HINT}")
     if len(axes) < len(parts):
         wrong = next(part for part in parts if not _AXIS.fullmatch(part))
         raise ModelvizError(

@@ -161,9 +161,12 @@ class Outline:
         self.entering: list[list[tuple[int, Edge]]] = [[] for _ in self.steps]
         """For each step, the number of each source with the edge from it."""
         self.leaving: list[list[tuple[int, Edge]]] = [[] for _ in self.steps]
-        edges = self.root.edges
+        edges, repeats = self.root.edges, self.repeats
         if self.hidden:
-            kept = {name: name for name, place in number.items() if place not in self.hidden}
+            # What has nothing before or after it keeps its edges, for the ports of panels.
+            ends = (n for n in self.hidden if not (repeats.sources[n] and repeats.readers[n]))
+            gone = self.hidden.difference(ends)
+            kept = {name: name for name, place in number.items() if place not in gone}
             edges = list(dict.fromkeys(bridged(edges, kept, number)))
         for edge in edges:
             self.entering[number[edge.target]].append((number[edge.source], edge))

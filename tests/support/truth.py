@@ -26,7 +26,8 @@ def untruths(diagram):
     else:
         yield from _lost(diagram.graph, shown | hidden)
         yield from (f"{name} is hidden, but has a box" for name in hidden & shown)
-        yield from _untruths(view, diagram.graph, shown)
+        ends = {node.id for node in diagram.graph.nodes if node.kind in ("input", "output")}
+        yield from _untruths(view, diagram.graph, shown | hidden & ends)  # Panels keep their ports.
 
 
 def _flows(graph, shown, without=frozenset()):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from modelviz import ModelvizError
+from modelviz import ModelvizError, spec
 from modelviz.targets.inputs import parse_inputs
 
 
@@ -56,3 +56,9 @@ def test_an_open_size_gets_a_spelling_that_works(text, spelling):
 def test_named_axes(text):
     ((value,), named) = parse_inputs([text, f"ids={text}"])
     assert value == "i32[1,8,3]" and value.axes == named["ids"].axes == ("B", "ctx", "3")
+
+
+@pytest.mark.parametrize("text", ["torch.randn(8,784)", "Float[Array, '8 784']"])
+def test_pasted_code_is_told_a_spelling_that_is_right(text):
+    with pytest.raises(ModelvizError, match=r"f32\[8,784\]"):
+        spec(text)

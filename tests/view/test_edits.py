@@ -303,7 +303,7 @@ def test_each_entry_of_a_starter_renames_something_that_the_figure_shows(seed):
         assert any("Ours" in label for label in labels(renamed)), match
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(40), 72, 142, 157])
 def test_random_edits_leave_a_figure_true(seed):
     rng = random.Random(seed)
     diagram = random_model(seed) if seed % 2 else modelviz.Diagram(random_graph(seed))

@@ -101,16 +101,16 @@ class Wiring:
             self._specs[source, target, loop, tone][spec] = None
 
     def _link_ports(self) -> None:
-        outline, owners = self._outline, self._owners
+        outline, owners, span = self._outline, self._owners, self._outline.span(self._top.first)
         readers: dict[Hashable, list[tuple[int, int, Edge]]] = defaultdict(list)
         inlets: dict[Hashable, list[tuple[int, int, Edge]]] = defaultdict(list)
         outlets: dict[Hashable, list[tuple[int, int, Edge]]] = defaultdict(list)
         for number, owner in owners.items():
             for origin, edge in outline.entering[number]:
-                if origin not in owners or self._goes_round(edge):
+                if origin not in span or (origin in owners and self._goes_round(edge)):
                     readers[origin, edge.port].append((origin, number, edge))
             for end, edge in outline.leaving[number]:
-                if end not in owners or self._goes_round(edge):
+                if end not in span or (end in owners and self._goes_round(edge)):
                     outlets[owner.slot].append((number, end, edge))
         for edges in readers.values():
             inlets[frozenset(owners[number].slot for _, number, _ in edges)] += edges

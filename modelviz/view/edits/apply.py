@@ -24,7 +24,11 @@ def apply_edits(entries: Sequence[Entry], matcher: Matcher) -> Edited:
             touches[name] = touches.get(name, UNTOUCHED)._replace(**entry.changes)
     touches = {k: touch for k, touch in touches.items() if touch != UNTOUCHED and k in finder.items}
     gone = _give_boxes(touches, finder)
-    if all(step.id in gone for step in finder.root.all_nodes()):
+    for block in reversed(list(finder.root.walk())) if gone else ():
+        if block.id not in gone and gone.issuperset(item.id for item in block.items()):
+            touches[block.id] = Touch(hide=True)
+            gone.add(block.id)
+    if finder.root.id in gone:
         raise ModelvizError(f"{entries[-1].place}: everything is hidden. Hide less.")
     targets = {
         entry.place: names - gone
