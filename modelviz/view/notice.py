@@ -54,7 +54,8 @@ def overflow_notice(width: float, height: float, options: Options) -> str:
 
 
 def _holds_layers(block: Block) -> bool:
-    return bool(block.subgraphs) or (not role_of(block.type) and any(map(idiom_of, block.nodes)))
+    has_several = not role_of(block.type) and block.nodes[1:] and any(map(idiom_of, block.nodes))
+    return bool(block.subgraphs or has_several)
 
 
 def _depth_to_open(block: Block) -> int:

@@ -115,3 +115,18 @@ def test_sequential_parts_of_a_model_are_opened_where_they_stand():
         features, nn.Sequential(nn.Conv2d(15, 8, 1), nn.Tanh(), conv(8, 9), nn.Sigmoid())
     )
     assert not draw(model, IMAGE)._view.panels[1:]
+
+
+def test_a_width_that_follows_the_input_needs_no_letter():
+    class Inverted(nn.Module):
+        def __init__(self, given, made):
+            super().__init__()
+            self.expand, self.mix = conv(given, 6 * given, 1), conv(6 * given, 6 * given)
+            self.gate, self.project = nn.Tanh(), conv(6 * given, made, 1)
+
+        def forward(self, x):
+            return self.project(self.gate(self.mix(self.expand(x))))
+
+    widths = (3, 8, 12, 20, 24, 40)
+    said = "\n".join(labels(draw(nn.Sequential(*map(Inverted, widths, widths[1:])), IMAGE)))
+    assert "Conv 1×1, 6× input" in said and "Conv 1×1, C" in said and "D =" not in said

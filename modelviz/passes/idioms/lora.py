@@ -27,9 +27,7 @@ def find_lora(net: Net, unit: Unit) -> None:
         if is_beside and is_narrow and is_closed([unit, base, *adapter], unit):
             rank = Fact("rank", down.width, "rank {}")
             a, b = _names(down, up)
-            pair = Fact(
-                "pair", f"{a}: {depth(down)} → {down.width}, {b}: {down.width} → {up.width}"
-            )
+            pair = Fact("pair", f"{a} {depth(down)} → {down.width}, {b} {down.width} → {up.width}")
             if group(net, adapter, Idiom("LoRA", Role.EMBEDDING, (rank, pair))):
                 own = (
                     f._replace(form="width {}") if f.name == "width" else f

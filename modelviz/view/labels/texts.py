@@ -29,6 +29,8 @@ from modelviz.view.slots import Slot
 _SIGNS = {"add": "+", "mul": "×", "sub": "−", "div": "÷", "pow": "^", "power": "^"}
 _SIGNS |= {"gt": ">", "lt": "<", "ge": "≥", "le": "≤", "eq": "=", "ne": "≠"}
 _ERROR_WIDTH, _ERROR_LINES = 52, 6
+_LONG_FACTS = 36
+"""More characters than this go below the name of a layer, and not after it."""
 _HEAVY_NORM = 0.02
 """A norm gives its count of parameters only above this share, as an adaptive one has."""
 
@@ -101,7 +103,7 @@ def _layer_box(slot: Slot, idiom: Idiom, facts: list[str]) -> Box:
         is_told = says_the_same(name, idiom.name) and not idiom.then
         lines = _lines(usual if is_told else what, cases, size_notes(slot, has_count))
         return Box(slot.id, name, lines, idiom.role, is_named=True)
-    if is_large:
+    if is_large or (len(usual) > _LONG_FACTS and not idiom.then):
         lines = _lines(usual, cases, size_notes(slot))
         return Box(slot.id, idiom.name, lines, idiom.role, is_named=True)
     is_small = idiom.role in (Role.ACTIVATION, Role.RANDOM, Role.OP)

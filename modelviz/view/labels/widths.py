@@ -9,7 +9,8 @@ the panel gives its own values, and a panel within another has the letters of th
 
 from collections.abc import Mapping
 
-from modelviz.passes.records import Fact, idiom_of
+from modelviz.ir.specs import NO_SPEC
+from modelviz.passes.records import Block, Fact, idiom_of
 from modelviz.view.slots import Slot
 
 LETTERS = "CDE"
@@ -29,12 +30,16 @@ class Widths:
         self._series = {slot: found for slot in boxes if (found := _varying(boxes[slot], count))}
         self.is_nested = any(use.id in outer for use in top.uses)
         self.letters: dict[str, Series] = {}
+        self._of_input: dict[Series, str] = {}
         families: dict[tuple[float, ...], Series] = {}
         if self.is_nested:
             candidates = [tuple(outer.get(use.id, 0) for use in top.uses)]
         else:
             layers = [series for slot, series in self._series.items() if not slot.children]
-            candidates = [*filter(None, [_last_widths(top)]), *reversed(layers)]
+            own = _last_widths(top)
+            self._of_input = {s: text for s in layers if (text := _by_input(s, own, top))}
+            layers = [series for series in layers if series not in self._of_input]
+            candidates = [*filter(None, [own]), *reversed(layers)]
         for series in (series for series in candidates if all(series)):
             families[_ratios(series)] = min(series, families.get(_ratios(series), series))
         if len(families) <= len(LETTERS) and (self._series or candidates):
@@ -45,6 +50,8 @@ class Widths:
         """Such as 4C; empty if it is left out; None if it is the same in every use."""
         if not (series := self._series.get(slot)):
             return None
+        if series in self._of_input:
+            return self._of_input[series]
         for letter, least in self.letters.items():
             if _ratios(least) == _ratios(series):
                 times = series[0] / least[0]
@@ -60,6 +67,20 @@ def _varying(facts: list[Fact], count: int) -> Series:
     parts = [{fact.value for fact in facts[i : i + size]} for i in range(0, len(facts), size)]
     series = tuple(value for part in parts for value in part if isinstance(value, int))
     return series if len(series) == count and len(set(series)) > 1 else ()
+
+
+def _by_input(series: Series, own: Series, top: Slot) -> str:
+    """As in "6× input", if it follows the channels of a block's input rather than its `own`."""
+    given = [next(iter(u.inputs.values()), NO_SPEC) for u in top.uses if isinstance(u, Block)]
+    if not own or _ratios(series) == _ratios(own) or not all(spec.shape[1:] for spec in given):
+        return ""
+    for axis in (1, -1):
+        times = {
+            width / max(spec.shape[axis], 1) for width, spec in zip(series, given, strict=True)
+        }
+        if len(times) == 1 and (factor := times.pop()).is_integer():
+            return "as input" if factor == 1 else f"{factor:g}× input"
+    return ""
 
 
 def _last_widths(top: Slot) -> Series:
