@@ -90,7 +90,19 @@ def startup(rounds):
     row("`modelviz --help`", '`python -c "import click"`', ours["whole"], click["whole"], 2)
 
 
-GROUPS = {group.__name__: group for group in (render, peers, scaling, size, startup)}
+def redraw(rounds):
+    """With edits, from a saved trace."""
+    examples = HERE.parent / "examples"
+    with tempfile.TemporaryDirectory() as folder:
+        trace, model = f"{folder}/net.json", f"{examples}/transformer.py:fn"
+        once([*MODELVIZ, "render", model, "--out", trace], folder)
+        command = [*MODELVIZ, "render", trace, "--edits", str(examples / "figure.toml")]
+        ours, click = medians(5 * rounds, command, [sys.executable, "-c", "import click"])
+    work = "A saved 12-layer transformer, with edits"
+    row(work, '`python -c "import click"`', ours["whole"], click["whole"], 5)
+
+
+GROUPS = {group.__name__: group for group in (render, peers, scaling, size, startup, redraw)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

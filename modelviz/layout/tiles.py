@@ -90,7 +90,10 @@ class Tile:
             at, title = turned(placement.titles[frame.id]), self.style.title(frame)
             marks = frame_marks(frame, turned(placement.frames[frame.id]), title, at[:2])
             groups.append(Group(marks, frame))
-        for link, line in lines_of(placement, [*map(turned, others)]).items():
+        lines = lines_of(placement, [*map(turned, others)])
+        onward = {k.source for k, line in lines.items() if line.points[0][0] == line.points[1][0]}
+        onward |= flow.boxes.keys() - {link.source for link in lines}
+        for link, line in lines.items():
             points, forks = (
                 [p[::-1] if is_sideways else p for p in part] for part in (line.points, line.forks)
             )
@@ -100,8 +103,8 @@ class Tile:
                 Group(self.style.look(box).marks(turned(placement.boxes[name]), hottest), box)
             )
         shapes: list[Mark] = []
-        for name, rect in placement.shapes.items():
-            box = flow.boxes[name]
+        for name in filter(onward.__contains__, placement.shapes):  # Else it is beside no line.
+            box, rect = flow.boxes[name], placement.shapes[name]
             text = Text((rect.left, rect.bottom - 1.6), box.shape, SMALL, "detail", False, False)
             shapes += faded([text]) if box.is_faded else [text]
         return [*groups, Group(shapes)] if shapes else groups

@@ -16,8 +16,8 @@ from modelviz.ir.overlay import Tone
 from modelviz.layout.looks import FADED, HEAT_STEPS
 from modelviz.passes.records import Role
 from modelviz.validation import checked
+from modelviz.view.options import THEMES
 
-BUILT_IN = ("light", "dark", "auto", "print")
 _FADING, _TINT = 0.5, 0.82
 """How much of the background is in what is faded, and in a fill that stands for a strong colour."""
 _READABLE = 3.5
@@ -103,21 +103,12 @@ class Theme:
         return {self.colors[name]: other.colors[name] for name in (*used, *self.colors)}
 
 
-def theme_from(folder: Path, name: str) -> str:
-    """The theme that a file in this folder names, as it is named from anywhere."""
-    found = name if name.lower() in BUILT_IN else str((folder / Path(name).expanduser()).resolve())
-    load_theme(found)
-    return found
-
-
 def load_theme(name: str) -> Theme:
     """`name` is a built-in theme's, or the path of a TOML file."""
-    if name.lower() in BUILT_IN:
+    if name.lower() in THEMES:
         return _built_in(name.lower())
     if not os.path.isfile(os.path.expanduser(name)):
-        raise ModelvizError(
-            f"There is no theme or theme file {name!r}. {suggestion(name, BUILT_IN)}"
-        )
+        raise ModelvizError(f"There is no theme or theme file {name!r}. {suggestion(name, THEMES)}")
     try:
         table = tomllib.loads(Path(name).expanduser().read_text("utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:
@@ -126,7 +117,7 @@ def load_theme(name: str) -> Theme:
         base = checked(table, _ThemeFile).base.strip().lower()  # type: ignore[attr-defined]
     except ModelvizError as error:
         raise ModelvizError(f"{name}: {error}") from None
-    if base not in (bases := [known for known in BUILT_IN if known != "auto"]):
+    if base not in (bases := [known for known in THEMES if known != "auto"]):
         raise ModelvizError(f"{name}: there is no base {base!r}. {suggestion(base, bases)}")
     return _amended(_built_in(base), table)
 

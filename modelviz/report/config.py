@@ -12,10 +12,9 @@ from msgspec import Meta, Struct
 from modelviz.diagram import changed_options
 from modelviz.errors import ModelvizError, naming
 from modelviz.escape import one_line
-from modelviz.render.theme import theme_from
 from modelviz.report.budgets import MEASURES, parse_budget
 from modelviz.validation import checked, kebab_keys, read_toml
-from modelviz.view.options import Options, Texts, ViewKeys, keywords_in
+from modelviz.view.options import Options, Texts, ViewKeys, keywords_in, theme_from
 
 _Inputs = Annotated[
     tuple[str, ...] | str,

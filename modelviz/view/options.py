@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct
@@ -11,6 +12,7 @@ from modelviz.view.edits.records import Entry, Show
 from modelviz.view.page import Page, read_page
 
 DIRECTIONS = ("TB", "LR")
+THEMES = ("light", "dark", "auto", "print")
 MEASURES = ("params", "flops", "memory")
 NO_PATHS = {"focus": None, "expand": (), "collapse": (), "edits": ()}
 """Undoes the options that name modules, which a model that failed may not have reached."""
@@ -41,6 +43,11 @@ def keywords_in(values: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords of `Diagram.view` for the `ViewKeys` among these."""
     names = zip(ViewKeys.__struct_fields__, ViewKeys.__struct_encode_fields__, strict=True)
     return {keyword: values[key] for keyword, key in names if key in values}
+
+
+def theme_from(folder: Path, name: str) -> str:
+    """The theme that a file in this folder names, as it is named from anywhere."""
+    return name if name.lower() in THEMES else str((folder / Path(name).expanduser()).resolve())
 
 
 class Prints(NamedTuple):

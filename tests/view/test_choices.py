@@ -129,4 +129,20 @@ def test_a_width_that_follows_the_input_needs_no_letter():
 
     widths = (3, 8, 12, 20, 24, 40)
     said = "\n".join(labels(draw(nn.Sequential(*map(Inverted, widths, widths[1:])), IMAGE)))
-    assert "Conv 1×1, 6× input" in said and "Conv 1×1, C" in said and "D =" not in said
+    assert "Conv 1×1, 6Cin" in said and "Conv 1×1, C" in said and "D =" not in said
+
+
+def test_a_table_that_two_towers_add_is_counted_once():
+    class Both(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.left, self.right = nn.Embedding(50, 8), nn.Embedding(50, 8)
+            self.places = nn.Parameter(self.left.weight[:20].detach())
+
+        def forward(self, a, b):
+            return self.left(a) + self.places[:12], self.right(b) + self.places[:6]
+
+    tables = [
+        box for box in overview(draw(Both(), "i64[2,12]", "i64[2,6]")) if box.title == "places"
+    ]
+    assert ["tied" in " ".join(box.lines) for box in tables] == [False, True]

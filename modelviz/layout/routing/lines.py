@@ -64,8 +64,8 @@ def _urgency(placement: Placement, link: Link, sign: int) -> tuple[object, ...]:
     drop, length = abs(target.top - source.bottom), math.dist(source.centre, target.centre)
     if link.is_saved:
         return True, True, True, -drop
-    if link in flow.bypasses and sign < 0 and link.source not in flow.lines[0]:
-        return False, True, True, length  # On a second track it may do better at the other side.
+    if is_round and sign < 0 and link.source not in flow.lines[0] and flow.fan_out[link.source] > 1:
+        return False, True, True, length  # A second track's residual may suit the other side.
     if link in flow.bypasses or sign > 0:  # The branch that starts highest places a fork.
         return bool(link.loop), link not in flow.bypasses, not is_round, drop, length
     return bool(link.loop), True, not is_round, -length
@@ -95,7 +95,7 @@ def _sides(placement: Placement, link: Link) -> tuple[Sides, Sides]:
     elif source is not target and flow.next_in_line.get(link.source) == link.target:
         entering |= {LEFT: 25 * (link.target not in flow.beside)}
     elif link in flow.bypasses:
-        leaving, entering = {onward: 0, LEFT: 150}, {LEFT: 0, inward: 300, RIGHT: 170}
+        leaving, entering = {onward: 0, LEFT: 150}, {LEFT: 0, inward: 300, RIGHT: 300}
     elif link.loop:
         leaving, entering = {RIGHT: 0, onward: 30, LEFT: 60}, {RIGHT: 0, inward: 30, LEFT: 60}
     if link.source == link.target:

@@ -10,10 +10,9 @@ from msgspec import Meta, Struct
 
 from modelviz.errors import ModelvizError, naming, suggestion
 from modelviz.passes.records import Role
-from modelviz.render.theme import theme_from
 from modelviz.validation import checked, kebab_keys, read_toml
 from modelviz.view.edits.records import Entry, Show
-from modelviz.view.options import Options, Texts, ViewKeys, keywords_in
+from modelviz.view.options import Options, Texts, ViewKeys, keywords_in, theme_from
 
 MOST_ENTRIES = 1000
 _LONGEST = 300

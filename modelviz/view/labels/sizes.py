@@ -1,7 +1,8 @@
 """What a box says of its parameters, and of sharing them."""
 
+from modelviz.ir.graph import NodeKind
 from modelviz.ir.measure import count_text, weights_of
-from modelviz.passes.records import Block, Item, Sharing
+from modelviz.passes.records import Block, Item, Role, Sharing, idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.view.labels.names import name_of
 from modelviz.view.slots import Slot
@@ -20,10 +21,24 @@ def size_notes(slot: Slot, has_count: bool = True) -> list[str]:
     if sharer and sharer.sharing == Sharing.TIED:
         owner = _renamed(sharer.tied_to, slot)
         return [f"tied to {owner}" if owner not in ("", name_of(slot)) else "tied", *parallel]
+    if not sharer and _borrows(slot):
+        return ["tied"]
     block = slot.first if isinstance(slot.first, Block) else slot.first.layer
     has_count = has_count and slot.outline.wishes.prints.params
     counts = _counts(slot) if has_count and not (block and slot.outline.is_phase(block)) else []
     return [*dict.fromkeys([*counts, *_shared(slot, sharer)]), *parallel]
+
+
+def _borrows(slot: Slot) -> bool:
+    """Whether it is one more box for a table that an earlier box has, as shared positions are."""
+    first, outline = slot.first, slot.outline
+    is_table = first.kind == NodeKind.PARAM or (
+        (idiom := idiom_of(first)) and idiom.role == Role.EMBEDDING
+    )
+    if slot.is_repeated or isinstance(first, Block) or not (is_table and first.weights):
+        return False
+    earlier = outline.steps[: outline.span(first).start]
+    return any(step.weights.keys() == first.weights.keys() for step in earlier)
 
 
 def _shared(slot: Slot, sharer: Item | None) -> list[str]:

@@ -70,7 +70,7 @@ def _varying(facts: list[Fact], count: int) -> Series:
 
 
 def _by_input(series: Series, own: Series, top: Slot) -> str:
-    """As in "6× input", if it follows the channels of a block's input rather than its `own`."""
+    """As in "6Cin", if it follows the channels of a block's input rather than its `own`."""
     given = [next(iter(u.inputs.values()), NO_SPEC) for u in top.uses if isinstance(u, Block)]
     if not own or _ratios(series) == _ratios(own) or not all(spec.shape[1:] for spec in given):
         return ""
@@ -79,7 +79,7 @@ def _by_input(series: Series, own: Series, top: Slot) -> str:
             width / max(spec.shape[axis], 1) for width, spec in zip(series, given, strict=True)
         }
         if len(times) == 1 and (factor := times.pop()).is_integer():
-            return "as input" if factor == 1 else f"{factor:g}× input"
+            return "Cin" if factor == 1 else f"{factor:g}Cin"
     return ""
 
 
