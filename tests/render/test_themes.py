@@ -4,7 +4,8 @@ import pytest
 from small_diagrams import named
 
 import modelviz
-from modelviz.render.theme import BUILT_IN, load_theme
+from modelviz.render.theme import load_theme
+from modelviz.view.options import THEMES
 
 
 def luminance(color):
@@ -13,7 +14,7 @@ def luminance(color):
     return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2]
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", THEMES)
 def test_text_is_legible_on_every_fill(name):
     colors = load_theme(name).colors
     for fill in (color for key, color in colors.items() if key.endswith((".fill", "background"))):
