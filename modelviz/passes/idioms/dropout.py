@@ -25,9 +25,11 @@ def find_dropout(net: Net, unit: Unit) -> None:
         return
     near = [*private((v.unit for v in keep.data), [keep]), *noise, *filter(None, [keep.reader])]
     for scale in (other for other in near if other.op == "div"):
-        if 0 < (kept := scale.number("right") or 0) < 1:
+        kept = scale.number("right") or 0
+        is_computed = not scale.step.settings and len(scale.operands) == 1  # From constants alone.
+        if 0 < kept < 1 or (is_computed and unit.op == "bernoulli"):
             is_whole = keep.spec.shape[1:] and keep.spec.shape[0] == unit.spec.size
-            rate_fact = Fact("rate", f"{1 - kept:.4g}")
+            rate_fact = Fact("rate", f"{1 - kept:.4g}" if kept else "", is_quiet=not kept)
             idiom = Idiom("DropPath" if is_whole else "Dropout", Role.RANDOM, (rate_fact,))
             group(net, [*noise, keep, scale], idiom)
             return

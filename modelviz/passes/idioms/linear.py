@@ -19,6 +19,8 @@ def find_linear(net: Net, unit: Unit) -> None:
     if weight is None or len(weight.shape) < 2:
         return
     width = _width(unit)
+    if width * depth(unit) > weight.size:  # The data has more rows than it had in its scan.
+        width = weight.size // depth(unit)
     idiom = Idiom("Linear", Role.LINEAR, (Fact("width", width),))
     with_bias(net, [unit], width, idiom)
 

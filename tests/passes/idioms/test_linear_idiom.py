@@ -1,7 +1,11 @@
 """A product with a weight is a linear layer, however it is written."""
 
+import haiku as hk
 import pytest
+from drawn import label
 from twins import in_both, in_torch
+
+import modelviz
 
 
 @pytest.mark.parametrize(
@@ -39,3 +43,11 @@ def test_a_split_of_the_rows_is_not_the_layer_s():
         return f.tanh(y[:, :4]), f.exp(y[:, 4:])
 
     assert in_both(formula)[0] == "Linear, 4"
+
+
+def test_a_layer_after_a_scan_has_the_width_of_its_weight():
+    def net(x):
+        cell = hk.GRU(6)
+        return hk.Linear(5)(hk.dynamic_unroll(cell, x, cell.initial_state(2))[0])
+
+    assert "5" in label(modelviz.trace(net, modelviz.spec("f32[7,2,4]")), "linear").split()

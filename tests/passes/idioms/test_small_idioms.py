@@ -1,9 +1,14 @@
 """Embeddings, pools, dropout, selections, and words for what is left."""
 
+import jax
+import jax.numpy as jnp
 import pytest
+from drawn import words
 from outlines import read
 from torch_models import nn, torch
 from twins import TOKENS, hk, in_both, in_jax, in_torch, mentions
+
+import modelviz
 
 
 def test_tokens_and_positions():
@@ -69,6 +74,15 @@ def test_a_class_token():
 )
 def test_layers_without_weights(layer, said):
     assert read(nn.Sequential(nn.Tanh(), layer), "f32[1,4,8,8]") == ["Tanh", *said]
+
+
+def test_dropout_whose_rate_is_computed():
+    def net(x, key):
+        kept = 1 - jax.lax.stop_gradient(0.1)
+        return jnp.where(jax.random.bernoulli(key, kept, x.shape), x / kept, 0)
+
+    diagram = modelviz.trace(net, modelviz.spec("f32[4,8]"), modelviz.spec("key"))
+    assert "Dropout" in words(diagram) and "where" not in words(diagram)
 
 
 def test_dropout_in_jax():
