@@ -2,9 +2,11 @@
 
 import os
 import warnings
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from modelviz.errors import naming
 from modelviz.figure import Figure, figure_of, view_of
 from modelviz.files import write_atomically
 from modelviz.formats import format_of, spare_edits
@@ -56,7 +58,11 @@ class Diagram:
         """
         other = Diagram._of_model(self._model)
         other._options = changed_options(self._options, options)
-        if options.get("edits"):  # Mistakes show here, and not only when it is drawn.
+        if edits := options.get("edits"):  # Mistakes show here, and not only when it is drawn.
+            given = {key: options.get(key, unset) for key, unset in NO_PATHS.items()}
+            check_paths(self._model, other._options.changed(given))
+            with naming("edits" if isinstance(edits, Mapping) else os.fspath(edits)):
+                check_paths(self._model, other._options)
             _ = other._outline
         elif options.keys() & {"focus", "expand", "collapse"}:
             check_paths(self._model, other._options)

@@ -71,6 +71,8 @@ def test_a_file_as_people_write_it(render, typed):
         (CLEAN + f"note = '{'a' * 301}'", "at most 300 characters"),
         ("[[group]]\nmatch = 'x'", "group 1: it has no name"),
         ("[[edit]]\nmatch = 'nowhere'", "figure.toml, edit 1: 'nowhere' matches nothing. "),
+        ("expand = 'nowhere'", "figure.toml: --expand 'nowhere' matches no module. "),
+        ("focus = 'nowhere'", "figure.toml: --focus 'nowhere' matches no module. "),
         ("[[edit]]\nmatch = x", "figure.toml is not UTF-8 TOML"),
         (CLEAN * 1001, "the limit is 1,000"),
     ],
@@ -80,6 +82,10 @@ def test_a_mistake_is_named_and_nothing_is_written(render, edits, message):
     result = render(edits)
     assert result.exit_code == 2 and message in result.stderr
     assert not Path("net.svg").exists()
+
+
+def test_a_wrong_flag_is_not_blamed_on_the_file(render):
+    assert "Error: --expand 'nowhere'" in render(CLEAN, "--expand", "nowhere").stderr
 
 
 def test_the_command_line_overrules_the_files_options(render):
