@@ -108,6 +108,7 @@ def looping(x):
         (lambda x: torch.from_numpy(x.numpy() * 2), "values of numpy at test_torch_hidden"),
         (lambda x: torch.ones(2) * (x.sum().item() + 1), "values of item"),
         (elsewhere, "out of sight"),
+        (lambda x: nn.Parameter(x.exp()) * 2, "makes an nn.Parameter from other values"),
         (looping, "inside while_loop"),
     ],
 )

@@ -33,6 +33,7 @@ from modelviz.ir.specs import Spec
 _OUT_OF_SIGHT = (
     "A tensor that is drawn as a constant was computed out of sight, such as on another thread."
 )
+_NEW_PARAMETER = "This call makes an nn.Parameter from other values, and no line leads to it."
 _TABLES = ("_parameters", "_buffers", "_modules")
 
 
@@ -123,6 +124,8 @@ class Registry:
         name = name or self.labels.get(id(tensor), "")
         if self._flow.holds(tensor):
             if kind == NodeKind.PARAM and isinstance(tensor, nn.Parameter):
+                if any(source.event.varies for source in self._flow.read(tensor)):
+                    self.remarks[_NEW_PARAMETER] = None
                 self.leaf(tensor, name, kind)
             return tensor
         if not name and not self.snapshot.has(tensor) and _was_computed(tensor):
