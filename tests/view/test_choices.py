@@ -6,7 +6,7 @@ import haiku as hk
 import jax
 import pytest
 from drawn import label, labels
-from families import FAMILIES, IMAGE, Denoiser, conv, draw, nn
+from families import FAMILIES, IMAGE, Denoiser, Layer, conv, draw, nn, torch
 
 import modelviz
 from modelviz.view.records import Calling, Form, FrameForm
@@ -146,3 +146,59 @@ def test_a_table_that_two_towers_add_is_counted_once():
         box for box in overview(draw(Both(), "i64[2,12]", "i64[2,6]")) if box.title == "places"
     ]
     assert ["tied" in " ".join(box.lines) for box in tables] == [False, True]
+
+
+def test_the_first_layer_of_a_dense_block_shares_the_panel_of_the_others():
+    class DenseLayer(nn.Module):
+        def __init__(self, given):
+            super().__init__()
+            self.narrow, self.grow = conv(given, 16, 1), conv(16, 4)
+
+        def forward(self, earlier):
+            return self.grow(self.narrow(torch.cat(earlier, 1)))
+
+    class DenseBlock(nn.ModuleDict):
+        def forward(self, x):
+            earlier = [x]
+            for layer in self.values():
+                earlier.append(layer(earlier))
+            return torch.cat(earlier, 1)
+
+    def block(given, count):
+        return DenseBlock({f"layer{i}": DenseLayer(given + 4 * i) for i in range(count)})
+
+    parts = block(3, 6), conv(27, 8, 1), block(8, 8), conv(40, 8, 1), block(8, 5)
+    diagram = draw(nn.Sequential(*parts), IMAGE)
+    assert headings(diagram) == [("DenseLayer",)]
+    assert {"concat", "all earlier outputs, up to 8"} <= {*labels(diagram)}
+
+
+def test_one_head_is_stated_where_the_panel_has_a_letter_for_the_heads():
+    stages = []
+    for width, heads in ((16, 1), (32, 2), (64, 4)):
+        stages += nn.LazyLinear(width), nn.Sequential(Layer(width, heads), Layer(width, heads))
+    diagram = draw(nn.Sequential(*stages), "f32[1,8,16]")
+    said = [box.lines[0].partition(",")[0] for box in overview(diagram) if box.calls]
+    assert said == ["1 head", "2 heads", "4 heads"]
+
+
+def test_a_line_into_a_panel_is_named_after_the_module_that_it_comes_from():
+    class Decoding(Layer):
+        def forward(self, *given):
+            return super().forward(*given)
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.encoder = nn.Sequential(Layer(16, 2), Layer(16, 2), nn.LayerNorm(16))
+            self.layers = nn.ModuleList(Decoding(16, 2, True) for _ in range(3))
+
+        def forward(self, source, x):
+            memory = self.encoder(source)
+            for layer in self.layers:
+                x = layer(x, memory)
+            return x
+
+    edits = {"edit": {"match": "layers", "show": "panel"}}
+    view = draw(Net(), "f32[1,8,16]", "f32[1,8,16]", edits=edits)._view
+    assert "encoder" in [box.title for box in view.boxes() if box.form == Form.PORT]

@@ -38,11 +38,15 @@ def passive_steps(
     found = set()
     starts: dict[str, Spec] = {}
     cuts: dict[tuple[str, int], list[Step]] = defaultdict(list)
+    joins = [step for step in steps.values() if op[step.id] in JOINS and step.kind == NodeKind.OP]
+    gathering = {join.source for join in joins if join.source and into[join.id][2:]}
     for step in steps.values():
         edges = into[step.id]
         if step.kind != NodeKind.OP or step.weights or step.error or step.flops != 0 or not edges:
             continue
         name, given = op[step.id], steps[edges[0].source].output(edges[0].port)
+        if name in JOINS and step.source in gathering:
+            continue  # A dense block's first layer joins one tensor, and is like the others.
         is_unary = sum(not edge.loop for edge in edges) <= 1
         is_whole = is_unary and step.output().size == given.size
         start = starts.get(edges[0].source, given)
@@ -57,7 +61,6 @@ def passive_steps(
             cuts[edges[0].source, edges[0].port].append(step)
     for (source, port), parts in cuts.items():
         found.update(step.id for step in _handing_on(parts, steps[source].output(port).size))
-    joins = (step for step in steps.values() if op[step.id] in JOINS and step.kind == NodeKind.OP)
     return found | {join.id for join in joins if rejoins(join, steps, into)}
 
 

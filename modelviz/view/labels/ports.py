@@ -2,11 +2,13 @@
 
 from itertools import pairwise
 
-from modelviz.passes.records import Block, Item, Role
+from modelviz.ir.graph import GraphKind
+from modelviz.passes.records import Block, Item, Role, Step
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.building.wiring import Port
 from modelviz.view.labels.phrases import LONGEST_TITLE, cut, shape_text
 from modelviz.view.labels.texts import short_title
+from modelviz.view.outline import Outline
 from modelviz.view.records import Box, Form
 from modelviz.view.slots import Slot
 
@@ -56,7 +58,19 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
         port is not others[0] and all(ends[0].title in _sources(use, top) for use in top.uses)
     )
     is_told = port.is_inlet and top.uses[1:] and is_common and (ends[0].layer or is_end(ends[0]))
-    return ", ".join(dict.fromkeys(short_title(end, outline) for end in ends)) if is_told else ""
+    titles = (short_title(_seen_from(block, end, outline), outline) for end in ends)
+    return ", ".join(dict.fromkeys(titles)) if is_told else ""
+
+
+def _seen_from(block: Block, step: Step, outline: Outline) -> Item:
+    """The outermost module that ends with the step and does not hold the block: an encoder,
+    rather than its last norm. If there is none, the step."""
+    stop = outline.span(step).stop
+    for module in outline.root.walk():
+        span = outline.span(module) if module.kind == GraphKind.MODULE else range(0)
+        if span.stop == stop and outline.span(block).start not in span:
+            return module
+    return step
 
 
 def _sources(use: Item, top: Slot) -> set[str]:

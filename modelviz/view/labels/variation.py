@@ -79,7 +79,8 @@ def with_given(own: Facts, members: list[Item], given: Mapping[str, Mapping[str,
     A member whose panel lacks a letter takes its neighbour's value, and so adds nothing to say.
     """
     facts, rows = dict(own), [given.get(member.id, {}) for member in members]
-    for name in sorted({name for row in rows for name in row} - own.keys()):
+    said = {name for name, series in own.items() if not all(fact.is_quiet for fact in series)}
+    for name in sorted({name for row in rows for name in row} - said):
         last = next(row[name] for row in rows if name in row)
         is_letter = "=" in last.form
         series = facts[name] = []
