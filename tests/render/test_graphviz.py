@@ -111,7 +111,7 @@ import modelviz.__main__
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_ctrl_c_or_a_closed_terminal_ends_the_layout(no_bundled, fake_dot, tmp_path, stop):
     pids = tmp_path / "pids"
-    fake_dot(f"sleep 600 & echo $! > {pids}; wait")
+    fake_dot(f"read graph; sleep 600 & echo $! > {pids}; wait")
     branching().save(tmp_path / "net.json")
     (tmp_path / "net.svg").write_text("earlier")
     process = subprocess.Popen(
@@ -140,6 +140,12 @@ def test_a_layout_that_nobody_waits_for_ends_by_itself(bundled):
     bundled("import time\ndef AGraph(string): time.sleep(600)")
     command = [sys.executable, wheel_dot.__file__, "1"]
     assert subprocess.run(command, input=b"digraph {}\n", timeout=60).returncode == -signal.SIGALRM
+
+
+def test_a_graphviz_that_was_asked_nothing_ends_when_its_input_closes():
+    """So an interrupt that comes while it starts, before we can kill it, leaves nothing running."""
+    command = [sys.executable, wheel_dot.__file__, "600"]
+    assert subprocess.run(command, input=b"", timeout=60).returncode == 0
 
 
 def test_without_any_graphviz_the_message_says_what_to_install(no_bundled, tmp_path, monkeypatch):
