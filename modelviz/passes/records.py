@@ -68,6 +68,13 @@ class Idiom(NamedTuple):
     """False if it is made of layers that a reader would like to see, as a gated MLP is."""
 
 
+class Number(NamedTuple):
+    """A single number that an op computes with, such as `Number("gt", 0.3)`."""
+
+    op: str
+    value: float
+
+
 class Sharing(StrEnum):
     SHARED = "shared"
     """A module that is called more than once."""
@@ -86,6 +93,8 @@ class Step(Node):
     """The name of the layer that owns a tied weight."""
     layer: Block | None = None
     """The block that `close_layers` has made into this one step."""
+    numbers: tuple[Number, ...] = ()
+    """The scales and thresholds in its formula. Unlike its digest, they do not take in sizes."""
 
 
 @dataclass(slots=True)

@@ -22,8 +22,9 @@ from typing import NamedTuple
 from modelviz.ir.graph import FROZEN, Edge, Graph, Node, NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import predecessors, reach
+from modelviz.passes.equality.numbers import numbers_in
 from modelviz.passes.equality.spellings import Facts, number_from, one_form
-from modelviz.passes.records import Block, Step
+from modelviz.passes.records import Block, Number, Step
 from modelviz.passes.regroup import copied, with_steps
 from modelviz.passes.vocabulary import PLUMBING, has_ordered_operands
 
@@ -62,7 +63,7 @@ def add_digests(simple: Block, traced: Graph) -> Block:
         if frozen and not frozen.isdisjoint(step.weights):
             facts[FROZEN] = ",".join("yes" if name in frozen else "no" for name in step.weights)
         new = copied(step)
-        new.facts, new.part = facts, part
+        new.facts, new.part, new.numbers = facts, part, tuple(formulas.numbers.get(step.id, ()))
         return new
 
     return with_steps(simple, with_digest)
@@ -155,6 +156,8 @@ class _Formulas:
         """By step: what its ops read from outside it."""
         self._results: dict[str, dict[tuple[str, int], None]] = defaultdict(dict)
         """By step: what others read of it, in the order in which they first do."""
+        self.numbers: dict[str, list[Number]] = defaultdict(list)
+        """By step: those that its ops apply to varying floats."""
         self._read_within: set[str] = set()
         self._writes = hidden_writes(simple, traced)
         self._starts = self._zeros_that_start_a_loop()
@@ -228,6 +231,8 @@ class _Formulas:
         origins = [operand.origin for operand in operands]
         is_twice = len(texts) == 2 and texts[0] == texts[1] and origins[0] == origins[1]
         name, facts = one_form(op, facts, is_twice)
+        if facts and not is_fixed and op.id in self._steps and self._may_have_numbers(op, given):
+            self.numbers[self._steps[op.id]] += numbers_in(name, facts)
         if name == "pow" and op.title == "mul":
             del texts[1]
         elif name == "add" and len(texts) == 1 and not facts:  # A sum that starts from zero.
@@ -243,6 +248,15 @@ class _Formulas:
         part = "".join(operand.part for operand in operands) + part
         start = max((operand.start for operand in operands if operand.start), default=None)
         return _Formula(text, False, (op.id, 0), spec.dtype, part, start)
+
+    def _may_have_numbers(self, op: Node, given: list[Spec]) -> bool:
+        """What is done to integers is about positions, and a mean divides its sum by a size."""
+        if all(spec.is_discrete for spec in given):
+            return False
+        source = self._nodes[self._into[op.id][0].source]
+        if source.title in _KEEPS_VALUES | _BROADCASTS and self._into[source.id]:
+            source = self._nodes[self._into[source.id][0].source]
+        return op.title != "div" or source.title not in ("sum", "reduce_sum")
 
     def _take_position(
         self, op: Node, facts: Facts, operands: list[_Formula], given: list[Spec], texts: list[str]

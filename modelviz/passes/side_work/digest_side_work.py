@@ -26,7 +26,7 @@ from modelviz.passes.equality.sameness import (
 )
 from modelviz.passes.matching.op_names import JOINS
 from modelviz.passes.matching.passive import is_identity, rejoins
-from modelviz.passes.records import Block, Item, Step
+from modelviz.passes.records import Block, Item, Number, Step
 from modelviz.passes.regroup import copied, with_steps
 from modelviz.passes.vocabulary import has_ordered_operands, is_end, stem
 
@@ -38,6 +38,7 @@ class _Route(NamedTuple):
     part: str
     origins: tuple[tuple[str, int], ...]
     """The shown steps that it starts at, with their ports."""
+    numbers: tuple[Number, ...] = ()
 
 
 def digest_side_work(whole: Block, shown: Block) -> Block:
@@ -52,6 +53,7 @@ def digest_side_work(whole: Block, shown: Block) -> Block:
     notes: dict[str, set[str]] = defaultdict(set)
     ports: dict[str, set[int]] = defaultdict(set)
     parts: dict[str, str] = defaultdict(str)
+    carried: dict[str, tuple[Number, ...]] = defaultdict(tuple)
 
     def route(edge: Edge) -> _Route:
         if not (found := routes.get(edge.source)):
@@ -78,6 +80,7 @@ def digest_side_work(whole: Block, shown: Block) -> Block:
         given = [route(edge) for edge in into[step.id]]
         texts, part = [route.text for route in given], "".join(route.part for route in given)
         origins = [origin for route in given for origin in route.origins]
+        numbers = tuple(dict.fromkeys(number for route in given for number in route.numbers))
         if has_ordered_operands(step):
             texts += repeated_operands(origins)
         else:
@@ -86,10 +89,11 @@ def digest_side_work(whole: Block, shown: Block) -> Block:
             routes[step.id] = given[0]
         elif is_dropped:
             text = digest(step.facts[DIGEST], texts)
-            routes[step.id] = _Route(text, part + step.part, tuple(dict.fromkeys(origins)))
+            starts = tuple(dict.fromkeys(origins))
+            routes[step.id] = _Route(text, part + step.part, starts, numbers + step.numbers)
         elif any(route.text for route in given):
             notes[step.id].add(str([pair for pair in enumerate(texts) if pair[1]]))
-            parts[step.id] = part
+            parts[step.id], carried[step.id] = part, numbers
 
     for name, found in routes.items():  # By line, since the last block's result may go unread.
         if (places.steps[name].source, found.text) in for_blocks:
@@ -101,7 +105,7 @@ def digest_side_work(whole: Block, shown: Block) -> Block:
             return step
         new = copied(step)
         new.facts = step.facts | {DIGEST: digest(step.facts[DIGEST], sorted(notes[step.id]))}
-        new.part = parts[step.id] + step.part
+        new.part, new.numbers = parts[step.id] + step.part, carried[step.id] + step.numbers
         return new
 
     return with_steps(shown, noted)
