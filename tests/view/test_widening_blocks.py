@@ -69,3 +69,13 @@ def test_a_block_with_a_number_of_its_own_is_told_apart(case):
     traced, mix, numbers = CASES[case]
     assert last_is_like_first(traced(mix, numbers))
     assert not last_is_like_first(traced(mix, (*numbers[:-1], 3.0)))
+
+
+def test_a_fixed_scale_that_suits_one_width_by_chance_parts_no_blocks():
+    traced, mix, _ = CASES["written out"]
+    assert last_is_like_first(traced(mix, (ROOTS[0],) * 4))
+
+
+def test_a_scale_that_suits_only_another_blocks_width_is_told_apart():
+    traced, mix, _ = CASES["written out"]
+    assert not last_is_like_first(traced(mix, (*ROOTS[:-1], ROOTS[1])))

@@ -8,14 +8,17 @@ A digest takes in sizes, so it says nothing about two blocks of different widths
 
 import contextlib
 import math
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 
+from modelviz.ir.specs import Spec
 from modelviz.passes.equality.spellings import Facts
 from modelviz.passes.matching.op_names import names
-from modelviz.passes.records import Number
+from modelviz.passes.records import Number, Role, Step, idiom_of
 
 _WITH_NUMBERS = names("add sub mul div pow gt ge lt le eq ne max min clamp")
 _OPERANDS = ("left", "right", "other", "min", "max")
+_STATES_ITS_NUMBERS = (Role.RANDOM, Role.POOL)
+"""A drop rate and a window, which these divide by, are on their labels."""
 _LEAST_SIZE = 4
 """A smaller size would explain numbers that are common for other reasons, such as 2."""
 _ROUNDING = 4e-3
@@ -31,12 +34,34 @@ def numbers_in(op: str, facts: Facts) -> Iterator[Number]:
                     yield Number(op, value)
 
 
-def unexplained(numbers: Iterable[Number], sizes: Set[int]) -> tuple[Number, ...]:
-    """Leaves out each scale by the square root of one of these sizes."""
-    roots = [size**power for size in sizes if size >= _LEAST_SIZE for power in (0.5, -0.5)]
-    return tuple(
-        number
-        for number in numbers
-        if number.op != "mul"
-        or not any(math.isclose(number.value, root, rel_tol=_ROUNDING) for root in roots)
+def own_numbers(
+    steps: Sequence[Step], given: Callable[[int], list[Spec]]
+) -> dict[str, tuple[Number, ...]]:
+    """By step: its numbers, but for the scales that are the square root of one of its sizes.
+
+    A scale is kept if a step of the same kind has it without such a size, since it is then a
+    fixed one that meets a size by chance. `given` has the operands of the step at an index.
+    """
+    found: dict[str, tuple[str, list[Number]]] = {}
+    fixed: set[tuple[str, Number]] = set()
+    for index, step in enumerate(steps):
+        inner, idiom = list(step.layer.all_nodes()) if step.layer else [step], idiom_of(step)
+        numbers = [number for part in inner for number in part.numbers]
+        if not numbers or (idiom and idiom.role in _STATES_ITS_NUMBERS):
+            continue
+        specs = (*given(index), *(spec for part in inner for spec in part.outputs))
+        sizes = {size for spec in specs for size in spec.shape if size >= _LEAST_SIZE}
+        kind = idiom.name if idiom else ""
+        found[step.id] = kind, sorted(numbers)
+        fixed.update((kind, number) for number in numbers if not _is_root(number, sizes))
+    return {
+        name: tuple(number for number in numbers if (kind, number) in fixed)
+        for name, (kind, numbers) in found.items()
+    }
+
+
+def _is_root(number: Number, sizes: Set[int]) -> bool:
+    roots = (size**power for size in sizes for power in (0.5, -0.5))
+    return number.op == "mul" and any(
+        math.isclose(number.value, root, rel_tol=_ROUNDING) for root in roots
     )

@@ -14,7 +14,7 @@ from collections.abc import Hashable, Set
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.passes.equality.find_repeats import Repeats
-from modelviz.passes.equality.numbers import unexplained
+from modelviz.passes.equality.numbers import own_numbers
 from modelviz.passes.equality.sameness import DIGEST
 from modelviz.passes.equality.signatures import block_signature
 from modelviz.passes.records import Block, Item, Role, Sharing, Step
@@ -23,8 +23,6 @@ from modelviz.passes.vocabulary import has_ordered_operands, stem
 
 _MOVING = 3
 """Slices at so many places, each used as often, move from copy to copy, as `weights[i]` does."""
-_STATES_ITS_NUMBERS = (Role.RANDOM, Role.POOL)
-"""A drop rate and a window, which these divide by, are on their labels."""
 
 
 class Patterns:
@@ -43,6 +41,7 @@ class Patterns:
         """By step. A figure cannot state the shape of a result that nothing reads."""
         for number, port in (source for sources in repeats.sources for source in sources):
             self._read_ports[number].add(port)
+        self._numbers = own_numbers(repeats.nodes, self._given)
 
     def of(self, item: Item) -> int:
         """A number that is equal for items of one pattern. `item` may be a new block."""
@@ -92,12 +91,16 @@ class Patterns:
             form = stem(step.title), step.error, *step.settings.items()
         else:
             form = step.kind
-        nodes, number = self._repeats.nodes, self._repeats.spans[step.id].start
-        given = [nodes[source].output(port) for source, port in self._repeats.sources[number]]
+        number = self._repeats.spans[step.id].start
+        given = self._given(number)
         shown = frozenset(map(step.output, self._read_ports[number] or [0]))
         dtypes = frozenset(spec.dtype for spec in step.outputs)
-        form = form, len(step.weights), dtypes, _own_numbers(step, given)
+        form = form, len(step.weights), dtypes, self._numbers.get(step.id, ())
         return form, (idiom, shown, *given, *step.weights.values())
+
+    def _given(self, number: int) -> list[Spec]:
+        nodes = self._repeats.nodes
+        return [nodes[source].output(port) for source, port in self._repeats.sources[number]]
 
     def _of_block(self, block: Block) -> tuple[Hashable, Hashable]:
         repeats, span = self._repeats, self.span(block)
@@ -130,17 +133,6 @@ class Patterns:
             return sources
         readers = {reader for source, _ in sources for reader in repeats.readers[source]}
         return sources[:1] if all(r == number or r not in span for r in readers) else sources
-
-
-def _own_numbers(step: Step, given: list[Spec]) -> Hashable:
-    """Its scales and thresholds, but for those that follow from its sizes or from its label."""
-    if step.layer and step.layer.idiom and step.layer.idiom.role in _STATES_ITS_NUMBERS:
-        return ()
-    steps = list(step.layer.all_nodes()) if step.layer else [step]
-    if not (numbers := [number for inner in steps for number in inner.numbers]):
-        return ()
-    specs = (*given, *(spec for inner in steps for spec in inner.outputs))
-    return tuple(sorted(unexplained(numbers, {size for spec in specs for size in spec.shape})))
 
 
 def _unstated(layer: Block) -> Hashable:
