@@ -253,10 +253,12 @@ class _Formulas:
         """What is done to integers is about positions, and a mean divides its sum by a size."""
         if all(spec.is_discrete for spec in given):
             return False
+        if op.title != "div":
+            return True
         source = self._nodes[self._into[op.id][0].source]
         if source.title in _KEEPS_VALUES | _BROADCASTS and self._into[source.id]:
             source = self._nodes[self._into[source.id][0].source]
-        return op.title != "div" or source.title not in ("sum", "reduce_sum")
+        return source.title not in ("sum", "reduce_sum")
 
     def _take_position(
         self, op: Node, facts: Facts, operands: list[_Formula], given: list[Spec], texts: list[str]
