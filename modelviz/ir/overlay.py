@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from modelviz.ir.readings import Readings
+
 
 class Tone(StrEnum):
     """The colour of a mark. Each is a key of a theme."""
@@ -39,3 +41,5 @@ class Overlay:
     """Lines for the heading."""
     mutes: bool = False
     """Whether all that has no mark is drawn plain, and left closed."""
+    readings: Readings | None = None
+    """What a run on real values has shown. Unlike a mark, it keeps nothing from folding."""
