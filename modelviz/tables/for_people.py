@@ -1,6 +1,6 @@
 """A summary's rows for people: as text that fits a terminal, as Markdown and as HTML."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import wcwidth
 from tabulate import tabulate
@@ -9,8 +9,8 @@ from modelviz.escape import html_text, markdown_text, one_line
 from modelviz.ir.measure import bytes_text, count_text, flops_text
 from modelviz.tables.rows import Row
 
-Lines = Sequence[tuple[int, Row | str]]
-"""Rows with their nesting. Text stands for rows that are left out."""
+Lines = Sequence[tuple[int, Mapping[str, str]]]
+"""The nesting of each line, and its cells by heading."""
 _Columns = dict[str, list[str]]
 
 _WORDS = ("Module", "Type", "Input", "Output")
@@ -30,7 +30,8 @@ _STYLE = """<style>
 
 def text_table(lines: Lines, notes: Sequence[str], width: int) -> str:
     columns, dropped = _columns(lines, "  "), []
-    for name in _DROPPED_FIRST:
+    extra = [name for name in reversed(columns) if name not in (*_WORDS, *_NUMBERS)]
+    for name in (*_DROPPED_FIRST, *(["Params", *extra[:-1]] if extra else [])):
         if _excess(_squeezed(columns, width, _NARROWEST), width) > 0 and name in columns:
             del columns[name]
             dropped.append(name)
@@ -66,18 +67,16 @@ def _table(columns: _Columns, form: str) -> str:
 
 def _columns(lines: Lines, indent: str = "") -> _Columns:
     """Those that have anything to say."""
-    cells = [_cells(row) for _, row in lines]
-    columns = {name: [row.get(name, "") for row in cells] for name in (*_WORDS, *_NUMBERS)}
+    names = dict.fromkeys([*_WORDS, *_NUMBERS, *(name for _, cells in lines for name in cells)])
+    columns = {name: [one_line(cells.get(name, "")) for _, cells in lines] for name in names}
     columns["Module"] = _indented(lines, columns["Module"], indent)
     return {name: cells for name, cells in columns.items() if any(cells) or name == "Module"}
 
 
-def _cells(row: Row | str) -> dict[str, str]:
-    if isinstance(row, str):
-        return {"Module": row}
+def cells_of(row: Row) -> dict[str, str]:
     return {
-        "Module": one_line(row.name + f" ×{row.repeat}" * (row.repeat != 1)),
-        "Type": one_line(row.type),
+        "Module": row.name + f" ×{row.repeat}" * (row.repeat != 1),
+        "Type": row.type,
         "Input": _specs(row.inputs),
         "Output": _specs(row.outputs),
         "Params": count_text(row.params) if row.params else "",
@@ -90,7 +89,7 @@ def _cells(row: Row | str) -> dict[str, str]:
 
 def _specs(specs: tuple[str, ...]) -> str:
     shown = specs if len(specs) <= 3 else (*specs[:2], f"+{len(specs) - 2}")
-    return one_line(" ".join(shown))
+    return " ".join(shown)
 
 
 def _indented(lines: Lines, cells: list[str], indent: str) -> list[str]:

@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from modelviz.escape import printable
@@ -38,16 +38,17 @@ def totals(row: Row) -> dict[str, int | None]:
     }
 
 
-def json_text(top: Row, records: Sequence[dict[str, Any]]) -> str:
-    document = {"format": FORMAT, "title": top.name, "total": totals(top), "rows": records}
+def json_text(top: Row, records: Sequence[dict[str, Any]], more: Mapping[str, Any]) -> str:
+    document = {"format": FORMAT, "title": top.name, "total": totals(top), **more, "rows": records}
     return json.dumps(document, indent=1) + "\n"
 
 
 def csv_text(records: Sequence[dict[str, Any]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(records[0])
-    writer.writerows(map(_cell, fields.values()) for fields in records)
+    names = dict.fromkeys(name for fields in records for name in fields)
+    writer.writerow(names)
+    writer.writerows([_cell(fields.get(name)) for name in names] for fields in records)
     return text.getvalue()
 
 
@@ -55,5 +56,5 @@ def _cell(value: Any) -> Any:
     """An apostrophe keeps a spreadsheet from running a name as a formula."""
     if not isinstance(value, str | list):
         return value
-    text = printable(value if isinstance(value, str) else " ".join(value))
+    text = printable(value if isinstance(value, str) else " ".join(map(str, value)))
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

@@ -6,6 +6,7 @@ The picture's view says what repeats, and which values count as activations.
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -19,6 +20,7 @@ from modelviz.passes.pipeline import simplified
 from modelviz.passes.records import Block, Group, Item
 from modelviz.passes.regroup import holding, rebuilt, wrapped
 from modelviz.passes.vocabulary import is_call, is_level, is_transform
+from modelviz.tables.copies import Copies
 from modelviz.view.options import Options
 from modelviz.view.paths import focused
 
@@ -42,6 +44,9 @@ class Row:
     activation_bytes: int
     is_level: bool
     children: list[Row] = field(default_factory=list)
+    ids: tuple[str, ...] = ()
+    """The traced subgraphs that it stands for, in all the copies of it and of the rows around it,
+    in the order they ran. For a row that is no call, such as a phase, the calls directly in it."""
 
     def walk(self, depth: int | None = None) -> Iterator[tuple[int, Row]]:
         """It and the rows under it, down to `depth` levels of modules, each with its nesting."""
@@ -60,13 +65,13 @@ def top_row(graph: Graph, options: Options) -> Row:
         part = focused(view, options.focus)
         view, wanted = _framed(view, part) if part.kind == Group.RANGE else view, part.id
     repeats = Repeats(view, {wanted: "open"} if wanted else {}) if options.fold else None
-    top = _Rows({part.id for part in graph.walk()}, repeats).row(graph, view)
+    top = _Rows(graph, repeats).row(graph, view)
     if wanted:
         top = next(row for _, row in top.walk() if row.id == wanted)
         return replace(top, name=top.path or top.name)
     if [(row.kind, row.is_level, row.repeat) for row in top.children] == [("module", False, 1)]:
         [model] = top.children  # The model is itself a module, so one row serves both.
-        top = replace(top, kind=model.kind, type=model.type, children=model.children)
+        top = replace(top, kind=model.kind, type=model.type, children=model.children, ids=model.ids)
     inputs, outputs = (
         tuple(spec for node in graph.nodes if node.kind == kind for spec in node.outputs)
         for kind in (NodeKind.INPUT, NodeKind.OUTPUT)
@@ -89,12 +94,14 @@ def _framed(view: Block, frame: Block) -> Block:
 
 
 class _Rows:
-    def __init__(self, traced: set[str], repeats: Repeats | None) -> None:
-        self._traced, self._repeats = traced, repeats
+    def __init__(self, graph: Graph, repeats: Repeats | None) -> None:
+        self._traced, self._repeats = {part.id for part in graph.walk()}, repeats
+        self._copies = Copies(graph)
 
     def row(self, part: Graph, view: Block | None) -> Row:
         """`view` is the same part as the picture has it, unless it draws nothing."""
-        row = replace(_measured(part, view), children=self._rows(part.items(), view))
+        ids = self._copies.ids([part] if part.id in self._traced else part.subgraphs)
+        row = replace(_measured(part, view), children=self._rows(part.items(), view), ids=ids)
         is_late = is_transform(part, Transform.BACKWARD, Transform.UPDATE)
         return _weightless(row) if is_late else row
 
@@ -136,12 +143,20 @@ class _Rows:
         if not parts:
             return []
         first, second, last = *frame.subgraphs[:2], frame.subgraphs[-1]
+        starts = [copy.order for copy in frame.subgraphs[1:]]
+        calls: list[list[Graph]] = [[] for _ in frame.subgraphs]
+        named = {copy.id for copy in frame.subgraphs}
+        for part in parts:
+            if first.kind == Group.REPEAT or part.id in named:
+                calls[bisect_right(starts, part.order)].append(part)
+        ids = self._copies.ids([part for copy in calls for part in copy])
+        self._copies.fold(calls)
         inner = [item for item in members if item.order < second.order]
         children = self._rows(inner if first.kind == Group.REPEAT else parts[0].items(), first)
         whole = replace(_holding(first, members), inputs=parts[0].inputs, outputs=parts[-1].outputs)
         name = first.title if first.title == last.title else f"{first.title} … {last.title}"
         row = _measured(replace(whole, weights={}), frame)
-        return [replace(row, name=name, repeat=len(frame.subgraphs), children=children)]
+        return [replace(row, name=name, repeat=len(frame.subgraphs), children=children, ids=ids)]
 
 
 def _as_copy(items: list[Item]) -> Block:

@@ -9,6 +9,7 @@ from modelviz.ir.measure import bytes_text, flops_text
 from modelviz.ir.traverse import error_in
 from modelviz.tables import for_people as tables
 from modelviz.tables import for_programs as records
+from modelviz.tables.extra import Extra
 from modelviz.tables.rows import Row, top_row
 from modelviz.view.options import Options
 
@@ -19,13 +20,15 @@ _WIDTH_OFF_TERMINAL = 120
 class Summary:
     """A row for each call. It prints as a table, and shows as one in a notebook."""
 
-    def __init__(self, graph: Graph, options: Options) -> None:
+    def __init__(self, graph: Graph, options: Options, extra: Extra | None = None) -> None:
         self._graph, self._options, self._top = graph, options, top_row(graph, options)
+        self._extra = extra or Extra()
 
     @property
     def rows(self) -> list[dict[str, Any]]:
         """The rows of the CSV and the JSON. The first is the whole model."""
-        return [records.record(*line) for line in self._top.walk(self._options.depth)]
+        lines = self._top.walk(self._options.depth)
+        return [{**records.record(at, row), **self._extra.fields(row)} for at, row in lines]
 
     @property
     def total(self) -> dict[str, int | None]:
@@ -58,7 +61,7 @@ class Summary:
 
     def to_json(self) -> str:
         """Returns `total` and `rows` as JSON, with exact numbers."""
-        return records.json_text(self._top, self.rows)
+        return records.json_text(self._top, self.rows, self._extra.document)
 
     def __repr__(self) -> str:
         return self.to_text()
@@ -72,11 +75,12 @@ class Summary:
         is_free = depth is None and self._options.fold
         depth = _readable_depth(top) if is_free else depth
         rows = list(top.walk(depth))
-        lines: list[tuple[int, Row | str]] = [*rows]
-        notes = _notes(self._graph, [row for _, row in rows])
+        lines = [(at, {**tables.cells_of(row), **self._extra.cells(row)}) for at, row in rows]
+        notes = [*_notes(self._graph, [row for _, row in rows]), *self._extra.notes]
         if is_free and len(rows) > _MOST_ROWS:
             half = _MOST_ROWS // 2
-            lines[half : 1 - half] = [(rows[half][0], f"… {len(rows) - 2 * half + 1:,} more rows")]
+            gap = {"Module": f"… {len(rows) - 2 * half + 1:,} more rows"}
+            lines[half : 1 - half] = [(rows[half][0], gap)]
             notes.append(f"--depth {depth} shows the rows that are left out.")
         elif is_free and depth is not None and len(deeper := list(top.walk(depth + 1))) > len(rows):
             notes.append(f"--depth {depth + 1} opens the next level, in {len(deeper):,} rows.")
