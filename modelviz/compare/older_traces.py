@@ -1,21 +1,43 @@
-"""Lets a trace that lacks facts be compared with a newer one, by leaving out what is new.
+"""Lets an older trace be compared with a newer one, by leaving out what is new.
 
-A trace with no `made_with` has no facts, no subgraphs for plain functions and no inputs or outputs
-in plain objects, and knows parameters only by the name of their argument. Without this step, each
-would be a change.
+Nothing tells a trace that is too old to note `no_grad` from that of a model without it, so that
+fact is never compared. A trace with no `made_with` has no facts, no subgraphs for plain functions
+and no inputs or outputs in plain objects, and knows parameters only by the name of their argument.
+Without this step, each would be a change.
 """
 
 from collections.abc import Collection, Hashable
 from dataclasses import replace
 
-from modelviz.ir.graph import HELD, Graph, GraphKind, Node, NodeKind
+from modelviz.ir.graph import HELD, NO_GRAD, Graph, GraphKind, Node, NodeKind
 from modelviz.ir.measure import params_of
 from modelviz.ir.traverse import parent_map
+from modelviz.passes.equality.sameness import of_values
 
 _LEAVES = (NodeKind.PARAM, NodeKind.STATE, NodeKind.CONST, NodeKind.INPUT)
 
 
-def as_recorded_in(newer: Graph, older: Graph) -> Graph:
+def comparable(old: Graph, new: Graph) -> tuple[Graph, Graph]:
+    """Both traces, each without what the other's release of modelviz did not record."""
+    old, new = _without_grad_mode(old), _without_grad_mode(new)
+    if new.made_with and not old.made_with:
+        new = _as_recorded_in(new, old)
+    elif old.made_with and not new.made_with:
+        old = _as_recorded_in(old, new)
+    return old, new
+
+
+def _without_grad_mode(trace: Graph) -> Graph:
+    if not any(NO_GRAD in node.facts for node in trace.all_nodes()):
+        return trace
+    graph = _copied(trace)
+    graph.edges = list(trace.all_edges())
+    for node in graph.all_nodes():
+        node.facts = of_values(node.facts)
+    return graph
+
+
+def _as_recorded_in(newer: Graph, older: Graph) -> Graph:
     """The newer trace, as the release that made the older one would have recorded it."""
     inputs = {node.title for node in older.nodes if node.kind == NodeKind.INPUT}
     constants = {node.outputs for node in older.all_nodes() if node.kind == NodeKind.CONST}

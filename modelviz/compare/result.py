@@ -10,7 +10,7 @@ from modelviz.compare.findings import Findings
 from modelviz.compare.listing import change_list
 from modelviz.compare.listing.changes import Change, changes_in
 from modelviz.compare.merged import merged
-from modelviz.compare.older_traces import as_recorded_in
+from modelviz.compare.older_traces import comparable
 from modelviz.diagram import Diagram
 from modelviz.errors import ModelvizError
 from modelviz.escape import html_text
@@ -49,10 +49,7 @@ class Diff:
     @paused_collector()
     def __init__(self, old: Graph, new: Graph) -> None:
         notes, is_partial = caveats(old, new), bool(error_in(old) or error_in(new))
-        if new.made_with and not old.made_with:
-            new = as_recorded_in(new, old)
-        elif old.made_with and not new.made_with:
-            old = as_recorded_in(old, new)
+        old, new = comparable(old, new)
         self._findings = Findings(old, new)
         self._totals = [change_list.Totals(g.title, g.params, flops_of(g)) for g in (old, new)]
         self.changes: tuple[Change, ...] = changes_in(self._findings)

@@ -14,6 +14,8 @@ UNKNOWN = "unknown"
 """In `Node.facts`, the "value" of a constant whose contents cannot be known."""
 FROZEN = "frozen"
 """In `Node.facts`, it marks a parameter that training leaves as it is."""
+NO_GRAD = "no_grad"
+"""In `Node.facts`, it marks an op for which the model switched gradients off. Optional."""
 HELD = "held"
 """In `Node.facts`, it marks an input or output in a plain object, which an older trace lacks."""
 

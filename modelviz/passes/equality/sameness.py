@@ -19,7 +19,7 @@ from hashlib import blake2b
 from operator import attrgetter
 from typing import NamedTuple
 
-from modelviz.ir.graph import FROZEN, Edge, Graph, Node, NodeKind
+from modelviz.ir.graph import FROZEN, NO_GRAD, Edge, Graph, Node, NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import predecessors, reach
 from modelviz.passes.equality.numbers import numbers_in
@@ -44,7 +44,7 @@ def identity(step: Step) -> Hashable:
     """Equal for steps that compute the same from their operands, whatever their names."""
     if step.kind in (NodeKind.INPUT, NodeKind.OUTPUT):
         return step.id
-    what: Hashable = step.facts.get(DIGEST), step.facts.get(FROZEN)
+    what: Hashable = step.facts.get(DIGEST), step.facts.get(FROZEN), step.facts.get(NO_GRAD)
     if DIGEST not in step.facts:  # A traced node, in a view of every op.
         name = step.title if step.kind in (NodeKind.OP, NodeKind.RANDOM) else ""
         facts = (fact for fact in step.facts.items() if fact[0] != "part")
@@ -59,7 +59,7 @@ def add_digests(simple: Block, traced: Graph) -> Block:
 
     def with_digest(step: Step) -> Step:
         digest, part = formulas.of_step(step)
-        facts = step.facts | {DIGEST: digest}
+        facts = (step.facts if step.weights else of_values(step.facts)) | {DIGEST: digest}
         if frozen and not frozen.isdisjoint(step.weights):
             facts[FROZEN] = ",".join("yes" if name in frozen else "no" for name in step.weights)
         new = copied(step)
@@ -67,6 +67,11 @@ def add_digests(simple: Block, traced: Graph) -> Block:
         return new
 
     return with_steps(simple, with_digest)
+
+
+def of_values(facts: Facts) -> Facts:
+    """The facts that decide an op's result. Whether gradients were on only matters to a weight."""
+    return {k: v for k, v in facts.items() if k != NO_GRAD} if NO_GRAD in facts else facts
 
 
 def is_constant(step: Step) -> bool:
@@ -196,7 +201,7 @@ class _Formulas:
                 return _Formula(value, True, dtype=spec.dtype)
             text = "weight" if node.kind == NodeKind.PARAM else ""
             return _Formula(text, False, (node.id, 0), spec.dtype)
-        facts = node.facts if self._has_facts else node.settings | node.facts
+        facts = of_values(node.facts) if self._has_facts else node.settings | node.facts
         if not edges and (fill := _fill(node, facts)):
             return _Formula(fill, True, dtype=spec.dtype)
         given = [self._nodes[edge.source].output(edge.port) for edge in edges]

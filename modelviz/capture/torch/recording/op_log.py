@@ -17,6 +17,7 @@ from modelviz.capture.torch.ops.signatures import in_declared_order
 from modelviz.capture.torch.ops.static_facts import static_facts
 from modelviz.capture.torch.recording.data_flow import DataFlow
 from modelviz.capture.torch.recording.events import Event, Scope, Source
+from modelviz.capture.torch.recording.grad_mode import GradMode
 from modelviz.capture.torch.recording.value_facts import ValueFacts
 from modelviz.capture.torch.tensors import (
     map_tensors,
@@ -27,7 +28,7 @@ from modelviz.capture.torch.tensors import (
     unobserved,
 )
 from modelviz.capture.torch.user_objects.registry import Registry
-from modelviz.ir.graph import Graph, NodeKind
+from modelviz.ir.graph import NO_GRAD, Graph, NodeKind
 from modelviz.ir.specs import Spec
 
 
@@ -44,6 +45,7 @@ class OpLog:
         """While set, ops only fill new parameters and get no event."""
         self.failure: tuple[Exception, Event] | None = None
         self._backward: Event | None = None
+        self._grad_mode = GradMode()
         self._escaped: dict[int, tuple[Any, Source]] = {}
         """By id: the Python and NumPy values that tensors have turned into, each with its op."""
         self._exits: list[Event] = []
@@ -111,7 +113,7 @@ class OpLog:
 
     def note(self, function: Any, args: Args, kwargs: Kwargs, result: Any, did: Effects) -> Any:
         """Adds the event of an op. Returns what the model is to go on with."""
-        title = arguments.title_of(function)
+        title, is_without_grad = arguments.title_of(function), self._grad_mode.is_switched_off()
         with unobserved():
             given = tensors_in((args, kwargs))
             if title == "get_grad":
@@ -138,12 +140,16 @@ class OpLog:
             unchanged = {id(tensor) for tensor in given} - {id(tensor) for tensor in written}
             if any(id(tensor) in unchanged for tensor in tensors_in(result)):
                 result = map_tensors(lambda t: alias(t) if id(t) in unchanged else t, result)
+        start = len(self.events)
         with unobserved():
             if title == "broadcast_tensors":  # Each result has the values of one operand.
                 for operand, twin in zip(given, result, strict=True):
                     self._add(torch.broadcast_to, (operand,), {}, twin, did, [])
             else:
                 self._add(function, args, kwargs, result, did, written)
+        if is_without_grad and title not in arguments.BACKWARD:
+            for event in self.events[start:]:
+                event.fields["facts"][NO_GRAD] = "yes"
         return result
 
     def _add(

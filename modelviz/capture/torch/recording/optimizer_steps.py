@@ -15,7 +15,7 @@ from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.fact_texts import fact_text
 from modelviz.capture.torch.recording.events import Event
 from modelviz.capture.torch.recording.op_log import OpLog
-from modelviz.ir.graph import NodeKind
+from modelviz.ir.graph import NO_GRAD, NodeKind
 
 _NAMES = {"lr": "learning rate", "weight_decay": "weight decay"}
 _IDLE = frozenset({"params", "param_names", "initial_lr", "foreach", "fused", "capturable"})
@@ -62,6 +62,7 @@ def _mark(log: OpLog, optimizer: Any, events: list[Event]) -> None:
     is_stock = type(optimizer).step.__module__.startswith("torch.optim.")
     for event in events:
         own = {} if is_stock else event.fields.get("facts", {})
+        own.pop(NO_GRAD, None)
         event.fields["facts"] = own | {"optimizer": type(optimizer).__name__}
     for group in optimizer.param_groups:
         settings = {
