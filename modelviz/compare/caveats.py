@@ -1,5 +1,6 @@
 """What a comparison could not see, in one sentence each."""
 
+from modelviz.compare.one_op_backward import needs_one_op
 from modelviz.ir.graph import UNKNOWN, Graph, NodeKind
 from modelviz.ir.traverse import error_in
 
@@ -26,6 +27,11 @@ def caveats(old: Graph, new: Graph) -> list[str]:
         found.append(
             f"Traced with {old.made_with} and {new.made_with}, so the constants within library "
             "functions were not compared. Save a new baseline to have them compared too."
+        )
+    elif needs_one_op(old, new):
+        found.append(
+            "The traces are from other releases of modelviz or PyTorch, so the ops within the "
+            "backward pass were not compared. Save a new baseline to have them compared too."
         )
     unknown = (
         n.title for g in (old, new) for n in g.all_nodes() if n.facts.get("value") == UNKNOWN

@@ -9,8 +9,9 @@ from modelviz.compare.rewiring import Rewiring
 from modelviz.compare.training import freezing, is_of_training, optimizer_details
 from modelviz.compare.version import Version, is_model_itself
 from modelviz.ir.graph import Graph
+from modelviz.ir.traverse import ancestors
 from modelviz.passes.records import Block, Item, Step
-from modelviz.passes.vocabulary import has_ordered_operands, role_of
+from modelviz.passes.vocabulary import has_ordered_operands, is_backward, role_of
 
 
 class Findings:
@@ -25,8 +26,10 @@ class Findings:
         for before, after in pairs:
             if found := details.of(before, after):
                 self._note(self._subject(after, found), found)
+        optimizer = optimizer_details(self.old, self.new)
         for name, found in self.rewiring.details.items():
-            self._note(name, found)
+            if not self._follows_for_gradients(name, bool(optimizer)):
+                self._note(name, found)
         self._note_wrappers()
         unexplained = [
             (before, after)
@@ -36,7 +39,7 @@ class Findings:
         for before, after in unexplained:
             if not details.follows(before, after):
                 self._note(after.id, details.causes(before, after))
-        if optimizer := optimizer_details(self.old, self.new):
+        if optimizer:
             self._note(new.id, optimizer)
         frozen = list(freezing(alignment))
         for item, detail in frozen:
@@ -79,6 +82,13 @@ class Findings:
         for detail in details:
             if detail not in self.details.setdefault(name, []):
                 self.details[name].append(detail)
+
+    def _follows_for_gradients(self, name: str, has_other_optimizer: bool) -> bool:
+        """Other layers save other tensors, and another optimizer's ops read other gradients."""
+        if is_backward(self.new.items[name]) and self.details:
+            return True
+        around = [self.new.items[name], *ancestors(name, self.new.parents)]
+        return has_other_optimizer and any(map(is_backward, around))
 
     def _is_explained(self, item: Item) -> bool:
         """Whether a change in what it computes is noted on it, or on the layer around it."""

@@ -9,17 +9,18 @@ Without this step, each would be a change.
 from collections.abc import Collection, Hashable
 from dataclasses import replace
 
+from modelviz.compare.one_op_backward import close_backward_passes, needs_one_op
 from modelviz.ir.graph import HELD, NO_GRAD, Graph, GraphKind, Node, NodeKind
 from modelviz.ir.measure import params_of
 from modelviz.ir.traverse import parent_map
-from modelviz.passes.equality.sameness import of_values
 
 _LEAVES = (NodeKind.PARAM, NodeKind.STATE, NodeKind.CONST, NodeKind.INPUT)
 
 
 def comparable(old: Graph, new: Graph) -> tuple[Graph, Graph]:
     """Both traces, each without what the other's release of modelviz did not record."""
-    old, new = _without_grad_mode(old), _without_grad_mode(new)
+    closes = needs_one_op(old, new)
+    old, new = _without_gradients(old, closes), _without_gradients(new, closes)
     if new.made_with and not old.made_with:
         new = _as_recorded_in(new, old)
     elif old.made_with and not new.made_with:
@@ -27,13 +28,15 @@ def comparable(old: Graph, new: Graph) -> tuple[Graph, Graph]:
     return old, new
 
 
-def _without_grad_mode(trace: Graph) -> Graph:
-    if not any(NO_GRAD in node.facts for node in trace.all_nodes()):
+def _without_gradients(trace: Graph, closes_backward: bool) -> Graph:
+    if not closes_backward and not any(NO_GRAD in node.facts for node in trace.all_nodes()):
         return trace
     graph = _copied(trace)
     graph.edges = list(trace.all_edges())
     for node in graph.all_nodes():
-        node.facts = of_values(node.facts)
+        node.facts = {name: text for name, text in node.facts.items() if name != NO_GRAD}
+    if closes_backward:
+        close_backward_passes(graph)
     return graph
 
 

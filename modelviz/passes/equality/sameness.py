@@ -20,6 +20,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from modelviz.ir.graph import FROZEN, NO_GRAD, Edge, Graph, Node, NodeKind
+from modelviz.ir.saved_outputs import SAVED, results_of
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import predecessors, reach
 from modelviz.passes.equality.numbers import numbers_in
@@ -59,7 +60,9 @@ def add_digests(simple: Block, traced: Graph) -> Block:
 
     def with_digest(step: Step) -> Step:
         digest, part = formulas.of_step(step)
-        facts = (step.facts if step.weights else of_values(step.facts)) | {DIGEST: digest}
+        facts = step.facts | {DIGEST: digest}
+        if not step.weights:  # Whether gradients were on only matters to a weight.
+            facts.pop(NO_GRAD, None)
         if frozen and not frozen.isdisjoint(step.weights):
             facts[FROZEN] = ",".join("yes" if name in frozen else "no" for name in step.weights)
         new = copied(step)
@@ -69,9 +72,11 @@ def add_digests(simple: Block, traced: Graph) -> Block:
     return with_steps(simple, with_digest)
 
 
-def of_values(facts: Facts) -> Facts:
-    """The facts that decide an op's result. Whether gradients were on only matters to a weight."""
-    return {k: v for k, v in facts.items() if k != NO_GRAD} if NO_GRAD in facts else facts
+def _of_values(facts: Facts) -> Facts:
+    """The facts that decide an op's result, without those that only concern its gradient."""
+    if NO_GRAD not in facts and SAVED not in facts:
+        return facts
+    return {name: text for name, text in facts.items() if name not in (NO_GRAD, SAVED)}
 
 
 def is_constant(step: Step) -> bool:
@@ -180,7 +185,7 @@ class _Formulas:
         texts += repeated_operands([read.origin for read in reads if read.origin])
         own = (self._nodes[name].facts.get("part", "") for name in step.covers)
         parts = dict.fromkeys([step.part, *own, *(read.part for read in reads)])
-        return digest(texts, sorted(step.outputs)), "".join(parts)
+        return digest(texts, sorted(results_of(step))), "".join(parts)
 
     def _adopt_plumbing(self, op: str) -> None:
         """Counts for an op's step the hidden ops that lie between it and another of that step."""
@@ -201,7 +206,7 @@ class _Formulas:
                 return _Formula(value, True, dtype=spec.dtype)
             text = "weight" if node.kind == NodeKind.PARAM else ""
             return _Formula(text, False, (node.id, 0), spec.dtype)
-        facts = of_values(node.facts) if self._has_facts else node.settings | node.facts
+        facts = _of_values(node.facts) if self._has_facts else node.settings | node.facts
         if not edges and (fill := _fill(node, facts)):
             return _Formula(fill, True, dtype=spec.dtype)
         given = [self._nodes[edge.source].output(edge.port) for edge in edges]
@@ -247,7 +252,7 @@ class _Formulas:
             texts = in_one_order(texts, [operand.start for operand in operands])
         if op.kind in (NodeKind.OUTPUT, NodeKind.STATE):
             name = op.kind
-        text = digest(name, sorted(facts.items()), texts, op.outputs, is_fixed and part)
+        text = digest(name, sorted(facts.items()), texts, results_of(op), is_fixed and part)
         if is_fixed:
             return _Formula(text, True, dtype=spec.dtype)
         part = "".join(operand.part for operand in operands) + part

@@ -37,7 +37,7 @@ def _library_loss(op: str) -> str:
 
 
 def find_phases(net: Net) -> None:
-    """`mark_phases` has put a block around each, except around PyTorch's one backward op."""
+    """`mark_phases` has put a block around each, except around an older trace's backward op."""
     for block in net.tree.blocks():
         if is_transform(block, Transform.LOSS):
             steps = list(net.tree.steps([block]))

@@ -4,13 +4,35 @@ from dataclasses import replace
 
 from modelviz.ir.graph import GraphKind, NodeKind, Transform
 from modelviz.ir.measure import flops_of, params_of
+from modelviz.ir.saved_outputs import SAVED, results_of
 from modelviz.passes.records import Block, Item, Step
-from modelviz.passes.regroup import holding, rebuilt, wrapped
+from modelviz.passes.regroup import copied, holding, rebuilt, with_steps, wrapped
 from modelviz.passes.vocabulary import is_backward
 
 
 def mark_phases(graph: Block) -> Block:
+    graph = _without_saved_outputs(graph)
     return rebuilt(graph, _phased) if any(map(_is_train_step, graph.walk())) else graph
+
+
+def _without_saved_outputs(graph: Block) -> Block:
+    """What an op saves for its gradient leaves it by the line of its first result."""
+    results = {step.id: results_of(step) for step in graph.all_nodes() if SAVED in step.facts}
+    if not results:
+        return graph
+
+    def trimmed(step: Step) -> Step:
+        if step.id in results:
+            step = copied(step)
+            step.outputs = results[step.id] or step.outputs[:1]
+            step.facts = {name: text for name, text in step.facts.items() if name != SAVED}
+        return step
+
+    edges = (
+        replace(e, port=0) if e.source in results and e.port >= len(results[e.source]) else e
+        for e in graph.edges
+    )
+    return rebuilt(with_steps(graph, trimmed), lambda part: part, dict.fromkeys(edges))
 
 
 def _is_train_step(graph: Block) -> bool:
@@ -18,7 +40,7 @@ def _is_train_step(graph: Block) -> bool:
 
 
 def _is_gradient(item: Item) -> bool:
-    """In PyTorch the whole backward pass is one op."""
+    """In an older trace of PyTorch, the whole backward pass is one op."""
     return is_backward(item) or (item.kind, item.title) == (NodeKind.OP, "backward")
 
 

@@ -60,7 +60,7 @@ def test_the_backward_pass_of_a_grouped_convolution_is_twice_the_forward():
     """PyTorch's counter overlooks the groups in the weight's gradient."""
     layer, x = nn.Conv2d(4, 6, 3, groups=2), torch.ones(2, 4, 9, 9, requires_grad=True)
     graph = graph_of(lambda x: torch.autograd.grad(layer(x).sum(), [x, layer.weight]), x)
-    assert node(graph, "grad").flops == 2 * node(graph, "conv2d").flops
+    assert node(graph, "convolution_backward").flops == 2 * node(graph, "conv2d").flops
 
 
 def test_inference_mode_counts_the_same():

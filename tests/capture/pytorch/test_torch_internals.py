@@ -7,6 +7,7 @@ from torch_models import nn, torch
 
 from modelviz.capture.torch.execution.backends import Fake
 from modelviz.capture.torch.ops.kernels import kernel_of
+from modelviz.capture.torch.recording.autograd_origins import Origins
 from modelviz.capture.torch.tensors import unobserved
 from modelviz.capture.torch.user_objects.registry import is_compiled
 
@@ -65,3 +66,13 @@ print([event.title for event in log.events], "torch._dynamo" in sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "['ones', 'view'] False\n", done.stderr
+
+
+def test_autograd_numbers_its_nodes_as_it_makes_them():
+    x, origins = torch.ones(2, requires_grad=True), Origins()
+    first = x.sin()
+    origins.mark("scope", "sin", 1)
+    second = first.cos()
+    origins.mark("scope", "cos", 2)
+    assert [origins.of(y.grad_fn).event for y in (first, second)] == ["sin", "cos"]
+    assert origins.of(first.grad_fn.next_functions[0][0]) is None

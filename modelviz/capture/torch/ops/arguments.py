@@ -84,8 +84,6 @@ def operands_of(function: Any, args: Args, kwargs: Kwargs, writes: bool) -> list
     title = title_of(function)
     if title in _LENT_BY_SECOND:
         return list(args[:1])
-    if title == "grad":
-        return leaves_in((args[0], kwargs.get("grad_outputs")))
     if "out" in kwargs:
         return leaves_in((args, {**kwargs, "out": None}))
     lends = title.endswith("_like") or title.startswith("new_") or title == "new"

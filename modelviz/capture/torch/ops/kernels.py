@@ -1,5 +1,6 @@
 """What the kernels beneath an op do: compute, draw random numbers, or write into a tensor."""
 
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
@@ -33,9 +34,16 @@ class Effects:
     draws: bool = False
     written: set[int] = field(default_factory=set)
     """The ids of storages."""
+    given: list[weakref.ref[Any]] = field(default_factory=list)
+    """The storages of the kernels' results."""
+
+    def kept(self) -> list[object]:
+        """Those that are still alive: the op's results, and what autograd has saved."""
+        return [storage for held in self.given if (storage := held()) is not None]
 
     def note(self, function: Any, args: Args, kwargs: Kwargs, result: Any) -> None:
         kernel = kernel_of(function)
+        self.given += [weakref.ref(storage_of(tensor)) for tensor in tensors_in(result)]
         if kernel.flops and self.flops is not None:
             flops = kernel.flops(args, result)
             self.flops = None if flops is None else self.flops + flops

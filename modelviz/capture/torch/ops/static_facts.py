@@ -23,7 +23,6 @@ _TOLD_BY_SHAPES = frozenset(
     {"view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze", "expand", "broadcast_to"}
     | {"repeat", "tile", "to", "type", "contiguous", "clone", "eye", "one_hot", "randperm"}
     | {"zeros", "ones", "empty", "rand", "randn", "new_zeros", "new_ones", "new_empty"}
-    | arguments.BACKWARD
 )
 _IDLE = frozenset(
     {"out", "inplace", "device", "dtype", "layout", "requires_grad", "pin_memory", "generator"}

@@ -20,7 +20,7 @@ from modelviz.capture.calls.stack import (
 )
 from modelviz.capture.names import title_at
 from modelviz.capture.sources import caller_source
-from modelviz.capture.torch.recording.events import Scope, Source
+from modelviz.capture.torch.recording.events import Source
 from modelviz.capture.torch.recording.method_interception import intercept, main_method
 from modelviz.capture.torch.recording.op_log import OpLog, alias
 from modelviz.capture.torch.recording.op_observer import observing
@@ -59,7 +59,7 @@ class TorchRecorder:
             given = dict(nests.arrays(named_arguments(call.function, args, kwargs)))
             call.graph.inputs = {name: spec_of(tensor) for name, tensor in given.items()}
         outer, start = log.scope, len(log.events)
-        log.scope = Scope(call.graph, outer)
+        log.enter(call.graph)
         if member := log.registry.members.get(id(call.module)):
             member.scope = member.scope or log.scope
         try:
@@ -81,7 +81,7 @@ class TorchRecorder:
             return None
         with log.paused():
             graph.inputs = {k: spec_of(t) for k, t in nests.arrays(direct_arguments(arguments))}
-        log.scope = Scope(graph, outer)
+        log.enter(graph)
 
         def leave(result: Any, _: object) -> None:
             log.scope = outer

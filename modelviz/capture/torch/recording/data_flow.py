@@ -60,7 +60,10 @@ class DataFlow:
 
     def holds(self, tensor: torch.Tensor) -> bool:
         """Whether it, or a tensor that shares its storage, was bound."""
-        return self.knows(tensor) or self._storages.get(storage_of(tensor)) is not None
+        return self.knows(tensor) or self.has_storage(storage_of(tensor))
+
+    def has_storage(self, storage: object) -> bool:
+        return self._storages.get(storage) is not None
 
     def was_written(self, tensor: torch.Tensor) -> bool:
         storage = self._storages.get(storage_of(tensor))

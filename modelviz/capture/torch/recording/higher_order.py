@@ -10,7 +10,7 @@ import torch
 from modelviz.capture.calls.method_patches import replace
 from modelviz.capture.names import path_under
 from modelviz.capture.sources import caller_source
-from modelviz.capture.torch.recording.events import Scope, Source
+from modelviz.capture.torch.recording.events import Source
 from modelviz.capture.torch.recording.op_log import OpLog, alias
 from modelviz.capture.torch.tensors import nests, spec_of
 from modelviz.ir.graph import Graph, GraphKind, Transform
@@ -68,7 +68,7 @@ def _flex_attention(
 def _scope(log: OpLog, title: str, kind: GraphKind, type: str) -> Iterator[None]:
     outer = log.scope
     path = path_under(outer.graph.path, title)
-    log.scope = Scope(Graph(title, kind=kind, path=path, type=type, source=caller_source()), outer)
+    log.enter(Graph(title, kind=kind, path=path, type=type, source=caller_source()))
     try:
         yield
     finally:

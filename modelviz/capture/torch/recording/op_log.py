@@ -15,9 +15,12 @@ from modelviz.capture.torch.ops import arguments
 from modelviz.capture.torch.ops.kernels import Effects
 from modelviz.capture.torch.ops.signatures import in_declared_order
 from modelviz.capture.torch.ops.static_facts import static_facts
+from modelviz.capture.torch.recording.autograd_origins import Origins
+from modelviz.capture.torch.recording.backward_scopes import BackwardScopes
 from modelviz.capture.torch.recording.data_flow import DataFlow
 from modelviz.capture.torch.recording.events import Event, Scope, Source
 from modelviz.capture.torch.recording.grad_mode import GradMode
+from modelviz.capture.torch.recording.saved_tensors import SavedTensors
 from modelviz.capture.torch.recording.value_facts import ValueFacts
 from modelviz.capture.torch.tensors import (
     map_tensors,
@@ -37,14 +40,16 @@ class OpLog:
         self.backend, self.flow = backend, DataFlow()
         self.values = ValueFacts()
         self.registry = Registry(backend, self.flow, self.values)
-        self.root = self.scope = Scope(Graph(""), None)
+        self.root = self._scope = Scope(Graph(""), None)
         self.events: list[Event] = []
         self.effects: Effects | None = None
         """The effects of the op that is running. Whatever happens meanwhile is part of that op."""
         self.initializing = False
         """While set, ops only fill new parameters and get no event."""
         self.failure: tuple[Exception, Event] | None = None
-        self._backward: Event | None = None
+        self.origins, self.saved = Origins(), SavedTensors(self.flow)
+        self.backward: BackwardScopes | None = None
+        """Set while a backward pass runs."""
         self._grad_mode = GradMode()
         self._escaped: dict[int, tuple[Any, Source]] = {}
         """By id: the Python and NumPy values that tensors have turned into, each with its op."""
@@ -52,6 +57,21 @@ class OpLog:
         """The NumPy inputs, and the ops at which more than a truth value left PyTorch."""
         self.unopened: set[str] = set()
         """The ops that were given a function, whose own ops are not seen."""
+
+    @property
+    def scope(self) -> Scope:
+        """The call that is running."""
+        return self._scope
+
+    @scope.setter
+    def scope(self, scope: Scope) -> None:
+        self.origins.mark(self._scope, None, len(self.events))
+        self._scope = scope
+
+    def enter(self, call: Graph) -> None:
+        """Opens the scope of a call. Whoever does so sets `scope` back afterwards."""
+        outer = self.scope
+        self.scope = self.backward.of_call(call, outer) if self.backward else Scope(call, outer)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -113,22 +133,18 @@ class OpLog:
 
     def note(self, function: Any, args: Args, kwargs: Kwargs, result: Any, did: Effects) -> Any:
         """Adds the event of an op. Returns what the model is to go on with."""
-        title, is_without_grad = arguments.title_of(function), self._grad_mode.is_switched_off()
+        title = arguments.title_of(function)
+        is_without_grad = not self.backward and self._grad_mode.is_switched_off()
         with unobserved():
             given = tensors_in((args, kwargs))
             if title == "get_grad":
-                if result is not None and self._backward and not self.flow.knows(result):
-                    self._add_gradient(self._backward, result)
+                if result is not None:
+                    self.saved.adopt(result, None)
                 return result
             if title == "set_data" and torch.nn.parameter.is_lazy(args[0]):
                 return result
             written = _written(title, given, kwargs, did)
-            if not (
-                written
-                or tensors_in(result)
-                or title in arguments.ESCAPES
-                or title in arguments.BACKWARD
-            ):
+            if not (written or tensors_in(result) or title in arguments.ESCAPES):
                 return result
             if self.initializing or _fills_parameter(title, args, kwargs, given):
                 for tensor in tensors_in(result):
@@ -147,10 +163,15 @@ class OpLog:
                     self._add(torch.broadcast_to, (operand,), {}, twin, did, [])
             else:
                 self._add(function, args, kwargs, result, did, written)
-        if is_without_grad and title not in arguments.BACKWARD:
-            for event in self.events[start:]:
-                event.fields["facts"][NO_GRAD] = "yes"
+        for event in self.events[start:] if is_without_grad else ():
+            event.fields["facts"][NO_GRAD] = "yes"
         return result
+
+    def note_cut_short(self, function: Any, args: Args, kwargs: Kwargs, did: Effects) -> None:
+        """A checkpoint ends its second run within an op, once that has made all that is needed."""
+        written = _written(arguments.title_of(function), tensors_in((args, kwargs)), kwargs, did)
+        if written or did.flops != 0 or not all(map(self.flow.has_storage, did.kept())):
+            self._add(function, args, kwargs, None, did, written)
 
     def _add(
         self, function: Any, args: Args, kwargs: Kwargs, result: Any, did: Effects, written: Any
@@ -171,9 +192,15 @@ class OpLog:
         mapped = [mapped_axes(operand) for operand in operands if isinstance(operand, torch.Tensor)]
         if any(map(any, mapped)):
             fields["facts"]["mapped axes"] = fact_text(mapped)
+        is_kernel = hasattr(function, "overloadpacket")
+        if self.backward and is_kernel:
+            fields |= self.backward.kernel_fields()
         view = made[0] if len(made) == 1 and not written else None
-        sources = [source for operand in operands for source in self._sources(operand, view)]
+        read = [(operand, self._sources(operand, view)) for operand in operands]
+        sources = [source for _, found in read for source in found]
         event = self.event(title, sources, NodeKind.RANDOM if did.draws else NodeKind.OP, **fields)
+        if self.backward and not is_kernel and torch.is_grad_enabled():
+            event.scope = self.backward.of_recomputed(title, fields["source"], self.scope)
         self.values.ask_mask(event, function, args, kwargs)
         numbers = {id(tensor): number for number, tensor in enumerate(made)}
         for tensor in written:
@@ -182,9 +209,9 @@ class OpLog:
             self.flow.write(part, source, arguments.replaces(title, args, kwargs))
         for number, tensor in enumerate(made):
             self.flow.bind(tensor, Source(event, number))
-        if title == "backward":
-            self._backward = event
-        elif title in arguments.ESCAPES and not isinstance(result, bool):
+        self.origins.mark(event.scope or self.scope, event, len(self.events))
+        self.saved.note(event, made, read, did.kept())
+        if title in arguments.ESCAPES and not isinstance(result, bool):
             self._outside(result, event)
 
     def _without_escaped(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
@@ -202,11 +229,6 @@ class OpLog:
             return [source] if (source := self.escaped(operand)) else []
         is_view = result is not None and storage_of(result) is storage_of(operand)
         return self.flow.read(operand, result if is_view else None)
-
-    def _add_gradient(self, backward: Event, gradient: torch.Tensor) -> None:
-        """A backward pass has an output for each gradient that is read afterwards."""
-        self.flow.bind(gradient, Source(backward, len(backward.fields["outputs"])))
-        backward.fields["outputs"] += (spec_of(gradient),)
 
 
 def alias(tensor: torch.Tensor) -> torch.Tensor:
@@ -234,7 +256,7 @@ def _written(title: str, given: list[Any], kwargs: Kwargs, did: Effects) -> list
     if title == "set_data":
         return given[:1]
     found: dict[int, torch.Tensor] = {}
-    if did.written and title not in arguments.BACKWARD:
+    if did.written:
         for tensor in tensors_in(kwargs.get("out")) + given:
             if (key := id(storage_of(tensor))) in did.written:
                 found.setdefault(key, tensor)

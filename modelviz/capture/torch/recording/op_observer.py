@@ -10,8 +10,9 @@ from torch.overrides import TorchFunctionMode
 from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.torch.execution import recipes
 from modelviz.capture.torch.execution.devices import call_on, create_on
-from modelviz.capture.torch.ops.arguments import title_of
+from modelviz.capture.torch.ops.arguments import BACKWARD, title_of
 from modelviz.capture.torch.ops.kernels import Effects, KernelMode, kernel_of
+from modelviz.capture.torch.recording.backward_pass import run_backward
 from modelviz.capture.torch.recording.higher_order import OPENERS
 from modelviz.capture.torch.recording.op_log import OpLog
 from modelviz.capture.torch.tensors import is_wrapper, map_tensors, tensors_in, unobserved
@@ -44,7 +45,7 @@ class _Functions(TorchFunctionMode):
                 with self:
                     return opener(self._log, *args, **(kwargs or {}))
             self._log.unopened.add(title_of(func))
-        return _observe(self._log, func, args, kwargs or {})
+        return _observe(self._log, func, args, kwargs or {}, self)
 
 
 class _Kernels(KernelMode):
@@ -61,7 +62,7 @@ class _Kernels(KernelMode):
         if log.effects is None:
             with unobserved():
                 if title_of(func) in _WRAPPING:
-                    return func(*args, **kwargs)
+                    return _wrapped(log, func, args, kwargs)
                 with self:
                     return _observe(log, func, args, kwargs)
         if types and any(map(is_wrapper, tensors_in((args, kwargs)))):
@@ -78,11 +79,24 @@ class _Kernels(KernelMode):
         return result
 
 
-def _observe(log: OpLog, function: Any, args: Args, kwargs: Kwargs) -> Any:
+def _wrapped(log: OpLog, function: Any, args: Args, kwargs: Kwargs) -> Any:
+    """Autograd detaches a gradient to store it, and it keeps its sources."""
+    result = function(*args, **kwargs)
+    if log.backward and log.flow.knows(args[0]):
+        log.flow.bind(result, *log.flow.read(args[0]))
+    return result
+
+
+def _observe(
+    log: OpLog, function: Any, args: Args, kwargs: Kwargs, watcher: _Functions | None = None
+) -> Any:
     effects = log.effects = Effects()
     try:
         tensors = tensors_in((args, kwargs))
         with unobserved():
+            if log.backward:
+                for tensor in tensors:
+                    log.saved.adopt(tensor, log.backward.forward)
             if not all(map(log.registry.is_of_run, tensors)):
                 args, kwargs = map_tensors(log.registry.stand_in, (args, kwargs))
         if title_of(function) in _METADATA:
@@ -91,10 +105,14 @@ def _observe(log: OpLog, function: Any, args: Args, kwargs: Kwargs) -> Any:
             device = log.backend.device
             if device.type == "meta" and torch.is_autocast_enabled("cpu"):
                 raise NotImplementedError("Autocast does not act on the meta device.")
+            if watcher and title_of(function) in BACKWARD:
+                return run_backward(log, watcher, function, args, kwargs)
             result = (call_on if tensors else create_on)(device, function, args, kwargs)
         except Exception as error:
-            with unobserved():
+            with log.paused():
                 log.fail(error, title_of(function), tensors_in((args, kwargs)))
+                if log.backward and title_of(function) not in BACKWARD:
+                    log.note_cut_short(function, args, kwargs, effects)
             raise
         return log.note(function, args, kwargs, result, effects)
     finally:
