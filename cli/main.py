@@ -7,13 +7,14 @@ import click
 
 from modelviz import __version__
 from modelviz.cli.diff import diff
+from modelviz.cli.probe import probe
 from modelviz.cli.render import render
 from modelviz.cli.report import report
 from modelviz.cli.summary import summary
 
 
 @click.group(
-    commands=[render, summary, diff, report],
+    commands=[render, summary, probe, diff, report],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="modelviz")

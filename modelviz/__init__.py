@@ -14,6 +14,7 @@ _HOMES = {
     "group": "capture.calls.groups",
     "intercept": "capture.adapters",
     "load": "diagram",
+    "probe": "api",
     "spec": "ir.specs",
     "tabulate": "haiku_tools",
     "to_dot": "haiku_tools",
@@ -28,6 +29,7 @@ __all__ = [
     "group",
     "intercept",
     "load",
+    "probe",
     "spec",
     "tabulate",
     "to_dot",
@@ -36,7 +38,7 @@ __all__ = [
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from modelviz.api import trace
+    from modelviz.api import probe, trace
     from modelviz.capture.adapters import intercept
     from modelviz.capture.calls.groups import group
     from modelviz.compare.result import diff

@@ -1,15 +1,18 @@
-"""`trace`: from a model and its inputs to a diagram."""
+"""`trace` and `probe`: from a model and its inputs to a diagram."""
 
 import functools
 import inspect
+from dataclasses import replace
 from typing import Any
 
 from modelviz.capture import adapters
+from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.dimensions.probes import with_named_dimensions
 from modelviz.capture.request import ModelFailure, Request, add_remark
 from modelviz.diagram import Diagram
 from modelviz.errors import ModelvizError
 from modelviz.gc_pause import paused_collector
+from modelviz.ir.readings import Readings
 
 
 def trace(model: Any, /, *args: Any, **kwargs: Any) -> Diagram:
@@ -25,11 +28,34 @@ def trace(model: Any, /, *args: Any, **kwargs: Any) -> Diagram:
     Example:
         modelviz.trace(net, modelviz.spec("f32[8,784]"), is_training=False).save("net.svg")
     """
+    return trace_request(_request(model, args, kwargs))
+
+
+def probe(model: Any, /, *args: Any, **kwargs: Any) -> Diagram:
+    """Runs `model(*args, **kwargs)` once on real values, and draws it with what they showed.
+
+    That is each call's statistics and time, the cause of a NaN or inf and, if there is a loss, the
+    gradients. The model, its optimizer and the random state stay as they were.
+
+    Args:
+        model: As for `trace`. A class or a Haiku function is initialised from a fixed seed.
+        *args: Its inputs. A spec gets seeded values.
+        **kwargs: Its other inputs.
+
+    Example:
+        diagram = modelviz.probe(net, batch)
+        print(diagram.summary())
+        diagram.view(color_by="time").save("time.svg")
+    """
+    return trace_request(replace(_request(model, args, kwargs), readings=Readings()))
+
+
+def _request(model: Any, args: Args, kwargs: Kwargs) -> Request:
     title, factory = title_of(model), None
     if isinstance(model, type):
         factory = functools.partial(adapters.call_seeded, model)
         model = adapters.build(factory)
-    return trace_request(Request(model, args, kwargs, title, factory))
+    return Request(model, args, kwargs, title, factory)
 
 
 def trace_request(request: Request) -> Diagram:
@@ -42,7 +68,7 @@ def trace_request(request: Request) -> Diagram:
         with paused_collector():
             graph = with_named_dimensions(request, adapters.capture)
             add_remark(graph, request.remark)
-            return Diagram(graph)
+            return Diagram._of_run(graph, request.readings)
     except ModelFailure as failure:
         error = failure.error
         vars(error)["diagram"] = Diagram(failure.graph)

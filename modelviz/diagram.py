@@ -12,7 +12,8 @@ from modelviz.files import write_atomically
 from modelviz.formats import format_of, spare_edits
 from modelviz.ir.graph import Graph, GraphKind, NodeKind
 from modelviz.ir.measure import count_text
-from modelviz.ir.trace_file import read_trace, to_json
+from modelviz.ir.readings import Readings
+from modelviz.ir.trace_file import read_saved, to_json
 from modelviz.render import fragments, print_formats, svg
 from modelviz.render.theme import Theme, load_theme
 from modelviz.view.edits.finder import Finder
@@ -26,11 +27,12 @@ from modelviz.view.records import View
 
 if TYPE_CHECKING:
     from modelviz.explorer.page import Explorer
+    from modelviz.probing.findings import Findings
     from modelviz.tables.summary import Summary
 
 
 class Diagram:
-    """A traced model, from `modelviz.trace` or `modelviz.load`. A notebook shows its figure."""
+    """A traced model, from `trace`, `probe` or `load`. A notebook shows its figure."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -43,6 +45,14 @@ class Diagram:
         diagram = cls(model.traced)
         diagram._model = model
         return diagram
+
+    @classmethod
+    def _of_run(cls, graph: Graph, readings: Readings | None) -> "Diagram":
+        if readings is None:
+            return cls(graph)
+        from modelviz.probing.findings import Findings
+
+        return cls._of_model(Model(graph, overlay=Findings(graph, readings).overlay()))
 
     def view(self, **options: Any) -> "Diagram":
         """The same trace, seen another way. Options that are not given stay as they are.
@@ -72,6 +82,11 @@ class Diagram:
     def picture(self) -> Graph:
         """The boxes, frames and edges of this view's overview."""
         return picture_of(self._view)
+
+    @property
+    def cause(self) -> dict[str, Any] | None:
+        """After `modelviz.probe`, where a NaN or inf began, as docs/probe.md has it; else None."""
+        return self._findings.cause if self._findings else None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a file, whole or not at all.
@@ -104,7 +119,7 @@ class Diagram:
         writers = {
             "svg": self.to_svg,
             "dot": self.to_dot,
-            "json": lambda: to_json(self.graph),
+            "json": self._to_json,
             "html": lambda: self.explore().html,
             "mmd": self._to_mermaid,
             "drawio": self._to_drawio,
@@ -140,10 +155,12 @@ class Diagram:
         Example:
             print(diagram.summary(depth=2))
         """
+        from modelviz.probing.columns import probe_columns
         from modelviz.tables.summary import Summary
 
+        options = changed_options(self._options, {} if depth is None else {"depth": depth})
         return Summary(
-            self.graph, changed_options(self._options, {} if depth is None else {"depth": depth})
+            self.graph, options, probe_columns(self._findings) if self._findings else None
         )
 
     def explore(self) -> "Explorer":
@@ -179,6 +196,11 @@ class Diagram:
             notice = closing_notice(self._view, self._model, self._options)
         return f"{unseen_notice(self._view)}\n{notice}".strip()
 
+    def _to_json(self) -> str:
+        from modelviz.probing.document import probe_json
+
+        return probe_json(self._findings) if self._findings else to_json(self.graph)
+
     def _to_mermaid(self) -> str:
         from modelviz.render.mermaid import to_mermaid
 
@@ -198,6 +220,13 @@ class Diagram:
         from modelviz.view.edits.starter import starter_file
 
         return starter_file(self._view, self._finder)
+
+    @cached_property
+    def _findings(self) -> "Findings | None":
+        from modelviz.probing.findings import Findings
+
+        readings = self._model.overlay.readings
+        return Findings(self.graph, readings) if readings else None
 
     @property
     def _finder(self) -> Finder:
@@ -227,7 +256,7 @@ class Diagram:
 
 
 def load(path: str | os.PathLike[str]) -> Diagram:
-    """Opens a saved trace. It runs no code and needs no framework.
+    """Opens a saved trace or probe. It runs no code and needs no framework.
 
     Args:
         path: A file that `save` or `modelviz render` wrote as `.json`.
@@ -235,7 +264,7 @@ def load(path: str | os.PathLike[str]) -> Diagram:
     Example:
         modelviz.load("net.json").view(page="column").save("net.pdf")
     """
-    return Diagram(read_trace(path))
+    return Diagram._of_run(*read_saved(path))
 
 
 def partial_diagram(error: Exception) -> Diagram | None:

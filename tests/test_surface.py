@@ -70,6 +70,7 @@ def test_no_modules_import_each_other_in_a_circle():
     ("name", "parameters"),
     {
         "trace": "model args kwargs",
+        "probe": "model args kwargs",
         "spec": "text",
         "load": "path",
         "diff": "old new",
@@ -91,11 +92,12 @@ def public(value):
 
 def test_names():
     functions = "trace spec load diff intercept group to_dot abstract_to_dot eval_summary tabulate"
+    functions += " probe"
     assert set(modelviz.__all__) == {"Diagram", "ModelvizError", *functions.split()}
     diagram = modelviz.Diagram(Graph("empty"))
     writers = "to_bytes to_svg to_dot to_html to_markdown"
     members = {
-        f"graph picture view save summary explore {writers}": diagram,
+        f"graph picture cause view save summary explore {writers}": diagram,
         "rows total to_text to_markdown to_html to_csv to_json": diagram.summary(),
         "changes diagram view save to_bytes to_markdown to_json": modelviz.diff(diagram, diagram),
         "html": diagram.explore(),
@@ -115,6 +117,7 @@ VIEW = "--depth --focus --expand --collapse --fold --no-fold --direction --title
     {
         "render": f"target {MODEL} {VIEW} --ops --color-by --open --watch",
         "summary": f"target {MODEL} --depth --focus --fold --no-fold",
+        "probe": f"target {MODEL} {VIEW} --color-by --exit-code",
         "diff": f"old new {MODEL} {VIEW} --exit-code",
         "report": "--out -o --baseline --check --config --debug",
     }.items(),

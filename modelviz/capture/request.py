@@ -10,6 +10,7 @@ from typing import Any
 from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.sources import library_of, source_text
 from modelviz.ir.graph import Graph
+from modelviz.ir.readings import Readings
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,9 @@ class Request:
     """What a reader must know about how the model or its inputs were chosen."""
     is_trial: bool = False
     """Whether a failure is expected and will not be shown, so that its error need not be exact."""
+    readings: Readings | None = None
+    """If given, the model is run on real values, and `capture` fills this in. Inputs may still be
+    specs, and the model may still lack its weights."""
 
 
 class ModelFailure(Exception):

@@ -1,11 +1,15 @@
 """What a run on real values has shown, by the ids of its trace. No array is kept."""
 
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 Round = tuple[int, ...]
 """Which round of each loop around an op, outermost first. Empty outside loops."""
+WEIGHTS = "(weights)"
+"""In `Readings.made_up`, it says that the weights were built for the run, from a seed."""
 
 
 class Trouble(StrEnum):
@@ -43,6 +47,20 @@ class Stats(NamedTuple):
         return [trouble for trouble, count in zip(Trouble, counts, strict=True) if count]
 
 
+def pooled(parts: Sequence[Stats]) -> Stats:
+    """The statistics of several arrays taken as one."""
+    names = "size", "zeros", "nans", "highs", "lows"
+    counts: dict[str, Any] = {name: sum(getattr(part, name) for part in parts) for name in names}
+    total = Stats(**counts)
+    finite = total.size - total.nonfinite
+    shares = [(p, (p.size - p.nonfinite) / finite) for p in parts if p.size > p.nonfinite]
+    mean = sum(part.mean * share for part, share in shares)
+    std = math.hypot(*(math.hypot(part.std, part.mean - mean) * s**0.5 for part, s in shares))
+    low = min((part.min for part, _ in shares), default=0)
+    high = max((part.max for part, _ in shares), default=0)
+    return total._replace(mean=mean, std=std, min=low, max=high)
+
+
 class Reading(NamedTuple):
     """One run of an op or of a call."""
 
@@ -62,6 +80,10 @@ class Cause(NamedTuple):
     operands: tuple[Stats, ...] = ()
     round: Round = ()
     is_backward: bool = False
+    op: str = ""
+    trail: tuple[str, ...] = ()
+    """In an overlay: what to call it, and it with the nodes that it flows to, nearest first.
+    A figure may leave its node out, and marks the first of these that it draws."""
 
 
 @dataclass
@@ -73,4 +95,19 @@ class Readings:
     A weight that got none is missing. None if the target has no loss and takes no gradient."""
     cause: Cause | None = None
     made_up: list[str] = field(default_factory=list)
-    """The inputs whose values come from a seed; and "weights", if those do."""
+    """The inputs whose values come from a seed; and `WEIGHTS`, if those do."""
+    timing: str = "op by op"
+    """How the seconds were measured, in words for the reader."""
+
+    def gradient_norms(
+        self, weights: Iterable[str], runs: Sequence[Reading] = ()
+    ) -> list[float] | None:
+        """The norm over those of the weights that got a gradient; None if none did.
+
+        It has one for each of a call's `runs` if each round has weights of its own, else just one.
+        """
+        found = [own for name in weights if (own := (self.gradients or {}).get(name))]
+        rounds = [run.round for run in runs]
+        if found and all(sorted(rounds) == [(n,) for n in range(len(own))] for own in found):
+            return [math.hypot(*(own[number] for own in found)) for (number,) in rounds]
+        return [math.hypot(*(norm for own in found for norm in own))] if found else None

@@ -11,6 +11,8 @@ import msgspec
 
 from modelviz.errors import ModelvizError
 from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind
+from modelviz.ir.readings import Readings
+from modelviz.ir.readings_file import PROBE_FORMAT, read_readings
 from modelviz.ir.specs import Spec
 from modelviz.validation import Fault
 
@@ -91,8 +93,9 @@ _DEFAULTS = {
 }
 
 
-def to_json(graph: Graph) -> str:
-    return json.dumps({"format": FORMAT, "graph": graph}, default=_saved) + "\n"
+def to_json(graph: Graph, probe: dict[str, Any] | None = None) -> str:
+    """`probe` has the other fields of a saved probe, with its format."""
+    return json.dumps({"format": FORMAT, **(probe or {}), "graph": graph}, default=_saved) + "\n"
 
 
 def _saved(record: Graph | Node | Edge) -> dict[str, Any]:
@@ -107,7 +110,11 @@ def _saved(record: Graph | Node | Edge) -> dict[str, Any]:
 
 
 def read_trace(path: str | os.PathLike[str]) -> Graph:
-    """Opens a saved trace. Raises a `ModelvizError` that says what is wrong with any other file."""
+    return read_saved(path)[0]
+
+
+def read_saved(path: str | os.PathLike[str]) -> tuple[Graph, Readings | None]:
+    """Opens a saved trace or probe. A `ModelvizError` says what is wrong with any other file."""
     file, again = Path(path).expanduser(), "Save it again with: modelviz render TARGET --out FILE"
     try:
         if file.stat().st_size > MAX_BYTES:
@@ -116,7 +123,8 @@ def read_trace(path: str | os.PathLike[str]) -> Graph:
         _check_format(document, file)
         root = _graph(msgspec.convert(document.get("graph"), _GraphFields), 0)
         _check_links(root)
-        return root
+        is_probe = document["format"] == PROBE_FORMAT
+        return root, read_readings(document.get("readings"), root) if is_probe else None
     except OSError as error:
         raise ModelvizError(f"Cannot read {file}: {error.strerror}.") from error
     except RecursionError:
@@ -140,12 +148,12 @@ def _integer(digits: str) -> int:
 
 def _check_format(document: Any, file: Path) -> None:
     version = document.get("format") if isinstance(document, dict) else None
-    if re.fullmatch("modelviz/([2-9]|[1-9][0-9]+)", str(version)):
+    if re.fullmatch("modelviz(-probe)?/([2-9]|[1-9][0-9]+)", str(version)):
         raise ModelvizError(
             f"{file} has the newer format {version}; this release reads {FORMAT}. "
             "Upgrade modelviz-nn to open it."
         )
-    if version != FORMAT:
+    if version not in (FORMAT, PROBE_FORMAT):
         raise ModelvizError(f'{file} is not a modelviz trace: it lacks "format": "{FORMAT}".')
 
 

@@ -4,6 +4,7 @@ import math
 from enum import Enum, auto
 from functools import lru_cache
 
+from modelviz.layout.charts import Charted
 from modelviz.layout.scene import Mark, Path, Point, Rect, Shape, Text
 from modelviz.layout.text import NORMAL, SMALL, Line, Paragraph, width_of
 from modelviz.passes.records import Role
@@ -60,7 +61,8 @@ class Look:
         is_bare = not any(box.lines) and not box.calls
         lines += [Line(box.contents)] * (detail == Detail.FULL or is_telling or is_bare)
         lines += [Line(shape_of(box, detail))] * holds_shape
-        self.text = Paragraph.of([] if self.is_round else lines, most)
+        text = Paragraph.of([] if self.is_round else lines, most)
+        self.text = Charted.below(text, box.charts, most)
         self.has_badge = len(box.calls) == 1 and box.calling != Calling.HELD
         self._calls = [] if self.has_badge else _rows_of(box.call_phrases(), most * _CALLS_SLACK)
         self._text_height = self.text.height + _CALLS_HEIGHT * len(self._calls)
@@ -178,7 +180,8 @@ def _rows_of(phrases: list[list[Word]], most: float) -> list[list[Word]]:
 
 @lru_cache(maxsize=1 << 10)
 def frame_title(frame: Frame, most: float) -> Paragraph:
-    return Paragraph.of([Line(frame.title, NORMAL, True, "text"), *map(Line, frame.lines)], most)
+    lines = [Line(frame.title, NORMAL, True, "text"), *map(Line, frame.lines)]
+    return Charted.below(Paragraph.of(lines, most), frame.charts, most)
 
 
 def frame_marks(frame: Frame, rect: Rect, title: Paragraph, at: Point) -> list[Mark]:

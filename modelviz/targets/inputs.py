@@ -9,6 +9,7 @@ from typing import Any
 from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.errors import ModelvizError, suggestion
 from modelviz.ir.specs import Spec, spec
+from modelviz.targets.array_files import is_array_file, read_arrays
 
 _NAMED = re.compile(r"\s*(?P<name>[^\W\d]\w*(?:\.[^=.]+)*?)\s*=(?P<value>.*)", re.DOTALL)
 _QUOTED = re.compile(r"\s*['\"\u2018\u201c](?P<inner>.*)['\"\u2019\u201d]\s*", re.DOTALL)
@@ -32,7 +33,10 @@ def parse_inputs(texts: Sequence[str]) -> tuple[Args, Kwargs]:
             text = inner
         named = _named(text)
         if not named:
-            args.append(parse_value(text))
+            value = parse_value(text)
+            is_batch = isinstance(value, dict) and _file_in(text)  # Its arrays have their names.
+            kwargs |= value if is_batch else {}
+            args += [value] * (not is_batch)
             continue
         *outer, last = (part.strip() for part in named["name"].split("."))
         holder = kwargs
@@ -40,7 +44,7 @@ def parse_inputs(texts: Sequence[str]) -> tuple[Args, Kwargs]:
             holder = holder.setdefault(part, {}) if isinstance(holder, dict) else holder
         if not isinstance(holder, dict) or last in holder:
             raise ModelvizError(f"--input gives {named['name']!r} twice. Give it once.")
-        holder[last] = parse_value(named["value"])
+        holder[last] = parse_value(named["value"], last)
     return tuple(args), {name: _with_lists(value) for name, value in kwargs.items()}
 
 
@@ -72,9 +76,20 @@ def _with_lists(value: Any) -> Any:
     return [value[number] for number in numbers] if value.keys() == set(numbers) else value
 
 
-def parse_value(text: str) -> Any:
-    """An array spec, or else a Python literal. `(8, 784)` is a shape; `[8, 784]` is a list."""
+def _file_in(text: str) -> str:
+    """The file that `@FILE` names, or nothing."""
+    text = unquoted(text).strip()
+    return unquoted(text[1:]).strip() if text.startswith("@") else ""
+
+
+def parse_value(text: str, name: str = "") -> Any:
+    """An array spec, a file's array, or else a Python literal. `(8, 784)` is a shape; `[8, 784]`
+    is a list."""
     text = text.strip()
+    if (file := _file_in(text)) and (text[0] == "@" or is_array_file(file)):
+        return read_arrays(file, name)
+    if is_array_file(text):
+        return read_arrays(text, name)
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     inner = unquoted(text)

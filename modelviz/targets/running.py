@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, chdir, contextmanager, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,6 +17,7 @@ from modelviz.capture.calls.groups import group
 from modelviz.capture.request import Request
 from modelviz.diagram import Diagram
 from modelviz.errors import ModelvizError
+from modelviz.ir.readings import Readings
 from modelviz.targets.importing import import_module, imported
 from modelviz.targets.inputs import arguments, parse_inputs
 from modelviz.targets.models import named_model
@@ -24,9 +26,12 @@ _TARGET = re.compile(r"(?P<place>.+?):{1,2}\s*(?P<name>[^\W\d][\w.]*)\s*(?P<call
 _GENERIC_NAMES = ("f", "fn", "fun", "forward", "apply", "main", "model", "models", "net")
 
 
-def trace_code(target: str, inputs: Sequence[str], groups: Sequence[str]) -> Diagram:
-    with _users_code():
-        return _trace(target, inputs, groups)
+def trace_code(
+    target: str, inputs: Sequence[str], groups: Sequence[str], readings: Readings | None = None
+) -> Diagram:
+    """With `readings` to fill in, the model runs on real values."""
+    with _users_code(), _request(target, inputs, groups) as request:
+        return api.trace_request(replace(request, readings=readings))
 
 
 @contextmanager
@@ -50,12 +55,17 @@ def _users_code() -> Iterator[None]:
         os.close(saved)
 
 
-def _trace(target: str, inputs: Sequence[str], groups: Sequence[str]) -> Diagram:
+@contextmanager
+def _request(target: str, inputs: Sequence[str], groups: Sequence[str]) -> Iterator[Request]:
     match = _TARGET.fullmatch(target)
     if target.lower().endswith(".py"):
         raise ModelvizError(f"Name the model in the file too, as in {target}:fn.")
     if target.startswith("hf:"):
-        return _trace_pretrained(target.removeprefix("hf:").strip(), inputs, groups)
+        from modelviz.capture.huggingface import request_for
+
+        with _grouped(groups, None):
+            yield request_for(target.removeprefix("hf:").strip(), *parse_inputs(inputs))
+        return
     if not match:
         raise ModelvizError(
             f"{target!r} names no model. Write FILE.py:NAME, PACKAGE.MODULE:NAME, "
@@ -65,9 +75,7 @@ def _trace(target: str, inputs: Sequence[str], groups: Sequence[str]) -> Diagram
         model, factory = named_model(module, match["name"], match["call"])
         example = functools.partial(_example_inputs, module, model)
         args, kwargs = arguments(match["name"], adapters.entry(model), inputs, example)
-        return api.trace_request(
-            Request(model, args, kwargs, _title(module, match["name"]), factory)
-        )
+        yield Request(model, args, kwargs, _title(module, match["name"]), factory)
 
 
 def _title(module: ModuleType, name: str) -> str:
@@ -76,13 +84,6 @@ def _title(module: ModuleType, name: str) -> str:
     return (
         file if name in _GENERIC_NAMES and file not in (*_GENERIC_NAMES, "", "__init__") else name
     )
-
-
-def _trace_pretrained(name: str, inputs: Sequence[str], groups: Sequence[str]) -> Diagram:
-    from modelviz.capture.huggingface import request_for
-
-    with _grouped(groups, None):
-        return api.trace_request(request_for(name, *parse_inputs(inputs)))
 
 
 def _grouped(groups: Sequence[str], target: ModuleType | None) -> ExitStack:

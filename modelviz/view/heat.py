@@ -1,17 +1,22 @@
-"""The overlay of `--color-by`: each step's share of the parameters, FLOPs or activation memory."""
+"""The overlay of `--color-by`: each step's share of the parameters, FLOPs, memory or time."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
+from modelviz.errors import ModelvizError
 from modelviz.ir.graph import GraphKind, Transform
 from modelviz.ir.measure import bytes_text, count_text, flops_of, flops_text, memory_of, params_of
 from modelviz.ir.overlay import Overlay
+from modelviz.ir.reading_texts import seconds_text
 from modelviz.passes.records import Block, Item
 from modelviz.passes.vocabulary import is_transform
+from modelviz.view.options import TIME
 
 
 def with_heat(overlay: Overlay, root: Block, measure: str) -> Overlay:
     """Adds the shares of `params`, `flops` or `memory`. A weight counts where it is first read."""
+    if measure == TIME:
+        return _with_time(overlay, root)
     amounts: dict[str, int] = {}
     unknown: set[str] = set()
     seen: set[str] = set()
@@ -40,6 +45,21 @@ def with_heat(overlay: Overlay, root: Block, measure: str) -> Overlay:
     return replace(
         overlay, shares=shares, unknown=unknown, notes=(*overlay.notes, f"share of {caption}")
     )
+
+
+def _with_time(overlay: Overlay, root: Block) -> Overlay:
+    if not overlay.readings:
+        raise ModelvizError(
+            "A trace has no times, since it runs on shapes alone. Use modelviz probe to colour by "
+            "time."
+        )
+    runs, covered = overlay.readings.runs, (n for step in root.all_nodes() for n in step.covers)
+    names = runs if root.kind == GraphKind.ROOT else covered  # The whole has what is not drawn too.
+    amounts = {name: sum(run.seconds for run in runs.get(name, ())) for name in names}
+    total = sum(amounts.values())
+    shares = {name: amount / total for name, amount in amounts.items() if amount}
+    note = f"share of {seconds_text(total)}, measured {overlay.readings.timing}"
+    return replace(overlay, shares=shares, notes=(*overlay.notes, note))
 
 
 def _total(root: Block, measure: str) -> tuple[int, str]:

@@ -14,6 +14,8 @@ from modelviz.view.page import Page, read_page
 DIRECTIONS = ("TB", "LR")
 THEMES = ("light", "dark", "auto", "print")
 MEASURES = ("params", "flops", "memory")
+TIME = "time"
+"""One more measure to colour by, which only a probe has."""
 NO_PATHS = {"focus": None, "expand": (), "collapse": (), "edits": ()}
 """Undoes the options that name modules, which a model that failed may not have reached."""
 Texts = Annotated[tuple[str, ...] | str, Meta(description="a list of texts in quotes")]
@@ -84,7 +86,7 @@ class Options:
     def __post_init__(self) -> None:
         if self.depth is not None and (type(self.depth) is not int or self.depth < 0):
             raise ModelvizError(f"The depth is {self.depth!r}. Give a whole number, 0 or more.")
-        for name, choices in (("direction", DIRECTIONS), ("color_by", MEASURES)):
+        for name, choices in (("direction", DIRECTIONS), ("color_by", (*MEASURES, TIME))):
             value = getattr(self, name)
             if value is not None and value not in choices:
                 raise ModelvizError(

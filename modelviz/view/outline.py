@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Set
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate
 
 from modelviz.ir.graph import Edge, NodeKind, Transform
@@ -81,6 +82,15 @@ class Outline:
     def is_small(self) -> bool:
         """Whether it is so short that it is drawn as it is written, whole and by its own names."""
         return len(self.steps) < _SMALL_MODEL
+
+    @cached_property
+    def culprit(self) -> int | None:
+        """The number of the step that holds the cause of a NaN, or else first reads it."""
+        cause = self.overlay.readings and self.overlay.readings.cause
+        steps = enumerate(self.steps if cause else ())
+        covering = {name: n for n, step in steps if n not in self.hidden for name in step.covers}
+        trail = cause.trail[: 1 if self.wishes.focus else None] if cause else ()
+        return next((covering[name] for name in trail if name in covering), None)
 
     def with_outer(self, names: Set[str]) -> set[str]:
         return {*names, *(block.id for name in names for block in ancestors(name, self._parents))}

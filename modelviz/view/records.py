@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from itertools import groupby
 from typing import NamedTuple
 
@@ -63,6 +63,28 @@ class Word(NamedTuple):
     is_letter: bool = False
 
 
+class Health(IntEnum):
+    FINE = 0
+    SPOILED = 1
+    """Its values are not finite."""
+    CAUSE = 2
+
+
+class Bar(NamedTuple):
+    height: float
+    """From 0 to 1."""
+    health: Health = Health.FINE
+
+
+class Chart(NamedTuple):
+    """One measure of a box or a frame, in words and with a bar for each copy or round."""
+
+    text: str
+    bars: tuple[Bar, ...] = ()
+    is_gradient: bool = False
+    is_wrong: bool = False
+
+
 @dataclass(slots=True, eq=False)
 class Box:
     id: str
@@ -93,6 +115,7 @@ class Box:
     touch: Touch = UNTOUCHED
     """The user's edits of it. Its title and lines have their words already."""
     is_faded: bool = False
+    charts: tuple[Chart, ...] = ()
 
     def call_phrases(self) -> list[list[Word]]:
         """As in "(a) then (b) ×2"; or for a container, one phrase a name, as in "6 layers (a)"."""
@@ -116,9 +139,8 @@ class Box:
             " ".join(f"({text})" if is_letter else text for text, is_letter in phrase)
             for phrase in self.call_phrases()
         )
-        return [
-            *filter(None, (*self.lines, self.contents, *calls, self.shape and f"→ {self.shape}"))
-        ]
+        charts, shape = (chart.text for chart in self.charts), self.shape and f"→ {self.shape}"
+        return [*filter(None, (*self.lines, self.contents, *calls, *charts, shape))]
 
 
 def _words(call: Call) -> list[Word]:
@@ -138,6 +160,7 @@ class Frame:
     tone: Tone | None = None
     touch: Touch = UNTOUCHED
     is_faded: bool = False
+    charts: tuple[Chart, ...] = ()
 
     def frames(self) -> Iterator[Frame]:
         """This frame and all within it, outer ones first."""

@@ -33,7 +33,10 @@ class Adapter(Protocol):
     is_built_on_jax: bool = True
 
     def capture(self, request: Request) -> Graph:
-        """Traces the model. Raises `ModelFailure` if the model raises."""
+        """Traces the model; on real values, if the request has `readings` to fill in.
+
+        Raises `ModelFailure` if the model raises.
+        """
 
     def intercept(self, interceptor: Interceptor) -> AbstractContextManager[Any]:
         """A context in which the interceptor sees each call of a module's method."""

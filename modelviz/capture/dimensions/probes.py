@@ -103,7 +103,7 @@ def _resized(request: Request, sizes: Sizes) -> Request:
         for _, spec in _inputs.arrays(given)
     ]
     args, kwargs = _inputs.replace(given, specs)
-    return replace(request, args=args, kwargs=kwargs, is_trial=True)
+    return replace(request, args=args, kwargs=kwargs, is_trial=True, readings=None)
 
 
 class _Namer:

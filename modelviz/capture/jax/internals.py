@@ -4,6 +4,7 @@ JAX has no public way to learn these things. tests/capture/test_jax_internals.py
 """
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -15,6 +16,25 @@ def forget_traces() -> None:
     from jax._src.interpreters import partial_eval
 
     partial_eval.trace_to_jaxpr.cache_clear()
+
+
+def home_of_vjp() -> Any:
+    """The module whose `vjp` each `jax.grad` calls. Nothing else tells what a gradient is of."""
+    from jax._src import api
+
+    return api
+
+
+def function_of(equation: Any) -> Callable[..., Sequence[Any]]:
+    """Runs an equation by itself. Unlike `eval_jaxpr`, it finds the code that is compiled already,
+    since it leaves out the XLA metadata of the trace."""
+    primitive = equation.primitive
+
+    def run(*arrays: Any) -> Sequence[Any]:
+        made = primitive.bind(*arrays, **primitive.get_bind_params(equation.params))
+        return made if primitive.multiple_results else [made]
+
+    return run
 
 
 def current_scopes() -> tuple[Any, ...]:

@@ -12,6 +12,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 
 from modelviz.capture import adapters
 from modelviz.capture.adapters.protocol import Variable
+from modelviz.capture.calls.method_patches import patched
 from modelviz.capture.calls.plain_functions import watching_functions
 from modelviz.capture.calls.stack import Args, Kwargs, graph_stack, named_arguments
 from modelviz.capture.jax import internals
@@ -19,6 +20,11 @@ from modelviz.capture.jax.arrays import nests, spec_of, struct_of
 from modelviz.capture.jax.buffers import with_buffers
 from modelviz.capture.jax.jaxpr.values import Leaf
 from modelviz.capture.jax.jaxpr.walker import Walker
+from modelviz.capture.jax.probing.gradient_marks import mark_gradients
+from modelviz.capture.jax.probing.interpreter import with_axes
+from modelviz.capture.jax.probing.plan import Plan, Planner
+from modelviz.capture.jax.probing.real_values import real_values
+from modelviz.capture.jax.probing.run import Run
 from modelviz.capture.jax.recording.failure import Failure
 from modelviz.capture.jax.recording.recorder import JaxRecorder
 from modelviz.capture.objects.iterators import refuse_iterators
@@ -28,6 +34,7 @@ from modelviz.capture.request import ModelFailure, Request, add_remark, without_
 from modelviz.errors import ModelvizError
 from modelviz.ir.graph import HELD, Graph, NodeKind
 from modelviz.ir.parameter_names import parameters_in
+from modelviz.ir.readings import Readings
 from modelviz.ir.specs import spec
 
 _fresh = itertools.count(1)
@@ -50,7 +57,7 @@ def jit_context(**keys: str) -> AbstractContextManager[Any]:
 @contextmanager
 def tracing(request: Request) -> Iterator["Tracer"]:
     """Records the module calls of every imported JAX-based framework, on this thread."""
-    recorder, number = JaxRecorder(), next(_fresh)
+    recorder, number = JaxRecorder(request.readings is not None), next(_fresh)
     if number % _TRACES_KEPT == 0:
         internals.forget_traces()
     with ExitStack() as stack:
@@ -58,7 +65,11 @@ def tracing(request: Request) -> Iterator["Tracer"]:
         stack.enter_context(graph_stack.recording(recorder))
         for adapter in adapters.on_jax():
             stack.enter_context(adapter.recording(recorder))
-        yield Tracer(request, recorder)
+        if recorder.is_probing:
+            stack.enter_context(patched(mark_gradients))
+        yield (tracer := Tracer(request, recorder))
+    if request.readings is not None:  # Only now, since real values must not meet the recorder.
+        tracer.probe(request.readings)
 
 
 def _named_inputs(request: Request) -> Kwargs:
@@ -102,6 +113,8 @@ class Tracer:
         self.closed_over: list[tuple[str, Any]] = []
         """The arrays that the model's function reaches other than as arguments, with names."""
         self._init: _Run | None = None
+        self._initialize: Apply | None = None
+        self._planned: tuple[Plan, list[Any]] | None = None
         self._axes: list[str] = []
         """The named axes that the model uses, and expects a pmap or vmap around it to bind."""
         named = _named_inputs(request)
@@ -121,11 +134,36 @@ class Tracer:
 
     def shapes(self, init: Callable[[Any, Args, Kwargs], Any]) -> Any:
         """What `init(key, args, kwargs)` returns, with ShapeDtypeStructs for its arrays."""
-        self._init = self._run(lambda _, *rest: init(*rest), ())
+        self._initialize = lambda _, *rest: init(*rest)
+        self._init = self._run(self._initialize, ())
         return self._init.result
 
     def graph(self, apply: Apply, variables: Sequence[Variable] = ()) -> Graph:
         return self._walk(self._run(apply, variables), variables)
+
+    def probe(self, readings: Readings) -> None:
+        """Runs what `graph` has traced on real values. It makes the weights that `shapes` gave."""
+        assert self._planned
+        plan, variables = self._planned
+        inputs = [array for _, array in self._inputs]
+        arrays, readings.made_up = real_values(plan, variables, inputs, self._initial_values)
+        Run(plan, arrays, self._axes).fill(readings)
+
+    def _initial_values(self, key: Any, inputs: list[Any]) -> dict[int, Any]:
+        if not (self._init and (initialize := self._initialize)):
+            return {}
+        args, kwargs = nests.replace((self.request.args, self.request.kwargs), inputs)
+
+        def arrays() -> list[Any]:
+            return [array for _, array in nests.arrays(initialize([], key, args, kwargs))]
+
+        try:
+            with seeded_generators():
+                made = with_axes(arrays, self._axes)()
+        finally:
+            self._snapshot.restore()
+        shapes = (id(shape) for _, shape in nests.arrays(self._init.result))
+        return dict(zip(shapes, made, strict=True))
 
     def _run(self, apply: Apply, variables: Sequence[Variable]) -> _Run:
         run = self._attempt(apply, variables)
@@ -179,13 +217,15 @@ class Tracer:
         for name, _ in self._inputs:
             named.append((name, NodeKind.PARAM if name in params else NodeKind.INPUT))
         leaves = [Leaf(*pair, aval) for pair, aval in zip(named, run.jaxpr.in_avals, strict=True)]
+        arrays = [variable.array for variable in variables]
         if self._init and not run.failure:
             made = [array for _, array in nests.arrays(self._init.result)]
             variables = with_buffers(variables, self._init.jaxpr, made)
         for leaf, variable in zip(leaves, variables, strict=False):
             leaf.settled = leaf.kind != NodeKind.CONST
             leaf.array = variable.array if variable.is_fixed else None
-        walker = Walker(self.request.title, self.recorder, leaves)
+        walker_class = Planner if self.recorder.is_probing else Walker
+        walker = walker_class(self.request.title, self.recorder, leaves)
         if not params and not graph_stack.has_modules:
             params = parameters_in(self.closed_over, spec_of, has_modules=False)
         walker.leaves.name_constants(self._held, NodeKind.INPUT)
@@ -197,4 +237,6 @@ class Tracer:
         for axis in self._axes:
             sentence = f"No pmap or vmap binds the axis {axis!r}, so it is drawn with size 1."
             add_remark(walker.builder.root, sentence)
-        return self.recorder.paths.settle(walker.walk(run.jaxpr, run.outputs, run.failure))
+        graph = self.recorder.paths.settle(walker.walk(run.jaxpr, run.outputs, run.failure))
+        self._planned = (walker.plan(), arrays) if isinstance(walker, Planner) else None
+        return graph

@@ -20,7 +20,7 @@ from modelviz.capture.jax.jaxpr.subgraphs import Place, Subgraphs
 from modelviz.capture.jax.jaxpr.values import Cast, Leaf, Leaves, Value, value_of
 from modelviz.capture.jax.jaxpr.wiring import Wiring
 from modelviz.capture.jax.recording.failure import Failure
-from modelviz.capture.jax.recording.recorder import UNSEEN, JaxRecorder, Mark, MarkRole
+from modelviz.capture.jax.recording.recorder import FOR_PROBES, UNSEEN, JaxRecorder, Mark, MarkRole
 from modelviz.capture.request import error_source, error_text
 from modelviz.ir.graph import Graph, Node, NodeKind
 
@@ -76,11 +76,11 @@ class Walker:
             return Value(number=number, contents=lambda: number)
 
         for equation in jaxpr.eqns:
-            results = self._equation(equation, [read(a) for a in equation.invars], place, within)
+            results = self.equation(equation, [read(a) for a in equation.invars], place, within)
             known.update(zip(equation.outvars, results, strict=True))
         return [read(atom) for atom in jaxpr.outvars]
 
-    def _equation(
+    def equation(
         self, equation: Any, operands: list[Value], place: Place, within: Expression | None
     ) -> list[Value]:
         name = equation.primitive.name
@@ -164,6 +164,8 @@ class Walker:
 
     def _mark(self, mark: Mark, equation: Any, value: Value, place: Place) -> Value:
         aval = equation.outvars[0].aval
+        if mark.role in FOR_PROBES:
+            return value
         if mark.role == MarkRole.FAILED:
             self._failed.setdefault(mark.name, []).append(value)
             return value

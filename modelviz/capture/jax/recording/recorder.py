@@ -40,6 +40,15 @@ class MarkRole(StrEnum):
     """An array that a call returns as it got it."""
     FAILED = "failed"
     """An operand of the call that raised."""
+    RESULT = "result"
+    """The array of a call's that a probe measures."""
+    LOSS = "loss"
+    DIFFERENTIATED = "differentiated"
+    GRADIENT = "gradient"
+    """That of the differentiated array whose mark has the same name."""
+
+
+FOR_PROBES = (MarkRole.RESULT, MarkRole.LOSS, MarkRole.DIFFERENTIATED, MarkRole.GRADIENT)
 
 
 class Mark(NamedTuple):
@@ -48,7 +57,8 @@ class Mark(NamedTuple):
 
 
 class JaxRecorder:
-    def __init__(self) -> None:
+    def __init__(self, is_probing: bool = False) -> None:
+        self.is_probing = is_probing
         self.calls: dict[str, Graph] = {}
         self.functions: dict[str, CodeType] = {}
         """The code of each plain function, by scope. A model that has modules leaves these out."""
@@ -99,7 +109,7 @@ class JaxRecorder:
                 self._mark(a, Mark(MarkRole.IDENTITY)) if id(a) in old or id(a) in variables else a
                 for a in returned
             ]
-            return nests.replace(result, marked)
+            return nests.replace(result, self._with_result_marked(marked))
 
     def enter_function(self, graph: Graph, arguments: Kwargs) -> OnReturn:
         """Opens the scope of a plain function that has just been called."""
@@ -110,6 +120,7 @@ class JaxRecorder:
         scope.enter_context(jax.named_scope(name))
 
         def leave(result: Any, frame: FrameType) -> None:
+            self._with_result_marked([array for _, array in nests.arrays(result)])
             scope.close()
             self.functions[name] = frame.f_code
             graph.outputs = tuple(_result_spec(array) for _, array in nests.arrays(result))
@@ -134,6 +145,17 @@ class JaxRecorder:
         marked = [self._mark(array, Mark(role, key)) for key, array in nests.arrays(value, name)]
         self._variables.update((id(array), array) for array in marked)
         return nests.replace(value, marked)
+
+    def note(self, role: MarkRole, array: Any, name: str = "") -> Any:
+        """Marks one array for a probe."""
+        return self._mark(array, Mark(role, name))
+
+    def _with_result_marked(self, arrays: list[Any]) -> list[Any]:
+        """For a probe, marks the first floating-point array of a call's, or else its first."""
+        live = [array for array in arrays if internals.is_live(array)] if self.is_probing else []
+        main = min(live, key=lambda array: "float" not in spec_of(array).dtype, default=None)
+        marked = main is not None and self.note(MarkRole.RESULT, main)
+        return [marked if array is main else array for array in arrays]
 
     def unseen(self) -> AbstractContextManager[Any]:
         """A context whose ops are not drawn, for a parameter's initializer."""

@@ -1,0 +1,1 @@
+"""Runs a traced jaxpr on real values, op by op."""

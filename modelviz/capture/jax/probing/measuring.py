@@ -1,0 +1,85 @@
+"""The first run: statistics, times, and the gradients that the model takes itself."""
+
+import time
+from collections import defaultdict
+from typing import Any
+
+import jax
+
+from modelviz.capture.jax.jaxpr.values import Leaf
+from modelviz.capture.jax.probing.held import Function, Held, Observer
+from modelviz.capture.jax.probing.plan import Plan, Step
+from modelviz.capture.jax.probing.reduction import histogram_added, is_float
+from modelviz.capture.jax.recording.recorder import MarkRole
+from modelviz.ir.readings import Reading, Round, Stats
+
+_KEEPS_VALUES = frozenset({"reshape", "transpose", "squeeze", "copy", "stop_gradient", "rev"})
+_warm: set[int] = set()
+"""The hashes of the ops that this process has compiled and run."""
+
+
+class Measuring(Observer):
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self.runs: defaultdict[str, list[Reading]] = defaultdict(list)
+        self.gradients: dict[Leaf, Any] = {}
+        """Summed, if the model takes several, as it does over microbatches."""
+        self.has_bad_result = False
+        self._differentiated: dict[str, Leaf | None] = {}
+
+    def op(self, step: Step, function: Function, operands: list[Held], round: Round) -> list[Held]:
+        arrays, node = [held.array for held in operands], step.node
+        if node and not step.equation.effects and (key := _key(step.equation)) not in _warm:
+            jax.block_until_ready(function(*arrays))
+            _warm.add(key)
+        jax.block_until_ready([held.array for held in operands if not held.value.port])
+        start = time.perf_counter()
+        made = jax.block_until_ready(function(*arrays))
+        seconds = time.perf_counter() - start
+        results = [Held(array, step.value) for array in made]
+        if step.name in _KEEPS_VALUES:
+            results[0].stats = operands[0].stats
+        if node:
+            main = next((held for held in results if is_float(held.array)), results[0])
+            for call in self._plan.calls_ending_at.get(node.id, ()):
+                self._note(call, _with_histogram(main), 0, round)
+            is_measured = node.id in self._plan.worth_measuring
+            self._note(node.id, main.measured() if is_measured else None, seconds, round)
+        return results
+
+    def mark(self, step: Step, held: Held, round: Round) -> None:
+        assert step.mark
+        role, name = step.mark
+        if step.call:
+            self._note(step.call, _with_histogram(held), 0, round)
+        elif role == MarkRole.DIFFERENTIATED:
+            self._differentiated[name] = step.value.leaf if step.value.moved else None
+        elif role == MarkRole.GRADIENT and (leaf := self._differentiated.get(name)):
+            earlier = self.gradients.get(leaf)
+            is_alike = earlier is not None and earlier.shape == held.array.shape
+            self.gradients[leaf] = earlier + held.array if is_alike else held.array
+        elif role in (MarkRole.NEW_STATE, MarkRole.LOSS):
+            self.result(held)
+
+    def result(self, held: Held) -> Stats | None:
+        stats = held.measured()
+        self.has_bad_result |= bool(stats and stats.nonfinite)
+        return stats
+
+    def _note(self, name: str, stats: Stats | None, seconds: float, round: Round) -> None:
+        """An op in a loop of a library's runs many times in one round."""
+        runs = self.runs[name]
+        if runs and runs[-1].round == round:
+            seconds += runs.pop().seconds
+        runs.append(Reading(stats, seconds, round))
+
+
+def _with_histogram(held: Held) -> Stats | None:
+    if (stats := held.measured()) and not stats.histogram:
+        held.stats = histogram_added(stats, held.array)
+    return held.stats
+
+
+def _key(equation: Any) -> int:
+    avals = (atom.aval for atom in equation.invars)
+    return hash((equation.primitive, *equation.params.items(), *avals))

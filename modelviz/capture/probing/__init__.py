@@ -1,0 +1,1 @@
+"""What a run on real values needs in any framework."""

@@ -1,0 +1,1 @@
+"""What a probe has found, in words, in a table and as JSON. `capture/` does the running."""

@@ -1,0 +1,71 @@
+"""The columns and notes that a probe adds to a summary."""
+
+import math
+from collections.abc import Sequence
+
+from modelviz.ir.graph import NodeKind
+from modelviz.ir.measure import weights_of
+from modelviz.ir.reading_texts import TROUBLES, number_text, range_text, seconds_text
+from modelviz.ir.readings import Stats, pooled
+from modelviz.probing.findings import Findings
+from modelviz.probing.rows import measures, seconds_by_round
+from modelviz.tables.extra import Extra
+from modelviz.tables.rows import Row
+from modelviz.view.heat import percent
+
+
+def probe_columns(findings: Findings) -> Extra:
+    """A row that stands for several calls tells of them all, but its time is for its own ×N."""
+    graph, readings = findings.graph, findings.readings
+    parts = {part.id: part for part in graph.walk()}
+    seconds = seconds_by_round(graph, readings)
+    ends = (node for node in graph.nodes if node.kind == NodeKind.OUTPUT)
+    runs = readings.runs | {graph.id: [r for n in ends for r in readings.runs.get(n.id, ())][:1]}
+
+    def ids(row: Row) -> Sequence[str]:
+        return [row.id] if row.id == graph.id else row.ids
+
+    def stats(row: Row) -> list[Stats]:
+        is_call = row.id in parts or row.repeat > 1  # A phase has no one result.
+        return [r.stats for name in ids(row) if is_call for r in runs.get(name, ()) if r.stats]
+
+    def gradients(row: Row) -> list[float] | None:
+        if readings.gradients is None or not row.params:
+            return None
+        found = (readings.gradient_norms(weights_of(parts[n]), runs.get(n, ())) for n in ids(row))
+        return [norm for norms in found for norm in norms or ()]
+
+    def time(row: Row) -> float:
+        amounts = [amount for name in ids(row) for amount in seconds[name].values()]
+        if row.id not in parts and row.repeat == 1:
+            return sum(amounts)
+        is_loop = row.id in parts and parts[row.id].repeat > 1
+        return sum(amounts) / (len(amounts) or 1) * (1 if is_loop else row.repeat)
+
+    def cells(row: Row) -> dict[str, str]:
+        each, whole = stats(row), pooled(stats(row))
+        found = dict.fromkeys(("NaN, inf", "Std", "Gradient", "Time", "Mean", "Range", "Zeros"), "")
+        if whole.troubles:
+            found["NaN, inf"] = (
+                f"{percent(whole.nonfinite / whole.size)} {TROUBLES[whole.troubles[0]]}"
+            )
+        if finite := [one.std for one in each if one.nonfinite < one.size]:
+            found["Std"], found["Mean"] = range_text(finite), number_text(whole.mean)
+            found["Range"] = range_text((whole.min, whole.max))
+            found["Zeros"] = percent(whole.zeros / whole.size) * bool(whole.zeros)
+        if (norms := gradients(row)) is not None:
+            is_bad = not all(map(math.isfinite, norms))
+            found["Gradient"] = "NaN" if is_bad else range_text(norms) if any(norms) else "none"
+        return found | {"Time": seconds_text(time(row)) * bool(time(row))}
+
+    def fields(row: Row) -> dict[str, object]:
+        names = (
+            {name for call in ids(row) for name in weights_of(parts[call])} if row.params else ()
+        )
+        norm = readings.gradient_norms(names)
+        return measures(pooled(stats(row)), norm[0] if norm else None, time(row))
+
+    about = (
+        f"Values are of each call's result, in all its copies. Time is measured {readings.timing}."
+    )
+    return Extra(cells, fields, [about, *findings.notes], {"cause": findings.cause})

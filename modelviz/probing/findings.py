@@ -1,0 +1,111 @@
+"""The sentences that tell what a probe has found, and the overlay that carries them."""
+
+import textwrap
+from collections import deque
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from modelviz.ir.graph import FROZEN, Graph, NodeKind
+from modelviz.ir.overlay import Overlay
+from modelviz.ir.reading_texts import TROUBLES, contents_text
+from modelviz.ir.readings import WEIGHTS, Readings, Trouble
+from modelviz.ir.traverse import ancestors, parent_map, successors
+from modelviz.passes.vocabulary import is_backward
+
+_LEAVES = {NodeKind.INPUT: "input", NodeKind.PARAM: "weight", NodeKind.STATE: "buffer"}
+_LEAVES |= {NodeKind.CONST: "constant"}
+_MOST_NAMES, _MOST_OPERANDS, _HEADING_WIDTH = 3, 3, 100
+_LONGEST_TRAIL = 500
+"""Nodes. No figure leaves out so many in a row."""
+
+
+class Findings:
+    def __init__(self, graph: Graph, readings: Readings) -> None:
+        self.graph, self.readings = graph, readings
+
+    @cached_property
+    def cause(self) -> dict[str, Any] | None:
+        """As docs/probe.md describes it."""
+        if not (cause := self.readings.cause):
+            return None
+        node = next(node for node in self.graph.all_nodes() if node.id == cause.node)
+        around = ancestors(node.id, parent_map(self.graph))
+        is_leaf = node.kind in _LEAVES
+        homes = (part for part in around if part.type and part.kind != "transform")
+        found = {
+            "path": "" if node.kind == NodeKind.INPUT else next((p.path for p in homes), ""),
+            "op": _LEAVES[node.kind] if is_leaf else node.call or node.title,
+            "name": node.title if is_leaf else None,
+            "source": node.source,
+            "value": "nan" if cause.value == Trouble.NAN else "inf",
+            "pass": "backward" if cause.is_backward else "forward",
+            "round": list(cause.round),
+            "operands": [
+                {"min": stats.min, "max": stats.max, "nonfinite": stats.nonfinite / stats.size}
+                for stats in cause.operands
+                if stats.size
+            ],
+        }
+        return found | {"text": self._sentence(found, any(map(is_backward, around)))}
+
+    def _sentence(self, found: dict[str, Any], is_of_gradient: bool) -> str:
+        cause = self.readings.cause
+        assert cause
+        value, ranges = TROUBLES[cause.value], [contents_text(s) for s in cause.operands if s.size]
+        if found["name"]:
+            holds = f"It holds {ranges[0]}." if ranges else ""
+            return f"The {found['op']} {found['name']} has {value} to begin with. {holds}".strip()
+        rounds = ", ".join(map(str, cause.round))
+        parts = [
+            f"{value} {'in the gradient ' * cause.is_backward}comes from {found['op']}"
+            + f" in {found['path']}" * bool(found["path"]),
+            f"round {rounds}" * bool(rounds),
+            f"at {found['source']}" * bool(found["source"]),
+        ]
+        shown = [f"[{text}]" for text in ranges[:_MOST_OPERANDS]]
+        whose = "its gradient's" if is_of_gradient else "its"
+        given = f"; {whose} operand{'s were' if shown[1:] else ' was'} {', '.join(shown)}"
+        return f"The {', '.join(filter(None, parts))}{given * bool(shown)}."
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What was made up, which weights got no gradient, and the cause."""
+        inputs = [name for name in self.readings.made_up if name != WEIGHTS]
+        made = [f"made-up {_listed(inputs)}"] * bool(inputs)
+        made += ["newly built weights"] * (WEIGHTS in self.readings.made_up)
+        values = f"Run with {' and '.join(made)}, from a fixed seed." if made else ""
+        cause = self.cause["text"] if self.cause else "No NaN or inf reaches a result."
+        return [*filter(None, (values, self._without_gradient(), cause))]
+
+    def _without_gradient(self) -> str:
+        if (gradients := self.readings.gradients) is None:
+            return ""
+        nodes = (node for node in self.graph.all_nodes() if FROZEN not in node.facts)
+        names = [*dict.fromkeys(name for node in nodes for name in node.weights)]
+        idle = [name for name in names if not any(gradients.get(name, ()))]
+        count = f"{len(idle)} of {len(names)} weights"
+        return f"No gradient reaches {count}: {_listed(idle)}." * bool(idle)
+
+    def overlay(self) -> Overlay:
+        readings, notes = self.readings, self.notes
+        if readings.cause and self.cause:
+            shown = readings.cause._replace(op=self.cause["op"], trail=self._trail())
+            readings = replace(readings, cause=shown)
+        lines = (line for note in notes for line in textwrap.wrap(note, _HEADING_WIDTH))
+        return Overlay(notes=tuple(lines), readings=readings)
+
+    def _trail(self) -> tuple[str, ...]:
+        assert self.readings.cause
+        onward, todo = successors(self.graph.all_edges()), deque([self.readings.cause.node])
+        seen: dict[str, None] = {}
+        while todo and len(seen) < _LONGEST_TRAIL:
+            if (name := todo.popleft()) not in seen:
+                seen[name] = None
+                todo += onward[name]
+        return tuple(seen)
+
+
+def _listed(names: list[str]) -> str:
+    rest = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + f" and {rest} more" * (rest > 0)

@@ -1,0 +1,172 @@
+"""How a probe's readings show on a box or a frame: its values, its gradient, and the cause."""
+
+import math
+import re
+from collections.abc import Sequence
+from itertools import dropwhile
+
+from modelviz.ir.measure import weights_of
+from modelviz.ir.reading_texts import TROUBLES, range_text
+from modelviz.ir.readings import Cause, Reading, Readings, Stats, Trouble
+from modelviz.passes.records import Block, Group, Item, Role, Step
+from modelviz.view.heat import percent
+from modelviz.view.records import Bar, Box, Chart, Form, Frame, Health
+from modelviz.view.slots import Slot
+
+_DEAD = 0.9
+"""A result with this share of zeros says so: few units of a ReLU before it are alive."""
+_WIDE_SPAN = 200
+"""Bars are logarithmic if the greatest is this many times the least."""
+
+
+def add_readings(item: Box | Frame, slot: Slot) -> None:
+    outline, readings = slot.outline, slot.outline.overlay.readings
+    if not readings:
+        return
+    members = () if outline.culprit is None else slot.members
+    guilty = next((m for m in members if outline.culprit in outline.span(m)), None)
+    if isinstance(item, Box) and guilty and readings.cause:
+        _blame(item, slot, guilty, readings.cause)
+    first = slot.first.layer if isinstance(slot.first, Step) and slot.first.layer else slot.first
+    is_late = slot.members[0].id in outline.gradients or outline.is_phase(first)
+    if is_late or (isinstance(item, Frame) and slot.count == slot.rounds == 1):
+        return
+    runs = _runs_of(slot, readings)
+    place = _place(slot, runs, guilty, readings)
+    charts = [_values(item, [run for own in runs for run in own], place, readings.cause)]
+    if isinstance(item, Box) and readings.gradients is not None:
+        charts.append(_gradients(item, slot.members, runs, readings))
+    item.charts = tuple(filter(None, charts))
+
+
+def _blame(box: Box, slot: Slot, guilty: Item, cause: Cause) -> None:
+    if box.form in (Form.SUM, Form.PRODUCT):
+        box.title, box.form = slot.first.title, Form.PILL
+    value = TROUBLES[cause.value] + " gradient" * cause.is_backward
+    rounds = [f"round {', '.join(map(str, cause.round))}"] * bool(cause.round)
+    where = ", ".join(filter(None, (_copy_name(slot, guilty), *rounds)))
+    what = {"input": "", "weight": "in a weight", "buffer": "in a buffer"}.get(cause.op)
+    said = f"{value}{f' in {where},' * bool(where)} {f'from {cause.op}' if what is None else what}"
+    box.role, box.lines = Role.ERROR, (*box.lines, said.rstrip(", "))
+
+
+def _copy_name(slot: Slot, guilty: Item) -> str:
+    """Its path as far as that tells it from the other copies, such as `blocks.9`."""
+    members, span = slot.members, slot.outline.span
+    paths = [block.path if (block := _block_of(member)) else "" for member in members]
+    if len(set(paths)) == 1:
+        around = slot.parent.members if slot.parent and members[1:] else ()
+        outer = next((m for m in around if span(guilty).start in span(m)), None)
+        return _copy_name(slot.parent, outer) if slot.parent and outer else ""
+    parts = [re.split(r"(?=[./])", path) for path in paths]
+    own = parts[next(place for place, member in enumerate(members) if member is guilty)]
+    differing = [n for n in range(len(own)) if any(p[n : n + 1] != [own[n]] for p in parts)]
+    return "".join(own[: max(differing, default=len(own)) + 1]).rpartition("/~/")[2]
+
+
+def _block_of(item: Item) -> Block | None:
+    return item if isinstance(item, Block) else item.layer
+
+
+def _runs_of(slot: Slot, readings: Readings) -> list[list[Reading]]:
+    """Those of each of its members."""
+    for uses in (*slot.wrappers, slot.members):
+        if len(uses) == len(slot.members) and any(runs := [_last(u, readings) for u in uses]):
+            return runs
+    return [[] for _ in slot.members]
+
+
+def _last(item: Item, readings: Readings) -> list[Reading]:
+    """The readings of what it gives, if that was measured."""
+    if not (block := _block_of(item)):
+        assert isinstance(item, Step)
+        found = (readings.runs.get(name) for name in reversed(item.covers))
+        return next((runs for runs in found if runs and runs[0].stats), [])
+    if block.id in readings.runs:
+        return readings.runs[block.id]
+    is_one_thing = block.kind not in (Group.RANGE, Group.ENDS) and block.type != "cond"
+    ran = dropwhile(lambda inner: inner.title in ("carry", "exit"), reversed(block.items()))
+    last = next(ran, None)
+    return _last(last, readings) if last and is_one_thing else []
+
+
+def _place(slot: Slot, runs: list[list[Reading]], guilty: Item | None, readings: Readings) -> int:
+    """Which of all the runs holds the cause; -1 if none does."""
+    cause = readings.cause
+    if not cause or cause.is_backward:
+        return -1
+    pairs = [(member, run) for member, own in zip(slot.members, runs, strict=True) for run in own]
+    places = (
+        place
+        for place, (member, run) in enumerate(pairs)
+        if member is guilty and run.round == cause.round[: len(run.round)]
+    )
+    return next(places, -1)
+
+
+def _values(
+    item: Box | Frame, runs: list[Reading], guilty: int, cause: Cause | None
+) -> Chart | None:
+    """Norms and small ops say nothing, unless they leave almost only zeros."""
+    stats = [run.stats for run in runs if run.stats]
+    if not stats or item.form in (Form.SUM, Form.PRODUCT, Form.STUB):
+        return None
+    spoiled = [_is_spoiled(one, cause) for one in stats]
+    fine = [one for one, is_bad in zip(stats, spoiled, strict=True) if not is_bad]
+    zeros = max((one.zeros / one.size for one in fine if one.size), default=0)
+    is_quiet = isinstance(item, Box) and (item.form == Form.PILL or item.role == Role.NORM)
+    if is_quiet and zeros < _DEAD:
+        return None
+    text = f"std {range_text([one.std for one in fine])}" if fine else ""
+    if fine and all(one.size == 1 for one in fine):
+        text = range_text([one.mean for one in fine], 3)
+    elif zeros >= _DEAD:
+        text += f", {'up to ' * (len(fine) > 1)}{percent(zeros)} zeros"
+    if bad := next((one for one in stats if one.nonfinite), None):
+        is_later = any(spoiled) and all(spoiled[spoiled.index(True) :])
+        text += (", then " if is_later else ", and ") * bool(text) + TROUBLES[bad.troubles[0]]
+    heights = [math.nan if is_bad else one.std for one, is_bad in zip(stats, spoiled, strict=True)]
+    return _chart(text, heights, guilty)
+
+
+def _is_spoiled(stats: Stats, cause: Cause | None) -> bool:
+    """With no cause, all such values are masks, or come to nothing."""
+    has_low = stats.lows and cause and cause.value == Trouble.LOW
+    return bool(cause and (stats.nans or stats.highs or has_low))
+
+
+def _gradients(
+    box: Box, members: list[Item], runs: list[list[Reading]], readings: Readings
+) -> Chart | None:
+    weights = [*map(weights_of, members)]
+    if not any(weights) or box.form == Form.STUB:
+        return None
+    found = (readings.gradient_norms(w, own) for w, own in zip(weights, runs, strict=True))
+    norms = [norm for some in found for norm in some or [0]]
+    if not any(norms):
+        return Chart("no gradient", is_gradient=True, is_wrong=True)
+    if box.role == Role.NORM and all(norms):
+        return None
+    fine = [norm for norm in norms if norm and math.isfinite(norm)]
+    words = [range_text(fine)] * bool(fine) + ["NaN"] * (not all(map(math.isfinite, norms)))
+    words += [f"none in {norms.count(0)}"] * (0 in norms)
+    return _chart(f"grad {', '.join(words)}", norms, -1)._replace(is_gradient=True)
+
+
+def _chart(text: str, amounts: Sequence[float], guilty: int) -> Chart:
+    """An amount that is not finite gets a full bar, as a spoiled one."""
+    fine = [amount for amount in amounts if 0 < amount < math.inf]
+    low, high = min(fine, default=1), max(fine, default=1)
+    is_log = high > low * _WIDE_SPAN
+
+    def bar(place: int, amount: float) -> Bar:
+        if place == guilty or not math.isfinite(amount):
+            return Bar(1, Health.CAUSE if place == guilty else Health.SPOILED)
+        if is_log and amount:
+            span = math.log(high) - math.log(low)
+            return Bar(0.1 + 0.9 * (math.log(amount) - math.log(low)) / span)
+        return Bar(amount / high)
+
+    bars = tuple(bar(*pair) for pair in enumerate(amounts)) if amounts[1:] else ()
+    is_wrong = not all(map(math.isfinite, amounts))
+    return Chart(text + " (log)" * is_log, bars, is_wrong=is_wrong)

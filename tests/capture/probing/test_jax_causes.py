@@ -1,0 +1,109 @@
+import inspect
+
+import haiku as hk
+import jax
+import jax.numpy as jnp
+import pytest
+
+import modelviz
+
+X = jnp.linspace(-1, 1, 16).reshape(4, 4)
+PARAMS = {"w": jnp.eye(4)}
+
+
+def blamed(*args):
+    cause = modelviz.probe(*args).cause
+    return cause and (cause["op"], cause["value"], cause["pass"])
+
+
+def attend(x, gain):
+    scores = jnp.where(jnp.tril(jnp.ones((4, 4), bool)), gain * x @ x.T, -jnp.inf)
+    weights = jnp.exp(scores)
+    return weights / weights.sum(-1, keepdims=True) @ x
+
+
+def layers(x, gains):
+    return jax.lax.scan(lambda x, gain: (attend(x, gain), None), x, gains)[0]
+
+
+def test_a_mask_is_no_cause():
+    assert blamed(layers, X, jnp.ones(3)) is None
+
+
+@pytest.mark.parametrize("target", [layers, jax.jit(layers)])
+def test_an_overflow_is_found_in_its_round_and_line(target):
+    cause = modelviz.probe(target, X, jnp.array([1, 1, 500.0, 1])).cause
+    line = inspect.getsourcelines(attend)[1] + 2
+    assert (cause["op"], cause["value"], cause["round"]) == ("exp", "inf", [2])
+    assert (cause["path"], cause["source"]) == ("attend", f"test_jax_causes.py:{line}")
+    assert cause["operands"][0]["max"] > 89
+    assert "comes from exp in attend, round 2" in cause["text"]
+
+
+def either(x):
+    return jax.lax.cond(x.sum() > 0, jnp.log, lambda x: jnp.sqrt(x * x), x)
+
+
+def test_a_branch_that_is_not_taken_is_no_cause():
+    assert blamed(jax.vmap(either), -abs(X)) is None
+    assert blamed(either, -abs(X)) is None
+    assert blamed(either, X + 0.5) == ("log", "nan", "forward")
+
+
+def test_of_two_bad_cases_the_one_that_is_selected_is_the_cause():
+    def net(x):
+        return jnp.where(x > 0, jnp.log(x), jnp.sqrt(x))
+
+    assert blamed(net, X) == ("sqrt", "nan", "forward")
+
+
+def root(params, x):
+    return jnp.sqrt(abs(x @ params["w"])).sum()
+
+
+def guarded(params, x):
+    y = x @ params["w"]
+    return jnp.where(y > 0, jnp.sqrt(y), 0).sum()
+
+
+def plain(params, x):
+    return jnp.sqrt(x @ params["w"]).sum()
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, jax.grad, jax.value_and_grad])
+def test_a_nan_in_the_gradient_alone_is_of_the_backward_pass(transform):
+    assert blamed(transform(root), PARAMS, X) is None
+    assert blamed(transform(root), PARAMS, X.at[1].set(0)) == ("sqrt", "inf", "backward")
+    assert blamed(transform(guarded), PARAMS, X) == ("sqrt", "nan", "backward")
+    assert blamed(transform(plain), PARAMS, X) == ("sqrt", "nan", "forward")
+
+
+def test_a_bad_input_or_weight_is_named():
+    cause = modelviz.probe(root, PARAMS, X.at[0, 0].set(jnp.nan)).cause
+    assert (cause["op"], cause["name"], cause["pass"]) == ("input", "x", "forward")
+    net = hk.transform(lambda x: hk.Linear(4, name="head")(x))
+    params = {"head": {"w": jnp.full((4, 4), jnp.inf), "b": jnp.zeros(4)}}
+    cause = modelviz.probe(net.apply, params, None, X).cause
+    assert (cause["op"], cause["name"], cause["path"]) == ("weight", "head/w", "head")
+
+
+def test_a_weight_that_overflows_in_its_cast_blames_the_cast():
+    def net(params, x):
+        return x.astype("float16") @ params["w"].astype("float16")
+
+    cause = modelviz.probe(net, {"w": 1e6 * jnp.eye(4)}, X).cause
+    assert (cause["op"], cause["operands"][0]["max"]) == ("astype", 1e6)
+
+
+def test_a_token_outside_its_table_is_found():
+    assert blamed(lambda ids: jnp.take(X, ids, axis=0), jnp.array([1, 9]))[:2] == ("take", "nan")
+
+
+def test_a_print_runs_once(capsys):
+    def net(x):
+        jax.debug.print("here")
+        return jnp.log(x)
+
+    assert blamed(net, X) == ("log", "nan", "forward")
+    jax.effects_barrier()
+    assert capsys.readouterr().out.count("here") == 1
