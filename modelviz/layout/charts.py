@@ -35,8 +35,9 @@ class Charted(Paragraph):
     def marks(self, top: Point, is_centred: bool = True) -> list[Mark]:  # type: ignore[override]
         marks: list[Mark] = [*super().marks(top, is_centred)]
         x, y = top[0], top[1] + super().height
+        widest = max((row.width for row in self.rows if row.is_beside), default=0)
         for row in self.rows:
-            marks += row.marks(x, y, is_centred)
+            marks += row.marks(x, y, is_centred, widest)
             y += row.height
         return marks
 
@@ -50,15 +51,16 @@ class _Row:
         line = Line(chart.text, color="error.line" if chart.is_wrong else "detail")
         self._text = Paragraph.of([line], most)
         self._across = min(_PITCH * len(self._bars), _WIDEST)
-        beside = self._across + _GAP * bool(self._bars) + self._text.width
-        self._is_beside = not self._bars or (beside <= most and len(self._text) == 1)
-        self.width = beside if self._is_beside else max(self._across, self._text.width)
-        self.height = self._text.height + (0 if self._is_beside else _HEIGHT + 1.5)
+        beside = self._across + _GAP + self._text.width
+        self.is_beside = bool(self._bars) and beside <= most and len(self._text) == 1
+        self.width = beside if self.is_beside else max(self._across, self._text.width)
+        self.height = self._text.height + (_HEIGHT + 1.5) * bool(self._bars and not self.is_beside)
 
-    def marks(self, x: float, top: float, is_centred: bool) -> list[Mark]:
-        left = x - (self.width if self._is_beside else self._across) / 2 * is_centred
+    def marks(self, x: float, top: float, is_centred: bool, widest: float) -> list[Mark]:
+        """Rows with text beside their bars start where the `widest` does."""
+        left = x - (widest if self.is_beside else self._across) / 2 * is_centred
         bars = [self._bar(left, top + _HEIGHT + 1, *pair) for pair in enumerate(self._bars)]
-        if self._is_beside and bars:
+        if self.is_beside:
             return [*bars, *self._text.marks((left + self._across + _GAP, top), False)]
         return [*bars, *self._text.marks((x, top + self.height - self._text.height), is_centred)]
 

@@ -63,9 +63,12 @@ class Findings:
             f"round {rounds}" * bool(rounds),
             f"at {found['source']}" * bool(found["source"]),
         ]
-        shown = [f"[{text}]" for text in ranges[:_MOST_OPERANDS]]
+        shown = [f"({text})" for text in ranges[:_MOST_OPERANDS]]
         whose = "its gradient's" if is_of_gradient else "its"
-        given = f"; {whose} operand{'s were' if shown[1:] else ' was'} {', '.join(shown)}"
+        given = (
+            f"operands hold {', '.join(shown)}" if shown[1:] else f"operand holds {''.join(ranges)}"
+        )
+        given = f"; {whose} {given}"
         return f"The {', '.join(filter(None, parts))}{given * bool(shown)}."
 
     @cached_property
@@ -92,6 +95,8 @@ class Findings:
         if readings.cause and self.cause:
             shown = readings.cause._replace(op=self.cause["op"], trail=self._trail())
             readings = replace(readings, cause=shown)
+        grad = ", grad the norm of its weights' gradient" * (readings.gradients is not None)
+        notes = [f"std is of a box's result{grad}. A bar is one copy or round.", *notes]
         lines = (line for note in notes for line in textwrap.wrap(note, _HEADING_WIDTH))
         return Overlay(notes=tuple(lines), readings=readings)
 

@@ -10,6 +10,7 @@ from modelviz.ir.reading_texts import TROUBLES, range_text
 from modelviz.ir.readings import Cause, Reading, Readings, Stats, Trouble
 from modelviz.passes.records import Block, Group, Item, Role, Step
 from modelviz.view.heat import percent
+from modelviz.view.labels.phrases import joined
 from modelviz.view.records import Bar, Box, Chart, Form, Frame, Health
 from modelviz.view.slots import Slot
 
@@ -36,7 +37,14 @@ def add_readings(item: Box | Frame, slot: Slot) -> None:
     charts = [_values(item, [run for own in runs for run in own], place, readings.cause)]
     if isinstance(item, Box) and readings.gradients is not None:
         charts.append(_gradients(item, slot.members, runs, readings))
-    item.charts = tuple(filter(None, charts))
+    item.charts += _joined([*filter(None, charts)])
+
+
+def _joined(charts: list[Chart]) -> tuple[Chart, ...]:
+    """Mere numbers share a line."""
+    if charts[1:] and not any(chart.bars or chart.is_wrong for chart in charts):
+        return (Chart(joined(*(chart.text for chart in charts))),)
+    return tuple(charts)
 
 
 def _blame(box: Box, slot: Slot, guilty: Item, cause: Cause) -> None:
@@ -47,7 +55,7 @@ def _blame(box: Box, slot: Slot, guilty: Item, cause: Cause) -> None:
     where = ", ".join(filter(None, (_copy_name(slot, guilty), *rounds)))
     what = {"input": "", "weight": "in a weight", "buffer": "in a buffer"}.get(cause.op)
     said = f"{value}{f' in {where},' * bool(where)} {f'from {cause.op}' if what is None else what}"
-    box.role, box.lines = Role.ERROR, (*box.lines, said.rstrip(", "))
+    box.role, box.charts = Role.ERROR, (Chart(said.rstrip(", "), is_wrong=True),)
 
 
 def _copy_name(slot: Slot, guilty: Item) -> str:
@@ -168,5 +176,5 @@ def _chart(text: str, amounts: Sequence[float], guilty: int) -> Chart:
         return Bar(amount / high)
 
     bars = tuple(bar(*pair) for pair in enumerate(amounts)) if amounts[1:] else ()
-    is_wrong = not all(map(math.isfinite, amounts))
+    is_wrong = not any(map(math.isfinite, amounts))
     return Chart(text + " (log)" * is_log, bars, is_wrong=is_wrong)

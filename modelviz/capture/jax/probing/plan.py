@@ -196,7 +196,8 @@ class Plan:
         edges = [e for e in self.graph.all_edges() if late.isdisjoint((e.source, e.target))]
         marked = (s.node for s in self.body.walk() if s.mark and s.mark.role in _ENDS)
         ends = [*(n for n in self.graph.nodes if n.kind == NodeKind.OUTPUT), *filter(None, marked)]
-        needed, found = reach((end.id for end in ends), predecessors(edges)), defaultdict(list)
+        needed = reach((end.id for end in ends), predecessors(edges))
+        found = defaultdict[str, list[Node]](list)
         for edge in edges:
             found[edge.source] += [self._nodes[edge.target]] * (edge.target in needed)
         return found
