@@ -189,8 +189,8 @@ def test_an_optimizer_step_tells_its_settings_and_not_its_age():
 
     step(torch.ones(6))
     found = facts(step)
-    assert found[:2] == [{"right": "3"}] * 2  # The product, and its gradient.
-    assert {fact["optimizer"] for fact in found[2:]} == {"AdamW"}
-    assert (found[-1]["learning rate"], found[-1]["betas"]) == ("0.01", "0.9,0.999")
+    assert [found[0], found[-1]] == [{"right": "3"}] * 2  # The product, and its gradient.
+    assert {fact["optimizer"] for fact in found[1:-1]} == {"AdamW"}
+    assert (found[-2]["learning rate"], found[-2]["betas"]) == ("0.01", "0.9,0.999")
     step(torch.ones(6))
     assert facts(step) == found
