@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from modelviz.errors import naming
+from modelviz.errors import ModelvizError, naming
 from modelviz.figure import Figure, figure_of, view_of
 from modelviz.files import write_atomically
 from modelviz.formats import format_of, spare_edits
@@ -19,7 +19,7 @@ from modelviz.render.theme import Theme, load_theme
 from modelviz.view.edits.finder import Finder
 from modelviz.view.model import Model
 from modelviz.view.notice import closing_notice, overflow_notice, unseen_notice
-from modelviz.view.options import NO_PATHS, Options
+from modelviz.view.options import NO_PATHS, TIME, Options
 from modelviz.view.outline import Outline
 from modelviz.view.outlining import check_paths, outline_of
 from modelviz.view.picture import picture_of
@@ -68,6 +68,8 @@ class Diagram:
         """
         other = Diagram._of_model(self._model)
         other._options = changed_options(self._options, options)
+        if other._options.color_by == TIME and not self._model.overlay.readings:
+            raise ModelvizError("A trace of shapes has no times to colour by. Use modelviz probe.")
         if edits := options.get("edits"):  # Mistakes show here, and not only when it is drawn.
             given = {key: options.get(key, unset) for key, unset in NO_PATHS.items()}
             check_paths(self._model, other._options.changed(given))

@@ -10,6 +10,7 @@ from typing import Any
 from modelviz.escape import printable
 from modelviz.explorer.facts import Facts
 from modelviz.explorer.parts import OPS, Parts, short_name
+from modelviz.explorer.readings import probe_data
 from modelviz.explorer.scenes import Scenes
 from modelviz.figure import Figure
 from modelviz.gc_pause import paused_collector
@@ -17,6 +18,7 @@ from modelviz.ir.graph import Graph, Node
 from modelviz.ir.measure import count_text
 from modelviz.passes.records import Item, Step
 from modelviz.passes.regroup import depth_first
+from modelviz.probing.findings import Findings
 from modelviz.render import fragments
 from modelviz.render.svg import screen_scale, to_svg
 from modelviz.render.theme import load_theme
@@ -61,7 +63,10 @@ class Explorer:
         drawn = scenes.drawn()
         for name, match in self._matches.items():
             drawn[0]["boxes"][name]["match"] = match
+        readings, light = model.overlay.readings, load_theme("light")
+        findings = Findings(model.traced, readings) if readings else None
         data = {
+            "probe": probe_data(findings, numbers, light) if findings else None,
             "title": self._title,
             "isDiff": model.overlay.mutes,
             "remark": model.traced.remark,

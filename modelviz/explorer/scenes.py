@@ -21,6 +21,7 @@ from modelviz.passes.regroup import depth_first, holding
 from modelviz.render.svg import screen_scale, to_svg
 from modelviz.render.theme import load_theme
 from modelviz.view.labels.marks import SIGNS
+from modelviz.view.labels.readings import result_id
 from modelviz.view.options import Options
 from modelviz.view.page import Page
 from modelviz.view.records import Box, Form, Frame, View
@@ -122,16 +123,12 @@ class Scenes:
             if isinstance(item := group.subject, Box | Frame):
                 lines = [mark.text for mark in group.marks if isinstance(mark, Text)]
                 boxes[names[item.id]] = self._box(scene, item, lines, ends)
-        spans: list[list[int]] = []
-        for number in scene.parts.members(scene.part):
-            if not spans or spans[-1][1] != number - scene.base:
-                spans.append([number - scene.base] * 2)
-            spans[-1][1] += 1
+                boxes[names[item.id]] |= {} if item.id in ends else self._measured(scene, item)
         svg = to_svg(*figure, self._theme, screen_scale(figure.scene), has_tips=False)
         is_diff = scene.parts.overlay.mutes  # Its colours show the changes.
         return {
             "ops": scene.parts is self._raw,
-            "spans": spans,
+            "spans": _spans(scene.parts.members(scene.part), scene.base),
             "facts": self._facts.add(holding(Block("", kind=Group.RANGE), scene.part)),
             "boxes": boxes,
             "heat": {} if is_diff else heat_marks(figure.view, root, self._theme),
@@ -165,6 +162,19 @@ class Scenes:
             found["title"] = texts.get(0, [box.title])
         return found
 
+    def _measured(self, scene: _Scene, box: Box | Frame) -> dict[str, Any]:
+        """For a probe: the ops in all its uses, and the result of each use."""
+        if not (readings := scene.parts.overlay.readings):
+            return {}
+        parts = filter(None, map(scene.parts.part_for, _members(box.uses)))
+        is_one_thing = bool(box.uses) and box.uses[0].kind not in (Group.RANGE, Group.ENDS)
+        results = (result_id(scene.parts.widened(p)[-1], readings) for p in parts if is_one_thing)
+        covered = map(self._numbers.get, box.covers if isinstance(box, Box) else ())
+        return {
+            "covers": _spans(sorted(filter(None, covered)), scene.base),
+            "results": [self._numbers[name] - scene.base for name in results if name],
+        }
+
     def _texts(
         self, scene: _Scene, box: Box | Frame, first: Item, lines: list[str]
     ) -> dict[int, Pieces]:
@@ -193,14 +203,28 @@ class Scenes:
         return [base - scene.base, target]
 
 
+def _spans(numbers: list[int], base: int) -> list[list[int]]:
+    """Ascending numbers as [start, stop) spans, counted from the base."""
+    spans: list[list[int]] = []
+    for number in numbers:
+        if not spans or spans[-1][1] != number - base:
+            spans.append([number - base] * 2)
+        spans[-1][1] += 1
+    return spans
+
+
 def _is_small(block: Block) -> bool:
     """Such as a linear layer: a picture in between would only repeat its box."""
     return not block.subgraphs and len(block.nodes) <= _FEW_STEPS
 
 
 def _copies(box: Box | Frame) -> list[Item]:
-    """What its ×N counts. The calls in a stage are its copies, though they differ."""
-    uses = box.uses[: box.copies]
+    """What its ×N counts."""
+    return _members(box.uses[: box.copies])
+
+
+def _members(uses: list[Item]) -> list[Item]:
+    """The calls in a stage are its copies, though they differ."""
     stages = [use for use in uses if isinstance(use, Block) and use.kind == Group.STAGE]
     return [item for stage in stages for item in stage.items()] or uses
 

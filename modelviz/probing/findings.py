@@ -95,8 +95,6 @@ class Findings:
         if readings.cause and self.cause:
             shown = readings.cause._replace(op=self.cause["op"], trail=self._trail())
             readings = replace(readings, cause=shown)
-        grad = ", grad the norm of its weights' gradient" * (readings.gradients is not None)
-        notes = [f"std is of a box's result{grad}. A bar is one copy or round.", *notes]
         lines = (line for note in notes for line in textwrap.wrap(note, _HEADING_WIDTH))
         return Overlay(notes=tuple(lines), readings=readings)
 

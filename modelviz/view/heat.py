@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from modelviz.errors import ModelvizError
 from modelviz.ir.graph import GraphKind, Transform
 from modelviz.ir.measure import bytes_text, count_text, flops_of, flops_text, memory_of, params_of
 from modelviz.ir.overlay import Overlay
@@ -48,11 +47,7 @@ def with_heat(overlay: Overlay, root: Block, measure: str) -> Overlay:
 
 
 def _with_time(overlay: Overlay, root: Block) -> Overlay:
-    if not overlay.readings:
-        raise ModelvizError(
-            "A trace has no times, since it runs on shapes alone. Use modelviz probe to colour by "
-            "time."
-        )
+    assert overlay.readings
     runs, covered = overlay.readings.runs, (n for step in root.all_nodes() for n in step.covers)
     names = runs if root.kind == GraphKind.ROOT else covered  # The whole has what is not drawn too.
     amounts = {name: sum(run.seconds for run in runs.get(name, ())) for name in names}

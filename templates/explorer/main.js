@@ -31,6 +31,7 @@ function show(next) {
   const { place, selected } = (view = next);
   const hadFocus = $("stage").contains(document.activeElement);
   showPicture(place);
+  markCause(place);
   repaint();
   camera.fit(false);
   if (hadFocus) $("stage").focus({ preventScroll: true });

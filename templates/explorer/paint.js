@@ -4,7 +4,7 @@ const drawnColors = new WeakMap();
 
 function paint(place, measure, scheme) {
   const palette = data.palettes[scheme];
-  const heat = scenes[place.scene].heat[measure];
+  const heat = measure === "time" ? timeHeat(place) : scenes[place.scene].heat[measure];
   const picture = $("sheet").firstElementChild;
   document.documentElement.dataset.scheme = scheme;
   document.documentElement.style.setProperty("--paper", palette.background);

@@ -46,7 +46,8 @@ function subjectOf({ place, selected }) {
 }
 
 function showPanel(view, go) {
-  const { title, path, facts, spans, copies = [] } = subjectOf(view);
+  const subject = subjectOf(view);
+  const { title, path, facts, spans, copies = [] } = subject;
   const parameters = parametersIn(spans);
   const inside = insideOf(view.place, view.selected);
   const type = facts.kind === "range" || facts.kind === "transform" ? "" : facts.type;
@@ -85,6 +86,7 @@ function showPanel(view, go) {
     heading,
     failed && failure(failed, view, go),
     totals(facts),
+    ...probeSections(subject, view, go),
     section("Copies", copies, chip, html("div", { class: "chips" }), 100),
     section("Settings", facts.settings, pair),
     section("Inputs", isWhole ? ends("input") : (facts.inputs ?? given(view)), pair),

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from itertools import dropwhile
 
+from modelviz.ir.graph import Transform
 from modelviz.ir.measure import weights_of
 from modelviz.ir.reading_texts import TROUBLES, range_text
 from modelviz.ir.readings import Cause, Reading, Readings, Stats, Trouble
@@ -30,6 +31,8 @@ def add_readings(item: Box | Frame, slot: Slot) -> None:
         _blame(item, slot, guilty, readings.cause)
     first = slot.first.layer if isinstance(slot.first, Step) and slot.first.layer else slot.first
     is_late = slot.members[0].id in outline.gradients or outline.is_phase(first)
+    if outline.overlay.shares is not None:
+        return  # The figure is about one measure.
     if is_late or (isinstance(item, Frame) and slot.count == slot.rounds == 1):
         return
     runs = _runs_of(slot, readings)
@@ -79,23 +82,26 @@ def _block_of(item: Item) -> Block | None:
 def _runs_of(slot: Slot, readings: Readings) -> list[list[Reading]]:
     """Those of each of its members."""
     for uses in (*slot.wrappers, slot.members):
-        if len(uses) == len(slot.members) and any(runs := [_last(u, readings) for u in uses]):
-            return runs
+        names = [result_id(use, readings) for use in uses if len(uses) == len(slot.members)]
+        if any(names):
+            return [readings.runs.get(name, []) for name in names]
     return [[] for _ in slot.members]
 
 
-def _last(item: Item, readings: Readings) -> list[Reading]:
-    """The readings of what it gives, if that was measured."""
+def result_id(item: Item, readings: Readings) -> str:
+    """The op or call whose readings are of what the item gives. Empty if that was not measured."""
     if not (block := _block_of(item)):
         assert isinstance(item, Step)
-        found = (readings.runs.get(name) for name in reversed(item.covers))
-        return next((runs for runs in found if runs and runs[0].stats), [])
+        measured = (
+            n for n in item.covers[::-1] if (runs := readings.runs.get(n)) and runs[0].stats
+        )
+        return next(measured, "")
     if block.id in readings.runs:
-        return readings.runs[block.id]
-    is_one_thing = block.kind not in (Group.RANGE, Group.ENDS) and block.type != "cond"
+        return block.id
+    is_one_thing = block.kind not in (Group.RANGE, Group.ENDS) and block.type != Transform.COND
     ran = dropwhile(lambda inner: inner.title in ("carry", "exit"), reversed(block.items()))
     last = next(ran, None)
-    return _last(last, readings) if last and is_one_thing else []
+    return result_id(last, readings) if last and is_one_thing else ""
 
 
 def _place(slot: Slot, runs: list[list[Reading]], guilty: Item | None, readings: Readings) -> int:

@@ -1,0 +1,160 @@
+// What a probe has measured. `data.probe` is null for a trace, and otherwise has:
+//
+// runs       by item, for each round: [round, size, mean, std, min, max, zeros, nans, highs, lows, histogram]
+// seconds    by op, over all its rounds
+// gradients  by parameter: its norm, or null if that is not finite. Null if there is no loss
+// cause      the item at which a NaN or inf began, and then those that it flows to
+//
+// Its scenes' boxes have `covers`, the spans of all the ops that they stand for, and `results`,
+// the item whose runs tell of each use.
+
+const { probe } = data;
+
+const numberText = (value) => {
+  const isPlain = !value || (Math.abs(value) >= 0.001 && Math.abs(value) < 1e5);
+  return isPlain ? String(Number(value.toPrecision(3))) : value.toExponential(2).replace("+", "");
+};
+
+function secondsText(seconds) {
+  const [scale, unit] = seconds >= 1 ? [1, "s"] : seconds >= 1e-3 ? [1e3, "ms"] : [1e6, "µs"];
+  return `${numberText(seconds * scale)} ${unit}`;
+}
+
+function percentText(share) {
+  if (share > 0 && share < 0.0005) return "<0.1%";
+  return `${(100 * share).toFixed(share > 0 && share < 0.095 ? 1 : 0)}%`;
+}
+
+function secondsIn(spans) {
+  let total = 0;
+  for (const [start, stop] of spans) {
+    for (let number = start; number < stop; number++) total += probe.seconds[number] ?? 0;
+  }
+  return total;
+}
+
+const coversOf = (place, box) =>
+  (box.covers ?? []).map(([start, stop]) => [place.base + start, place.base + stop]);
+
+/** As a scene's `heat` has it. Equal parts share a scene but not their times, so it is made here. */
+function timeHeat(place) {
+  const amounts = boxesOf(place).map(([name, box]) => [name, secondsIn(coversOf(place, box))]);
+  const drawn = amounts.reduce((sum, [, amount]) => sum + amount, 0);
+  const total = place.item?.children ? secondsIn([[place.item.number, place.item.end]]) : drawn;
+  const hottest = Math.max(0, ...amounts.map(([, amount]) => amount)) || 1;
+  const last = probe.ramp.length - 1;
+  const look = (amount) => [
+    probe.ramp[Math.round(last * Math.sqrt(amount / hottest))],
+    probe.line,
+    percentText(amount / total),
+  ];
+  return {
+    caption: `share of ${secondsText(total)}`,
+    legend: probe.ramp
+      .map((color, step) => [color, percentText(total && ((step / last) ** 2 * hottest) / total)])
+      .filter((_, step) => step % 2 === 0),
+    boxes: Object.fromEntries(
+      amounts.filter(([, amount]) => amount).map(([name, amount]) => [name, look(amount)]),
+    ),
+  };
+}
+
+/** Outlines the box that holds the cause. The figure of the whole model has that drawn in. */
+function markCause(place) {
+  for (const [name, box] of place.parent && probe?.cause.length ? boxesOf(place) : []) {
+    groupNamed(name).classList.toggle("cause", within(coversOf(place, box), probe.cause[0]));
+  }
+}
+
+/** The sections of the side panel. A box tells of the values in all its copies. */
+function probeSections({ spans, facts }, view, go) {
+  if (!probe) return [];
+  const { place, selected } = view;
+  const box = scenes[place.scene].boxes[selected] ?? {};
+  const isWhole = facts.kind === "root";
+  const isGuilty = within([...spans, ...coversOf(place, box)], probe.cause[0]);
+  const results = box.results?.map((offset) => place.base + offset) ?? (selected ? [] : [place.item?.number]);
+  const series = results.flatMap((number) =>
+    (probe.runs[number] ?? []).map((run) => ({ item: items[number], run })),
+  );
+  const seconds = secondsIn(spans);
+  const showOp = () => go(viewOf(items[probe.cause[0]], view.place.ops));
+  const notes = isWhole ? probe.notes : isGuilty ? probe.notes.slice(-1) : [];
+  const kindOf = (note) => (isGuilty && note === probe.notes.at(-1) ? "error" : "");
+  return [
+    notes.length &&
+      html(
+        "section",
+        {},
+        html("h2", {}, "Probe"),
+        notes.map((note) => html("p", { class: kindOf(note) }, note)),
+        isGuilty && html("button", { class: "action", click: showOp }, "Show the cause"),
+      ),
+    series.length && valuesSection(series),
+    seconds && html(
+        "section",
+        {},
+        html("h2", {}, "Time"),
+        html("p", {}, html("b", {}, secondsText(seconds)), `, measured ${probe.timing}`),
+      ),
+    probe.gradients && section("Gradient norm", parametersIn(spans), gradientRow),
+  ];
+}
+
+function gradientRow({ path }) {
+  const norm = probe.gradients[path];
+  return pair([path, norm === null ? "not finite" : norm ? numberText(norm) : "none"]);
+}
+
+/** With several copies or rounds, a bar for the std of each chooses whose values are told. */
+function valuesSection(series) {
+  const details = html("div");
+  const highest = Math.max(...series.map(({ run }) => run[3])) || 1;
+  const isBad = ({ run }) => run[7] + run[8] > 0;
+  const nameOfRun = ({ item, run: [round] }) =>
+    [pathOf(item), round.length && `round ${round.join(", ")}`].filter(Boolean).join(", ");
+  const bars = series.map((one, index) =>
+    html("button", {
+      class: isBad(one) ? "bad" : "",
+      style: `--height: ${isBad(one) ? 100 : (100 * one.run[3]) / highest}%`,
+      title: nameOfRun(one),
+      "aria-label": nameOfRun(one),
+      click: () => choose(index),
+    }),
+  );
+  function choose(index) {
+    bars.forEach((bar, other) => bar.setAttribute("aria-pressed", other === index));
+    const name = series[1] && html("p", {}, html("code", {}, nameOfRun(series[index])));
+    details.replaceChildren(...[name, ...describeRun(series[index].run)].filter(Boolean));
+  }
+  choose(Math.max(0, series.findIndex(isBad)));
+  const chart = series[1] && html("div", { class: "bars" }, bars);
+  return html("section", { class: "values" }, html("h2", {}, "Values"), chart, details);
+}
+
+function describeRun([, size, mean, std, min, max, zeros, nans, highs, lows, histogram]) {
+  const numbers = nans + highs + lows < size ? Object.entries({ mean, std, min, max }) : [];
+  const shares = Object.entries({ zeros, NaN: nans, inf: highs, "-inf": lows });
+  const rows = [
+    ...numbers.map(([name, value]) => [name, numberText(value)]),
+    ...shares.filter(([, count]) => count).map(([name, n]) => [name, percentText(n / size)]),
+  ];
+  const most = Math.max(0, ...histogram);
+  const column = (count, bin) => {
+    const height = count && Math.max((30 * count) / most, 0.6);
+    return svg("rect", { x: bin, y: 30 - height, width: 0.88, height });
+  };
+  const picture = {
+    class: "histogram",
+    viewBox: `0 0 ${histogram.length} 30`,
+    preserveAspectRatio: "none",
+    role: "img",
+    "aria-label": `Histogram from ${numberText(min)} to ${numberText(max)}`,
+  };
+  const scale = [min, max].map((end) => html("span", {}, numberText(end)));
+  return [
+    most && svg("svg", picture, histogram.map(column)),
+    most && html("p", { class: "scale soft" }, scale),
+    html("dl", {}, rows.map(pair)),
+  ];
+}
