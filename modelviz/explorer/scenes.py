@@ -166,12 +166,13 @@ class Scenes:
         """For a probe: the ops in all its uses, and the result of each use."""
         if not (readings := scene.parts.overlay.readings):
             return {}
-        parts = filter(None, map(scene.parts.part_for, _members(box.uses)))
+        parts = [scene.parts.widened(p) for p in map(scene.parts.part_for, _members(box.uses)) if p]
         is_one_thing = bool(box.uses) and box.uses[0].kind not in (Group.RANGE, Group.ENDS)
-        results = (result_id(scene.parts.widened(p)[-1], readings) for p in parts if is_one_thing)
-        covered = map(self._numbers.get, box.covers if isinstance(box, Box) else ())
+        results = (result_id(part[-1], readings) for part in parts if is_one_thing)
+        names = [*box.covers, *(i.id for p in parts for i in p)] if isinstance(box, Box) else []
+        whole = [self._raw.by_id[name] for name in dict.fromkeys(names) if name in self._numbers]
         return {
-            "covers": _spans(sorted(filter(None, covered)), scene.base),
+            "covers": _spans(sorted(set(self._raw.members(whole))), scene.base),
             "results": [self._numbers[name] - scene.base for name in results if name],
         }
 

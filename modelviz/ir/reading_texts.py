@@ -21,7 +21,8 @@ def number_text(value: float, digits: int = 2) -> str:
 
 def range_text(values: Collection[float], digits: int = 2) -> str:
     """`0.3 to 7.5`, or one number if the least and the greatest read alike."""
-    return " to ".join(dict.fromkeys(number_text(end(values), digits) for end in (min, max)))
+    ends = (min(values), max(values)) if values else ()
+    return " to ".join(dict.fromkeys(number_text(end, digits) for end in ends))
 
 
 def contents_text(stats: Stats) -> str:

@@ -89,7 +89,7 @@ class Cause(NamedTuple):
 @dataclass
 class Readings:
     runs: dict[str, list[Reading]] = field(default_factory=dict)
-    """By the id of a node or of a call's subgraph, in the order of its rounds."""
+    """By the id of a node or of a call's subgraph, in the order they ran."""
     gradients: dict[str, list[float]] | None = None
     """By a weight's name, its gradient's norm: one, or one a round if a scan takes it in slices.
     A weight that got none is missing. None if the target has no loss and takes no gradient."""

@@ -8,7 +8,7 @@ from modelviz.ir.measure import bytes_text, count_text, flops_of, flops_text, me
 from modelviz.ir.overlay import Overlay
 from modelviz.ir.reading_texts import seconds_text
 from modelviz.passes.records import Block, Item
-from modelviz.passes.vocabulary import is_transform
+from modelviz.passes.vocabulary import is_end, is_transform
 from modelviz.view.options import TIME
 
 
@@ -47,10 +47,15 @@ def with_heat(overlay: Overlay, root: Block, measure: str) -> Overlay:
 
 
 def _with_time(overlay: Overlay, root: Block) -> Overlay:
+    """The time of an op that `root` leaves out, such as a reshape, goes to the next that it has."""
     assert overlay.readings
-    runs, covered = overlay.readings.runs, (n for step in root.all_nodes() for n in step.covers)
-    names = runs if root.kind == GraphKind.ROOT else covered  # The whole has what is not drawn too.
-    amounts = {name: sum(run.seconds for run in runs.get(name, ())) for name in names}
+    drawn = {name for step in root.all_nodes() if not is_end(step) for name in step.covers}
+    amounts: dict[str, float] = {}
+    waiting = 0.0
+    for name, runs in overlay.readings.runs.items():
+        waiting += sum(run.seconds for run in runs) * bool(amounts or name in drawn)
+        if name in drawn:
+            amounts[name], waiting = waiting, 0
     total = sum(amounts.values())
     shares = {name: amount / total for name, amount in amounts.items() if amount}
     note = f"share of {seconds_text(total)}, measured {overlay.readings.timing}"

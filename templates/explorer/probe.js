@@ -40,7 +40,7 @@ const coversOf = (place, box) =>
 function timeHeat(place) {
   const amounts = boxesOf(place).map(([name, box]) => [name, secondsIn(coversOf(place, box))]);
   const drawn = amounts.reduce((sum, [, amount]) => sum + amount, 0);
-  const total = place.item?.children ? secondsIn([[place.item.number, place.item.end]]) : drawn;
+  const total = place.parent ? drawn : secondsIn([[0, items.length]]); // Panels repeat the overview.
   const hottest = Math.max(0, ...amounts.map(([, amount]) => amount)) || 1;
   const last = probe.ramp.length - 1;
   const look = (amount) => [

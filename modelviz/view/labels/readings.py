@@ -162,9 +162,9 @@ def _gradients(
     if box.role == Role.NORM and all(norms):
         return None
     fine = [norm for norm in norms if norm and math.isfinite(norm)]
-    words = [range_text(fine)] * bool(fine) + ["NaN"] * (not all(map(math.isfinite, norms)))
+    words = [range_text(fine)] + ["NaN"] * (not all(map(math.isfinite, norms)))
     words += [f"none in {norms.count(0)}"] * (0 in norms)
-    return _chart(f"grad {', '.join(words)}", norms, -1)._replace(is_gradient=True)
+    return _chart(f"grad {', '.join(filter(None, words))}", norms, -1)._replace(is_gradient=True)
 
 
 def _chart(text: str, amounts: Sequence[float], guilty: int) -> Chart:

@@ -1,0 +1,121 @@
+import json
+from xml.etree import ElementTree
+
+import jax
+import jax.numpy as jnp
+import pytest
+from browser import chromium, visit
+
+import modelviz
+from modelviz.passes.records import Role
+from modelviz.view.records import Health
+
+
+def charts(diagram, title):
+    [item] = [i for p in diagram._view.panels for i in p.content.walk() if i.title == title]
+    return item.charts
+
+
+def rows(diagram):
+    return {row["path"]: row for row in json.loads(diagram.to_bytes("json"))["rows"]}
+
+
+def test_a_fold_has_a_bar_for_each_copy_as_high_as_its_std(healthy):
+    values, gradients = charts(healthy, "mix")
+    for chart, key in (values, "std"), (gradients, "grad_norm"):
+        amounts = [rows(healthy)[f"block_{number}/mix"][key] for number in range(6)]
+        wanted = [amount / max(amounts) for amount in amounts]
+        assert [bar.height for bar in chart.bars] == pytest.approx(wanted)
+
+
+def test_the_figure_says_what_was_made_up_and_what_got_no_gradient(healthy):
+    text = "".join(ElementTree.fromstring(healthy.to_svg()).itertext())
+    assert "made-up x and newly built weights" in text
+    assert "No gradient reaches 2 of 16 weights: idle/" in text
+    assert charts(healthy, "idle")[-1].text == "no gradient"
+    assert not any(box.role == Role.ERROR for box in healthy._view.boxes())
+
+
+def test_the_cause_is_red_and_its_block_stays_folded(broken):
+    [red] = [box for box in broken._view.boxes() if box.role == Role.ERROR]
+    assert (red.title, red.charts[0].text) == ("exp", "inf in block_3, from exp")
+    [values] = charts(broken, "block ×6")
+    fine, cause, spoiled = Health.FINE, Health.CAUSE, Health.SPOILED
+    assert [bar.health for bar in values.bars] == [fine, fine, fine, cause, spoiled, spoiled]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"depth": 0}, {"depth": 1}, {"ops": True}, {"fold": False}, {"focus": "block_3"}],
+    ids=str,
+)
+def test_every_view_that_holds_the_cause_has_one_red_box(broken, options):
+    overview = broken.view(**options)._view.panels[0].content
+    assert [box.role for box in overview.boxes()].count(Role.ERROR) == 1
+
+
+def test_a_view_of_another_block_has_none(broken):
+    assert Role.ERROR not in [box.role for box in broken.view(focus="block_4")._view.boxes()]
+
+
+def test_a_cause_that_is_not_drawn_is_told_where_it_is_read():
+    def net(params, x):
+        return jnp.tanh(x @ params["w"] + jnp.log(jnp.arange(4.0) - 1))
+
+    diagram = modelviz.probe(net, {"w": jnp.eye(4)}, jnp.ones((2, 4)))
+    [red] = [box for box in diagram._view.boxes() if box.role == Role.ERROR]
+    assert red.charts[0].text == "NaN from log"
+
+
+def test_a_long_scan_keeps_to_the_page():
+    def cell(w, x):
+        return jnp.tanh(x @ w)
+
+    def net(params, x):
+        return jax.lax.scan(lambda x, _: (cell(params["w"], x), None), x, length=500)[0]
+
+    diagram = modelviz.probe(net, {"w": jnp.eye(4) * 0.9}, jnp.arange(4.0))
+    [chart, *_] = (c for p in diagram._view.panels for i in p.content.walk() for c in i.charts)
+    assert len(chart.bars) == 500
+    assert chart.text.endswith("(log)")
+    assert diagram._figure.scene.fits_page
+
+
+def test_time_colours_a_probe_only(healthy):
+    timed = healthy.view(color_by="time", depth=1)
+    assert sum(box.heat or 0 for box in timed._view.boxes()) == pytest.approx(1)
+    assert "without the fusion" in timed.to_svg()
+    with pytest.raises(modelviz.ModelvizError, match="modelviz probe"):
+        modelviz.Diagram(healthy.graph).view(color_by="time")
+
+
+@pytest.mark.parametrize("format", ["mmd", "dot", "drawio", "tex"])
+def test_every_format_tells_of_the_cause(broken, format):
+    assert "from exp" in broken.to_bytes(format).decode()
+
+
+def test_a_summary_pools_the_copies(healthy):
+    [fold] = [row for row in healthy.summary(depth=1).rows if row["repeat"] == 6]
+    copies = [rows(healthy)[f"block_{number}"] for number in range(6)]
+    assert fold["max"] == max(copy["max"] for copy in copies)
+    assert fold["seconds"] == pytest.approx(sum(copy["seconds"] for copy in copies))
+    assert fold["grad_norm"] ** 2 == pytest.approx(sum(copy["grad_norm"] ** 2 for copy in copies))
+
+
+def test_the_explorer_has_histograms_times_and_a_way_to_the_cause(broken, tmp_path):
+    broken.save(file := tmp_path / "probe.html")
+    with chromium() as browser, visit(browser, file) as page:
+        page.locator("#sheet .node", has_text="mix").click(modifiers=["Shift"])
+        assert page.locator("#panel .bars button").count() == 6
+        page.locator("#panel .bars button").nth(1).click()
+        values = page.locator("#panel .values").inner_text()
+        assert "block_1/mix" in values
+        assert f"{rows(broken)['block_1/mix']['max']:.3g}" in values
+        assert page.locator("#panel .histogram rect").count() == 24
+        page.keyboard.press("Escape")
+        page.get_by_text("Show the cause").click()
+        assert "block_3" in page.locator("#crumbs").inner_text()
+        assert page.locator("#sheet .node.cause text").all_text_contents() == ["exp"]
+        page.select_option("#colors", "time")
+        shares = page.locator("#sheet .shares text").all_text_contents()
+        assert sum(float(share.strip("<%")) for share in shares) == pytest.approx(100, abs=3)
