@@ -73,7 +73,9 @@ diff_view_options = _all_of(
 view_options = _all_of(
     diff_view_options,
     click.option("--ops", is_flag=True, help="Show every op and parameter."),
-    click.option("--color-by", metavar="params|flops|memory", help="Shade each box by its share."),
+    click.option(
+        "--color-by", metavar="MEASURE", help="Shade by share of params, flops, memory or time."
+    ),
     click.option("--edits", metavar="FILE", help="Your names, colours and groups, in TOML."),
 )
 

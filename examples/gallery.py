@@ -48,7 +48,8 @@ DIFF = ["diff", "encoder_versions.py:before", "encoder_versions.py:after", "--ti
 
 if __name__ == "__main__":
     os.chdir(Path(__file__).parent)
-    commands = {name: ["render", *words] for name, words in PICTURES.items()} | {"diff": DIFF}
+    commands = {name: ["render", *words] for name, words in PICTURES.items()}
+    commands |= {"diff": DIFF, "probe": ["probe", "overflow.py:fn"]}
     for name in sys.argv[1:] or commands:
         out = f"../docs/images/{name}.svg"
         main([*commands[name], "--theme", "auto", "--out", out], standalone_mode=False)

@@ -14,7 +14,7 @@ from modelviz.view.edits.matcher import Matcher
 from modelviz.view.edits.records import Edited, Show
 from modelviz.view.heat import with_heat
 from modelviz.view.model import Model
-from modelviz.view.options import Options
+from modelviz.view.options import TIME, Options
 from modelviz.view.outline import Outline, Wishes
 from modelviz.view.records import View
 
@@ -44,7 +44,7 @@ def outline_of(
     root = replace(root, title=options.title_for(root.title))
     overlay = model.overlay
     if options.color_by:
-        overlay = with_heat(overlay, named, options.color_by)
+        overlay = with_heat(overlay, root if options.color_by == TIME else named, options.color_by)
     return Outline(root, overlay, wishes)
 
 

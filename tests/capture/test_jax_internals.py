@@ -36,6 +36,20 @@ def test_a_hundred_traces_do_not_pile_up_in_jaxs_cache():
     assert 0 < max(sizes[68:]) <= max(sizes[32:68])
 
 
+def test_grad_calls_the_vjp_of_its_home(monkeypatch):
+    home, seen = internals.home_of_vjp(), []
+    vjp = home.vjp
+    monkeypatch.setattr(home, "vjp", lambda f, *xs, **how: seen.append(xs) or vjp(f, *xs, **how))
+    assert jax.grad(jnp.sum)(X).tolist() == [1, 1, 1]
+    assert seen == [(X,)]
+
+
+def test_an_equation_runs_by_itself():
+    one, several = equations(lambda x: jax.lax.top_k(-x, 1), X)
+    assert [a.tolist() for a in internals.function_of(one)(X)] == [[-1, -1, -1]]
+    assert [a.tolist() for a in internals.function_of(several)(jnp.arange(3.0))] == [[2], [2]]
+
+
 def test_an_equation_refers_to_the_very_scopes_that_were_open():
     opened = []
 

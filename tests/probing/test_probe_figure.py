@@ -83,7 +83,9 @@ def test_a_long_scan_keeps_to_the_page():
 
 def test_time_colours_a_probe_only(healthy):
     timed = healthy.view(color_by="time", depth=1)
-    assert sum(box.heat or 0 for box in timed._view.boxes()) == pytest.approx(1)
+    shaded = [box.title.split(" · ")[0] for box in timed._view.boxes() if box.heat]
+    assert shaded == ["idle", "block ×6", "head", "mean"]
+    assert sum(timed._outline.overlay.shares.values()) == pytest.approx(1)
     assert "without the fusion" in timed.to_svg()
     with pytest.raises(modelviz.ModelvizError, match="modelviz probe"):
         modelviz.Diagram(healthy.graph).view(color_by="time")
