@@ -117,7 +117,7 @@ class Nests:
         try:
             level = tree.traverse(lambda part: None if part is value else 0, value)
             entries = tree.flatten_with_path_up_to(level, value)
-        except (TypeError, ValueError):  # A container that cannot be built from its entries.
+        except Exception:  # A container that cannot be built from its entries.
             return None
         pairs = [(path[0], child) for path, child in entries]
         return pairs, lambda children: tree.unflatten_as(level, children)
