@@ -1,8 +1,9 @@
-"""Hugging Face models from their config alone: no weights are fetched, no remote code is run."""
+"""Hugging Face models from their config. Only a probe fetches weights; no remote code is run."""
 
 import inspect
 import os
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from modelviz.capture.calls.stack import Args, Kwargs
@@ -17,16 +18,57 @@ _OWN_CODE = (
     "AutoModel.from_config(AutoConfig.from_pretrained(NAME, trust_remote_code=True), "
     "trust_remote_code=True)."
 )
+_OWN_WEIGHTS = "Load or build the model in a function in a .py file, and probe that."
+
+
+@dataclass(frozen=True)
+class Factory:
+    """Builds a model anew, or with the weights that are kept at `place`."""
+
+    config: Any
+    place: str
+
+    def __call__(self) -> Any:
+        return _construct(self.config).eval()
+
+    def pretrained(self) -> Any:
+        """In float32, as the model is drawn."""
+        import transformers
+        from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cached_file
+
+        if not self.place:
+            return self()
+        if getattr(self.config, "quantization_config", None):
+            raise ModelvizError(f"{self.place} is quantized. {_OWN_WEIGHTS}")
+        reason = None
+        for file in (SAFE_WEIGHTS_NAME, SAFE_WEIGHTS_INDEX_NAME):
+            try:  # Left to itself, Transformers would ask the Hub to convert a pickle.
+                cached_file(self.place, file)
+                break
+            except OSError as error:
+                reason = reason or gist(error)
+        else:
+            raise ModelvizError(
+                f"A probe needs weights, and cannot get the {SAFE_WEIGHTS_NAME} of {self.place}. "
+                f"Pickles can run code and are not read. {_OWN_WEIGHTS}\n{reason}"
+            )
+        first = next(iter(self.config.architectures or ()), "")
+        options = {"use_safetensors": True, "trust_remote_code": False, "dtype": "float32"}
+        try:
+            cls = _stock_class(first) or transformers.AutoModel
+            return cls.from_pretrained(self.place, config=self.config, **options).eval()
+        except Exception as error:  # Its errors have many types, down to a file's parser.
+            raise ModelvizError(f"Cannot load the weights of {self.place}. {gist(error)}") from None
 
 
 def request_for(name: str, args: Args, kwargs: Kwargs) -> Request:
     """Returns what to trace for `name`: a model on the Hub, or a folder that has a config.json."""
     path = os.path.expanduser(name)
     title = os.path.basename(os.path.abspath(path)) if os.path.exists(path) else name
-    return request_from(_config(path), title, args, kwargs)
+    return request_from(_config(path), title, args, kwargs, path)
 
 
-def request_from(config: Any, title: str, args: Args, kwargs: Kwargs) -> Request:
+def request_from(config: Any, title: str, args: Args, kwargs: Kwargs, place: str = "") -> Request:
     """The given inputs replace the usual ones of the same name, and add to the others."""
     from modelviz.capture.torch.building.without_weights import build
 
@@ -36,9 +78,7 @@ def request_from(config: Any, title: str, args: Args, kwargs: Kwargs) -> Request
     for part in _configs(config):
         part.use_pretrained_backbone = False
 
-    def factory() -> Any:
-        return _construct(config).eval()
-
+    factory = Factory(config, place)
     try:
         model = build(factory)
     except ImportError as error:
