@@ -24,7 +24,11 @@ class PyTorch(Adapter):
     is_built_on_jax = False
 
     def capture(self, request: Request) -> Graph:
-        return tracer.capture(request)
+        if request.readings is None:
+            return tracer.capture(request)
+        from modelviz.capture.torch.prober import probe
+
+        return probe(request, request.readings)
 
     def intercept(self, interceptor: Interceptor) -> AbstractContextManager[Any]:
         return method_interception.intercept(interceptor)

@@ -13,7 +13,6 @@ from modelviz.capture.calls.method_patches import patched
 from modelviz.capture.calls.stack import Kwargs, named_arguments
 from modelviz.capture.objects.snapshot import seeded_generators
 from modelviz.capture.request import Request, error_source, error_text
-from modelviz.capture.torch.execution.backends import Backend
 from modelviz.capture.torch.recording.call_recorder import TorchRecorder
 from modelviz.capture.torch.recording.events import Event, GraphAssembly, Scope, mark_used
 from modelviz.capture.torch.recording.higher_order import allow_flex_attention
@@ -81,20 +80,21 @@ def _deepen(undo: ExitStack) -> None:
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _DEEPEST_STACK))
 
 
-def run(request: Request, backend: Backend) -> Outcome:
+def run(request: Request, log: OpLog) -> Outcome:
     """Calls the model once. Returns its graph and, if it raised, the error that ended it."""
-    log = OpLog(backend)
     error = None
-    with patched(_deepen), patched(allow_flex_attention), seeded(), backend.entered():
+    with patched(_deepen), patched(allow_flex_attention), seeded(), log.backend.entered():
         try:
             with unobserved():
-                named = _named_arguments(request)
+                named = arguments_of(request)
                 module, call = module_of(request.model), (request.args, request.kwargs)
                 model = request.model if module is None else module
                 args, kwargs, inputs = prepare_inputs(log, model, named, call)
+                log.watcher.before_model(inputs)
             try:
                 with TorchRecorder(log).recording(request.title):
                     result = intercepted(request.model)(*args, **kwargs)
+                    log.watcher.after_model(result)
             except Exception as raised:
                 error = raised
             with unobserved():
@@ -110,7 +110,8 @@ def run(request: Request, backend: Backend) -> Outcome:
     return Outcome(graph, error)
 
 
-def _named_arguments(request: Request) -> Kwargs:
+def arguments_of(request: Request) -> Kwargs:
+    """The arguments of the call, by name."""
     function = entry(request.model)
     if isinstance(getattr(function, "func", None), torch.ScriptMethod):
         names = inspect.signature(function).parameters
@@ -140,6 +141,7 @@ def _assemble(title: str, log: OpLog, inputs: list[Event]) -> Graph:
         if not event.used and event not in replaced and (scope := _nearest_call(member, assembly)):
             assembly.add(event, scope).order = 0
     graph = assembly.builder.finish()
+    log.watcher.assembled(assembly)
     graph.unused_state = log.registry.unused_buffers()
     graph.remark = " ".join([*log.registry.remarks, *log.remarks()])
     return graph

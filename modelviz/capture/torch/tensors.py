@@ -1,6 +1,7 @@
 """What counts as an array in PyTorch, and how to find the tensors among an op's arguments."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
@@ -9,12 +10,24 @@ import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
 from modelviz.capture.objects.nests import Nests, Opened, open_attributes, open_dataclass
+from modelviz.errors import ModelvizError
 from modelviz.ir.specs import Spec
 
 unobserved = torch._C.DisableTorchFunction
 """Private: the only way to look at a tensor without running modes and subclasses' overrides."""
 without_kernel_modes = _disable_current_modes
 """Private: the only way to run a real kernel while a mode watches or fakes them."""
+
+
+@contextmanager
+def plainly(transforms: bool = False) -> Iterator[None]:
+    """Runs kernels with no mode or autocast and, unless `transforms`, as if outside any `vmap`.
+
+    Private: no public switch does so, and `without_kernel_modes` is too slow to use for each op.
+    """
+    inner = nullcontext() if transforms else torch._C._DisableFuncTorch()
+    with inner, unobserved(), torch._C._DisableTorchDispatch(), torch._C._DisableAutocast():
+        yield
 
 
 def _open_object(value: Any) -> Opened | None:
@@ -72,6 +85,12 @@ def spec_of(tensor: torch.Tensor) -> Spec:
         return _spec(tensor.shape, tensor.dtype)
     sizes = tensor.shape if tensor.layout is torch.jagged else (tensor.size(0), None)
     return Spec([size if type(size) is int else "?" for size in sizes], tensor.dtype)
+
+
+def dtype_of(spec: Spec) -> torch.dtype:
+    if not hasattr(torch, spec.dtype):
+        raise ModelvizError(f"PyTorch has no tensors like {spec}. Use another dtype.")
+    return getattr(torch, spec.dtype)
 
 
 def is_wrapper(tensor: torch.Tensor) -> bool:

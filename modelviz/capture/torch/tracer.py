@@ -1,31 +1,29 @@
 """Traces on shapes alone if the model allows it, and otherwise for real within a memory limit."""
 
 import math
-import os
 from contextlib import suppress
 from dataclasses import replace
 
 import torch
 
-from modelviz.amounts import BYTES, read_amount
+from modelviz.capture.probing.memory_limit import advice, least_bytes, memory_limit
 from modelviz.capture.request import ModelFailure, Request, error_source
 from modelviz.capture.torch.building.without_weights import without_weights
 from modelviz.capture.torch.execution.backends import Fake, Meta, OverLimit, Real
 from modelviz.capture.torch.execution.devices import needs_values
+from modelviz.capture.torch.recording.op_log import OpLog
 from modelviz.capture.torch.run import Outcome, module_of, run, seeded
 from modelviz.errors import ModelvizError
-from modelviz.ir.graph import Graph, NodeKind
+from modelviz.ir.graph import Graph
 from modelviz.ir.measure import bytes_text
 
-LIMIT_VARIABLE = "MODELVIZ_MEMORY_LIMIT"
-_DEFAULT_LIMIT = "4GB"
 _QUICK = 10**9
 """Bytes. A real run that is made only to get a familiar error should take about a second."""
 _ONE_PATH = "This model was run on real values, so the picture shows one path through it."
 
 
 def capture(request: Request) -> Graph:
-    limit = _memory_limit()
+    limit = memory_limit()
     shapes = on_shapes(request)
     if shapes.error is None:
         return shapes.graph
@@ -33,11 +31,11 @@ def capture(request: Request) -> Graph:
         if request.is_trial and not isinstance(shapes.error, NotImplementedError):
             raise ModelFailure(shapes.error, shapes.graph)
         limit = min(limit, _QUICK)
-    size = _size(shapes.graph)
+    size = least_bytes(shapes.graph)
     try:
         if size > limit:
             raise OverLimit
-        graph, failure = run(_with_weights(request), Real(limit))
+        graph, failure = run(_with_weights(request), OpLog(Real(limit)))
     except OverLimit:
         graph, failure = shapes.graph, _explained(shapes.error, request.title, size, limit)
     if failure is not None:
@@ -51,43 +49,22 @@ def on_shapes(request: Request) -> Outcome:
     outcome = Outcome(Graph(request.title), NotImplementedError("It has no meta tensors."))
     for backend in (Meta(), Fake()):
         with suppress(RuntimeError):  # The backend has no stand-in for one of the model's tensors.
-            outcome = run(request, backend)
+            outcome = run(request, OpLog(backend))
         if outcome.error is None:
             break
     return outcome
 
 
-def _memory_limit() -> int:
-    text = os.environ.get(LIMIT_VARIABLE) or _DEFAULT_LIMIT
-    try:
-        return read_amount(text, BYTES)
-    except ValueError:
-        raise ModelvizError(
-            f"{LIMIT_VARIABLE}={text!r} is not a size. Write, say, 500MB or 16GB."
-        ) from None
-
-
-def _size(graph: Graph) -> int:
-    """A lower bound on the bytes of a real run: its weights, or its largest known tensor."""
-    sizes = {"": 0}
-    for node in graph.all_nodes():
-        if node.kind in (NodeKind.PARAM, NodeKind.STATE, NodeKind.INPUT):
-            sizes[node.title] = node.outputs[0].nbytes
-        elif node.title != "expand":
-            sizes[""] = max([sizes[""], *(spec.nbytes for spec in node.outputs)])
-    return sum(sizes.values())
-
-
 def _with_weights(request: Request) -> Request:
     module = module_of(request.model)
-    if request.factory is None or (module is not None and not _lacks_values(module)):
+    if request.factory is None or (module is not None and not lacks_values(module)):
         return request
     with seeded(), without_weights(math.inf):
         model = request.factory()
     return replace(request, model=model) if callable(model) else request
 
 
-def _lacks_values(module: torch.nn.Module) -> bool:
+def lacks_values(module: torch.nn.Module) -> bool:
     return any(tensor.is_meta for tensor in (*module.parameters(), *module.buffers()))
 
 
@@ -99,8 +76,7 @@ def _explained(error: Exception, title: str, size: int, limit: int) -> Exception
     explanation = ModelvizError(
         f"{title} needs the values in its tensors{place}, so shapes alone cannot draw it. "
         f"A real run may take {bytes_text(limit)} of memory, and this one needs {need}.\n"
-        f"Raise the limit, for example {LIMIT_VARIABLE}={2 * max(size, limit) // 10**9 + 1}GB, "
-        "or draw a smaller version of the model."
+        f"{advice(size)}, or draw a smaller version of the model."
     )
     explanation.__cause__ = error
     return explanation

@@ -1,4 +1,4 @@
-"""The three ways to run a model, cheapest first. Each works on stand-ins for the user's tensors."""
+"""Three ways to trace a model, cheapest first. Each works on stand-ins for the user's tensors."""
 
 import logging
 import weakref
@@ -13,9 +13,8 @@ from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.torch.execution import recipes
 from modelviz.capture.torch.execution.shape_cache import ShapeCache, shape_rule
 from modelviz.capture.torch.ops.kernels import kernel_of
-from modelviz.capture.torch.tensors import map_tensors, storage_of, tensors_in
+from modelviz.capture.torch.tensors import dtype_of, map_tensors, storage_of, tensors_in
 from modelviz.capture.torch.user_objects.distributed import is_sharded
-from modelviz.errors import ModelvizError
 from modelviz.ir.specs import Spec
 
 
@@ -26,7 +25,15 @@ class OverLimit(BaseException):
 class Backend:
     """One way to run a model: how it makes stand-ins for tensors, and how it runs a kernel."""
 
-    device = torch.device("cpu")
+    device: torch.device | None = torch.device("cpu")
+    """It replaces any device that the model names. None leaves those as they are."""
+    has_true_values = False
+
+    @property
+    def decomposes(self) -> bool:
+        """Whether a composite kernel is run part by part. Outside inference mode those parts are
+        PyTorch's rewrites in Python, whose times and roundings are not the model's."""
+        return not self.has_true_values or torch.is_inference_mode_enabled()
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -35,11 +42,11 @@ class Backend:
     def stand_in(self, original: Any) -> torch.Tensor:
         """A tensor like the original, or like a spec, that the run is free to change."""
         if isinstance(original, Spec):
-            if not hasattr(torch, original.dtype):
-                raise ModelvizError(f"PyTorch has no tensors like {original}. Use another dtype.")
-            return self._new(original.shape, getattr(torch, original.dtype))
+            return self._new(original.shape, dtype_of(original))
         if nn.parameter.is_lazy(original):
-            return type(original)(original.requires_grad, self.device, original.dtype)
+            return type(original)(
+                original.requires_grad, self.device or original.device, original.dtype
+            )
         twin = self._like(original)
         if isinstance(original, nn.Parameter):
             twin = nn.Parameter(twin, original.requires_grad)

@@ -48,8 +48,7 @@ class Effects:
             flops = kernel.flops(args, result)
             self.flops = None if flops is None else self.flops + flops
         if kernel.seeded:
-            named = kernel.defaults | dict(zip(kernel.names, args, strict=False)) | kwargs
-            self.draws |= all(named.get(name, True) for name in _SWITCHES)
+            self.draws |= draws(function, args, kwargs)
         if kernel.targets:
             self.written.update(id(storage_of(t)) for t in written_by(function, args, kwargs))
 
@@ -97,6 +96,15 @@ def kernel_of(function: Any) -> Kernel:
 
 def schema_of(overload: Any) -> Any:
     return overload._schema  # Private: nothing else names a kernel's arguments or what it writes.
+
+
+def draws(function: Any, args: Args, kwargs: Kwargs) -> bool:
+    """Whether a kernel draws random numbers in this call. Dropout at a rate of 0 does not."""
+    kernel = kernel_of(function)
+    if not kernel.seeded:
+        return False
+    named = kernel.defaults | dict(zip(kernel.names, args, strict=False)) | kwargs
+    return all(named.get(name, True) for name in _SWITCHES)
 
 
 def written_by(function: Any, args: Args, kwargs: Kwargs) -> list[torch.Tensor]:

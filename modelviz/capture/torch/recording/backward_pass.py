@@ -22,9 +22,9 @@ _GIVEN = ("gradient", "grad_tensors", "grad_outputs")
 
 
 def run_backward(
-    log: OpLog, watcher: TorchFunctionMode, function: Any, args: Args, kwargs: Kwargs
+    log: OpLog, mode: TorchFunctionMode, function: Any, args: Args, kwargs: Kwargs
 ) -> Any:
-    """`watcher` sees the Python that autograd runs: custom rules, and checkpointed functions.
+    """`mode` sees the Python that autograd runs: custom rules, and checkpointed functions.
 
     A pass within another, as a reentrant checkpoint makes, is part of the outer one.
     """
@@ -43,10 +43,10 @@ def run_backward(
     def before(origin: Origin, is_custom: bool, _: Any) -> None:
         begin()
         log.scope = scopes.begin(origin, is_custom)
-        watcher.__enter__()  # If the node raises, autograd itself puts the modes back.
+        mode.__enter__()  # If the node raises, autograd itself puts the modes back.
 
     def after(*_: Any) -> None:
-        watcher.__exit__(None, None, None)
+        mode.__exit__(None, None, None)
 
     with ExitStack() as undo:
         undo.callback(setattr, log, "backward", outer)
@@ -55,6 +55,7 @@ def run_backward(
         with unobserved():
             log.scope = caller if outer else scopes.top
             if not outer:
+                log.watcher.before_backward(tensors_in(args[0]))
                 seed, kwargs = _seeded(log, args[0], kwargs)
             for node in nodes_behind(args[0]):
                 if origin := log.origins.of(node):
@@ -68,6 +69,8 @@ def run_backward(
     with log.paused():
         for gradient in tensors_in(result):
             log.saved.adopt(gradient, None)
+        if not outer:
+            log.watcher.after_backward(None if result is None else args[1], result)
     return result
 
 

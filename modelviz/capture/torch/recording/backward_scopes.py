@@ -32,6 +32,11 @@ class BackwardScopes:
         self._here = self._twin(origin.scope)
         return self._here
 
+    @property
+    def subject(self) -> Event | None:
+        """That op or, for a rule of the user's, the last one of its forward method."""
+        return self.forward or next(self._earlier(), None)
+
     def kernel_fields(self) -> dict[str, Any]:
         """The kernels of one op's gradient are one expression, with that op's name and line."""
         if (forward := self.forward) is None:

@@ -84,17 +84,22 @@ class TorchRecorder:
         log.enter(graph)
 
         def leave(result: Any, _: object) -> None:
-            log.scope = outer
             with log.paused():
-                graph.outputs = tuple(spec_of(tensor) for _, tensor in nests.arrays(result))
+                self._note_outputs(graph, result)
+            log.scope = outer
 
         return leave
+
+    def _note_outputs(self, graph: Graph, result: Any) -> list[torch.Tensor]:
+        tensors = [tensor for _, tensor in nests.arrays(result)]
+        graph.outputs = tuple(map(spec_of, tensors))
+        self._log.watcher.after_call(self._log.scope, tensors)
+        return tensors
 
     def _returned(self, call: Call, result: Any, start: int) -> Any:
         """Notes a call's outputs. One that only passes tensors on gets an `identity` for each."""
         log = self._log
-        tensors = [tensor for _, tensor in nests.arrays(result)]
-        call.graph.outputs = tuple(map(spec_of, tensors))
+        tensors = self._note_outputs(call.graph, result)
         if len(log.events) > start or (call.graph.method and call.graph.kind != GraphKind.MODULE):
             return result
         twins = [alias(log.registry.stand_in(tensor)) for tensor in tensors]

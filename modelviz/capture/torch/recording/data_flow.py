@@ -65,6 +65,11 @@ class DataFlow:
     def has_storage(self, storage: object) -> bool:
         return self._storages.get(storage) is not None
 
+    def first_sources(self, tensor: torch.Tensor) -> tuple[Source, ...]:
+        """Those of the tensor that its storage was made for."""
+        storage = self._storages.get(storage_of(tensor))
+        return storage.first.sources if storage else ()
+
     def was_written(self, tensor: torch.Tensor) -> bool:
         storage = self._storages.get(storage_of(tensor))
         return bool(storage and storage.writes)

@@ -61,6 +61,14 @@ class GraphAssembly:
     def has(self, scope: Scope) -> bool:
         return scope in self._graphs
 
+    def ids(self) -> dict[Event | Scope, str]:
+        """A weight has a node in each subgraph that reads it, and this gives the first."""
+        nodes = reversed(self._nodes.items())
+        found: dict[Event | Scope, str] = {
+            k[0] if isinstance(k, tuple) else k: n.id for k, n in nodes
+        }
+        return found | {scope: graph.id for scope, graph in self._graphs.items()}
+
     def add(self, event: Event, scope: Scope) -> Node:
         graph = self._graph(scope)
         ports = [Port(self._source(source, graph), number) for source, number in event.sources]

@@ -12,7 +12,7 @@ from modelviz.capture.names import path_under
 from modelviz.capture.sources import caller_source
 from modelviz.capture.torch.recording.events import Source
 from modelviz.capture.torch.recording.op_log import OpLog, alias
-from modelviz.capture.torch.tensors import nests, spec_of
+from modelviz.capture.torch.tensors import nests, plainly, spec_of
 from modelviz.ir.graph import Graph, GraphKind, Transform
 
 
@@ -23,22 +23,34 @@ def allow_flex_attention(undo: ExitStack) -> None:
 
 
 def _cond(log: OpLog, predicate: Any, if_true: Any, if_false: Any, operands: Any) -> Any:
-    """Both branches run, and a `select` joins each pair of results, as in JAX."""
-    results = []
+    """Both branches run, and a `select` joins each pair of results, as in JAX.
+
+    Where the values count, only the branches that are taken run. Under `vmap` that may be both.
+    """
+    results, branches = [], [("false", if_false), ("true", if_true)]
+    if log.backend.has_true_values:
+        with plainly():
+            taken = torch.func.debug_unwrap(torch.as_tensor(predicate)).bool().flatten().tolist()
+        branches = [branches[side] for side in sorted(set(taken))]
     with _scope(log, "cond", GraphKind.TRANSFORM, Transform.COND):
-        for title, branch in (("false", if_false), ("true", if_true)):
+        for title, branch in branches:
             with _scope(log, title, GraphKind.TRANSFORM, Transform.BRANCH):
                 results.append(branch(*operands))
+        if log.backend.has_true_values and results[1:]:
+            both = zip(*map(nests.arrays, results), strict=True)
+            chosen = [torch.where(predicate.bool(), yes, no) for (_, no), (_, yes) in both]
+            return nests.replace(results[-1], chosen)
         with log.paused():
             chosen = []
-            for (_, one), (_, other) in zip(*map(nests.arrays, results), strict=True):
-                sources = [source for t in (predicate, one, other) for source in log.read(t)]
+            for pairs in zip(*map(nests.arrays, results), strict=True):
+                sides, other = [tensor for _, tensor in pairs], pairs[-1][1]
+                sources = [source for t in (predicate, *sides) for source in log.read(t)]
                 event = log.event(
                     "select", sources, outputs=(spec_of(other),), source=caller_source()
                 )
                 chosen.append(alias(log.registry.stand_in(other)))
                 log.flow.bind(chosen[-1], Source(event))
-    return nests.replace(results[1], chosen)
+    return nests.replace(results[-1], chosen)
 
 
 def _flex_attention(
@@ -50,7 +62,7 @@ def _flex_attention(
             key, value = key.repeat_interleave(group, 1), value.repeat_interleave(group, 1)
         scores = query @ key.transpose(-2, -1) * scale
         indices = [
-            torch.arange(size).view([size if axis == own else 1 for axis in range(4)])
+            torch.arange(size, device=query.device).view(*[1] * own, size, *[1] * (3 - own))
             for own, size in enumerate(scores.shape)
         ]
         scores, mask_mod = score_mod(scores, *indices), blocks[-1]

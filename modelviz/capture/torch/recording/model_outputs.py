@@ -65,4 +65,5 @@ def _add(log: OpLog, name: str, value: Any, is_plain: bool) -> None:
         else:
             made, port = sources[0].event.sources[0]
             spec = made.fields["outputs"][port]
-    log.event(name, sources, NodeKind.OUTPUT, outputs=(spec,), facts=facts)
+    event = log.event(name, sources, NodeKind.OUTPUT, outputs=(spec,), facts=facts)
+    log.watcher.output(event, value)

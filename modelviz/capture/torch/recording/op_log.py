@@ -22,6 +22,7 @@ from modelviz.capture.torch.recording.events import Event, Scope, Source
 from modelviz.capture.torch.recording.grad_mode import GradMode
 from modelviz.capture.torch.recording.saved_tensors import SavedTensors
 from modelviz.capture.torch.recording.value_facts import ValueFacts
+from modelviz.capture.torch.recording.watcher import Watcher
 from modelviz.capture.torch.tensors import (
     map_tensors,
     mapped_axes,
@@ -38,7 +39,7 @@ from modelviz.ir.specs import Spec
 class OpLog:
     def __init__(self, backend: Backend) -> None:
         self.backend, self.flow = backend, DataFlow()
-        self.values = ValueFacts()
+        self.values, self.watcher = ValueFacts(), Watcher()
         self.registry = Registry(backend, self.flow, self.values)
         self.root = self._scope = Scope(Graph(""), None)
         self.events: list[Event] = []
@@ -101,6 +102,7 @@ class OpLog:
         event = Event(name, NodeKind.INPUT, varies=True)
         event.fields["outputs"] = (Spec(array.shape, array.dtype),)
         self._outside(array, event)
+        self.watcher.numpy_input(event, array)
         return event
 
     def _outside(self, value: Any, event: Event) -> None:
@@ -211,6 +213,7 @@ class OpLog:
             self.flow.bind(tensor, Source(event, number))
         self.origins.mark(event.scope or self.scope, event, len(self.events))
         self.saved.note(event, made, read, did.kept())
+        self.watcher.after_op(event, made, read, bool(written))
         if title in arguments.ESCAPES and not isinstance(result, bool):
             self._outside(result, event)
 

@@ -42,8 +42,8 @@ class _Functions(TorchFunctionMode):
             return func(*args, **(kwargs or {}))
         if getattr(func, "namespace", "") == "higher_order":
             if opener := OPENERS.get(title_of(func)):
-                with self:
-                    return opener(self._log, *args, **(kwargs or {}))
+                with self:  # These ops start the compiler, which may not have been there to stop.
+                    return torch.compiler.disable(opener)(self._log, *args, **(kwargs or {}))
             self._log.unopened.add(title_of(func))
         return _observe(self._log, func, args, kwargs or {}, self)
 
@@ -69,7 +69,7 @@ class _Kernels(KernelMode):
             return NotImplemented  # The subclass goes first, and its own kernels come here.
         if kernel_of(func).composite and any(t.is_nested for t in tensors_in(args)):
             log.effects.flops = None  # Its parts would ask for sizes that such a tensor lacks.
-        elif kernel_of(func).composite:
+        elif kernel_of(func).composite and log.backend.decomposes:
             with self:
                 return func.decompose(*args, **kwargs)
         with unobserved():
@@ -88,7 +88,7 @@ def _wrapped(log: OpLog, function: Any, args: Args, kwargs: Kwargs) -> Any:
 
 
 def _observe(
-    log: OpLog, function: Any, args: Args, kwargs: Kwargs, watcher: _Functions | None = None
+    log: OpLog, function: Any, args: Args, kwargs: Kwargs, mode: _Functions | None = None
 ) -> Any:
     effects = log.effects = Effects()
     try:
@@ -99,15 +99,21 @@ def _observe(
                     log.saved.adopt(tensor, log.backward.forward)
             if not all(map(log.registry.is_of_run, tensors)):
                 args, kwargs = map_tensors(log.registry.stand_in, (args, kwargs))
+                tensors = tensors_in((args, kwargs))
+            if title_of(function) not in _METADATA:
+                log.watcher.before_op(title_of(function), tensors)
         if title_of(function) in _METADATA:
             return function(*args, **kwargs)
         try:
             device = log.backend.device
-            if device.type == "meta" and torch.is_autocast_enabled("cpu"):
+            if device and device.type == "meta" and torch.is_autocast_enabled("cpu"):
                 raise NotImplementedError("Autocast does not act on the meta device.")
-            if watcher and title_of(function) in BACKWARD:
-                return run_backward(log, watcher, function, args, kwargs)
-            result = (call_on if tensors else create_on)(device, function, args, kwargs)
+            if mode and title_of(function) in BACKWARD:
+                return run_backward(log, mode, function, args, kwargs)
+            if device is None:
+                result = function(*args, **kwargs)
+            else:
+                result = (call_on if tensors else create_on)(device, function, args, kwargs)
         except Exception as error:
             with log.paused():
                 log.fail(error, title_of(function), tensors_in((args, kwargs)))

@@ -168,6 +168,14 @@ class Registry:
             self._packed[id(packed)] = packed, [*map(Source, leaves)]
         return self._packed[id(packed)][1]
 
+    def leaves(self) -> dict[Event, torch.Tensor]:
+        """The inputs, weights, buffers and constants, each with the tensor that the run uses."""
+        return {event: tensor for tensor, event in self._leaves.values()}
+
+    def originals(self) -> list[torch.Tensor]:
+        """The user's tensors that have a stand-in."""
+        return [original for original, _ in self._stand_ins.values()]
+
     def unused_buffers(self) -> dict[str, Spec]:
         """The buffers that have no node, by name."""
         buffers = [event for _, event in self._leaves.values() if event.kind == NodeKind.STATE]
