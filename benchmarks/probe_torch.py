@@ -1,0 +1,75 @@
+"""What a probe costs under PyTorch, as a Markdown table: `python benchmarks/probe_torch.py`.
+
+Each side runs in a process of its own: once, and then `ROUNDS` times for the median. Memory is the
+process's peak. The eager run keeps nothing for a gradient, unless it takes one.
+"""
+
+import gc
+import json
+import resource
+import statistics
+import sys
+import time
+
+from run import medians, row
+
+ROUNDS = 3
+TITLES = {
+    "gpt2": "GPT-2, 2 × 256 tokens",
+    "resnet": "ResNet-50, batch 8",
+    "gpt2-loss": "GPT-2 with its loss and gradient",
+}
+
+
+def built(name):
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    if name == "resnet":
+        model = transformers.ResNetForImageClassification(transformers.ResNetConfig())
+        return model.eval(), torch.rand(8, 3, 224, 224), {}
+    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(use_cache=False))
+    tokens = torch.randint(50257, (2, 256))
+    return model.eval(), tokens, {"labels": tokens} if name == "gpt2-loss" else {}
+
+
+def runner(side, model, x, labels):
+    import torch
+
+    if side == "probe":
+        import modelviz.capture.adapters.pytorch
+
+        return lambda: modelviz.probe(model, x, **labels).cause
+    if side == "torchlens":
+        import torchlens
+
+        return torch.no_grad()(lambda: torchlens.trace(model, x).cleanup())
+    if labels:
+        return lambda: (model(x, **labels).loss.backward(), model.zero_grad())
+    return torch.no_grad()(lambda: model(x))
+
+
+def work(name, side):
+    run, seconds = runner(side, *built(name)), []
+    for _ in range(1 + ROUNDS):
+        gc.collect()
+        start = time.perf_counter(), time.process_time()
+        run()
+        seconds.append((time.perf_counter() - start[0], time.process_time() - start[1]))
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    warm = map(statistics.median, zip(*seconds[1:], strict=True))
+    print(json.dumps({"first": [*seconds[0], memory], "warm": [*warm, memory]}))
+
+
+if __name__ == "__main__" and sys.argv[1:]:
+    work(*sys.argv[1:])
+elif __name__ == "__main__":
+    for name, title in TITLES.items():
+        peers = {"eager": ("the eager run", 2)}
+        peers |= {"torchlens": ("TorchLens", 1)} if name != "gpt2-loss" else {}
+        commands = ([sys.executable, __file__, name, side] for side in ("probe", *peers))
+        ours, *others = medians(1, *commands)
+        for (against, most), theirs in zip(peers.values(), others, strict=True):
+            for stage in ("warm", "first"):
+                row(f"`probe`, {title}, {stage}", against, ours[stage], theirs[stage], most)
