@@ -1,21 +1,24 @@
 """What the explorer's tree, search and side panel know about each thing that was traced."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import Any
 
 from modelviz.explorer.parts import OPS
+from modelviz.explorer.training import training_facts
 from modelviz.ir.graph import Graph
 from modelviz.ir.measure import bytes_text, flops_of, flops_text, memory_of, params_of
-from modelviz.ir.overlay import Mark, Tone
+from modelviz.ir.overlay import Tone
 from modelviz.passes.records import Block, Item
 from modelviz.passes.regroup import holding
+from modelviz.view.model import Model
 
 
 class Facts:
     """Records without names, so that equal blocks share them."""
 
-    def __init__(self, marks: Mapping[str, Mark]) -> None:
-        self._marks = marks
+    def __init__(self, model: Model) -> None:
+        marks = model.overlay.marks
+        self._model, self._marks = model, marks
         self._removed = {name for name, mark in marks.items() if mark.tone == Tone.REMOVED}
         self.records: list[dict[str, Any]] = []
         self._places: dict[Hashable, int] = {}
@@ -32,6 +35,7 @@ class Facts:
             "change": (mark.tone, *mark.notes) if mark else (),
             "flops": "" if flops.is_zero else flops_text(flops),
             "memory": bytes_text(memory) if memory else "",
+            "training": tuple(training_facts(item, self._model)),
         }
         if isinstance(item, Graph):
             record |= {"type": item.type, "method": item.method}

@@ -55,7 +55,7 @@ class Explorer:
         if options.focus is not None:  # It opens there, and the way out leads to the whole model.
             parts = raw if options.ops else simple
             start = parts.members(selected(parts.graph, options.focus, "--focus")[:1])[0]
-        facts = Facts(model.overlay.marks)
+        facts = Facts(model)
         scenes = Scenes(simple, raw, facts, options)
         scenes.open_on(self._figure, ops=options.ops and options.focus is None)
         rows = _rows(traced, simple, raw, facts, scenes)

@@ -64,7 +64,7 @@ class Parts:
             self._leaving[edge.source].append(toned)
         codes: dict[Hashable, int] = {}
         self._looks = {
-            name: codes.setdefault((_look(item), overlay.marks.get(name)), len(codes))
+            name: codes.setdefault((_look(item), *_overlaid(item, overlay)), len(codes))
             for name, item in self.by_id.items()
         }
         self._identities = {
@@ -168,7 +168,8 @@ class Parts:
         root = replace(holding(root, [*root.nodes, *part]), edges=list(dict(edges)))
         marks = {name: mark for name in inside if (mark := self.overlay.marks.get(name))}
         tones = {(edge.source, edge.target): tone for edge, tone in edges if tone}
-        return root, Overlay(marks, tones, mutes=self.overlay.mutes), neighbours
+        overlay = Overlay(marks, tones, mutes=self.overlay.mutes, frozen=self.overlay.frozen)
+        return root, overlay, neighbours
 
     def _ends(self, kind: NodeKind, groups: list[_Edges]) -> Iterator[tuple[Step, _Edges]]:
         """One for each group of edges; but if there are many, the last takes all the rest."""
@@ -195,6 +196,11 @@ def _look(item: Item) -> Hashable:
         return *found, item.flops, item.error, item.source if item.error else ""
     sizes = len(item.nodes), len(item.subgraphs), item.repeat
     return *found, *sizes, item.type, item.type == item.title, item.method, *item.inputs.items()
+
+
+def _overlaid(item: Item, overlay: Overlay) -> tuple[Hashable, ...]:
+    """What the overlay adds to its label."""
+    return overlay.marks.get(item.id), *(name in overlay.frozen for name in item.weights)
 
 
 def _without_numbers(name: str) -> str:

@@ -64,6 +64,13 @@ def count_text(count: int) -> str:
     return f"{count / scale:.{2 if count < 10 * scale else 1}f}".rstrip("0").rstrip(".") + unit
 
 
+def share_text(share: float) -> str:
+    """0.14%, 6.2%, 64%, >99%: two digits, and never all or nothing unless it is."""
+    if 0.99 < share < 1:
+        return ">99%"
+    return "<0.0001%" if 0 < share < 1e-6 else f"{float(f'{100 * share:.2g}'):g}%"
+
+
 def _si_text(amount: float, unit: str) -> str:
     prefixes = ["", *"kMGTPE"]
     while amount >= 999.5 and len(prefixes) > 1:

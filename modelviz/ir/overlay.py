@@ -41,5 +41,7 @@ class Overlay:
     """Lines for the heading."""
     mutes: bool = False
     """Whether all that has no mark is drawn plain, and left closed."""
+    frozen: Set[str] = frozenset()
+    """The names of the weights that do not learn."""
     readings: Readings | None = None
     """What a run on real values has shown. Unlike a mark, it keeps nothing from folding."""

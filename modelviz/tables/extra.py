@@ -22,3 +22,15 @@ class Extra:
     """Lines under the table."""
     document: Mapping[str, Any] = field(default_factory=dict)
     """What the JSON gains beside its rows."""
+    totals: Mapping[str, int | None] = field(default_factory=dict)
+    """What `Summary.total` gains."""
+
+
+def combined(*extras: Extra) -> Extra:
+    return Extra(
+        lambda row: {name: text for extra in extras for name, text in extra.cells(row).items()},
+        lambda row: {name: value for extra in extras for name, value in extra.fields(row).items()},
+        [note for extra in extras for note in extra.notes],
+        {name: value for extra in extras for name, value in extra.document.items()},
+        {name: value for extra in extras for name, value in extra.totals.items()},
+    )

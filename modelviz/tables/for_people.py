@@ -14,11 +14,11 @@ Lines = Sequence[tuple[int, Mapping[str, str]]]
 _Columns = dict[str, list[str]]
 
 _WORDS = ("Module", "Type", "Input", "Output")
-_NUMBERS = ("Params", "State", "Bytes", "FLOPs", "Activations")
+_NUMBERS = ("Params", "Trainable", "State", "Bytes", "FLOPs", "Activations")
 _GAP, _DEEPEST_INDENT = 2, 8
 _NARROWEST = {"Input": 20, "Output": 20, "Type": 14, "Module": 30}
 """How far each column is clipped, in this order, before any column is dropped."""
-_DROPPED_FIRST = ("State", "Bytes", "Input", "Activations", "Type", "Output", "FLOPs")
+_DROPPED_FIRST = ("State", "Bytes", "Input", "Activations", "Type", "Output", "FLOPs", "Trainable")
 _STYLE = """<style>
 .modelviz-summary { overflow-x: auto; font-variant-numeric: tabular-nums }
 .modelviz-summary table { border-collapse: collapse; table-layout: auto; margin: 0 }

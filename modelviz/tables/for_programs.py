@@ -38,9 +38,8 @@ def totals(row: Row) -> dict[str, int | None]:
     }
 
 
-def json_text(top: Row, records: Sequence[dict[str, Any]], more: Mapping[str, Any]) -> str:
-    document = {"format": FORMAT, "title": top.name, "total": totals(top), **more, "rows": records}
-    return json.dumps(document, indent=1) + "\n"
+def json_text(title: str, content: Mapping[str, Any]) -> str:
+    return json.dumps({"format": FORMAT, "title": title, **content}, indent=1) + "\n"
 
 
 def csv_text(records: Sequence[dict[str, Any]]) -> str:

@@ -7,12 +7,12 @@ The picture's view says what repeats, and which values count as activations.
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from modelviz.ir.graph import Graph, GraphKind, Node, NodeKind, Transform
-from modelviz.ir.measure import Flops, flops_of, memory_of, params_of
+from modelviz.ir.measure import Flops, flops_of, memory_of, weights_of
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import parent_map
 from modelviz.passes.equality.find_repeats import Repeats, hoist_constants
@@ -37,7 +37,8 @@ class Row:
     repeat: int
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
-    params: int
+    weights: Mapping[str, int]
+    """Elements by parameter name."""
     state: int
     bytes: int
     flops: Flops
@@ -47,6 +48,10 @@ class Row:
     ids: tuple[str, ...] = ()
     """The traced subgraphs that it stands for, in all the copies of it and of the rows around it,
     in the order they ran. For a row that is no call, such as a phase, the calls directly in it."""
+
+    @property
+    def params(self) -> int:
+        return sum(self.weights.values())
 
     def walk(self, depth: int | None = None) -> Iterator[tuple[int, Row]]:
         """It and the rows under it, down to `depth` levels of modules, each with its nesting."""
@@ -176,7 +181,7 @@ def _holding(frame: Block, traced: list[Node | Graph]) -> Block:
 
 def _weightless(row: Row) -> Row:
     """Weights are told once, on the way forward."""
-    return replace(row, params=0, state=0, bytes=0, children=[*map(_weightless, row.children)])
+    return replace(row, weights={}, state=0, bytes=0, children=[*map(_weightless, row.children)])
 
 
 def _spans(items: list[Node | Graph], frames: list[Block]) -> list[tuple[Block, int, int]]:
@@ -210,7 +215,7 @@ def _measured(part: Graph, view: Graph | None) -> Row:
         repeat=part.repeat,
         inputs=tuple(part.inputs.values()),
         outputs=part.outputs,
-        params=params_of(part),
+        weights=weights_of(part),
         state=sum(spec.size for spec in state.values()),
         bytes=sum(spec.nbytes for spec in (*params.values(), *state.values())),
         flops=flops_of(part),

@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+from collections.abc import Sequence
 from typing import Any
 
 from modelviz.ir.graph import Graph
@@ -9,8 +10,9 @@ from modelviz.ir.measure import bytes_text, flops_text
 from modelviz.ir.traverse import error_in
 from modelviz.tables import for_people as tables
 from modelviz.tables import for_programs as records
-from modelviz.tables.extra import Extra
+from modelviz.tables.extra import Extra, combined
 from modelviz.tables.rows import Row, top_row
+from modelviz.tables.trainable import trainable_column
 from modelviz.view.options import Options
 
 _FEW_ROWS, _MOST_ROWS = 5, 50
@@ -22,7 +24,9 @@ class Summary:
 
     def __init__(self, graph: Graph, options: Options, extra: Extra | None = None) -> None:
         self._graph, self._options, self._top = graph, options, top_row(graph, options)
-        self._extra = extra or Extra()
+        own, given = trainable_column(graph, self._top), extra or Extra()
+        self._extra = combined(own, given)
+        self._more_totals, self._last_notes = own.notes, given.notes
 
     @property
     def rows(self) -> list[dict[str, Any]]:
@@ -33,7 +37,7 @@ class Summary:
     @property
     def total(self) -> dict[str, int | None]:
         """The numbers of the whole model, or of the module in focus."""
-        return records.totals(self._top)
+        return {**records.totals(self._top), **self._extra.totals}
 
     def to_text(self, width: int | None = None) -> str:
         """Returns the table as plain text.
@@ -61,7 +65,8 @@ class Summary:
 
     def to_json(self) -> str:
         """Returns `total` and `rows` as JSON, with exact numbers."""
-        return records.json_text(self._top, self.rows, self._extra.document)
+        content = {"total": self.total, **self._extra.document, "rows": self.rows}
+        return records.json_text(self._top.name, content)
 
     def __repr__(self) -> str:
         return self.to_text()
@@ -76,7 +81,8 @@ class Summary:
         depth = _readable_depth(top) if is_free else depth
         rows = list(top.walk(depth))
         lines = [(at, {**tables.cells_of(row), **self._extra.cells(row)}) for at, row in rows]
-        notes = [*_notes(self._graph, [row for _, row in rows]), *self._extra.notes]
+        notes = _notes(self._graph, [row for _, row in rows], self._more_totals)
+        notes += self._last_notes
         if is_free and len(rows) > _MOST_ROWS:
             half = _MOST_ROWS // 2
             gap = {"Module": f"… {len(rows) - 2 * half + 1:,} more rows"}
@@ -97,13 +103,13 @@ def _readable_depth(top: Row) -> int:
     return depth - (before >= _FEW_ROWS)
 
 
-def _notes(graph: Graph, rows: list[Row]) -> list[str]:
+def _notes(graph: Graph, rows: list[Row], more_totals: Sequence[str]) -> list[str]:
     top = rows[0]
     held = f"{top.params:,} parameter{'s' * (top.params != 1)}"
     held += f" and {top.state:,} of state" * bool(top.state)
     held += f" ({bytes_text(top.bytes)})" * bool(top.bytes)
     activations = f"{bytes_text(top.activation_bytes)} of activations"
-    notes = [f"Total: {held}, {flops_text(top.flops)}, {activations}."]
+    notes = [f"Total: {held}, {flops_text(top.flops)}, {activations}.", *more_totals]
     if any(row.repeat != 1 for row in rows):
         notes.append("A ×N row counts all N, and the rows under it one. Shared weights count once.")
     if not all(row.flops.complete for row in rows):

@@ -1,7 +1,9 @@
 """A trace with what the passes make of it, each computed once for all its views."""
 
+from dataclasses import replace
 from functools import cached_property
 
+from modelviz.ir.frozen import frozen_in
 from modelviz.ir.graph import Graph
 from modelviz.ir.overlay import Overlay
 from modelviz.passes.pipeline import outlined, simplified
@@ -15,8 +17,14 @@ class Model:
         self, traced: Graph, simple: Block | None = None, overlay: Overlay | None = None
     ) -> None:
         """A diff brings its own `simple` graph, of both versions, and an `overlay` of changes."""
-        self.traced, self.overlay = traced, overlay or Overlay()
-        self._given = simple
+        self.traced, self._given, self._given_overlay = traced, simple, overlay or Overlay()
+
+    @cached_property
+    def overlay(self) -> Overlay:
+        """The given one, with what the trace itself tells. A diff shows only its changes."""
+        if self._given_overlay.mutes:
+            return self._given_overlay
+        return replace(self._given_overlay, frozen=frozen_in(self.traced))
 
     @cached_property
     def raw(self) -> Block:

@@ -14,6 +14,7 @@ from modelviz.view.choosing.choice import Part, Sheet
 from modelviz.view.heat import share_of
 from modelviz.view.labels import texts
 from modelviz.view.labels.calls import Calls
+from modelviz.view.labels.learning import is_left_out, learning_note
 from modelviz.view.labels.marks import add_marks
 from modelviz.view.labels.phrases import (
     LONGEST_LINE,
@@ -38,7 +39,7 @@ def make_panel(
     ports = maker.wiring.ports
     items = [
         *(port_box(port, ports, top.slot) for port in ports if port.is_inlet),
-        *map(maker.item, top.parts or ()),
+        *(maker.item(part, top.slot) for part in top.parts or ()),
         *(port_box(port, ports, top.slot) for port in ports if not port.is_inlet),
     ]
     title, *lines = heading
@@ -73,19 +74,22 @@ class _Maker:
         going_on = {link.source for link in links if link.target not in late | ends} - late
         return [k._replace(is_saved=k.target in late and k.source in going_on) for k in links]
 
-    def item(self, part: Part) -> Box | Frame:
+    def item(self, part: Part, around: Slot) -> Box | Frame:
         if part.parts is None:
-            return self._finished(self._box(part.slot), part.slot)
+            return self._finished(self._box(part.slot, around), part.slot, around)
         frame = texts.frame_of(part.slot)
-        frame.items = [*map(self.item, part.parts)]
-        return self._finished(frame, part.slot)
+        frame.items = [self.item(inner, part.slot) for inner in part.parts]
+        return self._finished(frame, part.slot, around)
 
-    def _finished(self, item: ItemT, slot: Slot) -> ItemT:
+    def _finished(self, item: ItemT, slot: Slot, around: Slot) -> ItemT:
         item.uses, item.copies = slot.uses, slot.copies
+        if note := learning_note(slot, around):
+            first, *rest = item.lines or ("",)
+            item.lines = joined(first, note), *rest
         add_marks(item, slot)
         return _touched(item, slot, True)
 
-    def _box(self, slot: Slot) -> Box:
+    def _box(self, slot: Slot, around: Slot) -> Box:
         said, given, calls = self.variation.phrases[slot], self.given[slot.id], self.calls[slot]
         box = texts.box_of(slot, said, given, calls)
         box.covers, box.share, (box.calls, box.calling) = slot.covers, slot.share, calls
@@ -97,7 +101,8 @@ class _Maker:
         if box.title == "concat" and is_bundle:
             box.title += f" {len(given)} tensors"
         overlay = self.outline.overlay
-        if overlay.mutes and box.role not in (Role.DATA, Role.ERROR):
+        is_plain = overlay.mutes or is_left_out(slot, around)
+        if is_plain and box.role not in (Role.DATA, Role.ERROR):
             box.role = Role.OP
         if overlay.shares is not None and box.role not in (Role.DATA, Role.ERROR):
             box.heat, text = share_of([n for step in slot.steps for n in step.covers], overlay)

@@ -8,6 +8,7 @@ from modelviz.passes.records import Block, idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import is_call
 from modelviz.view.choosing.choice import Sheet
+from modelviz.view.labels.learning import panel_note, state_of, trainable_share
 from modelviz.view.labels.names import class_of, is_entry, name_of
 from modelviz.view.labels.phrases import joined
 from modelviz.view.outline import Outline
@@ -29,6 +30,7 @@ def figure_heading(outermost: tuple[Slot, ...], outline: Outline) -> list[str]:
     facts = joined(
         kind * (prints.classes and kind.lower() != root.title.lower()),
         "" if overlay.mutes else size,  # A diff's notes have the totals of both versions.
+        trainable_share(outline) * prints.params,
         f"{count_text(count - idle)} active" * (0 < idle < count and not overlay.mutes),
         ", ".join(f"{name} = {value}" for name, value in root.dimensions.items()),
     )
@@ -63,7 +65,9 @@ def panel_heading(sheet: Sheet, others: list[Sheet]) -> list[str]:
     lines = [line for line in lines if line.lower() not in idle]
     twins = [other for other in others if kind and class_of(other.top.slot) == kind]
     usual = max(twins, key=lambda twin: len(twin.top.slot.uses), default=sheet)
-    return [title, *([*lines[-1:], *_difference(usual, sheet)][-1:])]
+    line = "".join([*lines[-1:], *_difference(usual, sheet)][-1:])
+    line = joined(line, panel_note(slot, (other.top.slot for other in others)))
+    return [title, line] if line else [title]
 
 
 def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
@@ -78,7 +82,14 @@ def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
     apart = sheet.top.slot.outline.wishes.edited.apart
     is_edited = apart.get(usual.top.slot.id) != apart.get(sheet.top.slot.id)
     if not (changes or is_edited or usual is sheet):
-        pairs = zip(theirs, own, strict=True)
+        if state_of(usual.top.slot) != state_of(sheet.top.slot):
+            return []
+        pairs = list(zip(theirs, own, strict=True))
+        if unlike := [b for a, b in pairs if state_of(a) != state_of(b) != ""]:
+            told = (f"{name_of(b) or _layer_name(b)} {state_of(b)}" for b in unlike)
+            return [
+                f"with {', '.join(told) if len(unlike) <= _MOST_NAMED else 'other layers frozen'}"
+            ]
         odd = [name_of(b) or _layer_name(b) for a, b in pairs if a.children and a.key != b.key]
         return [f"with another {', '.join(odd)}" if odd else "with other settings"]
     parts = [f"with {' and '.join(more)}"] * bool(more) + [f"without {' or '.join(fewer)}"] * bool(

@@ -1,0 +1,102 @@
+"""Which weights do not learn.
+
+A weight is frozen if the trace says so, if a train step updates others but not it, or if it
+reaches a result only by paths that carry no gradient:
+
+    head(stop_gradient(body(x)))        body is frozen
+    x - stop_gradient(max(x))           nothing is: as in softmax, another path carries one
+    stop_gradient(head(body(x)))        nothing is: with no gradient at all, this is inference
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from modelviz.ir.graph import FROZEN, NO_GRAD, Edge, Graph, Node, NodeKind
+from modelviz.ir.phases import Phases
+from modelviz.ir.traverse import reach
+
+_STOPS = frozenset({"stop_gradient", "detach", "item", "tolist", "numpy"})
+_WRITTEN = (NodeKind.OUTPUT, NodeKind.STATE)
+_PICKS = frozenset({"argmax", "argmin", "argsort", "max", "min", "sort", "topk", "top_k"})
+"""Their indices carry no gradient. A cast or a comparison may, under a rule of the model's own."""
+
+
+def frozen_in(graph: Graph) -> frozenset[str]:
+    """The names of the weights that training leaves as they are."""
+    nodes = {node.id: node for node in graph.all_nodes()}
+    params = [node for node in nodes.values() if node.kind == NodeKind.PARAM]
+    declared = _names(node for node in params if FROZEN in node.facts)
+    free = [node for node in params if FROZEN not in node.facts]
+    if not free or any(node.error for node in nodes.values()):
+        return frozenset(declared)
+    edges = list(graph.all_edges())
+    phases = Phases(graph, edges)
+    found = declared | _without_gradient(free, nodes, edges, phases)
+    has_optimizer = any("optimizer" in node.facts for node in nodes.values())
+    # The trace knows what an optimizer writes. But Optax may leave it to others to add its updates.
+    is_told = has_optimizer and (declared or graph.made_with.startswith("torch"))
+    if phases.backward and not is_told:
+        found |= _not_updated(free, nodes, edges, phases)
+    return frozenset(found)
+
+
+def _stops(op: Node, edge: Edge) -> bool:
+    """Whether no gradient goes back from this edge into the op that it leaves."""
+    is_index = op.title in _PICKS and op.output(edge.port).is_discrete
+    return is_index or NO_GRAD in op.facts or (op.title in _STOPS and op.kind == NodeKind.OP)
+
+
+def _without_gradient(
+    params: list[Node], nodes: dict[str, Node], edges: list[Edge], phases: Phases
+) -> set[str]:
+    if not (stopped := {edge for edge in edges if _stops(nodes[edge.source], edge)}):
+        return set()
+    every, carrying = defaultdict(list), defaultdict(list)
+    for edge in edges:
+        every[edge.target].append(edge.source)
+        if edge not in stopped:
+            carrying[edge.target].append(edge.source)
+    if phases.backward:
+        results = _losses(nodes, carrying, phases)
+    else:
+        outputs = (node for node in nodes.values() if node.kind == NodeKind.OUTPUT)
+        results = [node.id for node in outputs if not node.output().is_discrete]
+    used, learning = (
+        _names(node for node in params if node.id in behind)
+        for behind in (reach(results, every), reach(results, carrying))
+    )
+    return used - learning if learning else set()
+
+
+def _losses(nodes: dict[str, Node], before: dict[str, list[str]], phases: Phases) -> list[str]:
+    """The single numbers in which the forward pass ends. No trace says which is the loss."""
+    ops = [nodes[name] for name in phases.forward if nodes[name].title not in _STOPS]
+    read = {source for op in ops for source in before.get(op.id, ())}
+    ends = (op for op in ops if op.id not in read and NO_GRAD not in op.facts)
+    return [op.id for op in ends if not (op.output().shape or op.output().is_discrete)]
+
+
+def _not_updated(
+    params: list[Node], nodes: dict[str, Node], edges: list[Edge], phases: Phases
+) -> set[str]:
+    """For an update that is written by hand: elementwise ops that join a weight and a gradient,
+    and whose result is returned or written in place.
+
+    Unless a matrix is among those weights, it may as well be a bias that is added to a force.
+    """
+    before = defaultdict(list)
+    for edge in edges:
+        op, rank = nodes[edge.target], len(nodes[edge.source].output(edge.port).shape)
+        is_alike = op.flops == 0 and any(len(spec.shape) == rank for spec in op.outputs)
+        if is_alike and op.id not in phases.backward and "optimizer" not in op.facts:
+            before[op.id].append(edge.source)
+    late = map(nodes.__getitem__, phases.update)
+    behind = reach((n.id for n in late if n.kind in _WRITTEN or NO_GRAD in n.facts), before)
+    updated = [node for node in params if node.id in behind]
+    if not any(node.output().shape[1:] for node in updated):
+        return set()
+    return _names(params) - _names(updated)
+
+
+def _names(params: Iterable[Node]) -> set[str]:
+    return {name for node in params for name in node.weights}

@@ -1,0 +1,26 @@
+"""Which part of a train step each traced node belongs to."""
+
+from modelviz.ir.graph import Edge, Graph, GraphKind, NodeKind, Transform
+from modelviz.ir.traverse import reach, successors
+
+_OPS = (NodeKind.OP, NodeKind.RANDOM)
+
+
+class Phases:
+    """Sets of ids. All are empty if the trace takes no gradient."""
+
+    def __init__(self, graph: Graph, edges: list[Edge]) -> None:
+        ops = [node for node in graph.all_nodes() if node.kind in _OPS]
+        transforms = (part for part in graph.walk() if part.kind == GraphKind.TRANSFORM)
+        inside = (
+            n for part in transforms if part.type == Transform.BACKWARD for n in part.all_nodes()
+        )
+        whole = [op for op in ops if op.title in (Transform.BACKWARD, "grad")]
+        self.is_opaque = bool(whole)
+        """Whether a backward pass is one op, which tells nothing of what happens in it."""
+        self.backward = {node.id for node in (*inside, *whole) if node.kind in _OPS}
+        late = reach(self.backward, successors(edges)) if self.backward else set()
+        self.update = late - self.backward
+        """All that follows from a gradient."""
+        end = max((op.order for op in ops if op.id in self.backward), default=0)
+        self.forward = {op.id for op in ops if op.order < end and op.id not in late}

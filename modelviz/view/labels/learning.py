@@ -1,0 +1,113 @@
+"""What the figure says of frozen and trainable weights. Where all learn, it says nothing."""
+
+from collections.abc import Iterable, Set
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from modelviz.ir.measure import count_text, share_text, weights_of
+from modelviz.passes.records import Item, Role, idiom_of
+from modelviz.view.outline import Outline
+from modelviz.view.slots import Slot
+
+
+class Counts(NamedTuple):
+    """Numbers of parameters."""
+
+    trainable: int
+    frozen: int
+
+    @property
+    def share(self) -> float:
+        return self.trainable / sum(self)
+
+    @property
+    def word(self) -> str:
+        if self.trainable and self.frozen:
+            return "partly frozen"
+        return "frozen" if self.frozen else "trainable" * bool(self.trainable)
+
+    @property
+    def text(self) -> str:
+        """As in "frozen" or "65.5k trainable". It counts the smaller part."""
+        if not (self.trainable and self.frozen):
+            return self.word
+        if self.trainable <= self.frozen:
+            return f"{count_text(self.trainable)} trainable"
+        return f"{count_text(self.frozen)} frozen"
+
+
+_wholes: WeakKeyDictionary[Outline, Counts] = WeakKeyDictionary()
+
+
+def counts_of(items: Iterable[Item], frozen: Set[str]) -> Counts:
+    weights = {name: size for item in items for name, size in weights_of(item).items()}
+    still = sum(size for name, size in weights.items() if name in frozen)
+    return Counts(sum(weights.values()) - still, still)
+
+
+def _of_whole(outline: Outline) -> Counts:
+    if outline not in _wholes:
+        _wholes[outline] = counts_of([outline.root], outline.overlay.frozen)
+    return _wholes[outline]
+
+
+def trainable_share(outline: Outline) -> str:
+    """For the heading of the figure."""
+    if not outline.overlay.frozen or not (counts := _of_whole(outline)).frozen:
+        return ""
+    if not counts.trainable:
+        return "all frozen"
+    return f"{count_text(counts.trainable)} trainable ({share_text(counts.share)})"
+
+
+def state_of(slot: Slot) -> str:
+    """The one word that holds wherever it is used, if one does."""
+    frozen = slot.outline.overlay.frozen
+    starts = range(0, len(slot.uses), slot.copies) if frozen else ()
+    words = {counts_of(slot.uses[i : i + slot.copies], frozen).word for i in starts}
+    return words.pop() if len(words) == 1 else ""
+
+
+def is_left_out(slot: Slot, around: Slot) -> bool:
+    """Whether it is frozen while others learn. Those keep their colours, and so stand out.
+
+    What has no weights goes with the frame or panel `around` it, if most of that is frozen.
+    """
+    frozen = slot.outline.overlay.frozen
+    if not frozen or not _of_whole(slot.outline).trainable or slot.outline.is_phase(slot.first):
+        return False
+    if any(map(slot.outline.params, slot.uses)):
+        return state_of(slot) == "frozen"
+    outer = counts_of(around.uses, frozen)
+    return bool(state_of(around)) and outer.frozen > outer.trainable
+
+
+def panel_note(slot: Slot, others: Iterable[Slot]) -> str:
+    """That a panel is frozen while others learn; or that it is not, beside one that is."""
+    word = state_of(slot)
+    if word == "frozen":
+        return word * bool(_of_whole(slot.outline).trainable)
+    return word * (word == "trainable" and "frozen" in map(state_of, others))
+
+
+def learning_note(slot: Slot, around: Slot) -> str:
+    """What a box or frame adds to what the frame or heading `around` it has said.
+
+    "trainable" is news only where most is frozen. There a frozen norm goes without saying.
+    """
+    outline, word = slot.outline, state_of(slot)
+    if not word or outline.is_phase(slot.first) or word == state_of(around) != "partly frozen":
+        return ""
+    outer = counts_of(around.uses, outline.overlay.frozen)
+    is_mostly_frozen = outer.frozen > outer.trainable
+    if word == "trainable":
+        whole = _of_whole(outline)
+        return word * (is_mostly_frozen or whole.frozen > whole.trainable)
+    if word == "frozen":
+        idiom = idiom_of(slot.first)
+        return "" if is_mostly_frozen and idiom and idiom.role == Role.NORM else word
+    each = {counts_of([use], outline.overlay.frozen) for use in slot.uses}
+    if len(each) > 1 or not outline.wishes.prints.params:
+        return word
+    rounds = outline.params(slot.first) // max(outline.params_each(slot.first), 1)
+    return Counts(*(count // rounds for count in each.pop())).text

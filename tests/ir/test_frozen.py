@@ -1,0 +1,188 @@
+import equinox as eqx
+import flax.linen as nn
+import haiku as hk
+import jax
+import jax.numpy as jnp
+import optax
+import pytest
+from flax import nnx
+from jax.lax import stop_gradient
+
+import modelviz
+from modelviz.ir.frozen import frozen_in
+
+X = jnp.ones((3, 4))
+PARAMS = {"body": jnp.ones((4, 4)), "head": jnp.ones((4, 4))}
+
+
+def frozen(model, *args):
+    return sorted(frozen_in(modelviz.trace(model, *args).graph))
+
+
+@pytest.mark.parametrize(
+    ("forward", "expected"),
+    [
+        (lambda x, b, h: stop_gradient(x @ b) @ h, ["params.body"]),
+        (lambda x, b, h: x @ stop_gradient(b) @ h, ["params.body"]),
+        (lambda x, b, h: h[jnp.argmax(x @ b, -1)], ["params.body"]),
+        (lambda x, b, h: jax.nn.softmax(x @ b) @ h, []),
+        (lambda x, b, h: stop_gradient(x @ b) @ b @ h, []),
+        (lambda x, b, h: ((y := x @ b) + stop_gradient(y.round() - y)) @ h, []),
+        (lambda x, b, h: stop_gradient(x @ b @ h), []),
+        (lambda x, b, h: jnp.argmax(stop_gradient(x @ b) @ h), []),
+        (lambda x, b, h: (x @ b, jnp.argmax(x @ h)), []),
+        (lambda x, b, h: jax.nn.softmax(x @ h), []),
+    ],
+)
+def test_a_weight_is_frozen_if_no_path_to_a_result_carries_a_gradient(forward, expected):
+    model = lambda params, x: forward(x, params["body"], params["head"])  # noqa: E731
+    assert frozen(model, PARAMS, X) == expected
+
+
+def test_a_gradient_may_arrive_by_a_later_round_of_a_loop():
+    def model(params, x):
+        def turn(pair, _):
+            return (pair[1] @ params["head"], stop_gradient(pair[0]) @ params["body"]), None
+
+        return jax.lax.scan(turn, (x, x), length=3)[0][0]
+
+    assert frozen(model, PARAMS, X) == []
+
+
+class Linen(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        return nn.Dense(2, name="head")(stop_gradient(nn.Dense(4, name="body")(x)))
+
+
+class Nnx(nnx.Module):
+    def __init__(self):
+        self.body, self.head = (nnx.Linear(4, n, rngs=nnx.Rngs(0)) for n in (4, 2))
+
+    def __call__(self, x):
+        return self.head(stop_gradient(self.body(x)))
+
+
+class Equinox(eqx.Module):
+    body: eqx.nn.Linear
+    head: eqx.nn.Linear
+
+    def __init__(self):
+        self.body, self.head = (eqx.nn.Linear(4, n, key=jax.random.key(0)) for n in (4, 2))
+
+    def __call__(self, x):
+        return self.head(stop_gradient(self.body(x[0])))
+
+
+def haiku(x):
+    return hk.Linear(2, name="head")(stop_gradient(hk.Linear(4, name="body")(x)))
+
+
+@pytest.mark.parametrize("make", [Linen, Nnx, Equinox, lambda: haiku])
+def test_every_jax_framework_tells_the_same(make):
+    total = modelviz.trace(make(), X).summary().total
+    assert (total["params"], total["trainable"]) == (30, 10)
+
+
+def loss(params, x, middle=jnp.tanh):
+    return (middle(x @ params["body"]) @ params["head"]).mean()
+
+
+def test_an_update_by_hand_freezes_what_it_leaves_out():
+    def step(params, x, names):
+        grads = jax.grad(loss)(params, x)
+        return params | {name: params[name] - 0.1 * grads[name] for name in names}
+
+    assert frozen(lambda params, x: step(params, x, ["head"]), PARAMS, X) == ["params.body"]
+    assert frozen(lambda params, x: step(params, x, PARAMS), PARAMS, X) == []
+    assert frozen(jax.grad(loss), PARAMS, X) == []
+
+
+def test_adam_does_not_train_what_gets_no_gradient():
+    adam = optax.adam(0.1)
+
+    def step(params, state, x):
+        updates, state = adam.update(jax.grad(loss)(params, x, stop_gradient), state)
+        return optax.apply_updates(params, updates), state
+
+    assert frozen(step, PARAMS, adam.init(PARAMS), X) == ["params.body"]
+
+
+def test_equinox_adds_the_updates_of_optax_by_itself():
+    adam = optax.adamw(0.1)
+    model = eqx.nn.MLP(4, 4, 4, 1, key=jax.random.key(0))
+    every = jax.tree.map(eqx.is_array, model)
+    last = eqx.tree_at(lambda m: (m.layers[0].weight, m.layers[0].bias), every, (False, False))
+
+    def frozen_by(chosen):
+        def step(model, state, x):
+            free, rest = eqx.partition(model, chosen)
+            grads = jax.grad(lambda free: eqx.combine(free, rest)(x).sum())(free)
+            updates, state = adam.update(grads, state, free)
+            return eqx.apply_updates(model, updates), state
+
+        return frozen(step, model, adam.init(eqx.filter(model, chosen)), X[0])
+
+    assert frozen_by(every) == []
+    assert frozen_by(last) == ["model.layers.0.bias", "model.layers.0.weight"]
+
+
+def test_an_nnx_optimizer_trains_only_what_it_is_for():
+    model = nnx.LoRALinear(4, 4, lora_rank=2, rngs=nnx.Rngs(0))
+    optimizer = nnx.Optimizer(model, optax.adam(0.1), wrt=nnx.LoRAParam)
+
+    def step(model, optimizer, x):
+        grad = nnx.grad(lambda model: model(x).sum(), argnums=nnx.DiffState(0, nnx.LoRAParam))
+        optimizer.update(model, grad(model))
+
+    assert frozen(step, model, optimizer, X) == ["bias", "kernel"]
+
+
+def test_a_gradient_of_the_input_is_no_update():
+    def forces(params, x):
+        return jax.grad(loss, 1)(params, x)[0] + params["bias"]
+
+    assert frozen(forces, PARAMS | {"bias": jnp.ones(4)}, X) == []
+
+
+def test_pytorch_freezes_by_flag_by_mode_and_by_detaching():
+    from torch_models import X, net, torch
+
+    def with_mode(self, x):
+        with torch.no_grad():
+            x = self.body(x)
+        return self.head(x)
+
+    def plain(self, x):
+        return self.head(self.body(x))
+
+    def checkpointed(self, x):
+        from torch.utils.checkpoint import checkpoint
+
+        return self.head(checkpoint(self.body, self.first(x), use_reentrant=True))
+
+    def make(forward):
+        return net(forward, body=None, head=None, first=None)
+
+    flagged, body = make(plain), ["body.bias", "body.weight"]
+    flagged.body.requires_grad_(False)
+    assert frozen(flagged, X) == frozen(make(with_mode), X) == body
+    assert frozen(make(lambda self, x: self.head(self.body(x).detach())), X) == body
+    assert frozen(make(torch.no_grad()(plain)), X) == frozen(make(checkpointed), X) == []
+    with torch.no_grad():
+        assert frozen(make(plain), X) == []
+
+
+def test_a_pytorch_step_by_hand_freezes_what_it_leaves_out():
+    from torch_models import X, net, torch
+
+    model = net(lambda self, x: self.head(self.body(x)), body=None, head=None)
+
+    def step(x):
+        (loss := model(x).sum()).backward()
+        with torch.no_grad():
+            for weight in model.head.parameters():
+                weight -= 0.1 * weight.grad
+        return loss.item()
+
+    assert [name.split(".")[-2] for name in frozen(step, X)] == ["body", "body"]

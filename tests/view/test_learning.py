@@ -1,0 +1,102 @@
+"""What a figure and a summary say of frozen weights."""
+
+import haiku as hk
+import jax
+from drawn import label, labels, words
+
+import modelviz
+from modelviz.passes.records import Role
+
+X = modelviz.spec("f32[2,64]")
+
+
+def stack(frozen):
+    from torch_models import nn
+
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.mlp = nn.Sequential(nn.Linear(64, 256), nn.GELU(), nn.Linear(256, 64))
+            self.norm = nn.LayerNorm(64)
+
+        def forward(self, x):
+            return x + self.mlp(self.norm(x))
+
+    model = nn.Sequential(*(Block() for _ in range(8)))
+    for name, weight in model.named_parameters():
+        weight.requires_grad = not frozen(name)
+    return modelviz.trace(model, X)
+
+
+def test_where_all_learns_nothing_is_said():
+    diagram = stack(lambda name: False)
+    assert not {"frozen", "trainable"} & {*f"{words(diagram)} {diagram.summary()}".lower().split()}
+
+
+def test_where_nothing_learns_only_the_heading_says_so():
+    diagram = stack(lambda name: True)
+    assert [text for text in labels(diagram) if "frozen" in text] == labels(diagram)[:1]
+    assert "all frozen" in labels(diagram)[0]
+    assert Role.LINEAR in {box.role for box in diagram._view.boxes()}
+
+
+def test_a_frozen_frame_speaks_for_all_in_it():
+    texts = labels(stack(lambda name: name < "3").view(depth=3))
+    assert "166k trainable (62%)" in texts[0]
+    assert ["×3" in text for text in texts if "frozen" in text] == [True]
+
+
+def test_panels_that_differ_only_in_being_frozen_say_so():
+    view = stack(lambda name: name < "4")._view
+    lines = ["".join(panel.content.lines) for panel in view.panels[1:]]
+    assert [line.split()[-1] for line in lines] == ["frozen", "trainable"]
+
+
+def test_norms_that_alone_learn_stand_out():
+    diagram = stack(lambda name: "norm" not in name)
+    assert "trainable" in label(diagram, "norm")
+    assert "128 trainable" in words(diagram)
+    assert Role.LINEAR not in {box.role for box in diagram._view.boxes()}
+
+
+def test_a_summary_has_a_column_and_a_total():
+    summary = stack(lambda name: name < "3").summary(depth=1)
+    assert [row["trainable"] for row in summary.rows if row["repeat"] > 1] == [0, 166_080]
+    assert "Trainable: 166,080 parameters (62%). Frozen: 99,648." in summary.to_text()
+
+
+def test_one_panel_for_a_teacher_and_a_student_calls_neither_frozen():
+    class Tower(hk.Module):
+        def __call__(self, x):
+            for _ in range(4):
+                x = x + hk.nets.MLP([256, 64])(hk.LayerNorm(-1, True, True)(x))
+            return x
+
+    def net(x):
+        return Tower(name="student")(x) - jax.lax.stop_gradient(Tower(name="teacher")(x))
+
+    edits = {"edit": [{"match": ["student", "teacher"], "show": "panel"}]}
+    diagram = modelviz.trace(net, X).view(edits=edits)
+    assert [text.split()[0] for text in labels(diagram) if "frozen" in text] == ["teacher"]
+    assert modelviz.diff(diagram, diagram).changes == ()
+
+
+def test_lora_shows_what_learns():
+    from torch_models import net, nn
+
+    def adapted(self, x):
+        return self.base(x) + self.up(self.down(x))
+
+    base, head = (nn.Linear(64, 64).requires_grad_(False) for _ in range(2))
+    down, up = nn.Linear(64, 4, bias=False), nn.Linear(4, 64, bias=False)
+    first = net(adapted, base=base, down=down, up=up)
+    diagram = modelviz.trace(nn.Sequential(first, nn.ReLU(), head), X)
+    assert "512 trainable (5.8%)" in labels(diagram)[0]
+    coloured = [box for box in diagram._view.boxes() if box.role not in (Role.DATA, Role.OP)]
+    assert coloured and all("trainable" in " ".join(box.details()) for box in coloured)
+    assert sum("frozen" in text for text in labels(diagram)) == 2
+
+
+def test_the_explorer_tells_what_learns():
+    page = stack(lambda name: name < "3").explore().html
+    assert '["weights","166,080 trainable (62%)"]' in page.replace('", "', '","')
