@@ -10,11 +10,12 @@ from modelviz.cli.diff import diff
 from modelviz.cli.probe import probe
 from modelviz.cli.render import render
 from modelviz.cli.report import report
+from modelviz.cli.run import run
 from modelviz.cli.summary import summary
 
 
 @click.group(
-    commands=[render, summary, probe, diff, report],
+    commands=[render, run, summary, probe, diff, report],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="modelviz")

@@ -8,7 +8,7 @@ import click
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def _all_of(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def all_of(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -23,7 +23,7 @@ def outs_option(help: str) -> Callable[[Command], Command]:
 
 debug_option = click.option("--debug", is_flag=True, help="Show whole tracebacks.")
 
-model_options = _all_of(
+model_options = all_of(
     click.option(
         "--input",
         "-i",
@@ -41,7 +41,7 @@ model_options = _all_of(
     ),
 )
 
-diff_view_options = _all_of(
+diff_view_options = all_of(
     click.option(
         "--depth", type=click.IntRange(min=0), metavar="N", help="Show N levels of modules."
     ),
@@ -70,7 +70,7 @@ diff_view_options = _all_of(
     ),
 )
 
-view_options = _all_of(
+view_options = all_of(
     diff_view_options,
     click.option("--ops", is_flag=True, help="Show every op and parameter."),
     click.option(

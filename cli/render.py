@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ import click
 
 from modelviz.cli.console import FAILED, reporting_errors, write_result
 from modelviz.cli.options import (
+    all_of,
     debug_option,
     given_options,
     model_options,
@@ -27,23 +28,45 @@ if TYPE_CHECKING:
     from modelviz.diagram import Diagram
 
 
+drawing_options = all_of(
+    outs_option(
+        f"Where to write: {', '.join(FORMATS)}, or - for standard output. Default: net.svg."
+    ),
+    click.option(
+        "--format",
+        type=click.Choice(FORMATS, case_sensitive=False),
+        help="The format for standard output. Default: svg.",
+    ),
+    view_options,
+    click.option("--open", "opens", is_flag=True, help="Open the result in the browser."),
+    click.option(
+        "--watch", is_flag=True, help="Draw again whenever the model or the edits change."
+    ),
+    debug_option,
+)
+
+
 @click.command()
 @click.argument("target")
 @model_options
-@outs_option(f"Where to write: {', '.join(FORMATS)}, or - for standard output. Default: net.svg.")
-@click.option(
-    "--format",
-    type=click.Choice(FORMATS, case_sensitive=False),
-    help="The format for standard output. Default: svg.",
-)
-@view_options
-@click.option("--open", "opens", is_flag=True, help="Open the result in the browser.")
-@click.option("--watch", is_flag=True, help="Draw again whenever the model or the edits change.")
-@debug_option
-def render(
-    target: str,
-    inputs: Sequence[str],
-    groups: Sequence[str],
+@drawing_options
+def render(target: str, inputs: Sequence[str], groups: Sequence[str], **options: Any) -> None:
+    """Draw a model.
+
+    TARGET is FILE.py:NAME, PACKAGE.MODULE:NAME, hf:ORG/MODEL or a saved TRACE.json. NAME is a
+    function, a module, or a class or factory with literal arguments: 'model.py:Net(width=64)'.
+    """
+
+    def trace() -> Diagram:
+        from modelviz.targets.tracing import trace_target
+
+        return trace_target(target, inputs, groups)
+
+    trace_and_draw(trace, **options)
+
+
+def trace_and_draw(
+    get_diagram: Callable[[], Diagram],
     outs: Sequence[str],
     format: str | None,
     opens: bool,
@@ -51,15 +74,10 @@ def render(
     debug: bool,
     **view: Any,
 ) -> None:
-    """Draw a model.
-
-    TARGET is FILE.py:NAME, PACKAGE.MODULE:NAME, hf:ORG/MODEL or a saved TRACE.json. NAME is a
-    function, a module, or a class or factory with literal arguments: 'model.py:Net(width=64)'.
-    """
+    """Does what the `drawing_options` say."""
     with reporting_errors(debug):
         from modelviz.cli.watch import Traced, keep_drawing
         from modelviz.diagram import changed_options, partial_diagram
-        from modelviz.targets.tracing import trace_target
         from modelviz.view.options import NO_PATHS, Options
 
         outs, view = outs or [f"net.{format or 'svg'}"], given_options(view)
@@ -70,7 +88,7 @@ def render(
 
         def trace() -> Traced:
             try:
-                return Traced(trace_target(target, inputs, groups))
+                return Traced(get_diagram())
             except Exception as error:
                 if not (partial := partial_diagram(error)):
                     raise

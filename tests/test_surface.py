@@ -116,6 +116,7 @@ VIEW = "--depth --focus --expand --collapse --fold --no-fold --direction --title
     ("command", "flags"),
     {
         "render": f"target {MODEL} {VIEW} --ops --color-by --open --watch",
+        "run": f"-m --model --step {MODEL} {VIEW}",
         "summary": f"target {MODEL} --depth --focus --fold --no-fold",
         "probe": f"target {MODEL} {VIEW} --color-by --exit-code",
         "diff": f"old new {MODEL} {VIEW} --exit-code",

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shlex
 import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from modelviz.diagram import changed_options
 from modelviz.errors import ModelvizError, naming
 from modelviz.escape import one_line
 from modelviz.report.budgets import MEASURES, parse_budget
+from modelviz.targets.scripts import Script
 from modelviz.validation import checked, kebab_keys, read_toml
 from modelviz.view.options import Options, Texts, ViewKeys, keywords_in, theme_from
 
@@ -22,10 +24,13 @@ _Inputs = Annotated[
 ]
 
 
-class _SharedKeys(ViewKeys):
+class DrawingKeys(ViewKeys):
     inputs: _Inputs | None = None
     groups: Texts | None = None
     edits: str | dict[str, Any] | None = None
+
+
+class _SharedKeys(DrawingKeys):
     max_params: Any = None
     max_flops: Any = None
     max_bytes: Any = None
@@ -39,6 +44,9 @@ class _SectionKeys(_SharedKeys):
 class _ModelKeys(_SharedKeys):
     name: str | None = None
     target: str | None = None
+    script: Texts | None = None
+    model: str | None = None
+    step: bool | None = None
 
 
 _EXAMPLE = """For example:
@@ -58,6 +66,8 @@ class Model:
     view: dict[str, Any]
     """The keywords of `Diagram.view`."""
     budgets: dict[str, int]
+    script: Script | None = None
+    """What to run, if the model is found as by `modelviz run`. `target` is then only its text."""
 
     @property
     def stem(self) -> str:
@@ -89,13 +99,15 @@ def _models(document: dict[str, Any]) -> list[Model]:
     if not isinstance(section, dict):
         raise ModelvizError(f"there is no [tool.modelviz] table. {_EXAMPLE}")
     with naming("[tool.modelviz]"):
-        if "target" in section:
-            raise ModelvizError(f"'target' belongs to one model. {_EXAMPLE}")
-        shared = _checked(section, _SectionKeys)
+        for key in section.keys() & {"target", "script"}:
+            raise ModelvizError(f"{key!r} belongs to one model. {_EXAMPLE}")
+        shared = checked_keys(section, _SectionKeys)
     listed = shared.pop("models", None)
     if not listed or not isinstance(listed, list | dict):
         raise ModelvizError(f"[tool.modelviz] lists no models. {_EXAMPLE}")
-    if isinstance(listed, dict) and isinstance(listed.get("target"), str):
+    if isinstance(listed, dict) and isinstance(
+        listed.get("target", listed.get("script")), str | list
+    ):
         listed = [listed]  # Written with single brackets.
     models: dict[str, Model] = {}
     for key, table in listed.items() if isinstance(listed, dict) else enumerate(listed, 1):
@@ -111,24 +123,44 @@ def _models(document: dict[str, Any]) -> list[Model]:
 def _model(table: Any, shared: dict[str, Any]) -> Model:
     if not isinstance(table, dict):
         raise ModelvizError(f"it is {table!r}, not a table. {_EXAMPLE}")
-    values = shared | _checked(table, _ModelKeys)
-    if not (target := values.get("target", "").strip()):
-        raise ModelvizError('it has no target. Add one, such as target = "model.py:fn".')
+    values = shared | checked_keys(table, _ModelKeys)
+    script = _script(values)
+    if not (target := str(script or values.get("target", "")).strip()):
+        raise ModelvizError(
+            'it has no target. Add one, such as target = "model.py:fn", or script = "train.py".'
+        )
     return Model(
         name=one_line(values.get("name", "").strip() or target),
         target=target,
         inputs=values.get("inputs", ()),
         groups=values.get("groups", ()),
-        view=_view(values),
+        view=view_keywords(values),
         budgets={key: values[key] for key in MEASURES if key in values},
+        script=script,
     )
 
 
-def _view(values: dict[str, Any]) -> dict[str, Any]:
+def _script(values: dict[str, Any]) -> Script | None:
+    if "script" not in values:
+        for key in values.keys() & {"model", "step"}:
+            raise ModelvizError(f'{key} chooses within a script. Add script = "train.py".')
+        return None
+    if "target" in values:
+        raise ModelvizError("it has both a target and a script. Keep one.")
+    words = values["script"]
+    try:
+        words = shlex.split(words) if isinstance(words, str) else words
+    except ValueError as error:
+        raise ModelvizError(f"script is {words!r}. {error}.") from None
+    return Script.of(words, values.get("model", ""), values.get("step", False))
+
+
+def view_keywords(values: dict[str, Any]) -> dict[str, Any]:
     return keywords_in(values) | ({"edits": values["edits"]} if "edits" in values else {})
 
 
-def _checked(table: dict[str, Any], keys: type[Struct]) -> dict[str, Any]:
+def checked_keys(table: dict[str, Any], keys: type[Struct]) -> dict[str, Any]:
+    """The table's values, tidied. Its paths are taken from the working folder."""
     values = kebab_keys(table)
     checked(values, keys)
     for key, value in values.items():
@@ -136,7 +168,7 @@ def _checked(table: dict[str, Any], keys: type[Struct]) -> dict[str, Any]:
             values[key] = parse_budget(key, value)
         elif key in ("inputs", "groups", "expand", "collapse"):
             values[key] = (value,) if isinstance(value, str) else tuple(value)
-    changed_options(Options(), _view(values))
+    changed_options(Options(), view_keywords(values))
     if "theme" in values:
         values["theme"] = theme_from(Path.cwd(), values["theme"])
     if isinstance(values.get("edits"), str):

@@ -16,6 +16,7 @@ from modelviz.report.budgets import Spending, spending
 from modelviz.report.config import Model
 from modelviz.tables.summary import Summary
 from modelviz.targets.failures import explained
+from modelviz.targets.scripts import trace_script
 from modelviz.targets.tracing import trace_target
 from modelviz.view.options import NO_PATHS
 
@@ -67,7 +68,7 @@ def build(model: Model, baseline: dict[str, Path] | None, debug: bool) -> Outcom
 
     gc.collect()  # Commands pause the collector, and the model before may have been large.
     with step():
-        outcome.diagram = _whole(trace_target(model.target, model.inputs, model.groups))
+        outcome.diagram = _whole(_traced(model, debug))
     if not (traced := outcome.diagram):
         return outcome
     with progress(f"Drawing {model.name}"):
@@ -89,6 +90,12 @@ def build(model: Model, baseline: dict[str, Path] | None, debug: bool) -> Outcom
             with step():
                 outcome.files[format] = outcome.diagram.to_bytes(format)
     return outcome
+
+
+def _traced(model: Model, debug: bool) -> Diagram:
+    if model.script is None:
+        return trace_target(model.target, model.inputs, model.groups)
+    return trace_script(model.script, model.inputs, model.groups, debug=debug)
 
 
 def _whole(diagram: Diagram) -> Diagram:

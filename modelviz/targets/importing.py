@@ -19,7 +19,7 @@ def imported(place: str) -> Iterator[ModuleType]:
     `sys.modules` with the block, so two targets may have files of the same name.
     """
     is_file = place.lower().endswith(".py") or "/" in place or "\\" in place
-    file = _existing(place) if is_file else None
+    file = existing_file(place) if is_file else None
     folders = [Path.cwd()] if file is None else [file.parent, _package_of(file)[0]]
     before = sys.argv, sys.path[:], set(sys.modules)
     sys.argv = [place]
@@ -46,7 +46,7 @@ def import_module(name: str) -> ModuleType:
         ) from None
 
 
-def _existing(place: str) -> Path:
+def existing_file(place: str) -> Path:
     file = Path(os.path.expanduser(place))
     if os.path.isfile(file):
         return file.resolve()

@@ -63,7 +63,7 @@ def _request(target: str, inputs: Sequence[str], groups: Sequence[str]) -> Itera
     if target.startswith("hf:"):
         from modelviz.capture.huggingface import request_for
 
-        with _grouped(groups, None):
+        with grouped(groups, None):
             yield request_for(target.removeprefix("hf:").strip(), *parse_inputs(inputs))
         return
     if not match:
@@ -71,7 +71,7 @@ def _request(target: str, inputs: Sequence[str], groups: Sequence[str]) -> Itera
             f"{target!r} names no model. Write FILE.py:NAME, PACKAGE.MODULE:NAME, "
             "hf:ORG/MODEL or a saved TRACE.json."
         )
-    with imported(match["place"].strip()) as module, _grouped(groups, module):
+    with imported(match["place"].strip()) as module, grouped(groups, module):
         model, factory = named_model(module, match["name"], match["call"])
         example = functools.partial(_example_inputs, module, model)
         args, kwargs = arguments(match["name"], adapters.entry(model), inputs, example)
@@ -86,7 +86,7 @@ def _title(module: ModuleType, name: str) -> str:
     )
 
 
-def _grouped(groups: Sequence[str], target: ModuleType | None) -> ExitStack:
+def grouped(groups: Sequence[str], target: ModuleType | None) -> ExitStack:
     with ExitStack() as stack:
         for text in groups:
             stack.enter_context(_group(text, target))

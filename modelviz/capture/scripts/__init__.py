@@ -1,0 +1,1 @@
+"""Finding the model in a running script: the call to draw, with its real arguments."""

@@ -1,0 +1,115 @@
+"""The part of `modelviz run` that lives in the script's process. `scripts.py` has the other.
+
+They talk through files in a folder. Little is imported before the model is found, so that the
+script still gets to set up NumPy and its framework.
+"""
+
+import atexit
+import json
+import os
+import sys
+import time
+import traceback
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from modelviz.capture.scripts.watcher import Watcher
+
+if TYPE_CHECKING:
+    from modelviz.capture.request import Request
+
+FOLDER_VARIABLE = "MODELVIZ_RUN"
+JOB, NOTES, TRACE, RESULT, _CLAIM = "job.json", "notes", "trace.json", "result.json", "claim"
+_PATIENCE = 30
+"""Seconds to wait for the end, which only fails to come if modelviz itself has been killed."""
+
+
+def watch() -> None:
+    folder = Path(os.environ.get(FOLDER_VARIABLE, os.devnull))
+    if (folder / JOB).is_file():
+        _Listener(folder).start()
+
+
+class _Listener:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._job = folder, json.loads((folder / JOB).read_bytes())
+        self._watcher = Watcher(self, self._job["model"], self._job["step"])
+        self._noted: set[str] = set()
+        self._has_claimed = False
+
+    def start(self) -> None:
+        if self._job["notes_reads"]:
+            sys.addaudithook(self._hear)
+        atexit.register(self._at_exit)
+        self._watcher.start()
+
+    def _hear(self, event: str, args: tuple[Any, ...]) -> None:
+        if event == "open" and isinstance(args[0], str | Path):
+            path = os.path.abspath(args[0])
+            if "-packages" not in path and not path.startswith(str(self._folder)):
+                self._note("wrote" if args[2] & (os.O_WRONLY | os.O_RDWR) else "read", path)
+
+    def _at_exit(self) -> None:
+        if error := getattr(sys, "last_value", None):
+            self._note("raised", "".join(traceback.format_exception_only(error)).strip())
+        self._watcher.finish()
+
+    def _note(self, *words: str) -> None:
+        if (line := json.dumps(words)) not in self._noted and self._folder.is_dir():
+            self._noted.add(line)
+            with open(self._folder / NOTES, "a") as notes:
+                notes.write(f"{line}\n")
+
+    def passed_over(self, name: str, reason: str) -> None:
+        self._note("passed over", name, reason)
+
+    def found(self, request: "Request", source: str) -> NoReturn:
+        self._claim()
+        self._note("tracing", request.title)
+        try:
+            from modelviz.targets.script_call import trace_call
+
+            diagram, error = trace_call(request, self._job["inputs"], self._job["groups"]), None
+        except Exception as raised:
+            from modelviz.diagram import partial_diagram
+
+            diagram, error = partial_diagram(raised), raised  # type: ignore[assignment]
+        if diagram:
+            (self._folder / TRACE).write_bytes(diagram.to_bytes("json"))
+        self._end(took=request.title, source=source, error=self._explained(error) if error else "")
+
+    def trains(self, source: str) -> NoReturn:
+        self._claim()
+        self._end(source=source)
+
+    def failed(self, error: Exception) -> NoReturn:
+        self._claim()
+        self._end(error=self._explained(error))
+
+    def _explained(self, error: Exception) -> str:
+        from modelviz.targets.failures import explained
+
+        text = explained(error, self._job["debug"])
+        return str(error) if text == f"Error: {error}" else f"The call could not be traced.\n{text}"
+
+    def _claim(self) -> None:
+        """Of the processes that a launcher starts, the first to get here answers."""
+        try:
+            (self._folder / _CLAIM).touch(exist_ok=self._has_claimed)
+        except OSError:
+            self._halt()
+        self._has_claimed = True
+
+    def _end(self, **result: str) -> NoReturn:
+        (self._folder / _CLAIM).write_text(json.dumps(result))
+        (self._folder / _CLAIM).replace(self._folder / RESULT)
+        self._halt()
+
+    def _halt(self) -> NoReturn:
+        """Waits to be killed. An exception could be caught, or run a `finally` that saves the
+        untrained model over a checkpoint; and an exit would let a launcher go on."""
+        waited = 0.0
+        while self._folder.is_dir() and waited < _PATIENCE:
+            time.sleep(0.05)
+            waited += 0.05 * (self._folder / RESULT).exists()
+        os._exit(0)

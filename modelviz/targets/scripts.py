@@ -1,0 +1,179 @@
+"""Runs a script in a process of its own until its model is called, and gets that call's trace."""
+
+import contextlib
+import json
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from modelviz.diagram import Diagram, load
+from modelviz.errors import ModelvizError, suggestion
+from modelviz.targets import in_script
+from modelviz.targets.importing import existing_file
+
+_MOST_NAMES = 8
+"""Of the modules that were passed over. More would not be read."""
+
+
+class ScriptFailure(ModelvizError):
+    """The script ended, failed or began to train before the call to draw."""
+
+
+@dataclass(frozen=True)
+class Script:
+    words: tuple[str, ...]
+    """What follows `python`: a file or `-m` and a module, then the script's own arguments."""
+    model: str = ""
+    step: bool = False
+
+    @classmethod
+    def of(cls, words: Sequence[str], model: str, step: bool) -> "Script":
+        """From a command as people write it, which may begin with `python`."""
+        if words and re.fullmatch(r"python[\d.]*", words[0]):
+            words = words[1:]
+        if not [word for word in words[:2] if word != "-m"]:
+            raise ModelvizError("No script is named. Give a file such as train.py, or -m MODULE.")
+        return cls(tuple(words), model.strip(), step)
+
+    def __str__(self) -> str:
+        return shlex.join(self.words)
+
+    @property
+    def name(self) -> str:
+        return self.words[self.words[0] == "-m"]
+
+
+def trace_script(
+    script: Script,
+    inputs: Sequence[str] = (),
+    groups: Sequence[str] = (),
+    *,
+    debug: bool = False,
+    shares_reads: bool = False,
+) -> Diagram:
+    """Tells standard error what was taken and passed over. With `shares_reads`, this process's
+    audit hooks hear of each file that the script read."""
+    job = {"model": script.model, "step": script.step, "inputs": inputs, "groups": groups}
+    job |= {"debug": debug, "notes_reads": shares_reads}
+    with tempfile.TemporaryDirectory(prefix="modelviz-", ignore_cleanup_errors=True) as name:
+        folder = Path(name)
+        (folder / in_script.JOB).write_text(json.dumps(job))
+        (folder / in_script.NOTES).touch()
+        status = _run(_command(script), folder)
+        lines = (folder / in_script.NOTES).read_text().split("\n")[:-1]
+        notes = [json.loads(line) for line in dict.fromkeys(lines)]
+        has_result, has_trace = ((folder / f).exists() for f in (in_script.RESULT, in_script.TRACE))
+        result = json.loads((folder / in_script.RESULT).read_bytes()) if has_result else None
+        diagram = load(folder / in_script.TRACE) if has_result and has_trace else None
+        notes += [["wrote", str(file)] for file in folder.iterdir()]
+    for kind, path, *_ in notes:
+        if kind in ("read", "wrote"):
+            sys.audit("open", path, None, os.O_RDONLY if kind == "read" else os.O_WRONLY)
+    passed = [(name, reason) for kind, name, *rest in notes for reason in rest]
+    if sentence := _passed_over(passed):
+        click.echo(sentence, err=True)
+    if result and "took" in result:
+        place = f" at {result['source']}" if result["source"] else ""
+        click.echo(f"Took {result['took']}{place}, and stopped the script there.", err=True)
+    if result and result.get("error"):
+        error = ModelvizError(result["error"])
+        vars(error)["diagram"] = diagram
+        raise error
+    if diagram:
+        return diagram
+    for _, title in (note for note in notes if note[0] == "tracing"):
+        raise ModelvizError(f"{script.name} ended while {title} was traced, with {_cause(status)}.")
+    raised = [note[1] for note in notes if note[0] == "raised"]
+    raise ScriptFailure(_nothing_found(script, status, result, raised, passed))
+
+
+def _command(script: Script) -> list[str]:
+    first, *rest = script.words
+    if first == "-m":
+        return [sys.executable, *script.words]
+    launcher = None if os.path.exists(first) else shutil.which(first)  # Such as torchrun.
+    file = Path(launcher) if launcher else existing_file(first)
+    with file.open("rb") as source:
+        head = source.readline(200)
+    if file.suffix.lower() != ".py" and not (head.startswith(b"#!") and b"python" in head):
+        raise ModelvizError(
+            f"{first} is no Python script. Give what follows `python`, as in: modelviz run train.py"
+        )
+    return [sys.executable, launcher or os.path.expanduser(first), *rest]
+
+
+def _run(command: list[str], folder: Path) -> int | None:
+    """Returns the script's exit status, or None if it was stopped."""
+    startup = str(Path(__file__).with_name("startup"))
+    environment = os.environ | {
+        in_script.FOLDER_VARIABLE: str(folder),
+        "PYTHONPATH": os.pathsep.join(filter(None, [startup, os.environ.get("PYTHONPATH")])),
+        "PYTHONUNBUFFERED": "1",
+        "TORCH_COMPILE_DISABLE": "1",  # Compiled code makes no calls that could be seen.
+    }
+    if sys.dont_write_bytecode:
+        environment["PYTHONDONTWRITEBYTECODE"] = "1"
+    with subprocess.Popen(command, env=environment, stdout=2, start_new_session=True) as process:
+        try:
+            while not (folder / in_script.RESULT).exists():
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    return process.wait(0.05)
+            return None
+        finally:  # With no chance to answer: a script may save a checkpoint when told to stop.
+            if hasattr(os, "killpg"):
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+            process.kill()
+
+
+def _passed_over(passed: list[tuple[str, str]]) -> str:
+    names = [f"{name} ({reason})" for name, reason in passed if reason]
+    more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
+    return f"Passed over {', '.join(names[:_MOST_NAMES])}{more}." if names else ""
+
+
+def _cause(status: int | None) -> str:
+    return f"signal {-status}" if status and status < 0 else f"exit status {status}"
+
+
+def _nothing_found(
+    script: Script,
+    status: int | None,
+    result: dict[str, str] | None,
+    raised: list[str],
+    passed: list[tuple[str, str]],
+) -> str:
+    goal = f"called {script.model or 'a model'}"
+    if script.step:
+        goal = "took a train step" + f" with {script.model}" * bool(script.model)
+    if result is None and status:
+        cause = raised[0] if raised else f"{_cause(status)}."
+        return (
+            f"{script.name} failed before it {goal}, with {cause}\n"
+            f"It must get that far as: python {script}"
+        )
+    what = f"{script.name} ended before it {goal}."
+    if result is not None:
+        what = f"{script.name} began to train at {result['source']} before it {goal}."
+        what += " It was stopped."
+    names = [name for name, _ in passed]
+    if script.model and names and script.model not in names:
+        return f"{what}\n{suggestion(script.model, names)}"
+    if script.step and result is None:
+        return f"{what}\nGive it the arguments that make it train, or leave out --step."
+    if result is not None:
+        return f"{what}\nName the model's class or function with --model NAME."
+    return (
+        f"{what}\nGive it the arguments that make it run its model. Or name that with --model "
+        f"NAME, or draw it without the script: modelviz render {script.name}:NAME"
+    )
