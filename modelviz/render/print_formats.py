@@ -12,10 +12,9 @@ from modelviz.layout.text import FONTS, width_of
 from modelviz.render.stable_pdf import stable_pdf
 from modelviz.render.svg import SIGNS, screen_scale, to_svg
 from modelviz.render.theme import Theme
+from modelviz.render.web_font import OWN_FONT
 from modelviz.view.records import View
 
-_OWN_FONT = "Modelviz Sans"
-"""Liberation Sans, renamed so that no other version of it on a machine can take its place."""
 _APART = re.compile(f"[{''.join(sorted(SIGNS))}]|[\u2e80-\ud7af\uff00-\uffef]+")
 """What the font lacks, and has a known width: our own signs, and CJK."""
 _SHARPNESS = 1.5
@@ -39,7 +38,7 @@ def to_png(view: View, scene: Scene, theme: Theme) -> bytes:
 
 
 def _svg(view: View, scene: Scene, theme: Theme) -> str:
-    font = _OWN_FONT if theme.font == "Helvetica" else f"{theme.font}, {_OWN_FONT}"
+    font = OWN_FONT if theme.font == "Helvetica" else f"{theme.font}, {OWN_FONT}"
     groups = [replace(group, marks=[*_signs_apart(group.marks)]) for group in scene.groups]
     scene = replace(scene, heading=[*_signs_apart(scene.heading)], groups=groups)
     return to_svg(view, scene, replace(theme, font=font, dark=None), 1, has_tips=False)

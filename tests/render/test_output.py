@@ -84,7 +84,7 @@ def test_the_svg_is_accessible_and_loads_nothing():
     svg = named("net").view(theme="auto").to_svg()
     root = ElementTree.fromstring(svg)
     assert (root.get("role"), root.get("aria-label")) == ("img", "Architecture of net")
-    assert not re.search(r"href|url\(|<script|<image|@import|<!DOCTYPE", svg)
+    assert not re.search(r"href|url\((?!data:font/woff2;)|<script|<image|@import|<!DOCTYPE", svg)
     rules = re.findall(r"([^{}]+)\{(?:fill|stroke):", root.find(f"{SVG}style").text)
     assert rules
     assert all(rule.startswith(f"#{root.get('id')} ") for rule in rules)
