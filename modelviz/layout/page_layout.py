@@ -115,8 +115,14 @@ class Layout:
         if width == math.inf or not (first := self._first(view, math.inf)):
             return None
 
+        plainest, _ = first.tiles[0]
+        is_long = not first.tiles[1:] and _is_strip(plainest, height)
+
         def cost(packing: Packing) -> float:
-            is_strip = not packing.tiles[1:] and _is_strip(packing.tiles[0][0], height)
+            """Saying less in the same arrangement makes a strip no better."""
+            tile, _ = packing.tiles[0]
+            is_same = tile.placement.arrangement is plainest.placement.arrangement
+            is_strip = is_long and (is_same or _is_strip(tile, height))
             return packing.cost(width) + _STRIP_STRAIN * is_strip
 
         most = first.strain + max(_SLACK, cost(first) - first.cost(width))

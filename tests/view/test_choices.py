@@ -102,11 +102,11 @@ def test_a_layer_whose_result_goes_nowhere_says_so():
     assert "leads to no output" in said["idle"] and "leads to no output" not in said["used"]
 
 
-def test_many_stand_ins_for_one_box_carry_its_initials():
+def test_stand_ins_carry_the_whole_name_of_their_box():
     model = Denoiser()
     model.time_mlp = vars(model)["clock"] = model._modules.pop("clock")
     titles = [box.title for box in overview(draw(model, IMAGE, "f32[1,16]"))]
-    assert titles.count("time_mlp (tm)") == 1 and titles.count("tm") == 6
+    assert titles.count("time_mlp") == 7
 
 
 def test_sequential_parts_of_a_model_are_opened_where_they_stand():

@@ -80,6 +80,8 @@ def _edges(flow: Flow, cells: dict[str, Cell]) -> dict[tuple[str, str], int]:
         line = link.target if link.is_saved else link.source  # Such lines share their way.
         is_straight, outer = flow.is_in_line(link), flow.meeting(link)[0]
         own = [frame for end in link[:2] for frame in flow.around[end] if is_straight]
+        if following := flow.next_in_line.get(link.source):  # It may fork within a frame.
+            own += (frame for frame in flow.around[link.target] if frame in flow.around[following])
         passed = []
         for row in rows:  # A straight line runs on within the frames of its ends.
             within = [frame for frame in own if min(spans[frame]) <= row <= max(spans[frame])]

@@ -107,11 +107,14 @@ def _middles(boxes: Mapping[str, Box], rows: Mapping[str, int], links: list[Link
 
 
 def _shortcuts(links: list[Link]) -> set[Link]:
-    """The links between boxes that a longer path joins as well. Sets of boxes are bit masks."""
+    """The links between boxes that a longer path joins as well. Sets of boxes are bit masks.
+
+    In a diff, a path that has been removed makes no shortcut of what has taken its place.
+    """
     names = dict.fromkeys(name for link in links for name in link[:2])
     bits = {name: 1 << place for place, name in enumerate(names)}
     before, far_before = dict.fromkeys(names, 0), dict.fromkeys(names, 0)
-    for link in links:
+    for link in (link for link in links if link.tone != Tone.REMOVED):
         far_before[link.target] |= before[link.source]
         before[link.target] |= before[link.source] | bits[link.source]
     return {link for link in links if far_before[link.target] & bits[link.source]}

@@ -18,7 +18,7 @@ from modelviz.layout.routing.way_search import End, Search, Stops, Way
 from modelviz.layout.scene import Point
 from modelviz.view.records import Link
 
-_JOIN, _JOIN_ANOTHER_STYLE, _FORK_ANOTHER_VALUE = 220, 400, 60
+_JOIN, _ANOTHER_STYLE, _FORK_ANOTHER_VALUE = 220, 400, 60
 """What each costs, in points of line. A reader would rather count arrows."""
 _CORNERS = 3, 5
 """How near to a box's corner a straight line may meet it, across the flow and along it."""
@@ -93,10 +93,13 @@ class Router:
         return (port for port in ports if port.points[0] not in self._taken)
 
     def _forks(self, link: Link, sides: Sides, stops: Stops) -> Iterator[End]:
-        """A line that carries other tensors would rather leave the box by itself."""
-        for cost, is_same in ((0, True), (_FORK_ANOTHER_VALUE, False)):
-            others = self._leaving[link.source]
-            lines = [self.lines[other] for other in others if is_same == _overlap(link, other)]
+        """A line that carries other tensors would rather leave the box by itself. So would one
+        in another colour, which would cover the first."""
+        costs = defaultdict(list)
+        for other in self._leaving[link.source]:
+            cost = _FORK_ANOTHER_VALUE * (not _overlap(link, other))
+            costs[cost if link.tone == other.tone else _ANOTHER_STYLE].append(self.lines[other])
+        for cost, lines in sorted(costs.items()):
             for end in line_ends.forks(lines, sides, self._lanes, stops):
                 yield end._replace(cost=end.cost + cost)
 
@@ -105,7 +108,7 @@ class Router:
         for other in self._entering[link.target]:
             is_alike = len({(k.loop, k.is_saved, k.tone) for k in (link, other)}) == 1
             alike = (0, 0) if link.is_saved else (_JOIN, 0.5)
-            cost, per_point = alike if is_alike else (_JOIN_ANOTHER_STYLE, 1)
+            cost, per_point = alike if is_alike else (_ANOTHER_STYLE, 1)
             yield from line_ends.joins(self.lines[other], cost, per_point, self._lanes, stops)
 
     def _take(self, link: Link, way: Way) -> None:

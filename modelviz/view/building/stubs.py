@@ -12,8 +12,6 @@ _FAR, _MANY = 3, 3
 """Lines to so many readers, each so many boxes down the longest path, would tangle the figure."""
 _MINOR = 8
 """A tensor this many times smaller than another that a box reads only steers that box."""
-_ABBREVIATED = 5
-"""So many stand-ins for one box carry only its initials."""
 
 
 def add_stubs(panel: Panel) -> None:
@@ -40,7 +38,6 @@ def add_stubs(panel: Panel) -> None:
             stub.lines = _field(link, boxes[link.target])
             link = link._replace(target=name)
         links.append(link)
-    _abbreviate(list(boxes.values()), [stub for stubs in before.values() for stub in stubs])
     gone = taps | constants & {link.source for link in panel.links}
     panel.links = links
     for frame in reversed(list(panel.content.frames())) if before or after else ():
@@ -53,24 +50,6 @@ def _stand_in(box: Box, name: str) -> Box:
     return Box(
         name, title, (), Role.DATA, Form.STUB, covers=box.covers, uses=box.uses, touch=box.touch
     )
-
-
-def _abbreviate(boxes: list[Box], stubs: list[Box]) -> None:
-    """`time_embedding` becomes `time_embedding (te)`, and its many stand-ins `te`."""
-    taken = {box.title for box in boxes}
-    counts = Counter(stub.covers for stub in stubs)
-    for box in (box for box in boxes if counts[box.covers] >= _ABBREVIATED):
-        initials = "".join(word[0] for word in re.findall(r"[^\W\d_]+", box.title))
-        if (
-            len(initials) in (2, 3)
-            and initials not in taken
-            and box.form != Form.STUB
-            and box.title[4:]
-        ):
-            taken.add(initials)
-            box.title += f" ({initials})"
-            for stub in (stub for stub in stubs if stub.covers == box.covers):
-                stub.title = initials
 
 
 def _purpose(link: Link, source: Box, reader: Box) -> tuple[str, ...]:

@@ -21,6 +21,8 @@ _PLAIN = {
     Role.RANDOM: rf".*drop.*|{_ENTRY}",
 }
 """Names that say no more than the layer's own words do."""
+_LIST = r"layers?|blocks?|net(work)?|mlp|seq(uential)?|model|main|body|features|modules?(_list)?"
+"""What a list of modules is called for want of a name."""
 _NUMBERED = r"linear_\d+|Dense(General)?_\d+|Embed_\d+"
 """The names that Haiku and Linen make up for their own layers."""
 _BARE_WEIGHTS = ("w", "W", "b", "weight", "kernel", "bias", "scale")
@@ -51,9 +53,38 @@ def name_of(slot: Slot) -> str:
         is_list = len(uses) < len(slot.members) and uses is not slot.uses
         is_list = is_list and not (is_entry(name) or is_section_name(slot, name))
         is_plain = any(re.fullmatch(plain, text, re.IGNORECASE) for text in (name, *titles))
-        if not (is_list or is_plain or _IDLE.fullmatch(name)):
+        if not (is_list or is_plain or _IDLE.fullmatch(name)) and (name := _unindexed(slot, name)):
             return name.removesuffix("_0") if _is_only_of_its_class(slot, name) else name
     return ""
+
+
+def _unindexed(slot: Slot, name: str) -> str:
+    """An entry of a list keeps its index only if that tells it from its like, or locates a mark.
+
+    net.0, net.1, net.2     nothing: each is called what it is
+    to_out.0                to_out, if it is the only one
+    blocks.0, blocks ×2     blocks ×1
+    heads.0, heads.1        as they are
+    """
+    holder, outline = name.rpartition(".")[0], slot.outline
+    is_located = outline.overlay.mutes or slot.is_in(outline.marked)
+    if not re.fullmatch(_ENTRY, name) or slot.count > 1 or is_located:
+        return name
+    peers = [
+        other
+        for other in (slot.parent.children if slot.parent else ())
+        if other is not slot
+        if any(u[0].title.startswith(f"{holder}.") for u in (*other.wrappers, other.members))
+    ]
+    alike = [other for other in peers if class_of(other) == class_of(slot)]
+    is_bland, idiom = re.fullmatch(_LIST, holder), idiom_of(slot.first)
+    if not (peers or is_bland):
+        return holder
+    if idiom and not slot.children:
+        return "" if is_bland or alike != peers else name
+    if any(other.count > 1 for other in alike):
+        return f"{holder} ×1"
+    return "" if is_bland and not alike and (idiom or class_of(slot)) else name
 
 
 def is_section_name(slot: Slot, name: str) -> bool:

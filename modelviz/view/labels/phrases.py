@@ -70,7 +70,8 @@ def _listed(fact: Fact, values: list[int | str], joiner: str) -> str:
     return fact.form.format(joiner.join(map(value_text, values)))
 
 
-def _which(places: list[int], count: int) -> str:
+def periodic_text(places: list[int], count: int) -> str:
+    """As in "every second layer", if these places among so many are that regular."""
     for period, ordinal in _ORDINALS.items():
         for start in range(period) if count >= 2 * period else [1] * (count == period == 2):
             nth = list(range(start, count, period))
@@ -78,6 +79,12 @@ def _which(places: list[int], count: int) -> str:
                 return f"every {ordinal} layer"
             if period > 2 and places == sorted(set(range(count)) - set(nth)):
                 return f"all but every {ordinal} layer"
+    return ""
+
+
+def _which(places: list[int], count: int) -> str:
+    if text := periodic_text(places, count):
+        return text
     if places in (list(range(len(places))), list(range(count - len(places), count))):
         which = "first" if places[0] == 0 else "last"
         return f"{which} {len(places)}" if places[1:] else which

@@ -7,12 +7,15 @@ panel gives its own values:
     in a box        3×3, C = 128, s = 2
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
+from modelviz.ir.graph import GraphKind
 from modelviz.passes.records import Fact, Item
-from modelviz.view.labels.phrases import Phrase, series_phrase
+from modelviz.view.edits.records import UNTOUCHED
+from modelviz.view.labels.phrases import Phrase, periodic_text, series_phrase
 from modelviz.view.labels.widths import Widths
+from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
 Facts = Mapping[str, list[Fact]]
@@ -47,11 +50,11 @@ class Variation:
         if name == "width" and (width := self._widths.text(slot)):
             return Phrase(series[0].form.format(width))
         if name != "width" and all(len(set(part)) == 1 for part in parts):
-            return self._passed_on(name, [part[0] for part in parts])
+            return self._passed_on(slot, name, [part[0] for part in parts])
         self.omits = True
         return Phrase()
 
-    def _passed_on(self, name: str, facts: list[Fact]) -> Phrase:
+    def _passed_on(self, slot: Slot, name: str, facts: list[Fact]) -> Phrase:
         own = [Fact(name, fact.value, "s = {}") for fact in facts] if name == "stride" else facts
         known = [self.given[use.id].get(name) for use in self._uses]
         if known[0] and known != own:  # Another box of the panel has taken that name.
@@ -62,11 +65,23 @@ class Variation:
             own = [fact._replace(is_quiet=not fact.value) for fact in own]
         self._give(name, own)
         if not loud[1:]:
-            text = series_phrase(loud).text
-            return Phrase(f"{text} or {'none' if '{' in loud[0].form else 'not'}")
+            places = [place for place, fact in enumerate(own) if not fact.is_quiet]
+            return Phrase(f"{series_phrase(loud).text} in {self._where(places, slot.outline)}")
         form = next(fact.form for fact in facts if not fact.is_quiet)
         is_letter = name in _LETTERS and form != "s = {}"
         return Phrase(form.format(_LETTERS[name]) if is_letter else "")
+
+    def _where(self, places: list[int], outline: Outline) -> str:
+        """What tells these uses from the others, as in "decoder" or "every second layer"."""
+        starts = [outline.span(use).start for use in self._uses]
+        modules = [block for block in outline.root.walk() if block.kind == GraphKind.MODULE]
+        titles = Counter(module.title for module in modules)
+        for module in (m for m in modules if titles[m.title] == 1 and m.title[:1].isalpha()):
+            span = outline.span(module)
+            if places == [place for place, start in enumerate(starts) if start in span]:
+                return outline.wishes.edited.touches.get(module.id, UNTOUCHED).name or module.title
+        is_in_order = starts == sorted(starts)
+        return (is_in_order and periodic_text(places, len(starts))) or "some layers"
 
     def _give(self, name: str, facts: list[Fact]) -> None:
         for use, fact in zip(self._uses, facts, strict=True):
