@@ -167,14 +167,12 @@ class Plan:
     def worth_measuring(self) -> set[str]:
         """The ops that end an expression on the way forward, other than within a single layer.
 
-        A layer is an innermost call with at most one product. Measuring each of its ops would take
-        longer than running them, and its own result is measured anyway.
+        Measuring each op of a layer would take longer than running them, and its own result is
+        measured anyway.
         """
         found = set(self.calls_ending_at)
         for part in self.graph.walk():
-            is_call = part.kind in (GraphKind.MODULE, GraphKind.FUNCTION)
-            is_layer = is_call and not part.subgraphs and sum(n.flops != 0 for n in part.nodes) < 2
-            for node in () if is_layer else part.nodes:
+            for node in () if _is_layer(part) else part.nodes:
                 if any(reader.call_id != node.call_id for reader in self._readers[node.id]):
                     found.add(node.id)
         return found
@@ -201,6 +199,16 @@ class Plan:
         for edge in edges:
             found[edge.source] += [self._nodes[edge.target]] * (edge.target in needed)
         return found
+
+
+def _is_layer(part: Graph) -> bool:
+    """A call with at most one product. It may call what only keeps state, as a moving average."""
+    is_call = part.kind in (GraphKind.MODULE, GraphKind.FUNCTION)
+    is_innermost = all(
+        not inner.params and any(node.kind == NodeKind.STATE for node in inner.nodes)
+        for inner in part.subgraphs
+    )
+    return is_call and is_innermost and sum(node.flops != 0 for node in part.nodes) < 2
 
 
 def _is_backward(part: Graph) -> bool:

@@ -72,7 +72,10 @@ def _reduced(flat: Any) -> Stats:
     zeros = int(xp.count_nonzero(flat == 0)) if low <= 0 <= high else 0
     scale = max(-low, high)
     flat, scale = (flat, 1) if 1 / _SAFE < scale < _SAFE or not scale else (flat / scale, scale)
-    mean = flat.sum() / flat.size
-    centred = flat - mean
-    std = math.sqrt(float(xp.einsum("i,i", centred, centred)) / flat.size) * (low < high)
-    return Stats(size, float(mean) * scale, std * scale, low, high, zeros, nans, highs, lows)
+    mean = float(flat.sum()) / flat.size
+    variance = float(flat @ flat) / flat.size - mean**2
+    if variance < mean**2:  # The difference has lost digits, so it is worth one more pass.
+        flat = flat - mean
+        variance = float(flat @ flat) / flat.size
+    std = math.sqrt(variance) * (low < high)
+    return Stats(size, mean * scale, std * scale, low, high, zeros, nans, highs, lows)
