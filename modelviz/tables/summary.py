@@ -7,10 +7,12 @@ from typing import Any
 
 from modelviz.ir.graph import Graph
 from modelviz.ir.measure import bytes_text, flops_text
+from modelviz.ir.peak_memory import peak_memory
 from modelviz.ir.traverse import error_in
 from modelviz.tables import for_people as tables
 from modelviz.tables import for_programs as records
 from modelviz.tables.extra import Extra, combined
+from modelviz.tables.memory import memory_note
 from modelviz.tables.rows import Row, top_row
 from modelviz.tables.trainable import trainable_column
 from modelviz.view.options import Options
@@ -24,7 +26,9 @@ class Summary:
 
     def __init__(self, graph: Graph, options: Options, extra: Extra | None = None) -> None:
         self._graph, self._options, self._top = graph, options, top_row(graph, options)
-        own, given = trainable_column(graph, self._top), extra or Extra()
+        memory = peak_memory(graph) if options.focus is None else None  # It is of the whole call.
+        own = combined(trainable_column(graph, self._top), memory_note(memory))
+        given = extra or Extra()
         self._extra = combined(own, given)
         self._more_totals, self._last_notes = own.notes, given.notes
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from modelviz.ir.frozen import frozen_in
 from modelviz.ir.graph import Graph
 from modelviz.ir.overlay import Overlay
+from modelviz.ir.peak_memory import PeakMemory, peak_memory
 from modelviz.passes.pipeline import outlined, simplified
 from modelviz.passes.records import Block
 from modelviz.passes.simplifying.merge_expressions import unsimplified
@@ -25,6 +26,11 @@ class Model:
         if self._given_overlay.mutes:
             return self._given_overlay
         return replace(self._given_overlay, frozen=frozen_in(self.traced))
+
+    @cached_property
+    def peak_memory(self) -> PeakMemory | None:
+        """A diff holds two versions, and has none."""
+        return None if self._given else peak_memory(self.traced)
 
     @cached_property
     def raw(self) -> Block:

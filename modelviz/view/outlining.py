@@ -45,6 +45,8 @@ def outline_of(
     overlay = model.overlay
     if options.color_by:
         overlay = with_heat(overlay, root if options.color_by == TIME else named, options.color_by)
+    if options.color_by == "memory" and options.focus is None and model.peak_memory:
+        overlay = replace(overlay, notes=(*overlay.notes, f"peak memory {model.peak_memory.text}"))
     return Outline(root, overlay, wishes)
 
 

@@ -89,7 +89,7 @@ function showPanel(view, go) {
     ...probeSections(subject, view, go),
     section("Copies", copies, chip, html("div", { class: "chips" }), 100),
     section("Settings", facts.settings, pair),
-    section("Training", facts.training, pair),
+    section("Weights and memory", facts.training, pair),
     section("Inputs", isWhole ? ends("input") : (facts.inputs ?? given(view)), pair),
     section(
       "Outputs",

@@ -1,0 +1,162 @@
+"""The blocks of memory that a traced call needs, and from which op to which each is needed.
+
+Time counts the nodes in the order they ran. A value holds on to blocks: its own, or those of its
+operands if it takes no memory. A block lives until the last value that holds it is read:
+
+    y = x @ w           a new block
+    z = y.T             none; z holds the block of y
+    out = z @ v         a new block; that of y ends here
+
+Which ops take no memory depends on the framework, and is told by a subclass.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from operator import attrgetter
+
+from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind, Transform
+from modelviz.ir.phases import Phases
+from modelviz.ir.traverse import ancestors, parent_map
+
+_GIVEN = (NodeKind.INPUT, NodeKind.PARAM, NodeKind.STATE, NodeKind.CONST)
+
+
+@dataclass(eq=False, slots=True)
+class Buffer:
+    node: Node
+    """The op that fills it, or the first node of an array that was given."""
+    size: int
+    start: int
+    end: int
+    is_given: bool = False
+    """Whether it is there before the call and after it."""
+    is_reserved: bool = False
+    """Whether its memory is taken from the start of the call."""
+    is_guest: bool = False
+    """Whether it lies in memory that another has reserved or given up, and so adds none."""
+
+    def overlaps(self, other: "Buffer") -> bool:
+        return self.start <= other.end and other.start <= self.end
+
+
+Held = tuple[Buffer, ...]
+
+
+class Lifetimes:
+    def __init__(self, graph: Graph) -> None:
+        edges = sorted(graph.all_edges(), key=attrgetter("operand"))
+        self.phases, self.homes = Phases(graph, edges), parent_map(graph)
+        self.by_id = {node.id: node for node in graph.all_nodes()}
+        self.into: dict[str, list[Edge]] = defaultdict(list)
+        self.out_of: dict[str, list[Edge]] = defaultdict(list)
+        for edge in edges:
+            self.into[edge.target].append(edge)
+            self.out_of[edge.source].append(edge)
+        self.nodes = sorted(self.by_id.values(), key=attrgetter("order"))
+        self.times = {node.id: time for time, node in enumerate(self.nodes)}
+        self.buffers: list[Buffer] = []
+        self.held: dict[tuple[str, int], Held] = {}
+        """By the id of a node and the number of its output."""
+        self._spans = self._spans_of(graph)
+        self._holders: dict[str, list[range]] = {}
+        self._given: dict[Hashable, Held] = {}
+
+    def follow(self) -> None:
+        """Fills `buffers`."""
+        ops = []
+        for node in self.nodes:
+            if node.kind in _GIVEN and not self.into[node.id]:
+                self.held[node.id, 0] = self._given_array(node)
+            else:
+                ops.append(node)
+        for op in self.running(ops):
+            for edge in self.into[op.id]:
+                self._read(edge, op)
+            for port in range(len(op.outputs)):
+                is_op = op.kind in (NodeKind.OP, NodeKind.RANDOM)
+                held = self.shared(op, port) if is_op else self.operands(op)
+                self.held[op.id, port] = self.new(op, port) if held is None else held
+        for edge in (edge for op in ops for edge in self.into[op.id] if edge.loop):
+            for buffer in self.held.get((edge.source, edge.port), ()):
+                buffer.end = max(buffer.end, self._spans[edge.loop].stop - 1)
+
+    def gradients(self) -> set[Buffer]:
+        """The blocks that the backward pass makes and does not use up by itself."""
+        backward = self.phases.backward
+        used_up = {(e.source, e.port) for name in backward for e in self.into[name]}
+        late = (e for name in backward for e in self.out_of[name] if e.target not in backward)
+        used_up -= {(edge.source, edge.port) for edge in late}
+        left = (self.held[key] for key in self.held.keys() - used_up if key[0] in backward)
+        return {buffer for held in left for buffer in held if buffer.node.id in backward}
+
+    def running(self, ops: list[Node]) -> list[Node]:
+        """Those of the ops that are carried out."""
+        return ops
+
+    def shared(self, op: Node, port: int) -> Held | None:
+        """The blocks that an output holds, or None if it needs one of its own."""
+        return None
+
+    def holds_operands(self, part: Graph) -> bool:
+        """Whether what a subgraph reads from outside is needed until it ends."""
+        return part.kind == GraphKind.TRANSFORM and part.type in (Transform.SCAN, Transform.WHILE)
+
+    def operands(self, op: Node) -> Held:
+        held = (self.held.get((edge.source, edge.port), ()) for edge in self.into[op.id])
+        return tuple(dict.fromkeys(buffer for buffers in held for buffer in buffers))
+
+    def new(self, op: Node, port: int) -> Held:
+        start = end = self.times[op.id]
+        if op.title == "scan_output" and self.into[op.id]:  # It is filled round by round.
+            source = self.into[op.id][0].source
+            inner = (g for g in ancestors(source, self.homes) if end not in self._spans[g.id])
+            start = min((self._spans[part.id].start for part in inner), default=start)
+        self.buffers.append(Buffer(op, op.output(port).nbytes, start, end))
+        return (self.buffers[-1],)
+
+    def _given_array(self, node: Node) -> Held:
+        """One array has a node in each subgraph that reads it."""
+        key: Hashable = (*node.weights,) or (node.title, node.outputs, node.facts.get("value"))
+        if node.kind == NodeKind.INPUT:
+            key = node.id
+        if key not in self._given:
+            self.buffers.append(Buffer(node, node.output().nbytes, 0, len(self.nodes), True))
+            self._given[key] = (self.buffers[-1],)
+        return self._given[key]
+
+    def _read(self, edge: Edge, op: Node) -> None:
+        now, home = self.times[op.id], self.homes[op.id]
+        if op.kind in (NodeKind.OUTPUT, NodeKind.STATE):
+            now = len(self.nodes)
+        elif op.title == "scan_output":
+            now -= 1
+        is_choice = op.title == "select" and home.type == Transform.COND
+        for buffer in self.held.get((edge.source, edge.port), ()):
+            if is_choice and buffer.start in self._spans[home.id]:  # Only one branch has run.
+                branches = (self._spans[branch.id] for branch in home.subgraphs)
+                end = next((span.stop - 1 for span in branches if buffer.start in span), now)
+            else:
+                outer = (s.stop - 1 for s in self._holders_around(home) if buffer.start < s.start)
+                end = max(now, next(outer, now))
+            buffer.end = max(buffer.end, end)
+
+    def _holders_around(self, home: Graph) -> list[range]:
+        """The spans of the subgraphs that hold their operands, outermost first."""
+        if home.id not in self._holders:
+            parts = reversed([home, *ancestors(home.id, self.homes)])
+            self._holders[home.id] = [self._spans[g.id] for g in parts if self.holds_operands(g)]
+        return self._holders[home.id]
+
+    def _spans_of(self, graph: Graph) -> dict[str, range]:
+        spans: dict[str, range] = {}
+
+        def ends(part: Graph) -> Iterator[int]:
+            yield from (self.times[node.id] for node in part.nodes if node.kind not in _GIVEN)
+            for inner in filter(None, (spans[inner.id] for inner in part.subgraphs)):
+                yield from (inner.start, inner.stop - 1)
+
+        for part in reversed(list(graph.walk())):
+            times = list(ends(part))
+            spans[part.id] = range(min(times, default=0), max(times, default=-1) + 1)
+        return spans

@@ -1,0 +1,95 @@
+"""The most memory that a traced call needs at one time. docs/training.md gives its error."""
+
+from collections.abc import Callable
+from itertools import accumulate
+from typing import NamedTuple
+
+from modelviz.ir.allocation import Compiled, Eager
+from modelviz.ir.graph import Graph, NodeKind
+from modelviz.ir.lifetimes import Buffer, Lifetimes
+from modelviz.ir.measure import bytes_text
+from modelviz.ir.traverse import ancestors, error_in
+
+
+class PeakMemory(NamedTuple):
+    """In bytes. The parts of a train step are not all there at the same time."""
+
+    peak: int
+    path: str
+    """The call in which it is reached."""
+    has_backward: bool
+    weights: int
+    """Parameters, and the model's state and constants."""
+    inputs: int
+    optimizer_state: int
+    gradients: int
+    activations: int
+    """In a train step, what is kept for the backward pass. Otherwise, all the rest of the peak."""
+
+    @property
+    def text(self) -> str:
+        what = "training" if self.has_backward else "inference"
+        return f"about {bytes_text(self.peak)} for {what}"
+
+    def parts(self) -> list[tuple[str, str]]:
+        """The name and the size of each that it has."""
+        sizes = {
+            "weights": self.weights,
+            "inputs": self.inputs,
+            "optimizer state": self.optimizer_state,
+            "gradients": self.gradients,
+            "kept activations" if self.has_backward else "activations": self.activations,
+        }
+        return [(name, bytes_text(size)) for name, size in sizes.items() if size]
+
+
+def peak_memory(graph: Graph) -> PeakMemory | None:
+    """None if the trace does not tell: it is cut short by an error, is too old to name its
+    framework, or has a backward pass as one op."""
+    if not graph.made_with or error_in(graph) or not any(graph.all_nodes()):
+        return None
+    lives = Eager(graph) if graph.made_with.startswith("torch") else Compiled(graph)
+    if lives.phases.is_opaque:
+        return None
+    lives.follow()
+    times = [lives.times[name] for name in lives.phases.backward]
+    first = min(times, default=0)
+    changes = [0] * (len(lives.nodes) + 2)
+    for buffer in (buffer for buffer in lives.buffers if not buffer.is_guest):
+        changes[0 if buffer.is_reserved else buffer.start] += buffer.size
+        changes[buffer.end + 1] -= buffer.size
+    levels = list(accumulate(changes))
+    peak, states = max(levels), _optimizer_state(lives)
+
+    def total(wanted: Callable[[Buffer], bool]) -> int:
+        return sum(buffer.size for buffer in lives.buffers if wanted(buffer))
+
+    given = total(lambda b: b.is_given and b not in states)
+    inputs = total(lambda b: b.node.kind == NodeKind.INPUT and b not in states)
+    kept = total(lambda b: not b.is_given and b.start < first <= b.end)
+    at = lives.nodes[min(levels.index(peak), len(lives.nodes) - 1)]
+    return PeakMemory(
+        peak=peak,
+        path=next((part.path for part in ancestors(at.id, lives.homes) if part.path), ""),
+        has_backward=bool(times),
+        weights=given - inputs,
+        inputs=inputs,
+        optimizer_state=total(states.__contains__),
+        gradients=sum(buffer.size for buffer in lives.gradients()),
+        activations=kept if times else peak - given,
+    )
+
+
+def _optimizer_state(lives: Lifetimes) -> set[Buffer]:
+    """What is given, is no weight, and only serves the ops that come after the gradients."""
+    phases = lives.phases
+    states, others = set(), set()
+    for node in lives.nodes if phases.backward else ():
+        readers = {edge.target for edge in lives.out_of[node.id]}
+        is_early = not (readers.isdisjoint(phases.forward) and readers.isdisjoint(phases.backward))
+        for buffer in lives.held.get((node.id, 0), ()):
+            if buffer.is_given and is_early:
+                others.add(buffer)
+            elif buffer.is_given and readers and buffer.node.kind != NodeKind.PARAM:
+                states.add(buffer)
+    return states - others
