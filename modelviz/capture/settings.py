@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 _NAMES = {
-    "kernel": ("kernel_shape", "kernel_size", "window_shape", "window_dimensions"),
+    "kernel": ("kernel_shape", "kernel_size", "window_shape", "window_dimensions", "pool_size"),
     "stride": ("stride", "strides", "window_strides"),
-    "dilation": ("dilation", "kernel_dilation", "rhs_dilation"),
+    "dilation": ("dilation", "kernel_dilation", "rhs_dilation", "dilation_rate"),
     "groups": ("groups", "feature_group_count", "num_groups"),
     "heads": ("num_heads", "num_attention_heads", "n_heads", "n_head", "heads", "nhead"),
     "rate": ("rate", "p", "dropout_rate"),

@@ -8,7 +8,7 @@ from types import FrameType
 
 _LIBRARIES = (
     *("modelviz", "modelviz.cli", "click", "tree", "numpy", "einops", "opt_einsum", "torch"),
-    *("jax", "jaxlib", "haiku", "jmp", "flax", "equinox", "jaxtyping", "optax", "chex"),
+    *("jax", "jaxlib", "haiku", "jmp", "flax", "equinox", "jaxtyping", "optax", "chex", "keras"),
 )
 _STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen ", "<string>")
 

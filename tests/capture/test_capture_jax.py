@@ -430,8 +430,3 @@ def test_a_symbolic_shape_is_refused_with_a_way_out():
     x = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 8"), jnp.float32)
     with pytest.raises(modelviz.ModelvizError, match=r"x has the symbolic shape.*B=8"):
         modelviz.trace(lambda x: x * 2, x)
-
-
-def test_a_keras_model_is_called_unsupported():
-    layer = type("Layer", (), {"__module__": "keras.src.layers", "__call__": lambda _, x: x * 2})
-    assert "Keras" in modelviz.trace(type("Mine", (layer,), {})(), X).graph.remark

@@ -167,6 +167,14 @@ def test_lightning_under_hydra():
     assert optimizers() == {"Adam"}
 
 
+@pytest.mark.parametrize("backend", ["jax", pytest.param("torch", marks=needs("torch"))])
+def test_keras_under_fit(backend, monkeypatch):
+    monkeypatch.setenv("KERAS_BACKEND", backend)
+    run("keras_fit.py")
+    assert drawn() == ("Sequential", 38, {"inputs": "f32[5,6]"})
+    assert modelviz.load("net.json").summary().rows[-1]["type"] == "Dense"
+
+
 @pytest.mark.parametrize(
     ("code", "words", "message"),
     [

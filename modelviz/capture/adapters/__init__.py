@@ -18,6 +18,7 @@ from modelviz.capture.torch.building.on_first_import import build_awaiting_torch
 from modelviz.ir.graph import Graph
 
 _ADAPTERS = {
+    "keras": "keras",
     "torch": "pytorch",
     "equinox": "equinox",
     "flax.nnx": "nnx",

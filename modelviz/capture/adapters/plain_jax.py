@@ -20,13 +20,10 @@ from modelviz.capture.jax.buffers import with_buffers
 from modelviz.capture.jax.recording.weight_holders import WeightHolders, arrays_in, with_arrays
 from modelviz.capture.jax.tracer import jit_context, tracing
 from modelviz.capture.names import joined
-from modelviz.capture.objects.signatures import module_of
-from modelviz.capture.objects.snapshot import seeded_generators
-from modelviz.capture.probing.memory_limit import refuse_if_too_large
-from modelviz.capture.request import ModelFailure, Request, add_remark
+from modelviz.capture.probing.rebuilding import probe_built_anew
+from modelviz.capture.request import ModelFailure, Request
 from modelviz.errors import ModelvizError
 from modelviz.ir.graph import Graph, NodeKind
-from modelviz.ir.readings import WEIGHTS
 
 Run = Callable[[Any, Any, Args, Kwargs], Any]
 """`run(model, key, args, kwargs)` calls the model's twin."""
@@ -78,13 +75,6 @@ class PlainJax(Adapter):
             else:
                 raise
         else:
-            if any(
-                cls.__module__.startswith("keras.")
-                for cls in type(module_of(request.model)).__mro__
-            ):
-                add_remark(
-                    graph, "Keras is not supported: its layers and parameters are not found."
-                )
             return graph if adapters.on_jax() == frameworks else adapters.capture(request)
         return adapter.capture(request)
 
@@ -128,7 +118,7 @@ ADAPTER = PlainJax()
 def capture_twin(request: Request, run: Run) -> Graph:
     """Traces with twins of the live models in the request, so that those stay as they are."""
     if request.readings is not None and request.factory:
-        return _with_weights(request, request.factory, run)
+        return probe_built_anew(request, request.factory, lambda other: capture_twin(other, run))
     given = named_arguments(adapters.entry(request.model), request.args, request.kwargs)
     holders = WeightHolders([("", request.model), *given.items()])
     args, kwargs = holders.hide((request.args, request.kwargs))
@@ -148,18 +138,6 @@ def capture_twin(request: Request, run: Run) -> Graph:
             raise
     # The model keeps an array where we could not reach it, so it needs real values.
     return capture_twin(dataclasses.replace(request, model=request.factory(), factory=None), run)
-
-
-def _with_weights(request: Request, factory: Callable[[], Any], run: Run) -> Graph:
-    """Probes a model that was built on shapes alone, once those show that it fits the memory."""
-    shapes = capture_twin(dataclasses.replace(request, readings=None), run)
-    refuse_if_too_large(shapes, has_weights=False)
-    with seeded_generators():
-        model = factory()
-    graph = capture_twin(dataclasses.replace(request, model=model, factory=None), run)
-    if request.readings and graph.params and WEIGHTS not in request.readings.made_up:
-        request.readings.made_up.append(WEIGHTS)
-    return graph
 
 
 def _is_computed(variable: Variable) -> bool:

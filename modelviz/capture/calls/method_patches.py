@@ -74,10 +74,15 @@ class _Active(threading.local):
 
 
 class Methods:
-    """The methods of all subclasses of `base`, but for the classes that `skips` picks."""
+    """The methods of all subclasses of `base`, but for the classes that `skips` picks.
 
-    def __init__(self, base: type, skips: Callable[[type], bool]) -> None:
-        self._base, self._skips = base, skips
+    If `only` has names, other methods are left alone.
+    """
+
+    def __init__(
+        self, base: type, skips: Callable[[type], bool], only: tuple[str, ...] = ()
+    ) -> None:
+        self._base, self._skips, self._only = base, skips, only
         self._active = _Active()
 
     @contextmanager
@@ -92,7 +97,10 @@ class Methods:
 
     def names(self, cls: type) -> list[str]:
         """The methods that are intercepted, inherited ones included."""
-        return [name for owner in self._owners(cls) for name in _method_names(owner)]
+        return [name for owner in self._owners(cls) for name in self._names_in(owner)]
+
+    def _names_in(self, owner: type) -> list[str]:
+        return [name for name in _method_names(owner) if name in self._only or not self._only]
 
     def _owners(self, cls: type) -> list[type]:
         mro = () if self._skips(cls) else cls.__mro__
@@ -105,7 +113,7 @@ class Methods:
         def wrap(cls: type) -> None:
             for owner in set(self._owners(cls)) - done:
                 done.add(owner)
-                for name in _method_names(owner):
+                for name in self._names_in(owner):
                     replace(undo, owner, name, self._wrapper(name, vars(owner)[name]))
 
         def on_subclass(cls: Any, /, **options: Any) -> None:

@@ -1,6 +1,7 @@
 """What each framework says of a module that a script is calling, and how to call it again."""
 
 import functools
+import itertools
 import math
 import sys
 from collections.abc import Hashable, Iterator, Sequence
@@ -12,15 +13,16 @@ from modelviz.capture.sources import library_of
 if TYPE_CHECKING:
     from modelviz.capture.request import Request
 
-_BASES = ("torch.nn", "flax.linen", "flax.nnx", "haiku", "equinox")
-"""Each has a class `Module`."""
+_BASES = {"keras": "Layer"}
+_BASES |= dict.fromkeys(("torch.nn", "flax.linen", "flax.nnx", "haiku", "equinox"), "Module")
+"""By package, the class of its modules."""
 _CONSTRUCTORS = ("__init__", "__post_init__")
 
 
 @functools.cache
 def _framework_of(cls: type) -> str:
-    for name in _BASES:
-        if vars(sys.modules.get(name, sys)).get("Module") in cls.__mro__:
+    for name, base in _BASES.items():
+        if vars(sys.modules.get(name, sys)).get(base) in cls.__mro__:
             return name
     return ""
 
@@ -39,6 +41,8 @@ def is_torch_call(code: Any) -> bool:
 
 def method_of(call: OpenCall) -> str:
     """The name of the module's method that is running, or "" for its main one."""
+    if framework_of(call.module) == "keras":  # Its `fit` does without `__call__`.
+        return "" if call.name == "call" else call.name
     is_forward = call.name == "forward" and framework_of(call.module) == "torch.nn"
     is_main = is_forward or call.name == "__call__" or is_torch_call(call.frame.f_code)
     return "" if is_main else call.name
@@ -55,7 +59,9 @@ def module_in(call: OpenCall) -> Any:
         if home.startswith(("torch._dynamo", "torch.nn.parallel.distributed")):
             return None
         name = "forward" if is_torch_call(call.frame.f_code) else name
-    elif framework == "equinox" and type(module).__module__.startswith("equinox._"):
+    elif (framework == "keras" and call.library and name != "call") or (
+        framework == "equinox" and type(module).__module__.startswith("equinox._")
+    ):
         return None
     is_method = "." in call.frame.f_code.co_qualname.rpartition("<locals>.")[2]
     return module if is_method and hasattr(type(module), name) else None
@@ -67,6 +73,10 @@ def weights_of(module: Any) -> int:
     if framework == "torch.nn":
         is_lazy = sys.modules["torch"].nn.parameter.is_lazy
         return sum(1 if is_lazy(weight) else weight.numel() for weight in module.parameters())
+    if framework == "keras":
+        from modelviz.capture.keras.layers import count_parameters
+
+        return count_parameters(module)
     return sum(math.prod(array.shape) for array in _jax_weights(module, framework))
 
 
@@ -92,6 +102,8 @@ def is_initializing(call: OpenCall) -> bool:
         return bool(sys.modules["haiku"].running_init())
     if framework == "flax.linen":
         return call.module.scope is not None and call.module.is_initializing()
+    if framework == "keras":
+        return any(f.f_code.co_name == "compute_output_spec" for f in frames_above(call.frame))
     return any(
         frame.f_code.co_name in _CONSTRUCTORS and framework_of(frame.f_locals.get("self"))
         for frame in frames_above(call.frame)
@@ -157,6 +169,7 @@ def _unwrapped(module: Any) -> Any:
 
 
 def request_for(call: OpenCall, stack: Sequence[OpenCall]) -> "Request":
+    from modelviz.capture.calls.stack import named_arguments
     from modelviz.capture.request import Request
 
     model, args, module = call.function(), call.args, call.module
@@ -164,6 +177,10 @@ def request_for(call: OpenCall, stack: Sequence[OpenCall]) -> "Request":
         module = module.unbind()[0] if framework_of(module) == "flax.linen" else _unwrapped(module)
         model, args = getattr(module, method_of(call)) if method_of(call) else module, args[1:]
     title, kwargs = name_of(call), call.kwargs
+    if framework_of(module) == "keras" and not method_of(call):  # Only tensors go by position.
+        named = named_arguments(module.call, args, {})
+        args = tuple(itertools.takewhile(is_data, args))
+        kwargs = {k: v for k, v in [*named.items()][len(args) :] if v is not None} | kwargs
     if title == "<lambda>":
         inner = [c.module for c in stack if c.module is not None]
         title = type(inner[0]).__name__ if inner and _has_all_weights(inner[0]) else "model"

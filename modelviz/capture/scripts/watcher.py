@@ -12,6 +12,7 @@ from modelviz.capture.scripts import jax_functions, module_calls
 from modelviz.capture.scripts.module_calls import framework_of, method_of, name_of
 from modelviz.capture.scripts.open_calls import CallHook, OpenCall, is_installed, site_of, source_of
 from modelviz.capture.sources import library_of
+from modelviz.errors import ModelvizError
 
 if TYPE_CHECKING:
     from modelviz.capture.request import Request
@@ -65,6 +66,8 @@ class Watcher:
         is_main = code.co_name in ("__call__", "forward") or module_calls.is_torch_call(code)
         if code.co_filename.startswith("<"):  # Generated, as a dataclass's methods are.
             return False
+        if library == "keras":
+            return code.co_name == "call"
         if not library or (library in _FRAMEWORKS and is_main):
             return True
         return jax_functions.is_gradient(code) or _is_backward(code) or _makes_optimizer(code)
@@ -133,6 +136,8 @@ class Watcher:
         if is_named:
             self._on_named(call)
         if self._wants_step:
+            if framework_of(call.module) == "keras":
+                raise ModelvizError("--step cannot follow Keras. Leave it out to draw the model.")
             if is_outermost and framework_of(call.module) == "torch.nn":
                 self._on_step_module(call)
         elif self._name and not is_outermost:

@@ -1,6 +1,7 @@
 """Traces on shapes alone if the model allows it, and otherwise for real within a memory limit."""
 
 import math
+import sys
 from contextlib import suppress
 from dataclasses import replace
 
@@ -47,7 +48,8 @@ def capture(request: Request) -> Graph:
 def on_shapes(request: Request) -> Outcome:
     """Runs the model on meta tensors and, if that fails, on fake ones."""
     outcome = Outcome(Graph(request.title), NotImplementedError("It has no meta tensors."))
-    for backend in (Meta(), Fake()):
+    has_keras = "keras" in sys.modules  # It swaps each meta tensor for a new one, which cuts edges.
+    for backend in (Fake(),) if has_keras else (Meta(), Fake()):
         with suppress(RuntimeError):  # The backend has no stand-in for one of the model's tensors.
             outcome = run(request, OpLog(backend))
         if outcome.error is None:

@@ -164,3 +164,13 @@ def test_a_counter_that_follows_from_shapes_needs_no_real_run():
 
     graph = graph_of(model)
     assert not graph.remark and flows(graph, "x", "output")
+
+
+def test_a_weight_that_is_cast_to_its_own_dtype_counts_once_on_fake_tensors():
+    class Net(nn.Linear):
+        def forward(self, x):
+            assert not x.is_meta
+            return x @ self.weight.to(x.dtype).T + self.bias
+
+    graph = modelviz.trace(Net(4, 2), modelviz.spec("f32[3,4]")).graph
+    assert (graph.params, graph.remark) == (10, "")

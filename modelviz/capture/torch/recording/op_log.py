@@ -241,10 +241,11 @@ def alias(tensor: torch.Tensor) -> torch.Tensor:
             return tensor
         with torch.enable_grad():
             twin = torch.ops.aten.alias(tensor)
-        if type(twin) is not type(tensor) and not isinstance(tensor, torch.nn.Parameter):
+        if isinstance(tensor, torch.nn.Parameter):  # A fake one has an attribute that makes it so.
+            return twin
+        if type(twin) is not type(tensor):
             twin = twin.as_subclass(type(tensor))
-        if type(twin) is type(tensor):
-            vars(twin).update(vars(tensor))
+        vars(twin).update(vars(tensor))
         return twin
 
 

@@ -1,0 +1,1 @@
+"""Keras 3, whose layers are recorded by the capture of their back end."""
