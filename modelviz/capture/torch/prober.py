@@ -102,7 +102,8 @@ def _tensor(name: str, array: Any, shapes: Graph, device: torch.device) -> torch
     spec = array if isinstance(array, Spec) else Spec(array.shape, array.dtype)
     dtype, values = dtype_of(spec), made_up(name, spec, shapes)
     values = values.astype(np.float32) if values.dtype.name == "bfloat16" else values
-    return torch.tensor(values, device=device).to(dtype)
+    tensor = torch.tensor(values, device=device).to(dtype)
+    return tensor.requires_grad_(getattr(array, "requires_grad", False))
 
 
 def _looks_like_training(request: Request) -> bool:

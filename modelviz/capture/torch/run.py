@@ -83,28 +83,27 @@ def _deepen(undo: ExitStack) -> None:
 def run(request: Request, log: OpLog) -> Outcome:
     """Calls the model once. Returns its graph and, if it raised, the error that ended it."""
     error = None
-    with patched(_deepen), patched(allow_flex_attention), seeded(), log.backend.entered():
+    with patched(_deepen), patched(allow_flex_attention), seeded(), ExitStack() as undo:
+        undo.callback(log.registry.snapshot.restore)
+        undo.enter_context(log.backend.entered())
+        with unobserved():
+            named = arguments_of(request)
+            module, call = module_of(request.model), (request.args, request.kwargs)
+            model = request.model if module is None else module
+            args, kwargs, inputs = prepare_inputs(log, model, named, call)
+            log.watcher.before_model(inputs)
         try:
-            with unobserved():
-                named = arguments_of(request)
-                module, call = module_of(request.model), (request.args, request.kwargs)
-                model = request.model if module is None else module
-                args, kwargs, inputs = prepare_inputs(log, model, named, call)
-                log.watcher.before_model(inputs)
-            try:
-                with TorchRecorder(log).recording(request.title):
-                    result = intercepted(request.model)(*args, **kwargs)
-                    log.watcher.after_model(result)
-            except Exception as raised:
-                error = raised
-            with unobserved():
-                if error is None:
-                    add_outputs(log, result, named)
-                else:
-                    _add_failure(log, error, (args, kwargs))
-                graph = _assemble(request.title, log, inputs)
-        finally:
-            log.registry.snapshot.restore()
+            with TorchRecorder(log).recording(request.title):
+                result = intercepted(request.model)(*args, **kwargs)
+                log.watcher.after_model(result)
+        except Exception as raised:
+            error = raised
+        with unobserved():
+            if error is None:
+                add_outputs(log, result, named)
+            else:
+                _add_failure(log, error, (args, kwargs))
+            graph = _assemble(request.title, log, inputs)
     with unobserved():
         log.values.answer()
     return Outcome(graph, error)

@@ -24,6 +24,7 @@ def plainly(transforms: bool = False) -> Iterator[None]:
     """Runs kernels with no mode or autocast and, unless `transforms`, as if outside any `vmap`.
 
     Private: no public switch does so, and `without_kernel_modes` is too slow to use for each op.
+    A kernel on a tensor that `is_wrapper` would crash the process here.
     """
     inner = nullcontext() if transforms else torch._C._DisableFuncTorch()
     with inner, unobserved(), torch._C._DisableTorchDispatch(), torch._C._DisableAutocast():

@@ -6,7 +6,7 @@ import weakref
 
 import numpy as np
 import pytest
-from torch_models import net, nn, torch
+from torch_models import net, nn, node, torch
 
 import modelviz
 from modelviz.capture.torch.ops.statistics import stats_of
@@ -187,6 +187,19 @@ def test_weights_without_a_gradient_are_named_unless_frozen():
 def test_under_vmap_it_tells_of_the_whole_batch():
     model = net(lambda self, x: torch.vmap(self.fc)(x), fc=None)
     assert told(row(probed(model, X), "fc")) == numbers(model.fc(X))
+
+
+def test_a_jagged_batch():
+    model = nn.Sequential(nn.Linear(4, 6), nn.ReLU())
+    diagram = modelviz.probe(model, torch.nested.nested_tensor([X[:2], X[2:]], layout=torch.jagged))
+    assert told(row(document_of(diagram), "1")) == numbers(model(X))
+    assert node(diagram.graph, "linear").flops == 2 * 5 * 4 * 6
+
+
+def test_a_generator_that_is_seeded_anew_is_put_back():
+    generator = torch.Generator().manual_seed(1)
+    modelviz.probe(lambda x: x + torch.randn(4, generator=generator.manual_seed(2)), X)
+    assert generator.initial_seed() == 1
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])

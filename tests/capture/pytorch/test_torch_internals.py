@@ -8,7 +8,7 @@ from torch_models import nn, torch
 from modelviz.capture.torch.execution.backends import Fake
 from modelviz.capture.torch.ops.kernels import kernel_of
 from modelviz.capture.torch.recording.autograd_origins import Origins
-from modelviz.capture.torch.tensors import unobserved
+from modelviz.capture.torch.tensors import plainly, unobserved
 from modelviz.capture.torch.user_objects.registry import is_compiled
 
 
@@ -32,6 +32,21 @@ def test_a_mode_does_not_see_what_is_unobserved():
             x.sin()
         x.cos()
     assert seen == ["cos"]
+
+
+def test_what_runs_plainly_has_no_mode_autocast_or_vmap():
+    from torch.utils.flop_counter import FlopCounterMode
+
+    def square(row):
+        with plainly():
+            whole = torch.func.debug_unwrap(row)
+            seen.append((whole @ whole).dtype)
+        return row
+
+    seen = []
+    with FlopCounterMode(display=False) as counter, torch.autocast("cpu"):
+        torch.vmap(square)(torch.ones(2, 2))
+    assert (seen, counter.get_total_flops()) == ([torch.float32], 0)
 
 
 def test_a_module_reads_its_tensors_from_two_tables():

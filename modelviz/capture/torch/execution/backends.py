@@ -29,12 +29,6 @@ class Backend:
     """It replaces any device that the model names. None leaves those as they are."""
     has_true_values = False
 
-    @property
-    def decomposes(self) -> bool:
-        """Whether a composite kernel is run part by part. Outside inference mode those parts are
-        PyTorch's rewrites in Python, whose times and roundings are not the model's."""
-        return not self.has_true_values or torch.is_inference_mode_enabled()
-
     @contextmanager
     def entered(self) -> Iterator[None]:
         yield

@@ -65,8 +65,9 @@ class Live(Backend):
         for tensor in targets:
             self.protect(tensor)
             self.before_write(tensor)
-        if (generator := kwargs.get("generator")) is not None:
-            self._undo.callback(generator.set_state, generator.get_state())
+        for value in (*args, *kwargs.values()) if kernel_of(function).seeded else ():
+            if isinstance(value, torch.Generator):
+                self._undo.callback(value.set_state, value.get_state())
         is_pure = kernel_of(function).pure and not (targets or draws(function, args, kwargs))
         if is_pure and (key := (function, _shapes(args))) not in _warm:
             function(*args, **kwargs)
@@ -94,17 +95,20 @@ class Live(Backend):
                 "This model is sharded, and other processes hold some of its values. "
                 "Probe it before you shard it."
             )
+        if original.is_meta and original.is_nested:  # PyTorch passes one around for its type alone.
+            return original
+        if not is_dense(original):
+            with without_kernel_modes():
+                return original.detach().clone()
         with plainly():
             if original.is_meta:
-                return original if original.is_nested else self._for_meta(original)
-            is_small = original.numel() * original.element_size() <= _LARGEST_COPY
-            if is_dense(original) and (isinstance(original, torch.nn.Parameter) or not is_small):
+                return self._for_meta(original)
+            if isinstance(original, torch.nn.Parameter) or original.nbytes > _LARGEST_COPY:
                 with suppress(BufferError, RuntimeError):  # DLPack lacks some dtypes and devices.
                     # Unlike `.data`, it has its own storage object, which tells the two apart.
                     twin = torch.from_dlpack(original.detach())
                     self._shared[id(twin.untyped_storage())] = twin.untyped_storage()
                     return twin
-        with without_kernel_modes():  # A subclass may need its own kernels.
             return original.detach().clone()
 
     def _for_meta(self, original: torch.Tensor) -> torch.Tensor:

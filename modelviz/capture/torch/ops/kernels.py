@@ -36,6 +36,8 @@ class Effects:
     """The ids of storages."""
     given: list[weakref.ref[Any]] = field(default_factory=list)
     """The storages of the kernels' results."""
+    has_wrapper: bool = False
+    """Whether a tensor subclass has taken over, and runs kernels of its own choice."""
 
     def kept(self) -> list[object]:
         """Those that are still alive: the op's results, and what autograd has saved."""

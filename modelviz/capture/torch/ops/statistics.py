@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from modelviz.capture.probing.histograms import sample_places, with_histogram
-from modelviz.capture.torch.tensors import is_wrapper, plainly
+from modelviz.capture.torch.tensors import is_wrapper, plainly, unobserved, without_kernel_modes
 from modelviz.ir.readings import Stats, pooled
 
 _PIECE_ON_CPU, _PIECE_ELSEWHERE = 1 << 18, 1 << 24
@@ -25,11 +25,14 @@ def stats_of(
 
     Under `vmap` it is of the whole batch, and a complex number counts by its magnitude.
     """
+    if is_wrapper(tensor := torch.func.debug_unwrap(tensor)):
+        with unobserved(), without_kernel_modes():
+            return stats_of(tensor.detach().values(), histogram) if tensor.is_nested else None
     with plainly():
+        if tensor.is_meta:
+            return None
         try:
-            values, size = _stored(torch.func.debug_unwrap(tensor).detach())
-            if values is None:
-                return None
+            values, size = _stored(tensor.detach())
             stats = known or _of_all(values, size)
             if not histogram or not values.numel():
                 return stats
@@ -46,16 +49,10 @@ def norm_of(stats: Stats) -> float:
     return math.hypot(stats.mean, stats.std) * math.sqrt(stats.size)
 
 
-def _stored(tensor: torch.Tensor) -> tuple[torch.Tensor | None, int]:
+def _stored(tensor: torch.Tensor) -> tuple[torch.Tensor, int]:
     """The values that it stores, widest stride first, and their count with any implied zeros."""
     if tensor.is_nested:
-        tensor = (
-            tensor.values()
-            if is_wrapper(tensor)
-            else torch.cat([*map(torch.flatten, tensor.unbind())])
-        )
-    if tensor.is_meta or is_wrapper(tensor):
-        return None, 0
+        tensor = torch.cat([*map(torch.flatten, tensor.unbind())])
     size = tensor.numel()
     if tensor.is_quantized:
         tensor = tensor.dequantize()
@@ -84,12 +81,8 @@ def _of_all(values: torch.Tensor, size: int) -> Stats:
     parts = [_of_piece(_as_floats(piece)) for piece in _pieces(values, most) if piece.numel()]
     parts += [Stats(implied, zeros=implied)] * bool(implied)
     stats = pooled(parts) if parts[1:] else parts[0]
-    counts = ("size", "zeros", "nans", "highs", "lows") if copies > 1 else ()
-    return (
-        stats._replace(**{name: getattr(stats, name) * copies for name in counts})
-        if counts
-        else stats
-    )
+    counts = "size", "zeros", "nans", "highs", "lows"
+    return stats._replace(**{name: getattr(stats, name) * copies for name in counts})
 
 
 def _pieces(tensor: torch.Tensor, most: int) -> Iterator[torch.Tensor]:

@@ -9,6 +9,7 @@ from torch.overrides import TorchFunctionMode
 
 from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.torch.execution import recipes
+from modelviz.capture.torch.execution.backends import Backend
 from modelviz.capture.torch.execution.devices import call_on, create_on
 from modelviz.capture.torch.ops.arguments import BACKWARD, title_of
 from modelviz.capture.torch.ops.kernels import Effects, KernelMode, kernel_of
@@ -66,10 +67,11 @@ class _Kernels(KernelMode):
                 with self:
                     return _observe(log, func, args, kwargs)
         if types and any(map(is_wrapper, tensors_in((args, kwargs)))):
+            log.effects.has_wrapper = True
             return NotImplemented  # The subclass goes first, and its own kernels come here.
         if kernel_of(func).composite and any(t.is_nested for t in tensors_in(args)):
             log.effects.flops = None  # Its parts would ask for sizes that such a tensor lacks.
-        elif kernel_of(func).composite and log.backend.decomposes:
+        elif kernel_of(func).composite and _decomposes(log.backend, log.effects):
             with self:
                 return func.decompose(*args, **kwargs)
         with unobserved():
@@ -77,6 +79,12 @@ class _Kernels(KernelMode):
             log.effects.note(func, args, kwargs, result)
             recipes.note(func, args, kwargs, result)
         return result
+
+
+def _decomposes(backend: Backend, effects: Effects) -> bool:
+    """Whether a composite kernel is run part by part. One that comes here through autograd is a
+    real kernel, and its parts are a rewrite in Python, with other times and roundings."""
+    return not backend.has_true_values or effects.has_wrapper or torch.is_inference_mode_enabled()
 
 
 def _wrapped(log: OpLog, function: Any, args: Args, kwargs: Kwargs) -> Any:

@@ -11,7 +11,7 @@ from modelviz.capture.probing.causes import CauseFinder, Operand, Origin, Site, 
 from modelviz.capture.torch.ops.statistics import stats_of
 from modelviz.capture.torch.recording.events import Event, Source
 from modelviz.capture.torch.recording.watcher import Read
-from modelviz.capture.torch.tensors import plainly
+from modelviz.capture.torch.tensors import is_dense, plainly, tensors_in
 from modelviz.capture.torch.user_objects.registry import Registry
 from modelviz.ir.readings import Stats, Trouble
 from modelviz.ir.saved_outputs import SAVED
@@ -116,6 +116,8 @@ def _passed_over(title: str, values: list[Any], before: dict[int, Any]) -> set[i
     """The ids of the operands of a selection of which it has taken no NaN or inf."""
     masks = [v for v in values if isinstance(v, torch.Tensor) and v.dtype == torch.bool]
     if title not in ("where", "masked_fill") or len(masks) != 1:
+        return set()
+    if not all(is_dense(torch.func.debug_unwrap(tensor)) for tensor in tensors_in(values)):
         return set()
     sides = [value for value in values if value is not masks[0]]
     found = set()
