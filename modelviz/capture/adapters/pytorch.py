@@ -26,7 +26,7 @@ class PyTorch(Adapter):
     def capture(self, request: Request) -> Graph:
         if request.readings is None:
             return tracer.capture(request)
-        from modelviz.capture.torch.prober import probe
+        from modelviz.capture.torch.probing.run import probe
 
         return probe(request, request.readings)
 

@@ -9,7 +9,7 @@ import pytest
 from torch_models import net, nn, node, torch
 
 import modelviz
-from modelviz.capture.torch.ops.statistics import stats_of
+from modelviz.capture.torch.probing.statistics import stats_of
 from modelviz.targets.tracing import probe_target
 
 X = torch.randn(5, 4, generator=torch.Generator().manual_seed(1))

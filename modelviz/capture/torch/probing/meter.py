@@ -6,11 +6,11 @@ from typing import Any
 import torch
 
 from modelviz.capture.probing.causes import Operand, Origin, first_cause
-from modelviz.capture.torch.execution.live import Live
-from modelviz.capture.torch.ops.statistics import norm_of, stats_of
+from modelviz.capture.torch.probing.live import Live
+from modelviz.capture.torch.probing.statistics import norm_of, stats_of
+from modelviz.capture.torch.probing.taints import Taints
 from modelviz.capture.torch.recording.events import Event, GraphAssembly, Scope, Source
 from modelviz.capture.torch.recording.op_log import OpLog
-from modelviz.capture.torch.recording.taints import Taints
 from modelviz.capture.torch.recording.watcher import Read, Watcher
 from modelviz.capture.torch.tensors import leaves_in, storage_of
 from modelviz.ir.graph import NodeKind
@@ -84,9 +84,8 @@ class Meter(Watcher):
                 stats = stats_of(tensor)
             if stats:
                 self._taints.note_result(Source(event, number), stats, read, self._before)
-                if stats.nonfinite and (
-                    subject := self._log.backward and self._log.backward.subject
-                ):
+                backward = self._log.backward
+                if stats.nonfinite and backward and (subject := backward.subject):
                     self._subjects[event] = subject
             shown = stats if number == main else shown
         for buffer in () if writes else self._buffers:  # Batch norm's writes have no edges.
@@ -127,12 +126,8 @@ class Meter(Watcher):
             self._gradients = self._gradients or {}
         else:
             pairs = zip(leaves_in(asked), leaves_in(gradients), strict=False)
-            found = {
-                s.event: g
-                for t, g in pairs
-                if isinstance(t, torch.Tensor)
-                for s in flow.first_sources(t)
-            }
+            tensors = ((t, g) for t, g in pairs if isinstance(t, torch.Tensor))
+            found = {s.event: g for t, g in tensors for s in flow.first_sources(t)}
         for event, gradient in found.items():
             if event in weights and gradient is not None:
                 self._gradients = self._gradients or {}

@@ -52,10 +52,8 @@ def initialise(modules: Iterable[nn.Module], blank: Iterable[torch.Tensor]) -> N
     storages = {id(storage_of(tensor)) for tensor in blank}
     with torch.no_grad():
         for module in reversed(list(modules)):
-            own = dict(module.named_parameters(recurse=False)) | dict(
-                module.named_buffers(recurse=False)
-            )
-            for name, tensor in own.items():
+            own = *module.named_parameters(recurse=False), *module.named_buffers(recurse=False)
+            for name, tensor in own:
                 if id(storage_of(tensor)) in storages and tensor.is_floating_point():
                     if tensor.dim() > 1 and isinstance(tensor, nn.Parameter):
                         tensor.normal_(0, max(tensor.shape[1:].numel(), 1) ** -0.5)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from modelviz.capture.probing.causes import CauseFinder, Operand, Origin, Site, Taint
-from modelviz.capture.torch.ops.statistics import stats_of
+from modelviz.capture.torch.probing.statistics import stats_of
 from modelviz.capture.torch.recording.events import Event, Source
 from modelviz.capture.torch.recording.watcher import Read
 from modelviz.capture.torch.tensors import is_dense, plainly, tensors_in

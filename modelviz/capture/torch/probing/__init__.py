@@ -1,0 +1,1 @@
+"""A run on real values, through the recorder of a trace."""
