@@ -71,7 +71,10 @@ def trace_request(request: Request) -> Diagram:
             return Diagram._of_run(graph, request.readings)
     except ModelFailure as failure:
         error = failure.error
-        vars(error)["diagram"] = Diagram(failure.graph)
+        readings = request.readings if request.readings and request.readings.cause else None
+        diagram = vars(error)["diagram"] = Diagram._of_run(failure.graph, readings)
+    if diagram.cause:
+        error.add_note(f"modelviz: a value was not finite before this. {diagram.cause['text']}")
     error.add_note("modelviz: this exception's `diagram` shows the model up to the failure.")
     raise error
 

@@ -25,7 +25,7 @@ def explained(error: Exception, debug: bool = False) -> str:
     if isinstance(error, SyntaxError):
         return "".join([*lines, *traceback.format_exception_only(error)]).rstrip()
     hint = _failed_module(error) or ("" if lines else "\nAdd --debug to see where.")
-    hint += _integer_advice(error)
+    hint += _integer_advice(error) + _earlier_nan(error)
     return f"{''.join(lines)}Error: {type(error).__name__}: {error_message(error)}{hint}"
 
 
@@ -38,6 +38,13 @@ def _failed_module(error: Exception) -> str:
         g for g in parts if g.kind == GraphKind.MODULE and g.path and any(n.error for n in g.nodes)
     ]
     return f"\nIt was raised in {failed[0].path}, a {failed[0].type}." if failed else ""
+
+
+def _earlier_nan(error: Exception) -> str:
+    from modelviz.diagram import partial_diagram
+
+    cause = partial.cause if (partial := partial_diagram(error)) else None
+    return f"\nA value was not finite before this. {cause['text']}" if cause else ""
 
 
 def _integer_advice(error: Exception) -> str:

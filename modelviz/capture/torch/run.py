@@ -103,6 +103,7 @@ def run(request: Request, log: OpLog) -> Outcome:
                 add_outputs(log, result, named)
             else:
                 _add_failure(log, error, (args, kwargs))
+                log.watcher.after_error()
             graph = _assemble(request.title, log, inputs)
     with unobserved():
         log.values.answer()

@@ -4,6 +4,7 @@ import pytest
 from torch_models import net, nn, torch
 
 import modelviz
+from modelviz.targets.failures import explained
 
 X = torch.linspace(-1, 1, 16).reshape(4, 4)
 HIDDEN = torch.ones(4, 4, dtype=torch.bool).triu(1)
@@ -179,6 +180,26 @@ def test_a_weight_that_overflows_in_its_cast_blames_the_cast():
 def test_a_nan_that_leaves_as_a_number_is_followed():
     assert blamed(lambda x: x.log().sum().item(), X) == ("log", "nan", "forward")
     assert blamed(lambda x: x * x.log().sum().item(), X) == ("log", "nan", "forward")
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        lambda p: torch.distributions.Normal(p, 1, validate_args=True),
+        lambda p: torch.multinomial(p, 1),
+    ],
+)
+def test_a_model_that_raises_on_a_nan_tells_where_it_began(check):
+    with pytest.raises((ValueError, RuntimeError)) as raised:
+        modelviz.probe(lambda x: check(x.log().softmax(-1)), X)
+    assert raised.value.diagram.cause["op"] == "log" and raised.value.diagram.to_svg()
+    assert "The NaN comes from log" in explained(raised.value)
+
+
+def test_an_error_after_a_mask_has_no_cause():
+    with pytest.raises(RuntimeError) as raised:
+        modelviz.probe(lambda x: Attend(1)(x) @ x[1:], X)
+    assert raised.value.diagram.cause is None
 
 
 def test_an_update_that_spoils_a_weight_is_a_cause():

@@ -104,6 +104,10 @@ class Meter(Watcher):
         self._outputs.append(self._taints.operand(value, event.sources, stats))
         self._runs[event] = Reading(self._outputs[-1].stats)
 
+    def after_error(self) -> None:
+        """A check such as a distribution's raises on a NaN, which then reaches no output."""
+        self._outputs += self._taints.latest()
+
     def _in_full(self, tensor: torch.Tensor) -> Stats | None:
         """With a histogram. The calls around a layer often return what it does."""
         sources = self._log.flow.read(tensor)

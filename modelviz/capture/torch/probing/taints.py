@@ -66,6 +66,13 @@ class Taints:
             taint.setdefault(trouble, origin)
         return Operand(stats, taint)
 
+    def latest(self) -> list[Operand]:
+        """The last array, if any, that had a value which is not finite and was not meant."""
+        for source, taint in reversed(self._taints.items()):
+            if not all(origin.is_meant for origin in taint.values()):
+                return [Operand(self.stats[source], taint)]
+        return []
+
     def _operands(self, event: Event, read: Read, before: dict[int, Any]) -> Iterator[Operand]:
         passed_over = _passed_over(event.title, [value for value, _ in read], before)
         for value, sources in read:

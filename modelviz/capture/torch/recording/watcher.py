@@ -35,6 +35,9 @@ class Watcher:
     def after_model(self, result: Any) -> None:
         """Ops are still recorded."""
 
+    def after_error(self) -> None:
+        """In place of `after_model` and the outputs."""
+
     def output(self, event: Event, value: Any) -> None:
         """One of the arrays or numbers in what the model has returned."""
 
