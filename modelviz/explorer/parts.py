@@ -168,7 +168,7 @@ class Parts:
         root = replace(holding(root, [*root.nodes, *part]), edges=list(dict(edges)))
         marks = {name: mark for name in inside if (mark := self.overlay.marks.get(name))}
         tones = {(edge.source, edge.target): tone for edge, tone in edges if tone}
-        overlay = Overlay(marks, tones, mutes=self.overlay.mutes, frozen=self.overlay.frozen)
+        overlay = replace(self.overlay, marks=marks, edges=tones, notes=(), readings=None)
         return root, overlay, neighbours
 
     def _ends(self, kind: NodeKind, groups: list[_Edges]) -> Iterator[tuple[Step, _Edges]]:
@@ -200,7 +200,11 @@ def _look(item: Item) -> Hashable:
 
 def _overlaid(item: Item, overlay: Overlay) -> tuple[Hashable, ...]:
     """What the overlay adds to its label."""
-    return overlay.marks.get(item.id), *(name in overlay.frozen for name in item.weights)
+    placed = overlay.distribution.weights if overlay.distribution else {}
+    weights = (
+        (n in overlay.frozen, n in placed and repr(placed[n].sharding)) for n in item.weights
+    )
+    return overlay.marks.get(item.id), *weights
 
 
 def _without_numbers(name: str) -> str:

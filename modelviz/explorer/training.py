@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from modelviz.ir.distribution import Distribution, device_bytes, placement_of
 from modelviz.ir.graph import GraphKind
-from modelviz.ir.measure import share_text
-from modelviz.passes.records import Item
+from modelviz.ir.measure import bytes_text, share_text
+from modelviz.passes.records import Item, Step
 from modelviz.view.labels.learning import counts_of
+from modelviz.view.labels.sharding import weights_in
 from modelviz.view.model import Model
 
 
@@ -14,6 +16,20 @@ def training_facts(item: Item, model: Model) -> Iterator[tuple[str, str]]:
     if model.overlay.frozen and any(counts := counts_of([item], model.overlay.frozen)):
         share = f"{counts.trainable:,} trainable ({share_text(counts.share)})"
         yield "weights", share if all(counts) else counts.word
+    if spread := model.overlay.distribution:
+        yield from _of_devices(item, spread)
     if item.kind == GraphKind.ROOT and (memory := model.peak_memory):
         yield "peak memory", memory.text
         yield from ((f"memory of {name}", size) for name, size in memory.parts())
+
+
+def _of_devices(item: Item, spread: Distribution) -> Iterator[tuple[str, str]]:
+    if item.kind == GraphKind.ROOT and spread.mesh:
+        yield "mesh", spread.mesh_text
+    weights = weights_in([item], spread)
+    if isinstance(item, Step) and not weights and item.sharding and not item.collective:
+        weights = [item]  # An input, or state.
+    if weights:
+        yield "sharding", "; ".join(dict.fromkeys(map(placement_of, weights)))
+    if weights and spread.mesh:
+        yield "per device", bytes_text(sum(map(device_bytes, weights)))

@@ -53,6 +53,32 @@ class Transform(StrEnum):
     UPDATE = "update"
 
 
+class Collective(StrEnum):
+    """An op by which devices exchange values."""
+
+    ALL_REDUCE = "all-reduce"
+    ALL_GATHER = "all-gather"
+    REDUCE_SCATTER = "reduce-scatter"
+    ALL_TO_ALL = "all-to-all"
+    PERMUTE = "permute"
+    BROADCAST = "broadcast"
+    REDUCE = "reduce"
+    GATHER = "gather"
+    SCATTER = "scatter"
+
+
+@dataclass(slots=True, frozen=True)
+class Sharding:
+    """Where an input, a weight or state lies; or on which devices an op runs."""
+
+    mesh: dict[str, int] = field(default_factory=dict)
+    """The size of each axis. A group of devices that has no name is the axis ""."""
+    placement: str = ""
+    """In the framework's terms, such as `P(None, 'model')`. Empty if each device has all of it."""
+    shard: Spec = NO_SPEC
+    """The largest part that one device holds."""
+
+
 @dataclass(slots=True)
 class Node:
     """A value or an operation."""
@@ -78,6 +104,8 @@ class Node:
     error: str = ""
     facts: dict[str, str] = field(default_factory=dict)
     """What decides its result besides its operands and settings, such as the mask it is given."""
+    sharding: Sharding | None = None
+    collective: Collective | None = None
 
     def output(self, port: int = 0) -> Spec:
         """The spec of one output, or `NO_SPEC` if the node has no such output."""

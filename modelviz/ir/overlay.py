@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from modelviz.ir.distribution import Distribution
 from modelviz.ir.readings import Readings
 
 
@@ -43,5 +44,6 @@ class Overlay:
     """Whether all that has no mark is drawn plain, and left closed."""
     frozen: Set[str] = frozenset()
     """The names of the weights that do not learn."""
+    distribution: Distribution | None = None
     readings: Readings | None = None
     """What a run on real values has shown. Unlike a mark, it keeps nothing from folding."""

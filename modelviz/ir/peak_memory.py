@@ -5,6 +5,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from modelviz.ir.allocation import Compiled, Eager
+from modelviz.ir.distribution import distribution_of
 from modelviz.ir.graph import Graph, NodeKind
 from modelviz.ir.lifetimes import Buffer, Lifetimes
 from modelviz.ir.measure import bytes_text
@@ -45,7 +46,9 @@ class PeakMemory(NamedTuple):
 
 def peak_memory(graph: Graph) -> PeakMemory | None:
     """None if the trace does not tell: it is cut short by an error, is too old to name its
-    framework, or has a backward pass as one op."""
+    framework, has a backward pass as one op, or lies on several devices."""
+    if (spread := distribution_of(graph)) and spread.has_devices:
+        return None
     if not graph.made_with or error_in(graph) or not any(graph.all_nodes()):
         return None
     lives = Eager(graph) if graph.made_with.startswith("torch") else Compiled(graph)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Required, TypedDict
 import msgspec
 
 from modelviz.errors import ModelvizError
-from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind
+from modelviz.ir.graph import Collective, Edge, Graph, GraphKind, Node, NodeKind, Sharding
 from modelviz.ir.readings import Readings
 from modelviz.ir.readings_file import PROBE_FORMAT, read_readings
 from modelviz.ir.specs import Spec
@@ -33,6 +33,12 @@ class _EdgeFields(TypedDict, total=False):
     operand: _Count
 
 
+class _ShardingFields(TypedDict, total=False):
+    mesh: dict[str, _Count]
+    placement: str
+    shard: str
+
+
 class _NodeFields(TypedDict, total=False):
     id: Required[str]
     title: Required[str]
@@ -49,6 +55,8 @@ class _NodeFields(TypedDict, total=False):
     flops: _Count | None
     error: str
     facts: dict[str, str]
+    sharding: _ShardingFields
+    collective: Collective
 
 
 class _GraphFields(TypedDict, total=False):
@@ -90,6 +98,7 @@ _DEFAULTS = {
     Graph: _defaults(Graph(""), _GraphFields),
     Node: _defaults(Node("", ""), _NodeFields),
     Edge: _defaults(Edge("", ""), _EdgeFields),
+    Sharding: _defaults(Sharding(), _ShardingFields),
 }
 
 
@@ -98,7 +107,7 @@ def to_json(graph: Graph, probe: dict[str, Any] | None = None) -> str:
     return json.dumps({"format": FORMAT, **(probe or {}), "graph": graph}, default=_saved) + "\n"
 
 
-def _saved(record: Graph | Node | Edge) -> dict[str, Any]:
+def _saved(record: Graph | Node | Edge | Sharding) -> dict[str, Any]:
     defaults = _DEFAULTS[type(record)].items()
     saved = {name: v for name, default in defaults if (v := getattr(record, name)) != default}
     for name in ("inputs", "outputs"):
@@ -175,7 +184,7 @@ def _damage(fault: Fault) -> str:
 def _graph(saved: Any, depth: int) -> Graph:
     if depth > MAX_NESTING:
         raise RecursionError
-    saved["nodes"] = [Node(**_with_specs(node)) for node in saved["nodes"]]
+    saved["nodes"] = [*map(_node, saved["nodes"])]
     saved["edges"] = [Edge(**edge) for edge in saved["edges"]]
     for position, subgraph in enumerate(saved["subgraphs"]):
         saved["subgraphs"][position] = _graph(subgraph, depth + 1)
@@ -184,6 +193,12 @@ def _graph(saved: Any, depth: int) -> Graph:
     specs = _specs(list(inputs.values()), saved.pop("named_inputs", None))
     saved["inputs"] = dict(zip(inputs, specs, strict=True))
     return Graph(**_with_specs(saved))
+
+
+def _node(saved: dict[str, Any]) -> Node:
+    if (own := saved.get("sharding")) is not None:
+        saved["sharding"] = Sharding(**own | {"shard": Spec.parse(own.get("shard", ""))})
+    return Node(**_with_specs(saved))
 
 
 def _with_specs(saved: dict[str, Any]) -> dict[str, Any]:

@@ -41,6 +41,7 @@ class Role(StrEnum):
     ACTIVATION = "activation"
     POOL = "pool"
     RANDOM = "random"
+    COLLECTIVE = "collective"
     ERROR = "error"
 
 

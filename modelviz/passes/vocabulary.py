@@ -17,7 +17,8 @@ PLUMBING = _words(
     optimization_barrier random_seed random_split random_fold_in random_wrap random_unwrap
     random_clone to type type_as float half bfloat16 double long int bool cpu cuda contiguous clone
     expand expand_as broadcast_to unsqueeze data alias as_tensor requires_grad zeros ones full empty
-    zeros_like ones_like full_like empty_like new_zeros new_ones new_full new_empty"""
+    zeros_like ones_like full_like empty_like new_zeros new_ones new_full new_empty
+    wait_tensor wrap_tensor_autograd"""
 )
 """Ops that change no value a reader cares about. They vanish, and the edges through them stay."""
 

@@ -13,12 +13,15 @@ Lines = Sequence[tuple[int, Mapping[str, str]]]
 """The nesting of each line, and its cells by heading."""
 _Columns = dict[str, list[str]]
 
-_WORDS = ("Module", "Type", "Input", "Output")
-_NUMBERS = ("Params", "Trainable", "State", "Bytes", "FLOPs", "Activations")
+_WORDS = ("Module", "Type", "Input", "Output", "Sharding")
+_NUMBERS = ("Params", "Trainable", "State", "Bytes", "Per device", "FLOPs", "Activations")
 _GAP, _DEEPEST_INDENT = 2, 8
 _NARROWEST = {"Input": 20, "Output": 20, "Type": 14, "Module": 30}
 """How far each column is clipped, in this order, before any column is dropped."""
-_DROPPED_FIRST = ("State", "Bytes", "Input", "Activations", "Type", "Output", "FLOPs", "Trainable")
+_DROPPED_FIRST = (
+    *("State", "Bytes", "Input", "Activations", "Type", "Output", "FLOPs"),
+    *("Trainable", "Sharding", "Per device"),
+)
 _STYLE = """<style>
 .modelviz-summary { overflow-x: auto; font-variant-numeric: tabular-nums }
 .modelviz-summary table { border-collapse: collapse; table-layout: auto; margin: 0 }

@@ -13,7 +13,6 @@ from typing import Any
 
 from modelviz.ir.graph import Graph, GraphKind, Node, NodeKind, Transform
 from modelviz.ir.measure import Flops, flops_of, memory_of, weights_of
-from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import parent_map
 from modelviz.passes.equality.find_repeats import Repeats, hoist_constants
 from modelviz.passes.pipeline import simplified
@@ -39,6 +38,8 @@ class Row:
     outputs: tuple[str, ...]
     weights: Mapping[str, int]
     """Elements by parameter name."""
+    arrays: tuple[Node, ...]
+    """A node for each of its parameters and of its state."""
     state: int
     bytes: int
     flops: Flops
@@ -181,7 +182,8 @@ def _holding(frame: Block, traced: list[Node | Graph]) -> Block:
 
 def _weightless(row: Row) -> Row:
     """Weights are told once, on the way forward."""
-    return replace(row, weights={}, state=0, bytes=0, children=[*map(_weightless, row.children)])
+    children = [*map(_weightless, row.children)]
+    return replace(row, weights={}, arrays=(), state=0, bytes=0, children=children)
 
 
 def _spans(items: list[Node | Graph], frames: list[Block]) -> list[tuple[Block, int, int]]:
@@ -199,13 +201,14 @@ def _spans(items: list[Node | Graph], frames: list[Block]) -> list[tuple[Block, 
 
 
 def _measured(part: Graph, view: Graph | None) -> Row:
-    params: dict[str, Spec] = {}
-    state = dict(part.unused_state)
+    params: dict[str, Node] = {}
+    state = {k: Node(k, k, NodeKind.STATE, (spec,)) for k, spec in part.unused_state.items()}
     for node in part.all_nodes():
         if node.kind == NodeKind.PARAM and node.outputs:
-            params |= dict.fromkeys(node.weights, node.outputs[0])
+            params |= dict.fromkeys(node.weights, node)
         elif node.kind == NodeKind.STATE and node.outputs:
-            state.setdefault(node.title, node.outputs[0])
+            state[node.title] = node if node.sharding else state.get(node.title, node)
+    arrays = *params.values(), *state.values()
     return Row(
         id=part.id,
         name=part.title,
@@ -216,8 +219,9 @@ def _measured(part: Graph, view: Graph | None) -> Row:
         inputs=tuple(part.inputs.values()),
         outputs=part.outputs,
         weights=weights_of(part),
-        state=sum(spec.size for spec in state.values()),
-        bytes=sum(spec.nbytes for spec in (*params.values(), *state.values())),
+        arrays=arrays,
+        state=sum(node.output().size for node in state.values()),
+        bytes=sum(node.output().nbytes for node in arrays),
         flops=flops_of(part),
         activation_bytes=memory_of(view) if view else 0,
         is_level=is_level(part),

@@ -14,6 +14,7 @@ from modelviz.tables import for_programs as records
 from modelviz.tables.extra import Extra, combined
 from modelviz.tables.memory import memory_note
 from modelviz.tables.rows import Row, top_row
+from modelviz.tables.sharding import sharding_columns
 from modelviz.tables.trainable import trainable_column
 from modelviz.view.options import Options
 
@@ -26,8 +27,12 @@ class Summary:
 
     def __init__(self, graph: Graph, options: Options, extra: Extra | None = None) -> None:
         self._graph, self._options, self._top = graph, options, top_row(graph, options)
-        memory = peak_memory(graph) if options.focus is None else None  # It is of the whole call.
-        own = combined(trainable_column(graph, self._top), memory_note(memory))
+        is_whole = options.focus is None
+        own = combined(
+            trainable_column(graph, self._top),
+            memory_note(peak_memory(graph) if is_whole else None),
+            sharding_columns(graph, self._top, is_whole),
+        )
         given = extra or Extra()
         self._extra = combined(own, given)
         self._more_totals, self._last_notes = own.notes, given.notes

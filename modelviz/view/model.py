@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 
+from modelviz.ir.distribution import distribution_of
 from modelviz.ir.frozen import frozen_in
 from modelviz.ir.graph import Graph
 from modelviz.ir.overlay import Overlay
@@ -25,7 +26,8 @@ class Model:
         """The given one, with what the trace itself tells. A diff shows only its changes."""
         if self._given_overlay.mutes:
             return self._given_overlay
-        return replace(self._given_overlay, frozen=frozen_in(self.traced))
+        frozen, distribution = frozen_in(self.traced), distribution_of(self.traced)
+        return replace(self._given_overlay, frozen=frozen, distribution=distribution)
 
     @cached_property
     def peak_memory(self) -> PeakMemory | None:

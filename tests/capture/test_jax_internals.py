@@ -102,8 +102,8 @@ def test_shards_are_those_of_the_manual_axes():
     f = jax.shard_map(
         jnp.sin, mesh=mesh, in_specs=jax.P("a"), out_specs=jax.P("a"), axis_names={"a"}
     )
-    assert internals.shards_of(equations(f, X)[-1]) == 3
-    assert internals.shards_of(equations(jax.jit(jnp.sin), X)[0]) == 1
+    assert internals.manual_axes(equations(f, X)[-1]) == {"a": 3}
+    assert internals.manual_axes(equations(jax.jit(jnp.sin), X)[0]) == {}
 
 
 def test_checkpoint_names():

@@ -10,6 +10,7 @@ from typing import Any
 
 import flax
 import flax.linen as nn
+import jax
 
 from modelviz.capture.adapters import linen_patches, plain_jax
 from modelviz.capture.adapters.protocol import Adapter, Split, Variable
@@ -118,15 +119,26 @@ ADAPTER = Linen()
 
 def _variables(holder: Any, name: str = "") -> Iterator[Variable]:
     """Named as the modules name them: by their path within a collection."""
+    boxes = jax.tree.leaves(holder, is_leaf=lambda part: isinstance(part, nn.Partitioned))
+    specs = {
+        id(box.value): _partition_spec(box) for box in boxes if isinstance(box, nn.Partitioned)
+    }
     for (field, *rest), array in arrays_in(holder):
         if field == "params" or isinstance(holder, Mapping):
             rest = rest[field == "params" and rest[:1] == ["params"] :]
             kind = NodeKind.PARAM if field == "params" else NodeKind.STATE
             is_fixed = kind == NodeKind.STATE and not is_statistic(joined(field, *rest[-1:]))
-            yield Variable("/".join(rest), kind, array, is_fixed)
+            yield Variable("/".join(rest), kind, array, is_fixed, specs.get(id(array)))
         else:
             kind = NodeKind.CONST if re.search("key|rng", field) else NodeKind.STATE
-            yield Variable(joined(name, field, *rest), kind, array)
+            yield Variable(joined(name, field, *rest), kind, array, False, specs.get(id(array)))
+
+
+def _partition_spec(box: Any) -> Any:
+    """Logical names become those of the mesh, if there are rules for that."""
+    is_logical = isinstance(box, nn.LogicallyPartitioned)
+    rules = is_logical and (box.rules or nn.get_logical_axis_rules())
+    return nn.logical_to_mesh_axes(box.names, rules) if rules else box.get_partition_spec()
 
 
 def _capture(request: Request, streams: list[str]) -> Graph:

@@ -64,7 +64,7 @@ class Nnx(Adapter):
         ]
         traced = {i: entry for i, entry in enumerate(found) if _is_traced(*entry[1:])}
         variables = [
-            Variable(name, _kind(part), leaf, _is_fixed(name, part, leaf))
+            Variable(name, _kind(part), leaf, _is_fixed(name, part, leaf), _partition_spec(part))
             for name, part, leaf in traced.values()
         ]
 
@@ -184,6 +184,13 @@ def _kind(leaf: Any) -> NodeKind:
         return NodeKind.PARAM
     is_state = isinstance(leaf, nnx.Variable) and not isinstance(leaf, nnx.RngState)
     return NodeKind.STATE if is_state else NodeKind.CONST
+
+
+def _partition_spec(part: Any) -> Any:
+    if not isinstance(part, nnx.Variable) or not part.get_metadata().get("out_sharding"):
+        return None
+    spec = nnx.get_partition_spec(part).get_raw_value()
+    return spec if isinstance(spec, jax.P) else None
 
 
 def _is_traced(part: Any, leaf: Any) -> bool:

@@ -18,6 +18,7 @@ from modelviz.capture.calls.stack import Args, Interceptor, Kwargs, named_argume
 from modelviz.capture.jax.arrays import struct_of
 from modelviz.capture.jax.buffers import with_buffers
 from modelviz.capture.jax.recording.weight_holders import WeightHolders, arrays_in, with_arrays
+from modelviz.capture.jax.shardings import named_sharding, placed, result_shardings
 from modelviz.capture.jax.tracer import jit_context, tracing
 from modelviz.capture.names import joined
 from modelviz.capture.probing.rebuilding import probe_built_anew
@@ -86,7 +87,7 @@ class PlainJax(Adapter):
         def traced() -> list[Any]:
             model = outer.fill(make, arrays)()
             made.extend([model, WeightHolders([("", model)])])
-            return [variable.array for variable in made[1].variables if _is_computed(variable)]
+            return [variable.array for variable in made[1].variables if _is_made(variable)]
 
         try:
             jaxpr = jax.make_jaxpr(traced)()
@@ -94,15 +95,16 @@ class PlainJax(Adapter):
             return outer.fill(make, arrays)()  # It reads a value that it has computed.
         model, holders = made
         if holders.variables:
-            buffers = [variable.array for variable in holders.variables if _is_computed(variable)]
-            variables = with_buffers(holders.variables, jaxpr, buffers)
-            return holders.fill(
-                model,
-                [
-                    v.array if v.is_fixed and not _is_computed(v) else struct_of(v.array)
-                    for v in variables
-                ],
-            )
+            results = [variable.array for variable in holders.variables if _is_made(variable)]
+            where = dict(zip(map(id, results), result_shardings(jaxpr), strict=True))
+
+            def kept(variable: Variable) -> Any:
+                if variable.is_fixed and not _is_made(variable):
+                    return variable.array
+                named = where.get(id(variable.array)) or named_sharding(variable.array)
+                return placed(struct_of(variable.array), named)
+
+            return holders.fill(model, map(kept, with_buffers(holders.variables, jaxpr, results)))
         leaves, structure = jax.tree.flatten(model)
         is_traced = [isinstance(leaf, jax.core.Tracer) for leaf in leaves]
         if not any(is_traced):  # What it computed can only live on in a closure, as dead tracers.
@@ -140,8 +142,8 @@ def capture_twin(request: Request, run: Run) -> Graph:
     return capture_twin(dataclasses.replace(request, model=request.factory(), factory=None), run)
 
 
-def _is_computed(variable: Variable) -> bool:
-    return variable.is_fixed and isinstance(variable.array, jax.core.Tracer)
+def _is_made(variable: Variable) -> bool:
+    return isinstance(variable.array, jax.core.Tracer)
 
 
 def _may_hold_arrays(leaf: Any) -> bool:

@@ -19,6 +19,8 @@ class Variable(NamedTuple):
     array: Any
     is_fixed: bool = False
     """Whether it may be a buffer such as a mask. Of any other, only the shape and dtype count."""
+    partition_spec: Any = None
+    """How its framework has noted that it is to be sharded."""
 
 
 class Split(NamedTuple):

@@ -3,12 +3,12 @@
 JAX has no public way to learn these things. tests/capture/test_jax_internals.py pins each.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 from jax.extend import core, source_info_util
+from jax.sharding import NamedSharding
 
 
 def forget_traces() -> None:
@@ -75,12 +75,41 @@ def scan_counts(equation: Any) -> tuple[int, int]:
     return len(consts), len(carry)
 
 
-def shards_of(equation: Any) -> int:
-    """How many devices each run the body of a shard_map; 1 for any other equation."""
+def manual_axes(equation: Any) -> dict[Any, int]:
+    """The axes of the devices that each run the body of a shard_map; none for other equations."""
     if equation.primitive.name != "shard_map":
-        return 1
+        return {}
     axes = equation.params.get("newly_manual_axes") or equation.params.get("manual_axes", ())
-    return math.prod(equation.params["mesh"].shape[axis] for axis in axes)
+    return {axis: size for axis, size in equation.params["mesh"].shape.items() if axis in axes}
+
+
+def operand_shardings(equation: Any) -> list[Any]:
+    """The NamedSharding that an equation asks of each operand, or None. Most ask for none."""
+    return _shardings(equation, "in")
+
+
+def result_shardings(equation: Any) -> list[Any]:
+    return _shardings(equation, "out")
+
+
+def _shardings(equation: Any, side: str) -> list[Any]:
+    name, params = equation.primitive.name, equation.params
+    if name == "shard_map":
+        found = [NamedSharding(params["mesh"], spec) for spec in params[f"{side}_specs"]]
+    elif name == "jit":
+        found = params[f"{side}_shardings"]
+    elif name == "device_put":
+        found = params["devices"]
+    elif name in ("sharding_constraint", "reshard"):
+        found = [params.get("sharding") or params["dst_sharding"]]
+    else:
+        return []
+    return [s if isinstance(s, NamedSharding) and not s.mesh.empty else None for s in found]
+
+
+def axes_of(collective: Any) -> Any:
+    """The name of the axis over which it runs, or a tuple of them."""
+    return collective.params.get("axes", collective.params.get("axis_name"))
 
 
 def checkpoint_name_of(equation: Any) -> str:

@@ -27,6 +27,7 @@ from modelviz.capture.jax.probing.real_values import real_values
 from modelviz.capture.jax.probing.run import Run
 from modelviz.capture.jax.recording.failure import Failure
 from modelviz.capture.jax.recording.recorder import JaxRecorder
+from modelviz.capture.jax.shardings import named_sharding, placed, result_shardings, sharding_of
 from modelviz.capture.objects.iterators import refuse_iterators
 from modelviz.capture.objects.reachable import held_arrays
 from modelviz.capture.objects.snapshot import Snapshot, seeded_generators
@@ -135,7 +136,10 @@ class Tracer:
     def shapes(self, init: Callable[[Any, Args, Kwargs], Any]) -> Any:
         """What `init(key, args, kwargs)` returns, with ShapeDtypeStructs for its arrays."""
         self._initialize = lambda _, *rest: init(*rest)
-        self._init = self._run(self._initialize, ())
+        run = self._run(self._initialize, ())
+        structs = (struct for _, struct in nests.outputs(run.result))
+        result = nests.replace(run.result, map(placed, structs, result_shardings(run.jaxpr)))
+        self._init = run._replace(result=result)
         return self._init.result
 
     def graph(self, apply: Apply, variables: Sequence[Variable] = ()) -> Graph:
@@ -224,6 +228,9 @@ class Tracer:
         for leaf, variable in zip(leaves, variables, strict=False):
             leaf.settled = leaf.kind != NodeKind.CONST
             leaf.array = variable.array if variable.is_fixed else None
+            leaf.partition_spec = variable.partition_spec
+        for leaf, array in zip(leaves, [*arrays, None, *(a for _, a in self._inputs)], strict=True):
+            leaf.sharding = sharding_of(named_sharding(array), spec_of(leaf.aval))
         walker_class = Planner if self.recorder.is_probing else Walker
         walker = walker_class(self.request.title, self.recorder, leaves)
         if not params and not graph_stack.has_modules:

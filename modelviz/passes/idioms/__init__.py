@@ -14,6 +14,7 @@ from modelviz.passes.idioms.attention import (
 )
 from modelviz.passes.idioms.attention_block import find_attention_block, find_heads
 from modelviz.passes.idioms.cache import find_cache
+from modelviz.passes.idioms.collective import find_collective
 from modelviz.passes.idioms.conv import find_conv, find_conv_block
 from modelviz.passes.idioms.dropout import find_dropout
 from modelviz.passes.idioms.embedding import find_embedding, find_positions, find_tokens
@@ -88,7 +89,7 @@ def recognise(net: Net) -> None:
 
 def name_the_rest(net: Net) -> None:
     """Finds words for what is neither an idiom nor in `net.side`."""
-    _try(net, (find_selection, find_plain_word, find_split, name_adapted))
+    _try(net, (find_collective, find_selection, find_plain_word, find_split, name_adapted))
     find_phases(net)
     find_arithmetic(net)
 

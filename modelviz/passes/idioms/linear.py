@@ -1,5 +1,9 @@
 """A product with a weight matrix, and its bias."""
 
+from itertools import accumulate
+from operator import mul
+
+from modelviz.ir.distribution import flops_on_one_device
 from modelviz.ir.graph import NodeKind, Transform
 from modelviz.passes.matching.grouping import group_first
 from modelviz.passes.matching.net import Net
@@ -81,11 +85,13 @@ def stacked(net: Net, unit: Unit) -> int:
 def depth(unit: Unit) -> int:
     """How many terms each element of a product sums, or 0 if its FLOPs do not tell."""
     work = [op for op in unit.ops if op.flops and op.output().size]
-    return (work[0].flops or 0) // (2 * work[0].output().size) if work else 0
+    return flops_on_one_device(work[0]) // (2 * work[0].output().size) if work else 0
 
 
 def _width(unit: Unit) -> int:
     """How many results each row of the data gives. The last axis may be something else."""
     rows = unit.data[0].spec.size // depth(unit) if unit.data and depth(unit) else 0
     result = next((op.output() for op in unit.ops if op.flops), unit.spec)
+    if rows and any(op.sharding for op in unit.ops):  # The data may enter a shard_map whole.
+        rows = max(n for n in accumulate(result.shape[:-1], mul, initial=1) if n and rows % n == 0)
     return result.size // rows if rows and result.size % rows == 0 else (result.shape or (1,))[-1]

@@ -25,6 +25,7 @@ from modelviz.view.labels.phrases import (
 )
 from modelviz.view.labels.ports import port_box
 from modelviz.view.labels.shapes import is_news, remarks, result_of
+from modelviz.view.labels.sharding import sharding_note
 from modelviz.view.labels.variation import Variation
 from modelviz.view.records import Box, Form, Frame, Link, Panel
 from modelviz.view.slots import Slot
@@ -86,6 +87,7 @@ class _Maker:
         if note := learning_note(slot, around):
             first, *rest = item.lines or ("",)
             item.lines = joined(first, note), *rest
+        item.lines += (sharding_note(slot, around, isinstance(item, Box)),)
         add_marks(item, slot)
         return _touched(item, slot, True)
 

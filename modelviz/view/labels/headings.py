@@ -11,6 +11,7 @@ from modelviz.view.choosing.choice import Sheet
 from modelviz.view.labels.learning import panel_note, state_of, trainable_share
 from modelviz.view.labels.names import class_of, is_entry, name_of
 from modelviz.view.labels.phrases import joined
+from modelviz.view.labels.sharding import mesh_line
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
@@ -35,7 +36,13 @@ def figure_heading(outermost: tuple[Slot, ...], outline: Outline) -> list[str]:
         ", ".join(f"{name} = {value}" for name, value in root.dimensions.items()),
     )
     remark = textwrap.wrap(root.remark, _REMARK_WIDTH, max_lines=_REMARK_LINES)
-    return [root.title, facts * prints.title, *overlay.notes, *remark]
+    return [
+        root.title,
+        facts * prints.title,
+        *filter(None, [mesh_line(outline)]),
+        *overlay.notes,
+        *remark,
+    ]
 
 
 def _idle_params(outline: Outline) -> int:

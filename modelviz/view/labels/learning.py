@@ -5,7 +5,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from modelviz.ir.measure import count_text, share_text, weights_of
-from modelviz.passes.records import Item, Role, idiom_of
+from modelviz.passes.records import Block, Item, Role, idiom_of
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
@@ -74,7 +74,7 @@ def is_left_out(slot: Slot, around: Slot) -> bool:
     What has no weights goes with the frame or panel `around` it, if most of that is frozen.
     """
     frozen = slot.outline.overlay.frozen
-    if not frozen or not _of_whole(slot.outline).trainable or slot.outline.is_phase(slot.first):
+    if not frozen or not _of_whole(slot.outline).trainable or reuses_weights(slot):
         return False
     if any(map(slot.outline.params, slot.uses)):
         return state_of(slot) == "frozen"
@@ -96,7 +96,7 @@ def learning_note(slot: Slot, around: Slot) -> str:
     "trainable" is news only where most is frozen. There a frozen norm goes without saying.
     """
     outline, word = slot.outline, state_of(slot)
-    if not word or outline.is_phase(slot.first) or word == state_of(around) != "partly frozen":
+    if not word or reuses_weights(slot) or word == state_of(around) != "partly frozen":
         return ""
     outer = counts_of(around.uses, outline.overlay.frozen)
     is_mostly_frozen = outer.frozen > outer.trainable
@@ -109,5 +109,15 @@ def learning_note(slot: Slot, around: Slot) -> str:
     each = {counts_of([use], outline.overlay.frozen) for use in slot.uses}
     if len(each) > 1 or not outline.wishes.prints.params:
         return word
-    rounds = outline.params(slot.first) // max(outline.params_each(slot.first), 1)
-    return Counts(*(count // rounds for count in each.pop())).text
+    return Counts(*(count // stacked_rounds(slot) for count in each.pop())).text
+
+
+def reuses_weights(slot: Slot) -> bool:
+    """Whether it is a loss, a backward pass or an update. Weights are told on the way forward."""
+    block = slot.first if isinstance(slot.first, Block) else slot.first.layer
+    return block is not None and slot.outline.is_phase(block)
+
+
+def stacked_rounds(slot: Slot) -> int:
+    """For how many rounds of a scan over layers its weights are. A label speaks of one."""
+    return slot.outline.params(slot.first) // (slot.outline.params_each(slot.first) or 1) or 1

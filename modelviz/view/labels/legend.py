@@ -13,6 +13,7 @@ _ROLES = {
     Role.ACTIVATION: "activation",
     Role.POOL: "pooling or selection",
     Role.RANDOM: "random",
+    Role.COLLECTIVE: "between devices",
     Role.MODULE: "block",
 }
 _FORMS = {Form.SUM: "sum", Form.PRODUCT: "product", Form.STUB: "constant, or drawn elsewhere"}

@@ -15,8 +15,9 @@ from modelviz.capture.jax import internals
 from modelviz.capture.jax.arrays import spec_of
 from modelviz.capture.jax.jaxpr.facts import value_text
 from modelviz.capture.jax.jaxpr.masks import Contents
+from modelviz.capture.jax.shardings import annotated, named_sharding, sharding_of
 from modelviz.capture.names import distinct
-from modelviz.ir.graph import FROZEN, HELD, Graph, Node, NodeKind
+from modelviz.ir.graph import FROZEN, HELD, Graph, Node, NodeKind, Sharding
 
 
 @dataclass(eq=False)
@@ -45,6 +46,10 @@ class Leaf:
     is_trained: bool | None = None
     """Whether an optimizer's update of it follows from a gradient. None if it gets no update."""
     is_held: bool = False
+    sharding: Sharding | None = None
+    """Where it was when it was given, or else where it is first put."""
+    partition_spec: Any = None
+    """What its framework has noted for it, which counts if it is put nowhere."""
     uses: list[tuple[Graph, Cast | None, Node, int]] = field(default_factory=list)
     """For each use: where, through which casts, by which node, and as which of its operands."""
 
@@ -114,6 +119,7 @@ class Leaves:
                 name, kind = "ref", NodeKind.STATE
             leaf = Leaf(name, kind, aval, array=array if kind == NodeKind.CONST else None)
             leaf.is_held = kind == NodeKind.INPUT
+            leaf.sharding = sharding_of(named_sharding(array), spec_of(aval))
             self._leaves.append(leaf)
             self._constants[key] = array, value_of(leaf)
         return self._constants[key][1]
@@ -136,6 +142,13 @@ class Leaves:
             leaf.array = None
         return value
 
+    def place(self, operands: list[Value], equation: Any) -> None:
+        """Takes note of where an equation, such as a jit or a constraint, puts its operands."""
+        wanted = internals.operand_shardings(equation)
+        for value, atom, named in zip(operands, equation.invars, wanted, strict=False):
+            if named and (leaf := value.leaf) and not (value.port or leaf.sharding):
+                leaf.sharding = sharding_of(named, spec_of(leaf.aval), atom.aval.ndim)
+
     def add_nodes(self) -> None:
         """An input gets one node, in the root; any other leaf one in each graph that reads it."""
         names: Counter[str] = Counter()
@@ -143,8 +156,13 @@ class Leaves:
         empty -= {graph.id for leaf in self._leaves for graph, *_ in leaf.uses}
         written = {n.title for n in self._builder.root.all_nodes() if n.kind == NodeKind.STATE}
         is_training = any(leaf.is_trained is not None for leaf in self._leaves)
+        meshes = [leaf.sharding.mesh for leaf in self._leaves if leaf.sharding]
+        meshes.insert(0, dict(jax.sharding.get_abstract_mesh().shape))
         for leaf in self._leaves:
+            if leaf.partition_spec and not leaf.sharding:
+                leaf.sharding = annotated(leaf.partition_spec, meshes, spec_of(leaf.aval))
             fields: dict[str, Any] = {"kind": leaf.kind, "outputs": (spec_of(leaf.aval),)}
+            fields["sharding"] = leaf.sharding
             if leaf.kind == NodeKind.PARAM:
                 fields["weights"] = {distinct(leaf.name, names): math.prod(leaf.aval.shape)}
                 fields["facts"] = {FROZEN: "yes"} if is_training and not leaf.is_trained else {}

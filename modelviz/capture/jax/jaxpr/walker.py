@@ -1,5 +1,6 @@
 """Turns a jaxpr into nodes and edges, equation by equation, through every sub-jaxpr."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ from modelviz.capture.jax.jaxpr.values import Cast, Leaf, Leaves, Value, value_o
 from modelviz.capture.jax.jaxpr.wiring import Wiring
 from modelviz.capture.jax.recording.failure import Failure
 from modelviz.capture.jax.recording.recorder import FOR_PROBES, UNSEEN, JaxRecorder, Mark, MarkRole
+from modelviz.capture.jax.shardings import device_fields
 from modelviz.capture.request import error_source, error_text
 from modelviz.ir.graph import Graph, Node, NodeKind
 
@@ -35,7 +37,8 @@ class Walker:
         self.leaves = Leaves(self.builder, leaves)
         self._failed: dict[str, list[Value]] = {}
         self._expressions = Expressions(self._subgraphs)
-        self._devices = 1
+        self._mesh: dict[Any, int] = {}
+        """The axes of the shard_maps around the equation at hand."""
         self._updates: list[tuple[Node, str]] = []
 
     def walk(
@@ -88,6 +91,7 @@ class Walker:
             return [self._mark(mark, equation, operands[0], place)]
         if name == "pvary":  # Changes a value's type within shard_map, and nothing else.
             return operands
+        self.leaves.place(operands, equation)
         body = ops.called_jaxpr(equation)
         if within and any(s.name in self._recorder.calls for s in internals.scopes_of(equation)):
             within = None  # The library function has called back into the model.
@@ -108,10 +112,9 @@ class Walker:
         if body is not None:
             if not within:
                 place = self._subgraphs.of_jitted(place, equation, expression.site.source)
-            devices = self._devices
-            self._devices *= internals.shards_of(equation)
+            outer, self._mesh = self._mesh, self._mesh | internals.manual_axes(equation)
             results = self.jaxpr(body, operands, place.afresh(), within)
-            self._devices = devices
+            self._mesh = outer
             return results
         if name in ops.PAIRWISE and len(operands) == len(equation.outvars):
             pairs = zip(operands, equation.outvars, strict=True)
@@ -127,6 +130,7 @@ class Walker:
         if name in ops.CASTS and len(operands) == 1 and operands[0].leaf and not operands[0].port:
             return [operands[0]._replace(cast=Cast(graph, name, fields, operands[0].cast))]
         flops = None if at.site.is_custom else op_flops(equation)
+        devices = math.prod(self._mesh.values())
         part, contents = ops.part_taken(equation, at.site.call), [v.contents for v in operands]
         node = self._wiring.node(
             graph,
@@ -136,8 +140,9 @@ class Walker:
             facts=op_facts(equation, part),
             settings=ops.op_settings(equation) | at.settings,
             part=part,
-            flops=flops and (None if at.rounds is None else flops * at.rounds * self._devices),
+            flops=flops and (None if at.rounds is None else flops * at.rounds * devices),
             **fields,
+            **device_fields(equation, self._mesh, flops != 0),
         )
         if mask := mask_name(equation, contents):
             node.facts["mask"] = mask

@@ -119,7 +119,7 @@ class ObjectRecorder:
         path = self._paths.unused(*[""] * (not caller), type(model).__name__)
         named = tuple(f"{m.path}." for m in members if self._paths.of(m.module) is not None)
         self._paths.add_model(members, path)
-        for name, kind, array, _ in variables:
+        for name, kind, array, *_ in variables:
             if not name.startswith(named):
                 self._recorder.mark(MarkRole(kind), array, joined(path, name))
 

@@ -12,6 +12,7 @@ from torch import nn
 from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.torch.execution import recipes
 from modelviz.capture.torch.execution.shape_cache import ShapeCache, shape_rule
+from modelviz.capture.torch.ops.collectives import is_distributed, without_peers
 from modelviz.capture.torch.ops.kernels import kernel_of
 from modelviz.capture.torch.tensors import dtype_of, map_tensors, storage_of, tensors_in
 from modelviz.capture.torch.user_objects.distributed import is_sharded
@@ -123,6 +124,8 @@ class Real(Backend):
             kwargs = {**kwargs, "generator": None}
         if self._held + self._shapes.bytes_made(function, args, kwargs) > self._limit:
             raise OverLimit
+        if is_distributed(function):
+            return without_peers(function, args, kwargs)
         result = function(*args, **kwargs)
         given = {id(storage_of(tensor)) for tensor in tensors_in(args)}
         for storage in map(storage_of, tensors_in(result)):

@@ -18,6 +18,7 @@ import torch
 
 from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.fact_texts import digest
+from modelviz.capture.torch.ops.collectives import is_distributed
 from modelviz.capture.torch.ops.kernels import kernel_of, written_by
 from modelviz.capture.torch.tensors import is_dense, leaves_in, map_tensors, storage_of, tensors_in
 
@@ -108,7 +109,12 @@ def note(function: Any, args: Args, kwargs: Kwargs, result: Any) -> None:
         elif not kernel.targets:
             return
     written, given = written_by(function, args, kwargs), tensors_in((args, kwargs))
-    if kernel.seeded or not kernel.names or not all(map(view_of, given)):
+    if (
+        kernel.seeded
+        or is_distributed(function)
+        or not kernel.names
+        or not all(map(view_of, given))
+    ):
         for tensor in written:
             forget(tensor)
         return

@@ -10,6 +10,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode  # Private in name, but documented.
 
 from modelviz.capture.calls.stack import Args, Kwargs
+from modelviz.capture.torch.ops.collectives import is_distributed, writes_first
 from modelviz.capture.torch.ops.flops import formula_for
 from modelviz.capture.torch.tensors import storage_of, tensors_in
 
@@ -76,11 +77,12 @@ class Kernel(NamedTuple):
 @cache
 def kernel_of(function: Any) -> Kernel:
     name = function.__name__.partition(".")[0]
-    flops = formula_for(function.namespace, name)
+    flops = None if is_distributed(function) else formula_for(function.namespace, name)
     if not hasattr(function, "tags"):  # A higher-order op, whose kernels are not seen.
         return Kernel(flops)
     arguments = schema_of(function).arguments
     reshapes = torch.Tag.inplace_view in function.tags
+    written = arguments[:1] if writes_first(function) else [a for a in arguments if a.is_write]
     return Kernel(
         flops,
         torch.Tag.nondeterministic_seeded in function.tags,
@@ -91,7 +93,7 @@ def kernel_of(function: Any) -> Kernel:
         torch.Tag.data_dependent_output in function.tags,
         name.endswith("_like") or name.startswith("new_"),
         tuple(argument.name for argument in arguments),
-        tuple(argument.name for argument in arguments if argument.is_write and not reshapes),
+        tuple(argument.name for argument in written if not reshapes),
         {a.name: a.default_value for a in arguments if a.has_default_value()},
     )
 

@@ -11,6 +11,7 @@ from modelviz.capture.objects.reachable import held_arrays, reached
 from modelviz.capture.torch.recording.events import Event
 from modelviz.capture.torch.recording.op_log import OpLog
 from modelviz.capture.torch.tensors import nests, spec_of
+from modelviz.capture.torch.user_objects.distributed import sharding_of
 from modelviz.ir.graph import HELD, NodeKind
 from modelviz.ir.parameter_names import parameters_in
 
@@ -50,6 +51,7 @@ def prepare_inputs(
             continue
         twins.append(log.backend.stand_in(array))
         event = registry.leaf(twins[-1], name, kind)
+        event.fields["sharding"] = sharding_of(array)
         inputs += [event] * (kind == NodeKind.INPUT)
     plain = len(inputs)
     direct = {id(array) for _, array in arrays}

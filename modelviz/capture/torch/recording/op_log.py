@@ -12,7 +12,8 @@ from modelviz.capture.fact_texts import fact_text
 from modelviz.capture.sources import caller_source
 from modelviz.capture.torch.execution.backends import Backend
 from modelviz.capture.torch.ops import arguments
-from modelviz.capture.torch.ops.kernels import Effects
+from modelviz.capture.torch.ops.collectives import exchange_of, is_distributed
+from modelviz.capture.torch.ops.kernels import Effects, kernel_of
 from modelviz.capture.torch.ops.signatures import in_declared_order
 from modelviz.capture.torch.ops.static_facts import static_facts
 from modelviz.capture.torch.recording.autograd_origins import Origins
@@ -191,6 +192,11 @@ class OpLog:
             "flops": did.flops,
             "facts": static_facts(function, *self._without_escaped(args, kwargs)),
         }
+        if is_distributed(function):
+            named = dict(zip(kernel_of(function).names, args, strict=False)) | kwargs
+            if exchange := exchange_of(function, named, written):
+                operands, written = exchange.operands, exchange.written
+                fields |= exchange.fields
         mapped = [mapped_axes(operand) for operand in operands if isinstance(operand, torch.Tensor)]
         if any(map(any, mapped)):
             fields["facts"]["mapped axes"] = fact_text(mapped)

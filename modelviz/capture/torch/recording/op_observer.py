@@ -12,6 +12,7 @@ from modelviz.capture.torch.execution import recipes
 from modelviz.capture.torch.execution.backends import Backend
 from modelviz.capture.torch.execution.devices import call_on, create_on
 from modelviz.capture.torch.ops.arguments import BACKWARD, title_of
+from modelviz.capture.torch.ops.collectives import leads_to_kernel
 from modelviz.capture.torch.ops.kernels import Effects, KernelMode, kernel_of
 from modelviz.capture.torch.recording.backward_pass import run_backward
 from modelviz.capture.torch.recording.higher_order import OPENERS
@@ -39,7 +40,7 @@ class _Functions(TorchFunctionMode):
         self._log = log
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if self._log.effects:
+        if self._log.effects or leads_to_kernel(func):
             return func(*args, **(kwargs or {}))
         if getattr(func, "namespace", "") == "higher_order":
             if opener := OPENERS.get(title_of(func)):

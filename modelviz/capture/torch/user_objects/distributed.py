@@ -10,6 +10,8 @@ from typing import Any
 from torch import nn
 
 from modelviz.errors import ModelvizError
+from modelviz.ir.graph import Sharding
+from modelviz.ir.specs import Spec
 
 _PACKAGE = "torch.distributed"
 _HOOK_TABLES = ("_forward_pre_hooks", "_forward_hooks")
@@ -37,3 +39,20 @@ def undistribute(module: nn.Module) -> bool:
 def is_sharded(tensor: Any) -> bool:
     """Whether other processes hold some of its values. Its shape is that of the whole."""
     return isinstance(tensor, getattr(sys.modules.get(f"{_PACKAGE}.tensor"), "DTensor", ()))
+
+
+def sharding_of(tensor: Any) -> Sharding | None:
+    """Where a DTensor lies. Any other tensor has no sharding."""
+    if not is_sharded(tensor):
+        return None
+    sizes, names = tensor.device_mesh.shape, tensor.device_mesh.mesh_dim_names
+    mesh = dict(zip(names or (f"dim_{i}" for i in range(len(sizes))), sizes, strict=True))
+    shape, texts = list(tensor.shape), []
+    for (name, size), placement in zip(mesh.items(), tensor.placements, strict=True):
+        over = f" over {name}" * bool(names or sizes[1:])
+        if placement.is_partial():
+            texts.append(f"Partial{over}")
+        elif not placement.is_replicate():  # FSDP's strided shard does not call itself a shard.
+            shape[placement.dim] = -(-shape[placement.dim] // size)
+            texts.append(f"Shard({placement.dim}){over}")
+    return Sharding(mesh, ", ".join(texts), Spec(shape, tensor.dtype))

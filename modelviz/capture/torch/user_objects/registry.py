@@ -24,7 +24,7 @@ from modelviz.capture.torch.tensors import (
     tensors_in,
     without_kernel_modes,
 )
-from modelviz.capture.torch.user_objects.distributed import undistribute
+from modelviz.capture.torch.user_objects.distributed import sharding_of, undistribute
 from modelviz.capture.torch.user_objects.snapshot import TorchSnapshot
 from modelviz.ir.graph import FROZEN, NodeKind
 from modelviz.ir.parameter_names import is_statistic
@@ -143,6 +143,7 @@ class Registry:
         elif not is_lazy(twin):
             recipes.forget(twin)
         event = self.leaf(twin, name, kind)
+        event.fields["sharding"] = sharding_of(tensor)
         if is_fixed:
             self._constants[event] = recipes.view_of(tensor) if tensor.is_meta else tensor
         return twin
