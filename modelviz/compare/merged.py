@@ -1,14 +1,17 @@
 """The one graph that shows a diff: the new model, with what was removed put back in its place."""
 
 import itertools
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from modelviz.compare.detail import Detail
+from modelviz.compare.detail import ChangeKind, Detail
 from modelviz.compare.findings import Findings
+from modelviz.compare.listing.change_list import change_text
+from modelviz.compare.listing.changes import Change
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind
-from modelviz.ir.overlay import Mark, Overlay, Tone
+from modelviz.ir.overlay import Listed, Mark, Overlay, Tone
 from modelviz.passes.records import Block, Step
 from modelviz.passes.regroup import holding
 from modelviz.view.model import Model
@@ -19,15 +22,17 @@ _NO_OPERAND = -1
 """Marks a line into an op that no longer reads it, so that idioms see the op as it is now."""
 _MOST_NOTES = 4
 _OBVIOUS = ("activation", "op", "class")
+_TONES = {ChangeKind.ADDED: Tone.ADDED, ChangeKind.REMOVED: Tone.REMOVED}
 
 
-def merged(findings: Findings, notes: tuple[str, ...]) -> Model:
+def merged(findings: Findings, changes: Sequence[Change], notes: tuple[str, ...]) -> Model:
     """Both versions as one model, under an overlay of the changes with these notes."""
     merger = _Merger(findings)
     root = merger.block(findings.new.graph, "")
     tones = dict(merger.edges())
     edges = {(edge.source, edge.target): tone for edge, tone in tones.items() if tone}
-    overlay = Overlay(merger.marks, edges, notes=notes, mutes=True)
+    listed = tuple(map(merger.listed, changes))
+    overlay = Overlay(merger.marks, edges, notes=notes, changes=listed, mutes=True)
     return Model(merger.traces(), replace(root, edges=list(tones)), overlay)
 
 
@@ -35,6 +40,8 @@ class _Merger:
     def __init__(self, findings: Findings) -> None:
         self.findings, self.clock = findings, itertools.count()
         self.marks: dict[str, Mark] = {}
+        self.places: dict[tuple[Tone, str], list[str]] = defaultdict(list)
+        """The ids of what is marked, by its tone and its path in the list of changes."""
         moved = findings.alignment.moved
         self.moves = {("added", name): "moved here" for name in moved}
         self.moves |= {("removed", name): "moved away" for name in moved.values()}
@@ -52,6 +59,8 @@ class _Merger:
         )
 
     def marked(self, item: ItemT, change: str) -> ItemT:
+        version = self.findings.old if change == "removed" else self.findings.new
+        path = version.path(item) if change else ""
         item = replace(item, order=next(self.clock))
         move = self.moves.get((change, item.id))
         notes: tuple[str, ...] = (move,) if move else ()
@@ -65,7 +74,14 @@ class _Merger:
                 item.covers = tuple(self.prefix + name for name in item.covers)
         if change:
             self.marks[item.id] = Mark(Tone(change), notes)
+            self.places[Tone(change), path].append(item.id)
         return item
+
+    def listed(self, change: Change) -> Listed:
+        tone = _TONES.get(change.kind, Tone.CHANGED)
+        marked = Tone.ADDED if change.kind == ChangeKind.MOVED else tone
+        ids = (name for path in dict.fromkeys(change.paths) for name in self.places[marked, path])
+        return Listed(tone, change_text(change), tuple(ids))
 
     def traces(self) -> Graph:
         """The new trace, and the ops of the old one for as much of it as is shown."""

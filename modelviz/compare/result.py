@@ -62,7 +62,7 @@ class Diff:
     def diagram(self) -> Diagram:
         """The one picture of both versions."""
         notes = (change_list.headline(self.changes), *change_list.total_lines(*self._totals))
-        return Diagram._of_model(merged(self._findings, notes))
+        return Diagram._of_model(merged(self._findings, self.changes, notes))
 
     def view(self, **options: Any) -> "Diff":
         """The same changes, with the picture seen another way.

@@ -1,52 +1,83 @@
-"""What the explorer's tree, search and side panel know about each thing that was traced."""
+"""What the explorer's boxes, tree, search and side panel know about each thing that was traced."""
 
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
-from modelviz.explorer.parts import OPS
 from modelviz.explorer.training import training_facts
-from modelviz.ir.graph import Graph
-from modelviz.ir.measure import bytes_text, flops_of, flops_text, memory_of, params_of
+from modelviz.ir.graph import NodeKind
+from modelviz.ir.measure import flops_of, memory_of, params_of
 from modelviz.ir.overlay import Tone
-from modelviz.passes.records import Block, Item
+from modelviz.ir.specs import Spec
+from modelviz.passes.records import Block, Item, Role, Sharing, Step
 from modelviz.passes.regroup import holding
+from modelviz.passes.vocabulary import is_end, role_of
+from modelviz.view.labels.phrases import contents_text, last_name, settings_text
+from modelviz.view.labels.texts import op_text
 from modelviz.view.model import Model
+from modelviz.view.records import Form
+
+OPS = (NodeKind.OP, NodeKind.RANDOM, NodeKind.CONST)
+"""The kinds whose title says what they do. Other titles are names."""
 
 
 class Facts:
-    """Records without names, so that equal blocks share them."""
+    """Records without names, so that equal blocks share them. model.js describes their keys."""
 
     def __init__(self, model: Model) -> None:
-        marks = model.overlay.marks
-        self._model, self._marks = model, marks
-        self._removed = {name for name, mark in marks.items() if mark.tone == Tone.REMOVED}
+        self._model, self._marks = model, model.overlay.marks
+        self._removed = {name for name, mark in self._marks.items() if mark.tone == Tone.REMOVED}
         self.records: list[dict[str, Any]] = []
         self._places: dict[Hashable, int] = {}
 
-    def add(self, item: Item) -> int:
+    def of_tree(self, root: Block, known: Mapping[str, int] | None = None) -> dict[str, int]:
+        """By id, the place in `records` of each item. Some blocks may be `known` already."""
+        operands, found = Counter(edge.target for edge in root.edges), dict(known or {})
+        for block in root.walk():
+            if block.id not in found:
+                found[block.id] = self._place(block, self._of_block(block))
+            for step in block.nodes:
+                found[step.id] = self._place(step, _of_step(step, operands[step.id]))
+        return found
+
+    def _place(self, item: Item, own: dict[str, Any]) -> int:
         mark, counted = self._marks.get(item.id), self._of_one_version(item)
-        flops, memory = flops_of(counted), memory_of(counted)
-        record: dict[str, Any] = {
+        flops = flops_of(counted)
+        record = own | {
             "kind": item.kind,
             "settings": tuple(item.settings.items()),
-            "outputs": item.outputs,
+            "outputs": self._texts(item.outputs),
             "source": item.source,
             "params": params_of(item),
+            "flops": flops.known,
+            "isOpenEnded": not flops.complete,
+            "memory": memory_of(counted),
+            "sharing": _sharing_text(item),
             "change": (mark.tone, *mark.notes) if mark else (),
-            "flops": "" if flops.is_zero else flops_text(flops),
-            "memory": bytes_text(memory) if memory else "",
             "training": tuple(training_facts(item, self._model)),
         }
-        if isinstance(item, Graph):
-            record |= {"type": item.type, "method": item.method}
-            record |= {"inputs": tuple(item.inputs.items()), "rounds": item.repeat - 1}
-        elif item.kind in OPS:
-            record |= {"op": item.title, "error": item.error}
-        record = {key: value for key, value in record.items() if value}
-        place = self._places.setdefault(tuple(record.items()), len(self.records))
+        place = self._places.setdefault(tuple(record.values()), len(self.records))
         if place == len(self.records):
-            self.records.append(record)
+            self.records.append({key: value for key, value in record.items() if value})
         return place
+
+    def _of_block(self, block: Block) -> dict[str, Any]:
+        role = role_of(block.type)
+        is_layer = role and not block.subgraphs and len(block.nodes) == 1
+        return {
+            "form": Form.BOX if is_layer else Form.CLOSED,
+            "role": role or Role.MODULE,
+            "says": settings_text(block),
+            "holds": "" if is_layer else contents_text(block, lambda _: False),
+            "type": block.type,
+            "method": block.method,
+            "inputs": tuple(zip(block.inputs, self._texts(block.inputs.values()), strict=True)),
+            "rounds": block.repeat * (block.repeat != 1),
+        }
+
+    def _texts(self, specs: Iterable[Spec]) -> tuple[str, ...]:
+        is_named = self._model.traced.dimensions
+        return tuple((spec.named_text for spec in specs) if is_named else specs)
 
     def _of_one_version(self, item: Item) -> Item:
         """What was removed from a block is drawn in it, but is no part of its totals."""
@@ -54,3 +85,21 @@ class Facts:
             return item
         kept = [inner for inner in item.items() if inner.id not in self._removed]
         return holding(item, map(self._of_one_version, kept)) if kept else item
+
+
+def _of_step(step: Step, operands: int) -> dict[str, Any]:
+    if step.kind == NodeKind.CONST:
+        return {"form": Form.STUB, "role": Role.DATA, "op": last_name(step.title)}
+    if step.kind == NodeKind.PARAM:
+        return {"form": Form.PILL, "role": Role.EMBEDDING}
+    if step.kind not in OPS:
+        return {"form": Form.END if is_end(step) else Form.STUB, "role": Role.DATA}
+    says, form = op_text(step, operands)
+    role = Role.RANDOM if step.kind == NodeKind.RANDOM else role_of(step.title) or Role.OP
+    role = Role.COLLECTIVE if step.collective else role
+    return {"form": form, "role": role, "op": step.title, "says": says, "error": step.error}
+
+
+def _sharing_text(item: Item) -> str:
+    is_told = item.sharing == Sharing.TIED and item.tied_to not in ("", item.title)
+    return f"tied to {item.tied_to}" if is_told else item.sharing or ""

@@ -1,22 +1,18 @@
-"""The explorer: one HTML file, with the pictures and facts of a whole model. See docs/explorer.md.
+"""The explorer: one HTML file with a model's figure and all its facts. See docs/explorer.md.
 
 Its script is in templates/explorer. What Python hands to it is described in model.js there.
 """
 
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from modelviz.escape import printable
-from modelviz.explorer.facts import Facts
-from modelviz.explorer.parts import OPS, Parts, short_name
+from modelviz.explorer.first_picture import first_picture
+from modelviz.explorer.items import Items
 from modelviz.explorer.readings import probe_data
-from modelviz.explorer.scenes import Scenes
 from modelviz.figure import Figure
 from modelviz.gc_pause import paused_collector
-from modelviz.ir.graph import Graph, Node
 from modelviz.ir.measure import count_text
-from modelviz.passes.records import Item, Step
 from modelviz.passes.regroup import depth_first
 from modelviz.probing.findings import Findings
 from modelviz.render import fragments
@@ -44,35 +40,29 @@ class Explorer:
     @paused_collector()
     def html(self) -> str:
         """The whole page. It needs no other file and no network."""
-        model, options = self._model, self._options
-        traced = list(depth_first([model.raw]))
-        numbers = {item.id: number for number, item in enumerate(traced)}
-        simple, raw = (
-            Parts(replace(root, title=self._title), model.overlay, numbers)
-            for root in (model.simple, model.raw)
-        )
-        start = 0
+        model, options, overlay = self._model, self._options, self._model.overlay
+        items = Items(model)
+        traced = items.raw or items.plain
+        opened = traced if options.ops else items.plain
+        start = opened.numbers[opened.root.id]
         if options.focus is not None:  # It opens there, and the way out leads to the whole model.
-            parts = raw if options.ops else simple
-            start = parts.members(selected(parts.graph, options.focus, "--focus")[:1])[0]
-        facts = Facts(model)
-        scenes = Scenes(simple, raw, facts, options)
-        scenes.open_on(self._figure, ops=options.ops and options.focus is None)
-        rows = _rows(traced, simple, raw, facts, scenes)
+            inside = depth_first(selected(opened.root, options.focus, "--focus")[:1])
+            start = next(opened.numbers[item.id] for item in inside if item.id in opened.numbers)
+        drawn = opened if options.focus is None else items.plain
         palettes, scheme = _palettes(options.theme, self._figure.scene.colors())
-        drawn = scenes.drawn()
-        for name, match in self._matches.items():
-            drawn[0]["boxes"][name]["match"] = match
-        readings, light = model.overlay.readings, load_theme("light")
-        findings = Findings(model.traced, readings) if readings else None
-        data = {
-            "probe": probe_data(findings, numbers, light) if findings else None,
+        findings = Findings(model.traced, overlay.readings) if overlay.readings else None
+        data = items.data(options.fold) | {
             "title": self._title,
-            "isDiff": model.overlay.mutes,
             "remark": model.traced.remark,
-            "items": rows,
-            "scenes": drawn,
-            "facts": facts.records,
+            "figure": first_picture(self._figure, drawn, traced, overlay, self._matches),
+            "probe": probe_data(findings, items) if findings else None,
+            "isDiff": overlay.mutes,
+            "changes": [
+                [change.tone, change.text, [items.plain.numbers[name] for name in change.ids]]
+                for change in overlay.changes
+            ],
+            "isSideways": options.sheet.direction == "LR",
+            "colors": load_theme("light").colors,
             "palettes": palettes,
             "start": {"item": start, "ops": options.ops, "by": options.color_by, "scheme": scheme},
         }
@@ -95,31 +85,6 @@ class Explorer:
         picture = fragments.html_image(data["image/svg+xml"], self._title)
         frame = render("explorer/frame.html", title=self._title, page=self.html, picture=picture)
         return data | {"text/html": frame}, metadata
-
-
-def _rows(
-    traced: list[Item], simple: Parts, raw: Parts, facts: Facts, scenes: Scenes
-) -> list[list[Any]]:
-    """A row for each, in the order of their numbers. model.js names the columns."""
-    numbers = raw.numbers
-    parents = {i.id: part for part in traced if isinstance(part, Graph) for i in part.items()}
-    rows = []
-    for number, item in enumerate(traced):
-        shown = simple.by_id.get(item.id)
-        parent = number - numbers[parents[item.id].id] if number else 0
-        is_op = item.kind in OPS
-        name = "" if is_op else short_name(item)
-        path = item.path if isinstance(item, Graph) else "" if is_op else item.title
-        row: list[Any] = [parent, name, path, facts.add(item if is_op else shown or item)]
-        row.append(scenes.insides(item))
-        if isinstance(item, Node):
-            row.append([number - numbers[source] for source in raw.sources(item.id)])
-            if isinstance(shown, Step):
-                row.append([number - numbers[source] for source in simple.sources(item.id)])
-                row.append(facts.add(shown))
-                row.append([number - numbers[name] for name in scenes.weights(shown)])
-        rows.append(row)
-    return rows
 
 
 def _palettes(name: str, used: list[str]) -> tuple[dict[str, dict[str, str]], str | None]:

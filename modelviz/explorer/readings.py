@@ -1,16 +1,17 @@
 """A probe's readings as the explorer's script takes them. probe.js names the parts."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
+from modelviz.explorer.items import Items
 from modelviz.ir.readings import Readings
-from modelviz.layout.looks import HEAT_STEPS
 from modelviz.probing.findings import Findings
-from modelviz.render.theme import Theme
+from modelviz.view.labels.readings import result_id
 
 
-def probe_data(findings: Findings, numbers: Mapping[str, int], theme: Theme) -> dict[str, Any]:
+def probe_data(findings: Findings, items: Items) -> dict[str, Any]:
+    trees = [tree for tree in (items.raw, items.plain) if tree]
+    numbers = trees[0].numbers
     readings = findings.readings
     runs = {
         numbers[name]: [[run.round, *map(_short, run.stats)] for run in some if run.stats]
@@ -25,13 +26,17 @@ def probe_data(findings: Findings, numbers: Mapping[str, int], theme: Theme) -> 
     trail = readings.cause.trail if readings.cause else ()
     return {
         "runs": runs,
+        "results": {
+            tree.numbers[name]: numbers[result]
+            for tree in trees
+            for name, item in tree.by_id.items()
+            if (result := result_id(item, readings))
+        },
         "seconds": seconds,
         "timing": readings.timing,
         "gradients": _gradients(readings),
         "notes": findings.notes,
         "cause": [numbers[name] for name in trail if name in numbers],
-        "ramp": [theme.colors[f"heat.{step}"] for step in range(HEAT_STEPS + 1)],
-        "line": theme.colors["op.line"],
     }
 
 

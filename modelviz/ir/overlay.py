@@ -29,6 +29,14 @@ class Mark(NamedTuple):
         return self.tone != Tone.CHANGED
 
 
+class Listed(NamedTuple):
+    """One line of a diff's list of changes, and the ids of what it tells of."""
+
+    tone: Tone
+    text: str
+    ids: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Overlay:
     marks: Mapping[str, Mark] = field(default_factory=dict)
@@ -40,6 +48,7 @@ class Overlay:
     """The nodes whose share is only a lower bound."""
     notes: tuple[str, ...] = ()
     """Lines for the heading."""
+    changes: tuple[Listed, ...] = ()
     mutes: bool = False
     """Whether all that has no mark is drawn plain, and left closed."""
     frozen: Set[str] = frozenset()

@@ -32,11 +32,11 @@ _SLACK = 0.075
 class Layout:
     """It remembers what it has worked out, since the views that are tried share most panels."""
 
-    def __init__(self, page: Page, graphviz: Graphviz, wraps_text: bool = True) -> None:
+    def __init__(self, page: Page, graphviz: Graphviz) -> None:
         self._page, self._graphviz = page, graphviz
         self._scale = page.smallest_text / SMALL
         self._is_sideways = page.direction == "LR"
-        self._text_width = WIDEST_TEXT[self._is_sideways] if wraps_text else math.inf
+        self._text_width = WIDEST_TEXT[self._is_sideways]
         self._flow = cache(Flow)
         self._tiles = cache(
             lambda panel: tile_options(self._flow(panel), self._is_sideways, graphviz)

@@ -1,31 +1,45 @@
-// A view as the end of a URL: #model.layers.3.mlp, or #PATH?in=BOX.LINK&ops&at=BOX.
+// A view as the end of a URL: #model.layers.3.mlp, or #PATH?in=BOX.COPY&ops&at=BOX&by=flops&theme=dark.
 
 const itemsByKey = new Map();
+
+/** `a.b`, `a/b` and Haiku's `a/~/b` are one path. */
+function plainPath(path) {
+  const parts = path.split(/[./]/).filter((part) => !part.startsWith("~"));
+  return parts.join("/");
+}
 
 /** A second call of the same module is PATH~2. What has no path is named within its parent. */
 function nameAll() {
   const uses = new Map();
-  for (const item of items.filter((item) => item.children || item.insides.length)) {
-    const parent = items[item.parent];
-    const hasPath = item.path && item.path !== parent?.path;
-    const parts = hasPath ? [item.path] : parent ? [parent.key, nameOf(item, false)] : [];
+  const hasKey = (item) => item.children || item.covers.length || item.path;
+  for (const item of items.filter(hasKey).sort((a, b) => !a.children - !b.children)) {
+    const { parent, twin } = item;
+    const hasPath = item.path && (item.path !== parent?.path || !item.children);
+    const parts = hasPath ? [item.path] : parent ? [parent.key, item.name] : [];
     const key = parts.filter(Boolean).join("/").toWellFormed();
-    item.key = key;
-    while (itemsByKey.has(item.key)) {
+    item.key = twin?.key;
+    if (item.key !== undefined) continue;
+    for (item.key = key; itemsByKey.has(item.key); item.key = `${key}~${uses.get(key)}`) {
       uses.set(key, (uses.get(key) ?? 1) + 1);
-      item.key = `${key}~${uses.get(key)}`;
     }
     itemsByKey.set(item.key, item);
   }
 }
 
-function addressOf({ place, selected }) {
+/** The whole model is `#/`, since an address that ends in a bare `#` is taken for one with none. */
+function addressOf({ place, selected }, { by, scheme } = data.start) {
   const trail = trailOf(place);
   const traced = trail.findLastIndex((outer) => outer.item);
-  const steps = trail.slice(traced + 1).map(({ step }) => `${step.name}.${step.index}`);
-  const query = [steps.length && `in=${steps}`, place.ops && "ops", selected && `at=${selected}`];
-  const path = encodeURIComponent(trail[traced].item.key).replaceAll("%2F", "/");
-  return `#${path}${query.some(Boolean) ? "?" : ""}${query.filter(Boolean).join("&")}`;
+  const steps = trail.slice(traced + 1).map(({ step }) => `${step.box.name}.${step.index}`);
+  const query = [
+    steps.length && `in=${steps}`,
+    place.ops && "ops",
+    selected && `at=${selected}`,
+    by !== data.start.by && `by=${by ?? "role"}`,
+    scheme !== data.start.scheme && `theme=${scheme}`,
+  ].filter(Boolean);
+  const path = encodeURIComponent(trail[traced].item.key || "/").replaceAll("%2F", "/");
+  return `#${path}${query.length ? "?" : ""}${query.join("&")}`;
 }
 
 /** As much of an address as leads somewhere. `missing` is a path that this model does not have. */
@@ -33,35 +47,74 @@ function viewAt(address) {
   const [path, rest] = address.slice(1).split("?");
   const query = new URLSearchParams(rest);
   const key = new URLSearchParams(`key=${path.replace(/[+&]/g, encodeURIComponent)}`).get("key");
-  const item = itemsByKey.get(key);
-  const ops = query.has("ops");
-  let place = item ? (placeOf(item, ops) ?? locate(item, ops).place) : placeOf(items[0], ops);
-  const boxes = () => new Map(boxesOf(place));
+  const item = itemNamed(key === "/" ? "" : key);
+  const ops = query.has("ops") && plainStart > 0;
+  const inside = placeOf(item ? inTree(item, ops && !item.covers.length) : rootOf(ops), ops);
+  if (!inside) return viewOf(item, ops);
+  let place = inside;
   for (const step of query.get("in")?.split(",") ?? []) {
     const [name, index] = step.split(".");
-    if (!/^\d+$/.test(index) || !boxes().get(name)?.links?.[Number(index)]) break;
-    place = follow(place, name, Number(index));
+    const next = /^\d+$/.test(index) && follow(place, place.scene.boxes.get(name), Number(index));
+    if (!next) break;
+    place = next;
   }
-  const selected = boxes().has(query.get("at")) ? query.get("at") : undefined;
+  if (!place.scene.isFigure) wire(place.scene);
+  const selected = place.scene.boxes.has(query.get("at")) ? query.get("at") : undefined;
   return { place, selected, missing: item ? undefined : key };
+}
+
+/** By its key or, failing that, by its path or a parameter's in any spelling. */
+function itemNamed(key) {
+  const isNamed = ({ path }) => path && plainPath(path) === plainPath(key);
+  return (
+    itemsByKey.get(key) ?? items.find(isNamed) ?? items.find((one) => one.weights.some(isNamed))
+  );
+}
+
+/** The colouring and the theme in an address, or else those that the page was made with. */
+function looksAt(address) {
+  const query = new URLSearchParams(address.split("?")[1]);
+  const [by, scheme] = [query.get("by"), query.get("theme")];
+  return {
+    by: by === "role" ? null : Object.hasOwn(data.figure.heat, by) ? by : data.start.by,
+    scheme: Object.hasOwn(data.palettes, scheme) ? scheme : data.start.scheme,
+  };
 }
 
 /** In a notebook the page is in a frame, and the browser's history is the notebook's. */
 const isFramed = location.protocol === "about:";
 
-/** The addresses that were visited. `arrive` is called with one to show. */
-function visits(arrive) {
+/**
+ * The addresses that were visited. `arrive` is called with one to show, and with what `position`
+ * gave when the reader left it.
+ */
+function visits(arrive, position) {
   const earlier = [];
-  let current;
-  const depth = () => (isFramed ? earlier.length : (history.state?.depth ?? 0));
-  addEventListener("popstate", () => arrive(location.hash));
+  const positions = [];
+  const depthNow = () => (isFramed ? earlier.length : (history.state?.depth ?? 0));
+  let [current, depth] = [undefined, depthNow()];
+  function leave() {
+    positions[depth] = position();
+    depth = depthNow();
+  }
+  addEventListener("popstate", () => {
+    if (!history.state) history.replaceState({ depth: (positions.length = depth + 1) }, ""); // Typed.
+    leave();
+    arrive(location.hash, positions[depth]);
+  });
   return {
-    canGoBack: () => depth() > 0,
-    back: () => (isFramed ? arrive((current = earlier.pop())) : history.back()),
+    canGoBack: () => depth > 0,
+    back() {
+      if (!isFramed) return history.back();
+      current = earlier.pop();
+      leave();
+      arrive(current, positions[depth]);
+    },
     record(address, isNew) {
       if (isFramed && isNew) earlier.push(current);
-      else if (isNew) history.pushState({ depth: depth() + 1 }, "", address);
-      else if (!isFramed) history.replaceState(history.state, "", address);
+      else if (isNew) history.pushState({ depth: depth + 1 }, "", address);
+      else if (!isFramed) history.replaceState({ depth }, "", address);
+      if (isNew) leave();
       current = address;
     },
   };

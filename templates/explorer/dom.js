@@ -21,12 +21,11 @@ function svg(tag, attributes = {}, ...children) {
   return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
-/** As the pictures write it: 850, 1.5k, 2.36M, 70.6B. */
-function countText(count) {
-  if (count < 1000) return String(count);
-  if (count < 999_500) return `${Number((count / 1e3).toFixed(count < 99_950 ? 1 : 0))}k`;
-  const [scale, unit] = count < 999_950_000 ? [1e6, "M"] : [1e9, "B"];
-  return `${Number((count / scale).toFixed(count < 10 * scale ? 2 : 1))}${unit}`;
-}
+const sum = (list, amount) => list.reduce((total, one) => total + (amount(one) ?? 0), 0);
+const distinct = (list) => [...new Set(list)];
 
-const exactText = (count) => count.toLocaleString("en-US");
+/** The value of a key in a map, which `make` gives the first time. */
+function kept(map, key, make) {
+  if (!map.has(key)) map.set(key, make());
+  return map.get(key);
+}

@@ -1,56 +1,78 @@
 // The state of the page, and the controls that change it.
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-let chosenScheme = data.start.scheme;
+let looks = looksAt(location.hash); // { by, scheme }: the colouring, and the theme if one is chosen.
 let view; // { place, selected }: where we are, and the name of the selected box.
 
-const scheme = () => chosenScheme ?? (prefersDark.matches ? "dark" : "light");
-const repaint = () => paint(view.place, $("colors").value, scheme());
+const scheme = () => looks.scheme ?? (prefersDark.matches ? "dark" : "light");
+const repaint = () => paint(view.place, looks.by, scheme());
 const boxAt = (event) => event.target.closest("#sheet .node, #sheet .cluster")?.dataset.name;
+const position = () => ({ picture: camera.position(), panel: $("panel").scrollTop });
 
 const camera = viewport($("stage"), $("sheet"), tap);
-const visited = visits((address) => show(viewAt(address)));
+const visited = visits(arrive, position);
 const showInTree = moduleTree($("tree"), (item) => go(viewOf(item, view.place.ops)));
 
-/** Inside a subgraph, or else with the item selected. */
-function viewOf(item, ops) {
-  const inside = item.children && placeOf(item, ops);
-  if (inside) return { place: inside };
-  const { place, name } = locate(item, ops);
-  return name || ops ? { place, selected: name } : viewOf(item, true);
+function arrive(address, left) {
+  looks = looksAt(address);
+  show(viewAt(address));
+  if (!left) return;
+  camera.restore(left.picture);
+  $("panel").scrollTop = left.panel;
 }
 
 function go(next) {
-  const isNew = addressOf({ place: next.place }) !== addressOf({ place: view.place });
-  visited.record(addressOf(next), isNew);
+  visited.record(addressOf(next, looks), next.place !== view.place);
   document.body.classList.remove("with-tree");
   show(next);
 }
 
+/** The keyboard goes on from what was found. */
+function goAndFocus(next) {
+  go(next);
+  (next.selected ? groupNamed(next.selected) : $("stage")).focus({ preventScroll: true });
+}
+
 function show(next) {
-  const { place, selected } = (view = next);
+  const { place, selected, missing } = (view = next);
   const hadFocus = $("stage").contains(document.activeElement);
-  showPicture(place);
+  showPicture(place, data.palettes[scheme()].font);
   markCause(place);
   repaint();
+  showNotice(place.scene, missing);
+  showCopies(place);
   camera.fit(false);
   if (hadFocus) $("stage").focus({ preventScroll: true });
   if (selected) camera.reveal(groupNamed(selected));
   markSelected(selected);
   showPanel(view, go);
   showCrumbs(place);
-  showCopies(place);
   showInTree(subgraphAround(place));
   $("ops").checked = place.ops;
+  $("colors").value = looks.by ?? "";
   $("back").disabled = !visited.canGoBack();
   document.title = place.parent ? `${place.item?.path || place.title} · ${data.title}` : data.title;
 }
 
-const subgraphAround = (place) => trailOf(place).findLast((outer) => outer.item?.children).item;
+function showNotice({ tooMany }, missing) {
+  const notes = [
+    missing && `This model has no ${cut(missing)}.`,
+    tooMany &&
+      `${exactText(tooMany)} ops are too many for one picture. Go inside a box for its own.`,
+  ];
+  $("notice").textContent = notes.filter(Boolean).join(" ");
+  $("notice").classList.toggle("error", Boolean(missing));
+}
+
+function restyle(change) {
+  looks = { ...looks, ...change };
+  visited.record(addressOf(view, looks), false);
+  repaint();
+}
 
 function select(name) {
-  view = { place: view.place, selected: name in scenes[view.place.scene].boxes ? name : undefined };
-  visited.record(addressOf(view), false);
+  view = { place: view.place, selected: view.place.scene.boxes.has(name) ? name : undefined };
+  visited.record(addressOf(view, looks), false);
   markSelected(view.selected);
   showPanel(view, go);
 }
@@ -58,10 +80,10 @@ function select(name) {
 /** Goes inside a box or, from an end of the picture, to the neighbour that it stands for. */
 function enter(name) {
   const { place } = view;
-  const box = scenes[place.scene].boxes[name] ?? {};
-  const inside = insideOf(place, name);
+  const box = place.scene.boxes.get(name);
+  const inside = follow(place, box);
   if (inside) go({ place: inside });
-  else if ("beside" in box) go(viewOf(neighboursOf(place, box)[0], place.ops));
+  else if (box?.neighbours) go(viewOf(box.neighbours[0], place.ops));
   else select(name);
 }
 
@@ -89,27 +111,29 @@ function showCrumbs(place) {
 }
 
 function showCopies(place) {
-  const copy = copyAround(place);
-  $("copies").hidden = !copy;
-  if (!copy) return;
-  const { name, index, count } = copy.step;
-  const box = scenes[copy.parent.scene].boxes[name];
+  const copies = copiesAround(place);
+  $("copies").hidden = !copies;
+  if (!copies) return;
+  const { index, count, title } = copies;
   const [start, stop] = [Math.max(0, index - 500), Math.min(count, index + 500)];
-  const option = (_, i) => new Option(linkTitle(copy.parent, box, start + i), start + i);
-  $("copy").replaceChildren(...box.links.slice(start, stop).map(option));
+  const option = (_, offset) => new Option(title(start + offset), start + offset);
+  $("copy").replaceChildren(...Array.from({ length: stop - start }, option));
   $("copy").value = index;
   $("count").textContent = `${exactText(index + 1)} of ${exactText(count)}`;
   $("previous").disabled = index === 0;
   $("next").disabled = index === count - 1;
 }
 
+const goToCopy = (step) =>
+  go({ place: copiesAround(view.place).open(Number($("copy").value) + step) });
+
 const actions = {
   menu: () => (document.body.classList.toggle("with-tree"), showInTree(subgraphAround(view.place))),
   back: () => visited.back(),
-  scheme: () => ((chosenScheme = scheme() === "dark" ? "light" : "dark"), repaint()),
+  scheme: () => restyle({ scheme: scheme() === "dark" ? "light" : "dark" }),
   download: () => download(view.place.item?.path || view.place.title, scheme()),
-  previous: () => go({ place: twinOf(view.place, Number($("copy").value) - 1) }),
-  next: () => go({ place: twinOf(view.place, Number($("copy").value) + 1) }),
+  previous: () => goToCopy(-1),
+  next: () => goToCopy(1),
   in: () => camera.zoom(1.25),
   out: () => camera.zoom(0.8),
   fit: () => camera.fit(),
@@ -126,21 +150,17 @@ const keys = {
   0: actions.fit,
   "[": () => $("copies").hidden || $("previous").click(),
   "]": () => $("copies").hidden || $("next").click(),
-  o: () => $("ops").click(),
+  o: () => $("detail").hidden || $("ops").click(),
   "/": () => $("search").focus(),
   Escape: () => (view.selected ? select() : view.place.parent && go({ place: view.place.parent })),
 };
 
 for (const [id, action] of Object.entries(actions)) $(id).addEventListener("click", action);
-$("colors").addEventListener("change", repaint);
+$("colors").addEventListener("change", () => restyle({ by: $("colors").value || null }));
 prefersDark.addEventListener("change", repaint);
-$("copy").addEventListener("change", () =>
-  go({ place: twinOf(view.place, Number($("copy").value)) }),
-);
+$("copy").addEventListener("change", () => goToCopy(0));
 $("ops").addEventListener("change", () => go(viewOf(subgraphAround(view.place), $("ops").checked)));
-searchBox($("search"), $("hits"), (item, ops) =>
-  go(viewOf(item, item.children ? view.place.ops : ops)),
-);
+searchBox($("search"), $("hits"), (hit) => goAndFocus(viewOfHit(hit, view.place.ops)));
 
 // On a move, so that nothing dims in a picture that has just opened under the pointer.
 $("stage").addEventListener("pointermove", (event) => {
@@ -155,8 +175,10 @@ $("stage").addEventListener("keyup", (event) => {
 });
 
 addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("#search, select"))
-    return;
+  // Many keyboards type a bracket with AltGr, which Windows reports as Ctrl and Alt, or with Option.
+  const isTyped = event.getModifierState("AltGraph") || (event.altKey && "[]".includes(event.key));
+  const isShortcut = event.metaKey || ((event.ctrlKey || event.altKey) && !isTyped);
+  if (isShortcut || event.target.matches("#search, select")) return;
   const action =
     event.key === "Enter" && boxAt(event) ? () => enter(boxAt(event)) : keys[event.key];
   if (action) event.preventDefault();
@@ -164,9 +186,8 @@ addEventListener("keydown", (event) => {
 });
 
 nameAll();
-$("colors").value = data.start.by ?? "";
 const opening = location.hash
   ? viewAt(location.hash)
   : viewOf(items[data.start.item], data.start.ops);
-if (!location.hash) visited.record(addressOf(opening), false);
+visited.record(location.hash || addressOf(opening), false);
 show(opening);

@@ -1,77 +1,81 @@
 // Colours: by role or by a measure, in light or dark. They are set as attributes, so a download has them.
 
+const PAINTS = ["fill", "stroke"];
 const drawnColors = new WeakMap();
 
 function paint(place, measure, scheme) {
   const palette = data.palettes[scheme];
-  const heat = measure === "time" ? timeHeat(place) : scenes[place.scene].heat[measure];
+  const heat = measure ? heatOf(place.scene, measure) : undefined;
   const picture = $("sheet").firstElementChild;
   document.documentElement.dataset.scheme = scheme;
   document.documentElement.style.setProperty("--paper", palette.background);
   picture.setAttribute("font-family", palette.font);
   picture.querySelector(".shares")?.remove();
 
+  const shares = Object.entries(heat?.shares ?? {});
+  const ofBoxes = shares.filter(([name]) => !name.startsWith("cluster"));
+  const hottest = Math.max(0, ...ofBoxes.map(([, [share]]) => share));
   for (const element of picture.querySelectorAll("[fill], [stroke]")) {
-    if (!drawnColors.has(element)) {
-      drawnColors.set(
-        element,
-        ["fill", "stroke"].map((name) => element.getAttribute(name)),
-      );
-    }
-    const hot = !element.previousSibling && heat?.boxes[element.parentNode.dataset.name];
-    ["fill", "stroke"].forEach((name, index) => {
-      const drawn = drawnColors.get(element)[index];
-      const color = hot && drawn !== "none" ? hot[index] : drawn;
-      if (drawn) element.setAttribute(name, palette[color] ?? color);
+    const drawn = kept(drawnColors, element, () =>
+      PAINTS.map((name) => element.getAttribute(name)),
+    );
+    const [share] = (element.matches("rect") && heat?.shares[outlined(element)]) || [];
+    const isFrame = element.parentNode.matches(".cluster");
+    const hot = share !== undefined && heatColors(share, hottest, isFrame);
+    PAINTS.forEach((name, index) => {
+      const color = (hot && hot[index]) || drawn[index];
+      if (drawn[index]) element.setAttribute(name, palette[color] ?? color);
     });
   }
-  if (heat) picture.querySelector(".graph").append(shares(heat, palette));
+  if (heat) groupNamed(shares[0]?.[0])?.parentNode.append(tags(shares, palette));
   $("legend").hidden = !heat;
-  $("legend").replaceChildren(heat ? legend(heat, palette) : "");
+  $("legend").replaceChildren(heat ? legend(heat.caption, hottest, palette) : "");
 }
 
-/** A tag on the corner of each box that has a share. */
-function shares(heat, palette) {
-  const tags = Object.entries(heat.boxes).flatMap(([name, [, line, share]]) => {
-    if (!share) return [];
+/** The name of the box or frame whose outline it is. A badge comes after the text, and is none. */
+function outlined(rect) {
+  const isOutline = !rect.previousSibling || rect.previousSibling.matches("rect");
+  return isOutline && rect.parentNode.dataset.name;
+}
+
+/** A fill and a line. Heat goes by the square root, and a frame is paler than the boxes on it. */
+function heatColors(share, hottest, isFrame) {
+  const warmth = isFrame ? 0.3 * Math.sqrt(share) : Math.sqrt(share / (hottest || 1));
+  return [
+    data.colors[`heat.${Math.round(HEAT_STEPS * warmth)}`],
+    !isFrame && data.colors["op.line"],
+  ];
+}
+
+/** A tag on the corner of each box and frame that has a share. */
+function tags(shares, palette) {
+  const marks = shares.flatMap(([name, [, text]]) => {
+    if (!text) return [];
     const box = groupNamed(name).firstElementChild.getBBox();
-    const width = 5 + share.length * 3.8;
+    const width = 5 + text.length * 3.8;
     const [x, y] = [box.x + box.width - width - 5, box.y - 5.5];
+    const look = { fill: palette.background, stroke: palette[data.colors["op.line"]] };
     return [
-      svg("rect", {
-        x,
-        y,
-        width,
-        height: 8,
-        rx: 4,
-        fill: palette.background,
-        stroke: palette[line],
-        "stroke-width": 0.5,
-      }),
-      svg("text", { x: x + width / 2, y: y + 6.1, fill: palette.text }, share),
+      svg("rect", { x, y, width, height: 8, rx: 4, ...look, "stroke-width": 0.5 }),
+      svg("text", { x: x + width / 2, y: y + 6.1, fill: palette.text }, text),
     ];
   });
-  const look = {
-    "font-size": 6,
-    "font-weight": "bold",
-    "text-anchor": "middle",
-    "pointer-events": "none",
-  };
-  return svg("g", { class: "shares", ...look }, tags);
+  const look = { "font-size": 6, "font-weight": "bold", "text-anchor": "middle" };
+  return svg("g", { class: "shares", ...look, "pointer-events": "none" }, marks);
 }
 
-function legend(heat, palette) {
-  const steps = heat.legend.flatMap(([color, share], index) => [
-    svg("rect", { x: index * 34, y: 16, width: 34, height: 8, fill: palette[color] }),
-    svg("text", { x: index * 34 + 17, y: 36, "font-size": 9, "text-anchor": "middle" }, share),
-  ]);
-  const caption = svg("text", { y: 10, "font-size": 11 }, heat.caption);
-  return svg(
-    "svg",
-    { width: heat.legend.length * 34, height: 38, fill: palette.text },
-    caption,
-    steps,
-  );
+function legend(caption, hottest, palette) {
+  const steps = Array.from({ length: HEAT_STEPS / 2 + 1 }, (_, index) => {
+    const fill = palette[data.colors[`heat.${2 * index}`]];
+    const share = percentText(hottest * ((2 * index) / HEAT_STEPS) ** 2);
+    return [
+      svg("rect", { x: index * 34, y: 16, width: 34, height: 8, fill }),
+      svg("text", { x: index * 34 + 17, y: 36, "font-size": 9, "text-anchor": "middle" }, share),
+    ];
+  });
+  const size = { width: Math.max(steps.length * 34, caption.length * 6.2), height: 38 };
+  const title = svg("text", { y: 10, "font-size": 11 }, caption);
+  return svg("svg", { ...size, fill: palette.text }, title, steps.flat());
 }
 
 /** The picture as it is shown, as a file of its own. */
@@ -84,7 +88,7 @@ function download(title, scheme) {
   picture.setAttribute("role", "img");
   if (key) {
     const scale = picture.getAttribute("width") / picture.viewBox.baseVal.width;
-    const width = Math.max(picture.getAttribute("width"), 240);
+    const width = Math.max(picture.getAttribute("width"), Number(key.getAttribute("width")) + 36);
     const height = Number(picture.getAttribute("height")) + 52;
     picture.querySelector(".graph").setAttribute("transform", `scale(${scale})`);
     picture.prepend(svg("rect", { width, height, fill: data.palettes[scheme].background }));

@@ -9,117 +9,127 @@ const KINDS = {
   random: "random op",
 };
 
-function aboutItem(item, ops) {
-  return {
-    title: nameOf(item, ops),
-    path: pathOf(item),
-    facts: faceOf(item, ops).facts,
-    spans: [[item.number, item.end]],
-  };
-}
-
+/** What the panel tells of: { title, path, facts, uses }. */
 function subjectOf({ place, selected }) {
-  const scene = scenes[place.scene];
-  const box = scene.boxes[selected] ?? {};
-  if ("item" in box) return aboutItem(items[place.base + box.item], scene.ops);
-  if ("beside" in box) return aboutItem(neighboursOf(place, box)[0], scene.ops);
-  if (!box.links && place.item) return aboutItem(place.item, false);
-  const path = pathOf(trailOf(place).findLast((outer) => outer.item).item);
-  if (!box.links) {
-    return {
-      title: place.title,
-      path,
-      facts: data.facts[scene.facts],
-      spans: spansOf([0, place.scene], place.base),
-    };
-  }
-  return {
-    title: groupNamed(selected).querySelector("text")?.textContent,
-    path,
-    facts: {
-      ...data.facts[box.facts],
-      source: items[place.base + box.links[0][0]].raw.facts.source,
-    },
-    spans: box.links.flatMap((link) => spansOf(link, place.base)),
-    copies: box.links.length > 1 ? box.links.map((_, index) => index) : [],
-  };
+  const box = place.scene.boxes.get(selected);
+  const own = box?.neighbours ? [[box.neighbours[0]]] : box?.uses[0] && box.uses;
+  const uses = own ?? [place.members ?? [place.item]];
+  const said = own ? (groupNamed(selected).querySelector("text")?.textContent ?? "+") : place.title;
+  const [first] = uses[0];
+  const path = pathOf(isSingle({ uses }) ? first : first.parent);
+  return { title: titleOf(uses, said), path, facts: factsOf(uses), uses };
 }
 
 function showPanel(view, go) {
   const subject = subjectOf(view);
-  const { title, path, facts, spans, copies = [] } = subject;
-  const parameters = parametersIn(spans);
-  const inside = insideOf(view.place, view.selected);
+  const { title, path, facts, uses } = subject;
+  const { place, selected } = view;
+  const box = place.scene.boxes.get(selected);
+  const members = uses.flat();
+  const isWhole = facts.kind === "root";
+  const failed = members.find((item) => item.failure)?.failure;
   const type = facts.kind === "range" || facts.kind === "transform" ? "" : facts.type;
   const kind = [type, facts.method].filter(Boolean).join(".") || KINDS[facts.kind] || facts.kind;
-  const rounds = facts.rounds && !copies.length ? ` · ${exactText(facts.rounds + 1)} rounds` : "";
-  const isWhole = facts.kind === "root";
-  const failed = spans.flatMap((span) => items.slice(...span)).find((item) => item.raw.facts.error);
-  const outputs = facts.outputs ?? [];
+  const about = joined(
+    failed && isWhole ? "the model up to its failure" : kind,
+    members[0].isGradient && "gradient",
+    facts.rounds && `${exactText(facts.rounds)} rounds`,
+    facts.sharing,
+  );
+  const outputs = (facts.outputs ?? []).map((spec, index, all) => [
+    all[1] ? `${index}` : "result",
+    spec,
+  ]);
   const ends = (kind) =>
-    items
-      .filter((item) => item.raw.facts.kind === kind)
-      .map((end) => [end.name, `${end.raw.facts.outputs ?? ""}`]);
+    allIn(members)
+      .filter((item) => item.facts.kind === kind)
+      .map((end) => [end.name, `${end.facts.outputs ?? ""}`]);
+  const goInside = (index) => {
+    const inside = follow(place, box, index);
+    if (inside) go({ place: inside });
+  };
 
   const heading = html(
     "div",
     {},
     html("button", { class: "handle", click: () => document.body.classList.toggle("with-panel") }),
     html("h1", {}, title),
-    html("p", { class: "soft" }, kind + rounds),
+    html("p", { class: "soft" }, about),
     path && path !== title && html("p", {}, html("code", {}, breakable(path))),
     (facts.change ?? []).map((note) => html("p", {}, note)),
     isWhole && data.remark && html("p", {}, data.remark),
-    view.missing && html("p", { class: "error" }, `This model has no ${view.missing}.`),
-    inside && html("button", { class: "action", click: () => go({ place: inside }) }, "Go inside"),
+    box &&
+      hasInside(box) &&
+      html("button", { class: "action", click: () => goInside(0) }, "Go inside"),
   );
-  const chip = (index) => {
-    const copy = follow(view.place, view.selected, index);
-    return html("button", { click: () => go({ place: copy }) }, copy.title);
-  };
+  const copies = uses[1] && hasInside(box) ? uses.map((_, index) => index) : [];
+  const chip = (index) => html("button", { click: () => goInside(index) }, copyTitle(box, index));
   const parameter = (one) => {
     const isBelow = path && one.path.startsWith(path) && /[./]/.test(one.path[path.length]);
-    const name = isBelow ? one.path.slice(path.length + 1) : one.path;
-    return pair([name, `${one.raw.facts.outputs ?? ""} · ${countText(one.raw.facts.params ?? 0)}`]);
+    const name = isBelow ? one.path.slice(path.length + 1).replace(/^~\//, "") : one.path;
+    return pair([name, joined(one.shape, countText(one.size), ...Object.values(stateOf([one])))]);
   };
+  const hint =
+    "Click a box to go inside it, or Shift-click to read about it. Hover to follow its lines.";
   const parts = [
     heading,
     failed && failure(failed, view, go),
-    totals(facts),
+    totals(facts, failed),
+    changeList(members, go),
     ...probeSections(subject, view, go),
     section("Copies", copies, chip, html("div", { class: "chips" }), 100),
     section("Settings", facts.settings, pair),
     section("Weights and memory", facts.training, pair),
-    section("Inputs", isWhole ? ends("input") : (facts.inputs ?? given(view)), pair),
-    section(
-      "Outputs",
-      isWhole
-        ? ends("output")
-        : outputs.map((spec, index) => [outputs[1] ? `${index}` : "result", spec]),
-      pair,
-    ),
+    section("Inputs", isWhole ? ends("input") : (facts.inputs ?? given(members)), pair),
+    section("Outputs", isWhole ? ends("output") : outputs, pair),
     facts.source && html("section", {}, html("h2", {}, "Source"), html("code", {}, facts.source)),
-    section(`Parameters · ${exactText(facts.params ?? 0)}`, parameters, parameter),
-    editEntry(scenes[view.place.scene].boxes[view.selected]?.match ?? matchOf(facts, path, title)),
-    isWhole &&
-      html(
-        "p",
-        { class: "soft" },
-        "Click a box to go inside it, or Shift-click to read about it. Hover to follow its lines.",
-      ),
+    section(
+      `Parameters · ${exactText(facts.params ?? 0)}`,
+      facts.params && parametersIn(members),
+      parameter,
+    ),
+    editEntry(box?.match ?? matchOf(facts, path, members[0].name)),
+    isWhole && html("p", { class: "soft" }, hint),
   ];
   $("panel").replaceChildren(...parts.filter(Boolean));
   $("panel").scrollTop = 0;
 }
 
-/** What flows into a selected op. Only a source with one result has a shape that is certain. */
-function given({ place, selected }) {
-  const { boxes, ops } = scenes[place.scene];
-  const item = items[place.base + boxes[selected]?.item];
-  return ((item && faceOf(item, ops).sources) ?? []).map((number) => {
-    const outputs = new Set(faceOf(items[number], ops).facts.outputs);
-    return [nameOf(seenFrom(item.number, number), ops), [...outputs].slice(0, 4).join(" or ")];
+/** What flows into an op, with the shapes that its picture gives. */
+function given([item, other]) {
+  if (other) return [];
+  return item.inputs.map((edge) => {
+    const source = seenFrom(item, edge.source);
+    const module = !source.children && moduleBefore(source);
+    const isFromOutside = !holds(item.parent, edge.source);
+    const name =
+      neighbourName(source) + (module && isFromOutside ? ` after ${nameOf(module)}` : "");
+    return [name, shapeOn(edge, source, item.parent)];
   });
+}
+
+/** A diff's changes within these items. Each leads to the first place where it happened. */
+function changeList(members, go) {
+  const isWhole = !members[0].parent;
+  const entries = data.changes
+    .map(([tone, text, numbers]) => {
+      const found = numbers.map((number) => items[number]);
+      return { tone, text, found: found.filter((item) => members.some((one) => holds(one, item))) };
+    })
+    .filter(({ found }) => isWhole || found.length);
+  const row = ({ tone, text, found: [first = members[0]] }) => {
+    function click() {
+      const { place, name } = first.parent ? locate(first, false) : {};
+      go(name ? { place, selected: name } : viewOf(first, false));
+    }
+    return html("button", { class: tone, click }, SIGNS[tone], text);
+  };
+  return section(
+    `Changes · ${exactText(entries.length)}`,
+    entries,
+    row,
+    html("div", { class: "changes" }),
+  );
 }
 
 /** In TOML. Python gives those of the figure's own boxes, and this the same for all copies. */
@@ -150,7 +160,7 @@ function failure(item, view, go) {
     "section",
     {},
     html("h2", {}, "Failed here"),
-    html("code", { class: "error" }, item.raw.facts.error),
+    html("code", { class: "error" }, item.facts.error),
     html(
       "p",
       {},
@@ -163,19 +173,26 @@ function failure(item, view, go) {
   );
 }
 
-function totals(facts) {
-  const flops = facts.flops?.replace(/ ?FLOPs$/, "").replace(/ (?=\D$)/, "");
+function totals(facts, isPartial) {
+  const hasFlops = facts.flops || facts.isOpenEnded;
+  const flops =
+    hasFlops &&
+    flopsText(facts)
+      .replace(/ ?FLOPs$/, "")
+      .replace(/ (?=\D$)/, "");
   const known = [
     [facts.params && countText(facts.params), "parameters"],
     [flops, "FLOPs"],
-    [facts.memory, "activations"],
+    [facts.memory && siText(facts.memory, "B"), "activations"],
   ];
   const cells = known
     .filter(([amount]) => amount)
     .map(([amount, name]) => {
       return html("div", {}, html("b", {}, amount), html("span", { class: "soft" }, name));
     });
-  return cells.length && html("div", { class: "totals" }, cells);
+  const caveat =
+    isPartial && html("p", { class: "soft" }, "These count only what ran before the failure.");
+  return cells.length && html("div", { class: "totals" }, cells, caveat);
 }
 
 /** A long name breaks after its dots and slashes. */

@@ -1,64 +1,40 @@
-// A scene's SVG, given the names of one place; and lighting up a box's neighbours.
+// Shows the picture of a place, and lights up a box's neighbours in it.
 
 const groupNamed = (name) => $("sheet").querySelector(`[data-name="${name}"]`);
 
-function showPicture(place) {
-  const scene = scenes[place.scene];
-  const picture = new DOMParser().parseFromString(scene.svg, "image/svg+xml").documentElement;
-  picture.setAttribute("role", "group");
-  picture.querySelector(":scope > title").remove();
-  $("sheet").replaceChildren(picture);
-  if (place.parent)
-    retitle(picture, place.item?.children ? place.item.path || place.title : place.title);
-
-  for (const [name, box] of boxesOf(place)) {
-    const group = groupNamed(name);
-    if (group.matches(".port")) continue;
-    const lines = group.querySelectorAll("text");
-    const texts = Object.entries(box.texts ?? {}).map(([line, pieces]) => [
-      line,
-      textOf(pieces, place),
-    ]);
-    const neighbours = "beside" in box ? neighboursOf(place, box) : [];
-    const names = [...new Set(neighbours.map((item) => nameOf(item, scene.ops)))];
-    const way = box.source === null ? "to" : "from";
-    if (names.length)
-      texts.push([0, `${way} ${names.slice(0, 3).join(", ")}${names[3] ? ", …" : ""}`]);
-    for (const [line, text] of texts)
-      rewrite(lines[line], text, group.firstElementChild.getBBox().width - 7);
-
-    const item = items[place.base + box.item];
-    const opens = item?.insides.length && item !== place.item && (item.children || !scene.ops);
-    group.classList.toggle("leads", Boolean(box.links || opens || names.length));
-    const label = [...lines].map((line) => line.textContent).join(", ") || titleOf(place, box);
-    const tip = neighbours
-      .map((other) => other.path || nameOf(other, scene.ops))
-      .slice(0, 12)
-      .join("\n");
+function showPicture(place, font) {
+  const { scene } = place;
+  const picture = scene.isFigure
+    ? theFigure()
+    : (wire(scene), drawScene(scene, headingOf(place), font));
+  $("sheet").replaceChildren(
+    filled(picture, { role: "group", "aria-label": `Architecture of ${place.title}` }, []),
+  );
+  for (const group of picture.querySelectorAll(".node:not(.port), .cluster")) {
+    const box = scene.boxes.get(group.dataset.name);
+    const lines = [...group.querySelectorAll("text")].map((line) => line.textContent);
+    const label = lines.join(", ") || (box.uses[0] ? nameOf(box.uses[0][0]) : "");
+    const told = box.neighbours ?? (isSingle(box) ? box.uses[0] : []);
+    const tip = told.slice(0, 12).map((item) => item.path || nameOf(item));
+    group.classList.toggle("leads", Boolean(box.neighbours) || hasInside(box));
     filled(group, { tabindex: 0, role: "button", "aria-label": label }, []);
-    group.append(svg("title", {}, tip || item?.path || label));
+    group.append(
+      svg("title", {}, (lines.length && !told[0]?.path ? label : tip.join("\n")) || label),
+    );
   }
 }
 
-/** The text was laid out with another name, so a longer one is squeezed and then cut. */
-function rewrite(line, text, room) {
-  line.textContent = text;
-  const excess = line.getComputedTextLength() / room;
-  if (excess > 1.2)
-    line.textContent = `${[...text].slice(0, (text.length * 1.2) / excess - 1).join("")}…`;
-  if (excess > 1) filled(line, { textLength: room, lengthAdjust: "spacingAndGlyphs" }, []);
+function theFigure() {
+  const picture = new DOMParser().parseFromString(data.figure.svg, "image/svg+xml").documentElement;
+  picture.querySelector(":scope > title").remove();
+  return picture;
 }
 
-/** The name of what a box stands for, for a circle that has no text. */
-function titleOf(place, box) {
-  const item = items[place.base + box.item];
-  return item ? nameOf(item, scenes[place.scene].ops) : "";
-}
-
-function retitle(picture, title) {
-  const heading = picture.querySelector(".graph > text");
-  rewrite(heading, title, picture.viewBox.baseVal.width - 2 * heading.getAttribute("x"));
-  picture.setAttribute("aria-label", `Architecture of ${title}`);
+function headingOf({ item, members = [item], title }) {
+  const { type, params, rounds } = factsOf([members]);
+  const name = item?.children && item.path ? (item.isGradient ? "∇ " : "") + item.path : title;
+  const size = params && `${countText(params)} parameters`;
+  return [name, joined(type !== item?.name && type, rounds && `${rounds} rounds`, size)];
 }
 
 function markSelected(name) {

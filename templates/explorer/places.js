@@ -1,97 +1,106 @@
-// A place is one particular part of the model: a scene, a base, and the way there.
+// A place is one part of the model, its scene, and the way there.
 //
-// { scene, base, title, ops, parent } and either `item`, if it was traced as one thing,
-// or `step`, the box and link in the parent that lead to it. A copy in a fold has a `step` too.
+// { scene, title, ops, parent } and either `item`, if it was traced as one thing, or `members` and
+// `step`: the box in the parent that leads to it, and which of its copies it is.
 
-const boxesOf = (place) => Object.entries(scenes[place.scene].boxes);
+const FEW_STEPS = 2; // Such as a linear layer has: a plain picture would only repeat its box.
 
-function spansOf([offset, scene], base) {
-  const start = base + offset;
-  if (scene === undefined) return [[start, items[start].end]];
-  return scenes[scene].spans.map(([first, stop]) => [start + first, start + stop]);
+const places = [new Map(), new Map()]; // By item, without and with all ops.
+
+// Each module among copies knows them all. A fold holds equal ones, and the figure's ×N like ones.
+for (const uses of [
+  ...items.filter((item) => item.run).map((item) => item.run.copies),
+  ...[...figure.boxes.values()].map((box) => box.uses),
+]) {
+  const copies = uses.flat().map((item) => inTree(item, false));
+  const areModules = copies.length === uses.length && copies.every((item) => item.children);
+  for (const item of areModules && copies[1] ? copies : []) item.copies = copies;
 }
 
-const within = (spans, number) => spans.some(([start, stop]) => start <= number && number < stop);
-
-/** Null if there is nothing inside it. */
-function placeOf(item, ops) {
-  if (!item.insides.length) return null;
-  const [scene, base] = item.children
-    ? [item.insides[Number(ops)], item.number]
-    : [item.insides[0], item.number + item.insides[1]];
-  const place = { scene, base, ops, item, title: nameOf(item, false), parent: null };
-  if (item.parent === null) return place;
-  const { place: parent, step } = locate(item, ops);
-  return { ...place, parent, step };
-}
-
-/** Where link number `index` of a box leads. */
-function follow(place, name, index) {
-  const box = scenes[place.scene].boxes[name];
-  const [offset, scene] = box.links[index];
-  const base = place.base + offset;
-  const step = { name, index, count: box.links.length };
-  const found = { base, ops: place.ops, parent: place, step, title: linkTitle(place, box, index) };
-  if (scene !== undefined) return { ...found, scene };
-  return { ...found, item: items[base], scene: items[base].insides[Number(place.ops)] };
-}
-
-function linkTitle(place, box, index) {
-  const [offset, scene] = box.links[index];
-  if (scene === undefined) return items[place.base + offset].name;
-  if (box.title) return textOf(box.title, place);
-  const members = spansOf(box.links[index], place.base).flatMap((span) => items.slice(...span));
-  const named = members.find((item) => item.children);
-  return named ? `${named.name} …` : `copy ${index + 1}`;
-}
-
-function textOf(pieces, place) {
-  return pieces
-    .map((piece) => (typeof piece === "number" ? items[place.base + piece].name : piece))
-    .join("");
-}
-
-/** The place that shows an item under its own name, and its box there. */
-function locate(item, ops) {
-  let place = placeOf(items[item.parent], ops) ?? locate(items[item.parent], ops).place;
-  for (;;) {
-    const own = boxesOf(place).find(
-      ([, box]) => place.base + box.item === item.number && !box.stub,
+/** The items that its picture is of. None if there is nothing inside it. */
+function contentOf(item) {
+  if (!item.children) {
+    const isOwn = ({ source }) => source.facts.kind === "param";
+    const parameters = item.covers.flatMap((op) =>
+      op.inputs.filter(isOwn).map((edge) => edge.source),
     );
-    const ways = boxesOf(place).flatMap(([name, box]) => {
-      const index = box.links?.findIndex((link) => within(spansOf(link, place.base), item.number));
-      return index >= 0 ? [{ name, index, count: box.links.length }] : [];
-    });
-    // A box in an open fold stands for all its copies, so a fold comes first.
-    const step = ways.find((way) => way.count > 1) ?? (own ? null : ways[0]);
-    if (!step) {
-      const stub = boxesOf(place).find(([, box]) => place.base + box.item === item.number);
-      return { place, name: (own ?? stub)?.[0] };
-    }
-    const next = follow(place, step.name, step.index);
-    if (next.item === item) return { place, name: step.name, step };
-    place = next;
+    return distinct([...parameters, ...item.covers]);
+  }
+  const { children, parent, isRaw, twin } = item;
+  const isSmall = children.length <= FEW_STEPS && !children.some((child) => child.children);
+  return isSmall && parent && !isRaw && twin ? twin.children : children;
+}
+
+/** Undefined if there is nothing inside it. */
+function placeOf(given, ops) {
+  const item = given.children ? inTree(given, ops) : given;
+  if (item.parent && !contentOf(item).length) return undefined;
+  return kept(places[Number(ops)], item, () => ({
+    item,
+    ops,
+    title: nameOf(item),
+    scene: item === figure.root ? figure : sceneOf(contentOf(item), ops),
+    parent: item.parent && locate(item, ops).place,
+  }));
+}
+
+/** Where copy number `index` of a box leads, if anywhere. */
+function follow(place, box, index = 0) {
+  const members = box?.uses[index];
+  if (!members) return undefined;
+  if (!members[1]) return members[0] === place.item ? undefined : placeOf(members[0], place.ops);
+  return kept((box.places ??= new Map()), index, () => ({
+    members,
+    ops: place.ops,
+    title: copyTitle(box, index),
+    scene: sceneOf(members, place.ops),
+    parent: place,
+    step: { box, index },
+  }));
+}
+
+const hasInside = ({ uses: [members] }) =>
+  Boolean(members?.[1] || (members && contentOf(members[0]).length));
+
+function copyTitle({ uses, title }, index) {
+  const members = uses[index];
+  const sign = members[0].isGradient ? "∇ " : "";
+  if (!members[1]) return members[0].children ? nameOf(members[0]) : `copy ${index + 1}`;
+  if (!uses[1]) return title || sign + rangeName(members);
+  const named = members.find(
+    (item, at) => item.children && uses[0][at]?.name !== uses[1][at]?.name,
+  );
+  return named ? `${nameOf(named)} …` : `${sign}copy ${index + 1}`;
+}
+
+/** The place that shows an item under its own name, and its box there if it has one. */
+function locate(item, ops) {
+  let place = placeOf(item.parent, ops);
+  const shown = place.scene.members?.[0] ?? figure.root;
+  if (shown.isRaw !== item.isRaw)
+    item = item.covers.find((op) => op.facts.flops) ?? item.twin ?? item;
+  for (;;) {
+    const ways = [...place.scene.boxes.values()]
+      .map((box) => ({ box, index: box.uses.findIndex((members) => members.includes(item)) }))
+      .filter(({ box, index }) => index >= 0 && !box.fold)
+      .sort((a, b) => Boolean(a.box.isStub) - Boolean(b.box.isStub));
+    // A box in an open fold of the figure stands for all its copies, so a fold comes first.
+    const { box, index } =
+      ways.find((way) => way.box.uses[1]) ?? ways.find((way) => isSingle(way.box)) ?? ways[0] ?? {};
+    if (!box?.uses[index][1]) return { place, name: box?.name };
+    place = follow(place, box, index);
   }
 }
 
-/** Where a click on a box leads, if anywhere. */
-function insideOf(place, name) {
-  const box = scenes[place.scene].boxes[name];
-  if (box?.links) return follow(place, name, 0);
-  const item = items[place.base + box?.item];
-  if (!item || item === place.item || (scenes[place.scene].ops && !item.children)) return null;
-  return placeOf(item, place.ops);
-}
-
-/** The items that an end of the picture stands for. */
-function neighboursOf(place, box) {
-  const { ops, spans } = scenes[place.scene];
-  const inner = items[place.base + box.beside];
-  const numbers =
-    box.source === null
-      ? readersOf(inner.number, ops).filter((number) => !within(spans, number - place.base))
-      : [faceOf(inner, ops).sources[box.source]];
-  return [...new Set(numbers.map((number) => seenFrom(place.base, number)))];
+/** Inside a subgraph, or else with the item selected. */
+function viewOf(item, ops) {
+  const inside = item.children && placeOf(item, ops);
+  if (inside) return { place: inside };
+  const { place, name } = locate(item, ops && item.isRaw);
+  if (name) return { place, selected: name };
+  return !ops && plainStart && (item.isRaw || item.twin)
+    ? viewOf(inTree(item, true), true)
+    : { place };
 }
 
 /** From the whole model down to the place. */
@@ -101,14 +110,32 @@ function trailOf(place) {
   return trail;
 }
 
-/** The place itself or the nearest around it that is a copy in a fold. */
-const copyAround = (place) => trailOf(place).findLast((outer) => outer.step?.count > 1);
+/** The nearest subgraph around a place that has all ops too. */
+function subgraphAround(place) {
+  const isTraced = ({ item }) => item?.children && (item.isRaw || item.twin || !plainStart);
+  return inTree(trailOf(place).findLast(isTraced).item, true);
+}
 
-/** The same spot in another copy. */
-function twinOf(place, index) {
-  const copy = copyAround(place);
-  const other = follow(copy.parent, copy.step.name, index);
-  const twin = place.item && items[place.item.number - copy.base + other.base];
-  const isAlike = twin && twin.raw.facts.type === place.item.raw.facts.type;
-  return (place !== copy && isAlike && placeOf(twin, place.ops)) || other;
+/** The copies that a place is one of or lies in: { index, count, title(index), open(index) }. */
+function copiesAround(place) {
+  const copiesOf = ({ item }) => item?.children && inTree(item, false).copies;
+  const outer = trailOf(place).findLast((one) => one.step?.box.uses[1] || copiesOf(one));
+  if (!outer) return undefined;
+  const copies = copiesOf(outer)?.map((item) => [item]) ?? outer.step.box.uses;
+  const index = outer.step?.index ?? copiesOf(outer).indexOf(inTree(outer.item, false));
+  function open(other) {
+    const copy = outer.step
+      ? follow(outer.parent, outer.step.box, other)
+      : placeOf(copies[other][0], place.ops);
+    const firstOf = (one) => inTree(one.item ?? one.members[0], place.item.isRaw).number;
+    const like = place.item && items[place.item.number - firstOf(outer) + firstOf(copy)];
+    const isAlike = like && ["kind", "type"].every((k) => like.facts[k] === place.item.facts[k]);
+    return (place !== outer && isAlike && placeOf(like, place.ops)) || copy;
+  }
+  return {
+    index,
+    count: copies.length,
+    title: (other) => copyTitle({ uses: copies }, other),
+    open,
+  };
 }

@@ -4,9 +4,7 @@
 // seconds    by op, over all its rounds
 // gradients  by parameter: its norm, or null if that is not finite. Null if there is no loss
 // cause      the item at which a NaN or inf began, and then those that it flows to
-//
-// Its scenes' boxes have `covers`, the spans of all the ops that they stand for, and `results`,
-// the item whose runs tell of each use.
+// results    by item: the one whose runs tell of it. A box of the figure has one for each use
 
 const { probe } = data;
 
@@ -20,64 +18,36 @@ function secondsText(seconds) {
   return `${numberText(seconds * scale)} ${unit}`;
 }
 
-function percentText(share) {
-  if (share > 0 && share < 0.0005) return "<0.1%";
-  return `${(100 * share).toFixed(share > 0 && share < 0.095 ? 1 : 0)}%`;
+/** The raw ops that an item is made of. */
+function opsOf(item) {
+  if (item.isRaw || (item.children && item.twin)) return allIn([inTree(item, true)]);
+  if (item.children) return item.children.flatMap(opsOf);
+  return item.covers.length ? item.covers : [item.twin].filter(Boolean);
 }
 
-function secondsIn(spans) {
-  let total = 0;
-  for (const [start, stop] of spans) {
-    for (let number = start; number < stop; number++) total += probe.seconds[number] ?? 0;
-  }
-  return total;
-}
+const secondsIn = (members) => sum(members.flatMap(opsOf), ({ number }) => probe.seconds[number]);
+const holdsCause = (members) => members.flatMap(opsOf).includes(items[probe.cause[0]]);
 
-const coversOf = (place, box) =>
-  (box.covers ?? []).map(([start, stop]) => [place.base + start, place.base + stop]);
-
-/** As a scene's `heat` has it. Equal parts share a scene but not their times, so it is made here. */
-function timeHeat(place) {
-  const amounts = boxesOf(place).map(([name, box]) => [name, secondsIn(coversOf(place, box))]);
-  const drawn = amounts.reduce((sum, [, amount]) => sum + amount, 0);
-  const total = place.parent ? drawn : secondsIn([[0, items.length]]); // Panels repeat the overview.
-  const hottest = Math.max(0, ...amounts.map(([, amount]) => amount)) || 1;
-  const last = probe.ramp.length - 1;
-  const look = (amount) => [
-    probe.ramp[Math.round(last * Math.sqrt(amount / hottest))],
-    probe.line,
-    percentText(amount / total),
-  ];
-  return {
-    caption: `share of ${secondsText(total)}`,
-    legend: probe.ramp
-      .map((color, step) => [color, percentText(total && ((step / last) ** 2 * hottest) / total)])
-      .filter((_, step) => step % 2 === 0),
-    boxes: Object.fromEntries(
-      amounts.filter(([, amount]) => amount).map(([name, amount]) => [name, look(amount)]),
-    ),
-  };
-}
-
-/** Outlines the box that holds the cause. The figure of the whole model has that drawn in. */
-function markCause(place) {
-  for (const [name, box] of place.parent && probe?.cause.length ? boxesOf(place) : []) {
-    groupNamed(name).classList.toggle("cause", within(coversOf(place, box), probe.cause[0]));
+/** Outlines the box that holds the cause. The figure has that drawn in. */
+function markCause({ scene }) {
+  for (const box of probe?.cause.length && !scene.isFigure ? scene.boxes.values() : []) {
+    groupNamed(box.name).classList.toggle("cause", holdsCause(box.uses.flat()));
   }
 }
 
 /** The sections of the side panel. A box tells of the values in all its copies. */
-function probeSections({ spans, facts }, view, go) {
+function probeSections({ uses, facts }, view, go) {
   if (!probe) return [];
-  const { place, selected } = view;
-  const box = scenes[place.scene].boxes[selected] ?? {};
+  const members = uses.flat();
   const isWhole = facts.kind === "root";
-  const isGuilty = within([...spans, ...coversOf(place, box)], probe.cause[0]);
-  const results = box.results?.map((offset) => place.base + offset) ?? (selected ? [] : [place.item?.number]);
+  const results =
+    view.place.scene.boxes.get(view.selected)?.results ??
+    (facts.kind === "range" ? [] : uses.map((use) => probe.results[use.at(-1).number]));
+  const isGuilty = holdsCause([...members, ...results.map((n) => items[n]).filter(Boolean)]);
   const series = results.flatMap((number) =>
     (probe.runs[number] ?? []).map((run) => ({ item: items[number], run })),
   );
-  const seconds = secondsIn(spans);
+  const seconds = secondsIn(members);
   const showOp = () => go(viewOf(items[probe.cause[0]], view.place.ops));
   const notes = isWhole ? probe.notes : isGuilty ? probe.notes.slice(-1) : [];
   const kindOf = (note) => (isGuilty && note === probe.notes.at(-1) ? "error" : "");
@@ -91,13 +61,14 @@ function probeSections({ spans, facts }, view, go) {
         isGuilty && html("button", { class: "action", click: showOp }, "Show the cause"),
       ),
     series.length && valuesSection(series),
-    seconds && html(
+    seconds &&
+      html(
         "section",
         {},
         html("h2", {}, "Time"),
         html("p", {}, html("b", {}, secondsText(seconds)), `, measured ${probe.timing}`),
       ),
-    probe.gradients && section("Gradient norm", parametersIn(spans), gradientRow),
+    probe.gradients && section("Gradient norm", parametersIn(members), gradientRow),
   ];
 }
 

@@ -1,68 +1,118 @@
-// Search by name, path, class or op. Every word must match, and one of them the thing itself.
+// Search by name, path, class, op, shape, or anything else that a box says.
+
+/** So that `3x3` finds `3×3`, `[1, 64]` finds `f32[1,64]`, and a path is found however it is spelt. */
+function searchable(text) {
+  const tidy = text
+    .toLowerCase()
+    .replace(/(?<=\d)[x×](?=\d)/g, "×")
+    .replace(/,\s+(?=\w)/g, ",");
+  return tidy
+    .replace(/\/~[^/\s]*(?=\/)/g, "")
+    .replaceAll(".", "/")
+    .replaceAll("∇", "∇ ");
+}
+
+/** What can be found: { name, kind, path, rank } with an `item` or a `box` of the figure. */
+function searchEntries() {
+  const saidBy = new Map();
+  const said = ({ says, sharing, outputs = [], settings = [] }) =>
+    searchable([says, sharing, ...outputs, ...settings.flat()].join(" "));
+  const hasGradients = items.some((item) => item.isGradient);
+  // Once each: a module and a parameter from the raw tree, and an op from both if its names differ.
+  const isOwn = (item) =>
+    item.facts.op ? !item.isRaw || item.plain?.name !== item.name : item.isRaw || !item.twin;
+  const ofItems = items.filter(isOwn).map((item) => {
+    const { facts, isGradient } = item;
+    return {
+      item,
+      name: nameOf(item),
+      kind: facts.type ?? KINDS[facts.kind] ?? facts.kind,
+      path: pathOf(item),
+      names: [item.name, facts.type ?? ""].map(searchable),
+      own: searchable(
+        item.path ?? (data.isDiff ? item.weights.map(({ path }) => path).join(" ") : ""),
+      ),
+      says: kept(saidBy, facts, () => said(facts)),
+      pass: isGradient ? "∇ gradient backward" : hasGradients ? "forward" : "",
+      rank: item.children ? 0 : item.isRaw && facts.op ? 3 : 2,
+    };
+  });
+  const ofFigure = [...figure.boxes.values()]
+    .filter((box) => box.uses[0] && !box.isStub && box.title.length > 1)
+    .map((box) => {
+      const [names, says] = [[searchable(box.title)], searchable(box.words)];
+      const path = pathOf(box.uses[0][0]);
+      return {
+        box,
+        name: box.title,
+        kind: "in the figure",
+        path,
+        names,
+        own: "",
+        says,
+        pass: "",
+        rank: 1,
+      };
+    });
+  return [...ofItems, ...ofFigure].map((entry) => ({ ...entry, around: searchable(entry.path) }));
+}
+
+/**
+ * Every word must match, and one of them the thing itself. Modules come before the figure's boxes,
+ * and those before ops. Among each, a whole name is best, then part of one, then what its box says.
+ */
+function matching(entries, query) {
+  const words = searchable(query).split(/\s+/).filter(Boolean);
+  const last = words.findLast((word) => word !== "∇") ?? "";
+  const graded = entries.flatMap((entry) => {
+    const { names, own, says, pass, around, rank } = entry;
+    const isNamed = (word) => names.some((name) => name.includes(word));
+    const has = (word) =>
+      isNamed(word) || own.includes(word) || says.includes(word) || pass.split(" ").includes(word);
+    if (!words.some(has) || !words.every((word) => has(word) || around.includes(word))) return [];
+    const isWhole = names.includes(last) || own === last || own.endsWith(`/${last}`);
+    const fit = isWhole ? 0 : isNamed(last) ? 1 : says.includes(last) ? 2 : 3;
+    // What is called exactly so comes before a module that only has the word in its name.
+    const tier = fit === 3 ? 3 : isWhole && (!rank || words[1]) ? 0 : rank ? 2 : 1;
+    return [[[tier, rank, fit, Number(pass.startsWith("∇"))], entry]];
+  });
+  const compare = (a, b) => a.map((value, index) => value - b[index]).find(Boolean) ?? 0;
+  return graded.sort(([a], [b]) => compare(a, b)).map(([, entry]) => entry);
+}
+
+function viewOfHit({ item, box }, ops) {
+  if (box) return { place: placeOf(figure.root, figure.root.isRaw), selected: box.name };
+  if (item.children) return viewOf(item, ops);
+  return item.facts.op ? viewOf(item, item.isRaw) : viewOf(inTree(item, ops), ops);
+}
 
 function searchBox(input, list, choose) {
-  const MOST_HITS = 50;
+  const ROWS_AT_ONCE = 50; // More are added as the reader gets to the end.
   let entries;
   let [hits, active] = [[], 0];
 
-  function entriesOf(item) {
-    const faces =
-      item.plain && nameOf(item, false) !== nameOf(item, true)
-        ? [false, true]
-        : [!item.plain && !item.children];
-    return faces.map((ops) => {
-      const { facts } = faceOf(item, ops);
-      const [name, kind] = [nameOf(item, ops), facts.type ?? KINDS[facts.kind] ?? facts.kind];
-      const own = [name, item.path, facts.type ?? ""].map((text) => text.toLowerCase());
-      const rank = item.children ? 0 : ops ? 2 : 1;
-      return { item, ops, name, kind, own, rank, around: pathOf(item).toLowerCase() };
-    });
-  }
-
-  /** Whole names first, then parts of names, then parts of paths; in each, modules before ops. */
-  function find(query) {
-    entries ??= items.flatMap(entriesOf);
-    const words = query.split(/\s+/);
-    const grades = Array.from({ length: 9 }, () => []);
-    for (const entry of entries) {
-      const { own, around } = entry;
-      const has = (word) => own.some((text) => text.includes(word));
-      if (!words.some(has) || !words.every((word) => has(word) || around.includes(word))) continue;
-      const last = words.at(-1);
-      const isWhole =
-        own.includes(last) || own[1].endsWith(`.${last}`) || own[1].endsWith(`/${last}`);
-      const isNamed = own[0].includes(last) || own[2].includes(last);
-      grades[(isWhole ? 0 : isNamed ? 3 : 6) + entry.rank].push(entry);
-    }
-    return grades.flat();
-  }
-
   function update() {
-    const query = input.value.trim().toLowerCase();
-    const found = query ? find(query) : [];
-    hits = found.slice(0, MOST_HITS);
-    const rows = hits.map((hit, index) =>
-      html(
-        "div",
-        { id: `hit-${index}`, role: "option", click: () => pick(hit) },
-        html(
-          "div",
-          { class: "cut" },
-          html("b", {}, hit.name),
-          html("span", { class: "soft" }, hit.kind),
-        ),
-        html("small", { class: "soft cut" }, pathOf(hit.item)),
-      ),
-    );
-    const rest = found.length - hits.length;
-    const note = rest
-      ? `${exactText(rest)} more. Add a word, such as a block's name.`
-      : found.length
-        ? ""
-        : "Nothing matches.";
-    list.replaceChildren(...rows, note && html("p", { class: "soft" }, note));
+    const query = input.value.trim();
+    hits = query ? matching((entries ??= searchEntries()), query) : [];
+    list.replaceChildren(hits.length ? "" : html("p", { class: "soft" }, "Nothing matches."));
+    extendTo(ROWS_AT_ONCE);
     setOpen(Boolean(query));
     activate(0);
+  }
+
+  function extendTo(count) {
+    for (let index = list.children.length; index < Math.min(count, hits.length); index++) {
+      const { name, kind, path } = hits[index];
+      const place = { "aria-posinset": index + 1, "aria-setsize": hits.length };
+      list.append(
+        html(
+          "div",
+          { id: `hit-${index}`, role: "option", ...place, click: () => pick(hits[index]) },
+          html("div", { class: "cut" }, html("b", {}, name), html("span", { class: "soft" }, kind)),
+          html("small", { class: "soft cut" }, path),
+        ),
+      );
+    }
   }
 
   function setOpen(isOpen) {
@@ -73,7 +123,8 @@ function searchBox(input, list, choose) {
   function activate(index) {
     if (!hits.length) return;
     list.children[active]?.removeAttribute("aria-selected");
-    active = (index + hits.length) % hits.length;
+    active = Math.max(0, Math.min(index, hits.length - 1));
+    extendTo(active + 2);
     const row = list.children[active];
     row.ariaSelected = true;
     input.setAttribute("aria-activedescendant", row.id);
@@ -85,13 +136,17 @@ function searchBox(input, list, choose) {
 
   function pick(hit) {
     input.blur();
-    choose(hit.item, hit.ops);
+    choose(hit);
   }
 
   input.addEventListener("input", update);
   input.addEventListener("focus", () => (input.select(), update()));
   input.addEventListener("blur", () => setOpen(false));
   list.addEventListener("mousedown", (event) => event.preventDefault()); // The box keeps the focus.
+  list.addEventListener("scroll", () => {
+    const isNearEnd = list.scrollTop + 2 * list.clientHeight > list.scrollHeight;
+    if (isNearEnd) extendTo(list.children.length + ROWS_AT_ONCE);
+  });
   input.addEventListener("keydown", (event) => {
     const action = {
       ArrowDown: () => activate(active + 1),

@@ -4,6 +4,8 @@ function moduleTree(holder, choose) {
   const MOST_ROWS = 100;
   const branches = new Map(); // By element: the items that it spans, and how to open it.
 
+  const subgraphsIn = (item) => item.children.filter((child) => child.children);
+
   /** A long list is split into stretches of a hundred, or of ten thousand. */
   function list(children) {
     let size = 1;
@@ -18,10 +20,11 @@ function moduleTree(holder, choose) {
   function branch(members) {
     const [first, last] = [members[0], members.at(-1)];
     const item = first === last ? first : null;
-    const children = item ? item.children : members;
-    const size = item?.raw.facts.params;
-    const type = item?.raw.facts.type ?? "";
-    const title = item ? item.name : `${first.name} … ${last.name}`;
+    const children = item ? subgraphsIn(item) : members;
+    const size = item?.facts.params;
+    const type = item?.facts.type ?? "";
+    const title = item ? nameOf(item) : rangeName(members);
+    const tone = item ? item.tone : members.some((one) => one.tone) && "changed";
     const toggle = () => setOpen(twist.ariaExpanded !== "true");
     const twist = children.length
       ? html("button", {
@@ -38,7 +41,7 @@ function moduleTree(holder, choose) {
         title: [item?.path || title, type].filter(Boolean).join(" · "),
         click: item ? () => choose(item) : toggle,
       },
-      html("span", { class: "cut" }, title),
+      html("span", { class: `cut ${tone || ""}` }, SIGNS[tone], title),
       html("small", { class: "soft cut" }, type !== title && type),
       html("small", { class: "soft" }, size && countText(size)),
     );
@@ -66,10 +69,10 @@ function moduleTree(holder, choose) {
     while (level && found?.item !== item) {
       found = [...level.children]
         .map((row) => branches.get(row))
-        .find(({ span }) => within([span], item.number));
+        .find(({ span }) => span[0] <= item.number && item.number < span[1]);
       level = found.setOpen(true);
     }
-    for (let only = item; level && only.children.length === 1; [only] = only.children) {
+    for (let only = item; level && subgraphsIn(only).length === 1; [only] = subgraphsIn(only)) {
       level = branches.get(level.firstElementChild).setOpen(true);
     }
     found.name.setAttribute("aria-current", "location");

@@ -1,7 +1,7 @@
 // Panning and zooming, by mouse, wheel and touch. `tap` is called for a press that did not move.
 
 function viewport(stage, sheet, tap) {
-  const [MARGIN, SMALLEST, LEGIBLE, COMFORTABLE, LARGEST] = [20, 0.04, 0.7, 1.1, 5];
+  const [MARGIN, SMALLEST, LEGIBLE, COMFORTABLE, LARGEST] = [20, 0.04, 0.75, 1.1, 5];
   const pointers = new Map();
   let [x, y, scale] = [0, 0, 1];
   let travelled = 0;
@@ -20,20 +20,23 @@ function viewport(stage, sheet, tap) {
     moveTo(atX - (atX - x) * change, atY - (atY - y) * change, scale * change);
   }
 
-  /** Unless `whole`, a picture that would be too small to read starts at its top instead. */
+  /** Unless `whole`, a picture that would be too small to read shows its start instead. */
   function fit(whole = true) {
-    const top = 44; // Clear of the floating controls.
+    const top = 52; // Clear of the floating controls.
     const [width, height] = [stage.clientWidth - MARGIN, stage.clientHeight - top - MARGIN];
     const [across, down] = [width / sheet.offsetWidth, height / sheet.offsetHeight];
-    const least = whole || down > 0.6 ? SMALLEST : Math.min(LEGIBLE, Math.max(across, 0.3));
-    const to = Math.max(least, Math.min(across, down, COMFORTABLE));
+    const best = Math.min(across, down, COMFORTABLE);
+    const to = whole || best > 0.9 * LEGIBLE ? Math.max(SMALLEST, best) : LEGIBLE;
     const spare = Math.max(0, height - sheet.offsetHeight * to);
-    moveTo((stage.clientWidth - sheet.offsetWidth * to) / 2, top + spare * 0.4, to);
+    const left = (stage.clientWidth - sheet.offsetWidth * to) / 2;
+    moveTo(Math.max(left, MARGIN / 2), top + spare * 0.4, to);
+    if (left < 0) reveal(sheet.querySelector(".node"));
     refit = () => fit(whole);
   }
 
   /** Brings an element into sight. */
   function reveal(element) {
+    if (!element) return;
     const [box, frame] = [element.getBoundingClientRect(), stage.getBoundingClientRect()];
     const way = (low, high) => {
       const isSeen = box[low] >= frame[low] && box[high] <= frame[high];
@@ -94,5 +97,6 @@ function viewport(stage, sheet, tap) {
   );
 
   new ResizeObserver(() => refit?.()).observe(stage);
-  return { pan, zoom, fit, reveal };
+  const position = () => [x, y, scale];
+  return { pan, zoom, fit, reveal, position, restore: (view) => moveTo(...view) };
 }

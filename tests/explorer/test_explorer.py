@@ -1,6 +1,5 @@
 """The explorer, used in Chromium as a reader would."""
 
-import re
 import tomllib
 from xml.etree import ElementTree
 
@@ -8,7 +7,8 @@ import haiku as hk
 import jax
 import jax.numpy as jnp
 import pytest
-from browser import chromium, visit
+from browser import visit
+from explorer_page import box, crumbs, fill_of, search, titles
 from small_diagrams import with_panels
 
 import modelviz
@@ -33,12 +33,6 @@ def net(x, blocks=80):
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture(scope="module")
 def diagram():
     return modelviz.trace(net, X)
 
@@ -53,41 +47,6 @@ def file(diagram, tmp_path_factory):
 def page(browser, file):
     with visit(browser, file) as page:
         yield page
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    def show(diagram, **options):
-        diagram.save(tmp_path / "net.html")
-        return visit(browser, tmp_path / "net.html", **options)
-
-    return show
-
-
-def exactly(title):
-    return re.compile(f"^{re.escape(title)}$", re.IGNORECASE)
-
-
-def box(page, title):
-    return page.locator("#sheet .node").filter(has=page.get_by_text(exactly(title))).first
-
-
-def titles(page, selector=".node"):
-    return page.locator(f"#sheet {selector} > text:first-of-type").all_text_contents()
-
-
-def crumbs(page):
-    return page.locator("#crumbs button").all_text_contents()
-
-
-def fill_of(page, title):
-    return box(page, title).locator("rect").first.get_attribute("fill")
-
-
-def search(page, query):
-    page.keyboard.press("/")
-    page.keyboard.type(query)
-    page.keyboard.press("Enter")
 
 
 def test_it_opens_on_the_default_picture(page, diagram):
@@ -141,7 +100,7 @@ def test_a_link_opens_one_block_under_its_own_name(browser, file):
 def test_a_broken_link_opens_what_it_can(browser, file, address):
     with visit(browser, file, address) as page:
         assert crumbs(page) == (["net", "block_3"] if "block" in address else ["net"])
-        assert ("This model has no" in page.inner_text("#panel")) == ("block" not in address)
+        assert ("This model has no" in page.inner_text("#notice")) == ("block" not in address)
 
 
 def test_the_panel_tells_all_about_the_selection(browser, file):

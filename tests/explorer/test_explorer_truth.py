@@ -1,66 +1,103 @@
-"""That blocks share pictures must not show: each place on the page, against one drawn for it."""
+"""The pictures that the page makes, against the trace: no op lost, every line real and clear."""
 
 import json
 import re
+from urllib.parse import unquote
 
 import haiku as hk
 import jax
 import jax.numpy as jnp
 import pytest
-from browser import chromium, visit
+from browser import visit
+from explorer_pictures import CRAWL, faults
 from random_graphs import random_graph
 
 import modelviz
-from modelviz.explorer.parts import Parts
-from modelviz.passes.regroup import depth_first
-from modelviz.view.model import Model
-from modelviz.view.records import Form
+from modelviz.ir.measure import Flops, bytes_text, count_text, flops_text
+from modelviz.templating import render
+from modelviz.view.heat import percent
 
-CRAWL = """() => {
-  const all = (selector) => [...document.querySelectorAll(selector)];
-  const click = (target) => target.dispatchEvent(new MouseEvent("click", { bubbles: true }));
-  const go = (address) => {
-    history.replaceState(null, "", address);
-    dispatchEvent(new PopStateEvent("popstate"));
-  };
-  const seen = {};
-  const todo = new Set(["#", "#?ops"]);
-  const note = () => todo.add(location.hash.replace(/[?&]at=\\w+/, "") || "#");
-  for (const address of todo) {
-    if (todo.size > 2000) throw new Error(`There is no end to it: ${address}`);
-    go(address);
-    seen[address] = {
-      boxes: all("#sheet .node, #sheet .cluster").map((box) => box.ariaLabel),
-      edges: all("#sheet .edge").map((edge) => edge.dataset.name),
-      panel: document.getElementById("panel").textContent,
-    };
-    const inwards = all("#sheet .leads").filter((box) => !/^(from|to) /.test(box.ariaLabel));
-    if (all("#copies:not([hidden]) #next:enabled").map(click).length) note();
-    for (const name of inwards.map((box) => box.dataset.name)) {
-      go(address);
-      click(document.querySelector(`[data-name="${name}"] text`));
-      note();
-    }
-  }
-  return seen;
-}"""
+X = modelviz.spec("f32[2,4]")
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
+@pytest.fixture
+def crawl(browser, tmp_path):
+    def crawl(diagram):
+        diagram.save(tmp_path / "net.html")
+        with visit(browser, tmp_path / "net.html") as page:
+            pictures = json.loads(page.evaluate(CRAWL))
+        assert [(at, *faults(p)) for at, p in pictures.items() if any(faults(p))] == []
+        return pictures
+
+    return crawl
 
 
-def crawl(browser, diagram, file):
-    """What each place says that clicks can reach, by its address."""
-    diagram.save(file)
-    with visit(browser, file) as page:
-        return page.evaluate(CRAWL)
+def lines_of(picture):
+    """As pairs of titles, and whether each is dashed."""
+    titles = {name: box["label"].partition(", ")[0] for name, box in picture["boxes"].items()}
+    return {(*(titles[end] for end in k["ends"]), k["isDashed"]) for k in picture["lines"]}
 
 
-def data_of(page):
-    return json.loads(re.search(r'<script id="data"[^>]*>(.*?)</script>', page, re.DOTALL)[1])
+def with_own_names(graph):
+    """So that a box's title tells what it stands for."""
+    for item in (*graph.all_nodes(), *list(graph.walk())[1:]):
+        item.title = f"id{item.id}x".replace("-", "")
+    for node in graph.all_nodes():
+        node.call_id = ""
+    for part in graph.walk():
+        part.repeat = 1
+    return graph
+
+
+def outside_as_one(lines):
+    ends = (("outside" if re.match("(from|to) ", end) else end for end in k[:2]) for k in lines)
+    return {(first, second) for first, second in ends}
+
+
+@pytest.mark.parametrize(("seed", "direction"), [(1, "TB"), (8, "LR"), (20, "TB"), (30, "TB")])
+def test_all_ops_shows_every_op_and_edge_of_a_module(seed, direction, crawl):
+    graph = with_own_names(random_graph(seed))
+    pictures = crawl(modelviz.Diagram(graph).view(direction=direction, fold=False))
+    titles = {node.id: node.title for node in graph.all_nodes()}
+    paths = [part.path for part in graph.walk()]
+    parts = [part for part in graph.walk() if paths.count(part.path) == 1]
+    parts = [part for part in parts if len(list(part.all_nodes())) <= 300]
+    assert parts
+    for part in parts:
+        picture = pictures[f"#{part.path or '/'}?ops"]
+        inside = {node.id: node.title for node in part.all_nodes()}
+        assert {box["texts"][0] for box in picture["boxes"].values()} >= set(inside.values())
+        traced = {
+            (inside.get(edge.source, "outside"), inside.get(edge.target, "outside"))
+            for edge in graph.all_edges()
+        }
+        assert outside_as_one(lines_of(picture)) == traced - {("outside", "outside")}
+    seen = {box["texts"][0] for picture in pictures.values() for box in picture["boxes"].values()}
+    assert seen >= set(titles.values())
+
+
+@pytest.mark.parametrize("seed", [8, 32])
+def test_the_lines_between_closed_modules_are_the_traced_edges(seed, crawl):
+    graph = with_own_names(random_graph(seed))
+    pictures = crawl(modelviz.Diagram(graph).view(fold=False))
+    items = {item.title: item for part in graph.walk() for item in part.items()}
+    params = {node.id for node in graph.all_nodes() if node.kind == "param"}
+    plain = [picture for address, picture in pictures.items() if "ops" not in address]
+    assert plain
+    for picture in plain:
+        closed = (box["texts"][0] for box in picture["boxes"].values() if not box["isFrame"])
+        owners = {
+            node.id: title
+            for title in filter(items.__contains__, closed)
+            for node in getattr(items[title], "all_nodes", lambda t=title: [items[t]])()
+        }
+        traced = {
+            (owners.get(edge.source, "outside"), owners.get(edge.target, "outside"))
+            for edge in graph.all_edges()
+            if edge.source not in params or edge.source in owners
+        }
+        drawn = outside_as_one(lines_of(picture))
+        assert {(a, b) for a, b in drawn if a != b} == {(a, b) for a, b in traced if a != b}
 
 
 class Numbered(hk.Module):
@@ -79,10 +116,19 @@ def numbered(x):
     return x
 
 
-def flat(x, activation=jax.nn.softmax):
-    for _ in range(3):
-        x = x + activation(hk.Linear(4)(x))
-    return x
+class Flat(hk.Module):
+    def __call__(self, x, activation=jax.nn.softmax):
+        for _ in range(3):
+            x = x + activation(hk.Linear(4)(x))
+        return x
+
+
+class Dense(hk.Module):
+    def __call__(self, x, layers):
+        earlier = [x]
+        for i in range(layers):
+            earlier.append(hk.Linear(4, name=f"layer_{i}")(jnp.concatenate(earlier, -1)))
+        return jnp.concatenate(earlier, -1)
 
 
 def train_step(params, x):
@@ -95,100 +141,69 @@ def train_step(params, x):
     return [w - 0.1 * g for w, g in zip(params, jax.grad(loss)(params), strict=True)]
 
 
-X = modelviz.spec("f32[2,4]")
+def recurrent(xs):
+    core = hk.LSTM(4)
+    return hk.dynamic_unroll(core, xs, core.initial_state(2))[0]
+
+
+def flat(x, *activation):
+    return Flat()(x, *activation)
+
+
 MODELS = {
     "numbered": lambda: modelviz.trace(numbered, X),
-    "flat": lambda: modelviz.trace(flat, X),
     "train_step": lambda: modelviz.trace(train_step, [modelviz.spec("f32[4,4]")] * 4, X),
-    "diff": lambda: modelviz.diff(modelviz.trace(flat, X, jnp.tanh), MODELS["flat"]()).diagram,
+    "recurrent": lambda: modelviz.trace(recurrent, modelviz.spec("f32[5,2,4]")),
+    "dense": lambda: modelviz.trace(lambda x: Dense()(x, 6), X),
+    "diff": lambda: modelviz.diff(*(modelviz.trace(flat, X, *f) for f in ([jnp.tanh], []))).diagram,
     "random": lambda: modelviz.Diagram(random_graph(11)),
 }
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_each_place_reads_as_if_it_had_its_own_picture(name, browser, tmp_path, monkeypatch):
+def test_clicks_reach_every_module_and_each_picture_is_clear(name, crawl):
     diagram = MODELS[name]()
-    shared = crawl(browser, diagram, tmp_path / "shared.html")
-    monkeypatch.setattr(Parts, "signature", lambda self, part, base: tuple(i.id for i in part))
-    assert shared == crawl(browser, diagram, tmp_path / "apart.html")
-
-    for part in diagram.graph.walk():
-        if part.kind == "module" and part.path:
-            assert f"#{part.path}" in shared and f"#{part.path}?ops" in shared
-    said = {word for place in shared.values() for box in place["boxes"] for word in words(box)}
-    assert not any("nnnn" in word for word in said)
+    addresses = set(map(unquote, crawl(diagram)))
+    paths = {part.path for part in diagram.graph.walk() if part.kind == "module" and part.params}
+    addresses = {re.sub(r"~\d+", "", address) for address in addresses}  # Later calls.
+    assert addresses >= {f"#{path}" for path in paths}
+    assert name == "diff" or addresses >= {f"#{path}?ops" for path in paths}
 
 
-def words(label):
-    return re.findall(r"\w+", label or "")
+def test_names_are_those_of_the_block_in_view(crawl):
+    picture = crawl(MODELS["numbered"]())["#block_98"]
+    said = " | ".join(box["label"] for box in picture["boxes"].values())
+    for name in ("from block_8", "step ×3, step_98 … step_100", "gain_98", "out_98"):
+        assert name in said
 
 
-def test_names_are_those_of_the_block_in_view(browser, tmp_path):
-    MODELS["numbered"]().save(tmp_path / "net.html")
-    with visit(browser, tmp_path / "net.html", "#block_98") as page:
-        text = " | ".join(page.locator("#sheet text").all_text_contents())
-    for name in ("from block_8", "step_98 … step_100", "gain_98", "out_98"):
-        assert name in text
+def test_an_open_fold_hands_on_to_its_next_copy_by_dashed_lines(crawl):
+    lines = lines_of(crawl(modelviz.trace(flat, X))["#flat"])
+    solid = [("from x", "linear"), ("from x", "add"), ("linear", "softmax"), ("softmax", "add")]
+    solid += [("add", "to output")]
+    dashed = [("add", "linear"), ("add", "add")]
+    assert lines == {(*pair, False) for pair in solid} | {(*pair, True) for pair in dashed}
 
 
-@pytest.mark.parametrize("seed", [0, 1, 3, 6, 8, 14])
-def test_every_op_is_a_box_somewhere_below_the_root(seed):
-    graph = random_graph(seed)
-    data = data_of(modelviz.Diagram(graph).explore().html)
-    rows, scenes = data["items"], data["scenes"]
-    found, todo = set(), [(rows[0][4][1], 0)]
-    while todo:
-        scene, base = todo.pop()
-        for box in scenes[scene]["boxes"].values():
-            for offset, *target in box.get("links", [[box["item"]]] if "item" in box else []):
-                number = base + offset
-                is_subgraph = len(rows[number]) == 5
-                if target:
-                    todo.append((target[0], number))
-                elif is_subgraph and number not in found and rows[number][4]:
-                    todo.append((rows[number][4][1], number))
-                found.update([] if target else [number])
-    assert len(found) == sum(len(part.items()) for part in graph.walk())
+def test_the_page_writes_amounts_as_python_does(browser):
+    counts = [*range(950, 3000, 25), 99_950, 100_500, 999_499, 1_125_000, 12_250_000, 10**10]
+    page = browser.new_page()
+    page.add_script_tag(content=render("explorer/numbers.js"))
+    texts = "[countText(n), siText(n, 'B'), flopsText({flops: n}), percentText(n / 20000)]"
+    assert page.evaluate(f"counts => counts.map(n => {texts})", counts) == [
+        [count_text(n), bytes_text(n), flops_text(Flops(n, True)), percent(n / 20000)]
+        for n in counts
+    ]
+    page.close()
 
 
-@pytest.mark.parametrize("seed", [0, 3, 5, 6, 13])
-def test_the_lines_inside_a_module_are_the_traced_edges(seed):
-    graph = random_graph(seed)
-    model = Model(graph)
-    numbers = {item.id: number for number, item in enumerate(depth_first([model.raw]))}
-    parts = Parts(model.raw, model.overlay, numbers)
-    for part in list(parts.graph.walk())[1:]:
-        view, _, ends = parts.view([part], folds=False)
-        [panel] = view.panels
-        boxes = {
-            name: "outside" if name in ends else box.id
-            for box in sorted(view.boxes(), key=lambda box: box.form != Form.STUB)
-            for name in box.covers
-        }
-        names = {box.id: boxes[box.covers[0]] for box in view.boxes()}
-        drawn = {(names[link.source], names[link.target]) for link in panel.links}
-        traced = {
-            (boxes.get(edge.source, "outside"), boxes.get(edge.target, "outside"))
-            for edge in graph.all_edges()
-        }
-        assert {(a, b) for a, b in drawn if a != b} == {(a, b) for a, b in traced if a != b}
-
-
-def test_the_steps_of_an_unrolled_cell_share_their_pictures():
-    def unrolled(xs):
-        core = hk.LSTM(4)
-        return hk.static_unroll(core, xs, core.initial_state(2))[0]
-
-    few, many = (modelviz.trace(unrolled, modelviz.spec(f"f32[{n},2,4]")) for n in (6, 30))
-    assert len(data_of(many.explore().html)["scenes"]) == len(data_of(few.explore().html)["scenes"])
-
-
-def test_the_number_of_pictures_does_not_grow_with_the_blocks():
+def test_only_the_figure_is_laid_out_and_equal_blocks_share_their_facts():
     def deep(x, blocks):
         for i in range(blocks):
             x = x + Numbered(name=f"block_{i}")(x, 3 * i)
         return x
 
     few, many = (modelviz.trace(deep, X, blocks).explore().html for blocks in (6, 60))
-    assert len(data_of(many)["scenes"]) == len(data_of(few)["scenes"])
-    assert len(many) < 2 * len(few)
+    data = [json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', p)[1]) for p in (few, many)]
+    assert len(data[0]["facts"]) == len(data[1]["facts"])
+    assert json.dumps(data[1]).count("<svg") == 1 and len(many) < 2 * len(few)

@@ -65,14 +65,16 @@ def _signed(count: int) -> str:
 def to_text(listing: Listing) -> str:
     changes, old, new, caveats, is_partial = listing
     title = f"{new.title}: {headline(changes)}" + " up to a failure" * is_partial
-    lines = [f"{_MARKS[c.kind]} {c.kind:7} {_line(c, str)}" for c in changes[:_MOST_LINES]]
+    lines = [f"{_MARKS[c.kind]} {c.kind:7} {change_text(c)}" for c in changes[:_MOST_LINES]]
     lines = [title, *lines, *_rest(changes), *total_lines(old, new), *caveats]
     return "\n".join(" ".join(printable(line).splitlines()) for line in lines)
 
 
 def to_markdown(listing: Listing) -> str:
     changes, old, new, caveats, is_partial = listing
-    lines = [f"- **{c.kind.title()}** {_line(c, markdown_text)}" for c in changes[:_MOST_LINES]]
+    lines = [
+        f"- **{c.kind.title()}** {change_text(c, markdown_text)}" for c in changes[:_MOST_LINES]
+    ]
     lines += [f"- {line}" for line in _rest(changes)]
     listed = "\n".join(lines) or f"No changes{' up to a failure' * is_partial}."
     totals = " · ".join(total_lines(old, new))
@@ -100,7 +102,8 @@ def _plain(totals: Totals) -> dict[str, object]:
     return totals._asdict() | {"flops": totals.flops.known, "flops_complete": totals.flops.complete}
 
 
-def _line(change: Change, escaped: Callable[[str], str]) -> str:
+def change_text(change: Change, escaped: Callable[[str], str] = str) -> str:
+    """Its line in the list, without its kind."""
     kind = f" ({change.type})" if change.type and change.type != change.name else ""
     times = f" ×{change.count:,}" if change.count > 1 else ""
     facts = [str(detail) for detail in change.details]

@@ -132,7 +132,7 @@ def _op_box(slot: Slot, step: Step, given: list[Spec]) -> Box:
         title = name if slot.touch.name or (slot.wrappers and name) else last_name(step.title)
         return Box(slot.id, title, (joined(*notes),), Role.EMBEDDING, Form.PILL)
     role = Role.RANDOM if step.kind == NodeKind.RANDOM else role_of(step.title) or Role.OP
-    what, form = _op_text(step, len(given))
+    what, form = op_text(step, len(given))
     if slot.touch.name or slot.touch.note or (name and name.lower() != step.title.lower()):
         role = role_of(class_of(slot)) or role
         return Box(slot.id, name or step.title, (joined(what, *notes),), role, is_named=True)
@@ -141,7 +141,7 @@ def _op_box(slot: Slot, step: Step, given: list[Spec]) -> Box:
     return Box(slot.id, what, (), role if form == Form.PILL else Role.DATA, form)
 
 
-def _op_text(step: Step, operands: int) -> tuple[str, Form]:
+def op_text(step: Step, operands: int) -> tuple[str, Form]:
     sign = _SIGNS.get(step.title)
     if step.title in ("add", "mul") and operands > 1 and not step.weights:
         return _SIGNS[step.title], Form.SUM if step.title == "add" else Form.PRODUCT

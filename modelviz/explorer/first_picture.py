@@ -1,0 +1,82 @@
+"""The figure that the explorer opens on: its SVG, and what each of its boxes stands for."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from modelviz.explorer.items import Tree
+from modelviz.figure import Figure
+from modelviz.ir.overlay import Overlay
+from modelviz.passes.records import Block, Group, Item, Role
+from modelviz.render.svg import screen_scale, to_svg
+from modelviz.render.theme import load_theme
+from modelviz.view.heat import share_of, with_heat
+from modelviz.view.labels.readings import result_id
+from modelviz.view.options import MEASURES, TIME
+from modelviz.view.records import Box, Form, Frame
+
+
+def first_picture(
+    figure: Figure, tree: Tree, traced: Tree, overlay: Overlay, matches: dict[str, str]
+) -> dict[str, Any]:
+    """`tree` is the one that the figure was drawn from, and `traced` the one with every op."""
+    names, boxes = figure.view.names(), {}
+    subjects = (group.subject for group in figure.scene.groups)
+    drawn = {names[item.id]: item for item in subjects if isinstance(item, Box | Frame)}
+    for name, box in drawn.items():
+        copies = _parts(box.uses[: box.copies], tree)
+        record = {
+            "uses": [[tree.numbers[item.id] for item in part] for part in copies],
+            "title": box.title,
+            "words": " ".join(box.details() if isinstance(box, Box) else box.lines),
+            "isStub": isinstance(box, Box) and box.form in (Form.STUB, Form.PORT),
+            "match": matches.get(name),
+        }
+        if overlay.readings and box.uses and box.uses[0].kind not in (Group.RANGE, Group.ENDS):
+            results = (result_id(part[-1], overlay.readings) for part in _parts(box.uses, tree))
+            record["results"] = [traced.numbers[result] for result in results if result]
+        boxes[name] = record
+    svg = to_svg(*figure, load_theme("light"), screen_scale(figure.scene), has_tips=False)
+    measures = () if overlay.mutes else (*MEASURES, *[TIME] * bool(overlay.readings))
+    return {
+        "root": tree.numbers[tree.root.id],
+        "svg": svg.replace("\n", ""),
+        "boxes": boxes,
+        "heat": {m: _heat(drawn, with_heat(overlay, tree.root, m)) for m in measures},
+    }
+
+
+def _heat(drawn: dict[str, Box | Frame], overlay: Overlay) -> dict[str, Any]:
+    """Each one's share, and how it says so. A frame has that of its boxes together."""
+    shares = {}
+    for name, item in drawn.items():
+        inner = item.boxes() if isinstance(item, Frame) else [item]
+        if boxes := [box for box in inner if box.role not in (Role.DATA, Role.ERROR)]:
+            covers = dict.fromkeys(op for box in boxes for op in box.covers)
+            shares[name] = share_of([*covers], overlay)
+    return {"caption": overlay.notes[-1], "shares": shares}
+
+
+def _parts(uses: list[Item], tree: Tree) -> list[list[Item]]:
+    """The tree's items in each use. The calls in a stage are its copies, though they differ."""
+    stages = [use for use in uses if isinstance(use, Block) and use.kind == Group.STAGE]
+    members = [item for stage in stages for item in stage.items()] or uses
+    parts = ([*_own(member, tree)] for member in members)
+    return [_widened(part, tree) for part in parts if part]
+
+
+def _own(use: Item, tree: Tree) -> Iterator[Item]:
+    """A figure regroups the tree's items, so this looks through the groups that it has made."""
+    inner = use if isinstance(use, Block) else use.layer
+    if use.id in tree.by_id:
+        yield tree.by_id[use.id]
+    elif inner:
+        yield from (own for item in inner.items() for own in _own(item, tree))
+
+
+def _widened(part: list[Item], tree: Tree) -> list[Item]:
+    """The module that holds these items and no others, if there is one, in their place."""
+    parent = tree.parents.get(part[0].id)
+    if not (part[1:] and parent and parent is not tree.root):
+        return part
+    is_all = len(part) == len(parent.nodes) + len(parent.subgraphs)
+    return [parent] if is_all and all(tree.parents[i.id] is parent for i in part) else part
