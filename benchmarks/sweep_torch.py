@@ -10,7 +10,7 @@ from torch import nn
 
 import modelviz
 from modelviz.api import trace_request
-from modelviz.capture.huggingface import request_from
+from modelviz.capture.libraries.huggingface import request_from
 
 Made = tuple[modelviz.Diagram, int]
 

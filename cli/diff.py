@@ -10,6 +10,7 @@ import click
 
 from modelviz.cli.console import DIFFERENT, reporting_errors, write_result
 from modelviz.cli.options import (
+    cache_option,
     debug_option,
     diff_view_options,
     given_options,
@@ -30,6 +31,7 @@ _SUFFIXES = {"text": "txt", "markdown": "md", "json": "json"}
 @click.argument("old")
 @click.argument("new")
 @model_options
+@cache_option
 @outs_option("Write the list (txt, md, json), or the picture in any other format of render.")
 @click.option(
     "--format",
@@ -47,6 +49,7 @@ def diff(
     new: str,
     inputs: Sequence[str],
     groups: Sequence[str],
+    cache: bool | None,
     outs: Sequence[str],
     format: str,
     exit_code: bool,
@@ -55,8 +58,7 @@ def diff(
 ) -> None:
     """List and draw what changed between two versions of a model.
 
-    OLD and NEW are each FILE.py:NAME, PACKAGE.MODULE:NAME, hf:ORG/MODEL or a saved TRACE.json.
-    Both get the same inputs.
+    OLD and NEW are each a TARGET, as for render. Both get the same inputs.
     """
     with reporting_errors(debug):
         from modelviz.compare import result as comparison
@@ -68,7 +70,10 @@ def diff(
         formats = {out: format_of(out, DIFF_FORMATS) for out in outs}
         _spare_traces(outs, (old, new))
         changed_options(Options(), view)  # Mistakes in the options should not wait for the traces.
-        versions = _traced("OLD", old, inputs, groups), _traced("NEW", new, inputs, groups)
+        versions = (
+            _traced("OLD", old, inputs, groups, cache),
+            _traced("NEW", new, inputs, groups, cache),
+        )
         with progress("Comparing"):
             result = comparison.diff(*versions)
             result = result.view(**view) if outs else result
@@ -83,11 +88,13 @@ def diff(
         sys.exit(DIFFERENT)
 
 
-def _traced(side: str, target: str, inputs: Sequence[str], groups: Sequence[str]) -> Diagram:
+def _traced(
+    side: str, target: str, inputs: Sequence[str], groups: Sequence[str], cache: bool | None
+) -> Diagram:
     from modelviz.targets.tracing import trace_target
 
     try:
-        return trace_target(target, inputs, groups)
+        return trace_target(target, inputs, groups, cache)
     except Exception:
         click.echo(f"Cannot trace {side}, {target}.", err=True)
         raise

@@ -22,6 +22,11 @@ def outs_option(help: str) -> Callable[[Command], Command]:
 
 
 debug_option = click.option("--debug", is_flag=True, help="Show whole tracebacks.")
+cache_option = click.option(
+    "--cache/--no-cache",
+    default=None,
+    help="Reuse the last trace if nothing has changed. Default: for hf:, timm: and torchvision:.",
+)
 
 model_options = all_of(
     click.option(

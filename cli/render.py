@@ -12,6 +12,7 @@ import click
 from modelviz.cli.console import FAILED, reporting_errors, write_result
 from modelviz.cli.options import (
     all_of,
+    cache_option,
     debug_option,
     given_options,
     model_options,
@@ -49,18 +50,24 @@ drawing_options = all_of(
 @click.command()
 @click.argument("target")
 @model_options
+@cache_option
 @drawing_options
-def render(target: str, inputs: Sequence[str], groups: Sequence[str], **options: Any) -> None:
+def render(
+    target: str, inputs: Sequence[str], groups: Sequence[str], cache: bool | None, **options: Any
+) -> None:
     """Draw a model.
 
-    TARGET is FILE.py:NAME, PACKAGE.MODULE:NAME, hf:ORG/MODEL or a saved TRACE.json. NAME is a
-    function, a module, or a class or factory with literal arguments: 'model.py:Net(width=64)'.
+    TARGET is FILE.py:NAME, PACKAGE.MODULE:NAME, hf:ORG/MODEL[/SUBFOLDER][@REVISION], timm:MODEL,
+    torchvision:MODEL, an exported FILE.pt2 or a saved TRACE.json. NAME is a function, a module, or
+    a class or factory with its arguments: 'model.py:GPT(GPTConfig(n_layer=12))'.
+
+    A .py or .pt2 file can run any code, so draw only those that you trust.
     """
 
     def trace() -> Diagram:
         from modelviz.targets.tracing import trace_target
 
-        return trace_target(target, inputs, groups)
+        return trace_target(target, inputs, groups, False if options["watch"] else cache)
 
     trace_and_draw(trace, **options)
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from modelviz.cli.console import reporting_errors, write_result
-from modelviz.cli.options import debug_option, model_options
+from modelviz.cli.options import cache_option, debug_option, model_options
 from modelviz.formats import format_of
 
 _BY_SUFFIX = {"txt": "table", "md": "markdown", "csv": "csv", "json": "json", "html": "html"}
@@ -15,6 +15,7 @@ _BY_SUFFIX = {"txt": "table", "md": "markdown", "csv": "csv", "json": "json", "h
 @click.command()
 @click.argument("target")
 @model_options
+@cache_option
 @click.option(
     "--format",
     type=click.Choice(list(_BY_SUFFIX.values()), case_sensitive=False),
@@ -29,6 +30,7 @@ def summary(
     target: str,
     inputs: Sequence[str],
     groups: Sequence[str],
+    cache: bool | None,
     format: str | None,
     out: str,
     debug: bool,
@@ -36,7 +38,7 @@ def summary(
 ) -> None:
     """List a model's calls, with their shapes, parameters and FLOPs.
 
-    TARGET is FILE.py:NAME, PACKAGE.MODULE:NAME, hf:ORG/MODEL or a saved TRACE.json.
+    TARGET is as for render.
     """
     with reporting_errors(debug):
         from modelviz.errors import ModelvizError
@@ -46,7 +48,7 @@ def summary(
         if is_same_file(out, target.strip()):
             raise ModelvizError(f"--out would replace the trace {target}. Choose another file.")
         format = format or ("table" if out == "-" else _BY_SUFFIX[format_of(out, [*_BY_SUFFIX])])
-        table = trace_target(target, inputs, groups).view(**view).summary()
+        table = trace_target(target, inputs, groups, cache).view(**view).summary()
         text = getattr(table, "to_text" if format == "table" else f"to_{format}")()
         data = (text.removesuffix("\n") + "\n").encode()
         if out == "-":

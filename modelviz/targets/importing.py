@@ -50,7 +50,8 @@ def existing_file(place: str) -> Path:
     file = Path(os.path.expanduser(place))
     if os.path.isfile(file):
         return file.resolve()
-    beside = [str(path) for path in file.parent.glob("*.py")] if os.path.isdir(file.parent) else []
+    pattern = "*.pt2" if file.suffix == ".pt2" else "*.py"
+    beside = [str(path) for path in file.parent.glob(pattern)] if os.path.isdir(file.parent) else []
     hint = suggestion(str(file), beside) if beside else "Check the path."
     raise ModelvizError(f"There is no file {place}. {hint}")
 

@@ -24,7 +24,7 @@ def named_model(
         value, first = _attribute(value, rest[0], first), rest.pop(0)
     factory = None
     if call or _may_build(value):
-        args, kwargs = _written_arguments(module, name, call or "()")
+        args, kwargs = written_arguments(module, name, call or "()")
         make = functools.partial(value, *args, **kwargs) if callable(value) else value
         if missing := _missing(make, first):
             if isinstance(value, type) or rest:
@@ -93,15 +93,27 @@ def _build(make: Callable[[], Any], name: str, attributes: list[str]) -> Any:
     return model
 
 
-def _written_arguments(module: ModuleType, name: str, call: str) -> tuple[list[Any], Kwargs]:
+def written_arguments(module: ModuleType, name: str, call: str) -> tuple[list[Any], Kwargs]:
     """Reads `(64, config=Config(depth=2))`: literals, the module's names, and calls of those."""
 
     def arguments(node: ast.Call) -> tuple[list[Any], Kwargs]:
-        return [*map(value, node.args)], {str(k.arg): value(k.value) for k in node.keywords}
+        keywords = ({k.arg: value(k.value)} if k.arg else value(k.value) for k in node.keywords)
+        return items(node.args), {key: v for pairs in keywords for key, v in dict(pairs).items()}
+
+    def items(nodes: list[ast.expr]) -> list[Any]:
+        lists = (value(n.value) if isinstance(n, ast.Starred) else [value(n)] for n in nodes)
+        return [item for some in lists for item in some]
 
     def value(node: ast.expr) -> Any:
-        if isinstance(node, ast.Name) and node.id in vars(module):
-            return vars(module)[node.id]
+        if isinstance(node, ast.Name):
+            if hasattr(module, node.id):
+                return getattr(module, node.id)
+            names = (name for name in dir(module) if name[0] != "_")
+            raise ModelvizError(f"{refusal} {suggestion(node.id, names)}")
+        if isinstance(node, ast.List | ast.Tuple):
+            return (list if isinstance(node, ast.List) else tuple)(items(node.elts))
+        if isinstance(node, ast.Dict) and None not in node.keys:
+            return dict(zip(items([*filter(None, node.keys)]), items(node.values), strict=True))
         if isinstance(node, ast.Attribute):
             return _attribute(value(node.value), node.attr, ast.unparse(node.value))
         if isinstance(node, ast.Call):

@@ -14,20 +14,26 @@ from typing import Any
 from modelviz import api
 from modelviz.capture import adapters
 from modelviz.capture.calls.groups import group
+from modelviz.capture.libraries.hub import Config
 from modelviz.capture.request import Request
 from modelviz.diagram import Diagram
 from modelviz.errors import ModelvizError
 from modelviz.ir.readings import Readings
 from modelviz.targets.importing import import_module, imported
-from modelviz.targets.inputs import arguments, parse_inputs
+from modelviz.targets.inputs import arguments
 from modelviz.targets.models import named_model
 
 _TARGET = re.compile(r"(?P<place>.+?):{1,2}\s*(?P<name>[^\W\d][\w.]*)\s*(?P<call>\(.*\))?", re.S)
+_OF_A_LIBRARY = re.compile(r"^(timm|torchvision):(?!(models\.|create_model\b))|\.(?i:pt2)$")
+"""`timm:create_model(...)` and `torchvision:models.resnet50` are names within a module."""
 _GENERIC_NAMES = ("f", "fn", "fun", "forward", "apply", "main", "model", "models", "net")
 
 
 def trace_code(
-    target: str, inputs: Sequence[str], groups: Sequence[str], readings: Readings | None = None
+    target: str | Config,
+    inputs: Sequence[str],
+    groups: Sequence[str],
+    readings: Readings | None = None,
 ) -> Diagram:
     """With `readings` to fill in, the model runs on real values."""
     with _users_code(), _request(target, inputs, groups) as request:
@@ -56,20 +62,21 @@ def _users_code() -> Iterator[None]:
 
 
 @contextmanager
-def _request(target: str, inputs: Sequence[str], groups: Sequence[str]) -> Iterator[Request]:
-    match = _TARGET.fullmatch(target)
-    if target.lower().endswith(".py"):
-        raise ModelvizError(f"Name the model in the file too, as in {target}:fn.")
-    if target.startswith("hf:"):
-        from modelviz.capture.huggingface import request_for
+def _request(
+    target: str | Config, inputs: Sequence[str], groups: Sequence[str]
+) -> Iterator[Request]:
+    if not isinstance(target, str) or _OF_A_LIBRARY.search(target):
+        from modelviz.targets.libraries import library_request
 
         with grouped(groups, None):
-            yield request_for(target.removeprefix("hf:").strip(), *parse_inputs(inputs))
+            yield library_request(target, inputs)
         return
-    if not match:
+    if target.lower().endswith(".py"):
+        raise ModelvizError(f"Name the model in the file too, as in {target}:fn.")
+    if not (match := _TARGET.fullmatch(target)):
         raise ModelvizError(
-            f"{target!r} names no model. Write FILE.py:NAME, PACKAGE.MODULE:NAME, "
-            "hf:ORG/MODEL or a saved TRACE.json."
+            f"{target!r} names no model. Write FILE.py:NAME, PACKAGE.MODULE:NAME, hf:ORG/MODEL, "
+            "timm:NAME, torchvision:NAME, an exported FILE.pt2 or a saved TRACE.json."
         )
     with imported(match["place"].strip()) as module, grouped(groups, module):
         model, factory = named_model(module, match["name"], match["call"])

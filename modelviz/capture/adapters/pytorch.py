@@ -9,6 +9,7 @@ from typing import Any
 
 from modelviz.capture.adapters.protocol import Adapter
 from modelviz.capture.calls.stack import Interceptor
+from modelviz.capture.libraries import diffusion
 from modelviz.capture.objects.reachable import imports_of, reached
 from modelviz.capture.request import Request
 from modelviz.capture.torch import run, tracer
@@ -56,10 +57,15 @@ class PyTorch(Adapter):
         return not named & _JAX and (bool(named & _TORCH) or "jax" not in sys.modules)
 
     def example_inputs(self, model: Any) -> Any:
-        """Lightning's convention, then that of Transformers."""
-        example = getattr(model, "example_input_array", None)
+        """Lightning's convention, then those of Diffusers and Transformers."""
+        example, diffusers = (
+            getattr(model, "example_input_array", None),
+            sys.modules.get("diffusers"),
+        )
+        if example is None and isinstance(model, getattr(diffusers, "ModelMixin", ())):
+            example = diffusion.inputs_for(model, {})
         if example is None and "transformers" in sys.modules:
-            from modelviz.capture.huggingface import inputs_for
+            from modelviz.capture.libraries.huggingface import inputs_for
 
             example = inputs_for(model)
         if example is None:

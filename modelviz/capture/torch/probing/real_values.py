@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from modelviz.capture.huggingface import Factory
+from modelviz.capture.libraries.huggingface import Factory
 from modelviz.capture.probing.made_up import Loaded, made_up
 from modelviz.capture.probing.memory_limit import refuse_if_too_large
 from modelviz.capture.request import Request

@@ -1,14 +1,15 @@
-"""Hugging Face models from their config. Only a probe fetches weights; no remote code is run."""
+"""Transformers models from their config. Only a probe fetches weights; no remote code is run."""
 
 import inspect
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from modelviz.capture.calls.stack import Args, Kwargs
+from modelviz.capture.libraries.common import by_name, library
+from modelviz.capture.libraries.hub import Config, Place
 from modelviz.capture.request import Request, gist
-from modelviz.errors import ModelvizError, suggestion
+from modelviz.errors import ModelvizError
 from modelviz.ir.specs import Spec
 
 _TOKENS, _DECODER_TOKENS, _PIXELS, _SAMPLES, _FRAMES = 128, 32, 224, 16000, 100
@@ -26,7 +27,7 @@ class Factory:
     """Builds a model anew, or with the weights that are kept at `place`."""
 
     config: Any
-    place: str
+    place: Place | None = None
 
     def __call__(self) -> Any:
         return _construct(self.config).eval()
@@ -40,10 +41,11 @@ class Factory:
             return self()
         if getattr(self.config, "quantization_config", None):
             raise ModelvizError(f"{self.place} is quantized. {_OWN_WEIGHTS}")
-        reason = None
+        reason, name = None, self.place.name
+        where = {"subfolder": self.place.subfolder, "revision": self.place.revision}
         for file in (SAFE_WEIGHTS_NAME, SAFE_WEIGHTS_INDEX_NAME):
             try:  # Left to itself, Transformers would ask the Hub to convert a pickle.
-                cached_file(self.place, file)
+                cached_file(name, file, **where)
                 break
             except OSError as error:
                 reason = reason or gist(error)
@@ -56,23 +58,22 @@ class Factory:
         options = {"use_safetensors": True, "trust_remote_code": False, "dtype": "float32"}
         try:
             cls = _stock_class(first) or transformers.AutoModel
-            return cls.from_pretrained(self.place, config=self.config, **options).eval()
+            return cls.from_pretrained(name, config=self.config, **where, **options).eval()
         except Exception as error:  # Its errors have many types, down to a file's parser.
             raise ModelvizError(f"Cannot load the weights of {self.place}. {gist(error)}") from None
 
 
-def request_for(name: str, args: Args, kwargs: Kwargs) -> Request:
-    """Returns what to trace for `name`: a model on the Hub, or a folder that has a config.json."""
-    path = os.path.expanduser(name)
-    title = os.path.basename(os.path.abspath(path)) if os.path.exists(path) else name
-    return request_from(_config(path), title, args, kwargs, path)
+def request_for(found: Config, args: Args, kwargs: Kwargs) -> Request:
+    return request_from(read_config(found), str(found.place), args, kwargs, found.place)
 
 
-def request_from(config: Any, title: str, args: Args, kwargs: Kwargs, place: str = "") -> Request:
+def request_from(
+    config: Any, title: str, args: Args, kwargs: Kwargs, place: Place | None = None
+) -> Request:
     """The given inputs replace the usual ones of the same name, and add to the others."""
     from modelviz.capture.torch.building.without_weights import build
 
-    remarks = [_check_architecture(config, title)]
+    remarks = [check_architecture(config, title)]
     if getattr(config, "quantization_config", None):
         remarks.append("It is drawn as it was before quantization.")
     for part in _configs(config):
@@ -86,14 +87,9 @@ def request_from(config: Any, title: str, args: Args, kwargs: Kwargs, place: str
     parameters = inspect.signature(model.forward).parameters
     names = [name for name, p in parameters.items() if p.kind is not p.VAR_KEYWORD]
     usual = _workable_inputs(model)
-    for name in kwargs:
-        if name not in names and not name.startswith(("output_", "return_", "use_")):
-            raise ModelvizError(f"{title} has no input {name!r}. {suggestion(name, names)}")
-    order = list(dict.fromkeys([*(n for n in usual if n != "use_cache"), *names]))
-    given = dict(zip(order, args, strict=False))
-    if len(given) < len(args) or given.keys() & kwargs.keys():
-        raise ModelvizError(f"Name each input of {title}, as in --input '{order[0]}=...'.")
-    inputs = _amended(usual, given | kwargs)
+    switches = [name for name in kwargs if name.startswith(("output_", "return_", "use_"))]
+    order = list(dict.fromkeys([*(n for n in usual if n != "use_cache"), *names, *switches]))
+    inputs = _amended(usual, by_name(title, order, args, kwargs))
     if not any(isinstance(value, Spec) for value in inputs.values()):
         raise ModelvizError(
             f"The config of {title} does not tell the shapes of its inputs. "
@@ -112,33 +108,25 @@ def inputs_for(model: Any) -> Kwargs | None:
     return None if usual.keys() - {"use_cache"} <= model.dummy_inputs.keys() else usual
 
 
-def _config(name: str) -> Any:
-    if not name:
-        raise ModelvizError("hf: names no model. Write hf:ORG/MODEL or hf:FOLDER.")
-    try:
-        import torch  # noqa: F401
-        import transformers
-    except ImportError as error:
-        raise ModelvizError(
-            f"hf: targets need {error.name}. Install it: pip install torch transformers"
-        ) from None
+def read_config(found: Config) -> Any:
+    transformers, name = library("transformers", "An hf: target"), found.place
     try:
         # A config may name an attention or expert kernel on the Hub, which is remote code.
         return transformers.AutoConfig.from_pretrained(
-            name, trust_remote_code=False, attn_implementation=None, experts_implementation=None
+            found.file,
+            trust_remote_code=False,
+            attn_implementation=None,
+            experts_implementation=None,
         )
     except Exception as error:  # Its errors have many types, down to a field's validator.
         if "trust_remote_code" in str(error):
             raise ModelvizError(
                 f"{name} needs code from its repository, which hf: never runs. {_OWN_CODE}"
             ) from None
-        raise ModelvizError(
-            f"Cannot read the config of {name}. Give a model on the Hugging Face Hub, or a folder "
-            f"that has a config.json.\n{gist(error)}"
-        ) from None
+        raise ModelvizError(f"Cannot read the config of {name}. {gist(error)}") from None
 
 
-def _check_architecture(config: Any, title: str) -> str:
+def check_architecture(config: Any, title: str) -> str:
     """Refuses a config that names a class which Transformers lacks, since a stock model of its
     type would be another model. Returns a remark if stock classes stand in for its own code."""
     first = next(iter(config.architectures or ()), None)

@@ -1,0 +1,1 @@
+"""Models that a library builds from a name, a config or a file, with their usual inputs."""

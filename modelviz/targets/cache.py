@@ -1,0 +1,113 @@
+"""Keeps traces on disk, so that a second look at a model imports no framework.
+
+An entry is named after what was asked for. It is used only if its seal is right, which covers the
+trace, the installed packages and the model's config; and if each file that the run imported or
+read is as it was. Anything else is a miss, and the next trace replaces the entry.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from modelviz.capture.sources import library_of
+from modelviz.diagram import Diagram, load
+from modelviz.errors import ModelvizError
+from modelviz.files import write_together
+from modelviz.targets.file_changes import FileReads
+
+FOLDER_VARIABLE = "MODELVIZ_CACHE"
+_SETTINGS = (
+    "MODELVIZ_MEMORY",
+    "KERAS",
+    "JAX",
+    "FLAX",
+    "TORCH",
+    "TRANSFORMERS",
+    "DIFFUSERS",
+    "TIMM",
+)
+"""The starts of the environment variables that may change what a framework computes."""
+_LARGEST_HASHED = 1 << 24
+"""Bytes. A larger file is data or weights, and counts as changed once it has been touched."""
+
+
+def cached(request: Any, config: Any, trace: Callable[[], Diagram]) -> Diagram:
+    """The diagram that `trace` gave for this request and config, or else a new one."""
+    name = _digest(json.dumps([request, sys.executable, _settings()]).encode())[:32]
+    file = _folder() / f"{name}.json"
+    record, state = file.with_suffix(".seal"), [config, sys.version, _packages()]
+    with contextlib.suppress(OSError, ValueError, TypeError, RecursionError, ModelvizError):
+        seal, sources = json.loads(record.read_bytes())
+        if seal == _seal(state, sources, file.read_bytes()) and all(map(_is_unchanged, sources)):
+            return load(file)
+    start, reads = time.time_ns(), FileReads()
+    sys.addaudithook(reads.hear)
+    reads.start()
+    try:
+        diagram = trace()
+    finally:
+        paths = {*reads.stop(keeps_earlier=False)}
+    with contextlib.suppress(OSError, ModelvizError):  # A cache that cannot be written is no error.
+        sources = [[path, _stamp(path), _content(path)] for path in sorted(paths | _imported())]
+        if all(not stamp or stamp[-1] <= start for _, stamp, _ in sources):
+            data = diagram.to_bytes("json")
+            sealed = json.dumps([_seal(state, sources, data), sources])
+            write_together({file: data, record: sealed.encode()})
+    return diagram
+
+
+def _folder() -> Path:
+    import platformdirs
+
+    return Path(os.environ.get(FOLDER_VARIABLE) or platformdirs.user_cache_path("modelviz"))
+
+
+def _settings() -> list[tuple[str, str]]:
+    return sorted(pair for pair in os.environ.items() if pair[0].startswith(_SETTINGS))
+
+
+def _packages() -> list[str]:
+    """Their folders have their versions in their names, and are quicker to list than to read."""
+    names = (name for folder in sys.path if os.path.isdir(folder) for name in os.listdir(folder))
+    return sorted({name for name in names if name.endswith(".dist-info")})
+
+
+def _imported() -> set[str]:
+    """Installed files count too: people edit a library's models in place."""
+    files = (getattr(module, "__dict__", {}).get("__file__") for module in [*sys.modules.values()])
+    paths = (file for file in files if isinstance(file, str) and os.path.isabs(file))
+    return {path for path in paths if library_of(path) != "python"}
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _seal(state: Any, sources: Any, trace: bytes) -> str:
+    return _digest(json.dumps([state, sources]).encode() + trace)
+
+
+def _stamp(path: str) -> list[int]:
+    """The last is when the file was changed, which no program can set."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return []
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def _content(path: str) -> str:
+    is_small = os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_HASHED
+    return _digest(Path(path).read_bytes()) if is_small else ""
+
+
+def _is_unchanged(source: list[Any]) -> bool:
+    """A new checkout touches every file, so then the contents decide."""
+    path, stamp, content = source
+    return _stamp(path) == stamp or (bool(content) and _content(path) == content)
