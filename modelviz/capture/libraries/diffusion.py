@@ -55,7 +55,7 @@ def inputs_for(model: Any, given: Kwargs) -> Kwargs:
     """The usual inputs, with the `given` ones in their places.
 
     No config says whether the main input is an image, a video or packed patches. So each layout
-    is tried on shapes, and the first that the model takes is kept.
+    is tried on shapes, and the first that works is kept; or else the one that gets furthest.
     """
     from modelviz.capture.torch.tracer import on_shapes
 
@@ -67,11 +67,15 @@ def inputs_for(model: Any, given: Kwargs) -> Kwargs:
         usual = {main: _floats(*shape)} | _conditions(config, shape, takes)
         usual = {name: in_batch_of(given, usual[name]) for name in takes if usual.get(name)}
         choices.append(usual | given)
-    if len(choices) > 1 and all(name in choices[0] for name in takes if takes[name]):
-        for inputs in choices:
-            if on_shapes(Request(model, (), inputs, "")).error is None:
-                return inputs
-    return choices[0] if choices else given
+    if len(choices) == 1 or any(takes[name] and name not in choices[0] for name in takes):
+        return choices[0]
+    progress = []
+    for inputs in choices:
+        graph, error = on_shapes(Request(model, (), inputs, ""))
+        if error is None:
+            return inputs
+        progress.append(sum(1 for _ in graph.all_nodes()))
+    return choices[progress.index(max(progress))]
 
 
 def _parameters(model: Any) -> dict[str, bool]:
@@ -104,23 +108,27 @@ def _conditions(config: Kwargs, shape: tuple[int, ...], takes: dict[str, bool]) 
     text = next((config[key] for key in _TEXT_WIDTHS if config.get(key)), None)
     has_classes = config.get("num_class_embeds") or config.get("num_embeds_ada_norm")
     has_classes = has_classes and config.get("norm_type") != "ada_norm_single"
+    tokens = config.get("max_text_seq_length") or _TOKENS
     axes = len(config.get("axes_dims_rope") or ()) or None
     scale = 2 ** (len(config.get("conditioning_embedding_out_channels") or [0]) - 1)
     hint = (1, config.get("conditioning_channels"), *(scale * side for side in shape[2:]))
+    added = config.get("projection_class_embeddings_input_dim")
+    each = config.get("addition_time_embed_dim")
     conditions = {
         "timestep": _floats(1),
-        "encoder_hidden_states": _floats(1, _TOKENS, text[0] if isinstance(text, list) else text),
+        "encoder_hidden_states": _floats(1, tokens, text[0] if isinstance(text, list) else text),
         "pooled_projections": _floats(1, config.get("pooled_projection_dim")),
         "class_labels": has_classes and Spec((1,), "int64"),
         "guidance": config.get("guidance_embeds") and _floats(1),
         "timestep_cond": _floats(1, config.get("time_cond_proj_dim")),
         "added_cond_kwargs": _added_conditions(config),
+        "added_time_ids": _floats(1, added // each if added and each else None),
         "controlnet_cond": _floats(*hint) or _floats(*shape),
         "img_ids": _floats(shape[1], axes),
-        "txt_ids": _floats(_TOKENS, axes),
+        "txt_ids": _floats(tokens, axes),
     }
     if takes.get("encoder_attention_mask"):
-        conditions["encoder_attention_mask"] = Spec((1, _TOKENS), "int64")
+        conditions["encoder_attention_mask"] = Spec((1, tokens), "int64")
     if len(shape) == 3 and (side := round(shape[1] ** 0.5)) ** 2 == shape[1]:
         conditions |= {"img_shapes": [(1, side, side)], "num_frames": 1}
         conditions |= {"height": side, "width": side}

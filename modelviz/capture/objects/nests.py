@@ -33,6 +33,16 @@ def open_builtin(value: Any) -> Opened | None:
     return (list(enumerate(value)), type(value)) if type(value) in (tuple, list) else None
 
 
+def _open_dict(value: Any) -> Opened:
+    def rebuild(children: list[Any]) -> Any:
+        twin = copy.copy(value)
+        for key, child in zip(value, children, strict=True):
+            twin[key] = child
+        return twin
+
+    return list(value.items()), rebuild
+
+
 def open_attributes(value: Any) -> Opened:
     def rebuild(children: list[Any]) -> Any:
         twin = copy.copy(value)
@@ -118,6 +128,6 @@ class Nests:
             level = tree.traverse(lambda part: None if part is value else 0, value)
             entries = tree.flatten_with_path_up_to(level, value)
         except Exception:  # A container that cannot be built from its entries.
-            return None
+            return _open_dict(value) if isinstance(value, dict) else None
         pairs = [(path[0], child) for path, child in entries]
         return pairs, lambda children: tree.unflatten_as(level, children)
