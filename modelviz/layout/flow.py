@@ -170,6 +170,7 @@ class Flow:
         if inputs[1:] or any(link.source in main for link in self.bypasses):
             for line in inputs:
                 size = max(self.boxes[name].result.size for name in line)
+                size = _STREAM if any(link.source in line for link in self.bypasses) else size
                 found |= dict.fromkeys(line, (1, -size * bool(inputs[1:])))
         return found | dict.fromkeys(self.shortcuts, (-1, 0))
 
@@ -200,6 +201,19 @@ class Flow:
             return len(ends) > 1 and is_near and is_level and is_plain and is_last
 
         return {name: ends for name, ends in sources.items() if is_join(name, ends)}
+
+    @cached_property
+    def through(self) -> dict[str, tuple[str, str]]:
+        """By each join that a second track passes through, that track's boxes before and after."""
+        sides = [link for link in self.forward if not self.is_in_line(link)]
+        return {
+            first.target: (first.source, second.target)
+            for first in sides
+            if first.target in self.joins and first.source not in self.next_in_line
+            for second in sides
+            if second.source == first.target and second.target not in self.in_line
+            if first.specs and {*first.specs} <= {*second.specs} and self.fan_out[second.target]
+        }
 
     @cached_property
     def lines(self) -> list[list[str]]:
@@ -237,6 +251,8 @@ class Flow:
 
 _LONGEST_BRANCH = 4
 """In rows. A box is not widened for a line that comes from farther away."""
+_STREAM = 1 << 63
+"""A line with residuals of its own counts as larger than any tensor."""
 _MOST_BESIDE = 3
 """More boxes than this beside one would be taller than it."""
 _MOST_ALIGNED = 12

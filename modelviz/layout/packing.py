@@ -5,13 +5,14 @@ The panels are added in their order. After each, only the few best pages so far 
 
 import math
 from collections.abc import Iterator
-from itertools import product
+from operator import attrgetter
 from typing import NamedTuple
 
 from modelviz.layout.scene import Rect
 from modelviz.layout.tiles import Tile
 
 GAP = 10
+_NEAR = GAP - 0.1
 _KEPT = 6
 _OUT_OF_ORDER = 0.06
 """The strain of a panel that a reader would meet before the one with the letter before."""
@@ -41,15 +42,24 @@ def pack(
     pages = [Packing(start, overview.pieces, overview.strain)]
     for tiles in panels:
         grown: list[Packing] = []
-        for tile in tiles:
-            if pages and pages[0].strain + tile.strain <= most and tile.may_fit(width, height):
-                starts = (start for page in pages for start in _making_room(page, tile, width))
-                grown += (new for page in starts for new in _with(page, tile, width, height))
+        for tile in _worth_trying(tiles, width, height, most - pages[0].strain) if pages else ():
+            starts = (start for page in pages for start in _making_room(page, tile, width))
+            grown += (new for page in starts for new in _with(page, tile, width, height))
         allowed = sorted((p for p in grown if p.strain <= most), key=lambda p: p.cost(width))
         compact = sorted(allowed, key=lambda page: page.cost(width) - page.strain)
         kept = dict.fromkeys([*allowed[:_KEPT], *compact[: _KEPT // 2]])
         pages = sorted(kept, key=lambda page: page.strain)
     return min(pages, key=lambda page: page.cost(width), default=None)
+
+
+def _worth_trying(tiles: list[Tile], width: float, height: float, most: float) -> list[Tile]:
+    """Those that fit, and are narrower or lower than each that is less strained."""
+    found: list[Tile] = []
+    for tile in tiles:
+        if tile.strain <= most and tile.may_fit(width, height):
+            across, down = tile.size
+            found += [tile] * all(across < old.size[0] or down < old.size[1] for old in found)
+    return found
 
 
 def _making_room(page: Packing, tile: Tile, width: float) -> Iterator[Packing]:
@@ -70,21 +80,22 @@ def _with(page: Packing, tile: Tile, width: float, height: float) -> Iterator[Pa
     (across, down), last = tile.size, page.tiles[-1][1]
     lefts = sorted({0, *(rect.right + GAP for rect in page.taken)})
     lefts += [width - across] * (width < math.inf and len(page.tiles) == 1)  # Leaves room at left.
-    tops = sorted({0, *(rect.bottom + GAP for rect in page.taken)})
-    done = set()
-    for left, top in product(lefts, tops):
-        rect = Rect(left, top, left + across, top + down)
-        if left in done or rect.right > width + 0.01 or rect.bottom > height:
-            continue
-        if not any(_are_near(rect, other) for other in page.taken):
-            done.add(left)
+    downwards = sorted(page.taken, key=attrgetter("top"))
+    for left in (left for left in dict.fromkeys(lefts) if left + across <= width + 0.01):
+        top = 0.0
+        for other in downwards:
+            is_abreast = left - _NEAR < other.right and other.left < left + across + _NEAR
+            if is_abreast and top - _NEAR < other.bottom and other.top < top + down + _NEAR:
+                top = other.bottom + GAP
+        if top + down <= height:
+            rect = Rect(left, top, left + across, top + down)
             is_early = page.tiles[1:] and left < last.right and top < last.bottom
             strain = page.strain + tile.strain + _OUT_OF_ORDER * bool(is_early)
             yield Packing((*page.tiles, (tile, rect)), (*page.taken, rect), strain)
 
 
 def _are_near(first: Rect, second: Rect) -> bool:
-    left, top, right, bottom = first.grown(GAP - 0.1, GAP - 0.1)
+    left, top, right, bottom = first.grown(_NEAR, _NEAR)
     return left < second.right and second.left < right and top < second.bottom > second.top < bottom
 
 

@@ -61,20 +61,23 @@ def tile_options(flow: Flow, is_sideways: bool, graphviz: Graphviz) -> list[Tile
     ways += [(plain, _TOP_PORTS, next(_arrangements(plain))[1])] if plain else []
     for own, strain, arrangement in ways:
         for part, detail, narrow in _TEXTS:
-            width = WIDEST_TEXT[is_sideways] * (math.sqrt(part) if is_sideways else part)
-            style = Style.of(own, width, is_sideways, detail)
+            style = Style.of(own, _text_width(part, is_sideways), is_sideways, detail)
             tiles.append(Tile(own, arrangement, style, graphviz, strain + narrow * share))
     for arrangement in as_u(flow) if is_sideways else ():  # Upright, it still leads to the right.
         for part, detail, narrow in _TEXTS:
-            style = Style.of(flow, WIDEST_TEXT[False] * part, False, detail)
+            style = Style.of(flow, _text_width(part, False), False, detail)
             tiles.append(Tile(flow, arrangement, style, graphviz, _TURNED + narrow * share))
-    is_chain = len(flow.lines) == 1 and not flow.attached
-    is_plain = all(box.form != Form.SUM for box in flow.boxes.values())
-    if flow.panel.letter and is_chain and not is_sideways:
-        style = Style.of(flow, WIDEST_TEXT[True], True)
-        strain = _TURNED if is_plain else _WRAPPED * share / 2
-        tiles.append(Tile(flow, as_one_column(flow), style, graphviz, strain))
+    is_plain = not flow.attached and all(box.form != Form.SUM for box in flow.boxes.values())
+    if flow.panel.letter and len(flow.lines) == 1:
+        turned = _TURNED if is_plain else _WRAPPED * share / 2
+        for part, detail, narrow in _TEXTS[::2]:
+            style = Style.of(flow, _text_width(part, not is_sideways), not is_sideways, detail)
+            tiles.append(Tile(flow, as_one_column(flow), style, graphviz, turned + narrow * share))
     return sorted(tiles, key=lambda tile: tile.strain)
+
+
+def _text_width(part: float, is_sideways: bool) -> float:
+    return WIDEST_TEXT[is_sideways] * (math.sqrt(part) if is_sideways else part)
 
 
 def _arrangements(flow: Flow) -> Iterator[tuple[float, Arrangement]]:

@@ -47,9 +47,11 @@ class Tile:
 
     def may_fit(self, width: float, height: float) -> bool:
         """Tells without Graphviz, where it can."""
-        length = self.placement.length + 2 * self._padding
-        is_short = length <= width if self.style.is_sideways else length + self._top <= height
-        return is_short and self.size[0] <= width and self.size[1] <= height
+        least = self.placement.least_breadth, self.placement.length
+        across, down = least[::-1] if self.style.is_sideways else least
+        around = 2 * self._padding
+        is_small = across + around <= width and down + self._top + around <= height
+        return is_small and self.size[0] <= width and self.size[1] <= height
 
     @cached_property
     def _content(self) -> Point:

@@ -42,6 +42,8 @@ def x_positions(
             cluster = f"subgraph cluster_{number}{{margin={math.ceil(margin(frame))};{body}}}"
             clusters[frame.id] = body if frame is flow.top else cluster
     lines = [f"{names[a]}:p->{names[b]}:p[weight={weight}]" for (a, b), weight in edges.items()]
+    for a, b in (pair for pair in flow.through.values() if cells.keys() >= {*pair}):
+        lines.append(f"{names[a]}:p->{names[b]}:p[weight={_STRAIGHT}]")
     for above, root in _roots(cells, edges):
         rows = cells[root].row - (cells[above].row if above else -1)
         lines.append(f"{f'{names[above]}:p' if above else 'top'}->{names[root]}:p[minlen={rows}]")

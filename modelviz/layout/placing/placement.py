@@ -64,6 +64,13 @@ def _interlocked(parts: list[_Measured], columns: list[Column]) -> list[float]:
     return shifts
 
 
+def _widest_row(cells: dict[str, Cell]) -> float:
+    widths: dict[int, float] = defaultdict(float)
+    for cell in cells.values():
+        widths[cell.row] += cell.left + cell.right
+    return max(widths.values())
+
+
 class Placement:
     def __init__(
         self, flow: Flow, arrangement: Arrangement, style: Style, graphviz: Graphviz
@@ -88,6 +95,9 @@ class Placement:
         self._lengths = [part.length for part in rows]
         self.column_rects: list[Rect] = []
         """Around each column, with the lanes after it. A U has one, and a last column a few."""
+        breadths = [*map(_widest_row, self._cells)]
+        self.least_breadth = max(breadths, default=0) if arrangement.shares_rows else sum(breadths)
+        """What its size across the flow cannot be less than, wherever Graphviz puts the boxes."""
 
     @cached_property
     def breadth(self) -> float:
@@ -185,7 +195,8 @@ class Placement:
     ) -> None:
         """What follows a wide box that all lines pass through is moved under its middle."""
         crowd = Counter(cell.row for cell in cells.values())
-        for name in sorted(self.flow.joins.keys() & rects.keys(), key=lambda k: cells[k].row):
+        joins = (k for k in self.flow.joins if k in rects and k not in self.flow.through)
+        for name in sorted(joins, key=lambda k: (cells[k].row, k)):
             row, shift = cells[name].row, rects[name].centre[0] - xs[name]
             passing = (
                 cells[link.source].row < row < cells[link.target].row
@@ -241,7 +252,10 @@ class Placement:
         for other, near in cells.items():
             room = xs[other] - near.left - LANE, xs[other] + near.right + LANE
             is_clear = near.frame is cell.frame and (room[1] < wide.left or room[0] > wide.right)
-            if near.row == cell.row and near is not cell and (cell.beside or not is_clear):
+            is_pushed = cell.beside and (
+                near.box or name not in self.flow.through
+            )  # A line can make way.
+            if near.row == cell.row and near is not cell and (is_pushed or not is_clear):
                 return rect
         return wide
 

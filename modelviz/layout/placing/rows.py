@@ -21,6 +21,16 @@ _BETWEEN_FRAMES = 5
 _ROUND = (Form.SUM, Form.PRODUCT)
 
 
+def descends(flow: Flow, link: Link, columns: Mapping[str, Column]) -> bool:
+    """Whether it is a skip to a lower level of a U. It forks from the arm below its source, since
+    beside the level skips such lines would look like one."""
+    source, target = map(columns.get, link[:2])
+    if not (source and target and source.is_mirrored and target.is_upward):
+        return False
+    is_lower = target.rows[link.target] > source.rows[link.source]
+    return is_lower and flow.next_in_line.get(link.source) in source.rows
+
+
 class Rows:
     def __init__(
         self, flow: Flow, cells: Mapping[str, Cell], columns: Mapping[str, Column], style: Style
@@ -61,7 +71,8 @@ class Rows:
         buses = min(self._buses[row], _MOST_BUSES)
         above = _ARROW * (bool(self.ys) or buses > 0) + _BUS * buses
         if self._cells[name].shape and self._columns[name].is_upward:
-            above += _SHAPE + BADGE / 1.5 * self._style.look(self._flow.boxes[name]).has_badge
+            room = _SHAPE + BADGE / 1.5 * self._style.look(self._flow.boxes[name]).has_badge
+            above += max(room - _BUS * buses, 0)  # Lines come from the left; it is at the right.
         opening = [f for f in self._flow.around[name][:0:-1] if self._spans[f].start == row]
         if not opening:
             return above, {}
@@ -117,8 +128,8 @@ class Rows:
         flow, cells = self._flow, self._cells
         if link.source not in cells or (link.loop and link.source != link.target):
             return None
-        if self._changes_column(link) and link.target in cells:  # It is level, in a U.
-            return None
+        if self._changes_column(link) and link.target in cells:  # It is in a U.
+            return cells[link.source].row + 1 if descends(flow, link, self._columns) else None
         following = flow.next_in_line.get(link.source, "")
         if link.source == link.target:
             return cells[link.source].row

@@ -34,7 +34,8 @@ def next_in_line(
         is_main = not link.is_saved and link.tone != Tone.REMOVED
         is_trunk = source.form == Form.SUM and source.result == target.result
         through = round(up_to[source.id] + on_from[target.id], 6)
-        return is_main, link in middles, is_trunk, through, -rows[link.target]
+        is_own = of_links[link] == of_boxes[source.id]  # Else its track only passes through.
+        return is_main, is_own, link in middles, is_trunk, through, -rows[link.target]
 
     found: dict[str, str] = {}
     taken = set()

@@ -7,6 +7,7 @@ joined before it forks, so that none shows a false path.
 Graphviz's own right-angled edges run through titles and over each other, and crash on some graphs.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
 from itertools import groupby, pairwise
@@ -20,6 +21,8 @@ from modelviz.view.records import Link
 
 _JOIN, _ANOTHER_STYLE, _FORK_ANOTHER_VALUE = 220, 400, 60
 """What each costs, in points of line. A reader would rather count arrows."""
+_APART, _CROWDED = 8, 22
+"""Two ends that are nearer than this on a box read as one; and what that costs."""
 _CORNERS = 3, 5
 """How near to a box's corner a straight line may meet it, across the flow and along it."""
 _NEAR = 30
@@ -89,8 +92,12 @@ class Router:
         return sorted(found)
 
     def _ports(self, name: str, sides: Sides, stops: Stops) -> Iterator[End]:
-        ports = line_ends.ports(self._boxes[name], sides, self._lanes, stops)
-        return (port for port in ports if port.points[0] not in self._taken)
+        ends = [self.lines[link].points[0] for link in self._leaving[name]]
+        ends += (self.lines[link].points[-1] for link in self._entering[name])
+        for port in line_ends.ports(self._boxes[name], sides, self._lanes, stops):
+            if port.points[0] not in self._taken:
+                is_crowded = any(math.dist(port.points[0], end) < _APART for end in ends)
+                yield port._replace(cost=port.cost + _CROWDED * is_crowded)
 
     def _forks(self, link: Link, sides: Sides, stops: Stops) -> Iterator[End]:
         """A line that carries other tensors would rather leave the box by itself. So would one

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from modelviz.layout.looks import BADGE
 from modelviz.layout.placing.placement import Placement
+from modelviz.layout.placing.rows import descends
 from modelviz.layout.routing.edge_router import Router
 from modelviz.layout.routing.lanes import Lanes
 from modelviz.layout.routing.line_ends import Line, Sides, Target
@@ -50,7 +51,9 @@ def _routed(
         if flow.is_in_line(link) or _may_go_straight(placement, link):
             router.lay_straight(link)
     for link in (link for link in order if link not in router.lines):
-        ends = link[:2] if link.loop or link in flow.bypasses else link[1:2]
+        source, target = (placement.column_of.get(end) for end in link[:2])
+        is_across = source is not target and not flow.is_in_line(link)
+        ends = link[:2] if link.loop or link in flow.bypasses or is_across else link[1:2]
         around = {frame.id for end in ends for frame in flow.around[end]}  # It leaves others soon.
         router.lay(link, *_sides(placement, link), {*placement.frames} if link.is_saved else around)
     return router
@@ -91,6 +94,8 @@ def _sides(placement: Placement, link: Link) -> tuple[Sides, Sides]:
     entering: dict[Heading, float] = {inward: 0, RIGHT: aside, LEFT: aside + 1}
     if placement.arrangement.shares_rows and source is not target:
         is_down = flow.is_in_line(link) and bool(source and source.is_mirrored)
+        if descends(flow, link, placement.column_of):
+            is_down, entering = True, {LEFT: 0, UP: 40}
         leaving |= {RIGHT: 90 * is_down, LEFT: 90 * is_down}
     elif source is not target and flow.next_in_line.get(link.source) == link.target:
         entering |= {LEFT: 25 * (link.target not in flow.beside)}
