@@ -1,8 +1,11 @@
 """How a box, a frame and a line look: their sizes, and their marks once they have a place."""
 
 import math
+import re
+from collections.abc import Iterator
 from enum import Enum, auto
 from functools import lru_cache
+from itertools import product
 
 from modelviz.layout.charts import Charted
 from modelviz.layout.scene import Mark, Path, Point, Rect, Shape, Text
@@ -17,7 +20,7 @@ FADED = "faded."
 BADGE = 5.2
 """The radius of the disc around a panel's letter."""
 CARDS = 4
-"""How far the cards behind a frame of copies stick out."""
+"""How far the cards behind a frame or a box of copies stick out."""
 _CIRCLE, _ARROW = 11, 4.5
 _DASHED, _DOTTED = (2.5, 1.8), (0.8, 1.6)
 _BOLD = 1.3
@@ -72,10 +75,13 @@ class Look:
         self.height = self._text_height + down
         if self.has_badge and self.text:  # The badge must not touch the first line.
             self.width = max(self.width, self.text[0].width + 2 * BADGE + 5)
+        self._cards = CARDS * box.is_parallel
+        self.width, self.height = self.width + self._cards, self.height + self._cards
         if self.is_round:
             self.width = self.height = _CIRCLE
 
     def marks(self, rect: Rect, hottest: float | None) -> list[Mark]:
+        rect = rect._replace(right=rect.right - self._cards, bottom=rect.bottom - self._cards)
         box, (x, y) = self.box, rect.centre
         fill, line = box_colors(box, hottest)
         weight = _BOLD if is_bold(box) else 0.7
@@ -83,12 +89,14 @@ class Look:
         radius = {Form.END: 7, Form.STUB: 5}.get(box.form, _CIRCLE / 2 if self.is_round else 3.5)
         marks: list[Mark] = []
         if box.form != Form.PORT:
-            marks.append(Shape(rect, radius, fill, line, weight, _DASHED * is_dashed))
+            outline = Shape(rect, radius, fill, line, weight, _DASHED * is_dashed)
+            marks += _with_cards(outline) if self._cards else [outline]
         if self.is_round:
             arms = [(3.2, 0), (0, 3.2)] if box.form == Form.SUM else [(2.3, 2.3), (2.3, -2.3)]
             marks += [Path(((x - a, y - b), (x + a, y + b)), line) for a, b in arms]
         top = y - self._text_height / 2
         marks += self.text.marks((x, top))
+        marks += _underlines(box, [mark for mark in marks if isinstance(mark, Text)])
         for place, row in enumerate(self._calls):
             left, middle = (
                 x - _width(row) / 2,
@@ -105,6 +113,20 @@ class Look:
 
 
 look_of = lru_cache(maxsize=1 << 10)(Look)
+
+
+def _with_cards(shape: Shape) -> list[Shape]:
+    return [shape._replace(rect=shape.rect.moved(by, by)) for by in (CARDS, CARDS / 2, 0)]
+
+
+def _underlines(box: Box, texts: list[Text]) -> Iterator[Shape]:
+    """A bar in its own colour under each layer of Conv · BN · ReLU that has one."""
+    for (word, color), text in product(box.touch.layer_colors, texts):
+        for found in re.finditer(rf"(?:^|(?<=· )){re.escape(word)}(?= ·|$)", text.text):
+            ends = (*found.span(), len(text.text))
+            start, stop, whole = (width_of(text.text[:n], text.size, text.is_bold) for n in ends)
+            x, y = text.at[0] - whole / 2, text.at[1] + 0.8
+            yield Shape(Rect(x + start - 1, y, x + stop + 1, y + 1.8), 0.9, f"{color}.line")
 
 
 def look_of_sign(sample: Box, rect: Rect) -> list[Mark]:
@@ -189,9 +211,8 @@ def frame_marks(frame: Frame, rect: Rect, title: Paragraph, at: Point) -> list[M
     fill, line = frame_colors(frame)
     is_dashed = frame.form == FrameForm.SHARED or frame.tone == "removed"
     shape = Shape(rect, 6, fill, line, _BOLD if is_bold(frame) else 0.7, _DASHED * is_dashed)
-    behind = (CARDS, CARDS / 2) if frame.form == FrameForm.COPIES else ()
-    cards = [shape._replace(rect=rect.moved(offset, offset)) for offset in behind]
-    marks: list[Mark] = [*cards, shape, *title.marks(at, is_centred=False)]
+    shapes = _with_cards(shape) if frame.form == FrameForm.COPIES else [shape]
+    marks: list[Mark] = [*shapes, *title.marks(at, is_centred=False)]
     return faded(marks) if frame.is_faded else marks
 
 

@@ -25,7 +25,7 @@ class Thing:
     parent: "Thing | None" = None
     """The frame that it lies in; or for what has no subject, the box or frame that it is on."""
     cards: list[Shape] = field(default_factory=list)
-    """What lies behind a frame of copies."""
+    """What lies behind a frame or a box of copies."""
 
     @property
     def label_rect(self) -> Rect:
@@ -78,7 +78,7 @@ def _thing(
         rect = Rect.around(Rect.at(end, 1, 1) for end in ends or [(0, 0)])
         return Thing(rect, subject=item), marks
     shapes = [m for m in takewhile(lambda m: isinstance(m, Shape), marks) if isinstance(m, Shape)]
-    *cards, outline = shapes if isinstance(item, Frame) else shapes[:1]
+    *cards, outline = shapes if isinstance(item, Frame) or item.is_parallel else shapes[:1]
     rest, rect = marks[len(cards) + 1 :], outline.rect
     if isinstance(item, Box) and item.form in _SIGNS:
         return Thing(rect, outline, [_sign(item.form, rect)], item), []

@@ -99,6 +99,8 @@ class Box:
     uses: list[Item] = field(default_factory=list)
     """The steps or blocks that it stands for: one for each copy, and for each use of its panel."""
     copies: int = 1
+    is_parallel: bool = False
+    """Whether it stands for copies side by side, as experts are."""
     calls: tuple[Call, ...] = ()
     calling: Calling = Calling.IN_ORDER
     result: Spec = NO_SPEC

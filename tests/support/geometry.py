@@ -16,7 +16,7 @@ def misdrawn(diagram):
     boxes = {g.subject.id: g for g in scene.groups if isinstance(g.subject, Box)}
     if boxes.keys() != {box.id for box in view.boxes()}:
         yield "the scene does not have the boxes of the view"
-    rects = {k: g.marks[0].rect for k, g in boxes.items() if g.subject.form != Form.PORT}
+    rects = {k: outline_of(g) for k, g in boxes.items() if g.subject.form != Form.PORT}
     marks = [*scene.heading, *(mark for group in scene.groups for mark in group.marks)]
     texts = [(mark.text, rect_of(mark)) for mark in marks if isinstance(mark, Text)]
     named = [(boxes[name].subject.title, rect) for name, rect in rects.items()]
@@ -34,6 +34,11 @@ def misdrawn(diagram):
         yield "it has text that is too small"
 
 
+def outline_of(group):
+    """Of a box, with the two cards behind it if it has them."""
+    return Rect.around(mark.rect for mark in group.marks[: 3 if group.subject.is_parallel else 1])
+
+
 def lines_in(scene):
     """By link, the corners of its line, from its start to the tip of its arrow."""
     found = []
@@ -42,6 +47,18 @@ def lines_in(scene):
         points = line.points[:: -1 if group.subject.is_saved else 1]
         found.append((group.subject, [*points[:-1], arrow.points[0]]))
     return found
+
+
+def crossings(diagram):
+    """The titles at the ends of each two lines that cross."""
+    titles = {box.id: box.title for box in diagram._view.boxes()}
+    lines = lines_in(diagram._figure.scene)
+    pieces = [(link, _around(pair)) for link, points in lines for pair in pairwise(points)]
+    return [
+        [titles[end] for end in (*first[:2], *second[:2])]
+        for (first, a), (second, b) in combinations(pieces, 2)
+        if _meets(a, b)
+    ]
 
 
 def rect_of(mark):

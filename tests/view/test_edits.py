@@ -10,13 +10,14 @@ import jax
 import jax.numpy as jnp
 import pytest
 from drawn import folds, items, labels, words
-from geometry import misdrawn
+from geometry import misdrawn, rect_of
 from random_graphs import random_graph
 from random_models import FAMILIES, random_model
 from truth import untruths
 
 import modelviz
 from modelviz import ModelvizError
+from modelviz.layout.text import width_of
 from modelviz.render.theme import load_theme
 from modelviz.view.records import Box, Frame
 
@@ -139,6 +140,29 @@ def test_the_parts_of_a_conv_box():
     assert "First\nConv 3×3, 8 · BN · ReLU" in said({"match": "conv 3x3", "name": "First"})
     assert "Conv 3×3, 8 · ReLU" in said({"match": "bn", "hide": True})
     assert "Own\nBatchNorm" in said({"match": "bn", "name": "Own"})
+
+
+@pytest.mark.parametrize("page", ["paper", "slide"])
+def test_a_colour_for_one_layer_of_a_conv_box_underlines_its_word(page):
+    diagram = edited({"match": "bn", "color": "#d00000"}, diagram=convs(), page=page)
+    assert labels(diagram) == labels(convs().view(page=page)) and not diagram._view.unseen
+    [marks] = (g.marks for g in diagram._figure.scene.groups if "#d00000.line" in str(g.marks))
+    [text], bar = (m for m in marks if "BN" in getattr(m, "text", "")), marks[-1].rect
+    before = width_of(text.text.partition("BN")[0], text.size)
+    middle = rect_of(text).left + before + width_of("BN", text.size) / 2
+    assert bar.centre[0] == pytest.approx(middle, abs=0.1) and bar.top > text.at[1]
+
+
+def test_conv_boxes_whose_layers_have_other_colours_do_not_fold():
+    def chain(x):
+        for name in ("first", "second"):
+            x = jax.nn.relu(hk.BatchNorm(True, True, 0.9, name=name)(hk.Conv2D(8, 3)(x), True))
+        return x
+
+    twice = modelviz.trace(chain, modelviz.spec("f32[1,8,8,8]"))
+    boxes = edited({"match": "second", "color": "#d00000"}, diagram=twice)._view.boxes()
+    colors = [box.touch.layer_colors for box in boxes if "Conv" in box.title]
+    assert colors == [(), (("BN", "#d00000"),)]
 
 
 def test_the_layers_of_a_plain_function_are_matched_by_their_name_in_the_figure():

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 
 from modelviz.errors import ModelvizError, naming
-from modelviz.passes.idioms.conv import chain_parts, chained
+from modelviz.passes.idioms.conv import chain_parts, chained, short_name
 from modelviz.passes.records import idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import stem
@@ -23,7 +23,8 @@ def apply_edits(entries: Sequence[Entry], matcher: Matcher) -> Edited:
         for name in matched[entry]:
             touches[name] = touches.get(name, UNTOUCHED)._replace(**entry.changes)
     touches = {k: touch for k, touch in touches.items() if touch != UNTOUCHED and k in finder.items}
-    gone = _give_boxes(touches, finder)
+    chains = _color_within_chains(touches, finder)
+    gone = _give_boxes({k: touch for k, touch in touches.items() if k not in chains}, finder)
     for block in reversed(list(finder.root.walk())) if gone else ():
         if block.id not in gone and gone.issuperset(item.id for item in block.items()):
             touches[block.id] = Touch(hide=True)
@@ -31,7 +32,7 @@ def apply_edits(entries: Sequence[Entry], matcher: Matcher) -> Edited:
     if finder.root.id in gone:
         raise ModelvizError(f"{entries[-1].place}: everything is hidden. Hide less.")
     targets = {
-        entry.place: names - gone
+        entry.place: (names | {chains[name] for name in names & chains.keys()}) - gone
         for entry, names in matched.items()
         if any(entry.changes.values()) and not entry.changes.get("hide")
     }
@@ -45,6 +46,22 @@ def _matched(entry: Entry, matcher: Matcher) -> set[str]:
         return {item.id for found in matches for item in found}
     groups = add_groups(matcher.finder, entry.changes["name"], matches) if all(matches) else []
     return {group.id for group in groups}
+
+
+def _color_within_chains(touches: dict[str, Touch], finder: Finder) -> dict[str, str]:
+    """A layer of Conv · BN · ReLU that gets only a colour stays in that box, which is told of it.
+
+    Returns, by the id of each such layer, that of its chain.
+    """
+    chains = {}
+    for name, touch in list(touches.items()):
+        item = finder.items[name]
+        for chain in finder.layers_around(item)[-1:] if touch == Touch(color=touch.color) else ():
+            if (idiom := idiom_of(item)) and any(part is item for part in chain_parts(chain)):
+                own = touches.get(chain.id, UNTOUCHED)
+                colors = sorted({*own.layer_colors, (short_name(idiom), touch.color)})
+                touches[chain.id], chains[name] = own._replace(layer_colors=(*colors,)), chain.id
+    return chains
 
 
 def _give_boxes(touches: Mapping[str, Touch], finder: Finder) -> set[str]:

@@ -24,6 +24,8 @@ class Touch(NamedTuple):
     highlight: bool = False
     hide: bool = False
     show: Show | None = None
+    layer_colors: tuple[tuple[str, str], ...] = ()
+    """In a box such as Conv · BN · ReLU, the word for each layer that has a colour, and that."""
 
 
 UNTOUCHED = Touch()
