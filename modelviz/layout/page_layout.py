@@ -93,7 +93,7 @@ class Layout:
             Line(content.title * view.has_title, LARGE, True, "text"),
             *(Line(text, NORMAL) for text in content.lines),
         ]
-        return Paragraph.of(lines, width)
+        return Paragraph.within(lines, width)
 
     def _first(self, view: View, most: float) -> Packing | None:
         """The widest ways alone are tried first, which is mostly enough and much quicker."""

@@ -71,6 +71,12 @@ class Paragraph(tuple[Line, ...]):
         """Each is broken into lines that are at most this wide, as far as can be."""
         return cls(piece for line in lines if line.text for piece in _wrapped(line, most))
 
+    @classmethod
+    def within(cls, lines: list[Line], most: float) -> "Paragraph":
+        """The same, where not even a little more room is to be had."""
+        loose = cls.of(lines, most)
+        return loose if loose.width <= most else cls.of(lines, most / _NAME_SLACK)
+
     @property
     def width(self) -> float:
         return max((line.width for line in self), default=0)

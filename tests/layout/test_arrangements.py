@@ -1,10 +1,11 @@
 """Where the boxes of each family of model come to lie."""
 
 from functools import cache
+from itertools import pairwise
 
 import pytest
-from families import FAMILIES
-from geometry import misdrawn, rect_of
+from families import FAMILIES, IMAGE, F, PlainU, conv, draw, mlp, nn, torch
+from geometry import crossings, misdrawn, rect_of
 from truth import untruths
 
 from modelviz.layout.scene import Rect
@@ -73,3 +74,79 @@ def test_two_streams_each_have_a_straight_line_from_the_top():
 def test_a_long_chain_wraps_and_hides_nothing():
     convs = [rect for title, rect in places("chain").items() if title.startswith("Conv")]
     assert len(convs) == 30 and 1 < len({rect.centre[0] for rect in convs}) <= 4
+
+
+class Double(nn.Module):
+    def __init__(self, given, width):
+        super().__init__()
+        self.first, self.second = conv(given, width), conv(width, width, 1)
+
+    def forward(self, x):
+        return self.second(self.first(x))
+
+
+def test_a_u_on_a_slide_keeps_its_panel_beside_it():
+    model = PlainU()
+    model.downs = nn.ModuleList(Double(*p) for p in pairwise((3, 8, 16, 32, 64, 128)))
+    model.ups = nn.ModuleList(Double(3 * width, width) for width in (64, 32, 16, 8))
+    view, scene = draw(model, IMAGE, page="slide")._figure
+    at = {g.subject: Rect(*rect_of(g.marks[0])) for g in scene.groups if g.subject and g.marks}
+    blocks = [at[box] for box in view.panels[0].content.boxes() if box.calls]
+    assert [rect.centre[1] for rect in blocks] == [rect.centre[1] for rect in blocks[::-1]]
+    assert len(blocks) == 9 and at[view.panels[1].content].left > blocks[-1].right
+
+
+def test_skips_to_the_level_below_cross_no_others():
+    class Twice(PlainU):
+        def forward(self, x):
+            skips = [x := self.downs[0](x)]
+            for down in self.downs[1:]:
+                skips.append(x := down(x))
+            x = x.sin()
+            for up in self.ups:
+                x = up(x, skips.pop(), skips[-1])
+            return x
+
+    class Up(Double):
+        def forward(self, x, level, above):
+            x = F.interpolate(torch.cat([x, level], 1), scale_factor=2)
+            return super().forward(torch.cat([x, above], 1))
+
+    model = Twice()
+    model.downs = nn.ModuleList(conv(*pair, 3, 2) for pair in pairwise((3, 8, 16, 32, 64)))
+    model.ups = nn.ModuleList(Up(5 * width, width) for width in (32, 16, 8))
+    diagram = draw(model, IMAGE)
+    assert not [*crossings(diagram), *misdrawn(diagram)]
+
+
+class Joint(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.mix = mlp(16)
+
+    def forward(self, first, second):
+        both = self.mix(torch.cat([first, second], 1))
+        return both[:, :9].sin(), both[:, 9:].cos()
+
+
+class Tracks(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.left, self.right, self.joint = nn.Linear(16, 16), nn.Linear(16, 16), Joint()
+        self.left_out, self.right_out = mlp(16, 2), mlp(16, 3)
+
+    def forward(self, first, second):
+        first, second = self.joint(self.left(first), self.right(second))
+        return self.left_out(first), self.right_out(second)
+
+
+def test_a_second_track_goes_straight_through_a_box_that_both_pass():
+    diagram = draw(Tracks(), "f32[1,9,16]", "f32[1,4,16]", collapse=["joint", "*_out"])
+    groups = (group for group in diagram._figure.scene.groups if isinstance(group.subject, Box))
+    at = {group.subject.title: group.marks[0].rect.centre[0] for group in groups}
+    assert at["left"] == at["left_out"] != at["right"] == pytest.approx(at["right_out"], abs=1)
+
+
+def test_the_two_streams_of_a_panel_keep_their_names_where_they_leave():
+    ports = [box for box in family("streams")._view.boxes() if box.form == Form.PORT]
+    assert [port.title for port in ports[:4]] == ["first", "second"] * 2

@@ -46,7 +46,7 @@ def make_panel(
     title, *lines = heading
     content = Frame(f"panel-{letter}", title, tuple(lines), items=items, uses=top.slot.uses)
     panel = Panel(letter, _touched(content, top.slot, bool(letter)), maker.links())
-    add_stubs(panel)
+    add_stubs(panel, maker.inner_source)
     if top.slot.outline.lit:
         _fade_lines(panel)
     for box in () if top.slot.outline.wishes.prints.shapes else panel.content.boxes():
@@ -74,6 +74,14 @@ class _Maker:
         ends = {slot.id for slot in self.sheet.top.boxes() if is_end(slot.first)}
         going_on = {link.source for link in links if link.target not in late | ends} - late
         return [k._replace(is_saved=k.target in late and k.source in going_on) for k in links]
+
+    def inner_source(self, link: Link) -> str:
+        """The layers that it comes from, if its source is a range that lists them by name."""
+        slot = next(slot for slot in self.sheet.top.boxes() if slot.id == link.source)
+        origins = self.wiring.origins[link[:2]]
+        givers = [k for k in texts.listed_layers(slot) if origins & {*self.outline.span(k)}]
+        is_all = origins <= {number for item in givers for number in self.outline.span(item)}
+        return ", ".join(texts.short_title(item, self.outline) for item in givers) * is_all
 
     def item(self, part: Part, around: Slot) -> Box | Frame:
         if part.parts is None:

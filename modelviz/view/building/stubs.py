@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 
 from modelviz.passes.records import Role, Step
@@ -14,9 +15,12 @@ _MINOR = 8
 """A tensor this many times smaller than another that a box reads only steers that box."""
 
 
-def add_stubs(panel: Panel) -> None:
+def add_stubs(panel: Panel, inner_source: Callable[[Link], str]) -> None:
     """A constant stands beside each box that reads it, and so does a tensor that steers boxes
-    afar. If the model has several outputs from along its way, each stands beside its source."""
+    afar. If the model has several outputs from along its way, each stands beside its source.
+
+    `inner_source` gives a closer name for where a link comes from than its box's title, or none.
+    """
     boxes = {box.id: box for box in panel.content.boxes()}
     fed = {link.target for link in panel.links}
     constants = {box.id for box in boxes.values() if box.form == Form.STUB} - fed
@@ -31,6 +35,7 @@ def add_stubs(panel: Panel) -> None:
             link = link._replace(source=name, loop="", is_implied=False)
         elif link in far:
             before[link.target].append(stub := _stand_in(_named(boxes[link.source]), name))
+            stub.title = inner_source(link) or stub.title
             stub.lines = _purpose(link, boxes[link.source], boxes[link.target])
             link = link._replace(source=name)
         elif link.target in taps:

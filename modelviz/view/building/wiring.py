@@ -25,6 +25,8 @@ class Port(NamedTuple):
     outside: tuple[int, ...]
     """The numbers of the steps at the other end, in the first use."""
     spec: Spec
+    is_sum: bool
+    """Whether only sums give its values."""
 
 
 class _Owner(NamedTuple):
@@ -45,6 +47,8 @@ class Wiring:
         self._own(sheet.top, ())
         self._open = {outline.root.id, *(use.id for slot in sheet.opened for use in slot.uses)}
         self._specs: dict[tuple[str, str, str, Tone | None], dict[Spec, None]] = defaultdict(dict)
+        self.origins: dict[tuple[str, str], set[int]] = defaultdict(set)
+        """By the ids of two boxes, the steps whose values go from one to the other."""
         self.ports: list[Port] = []
         self._link_inside()
         if self._is_panel:
@@ -97,6 +101,7 @@ class Wiring:
 
     def _add(self, source: str, target: str, loop: str, origin: int, end: int, edge: Edge) -> None:
         spec = self._outline.steps[origin].output(edge.port)
+        self.origins[source, target].add(origin)
         for tone in self._outline.tones.get((origin, end)) or [None]:
             self._specs[source, target, loop, tone][spec] = None
 
@@ -112,15 +117,18 @@ class Wiring:
             for end, edge in outline.leaving[number]:
                 if end not in span or (end in owners and self._goes_round(edge)):
                     outlets[owner.slot].append((number, end, edge))
-        for edges in readers.values():
-            inlets[frozenset(owners[number].slot for _, number, _ in edges)] += edges
+        for value, edges in readers.items():
+            slots = frozenset(owners[number].slot for _, number, _ in edges)
+            is_operand = any(slot.first.title in ("add", "mul") for slot in slots)
+            inlets[slots, is_operand and value] += edges  # A ⊕ with one line would be a riddle.
         for is_inlet, groups in ((True, inlets), (False, outlets)):
             for edges in groups.values():
                 name = f"port-{self._top.id}-{len(self.ports)}"
                 outside = tuple(dict.fromkeys(ends[not is_inlet] for *ends, _ in edges))
                 specs = [outline.steps[origin].output(edge.port) for origin, _, edge in edges]
                 spec = NO_SPEC if is_inlet and len(set(specs)) > 1 else specs[0]
-                self.ports.append(Port(name, is_inlet, outside, spec))
+                is_sum = all(outline.steps[origin].title == "add" for origin, *_ in edges)
+                self.ports.append(Port(name, is_inlet, outside, spec, is_sum))
                 for origin, end, edge in edges:
                     ends = (
                         (name, owners[end].slot.id) if is_inlet else (owners[origin].slot.id, name)

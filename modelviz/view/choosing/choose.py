@@ -2,6 +2,7 @@
 
 It starts with everything closed. Then it tries each kind of block once, the heaviest first, where
 it stands or as a panel, and keeps the way that strains the page least, if any is worth it.
+If the overview has then left no room for a heavy stack, it starts again with a smaller overview.
 """
 
 import math
@@ -48,6 +49,8 @@ _LIGHT_STRAIN, _HEAVY_STRAIN, _STACK_STRAIN = 0.06, 0.2, 0.45
 """How much strain it is worth to open a light block, a heavy one, and a stack of heavy ones."""
 _SECOND_BEST = 0.15
 """The strain that it is worth to open a block in one way rather than in the next best."""
+_RANGE_LOSS = 10
+"""A range hides the names and the wiring of its blocks, and is so much worse than a closed box."""
 
 
 class _Stage(IntEnum):
@@ -58,6 +61,16 @@ class _Stage(IntEnum):
     """Part of a block's own story, such as a norm and an attention with their residual."""
     STACK = 2
     WAY_TO_STACKS = 3
+
+
+class _Thrift(IntEnum):
+    """What the overview gives up to make room for panels. Each includes those before."""
+
+    NOTHING = 0
+    TOWERS = 1
+    """A module around a stack stays closed, and refers to the panels of its blocks."""
+    LIGHT_PARTS = 2
+    """Light neighbours are one box, and so are many inputs."""
 
 
 class _Batch(NamedTuple):
@@ -79,10 +92,10 @@ def chosen_view(outline: Outline, options: Options, strain: Strain) -> View:
     page, paper = options.sheet, PAGES["paper"]
     size = page.width * page.height / (paper.width * paper.height)
     most = int(min(_PAPER_BOXES * max(size, 1), _MOST_BOXES))
-    view = builder.final_view(_Chooser(builder, strain, most).choose(start))
+    view = builder.final_view(_Chooser(builder, strain, most).best(start))
     if unseen := {name for place in view.unseen for name in outline.wishes.edited.targets[place]}:
         ways_in = outline.with_outer(unseen) - unseen
-        other = builder.final_view(_Chooser(builder, strain, most, ways_in).choose(start))
+        other = builder.final_view(_Chooser(builder, strain, most, ways_in).best(start))
         return min(view, other, key=lambda one: len(one.unseen))
     return view
 
@@ -112,11 +125,39 @@ class _Chooser:
         self._vital: set[int] = set()
         """The patterns that keep a panel that fits, however much it strains the page."""
         self._tried: set[tuple[_Batch, object]] = set()
+        self._thrift = _Thrift.NOTHING
 
-    def choose(self, start: Choice) -> Choice:
+    def best(self, start: Choice) -> Choice:
+        """With no more thrift than it takes to show the heavy stacks inside."""
+        best = self._choose(start, _Thrift.NOTHING)
+        if self._wanted or self.outline.marked or self.outline.forced:
+            return best  # Thrift could close what has to be seen.
+        for thrift in (_Thrift.TOWERS, _Thrift.LIGHT_PARTS):
+            shut = self._shut(best)
+            if any(map(kinds.stacks_in, shut)) and self._saves_room(thrift, best):
+                other = self._choose(start, thrift)
+                best = other if _loss(self._shut(other)) <= _loss(shut) - _HEAVY else best
+        return best
+
+    def _shut(self, choice: Choice) -> list[Slot]:
+        """The heavy boxes of the overview whose blocks no panel shows."""
+        boxes, closed = self.unfolder.sheets(choice)[0].top.boxes(), self.outline.wishes.collapse
+        heavy = (s for s in boxes if s.children and s.share >= _HEAVY and s.id not in closed)
+        return [slot for slot in heavy if max(self.unfolder.called(slot, choice), default=-1) < 0]
+
+    def _saves_room(self, thrift: _Thrift, choice: Choice) -> bool:
+        if thrift == _Thrift.LIGHT_PARTS:
+            return self._shortener.with_light_parts_gathered(choice) != choice
+        towers = [*filter(kinds.held_blocks, self.unfolder.sheets(choice)[0].opened[1:])]
+        return bool(towers) and not _is_trunk(towers)
+
+    def _choose(self, start: Choice, thrift: _Thrift) -> Choice:
+        self._thrift, self._tried, self._vital = thrift, set(), set()
         inner = [child for child in self.unfolder.root.children if not is_end(child.first)]
         is_one_block = len(inner) == 1 == inner[0].count and not kinds.is_control_flow(inner[0])
         choice = _inlined(inner * is_one_block, start)  # One box would say nothing.
+        if thrift == _Thrift.LIGHT_PARTS:
+            choice = self._shortener.with_light_parts_gathered(choice)
         if not self.outline.wishes.expand or len(self._outermost(choice)) > self._most_boxes:
             choice = self._shortener.shortened(choice)  # What the user opens may exceed the page.
         self._strain = self.strain(choice, math.inf)
@@ -221,7 +262,8 @@ class _Chooser:
         if is_marked or is_wanted or (is_forward and (stage == _Stage.WAY_TO_STACKS or is_most)):
             worth = math.inf
         elif is_forward and share >= _HEAVY:
-            is_story = stage == _Stage.STACK or (stage == _Stage.SUBLAYER and share > 1 / 2)
+            is_told = any(map(kinds.is_field_block, slots)) and stage == _Stage.DETAIL
+            is_story = stage == _Stage.STACK or (share > _VITAL and not is_told)
             worth = _STACK_STRAIN if is_story else _HEAVY_STRAIN
         else:
             worth = _LIGHT_STRAIN
@@ -265,7 +307,8 @@ class _Chooser:
     def _ways(self, batch: _Batch, slots: list[Slot], choice: Choice) -> Iterator[Choice]:
         """The better ones first."""
         prefers_inline = self._prefers_inline(batch, slots)
-        if prefers_inline:
+        is_tower = batch.stage == _Stage.WAY_TO_STACKS and all(map(kinds.held_blocks, slots))
+        if prefers_inline and not (self._thrift and is_tower and not _is_trunk(slots)):
             yield _inlined(slots, choice)
         if any(kinds.is_control_flow(slot) or self._is_gradient(slot) for slot in slots):
             return
@@ -310,6 +353,10 @@ class _Chooser:
         if slots[1:] or slot.is_repeated:
             return False
         return not kinds.is_field_block(slot) or slot.share > 1 / 2
+
+
+def _loss(shut: list[Slot]) -> float:
+    return sum(s.share * (_RANGE_LOSS if s.first.kind == Group.RANGE else 1) for s in shut)
 
 
 def _is_short_stack(slot: Slot) -> bool:

@@ -13,6 +13,8 @@ from modelviz.view.slots import Slot
 
 _EASY = 0.6
 """A figure that has lost boxes to a range must not be cramped as well."""
+_LIGHT, _FEWEST_LIGHT = 0.05, 3
+"""So many neighbours, with less than this share of the model in all, are worth making one box."""
 _Stretch = list[tuple[range, Slot]]
 """Neighbours, each with its places among the children of their parent."""
 
@@ -37,6 +39,16 @@ class Shortener:
             if kind in (NodeKind.INPUT, NodeKind.OUTPUT) and len(places) > 3:
                 ranges.append(range(places[1].start, places[-1].stop))
         return _with_ranges(choice, root, ranges) if ranges else None
+
+    def with_light_parts_gathered(self, choice: Choice) -> Choice:
+        """With the ends gathered, and one box for each run of light neighbours."""
+        choice = self.with_ends_gathered(choice) or choice
+        for slot, stretch in list(self._stretches(choice, frozenset(), None)):
+            for is_light, group in groupby(stretch, lambda pair: pair[1].share < _LIGHT):
+                run = list(group)
+                if is_light and len(run) >= _FEWEST_LIGHT and sum(s.share for _, s in run) < _LIGHT:
+                    choice = _with_ranges(choice, slot, [_places(run)])
+        return choice
 
     def shortened(self, choice: Choice, within: list[Slot] | None = None) -> Choice:
         """Makes ranges until the figure fits, sparing what is marked for as long as possible."""

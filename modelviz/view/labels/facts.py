@@ -18,6 +18,20 @@ def own_facts(slot: Slot) -> dict[str, list[Fact]]:
     return {name: facts for name, facts in found.items() if len(facts) == len(idioms)}
 
 
+def channels_text(slot: Slot) -> str:
+    """The width that a block of convolutions ends with, if all its members have the same."""
+    widths: set[object] = set()
+    for member in slot.members:
+        if not isinstance(member, Block) or role_of_block(member, slot.outline) != Role.CONV:
+            return ""
+        facts = (fact for idiom in _idioms_in(member, slot.outline)[::-1] for fact in idiom.facts)
+        width = next((fact.value for fact in facts if fact.name == "width"), None)
+        shapes = [spec.shape for spec in member.outputs]
+        is_kept = shapes and all(width in (*shape[1:2], *shape[-1:]) for shape in shapes)
+        widths.add(width if is_kept and width != 1 else None)
+    return f"{widths.pop()} channels" if len(widths) == 1 and all(widths) else ""
+
+
 def _attention_in(item: Item, outline: Outline) -> Idiom | None:
     found = [idiom for idiom in _idioms_in(item, outline) if idiom.role == Role.ATTENTION]
     found = [idiom for idiom in found if any(fact.name == "heads" for fact in idiom.facts)] or found

@@ -9,7 +9,7 @@ from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import is_call
 from modelviz.view.choosing.choice import Sheet
 from modelviz.view.labels.learning import panel_note, state_of, trainable_share
-from modelviz.view.labels.names import class_of, is_entry, name_of
+from modelviz.view.labels.names import class_of, is_entry, module_around, name_of
 from modelviz.view.labels.phrases import joined
 from modelviz.view.labels.sharding import mesh_line
 from modelviz.view.outline import Outline
@@ -72,9 +72,18 @@ def panel_heading(sheet: Sheet, others: list[Sheet]) -> list[str]:
     lines = [line for line in lines if line.lower() not in idle]
     twins = [other for other in others if kind and class_of(other.top.slot) == kind]
     usual = max(twins, key=lambda twin: len(twin.top.slot.uses), default=sheet)
-    line = "".join([*lines[-1:], *_difference(usual, sheet)][-1:])
+    line = "".join(_place(sheet, twins) or _difference(usual, sheet) or lines[-1:])
     line = joined(line, panel_note(slot, (other.top.slot for other in others)))
     return [title, line] if line else [title]
+
+
+def _place(sheet: Sheet, twins: list[Sheet]) -> list[str]:
+    """As in "in decoder", if each of the panels of its class serves a module of its own."""
+    if not twins[1:] or not all(twin.top.slot.uses[1:] for twin in twins):
+        return []
+    uses, outline = [use for twin in twins for use in twin.top.slot.uses], sheet.top.slot.outline
+    places = {twin: module_around(twin.top.slot.uses, uses, outline) for twin in twins}
+    return [f"in {places[sheet]}"] * all(places.values())
 
 
 def _difference(usual: Sheet, sheet: Sheet) -> list[str]:

@@ -1,13 +1,16 @@
 """What a slot is called: its author's name for it, if that says anything."""
 
 import re
+from collections import Counter
 from collections.abc import Collection
 
 from modelviz.ir.graph import GraphKind
 from modelviz.ir.measure import params_of
 from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import is_call, stem
+from modelviz.view.edits.records import UNTOUCHED
 from modelviz.view.labels.phrases import last_name
+from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
 _IDLE = re.compile(r"[\W_\d]*|default|func|fn|f|self|module|base_layer|<lambda>", re.IGNORECASE)
@@ -93,6 +96,19 @@ def is_section_name(slot: Slot, name: str) -> bool:
     others = (other for other in siblings if other is not slot)
     has_peer = any(near.count > 1 for other in others for near in (other, *other.children))
     return bool(slot.wrappers) and slot.wrappers[0][0].title == name and has_peer
+
+
+def module_around(some: list[Item], items: list[Item], outline: Outline) -> str:
+    """The name of the outermost module that holds these and no other of the items, if that name
+    is its alone."""
+    starts, own = ({outline.span(item).start for item in part} for part in (items, some))
+    modules = [block for block in outline.root.walk() if block.kind == GraphKind.MODULE]
+    titles = Counter(module.title for module in modules)
+    for module in (m for m in modules if titles[m.title] == 1 and m.title[:1].isalpha()):
+        span = outline.span(module)
+        if min(own) in span and own == {start for start in starts if start in span}:
+            return outline.wishes.edited.touches.get(module.id, UNTOUCHED).name or module.title
+    return ""
 
 
 def is_entry(name: str) -> bool:

@@ -48,8 +48,8 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
         return ""
     names = [name for name, spec in block.inputs.items() if spec == port.spec]
     is_clear = len(names) == 1 and [other.spec for other in others].count(port.spec) == 1
-    if is_clear and not names[0][-1].isdigit() and (port.is_inlet or _is_stream(port, top)):
-        return names[0].partition(".")[0]
+    if is_clear and not names[0][-1].isdigit() and (port.is_inlet or port.is_sum):
+        return names[0].partition(".")[0]  # An argument with its residuals added keeps its name.
     ends = [outline.steps[number] for number in port.outside]
     if (port is not others[0] or not top.uses[1:]) and all(map(is_end, ends)):
         return short_title(ends[0], outline).partition(".")[0]
@@ -77,10 +77,3 @@ def _sources(use: Item, top: Slot) -> set[str]:
     """The titles of the steps outside it that it reads."""
     outline, span = top.outline, top.outline.span(use)
     return {outline.steps[s].title for n in span for s, _ in outline.entering[n] if s not in span}
-
-
-def _is_stream(outlet: Port, top: Slot) -> bool:
-    """Whether what leaves is an argument with its residuals added, and so keeps that name."""
-    outline, span = top.outline, top.outline.span(top.first)
-    sources = (source for end in outlet.outside for source, _ in outline.entering[end])
-    return all(outline.steps[source].title == "add" for source in sources if source in span)

@@ -18,7 +18,7 @@ def result_of(slot: Slot, leaving: list[Spec]) -> Spec:
         sources, readers = outline.repeats.sources, outline.repeats.readers
         read = (pair for n in span for r in readers[n] if r not in span for pair in sources[r])
         leaving = [outline.steps[number].output(port) for number, port in read if number in span]
-    if last.kind == Group.NAMED and len({spec.shape for spec in leaving}) > 1:
+    if last.kind in (Group.NAMED, Group.RANGE) and len({spec.shape for spec in leaving}) > 1:
         return NO_SPEC
     if isinstance(last, Block) and last.kind == Group.RANGE and is_end(outline.items(last)[0]):
         return NO_SPEC

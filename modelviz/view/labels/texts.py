@@ -10,7 +10,7 @@ from modelviz.passes.vocabulary import is_end, is_transform, role_of, span_text,
 from modelviz.view.edits.records import UNTOUCHED
 from modelviz.view.kinds import is_loop_of_one_layer
 from modelviz.view.labels.calls import Calls
-from modelviz.view.labels.facts import role_of_block
+from modelviz.view.labels.facts import channels_text, role_of_block
 from modelviz.view.labels.names import class_of, is_entry, is_section_name, name_of, says_the_same
 from modelviz.view.labels.phrases import (
     Phrase,
@@ -33,6 +33,8 @@ _LONG_FACTS = 36
 """More characters than this go below the name of a layer, and not after it."""
 _HEAVY_NORM = 0.02
 """A norm gives its count of parameters only above this share, as an adaptive one has."""
+_LIGHT_RANGE, _FEW_NAMES = 0.05, 6
+"""A range at an end of the model, below this share and with so few layers, lists them by name."""
 
 
 def box_of(slot: Slot, said: Mapping[str, Phrase], given: list[Spec], calls: Calls) -> Box:
@@ -53,6 +55,8 @@ def box_of(slot: Slot, said: Mapping[str, Phrase], given: list[Spec], calls: Cal
         is_chain = not box.is_named and (idiom := idiom_of(first)) and idiom.then
         box.title = f"({box.title})" if is_chain else box.title
         box.title, box.form = f"{box.title} ×{slot.copies}", Form.BOX
+    is_many = slot.is_parallel or "experts" in said
+    box.is_parallel = is_many and box.form in (Form.BOX, Form.CLOSED)
     failed = _failed_step(slot) if slot.is_in(slot.outline.marked) else None
     return _error_box(slot, box, failed, given) if failed else box
 
@@ -164,7 +168,9 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
         kind = "" if says_the_same(title.rpartition(" ×")[0] or title, idiom.name) else idiom.name
         what = ", ".join(filter(None, (kind, usual)))
     else:
-        what = joined("" if has_panel else kind, usual or settings_text(block))
+        is_undrawn = not any(call.letter for call in calls.calls)  # Else its letters give widths.
+        what = usual or settings_text(block) or channels_text(slot) * is_undrawn
+        what = joined("" if has_panel else kind, what)
     is_unstated = not (slot.is_exact or has_panel)
     notes = [*size_notes(slot), *ties_within(block) * (not has_panel)]
     lines = _lines(what, cases, [*notes, "not all equal" * is_unstated])
@@ -185,11 +191,38 @@ def _range_box(slot: Slot, block: Block) -> Box:
         names = ", ".join(item.title for item in items)
         return Box(slot.id, f"{len(items)} more {items[0].kind}s", (names,), Role.DATA, Form.END)
     blocks: list[Item] = [item for item in items if isinstance(item, Block) and item.title]
-    named = blocks or [item for item in items if idiom_of(item) or item.weights] or items
+    named = blocks if blocks[1:] else _layers_in(slot) or items
     first, last = (short_title(item, slot.outline) for item in (named[0], named[-1]))
     title = span_text(first, last) if named[1:] else f"{first} …"
-    lines = joined(*size_notes(slot)), contents_text(block, slot.outline.is_hidden)
+    contents = contents_text(block, slot.outline.is_hidden)
+    if listed := listed_layers(slot):
+        title = f"{_end_beside(slot)} layers"
+        contents = ", ".join(short_title(item, slot.outline) for item in listed)
+    lines = joined(*size_notes(slot)), contents
     return Box(slot.id, title, lines, Role.MODULE, Form.CLOSED, is_named=True)
+
+
+def listed_layers(slot: Slot) -> list[Item]:
+    """Those of a short, light range at an end of the model. Any other slot lists none."""
+    is_light = slot.first.kind == Group.RANGE and slot.share < _LIGHT_RANGE
+    layers = _layers_in(slot) if is_light and _end_beside(slot) else []
+    return layers if 1 < len(layers) <= _FEW_NAMES else []
+
+
+def _layers_in(slot: Slot) -> list[Item]:
+    assert isinstance(slot.first, Block)
+    items = (item for item in slot.outline.items(slot.first) if not slot.outline.is_hidden(item))
+    return [i for i in items if (isinstance(i, Block) and i.title) or idiom_of(i) or i.weights]
+
+
+def _end_beside(slot: Slot) -> str:
+    """The kind of end, if a range reads only inputs, or only outputs read it."""
+    outline, span = slot.outline, slot.outline.span(slot.first)
+    for kind, edges in ((NodeKind.INPUT, outline.entering), (NodeKind.OUTPUT, outline.leaving)):
+        ends = {outline.steps[end].kind for n in span for end, _ in edges[n] if end not in span}
+        if ends == {kind}:
+            return kind
+    return ""
 
 
 def _block_title(slot: Slot, block: Block) -> tuple[str, str]:

@@ -7,12 +7,11 @@ panel gives its own values:
     in a box        3×3, C = 128, s = 2
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 
-from modelviz.ir.graph import GraphKind
 from modelviz.passes.records import Fact, Item
-from modelviz.view.edits.records import UNTOUCHED
+from modelviz.view.labels.names import module_around
 from modelviz.view.labels.phrases import Phrase, periodic_text, series_phrase
 from modelviz.view.labels.widths import Widths
 from modelviz.view.outline import Outline
@@ -74,12 +73,8 @@ class Variation:
     def _where(self, places: list[int], outline: Outline) -> str:
         """What tells these uses from the others, as in "decoder" or "every second layer"."""
         starts = [outline.span(use).start for use in self._uses]
-        modules = [block for block in outline.root.walk() if block.kind == GraphKind.MODULE]
-        titles = Counter(module.title for module in modules)
-        for module in (m for m in modules if titles[m.title] == 1 and m.title[:1].isalpha()):
-            span = outline.span(module)
-            if places == [place for place, start in enumerate(starts) if start in span]:
-                return outline.wishes.edited.touches.get(module.id, UNTOUCHED).name or module.title
+        if module := module_around([self._uses[place] for place in places], self._uses, outline):
+            return module
         is_in_order = starts == sorted(starts)
         return (is_in_order and periodic_text(places, len(starts))) or "some layers"
 

@@ -1,10 +1,12 @@
 """Mixtures of experts."""
 
+from geometry import misdrawn
 from outlines import assert_true_to, boxes
 from torch_models import net, nn, torch
 from twins import in_both
 
 import modelviz
+from modelviz.render.objects import objects_of
 
 ROWS = "f32[32,8]"
 
@@ -46,6 +48,16 @@ def test_a_loop_over_experts_and_its_active_parameters():
     facts = [fact for block in outline.walk() if block.idiom for fact in block.idiom.facts]
     one = sum(weight.numel() for weight in experts[0].parameters())
     assert [fact.value for fact in facts if fact.name == "active"] == [8 * 4 + 4 + 2 * one]
+
+
+def test_the_experts_are_drawn_as_a_stack_of_cards():
+    torch.manual_seed(0)
+    experts = [nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.Linear(16, 8)) for _ in range(4)]
+    model = net(in_a_loop, gate=nn.Linear(8, 4), experts=nn.ModuleList(experts))
+    diagram = modelviz.trace(model, torch.randn(32, 8))
+    [stack] = (thing for thing in objects_of(*diagram._figure)[0] if thing.cards)
+    assert len(stack.cards) == 2 and "×4" in " ".join(text.text for text in stack.label)
+    assert not [*misdrawn(diagram)]
 
 
 def test_a_shared_expert():
