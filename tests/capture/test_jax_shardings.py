@@ -116,6 +116,15 @@ def test_nnx_with_a_mesh_only_while_it_is_built():
     assert shardings(built(make), X) == [BY_COLUMNS]
 
 
+def test_a_factory_that_sets_a_mesh_of_real_devices():
+    def make():
+        init = nnx.with_partitioning(ZEROS, (None, "model"))
+        with jax.set_mesh(jax.make_mesh((1,), ("model",), (AxisType.Auto,))):
+            return nnx.Linear(16, 16, use_bias=False, kernel_init=init, rngs=nnx.Rngs(0))
+
+    assert [found.placement for found in shardings(built(make), X)] == ["P(None, 'model')"]
+
+
 def test_nnx_names_that_are_not_yet_applied():
     init = nnx.with_metadata(ZEROS, out_sharding=(None, "model"), eager_sharding=False)
     model = nnx.Linear(16, 16, kernel_init=init, rngs=nnx.Rngs(0))

@@ -93,6 +93,10 @@ class PlainJax(Adapter):
             jaxpr = jax.make_jaxpr(traced)()
         except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):
             return outer.fill(make, arrays)()  # It reads a value that it has computed.
+        except ValueError as error:
+            if "set_mesh" not in str(error):  # No trace allows that, and the error has no type.
+                raise
+            return outer.fill(make, arrays)()
         model, holders = made
         if holders.variables:
             results = [variable.array for variable in holders.variables if _is_made(variable)]
