@@ -40,10 +40,8 @@ def measured_by_torch(call: Callable[[], Any], held: list[Any]) -> int:
     return peak + sum(storages.values())
 
 
-def analysed_by_xla(function: Any, *args: Any) -> int:
-    import jax
-
-    sizes: Any = jax.jit(function, keep_unused=True).lower(*args).compile().memory_analysis()
+def analysed_by_xla(jitted: Any, *args: Any) -> int:
+    sizes: Any = jitted.lower(*args).compile().memory_analysis()
     held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
     return held + sizes.temp_size_in_bytes
 
@@ -113,7 +111,7 @@ def torch_cases() -> Iterator[Case]:
             yield f"PyTorch {mode}: {name}", partial(torch_case, make, mode != "inference")
 
 
-def jax_case(net: Any, spec: Any, is_training: bool) -> tuple[int, int]:
+def jax_case(net: Any, spec: Any, is_training: bool, donates: bool = False) -> tuple[int, int]:
     import haiku as hk
     import jax
     import optax
@@ -129,7 +127,8 @@ def jax_case(net: Any, spec: Any, is_training: bool) -> tuple[int, int]:
         updates, opt_state = optimizer.update(grads, opt_state, params)
         return optax.apply_updates(params, updates), opt_state, loss
 
-    call: Any = step if is_training else forward
+    function: Any = step if is_training else forward
+    call = jax.jit(function, keep_unused=True, donate_argnums=(0, 3) if donates else ())
     args = (params, state, spec, *[jax.eval_shape(optimizer.init, params)] * is_training)
     return estimate(call, *args), analysed_by_xla(call, *args)
 
@@ -173,9 +172,10 @@ def jax_cases() -> Iterator[Case]:
         "the same with remat": (partial(small, wrap=lambda f: stack(hk.remat(f))), ids),
         "LSTM": (lstm, floats(128, 32, 256)),
     }
-    for mode in ("inference", "train step"):
+    modes = {"inference": [False], "train step": [True], "donating train step": [True, True]}
+    for mode, flags in modes.items():
         for name, (net, spec) in models.items():
-            yield f"JAX {mode}: {name}", partial(jax_case, net, spec, mode != "inference")
+            yield f"JAX {mode}: {name}", partial(jax_case, net, spec, *flags)
 
 
 def main(word: str = "") -> None:
@@ -185,7 +185,7 @@ def main(word: str = "") -> None:
             guess, truth = run()
             errors.setdefault(name.partition(":")[0], []).append(error := guess / truth - 1)
             print(
-                f"{name:44} {guess / 1e6:9.1f} MB {truth / 1e6:9.1f} MB {error:+7.1%}", flush=True
+                f"{name:48} {guess / 1e6:9.1f} MB {truth / 1e6:9.1f} MB {error:+7.1%}", flush=True
             )
     for name, own in errors.items():
         median = statistics.median(map(abs, own))

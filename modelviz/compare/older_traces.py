@@ -1,20 +1,23 @@
 """Lets an older trace be compared with a newer one, by leaving out what is new.
 
-Nothing tells a trace that is too old to note `no_grad` from that of a model without it, so that
-fact is never compared. A trace with no `made_with` has no facts, no subgraphs for plain functions
-and no inputs or outputs in plain objects, and knows parameters only by the name of their argument.
-Without this step, each would be a change.
+Nothing tells a trace that is too old to note `no_grad` or `donated` from that of a model without
+them, so those facts are never compared.
+
+A trace with no `made_with` has no facts, no subgraphs for plain functions and no inputs or
+outputs in plain objects, and knows parameters only by the name of their argument. Without this
+step, each would be a change.
 """
 
 from collections.abc import Collection, Hashable
 from dataclasses import replace
 
 from modelviz.compare.one_op_backward import close_backward_passes, needs_one_op
-from modelviz.ir.graph import HELD, NO_GRAD, Graph, GraphKind, Node, NodeKind
+from modelviz.ir.graph import DONATED, HELD, NO_GRAD, Graph, GraphKind, Node, NodeKind
 from modelviz.ir.measure import params_of
 from modelviz.ir.traverse import parent_map
 
 _LEAVES = (NodeKind.PARAM, NodeKind.STATE, NodeKind.CONST, NodeKind.INPUT)
+_NEVER_COMPARED = frozenset({NO_GRAD, DONATED})
 
 
 def comparable(old: Graph, new: Graph) -> tuple[Graph, Graph]:
@@ -29,12 +32,12 @@ def comparable(old: Graph, new: Graph) -> tuple[Graph, Graph]:
 
 
 def _without_gradients(trace: Graph, closes_backward: bool) -> Graph:
-    if not closes_backward and not any(NO_GRAD in node.facts for node in trace.all_nodes()):
+    if not closes_backward and not any(_NEVER_COMPARED & n.facts.keys() for n in trace.all_nodes()):
         return trace
     graph = _copied(trace)
     graph.edges = list(trace.all_edges())
     for node in graph.all_nodes():
-        node.facts = {name: text for name, text in node.facts.items() if name != NO_GRAD}
+        node.facts = {k: text for k, text in node.facts.items() if k not in _NEVER_COMPARED}
     if closes_backward:
         close_backward_passes(graph)
     return graph

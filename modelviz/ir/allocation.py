@@ -1,8 +1,9 @@
 """Which ops need memory of their own: in PyTorch as it runs eagerly, and in JAX under `jit`."""
 
+from collections import Counter
 from itertools import pairwise
 
-from modelviz.ir.graph import NO_GRAD, Edge, Graph, GraphKind, Node, NodeKind
+from modelviz.ir.graph import DONATED, NO_GRAD, Edge, Graph, GraphKind, Node, NodeKind
 from modelviz.ir.lifetimes import Buffer, Held, Lifetimes
 from modelviz.ir.traverse import predecessors, reach
 
@@ -157,6 +158,7 @@ class Compiled(Lifetimes):
         serves other arrays, one at a time, the largest first."""
         own = sorted((b for b in self.buffers if not b.is_given), key=lambda b: -b.size)
         results = [buffer for buffer in own if buffer.end == len(self.nodes)]
+        results = self._without_donors(results)
         guests: dict[Buffer, list[Buffer]] = {result: [] for result in results}
         for buffer in own[:_MOST_GUESTS]:
             for result in results:
@@ -168,6 +170,14 @@ class Compiled(Lifetimes):
                     break
         for result in results:
             result.is_reserved = True
+
+    def _without_donors(self, results: list[Buffer]) -> list[Buffer]:
+        """Puts results in donated arguments of their size, and returns the others."""
+        donors = Counter(b.size for b in self.buffers if b.is_given and DONATED in b.node.facts)
+        for result in results:
+            result.is_guest = donors[result.size] > 0
+            donors[result.size] -= 1
+        return [result for result in results if not result.is_guest]
 
     def _fuse(self, op: Node) -> None:
         """Its readers have been decided."""

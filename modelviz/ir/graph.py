@@ -16,6 +16,8 @@ FROZEN = "frozen"
 """In `Node.facts`, it marks a parameter that training leaves as it is."""
 NO_GRAD = "no_grad"
 """In `Node.facts`, it marks an op for which the model switched gradients off. Optional."""
+DONATED = "donated"
+"""In `Node.facts`, it marks an argument whose memory a `jit` may use for a result. Optional."""
 HELD = "held"
 """In `Node.facts`, it marks an input or output in a plain object, which an older trace lacks."""
 

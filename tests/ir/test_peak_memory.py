@@ -79,6 +79,16 @@ def test_a_train_step_has_its_parts():
     assert "peak" not in words(diagram)
 
 
+def test_a_donated_argument_holds_a_result_and_is_no_change():
+    def halve(params):
+        return {name: weight / 2 for name, weight in params.items()}
+
+    plain, giving = (jax.jit(halve, donate_argnums=given) for given in ((), 0))
+    params = {"w1": X, "w2": X}
+    assert (arrays(plain, params), arrays(giving, params)) == (4, 2)
+    assert not modelviz.diff(*(modelviz.trace(f, params) for f in (plain, giving))).changes
+
+
 @pytest.mark.parametrize("is_training", [False, True])
 def test_jax_is_near_the_analysis_of_xla(is_training):
     def net(x):

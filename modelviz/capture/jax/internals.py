@@ -107,6 +107,11 @@ def _shardings(equation: Any, side: str) -> list[Any]:
     return [s if isinstance(s, NamedSharding) and not s.mesh.empty else None for s in found]
 
 
+def donated(equation: Any) -> tuple[bool, ...]:
+    """For each operand of a jit, whether a result may take its memory."""
+    return equation.params["donated_invars"] if equation.primitive.name == "jit" else ()
+
+
 def axes_of(collective: Any) -> Any:
     """The name of the axis over which it runs, or a tuple of them."""
     return collective.params.get("axes", collective.params.get("axis_name"))

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import jax
@@ -17,7 +18,7 @@ from modelviz.capture.jax.jaxpr.facts import value_text
 from modelviz.capture.jax.jaxpr.masks import Contents
 from modelviz.capture.jax.shardings import annotated, named_sharding, sharding_of
 from modelviz.capture.names import distinct
-from modelviz.ir.graph import FROZEN, HELD, Graph, Node, NodeKind, Sharding
+from modelviz.ir.graph import DONATED, FROZEN, HELD, Graph, Node, NodeKind, Sharding
 
 
 @dataclass(eq=False)
@@ -46,6 +47,7 @@ class Leaf:
     is_trained: bool | None = None
     """Whether an optimizer's update of it follows from a gradient. None if it gets no update."""
     is_held: bool = False
+    is_donated: bool = False
     sharding: Sharding | None = None
     """Where it was when it was given, or else where it is first put."""
     partition_spec: Any = None
@@ -144,6 +146,9 @@ class Leaves:
 
     def place(self, operands: list[Value], equation: Any) -> None:
         """Takes note of where an equation, such as a jit or a constraint, puts its operands."""
+        for value in compress(operands, internals.donated(equation)):
+            if value.leaf and not (value.port or value.cast):
+                value.leaf.is_donated = True
         wanted = internals.operand_shardings(equation)
         for value, atom, named in zip(operands, equation.invars, wanted, strict=False):
             if named and (leaf := value.leaf) and not (value.port or leaf.sharding):
@@ -172,6 +177,8 @@ class Leaves:
                 fields["facts"] = {HELD: "yes"}
             elif leaf.array is not None and leaf.uses and leaf.name not in written:
                 fields["facts"] = {"value": text} if (text := value_text(leaf.array)) else {}
+            if leaf.is_donated:
+                fields["facts"] = fields.get("facts", {}) | {DONATED: "yes"}
             self._add_uses(leaf, fields, empty)
             if not leaf.uses and leaf.kind != NodeKind.CONST:
                 self._builder.node(self._builder.root, leaf.name, **fields).order = 0
