@@ -15,12 +15,12 @@ def training_facts(item: Item, model: Model) -> Iterator[tuple[str, str]]:
     """Names and values. There are none for what goes without saying."""
     if model.overlay.frozen and any(counts := counts_of([item], model.overlay.frozen)):
         share = f"{counts.trainable:,} trainable ({share_text(counts.share)})"
-        yield "weights", share if all(counts) else counts.word
+        yield "parameters", share if all(counts) else counts.word
     if spread := model.overlay.distribution:
         yield from _of_devices(item, spread)
     if item.kind == GraphKind.ROOT and (memory := model.peak_memory):
         yield "peak memory", memory.text
-        yield from ((f"memory of {name}", size) for name, size in memory.parts())
+        yield from memory.parts()
 
 
 def _of_devices(item: Item, spread: Distribution) -> Iterator[tuple[str, str]]:

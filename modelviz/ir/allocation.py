@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from modelviz.ir.graph import DONATED, NO_GRAD, Edge, Graph, GraphKind, Node, NodeKind
 from modelviz.ir.lifetimes import Buffer, Held, Lifetimes
-from modelviz.ir.traverse import predecessors, reach
+from modelviz.ir.traverse import ancestors, predecessors, reach
 
 
 def _names(text: str) -> frozenset[str]:
@@ -57,6 +57,8 @@ class Eager(Lifetimes):
         super().__init__(graph)
         self._out_of_order: set[str] = set()
         """The views that a reshape must copy."""
+        inner = {self.homes[name].id for name in self.phases.backward}
+        self._around_backward = inner | {g.id for i in inner for g in ancestors(i, self.homes)}
         for name, edges in list(self.into.items()):
             later = (edge for last, edge in pairwise(edges) if not self._has_written(edge, last))
             self.into[name] = [*edges[:1], *later]
@@ -69,7 +71,7 @@ class Eager(Lifetimes):
     def holds_operands(self, part: Graph) -> bool:
         if part.kind == GraphKind.TRANSFORM:
             return super().holds_operands(part)
-        return not any(node.id in self.phases.backward for node in part.all_nodes())
+        return part.id not in self._around_backward
 
     def shared(self, op: Node, port: int) -> Held | None:
         if not (edges := self.into[op.id]):

@@ -11,6 +11,7 @@ reaches a result only by paths that carry no gradient:
 from collections import defaultdict
 from collections.abc import Iterable
 
+from modelviz.gc_pause import paused_collector
 from modelviz.ir.graph import FROZEN, NO_GRAD, Edge, Graph, Node, NodeKind
 from modelviz.ir.phases import Phases
 from modelviz.ir.traverse import reach
@@ -21,6 +22,7 @@ _PICKS = frozenset({"argmax", "argmin", "argsort", "max", "min", "sort", "topk",
 """Their indices carry no gradient. A cast or a comparison may, under a rule of the model's own."""
 
 
+@paused_collector()
 def frozen_in(graph: Graph) -> frozenset[str]:
     """The names of the weights that training leaves as they are."""
     nodes = {node.id: node for node in graph.all_nodes()}

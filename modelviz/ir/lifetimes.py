@@ -82,13 +82,15 @@ class Lifetimes:
                 buffer.end = max(buffer.end, self._spans[edge.loop].stop - 1)
 
     def gradients(self) -> set[Buffer]:
-        """The blocks that the backward pass makes and does not use up by itself."""
-        backward = self.phases.backward
-        used_up = {(e.source, e.port) for name in backward for e in self.into[name]}
-        late = (e for name in backward for e in self.out_of[name] if e.target not in backward)
-        used_up -= {(edge.source, edge.port) for edge in late}
-        left = (self.held[key] for key in self.held.keys() - used_up if key[0] in backward)
-        return {buffer for held in left for buffer in held if buffer.node.id in backward}
+        """The blocks that the backward pass hands on, or leaves unread in a size that was given."""
+        backward, found = self.phases.backward, set[Buffer]()
+        sizes = {buffer.size for buffer in self.buffers if buffer.is_given}
+        for (name, port), held in self.held.items():
+            if name in backward:
+                readers = {edge.target for edge in self.out_of[name] if edge.port == port}
+                if readers - backward or not readers:
+                    found.update(b for b in held if readers or b.size in sizes)
+        return {buffer for buffer in found if buffer.node.id in backward}
 
     def running(self, ops: list[Node]) -> list[Node]:
         """Those of the ops that are carried out."""

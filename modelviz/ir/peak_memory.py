@@ -4,6 +4,7 @@ from collections.abc import Callable
 from itertools import accumulate
 from typing import NamedTuple
 
+from modelviz.gc_pause import paused_collector
 from modelviz.ir.allocation import Compiled, Eager
 from modelviz.ir.distribution import distribution_of
 from modelviz.ir.graph import Graph, NodeKind
@@ -39,11 +40,12 @@ class PeakMemory(NamedTuple):
             "inputs": self.inputs,
             "optimizer state": self.optimizer_state,
             "gradients": self.gradients,
-            "kept activations" if self.has_backward else "activations": self.activations,
+            f"{'kept' if self.has_backward else 'live'} activations": self.activations,
         }
         return [(name, bytes_text(size)) for name, size in sizes.items() if size]
 
 
+@paused_collector()
 def peak_memory(graph: Graph) -> PeakMemory | None:
     """None if the trace does not tell: it is cut short by an error, is too old to name its
     framework, has a backward pass as one op, or lies on several devices."""

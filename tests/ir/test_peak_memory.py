@@ -122,6 +122,19 @@ def test_pytorch_views_and_writes_take_no_memory():
     assert arrays(net(written)) == 2
 
 
+def test_a_gradient_that_a_kernel_makes_for_nothing_is_not_kept():
+    from torch_models import nn, torch
+
+    layer = nn.Linear(8, 8, bias=False)
+
+    def step(x):
+        nn.functional.scaled_dot_product_attention(
+            layer(x), x[:, :, 1:], x[:, :, 1:]
+        ).sum().backward()
+
+    assert peak_memory(modelviz.trace(step, torch.ones(1, 2, 9, 8)).graph).gradients == 4 * 64
+
+
 def test_a_trace_that_does_not_tell_has_no_peak():
     from torch_models import nn, torch
 

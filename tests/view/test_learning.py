@@ -99,4 +99,4 @@ def test_lora_shows_what_learns():
 
 def test_the_explorer_tells_what_learns():
     page = stack(lambda name: name < "3").explore().html
-    assert '["weights","166,080 trainable (62%)"]' in page.replace('", "', '","')
+    assert '["parameters","166,080 trainable (62%)"]' in page.replace('", "', '","')
