@@ -14,11 +14,14 @@ import time
 from run import medians, row
 
 ROUNDS = 3
-TITLES = {
-    "gpt2": "GPT-2, 2 × 256 tokens",
-    "resnet": "ResNet-50, batch 8",
-    "gpt2-loss": "GPT-2 with its loss and gradient",
+MODELS = {
+    "gpt2": ("GPT-2, 2 × 256 tokens", (2, 256)),
+    "resnet": ("ResNet-50, batch 8", (8, 3, 224, 224)),
+    "gpt2-loss": ("GPT-2, 2 × 256 tokens, with its gradient", (2, 256)),
+    "gpt2-small": ("GPT-2, 1 × 128 tokens", (1, 128)),
+    "resnet-small": ("ResNet-50, batch 1", (1, 3, 224, 224)),
 }
+WITH_TORCHLENS = ("gpt2", "resnet")
 
 
 def built(name):
@@ -26,11 +29,11 @@ def built(name):
     import transformers
 
     torch.manual_seed(0)
-    if name == "resnet":
+    if name.startswith("resnet"):
         model = transformers.ResNetForImageClassification(transformers.ResNetConfig())
-        return model.eval(), torch.rand(8, 3, 224, 224), {}
+        return model.eval(), torch.rand(MODELS[name][1]), {}
     model = transformers.GPT2LMHeadModel(transformers.GPT2Config(use_cache=False))
-    tokens = torch.randint(50257, (2, 256))
+    tokens = torch.randint(50257, MODELS[name][1])
     return model.eval(), tokens, {"labels": tokens} if name == "gpt2-loss" else {}
 
 
@@ -38,9 +41,10 @@ def runner(side, model, x, labels):
     import torch
 
     if side == "probe":
-        import modelviz.capture.adapters.pytorch
+        import modelviz.capture.torch.probing.run  # noqa: F401
+        from modelviz import probe
 
-        return lambda: modelviz.probe(model, x, **labels).cause
+        return lambda: probe(model, x, **labels).cause
     if side == "torchlens":
         import torchlens
 
@@ -65,9 +69,9 @@ def work(name, side):
 if __name__ == "__main__" and sys.argv[1:]:
     work(*sys.argv[1:])
 elif __name__ == "__main__":
-    for name, title in TITLES.items():
+    for name, (title, _) in MODELS.items():
         peers = {"eager": ("the eager run", 2)}
-        peers |= {"torchlens": ("TorchLens", 1)} if name != "gpt2-loss" else {}
+        peers |= {"torchlens": ("TorchLens", 1)} if name in WITH_TORCHLENS else {}
         commands = ([sys.executable, __file__, name, side] for side in ("probe", *peers))
         ours, *others = medians(1, *commands)
         for (against, most), theirs in zip(peers.values(), others, strict=True):
