@@ -1,0 +1,1 @@
+"""Figures in documentation: a Sphinx extension and a MkDocs plugin."""
