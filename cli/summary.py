@@ -25,6 +25,7 @@ _BY_SUFFIX = {"txt": "table", "md": "markdown", "csv": "csv", "json": "json", "h
 @click.option("--depth", type=click.IntRange(min=0), metavar="N", help="Show N levels of modules.")
 @click.option("--focus", metavar="PATH", help="List one module.")
 @click.option("--fold/--no-fold", default=True, help="List repeats once (the default), or each.")
+@click.option("--macs", is_flag=True, help="Count multiply-adds in place of FLOPs.")
 @debug_option
 def summary(
     target: str,
@@ -33,6 +34,7 @@ def summary(
     cache: bool | None,
     format: str | None,
     out: str,
+    macs: bool,
     debug: bool,
     **view: Any,
 ) -> None:
@@ -48,7 +50,7 @@ def summary(
         if is_same_file(out, target.strip()):
             raise ModelvizError(f"--out would replace the trace {target}. Choose another file.")
         format = format or ("table" if out == "-" else _BY_SUFFIX[format_of(out, [*_BY_SUFFIX])])
-        table = trace_target(target, inputs, groups, cache).view(**view).summary()
+        table = trace_target(target, inputs, groups, cache).view(**view).summary(macs=macs)
         text = getattr(table, "to_text" if format == "table" else f"to_{format}")()
         data = (text.removesuffix("\n") + "\n").encode()
         if out == "-":

@@ -148,11 +148,12 @@ class Diagram:
         """Returns a Markdown image with the picture embedded."""
         return fragments.markdown_image(self.to_svg(), self._view.title)
 
-    def summary(self, depth: int | None = None) -> "Summary":
+    def summary(self, depth: int | None = None, *, macs: bool = False) -> "Summary":
         """Returns a table of the module calls, with their shapes, parameters and FLOPs.
 
         Args:
             depth: How many levels of modules to list. By default, as many as are short to read.
+            macs: Whether to count multiply-adds, of two FLOPs each.
 
         Example:
             print(diagram.summary(depth=2))
@@ -161,9 +162,8 @@ class Diagram:
         from modelviz.tables.summary import Summary
 
         options = changed_options(self._options, {} if depth is None else {"depth": depth})
-        return Summary(
-            self.graph, options, probe_columns(self._findings) if self._findings else None
-        )
+        extra = probe_columns(self._findings) if self._findings else None
+        return Summary(self.graph, options, extra, macs)
 
     def explore(self) -> "Explorer":
         """Returns a page on which to go inside any box. It shows in a notebook.

@@ -14,12 +14,12 @@ Lines = Sequence[tuple[int, Mapping[str, str]]]
 _Columns = dict[str, list[str]]
 
 _WORDS = ("Module", "Type", "Input", "Output", "Sharding")
-_NUMBERS = ("Params", "Trainable", "State", "Bytes", "Per device", "FLOPs", "Activations")
+_NUMBERS = ("Params", "Trainable", "State", "Bytes", "Per device", "FLOPs", "MACs", "Activations")
 _GAP, _DEEPEST_INDENT = 2, 8
 _NARROWEST = {"Input": 20, "Output": 20, "Type": 14, "Module": 30}
 """How far each column is clipped, in this order, before any column is dropped."""
 _DROPPED_FIRST = (
-    *("State", "Bytes", "Input", "Activations", "Type", "Output", "FLOPs"),
+    *("State", "Bytes", "Input", "Activations", "Type", "Output", "FLOPs", "MACs"),
     *("Trainable", "Sharding", "Per device"),
 )
 _STYLE = """<style>

@@ -12,6 +12,7 @@ from modelviz.ir.traverse import error_in
 from modelviz.tables import for_people as tables
 from modelviz.tables import for_programs as records
 from modelviz.tables.extra import Extra, combined
+from modelviz.tables.macs import macs_column
 from modelviz.tables.memory import memory_note
 from modelviz.tables.rows import Row, top_row
 from modelviz.tables.sharding import sharding_columns
@@ -25,10 +26,13 @@ _WIDTH_OFF_TERMINAL = 120
 class Summary:
     """A row for each call. It prints as a table, and shows as one in a notebook."""
 
-    def __init__(self, graph: Graph, options: Options, extra: Extra | None = None) -> None:
+    def __init__(
+        self, graph: Graph, options: Options, extra: Extra | None = None, macs: bool = False
+    ) -> None:
         self._graph, self._options, self._top = graph, options, top_row(graph, options)
         is_whole = options.focus is None
         own = combined(
+            macs_column(self._top) if macs else Extra(),
             trainable_column(graph, self._top),
             memory_note(peak_memory(graph) if is_whole else None),
             sharding_columns(graph, self._top, is_whole),

@@ -181,6 +181,11 @@ def test_a_kernel_that_cannot_be_counted_is_marked(opaque):
     assert ours(lambda x: opaque(x @ x), M) == Flops(ONE, False)
 
 
+def test_a_pallas_kernel_has_the_cost_that_it_declares():
+    cost = pallas.CostEstimate(flops=1234, transcendentals=0, bytes_accessed=0)
+    assert ours(pallas.pallas_call(kernel, out_shape=M, cost_estimate=cost), M) == (1234, True)
+
+
 def test_resnet_50():
     net = hk.transform_with_state(lambda images: hk.nets.ResNet50(1000)(images, is_training=True))
     assert ours(net, array(1, 224, 224, 3)) == (pytest.approx(8.2e9, rel=0.005), True)

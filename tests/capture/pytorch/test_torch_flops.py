@@ -79,6 +79,23 @@ def test_a_custom_kernel_is_unknown():
     assert flops_of(graph) == (2 * 3 * 4 * 4, False)
 
 
+def test_a_custom_kernel_with_a_registered_formula_is_counted():
+    from torch.utils.flop_counter import register_flop_formula
+
+    @torch.library.custom_op("modelviz_test::known", mutates_args=())
+    def known(x: torch.Tensor, *, rounds: int) -> torch.Tensor:
+        return x.clone()
+
+    known.register_fake(lambda x, rounds: torch.empty_like(x))
+
+    @register_flop_formula(torch.ops.modelviz_test.known)
+    def formula(x_shape, rounds, out_shape):
+        return rounds * x_shape[0] * out_shape[1]
+
+    graph = graph_of(net(lambda self, x: known(self.fc(x), rounds=5), fc=None), X)
+    assert flops_of(graph) == (2 * 3 * 4 * 4 + 5 * 3 * 4, True)
+
+
 @pytest.mark.parametrize(
     "model",
     [

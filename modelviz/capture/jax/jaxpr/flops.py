@@ -32,6 +32,8 @@ def op_flops(equation: Any) -> int | None:
         return 2 * math.prod(left) * math.prod(n for i, n in enumerate(right) if i not in skipped)
     if name == "conv_general_dilated":
         return _convolution_flops(equation)
+    if name == "pallas_call" and params["cost_estimate"]:
+        return int(params["cost_estimate"].flops)
     return None if name in _OPAQUE or any(part in name for part in _OPAQUE_PARTS) else 0
 
 

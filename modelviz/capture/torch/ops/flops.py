@@ -1,12 +1,13 @@
 """The FLOPs of one kernel: two for each multiply-add of a matmul, convolution or attention."""
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from modelviz.capture.calls.stack import Args
+from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.torch.tensors import tensors_in
 
 _OWN = ("aten", "prims", "profiler")
@@ -81,3 +82,15 @@ def formula_for(namespace: str, name: str) -> Callable[[Args, Any], int | None] 
         )
     opaque = namespace not in _OWN or any(part in name for part in _OPAQUE_PARTS)
     return (lambda *_: None) if opaque and "sequence" not in name else None
+
+
+def registered_flops(function: Any, args: Args, kwargs: Kwargs, result: Any) -> int | None:
+    """Those of a custom op that has a formula from `register_flop_formula`.
+
+    Private: nothing public looks one up. PyTorch's own formulas count in other ways than ours.
+    """
+    counter = sys.modules.get("torch.utils.flop_counter")
+    if counter is None or function.namespace in (*_OWN, "higher_order"):
+        return None
+    formula = counter.flop_registry.get(function.overloadpacket)
+    return int(formula(*args, **kwargs, out_val=result)) if formula else None

@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode  # Private in name, b
 
 from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.torch.ops.collectives import is_distributed, writes_first
-from modelviz.capture.torch.ops.flops import formula_for
+from modelviz.capture.torch.ops.flops import formula_for, registered_flops
 from modelviz.capture.torch.tensors import storage_of, tensors_in
 
 _SWITCHES = ("train", "training", "dropout_p")
@@ -49,6 +49,7 @@ class Effects:
         self.given += [weakref.ref(storage_of(tensor)) for tensor in tensors_in(result)]
         if kernel.flops and self.flops is not None:
             flops = kernel.flops(args, result)
+            flops = registered_flops(function, args, kwargs, result) if flops is None else flops
             self.flops = None if flops is None else self.flops + flops
         if kernel.seeded:
             self.draws |= draws(function, args, kwargs)
