@@ -9,7 +9,7 @@ reaches a result only by paths that carry no gradient:
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from modelviz.gc_pause import paused_collector
 from modelviz.ir.graph import FROZEN, NO_GRAD, Edge, Graph, Node, NodeKind
@@ -58,6 +58,8 @@ def _without_gradient(
         every[edge.target].append(edge.source)
         if edge not in stopped:
             carrying[edge.target].append(edge.source)
+    for edge, weight in _rewritten(nodes, edges):
+        carrying[edge.target].append(weight)
     if phases.backward:
         results = _losses(nodes, carrying, phases)
     else:
@@ -68,6 +70,23 @@ def _without_gradient(
         for behind in (reach(results, every), reach(results, carrying))
     )
     return used - learning if learning else set()
+
+
+def _rewritten(nodes: dict[str, Node], edges: list[Edge]) -> Iterator[tuple[Edge, str]]:
+    """The edges that may carry a weight that was changed in place, each with that weight's id.
+
+    After `with no_grad(): w.clamp_(-1, 1)` or `w.data = w.half()`, it learns as before. No trace
+    says which ops work in place, so any counts that keeps the shape of its first operand.
+    """
+    weights = {name: name for name, node in nodes.items() if node.kind == NodeKind.PARAM}
+    for edge in sorted((e for e in edges if e.operand == 0), key=lambda e: nodes[e.target].order):
+        shapes = nodes[edge.source].output(edge.port).shape, nodes[edge.target].output().shape
+        if edge.source in weights and shapes[0] == shapes[1]:
+            weights[edge.target] = weights[edge.source]
+    for edge in edges:
+        op = nodes[edge.source]
+        if op.id in weights and (NO_GRAD in op.facts or op.title == "set_data"):
+            yield edge, weights[op.id]
 
 
 def _losses(nodes: dict[str, Node], before: dict[str, list[str]], phases: Phases) -> list[str]:

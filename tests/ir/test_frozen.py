@@ -173,6 +173,29 @@ def test_pytorch_freezes_by_flag_by_mode_and_by_detaching():
         assert frozen(make(plain), X) == []
 
 
+def test_a_weight_that_the_model_changes_in_place_still_learns():
+    from torch_models import X, net, nn, torch
+
+    def clamped(layer):
+        with torch.no_grad():
+            layer.weight.clamp_(-1, 1)
+
+    def normalized(layer):
+        with torch.no_grad():
+            layer.weight.copy_(nn.functional.normalize(layer.weight))
+
+    def assigned(layer):
+        layer.weight.data = layer.weight.detach() / 2
+
+    for change in (clamped, normalized, assigned, lambda layer: layer.to(torch.float32)):
+
+        def forward(self, x, change=change):
+            change(self.body)
+            return self.head(self.body(x))
+
+        assert frozen(net(forward, body=None, head=None), X) == []
+
+
 def test_a_pytorch_step_by_hand_freezes_what_it_leaves_out():
     from torch_models import X, net, torch
 
