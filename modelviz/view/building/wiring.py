@@ -117,9 +117,12 @@ class Wiring:
             for end, edge in outline.leaving[number]:
                 if end not in span or (end in owners and self._goes_round(edge)):
                     outlets[owner.slot].append((number, end, edge))
-        for value, edges in readers.items():
+        is_looped = any(origin in span for edges in readers.values() for origin, *_ in edges)
+        for edges in readers.values():
             slots = frozenset(owners[number].slot for _, number, _ in edges)
             is_operand = any(slot.first.title in ("add", "mul") for slot in slots)
+            origin, _, edge = edges[0]  # What goes round a loop is one with its first value.
+            value = outline.steps[origin].output(edge.port) if is_looped else (origin, edge.port)
             inlets[slots, is_operand and value] += edges  # A ⊕ with one line would be a riddle.
         for is_inlet, groups in ((True, inlets), (False, outlets)):
             for edges in groups.values():
