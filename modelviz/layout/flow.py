@@ -162,7 +162,8 @@ class Flow:
         """Boxes with less go further left; otherwise the code's order holds.
 
         A lone layer on a residual stands where plain residuals run. Side inputs keep clear of
-        those, and of several, the largest tensors are nearest to the main line.
+        those, and of several, the largest tensors are nearest to the main line. So does a branch
+        that is added within a residual.
         """
         main, *others = self.lines or [[]]
         inputs = [line for line in others if line[0] not in self.fed]
@@ -172,7 +173,16 @@ class Flow:
                 size = max(self.boxes[name].result.size for name in line)
                 size = _STREAM if any(link.source in line for link in self.bypasses) else size
                 found |= dict.fromkeys(line, (1, -size * bool(inputs[1:])))
-        return found | dict.fromkeys(self.shortcuts, (-1, 0))
+        passed = {
+            name
+            for source, target, *_ in (link for link in self.bypasses if link.source in main)
+            for name in main[main.index(source) + 1 : main.index(target)]
+            if self.boxes[name].form == Form.SUM
+        }
+        summed = {link.source for link in self.forward if link.target in passed}
+        for line in (line for line in others if line[-1] in summed and line[0] in self.fed):
+            found |= dict.fromkeys(line, (1, 0))
+        return dict.fromkeys(self.shortcuts, (-1, 0)) | found
 
     @cached_property
     def shortcuts(self) -> set[str]:

@@ -59,12 +59,17 @@ def held_blocks(slot: Slot) -> list[Slot]:
     held = stacks_in(slot) if holds_stacks(slot) else slot.children
     held = [s for one in held for s in (one.children if one.first.kind == Group.REPEAT else [one])]
     held = [one for one in held if class_of(one) and one.children]
-    short = [one for one in held if is_short_chain(one)]
+    short = [one for one in held if is_short_chain(one) and not any(map(_attends, one.steps))]
     if sum(one.count for one in short) <= _MANY_SHORT:
         held = [one for one in held if one not in short]
     classes = Counter(class_of(one) for one in held if not is_field_block(one))
     is_repeated = max(classes.values(), default=0) > 1 or holds_stacks(slot)
     return held if is_repeated and _holds_most(held, slot) else []
+
+
+def _attends(item: Item) -> bool:
+    idiom = idiom_of(item)
+    return idiom is not None and idiom.role == Role.ATTENTION
 
 
 def _adds(slot: Slot) -> bool:
@@ -83,8 +88,8 @@ def _holds_most(parts: list[Slot], whole: Slot) -> bool:
 
 def is_field_block(slot: Slot) -> bool:
     """Whether the field has a word for it that says what it holds, such as attention or MLP."""
-    inner = (idiom_of(child.first) for child in slot.children if not child.children)
-    return bool(idiom_of(slot.first)) or any(i and i.role == Role.ATTENTION for i in inner)
+    layers = (child.first for child in slot.children if not child.children)
+    return bool(idiom_of(slot.first)) or any(map(_attends, layers))
 
 
 def is_told_by_its_label(slot: Slot) -> bool:
@@ -94,6 +99,11 @@ def is_told_by_its_label(slot: Slot) -> bool:
 
 def is_short_chain(slot: Slot) -> bool:
     return len(slot.children) <= FEW_LAYERS and not is_field_block(slot)
+
+
+def is_sequence(slot: Slot) -> bool:
+    """Whether it is a mere list of layers, with no class or idiom to name a panel by."""
+    return slot.first.kind == GraphKind.MODULE and not (class_of(slot) or is_field_block(slot))
 
 
 def is_loop_of_one_layer(slot: Slot) -> bool:

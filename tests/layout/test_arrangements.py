@@ -150,3 +150,19 @@ def test_a_second_track_goes_straight_through_a_box_that_both_pass():
 def test_the_two_streams_of_a_panel_keep_their_names_where_they_leave():
     ports = [box for box in family("streams")._view.boxes() if box.form == Form.PORT]
     assert [port.title for port in ports[:4]] == ["first", "second"] * 2
+
+
+def test_two_branches_within_one_residual_cross_nothing():
+    class Parallel(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = nn.LayerNorm(8), nn.LayerNorm(8)
+            self.small, self.large = mlp(8, 2), mlp(8)
+
+        def forward(self, x):
+            early = self.small(self.first(x))
+            return self.large(self.second(x)) + early + x
+
+    model = nn.Sequential(nn.Linear(4, 8), Parallel(), Parallel(), nn.Linear(8, 2))
+    diagram = draw(model, "f32[2,4]", collapse=["small", "large"])
+    assert not [*crossings(diagram), *misdrawn(diagram)]

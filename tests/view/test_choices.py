@@ -6,10 +6,13 @@ import haiku as hk
 import jax
 import pytest
 from drawn import label, labels
-from families import FAMILIES, IMAGE, Denoiser, Layer, conv, draw, nn, torch
+from families import FAMILIES, IMAGE, Bottleneck, Denoiser, F, Layer, conv, draw, nn, torch
 
 import modelviz
+from modelviz.view.kinds import held_blocks
+from modelviz.view.labels.names import class_of
 from modelviz.view.records import Calling, Form, FrameForm
+from modelviz.view.slots import Slot
 
 
 @cache
@@ -202,3 +205,56 @@ def test_a_line_into_a_panel_is_named_after_the_module_that_it_comes_from():
     edits = {"edit": {"match": "layers", "show": "panel"}}
     view = draw(Net(), "f32[1,8,16]", "f32[1,8,16]", edits=edits)._view
     assert "encoder" in [box.title for box in view.boxes() if box.form == Form.PORT]
+
+
+def test_a_mere_list_of_layers_stands_in_the_panel_of_its_block():
+    class Residual(nn.Module):
+        def __init__(self, width):
+            super().__init__()
+            self.body = nn.Sequential(*(conv(width, width, kernel) for kernel in (1, 3, 5, 7)))
+
+        def forward(self, x):
+            return x + self.body(x)
+
+    stages = ((conv(w // 2, w), Residual(w), Residual(w)) for w in (8, 16, 32))
+    diagram = draw(nn.Sequential(*(part for stage in stages for part in stage)), "f32[1,4,8,8]")
+    assert headings(diagram) == [("Residual",)]
+    assert "Conv 7×7, C · BN · ReLU" in labels(diagram)
+
+
+def test_a_container_lists_its_attentions_however_short_they_are():
+    class Attend(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.q, self.k, self.v, self.out = (nn.Linear(8, 8) for _ in range(4))
+
+        def forward(self, x):
+            return x + self.out(F.scaled_dot_product_attention(self.q(x), self.k(x), self.v(x)))
+
+    class Level(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.blocks = nn.ModuleList([Bottleneck(8, 2, 1), Bottleneck(8, 2, 1)])
+            self.attentions = nn.ModuleList([Attend(), Attend()])
+
+        def forward(self, x):
+            x = self.attentions[0](self.blocks[0](x)).sin()
+            return self.attentions[1](self.blocks[1](x))
+
+    outline = draw(Level(), "f32[1,8,8,8]")._outline
+    [level] = (slot for slot in Slot(outline, [outline.root]).children if slot.children)
+    held = held_blocks(level)
+    assert [class_of(slot) for slot in held].count("Attend") == 2
+
+
+def test_a_stream_that_goes_round_a_scan_enters_its_panel_once():
+    class Block(hk.Module):
+        def __call__(self, x):
+            return x + hk.Linear(8)(jax.nn.relu(hk.Linear(16)(x)))
+
+    def net(x):
+        return hk.Linear(2)(hk.layer_stack(4)(lambda x: Block()(x))(hk.Linear(8)(x)))
+
+    edits = {"edit": [{"match": "Block", "show": "panel"}]}
+    panel = modelviz.trace(net, modelviz.spec("f32[2,4]")).view(edits=edits)._view.panels[1]
+    assert sum(box.form == Form.PORT for box in panel.content.boxes()) == 2

@@ -47,7 +47,7 @@ _FEW_SUBLAYERS = 4
 """In a block of more, their names are the story, and none is replaced by its layers."""
 _LIGHT_STRAIN, _HEAVY_STRAIN, _STACK_STRAIN = 0.06, 0.2, 0.45
 """How much strain it is worth to open a light block, a heavy one, and a stack of heavy ones."""
-_SECOND_BEST = 0.15
+_SECOND_BEST = 0.21
 """The strain that it is worth to open a block in one way rather than in the next best."""
 _RANGE_LOSS = 10
 """A range hides the names and the wiring of its blocks, and is so much worse than a closed box."""
@@ -209,7 +209,8 @@ class _Chooser:
         if is_like_a_stack:
             return _Stage.STACK
         is_inner = is_in_panel or slot.is_repeated
-        is_sublayer = self.outline.has_residual(slot.first) and len(slot.children) <= _SUBLAYER
+        is_part = self.outline.has_residual(slot.first) or kinds.is_sequence(slot)
+        is_sublayer = is_part and len(slot.children) <= _SUBLAYER
         siblings = slot.parent.children if slot.parent else ()
         is_among_few = sum(bool(other.children) for other in siblings) <= _FEW_SUBLAYERS
         if is_inner and is_among_few and (is_sublayer or kinds.is_short_chain(slot)):
