@@ -85,6 +85,12 @@ def test_training_draws_statistics_and_dropout_and_changes_nothing():
     assert values(model) == before
 
 
+def test_the_ops_within_a_layer_are_told_apart():
+    model = keras.Sequential([layers.Dense(8, "relu"), layers.LayerNormalization()])
+    picture = modelviz.trace(model, X).to_svg()
+    assert "Linear 8" in picture and ">LayerNorm<" in picture
+
+
 def test_a_frozen_layer_keeps_its_parameters():
     model = residual()
     model.trainable = False

@@ -125,7 +125,9 @@ def _classify(_: int, code: CodeType) -> tuple[str, str, bool]:
         is_method = is_method or code.co_varnames[:1] == ("self",)
         is_public = is_plain and name.isidentifier() and not name.startswith("_")
         return library, name if is_public else "", is_method or takes_function
-    return library, "", library in ("", "modelviz")
+    if library == "keras" and code.co_qualname == "batch_normalization":  # A scale and a shift.
+        return library, name, False
+    return library, "", library in ("", "modelviz", "keras")
 
 
 @functools.lru_cache(maxsize=8192)
