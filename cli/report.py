@@ -34,8 +34,9 @@ def report(out: str, baseline: str | None, check: bool, config: str | None, debu
     """
     with reporting_errors(debug):
         from modelviz.escape import printable
+        from modelviz.report.baseline import Baseline
         from modelviz.report.config import find_config, read_config
-        from modelviz.report.folder import baseline_traces, removed_models, write_folder
+        from modelviz.report.folder import write_folder
         from modelviz.report.outcome import build
         from modelviz.report.pages import Report
 
@@ -43,24 +44,23 @@ def report(out: str, baseline: str | None, check: bool, config: str | None, debu
         models = read_config(file)
         if os.path.exists(folder) and not os.path.isdir(folder):
             raise ModelvizError(f"--out {out} is a file. Give a folder.")
-        traces = (
-            None if baseline is None else baseline_traces(_path("--baseline", baseline), folder)
-        )
+        earlier = None if baseline is None else Baseline(_path("--baseline", baseline), folder)
         outcomes = []
         for model in models:
             with contextlib.chdir(file.parent):
-                outcomes.append(build(model, traces, debug))
+                outcomes.append(build(model, earlier, debug))
             _tell(outcomes[-1])
-        result = Report(file.parent.name, outcomes, removed_models(traces or {}, outcomes))
+        result = Report(file.parent.name, outcomes, earlier.removed(models) if earlier else [])
         if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
             result.append_step_summary(step_summary)
         for name in result.removed:
             write_result(f"{printable(name)}: removed\n".encode())
         write_folder(folder, outcomes, result.removed, result.pages())  # Nothing fails after it.
         click.echo(f"{result.headline}. Wrote {Path(out, 'index.html')}", err=True)
-    if any(outcome.errors for outcome in outcomes):
+    if any(outcome.all_errors for outcome in outcomes):
         sys.exit(FAILED)
-    if check and (result.removed or any(o.diff or o.is_new or o.exceeded for o in outcomes)):
+    news = (o.diff or o.is_new or o.is_repaired or o.exceeded for o in outcomes)
+    if check and (result.removed or any(news)):
         sys.exit(DIFFERENT)
 
 
@@ -78,5 +78,5 @@ def _tell(outcome: Outcome) -> None:
     lines += str(outcome.diff).splitlines()[1:] if outcome.diff else []
     lines += [spent.complaint for spent in outcome.exceeded]
     write_result(("\n  ".join(lines) + "\n").encode())
-    for error in outcome.errors:
+    for error in outcome.all_errors:
         click.echo(error, err=True)

@@ -8,17 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from modelviz.compare.result import Diff, diff
-from modelviz.diagram import Diagram, partial_diagram
+from modelviz.diagram import Diagram, load, partial_diagram
 from modelviz.errors import ModelvizError
 from modelviz.ir.traverse import error_in
 from modelviz.progress import progress
+from modelviz.render.svg import screen_scale, to_svg
+from modelviz.render.theme import load_theme
+from modelviz.report.baseline import Baseline
 from modelviz.report.budgets import Spending, spending
 from modelviz.report.config import Model
 from modelviz.tables.summary import Summary
 from modelviz.targets.failures import explained
 from modelviz.targets.scripts import trace_script
 from modelviz.targets.tracing import trace_target
-from modelviz.view.options import NO_PATHS
+from modelviz.view.options import NO_PATHS, Options
 
 _SHARED_WITH_DIFF = ("direction", "page", "theme", "title")
 
@@ -35,6 +38,16 @@ class Outcome:
     spending: list[Spending] = field(default_factory=list)
     diff: Diff | None = None
     is_new: bool = False
+    is_repaired: bool = False
+    """Whether it runs, and the baseline has only its failure."""
+    baseline_error: str = ""
+    """Why its trace in the baseline cannot be read. That is no fault of the model."""
+    pictures: dict[str, str] = field(default_factory=dict)
+    """For index.html, by the ending of their files. They follow the reader's light or dark."""
+
+    @property
+    def all_errors(self) -> list[str]:
+        return [*self.errors, *filter(None, [self.baseline_error])]
 
     @property
     def exceeded(self) -> list[Spending]:
@@ -48,14 +61,16 @@ class Outcome:
             "over budget": self.exceeded,
             "changed": self.diff,
             "new": self.is_new,
+            "repaired": self.is_repaired,
+            "not compared": self.baseline_error,
             "unchanged": self.diff is not None and not self.diff,
         }
         return [word for word, holds in found.items() if holds] or ["drawn"]
 
 
-def build(model: Model, baseline: dict[str, Path] | None, debug: bool) -> Outcome:
+def build(model: Model, baseline: Baseline | None, debug: bool) -> Outcome:
     """Each step that fails adds an error, and the steps that do not need it still run."""
-    outcome = Outcome(model, is_new=baseline is not None and model.stem not in baseline)
+    outcome = Outcome(model, is_new=baseline is not None and not baseline.lists(model))
 
     @contextlib.contextmanager
     def step() -> Iterator[None]:
@@ -83,12 +98,17 @@ def build(model: Model, baseline: dict[str, Path] | None, debug: bool) -> Outcom
                 outcome.spending = spending(outcome.summary.total, model.budgets)
             with step():
                 outcome.diagram = traced.view(**view)
-            if baseline and model.stem in baseline:
+            if baseline and (before := baseline.traces.get(model.stem)):
                 with step():
-                    _compare(outcome, baseline[model.stem], traced, {"title": model.name} | view)
+                    _compare(outcome, before, traced, {"title": model.name} | view)
+            elif baseline:
+                outcome.is_repaired = not outcome.is_new
         for format in ("svg", "png", "html"):
             with step():
                 outcome.files[format] = outcome.diagram.to_bytes(format)
+        for suffix, shown in (("svg", outcome.diagram), ("diff.svg", outcome.diff)):
+            if shown is not None and suffix in outcome.files:
+                outcome.pictures[suffix] = _for_any_scheme(shown)
     return outcome
 
 
@@ -108,8 +128,21 @@ def _whole(diagram: Diagram) -> Diagram:
 
 
 def _compare(outcome: Outcome, before: Path, after: Diagram, view: dict[str, Any]) -> None:
-    outcome.diff = diff(before, after)
+    try:
+        old = load(before)
+    except ModelvizError as error:
+        outcome.baseline_error = f"The baseline is of no use. {error}"
+        return
+    outcome.diff = diff(old, after)
     if outcome.diff:
         outcome.diff = outcome.diff.view(**{k: view[k] for k in _SHARED_WITH_DIFF if k in view})
-        for format in ("json", "svg", "png"):
+        for format in ("json", "svg", "png", "html"):
             outcome.files[f"diff.{format}"] = outcome.diff.to_bytes(format)
+
+
+def _for_any_scheme(shown: Diagram | Diff) -> str:
+    """Its SVG, without a second layout. A theme other than the default one stays as it is."""
+    diagram = shown.diagram if isinstance(shown, Diff) else shown
+    name, figure = diagram._options.theme, diagram._figure
+    theme = load_theme("auto" if name == Options().theme else name)
+    return to_svg(*figure, theme, screen_scale(figure.scene))

@@ -16,7 +16,24 @@ from modelviz.templating import render
 
 STEP_SUMMARY_BYTES = 1 << 20
 """GitHub drops the whole summary of a step that writes more."""
+_VERDICTS = (
+    "failed",
+    "not compared",
+    "over budget",
+    "changed",
+    "new",
+    "repaired",
+    "removed",
+    "unchanged",
+)
 _LONGEST_ERROR = 4000
+_FILES = ("html", "Explore"), ("svg", "SVG"), ("png", "PNG"), ("json", "Trace")
+_DIFF_FILES = (
+    ("diff.html", "Explore"),
+    ("diff.svg", "SVG"),
+    ("diff.png", "PNG"),
+    ("diff.json", "JSON"),
+)
 _LEFT_OUT = "The picture does not fit here. It is in the report's folder."
 
 
@@ -31,8 +48,7 @@ class Report:
         """One line, such as `3 models: 1 changed, 2 unchanged`."""
         counts = Counter(word for outcome in self.outcomes for word in outcome.verdicts)
         counts["removed"] = len(self.removed)
-        words = ("failed", "over budget", "changed", "new", "removed", "unchanged")
-        news = ", ".join(f"{counts[word]} {word}" for word in words if counts[word])
+        news = ", ".join(f"{counts[word]} {word}" for word in _VERDICTS if counts[word])
         total = len(self.outcomes)
         return f"{total} model{'s' * (total != 1)}{': ' * bool(news)}{news}"
 
@@ -42,7 +58,9 @@ class Report:
             report=self,
             version=__version__,
             link=_link,
-            embedded=lambda svg: fragments.data_uri(svg.decode()),
+            files=_FILES,
+            diff_files=_DIFF_FILES,
+            embedded=fragments.data_uri,
             error_text=_error_text,
         )
         images = {outcome.model.stem: _linked_images(outcome) for outcome in self.outcomes}
@@ -91,7 +109,9 @@ def _linked_images(outcome: Outcome) -> str:
     name = markdown_text(outcome.model.name)
     shown = {"diff.svg": "Changes to", "svg": "Architecture of"}
     images = [f"![{shown[s]} {name}]({_link(outcome, s)})" for s in shown if s in outcome.files]
-    return "\n\n".join(images)
+    links = (f"[{word}]({_link(outcome, s)})" for s, word in _DIFF_FILES if s in outcome.files)
+    listed = " · ".join(links)
+    return "\n\n".join([*images, *[f"Changes: {listed}"] * bool(listed)])
 
 
 def _chart(outcome: Outcome) -> str:

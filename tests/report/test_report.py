@@ -1,13 +1,16 @@
 """`modelviz report`, from the config to the folder and the step summary."""
 
 import base64
+import io
 import json
 import re
 import subprocess
 from pathlib import Path
 
 import pytest
+from browser import chromium, visit
 from click.testing import CliRunner
+from PIL import Image
 
 import modelviz
 from modelviz.cli.main import main
@@ -49,6 +52,10 @@ def pictures(folder=OUT):
         r'src="data:image/svg\+xml;base64,([^"]+)"', text(Path(folder, "index.html"))
     )
     return [base64.b64decode(data).decode() for data in found]
+
+
+def words_in(svg):
+    return re.findall(r">([^<]*)</text>", svg)
 
 
 @pytest.fixture(autouse=True)
@@ -100,9 +107,12 @@ def test_a_pull_request_against_its_base(tmp_path):
     ]
     assert (OUT / "mlp.png").read_bytes().startswith(b"\x89PNG")
     assert text(OUT / "mlp.html").lower().startswith("<!doctype html")
-    assert pictures() == [
-        text(OUT / f"{name}.svg") for name in ("mlp.diff", "mlp", "same", "fresh")
-    ]
+    saved = [text(OUT / f"{name}.svg") for name in ("mlp.diff", "mlp", "same", "fresh")]
+    assert [*map(words_in, pictures())] == [*map(words_in, saved)]
+    for suffix in ("html", "svg", "png", "json"):
+        assert (OUT / f"mlp.diff.{suffix}").is_file()
+        assert f'href="mlp.diff.{suffix}"' in text(OUT / "index.html")
+        assert f"](mlp.diff.{suffix})" in text(OUT / "report.md")
     assert not re.search(r'src="(?!data:)|<script|@import', text(OUT / "index.html"))
     markdown, step = text(OUT / "report.md"), text("step.md")
     for page in (markdown, step):
@@ -148,6 +158,36 @@ def test_failures_appear_and_the_others_are_drawn():
     assert ["✗" in svg for svg in pictures()] == [True, False, True]
     assert "<script>" not in page and "````text" in markdown
     assert not (OUT / "broken.json").exists()
+
+
+@pytest.mark.parametrize("broken", ["def fn(x): return x @ x", "import absent"])
+def test_a_model_that_failed_in_the_baseline_is_repaired_and_not_new(broken):
+    Path("model.py").write_text(broken)
+    report("--out", "base")
+    assert (report("--baseline", "base").exit_code, verdicts()) == (2, {"mlp": "failed"})
+    write_model("model.py")
+    result = report("--baseline", "base", "--check")
+    assert (result.exit_code, verdicts()) == (1, {"mlp": "repaired"})
+    assert "1 model: 1 repaired" in result.stderr
+
+
+def test_a_damaged_baseline_is_not_the_models_failure():
+    Path("base").mkdir()
+    Path("base/mlp.json").write_text("{")
+    assert (report("--baseline", "base").exit_code, verdicts()) == (2, {"mlp": "not compared"})
+    assert "The baseline is of no use" in text(OUT / "index.html")
+
+
+def test_a_phone_shows_each_status_and_a_dark_page_has_dark_pictures(tmp_path):
+    write_config({"a_model_with_a_very_long_name_" * 3: "model.py:fn"}, "max-params = 1")
+    report("--baseline", str(OUT))
+    page = tmp_path / OUT / "index.html"
+    with chromium() as browser, visit(browser, page, size=(390, 780), color_scheme="dark") as page:
+        for badge in page.locator(".overview .badge").all():
+            assert badge.bounding_box()["x"] + badge.bounding_box()["width"] <= 390
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        picture = Image.open(io.BytesIO(page.locator("figure img").screenshot())).convert("L")
+    assert picture.getpixel((4, picture.height // 2)) < 64
 
 
 def test_a_damaged_baseline_or_a_wrong_focus_is_an_error_that_still_draws():
