@@ -2,14 +2,17 @@
 
 A page from a file may not read other files, but it may run them. So each drawing writes its number
 into a small script beside the outputs, which the page runs again and again.
+An error is written there too.
 """
 
+import json
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
+from modelviz.errors import ModelvizError
 from modelviz.files import real_path, write_together
 from modelviz.templating import render
 
@@ -44,6 +47,14 @@ class Reloader:
             found[_beside(out, "js")] = f"modelvizDrew({stamp});\n".encode()
         self._helpers.update(path for path in found if isinstance(path, Path))
         return found
+
+    def show_error(self, message: str) -> None:
+        """Open pages show it over the last good drawing, until the next one."""
+        script = f"modelvizFailed({json.dumps(message)});\n".encode()
+        with suppress(
+            ModelvizError
+        ):  # If the error is that nothing can be written, it has been told.
+            write_together({path: script for path in self._helpers if path.suffix == ".js"})
 
     @contextmanager
     def tidying(self) -> Iterator[None]:

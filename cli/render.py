@@ -111,12 +111,17 @@ def trace_and_draw(
                 out = unopened.pop()
                 _open(out, reloader.page_for(out) if reloader else Path(out))
 
+        def complain(error: Exception) -> None:
+            click.echo(message := explained(error, debug), err=True)
+            if reloader:
+                reloader.show_error(message)
+
         if watch:
             from modelviz.cli.reloading import Reloader
 
             reloader = Reloader(formats, next(iter(unopened), None))
             with reloader.tidying():
-                keep_drawing(trace, draw, debug)
+                keep_drawing(trace, draw, complain)
         draw(traced := trace())
         if traced.has_failed:
             sys.exit(FAILED)

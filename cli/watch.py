@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 import click
 
 from modelviz.cli.console import FAILED
-from modelviz.targets.failures import explained
 from modelviz.targets.file_changes import FileReads, Stamp, has_changed, next_change
 from modelviz.targets.importing import forget_modules
 
@@ -27,9 +26,11 @@ class Traced(NamedTuple):
 
 
 def keep_drawing(
-    trace: Callable[[], Traced], draw: Callable[[Traced], None], debug: bool
+    trace: Callable[[], Traced],
+    draw: Callable[[Traced], None],
+    complain: Callable[[Exception], None],
 ) -> NoReturn:
-    """Draws after each change, until interrupted.
+    """Draws after each change, until interrupted. An error goes to `complain`.
 
     It traces again only if tracing read a file that has changed. It reads no edits and no theme.
     """
@@ -43,12 +44,12 @@ def keep_drawing(
         if not is_whole or has_changed(sources):
             tracing.start()
             traced = None
-            with _surviving(debug):
+            with _surviving(complain):
                 traced = trace()
             is_whole = bool(traced and not traced.has_failed)
             sources = tracing.stop(keeps_earlier=not is_whole)
         drawing.start()
-        with _surviving(debug):
+        with _surviving(complain):
             if traced:
                 draw(traced)
         stamps = drawing.stop(keeps_earlier=True) | sources
@@ -66,8 +67,8 @@ def keep_drawing(
 
 
 @contextmanager
-def _surviving(debug: bool) -> Iterator[None]:
+def _surviving(complain: Callable[[Exception], None]) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        click.echo(explained(error, debug), err=True)
+        complain(error)

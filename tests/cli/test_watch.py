@@ -125,10 +125,13 @@ def test_edits_are_followed_without_a_new_trace_and_open_pages_reload(tmp_path, 
 
         edits.write_text('[[edit]]\nmatch = "sine"')
         assert "figure.toml, edit 1: 'sine' matches nothing" in watcher.round()
+        for page in (explorer, picture):
+            page.get_by_role("alert").get_by_text("'sine' matches nothing").wait_for(timeout=60_000)
         edits.write_text('[[edit]]\nmatch = "sin"\nname = "A second, much longer name"')
         assert "Wrote my net.svg, net.html" in watcher.round()
         explorer.locator("#sheet text", has_text="A second").wait_for(timeout=60_000)
         picture.wait_for_function(f"document.images[0]?.naturalWidth > {width}", timeout=60_000)
+        assert explorer.is_hidden("#watch-error") and picture.is_hidden("#watch-error")
         assert (tmp_path / "calls.log").read_text() == calls
 
         watcher.process.send_signal(signal.SIGINT)
