@@ -1,7 +1,8 @@
 """The way from an outline and the view options to a view that fits its page, and to its scene."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from modelviz.gc_pause import paused_collector
@@ -13,6 +14,7 @@ from modelviz.view.options import Options
 from modelviz.view.outline import Outline
 from modelviz.view.page import PAGES, Page
 from modelviz.view.records import View
+from modelviz.view.size_limit import TooLarge, check_view
 
 
 class Figure(NamedTuple):
@@ -25,7 +27,9 @@ def view_of(outline: Callable[[], Outline], options: Options) -> View:
     """Without Graphviz nothing can be measured, and then only the number of boxes is limited."""
     try:
         with Graphviz() as graphviz:
-            return _chosen(outline(), options, Layout(_pages(options)[0], graphviz))
+            strain = Layout(_pages(options)[0], graphviz).strain
+            with _advising(options):
+                return chosen_view(outline(), options, strain)
     except GraphvizMissing:
         return chosen_view(outline(), options, lambda *_: 0)
 
@@ -37,20 +41,22 @@ def figure_of(outline: Callable[[], Outline], options: Options, view: View | Non
     The `outline` is made while Graphviz loads.
     """
     choosing, drawing = _pages(options)
-    with Graphviz() as graphviz:
+    is_limited = bool(options.causes_of_size())  # Otherwise the page is the limit.
+    with Graphviz() as graphviz, _advising(options):
         layout = Layout(choosing, graphviz)
-        view = view or _chosen(outline(), options, layout)
+        view = view or chosen_view(outline(), options, layout.strain, is_limited)
+        if is_limited:
+            check_view(view)
         layout = layout if drawing == choosing else Layout(drawing, graphviz)
-        return Figure(view, scene_of(view, layout, options))
+        return Figure(view, _scene_of(view, layout))
 
 
-def scene_of(view: View, layout: Layout, options: Options) -> Scene:
+def _scene_of(view: View, layout: Layout) -> Scene:
     try:
         return layout.scene(view)
     except LayoutFailed as error:
         count = sum(1 for _ in view.boxes())
-        message = f"This view has {count:,} boxes, and {error}.\n{_advice(options)}"
-        raise LayoutFailed(message) from None
+        raise LayoutFailed(f"This view has {count:,} boxes, and {error}") from None
 
 
 def _pages(options: Options) -> tuple[Page, Page]:
@@ -60,11 +66,12 @@ def _pages(options: Options) -> tuple[Page, Page]:
     return options.sheet, options.sheet
 
 
-def _chosen(outline: Outline, options: Options, layout: Layout) -> View:
+@contextmanager
+def _advising(options: Options) -> Iterator[None]:
     try:
-        return chosen_view(outline, options, layout.strain)
-    except LayoutFailed as error:
-        raise LayoutFailed(f"{error}.\n{_advice(options)}") from None
+        yield
+    except (LayoutFailed, TooLarge) as error:
+        raise type(error)(f"{error}.\n{_advice(options)}") from None
 
 
 def _advice(options: Options) -> str:

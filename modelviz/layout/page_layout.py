@@ -8,7 +8,7 @@ from itertools import chain
 from modelviz.layout.flow import Flow
 from modelviz.layout.legend import Legend
 from modelviz.layout.packing import GAP, Packing, pack, stretched
-from modelviz.layout.placing.run_graphviz import Graphviz, LayoutFailed
+from modelviz.layout.placing.run_graphviz import Graphviz
 from modelviz.layout.routing.lines import SPARE
 from modelviz.layout.scene import Group, Mark, Scene, placed
 from modelviz.layout.text import LARGE, NORMAL, SMALL, Line, Paragraph
@@ -17,8 +17,6 @@ from modelviz.layout.tiles import Tile
 from modelviz.view.page import PAGES, Page
 from modelviz.view.records import View
 
-MOST_BOXES = 6000
-"""Graphviz takes minutes for more."""
 _MOST_FITTED = 150
 """No page in use holds more boxes, so no arrangements are tried for them."""
 _MARGIN = SPARE + 1
@@ -51,8 +49,6 @@ class Layout:
     def scene(self, view: View) -> Scene:
         """A view that does not fit the page gets a larger one."""
         count = sum(1 for _ in view.boxes())
-        if count > MOST_BOXES:
-            raise LayoutFailed(f"the limit is {MOST_BOXES:,}")
         fitted = self._best(view) if count <= _MOST_FITTED else None
         packed = stretched(fitted or self._unbounded(view))
         heading = self._heading(view, self._room[0] if fitted else math.inf)

@@ -74,7 +74,7 @@ def test_the_check_notices_a_line_that_is_out_of_place():
 
 
 def test_a_view_with_too_many_boxes_is_refused_before_any_layout(monkeypatch):
-    monkeypatch.setattr("modelviz.layout.page_layout.MOST_BOXES", 20)
+    monkeypatch.setattr("modelviz.view.size_limit.MOST_BOXES", 20)
     monkeypatch.setattr("modelviz.layout.placing.run_graphviz.Graphviz.x_positions", math.nan)
     with pytest.raises(modelviz.ModelvizError, match=r"limit is 20\.\nLeave out --ops"):
         model(0).view(ops=True).to_svg()

@@ -15,13 +15,16 @@ from modelviz.view.labels.variation import Variation, with_given
 from modelviz.view.labels.widths import Widths
 from modelviz.view.outline import Outline
 from modelviz.view.records import Panel, View
+from modelviz.view.size_limit import check_sheets
 from modelviz.view.slots import Slot
 
 
 class Builder:
     """It gives the same `Panel` again for what has not changed, so that its layout is kept too."""
 
-    def __init__(self, outline: Outline) -> None:
+    def __init__(self, outline: Outline, is_limited: bool = False) -> None:
+        """If it `is_limited`, a final view that is too large to lay out is refused."""
+        self._is_limited = is_limited
         self.outline, self.unfolder = outline, Unfolder(outline)
         self._own_facts = cache(own_facts)
         self._heading = cache(lambda *opened: figure_heading(opened, outline))
@@ -62,6 +65,8 @@ class Builder:
 
     def final_view(self, choice: Choice) -> View:
         """The view, with the edits that it leaves out of sight."""
+        if self._is_limited:
+            check_sheets(self.unfolder.sheets(choice))
         view, targets = self.view(choice), self.outline.wishes.edited.targets
         sheets = self.unfolder.sheets(choice) if targets else []
         slots = [part.slot for sheet in sheets for part in sheet.top.walk()]

@@ -82,9 +82,11 @@ class _Batch(NamedTuple):
     is_in_panel: bool
 
 
-def chosen_view(outline: Outline, options: Options, strain: Strain) -> View:
+def chosen_view(
+    outline: Outline, options: Options, strain: Strain, is_limited: bool = False
+) -> View:
     """If that leaves an edit out of sight, it chooses again, and opens the way to it first."""
-    builder = Builder(outline)
+    builder = Builder(outline, is_limited)
     start = Choice(panels=_asked_panels(outline))
     if not options.fits_page:
         depth = math.inf if options.depth is None else options.depth
