@@ -16,6 +16,8 @@ import numpy as np
 import optax
 import pytest
 from graphs import calls, downstream, flows, modules, named, titles
+from jax.sharding import PartitionSpec as P
+from older import shard_map
 from test_capture_jax import custom_vjp
 from wiring import assert_wired_as, random_network
 
@@ -163,9 +165,7 @@ def test_an_interceptor_function_is_compiled_with_once():
 
 def test_shard_map_and_pmap():
     mesh = jax.sharding.Mesh(jax.devices()[:1], "d")
-    sharded = jax.shard_map(
-        NET.apply, mesh=mesh, in_specs=(jax.P(), jax.P("d")), out_specs=jax.P("d")
-    )
+    sharded = shard_map(NET.apply, mesh=mesh, in_specs=(P(), P("d")), out_specs=P("d"))
     assert_is_the_mlp(trace(lambda x: sharded(PARAMS, x), X))
     assert_is_the_mlp(trace(lambda x: jax.pmap(NET.apply, in_axes=(None, 0))(PARAMS, x[None]), X))
 

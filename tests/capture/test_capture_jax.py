@@ -12,7 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from graphs import downstream, flows, named, titles
-from jax import lax
+from jax import export, lax
+from older import needs, shard_map
 
 import modelviz
 
@@ -138,9 +139,10 @@ def custom_vjp(f):
     return wrapped
 
 
-def shard_map(f):
+def sharded(f):
     mesh = jax.sharding.Mesh(jax.devices()[:1], "d")
-    return jax.shard_map(f, mesh=mesh, in_specs=jax.P("d"), out_specs=jax.P("d"))
+    split = jax.sharding.PartitionSpec("d")
+    return shard_map(f, mesh=mesh, in_specs=split, out_specs=split)
 
 
 TRANSFORMS = {
@@ -150,7 +152,7 @@ TRANSFORMS = {
     "remat": jax.checkpoint,
     "custom_jvp": custom_jvp,
     "custom_vjp": custom_vjp,
-    "shard_map": shard_map,
+    "shard_map": sharded,
     "pmap": lambda f: lambda a, b: jax.pmap(f)(a[None], b[None]),
     "map": lambda f: lambda a, b: lax.map(lambda pair: f(*pair), (a, b)),
     "fori_loop": lambda f: lambda a, b: lax.fori_loop(0, 3, lambda _, c: f(*c), (a, b)),
@@ -232,6 +234,7 @@ def test_each_gradient_has_its_own_backward_pass():
     assert outline(trace(lambda x: grad(grad(x)), X)) == ["backward", "backward"]
 
 
+@needs("jax", "0.8")
 def test_a_ref_is_read_as_it_was_last_written():
     def f(a, b):
         ref = jax.new_ref(a)
@@ -242,6 +245,7 @@ def test_a_ref_is_read_as_it_was_last_written():
     assert reach(trace(f, X, X)) == ["a", "ab"]
 
 
+@needs("jax", "0.8")
 def test_a_branch_does_not_see_what_another_wrote():
     def f(p, a, b):
         ref = jax.new_ref(a)
@@ -255,6 +259,7 @@ def test_a_branch_does_not_see_what_another_wrote():
     assert reach(trace(f, FLAG, X, X)) == ["pa", "pab"]
 
 
+@needs("jax", "0.8")
 @pytest.mark.parametrize("steps", [lambda n: 3, lambda n: n], ids=["scan", "while"])
 def test_a_write_to_a_ref_reaches_the_next_round(steps):
     def f(a, b, n):
@@ -270,6 +275,7 @@ def test_a_write_to_a_ref_reaches_the_next_round(steps):
     assert flows(trace(f, X, X, modelviz.spec("i32[]")), "b", "output")
 
 
+@needs("jax", "0.8")
 def test_a_ref_from_outside_is_state_and_keeps_its_value():
     total = jax.new_ref(jnp.zeros((2, 4)))
 
@@ -323,6 +329,7 @@ f(x)
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "traced\n"
 
 
+@needs("jax", "0.8")
 def test_sharding_over_several_devices():
     """JAX fixes its number of devices when it starts."""
     script = """
@@ -427,6 +434,6 @@ def test_an_axis_that_nothing_binds_has_size_one_and_a_remark():
 
 
 def test_a_symbolic_shape_is_refused_with_a_way_out():
-    x = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 8"), jnp.float32)
+    x = jax.ShapeDtypeStruct(export.symbolic_shape("b, 8"), jnp.float32)
     with pytest.raises(modelviz.ModelvizError, match=r"x has the symbolic shape.*B=8"):
         modelviz.trace(lambda x: x * 2, x)

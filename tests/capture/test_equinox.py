@@ -7,6 +7,7 @@ import optax
 import pytest
 from graphs import calls, flows, modules, titles
 from jax_checks import X, failure_of, graph_of, own_params, paths, written
+from older import if_known
 from wiring import INPUTS, assert_wired_as, random_network
 
 import modelviz
@@ -166,7 +167,7 @@ def test_nested_copies_of_one_class():
 
 
 def stateful():
-    norm = eqx.nn.BatchNorm(4, "batch", mode="batch")
+    norm = eqx.nn.BatchNorm(4, "batch", **if_known(eqx.nn.BatchNorm.__init__, mode="batch"))
     return eqx.nn.Sequential([eqx.nn.Linear(4, 4, key=KEY), norm, eqx.nn.Dropout()])
 
 

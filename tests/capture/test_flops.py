@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import pytest
 from jax import lax
 from jax.experimental import pallas
+from older import needs
 
 import modelviz
 from modelviz.ir.measure import Flops, flops_of
@@ -99,6 +100,11 @@ def test_a_ragged_matmul_multiplies_each_row_by_one_expert():
     args = array(10, 4), array(3, 4, 5), array(3, dtype=jnp.int32)
     assert ours(lax.ragged_dot, *args) == Flops(2 * 10 * 4 * 5, True)
 
+
+@needs("jax", "0.6")  # Earlier versions multiply each row by every expert.
+def test_the_gradients_of_a_ragged_matmul_cost_as_much():
+    args = array(10, 4), array(3, 4, 5), array(3, dtype=jnp.int32)
+
     def step(x, w, sizes):
         return with_gradients(lambda x, w: lax.ragged_dot(x, w, sizes))(x, w)
 
@@ -170,7 +176,7 @@ def own_primitive(x):
     "opaque",
     [
         lambda x: pallas.pallas_call(kernel, out_shape=M)(x),
-        lambda x: jax.ffi.ffi_call("kernel", M)(x),
+        pytest.param(lambda x: jax.ffi.ffi_call("kernel", M)(x), marks=needs("jax", "0.5")),
         lambda x: jax.pure_callback(abs, M, x),
         lambda x: jnp.linalg.solve(x, x),
         jnp.linalg.cholesky,

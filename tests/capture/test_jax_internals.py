@@ -4,12 +4,12 @@ import haiku as hk
 import jax
 import jax.numpy as jnp
 import pytest
-from jax._src.interpreters import partial_eval
 from jax.ad_checkpoint import checkpoint_name
+from older import needs
 
 import modelviz
 from modelviz.capture.adapters import haiku
-from modelviz.capture.jax import internals
+from modelviz.capture.jax import internals, versions
 from modelviz.capture.jax.call_sites import site_of
 
 X = jnp.ones(3)
@@ -28,18 +28,19 @@ def test_forgetting_traces_keeps_compiled_code():
     assert runs == [1]
 
 
+@needs("jax", "0.10")
 def test_a_hundred_traces_do_not_pile_up_in_jaxs_cache():
     sizes = []
     for _ in range(100):
         modelviz.trace(jnp.sin, X)
-        sizes.append(partial_eval.trace_to_jaxpr.cache_info().currsize)
+        sizes.append(versions.trace_cache().cache_info().currsize)
     assert 0 < max(sizes[68:]) <= max(sizes[32:68])
 
 
 def test_grad_calls_the_vjp_of_its_home(monkeypatch):
-    home, seen = internals.home_of_vjp(), []
-    vjp = home.vjp
-    monkeypatch.setattr(home, "vjp", lambda f, *xs, **how: seen.append(xs) or vjp(f, *xs, **how))
+    (home, name), seen = internals.home_of_vjp(), []
+    vjp = getattr(home, name)
+    monkeypatch.setattr(home, name, lambda f, *xs, **how: seen.append(xs) or vjp(f, *xs, **how))
     assert jax.grad(jnp.sum)(X).tolist() == [1, 1, 1]
     assert seen == [(X,)]
 
@@ -97,6 +98,7 @@ def test_scan_counts():
     assert internals.scan_counts(equations(f, X, X, X, X)[0]) == (1, 2)
 
 
+@needs("jax", "0.7")
 def test_shards_are_those_of_the_manual_axes():
     mesh = jax.sharding.AbstractMesh((3, 2), ("a", "b"), (jax.sharding.AxisType.Auto,) * 2)
     f = jax.shard_map(
@@ -111,6 +113,7 @@ def test_checkpoint_names():
     assert [internals.checkpoint_name_of(equation) for equation in found] == ["note", ""]
 
 
+@needs("jax", "0.8")
 @pytest.mark.parametrize(
     "wrap", [lambda f: f, jax.jit, lambda f: lambda *refs: jax.lax.cond(X[0] > 0, f, f, *refs)]
 )

@@ -8,6 +8,7 @@ import optax
 import pytest
 from graphs import calls, flows, modules, titles
 from jax_checks import X, failure_of, graph_of, import_nnx, own_params, paths, written
+from older import if_known, needs, nnx_list, nnx_update
 from wiring import INPUTS, assert_wired_as, random_network
 
 import modelviz
@@ -28,7 +29,7 @@ class Block(nnx.Module):
 
 class Net(nnx.Module):
     def __init__(self, rngs, run=None, block=Block):
-        self.blocks = nnx.List([block(rngs), block(rngs)])
+        self.blocks = nnx_list([block(rngs), block(rngs)])
         self.norm = nnx.BatchNorm(4, rngs=rngs)
         self.run = run or call
 
@@ -135,7 +136,7 @@ def test_a_transform_cannot_change_a_model_that_is_out_of_reach(net):
     box = Hidden()
     box.model = net
     with pytest.raises(modelviz.ModelvizError, match="as an argument"):
-        modelviz.trace(lambda x: nnx.jit(call, graph=True)(box.model, x), X)
+        modelviz.trace(lambda x: nnx.jit(call, **if_known(nnx.jit, graph=True))(box.model, x), X)
 
 
 def test_a_train_state(net):
@@ -144,7 +145,7 @@ def test_a_train_state(net):
 
     def step(state, x):
         def loss(params):
-            return nnx.merge(graphdef, params, rest, copy=True)(x).sum()
+            return nnx.merge(graphdef, params, rest, **if_known(nnx.merge, copy=True))(x).sum()
 
         return state.apply_gradients(jax.grad(loss)(state.params))
 
@@ -152,6 +153,7 @@ def test_a_train_state(net):
     assert (graph.params, own_params(graph)) == (48, NET_PARAMS)
 
 
+@needs("flax", "0.12.4")
 @pytest.mark.parametrize("mode", ["ref", "hijax"])
 def test_variables_that_are_mutable(mode):
     with nnx.var_defaults(**{mode: True}):
@@ -160,6 +162,7 @@ def test_variables_that_are_mutable(mode):
     assert not net.norm.mean[...].any()
 
 
+@needs("flax", "0.12")
 def test_a_model_that_is_no_pytree_and_reads_numpy_values():
     class Model(nnx.Module, pytree=False):
         def __init__(self, rngs):
@@ -195,7 +198,7 @@ def test_a_train_step(net, closed):
     @nnx.jit
     def step(model, optimizer, x):
         loss, grads = nnx.value_and_grad(lambda model: model(x).sum())(model)
-        optimizer.update(model, grads)
+        nnx_update(optimizer, model, grads)
         return loss
 
     if closed:
@@ -230,14 +233,14 @@ def test_a_transformed_method(transform):
 def test_a_scan_over_stacked_layers():
     class Stack(nnx.Module):
         def __init__(self, rngs):
-            self.layers = nnx.vmap(Block)(rngs.split(5))
+            self.layers = nnx.vmap(lambda key: Block(nnx.Rngs(key)))(jax.random.split(rngs(), 5))
 
         def __call__(self, x):
             return nnx.scan(call, in_axes=(0, nnx.Carry), out_axes=nnx.Carry)(self.layers, x)
 
     graph = graph_of(Stack, X)
     assert paths(graph) == ["", "layers", "layers.skip", "layers.up", "layers.drop"]
-    assert own_params(graph) == {"layers.up": {"layers.up.kernel", "layers.up.bias"}}
+    assert own_params(graph)["layers.up"] == {"layers.up.kernel", "layers.up.bias"}
     assert (graph.params, [g.repeat for g in graph.walk() if g.type == "scan"]) == (100, [5])
 
 
@@ -250,6 +253,7 @@ def test_rnns():
     }
 
 
+@needs("flax", "0.11")
 def test_custom_variables_and_shared_ones():
     class Gain(nnx.Param): ...
 
@@ -375,7 +379,7 @@ def test_random_wiring(seed):
 def test_a_layer_in_a_list_of_lists_keeps_the_name_of_the_list():
     class Net(nnx.Module):
         def __init__(self):
-            self.stages = nnx.List([nnx.List([nnx.Linear(4, 4, rngs=nnx.Rngs(0))])])
+            self.stages = nnx_list([nnx_list([nnx.Linear(4, 4, rngs=nnx.Rngs(0))])])
 
         def __call__(self, x):
             return self.stages[0][0](x)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy import s_
+from older import needs
 
 import modelviz
 from modelviz.capture.slices import part_text
@@ -28,6 +29,7 @@ def test_part_text(index, text):
     assert part_text((4, 6, 8), index) == text
 
 
+@needs("jax", "0.10")  # Earlier versions compute a negative index when they run.
 def test_the_tooltip_says_the_part():
     diagram = modelviz.trace(lambda x: x[:, -1] ** 2, modelviz.spec("f32[4,6,8]"))
     assert "[:,-1]" in diagram.to_svg().replace("&#45;", "-")

@@ -16,6 +16,7 @@ from modelviz.capture.adapters import plain_jax
 from modelviz.capture.adapters.protocol import Adapter, Split, Variable
 from modelviz.capture.calls.method_patches import MethodContext, Methods, patched, replace
 from modelviz.capture.calls.stack import Args, Interceptor, Kwargs, graph_stack
+from modelviz.capture.jax import versions
 from modelviz.capture.jax.arrays import nests
 from modelviz.capture.jax.recording.object_modules import Framework, ObjectRecorder
 from modelviz.capture.jax.recording.recorder import JaxRecorder, MarkRole
@@ -178,8 +179,7 @@ def _is_model(value: Any) -> bool:
 def _variables(model: Any) -> list[Variable]:
     variables = []
     for path, part in jax.tree.leaves_with_path(model, is_leaf=_is_index):
-        keys = (jax.tree_util.keystr([key], simple=True) for key in path)
-        name = joined(*(key for key in keys if key != _WRAPPED))
+        name = joined(*(key for key in versions.key_names(path) if key != _WRAPPED))
         for array in filter(_is_traced, jax.tree.leaves(part)):
             is_state = _is_index(part) or isinstance(model, eqx.nn.State)
             is_param = jnp.issubdtype(array.dtype, jnp.inexact) and not is_state

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 
 from modelviz.capture.adapters.protocol import Adapter, Variable
 from modelviz.capture.calls.stack import Args, Interceptor, Kwargs, module_call
+from modelviz.capture.jax import versions
 from modelviz.capture.jax.recording.recorder import JaxRecorder, MarkRole
 from modelviz.capture.jax.tracer import tracing
 from modelviz.capture.request import Request
@@ -165,7 +166,7 @@ def _without_clash(model: Any, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs
 
 
 def _variable(path: Any, shape: Any) -> Variable:
-    name = jax.tree_util.keystr(path[1:], simple=True, separator="/")
+    name = "/".join(versions.key_names(path[1:]))
     kind = (NodeKind.PARAM, NodeKind.STATE)[path[0].idx]
     is_fixed = kind == NodeKind.STATE and not is_statistic(name)
     return Variable(name.removeprefix("~/"), kind, shape, is_fixed)

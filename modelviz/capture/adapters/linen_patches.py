@@ -3,6 +3,8 @@
 These rely on parts of Flax that may change. tests/capture/test_linen.py exercises each.
 """
 
+import inspect
+import itertools
 from contextlib import ExitStack
 from types import FunctionType
 from typing import Any
@@ -35,12 +37,27 @@ def trace_each_use_once(undo: ExitStack) -> None:
         callers = (c.module for c in reversed(graph_stack.calls) if isinstance(c.module, nn.Module))
         caller = next(callers, None)
         needs_trial = axes_scan.broadcast in jax.tree.leaves(options.get("out_axes"))
-        if caller and caller.scope and not caller.is_initializing() and not needs_trial:
-            options["check_constancy_invariants"] = False
-        return scan(function, **options)
+        if not (caller and caller.scope) or caller.is_initializing() or needs_trial:
+            return scan(function, **options)
+        if "check_constancy_invariants" in inspect.signature(scan).parameters:
+            return scan(function, **options | {"check_constancy_invariants": False})
+        return scan(_with_first_call_unseen(function), **options)  # Before Flax 0.10.3.
 
     replace(undo, nn.transforms, "_module_fingerprint", with_path)
     replace(undo, axes_scan, "scan", without_trial)
+
+
+def _with_first_call_unseen(function: Any) -> Any:
+    calls = itertools.count()
+
+    def body(*args: Any) -> Any:
+        recorder = graph_stack.recorder
+        if next(calls) or not isinstance(recorder, JaxRecorder):
+            return function(*args)
+        with recorder.unseen():
+            return function(*args)
+
+    return body
 
 
 def watch_variables(undo: ExitStack) -> None:

@@ -7,12 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 from flax import nnx
-from flax.nnx import graphlib
 
-from modelviz.capture.adapters import plain_jax
+from modelviz.capture.adapters import nnx_versions, plain_jax
 from modelviz.capture.adapters.protocol import Adapter, Split, Variable
 from modelviz.capture.calls.method_patches import MethodContext, Methods, patched, replace
 from modelviz.capture.calls.stack import Args, Interceptor, Kwargs, graph_stack
+from modelviz.capture.jax import versions
 from modelviz.capture.jax.arrays import nests
 from modelviz.capture.jax.recording.object_modules import Framework, ObjectRecorder
 from modelviz.capture.jax.recording.recorder import JaxRecorder, MarkRole
@@ -23,8 +23,10 @@ from modelviz.errors import ModelvizError
 from modelviz.ir.graph import Graph, NodeKind
 from modelviz.ir.parameter_names import is_statistic
 
-_methods = Methods(nnx.Module, skips=lambda cls: cls in (nnx.List, nnx.Dict))
-_others = Methods(nnx.Pytree, skips=lambda cls: not issubclass(cls, nnx.Optimizer | nnx.RngStream))
+_methods = Methods(nnx.Module, skips=lambda cls: cls in nnx_versions.CONTAINERS)
+_others = Methods(
+    nnx_versions.Object, skips=lambda cls: not issubclass(cls, nnx.Optimizer | nnx.RngStream)
+)
 
 
 class Nnx(Adapter):
@@ -41,25 +43,17 @@ class Nnx(Adapter):
         return {"rngs": lambda: nnx.Rngs(0)}
 
     def holds(self, value: Any) -> bool:
-        return isinstance(value, nnx.Pytree | nnx.State | nnx.Variable)
+        return isinstance(value, nnx_versions.Object | nnx.State) or nnx_versions.is_variable(value)
 
     def split(self, pairs: list[tuple[str, Any]]) -> Split:
         """All at once, so that what the objects share stays shared."""
         if not any(isinstance(value, nnx.Module) for _, value in pairs):  # The model is split.
             pairs = [("" if isinstance(value, nnx.State) else name, value) for name, value in pairs]
-        graph, state = nnx.split([value for _, value in pairs], graph=True)
-        if any(isinstance(leaf, nnx.Variable) for leaf in jax.tree.leaves(state)):
-            state = nnx.with_vars(state, hijax=False)  # A hijax variable hides its array from JAX.
+        merged, state = nnx_versions.split([value for _, value in pairs])
         leaves, structure = jax.tree.flatten(state)
         found = [
-            (
-                joined(
-                    pairs[index][0], *path, jax.tree_util.keystr(keys, simple=True, separator=".")
-                ),
-                part,
-                leaf,
-            )
-            for (index, *path), part in nnx.to_flat_state(state)
+            (joined(pairs[index][0], *path, *versions.key_names(keys)), part, leaf)
+            for (index, *path), part in nnx_versions.flat(state)
             for keys, leaf in jax.tree.leaves_with_path(_value(part))
         ]
         traced = {i: entry for i, entry in enumerate(found) if _is_traced(*entry[1:])}
@@ -73,11 +67,11 @@ class Nnx(Adapter):
             for (i, (_, part, leaf)), value in zip(traced.items(), values, strict=True):
                 if isinstance(value, jax.ShapeDtypeStruct) and not isinstance(part, nnx.Variable):
                     continue  # NNX would no longer take a bare shape for an array.
-                is_written = isinstance(leaf, jax.Ref) and _kind(part) != NodeKind.PARAM
+                is_written = versions.is_mutable(leaf) and _kind(part) != NodeKind.PARAM
                 filled[i] = (
                     jax.new_ref(value) if is_written and isinstance(value, jax.Array) else value
                 )
-            return _FRAMEWORK.registered(pairs, nnx.merge(graph, structure.unflatten(filled)))
+            return _FRAMEWORK.registered(pairs, merged(structure.unflatten(filled)))
 
         return Split(variables, merge)
 
@@ -98,28 +92,31 @@ class Nnx(Adapter):
             module = context.module
             if graph_stack.recorder is not recorder:
                 return run(*args, **kwargs)
+            model = nnx_versions.updated_model(module, args)
+            owners = {objects.path(part): part for part in (model, module) if part is not None}
             path = objects.path(module)
-            if _is_live(module):  # A live model that was out of our reach until now.
-                twin = nnx.clone(module, graph=True)
+            if nnx_versions.is_live(module):  # A live model that was out of our reach until now.
+                twin = nnx.clone(module, **nnx_versions.AS_GRAPH)
                 recorder.paths.add_alias(_FRAMEWORK.members(twin), path)
                 return getattr(twin, context.method_name)(*args, **kwargs)
             watched = [(joined(path, name), part) for name, part in vars(module).items()]
             watched = [(name, part) for name, part in watched if _kind(part) == NodeKind.STATE]
             if isinstance(module, nnx.Optimizer):  # It writes to its own state and to the model.
-                owners = [module, *(model for model in args[:1] if isinstance(model, nnx.Module))]
-                watched = [
-                    (joined(objects.path(owner), *name), part)
-                    for owner in owners
-                    for name, part in nnx.iter_graph(owner, graph=True)
+                by_id = {
+                    id(part): (joined(place, *name), part)
+                    for place, owner in reversed(owners.items())
+                    for name, part in nnx.iter_graph(owner, **nnx_versions.AS_GRAPH)
                     if _kind(part) != NodeKind.CONST
-                ]
+                }
+                watched = [*by_id.values()]
 
             def noting_writes(*args: Any, **kwargs: Any) -> Any:
-                before = [variable.get_raw_value() for _, variable in watched]
+                before = [_value(variable) for _, variable in watched]
                 result = run(*args, **kwargs)
                 for (name, variable), old in zip(watched, before, strict=True):
-                    if (new := variable.get_raw_value()) is not old:
-                        variable.set_raw_value(recorder.mark(MarkRole.NEW_STATE, new, name))
+                    if (new := _value(variable)) is not old:
+                        marked = recorder.mark(MarkRole.NEW_STATE, new, name)
+                        nnx_versions.set_value(variable, marked)
                 return result
 
             return objects.record(noting_writes, args, kwargs, context)
@@ -142,24 +139,18 @@ ADAPTER = Nnx()
 def _guard_live_models(undo: ExitStack) -> None:
     """Private: NNX's transforms rebuild what they are given in place, and would wreck a live
     model that has no twin. No public hook sees their arguments."""
-    flatten_end = graphlib.UpdateContext.flatten_end
+    flatten_end = nnx_versions.UpdateContext.flatten_end
 
     def guarded(context: Any, objects: Any) -> None:
         for part in objects if graph_stack.recorder else ():
-            if isinstance(part, nnx.Module) and _is_live(part):
+            if isinstance(part, nnx.Module) and nnx_versions.is_live(part):
                 raise ModelvizError(
                     f"A live {type(part).__name__} goes into an NNX transform, which would change "
                     "it. Pass it to the function as an argument, or keep it in a global variable."
                 )
         flatten_end(context, objects)
 
-    replace(undo, graphlib.UpdateContext, "flatten_end", guarded)
-
-
-def _is_live(module: Any) -> bool:
-    """Private: NNX only tells that a module was made outside any trace by refusing changes."""
-    with jax.core.eval_context():
-        return bool(module._pytree__state.trace_state.is_valid())
+    replace(undo, nnx_versions.UpdateContext, "flatten_end", guarded)
 
 
 def _lacks_rngs(model: Any) -> bool:
@@ -176,7 +167,7 @@ def _is_fixed(name: str, part: Any, leaf: Any) -> bool:
         for cls in type(part).__mro__
         if issubclass(cls, nnx.Variable) and cls not in (nnx.Variable, nnx.Cache)
     )
-    return not (is_stock or isinstance(leaf, jax.Ref) or is_statistic(name))
+    return not (is_stock or versions.is_mutable(leaf) or is_statistic(name))
 
 
 def _kind(leaf: Any) -> NodeKind:
@@ -197,15 +188,15 @@ def _is_traced(part: Any, leaf: Any) -> bool:
     """A bare NumPy array stays as it is, since Python code may depend on its values."""
     if isinstance(leaf, np.ndarray):
         return isinstance(part, nnx.Variable)
-    return nests.is_array(leaf) or isinstance(leaf, jax.Ref)
+    return nests.is_array(leaf) or versions.is_mutable(leaf)
 
 
 def _value(leaf: Any) -> Any:
-    return leaf.get_raw_value() if isinstance(leaf, nnx.Variable) else leaf
+    return nnx_versions.value_of(leaf) if isinstance(leaf, nnx.Variable) else leaf
 
 
 _FRAMEWORK = Framework(
     module=nnx.Module | nnx.Optimizer,
-    carriers=(nnx.Pytree,),
+    carriers=(nnx_versions.Object,),
     variables=lambda model: ADAPTER.split([("", model)]).variables,
 )

@@ -114,7 +114,10 @@ class Methods:
             for owner in set(self._owners(cls)) - done:
                 done.add(owner)
                 for name in self._names_in(owner):
-                    replace(undo, owner, name, self._wrapper(name, vars(owner)[name]))
+                    method = vars(owner)[name]
+                    wrapper = self._wrapper(name, function := _function_in(method))
+                    is_bare = function is method
+                    replace(undo, owner, name, wrapper if is_bare else type(method)(wrapper))
 
         def on_subclass(cls: Any, /, **options: Any) -> None:
             parent = original.__get__(None, cls) if original else super(base, cls).__init_subclass__
@@ -138,6 +141,11 @@ class Methods:
         return wrapper
 
 
+def _function_in(method: Any) -> Any:
+    """Equinox before 0.13 keeps each method in a descriptor, which binds it as a pytree."""
+    return method.method if type(method).__name__ == "_wrap_method" else method
+
+
 def _method_names(cls: type) -> list[str]:
     """Decorated methods count. The default of a field, such as an activation, does not."""
     fields = {*inspect.get_annotations(cls), *getattr(cls, "__dataclass_fields__", ())}
@@ -146,7 +154,7 @@ def _method_names(cls: type) -> list[str]:
         for name, value in vars(cls).items()
         if (name == "__call__" or not name.startswith("__"))
         and name not in fields
-        and callable(value)
+        and callable(_function_in(value))
         and hasattr(type(value), "__get__")
         and not isinstance(value, staticmethod | functools.partial)
     ]

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from modelviz.capture.jax import versions
 from modelviz.capture.objects.nests import Nests, Opened, open_dataclass
 from modelviz.ir.specs import Spec
 
@@ -18,11 +19,11 @@ def _is_array(value: Any) -> bool:
 
 
 def _open_pytree(value: Any) -> Opened | None:
-    if not jax.tree_util.is_tree_node(type(value)):
+    if not versions.is_tree_node(value):
         # Flax's modules are dataclasses too, but are not to be copied field by field.
         return None if callable(value) else open_dataclass(value)
     children, structure = jax.tree.flatten_with_path(value, is_leaf=lambda part: part is not value)
-    pairs = [(jax.tree_util.keystr(path, simple=True), child) for path, child in children]
+    pairs = [("".join(versions.key_names(path)), child) for path, child in children]
     return pairs, structure.unflatten
 
 
@@ -38,10 +39,7 @@ def struct_of(array: Any) -> Any:
     if isinstance(array, Spec):
         dtype = jax.eval_shape(jax.random.key, 0).dtype if dtype == "key" else jnp.dtype(dtype)
     weak = getattr(array, "weak_type", False)
-    # Under explicit sharding, how an array is split is part of its type.
-    sharding = jax.typeof(array).sharding if isinstance(array, jax.Array) else None
-    if sharding is not None and not sharding.mesh.explicit_axes:
-        sharding = None
+    sharding = versions.explicit_sharding(array)
     return jax.ShapeDtypeStruct(array.shape, dtype, weak_type=weak, sharding=sharding)
 
 

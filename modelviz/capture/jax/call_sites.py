@@ -6,7 +6,7 @@ import itertools
 from types import CodeType
 from typing import Any, NamedTuple
 
-from modelviz.capture.jax import internals
+from modelviz.capture.jax import internals, versions
 from modelviz.capture.sources import library_of, source_text
 
 _NAMESPACES = ("nn", "numpy", "numpy.linalg", "numpy.fft", "random", "image", "scipy.special")
@@ -95,18 +95,16 @@ def is_switch(equation: Any) -> bool:
 
 def library_function(jaxpr: Any) -> str:
     """The name of the public JAX function, such as relu, that a sub-jaxpr was traced from."""
-    info = jaxpr.debug_info
-    is_jax = library_of(info.func_filename or "") == "jax"
-    return info.func_name if is_jax and info.func_name in jax_functions() else ""
+    name, file = versions.traced_function(jaxpr)
+    return name if library_of(file) == "jax" and name in jax_functions() else ""
 
 
 def jitted_function(equation: Any) -> str:
     """The name of the user's function that an equation calls through `jit`, if it does."""
-    if equation.primitive.name != "jit":
+    if equation.primitive.name not in versions.JIT:
         return ""
-    info = equation.params["jaxpr"].jaxpr.debug_info
-    is_users = info.func_filename and not library_of(info.func_filename)
-    return info.func_name if is_users and info.func_name.isidentifier() else ""
+    name, file = versions.traced_function(equation.params["jaxpr"].jaxpr)
+    return name if file and not library_of(file) and name.isidentifier() else ""
 
 
 @functools.lru_cache(maxsize=8192)
@@ -114,7 +112,8 @@ def _classify(_: int, code: CodeType) -> tuple[str, str, bool]:
     """A frame's library; its name, if it is a function users call; and if it is model code."""
     library, name = library_of(code.co_filename), code.co_name
     takes_function = not _FUNCTION_ARGUMENTS.isdisjoint(code.co_varnames[: code.co_argcount])
-    takes_function = takes_function or (library != "jax" and name in _CONTROL_FLOW)
+    is_matrix_function = code.co_filename.endswith("linalg.py")  # It has a `cond` too.
+    takes_function = takes_function or (name in _CONTROL_FLOW and not is_matrix_function)
     is_plain = code.co_qualname == name and not takes_function
     if library == "jax":
         if name == "_getitem":

@@ -7,22 +7,22 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-from jax.extend import core, source_info_util
+from jax.extend import source_info_util
 from jax.sharding import NamedSharding
+
+from modelviz.capture.jax import versions
 
 
 def forget_traces() -> None:
     """Empties JAX's cache of traced functions, which has no limit. Compiled code is elsewhere."""
-    from jax._src.interpreters import partial_eval
-
-    partial_eval.trace_to_jaxpr.cache_clear()
+    versions.trace_cache().cache_clear()
 
 
-def home_of_vjp() -> Any:
-    """The module whose `vjp` each `jax.grad` calls. Nothing else tells what a gradient is of."""
+def home_of_vjp() -> tuple[Any, str]:
+    """The module and name of what each `jax.grad` calls. Nothing else tells what it is of."""
     from jax._src import api
 
-    return api
+    return api, versions.vjp_name(api)
 
 
 def function_of(equation: Any) -> Callable[..., Sequence[Any]]:
@@ -31,7 +31,7 @@ def function_of(equation: Any) -> Callable[..., Sequence[Any]]:
     primitive = equation.primitive
 
     def run(*arrays: Any) -> Sequence[Any]:
-        made = primitive.bind(*arrays, **primitive.get_bind_params(equation.params))
+        made = versions.bind(primitive, arrays, equation.params)
         return made if primitive.multiple_results else [made]
 
     return run
@@ -69,7 +69,7 @@ def is_copy(first: Any, second: Any) -> bool:
 
 def scan_counts(equation: Any) -> tuple[int, int]:
     """How many of a scan's operands are constants, and how many are carried."""
-    if "num_carry" in equation.params:  # JAX 0.10
+    if "num_carry" in equation.params:  # Up to JAX 0.10
         return equation.params["num_consts"], equation.params["num_carry"]
     consts, carry, _ = equation.params["ft_in"].unpack()
     return len(consts), len(carry)
@@ -77,9 +77,11 @@ def scan_counts(equation: Any) -> tuple[int, int]:
 
 def manual_axes(equation: Any) -> dict[Any, int]:
     """The axes of the devices that each run the body of a shard_map; none for other equations."""
+    if equation.primitive.name == versions.PMAP:
+        return {equation.params["axis_name"]: equation.params["axis_size"]}
     if equation.primitive.name != "shard_map":
         return {}
-    axes = equation.params.get("newly_manual_axes") or equation.params.get("manual_axes", ())
+    axes = versions.manual_axes(equation.params)
     return {axis: size for axis, size in equation.params["mesh"].shape.items() if axis in axes}
 
 
@@ -95,8 +97,8 @@ def result_shardings(equation: Any) -> list[Any]:
 def _shardings(equation: Any, side: str) -> list[Any]:
     name, params = equation.primitive.name, equation.params
     if name == "shard_map":
-        found = [NamedSharding(params["mesh"], spec) for spec in params[f"{side}_specs"]]
-    elif name == "jit":
+        found = [NamedSharding(params["mesh"], spec) for spec in versions.specs(params, side)]
+    elif name in versions.JIT:
         found = params[f"{side}_shardings"]
     elif name == "device_put":
         found = params["devices"]
@@ -170,10 +172,8 @@ def is_live(value: Any) -> bool:
     """Whether a value is a tracer that may still be used, not one of a transform that ended."""
     if not isinstance(value, jax.core.Tracer):
         return False
-    with core.take_current_trace() as trace:
-        while trace is not None and trace is not value._trace:
-            trace = getattr(trace, "parent_trace", None)
-    return trace is not None
+    with versions.take_current_trace() as trace:
+        return any(outer is value._trace for outer in versions.traces_around(trace))
 
 
 def is_lost(value: Any) -> bool:

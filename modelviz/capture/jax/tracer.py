@@ -15,7 +15,7 @@ from modelviz.capture.adapters.protocol import Variable
 from modelviz.capture.calls.method_patches import patched
 from modelviz.capture.calls.plain_functions import watching_functions
 from modelviz.capture.calls.stack import Args, Kwargs, graph_stack, named_arguments
-from modelviz.capture.jax import internals
+from modelviz.capture.jax import internals, versions
 from modelviz.capture.jax.arrays import nests, spec_of, struct_of
 from modelviz.capture.jax.buffers import with_buffers
 from modelviz.capture.jax.jaxpr.values import Leaf
@@ -59,6 +59,7 @@ def jit_context(**keys: str) -> AbstractContextManager[Any]:
 def tracing(request: Request) -> Iterator["Tracer"]:
     """Records the module calls of every imported JAX-based framework, on this thread."""
     recorder, number = JaxRecorder(request.readings is not None), next(_fresh)
+    versions.let_names_into_shard_map()
     if number % _TRACES_KEPT == 0:
         internals.forget_traces()
     with ExitStack() as stack:
@@ -127,7 +128,7 @@ class Tracer:
         self._snapshot.keep(request.model, adapters.entry(request.model), *named.values())
         refuse_iterators(request.model, named, self._snapshot.values())
         for name, array in self._inputs:
-            if any(map(jax.export.is_symbolic_dim, array.shape)):
+            if any(map(versions.is_symbolic, array.shape)):
                 raise ModelvizError(
                     f"{name} has the symbolic shape {array.shape}, and a trace needs numbers. "
                     "To name an axis, give it a size too: modelviz.spec('f32[B=8,784]')."

@@ -11,6 +11,8 @@ import numpy as np
 import optax
 import pytest
 from flax import nnx
+from jax.flatten_util import ravel_pytree
+from older import nnx_update
 
 import modelviz
 from modelviz.capture.jax.probing.reduction import stats_of
@@ -37,7 +39,7 @@ def assert_tells_of(found, array):
 
 
 def norm(tree):
-    return pytest.approx(float(optax.tree.norm(tree)), rel=1e-4)
+    return pytest.approx(float(jnp.linalg.norm(ravel_pytree(tree)[0])), rel=1e-4)
 
 
 def mlp(x):
@@ -101,7 +103,7 @@ def test_an_nnx_train_step_leaves_the_model_and_its_optimizer():
         return (model.a(X) ** 2).mean() + 0 * model(X).sum()
 
     def step(model, optimizer):
-        optimizer.update(model, nnx.grad(loss)(model))
+        nnx_update(optimizer, model, nnx.grad(loss)(model))
 
     def state():
         leaves = jax.tree.leaves(nnx.state((model, optimizer)))

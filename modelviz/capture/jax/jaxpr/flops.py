@@ -24,6 +24,8 @@ def op_flops(equation: Any) -> int | None:
         (contracted, _), _ = params["dimension_numbers"]
         depth = math.prod(equation.invars[0].aval.shape[axis] for axis in contracted)
         return 2 * equation.outvars[0].aval.size * depth
+    if name == "ragged_dot":
+        return 2 * equation.invars[0].aval.size * equation.invars[1].aval.shape[-1]
     if name == "ragged_dot_general":
         left, right = (operand.aval.shape for operand in equation.invars[:2])
         numbers = params["ragged_dot_dimension_numbers"]

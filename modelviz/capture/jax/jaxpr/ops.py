@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from jax.extend import core
 
-from modelviz.capture.jax import internals
+from modelviz.capture.jax import internals, versions
 from modelviz.capture.settings import settings_in
 from modelviz.capture.slices import part_text
 
@@ -76,6 +76,8 @@ def called_jaxpr(equation: Any) -> Any:
     bodies = [p for p in equation.params.values() if isinstance(p, core.Jaxpr | core.ClosedJaxpr)]
     if len(bodies) != 1:
         return None
+    if equation.primitive.name == versions.PMAP:
+        return bodies[0]
     jaxpr = getattr(bodies[0], "jaxpr", bodies[0])
     for outer, inner in ((equation.invars, jaxpr.invars), (equation.outvars, jaxpr.outvars)):
         if _ranks(outer) != _ranks(inner):

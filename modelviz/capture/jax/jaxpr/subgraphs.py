@@ -4,12 +4,10 @@ from dataclasses import dataclass, field, replace
 from types import CodeType
 from typing import Any
 
-from jax.extend import core
-
 from modelviz.capture.builder import Builder
 from modelviz.capture.calls.plain_functions import function_call
 from modelviz.capture.calls.stack import graph_stack
-from modelviz.capture.jax import internals
+from modelviz.capture.jax import internals, versions
 from modelviz.capture.jax.arrays import spec_of
 from modelviz.capture.jax.call_sites import jitted_function
 from modelviz.capture.jax.recording.recorder import JaxRecorder
@@ -101,7 +99,7 @@ class Subgraphs:
             scope.name in self._recorder.calls and scope.name not in self._left_out
             for equation in jaxpr.eqns
             for scope in internals.scopes_of(equation)
-        ) or any(map(self._makes_calls, core.subjaxprs(jaxpr)))
+        ) or any(map(self._makes_calls, versions.subjaxprs(jaxpr)))
 
     def _call(self, parent: Place, name: str, equation: Any) -> Place:
         if name in parent.open_scopes or name in self._left_out:

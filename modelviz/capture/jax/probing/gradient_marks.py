@@ -14,8 +14,8 @@ from modelviz.capture.jax.recording.recorder import JaxRecorder, MarkRole
 
 
 def mark_gradients(undo: ExitStack) -> None:
-    home = internals.home_of_vjp()
-    vjp = home.vjp
+    home, name = internals.home_of_vjp()
+    vjp = getattr(home, name)
 
     def marking(function: Any, *primals: Any, **options: Any) -> Any:
         loss, pullback, *rest = vjp(function, *primals, **options)
@@ -29,7 +29,7 @@ def mark_gradients(undo: ExitStack) -> None:
             )
         return loss, pullback, *rest
 
-    replace(undo, home, "vjp", marking)
+    replace(undo, home, name, marking)
 
 
 class _Pullback:

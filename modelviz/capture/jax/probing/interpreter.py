@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
-from modelviz.capture.jax import internals
+from modelviz.capture.jax import internals, versions
 from modelviz.capture.jax.jaxpr.values import Leaf, Value
 from modelviz.capture.jax.probing.held import Function, Held, Observer
 from modelviz.capture.jax.probing.plan import CUSTOM_RULES, Body, Step
@@ -55,7 +55,7 @@ class Interpreter:
         """A mutable array is copied, so that the user's stays as it is."""
         assert value.leaf
         if value.leaf not in self._leaves:
-            array = jax.new_ref(array[...]) if isinstance(array, jax.Ref) else array
+            array = jax.new_ref(array[...]) if versions.is_mutable(array) else array
             slot = self._tape and self._tape.watch(value.leaf, array)
             self._leaves[value.leaf] = Held(array, value, slot)
         return self._leaves[value.leaf]

@@ -8,7 +8,7 @@ from typing import Any
 
 from jax.extend import core
 
-from modelviz.capture.jax import internals
+from modelviz.capture.jax import internals, versions
 from modelviz.capture.jax.jaxpr.expressions import Expression
 from modelviz.capture.jax.jaxpr.subgraphs import Place
 from modelviz.capture.jax.jaxpr.values import Leaf, Value
@@ -18,7 +18,7 @@ from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind, Transform
 from modelviz.ir.traverse import predecessors, reach
 
 CUSTOM_RULES = frozenset({"custom_jvp_call", "custom_vjp_call", "custom_vjp_call_jaxpr"})
-_OPENED = CUSTOM_RULES | {"jit", "pjit", "closed_call", "core_call", "checkpoint", "remat2"}
+_OPENED = CUSTOM_RULES | {*versions.JIT, "closed_call", "core_call", "checkpoint", "remat2"}
 _OPENED |= {"scan", "while", "cond"}
 """Any other equation that holds a jaxpr, such as a shard_map, runs as one op."""
 _ENDS = (MarkRole.RESULT, MarkRole.LOSS)

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from modelviz.capture.jax import versions
 from modelviz.capture.jax.arrays import spec_of, struct_of
 from modelviz.capture.jax.probing.plan import Plan
 from modelviz.capture.probing.made_up import Loaded, made_up
@@ -42,7 +43,7 @@ def _lacks_values(array: Any) -> bool:
 
 
 def _real(name: str, array: Any, graph: Graph) -> Any:
-    if isinstance(array, jax.Ref):
+    if versions.is_mutable(array):
         return array[...]
     if not _lacks_values(array):
         return jnp.asarray(array)

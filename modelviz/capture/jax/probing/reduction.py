@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from modelviz.capture.jax import versions
 from modelviz.capture.probing.histograms import sample_places, with_histogram
 from modelviz.ir.readings import Stats, pooled
 
@@ -20,7 +21,7 @@ def has_numbers(array: Any) -> bool:
     """Keys, tokens and mutable arrays have none."""
     dtype = getattr(array, "dtype", None)
     is_plain = isinstance(dtype, np.dtype) and dtype != jax.dtypes.float0
-    return isinstance(array, float) or (is_plain and not isinstance(array, jax.Ref))
+    return isinstance(array, float) or (is_plain and not versions.is_mutable(array))
 
 
 def is_float(array: Any) -> bool:
@@ -59,7 +60,7 @@ def _real(flat: Any) -> Any:
 
 
 def _reduced(flat: Any) -> Stats:
-    xp, flat, size = flat.__array_namespace__(), _real(flat), flat.size
+    xp, flat, size = np if isinstance(flat, np.ndarray) else jnp, _real(flat), flat.size
     low, high = float(flat.min()), float(flat.max())
     nans = highs = lows = 0
     if not (math.isfinite(low) and math.isfinite(high)):

@@ -76,7 +76,7 @@ class ObjectRecorder:
         path = self.path(module)
         title = title_at(path, type(module).__name__)
         function = inspect.getattr_static(type(module), context.method_name, context.orig_method)
-        function = inspect.unwrap(function).__get__(module)
+        function = inspect.unwrap(function).__get__(module, type(module))
         call = module_call(self._callers.get(id(module), module), method, function, path, title)
         result = self._recorder.record(
             call,

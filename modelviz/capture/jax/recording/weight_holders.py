@@ -8,6 +8,7 @@ import jax
 
 from modelviz.capture import adapters
 from modelviz.capture.adapters.protocol import Split
+from modelviz.capture.jax import versions
 from modelviz.capture.jax.arrays import nests
 from modelviz.capture.objects.closures import Swapper
 
@@ -72,7 +73,7 @@ def arrays_in(tree: Any) -> Iterator[tuple[list[str], Any]]:
     for path, leaf in jax.tree.leaves_with_path(tree):
         if nests.is_array(leaf):
             keys = path[:-1] if path[-1:] == (jax.tree_util.GetAttrKey("value"),) else path
-            yield [jax.tree_util.keystr([key], simple=True) for key in keys], leaf
+            yield versions.key_names(keys), leaf
 
 
 def with_arrays(tree: Any, arrays: Iterable[Any]) -> Any:
