@@ -145,6 +145,16 @@ def sharded(f):
     return shard_map(f, mesh=mesh, in_specs=split, out_specs=split)
 
 
+def test_a_shard_map_tells_its_placements_and_its_collectives():
+    mesh, P = jax.sharding.Mesh(jax.devices()[:1], "d"), jax.sharding.PartitionSpec
+    f = shard_map(
+        lambda x, w: lax.psum(x * w, "d"), mesh=mesh, in_specs=(P("d"), P()), out_specs=P()
+    )
+    graph = trace(f, X, X)
+    assert next(n for n in graph.nodes if n.title == "x").sharding.placement == "P('d', None)"
+    assert [n.collective for n in graph.all_nodes() if n.collective] == ["all-reduce"]
+
+
 TRANSFORMS = {
     "jit": jax.jit,
     "inline": lambda f: jax.jit(f, inline=True),

@@ -6,13 +6,18 @@ import haiku as hk
 import jax
 import jax.numpy as jnp
 import pytest
-from flax import nnx
-from jax import P
-from jax.sharding import AbstractMesh, AxisType, NamedSharding, use_abstract_mesh
+from jax.sharding import AbstractMesh, NamedSharding
+from jax.sharding import PartitionSpec as P
+from jax_checks import import_nnx
+from older import skip_before
 
 import modelviz
 from modelviz.capture import adapters
 from modelviz.ir.graph import Sharding
+
+skip_before("jax", "0.10")
+nnx = import_nnx()
+AxisType, use_abstract_mesh = jax.sharding.AxisType, jax.sharding.use_abstract_mesh
 
 AXES = {"data": 2, "model": 4}
 MESH = AbstractMesh((2, 4), ("data", "model"), (AxisType.Auto,) * 2)

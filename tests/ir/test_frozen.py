@@ -7,6 +7,7 @@ import optax
 import pytest
 from flax import nnx
 from jax.lax import stop_gradient
+from older import nnx_update
 
 import modelviz
 from modelviz.ir.frozen import frozen_in
@@ -133,7 +134,7 @@ def test_an_nnx_optimizer_trains_only_what_it_is_for():
 
     def step(model, optimizer, x):
         grad = nnx.grad(lambda model: model(x).sum(), argnums=nnx.DiffState(0, nnx.LoRAParam))
-        optimizer.update(model, grad(model))
+        nnx_update(optimizer, model, grad(model))
 
     assert frozen(step, model, optimizer, X) == ["bias", "kernel"]
 

@@ -38,3 +38,9 @@ def nnx_update(optimizer, model, grads):
 def if_known(function, **keywords):
     """Those of the keywords that this version of the function takes."""
     return {k: v for k, v in keywords.items() if k in inspect.signature(function).parameters}
+
+
+def skip_before(distribution, version):
+    """Skips a whole file, before it imports what earlier versions do not have."""
+    if (mark := needs(distribution, version)).args[0]:
+        pytest.skip(mark.kwargs["reason"], allow_module_level=True)

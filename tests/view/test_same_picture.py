@@ -6,6 +6,7 @@ import haiku as hk
 import jax
 import pytest
 from jax_checks import import_nnx
+from older import nnx_list
 
 import modelviz
 from modelviz.ir.measure import params_of
@@ -46,7 +47,7 @@ def nnx_mlp():
     class Mlp(nnx.Module):
         def __init__(self, rngs):
             sizes = zip((8, *WIDTHS), WIDTHS, strict=False)
-            self.layers = nnx.List([nnx.Linear(*size, rngs=rngs) for size in sizes])
+            self.layers = nnx_list([nnx.Linear(*size, rngs=rngs) for size in sizes])
 
         def __call__(self, x):
             for layer in self.layers[:-1]:
@@ -197,7 +198,7 @@ def nnx_transformer():
         lambda *sizes, cls=cls: cls(*sizes, rngs=nnx.Rngs(0))
         for cls in (nnx.Linear, nnx.LayerNorm, nnx.Embed)
     ]
-    return object_transformer(nnx.Module, *layers, nnx.List, nnx.softmax, nnx.gelu)
+    return object_transformer(nnx.Module, *layers, nnx_list, nnx.softmax, nnx.gelu)
 
 
 def equinox_transformer():

@@ -10,11 +10,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from modelviz.capture.adapters.minimums import too_old
 from modelviz.capture.adapters.protocol import Adapter
 from modelviz.capture.calls.stack import Interceptor
+from modelviz.capture.objects.reachable import modules_behind
 from modelviz.capture.objects.signatures import left_open
-from modelviz.capture.request import Request
+from modelviz.capture.request import Request, gist
 from modelviz.capture.torch.building.on_first_import import build_awaiting_torch
+from modelviz.errors import ModelvizError
 from modelviz.ir.graph import Graph
 
 _ADAPTERS = {
@@ -28,13 +31,39 @@ _ADAPTERS = {
 }
 
 
-def _adapter(name: str) -> Adapter:
-    return importlib.import_module(f"{__name__}.{name}").ADAPTER
+@functools.cache
+def _adapter(framework: str) -> Adapter | str:
+    """The adapter, or what to tell the user if it cannot work with what is installed."""
+    package = framework.partition(".")[0]
+    beneath = () if package in ("torch", "keras") else ("jax",)
+    if reason := next(filter(None, map(too_old, (*beneath, package))), ""):
+        return reason
+    try:
+        return importlib.import_module(f"{__name__}.{_ADAPTERS[framework]}").ADAPTER
+    except (ImportError, AttributeError) as error:
+        version = getattr(sys.modules.get(package), "__version__", "")
+        return (
+            f"modelviz cannot work with {framework} {version}: {gist(error)}. "
+            f"Upgrade modelviz, or see its list of versions in docs/install.md."
+        )
+
+
+def _imported() -> dict[str, Adapter | str]:
+    return {framework: _adapter(framework) for framework in _ADAPTERS if sys.modules.get(framework)}
 
 
 def loaded() -> list[Adapter]:
-    """The adapters of the frameworks that the user has imported."""
-    return [_adapter(name) for framework, name in _ADAPTERS.items() if sys.modules.get(framework)]
+    """The adapters of the frameworks that the user has imported, but for those that cannot work."""
+    return [adapter for adapter in _imported().values() if not isinstance(adapter, str)]
+
+
+def _refuse_unusable(**named: Any) -> None:
+    """Raises if the values lead to a framework whose adapter cannot work. Others go on."""
+    if reasons := {f: reason for f, reason in _imported().items() if isinstance(reason, str)}:
+        used = modules_behind(named)
+        for framework, reason in reasons.items():
+            if any(f"{module}.".startswith(f"{framework}.") for module in used):
+                raise ModelvizError(reason)
 
 
 def on_jax() -> list[Adapter]:
@@ -72,15 +101,30 @@ def call_seeded(factory: Callable[..., Any]) -> Any:
 
 def build(factory: Callable[[], Any]) -> Any:
     """Calls a class or factory without allocating weights, whichever framework it uses."""
+    _refuse_unusable(factory=factory)
     for adapter in reversed(loaded()):
         factory = functools.partial(adapter.build, factory)
     return build_awaiting_torch(factory)
 
 
 def capture(request: Request) -> Graph:
-    claimants = (adapter for adapter in loaded() if adapter.claims(request))
-    adapter = owner(request.model) or next(claimants, None) or _adapter("plain_jax")
-    return adapter.capture(request)
+    if not (adapter := owner(request.model)):
+        _refuse_unusable(model=request.model, inputs=(request.args, request.kwargs))
+        adapter = next((adapter for adapter in loaded() if adapter.claims(request)), None)
+    return (adapter or _plain_jax()).capture(request)
+
+
+def _plain_jax() -> Adapter:
+    try:
+        import jax  # noqa: F401
+    except ImportError:
+        raise ModelvizError(
+            "This function uses no PyTorch, and JAX is not installed. "
+            "Import torch in its file, or install JAX: pip install jax"
+        ) from None
+    if isinstance(adapter := _adapter("jax"), str):
+        raise ModelvizError(adapter)
+    return adapter
 
 
 @contextmanager

@@ -93,6 +93,8 @@ class Nnx(Adapter):
             if graph_stack.recorder is not recorder:
                 return run(*args, **kwargs)
             model = nnx_versions.updated_model(module, args)
+            if model is not None and recorder.paths.has_type(model):
+                recorder.paths.add_copy(_FRAMEWORK.members(model), is_caller=False)
             owners = {objects.path(part): part for part in (model, module) if part is not None}
             path = objects.path(module)
             if nnx_versions.is_live(module):  # A live model that was out of our reach until now.

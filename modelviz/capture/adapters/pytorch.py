@@ -4,13 +4,12 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from types import FunctionType, ModuleType
 from typing import Any
 
 from modelviz.capture.adapters.protocol import Adapter
 from modelviz.capture.calls.stack import Interceptor
 from modelviz.capture.libraries import diffusion
-from modelviz.capture.objects.reachable import imports_of, reached
+from modelviz.capture.objects.reachable import modules_behind
 from modelviz.capture.request import Request
 from modelviz.capture.torch import run, tracer
 from modelviz.capture.torch.building import without_weights
@@ -77,14 +76,4 @@ ADAPTER = PyTorch()
 
 
 def _packages(named: dict[str, Any]) -> set[str]:
-    found = set()
-    for _, value in reached(named):
-        if isinstance(value, ModuleType):
-            found.add(value.__name__)
-        elif isinstance(value, FunctionType):
-            found |= {value.__module__ or "", *imports_of(value)}
-        else:
-            classes = (value if isinstance(value, type) else type(value)).__mro__
-            found |= {cls.__module__ for cls in classes}
-            found.add(str(getattr(value, "__module__", "")))
-    return {name.partition(".")[0] for name in found}
+    return {name.partition(".")[0] for name in modules_behind(named)}

@@ -8,12 +8,12 @@ import jax
 from jax.extend import core
 from jax.sharding import NamedSharding, PartitionSpec
 
-from modelviz.capture.jax import internals
+from modelviz.capture.jax import internals, versions
 from modelviz.ir.graph import Collective, Sharding
 from modelviz.ir.specs import Spec
 
 _COLLECTIVES = {
-    **dict.fromkeys(("psum", "psum_invariant", "unreduced_psum"), Collective.ALL_REDUCE),
+    **dict.fromkeys(("psum", "psum2", "psum_invariant", "unreduced_psum"), Collective.ALL_REDUCE),
     **dict.fromkeys(("pmax", "pmin"), Collective.ALL_REDUCE),
     **dict.fromkeys(("all_gather", "all_gather_invariant"), Collective.ALL_GATHER),
     "all_gather_reduced": Collective.ALL_GATHER,
@@ -64,7 +64,7 @@ def result_shardings(closed: core.ClosedJaxpr) -> list[NamedSharding | None]:
     """Where a function that makes weights has put each. A ShapeDtypeStruct would not tell."""
     known: dict[Any, NamedSharding | None] = {}
     for equation in closed.jaxpr.eqns:
-        if equation.primitive.name == "jit":
+        if equation.primitive.name in versions.JIT:
             inner = result_shardings(equation.params["jaxpr"])
             pairs = zip(internals.result_shardings(equation), inner, strict=True)
             found = [declared or own for declared, own in pairs]
@@ -81,7 +81,10 @@ def placed(struct: jax.ShapeDtypeStruct, named: NamedSharding | None) -> jax.Sha
     if named is None or named_sharding(struct):
         return struct
     spec = PartitionSpec(*(_names(entry) or None for entry in named.spec))
-    return struct.update(sharding=NamedSharding(named.mesh, spec))
+    sharding = NamedSharding(named.mesh, spec)
+    return jax.ShapeDtypeStruct(
+        struct.shape, struct.dtype, sharding=sharding, weak_type=struct.weak_type
+    )
 
 
 def device_fields(equation: Any, mesh: Mapping[Any, int], is_work: bool) -> dict[str, Any]:

@@ -58,6 +58,18 @@ def manual_axes(params: dict[str, Any]) -> Any:
     return params.get("newly_manual_axes") or params.get("manual_axes", ())
 
 
+def current_mesh() -> dict[str, int]:
+    """The size of each axis of the mesh that is set. JAX has a way to set one from 0.6."""
+    get = getattr(jax.sharding, "get_abstract_mesh", None)
+    return dict(get().shape) if get else {}
+
+
+def only_varies(equation: Any) -> bool:
+    """Whether it changes a value's type within a `shard_map`, and nothing else."""
+    name = equation.primitive.name
+    return name == "pvary" or (name == "pbroadcast" and "source" not in equation.params)
+
+
 def specs(params: dict[str, Any], side: str) -> Any:
     """The `PartitionSpec`s of a `shard_map`, on the side "in" or "out"."""
     if f"{side}_specs" in params:

@@ -89,3 +89,18 @@ def _named_by(function: FunctionType) -> list[tuple[str, Any]]:
     parameters = reversed(code.co_varnames[: code.co_argcount])
     found += zip(parameters, reversed(function.__defaults__ or ()), strict=False)
     return found + list((function.__kwdefaults__ or {}).items())
+
+
+def modules_behind(named: dict[str, Any]) -> set[str]:
+    """The names of the modules whose classes and functions these values lead to."""
+    found = set()
+    for _, value in reached(named):
+        if isinstance(value, ModuleType):
+            found.add(value.__name__)
+        elif isinstance(value, FunctionType):
+            found |= {value.__module__ or "", *imports_of(value)}
+        else:
+            classes = (value if isinstance(value, type) else type(value)).__mro__
+            found |= {cls.__module__ for cls in classes}
+            found.add(str(getattr(value, "__module__", "")))
+    return found

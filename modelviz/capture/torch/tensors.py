@@ -10,6 +10,7 @@ import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
 from modelviz.capture.objects.nests import Nests, Opened, open_attributes, open_dataclass
+from modelviz.capture.torch import versions
 from modelviz.errors import ModelvizError
 from modelviz.ir.specs import Spec
 
@@ -109,7 +110,7 @@ def is_dense(tensor: torch.Tensor) -> bool:
 def mapped_axes(tensor: torch.Tensor) -> list[int]:
     """Under `vmap`, the axes of the whole batch that the model does not see, innermost first."""
     axes = []
-    while (whole := torch.func.debug_unwrap(tensor, recurse=False)) is not tensor:
+    while (whole := versions.unwrapped(tensor, recurse=False)) is not tensor:
         if whole.dim() > tensor.dim():
             pairs = enumerate(zip(tensor.stride(), whole.stride(), strict=False))
             axes.append(next((axis for axis, (a, b) in pairs if a != b), tensor.dim()))
@@ -119,5 +120,5 @@ def mapped_axes(tensor: torch.Tensor) -> list[int]:
 
 def storage_of(tensor: torch.Tensor) -> object:
     """What a tensor shares with its views. A sparse one stands for its own storage."""
-    tensor = torch.func.debug_unwrap(tensor)
+    tensor = versions.unwrapped(tensor)
     return tensor.untyped_storage() if tensor.layout is torch.strided else tensor

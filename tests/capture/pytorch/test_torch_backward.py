@@ -110,6 +110,15 @@ def test_a_second_pass_adds_to_the_gradients_of_the_first():
     assert all(read & {n.id for n in part.all_nodes()} for part in (first, second))
 
 
+def test_the_gradient_leaves_a_reentrant_checkpoint_under_autocast():
+    def forward(self, x):
+        with torch.autocast("cpu"):
+            return checkpoint(self.a, self.first(x), use_reentrant=True)
+
+    [backward] = passes(stepped(net(forward, first=None, a=None)))
+    assert "mm" in ops(part_of(backward, "model.first"))
+
+
 @pytest.mark.parametrize("reentrant", [False, True])
 def test_a_checkpoint_runs_again_within_the_twins(reentrant):
     def forward(self, x):

@@ -219,7 +219,7 @@ def scripted(x):
         lambda: torch.vmap(torch.sin),
         lambda: torch.func.grad(lambda x: x.sin().sum()),
         lambda: lambda x: torch.utils.checkpoint.checkpoint(torch.sin, x, use_reentrant=False),
-        lambda: lambda x: torch.cond(x.sum() > 0, lambda: x.sin(), lambda: x.cos()),
+        lambda: lambda x: torch.cond(x.sum() > 0, lambda: x.sin(), lambda: x.cos(), ()),
         lambda: lambda x: x.data.cuda().to("cuda:1").type(torch.FloatTensor).cpu(),
         lambda: lambda x: x + torch.Tensor([1, 2, 3, 4]) + torch.ones(4, device="cuda"),
         lambda: lambda x: torch.tensor(x.detach().numpy()),

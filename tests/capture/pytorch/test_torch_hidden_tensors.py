@@ -5,6 +5,7 @@ import concurrent.futures
 import numpy as np
 import pytest
 from graphs import flows, titles
+from older import needs
 from torch_models import X, feeders, graph_of, net, nn, node, torch
 
 import modelviz
@@ -67,6 +68,7 @@ def test_an_optimizer_among_the_arguments_is_no_data():
     assert titles(graph, "input") == ["x"] and "optimizer.state.0.exp_avg" in titles(graph, "const")
 
 
+@needs("transformers", "5")
 def test_a_cache_counts_where_the_call_gives_one():
     transformers = pytest.importorskip("transformers")
     config = transformers.GPT2Config(n_layer=1, n_embd=12, n_head=2, vocab_size=9)
@@ -109,7 +111,7 @@ def looping(x):
         (lambda x: torch.ones(2) * (x.sum().item() + 1), "values of item"),
         (elsewhere, "out of sight"),
         (lambda x: nn.Parameter(x.exp()) * 2, "makes an nn.Parameter from other values"),
-        (looping, "inside while_loop"),
+        pytest.param(looping, "inside while_loop", marks=needs("torch", "2.5")),
     ],
 )
 def test_what_cannot_be_followed_is_said(model, words):
@@ -185,6 +187,7 @@ def test_both_branches_of_a_cond():
     assert sorted(feeders(graph, node(graph, "select"))) == ["gt", "linear", "relu"]
 
 
+@needs("torch", "2.5")
 @pytest.mark.filterwarnings("ignore")
 def test_flex_attention_shows_its_functions():
     from torch.nn.attention import flex_attention as flex

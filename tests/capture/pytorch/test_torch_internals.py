@@ -5,6 +5,7 @@ import sys
 
 from torch_models import nn, torch
 
+from modelviz.capture.torch import versions
 from modelviz.capture.torch.execution.backends import Fake
 from modelviz.capture.torch.ops.kernels import kernel_of
 from modelviz.capture.torch.recording.autograd_origins import Origins
@@ -39,7 +40,7 @@ def test_what_runs_plainly_has_no_mode_autocast_or_vmap():
 
     def square(row):
         with plainly():
-            whole = torch.func.debug_unwrap(row)
+            whole = versions.unwrapped(row)
             seen.append((whole @ whole).dtype)
         return row
 
@@ -71,8 +72,11 @@ def test_a_compiled_module_is_known_by_its_class():
 def test_watching_kernels_does_not_import_the_compiler():
     script = """
 import sys, torch
+from modelviz.capture.torch import versions
 from modelviz.capture.torch.recording.op_log import OpLog
+from modelviz.capture.torch import versions
 from modelviz.capture.torch.recording.op_observer import observing
+from modelviz.capture.torch import versions
 from modelviz.capture.torch.execution.backends import Real
 
 with observing(log := OpLog(Real(1000))):

@@ -8,6 +8,7 @@ import random
 import numpy as np
 import pytest
 from graphs import flows
+from older import needs
 from torch_models import graph_of, net, nn, torch
 
 from modelviz import ModelvizError
@@ -153,6 +154,7 @@ def replicated(model, mesh):
     return nn.parallel.DistributedDataParallel(model, init_sync=False)
 
 
+@needs("torch", "2.6")
 @pytest.mark.parametrize("needs_values", [False, True])
 @pytest.mark.parametrize("distribute", [fully_sharded, tensor_parallel, replicated])
 def test_a_distributed_model_is_drawn_whole_and_still_runs(mesh, distribute, needs_values):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from graphs import calls, flows, modules
+from older import needs
 from torch_models import X, feeders, graph_of, net, nn, torch
 
 import modelviz
@@ -120,6 +121,7 @@ def test_an_error_of_python_is_blamed_on_its_call_and_a_caught_one_on_nothing():
     assert (holder.path, node.title, feeders(graph, node)) == ("inner", "KeyError", ["exp"])
 
 
+@needs("jax", "0")
 def test_claims_only_functions_of_pytorch():
     import jax.numpy as jnp
 

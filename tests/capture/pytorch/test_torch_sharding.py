@@ -2,12 +2,14 @@
 
 import pytest
 from drawn import words
+from older import needs
 from torch_models import net, nn, torch
 
 import modelviz
 from modelviz.ir.graph import Sharding
 from modelviz.ir.traverse import predecessors, reach
 
+pytestmark = needs("torch", "2.6")
 dist, X = torch.distributed, torch.ones(8, 16)
 
 

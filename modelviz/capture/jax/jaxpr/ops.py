@@ -18,6 +18,7 @@ CASTS |= {"stop_gradient"}
 MOVES = CASTS | {"slice", "dynamic_slice", "gather", "split", "unstack", "all_gather"}
 MOVES |= {"reshape", "squeeze", "transpose", "broadcast_in_dim", "select_n"}
 PAIRWISE = frozenset({"optimization_barrier", "device_put", "psum", "pmax", "pmin", "ppermute"})
+PAIRWISE |= {"psum2"}
 """Each result depends on the operand in its own position, and on no other."""
 _ARITHMETIC = frozenset({"add", "sub", "mul", "div", "pow", "max", "min"})
 _ARITHMETIC |= {"gt", "lt", "ge", "le", "eq", "ne"}

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from modelviz.capture.builder import Builder, Port
-from modelviz.capture.jax import internals
+from modelviz.capture.jax import internals, versions
 from modelviz.capture.jax.arrays import spec_of
 from modelviz.capture.jax.jaxpr.facts import value_text
 from modelviz.capture.jax.jaxpr.masks import Contents
@@ -162,7 +162,7 @@ class Leaves:
         written = {n.title for n in self._builder.root.all_nodes() if n.kind == NodeKind.STATE}
         is_training = any(leaf.is_trained is not None for leaf in self._leaves)
         meshes = [leaf.sharding.mesh for leaf in self._leaves if leaf.sharding]
-        meshes.insert(0, dict(jax.sharding.get_abstract_mesh().shape))
+        meshes.insert(0, versions.current_mesh())
         for leaf in self._leaves:
             if leaf.partition_spec and not leaf.sharding:
                 leaf.sharding = annotated(leaf.partition_spec, meshes, spec_of(leaf.aval))

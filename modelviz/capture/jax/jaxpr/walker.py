@@ -8,7 +8,7 @@ import numpy as np
 from jax.extend import core
 
 from modelviz.capture.builder import Builder, Port
-from modelviz.capture.jax import internals
+from modelviz.capture.jax import internals, versions
 from modelviz.capture.jax.arrays import spec_of
 from modelviz.capture.jax.call_sites import optax_step, site_of
 from modelviz.capture.jax.jaxpr import control_flow, ops
@@ -89,7 +89,7 @@ class Walker:
         name = equation.primitive.name
         if mark := self._recorder.marks.get(internals.checkpoint_name_of(equation)):
             return [self._mark(mark, equation, operands[0], place)]
-        if name == "pvary":  # Changes a value's type within shard_map, and nothing else.
+        if versions.only_varies(equation):
             return operands
         self.leaves.place(operands, equation)
         body = ops.called_jaxpr(equation)

@@ -18,6 +18,7 @@ import torch
 
 from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.fact_texts import digest
+from modelviz.capture.torch import versions
 from modelviz.capture.torch.ops.collectives import is_distributed
 from modelviz.capture.torch.ops.kernels import kernel_of, written_by
 from modelviz.capture.torch.tensors import is_dense, leaves_in, map_tensors, storage_of, tensors_in
@@ -75,7 +76,7 @@ All runs share the table, since a model is built at one time and run at another.
 def view_of(tensor: torch.Tensor) -> View | None:
     """Returns what `values_of` needs, or None if the tensor is no constant or is too large."""
     latest = _LATEST.get(storage_of(tensor)) if is_dense(tensor) else None
-    if not latest or tensor.is_conj() or torch.func.debug_unwrap(tensor) is not tensor:
+    if not latest or tensor.is_conj() or versions.unwrapped(tensor) is not tensor:
         return None
     return View(latest[0], latest[1], _place(tensor, latest[2]))
 
@@ -178,5 +179,5 @@ def _keep(
 
 def _place(tensor: torch.Tensor, storage: int) -> _Place:
     layout = tensor.storage_offset(), tuple(tensor.shape), tensor.stride()
-    nbytes = torch.func.debug_unwrap(tensor).untyped_storage().nbytes()
+    nbytes = versions.unwrapped(tensor).untyped_storage().nbytes()
     return _Place(storage, nbytes, tensor.dtype, layout)

@@ -83,7 +83,8 @@ def kernel_of(function: Any) -> Kernel:
         return Kernel(flops)
     arguments = schema_of(function).arguments
     reshapes = torch.Tag.inplace_view in function.tags
-    written = arguments[:1] if writes_first(function) else [a for a in arguments if a.is_write]
+    written = [a for a in arguments if a.alias_info and a.alias_info.is_write]
+    written = arguments[:1] if writes_first(function) else written
     return Kernel(
         flops,
         torch.Tag.nondeterministic_seeded in function.tags,

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from modelviz.capture.calls.stack import Args, Kwargs
+from modelviz.capture.torch import versions
 from modelviz.capture.torch.execution import recipes
 from modelviz.capture.torch.execution.backends import Backend
 from modelviz.capture.torch.ops.kernels import draws, kernel_of, written_by
@@ -31,9 +32,9 @@ _warm: set[Any] = set()
 @contextmanager
 def seeded_accelerator() -> Iterator[None]:
     with ExitStack() as undo:
-        if accelerator := torch.accelerator.current_accelerator(check_available=True):
-            devices = range(torch.accelerator.device_count())
-            undo.enter_context(torch.random.fork_rng(devices, device_type=accelerator.type))
+        if accelerator := versions.accelerator():
+            devices = range(getattr(torch, accelerator).device_count())
+            undo.enter_context(torch.random.fork_rng(devices, device_type=accelerator))
             torch.manual_seed(0)
         yield
 
@@ -44,7 +45,7 @@ class Live(Backend):
     has_true_values = True
 
     def __init__(self) -> None:
-        self._accelerator = torch.accelerator.current_accelerator(check_available=True)
+        self._accelerator = versions.accelerator()
         self.device = None if self._accelerator else torch.device("cpu")
         self.seconds = 0.0
         """That kernels have taken. Whoever reads it may set it back."""
@@ -86,7 +87,7 @@ class Live(Backend):
 
     def _now(self) -> float:
         if self._accelerator:
-            torch.accelerator.synchronize()
+            getattr(torch, self._accelerator).synchronize()
         return time.perf_counter()
 
     def _like(self, original: torch.Tensor) -> torch.Tensor:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from modelviz.capture.torch import versions
 from modelviz.capture.torch.building.without_weights import without_weights
 from modelviz.capture.torch.ops.kernels import KernelMode, kernel_of, written_by
 from modelviz.capture.torch.recording.data_flow import ByIdentity
@@ -40,7 +41,7 @@ class Draws(KernelMode):
 
 def built(make: Callable[[], Any], draws: Draws) -> Any:
     """Calls a factory for real. Without an accelerator, any device that it names is the CPU."""
-    with draws, nullcontext() if torch.accelerator.is_available() else without_weights(math.inf):
+    with draws, nullcontext() if versions.accelerator() else without_weights(math.inf):
         return make()
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from modelviz.capture.probing.histograms import sample_places, with_histogram
+from modelviz.capture.torch import versions
 from modelviz.capture.torch.tensors import is_wrapper, plainly, unobserved, without_kernel_modes
 from modelviz.ir.readings import Stats, pooled
 
@@ -25,7 +26,7 @@ def stats_of(
 
     Under `vmap` it is of the whole batch, and a complex number counts by its magnitude.
     """
-    if is_wrapper(tensor := torch.func.debug_unwrap(tensor)):
+    if is_wrapper(tensor := versions.unwrapped(tensor)):
         with unobserved(), without_kernel_modes():
             return stats_of(tensor.detach().values(), histogram) if tensor.is_nested else None
     with plainly():

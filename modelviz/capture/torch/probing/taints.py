@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from modelviz.capture.probing.causes import CauseFinder, Operand, Origin, Site, Taint
+from modelviz.capture.torch import versions
 from modelviz.capture.torch.probing.statistics import stats_of
 from modelviz.capture.torch.recording.events import Event, Source
 from modelviz.capture.torch.recording.watcher import Read
@@ -29,7 +30,7 @@ class Taints:
     def known(self, tensor: torch.Tensor, sources: Sequence[Source]) -> Stats | None:
         """The tensor's statistics, if they are those of something that was measured."""
         stats = self.stats.get(sources[0]) if len(sources) == 1 else None
-        whole = torch.func.debug_unwrap(tensor)
+        whole = versions.unwrapped(tensor)
         return stats if stats and not whole.is_nested and stats.size == whole.numel() else None
 
     def of_leaf(self, event: Event) -> Stats | None:
@@ -124,7 +125,7 @@ def _passed_over(title: str, values: list[Any], before: dict[int, Any]) -> set[i
     masks = [v for v in values if isinstance(v, torch.Tensor) and v.dtype == torch.bool]
     if title not in ("where", "masked_fill") or len(masks) != 1:
         return set()
-    if not all(is_dense(torch.func.debug_unwrap(tensor)) for tensor in tensors_in(values)):
+    if not all(is_dense(versions.unwrapped(tensor)) for tensor in tensors_in(values)):
         return set()
     sides = [value for value in values if value is not masks[0]]
     found = set()

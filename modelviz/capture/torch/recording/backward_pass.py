@@ -89,10 +89,10 @@ def nodes_behind(roots: Any) -> Iterator[Any]:
 @contextmanager
 def _sparing(log: OpLog, leaf: torch.Tensor) -> Iterator[None]:
     """TorchScript shows autograd the user's own weights. Their stand-ins get the gradients."""
-    if log.registry.is_of_run(leaf) or not leaf.requires_grad:
+    if not leaf.requires_grad or (twin := log.registry.stand_in(leaf)) is leaf:
         yield
         return
-    twin, own = log.registry.stand_in(leaf), leaf.grad
+    own = leaf.grad
     try:
         leaf.grad = twin.grad
         yield

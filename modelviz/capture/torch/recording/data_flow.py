@@ -7,6 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import torch
 
+from modelviz.capture.torch import versions
 from modelviz.capture.torch.recording.events import Source
 from modelviz.capture.torch.recording.storage_regions import Region
 from modelviz.capture.torch.tensors import storage_of
@@ -56,7 +57,7 @@ class DataFlow:
 
     def knows(self, tensor: torch.Tensor) -> bool:
         """Whether this very tensor was bound."""
-        return self._values.get(torch.func.debug_unwrap(tensor)) is not None
+        return self._values.get(versions.unwrapped(tensor)) is not None
 
     def holds(self, tensor: torch.Tensor) -> bool:
         """Whether it, or a tensor that shares its storage, was bound."""
@@ -77,7 +78,7 @@ class DataFlow:
     def bind(self, tensor: torch.Tensor, *sources: Source) -> None:
         """From now on, the tensor's value comes from these sources."""
         value = _Value(sources, next(self._clock))
-        self._values.set(torch.func.debug_unwrap(tensor), value)
+        self._values.set(versions.unwrapped(tensor), value)
         storage = storage_of(tensor)
         if self._storages.get(storage) is None:
             self._storages.set(storage, _Storage(value))
@@ -92,7 +93,7 @@ class DataFlow:
     def read(self, tensor: torch.Tensor, part: torch.Tensor | None = None) -> list[Source]:
         """The sources of a tensor; or, if only a view of it is taken, of that `part`."""
         storage = self._storages.get(storage_of(tensor))
-        value = self._values.get(torch.func.debug_unwrap(tensor)) or (storage and storage.first)
+        value = self._values.get(versions.unwrapped(tensor)) or (storage and storage.first)
         if not value:
             return []
         later: list[Source] = []

@@ -10,6 +10,7 @@ import torch
 from modelviz.capture.calls.method_patches import replace
 from modelviz.capture.names import path_under
 from modelviz.capture.sources import caller_source
+from modelviz.capture.torch import versions
 from modelviz.capture.torch.recording.events import Source
 from modelviz.capture.torch.recording.op_log import OpLog, alias
 from modelviz.capture.torch.tensors import nests, plainly, spec_of
@@ -30,7 +31,7 @@ def _cond(log: OpLog, predicate: Any, if_true: Any, if_false: Any, operands: Any
     results, branches = [], [("false", if_false), ("true", if_true)]
     if log.backend.has_true_values:
         with plainly():
-            taken = torch.func.debug_unwrap(torch.as_tensor(predicate)).bool().flatten().tolist()
+            taken = versions.unwrapped(torch.as_tensor(predicate)).bool().flatten().tolist()
         branches = [branches[side] for side in sorted(set(taken))]
     with _scope(log, "cond", GraphKind.TRANSFORM, Transform.COND):
         for title, branch in branches:

@@ -13,7 +13,6 @@ from contextlib import ExitStack, contextmanager
 from types import FunctionType, MethodType
 from typing import Any
 
-import torch
 from torch import nn
 
 from modelviz.capture.calls.method_patches import (
@@ -25,6 +24,7 @@ from modelviz.capture.calls.method_patches import (
 )
 from modelviz.capture.calls.stack import Interceptor
 from modelviz.capture.sources import library_of
+from modelviz.capture.torch import versions
 
 _PLUMBING = frozenset(vars(nn.Module)) - {"forward"}
 _CONTAINERS = nn.ModuleList.__module__
@@ -66,7 +66,8 @@ def main_method(module: nn.Module) -> Any:
 
 def _install(undo: ExitStack) -> None:
     if "torch._dynamo" in sys.modules:  # Compiled code would run no Python to intercept.
-        undo.enter_context(torch.compiler.set_stance("force_eager"))
+        undo.enter_context(versions.uncompiled())
+    versions.mend_for_modes(undo)
     for cls in family_of(nn.Module):
         if isinstance(call := vars(cls).get("__call__"), FunctionType):
             replace(undo, cls, "__call__", _wrap(call, "__call__"))

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import torch
 
+from modelviz.capture.torch import versions
+
 
 class Region(NamedTuple):
     """The bytes of a storage that one view covers."""
@@ -14,7 +16,7 @@ class Region(NamedTuple):
 
     @classmethod
     def of(cls, tensor: torch.Tensor) -> "Region":
-        tensor = torch.func.debug_unwrap(tensor)
+        tensor = versions.unwrapped(tensor)
         if tensor.layout is not torch.strided or tensor.is_nested:
             return cls(0, ((1, 1),))
         width = tensor.element_size()
