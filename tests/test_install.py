@@ -27,7 +27,7 @@ def files_in(folder):
 @pytest.mark.parametrize("way", ["wheel", "git"])
 def test_an_installed_copy_draws_resnet_50(tmp_path, way):
     source, site = tmp_path / "source", tmp_path / "site"
-    for name in ("modelviz", "cli", "templates"):
+    for name in ("modelviz", "cli", "templates", "requirements"):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
@@ -42,6 +42,8 @@ def test_an_installed_copy_draws_resnet_50(tmp_path, way):
     offline = ["--no-deps", "--no-index", "--no-build-isolation"]
     run(sys.executable, "-m", "pip", "install", *offline, "--target", site, package)
     assert {path.name for path in site.iterdir() if "." not in path.name} == {"bin", "modelviz"}
+    [metadata] = (file.read_text("utf-8") for file in site.glob("*.dist-info/METADATA"))
+    assert all(f"Requires-Dist: {name}" in metadata for name in ("click", "dm-haiku", "jax"))
 
     for name in ("modelviz", "templates"):
         installed = site / "modelviz" / name.removeprefix("modelviz")

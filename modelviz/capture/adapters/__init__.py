@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from modelviz.capture.adapters.minimums import too_old
 from modelviz.capture.adapters.protocol import Adapter
 from modelviz.capture.calls.stack import Interceptor
+from modelviz.capture.minimums import too_old
 from modelviz.capture.objects.reachable import modules_behind
 from modelviz.capture.objects.signatures import left_open
 from modelviz.capture.request import Request, gist

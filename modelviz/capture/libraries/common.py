@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from modelviz.capture.calls.stack import Args, Kwargs
+from modelviz.capture.minimums import too_old
 from modelviz.capture.request import gist
 from modelviz.errors import ModelvizError, suggestion
 from modelviz.ir.specs import Spec
@@ -14,7 +15,7 @@ def library(name: str, needed_by: str) -> Any:
     """Imports PyTorch, and a library that is built on it."""
     try:
         importlib.import_module("torch")
-        return importlib.import_module(name)
+        module = importlib.import_module(name)
     except ModuleNotFoundError as error:
         missing = (error.name or name).partition(".")[0]
         raise ModelvizError(
@@ -25,6 +26,9 @@ def library(name: str, needed_by: str) -> Any:
             f"{name} is installed, but fails to import: {gist(error)}\n"
             "Install a release of it, and of torchvision, that matches your PyTorch."
         ) from error
+    if reason := too_old("torch") or too_old(name):
+        raise ModelvizError(reason)
+    return module
 
 
 def by_name(title: str, names: Sequence[str], args: Args, kwargs: Kwargs) -> Kwargs:

@@ -8,6 +8,7 @@ from typing import Any
 from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.libraries.common import by_name, library
 from modelviz.capture.libraries.hub import Config, Place
+from modelviz.capture.minimums import is_before
 from modelviz.capture.request import Request, gist
 from modelviz.errors import ModelvizError
 from modelviz.ir.specs import Spec
@@ -55,7 +56,7 @@ class Factory:
                 f"Pickles can run code and are not read. {_OWN_WEIGHTS}\n{reason}"
             )
         first = next(iter(self.config.architectures or ()), "")
-        options = {"use_safetensors": True, "trust_remote_code": False, "dtype": "float32"}
+        options = {"use_safetensors": True, "trust_remote_code": False, **_in_float32()}
         try:
             cls = _stock_class(first) or transformers.AutoModel
             return cls.from_pretrained(name, config=self.config, **where, **options).eval()
@@ -78,6 +79,8 @@ def request_from(
         remarks.append("It is drawn as it was before quantization.")
     for part in _configs(config):
         part.use_pretrained_backbone = False
+        if is_before("transformers", "5"):  # It would take this from the file, unlike its twin.
+            part._attn_implementation = None
 
     factory = Factory(config, place)
     try:
@@ -174,13 +177,19 @@ def _construct(config: Any) -> Any:
             f"This {config.model_type} config names no class of Transformers. "
             'Put one under "architectures" in its config.json.'
         )
-    return transformers.AutoModel.from_config(config, trust_remote_code=False, dtype="float32")
+    return transformers.AutoModel.from_config(config, trust_remote_code=False, **_in_float32())
+
+
+def _in_float32() -> dict[str, Any]:
+    import torch
+
+    return {"torch_dtype" if is_before("transformers", "4.56") else "dtype": torch.float32}
 
 
 def _configs(config: Any) -> Iterator[Any]:
     yield config
-    for name in config.sub_configs:
-        if hasattr(part := getattr(config, name, None), "sub_configs"):
+    for part in [*vars(config).values()]:
+        if hasattr(part, "to_diff_dict"):
             yield from _configs(part)
 
 

@@ -10,6 +10,7 @@ import torch
 from torch.overrides import handle_torch_function, has_torch_function
 
 from modelviz.capture.calls.method_patches import replace
+from modelviz.capture.minimums import is_before
 
 
 def _unwrapped(tensor: torch.Tensor, *, recurse: bool = True) -> torch.Tensor:
@@ -60,7 +61,7 @@ def mend_for_modes(undo: ExitStack) -> None:
             return handle_torch_function(backward, roots, roots, **kwargs)
         return take_gradient(roots, grad_tensors, **kwargs)
 
-    if torch.__version__ < "2.8":
+    if is_before("torch", "2.8"):
         replace(undo, torch.Tensor, "as_subclass", unwatched)
     if "handle_torch_function" not in take_gradient.__code__.co_names:
         replace(undo, torch.autograd, "backward", backward)

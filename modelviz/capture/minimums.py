@@ -18,14 +18,18 @@ _DISTRIBUTIONS = {"haiku": "dm-haiku"}
 
 def too_old(package: str) -> str:
     """What to tell the user, if that package is imported and older than its minimum."""
-    found, needed = str(getattr(sys.modules.get(package), "__version__", "")), MINIMUMS[package]
-    if not _numbers(found) or _numbers(found) >= _numbers(needed):
+    if not is_before(package, needed := MINIMUMS.get(package, "0")):
         return ""
-    name = _DISTRIBUTIONS.get(package, package)
+    name, found = _DISTRIBUTIONS.get(package, package), sys.modules[package].__version__
     return (
         f"This is {name} {found}, and modelviz needs {needed} or later. "
         f"Upgrade it: pip install '{name}>={needed}'"
     )
+
+
+def is_before(package: str, version: str) -> bool:
+    found = _numbers(str(getattr(sys.modules.get(package), "__version__", "")))
+    return bool(found) and found < _numbers(version)
 
 
 def _numbers(version: str) -> list[int]:
