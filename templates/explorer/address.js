@@ -84,6 +84,15 @@ function looksAt(address) {
 /** In a notebook the page is in a frame, and the browser's history is the notebook's. */
 const isFramed = location.protocol === "about:";
 
+/** Safari refuses more than 100 in 10 s, as a key that is held down makes. The page goes on. */
+function writeHistory(address, isNew, depth) {
+  try {
+    history[isNew ? "pushState" : "replaceState"]({ depth }, "", address);
+  } catch (error) {
+    if (error.name !== "SecurityError") throw error;
+  }
+}
+
 /**
  * The addresses that were visited. `arrive` is called with one to show, and with what `position`
  * gave when the reader left it.
@@ -112,8 +121,7 @@ function visits(arrive, position) {
     },
     record(address, isNew) {
       if (isFramed && isNew) earlier.push(current);
-      else if (isNew) history.pushState({ depth: depth + 1 }, "", address);
-      else if (!isFramed) history.replaceState({ depth }, "", address);
+      else if (!isFramed) writeHistory(address, isNew, depth + Number(isNew));
       if (isNew) leave();
       current = address;
     },

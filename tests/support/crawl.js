@@ -1,5 +1,5 @@
-// Visits each place of an explorer's page that clicks can reach. Returns JSON: its picture by address.
-() => {
+// Visits `only` these addresses, or else all that clicks reach. Returns JSON: the pictures by address.
+(only) => {
   const all = (selector, within = document) => [...within.querySelectorAll(selector)];
   const click = (target) => target.dispatchEvent(new MouseEvent("click", { bubbles: true }));
   const go = (address) => {
@@ -22,7 +22,7 @@
     isDashed: group.firstElementChild.hasAttribute("stroke-dasharray"),
   });
   const seen = {};
-  const todo = new Set(["#/", "#/?ops"]);
+  const todo = new Set(only ?? ["#/", "#/?ops"]);
   const note = () => todo.add(location.hash.replace(/[?&]at=\w+/, ""));
   for (const address of todo) {
     if (todo.size > 2000) throw new Error(`There is no end to it: ${address}`);
@@ -37,6 +37,7 @@
         shapes: all("#sheet .shapes text").map((text) => corners(text.getBBox())),
       };
     }
+    if (only) continue;
     const inwards = all("#sheet .leads:not(.end)").map((group) => group.dataset.name);
     if (all("#copies:not([hidden]) #next:enabled").map(click).length) note();
     go(address);
