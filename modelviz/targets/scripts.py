@@ -134,6 +134,7 @@ def _run(command: list[str], folder: Path) -> int | None:
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)
             process.kill()
+            process.wait()  # After an interrupt, leaving the block does not.
 
 
 def _passed_over(passed: list[tuple[str, str]]) -> str:
