@@ -14,7 +14,7 @@ from modelviz.cli.options import (
     outs_option,
     view_options,
 )
-from modelviz.cli.render import _check_outs, _write
+from modelviz.cli.outs import check_outs, write_outs
 from modelviz.formats import FORMATS, format_of
 
 _TABLES = {"table": "to_text", "markdown": "to_markdown", "csv": "to_csv"}
@@ -56,11 +56,11 @@ def probe(
         if format and "-" in formats:
             raise click.UsageError("--format and --out - both want standard output. Give one.")
         changed_options(Options(), view)  # Mistakes in the options should not wait for the run.
-        _check_outs(formats, watch=False)
+        check_outs(formats)
         diagram = probe_target(target, inputs, groups).view(**view)
         format = format or ("" if outs else "table")
         if formats:
-            _write(diagram, formats, None)
+            write_outs(diagram, formats)
         if format == "json":
             write_result(diagram.to_bytes("json"))
         elif format:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from modelviz.cli.console import FAILED, reporting_errors, write_result
+from modelviz.cli.console import FAILED, reporting_errors
 from modelviz.cli.options import (
     all_of,
     cache_option,
@@ -19,13 +19,12 @@ from modelviz.cli.options import (
     outs_option,
     view_options,
 )
+from modelviz.cli.outs import check_outs, write_outs
 from modelviz.errors import ModelvizError
-from modelviz.formats import FORMATS, format_of, spare_edits
-from modelviz.progress import progress
+from modelviz.formats import FORMATS, format_of
 from modelviz.targets.failures import explained
 
 if TYPE_CHECKING:
-    from modelviz.cli.reloading import Reloader
     from modelviz.diagram import Diagram
 
 
@@ -90,7 +89,7 @@ def trace_and_draw(
         outs, view = outs or [f"net.{format or 'svg'}"], given_options(view)
         formats = {out: (format or "svg") if out == "-" else format_of(out) for out in outs}
         changed_options(Options(), view)  # Mistakes in the options should not wait for the trace.
-        _check_outs(formats, watch)
+        check_outs(formats, watch)
         unopened, reloader = [_viewable(formats)] if opens else [], None
 
         def trace() -> Traced:
@@ -104,7 +103,7 @@ def trace_and_draw(
 
         def draw(traced: Traced) -> None:
             diagram = traced.diagram.view(**view | (NO_PATHS if traced.has_failed else {}))
-            _write(diagram, formats, reloader)
+            write_outs(diagram, formats, reloader)
             if traced.has_failed:
                 click.echo("It shows the model up to the failure.", err=True)
             if unopened:
@@ -127,15 +126,6 @@ def trace_and_draw(
             sys.exit(FAILED)
 
 
-def _check_outs(formats: dict[str, str], watch: bool) -> None:
-    if watch and "-" in formats:
-        raise ModelvizError("--watch writes files, not standard output. Give --out FILE.")
-    if watch and "toml" in formats.values():
-        raise ModelvizError("An edits file is written once. Write it, then watch with --edits.")
-    for out in formats.keys() - {"-"}:
-        spare_edits(out)
-
-
 def _viewable(formats: dict[str, str]) -> str:
     for out, format in formats.items():
         if out != "-" and format in ("svg", "png", "pdf", "html"):
@@ -148,20 +138,3 @@ def _open(out: str, page: Path) -> None:
 
     if not webbrowser.open(page.expanduser().resolve().as_uri()):
         click.echo(f"No browser could open {out}. Set BROWSER to the command for one.", err=True)
-
-
-def _write(diagram: Diagram, formats: dict[str, str], reloader: Reloader | None) -> None:
-    """Nothing is written unless every format could be made."""
-    from modelviz.files import write_together
-
-    with progress("Drawing"):
-        made = {out: diagram.to_bytes(format) for out, format in formats.items()}
-    files = {out: data for out, data in made.items() if out != "-"}
-    write_together(reloader.with_helpers(files) if reloader else files)
-    write_result(made.get("-", b""))
-    if diagram.graph.remark:
-        click.echo(diagram.graph.remark, err=True)
-    if set(formats.values()) - {"json", "html", "toml"} and (notice := diagram._notice()):
-        click.echo(notice, err=True)
-    if files:
-        click.echo(f"Wrote {', '.join(files)}", err=True)

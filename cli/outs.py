@@ -1,0 +1,42 @@
+"""Writes a diagram wherever `--out` says. `formats` has the format of each such place."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from modelviz.cli.console import write_result
+from modelviz.errors import ModelvizError
+from modelviz.formats import spare_edits
+from modelviz.progress import progress
+
+if TYPE_CHECKING:
+    from modelviz.cli.reloading import Reloader
+    from modelviz.diagram import Diagram
+
+
+def check_outs(formats: dict[str, str], watch: bool = False) -> None:
+    if watch and "-" in formats:
+        raise ModelvizError("--watch writes files, not standard output. Give --out FILE.")
+    if watch and "toml" in formats.values():
+        raise ModelvizError("An edits file is written once. Write it, then watch with --edits.")
+    for out in formats.keys() - {"-"}:
+        spare_edits(out)
+
+
+def write_outs(diagram: Diagram, formats: dict[str, str], reloader: Reloader | None = None) -> None:
+    """Nothing is written unless every format could be made."""
+    from modelviz.files import write_together
+
+    with progress("Drawing"):
+        made = {out: diagram.to_bytes(format) for out, format in formats.items()}
+    files = {out: data for out, data in made.items() if out != "-"}
+    write_together(reloader.with_helpers(files) if reloader else files)
+    write_result(made.get("-", b""))
+    if diagram.graph.remark:
+        click.echo(diagram.graph.remark, err=True)
+    if set(formats.values()) - {"json", "html", "toml"} and (notice := diagram._notice()):
+        click.echo(notice, err=True)
+    if files:
+        click.echo(f"Wrote {', '.join(files)}", err=True)
