@@ -37,7 +37,7 @@ def _failed_module(error: Exception) -> str:
     failed = [
         g for g in parts if g.kind == GraphKind.MODULE and g.path and any(n.error for n in g.nodes)
     ]
-    return f"\nIt was raised in {failed[0].path}, a {failed[0].type}." if failed else ""
+    return f"\nIt was raised in {failed[0].path} ({failed[0].type})." if failed else ""
 
 
 def _earlier_nan(error: Exception) -> str:

@@ -300,5 +300,5 @@ def test_an_error_names_the_failing_module_and_none_of_our_files():
         "model.py", MODEL.replace("return hk.Linear(self.width)(x)", "return x if x.sum() else -x")
     )
     stderr = run("model.py:Net", "-i", "2x4").stderr
-    assert "It was raised in net, a Net." in stderr
+    assert "It was raised in net (Net)." in stderr
     assert "tracer.py" not in stderr + Path("net.svg").read_text("utf-8")
