@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import fmean
 
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.measure import weights_of
@@ -35,12 +36,16 @@ def probe_columns(findings: Findings) -> Extra:
         found = (readings.gradient_norms(weights_of(parts[n]), runs.get(n, ())) for n in ids(row))
         return [norm for norms in found for norm in norms or ()]
 
+    def once(name: str) -> float:
+        """The time of a call or an op, in one round of the loops around it."""
+        own = (run.seconds for run in readings.runs.get(name, ()))
+        return fmean([*(seconds[name].values() if name in parts else own)] or [0])
+
     def time(row: Row) -> float:
-        amounts = [amount for name in ids(row) for amount in seconds[name].values()]
-        if row.id not in parts and row.repeat == 1:
-            return sum(amounts)
-        is_loop = row.id in parts and parts[row.id].repeat > 1
-        return sum(amounts) / (len(amounts) or 1) * (1 if is_loop else row.repeat)
+        """Its calls count as their mean over the copies of the rows around it."""
+        calls = set(ids(row))
+        usual = fmean([*map(once, calls)] or [0])
+        return sum(usual if name in calls else once(name) for name in row.members)
 
     def cells(row: Row) -> dict[str, str]:
         each, whole = stats(row), pooled(stats(row))
@@ -50,7 +55,8 @@ def probe_columns(findings: Findings) -> Extra:
                 f"{percent(whole.nonfinite / whole.size)} {TROUBLES[whole.troubles[0]]}"
             )
         if finite := [one.std for one in each if one.nonfinite < one.size]:
-            found["Std"], found["Mean"] = range_text(finite), number_text(whole.mean)
+            found["Std"] = range_text(finite) * (whole.size > len(each))  # Scalars have none.
+            found["Mean"] = number_text(whole.mean)
             found["Range"] = range_text((whole.min, whole.max))
             found["Zeros"] = percent(whole.zeros / whole.size) * bool(whole.zeros)
         if (norms := gradients(row)) is not None:

@@ -49,6 +49,8 @@ class Row:
     ids: tuple[str, ...] = ()
     """The traced subgraphs that it stands for, in all the copies of it and of the rows around it,
     in the order they ran. For a row that is no call, such as a phase, the calls directly in it."""
+    members: tuple[str, ...] = ()
+    """The traced subgraphs and ops that make it up, in the first copy of the rows around it."""
 
     @property
     def params(self) -> int:
@@ -108,6 +110,7 @@ class _Rows:
         """`view` is the same part as the picture has it, unless it draws nothing."""
         ids = self._copies.ids([part] if part.id in self._traced else part.subgraphs)
         row = replace(_measured(part, view), children=self._rows(part.items(), view), ids=ids)
+        row = replace(row, members=(part.id,)) if part.id in self._traced else row
         is_late = is_transform(part, Transform.BACKWARD, Transform.UPDATE)
         return _weightless(row) if is_late else row
 
@@ -194,10 +197,16 @@ def _spans(items: list[Node | Graph], frames: list[Block]) -> list[tuple[Block, 
         nodes = [item] if isinstance(item, Node) else item.all_nodes()
         if frame := next((owners[node.id] for node in nodes if node.id in owners), None):
             start = spans[frame.id][1] if frame.id in spans else index
-            while start and items[start - 1].kind == NodeKind.PARAM and items[start - 1].order:
+            while start and _goes_with_next(items[start - 1]):
                 start -= 1
             spans[frame.id] = frame, start, index + 1
     return list(spans.values())
+
+
+def _goes_with_next(item: Node | Graph) -> bool:
+    """A weight is of its reader, and the zeros that an optimizer starts from are of its update."""
+    is_weight = item.kind == NodeKind.PARAM and bool(item.order)
+    return is_weight or (isinstance(item, Node) and "optimizer" in item.facts)
 
 
 def _measured(part: Graph, view: Graph | None) -> Row:
@@ -225,4 +234,5 @@ def _measured(part: Graph, view: Graph | None) -> Row:
         flops=flops_of(part),
         activation_bytes=memory_of(view) if view else 0,
         is_level=is_level(part),
+        members=tuple(item.id for item in part.items()),
     )
