@@ -136,6 +136,11 @@ class Outline:
         """Whether it is a part of a train step that only uses the model's weights again."""
         return is_transform(item, Transform.BACKWARD, Transform.UPDATE, Transform.LOSS)
 
+    def is_late(self, item: Item) -> bool:
+        """Whether it is a backward pass, or lies in one."""
+        layer = item if isinstance(item, Block) else item.layer
+        return item.id in self.gradients or (layer is not None and is_backward(layer))
+
     def _is_layer(self, block: Block) -> bool:
         if block.id in self.forced or block.id in self.in_panels:
             return False

@@ -1,13 +1,12 @@
 """Makes the boxes, frames and links of one panel."""
 
 from collections import Counter, defaultdict
-from collections.abc import Set
 from typing import TypeVar
 
 from modelviz.ir.overlay import Tone
 from modelviz.ir.specs import Spec
-from modelviz.passes.records import Item, Role, Step
-from modelviz.passes.vocabulary import is_backward, is_end
+from modelviz.passes.records import Role
+from modelviz.passes.vocabulary import is_end
 from modelviz.view.building.stubs import add_stubs
 from modelviz.view.building.wiring import Wiring
 from modelviz.view.choosing.choice import Part, Sheet
@@ -69,8 +68,9 @@ class _Maker:
 
     def links(self) -> list[Link]:
         """A line into the backward pass is a saved activation if the forward pass goes on too."""
-        links, gradients = self.wiring.links, self.outline.gradients
-        late = {slot.id for slot in self.sheet.top.boxes() if _is_late(slot.members[0], gradients)}
+        links, is_late = self.wiring.links, self.outline.is_late
+        late = {slot.id for slot in self.sheet.top.boxes() if is_late(slot.members[0])}
+        late |= {port.id for port in self.wiring.ports if port.is_saved}
         ends = {slot.id for slot in self.sheet.top.boxes() if is_end(slot.first)}
         going_on = {link.source for link in links if link.target not in late | ends} - late
         return [k._replace(is_saved=k.target in late and k.source in going_on) for k in links]
@@ -118,11 +118,6 @@ class _Maker:
             box.heat, text = share_of([n for step in slot.steps for n in step.covers], overlay)
             box.title = joined(box.title, text)
         return box
-
-
-def _is_late(item: Item, gradients: Set[str]) -> bool:
-    layer = item.layer if isinstance(item, Step) else item
-    return item.id in gradients or (layer is not None and is_backward(layer))
 
 
 def _touched(item: ItemT, slot: Slot, may_fade: bool) -> ItemT:

@@ -16,6 +16,8 @@ from modelviz.view.outline import Outline
 from modelviz.view.records import Link
 from modelviz.view.slots import Slot
 
+_SAVED = "saved"
+
 
 class Port(NamedTuple):
     """Values that enter a panel for the same boxes, or that leave it from one box."""
@@ -27,6 +29,8 @@ class Port(NamedTuple):
     spec: Spec
     is_sum: bool
     """Whether only sums give its values."""
+    is_saved: bool = False
+    """Whether only the backward pass reads them. One port serves all such boxes."""
 
 
 class _Owner(NamedTuple):
@@ -117,6 +121,9 @@ class Wiring:
             for end, edge in outline.leaving[number]:
                 if end not in span or (end in owners and self._goes_round(edge)):
                     outlets[owner.slot].append((number, end, edge))
+        for slot in [] if outline.is_late(self._top.first) else [*outlets]:
+            if all(outline.is_late(outline.steps[end]) for _, end, _ in outlets[slot]):
+                outlets[_SAVED] += outlets.pop(slot)
         is_looped = any(origin in span for edges in readers.values() for origin, *_ in edges)
         for edges in readers.values():
             slots = frozenset(owners[number].slot for _, number, _ in edges)
@@ -125,13 +132,13 @@ class Wiring:
             value = outline.steps[origin].output(edge.port) if is_looped else (origin, edge.port)
             inlets[slots, is_operand and value] += edges  # A ⊕ with one line would be a riddle.
         for is_inlet, groups in ((True, inlets), (False, outlets)):
-            for edges in groups.values():
+            for key, edges in groups.items():
                 name = f"port-{self._top.id}-{len(self.ports)}"
                 outside = tuple(dict.fromkeys(ends[not is_inlet] for *ends, _ in edges))
                 specs = [outline.steps[origin].output(edge.port) for origin, _, edge in edges]
                 spec = NO_SPEC if is_inlet and len(set(specs)) > 1 else specs[0]
                 is_sum = all(outline.steps[origin].title == "add" for origin, *_ in edges)
-                self.ports.append(Port(name, is_inlet, outside, spec, is_sum))
+                self.ports.append(Port(name, is_inlet, outside, spec, is_sum, key == _SAVED))
                 for origin, end, edge in edges:
                     ends = (
                         (name, owners[end].slot.id) if is_inlet else (owners[origin].slot.id, name)

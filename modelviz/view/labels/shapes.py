@@ -7,6 +7,7 @@ from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.passes.records import Block, Group, Role, Step, idiom_of
 from modelviz.passes.vocabulary import is_end
+from modelviz.view.labels.learning import reuses_weights
 from modelviz.view.labels.phrases import shape_text
 from modelviz.view.slots import Slot
 
@@ -42,7 +43,8 @@ def remarks(slot: Slot, given: list[Spec]) -> tuple[str, ...]:
     spans, readers = map(outline.span, slot.uses), outline.repeats.readers
     is_read = any(reader not in span for span in spans for n in span for reader in readers[n])
     is_whole = not (outline.marked or outline.wishes.focus or outline.wishes.is_literal)
-    return ("leads to no output",) * (is_whole and not is_read and bool(weights_of(first)))
+    has_own = bool(weights_of(first)) and not reuses_weights(slot)  # An update writes in place.
+    return ("leads to no output",) * (is_whole and not is_read and has_own)
 
 
 def _is_form_of(spec: Spec, inner: Spec) -> bool:

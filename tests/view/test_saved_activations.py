@@ -1,0 +1,41 @@
+import pytest
+
+import modelviz
+from modelviz.view.records import Form
+
+
+@pytest.fixture(scope="module")
+def step():
+    torch = pytest.importorskip("torch")
+    nn = torch.nn
+
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.up, self.gate, self.down = (nn.Linear(4, 4) for _ in range(3))
+
+        def forward(self, x):
+            return self.down(self.gate(self.up(x).tanh()).relu())
+
+    model = nn.Sequential(Block(), Block())
+    optimizer = torch.optim.Adam(model.parameters())
+
+    def step(x):
+        model(x).square().mean().backward()
+        optimizer.step()
+
+    edits = {"edit": [{"match": "Block", "show": "panel"}]}
+    return modelviz.trace(step, torch.ones(2, 4)).view(edits=edits)._view
+
+
+def test_what_a_panel_keeps_for_the_gradient_leaves_by_one_named_port(step):
+    panel = step.panels[1]
+    ports = {box.id: box.title for box in panel.content.boxes() if box.form == Form.PORT}
+    assert sorted(ports.values()) == ["", "", "backward"]
+    leaving = [(ports[link.target], link.is_saved) for link in panel.links if link.target in ports]
+    assert leaving.count(("", False)) == 1
+    assert leaving.count(("backward", True)) == len(leaving) - 1 >= 2
+
+
+def test_an_update_in_place_is_not_called_idle(step):
+    assert not any("leads to no output" in box.lines for box in step.boxes())
