@@ -11,6 +11,7 @@ has no taint, so what is masked or selected away is forgotten. Some such values 
 """
 
 import itertools
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -111,6 +112,18 @@ def first_cause(outputs: Iterable[Operand], gradients: Iterable[Operand] = ()) -
         for result, must_be_finite in results
         for trouble, origin in result.taint.items()
         if trouble in result.stats.troubles
-        if must_be_finite or trouble == Trouble.NAN or not origin.is_meant
+        if must_be_finite or trouble == Trouble.NAN or not _is_of_mask(origin)
     )
     return min(origins, key=lambda origin: (origin.is_meant, origin.time), default=None)
+
+
+def _is_of_mask(origin: Origin) -> bool:
+    """`logits + log(allowed)` masks too. That -inf is not called meant, since a saturated softmax
+    also has only zeros and ones, and the NaN that follows from its log is the log's."""
+    if origin.site.name != "log" or origin.value != Trouble.LOW or len(origin.operands) != 1:
+        return origin.is_meant
+    [given] = origin.operands
+    is_binary = given.max == 1 and math.isclose(
+        given.mean, 1 - given.zeros / given.size, rel_tol=1e-5
+    )
+    return origin.is_meant or is_binary

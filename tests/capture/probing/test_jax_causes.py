@@ -107,3 +107,12 @@ def test_a_print_runs_once(capsys):
     assert blamed(net, X) == ("log", "nan", "forward")
     jax.effects_barrier()
     assert capsys.readouterr().out.count("here") == 1
+
+
+def test_the_log_of_a_mask_masks_and_that_of_a_probability_does_not():
+    def policy(x, allowed):
+        return jax.nn.log_softmax(x + jnp.log(allowed))
+
+    assert blamed(policy, X, jnp.eye(4)) is None
+    assert blamed(policy, X, jnp.eye(4).at[0, 1].set(0.5)) == ("log", "inf", "forward")
+    assert blamed(lambda p: p * jnp.log(p), jnp.eye(4)) == ("log", "inf", "forward")

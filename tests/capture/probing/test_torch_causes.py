@@ -210,3 +210,8 @@ def test_an_update_that_spoils_a_weight_is_a_cause():
         torch.optim.Adam(model.parameters(), eps=0).step()
 
     assert blamed(step, X)[:2] == ("addcdiv", "nan")
+
+
+def test_the_log_of_a_mask_is_no_cause():
+    model = net(lambda self, x, allowed: (x + allowed.log()).log_softmax(-1))
+    assert blamed(model, X, torch.eye(4)) is None
