@@ -116,3 +116,17 @@ def test_the_log_of_a_mask_masks_and_that_of_a_probability_does_not():
     assert blamed(policy, X, jnp.eye(4)) is None
     assert blamed(policy, X, jnp.eye(4).at[0, 1].set(0.5)) == ("log", "inf", "forward")
     assert blamed(lambda p: p * jnp.log(p), jnp.eye(4)) == ("log", "inf", "forward")
+
+
+@pytest.mark.parametrize(
+    ("function", "ranges"),
+    [
+        (lambda x: jnp.var(x[:1], axis=0, ddof=1), [(0, 3)]),
+        (lambda x: jax.nn.softmax(jnp.where(x > 3, x, -jnp.inf)), [(4, 15)]),
+        (lambda x: jnp.take(x, jnp.array([1, 70])), [(0, 15), (1, 70)]),
+    ],
+    ids=["var", "softmax", "take"],
+)
+def test_the_operands_of_a_librarys_function_are_what_it_was_given(function, ranges):
+    cause = modelviz.probe(function, jnp.arange(16.0).reshape(4, 4)).cause
+    assert sorted((operand["min"], operand["max"]) for operand in cause["operands"]) == ranges

@@ -1,5 +1,6 @@
 """The second run, made only if a result is bad: it looks at every value, to find the cause."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from modelviz.capture.jax.probing.plan import Plan, Step
 from modelviz.capture.jax.probing.reduction import stats_of
 from modelviz.capture.jax.recording.recorder import MarkRole
 from modelviz.capture.probing.causes import CauseFinder, Operand, Site, first_cause
-from modelviz.ir.graph import NodeKind
+from modelviz.ir.graph import Node, NodeKind
 from modelviz.ir.readings import Cause, Round, Stats
 
 
@@ -24,6 +25,8 @@ class Checking(Observer):
         self._gradients: list[Operand] = []
         self._firsts: dict[tuple[str, Round], tuple[str, tuple[Stats, ...]]] = {}
         """The first op of each expression, with its operands."""
+        self._arguments: defaultdict[tuple[str, Round], dict[Stats, None]] = defaultdict(dict)
+        """What each call of a library's function was given, as against what it made on the way."""
 
     def op(self, step: Step, function: Function, operands: list[Held], round: Round) -> list[Held]:
         if step.equation.effects and not step.equation.outvars:
@@ -34,6 +37,9 @@ class Checking(Observer):
         if (node := step.node) and step.name not in MOVES and not step.value.fixed:
             first = node.id, tuple(operand.stats for operand in seen)
             self._firsts.setdefault((node.call_id, round), first)
+        if node and node.call:
+            given = (o.stats for h, o in zip(operands, seen, strict=True) if _enters(h, node))
+            self._arguments[node.call_id, round] |= dict.fromkeys(given)
         if step.name == "select_n" and any(operand.taint for operand in seen):
             seen[1:] = _as_selected(operands, seen)
         return self._tainted(site, seen, results)
@@ -69,8 +75,9 @@ class Checking(Observer):
         if is_backward and node.kind == NodeKind.OP:
             # JAX computes a derivative beside its op, as 0.5 / sqrt(x). The user wrote only the op.
             name, operands = self._firsts.get((node.call_id, cause.round), (node.id, ()))
-            return cause._replace(node=name, operands=operands or cause.operands)
-        return cause
+            cause = cause._replace(node=name, operands=operands or cause.operands)
+        arguments = self._arguments.get((node.call_id, cause.round), ())
+        return cause._replace(operands=(*arguments,) or cause.operands)
 
     def _site(self, step: Step, round: Round) -> Site:
         return Site(step.value, step.name, round, is_fixed=step.value.fixed)
@@ -88,6 +95,13 @@ class Checking(Observer):
         for held in results:
             held.taint = self._finder.computed(site, operands, held.measured() or Stats(0))
         return results
+
+
+def _enters(held: Held, reader: Node) -> bool:
+    """Whether it comes from outside the reader's expression. A number may be the library's own."""
+    if port := held.value.port:
+        return port.node.call_id != reader.call_id
+    return bool(held.value.leaf or np.ndim(held.array))
 
 
 def _as_selected(operands: list[Held], seen: list[Operand]) -> list[Operand]:
