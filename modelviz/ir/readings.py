@@ -92,7 +92,8 @@ class Readings:
     """By the id of a node or of a call's subgraph, in the order they ran."""
     gradients: dict[str, list[float]] | None = None
     """By a weight's name, its gradient's norm: one, or one a round if a scan takes it in slices.
-    A weight that got none is missing. None if the target has no loss and takes no gradient."""
+    A weight that got none is missing, or has no norms if it is known to have asked for one.
+    None if the target has no loss and takes no gradient."""
     cause: Cause | None = None
     made_up: list[str] = field(default_factory=list)
     """The inputs whose values come from a seed; and `WEIGHTS`, if those do."""

@@ -81,21 +81,28 @@ class Findings:
         cause = self.cause["text"] if self.cause else "No NaN or inf reaches a result."
         return [*filter(None, (values, self._without_gradient(), cause))]
 
-    def _without_gradient(self) -> str:
-        if (gradients := self.readings.gradients) is None:
-            return ""
+    @cached_property
+    def _gradients(self) -> dict[str, list[float]]:
+        """Of the weights that should get one. In a train step, a weight that is cut off from the
+        loss by mistake looks frozen, so it counts if its gradient was asked for."""
         nodes = (node for node in self.graph.all_nodes() if FROZEN not in node.facts)
-        names = [*dict.fromkeys(name for node in nodes for name in node.weights)]
-        idle = [name for name in names if not any(gradients.get(name, ()))]
-        count = f"{len(idle)} of {len(names)} weights"
+        free: dict[str, list[float]] = {name: [] for node in nodes for name in node.weights}
+        return {} if self.readings.gradients is None else free | self.readings.gradients
+
+    def _without_gradient(self) -> str:
+        idle = [name for name, norms in self._gradients.items() if not any(norms)]
+        count = f"{len(idle)} of {len(self._gradients)} weights"
         return f"No gradient reaches {count}: {_listed(idle)}." * bool(idle)
 
     def overlay(self) -> Overlay:
-        readings, notes = self.readings, self.notes
+        """Its notes begin with the cause, which a terminal has last."""
+        readings, notes = self.readings, self.notes[::-1]
+        if readings.gradients is not None:
+            readings = replace(readings, gradients=self._gradients)
         if readings.cause and self.cause:
             shown = readings.cause._replace(op=self.cause["op"], trail=self._trail())
             readings = replace(readings, cause=shown)
-        lines = (line for note in notes for line in textwrap.wrap(note, _HEADING_WIDTH))
+        lines = (line for note in notes for line in _wrapped(note))
         return Overlay(notes=tuple(lines), readings=readings)
 
     def _trail(self) -> tuple[str, ...]:
@@ -112,3 +119,9 @@ class Findings:
 def _listed(names: list[str]) -> str:
     rest = len(names) - _MOST_NAMES
     return ", ".join(names[:_MOST_NAMES]) + f" and {rest} more" * (rest > 0)
+
+
+def _wrapped(note: str) -> list[str]:
+    """If it takes two lines, the operands have the second."""
+    clauses = note.replace("; ", ";\n").splitlines() if len(note) > _HEADING_WIDTH else [note]
+    return [line for clause in clauses for line in textwrap.wrap(clause, _HEADING_WIDTH)]

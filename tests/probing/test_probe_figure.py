@@ -121,3 +121,47 @@ def test_the_explorer_has_histograms_times_and_a_way_to_the_cause(broken, tmp_pa
         page.select_option("#colors", "time")
         shares = page.locator("#sheet .shares text").all_text_contents()
         assert sum(float(share.strip("<%")) for share in shares) == pytest.approx(100, abs=3)
+
+
+def test_tokens_give_their_range_and_floats_their_std():
+    diagram = modelviz.probe(lambda ids, x: x[ids], jnp.array([1, 50256]), jnp.array([-2.0, 2]))
+    assert [charts(diagram, name)[0].text for name in ("ids", "x")] == ["1 to 50256", "std 2"]
+
+
+def test_a_bad_input_says_so_once():
+    diagram = modelviz.probe(lambda x: x @ x, jnp.full((2, 2), jnp.nan))
+    assert [chart.text for chart in charts(diagram, "x")] == ["NaN"]
+
+
+def test_a_result_with_no_finite_value_has_no_std():
+    def net(params, x):
+        return jnp.where(x > 0, jnp.log(-x) @ params["w"], x)
+
+    diagram = modelviz.probe(net, {"w": jnp.eye(2)}, -jnp.zeros((2, 2)) - jnp.inf)
+    texts = [chart.text for box in diagram._view.boxes() for chart in box.charts]
+    assert "NaN" in texts
+    assert not any("std" in text for text in texts)
+
+
+def test_a_train_step_tells_a_weight_that_is_cut_off_from_a_frozen_one():
+    torch = pytest.importorskip("torch")
+    nn = torch.nn
+    layers = {name: nn.Linear(4, 4) for name in ("fixed", "cut", "head")}
+    model = nn.ModuleDict(layers | {"norm": nn.LayerNorm(4).requires_grad_(False)})
+    model.fixed.requires_grad_(False)
+    optimizer = torch.optim.Adam(model.parameters())
+
+    def step(x):
+        model.head(model.cut(model.norm(model.fixed(x))).detach()).sum().backward()
+        optimizer.step()
+
+    diagram = modelviz.probe(step, torch.ones(2, 4))
+    assert "No gradient reaches 2 of 4 weights" in diagram.to_svg()
+    marks = {
+        box.title.rpartition(".")[2]: chart.is_wrong
+        for box in diagram._view.boxes()
+        for chart in box.charts
+        if "no gradient" in chart.text
+    }
+    assert marks == {"fixed": False, "cut": True}
+    assert not charts(diagram, "LayerNorm")

@@ -8,8 +8,9 @@ from itertools import dropwhile
 from modelviz.ir.graph import Transform
 from modelviz.ir.measure import weights_of
 from modelviz.ir.reading_texts import TROUBLES, range_text
-from modelviz.ir.readings import Cause, Reading, Readings, Stats, Trouble
-from modelviz.passes.records import Block, Group, Item, Role, Step
+from modelviz.ir.readings import Cause, Reading, Readings, Stats, Trouble, pooled
+from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
+from modelviz.passes.vocabulary import is_end
 from modelviz.view.heat import percent
 from modelviz.view.labels.phrases import joined
 from modelviz.view.records import Bar, Box, Chart, Form, Frame, Health
@@ -37,9 +38,10 @@ def add_readings(item: Box | Frame, slot: Slot) -> None:
         return
     runs = _runs_of(slot, readings)
     place = _place(slot, runs, guilty, readings)
-    charts = [_values(item, [run for own in runs for run in own], place, readings.cause)]
+    charts = [_values(item, slot, [run for own in runs for run in own], place, readings.cause)]
     if isinstance(item, Box) and readings.gradients is not None:
-        charts.append(_gradients(item, slot.members, runs, readings))
+        charts.append(_gradients(item, slot, runs, readings))
+    charts = [chart for chart in charts if chart not in item.charts]  # A bad input has said it.
     item.charts += _joined([*filter(None, charts)])
 
 
@@ -119,7 +121,7 @@ def _place(slot: Slot, runs: list[list[Reading]], guilty: Item | None, readings:
 
 
 def _values(
-    item: Box | Frame, runs: list[Reading], guilty: int, cause: Cause | None
+    item: Box | Frame, slot: Slot, runs: list[Reading], guilty: int, cause: Cause | None
 ) -> Chart | None:
     """Norms and small ops say nothing, unless they leave almost only zeros."""
     stats = [run.stats for run in runs if run.stats]
@@ -128,11 +130,16 @@ def _values(
     spoiled = [_is_spoiled(one, cause) for one in stats]
     fine = [one for one, is_bad in zip(stats, spoiled, strict=True) if not is_bad]
     zeros = max((one.zeros / one.size for one in fine if one.size), default=0)
-    is_quiet = isinstance(item, Box) and (item.form == Form.PILL or item.role == Role.NORM)
+    is_quiet = isinstance(item, Box) and (item.form == Form.PILL or _is_norm(slot))
     if is_quiet and zeros < _DEAD:
         return None
+    fine = [one for one in fine if one.nonfinite < one.size]
     text = f"std {range_text([one.std for one in fine])}" if fine else ""
-    if fine and all(one.size == 1 for one in fine):
+    if fine and _is_discrete(slot.first):
+        text = " to ".join(
+            dict.fromkeys(f"{end:.0f}" for end in (pooled(fine).min, pooled(fine).max))
+        )
+    elif fine and all(one.size == 1 for one in fine):
         text = range_text([one.mean for one in fine], 3)
     elif zeros >= _DEAD:
         text += f", {'up to ' * (len(fine) > 1)}{percent(zeros)} zeros"
@@ -143,23 +150,34 @@ def _values(
     return _chart(text, heights, guilty)
 
 
+def _is_norm(slot: Slot) -> bool:
+    """Its box may have lost that role, as a frozen one does."""
+    idiom = idiom_of(slot.first)
+    return idiom is not None and idiom.role == Role.NORM
+
+
+def _is_discrete(item: Item) -> bool:
+    """Whether it is an input or output of tokens, labels or a mask. Their std says nothing."""
+    return isinstance(item, Step) and is_end(item) and item.output().is_discrete
+
+
 def _is_spoiled(stats: Stats, cause: Cause | None) -> bool:
     """With no cause, all such values are masks, or come to nothing."""
     has_low = stats.lows and cause and cause.value == Trouble.LOW
     return bool(cause and (stats.nans or stats.highs or has_low))
 
 
-def _gradients(
-    box: Box, members: list[Item], runs: list[list[Reading]], readings: Readings
-) -> Chart | None:
-    weights = [*map(weights_of, members)]
+def _gradients(box: Box, slot: Slot, runs: list[list[Reading]], readings: Readings) -> Chart | None:
+    weights = [*map(weights_of, slot.members)]
     if not any(weights) or box.form == Form.STUB:
         return None
     found = (readings.gradient_norms(w, own) for w, own in zip(weights, runs, strict=True))
     norms = [norm for some in found for norm in some or [0]]
     if not any(norms):
-        return Chart("no gradient", is_gradient=True, is_wrong=True)
-    if box.role == Role.NORM and all(norms):
+        is_wrong = any(name in (readings.gradients or ()) for own in weights for name in own)
+        chart = Chart("no gradient", is_gradient=True, is_wrong=is_wrong)  # Else it is frozen.
+        return chart if is_wrong or not _is_norm(slot) else None
+    if _is_norm(slot) and all(norms):
         return None
     fine = [norm for norm in norms if norm and math.isfinite(norm)]
     words = [range_text(fine)] + ["NaN"] * (not all(map(math.isfinite, norms)))

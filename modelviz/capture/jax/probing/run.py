@@ -51,6 +51,9 @@ class Run:
         outputs, taped = self._once(measuring)
         for end, held in zip(self._ends, outputs, strict=True):
             measuring.runs[end.id].append(Reading(measuring.result(held)))
+        for array, leaf in zip(self._arrays, self._plan.given, strict=True):
+            if leaf.kind == NodeKind.INPUT and (node := self._plan.node_of(Value(leaf=leaf))):
+                measuring.runs[node.id].append(Reading(Held(array).measured()))
         arrays = measuring.gradients | {leaf: held.array for leaf, held in taped.items()}
         norms = {
             name: [*map(norm_of, array if leaf in self._stacked else [array])]

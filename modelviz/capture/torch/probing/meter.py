@@ -148,7 +148,9 @@ class Meter(Watcher):
         gradients = self._gradients or {}
         if self.has_gradients:
             names = ((name, g) for e, g in gradients.items() for name in e.fields["weights"])
-            readings.gradients = {name: [norm_of(gradient.stats)] for name, gradient in names}
+            asking = (e for e, t in self._leaves(NodeKind.PARAM).items() if t.requires_grad)
+            readings.gradients = {name: [] for e in asking for name in e.fields["weights"]}
+            readings.gradients |= {name: [norm_of(gradient.stats)] for name, gradient in names}
         leaves = self._leaves(NodeKind.PARAM) | self._leaves(NodeKind.STATE)
         written = [self._operand(t) for t in leaves.values() if self._log.flow.was_written(t)]
         state = [*gradients.values(), *written, *self._spoiled]
