@@ -25,12 +25,14 @@ def read_arrays(text: str, name: str) -> Any:
         )
     file = Path(place["file"]).expanduser()
     try:
-        arrays = arrays_in(file)
+        arrays = arrays_in(file, place["key"] or name)
     except OSError as error:
         raise ModelvizError(f"Cannot read {file}: {error.strerror or error}.") from None
     except (ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
         raise ModelvizError(
-            f"{file} holds no plain arrays of numbers ({error}). Save them with numpy.save."
+            f"{file} holds no plain arrays of numbers ({error}). Save them with numpy.save"
+            + f", or pick one as @{file}:NAME" * (file.suffix.lower() == ".npz")
+            + "."
         ) from None
     if (key := place["key"]) and key not in arrays:
         raise ModelvizError(f"{file} has no array {key!r}. {suggestion(key, arrays)}")

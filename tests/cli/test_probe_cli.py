@@ -1,6 +1,9 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -38,12 +41,14 @@ def probe(tmp_path, monkeypatch):
         "@both.npz",
         "x=@other.npz:images",
         "x=@both.safetensors",
+        "x=@noted.npz",
     ],
 )
 def test_an_input_comes_from_a_file(probe, given):
     np.save("x.npy", X)
     Path("my batch.NPY").write_bytes(Path("x.npy").read_bytes())
     np.savez("both.npz", x=X, scale=np.float32(2))
+    np.savez("noted.npz", x=X, names=["a", "b"], settings={"seed": 0})
     np.savez("other.npz", labels=0 * X, images=X)
     safetensors.numpy.save_file({"x": X, "y": 0 * X}, "both.safetensors")
     result = probe("--input", given, "--format", "json", "--exit-code")
@@ -57,6 +62,7 @@ def test_an_input_comes_from_a_file(probe, given):
     [
         ("objects.npy", "no plain arrays"),
         ("words.npy", "no plain arrays"),
+        ("huge.npy", "too large for float32"),
         ("cut.npy", "no plain arrays"),
         ("cut.npz", "no plain arrays"),
         ("cut.safetensors", "no plain arrays"),
@@ -67,6 +73,7 @@ def test_an_input_comes_from_a_file(probe, given):
 )
 def test_a_bad_file_is_refused(probe, file, message):
     np.save("objects.npy", np.array([{}], object))
+    np.save("huge.npy", X * 1e300)
     np.save("words.npy", np.array(["a"]))
     np.savez("both.npz", images=X, labels=X)
     for suffix in ("npy", "npz", "safetensors"):
@@ -95,3 +102,12 @@ def test_a_trace_is_no_probe_but_takes_its_shapes_from_a_file(probe):
     assert CliRunner().invoke(main, words).exit_code == 0
     assert "f32[2,2]" in Path("net.json").read_text()
     assert "has no values" in CliRunner().invoke(main, ["probe", "net.json"]).stderr
+
+
+def test_bfloat16_is_read_in_a_process_without_jax(tmp_path):
+    safetensors.numpy.save_file(
+        {"x": X.astype(ml_dtypes.bfloat16)}, file := tmp_path / "x.safetensors"
+    )
+    code = "import sys, modelviz.targets.inputs as i; print(i.parse_value(sys.argv[1]))"
+    printed = subprocess.check_output([sys.executable, "-c", code, f"@{file}"], text=True)
+    assert printed.strip() == "bf16[2,2]"

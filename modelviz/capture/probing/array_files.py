@@ -1,30 +1,50 @@
 """The arrays in a file of NumPy's or a safetensors file."""
 
+from collections.abc import Callable, Collection
 from pathlib import Path
 
+import ml_dtypes  # Importing it teaches NumPy the name bfloat16.
 import numpy as np
-import safetensors.numpy
+import safetensors
 
 from modelviz.capture.probing.made_up import Loaded
+from modelviz.errors import ModelvizError
 
 
-def arrays_in(file: Path) -> dict[str, Loaded]:
-    """By name. Raises a `ValueError` for a file that holds anything but numbers."""
+def arrays_in(file: Path, wanted: str) -> dict[str, Loaded]:
+    """By name: just the `wanted` one if the file has it, and else all.
+
+    Raises a `ValueError` if one of those holds anything but numbers.
+    """
     if file.suffix.lower() == ".safetensors":
         try:
-            arrays = safetensors.numpy.load_file(file)
-        except (safetensors.SafetensorError, TypeError) as error:
+            with safetensors.safe_open(file, "numpy") as tensors:
+                return _chosen(tensors.keys(), tensors.get_tensor, wanted)
+        except (safetensors.SafetensorError, TypeError, AttributeError) as error:
             raise ValueError(error) from None
-    else:
-        with file.open("rb") as stream:
-            found = np.load(stream, allow_pickle=False)
-            arrays = {file.stem: found} if isinstance(found, np.ndarray) else dict(found)
-    return {name: Loaded.of(_usual(array)) for name, array in arrays.items()}
+    with file.open("rb") as stream:
+        found = np.load(stream, allow_pickle=False)
+        arrays = {file.stem: found} if isinstance(found, np.ndarray) else found
+        return _chosen(arrays, arrays.__getitem__, wanted)
 
 
-def _usual(array: np.ndarray) -> np.ndarray:
+def _chosen(
+    names: Collection[str], read: Callable[[str], np.ndarray], wanted: str
+) -> dict[str, Loaded]:
+    chosen = [wanted] if wanted in names else names
+    return {name: Loaded.of(_usual(np.asarray(read(name)), name)) for name in chosen}
+
+
+def _usual(array: np.ndarray, name: str) -> np.ndarray:
     """NumPy makes float64 unasked, where models take float32."""
-    dtype = np.asarray(array).dtype
-    if dtype.kind not in "biufc" and dtype.name != "bfloat16":
-        raise ValueError(f"it has values of the type {dtype}")
-    return array.astype(np.float32 if dtype.name == "float64" else dtype.name, copy=False)
+    dtype = array.dtype
+    if dtype.kind not in "biufc" and dtype != ml_dtypes.bfloat16:
+        raise ValueError(f"{name} has values of the type {dtype}")
+    try:
+        with np.errstate(over="raise"):
+            return array.astype(np.float32 if dtype.name == "float64" else dtype.name, copy=False)
+    except FloatingPointError:
+        raise ModelvizError(
+            f"The array {name} has values too large for float32, which would become inf. "
+            "Scale it, or pass it to modelviz.probe in Python, which keeps float64."
+        ) from None
