@@ -6,7 +6,7 @@ from modelviz.gc_pause import paused_collector
 from modelviz.ir.graph import Graph
 from modelviz.passes.equality.sameness import add_digests
 from modelviz.passes.idioms import name_the_rest, recognise
-from modelviz.passes.matching.grouping import dissolve_helpers
+from modelviz.passes.matching.grouping import dissolve_helpers, dissolve_sums
 from modelviz.passes.matching.net import Net
 from modelviz.passes.records import Block
 from modelviz.passes.side_work.digest_side_work import digest_side_work
@@ -34,12 +34,13 @@ def outlined(
     """What `simplified` made of a trace, in the field's words and without its side work.
 
     The steps in `keep` stay, whatever they do. With `cuts_calls`, a module that holds the end of
-    an attention or an MLP and the residual sum after it gives way to those, and so does a helper
-    module that only computes with its caller's weights.
+    an attention or an MLP and the residual sum after it gives way to those, and so does a module
+    that only adds, or only computes with its caller's weights.
     """
     net = Net(simple, traced, cuts_calls)
     if cuts_calls:
         dissolve_helpers(net)
+        dissolve_sums(net)
     recognise(net)
     net.side = side_work(net) - keep
     name_the_rest(net)

@@ -258,3 +258,17 @@ def test_a_stream_that_goes_round_a_scan_enters_its_panel_once():
     edits = {"edit": [{"match": "Block", "show": "panel"}]}
     panel = modelviz.trace(net, modelviz.spec("f32[2,4]")).view(edits=edits)._view.panels[1]
     assert sum(box.form == Form.PORT for box in panel.content.boxes()) == 2
+
+
+def test_a_module_that_only_adds_is_a_sum():
+    class Residual(hk.Module):
+        def __call__(self, x, skip):
+            return x + skip
+
+    class Block(hk.Module):
+        def __call__(self, x):
+            return Residual()(hk.Linear(4)(x), x)
+
+    diagram = modelviz.trace(lambda x: hk.Linear(2)(Block()(x)), modelviz.spec("f32[2,4]"))
+    assert [box.form for box in diagram._view.boxes()].count("sum") == 1
+    assert "residual" in diagram.view(depth=2).to_svg()

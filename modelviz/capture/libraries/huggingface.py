@@ -79,8 +79,8 @@ def request_from(
         remarks.append("It is drawn as it was before quantization.")
     for part in _configs(config):
         part.use_pretrained_backbone = False
-        if is_before("transformers", "5"):  # It would take this from the file, unlike its twin.
-            part._attn_implementation = None
+        if is_before("transformers", "5"):  # Its fused attention reads the values of masks.
+            part._attn_implementation = "eager"
 
     factory = Factory(config, place)
     try:

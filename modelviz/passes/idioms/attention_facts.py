@@ -46,7 +46,7 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
         word("cross", is_cross, "cross-attention"),
         heads_fact(heads),
         Fact("key/value heads", shared, "{} key/value", is_quiet=shared == heads),
-        word("latent", _is_latent(keys) and not is_cross, "low-rank latents"),
+        word("latent", _is_latent(keys, queries) and not is_cross, "low-rank latents"),
         Fact("window", side or window, "window {0}" + "×{0}" * bool(side), not (side or window)),
         Fact("fewer keys", fewer, "{}× fewer keys", is_quiet=fewer < 2),
         word("shifted", is_shifted),
@@ -94,9 +94,12 @@ def _path(value: Value) -> list[Unit]:
     return upstream([value.unit], prepares, 12)
 
 
-def _is_latent(keys: list[Unit]) -> bool:
-    """Whether the keys are widened from a narrow projection, with at most a norm in between."""
-    for wide in keys:
+def _is_latent(keys: list[Unit], queries: list[Unit]) -> bool:
+    """Whether the keys are widened from a narrow projection, with at most a norm in between.
+
+    A projection that makes the queries too is wide for that reason alone.
+    """
+    for wide in (unit for unit in keys if unit not in queries):
         narrow = wide.source
         narrow = narrow.source if narrow and narrow.role == Role.NORM else narrow
         is_pair = narrow and wide.name == narrow.name == "Linear"

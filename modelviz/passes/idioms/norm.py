@@ -18,6 +18,7 @@ from modelviz.passes.records import Idiom, Role
 
 L2 = "L2 normalize"
 _FUSED = {"layer_norm": "LayerNorm", "rms_norm": "RMSNorm", "batch_norm": "BatchNorm"}
+_FUSED |= {"batch_normalization": "BatchNorm"}
 _FUSED |= {"group_norm": "GroupNorm", "instance_norm": "InstanceNorm"}
 _FUSED |= {"local_response_norm": "LocalResponseNorm", "normalize": L2}
 _LENGTHS = names("norm linalg_norm linalg_vector_norm")

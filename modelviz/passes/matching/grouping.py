@@ -92,6 +92,16 @@ def dissolve_helpers(net: Net) -> None:
                     tree.dissolve(inner)
 
 
+def dissolve_sums(net: Net) -> None:
+    """Dissolves each module that only adds two values, so that it is drawn as ⊕."""
+    for block in net.tree.blocks():
+        if block.kind == GraphKind.MODULE and not block.subgraphs and len(block.nodes) == 1:
+            [step] = block.nodes
+            is_sum = step.title == "add" and not step.weights and len(net.into[step.id]) == 2
+            if is_sum and (caller := net.tree.home.get(block.id)) and net.tree.home.get(caller.id):
+                net.tree.dissolve(block)
+
+
 def _is_convex(net: Net, steps: Set[str]) -> bool:
     """Searches back from what enters, through the steps that ran after the group's first."""
     first = min((net.steps[name].order for name in steps if name in net.live), default=0)

@@ -27,6 +27,18 @@ def test_written_out():
     ]
 
 
+@pytest.mark.parametrize("is_fused", [False, True])
+def test_keys_are_latent_if_they_alone_come_through_a_narrow_layer(is_fused):
+    def formula(f, x):
+        wide = f.linear(f.linear(x, 2), 24)
+        q, k, v = (wide[..., start : start + 8] for start in (0, 8, 16))
+        q, k, v = (y.reshape(2, 6, 4, 2) for y in (q if is_fused else f.linear(x, 8), k, v))
+        weights = f.softmax(f.einsum("bqhd,bkhd->bhqk", q, k), -1)
+        return f.einsum("bhqk,bkhd->bqhd", weights, v)
+
+    assert bool(mentions(in_jax(formula), "low-rank latents")) != is_fused
+
+
 def test_causal():
     found = in_both(lambda f, x: attend(f, x, mask=f.tril(f.ones((6, 6))) > 0))
     assert found[0] == "self-attention, causal, 4 heads:"

@@ -92,5 +92,7 @@ def registered_flops(function: Any, args: Args, kwargs: Kwargs, result: Any) -> 
     counter = sys.modules.get("torch.utils.flop_counter")
     if counter is None or function.namespace in (*_OWN, "higher_order"):
         return None
-    formula = counter.flop_registry.get(function.overloadpacket)
+    formula = counter.flop_registry.get(function.overloadpacket) or counter.flop_registry.get(
+        function
+    )
     return int(formula(*args, **kwargs, out_val=result)) if formula else None
