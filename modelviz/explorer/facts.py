@@ -22,7 +22,7 @@ OPS = (NodeKind.OP, NodeKind.RANDOM, NodeKind.CONST)
 
 
 class Facts:
-    """Records without names, so that equal blocks share them. model.js describes their keys."""
+    """Records without names, so that equal blocks share them."""
 
     def __init__(self, model: Model) -> None:
         self._model, self._marks = model, model.overlay.marks

@@ -83,8 +83,13 @@ const inTree = (item, ops) => (item.isRaw === ops ? item : (item.twin ?? item));
 
 const nameOf = (item) => (item.isGradient ? "∇ " : "") + item.name;
 
-/** The largest item that holds `there` but not `here`. */
+/** The largest item that holds `there` but not `here`. A gradient sees the layer that it reads. */
 function seenFrom(here, there) {
+  const { parent } = there;
+  if (here.isGradient && !there.isGradient && here.number > there.number) {
+    const isLayer = parent.facts.kind === "module" && !parent.children.some((one) => one.children);
+    return isLayer && !holds(parent, here) ? parent : there;
+  }
   while (!holds(there.parent, here)) there = there.parent;
   return there;
 }

@@ -64,6 +64,7 @@ def test_a_gradient_keeps_its_sign_and_can_be_searched_for(show):
         page.keyboard.press("Escape")
         search(page, "∇ stage_1")
         assert crumbs(page)[-1] == "∇ stage_1" and {"∇ wide", "∇ narrow"} <= set(titles(page))
+        assert "from relu" in titles(page) and "from forward" not in titles(page)
 
 
 def test_search_puts_modules_first_and_matches_what_a_box_says(show, diagram):
@@ -101,6 +102,11 @@ def test_the_link_to_the_whole_model_holds_on_a_page_with_a_focus(show, small):
         page.locator("#crumbs").get_by_text("net").click()
         page.reload()
         assert crumbs(page) == ["net"]
+
+
+def test_a_page_may_open_on_all_ops_of_its_focus(show, small):
+    with show(small.view(focus="stage_1", ops=True)) as page:
+        assert page.url.endswith("#stage_1?ops") and titles(page, ".cluster") == ["wide", "narrow"]
 
 
 def test_a_parameters_link_selects_it(show, small):
