@@ -20,7 +20,7 @@ MODELVIZ = [str(Path(sys.executable).with_name("modelviz"))]
 SECONDS, CPU, MEMORY = PARTS = range(3)
 
 
-def once(command, folder):
+def once(command, folder, expected=0):
     """Seconds, CPU seconds and peak memory by stage; "whole" is the process from start to end."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
@@ -29,7 +29,7 @@ def once(command, folder):
         seconds, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
         whole = {"whole": [seconds, cpu, usage.ru_maxrss]}
         output.seek(0), errors.seek(0)
-        if status:
+        if os.waitstatus_to_exitcode(status) != expected:
             sys.exit(f"{' '.join(command)} failed:\n{errors.read()[-2000:]}")
         last = output.read().strip().rpartition("\n")[2]
     return whole | (json.loads(last) if last.startswith("{") else {})
@@ -76,6 +76,23 @@ def scaling(rounds):
         row(f"10,000 blocks, {stage}", "1,000 blocks", large[stage], small[stage], 12)
 
 
+def pages(rounds):
+    """The explorer against the SVG, and the refusal of too large a view; from saved traces."""
+    titles = {"dense20": "dense block of 20", "densenet121": "DenseNet-121"}
+    titles |= {"unequal": "1,000 unequal blocks", "dense200": "dense block of 200"}
+    with tempfile.TemporaryDirectory() as folder:
+        once([sys.executable, str(HERE / "wiring.py"), *titles], folder)
+        for name, title in titles.items():
+            command = [*MODELVIZ, "render", f"{folder}/{name}.json", "--out"]
+            outs = ([*command, f"{folder}/net.{suffix}"] for suffix in ("html", "svg"))
+            page, svg = (found["whole"] for found in medians(rounds, *outs))
+            megabytes = os.path.getsize(f"{folder}/net.html") / 1e6
+            row(f"Page of {megabytes:.2f} MB, {title}", "its SVG", page, svg, 3)
+        runs = [once([*command, "net.svg", "--ops"], folder, 2)["whole"] for _ in range(rounds)]
+        refusal = [*map(statistics.median, zip(*runs, strict=True))]
+        row(f"Refusing `--ops`, {title}", "2 s and 300 MB", refusal, [2, 2, 300e6 / 1024], 1)
+
+
 def size(rounds):
     commands = (
         [*MODELVIZ, "render", f"{WORK[1]}:{name}", "-i", "i64[1,128]"]
@@ -102,7 +119,7 @@ def redraw(rounds):
     row(work, '`python -c "import click"`', ours["whole"], click["whole"], 5)
 
 
-GROUPS = {group.__name__: group for group in (render, peers, scaling, size, startup, redraw)}
+GROUPS = {group.__name__: group for group in (render, peers, scaling, pages, size, startup, redraw)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
