@@ -1,16 +1,13 @@
-"""The PyTorch half of the breadth sweep: the layers of torch.nn, and Transformers architectures."""
+"""The breadth sweep's cases for the layers of torch.nn."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import torch
-import transformers
 from torch import nn
 
 import modelviz
-from modelviz.api import trace_request
-from modelviz.capture.libraries.huggingface import request_from
 
 Made = tuple[modelviz.Diagram, int]
 
@@ -32,34 +29,10 @@ BY_RANK = {
     **dict.fromkeys(["LPPool", "ConstantPad"], (2, 2)),
 }
 
-ARCHITECTURES = {
-    "text": """AlbertModel BertForMaskedLM BloomForCausalLM CodeGenForCausalLM ConvBertModel
-        DebertaV2Model DistilBertForSequenceClassification ElectraModel FalconForCausalLM
-        Gemma2ForCausalLM Gemma3ForCausalLM GPT2LMHeadModel GPTJForCausalLM GPTNeoForCausalLM
-        GPTNeoXForCausalLM LlamaForCausalLM LongformerModel MambaForCausalLM MistralForCausalLM
-        MobileBertModel ModernBertModel MPNetModel Olmo2ForCausalLM OPTForCausalLM Phi3ForCausalLM
-        Qwen2ForCausalLM Qwen3ForCausalLM RobertaModel XLMRobertaModel XLNetModel""",
-    "vision": """BeitModel ConvNextForImageClassification ConvNextV2Model DeiTModel Dinov2Model
-        DPTModel EfficientNetModel MobileNetV2Model MobileViTModel PoolFormerModel RegNetModel
-        ResNetForImageClassification SegformerForSemanticSegmentation SwinModel Swinv2Model
-        VideoMAEModel ViTForImageClassification ViTMAEModel YolosModel""",
-    "speech": """ASTModel Data2VecAudioModel EncodecModel HubertModel Speech2TextModel
-        Wav2Vec2BertModel Wav2Vec2ForCTC WavLMModel WhisperForConditionalGeneration""",
-    "encoder-decoder": """BartForConditionalGeneration BlenderbotModel LongT5Model M2M100Model
-        MarianMTModel MBartModel MT5Model PegasusModel T5ForConditionalGeneration""",
-    "experts": """DeepseekV3ForCausalLM GptOssForCausalLM GraniteMoeForCausalLM MixtralForCausalLM
-        OlmoeForCausalLM PhimoeForCausalLM Qwen2MoeForCausalLM Qwen3MoeForCausalLM
-        SwitchTransformersModel""",
-    "multimodal": "BlipModel CLIPModel LlavaForConditionalGeneration SiglipModel",
-}
-
 
 def cases() -> Iterator[tuple[str, Callable[[], Made]]]:
     for name, arguments, *inputs in _layers():
         yield f"torch.nn.{name}", partial(_layer, name, arguments, inputs)
-    for family, names in ARCHITECTURES.items():
-        for name in names.split():
-            yield f"transformers.{family}.{name}", partial(_architecture, name)
 
 
 def _layers() -> Iterator[tuple[Any, ...]]:
@@ -116,14 +89,4 @@ def _layer(name: str, arguments: Any, inputs: list[str]) -> Made:
     diagram = modelviz.trace(layer, *specs)
     if name.startswith("Lazy"):
         layer(torch.zeros(specs[0].shape))
-    return diagram, _count(layer)
-
-
-def _architecture(name: str) -> Made:
-    config = getattr(transformers, name).config_class(architectures=[name])
-    request = request_from(config, name, (), {})
-    return trace_request(request), _count(request.model)
-
-
-def _count(module: nn.Module) -> int:
-    return sum(parameter.numel() for parameter in module.parameters())
+    return diagram, sum(parameter.numel() for parameter in layer.parameters())

@@ -1,0 +1,1 @@
+"""Draws every model of Transformers, timm, torchvision and Diffusers, from default configs."""
