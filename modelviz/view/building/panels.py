@@ -77,7 +77,9 @@ class _Maker:
 
     def inner_source(self, link: Link) -> str:
         """The layers that it comes from, if its source is a range that lists them by name."""
-        slot = next(slot for slot in self.sheet.top.boxes() if slot.id == link.source)
+        slot = next((slot for slot in self.sheet.top.boxes() if slot.id == link.source), None)
+        if slot is None:  # It comes from a port.
+            return ""
         origins = self.wiring.origins[link[:2]]
         givers = [k for k in texts.listed_layers(slot) if origins & {*self.outline.span(k)}]
         is_all = origins <= {number for item in givers for number in self.outline.span(item)}
