@@ -11,6 +11,7 @@ from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.sources import library_of, source_text
 from modelviz.ir.graph import Graph
 from modelviz.ir.readings import Readings
+from modelviz.ir.specs import Spec
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,21 @@ class Request:
     readings: Readings | None = None
     """If given, the model is run on real values, and `capture` fills this in. Inputs may still be
     specs, and the model may still lack its weights."""
+
+
+class Sizes(Spec):
+    """An input that states the sizes of others, as a grid of patches does. Its values follow from
+    shapes, so a PyTorch model may read them even when it is run on shapes alone."""
+
+    rows: list[list[int]]
+
+    @classmethod
+    def of(cls, *row: int) -> "Sizes":
+        """A table of one row, for a batch of one."""
+        table = str.__new__(cls, spec := Spec((1, len(row)), "int64"))
+        table.shape, table.dtype, table.axes = spec.shape, spec.dtype, spec.axes
+        table.rows = [list(row)]
+        return table
 
 
 class ModelFailure(Exception):

@@ -57,6 +57,17 @@ def on_shapes(request: Request) -> Outcome:
     return outcome
 
 
+def on_guessed_shapes(request: Request) -> Outcome:
+    """Like `on_shapes`, but spares the slower fake tensors if the shapes themselves are wrong."""
+    with suppress(RuntimeError):  # As in `on_shapes`.
+        outcome = run(request, OpLog(Meta()))
+        if not (error := outcome.error):
+            return outcome
+        if not needs_values(error) and not isinstance(error, NotImplementedError):
+            return outcome
+    return on_shapes(request)
+
+
 def _with_weights(request: Request) -> Request:
     module = module_of(request.model)
     if request.factory is None or (module is not None and not lacks_values(module)):

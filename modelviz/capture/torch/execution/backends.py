@@ -10,7 +10,9 @@ import torch
 from torch import nn
 
 from modelviz.capture.calls.stack import Args, Kwargs
+from modelviz.capture.request import Sizes
 from modelviz.capture.torch.execution import recipes
+from modelviz.capture.torch.execution.devices import needs_values
 from modelviz.capture.torch.execution.shape_cache import ShapeCache, shape_rule
 from modelviz.capture.torch.ops.collectives import is_distributed, without_peers
 from modelviz.capture.torch.ops.kernels import kernel_of
@@ -36,6 +38,11 @@ class Backend:
 
     def stand_in(self, original: Any) -> torch.Tensor:
         """A tensor like the original, or like a spec, that the run is free to change."""
+        if isinstance(original, Sizes):
+            table = torch.tensor(original.rows, device=self.device)
+            if table.is_meta:
+                recipes.assume(table, torch.tensor(original.rows, device="cpu"), is_given=False)
+            return table
         if isinstance(original, Spec):
             return self._new(original.shape, dtype_of(original))
         if nn.parameter.is_lazy(original):
@@ -82,7 +89,15 @@ class Meta(Backend):
             return torch.ones([], dtype=torch.bool, device="cpu")  # An assertion chooses no path.
         if kernel_of(function).reads_values:
             args = map_tensors(_with_values, args)
-        return self._shapes.run(function, args, kwargs)
+        try:
+            return self._shapes.run(function, args, kwargs)
+        except RuntimeError as error:  # As from `tolist`, or `nonzero`, whose size is not fixed.
+            if not needs_values(error) or not all(
+                map(recipes.follows_from_shapes, tensors_in(args))
+            ):
+                raise
+        result = function(*map_tensors(_with_values, args), **kwargs)
+        return result if "device" in kwargs else map_tensors(lambda t: t.to(self.device), result)
 
 
 def _with_values(tensor: torch.Tensor) -> torch.Tensor:

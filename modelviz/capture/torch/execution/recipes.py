@@ -92,13 +92,13 @@ def forget(tensor: torch.Tensor) -> None:
         _LATEST.pop(storage_of(tensor), None)
 
 
-def assume(blank: torch.Tensor, original: torch.Tensor) -> None:
+def assume(blank: torch.Tensor, original: torch.Tensor, is_given: bool = True) -> None:
     """Notes that `blank` has the values of `original`, which has real ones or a recipe."""
     forget(blank)
     source = view_of(original) if original.is_meta else original
     if source is not None and is_dense(original):
         key = repr(source) if original.is_meta else str(next(_clock))
-        _keep(key, torch.Tensor.detach, ((source,), {}), [blank], [], is_given=True)
+        _keep(key, torch.Tensor.detach, ((source,), {}), [blank], [], is_given)
 
 
 def note(function: Any, args: Args, kwargs: Kwargs, result: Any) -> None:

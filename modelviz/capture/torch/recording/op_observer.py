@@ -96,6 +96,14 @@ def _wrapped(log: OpLog, function: Any, args: Args, kwargs: Kwargs) -> Any:
     return result
 
 
+def _keep_sizes(made: torch.Tensor, data: Any) -> None:
+    """No kernel sees the data of a meta tensor, but a model may read back the sizes in one."""
+    if made.is_meta and isinstance(data, list | int) and made.dtype in (torch.int32, torch.int64):
+        with unobserved():
+            values = torch.tensor(data, dtype=made.dtype, device="cpu")
+            recipes.assume(made, values, is_given=False)
+
+
 def _observe(
     log: OpLog, function: Any, args: Args, kwargs: Kwargs, mode: _Functions | None = None
 ) -> Any:
@@ -123,6 +131,8 @@ def _observe(
                 result = function(*args, **kwargs)
             else:
                 result = (call_on if tensors else create_on)(device, function, args, kwargs)
+                if function is torch.tensor and not tensors and args:
+                    _keep_sizes(result, args[0])
         except Exception as error:
             with log.paused():
                 log.fail(error, title_of(function), tensors_in((args, kwargs)))
