@@ -97,6 +97,17 @@ def test_a_revision_and_a_subfolder_pick_their_own_config(tmp_path, monkeypatch)
             | {"img_ids": "f32[1024,3]", "txt_ids": "f32[77,3]"},
         ),
         (
+            "PriorTransformer",
+            {"num_layers": 1, "embedding_dim": 12},
+            {"hidden_states": "f32[1,12]", "proj_embedding": "f32[1,12]", **TEXT},
+        ),
+        (
+            "CogView3PlusTransformer2DModel",
+            {"num_layers": 1, "text_embed_dim": 12, "sample_size": 8},
+            {"hidden_states": "f32[1,16,8,8]", **TEXT}
+            | dict.fromkeys(["original_size", "target_size", "crop_coords"], "f32[1,2]"),
+        ),
+        (
             "WanTransformer3DModel",
             {"num_layers": 1, "text_dim": 12},
             {"hidden_states": "f32[1,16,5,64,64]", **TEXT},
@@ -149,7 +160,7 @@ def test_a_diffusers_model_in_a_file_needs_no_inputs():
     [
         ({"_class_name": "MyUNet"}, "MyUNet, which is no model of this release"),
         ({"_class_name": "DDIMScheduler"}, "is no model"),
-        ({"_class_name": "PriorTransformer", "num_layers": 1}, "shape of proj_embedding. Give it"),
+        ({"_class_name": "T5FilmDecoder", "num_layers": 1}, "shape of encodings_and_masks or"),
         ([1], "is no JSON object"),
     ],
 )

@@ -8,7 +8,7 @@ from typing import Any
 
 from modelviz.capture.adapters.protocol import Adapter
 from modelviz.capture.calls.stack import Interceptor
-from modelviz.capture.libraries import diffusion
+from modelviz.capture.libraries import diffusion_inputs
 from modelviz.capture.objects.reachable import modules_behind
 from modelviz.capture.request import Request
 from modelviz.capture.torch import run, tracer
@@ -62,9 +62,9 @@ class PyTorch(Adapter):
             sys.modules.get("diffusers"),
         )
         if example is None and isinstance(model, getattr(diffusers, "ModelMixin", ())):
-            example = diffusion.inputs_for(model, {})
+            example = diffusion_inputs.inputs_for(model, {})
         if example is None and "transformers" in sys.modules:
-            from modelviz.capture.libraries.huggingface import inputs_for
+            from modelviz.capture.libraries.huggingface_inputs import inputs_for
 
             example = inputs_for(model)
         if example is None:

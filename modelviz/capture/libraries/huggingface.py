@@ -1,11 +1,11 @@
 """Transformers models from their config. Only a probe fetches weights; no remote code is run."""
 
 import inspect
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from modelviz.capture.calls.stack import Args, Kwargs
+from modelviz.capture.libraries import huggingface_inputs as guessing
 from modelviz.capture.libraries.common import by_name, library
 from modelviz.capture.libraries.hub import Config, Place
 from modelviz.capture.minimums import is_before
@@ -13,8 +13,6 @@ from modelviz.capture.request import Request, gist
 from modelviz.errors import ModelvizError
 from modelviz.ir.specs import Spec
 
-_TOKENS, _DECODER_TOKENS, _PIXELS, _SAMPLES, _FRAMES = 128, 32, 224, 16000, 100
-"""The sizes of the usual inputs, where the config sets none."""
 _OWN_CODE = (
     "If you trust that code, draw a function in a .py file that returns "
     "AutoModel.from_config(AutoConfig.from_pretrained(NAME, trust_remote_code=True), "
@@ -77,7 +75,7 @@ def request_from(
     remarks = [check_architecture(config, title)]
     if getattr(config, "quantization_config", None):
         remarks.append("It is drawn as it was before quantization.")
-    for part in _configs(config):
+    for part in guessing.configs(config):
         part.use_pretrained_backbone = False
         if is_before("transformers", "5"):  # Its fused attention reads the values of masks.
             part._attn_implementation = "eager"
@@ -89,26 +87,19 @@ def request_from(
         raise ModelvizError(f"{title} needs another package. {gist(error)}") from error
     parameters = inspect.signature(model.forward).parameters
     names = [name for name, p in parameters.items() if p.kind is not p.VAR_KEYWORD]
-    usual = _workable_inputs(model)
+    usual = guessing.usual_inputs(model)
     switches = [name for name in kwargs if name.startswith(("output_", "return_", "use_"))]
     order = list(dict.fromkeys([*(n for n in usual if n != "use_cache"), *names, *switches]))
-    inputs = _amended(usual, by_name(title, order, args, kwargs))
+    inputs = guessing.amended(usual, by_name(title, order, args, kwargs))
     if not any(isinstance(value, Spec) for value in inputs.values()):
         raise ModelvizError(
             f"The config of {title} does not tell the shapes of its inputs. "
             f"Give them, for example: --input '{names[0]}=f32[1,16,8]'"
         )
-    if _is_chat(model) and all(name.endswith(("_ids", "_mask", "use_cache")) for name in inputs):
+    is_text = all(name.endswith(("_ids", "_mask", "use_cache")) for name in inputs)
+    if is_text and guessing.is_chat(model):
         remarks.append("It is drawn for text alone: its other inputs need its processor.")
     return Request(model, (), inputs, title, factory, " ".join(filter(None, remarks)))
-
-
-def inputs_for(model: Any) -> Kwargs | None:
-    """Returns inputs for a Transformers model, or None if its `dummy_inputs` suit it."""
-    if not hasattr(type(model), "main_input_name") or not hasattr(model, "config"):
-        return None
-    usual = _workable_inputs(model)
-    return None if usual.keys() - {"use_cache"} <= model.dummy_inputs.keys() else usual
 
 
 def read_config(found: Config) -> Any:
@@ -135,7 +126,7 @@ def check_architecture(config: Any, title: str) -> str:
     first = next(iter(config.architectures or ()), None)
     own = {
         str(place).rpartition(".")[2]: str(place).rpartition(".")[0].rpartition("--")[2]
-        for part in _configs(config)
+        for part in guessing.configs(config)
         for auto, place in (getattr(part, "auto_map", None) or {}).items()
         if auto.startswith("AutoModel")
     }
@@ -184,107 +175,3 @@ def _in_float32() -> dict[str, Any]:
     import torch
 
     return {"torch_dtype" if is_before("transformers", "4.56") else "dtype": torch.float32}
-
-
-def _configs(config: Any) -> Iterator[Any]:
-    yield config
-    for part in [*vars(config).values()]:
-        if hasattr(part, "to_diff_dict"):
-            yield from _configs(part)
-
-
-def _setting(config: Any, *names: str, default: Any = None) -> Any:
-    """The first of these settings in a config or in those within it."""
-    values = (getattr(part, name, None) for name in names for part in _configs(config))
-    return next((value for value in values if value), default)
-
-
-def _workable_inputs(model: Any) -> Kwargs:
-    """Returns the usual inputs, or only the text if an image or a sound needs the processor."""
-    from modelviz.capture.torch.tracer import on_shapes
-
-    usual = _usual_inputs(model)
-    text = {name: value for name, value in usual.items() if name.endswith(("_ids", "use_cache"))}
-    if not _is_chat(model) or text == usual:
-        return usual
-    if "pixel_values" in usual:  # The prompt has a placeholder for each of the image's tokens.
-        length = usual["input_ids"].shape[1] + _image_tokens(model.config)
-        usual["input_ids"] = Spec((1, length), "int64")
-    return usual if on_shapes(Request(model, (), usual, "")).error is None else text
-
-
-def _is_chat(model: Any) -> bool:
-    takes_text = "input_ids" in inspect.signature(model.forward).parameters
-    return takes_text and bool(_setting(model.config, "image_token_id", "audio_token_id"))
-
-
-def _image_tokens(config: Any) -> int:
-    """As many as the config says, or else one for each patch."""
-    stated = _setting(config, "mm_tokens_per_image", "num_query_tokens", "image_seq_len")
-    patch, (*_, height, width) = _setting(config, "patch_size"), _image(config)
-    return stated or ((height // patch) * (width // patch) if isinstance(patch, int) else 0)
-
-
-def _usual_inputs(model: Any) -> Kwargs:
-    config, takes = model.config, inspect.signature(model.forward).parameters
-    longest = _setting(config.get_text_config(), "max_position_embeddings", default=-1)
-    tokens = longest if isinstance(longest, int) and 0 < longest < _TOKENS else _TOKENS
-    shapes = {
-        "input_ids": (1, tokens),
-        "pixel_values": _image(config),
-        "pixel_values_videos": _image(config) if "input_ids" not in takes else None,
-        "input_values": _waveform(config),
-        "input_features": _spectrogram(config),
-        "decoder_input_ids": (1, min(tokens, _DECODER_TOKENS)),
-    }
-    inputs: Kwargs = {
-        name: Spec(shape, "int64" if name.endswith("_ids") else "float32")
-        for name, shape in shapes.items()
-        if shape and name in takes
-    }
-    return inputs | ({"use_cache": False} if "use_cache" in takes else {})
-
-
-def _image(config: Any) -> tuple[int, ...]:
-    size = _setting(config, "image_size", "crop_size", default=_PIXELS)
-    if isinstance(size, dict):
-        size = size["height"], size["width"]
-    sides = (size, size) if isinstance(size, int) else tuple(size)
-    frames = _setting(config, "num_frames", "frames_per_clip")
-    return (1, *[frames] * bool(frames), _setting(config, "num_channels", default=3), *sides)
-
-
-def _waveform(config: Any) -> tuple[int, ...]:
-    if _setting(config, "frequency_stride"):  # Despite the input's name, a spectrogram.
-        return 1, config.max_length, config.num_mel_bins
-    channels = _setting(config, "audio_channels")
-    return (1, *[channels] * bool(channels), _SAMPLES)
-
-
-def _spectrogram(config: Any) -> tuple[int, ...] | None:
-    bins, positions = _setting(config, "num_mel_bins"), _setting(config, "max_source_positions")
-    if bins and positions:
-        return 1, bins, 2 * positions
-    width = _setting(config, "input_feat_per_channel", "feature_projection_input_dim") or bins
-    return (1, _FRAMES, width) if width else None
-
-
-def _amended(usual: Kwargs, given: Kwargs) -> Kwargs:
-    """The usual inputs follow the given ones: in batch size, and a mask's tokens in length."""
-    arrays = {name: v for name, v in given.items() if isinstance(v, Spec) and v.shape}
-    inputs = {}
-    for name, value in usual.items():
-        stem = name.removesuffix("input_ids")
-        if stem != name and f"{stem}inputs_embeds" in given:
-            continue
-        if isinstance(value, Spec) and arrays:
-            first = next(iter(arrays.values()))
-            shape, axes = (first.shape[0], *value.shape[1:]), (first.axes[0], *value.axes[1:])
-            for other in ("attention_mask", "token_type_ids", "position_ids", "labels"):
-                beside = arrays.get(stem + other)
-                if stem != name and beside and len(beside.shape) == 2:
-                    shape, axes = beside.shape, beside.axes
-                    break
-            value = Spec(shape, value.dtype).with_axes(axes)
-        inputs[name] = value
-    return inputs | given

@@ -8,6 +8,8 @@ from older import needs
 
 import modelviz
 from modelviz import ModelvizError
+from modelviz.api import trace_request
+from modelviz.capture.libraries.huggingface import request_from
 from modelviz.targets.tracing import trace_target
 
 torch = pytest.importorskip("torch")
@@ -151,3 +153,42 @@ def test_a_live_model_and_its_cache_still_work():
 def test_a_quantized_model_says_that_it_is_drawn_without(draw):
     config = {"model_type": "gpt2", "n_layer": 1, "quantization_config": {"quant_method": "gptq"}}
     assert "before quantization" in draw(config).remark
+
+
+SERIES = {"prediction_length": 4, "lags_sequence": [1, 2], "num_time_features": 2}
+SERIES |= {"encoder_layers": 1, "decoder_layers": 1}
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "inputs"),
+    [
+        ("PatchTSTModel", SMALL, {"past_values": "f32[1,32,1]"}),
+        (
+            "TimeSeriesTransformerModel",
+            SERIES,
+            {"past_values": "f32[1,6]", "past_time_features": "f32[1,6,2]"}
+            | {"past_observed_mask": "f32[1,6]", "future_values": "f32[1,4]"}
+            | {"future_time_features": "f32[1,4,2]"},
+        ),
+        ("ClapAudioModel", {"depths": [1] * 4}, {"input_features": "f32[1,1,100,64]"}),
+        ("FlavaMultimodalModel", SMALL, {"hidden_states": "f32[1,128,768]"}),
+        (
+            "Glm4vVisionModel",
+            {"depth": 1},
+            {"hidden_states": "f32[576,1176]", "grid_thw": "i64[1,3]"},
+        ),
+        (
+            "Siglip2VisionModel",
+            SMALL,
+            {"pixel_values": "f32[1,576,768]", "pixel_attention_mask": "i64[1,576]"}
+            | {"spatial_shapes": "i64[1,2]"},
+        ),
+    ],
+)
+def test_series_spectrograms_features_and_packed_patches(name, settings, inputs):
+    if not (cls := getattr(transformers, name, None)):
+        pytest.skip("This release of Transformers lacks it.")
+    config = cls.config_class(architectures=[name], **settings)
+    graph = trace_request(request_from(config, name, (), {})).graph
+    assert inputs_of(graph) == inputs and "real values" not in graph.remark
+    assert any(flows(graph, next(iter(inputs)), y) for y in titles(graph, "output"))

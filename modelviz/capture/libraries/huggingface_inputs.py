@@ -1,0 +1,231 @@
+"""The usual inputs of a Transformers model, from its config and the names of its parameters."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from modelviz.capture.calls.stack import Kwargs
+from modelviz.capture.libraries.fitting import (
+    OPEN,
+    Takes,
+    fitted,
+    floats,
+    integers,
+    parameters_of,
+    unpadded,
+)
+from modelviz.capture.request import Request, Sizes
+from modelviz.ir.specs import Spec
+
+_TOKENS, _DECODER_TOKENS, _PIXELS, _SAMPLES, _FRAMES = 128, 32, 224, 16000, 100
+"""The sizes of the usual inputs, where the config sets none."""
+_GRID, _CLIP, _REGIONS = 24, 8, 36
+"""Patches a side, which can be merged by 2, 3 or 4; frames of a video; and objects in an image."""
+
+
+def inputs_for(model: Any) -> Kwargs | None:
+    """Returns inputs for a Transformers model, or None if its `dummy_inputs` suit it."""
+    if not hasattr(type(model), "main_input_name") or not hasattr(model, "config"):
+        return None
+    usual = usual_inputs(model)
+    return None if usual.keys() - {"use_cache"} <= model.dummy_inputs.keys() else usual
+
+
+def usual_inputs(model: Any) -> Kwargs:
+    """Returns the usual inputs, or only the text if an image or a sound needs the processor."""
+    from modelviz.capture.torch.tracer import on_shapes
+
+    guesses = [*_guesses(model.config, parameters_of(model))]
+    if not is_chat(model):
+        return fitted(model, guesses, {})
+    text = {name: v for name, v in guesses[0].items() if name.endswith(("input_ids", "use_cache"))}
+    usual = {name: v for name, v in guesses[0].items() if OPEN not in getattr(v, "shape", ())}
+    if text == usual:
+        return usual
+    if "pixel_values" in usual:  # The prompt has a placeholder for each of the image's tokens.
+        usual["input_ids"] = integers(1, usual["input_ids"].shape[1] + _image_tokens(model.config))
+    return usual if on_shapes(Request(model, (), usual, "")).error is None else text
+
+
+def amended(usual: Kwargs, given: Kwargs) -> Kwargs:
+    """The usual inputs follow the given ones: in batch size, and a mask's tokens in length."""
+    arrays = {name: v for name, v in given.items() if isinstance(v, Spec) and v.shape}
+    is_packed = any(isinstance(value, Sizes) for value in usual.values())  # Its table sets a batch.
+    inputs = {}
+    for name, value in usual.items():
+        stem = name.removesuffix("input_ids")
+        if stem != name and f"{stem}inputs_embeds" in given:
+            continue
+        if isinstance(value, Spec) and arrays and not is_packed:
+            first = next(iter(arrays.values()))
+            shape, axes = (first.shape[0], *value.shape[1:]), (first.axes[0], *value.axes[1:])
+            for other in ("attention_mask", "token_type_ids", "position_ids", "labels"):
+                beside = arrays.get(stem + other)
+                if stem != name and beside and len(beside.shape) == 2:
+                    shape, axes = beside.shape, beside.axes
+                    break
+            value = Spec(shape, value.dtype).with_axes(axes)
+        inputs[name] = value
+    return inputs | given
+
+
+def is_chat(model: Any) -> bool:
+    takes_text = "input_ids" in parameters_of(model)
+    return takes_text and bool(_setting(model.config, "image_token_id", "audio_token_id"))
+
+
+def configs(config: Any) -> Iterator[Any]:
+    """A config and those within it."""
+    yield config
+    for part in [*vars(config).values()]:
+        if hasattr(part, "to_diff_dict"):
+            yield from configs(part)
+
+
+def _setting(config: Any, *names: str, default: Any = None) -> Any:
+    """The first of these settings in a config or in those within it."""
+    values = (getattr(part, name, None) for name in names for part in configs(config))
+    return next((value for value in values if value), default)
+
+
+def _guesses(config: Any, takes: Takes) -> Iterator[Kwargs]:
+    """The likeliest first. The nth has the nth layout of each input, or else its last."""
+    layouts = _main_inputs(config, takes) | _packed_patches(config, takes) | _series(config, takes)
+    layouts = {name: specs for name, specs in layouts.items() if name in takes}
+    needed = [name for name in takes if takes[name]] or [*takes][: not layouts]
+    layouts |= {name: _by_suffix(config, name) for name in needed if name not in layouts}
+    layouts = {name: [*filter(None, specs)] for name, specs in layouts.items() if any(specs)}
+    switches = {"use_cache": False} if "use_cache" in takes else {}
+    for rank in range(max(map(len, layouts.values()), default=1)):
+        inputs = {name: specs[min(rank, len(specs) - 1)] for name, specs in layouts.items()}
+        for name in needed:
+            if name.endswith("mask") and name not in inputs and (mask := _mask(name, inputs)):
+                inputs[name] = mask
+        yield inputs | switches
+
+
+def _main_inputs(config: Any, takes: Takes) -> dict[str, list[Any]]:
+    tokens, image = _tokens(config), _image(config)
+    is_video = "input_ids" not in takes or takes.get("pixel_values_videos")
+    clip = image if image[4:] else (1, _CLIP, *image[1:])
+    inputs: dict[str, list[Any]] = {
+        "input_ids": [integers(1, tokens)],
+        "pixel_values": [floats(*image)],
+        "pixel_values_videos": [floats(*clip)],
+        "input_values": [floats(*_waveform(config))],
+        "input_features": _spectrograms(config),
+        "flattened_patches": [floats(1, _GRID**2, _flat_patch(config))],
+        "visual_feats": [floats(1, _REGIONS, _setting(config, "visual_feat_dim"))],
+        "visual_pos": [floats(1, _REGIONS, _setting(config, "visual_pos_dim"))],
+        "decoder_input_ids": [integers(1, min(tokens, _DECODER_TOKENS))],
+    }
+    if not is_video or "pixel_values" in takes:
+        del inputs["pixel_values_videos"]
+    return inputs
+
+
+def _tokens(config: Any) -> int:
+    longest = _setting(config.get_text_config(), "max_position_embeddings", default=-1)
+    return longest if isinstance(longest, int) and 0 < longest < _TOKENS else _TOKENS
+
+
+def _image(config: Any) -> tuple[int, ...]:
+    size = _setting(config, "image_size", "crop_size", default=_PIXELS)
+    if isinstance(size, dict):
+        size = size["height"], size["width"]
+    sides = (size, size) if isinstance(size, int) else tuple(size)
+    frames = _setting(config, "num_frames", "frames_per_clip")
+    return (1, *[frames] * bool(frames), _setting(config, "num_channels", default=3), *sides)
+
+
+def _image_tokens(config: Any) -> int:
+    """As many as the config says, or else one for each patch."""
+    stated = _setting(config, "mm_tokens_per_image", "num_query_tokens", "image_seq_len")
+    patch, (*_, height, width) = _setting(config, "patch_size"), _image(config)
+    return stated or ((height // patch) * (width // patch) if isinstance(patch, int) else 0)
+
+
+def _flat_patch(config: Any) -> int | None:
+    """A patch's pixels follow its row and its column."""
+    width = _setting(config, "patch_embed_hidden_size")
+    return width and width + 2
+
+
+def _packed_patches(config: Any, takes: Takes) -> dict[str, list[Any]]:
+    """An encoder for images of any size takes their patches, and a table of their grids."""
+    patch = _setting(config, "patch_size", "spatial_patch_size")
+    if ("input_ids" in takes and "spatial_shapes" not in takes) or not isinstance(patch, int):
+        return {}
+    channels = _setting(config, "in_channels", "num_channels", default=3)
+    count, width = _GRID**2, channels * patch**2
+    if takes.get("spatial_shapes") is not None and not _setting(config, "image_token_id"):
+        return {
+            "pixel_values": [floats(1, count, width)],
+            "pixel_attention_mask": [unpadded(count)],
+            "spatial_shapes": [Sizes.of(_GRID, _GRID)],
+        }
+    if "input_ids" in takes or not (grid := next((n for n in takes if "grid_thw" in n), "")):
+        return {}
+    frames = _setting(config, "temporal_patch_size", default=1)
+    shapes = (count, frames * width), (count, width), (count, channels, patch, patch)
+    patches = [floats(*shape) for shape in (*shapes, (1, *shapes[2]))]
+    return {next(iter(takes)): patches, grid: [Sizes.of(1, _GRID, _GRID)]}
+
+
+def _waveform(config: Any) -> tuple[int, ...]:
+    if _setting(config, "frequency_stride"):  # Despite the input's name, a spectrogram.
+        return 1, config.max_length, config.num_mel_bins
+    channels = _setting(config, "audio_channels")
+    return (1, *[channels] * bool(channels), _SAMPLES)
+
+
+def _spectrograms(config: Any) -> list[Spec | None]:
+    bins, positions = _setting(config, "num_mel_bins"), _setting(config, "max_source_positions")
+    if bins and positions:
+        return [floats(1, bins, 2 * positions)]
+    width = _setting(config, "input_feat_per_channel", "feature_projection_input_dim") or bins
+    width = width or OPEN
+    return [floats(1, _FRAMES, width), floats(1, width, _FRAMES), floats(1, 1, _FRAMES, width)]
+
+
+def _series(config: Any, takes: Takes) -> dict[str, list[Any]]:
+    """A forecaster with lags looks that much further back, and its decoder is told the future."""
+    if "past_values" not in takes:
+        return {}
+    past = _setting(config, "context_length", default=_TOKENS)
+    if not (lags := _setting(config, "lags_sequence")):
+        channels = _setting(config, "num_input_channels")
+        return {"past_values": [floats(1, past, channels) or floats(1, past)]}
+    past, future = past + max(lags), config.prediction_length
+    each = [config.input_size] * (config.input_size > 1)
+    features = config.num_time_features + config.num_dynamic_real_features
+    categories, reals = config.num_static_categorical_features, config.num_static_real_features
+    return {
+        "past_values": [floats(1, past, *each)],
+        "past_time_features": [floats(1, past, features)],
+        "past_observed_mask": [floats(1, past, *each)],
+        "static_categorical_features": [categories and integers(1, categories)],
+        "static_real_features": [reals and floats(1, reals)],
+        "future_values": [floats(1, future, *each)],
+        "future_time_features": [floats(1, future, features)],
+    }
+
+
+def _by_suffix(config: Any, name: str) -> list[Any]:
+    """The layouts of an input that must be given, by what Transformers' names end in."""
+    tokens, image = _tokens(config), floats(*_image(config))
+    if name.endswith(("input_ids", "_code")):
+        return [integers(1, tokens)]
+    if name.endswith(("pixel_values", "image")):
+        return [image]
+    if name.endswith(("embeds", "hidden_states", "latents", "inputs", "mel", "spectrogram")):
+        width = _setting(config, "hidden_size", "d_model")
+        by_time = floats(1, tokens, width), floats(1, tokens, OPEN), floats(1, OPEN, tokens)
+        return [*by_time, floats(1, OPEN, _SAMPLES), image]
+    return []
+
+
+def _mask(name: str, inputs: Kwargs) -> Spec | None:
+    """A mask that must be given is as long as the input that it is named after, or the first."""
+    stem = name.removesuffix("mask").removesuffix("attention_").removesuffix("_")
+    owners = [spec for other, spec in inputs.items() if other.startswith(stem)]
+    return integers(*owners[0].shape[:2]) if owners else None
