@@ -27,11 +27,12 @@ def test_too_many_lines_are_refused_before_any_box_is_worded(monkeypatch):
 
 def test_tangled_lines_are_refused_before_they_are_routed_but_not_in_dot(monkeypatch):
     monkeypatch.setattr("modelviz.layout.page_layout.Layout.scene", math.nan)
-    diagram = dense(24).view(depth=2)
-    assert diagram.to_dot().count("->") > 300
+    diagram = dense(56).view(depth=2)
+    assert diagram.to_dot().count("->") > 1200
     with pytest.raises(modelviz.ModelvizError, match=r"densely connected.*\nLeave out .*--depth"):
         diagram.to_svg()
 
 
-def test_a_small_dense_block_is_drawn():
-    assert dense(6).view(ops=True).to_svg().count('class="edge"') == 28
+@pytest.mark.parametrize(("layers", "lines"), [(6, 28), (20, 231)])
+def test_a_smaller_dense_block_is_drawn(layers, lines):
+    assert dense(layers).view(ops=True).to_svg().count('class="edge"') == lines

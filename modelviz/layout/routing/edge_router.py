@@ -35,11 +35,13 @@ _SEARCHES = (
 )
 """Each is tried if the one before fails: at how many other places on each axis the way may turn,
 the search's haste, and its most steps."""
+_HASTY_SEARCHES = (((30, 8), 12, 3000), _SEARCHES[-1])
 
 
 class Router:
-    def __init__(self, boxes: Mapping[str, Target], lanes: Lanes) -> None:
+    def __init__(self, boxes: Mapping[str, Target], lanes: Lanes, is_hasty: bool = False) -> None:
         self._boxes, self._lanes = boxes, lanes
+        self._searches = _HASTY_SEARCHES if is_hasty else _SEARCHES
         self.lines: dict[Link, Line] = {}
         self.cost = 0.0
         """Of all lines that are not straight."""
@@ -68,7 +70,7 @@ class Router:
 
     def lay(self, link: Link, leaving: Sides, entering: Sides, frames: Set[str]) -> None:
         """Lays it the cheapest way, if there is any. It should enter no frame but `frames`."""
-        for counts, haste, most_steps in _SEARCHES:
+        for counts, haste, most_steps in self._searches:
             stops = self._stops(link, 0, counts[0]), self._stops(link, 1, counts[1])
             starts = [*self._ports(link.source, leaving, stops)]
             starts += self._forks(link, leaving, stops)

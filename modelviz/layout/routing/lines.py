@@ -12,6 +12,7 @@ from modelviz.layout.routing.line_ends import Line, Sides, Target
 from modelviz.layout.routing.way_search import DOWN, LEFT, RIGHT, UP, Heading
 from modelviz.layout.scene import Point, Rect
 from modelviz.view.records import Form, Link
+from modelviz.view.size_limit import tangled_count
 
 SPARE = 4
 """How far beyond its boxes the lines of a panel may go, with their width."""
@@ -20,14 +21,17 @@ _PITCHES = (4.2, 4.2, 2.6, 1.8)
 """Between lanes, in each try. A try begins with the lines that found no way in the one before."""
 _MOST_TIDIED = 100
 """A panel with more links is no figure to print, and no second try is spent on its crossings."""
+_MOST_TANGLED = 100
+"""With more, wide lanes never suffice and careful searches take minutes."""
 
 
 def lines_of(placement: Placement, obstacles: Sequence[Rect] = ()) -> dict[Link, Line]:
     """A link that has no right-angled way gets a straight line, and changes no other."""
     links = placement.flow.links
     order = sorted(links, key=lambda link: _urgency(placement, link, 1))
-    for pitch in _PITCHES:
-        router = _routed(placement, obstacles, order, pitch)
+    is_tangled = tangled_count(links) > _MOST_TANGLED
+    for pitch in _PITCHES[-1:] if is_tangled else _PITCHES:
+        router = _routed(placement, obstacles, order, pitch, is_tangled)
         if len(router.lines) == len(links):
             break
         order.sort(key=lambda link: link in router.lines)
@@ -39,14 +43,19 @@ def lines_of(placement: Placement, obstacles: Sequence[Rect] = ()) -> dict[Link,
 
 
 def _routed(
-    placement: Placement, obstacles: Sequence[Rect], order: list[Link], pitch: float
+    placement: Placement,
+    obstacles: Sequence[Rect],
+    order: list[Link],
+    pitch: float,
+    is_hasty: bool = False,
 ) -> Router:
     """Straight lines go first, and then the others in this order."""
     flow, boxes, anchors = placement.flow, placement.boxes, placement.anchors
     bounds = Rect(0, 0, placement.breadth, placement.length).grown(_BEYOND, _BEYOND)
     texts = [*placement.titles.values(), *placement.shapes.values(), *_badges(placement)]
     lanes = Lanes(boxes, anchors, placement.frames, [*texts, *obstacles], bounds, pitch)
-    router = Router({name: Target(rect, anchors[name]) for name, rect in boxes.items()}, lanes)
+    targets = {name: Target(rect, anchors[name]) for name, rect in boxes.items()}
+    router = Router(targets, lanes, is_hasty)
     for link in sorted(order, key=lambda link: not flow.is_in_line(link)):
         if flow.is_in_line(link) or _may_go_straight(placement, link):
             router.lay_straight(link)
