@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from modelviz.ir.graph import FROZEN, Graph, NodeKind
+from modelviz.ir.graph import FROZEN, Graph, Node, NodeKind
 from modelviz.ir.overlay import Overlay
 from modelviz.ir.reading_texts import TROUBLES, contents_text
 from modelviz.ir.readings import WEIGHTS, Readings, Trouble
@@ -30,11 +30,9 @@ class Findings:
         if not (cause := self.readings.cause):
             return None
         node = next(node for node in self.graph.all_nodes() if node.id == cause.node)
-        around = ancestors(node.id, parent_map(self.graph))
         is_leaf = node.kind in _LEAVES
-        homes = (part for part in around if part.type and part.kind != "transform")
         found = {
-            "path": "" if node.kind == NodeKind.INPUT else next((p.path for p in homes), ""),
+            "path": "" if node.kind == NodeKind.INPUT else self._path(node),
             "op": _LEAVES[node.kind] if is_leaf else node.call or node.title,
             "name": node.title if is_leaf else None,
             "source": node.source,
@@ -47,9 +45,33 @@ class Findings:
                 if stats.size
             ],
         }
-        return found | {"text": self._sentence(found, any(map(is_backward, around)))}
+        return found | {"text": self._sentence(found, node)}
 
-    def _sentence(self, found: dict[str, Any], is_of_gradient: bool) -> str:
+    @cached_property
+    def _parents(self) -> dict[str, Graph]:
+        return parent_map(self.graph)
+
+    def _path(self, node: Node) -> str:
+        around = ancestors(node.id, self._parents)
+        return next((part.path for part in around if part.type and part.kind != "transform"), "")
+
+    def _is_of_gradient(self, node: Node) -> bool:
+        return any(map(is_backward, ancestors(node.id, self._parents)))
+
+    def _which_call(self, node: Node) -> str:
+        """As in "call 3 of 12", if a Python loop runs it again where path and line are the same."""
+        expressions: dict[str, tuple[str, str, bool]] = {}
+        beside = (
+            n for n in self.graph.all_nodes() if n.source == node.source and n.kind == node.kind
+        )
+        for op in sorted(beside, key=lambda op: op.order):
+            what = op.call or op.title, self._path(op), self._is_of_gradient(op)
+            expressions.setdefault(op.call_id or op.id, what)
+        own = node.call_id or node.id
+        alike = [name for name, what in expressions.items() if what == expressions[own]]
+        return f"call {alike.index(own) + 1} of {len(alike)}" * bool(alike[1:] and node.source)
+
+    def _sentence(self, found: dict[str, Any], node: Node) -> str:
         cause = self.readings.cause
         assert cause
         value, ranges = TROUBLES[cause.value], [contents_text(s) for s in cause.operands if s.size]
@@ -61,10 +83,11 @@ class Findings:
             f"{value} {'in the gradient ' * cause.is_backward}comes from {found['op']}"
             + f" in {found['path']}" * bool(found["path"]),
             f"round {rounds}" * bool(rounds),
+            self._which_call(node),
             f"at {found['source']}" * bool(found["source"]),
         ]
         shown = [f"({text})" for text in ranges[:_MOST_OPERANDS]]
-        whose = "its gradient's" if is_of_gradient else "its"
+        whose = "its gradient's" if self._is_of_gradient(node) else "its"
         given = (
             f"operands hold {', '.join(shown)}" if shown[1:] else f"operand holds {''.join(ranges)}"
         )

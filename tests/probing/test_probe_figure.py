@@ -1,6 +1,7 @@
 import json
 from xml.etree import ElementTree
 
+import haiku as hk
 import jax
 import jax.numpy as jnp
 import pytest
@@ -77,7 +78,7 @@ def test_a_long_scan_keeps_to_the_page():
     diagram = modelviz.probe(net, {"w": jnp.eye(4) * 0.9}, jnp.arange(4.0))
     [chart, *_] = (c for p in diagram._view.panels for i in p.content.walk() for c in i.charts)
     assert len(chart.bars) == 500
-    assert chart.text.endswith("(log)")
+    assert chart.text.endswith("(log scale)")
     assert diagram._figure.scene.fits_page
 
 
@@ -165,3 +166,16 @@ def test_a_train_step_tells_a_weight_that_is_cut_off_from_a_frozen_one():
     }
     assert marks == {"fixed": False, "cut": True}
     assert not charts(diagram, "LayerNorm")
+
+
+def test_copies_that_have_no_names_are_told_by_number():
+    def net(x):
+        cell = hk.Linear(2, w_init=hk.initializers.Identity())
+        for _ in range(6):
+            x = jnp.exp(cell(x))
+        return x
+
+    diagram = modelviz.probe(net, jnp.ones((2, 2)))  # 2.7, 15, 3.8e6, inf
+    [red] = [box for box in diagram._view.boxes() if box.role == Role.ERROR]
+    assert red.charts[0].text == "inf in copy 4 of 6, from exp"
+    assert "comes from exp, call 4 of 6, at " in diagram.cause["text"]

@@ -57,7 +57,11 @@ def _blame(box: Box, slot: Slot, guilty: Item, cause: Cause) -> None:
         box.title, box.form = slot.first.title, Form.PILL
     value = TROUBLES[cause.value] + " gradient" * cause.is_backward
     rounds = [f"round {', '.join(map(str, cause.round))}"] * bool(cause.round)
-    where = ", ".join(filter(None, (_copy_name(slot, guilty), *rounds)))
+    number = next(n for n, member in enumerate(slot.members, 1) if member is guilty)
+    copy = _copy_name(slot, guilty) or f"copy {number} of {len(slot.members)}" * bool(
+        slot.members[1:]
+    )
+    where = ", ".join(filter(None, (copy, *rounds)))
     what = {"input": "", "weight": "in a weight", "buffer": "in a buffer"}.get(cause.op)
     said = f"{value}{f' in {where},' * bool(where)} {f'from {cause.op}' if what is None else what}"
     box.role, box.charts = Role.ERROR, (Chart(said.rstrip(", "), is_wrong=True),)
@@ -201,4 +205,4 @@ def _chart(text: str, amounts: Sequence[float], guilty: int) -> Chart:
 
     bars = tuple(bar(*pair) for pair in enumerate(amounts)) if amounts[1:] else ()
     is_wrong = not any(map(math.isfinite, amounts))
-    return Chart(text + " (log)" * is_log, bars, is_wrong=is_wrong)
+    return Chart(text + " (log scale)" * is_log, bars, is_wrong=is_wrong)

@@ -215,3 +215,14 @@ def test_an_update_that_spoils_a_weight_is_a_cause():
 def test_the_log_of_a_mask_is_no_cause():
     model = net(lambda self, x, allowed: (x + allowed.log()).log_softmax(-1))
     assert blamed(model, X, torch.eye(4)) is None
+
+
+def test_a_call_in_a_python_loop_is_told_by_number():
+    def repeated(self, x):
+        for _ in range(6):
+            x = x.exp()
+        return x
+
+    assert (
+        "from exp, call 4 of 6, at " in modelviz.probe(net(repeated), torch.ones(2)).cause["text"]
+    )
