@@ -115,7 +115,8 @@ class Findings:
     def _without_gradient(self) -> str:
         idle = [name for name, norms in self._gradients.items() if not any(norms)]
         count = f"{len(idle)} of {len(self._gradients)} weights"
-        return f"No gradient reaches {count}: {_listed(idle)}." * bool(idle)
+        only_zeros = ", only zeros" * all(self._gradients[name] for name in idle)
+        return f"No gradient reaches {count}{only_zeros}: {_listed(idle)}." * bool(idle)
 
     def overlay(self) -> Overlay:
         """Its notes begin with the cause, which a terminal has last."""
@@ -140,8 +141,10 @@ class Findings:
 
 
 def _listed(names: list[str]) -> str:
-    rest = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + f" and {rest} more" * (rest > 0)
+    """Of long names, as PEFT's are, one is enough."""
+    most = _MOST_NAMES if sum(map(len, names[:_MOST_NAMES])) < _HEADING_WIDTH else 1
+    rest = len(names) - most
+    return ", ".join(names[:most]) + f" and {rest} more" * (rest > 0)
 
 
 def _wrapped(note: str) -> list[str]:

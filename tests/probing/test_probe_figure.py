@@ -164,7 +164,7 @@ def test_a_train_step_tells_a_weight_that_is_cut_off_from_a_frozen_one():
         for chart in box.charts
         if "no gradient" in chart.text
     }
-    assert marks == {"fixed": False, "cut": True}
+    assert marks == {"cut": True}
     assert not charts(diagram, "LayerNorm")
 
 
@@ -179,3 +179,11 @@ def test_copies_that_have_no_names_are_told_by_number():
     [red] = [box for box in diagram._view.boxes() if box.role == Role.ERROR]
     assert red.charts[0].text == "inf in copy 4 of 6, from exp"
     assert "comes from exp, call 4 of 6, at " in diagram.cause["text"]
+
+
+def test_a_gradient_of_zeros_is_told_from_none():
+    def loss(params, x):
+        return (x @ params["a"] @ params["b"]).sum()
+
+    diagram = modelviz.probe(loss, {"a": jnp.eye(2), "b": jnp.zeros((2, 2))}, jnp.ones((2, 2)))
+    assert "No gradient reaches 1 of 2 weights, only zeros: " in diagram.to_svg()

@@ -178,9 +178,8 @@ def _gradients(box: Box, slot: Slot, runs: list[list[Reading]], readings: Readin
     found = (readings.gradient_norms(w, own) for w, own in zip(weights, runs, strict=True))
     norms = [norm for some in found for norm in some or [0]]
     if not any(norms):
-        is_wrong = any(name in (readings.gradients or ()) for own in weights for name in own)
-        chart = Chart("no gradient", is_gradient=True, is_wrong=is_wrong)  # Else it is frozen.
-        return chart if is_wrong or not _is_norm(slot) else None
+        is_frozen = not any(name in (readings.gradients or ()) for own in weights for name in own)
+        return None if is_frozen else Chart("no gradient", is_gradient=True, is_wrong=True)
     if _is_norm(slot) and all(norms):
         return None
     fine = [norm for norm in norms if norm and math.isfinite(norm)]
