@@ -84,6 +84,8 @@ class Cause(NamedTuple):
     trail: tuple[str, ...] = ()
     """In an overlay: what to call it, and it with the nodes that it flows to, nearest first.
     A figure may leave its node out, and marks the first of these that it draws."""
+    within: str = ""
+    """A transform that ran as one op, if it arose somewhere in that. `node` is then its result."""
 
 
 @dataclass

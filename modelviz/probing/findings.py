@@ -33,7 +33,7 @@ class Findings:
         is_leaf = node.kind in _LEAVES
         found = {
             "path": "" if node.kind == NodeKind.INPUT else self._path(node),
-            "op": _LEAVES[node.kind] if is_leaf else node.call or node.title,
+            "op": _LEAVES[node.kind] if is_leaf else cause.within or node.call or node.title,
             "name": node.title if is_leaf else None,
             "source": node.source,
             "value": "nan" if cause.value == Trouble.NAN else "inf",
@@ -76,15 +76,16 @@ class Findings:
         assert cause
         value, ranges = TROUBLES[cause.value], [contents_text(s) for s in cause.operands if s.size]
         if found["name"]:
-            holds = f"It holds {ranges[0]}." if ranges else ""
+            holds = f"It holds {ranges[0]}." if ranges and ranges[0] != value else ""
             return f"The {found['op']} {found['name']} has {value} to begin with. {holds}".strip()
         rounds = ", ".join(map(str, cause.round))
+        op = f"within a {cause.within}" if cause.within else found["op"]
         parts = [
-            f"{value} {'in the gradient ' * cause.is_backward}comes from {found['op']}"
+            f"{value} {'in the gradient ' * cause.is_backward}comes from {op}"
             + f" in {found['path']}" * bool(found["path"]),
             f"round {rounds}" * bool(rounds),
             self._which_call(node),
-            f"at {found['source']}" * bool(found["source"]),
+            f"{'which ends ' * bool(cause.within)}at {found['source']}" * bool(found["source"]),
         ]
         shown = [f"({text})" for text in ranges[:_MOST_OPERANDS]]
         whose = "its gradient's" if self._is_of_gradient(node) else "its"

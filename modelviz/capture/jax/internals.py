@@ -32,7 +32,7 @@ def function_of(equation: Any) -> Callable[..., Sequence[Any]]:
 
     def run(*arrays: Any) -> Sequence[Any]:
         made = versions.bind(primitive, arrays, equation.params)
-        return made if primitive.multiple_results else [made]
+        return list(made) if primitive.multiple_results else [made]
 
     return run
 

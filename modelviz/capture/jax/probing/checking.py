@@ -9,7 +9,7 @@ import numpy as np
 
 from modelviz.capture.jax.jaxpr.ops import MOVES
 from modelviz.capture.jax.probing.held import Function, Held, Observer, Pull
-from modelviz.capture.jax.probing.plan import Plan, Step
+from modelviz.capture.jax.probing.plan import ON_DEVICES, Plan, Step
 from modelviz.capture.jax.probing.reduction import stats_of
 from modelviz.capture.jax.recording.recorder import MarkRole
 from modelviz.capture.probing.causes import CauseFinder, Operand, Site, first_cause
@@ -72,6 +72,8 @@ class Checking(Observer):
         is_backward = any(origin in result.taint.values() for result in self._gradients + taped)
         is_backward &= not any(origin in result.taint.values() for result in forward)
         cause = origin.as_cause(node.id)._replace(is_backward=is_backward)
+        if within := ON_DEVICES.get(origin.site.name):
+            return cause._replace(within=within)
         if is_backward and node.kind == NodeKind.OP:
             # JAX computes a derivative beside its op, as 0.5 / sqrt(x). The user wrote only the op.
             name, operands = self._firsts.get((node.call_id, cause.round), (node.id, ()))

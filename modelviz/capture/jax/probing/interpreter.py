@@ -13,7 +13,7 @@ from jax.extend import core
 from modelviz.capture.jax import internals, versions
 from modelviz.capture.jax.jaxpr.values import Leaf, Value
 from modelviz.capture.jax.probing.held import Function, Held, Observer
-from modelviz.capture.jax.probing.plan import CUSTOM_RULES, Body, Step
+from modelviz.capture.jax.probing.plan import CUSTOM_RULES, ON_DEVICES, Body, Step
 from modelviz.capture.jax.probing.tape import Tape
 from modelviz.errors import ModelvizError
 from modelviz.ir.readings import Round
@@ -48,6 +48,7 @@ class Interpreter:
         self._leaves: dict[Leaf, Held] = {}
         self._round: Round = ()
         self._count = 0
+        self._compiled: dict[Step, Function] = {}
         self.stacked: set[Leaf | None] = set()
         """The leaves of which a scan takes one slice a round."""
 
@@ -98,6 +99,8 @@ class Interpreter:
         return self._taped(step, self._function(step), given, results)
 
     def _function(self, step: Step) -> Function:
+        if step.name in ON_DEVICES:  # Bound as it is, it would be compiled at each run.
+            return self._compiled.setdefault(step, jax.jit(internals.function_of(step.equation)))
         is_collective = step.bodies or step.equation.params.keys() & {"axes", "axis_name"}
         return with_axes(internals.function_of(step.equation), self._axes if is_collective else ())
 

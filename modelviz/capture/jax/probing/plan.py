@@ -21,6 +21,8 @@ CUSTOM_RULES = frozenset({"custom_jvp_call", "custom_vjp_call", "custom_vjp_call
 _OPENED = CUSTOM_RULES | {*versions.JIT, "closed_call", "core_call", "checkpoint", "remat2"}
 _OPENED |= {"scan", "while", "cond"}
 """Any other equation that holds a jaxpr, such as a shard_map, runs as one op."""
+ON_DEVICES = {"shard_map": "shard_map", versions.PMAP: "pmap"}
+"""Of those, the ones whose ops are drawn, with what a user calls them."""
 _ENDS = (MarkRole.RESULT, MarkRole.LOSS)
 
 
