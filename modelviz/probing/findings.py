@@ -120,8 +120,9 @@ class Findings:
         return f"No gradient reaches {count}{only_zeros}: {_listed(idle)}." * bool(idle)
 
     def overlay(self) -> Overlay:
-        """Its notes begin with the cause, which a terminal has last."""
-        readings, notes = self.readings, self.notes[::-1]
+        """The note on gradients goes last, since Mermaid has room for only the first."""
+        idle = self._without_gradient()
+        readings, notes = self.readings, sorted(self.notes, key=lambda note: note == idle)
         if readings.gradients is not None:
             readings = replace(readings, gradients=self._gradients)
         if readings.cause and self.cause:

@@ -187,3 +187,7 @@ def test_a_gradient_of_zeros_is_told_from_none():
 
     diagram = modelviz.probe(loss, {"a": jnp.eye(2), "b": jnp.zeros((2, 2))}, jnp.ones((2, 2)))
     assert "No gradient reaches 1 of 2 weights, only zeros: " in diagram.to_svg()
+
+
+def test_mermaid_too_says_what_was_made_up(healthy):
+    assert "made-up x" in healthy.to_bytes("mmd").decode()
