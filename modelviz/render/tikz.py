@@ -132,12 +132,11 @@ class _Writer:
         return rf"\node[{options}] at {self._place(at, on)} {{{lines}}};"
 
     def _label(self, thing: Thing) -> str:
-        """An empty last line makes room for the letters of panels."""
+        """An empty last line makes room for the letters of panels, and for a probe's bars."""
         lines = self._lines(thing)
-        is_raised = lines and thing.rect.centre[1] - thing.label_rect.centre[1] > 2 * self._scale
-        return r"\\ ".join(lines) + rf"\\[{number_text(3 * self._scale)}bp] \mbox{{}}" * bool(
-            is_raised
-        )
+        below = 2 * (thing.rect.centre[1] - thing.label_rect.centre[1]) if lines else 0
+        skip = number_text(below - Line("", SMALL * self._scale).height)
+        return r"\\ ".join(lines) + rf"\\[{skip}bp] \mbox{{}}" * (below > 4 * self._scale)
 
     def _lines(self, thing: Thing) -> list[str]:
         """The `tex` of an edit takes the place of its name, on however many lines that is."""

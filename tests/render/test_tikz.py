@@ -7,6 +7,7 @@ import unicodedata
 from collections import Counter
 from xml.etree import ElementTree
 
+import haiku as hk
 import pdfplumber
 import pytest
 from drawn import SVG, texts
@@ -143,3 +144,15 @@ def test_neither_a_documents_line_spacing_nor_a_legend_moves_or_squeezes_text(co
     source = with_panels().view(legend=True).to_bytes("tex")
     assert places(r"\linespread{1.6}") == places("")
     assert re.search(rb"anchor=west[^;]*\{linear\}", source)
+
+
+def test_a_probes_bars_leave_the_text_above_them_clear(compiled):
+    def loss(x):
+        for _ in range(4):
+            x = hk.Linear(4, name="mix")(x)
+        return x.sum()
+
+    chars = compiled(modelviz.probe(loss, modelviz.spec("f32[2,4]")).to_bytes("tex"))[2]
+    text = "".join(char["text"] for char in chars)
+    first, second = (chars[text.index(word, text.index("mix"))] for word in ("Linear", "std"))
+    assert second["top"] - first["top"] > 0.9 * first["size"]
