@@ -6,7 +6,7 @@ from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import JOINS, names
 from modelviz.passes.matching.search import is_closed, units_in, upstream
 from modelviz.passes.matching.units import Unit, Value
-from modelviz.passes.records import Block, Idiom, Role
+from modelviz.passes.records import Block, Fact, Idiom, Role
 
 ROTARY = Idiom("rotary embedding", Role.EMBEDDING)
 _TURNS = names("neg flip roll view_as_complex complex")
@@ -38,7 +38,10 @@ def find_partial_rotary(net: Net, join: Unit) -> None:
         rest, turned = sorted(join.operands, key=lambda value: value.unit.idiom == ROTARY)
         is_part = rest.part and any(value.unit is rest.unit for value in turned.unit.data)
         if turned.unit.idiom == ROTARY and turned.unit.reader is join and is_part:
-            group(net, [turned.unit, join], ROTARY)
+            share = f"{turned.unit.spec.shape[-1]} of {join.spec.shape[-1]}"
+            is_of_channels = turned.unit.spec.shape[:-1] == join.spec.shape[:-1]
+            part = Fact("part", share if is_of_channels else "a part", "on {}")
+            group(net, [turned.unit, join], ROTARY._replace(facts=(part,)))
 
 
 def _turn(unit: Unit) -> list[Unit]:
@@ -84,7 +87,7 @@ def _unwrap(net: Net, block: Block) -> None:
     tree = net.tree
     while (home := tree.home[block.id]).kind in (GraphKind.MODULE, GraphKind.FUNCTION):
         units = [unit for unit in units_in(net, home) if unit.is_live]
-        is_all = all(unit.idiom == ROTARY for unit in units)
+        is_all = all(unit.name == ROTARY.name for unit in units)
         if len(units) < 2 or not is_all or home.weights:
             return
         tree.dissolve(home)

@@ -37,8 +37,9 @@ def find_sinusoids(net: Net, unit: Unit) -> None:
                 units.append(reader)
     readers = {reader for found in units for reader in found.readers} - {*units}
     readers = {end for r in readers for end in (r.readers if r.op in JOINS else [r])}
-    is_rotary = bool(readers) and all(reader.idiom == ROTARY for reader in readers)
-    if is_rotary and len(readers) == 1 and group(net, [*units, *readers], ROTARY):
+    is_rotary = bool(readers) and all(reader.name == ROTARY.name for reader in readers)
+    own = next(iter(readers)).idiom if is_rotary and len(readers) == 1 else None
+    if own and group(net, [*units, *readers], own):
         return  # The table is made anew for each use.
     idiom = Idiom("rotary positions" if is_rotary else "sinusoidal embedding", Role.EMBEDDING)
     # A rotary table has a pair of waves for each axis of the positions.
