@@ -25,6 +25,7 @@ def add_stubs(panel: Panel, inner_source: Callable[[Link], str]) -> None:
     fed = {link.target for link in panel.links}
     constants = {box.id for box in boxes.values() if box.form == Form.STUB} - fed
     far, taps = _far_links(panel, boxes), _taps(panel, boxes)
+    taps -= {link.target for link in panel.links if link.source in constants}
     before: dict[str, list[Box]] = defaultdict(list)
     after: dict[str, list[Box]] = defaultdict(list)
     links: list[Link] = []

@@ -1,0 +1,44 @@
+"""Stand-ins for distant boxes."""
+
+import pytest
+
+import modelviz
+from modelviz.view.building.stubs import add_stubs
+from modelviz.view.records import Box, Form, Frame, Link, Panel
+
+torch = pytest.importorskip("torch")
+nn = torch.nn
+
+
+class Gated(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.value, self.gate = nn.Linear(width, width + 1), nn.Linear(2, width + 1)
+
+    def forward(self, x, clock):
+        return self.value(x) * self.gate(clock)
+
+
+class Chain(nn.ModuleList):
+    def forward(self, x, clock):
+        for layer in self:
+            x = layer(x, clock)
+        return x
+
+
+def test_an_inlet_of_a_panel_has_stand_ins():
+    model = Chain([Chain(map(Gated, (8, 9, 10))), Gated(11)])
+    diagram = modelviz.trace(model, torch.ones(64, 8), torch.ones(1, 2))
+    edits = [{"match": "0", "show": "panel"}, {"match": "Gated", "show": "closed"}]
+    panel = diagram.view(edits={"edit": edits})._view.panels[1]
+    assert [box.title for box in panel.content.boxes() if box.form == Form.STUB] == ["clock"] * 2
+
+
+def test_a_constant_that_is_one_of_several_outputs():
+    forms = {"mask": Form.STUB, "a": Form.BOX, "b": Form.BOX}
+    forms |= dict.fromkeys(["early", "masked", "last"], Form.END)
+    boxes = [Box(name, name, form=form) for name, form in forms.items()]
+    links = [Link(*pair.split()) for pair in ("mask a", "a b", "a early", "mask masked", "b last")]
+    add_stubs(panel := Panel("", Frame("all", "", items=boxes), links), lambda _: "")
+    ends = {name for link in panel.links for name in link[:2]}
+    assert ends == {box.id for box in panel.content.boxes()}
