@@ -44,7 +44,7 @@ def inputs_for(model: Any, given: Kwargs) -> Kwargs:
         is_thorough = told is not config
         for shape in [given[main].shape] if is_given else _layouts(config, is_thorough):
             usual = _by_name(shape, takes, is_thorough) | {main: floats(*shape)}
-            usual |= {name: v for name, v in _conditions(told, shape).items() if v}
+            usual |= {name: v for name, v in _conditions(told, shape, takes).items() if v}
             guesses.append({n: in_batch_of(given, usual[n]) for n in takes if usual.get(n)})
     if any(takes[name] and name not in guesses[-1] | given for name in takes):
         return {name: v for name, v in guesses[0].items() if name not in given} | given
@@ -53,7 +53,9 @@ def inputs_for(model: Any, given: Kwargs) -> Kwargs:
 
 
 def _layouts(config: Kwargs, is_thorough: bool) -> Iterator[tuple[int, ...]]:
-    channels = config.get("in_channels") or config.get("audio_channels")
+    channels = (
+        config.get("in_channels") or config.get("audio_channels") or config.get("io_channels")
+    )
     channels = OPEN if is_thorough else channels or 3
     size = config.get("sample_size") or _SIDE
     height, width = (size, size) if isinstance(size, int) else (size[-2], size[-1])
@@ -87,7 +89,9 @@ def _by_name(shape: tuple[int, ...], takes: Takes, is_thorough: bool) -> Kwargs:
             inputs[name] = floats(1)
         elif name in _PAIRS:
             inputs[name] = floats(1, 2)
-        elif name.endswith("mask") or name.endswith("input_ids"):
+        elif name.endswith("mask"):
+            inputs[name] = unpadded(_TOKENS)
+        elif name.endswith("input_ids"):
             inputs[name] = integers(1, _TOKENS)
         elif name.endswith(("_hidden_states", "_embeds", "_pooled")):
             inputs[name] = floats(1, _TOKENS, OPEN)
@@ -96,7 +100,7 @@ def _by_name(shape: tuple[int, ...], takes: Takes, is_thorough: bool) -> Kwargs:
     return inputs
 
 
-def _conditions(config: Kwargs, shape: tuple[int, ...]) -> Kwargs:
+def _conditions(config: Kwargs, shape: tuple[int, ...], takes: Takes) -> Kwargs:
     """The inputs beside the main one, by Diffusers' names. One that is None does not apply."""
     text = next((config[key] for key in _TEXT_WIDTHS if config.get(key)), None)
     has_classes = config.get("num_class_embeds") or config.get("num_embeds_ada_norm")
@@ -120,6 +124,7 @@ def _conditions(config: Kwargs, shape: tuple[int, ...]) -> Kwargs:
         "controlnet_cond": floats(*hint) or floats(*shape),
         "img_ids": floats(shape[1], axes),
         "txt_ids": floats(tokens, axes),
+        "position_ids": takes.get("position_ids") and floats(tokens + shape[1], axes),
     }
     if len(shape) == 3 and (side := math.isqrt(shape[1])) ** 2 == shape[1]:
         conditions |= {"img_shapes": [(1, side, side)], "num_frames": 1}

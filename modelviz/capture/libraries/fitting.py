@@ -94,6 +94,8 @@ def _tried(model: Any, guess: Kwargs, given: Kwargs) -> tuple[Kwargs, int | None
             kept = {name: value for name, value in inputs.items() if name not in untold.values()}
             if error is None and untold:  # It may run without them, or need them at any width.
                 return _tried(model, kept, given)
+            if any(map(parameters_of(model).get, untold.values())):  # It cannot do without them.
+                return kept, 0
             return kept, sum(1 for _ in graph.all_nodes()) if error else None
 
 

@@ -34,7 +34,8 @@ def usual_inputs(model: Any) -> Kwargs:
     """Returns the usual inputs, or only the text if an image or a sound needs the processor."""
     from modelviz.capture.torch.tracer import on_shapes
 
-    guesses = [*_guesses(model.config, parameters_of(model))]
+    takes = parameters_of(model)
+    guesses = [*_guesses(model.config, takes)]
     if not is_chat(model):
         return fitted(model, guesses, {})
     text = {name: v for name, v in guesses[0].items() if name.endswith(("input_ids", "use_cache"))}
@@ -43,6 +44,8 @@ def usual_inputs(model: Any) -> Kwargs:
         return usual
     if "pixel_values" in usual:  # The prompt has a placeholder for each of the image's tokens.
         usual["input_ids"] = integers(1, usual["input_ids"].shape[1] + _image_tokens(model.config))
+    if any(takes[name] for name in usual.keys() - text.keys()):  # Text alone will not do.
+        return usual
     return usual if on_shapes(Request(model, (), usual, "")).error is None else text
 
 
@@ -106,12 +109,15 @@ def _guesses(config: Any, takes: Takes) -> Iterator[Kwargs]:
 def _main_inputs(config: Any, takes: Takes) -> dict[str, list[Any]]:
     tokens, image = _tokens(config), _image(config)
     is_video = "input_ids" not in takes or takes.get("pixel_values_videos")
+    is_pair = hasattr(config, "keypoint_detector_config")  # It matches two images' keypoints.
     clip = image if image[4:] else (1, _CLIP, *image[1:])
     inputs: dict[str, list[Any]] = {
         "input_ids": [integers(1, tokens)],
-        "pixel_values": [floats(*image)],
+        "bbox": [integers(1, tokens, 4)],
+        "lang_ids": [integers(1)],
+        "pixel_values": [floats(1, *[2] * is_pair, *image[1:])],
         "pixel_values_videos": [floats(*clip)],
-        "input_values": [floats(*_waveform(config))],
+        "input_values": _waveforms(config),
         "input_features": _spectrograms(config),
         "flattened_patches": [floats(1, _GRID**2, _flat_patch(config))],
         "visual_feats": [floats(1, _REGIONS, _setting(config, "visual_feat_dim"))],
@@ -129,7 +135,7 @@ def _tokens(config: Any) -> int:
 
 
 def _image(config: Any) -> tuple[int, ...]:
-    size = _setting(config, "image_size", "crop_size", default=_PIXELS)
+    size = _setting(config, "image_size", "crop_size", "max_img_size", default=_PIXELS)
     if isinstance(size, dict):
         size = size["height"], size["width"]
     sides = (size, size) if isinstance(size, int) else tuple(size)
@@ -171,11 +177,12 @@ def _packed_patches(config: Any, takes: Takes) -> dict[str, list[Any]]:
     return {next(iter(takes)): patches, grid: [Sizes.of(1, _GRID, _GRID)]}
 
 
-def _waveform(config: Any) -> tuple[int, ...]:
+def _waveforms(config: Any) -> list[Spec | None]:
     if _setting(config, "frequency_stride"):  # Despite the input's name, a spectrogram.
-        return 1, config.max_length, config.num_mel_bins
-    channels = _setting(config, "audio_channels")
-    return (1, *[channels] * bool(channels), _SAMPLES)
+        return [floats(1, config.max_length, config.num_mel_bins)]
+    if channels := _setting(config, "audio_channels"):
+        return [floats(1, channels, _SAMPLES)]
+    return [floats(1, _SAMPLES), floats(1, 1, _SAMPLES), floats(1, _FRAMES, OPEN)]
 
 
 def _spectrograms(config: Any) -> list[Spec | None]:
@@ -194,7 +201,11 @@ def _series(config: Any, takes: Takes) -> dict[str, list[Any]]:
     past = _setting(config, "context_length", default=_TOKENS)
     if not (lags := _setting(config, "lags_sequence")):
         channels = _setting(config, "num_input_channels")
-        return {"past_values": [floats(1, past, channels) or floats(1, past)]}
+        return {
+            "past_values": [floats(1, past, channels) or floats(1, past)],
+            "past_values_padding": [takes.get("past_values_padding") and floats(1, past)],
+            "freq": [integers(1, 1)],
+        }
     past, future = past + max(lags), config.prediction_length
     each = [config.input_size] * (config.input_size > 1)
     features = config.num_time_features + config.num_dynamic_real_features
@@ -220,7 +231,7 @@ def _by_suffix(config: Any, name: str) -> list[Any]:
     if name.endswith(("embeds", "hidden_states", "latents", "inputs", "mel", "spectrogram")):
         width = _setting(config, "hidden_size", "d_model")
         by_time = floats(1, tokens, width), floats(1, tokens, OPEN), floats(1, OPEN, tokens)
-        return [*by_time, floats(1, OPEN, _SAMPLES), image]
+        return [*by_time, floats(1, OPEN, _SAMPLES), floats(1, OPEN), image]
     return []
 
 
