@@ -37,7 +37,7 @@ def test_an_inlet_of_a_panel_has_stand_ins():
 def test_a_constant_that_is_one_of_several_outputs():
     forms = {"mask": Form.STUB, "a": Form.BOX, "b": Form.BOX}
     forms |= dict.fromkeys(["early", "masked", "last"], Form.END)
-    boxes = [Box(name, name, form=form) for name, form in forms.items()]
+    boxes = [Box(name, name, form=form, uses=[name]) for name, form in forms.items()]
     links = [Link(*pair.split()) for pair in ("mask a", "a b", "a early", "mask masked", "b last")]
     add_stubs(panel := Panel("", Frame("all", "", items=boxes), links), lambda _: "")
     ends = {name for link in panel.links for name in link[:2]}
