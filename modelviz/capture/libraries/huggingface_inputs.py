@@ -52,7 +52,8 @@ def usual_inputs(model: Any) -> Kwargs:
 def amended(usual: Kwargs, given: Kwargs) -> Kwargs:
     """The usual inputs follow the given ones: in batch size, and a mask's tokens in length."""
     arrays = {name: v for name, v in given.items() if isinstance(v, Spec) and v.shape}
-    is_packed = any(isinstance(value, Sizes) for value in usual.values())  # Its table sets a batch.
+    # A table of grids sets the batch itself.
+    is_packed = any(name.endswith(("grid_thw", "spatial_shapes")) for name in usual)
     inputs = {}
     for name, value in usual.items():
         stem = name.removesuffix("input_ids")
@@ -239,4 +240,6 @@ def _mask(name: str, inputs: Kwargs) -> Spec | None:
     """A mask that must be given is as long as the input that it is named after, or the first."""
     stem = name.removesuffix("mask").removesuffix("attention_").removesuffix("_")
     owners = [spec for other, spec in inputs.items() if other.startswith(stem)]
-    return integers(*owners[0].shape[:2]) if owners else None
+    if not owners:
+        return None
+    return unpadded(_FRAMES if _FRAMES in owners[0].shape else owners[0].shape[1])
