@@ -11,6 +11,13 @@ from modelviz.capture.request import Request
 torch = pytest.importorskip("torch")
 
 
+class Mismatched(torch.nn.Module):
+    main_input_name = "input_ids"
+
+    def forward(self, input_ids):
+        return input_ids.split([1, 2], -1)
+
+
 class Library:
     def request(self, name):
         width = 5 if name == "misfed" else 4
@@ -19,21 +26,21 @@ class Library:
     def build(self, name):
         if name == "unbuilt":
             raise ValueError("no <width>")
-        return torch.nn.Linear(4, 2)
+        return Mismatched() if name == "unrun" else torch.nn.Linear(4, 2)
 
 
-def test_only_what_the_library_cannot_build_is_set_aside(tmp_path, monkeypatch):
+def test_only_what_the_library_cannot_build_or_run_is_set_aside(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[1])
     results, trial, gallery = (
         importlib.import_module(f"benchmarks.zoo.{name}")
         for name in ("results", "trial", "gallery")
     )
     (tmp_path / "mine").mkdir()
-    for name in ("fine", "misfed", "unbuilt"):
+    for name in ("fine", "misfed", "unbuilt", "unrun"):
         trial.examine(Library(), result := results.Result("mine", name), tmp_path)
         result.save(tmp_path)
     saved = results.read_all(tmp_path)
-    assert [result.verdict for result in saved] == ["passes", "fails", "set aside"]
+    assert [result.verdict for result in saved] == ["passes", "fails", "set aside", "set aside"]
     assert results.tally(saved).startswith("1 of 2 pass (50.0%)")
     page = gallery.write_gallery(tmp_path).read_text()
     assert page.index("<h3>misfed") < page.index("<h3>fine") < page.index("<h3>unbuilt")

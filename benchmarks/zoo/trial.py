@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from modelviz.api import trace_request
-from modelviz.capture.request import gist
+from modelviz.capture.request import error_source, gist
 from modelviz.capture.torch.execution.devices import needs_values
 from modelviz.files import write_atomically
 
@@ -17,6 +17,7 @@ from .checks import bare_share, faults
 from .libraries import Library
 from .results import Result, read
 
+_TOKENS = 128
 _PATIENCE = 10
 """A child that only waits is ended after so many times its limit of CPU time."""
 
@@ -58,17 +59,27 @@ def examine(library: Library, result: Result, folder: Path) -> None:
         write_atomically(result.file(folder, "svg"), diagram.to_svg().encode())
     except Exception as error:
         result.faults, result.traceback = {"draws": _cause(error)}, traceback.format_exc(-8)
-        result.set_aside = _own_failure(library, result.name)
+        result.set_aside = _own_failure(library, result.name, error)
 
 
-def _own_failure(library: Library, name: str) -> str:
+def _own_failure(library: Library, name: str, ours: Exception) -> str:
     """Why the library cannot build or run this model even without modelviz, if that is so."""
     try:
         with torch.device("meta"):
             model = library.build(name)
     except Exception as error:
         return "" if needs_values(error) else f"It cannot be built. {_cause(error)}"
-    return "It has no forward method." * (type(model).forward is torch.nn.Module.forward)
+    if type(model).forward is torch.nn.Module.forward:
+        return "It has no forward method."
+    if getattr(model, "main_input_name", "") == "input_ids":  # Only text cannot be a wrong guess.
+        try:
+            with torch.device("meta"):
+                model.eval()(input_ids=torch.ones(1, _TOKENS, dtype=torch.long))
+        except Exception as error:
+            is_of_sizes = type(error) is RuntimeError and not needs_values(error)
+            if is_of_sizes and error_source(error) == error_source(ours):
+                return f"It cannot be run. {_cause(error)}"
+    return ""
 
 
 def _cause(error: Exception) -> str:
