@@ -111,9 +111,10 @@ def _main_inputs(config: Any, takes: Takes) -> dict[str, list[Any]]:
     tokens, image = _tokens(config), _image(config)
     is_video = "input_ids" not in takes or takes.get("pixel_values_videos")
     is_pair = hasattr(config, "keypoint_detector_config")  # It matches two images' keypoints.
+    codebooks = getattr(config, "num_codebooks", 0)  # A decoder of sound may want a row of each.
     clip = image if image[4:] else (1, _CLIP, *image[1:])
     inputs: dict[str, list[Any]] = {
-        "input_ids": [integers(1, tokens)],
+        "input_ids": [integers(1, tokens), codebooks and integers(codebooks, tokens)],
         "bbox": [integers(1, tokens, 4)],
         "lang_ids": [integers(1)],
         "pixel_values": [floats(1, *[2] * is_pair, *image[1:])],

@@ -173,6 +173,7 @@ SERIES |= {"encoder_layers": 1, "decoder_layers": 1}
         ("ClapAudioModel", {"depths": [1] * 4}, {"input_features": "f32[1,1,100,64]"}),
         ("DacModel", {"n_codebooks": 1}, {"input_values": "f32[1,1,16000]"}),
         ("LayoutLMModel", SMALL, {"input_ids": "i64[1,128]", "bbox": "i64[1,128,4]"}),
+        ("MusicgenForCausalLM", SMALL, {"input_ids": "i64[4,128]"}),
         ("FlavaMultimodalModel", SMALL, {"hidden_states": "f32[1,128,768]"}),
         (
             "Glm4vVisionModel",
