@@ -29,6 +29,7 @@ def facts(target, *inputs):
         ("timm:vit_tiny_patch16_224(img_size=32, in_chans=1, depth=1)", 688_744, "1,1,32,32"),
         ("timm:create_model('resnet18', num_classes=0)", 11_176_512, None),
         ("torchvision:vit_b_16", 86_567_656, "1,3,224,224"),
+        ("torchvision:vit_b_16(image_size=32)", 86_420_200, "1,3,32,32"),
         ("torchvision:resnet18(num_classes=10)", 11_181_642, "1,3,224,224"),
         ("torchvision:models.resnet18", 11_689_512, None),
         ("torchvision:r3d_18", 33_371_472, "1,3,16,112,112"),

@@ -42,7 +42,13 @@ def from_torchvision(name: str, options: Kwargs) -> Recipe:
     if "weights_backbone" in inspect.signature(builder).parameters:
         options = {"weights_backbone": None} | options  # Or it would fetch them.
     inputs = _torchvision_inputs(builder.__module__, models.get_model_weights(name).DEFAULT)
-    return (lambda: builder(**options).eval()), lambda _: inputs
+    return (lambda: builder(**options).eval()), lambda model: _fixed_size(model) or inputs
+
+
+def _fixed_size(model: Any) -> Args:
+    """A transformer takes only the size that it was built for, whatever its weights' is."""
+    side = getattr(model, "image_size", None)
+    return (Spec((1, 3, side, side), "float32"),) if isinstance(side, int) else ()
 
 
 def _torchvision_inputs(family: str, weights: Any) -> Args:
