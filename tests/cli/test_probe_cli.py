@@ -93,7 +93,7 @@ def test_the_exit_code_tells_of_a_cause_also_from_a_saved_probe(probe):
     assert sentence in result.stderr
     again = CliRunner().invoke(main, ["probe", "probe.json", "--exit-code"])
     assert again.exit_code == 1
-    assert sentence in again.stdout
+    assert sentence in " ".join(again.stdout.split())
 
 
 def test_a_trace_is_no_probe_but_takes_its_shapes_from_a_file(probe):

@@ -134,7 +134,7 @@ def test_edits_are_followed_without_a_new_trace_and_open_pages_reload(tmp_path, 
         assert explorer.is_hidden("#watch-error") and picture.is_hidden("#watch-error")
         assert (tmp_path / "calls.log").read_text() == calls
 
-        watcher.process.send_signal(signal.SIGINT)
+        watcher.process.send_signal(signal.SIGTERM)  # A job in the background ignores Ctrl-C.
         watcher.process.wait(timeout=60)
     assert {p.name for p in tmp_path.iterdir()} - before == {"my net.svg", "net.html", "calls.log"}
     assert "watch.js" not in (tmp_path / "net.html").read_text("utf-8")
