@@ -81,7 +81,8 @@ def driver(request):
 def page(driver, tmp_path):
     modelviz.trace(net, modelviz.spec("f32[2,8]")).save(file := tmp_path / "net.html")
     driver.get(file.as_uri())
-    arrives_at(driver, file.as_uri())  # WebKit's driver may return before the page has loaded.
+    # WebKit's driver may return before the page has loaded.
+    WebDriverWait(driver, 30).until(lambda _: driver.current_url.startswith(file.as_uri()))
     find(driver, "#sheet > svg")
     return driver
 
