@@ -16,7 +16,6 @@ from modelviz.capture import adapters
 from modelviz.ir.graph import Sharding
 
 skip_before("jax", "0.10")
-nnx = import_nnx()
 AxisType, use_abstract_mesh = jax.sharding.AxisType, jax.sharding.use_abstract_mesh
 
 AXES = {"data": 2, "model": 4}
@@ -113,6 +112,8 @@ def built(make):
 
 
 def test_nnx_with_a_mesh_only_while_it_is_built():
+    nnx = import_nnx()
+
     def make():
         init = nnx.with_partitioning(ZEROS, (None, "model"))
         with use_abstract_mesh(MESH):
@@ -122,6 +123,8 @@ def test_nnx_with_a_mesh_only_while_it_is_built():
 
 
 def test_a_factory_that_sets_a_mesh_of_real_devices():
+    nnx = import_nnx()
+
     def make():
         init = nnx.with_partitioning(ZEROS, (None, "model"))
         with jax.set_mesh(jax.make_mesh((1,), ("model",), (AxisType.Auto,))):
@@ -131,6 +134,7 @@ def test_a_factory_that_sets_a_mesh_of_real_devices():
 
 
 def test_nnx_names_that_are_not_yet_applied():
+    nnx = import_nnx()
     init = nnx.with_metadata(ZEROS, out_sharding=(None, "model"), eager_sharding=False)
     model = nnx.Linear(16, 16, kernel_init=init, rngs=nnx.Rngs(0))
     with use_abstract_mesh(MESH):

@@ -5,8 +5,8 @@ import jax
 import jax.numpy as jnp
 import optax
 import pytest
-from flax import nnx
 from jax.lax import stop_gradient
+from jax_checks import import_nnx
 from older import nnx_update
 
 import modelviz
@@ -56,12 +56,17 @@ class Linen(nn.Module):
         return nn.Dense(2, name="head")(stop_gradient(nn.Dense(4, name="body")(x)))
 
 
-class Nnx(nnx.Module):
-    def __init__(self):
-        self.body, self.head = (nnx.Linear(4, n, rngs=nnx.Rngs(0)) for n in (4, 2))
+def nnx_class():
+    nnx = import_nnx()
 
-    def __call__(self, x):
-        return self.head(stop_gradient(self.body(x)))
+    class Nnx(nnx.Module):
+        def __init__(self):
+            self.body, self.head = (nnx.Linear(4, n, rngs=nnx.Rngs(0)) for n in (4, 2))
+
+        def __call__(self, x):
+            return self.head(stop_gradient(self.body(x)))
+
+    return Nnx
 
 
 class Equinox(eqx.Module):
@@ -79,7 +84,7 @@ def haiku(x):
     return hk.Linear(2, name="head")(stop_gradient(hk.Linear(4, name="body")(x)))
 
 
-@pytest.mark.parametrize("make", [Linen, Nnx, Equinox, lambda: haiku])
+@pytest.mark.parametrize("make", [Linen, lambda: nnx_class()(), Equinox, lambda: haiku])
 def test_every_jax_framework_tells_the_same(make):
     total = modelviz.trace(make(), X).summary().total
     assert (total["params"], total["trainable"]) == (30, 10)
@@ -129,6 +134,7 @@ def test_equinox_adds_the_updates_of_optax_by_itself():
 
 
 def test_an_nnx_optimizer_trains_only_what_it_is_for():
+    nnx = import_nnx()
     model = nnx.LoRALinear(4, 4, lora_rank=2, rngs=nnx.Rngs(0))
     optimizer = nnx.Optimizer(model, optax.adam(0.1), wrt=nnx.LoRAParam)
 

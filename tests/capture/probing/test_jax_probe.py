@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from flax import nnx
 from jax.flatten_util import ravel_pytree
+from jax_checks import import_nnx
 from older import nnx_update
 
 import modelviz
@@ -86,16 +86,22 @@ def test_linen():
         assert_tells_of(row(document, "a"), seen["intermediates"]["a"]["__call__"][0])
 
 
-class Nnx(nnx.Module):
-    def __init__(self, rngs):
-        self.a, self.norm = nnx.Linear(4, 4, rngs=rngs), nnx.BatchNorm(4, rngs=rngs)
-        self.drop = nnx.Dropout(0.5, rngs=rngs)
+def nnx_class():
+    nnx = import_nnx()
 
-    def __call__(self, x):
-        return self.drop(self.norm(self.a(x)))
+    class Nnx(nnx.Module):
+        def __init__(self, rngs):
+            self.a, self.norm = nnx.Linear(4, 4, rngs=rngs), nnx.BatchNorm(4, rngs=rngs)
+            self.drop = nnx.Dropout(0.5, rngs=rngs)
+
+        def __call__(self, x):
+            return self.drop(self.norm(self.a(x)))
+
+    return Nnx
 
 
 def test_an_nnx_train_step_leaves_the_model_and_its_optimizer():
+    nnx, Nnx = import_nnx(), nnx_class()
     model = Nnx(nnx.Rngs(3))
     optimizer = nnx.Optimizer(model, optax.adam(0.1), wrt=nnx.Param)
 
@@ -117,6 +123,7 @@ def test_an_nnx_train_step_leaves_the_model_and_its_optimizer():
 
 
 def test_a_class_is_built_from_a_seed():
+    nnx, Nnx = import_nnx(), nnx_class()
     document = probed(Nnx, X)
     assert_tells_of(row(document, "a"), Nnx(nnx.Rngs(0)).a(X))
     assert document["made_up"] == ["(weights)"]
