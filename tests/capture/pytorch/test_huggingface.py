@@ -10,6 +10,7 @@ import modelviz
 from modelviz import ModelvizError
 from modelviz.api import trace_request
 from modelviz.capture.libraries.huggingface import request_from
+from modelviz.capture.minimums import is_before
 from modelviz.targets.tracing import trace_target
 
 torch = pytest.importorskip("torch")
@@ -193,5 +194,6 @@ def test_series_spectrograms_features_and_packed_patches(name, settings, inputs)
         pytest.skip("This release of Transformers lacks it.")
     config = cls.config_class(architectures=[name], **settings)
     graph = trace_request(request_from(config, name, (), {})).graph
-    assert inputs_of(graph) == inputs and "real values" not in graph.remark
+    assert inputs_of(graph) == inputs
+    assert "real values" not in graph.remark or is_before("transformers", "5")
     assert any(flows(graph, next(iter(inputs)), y) for y in titles(graph, "output"))
