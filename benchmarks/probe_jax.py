@@ -1,19 +1,15 @@
 """What a probe costs under JAX, as a Markdown table: `python benchmarks/probe_jax.py`.
 
-Each side runs in a process of its own: once to compile, and then `ROUNDS` times for the median.
+Each side runs in a process of its own: once to compile, and then three times for the median.
 A probe's time includes tracing the model. Memory is the process's peak.
 """
 
-import json
-import resource
 import runpy
-import statistics
 import sys
-import time
 
+from probe_timing import print_times
 from run import HERE, medians, row
 
-ROUNDS = 3
 MODELS = {
     "transformer": ("GPT-2, 4 × 256 tokens", (4, 256)),
     "resnet": ("ResNet-50, batch 8", (8, 224, 224, 3)),
@@ -36,17 +32,14 @@ def work(name, side):
         return jax.numpy.asarray(values * 0.02 if like.ndim > 1 else abs(values), like.dtype)
 
     params, state = jax.tree.map(filled, jax.eval_shape(model.init, jax.random.key(0), x))
-    seconds = []
-    for _ in range(1 + ROUNDS):
-        start = time.perf_counter(), time.process_time()
-        if side == "probe":
-            assert modelviz.probe(model.apply, params, state, None, x).cause is None
-        else:
-            jax.block_until_ready(model.apply(params, state, None, x))
-        seconds.append((time.perf_counter() - start[0], time.process_time() - start[1]))
-    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    warm = map(statistics.median, zip(*seconds[1:], strict=True))
-    print(json.dumps({"first": [*seconds[0], memory], "warm": [*warm, memory]}))
+
+    def probe():
+        assert modelviz.probe(model.apply, params, state, None, x).cause is None
+
+    def eager():
+        jax.block_until_ready(model.apply(params, state, None, x))
+
+    print_times(probe if side == "probe" else eager)
 
 
 if __name__ == "__main__" and sys.argv[1:]:

@@ -1,19 +1,14 @@
 """What a probe costs under PyTorch, as a Markdown table: `python benchmarks/probe_torch.py`.
 
-Each side runs in a process of its own: once, and then `ROUNDS` times for the median. Memory is the
+Each side runs in a process of its own: once, and then three times for the median. Memory is the
 process's peak. The eager run keeps nothing for a gradient, unless it takes one.
 """
 
-import gc
-import json
-import resource
-import statistics
 import sys
-import time
 
+from probe_timing import print_times
 from run import medians, row
 
-ROUNDS = 3
 MODELS = {
     "gpt2": ("GPT-2, 2 × 256 tokens", (2, 256)),
     "resnet": ("ResNet-50, batch 8", (8, 3, 224, 224)),
@@ -55,15 +50,7 @@ def runner(side, model, x, labels):
 
 
 def work(name, side):
-    run, seconds = runner(side, *built(name)), []
-    for _ in range(1 + ROUNDS):
-        gc.collect()
-        start = time.perf_counter(), time.process_time()
-        run()
-        seconds.append((time.perf_counter() - start[0], time.process_time() - start[1]))
-    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    warm = map(statistics.median, zip(*seconds[1:], strict=True))
-    print(json.dumps({"first": [*seconds[0], memory], "warm": [*warm, memory]}))
+    print_times(runner(side, *built(name)))
 
 
 if __name__ == "__main__" and sys.argv[1:]:
