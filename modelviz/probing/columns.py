@@ -48,7 +48,8 @@ def probe_columns(findings: Findings) -> Extra:
         return sum(usual if name in calls else once(name) for name in row.members)
 
     def cells(row: Row) -> dict[str, str]:
-        each, whole = stats(row), pooled(stats(row))
+        each, spent = stats(row), time(row)
+        whole = pooled(each)
         found = dict.fromkeys(("NaN, inf", "Std", "Gradient", "Time", "Mean", "Range", "Zeros"), "")
         if whole.troubles:
             found["NaN, inf"] = (
@@ -62,7 +63,7 @@ def probe_columns(findings: Findings) -> Extra:
         if (norms := gradients(row)) is not None:
             is_bad = not all(map(math.isfinite, norms))
             found["Gradient"] = "NaN" if is_bad else range_text(norms) if any(norms) else "none"
-        return found | {"Time": seconds_text(time(row)) * bool(time(row))}
+        return found | {"Time": seconds_text(spent) * bool(spent)}
 
     def fields(row: Row) -> dict[str, object]:
         names = (

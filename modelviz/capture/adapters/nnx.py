@@ -88,29 +88,33 @@ class Nnx(Adapter):
     def recording(self, recorder: JaxRecorder) -> Iterator[None]:
         objects = ObjectRecorder(recorder, _FRAMEWORK)
 
+        def updated_by(optimizer: Any, args: Args) -> list[tuple[str, Any]]:
+            """Its own state and the model's. The model gets its path first, and keeps its names."""
+            model = nnx_versions.updated_model(optimizer, args)
+            if model is not None and recorder.paths.has_type(model):
+                recorder.paths.add_copy(_FRAMEWORK.members(model), is_caller=False)
+            owners = {objects.path(part): part for part in (model, optimizer) if part is not None}
+            by_id = {
+                id(part): (joined(place, *name), part)
+                for place, owner in reversed(owners.items())
+                for name, part in nnx.iter_graph(owner, **nnx_versions.AS_GRAPH)
+                if _kind(part) != NodeKind.CONST
+            }
+            return [*by_id.values()]
+
         def interceptor(run: Any, args: Args, kwargs: Kwargs, context: MethodContext) -> Any:
             module = context.module
             if graph_stack.recorder is not recorder:
                 return run(*args, **kwargs)
-            model = nnx_versions.updated_model(module, args)
-            if model is not None and recorder.paths.has_type(model):
-                recorder.paths.add_copy(_FRAMEWORK.members(model), is_caller=False)
-            owners = {objects.path(part): part for part in (model, module) if part is not None}
+            is_optimizer = isinstance(module, nnx.Optimizer)
+            updated = updated_by(module, args) if is_optimizer else []
             path = objects.path(module)
             if nnx_versions.is_live(module):  # A live model that was out of our reach until now.
                 twin = nnx.clone(module, **nnx_versions.AS_GRAPH)
                 recorder.paths.add_alias(_FRAMEWORK.members(twin), path)
                 return getattr(twin, context.method_name)(*args, **kwargs)
-            watched = [(joined(path, name), part) for name, part in vars(module).items()]
-            watched = [(name, part) for name, part in watched if _kind(part) == NodeKind.STATE]
-            if isinstance(module, nnx.Optimizer):  # It writes to its own state and to the model.
-                by_id = {
-                    id(part): (joined(place, *name), part)
-                    for place, owner in reversed(owners.items())
-                    for name, part in nnx.iter_graph(owner, **nnx_versions.AS_GRAPH)
-                    if _kind(part) != NodeKind.CONST
-                }
-                watched = [*by_id.values()]
+            own = ((joined(path, name), part) for name, part in vars(module).items())
+            watched = updated if is_optimizer else [p for p in own if _kind(p[1]) == NodeKind.STATE]
 
             def noting_writes(*args: Any, **kwargs: Any) -> Any:
                 before = [_value(variable) for _, variable in watched]
@@ -182,8 +186,8 @@ def _kind(leaf: Any) -> NodeKind:
 def _partition_spec(part: Any) -> Any:
     if not isinstance(part, nnx.Variable) or not part.get_metadata().get("out_sharding"):
         return None
-    spec = nnx.get_partition_spec(part).get_raw_value()
-    return spec if isinstance(spec, jax.P) else None
+    spec = nnx_versions.value_of(nnx.get_partition_spec(part))
+    return spec if isinstance(spec, jax.sharding.PartitionSpec) else None
 
 
 def _is_traced(part: Any, leaf: Any) -> bool:

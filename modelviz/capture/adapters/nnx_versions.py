@@ -62,9 +62,9 @@ def set_value(variable: Any, value: Any) -> None:
         variable.raw_value = value
 
 
-def updated_model(part: Any, args: tuple[Any, ...]) -> Any:
-    """What a call updates, if it is an optimizer's. Before Flax 0.11 that holds the model."""
-    models = (*args[:1], vars(part).get("model")) if isinstance(part, nnx.Optimizer) else ()
+def updated_model(optimizer: Any, args: tuple[Any, ...]) -> Any:
+    """What a call of an optimizer's updates, or None. Before Flax 0.11 it holds the model."""
+    models = (*args[:1], vars(optimizer).get("model"))
     return next((model for model in models if isinstance(model, nnx.Module)), None)
 
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from modelviz.capture.adapters.protocol import Adapter
 from modelviz.capture.calls.stack import Interceptor
-from modelviz.capture.libraries import diffusion_inputs
 from modelviz.capture.objects.reachable import modules_behind
 from modelviz.capture.request import Request
 from modelviz.capture.torch import run, tracer
@@ -57,11 +56,11 @@ class PyTorch(Adapter):
 
     def example_inputs(self, model: Any) -> Any:
         """Lightning's convention, then those of Diffusers and Transformers."""
-        example, diffusers = (
-            getattr(model, "example_input_array", None),
-            sys.modules.get("diffusers"),
-        )
+        example = getattr(model, "example_input_array", None)
+        diffusers = sys.modules.get("diffusers")
         if example is None and isinstance(model, getattr(diffusers, "ModelMixin", ())):
+            from modelviz.capture.libraries import diffusion_inputs
+
             example = diffusion_inputs.inputs_for(model, {})
         if example is None and "transformers" in sys.modules:
             from modelviz.capture.libraries.huggingface_inputs import inputs_for

@@ -15,13 +15,9 @@ JIT = ("jit", "pjit")
 PMAP = "xla_pmap"
 """The primitive of `pmap` before JAX 0.8, from when that is a `shard_map`."""
 
-_core = extended if hasattr(extended, "take_current_trace") else jax.core
-take_current_trace = _core.take_current_trace
+take_current_trace = getattr(extended, "take_current_trace", None) or jax.core.take_current_trace
+subjaxprs = getattr(extended, "subjaxprs", None) or jax.core.subjaxprs
 typeof = getattr(jax, "typeof", None) or jax.core.get_aval
-
-
-def subjaxprs(jaxpr: Any) -> Iterator[Any]:
-    return (extended if hasattr(extended, "subjaxprs") else jax.core).subjaxprs(jaxpr)
 
 
 def is_mutable(array: Any) -> bool:
