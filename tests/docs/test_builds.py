@@ -6,10 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from manual import ROOT, blocks
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "documentation.md").read_text("utf-8")
-DIRECTIVE = re.search(r"```rst\n(.*?)```", MANUAL, re.DOTALL)[1]
-FENCE = re.search(r"````markdown\n(.*?)````", MANUAL, re.DOTALL)[1]
+[CONF], [DIRECTIVE], [MKDOCS_YML], [FENCE] = (
+    blocks(ROOT / "docs" / "documentation.md", language)
+    for language in ("py", "rst", "yaml", "markdown")
+)
 MODEL = """
 import jax.numpy as jnp, sizes
 open(__file__ + ".runs", "a").write(".")
@@ -44,7 +46,7 @@ def pictures(page):
 
 
 def sphinx(text, builder="html", *words, status=0):
-    conf = "import sys; sys.path.append('..'); import sizes\nextensions = ['modelviz.docs.sphinx']"
+    conf = f"import sys; sys.path.append('..'); import sizes\n{CONF}"
     pages = {"conf.py": conf, "index.rst": "Top\n===\n\n.. toctree::\n\n   guide/net\n"}
     for name, content in (pages | {"guide/net.rst": f"Net\n===\n\n{text}"}).items():
         if not (file := Path("docs", name)).exists() or file.read_text() != content:
@@ -53,9 +55,7 @@ def sphinx(text, builder="html", *words, status=0):
 
 
 def mkdocs(text, status=0):
-    Path("mkdocs.yml").write_text(
-        "site_name: Net\nplugins: [modelviz]\nmarkdown_extensions: [admonition]"
-    )
+    Path("mkdocs.yml").write_text(f"site_name: Net\n{MKDOCS_YML}markdown_extensions: [admonition]")
     Path("docs/guide/net.md").write_text(text)
     return build("mkdocs", "build", *["--strict"] * (not status), status=status)
 
