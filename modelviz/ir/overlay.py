@@ -1,9 +1,10 @@
 """Data to lay over a figure, by the ids of the trace. It says nothing of structure."""
 
 from collections.abc import Mapping, Set
-from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from modelviz.ir.distribution import Distribution
 from modelviz.ir.readings import Readings
@@ -37,10 +38,9 @@ class Listed(NamedTuple):
     ids: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Overlay:
-    marks: Mapping[str, Mark] = field(default_factory=dict)
-    edges: Mapping[tuple[str, str], Tone] = field(default_factory=dict)
+class Overlay(Struct, frozen=True):
+    marks: Mapping[str, Mark] = {}
+    edges: Mapping[tuple[str, str], Tone] = {}
     """By the ids of the source and the target."""
     shares: Mapping[str, float] | None = None
     """By node, its part of some whole. A box is shaded by the sum of those that it covers."""

@@ -4,8 +4,9 @@ A colour is the name of one in a theme, such as `linear.fill`.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from modelviz.view.records import Box, Frame, Link
 
@@ -82,20 +83,18 @@ class Text(NamedTuple):
 Mark = Shape | Path | Text
 
 
-@dataclass(slots=True)
-class Group:
+class Group(Struct):
     """The marks that show one thing of the view."""
 
     marks: list[Mark]
     subject: Box | Frame | Link | None = None
 
 
-@dataclass(slots=True)
-class Scene:
+class Scene(Struct):
     width: float
     height: float
-    heading: list[Mark] = field(default_factory=list)
-    groups: list[Group] = field(default_factory=list)
+    heading: list[Mark] = []
+    groups: list[Group] = []
     """From back to front."""
     scale: float = 1
     """How much larger than on paper everything in it is."""

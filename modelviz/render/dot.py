@@ -1,8 +1,7 @@
 """A view as DOT that a person can edit, and that Graphviz then lays out anew."""
 
-from dataclasses import replace
-
 import graphviz
+from msgspec.structs import replace
 
 from modelviz.escape import attribute_text, label_text
 from modelviz.layout.looks import FADED, box_colors, frame_colors, is_bold, line_color

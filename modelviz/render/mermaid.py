@@ -3,7 +3,8 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from modelviz.errors import ModelvizError
 from modelviz.escape import mermaid_text, mermaid_title

@@ -3,9 +3,10 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache
 from types import ModuleType
+
+from msgspec.structs import replace
 
 from modelviz.layout.scene import Mark, Scene, Text
 from modelviz.layout.text import FONTS, width_of

@@ -3,13 +3,13 @@
 import os
 import tomllib
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
+from msgspec import Struct
 
 from modelviz.errors import ModelvizError, suggestion
 from modelviz.ir.overlay import Tone
@@ -85,8 +85,7 @@ def _luminance(color: str) -> float:
     return float(0.2126 * red + 0.7152 * green + 0.0722 * blue)
 
 
-@dataclass(frozen=True)
-class Theme:
+class Theme(Struct, frozen=True):
     font: str
     colors: Colors
     dark: "Theme | None" = None

@@ -1,7 +1,8 @@
 """The overlay of `--color-by`: each step's share of the parameters, FLOPs, memory or time."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from modelviz.ir.graph import GraphKind, Transform
 from modelviz.ir.measure import bytes_text, count_text, flops_of, flops_text, memory_of, params_of

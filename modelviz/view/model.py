@@ -1,7 +1,8 @@
 """A trace with what the passes make of it, each computed once for all its views."""
 
-from dataclasses import replace
 from functools import cached_property
+
+from msgspec.structs import replace
 
 from modelviz.ir.distribution import distribution_of
 from modelviz.ir.frozen import frozen_in

@@ -1,11 +1,10 @@
 """The view options."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from modelviz.errors import ModelvizError, suggestion
 from modelviz.view.edits.records import Entry, Show
@@ -62,8 +61,7 @@ class Prints(NamedTuple):
     legend: bool = False
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(Struct, frozen=True):
     """docs/views.md says what each does."""
 
     depth: int | None = None
@@ -122,7 +120,7 @@ class Options:
 
     def changed(self, changes: dict[str, Any]) -> "Options":
         """These options with others, which are checked and tidied as a user gives them."""
-        names = [field.name for field in fields(Options)]
+        names = Options.__struct_fields__
         clean = dict(changes)
         for name, value in changes.items():
             if name not in names:
@@ -134,4 +132,4 @@ class Options:
                 clean[name] = value if name == "title" and type(value) is bool else str(value)
             elif name in ("direction", "color_by") and isinstance(value, str):
                 clean[name] = (str.upper if name == "direction" else str.lower)(value.strip())
-        return replace(self, **clean)
+        return Options(**structs.asdict(self) | clean)

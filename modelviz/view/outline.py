@@ -3,9 +3,10 @@
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Set
-from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
+
+from msgspec import Struct
 
 from modelviz.ir.graph import Edge, NodeKind, Transform
 from modelviz.ir.measure import flops_of, params_of
@@ -25,8 +26,7 @@ _SMALL_MODEL = 16
 """In steps. So many fill half a page."""
 
 
-@dataclass(frozen=True)
-class Wishes:
+class Wishes(Struct, frozen=True):
     """What the user has asked for. The sets hold ids of blocks."""
 
     expand: Set[str] = frozenset()
@@ -35,8 +35,8 @@ class Wishes:
     folds: bool = True
     is_literal: bool = False
     """Whether every module keeps its box or frame and its name, and only equal blocks fold."""
-    edited: Edited = field(default_factory=Edited)
-    prints: Prints = field(default_factory=Prints)
+    edited: Edited = Edited()
+    prints: Prints = Prints()
 
 
 def _hides_modules(block: Block) -> bool:

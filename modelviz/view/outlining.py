@@ -1,8 +1,10 @@
 """From a model and the view options to the outline that is drawn."""
 
+import dataclasses
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from modelviz.gc_pause import paused_collector
 from modelviz.passes.focus import focus
@@ -41,7 +43,7 @@ def outline_of(
     if options.edits:
         matcher = Matcher(root, model.modules, partial(_trees, model), unedited)
         root, wishes = matcher.finder.root, _with_edits(wishes, apply_edits(options.edits, matcher))
-    root = replace(root, title=options.title_for(root.title))
+    root = dataclasses.replace(root, title=options.title_for(root.title))
     overlay = model.overlay
     if options.color_by:
         overlay = with_heat(overlay, root if options.color_by == TIME else named, options.color_by)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 from itertools import groupby
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from modelviz.ir.overlay import Tone
 from modelviz.ir.specs import NO_SPEC, Spec
@@ -85,8 +86,7 @@ class Chart(NamedTuple):
     is_wrong: bool = False
 
 
-@dataclass(slots=True, eq=False)
-class Box:
+class Box(Struct, eq=False):
     id: str
     title: str
     lines: tuple[str, ...] = ()
@@ -96,7 +96,7 @@ class Box:
     """Whether the title is a name that the model gives it, rather than what it is."""
     covers: tuple[str, ...] = ()
     """The ids of the traced nodes that it stands for."""
-    uses: list[Item] = field(default_factory=list)
+    uses: list[Item] = []
     """The steps or blocks that it stands for: one for each copy, and for each use of its panel."""
     copies: int = 1
     is_parallel: bool = False
@@ -150,14 +150,13 @@ def _words(call: Call) -> list[Word]:
     return [Word(call.letter or "other", bool(call.letter)), *count]
 
 
-@dataclass(slots=True, eq=False)
-class Frame:
+class Frame(Struct, eq=False):
     id: str
     title: str
     lines: tuple[str, ...] = ()
     form: FrameForm = FrameForm.FRAME
-    items: list[Box | Frame] = field(default_factory=list)
-    uses: list[Item] = field(default_factory=list)
+    items: list[Box | Frame] = []
+    uses: list[Item] = []
     copies: int = 1
     tone: Tone | None = None
     touch: Touch = UNTOUCHED
@@ -203,8 +202,7 @@ class Link(NamedTuple):
     is_faded: bool = False
 
 
-@dataclass(slots=True, eq=False)
-class Panel:
+class Panel(Struct, eq=False):
     """The overview, or one pattern of block for all its uses."""
 
     letter: str
@@ -214,16 +212,15 @@ class Panel:
     links: list[Link]
 
 
-@dataclass(slots=True, eq=False)
-class View:
+class View(Struct, eq=False):
     panels: list[Panel]
     """The overview first. Its heading is that of the whole figure."""
     hottest: float | None = None
     """Under an overlay of shares, the greatest share of any box."""
     has_title: bool = True
-    legend: list[tuple[Box, str]] = field(default_factory=list)
+    legend: list[tuple[Box, str]] = []
     """Blank boxes, and what their looks mean."""
-    unseen: list[str] = field(default_factory=list)
+    unseen: list[str] = []
     """The places of the edits that match nothing with a box or a frame here."""
 
     @property

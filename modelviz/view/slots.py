@@ -8,10 +8,11 @@ the others. Neighbours that repeat become one slot:
 """
 
 from collections.abc import Iterator, Set
-from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.equality.find_stages import find_stages
@@ -32,8 +33,7 @@ class _Stretch(NamedTuple):
     is_parallel: bool = False
 
 
-@dataclass(eq=False)
-class Slot:
+class Slot(Struct, eq=False, dict=True):
     outline: Outline
     uses: list[Item]
     """For each use of its parent, all its copies."""
@@ -43,7 +43,7 @@ class Slot:
     """How many modules are around it, and itself."""
     places: range = range(0)
     """Where it lies among the items of its parent."""
-    wrappers: list[list[Item]] = field(default_factory=list)
+    wrappers: list[list[Item]] = []
     """The uses of each module that holds nothing but it, outermost first."""
     parent: "Slot | None" = None
 

@@ -6,7 +6,8 @@ Here data flows towards larger y. A figure that runs from left to right is trans
 import math
 from collections import Counter, defaultdict
 from collections.abc import Container
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from modelviz.layout.arrangements.columns import Column
 from modelviz.layout.flow import Flow
@@ -32,8 +33,7 @@ _NEARLY = 0.7
 """A box this near to the width of the others in its line gets theirs in any case."""
 
 
-@dataclass(frozen=True)
-class Style:
+class Style(Struct, frozen=True):
     text_width: float
     is_sideways: bool
     detail: Detail = Detail.FULL
@@ -69,8 +69,7 @@ class Style:
         return frame_title(frame, most)
 
 
-@dataclass(slots=True)
-class Cell:
+class Cell(Struct):
     """A box, or with none, a point on a long line."""
 
     row: int
@@ -81,7 +80,7 @@ class Cell:
     left: float = 1
     """How far the room that it needs reaches from its middle."""
     right: float = 1
-    beside: list[Box] = field(default_factory=list)
+    beside: list[Box] = []
     beside_height: float = 0
     below: float = 0
     """The room that those small boxes take, if they stand below it instead."""

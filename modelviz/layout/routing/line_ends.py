@@ -3,9 +3,10 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from modelviz.layout.routing.lanes import ARROW_ROOM, BELOW, Lanes
 from modelviz.layout.routing.way_search import BEND, DOWN, Cell, End, Heading, Stops
@@ -22,10 +23,9 @@ _OFF_CENTRE, _SHARED = 10, 0.5
 """What it costs to miss the middle of a side; and each point of a line that is drawn already."""
 
 
-@dataclass(slots=True)
-class Line:
+class Line(Struct):
     points: list[Point]
-    forks: list[Point] = field(default_factory=list)
+    forks: list[Point] = []
     """Where it leaves another line from its source."""
     joinable_from: float = 0
     """How far along it the last line leaves it."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from modelviz.ir.graph import Node, NodeKind
 from modelviz.ir.specs import Spec
@@ -32,8 +33,7 @@ class Value(NamedTuple):
         return self.origin, self.port, self.part
 
 
-@dataclass(eq=False, slots=True)
-class Unit:
+class Unit(Struct, eq=False):
     """One step that computes something, or several that have been recognised as one layer."""
 
     steps: list[Step]
@@ -48,8 +48,8 @@ class Unit:
     """Whether it depends on an input."""
     is_learned: bool
     """Whether it depends on a parameter."""
-    operands: list[Value] = field(default_factory=list)
-    users: list[Unit] = field(default_factory=list)
+    operands: list[Value] = []
+    users: list[Unit] = []
     block: Block | None = None
     """The block that a layer is."""
     merged: Unit | None = None

@@ -3,7 +3,8 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from modelviz.passes.records import Role, Step
 from modelviz.passes.vocabulary import stem

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.records import Block, Group, Item
@@ -17,22 +18,20 @@ _SECTION = 0.02
 _MOST_SECTIONS = 3
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(Struct, frozen=True):
     inline: frozenset[tuple[int, bool]] = frozenset()
     """The keys of the slots that are open where they stand."""
     panels: frozenset[int] = frozenset()
     """The patterns that have a panel."""
     listed: frozenset[tuple[int, bool]] = frozenset()
     """The keys of the closed slots that refer to panels for the blocks which they hold."""
-    ranges: Mapping[Slot, tuple[range, ...]] = field(default_factory=dict)
+    ranges: Mapping[Slot, tuple[range, ...]] = {}
     """For a slot, the stretches of its children that are one box each."""
     depth: float = 0
     """All that lies fewer modules deep than this is open."""
 
 
-@dataclass(eq=False, slots=True)
-class Part:
+class Part(Struct, eq=False):
     """A slot as it is drawn: a box, or a frame around parts."""
 
     slot: Slot
@@ -49,8 +48,7 @@ class Part:
         return (part.slot for part in self.walk() if part.parts is None)
 
 
-@dataclass(eq=False, slots=True)
-class Sheet:
+class Sheet(Struct, eq=False):
     """The overview, or a panel."""
 
     pattern: int | None

@@ -8,9 +8,10 @@ If the overview has then left no room for a heavy stack, it starts again with a 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Set
-from dataclasses import replace
 from enum import IntEnum
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from modelviz.errors import ModelvizError
 from modelviz.ir.graph import Transform

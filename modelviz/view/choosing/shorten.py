@@ -3,8 +3,9 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Set
-from dataclasses import replace
 from itertools import accumulate, groupby
+
+from msgspec.structs import replace
 
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.vocabulary import is_end

@@ -1,9 +1,10 @@
 """What an edits file asks for, and what that comes to in one model."""
 
 from collections.abc import Hashable, Mapping, Set
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 
 class Show(StrEnum):
@@ -31,8 +32,7 @@ class Touch(NamedTuple):
 UNTOUCHED = Touch()
 
 
-@dataclass(frozen=True, eq=False)
-class Entry:
+class Entry(Struct, frozen=True, eq=False):
     """One `[[edit]]` or `[[group]]`."""
 
     place: str
