@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import chain
 from operator import attrgetter
 from typing import Any, Self
 
@@ -170,10 +171,10 @@ class Graph:
             todo += reversed(graph.subgraphs)
 
     def all_nodes(self) -> Iterator[Node]:
-        return (node for graph in self.walk() for node in graph.nodes)
+        return chain.from_iterable(map(attrgetter("nodes"), self.walk()))
 
     def all_edges(self) -> Iterator[Edge]:
-        return (edge for graph in self.walk() for edge in graph.edges)
+        return chain.from_iterable(map(attrgetter("edges"), self.walk()))
 
     def own_weights(self) -> dict[str, int]:
         """Elements by parameter name, without those of its subgraphs."""

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from modelviz.errors import ModelvizError, suggestion
 
@@ -75,16 +75,16 @@ class Spec(str):
         """Its text with `axes` for the sizes, such as `f32[B,T,768]`."""
         return f"{self.short_dtype}[{','.join(self.axes)}]" if self.axes else str(self)
 
-    @property
+    @cached_property
     def short_dtype(self) -> str:
         return _SHORT.get(self.dtype, self.dtype)
 
-    @property
+    @cached_property
     def is_discrete(self) -> bool:
         """Whether it holds integers or truth values, as indices and masks do."""
         return self.dtype.startswith(("int", "uint", "bool"))
 
-    @property
+    @cached_property
     def size(self) -> int:
         return math.prod(self.shape)
 

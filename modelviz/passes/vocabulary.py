@@ -73,11 +73,14 @@ _ROLES = {
     Role.ACTIVATION: rf"^({_ACTIVATIONS})$|activation$",
     Role.RANDOM: r"drop(out|path)(\dd)?$",
 }
-_PATTERNS = {role: re.compile(pattern, re.IGNORECASE) for role, pattern in _ROLES.items()}
 
 
 def op_name(node: Node) -> str:
-    name = node.call or node.title
+    return _plain_name(node.call or node.title)
+
+
+@lru_cache(maxsize=4096)
+def _plain_name(name: str) -> str:
     return _NAMES.get(name, name.removeprefix("reduce_") if "window" not in name else name)
 
 
@@ -88,7 +91,7 @@ def has_ordered_operands(node: Node) -> bool:
 @lru_cache(maxsize=4096)
 def role_of(name: str) -> Role | None:
     """The role that a class's or an op's name suggests. A class's role only ever tints a box."""
-    return next((role for role, pattern in _PATTERNS.items() if pattern.search(name)), None)
+    return next((role for role, form in _ROLES.items() if re.search(form, name, re.I)), None)
 
 
 def is_call(graph: Graph) -> bool:
@@ -115,6 +118,7 @@ def is_level(graph: Graph) -> bool:
     return graph.kind in (GraphKind.MODULE, GraphKind.FUNCTION) and bool(graph.path)
 
 
+@lru_cache(maxsize=4096)
 def stem(name: str) -> str:
     """A name without its number: block_3 and block_4 have the same."""
     return re.sub(r"[\W_]*\d+", "", name)

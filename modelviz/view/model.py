@@ -1,6 +1,7 @@
 """A trace with what the passes make of it, each computed once for all its views."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -8,11 +9,13 @@ from modelviz.ir.distribution import distribution_of
 from modelviz.ir.frozen import frozen_in
 from modelviz.ir.graph import Graph
 from modelviz.ir.overlay import Overlay
-from modelviz.ir.peak_memory import PeakMemory, peak_memory
 from modelviz.passes.pipeline import outlined, simplified
 from modelviz.passes.records import Block
 from modelviz.passes.simplifying.merge_expressions import unsimplified
 from modelviz.view.paths import Modules
+
+if TYPE_CHECKING:
+    from modelviz.ir.peak_memory import PeakMemory
 
 
 class Model:
@@ -31,8 +34,10 @@ class Model:
         return replace(self._given_overlay, frozen=frozen, distribution=distribution)
 
     @cached_property
-    def peak_memory(self) -> PeakMemory | None:
+    def peak_memory(self) -> "PeakMemory | None":
         """A diff holds two versions, and has none."""
+        from modelviz.ir.peak_memory import peak_memory
+
         return None if self._given else peak_memory(self.traced)
 
     @cached_property

@@ -4,6 +4,7 @@ It follows the wires from that unit (`matching/search.py`), and calls `group` if
 """
 
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 
 from modelviz.passes.idioms.activation import find_activation, find_formula, find_softmax
 from modelviz.passes.idioms.arithmetic import find_arithmetic
@@ -97,7 +98,7 @@ def name_the_rest(net: Net) -> None:
 def _try(net: Net, idioms: Iterable[Callable[[Net, Unit], None]]) -> None:
     units = [unit for unit in net.current() if unit.step.id not in net.side]
     for find in idioms:
-        if any(unit.merged for unit in units):
+        if any(map(attrgetter("merged"), units)):
             units = list(dict.fromkeys(unit.outermost for unit in reversed(units)))[::-1]
         for unit in units:
             if not unit.merged:

@@ -1,10 +1,15 @@
 """Decides which traced nodes a reader does not need to see."""
 
+from collections import defaultdict
+
 from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import parent_map, predecessors, reach, successors
 from modelviz.passes.records import Role
 from modelviz.passes.vocabulary import PLUMBING, RESHAPES, SLICES, op_name, role_of
+
+_STAYING = (NodeKind.INPUT, NodeKind.OUTPUT, NodeKind.PARAM, NodeKind.RANDOM)
+_MAY_DO_NOTHING = ("getitem", "slice", "reshape", "view", "flatten")
 
 
 def find_plumbing(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
@@ -12,15 +17,19 @@ def find_plumbing(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
     nodes = {node.id: node for node in graph.all_nodes()}
     after, before = successors(edges), predecessors(edges)
 
+    by_kind = defaultdict(list)
+    for node in nodes.values():
+        by_kind[node.kind].append(node.id)
+
     def of_kind(*kinds: NodeKind) -> list[str]:
-        return [node.id for node in nodes.values() if node.kind in kinds]
+        return [name for kind in kinds for name in by_kind[kind]]
 
     def starts_stream(node: Node) -> bool:
         """Whether it is the zeros that a residual block gets for an input, as in a detector."""
-        readers = [nodes[name] for name in after[node.id]] if "zeros" in op_name(node) else []
+        readers = [nodes[name] for name in after[node.id]]
         return any(op.flops for op in readers) and any(op.title == "add" for op in readers)
 
-    zeros = [node.id for node in nodes.values() if starts_stream(node)]
+    zeros = [node.id for node in nodes.values() if "zeros" in op_name(node) and starts_stream(node)]
     failed = [node.id for node in nodes.values() if node.error]
     ends = of_kind(NodeKind.OUTPUT) + failed
     live = reach(of_kind(NodeKind.INPUT, NodeKind.RANDOM) + ends + zeros, after)
@@ -30,7 +39,7 @@ def find_plumbing(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
     work += [user for param in of_kind(NodeKind.PARAM) for user in after[param]]
     needed = reach(ends + work, before)
     bookkeeping = reach(stores, before) - needed
-    given = {e.target: nodes[e.source].outputs[e.port :][:1] for e in edges}
+    last_into = {edge.target: edge for edge in edges}
     has_inputs = bool(of_kind(NodeKind.INPUT))
 
     # Random numbers that nothing uses, such as the first values of a weight that is then replaced.
@@ -42,12 +51,7 @@ def find_plumbing(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
     def vanishes(node: Node) -> bool:
         if node.id in wasted and not node.flops:
             return True
-        if node.error or node.kind in (
-            NodeKind.INPUT,
-            NodeKind.OUTPUT,
-            NodeKind.PARAM,
-            NodeKind.RANDOM,
-        ):
+        if node.error or node.kind in _STAYING:
             return False
         if node.kind == NodeKind.STATE and before[node.id]:
             return True
@@ -61,8 +65,10 @@ def find_plumbing(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
             return not (is_data or node.id in zeros)  # Elsewhere zeros and ones say nothing.
         if _never_drops(node):
             return True
-        if node.id in given and len(before[node.id]) == 1 and _does_nothing(node, given[node.id]):
-            return True
+        if node.title in _MAY_DO_NOTHING and len(before[node.id]) == 1:
+            edge = last_into[node.id]
+            if _does_nothing(node, nodes[edge.source].outputs[edge.port :][:1]):
+                return True
         if node.id not in live:
             is_layout = node.title in RESHAPES or node.title in SLICES or node.call == "index"
             arrays = sum(not _is_scalar(nodes[source]) for source in before[node.id])
@@ -73,7 +79,7 @@ def find_plumbing(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
     constants = nodes.keys() - live - learned - gone if has_inputs else set()
 
     # Of the ops that make a constant, only the last remains: the one that something else reads.
-    home = parent_map(graph)
+    home = parent_map(graph) if constants else {}
     last = set()
     for constant in constants:
         seen, todo = {constant}, [constant]
@@ -101,13 +107,13 @@ def _does_nothing(node: Node, given: tuple[Spec, ...]) -> bool:
     """Such as a reshape to the same shape, or `x[:, None]`."""
     if node.title in ("getitem", "slice"):
         return [spec.size for spec in node.outputs] == [spec.size for spec in given]
-    return node.title in ("reshape", "view", "flatten") and node.outputs == given
+    return node.outputs == given
 
 
 def _never_drops(item: Node | Graph) -> bool:
     """Of a module it is asked only if that has no op left, so its class does not matter."""
-    is_dropout = isinstance(item, Graph) or role_of(item.title) == Role.RANDOM
-    return is_dropout and item.settings.get("rate") in ("0", "0.0")
+    is_off = item.settings.get("rate") in ("0", "0.0")
+    return is_off and (isinstance(item, Graph) or role_of(item.title) == Role.RANDOM)
 
 
 def _is_scalar(node: Node) -> bool:

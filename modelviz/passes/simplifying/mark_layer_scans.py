@@ -10,8 +10,9 @@ def mark_layer_scans(graph: Block) -> Block:
     The length alone could match by chance, as 128 steps do a width of 128. So one of the weights
     must also have an axis more than its op can use.
     """
-    scans = [block for block in graph.walk() if block.repeat > 1]
-    params = {n.id: n.output() for n in graph.all_nodes() if scans and n.kind == NodeKind.PARAM}
+    if not (scans := [block for block in graph.walk() if block.repeat > 1]):
+        return graph
+    params = {n.id: n.output() for n in graph.all_nodes() if n.kind == NodeKind.PARAM}
     uses = [(params[edge.source], edge.target) for edge in graph.edges if edge.source in params]
     for scan in scans:
         steps = {step.id: step for step in scan.all_nodes()}

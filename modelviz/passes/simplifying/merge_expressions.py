@@ -97,12 +97,13 @@ def bridged(edges: list[Edge], kept: dict[str, str], order: dict[str, int]) -> l
         for edge in hidden:
             feeding[edge.target].update(dict.fromkeys(sources(edge)))
         found, before = sum(map(len, feeding.values())), found
-    return [
-        Edge(source, edge.target, port, loop)
-        for edge in edges
-        if edge.target in kept
-        for source, port, loop in sources(edge)
-    ]
+    result = []
+    for edge in (edge for edge in edges if edge.target in kept):
+        if edge.source in kept and not edge.operand:
+            result.append(edge)
+        else:
+            result += [Edge(name, edge.target, port, loop) for name, port, loop in sources(edge)]
+    return result
 
 
 def _saved_for_gradient(graph: Graph, edges: list[Edge]) -> set[str]:
@@ -127,7 +128,7 @@ def _merged(
         working = [node for node in telling if node.title not in RESHAPES]
         main = next((node for node in working if node.title not in _ARITHMETIC), main)
     merged = as_step(last)
-    merged.covers, merged.call, merged.call_id = tuple(node.id for node in group), "", ""
+    merged.covers, merged.call, merged.call_id = tuple([node.id for node in group]), "", ""
     if main.kind in (NodeKind.OP, NodeKind.RANDOM):
         merged.title = op_name(main)
     if len(group) > 1:

@@ -9,11 +9,12 @@ import fnmatch
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 
 from modelviz.ir.measure import weights_of
 from modelviz.ir.traverse import ancestors, parent_map
 from modelviz.passes.idioms.conv import chain_parts, short_name
-from modelviz.passes.records import Block, Group, Item, Step
+from modelviz.passes.records import Block, Group, Idiom, Item, Step
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.labels.names import name_by_weights
@@ -33,7 +34,7 @@ class Finder:
         self.items = {item.id: item for item in depth_first(self.root.items())}
         self._named: dict[str, list[Item]] = defaultdict(list)
         for item in self.items.values():
-            for name in dict.fromkeys(map(name_key, names_of(item))):
+            for name in _keys(*names_of(item)):
                 self._named[name].append(item)
 
     def find(self, pattern: str) -> list[Item]:
@@ -102,12 +103,22 @@ def names_of(item: Item) -> list[str]:
         return [*filter(None, own)]
     if not (idiom := item.idiom):
         return [item.title] * (item.kind in (Group.NAMED, Group.ENDS))
+    is_plain = idiom.is_layer and all(block.kind == Group.IDIOM for block in item.walk())
+    own_name = name_by_weights(weights_of(item) if is_plain else ())
+    return [*filter(None, [own_name, *_idiom_names(idiom)])]
+
+
+@lru_cache(maxsize=1024)
+def _idiom_names(idiom: Idiom) -> tuple[str, ...]:
     facts = facts_lines(series_phrase([fact]) for fact in idiom.facts)[0]
     starts = (facts[: end.start()] for end in re.finditer(", |$", facts))
     names = [idiom.name, *(f"{idiom.name} {start}".strip() for start in starts)]
-    names += joined(names[-1], *idiom.then), short_name(idiom)
-    is_plain = idiom.is_layer and all(block.kind == Group.IDIOM for block in item.walk())
-    return [*filter(None, [name_by_weights(weights_of(item) if is_plain else ()), *names])]
+    return *names, joined(names[-1], *idiom.then), short_name(idiom)
+
+
+@lru_cache(maxsize=1024)
+def _keys(*names: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(name_key, names)))
 
 
 def name_key(name: str) -> str:
