@@ -1,16 +1,17 @@
 """Measures and wraps text, by the widths in the font that PDF and PNG are set in."""
 
+import json
 import re
 import unicodedata
 from functools import cache, lru_cache
-from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
+import modelviz.templates as templates
 from modelviz.escape import one_line
 from modelviz.layout.scene import Point, Text
 
-FONTS = Path(str(files("modelviz.templates") / "fonts"))
+FONTS = Path(templates.__file__).with_name("fonts")
 SMALL, NORMAL, LARGE = 7, 8, 11
 """The sizes of text, in points. A slide enlarges the whole figure."""
 _LEADING = 1.2
@@ -30,22 +31,18 @@ _NAME_SLACK = 1.25
 
 
 @cache
-def _widths(is_bold: bool) -> dict[int, float]:
-    """In ems, by code point."""
-    from fontTools.ttLib import TTFont  # It takes 15 ms, and tables need no font.
-
-    with TTFont(
-        FONTS / f"LiberationSans-{'Bold' if is_bold else 'Regular'}.ttf", lazy=True
-    ) as font:
-        font.setGlyphOrder([*map(str, range(font["maxp"].numGlyphs))])  # Names are slow to read.
-        metrics, em = font["hmtx"].metrics, font["head"].unitsPerEm
-        return {code: metrics[glyph][0] / em for code, glyph in font.getBestCmap().items()}
+def _widths(is_bold: bool) -> dict[str, float]:
+    """In ems, by character. fontTools has read them from the font into the file beside it, as to
+    do that here would take a tenth of a redraw. tests/support/font_widths.py writes that file."""
+    file = FONTS / f"LiberationSans-{'Bold' if is_bold else 'Regular'}.json"
+    font = json.loads(file.read_bytes())
+    return {character: advance / font["em"] for character, advance in font["advances"].items()}
 
 
 @lru_cache(maxsize=1 << 14)
 def width_of(text: str, size: float, is_bold: bool = False) -> float:
     widths = _widths(is_bold)
-    return size * sum(widths.get(ord(c), _UNKNOWN * (not unicodedata.combining(c))) for c in text)
+    return size * sum(widths.get(c, _UNKNOWN * (not unicodedata.combining(c))) for c in text)
 
 
 class Line(NamedTuple):

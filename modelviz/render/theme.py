@@ -4,13 +4,13 @@ import os
 import tomllib
 from collections.abc import Iterable
 from functools import cache
-from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Struct
 
+import modelviz.templates as templates
 from modelviz.errors import ModelvizError, suggestion
 from modelviz.ir.overlay import Tone
 from modelviz.layout.looks import FADED, HEAT_STEPS
@@ -125,7 +125,7 @@ def load_theme(name: str) -> Theme:
 def _built_in(name: str) -> Theme:
     if name == "auto":
         return Theme(_built_in("light").font, _built_in("light").colors, _built_in("dark"))
-    file = resources.files("modelviz.templates") / "themes" / f"{name}.toml"
+    file = Path(templates.__file__).with_name("themes") / f"{name}.toml"
     return _amended(Theme("", Colors()), tomllib.loads(file.read_text("utf-8")))
 
 
