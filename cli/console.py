@@ -8,18 +8,18 @@ from collections.abc import Iterator
 
 import click
 
+from modelviz.deep_stack import allow_deep_stack
 from modelviz.gc_pause import paused_collector
 from modelviz.targets.failures import explained
 
 DIFFERENT, FAILED, INTERRUPTED = 1, 2, 130
-_DEEPEST_STACK = 12_000
 _STOPS = [stop for stop in signal.Signals if stop.name in ("SIGTERM", "SIGHUP")]
 
 
 @contextlib.contextmanager
 def reporting_errors(debug: bool = False) -> Iterator[None]:
     """Turns any error into a short message and exit status 2."""
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), _DEEPEST_STACK))  # For deeply nested models.
+    allow_deep_stack()
     with contextlib.ExitStack() as restore:
         restore.enter_context(paused_collector())
         is_main = threading.current_thread() is threading.main_thread()

@@ -8,13 +8,11 @@ from modelviz import api
 from modelviz.capture import adapters
 from modelviz.capture.calls.stack import named_arguments
 from modelviz.capture.request import Request
+from modelviz.deep_stack import allow_deep_stack
 from modelviz.diagram import Diagram
 from modelviz.errors import ModelvizError, suggestion
 from modelviz.targets.inputs import parse_inputs, signature_of
 from modelviz.targets.running import grouped
-
-_DEEPEST_STACK = 12_000
-"""Frames, as for any command: a deeply nested model needs many."""
 
 
 def trace_call(request: Request, inputs: Sequence[str], groups: Sequence[str]) -> Diagram:
@@ -27,6 +25,6 @@ def trace_call(request: Request, inputs: Sequence[str], groups: Sequence[str]) -
         raise ModelvizError(f"{request.title} has no argument {name!r}. {suggestion(name, known)}")
     args = [given.pop(name, value) for name, value in zip(names, request.args, strict=True)]
     request = replace(request, args=(*first, *args[len(first) :]), kwargs=request.kwargs | given)
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), _DEEPEST_STACK))
+    allow_deep_stack()
     with grouped(groups, sys.modules["__main__"]):
         return api.trace_request(request)
