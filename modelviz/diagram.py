@@ -14,7 +14,7 @@ from modelviz.ir.graph import Graph, GraphKind, NodeKind
 from modelviz.ir.measure import count_text
 from modelviz.ir.readings import Readings
 from modelviz.ir.trace_file import read_saved, to_json
-from modelviz.render import fragments, print_formats, svg
+from modelviz.render import svg
 from modelviz.render.theme import Theme, load_theme
 from modelviz.view.edits.finder import Finder
 from modelviz.view.model import Model
@@ -28,11 +28,15 @@ from modelviz.view.records import View
 if TYPE_CHECKING:
     from modelviz.explorer.page import Explorer
     from modelviz.probing.findings import Findings
+    from modelviz.render.fragments import Bundle
     from modelviz.tables.summary import Summary
 
 
 class Diagram:
     """A traced model, from `trace`, `probe` or `load`. A notebook shows its figure."""
+
+    _findings: "Findings | None" = None
+    """What a probe found. All its views share that."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -41,9 +45,9 @@ class Diagram:
         self._model = Model(graph)
 
     @classmethod
-    def _of_model(cls, model: Model) -> "Diagram":
+    def _of_model(cls, model: Model, findings: "Findings | None" = None) -> "Diagram":
         diagram = cls(model.traced)
-        diagram._model = model
+        diagram._model, diagram._findings = model, findings
         return diagram
 
     @classmethod
@@ -52,7 +56,10 @@ class Diagram:
             return cls(graph)
         from modelviz.probing.findings import Findings
 
-        return cls._of_model(Model(graph, overlay=Findings(graph, readings).overlay()))
+        findings = Findings(graph, readings)
+        overlay = findings.overlay()
+        findings.readings = overlay.readings or readings  # These list weights with no gradient.
+        return cls._of_model(Model(graph, overlay=overlay), findings)
 
     def view(self, **options: Any) -> "Diagram":
         """The same trace, seen another way. Options that are not given stay as they are.
@@ -66,7 +73,7 @@ class Diagram:
         Example:
             diagram.view(page="slide", expand="self_attn").save("talk.pdf")
         """
-        other = Diagram._of_model(self._model)
+        other = Diagram._of_model(self._model, self._findings)
         other._options = changed_options(self._options, options)
         if other._options.color_by == TIME and not self._model.overlay.readings:
             raise ModelvizError("A trace of shapes has no times to colour by. Use modelviz probe.")
@@ -116,6 +123,8 @@ class Diagram:
         """
         format = format_of(f"figure.{format}")
         if format in ("png", "pdf"):
+            from modelviz.render import print_formats
+
             write = print_formats.to_png if format == "png" else print_formats.to_pdf
             return write(*self._figure, self._theme)
         writers = {
@@ -142,10 +151,14 @@ class Diagram:
 
     def to_html(self) -> str:
         """Returns an `<img>` with the picture embedded, for a report."""
+        from modelviz.render import fragments
+
         return fragments.html_image(self.to_svg(), self._view.title)
 
     def to_markdown(self) -> str:
         """Returns a Markdown image with the picture embedded."""
+        from modelviz.render import fragments
+
         return fragments.markdown_image(self.to_svg(), self._view.title)
 
     def summary(self, depth: int | None = None, *, macs: bool = False) -> "Summary":
@@ -180,7 +193,9 @@ class Diagram:
         matches = matches_in(whole._figure.view, whole._finder)
         return Explorer(self._model, self._options, whole._figure, matches)
 
-    def _repr_mimebundle_(self, **_: Any) -> fragments.Bundle:
+    def _repr_mimebundle_(self, **_: Any) -> "Bundle":
+        from modelviz.render import fragments
+
         return fragments.notebook_bundle(*self._figure, self._theme)
 
     def __repr__(self) -> str:
@@ -222,13 +237,6 @@ class Diagram:
         from modelviz.view.edits.starter import starter_file
 
         return starter_file(self._view, self._finder)
-
-    @cached_property
-    def _findings(self) -> "Findings | None":
-        from modelviz.probing.findings import Findings
-
-        readings = self._model.overlay.readings
-        return Findings(self.graph, readings) if readings else None
 
     @property
     def _finder(self) -> Finder:

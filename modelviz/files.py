@@ -1,7 +1,6 @@
 """Paths as users type them, and writing files whole or not at all."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -57,7 +56,7 @@ def write_together(files: Mapping[Any, bytes]) -> None:
 
 
 def _scratch_beside(target: Path, cleanup: ExitStack) -> Path:
-    scratch = target.with_name(f".modelviz-{secrets.token_hex(6)}")
+    scratch = target.with_name(f".modelviz-{os.urandom(6).hex()}")
     cleanup.callback(scratch.unlink, missing_ok=True)
     return scratch
 
