@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
@@ -16,6 +17,12 @@ if TYPE_CHECKING:
     from modelviz.diagram import Diagram
 
 
+class Traced(NamedTuple):
+    diagram: Diagram
+    has_failed: bool = False
+    """Whether it shows the model only up to an error."""
+
+
 def check_outs(formats: dict[str, str], watch: bool = False) -> None:
     if watch and "-" in formats:
         raise ModelvizError("--watch writes files, not standard output. Give --out FILE.")
@@ -23,6 +30,13 @@ def check_outs(formats: dict[str, str], watch: bool = False) -> None:
         raise ModelvizError("An edits file is written once. Write it, then watch with --edits.")
     for out in formats.keys() - {"-"}:
         spare_edits(out)
+
+
+def graphviz_for(formats: dict[str, str]) -> AbstractContextManager[object]:
+    """Starts Graphviz if a figure is asked for, so that it loads while we import and trace."""
+    from modelviz.layout.placing.run_graphviz import running_graphviz
+
+    return running_graphviz() if set(formats.values()) - {"json"} else nullcontext()
 
 
 def write_outs(diagram: Diagram, formats: dict[str, str], reloader: Reloader | None = None) -> None:

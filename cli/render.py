@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,7 @@ from modelviz.cli.options import (
     outs_option,
     view_options,
 )
-from modelviz.cli.outs import check_outs, write_outs
+from modelviz.cli.outs import Traced, check_outs, graphviz_for, write_outs
 from modelviz.errors import ModelvizError
 from modelviz.formats import FORMATS, format_of
 from modelviz.targets.failures import explained
@@ -81,13 +82,15 @@ def trace_and_draw(
     **view: Any,
 ) -> None:
     """Does what the `drawing_options` say."""
-    with reporting_errors(debug):
-        from modelviz.cli.watch import Traced, keep_drawing
+    with reporting_errors(debug), ExitStack() as stack:
+        outs, view = outs or [f"net.{format or 'svg'}"], given_options(view)
+        formats = {out: (format or "svg") if out == "-" else format_of(out) for out in outs}
+        if not watch:
+            stack.enter_context(graphviz_for(formats))
+
         from modelviz.diagram import changed_options, partial_diagram
         from modelviz.view.options import NO_PATHS, Options
 
-        outs, view = outs or [f"net.{format or 'svg'}"], given_options(view)
-        formats = {out: (format or "svg") if out == "-" else format_of(out) for out in outs}
         changed_options(Options(), view)  # Mistakes in the options should not wait for the trace.
         check_outs(formats, watch)
         unopened, reloader = [_viewable(formats)] if opens else [], None
@@ -117,6 +120,7 @@ def trace_and_draw(
 
         if watch:
             from modelviz.cli.reloading import Reloader
+            from modelviz.cli.watch import keep_drawing
 
             reloader = Reloader(formats, next(iter(unopened), None))
             with reloader.tidying():

@@ -7,22 +7,14 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, NoReturn
+from typing import NoReturn
 
 import click
 
 from modelviz.cli.console import FAILED
+from modelviz.cli.outs import Traced
 from modelviz.targets.file_changes import FileReads, Stamp, has_changed, next_change
 from modelviz.targets.importing import forget_modules
-
-if TYPE_CHECKING:
-    from modelviz.diagram import Diagram
-
-
-class Traced(NamedTuple):
-    diagram: "Diagram"
-    has_failed: bool = False
-    """Whether it shows the model only up to an error."""
 
 
 def keep_drawing(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from modelviz.gc_pause import paused_collector
 from modelviz.layout.page_layout import Layout
-from modelviz.layout.placing.run_graphviz import Graphviz, GraphvizMissing, LayoutFailed
+from modelviz.layout.placing.run_graphviz import GraphvizMissing, LayoutFailed, running_graphviz
 from modelviz.layout.scene import Scene
 from modelviz.view.choosing.choose import chosen_view
 from modelviz.view.options import Options
@@ -26,7 +26,7 @@ class Figure(NamedTuple):
 def view_of(outline: Callable[[], Outline], options: Options) -> View:
     """Without Graphviz nothing can be measured, and then only the number of boxes is limited."""
     try:
-        with Graphviz() as graphviz:
+        with running_graphviz() as graphviz:
             strain = Layout(_pages(options)[0], graphviz).strain
             with _advising(options):
                 return chosen_view(outline(), options, strain)
@@ -42,7 +42,7 @@ def figure_of(outline: Callable[[], Outline], options: Options, view: View | Non
     """
     choosing, drawing = _pages(options)
     is_limited = bool(options.causes_of_size())  # Otherwise the page is the limit.
-    with Graphviz() as graphviz, _advising(options):
+    with running_graphviz() as graphviz, _advising(options):
         layout = Layout(choosing, graphviz)
         view = view or chosen_view(outline(), options, layout.strain, is_limited)
         if is_limited:

@@ -15,6 +15,7 @@ from small_diagrams import named
 import modelviz
 from modelviz.capture.builder import Builder
 from modelviz.layout.placing import wheel_dot
+from modelviz.layout.placing.run_graphviz import running_graphviz
 
 DOT = shutil.which("dot")
 needs_dot = pytest.mark.skipif(not DOT, reason="there is no dot on PATH")
@@ -153,3 +154,13 @@ def test_without_any_graphviz_the_message_says_what_to_install(no_bundled, tmp_p
     with pytest.raises(modelviz.ModelvizError, match=r"(?s)libglib-2.0.so.0.*apt install graphviz"):
         branching().to_svg()
     assert named("net").to_dot().startswith("digraph")
+
+
+@needs_dot
+def test_figures_within_one_block_share_a_process(no_bundled, fake_dot, tmp_path):
+    fake_dot(f"echo $$ >> {tmp_path}/pids; exec {DOT} -Tplain")
+    with running_graphviz():
+        assert branching().to_svg() == branching().to_svg()
+        [pid] = (tmp_path / "pids").read_text().split()
+        assert not is_gone(pid)
+    assert is_gone(pid)

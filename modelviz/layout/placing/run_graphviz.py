@@ -11,6 +11,8 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import IO, Self
 
 from modelviz.errors import ModelvizError
@@ -45,7 +47,7 @@ class Graphviz:
         self._known: dict[str, dict[str, float]] = {}
 
     def __enter__(self) -> Self:
-        self._start()  # It loads while the caller prepares its first question.
+        self._start()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -113,6 +115,24 @@ class Graphviz:
             process.wait()
             self._questions.put(b"")
             self._errors.close()
+
+
+_running: ContextVar[Graphviz | None] = ContextVar("graphviz", default=None)
+
+
+@contextlib.contextmanager
+def running_graphviz() -> Iterator[Graphviz]:
+    """Starts the process, which loads while the caller prepares its first question.
+
+    A block within another shares its process, and the outermost ends it.
+    """
+    if outer := _running.get():
+        yield outer
+        return
+    with contextlib.ExitStack() as stack:
+        graphviz = stack.enter_context(Graphviz())
+        stack.callback(_running.reset, _running.set(graphviz))
+        yield graphviz
 
 
 def _converse(
