@@ -12,9 +12,10 @@ from modelviz.capture.jax.probing.held import Held, Observer
 from modelviz.capture.jax.probing.interpreter import Interpreter, refuse_too_long
 from modelviz.capture.jax.probing.measuring import Measuring
 from modelviz.capture.jax.probing.plan import Plan
-from modelviz.capture.jax.probing.reduction import norm_of
+from modelviz.capture.jax.probing.reduction import stats_of
 from modelviz.capture.jax.probing.tape import NoGradient, Tape
 from modelviz.capture.jax.recording.recorder import MarkRole
+from modelviz.capture.probing.reduction import norm_of
 from modelviz.capture.request import add_remark
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.readings import Reading, Readings
@@ -56,13 +57,13 @@ class Run:
                 measuring.runs[node.id].append(Reading(Held(array).measured()))
         arrays = measuring.gradients | {leaf: held.array for leaf, held in taped.items()}
         norms = {
-            name: [*map(norm_of, array if leaf in self._stacked else [array])]
+            name: [norm_of(stats_of(a)) for a in (array if leaf in self._stacked else [array])]
             for leaf, array in arrays.items()
             if (name := self._plan.weight_name(leaf))
         }
         readings.runs = dict(measuring.runs)
         readings.gradients = norms if self._takes_gradient or self._loss is not None else None
-        return measuring.has_bad_result or any(math.isnan(sum(n)) for n in norms.values())
+        return measuring.has_bad_result or not math.isfinite(sum(map(sum, norms.values())))
 
     def _once(self, observer: Observer) -> tuple[list[Held], dict[Leaf, Held]]:
         """The outputs, and the gradients of the loss among them."""

@@ -6,9 +6,10 @@ from typing import Any
 import torch
 
 from modelviz.capture.probing.causes import Operand, Origin, first_cause
+from modelviz.capture.probing.reduction import norm_of
 from modelviz.capture.torch.probing.live import Live
-from modelviz.capture.torch.probing.statistics import norm_of, stats_of
-from modelviz.capture.torch.probing.taints import Taints
+from modelviz.capture.torch.probing.statistics import stats_of
+from modelviz.capture.torch.probing.taints import Taints, measured_as
 from modelviz.capture.torch.recording.events import Event, GraphAssembly, Scope, Source
 from modelviz.capture.torch.recording.op_log import OpLog
 from modelviz.capture.torch.recording.watcher import Read, Watcher
@@ -116,7 +117,7 @@ class Meter(Watcher):
             return known
         stats = stats_of(tensor, histogram=True, known=known)
         if known and stats:
-            self._taints.stats[sources[0]] = stats
+            self._taints.stats[measured_as(sources[0])] = stats
         return stats
 
     def before_backward(self, roots: list[torch.Tensor]) -> None:
@@ -177,6 +178,7 @@ class Meter(Watcher):
         )
 
     def _measured(self, source: Source) -> Stats | None:
+        source = measured_as(source)
         is_leaf = source.event.scope is None
         return self._taints.of_leaf(source.event) if is_leaf else self._taints.stats.get(source)
 

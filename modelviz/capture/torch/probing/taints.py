@@ -29,7 +29,7 @@ class Taints:
 
     def known(self, tensor: torch.Tensor, sources: Sequence[Source]) -> Stats | None:
         """The tensor's statistics, if they are those of something that was measured."""
-        stats = self.stats.get(sources[0]) if len(sources) == 1 else None
+        stats = self.stats.get(measured_as(sources[0])) if len(sources) == 1 else None
         whole = versions.unwrapped(tensor)
         return stats if stats and not whole.is_nested and stats.size == whole.numel() else None
 
@@ -101,6 +101,13 @@ class Taints:
                 todo += [earlier for earlier in event.sources if earlier not in seen]
                 seen.update(event.sources)
             yield from self._taints.get(source, {}).items()
+
+
+def measured_as(source: Source) -> Source:
+    """Looks through the calls that only pass a tensor on, as `nn.Identity` does."""
+    while source.event.title == "identity" and len(source.event.sources) == 1:
+        [source] = source.event.sources
+    return source
 
 
 def _site(event: Event) -> Site:
