@@ -255,3 +255,23 @@ def test_statistics_are_of_the_finite_values():
     stats = stats_of(np.array([1, 3, 0, np.nan, np.inf, -np.inf, -np.inf], "float32"))
     assert (stats.min, stats.max, stats.zeros) == (0, 3, 1)
     assert (stats.nans, stats.highs, stats.lows) == (1, 1, 2)
+
+
+def test_an_array_is_written_over_only_when_nothing_reads_it_again():
+    class Same(hk.Module):
+        def __call__(self, x):
+            return x
+
+    def net(x):
+        kept = x + 1
+        spent = jnp.tanh(Same()(kept * 2) - 3) * 2
+        twice, shared = x * 3, x * 5
+        view = jax.lax.stop_gradient(shared)
+        return spent + kept, Same()(twice) * twice, shared + 1, view - 1, Same()(x) + 2
+
+    x = jax.random.normal(jax.random.key(0), (512, 512))
+    diagram = modelviz.probe(net, x)
+    ends = [node for node in diagram.graph.nodes if node.kind == "output"]
+    told = [diagram._readings.runs[end.id][0].stats.std for end in ends]
+    assert told == pytest.approx([y.std() for y in hk.transform(net).apply({}, None, x)], rel=1e-4)
+    assert not x.is_deleted()

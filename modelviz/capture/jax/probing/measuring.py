@@ -2,12 +2,12 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
-
-import jax
 
 from modelviz.capture.jax.jaxpr.values import Leaf
 from modelviz.capture.jax.probing.held import Function, Held, Observer
+from modelviz.capture.jax.probing.overwriting import overwriting, spent_operands
 from modelviz.capture.jax.probing.plan import Plan, Step
 from modelviz.capture.jax.probing.reduction import histogram_added, is_float
 from modelviz.capture.jax.recording.recorder import MarkRole
@@ -19,8 +19,9 @@ _warm: set[int] = set()
 
 
 class Measuring(Observer):
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, is_taped: bool) -> None:
         self._plan = plan
+        self._spent = {} if is_taped else spent_operands(plan.body)
         self.runs: defaultdict[str, list[Reading]] = defaultdict(list)
         self.gradients: dict[Leaf, Any] = {}
         """Summed, if the model takes several, as it does over microbatches."""
@@ -29,12 +30,15 @@ class Measuring(Observer):
 
     def op(self, step: Step, function: Function, operands: list[Held], round: Round) -> list[Held]:
         arrays, node = [held.array for held in operands], step.node
-        if node and not step.equation.effects and (key := _key(step.equation)) not in _warm:
-            jax.block_until_ready(function(*arrays))
+        spent = self._spent.get(step)
+        if spent is not None and len(arrays[spent].devices()) == 1:
+            function = overwriting(step, spent)
+        if node and not step.equation.effects and (key := _key(step.equation, spent)) not in _warm:
+            _finished(function(*(a.copy() if n == spent else a for n, a in enumerate(arrays))))
             _warm.add(key)
-        jax.block_until_ready([held.array for held in operands if not held.value.port])
+        _finished([held.array for held in operands if not held.value.port])
         start = time.perf_counter()
-        made = jax.block_until_ready(function(*arrays))
+        made = _finished(function(*arrays))
         seconds = time.perf_counter() - start
         results = [Held(array, step.value) for array in made]
         if step.name in _KEEPS_VALUES:
@@ -80,6 +84,14 @@ def _with_histogram(held: Held) -> Stats | None:
     return held.stats
 
 
-def _key(equation: Any) -> int:
+def _finished(arrays: Sequence[Any]) -> Sequence[Any]:
+    """`jax.block_until_ready` would take as long as a small op does."""
+    for array in arrays:
+        if hasattr(array, "block_until_ready"):
+            array.block_until_ready()
+    return arrays
+
+
+def _key(equation: Any, spent: int | None) -> int:
     avals = (atom.aval for atom in equation.invars)
-    return hash((equation.primitive, *equation.params.items(), *avals))
+    return hash((equation.primitive, spent, *equation.params.items(), *avals))

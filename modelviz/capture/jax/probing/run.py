@@ -48,7 +48,7 @@ class Run:
 
     def _measure(self, readings: Readings) -> bool:
         """Returns whether a result is not finite."""
-        measuring = Measuring(self._plan)
+        measuring = Measuring(self._plan, is_taped=self._loss is not None)
         outputs, taped = self._once(measuring)
         for end, held in zip(self._ends, outputs, strict=True):
             measuring.runs[end.id].append(Reading(measuring.result(held)))
