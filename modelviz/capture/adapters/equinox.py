@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace as replace_fields
-from types import MethodType
 from typing import Any
 
 import equinox as eqx
@@ -12,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from modelviz.capture.adapters import plain_jax
+from modelviz.capture.adapters import equinox_versions, plain_jax
 from modelviz.capture.adapters.protocol import Adapter, Split, Variable
 from modelviz.capture.calls.method_patches import MethodContext, Methods, patched, replace
 from modelviz.capture.calls.stack import Args, Interceptor, Kwargs, graph_stack
@@ -37,7 +36,7 @@ def _is_plumbing(cls: type) -> bool:
     return is_own or cls is eqx.nn.Shared
 
 
-_methods = Methods(eqx.Module, _is_plumbing)
+_methods = Methods(eqx.Module, _is_plumbing, function_in=equinox_versions.function_in)
 
 
 class Equinox(Adapter):
@@ -160,12 +159,7 @@ def _plain(model: Any) -> Any:
     if type(model) is functools.partial:
         return functools.partial(_plain(model.func), *model.args, **model.keywords)
     if isinstance(model, eqx.Module) and _is_plumbing(type(model)):
-        if hasattr(model, "__func__"):
-            return MethodType(model.__func__, model.__self__)
-        if isinstance(model, eqx.Partial) and len(model.args) == 1 and not model.keywords:
-            function, [module] = model.func, model.args
-            if any(function is v for cls in type(module).__mro__ for v in vars(cls).values()):
-                return MethodType(function, module)
+        return equinox_versions.as_method(model)
     return model
 
 

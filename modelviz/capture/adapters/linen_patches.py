@@ -3,8 +3,6 @@
 These rely on parts of Flax that may change. tests/capture/test_linen.py exercises each.
 """
 
-import inspect
-import itertools
 from contextlib import ExitStack
 from types import FunctionType
 from typing import Any
@@ -13,6 +11,7 @@ import flax.linen as nn
 import jax
 from flax.core import axes_scan, meta, scope
 
+from modelviz.capture.adapters.linen_versions import scan_without_trial
 from modelviz.capture.calls.method_patches import replace
 from modelviz.capture.calls.stack import graph_stack
 from modelviz.capture.jax.recording.recorder import JaxRecorder, MarkRole
@@ -39,25 +38,10 @@ def trace_each_use_once(undo: ExitStack) -> None:
         needs_trial = axes_scan.broadcast in jax.tree.leaves(options.get("out_axes"))
         if not (caller and caller.scope) or caller.is_initializing() or needs_trial:
             return scan(function, **options)
-        if "check_constancy_invariants" in inspect.signature(scan).parameters:
-            return scan(function, **options | {"check_constancy_invariants": False})
-        return scan(_with_first_call_unseen(function), **options)  # Before Flax 0.10.3.
+        return scan_without_trial(scan, function, **options)
 
     replace(undo, nn.transforms, "_module_fingerprint", with_path)
     replace(undo, axes_scan, "scan", without_trial)
-
-
-def _with_first_call_unseen(function: Any) -> Any:
-    calls = itertools.count()
-
-    def body(*args: Any) -> Any:
-        recorder = graph_stack.recorder
-        if next(calls) or not isinstance(recorder, JaxRecorder):
-            return function(*args)
-        with recorder.unseen():
-            return function(*args)
-
-    return body
 
 
 def watch_variables(undo: ExitStack) -> None:

@@ -76,14 +76,19 @@ class _Active(threading.local):
 class Methods:
     """The methods of all subclasses of `base`, but for the classes that `skips` picks.
 
-    If `only` has names, other methods are left alone.
+    If `only` has names, other methods are left alone. `function_in` takes a method out of the
+    descriptor, if any, in which the framework keeps it.
     """
 
     def __init__(
-        self, base: type, skips: Callable[[type], bool], only: tuple[str, ...] = ()
+        self,
+        base: type,
+        skips: Callable[[type], bool],
+        only: tuple[str, ...] = (),
+        function_in: Callable[[Any], Any] = lambda method: method,
     ) -> None:
         self._base, self._skips, self._only = base, skips, only
-        self._active = _Active()
+        self._function_in, self._active = function_in, _Active()
 
     @contextmanager
     def intercept(self, interceptor: Interceptor) -> Iterator[None]:
@@ -100,7 +105,8 @@ class Methods:
         return [name for owner in self._owners(cls) for name in self._names_in(owner)]
 
     def _names_in(self, owner: type) -> list[str]:
-        return [name for name in _method_names(owner) if name in self._only or not self._only]
+        names = _method_names(owner, self._function_in)
+        return [name for name in names if name in self._only or not self._only]
 
     def _owners(self, cls: type) -> list[type]:
         mro = () if self._skips(cls) else cls.__mro__
@@ -115,7 +121,7 @@ class Methods:
                 done.add(owner)
                 for name in self._names_in(owner):
                     method = vars(owner)[name]
-                    wrapper = self._wrapper(name, function := _function_in(method))
+                    wrapper = self._wrapper(name, function := self._function_in(method))
                     is_bare = function is method
                     replace(undo, owner, name, wrapper if is_bare else type(method)(wrapper))
 
@@ -141,12 +147,7 @@ class Methods:
         return wrapper
 
 
-def _function_in(method: Any) -> Any:
-    """Equinox before 0.13 keeps each method in a descriptor, which binds it as a pytree."""
-    return method.method if type(method).__name__ == "_wrap_method" else method
-
-
-def _method_names(cls: type) -> list[str]:
+def _method_names(cls: type, function_in: Callable[[Any], Any]) -> list[str]:
     """Decorated methods count. The default of a field, such as an activation, does not."""
     fields = {*inspect.get_annotations(cls), *getattr(cls, "__dataclass_fields__", ())}
     return [
@@ -154,7 +155,7 @@ def _method_names(cls: type) -> list[str]:
         for name, value in vars(cls).items()
         if (name == "__call__" or not name.startswith("__"))
         and name not in fields
-        and callable(_function_in(value))
+        and callable(function_in(value))
         and hasattr(type(value), "__get__")
         and not isinstance(value, staticmethod | functools.partial)
     ]
