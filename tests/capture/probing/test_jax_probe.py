@@ -272,6 +272,6 @@ def test_an_array_is_written_over_only_when_nothing_reads_it_again():
     x = jax.random.normal(jax.random.key(0), (512, 512))
     diagram = modelviz.probe(net, x)
     ends = [node for node in diagram.graph.nodes if node.kind == "output"]
-    told = [diagram._readings.runs[end.id][0].stats.std for end in ends]
+    told = [diagram._model.overlay.readings.runs[end.id][0].stats.std for end in ends]
     assert told == pytest.approx([y.std() for y in hk.transform(net).apply({}, None, x)], rel=1e-4)
     assert not x.is_deleted()
