@@ -112,7 +112,10 @@ class Node:
 
     def output(self, port: int = 0) -> Spec:
         """The spec of one output, or `NO_SPEC` if the node has no such output."""
-        return self.outputs[port] if port < len(self.outputs) else NO_SPEC
+        try:
+            return self.outputs[port]
+        except IndexError:
+            return NO_SPEC
 
 
 @dataclass(slots=True, frozen=True)

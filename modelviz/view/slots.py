@@ -47,11 +47,11 @@ class Slot(Struct, eq=False, dict=True):
     """The uses of each module that holds nothing but it, outermost first."""
     parent: "Slot | None" = None
 
-    @property
+    @cached_property
     def first(self) -> Item:
         return self.uses[0]
 
-    @property
+    @cached_property
     def id(self) -> str:
         """Unlike that of any slot around it or within it."""
         return self.first.id
@@ -72,8 +72,8 @@ class Slot(Struct, eq=False, dict=True):
 
     @cached_property
     def covers(self) -> tuple[str, ...]:
-        steps = (step for step in self.steps if not self.outline.is_hidden(step))
-        return tuple(name for step in steps for name in step.covers)
+        steps = [step for step in self.steps if not self.outline.is_hidden(step)]
+        return tuple([name for step in steps for name in step.covers])
 
     @property
     def touch(self) -> Touch:

@@ -33,7 +33,8 @@ def simplify(graph: Graph) -> Block:
             ports = used[source]
             alone = len(groups[source]) == 1
             port = edge.port if alone else ports.setdefault((edge.source, edge.port), len(ports))
-            links[Edge(source, target, port, edge.loop)] = None
+            is_same = source == edge.source and target == edge.target and port == edge.port
+            links[edge if is_same else Edge(source, target, port, edge.loop)] = None
 
     def steps(part: Graph) -> list[Step]:
         return [
@@ -119,14 +120,7 @@ def _saved_for_gradient(graph: Graph, edges: list[Edge]) -> set[str]:
 def _merged(
     last: Node, group: list[Node], used: list[tuple[str, int]], is_constant: bool, saved: set[str]
 ) -> Step:
-    telling = [node for node in group if node.title not in PLUMBING] or group
-    telling = [node for node in telling if node.id not in saved] or telling
-    # The op itself follows the sums on its indices, and precedes what its gradient will need.
-    named = [n for n in telling if n.call or n.title.startswith(("scatter", "gather", "dynamic_"))]
-    main = named[-1] if named else telling[0]
-    if main.call in RESHAPES:  # A library's helper may reshape a weight among its true work.
-        working = [node for node in telling if node.title not in RESHAPES]
-        main = next((node for node in working if node.title not in _ARITHMETIC), main)
+    main, telling = _telling(group, saved) if len(group) > 1 else (last, group)
     merged = as_step(last)
     merged.covers, merged.call, merged.call_id = tuple([node.id for node in group]), "", ""
     if main.kind in (NodeKind.OP, NodeKind.RANDOM):
@@ -145,6 +139,19 @@ def _merged(
     if is_constant and merged.kind == NodeKind.OP:
         merged.kind, merged.title = NodeKind.CONST, _constant_name(merged)
     return merged
+
+
+def _telling(group: list[Node], saved: set[str]) -> tuple[Node, list[Node]]:
+    """The op that an expression is named after, and all that say something about it."""
+    telling = [node for node in group if node.title not in PLUMBING] or group
+    telling = [node for node in telling if node.id not in saved] or telling
+    # The op itself follows the sums on its indices, and precedes what its gradient will need.
+    named = [n for n in telling if n.call or n.title.startswith(("scatter", "gather", "dynamic_"))]
+    main = named[-1] if named else telling[0]
+    if main.call in RESHAPES:  # A library's helper may reshape a weight among its true work.
+        working = [node for node in telling if node.title not in RESHAPES]
+        main = next((node for node in working if node.title not in _ARITHMETIC), main)
+    return main, telling
 
 
 def _constant_name(node: Node) -> str:
