@@ -273,5 +273,6 @@ def test_an_array_is_written_over_only_when_nothing_reads_it_again():
     diagram = modelviz.probe(net, x)
     ends = [node for node in diagram.graph.nodes if node.kind == "output"]
     told = [diagram._model.overlay.readings.runs[end.id][0].stats.std for end in ends]
-    assert told == pytest.approx([y.std() for y in hk.transform(net).apply({}, None, x)], rel=1e-4)
+    wanted = [float(y.std()) for y in hk.transform(net).apply({}, None, x)]
+    assert told == pytest.approx(wanted, rel=1e-4)
     assert not x.is_deleted()
