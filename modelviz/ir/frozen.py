@@ -6,6 +6,8 @@ reaches a result only by paths that carry no gradient:
     head(stop_gradient(body(x)))        body is frozen
     x - stop_gradient(max(x))           nothing is: as in softmax, another path carries one
     stop_gradient(head(body(x)))        nothing is: with no gradient at all, this is inference
+
+A custom gradient rule is taken to pass a gradient from each of its results to all its operands.
 """
 
 from collections import defaultdict
@@ -33,7 +35,7 @@ def frozen_in(graph: Graph) -> frozenset[str]:
         return frozenset(declared)
     edges = list(graph.all_edges())
     phases = Phases(graph, edges)
-    found = declared | _without_gradient(free, nodes, edges, phases)
+    found = declared | _without_gradient(free, nodes, edges, phases, graph.gradient_rules)
     has_optimizer = any("optimizer" in node.facts for node in nodes.values())
     # The trace knows what an optimizer writes. But Optax may leave it to others to add its updates.
     is_told = has_optimizer and (declared or graph.made_with.startswith("torch"))
@@ -42,22 +44,31 @@ def frozen_in(graph: Graph) -> frozenset[str]:
     return frozenset(found)
 
 
-def _stops(op: Node, edge: Edge) -> bool:
-    """Whether no gradient goes back from this edge into the op that it leaves."""
-    is_index = op.title in _PICKS and op.output(edge.port).is_discrete
+def _stops(op: Node, port: int) -> bool:
+    """Whether no gradient goes back from this output into the op."""
+    is_index = op.title in _PICKS and op.output(port).is_discrete
     return is_index or NO_GRAD in op.facts or (op.title in _STOPS and op.kind == NodeKind.OP)
 
 
 def _without_gradient(
-    params: list[Node], nodes: dict[str, Node], edges: list[Edge], phases: Phases
+    params: list[Node],
+    nodes: dict[str, Node],
+    edges: list[Edge],
+    phases: Phases,
+    rules: dict[str, list[str]],
 ) -> set[str]:
-    if not (stopped := {edge for edge in edges if _stops(nodes[edge.source], edge)}):
+    if not (stopped := {edge for edge in edges if _stops(nodes[edge.source], edge.port)}):
         return set()
     every, carrying = defaultdict(list), defaultdict(list)
     for edge in edges:
         every[edge.target].append(edge.source)
         if edge not in stopped:
             carrying[edge.target].append(edge.source)
+    for edge in (edge for edge in edges if edge.source in rules):
+        operands = (nodes[name] for name in rules[edge.source] if name in nodes)
+        carrying[edge.target] += [op.id for op in operands if not _stops(op, 0)]
+        if edge.source in rules[edge.source]:
+            carrying[edge.target] += reach([edge.source], every)
     for edge, weight in _rewritten(nodes, edges):
         carrying[edge.target].append(weight)
     if phases.backward:

@@ -164,6 +164,9 @@ class Graph:
     """On the root: the framework and its release. Empty in a trace that is too old for facts."""
     dimensions: dict[str, int] = field(default_factory=dict)
     """On the root: the size of each dimension that the user has named."""
+    gradient_rules: dict[str, list[str]] = field(default_factory=dict)
+    """On the root, by node: those to which a rule of the model's own may pass its gradient.
+    A node that names itself may pass it to all that it follows from."""
 
     def walk(self) -> Iterator[Self]:
         """This graph and all within it, parents first."""

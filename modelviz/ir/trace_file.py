@@ -82,6 +82,7 @@ class _GraphFields(TypedDict, total=False):
     made_with: str
     unused_state: dict[str, str]
     dimensions: dict[str, _Count]
+    gradient_rules: dict[str, list[str]]
 
 
 def _defaults(blank: Any, saved: Any) -> dict[str, Any]:

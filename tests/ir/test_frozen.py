@@ -216,3 +216,61 @@ def test_a_pytorch_step_by_hand_freezes_what_it_leaves_out():
         return loss.item()
 
     assert [name.split(".")[-2] for name in frozen(step, X)] == ["body", "body"]
+
+
+def hard(scores):
+    return jax.nn.one_hot(jnp.argmax(scores, -1), 4)
+
+
+by_vjp, by_jvp = jax.custom_vjp(hard), jax.custom_jvp(hard)
+by_vjp.defvjp(lambda scores: (hard(scores), None), lambda _, gradient: (gradient,))
+by_jvp.defjvp(lambda primals, tangents: (hard(*primals), *tangents))
+swapped = jax.custom_vjp(lambda value, proxy: value)
+swapped.defvjp(lambda value, proxy: (value, None), lambda _, gradient: (None, gradient))
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, jax.grad, lambda f: jax.grad(jax.jit(f))])
+@pytest.mark.parametrize(
+    ("middle", "expected"),
+    [
+        (lambda x, b: by_vjp(x @ b), []),
+        (lambda x, b: by_jvp(x @ b), []),
+        (lambda x, b: x @ by_vjp(b), []),
+        (lambda x, b: swapped(hard(y := x @ b), y), []),
+        (lambda x, b: by_vjp(stop_gradient(x @ b)), ["params.body"]),
+        (lambda x, b: x @ by_vjp(stop_gradient(b)), ["params.body"]),
+        (lambda x, b: stop_gradient(by_vjp(x @ b)), ["params.body"]),
+    ],
+)
+def test_a_custom_rule_passes_a_gradient_around_its_ops(middle, expected, transform, tmp_path):
+    def loss(params, x):
+        return ((middle(x, params["body"]) @ params["head"]) ** 2).sum()
+
+    assert bool(jax.grad(loss)(PARAMS, X)["body"].any()) != bool(expected)
+    modelviz.trace(transform(loss), PARAMS, X).save(tmp_path / "trace.json")
+    assert sorted(frozen_in(modelviz.load(tmp_path / "trace.json").graph)) == expected
+
+
+def test_an_autograd_function_passes_a_gradient_around_its_ops():
+    from torch_models import X, net, nn, torch
+
+    class Hard(torch.autograd.Function):
+        @staticmethod
+        def forward(_, value, proxy):
+            return nn.functional.one_hot(value.detach().argmax(-1), value.shape[-1]).float()
+
+        @staticmethod
+        def backward(_, gradient):
+            return None, gradient
+
+    def frozen_with(middle):
+        model = net(lambda self, x: self.head(middle(self.body(x))), body=None, head=None)
+        names = frozen(model, X)
+        assert len(frozen(lambda x: model(x).sum().backward(), X)) == len(names)
+        return names
+
+    apply, body = Hard.apply, ["body.bias", "body.weight"]
+    assert frozen_with(lambda y: apply(y, y)) == frozen_with(lambda y: apply(y.detach(), y)) == []
+    assert frozen_with(lambda y: apply(y.detach(), y.detach())) == body
+    assert frozen_with(lambda y: apply(y, y).detach()) == body
+    assert frozen_with(torch.no_grad()(lambda y: apply(y, y))) == body

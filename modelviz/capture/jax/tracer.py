@@ -26,6 +26,7 @@ from modelviz.capture.jax.probing.plan import Plan, Planner
 from modelviz.capture.jax.probing.real_values import real_values
 from modelviz.capture.jax.probing.run import Run
 from modelviz.capture.jax.recording.failure import Failure
+from modelviz.capture.jax.recording.gradient_rules import mark_rules
 from modelviz.capture.jax.recording.recorder import JaxRecorder
 from modelviz.capture.jax.shardings import named_sharding, placed, result_shardings, sharding_of
 from modelviz.capture.objects.iterators import refuse_iterators
@@ -67,6 +68,7 @@ def tracing(request: Request) -> Iterator["Tracer"]:
         stack.enter_context(graph_stack.recording(recorder))
         for adapter in adapters.on_jax():
             stack.enter_context(adapter.recording(recorder))
+        stack.enter_context(patched(mark_rules))
         if recorder.is_probing:
             stack.enter_context(patched(mark_gradients))
         yield (tracer := Tracer(request, recorder))

@@ -142,6 +142,7 @@ def _assemble(title: str, log: OpLog, inputs: list[Event]) -> Graph:
             assembly.add(event, scope).order = 0
     graph = assembly.builder.finish()
     log.watcher.assembled(assembly)
+    graph.gradient_rules = assembly.gradient_rules(log.events)
     graph.unused_state = log.registry.unused_buffers()
     graph.remark = " ".join([*log.registry.remarks, *log.remarks()])
     return graph

@@ -54,6 +54,8 @@ class Leaf:
     """What its framework has noted for it, which counts if it is put nowhere."""
     uses: list[tuple[Graph, Cast | None, Node, int]] = field(default_factory=list)
     """For each use: where, through which casts, by which node, and as which of its operands."""
+    node: Node | None = None
+    """One of those that it has got in the end."""
 
 
 class Value(NamedTuple):
@@ -86,9 +88,13 @@ def value_of(leaf: Leaf) -> Value:
 def _has_gradient(use: tuple[Graph, Cast | None, Node, int]) -> bool:
     """Equinox has no buffers. A float array is one in effect if no use of it has a gradient."""
     _, cast, reader, _ = use
+    return not (is_stopped(cast) or reader.output().is_discrete)
+
+
+def is_stopped(cast: Cast | None) -> bool:
     while cast and cast.title != "stop_gradient":
         cast = cast.before
-    return cast is None and not reader.output().is_discrete
+    return cast is not None
 
 
 def _identity(array: Any) -> Hashable:
@@ -197,7 +203,7 @@ class Leaves:
                     source = port(graph, cast.before, order)
                     node = self._builder.node(graph, cast.title, [source], **cast.fields)
                 else:
-                    node = self._builder.node(graph, leaf.name, **fields)
+                    node = leaf.node = self._builder.node(graph, leaf.name, **fields)
                 node.order, ports[graph.id, cast] = order, Port(node)
             return ports[graph.id, cast]
 

@@ -15,6 +15,7 @@ from modelviz.capture.jax.jaxpr import control_flow, ops
 from modelviz.capture.jax.jaxpr.expressions import Expression, Expressions
 from modelviz.capture.jax.jaxpr.facts import op_facts
 from modelviz.capture.jax.jaxpr.flops import op_flops
+from modelviz.capture.jax.jaxpr.gradient_rules import GradientRules
 from modelviz.capture.jax.jaxpr.masks import contents_of, mask_name
 from modelviz.capture.jax.jaxpr.optimizers import mark_optimizer
 from modelviz.capture.jax.jaxpr.subgraphs import Place, Subgraphs
@@ -39,6 +40,7 @@ class Walker:
         self._expressions = Expressions(self._subgraphs)
         self._mesh: dict[Any, int] = {}
         """The axes of the shard_maps around the equation at hand."""
+        self._rules = GradientRules(recorder.marks.values())
         self._updates: list[tuple[Node, str]] = []
 
     def walk(
@@ -59,6 +61,7 @@ class Walker:
             self._add_failure(failure, root)
         mark_optimizer(self._updates)
         self.leaves.add_nodes()
+        root.graph.gradient_rules = self._rules.by_result()
         return self.builder.finish()
 
     def jaxpr(
@@ -170,6 +173,9 @@ class Walker:
     def _mark(self, mark: Mark, equation: Any, value: Value, place: Place) -> Value:
         aval = equation.outvars[0].aval
         if mark.role in FOR_PROBES:
+            return value
+        if mark.role in (MarkRole.RULE_OPERAND, MarkRole.RULE_RESULT):
+            self._rules.note(mark, value)
             return value
         if mark.role == MarkRole.FAILED:
             self._failed.setdefault(mark.name, []).append(value)

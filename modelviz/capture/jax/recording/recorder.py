@@ -46,6 +46,9 @@ class MarkRole(StrEnum):
     DIFFERENTIATED = "differentiated"
     GRADIENT = "gradient"
     """That of the differentiated array whose mark has the same name."""
+    RULE_OPERAND = "rule operand"
+    RULE_RESULT = "rule result"
+    """Of one call of a function with a gradient rule, whose marks have the same name."""
 
 
 FOR_PROBES = (MarkRole.RESULT, MarkRole.LOSS, MarkRole.DIFFERENTIATED, MarkRole.GRADIENT)
@@ -147,7 +150,7 @@ class JaxRecorder:
         return nests.replace(value, marked)
 
     def note(self, role: MarkRole, array: Any, name: str = "") -> Any:
-        """Marks one array for a probe."""
+        """Marks one array that is no variable."""
         return self._mark(array, Mark(role, name))
 
     def _with_result_marked(self, arrays: list[Any]) -> list[Any]:

@@ -1,5 +1,6 @@
 """The events that a run records, and how they are put together into a graph."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -30,6 +31,8 @@ class Event:
     is_optional: bool = False
     """Whether it gets a node only if something reads it, although it varies."""
     used: bool = False
+    rule_operands: Sequence["Source"] = ()
+    """What went into the autograd Function in whose `forward` it runs."""
 
 
 class Source(NamedTuple):
@@ -68,6 +71,15 @@ class GraphAssembly:
             k[0] if isinstance(k, tuple) else k: n.id for k, n in nodes
         }
         return found | {scope: graph.id for scope, graph in self._graphs.items()}
+
+    def gradient_rules(self, events: list[Event]) -> dict[str, list[str]]:
+        ruled = [event for event in events if event.rule_operands]
+        ids = self.ids() if ruled else {}
+        return {
+            ids[event]: [ids[source.event] for source in event.rule_operands if source.event in ids]
+            for event in ruled
+            if event in ids
+        }
 
     def add(self, event: Event, scope: Scope) -> Node:
         graph = self._graph(scope)

@@ -161,11 +161,15 @@ class OpLog:
                 result = map_tensors(lambda t: alias(t) if id(t) in unchanged else t, result)
         start = len(self.events)
         with unobserved():
+            ruled = [] if self.backward else self._grad_mode.rule_operands()
+            ruled = [s for t in ruled if isinstance(t, torch.Tensor) for s in self.flow.read(t)]
             if title == "broadcast_tensors":  # Each result has the values of one operand.
                 for operand, twin in zip(given, result, strict=True):
                     self._add(torch.broadcast_to, (operand,), {}, twin, did, [])
             else:
                 self._add(function, args, kwargs, result, did, written)
+        for event in self.events[start:] if ruled else ():
+            event.rule_operands = ruled
         for event in self.events[start:] if is_without_grad else ():
             event.fields["facts"][NO_GRAD] = "yes"
         return result
