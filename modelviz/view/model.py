@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from modelviz.ir.distribution import distribution_of
+from modelviz.ir.fixed_tables import are_fixed_tables
 from modelviz.ir.frozen import frozen_in
 from modelviz.ir.graph import Graph
 from modelviz.ir.overlay import Overlay
@@ -31,6 +32,7 @@ class Model:
         if self._given_overlay.mutes:
             return self._given_overlay
         frozen, distribution = frozen_in(self.traced), distribution_of(self.traced)
+        frozen = frozenset() if are_fixed_tables(self.traced, frozen) else frozen
         return replace(self._given_overlay, frozen=frozen, distribution=distribution)
 
     @cached_property

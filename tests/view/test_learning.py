@@ -100,3 +100,29 @@ def test_lora_shows_what_learns():
 def test_the_explorer_tells_what_learns():
     page = stack(lambda name: name < "3").explore().html
     assert '["parameters","166,080 trainable (62%)"]' in page.replace('", "', '","')
+
+
+def test_a_fixed_table_of_positions_is_not_worth_a_word():
+    from torch_models import nn, torch
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.tokens, self.positions = nn.Embedding(50, 64), nn.Embedding(16, 64)
+            self.norm, self.head = nn.LayerNorm(64), nn.Linear(64, 50, bias=False)
+
+        def forward(self, ids):
+            x = self.tokens(ids) + self.positions(torch.arange(ids.shape[1]))
+            return self.head(self.norm(x))
+
+    def drawn(*frozen):
+        model = Net()
+        for name in frozen:
+            model.get_submodule(name).requires_grad_(False)
+        return modelviz.trace(model, modelviz.spec("i64[2,8]"))
+
+    quiet = drawn("positions")
+    assert labels(quiet) == labels(drawn())
+    assert quiet.summary().total["trainable"] == 2 * 50 * 64 + 2 * 64
+    for frozen in (["tokens"], ["norm"], ["head"], ["positions", "head"]):
+        assert "trainable" in labels(drawn(*frozen))[0]
