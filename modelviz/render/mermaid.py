@@ -36,9 +36,11 @@ def to_mermaid(view: View, theme: Theme, options: Options) -> str:
         body += _subgraph(panel.content, names, f"({panel.letter}) ", f"direction {direction}")
     body += [f"{names[link.source]} {_arrow(link)} {names[link.target]}" for link in links]
     body += _styles(view, links, theme)
+    facts, *notes = overview.content.lines or ("",)
+    body = [*_notes(notes, theme), *body]
     gap = 52 if len(names) > len([*view.boxes()]) + 1 else 28  # Half is the room for a title.
     config = json.dumps({"flowchart": _SPACING | {"rankSpacing": gap}})
-    title = " · ".join(filter(None, [view.title * view.has_title, *overview.content.lines[:2]]))
+    title = " · ".join(filter(None, [view.title * view.has_title, facts]))
     head = ["---", *[f"title: {mermaid_title(title)}"] * bool(title), f"config: {config}", "---"]
     text = "\n".join([*head, f"flowchart {direction}", *(f"  {line}" for line in body), ""])
     length = len(text.encode("utf-16-le")) // 2  # As JavaScript counts.
@@ -54,6 +56,14 @@ def _too_large(size: str, limit: int, options: Options) -> ModelvizError:
         f"This view takes {size} of Mermaid, which draws at most {limit:,}.\n"
         f"{advice}, draw one module with --focus PATH, or write an .svg."
     )
+
+
+def _notes(lines: list[str], theme: Theme) -> Iterator[str]:
+    """A title is one line in Mermaid, so the rest of the heading is a box without an outline."""
+    if lines:
+        yield f'notes["{"<br>".join(map(mermaid_text, lines))}"]'
+        paper, ink = theme.colors["background"], theme.colors["detail"]
+        yield f"style notes fill:{paper},stroke:none,color:{ink}"
 
 
 def _contents(items: list[Box | Frame], names: dict[str, str]) -> Iterator[str]:

@@ -33,7 +33,8 @@ DRAW = r"""async (text) => {
   document.body.innerHTML = (await mermaid.render("chart", text)).svg;
   const all = (selector, within = document) => [...within.querySelectorAll(selector)];
   const name = (element) => (element.dataset.id ?? element.id).match(/n\d+|cluster_\d+/)[0];
-  const nodes = all("g.node");
+  const isNotes = (node) => (node.dataset.id ?? node.id).includes("notes");
+  const nodes = all("g.node").filter((node) => !isNotes(node));
   const holds = (frame) => {
     const outer = frame.querySelector("rect").getBoundingClientRect();
     return nodes.filter((node) => {
@@ -45,6 +46,7 @@ DRAW = r"""async (text) => {
   return {
     nodes: Object.fromEntries(nodes.map((node) => [name(node), node.textContent])),
     frames: Object.fromEntries(all("g.cluster").map((f) => [name(f), holds(f).map(name)])),
+    heading: [...all("svg > text"), ...all("g.node").filter(isNotes)].map((e) => e.textContent),
     titles: all("g.cluster").map((frame) => frame.textContent),
     edges: all(".flowchart-link").map((e) => (e.dataset.id ?? e.id).match(/n\d+/g)),
     strokes: all(".flowchart-link").map((e) => e.getAttribute("class")),
@@ -129,6 +131,15 @@ def test_the_limits_are_mermaids_own_and_the_largest_chart_is_drawn(draw):
     if limits := chart["limits"]:
         assert limits["maxEdges"] == mermaid.MOST_EDGES
         assert limits["maxTextSize"] == mermaid.MOST_CHARACTERS
+
+
+def test_every_line_of_the_heading_shows(draw):
+    def version(width):
+        return modelviz.trace(lambda x: hk.Linear(width)(x), modelviz.spec("f32[2,4]"))
+
+    diagram = modelviz.diff(version(3), version(5)).diagram
+    lines, shown = diagram._view.panels[0].content.lines, "".join(draw(diagram)["heading"])
+    assert len(lines) > 2 and all(squeezed(line) in squeezed(shown) for line in lines)
 
 
 @pytest.mark.parametrize(
