@@ -27,6 +27,9 @@ class Facts:
     def __init__(self, model: Model) -> None:
         self._model, self._marks = model, model.overlay.marks
         self._removed = {name for name, mark in self._marks.items() if mark.tone == Tone.REMOVED}
+        layers = (block for block in model.retold.walk() if block.idiom and block.idiom.is_layer)
+        self._roles = {block.id: block.idiom.role for block in layers if block.idiom}
+        """The figure's colours. A class's name can mislead: GPT-2's Conv1D is a linear layer."""
         self.records: list[dict[str, Any]] = []
         self._places: dict[Hashable, int] = {}
 
@@ -62,7 +65,7 @@ class Facts:
         return place
 
     def _of_block(self, block: Block) -> dict[str, Any]:
-        role = role_of(block.type)
+        role = self._roles.get(block.id) or role_of(block.type)
         is_layer = role and not block.subgraphs and len(block.nodes) == 1
         return {
             "form": Form.BOX if is_layer else Form.CLOSED,

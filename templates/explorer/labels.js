@@ -36,7 +36,7 @@ function labelOf(box, scene) {
 
 function plainLabel({ uses, fold, isParallel, parts }) {
   const [first] = uses[0];
-  const { params } = factsOf([uses[0]]);
+  const params = hasOwnSize(first) && factsOf([uses[0]]).params;
   if (fold || !uses[1]) {
     if (!uses[0][1]) return itemLabel(first, fold ? commonName(uses.flat()) : first.name, parts);
     const lines = [joined(`${uses[0].length} parts`, sizeText(params))];
@@ -56,7 +56,7 @@ function plainLabel({ uses, fold, isParallel, parts }) {
   return { ...label, title: `${title} ×${uses.length}`, form, lines: [names, ...label.lines] };
 }
 
-function itemLabel(item, name, isFrame, size = sizeText(item.facts.params)) {
+function itemLabel(item, name, isFrame, size = hasOwnSize(item) && sizeText(item.facts.params)) {
   const { form, role, says, type, holds, rounds, sharing, op } = item.facts;
   const notes = sharing?.startsWith("tied") ? sharing : joined(size, sharing);
   if (!item.children) {
@@ -111,7 +111,7 @@ function moduleBefore(item) {
   let op = item.plain ?? item;
   for (let hops = 0; hops < FARTHEST_MODULE && op.inputs.length === 1; hops++) {
     op = seenFrom(op, op.inputs[0].source);
-    if (op.children) return op;
+    if (op.children) return op.path ? op : undefined;
   }
   return undefined;
 }

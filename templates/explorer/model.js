@@ -81,6 +81,9 @@ const allIn = (members) => members.flatMap((item) => items.slice(item.number, it
 /** The item in the raw tree or in the plain one, if it is in both. */
 const inTree = (item, ops) => (item.isRaw === ops ? item : (item.twin ?? item));
 
+/** A gradient reads only some of its layer's weights, so their count would mislead. */
+const hasOwnSize = (item) => !item.isGradient && !isTransform(item, "backward");
+
 const nameOf = (item) => (item.isGradient ? "∇ " : "") + item.name;
 
 /** The largest item that holds `there` but not `here`. A gradient sees the layer that it reads. */

@@ -19,9 +19,10 @@ function paint(place, measure, scheme) {
     const drawn = kept(drawnColors, element, () =>
       PAINTS.map((name) => element.getAttribute(name)),
     );
-    const [share] = (element.matches("rect") && heat?.shares[outlined(element)]) || [];
-    const isFrame = element.parentNode.matches(".cluster");
-    const hot = share !== undefined && heatColors(share, hottest, isFrame);
+    const group = element.parentNode;
+    const [share] = heat?.shares[group.dataset.name] ?? [];
+    const isHot = share !== undefined && cardsOf(group).includes(element);
+    const hot = isHot && heatColors(share, hottest, group.matches(".cluster"));
     PAINTS.forEach((name, index) => {
       const color = (hot && hot[index]) || drawn[index];
       if (drawn[index]) element.setAttribute(name, palette[color] ?? color);
@@ -30,12 +31,6 @@ function paint(place, measure, scheme) {
   if (heat) groupNamed(shares[0]?.[0])?.parentNode.append(tags(shares, palette));
   $("legend").hidden = !heat;
   $("legend").replaceChildren(heat ? legend(heat.caption, hottest, palette) : "");
-}
-
-/** The name of the box or frame whose outline it is. A badge comes after the text, and is none. */
-function outlined(rect) {
-  const isOutline = !rect.previousSibling || rect.previousSibling.matches("rect");
-  return isOutline && rect.parentNode.dataset.name;
 }
 
 /** A fill and a line. Heat goes by the square root, and a frame is paler than the boxes on it. */
@@ -51,7 +46,7 @@ function heatColors(share, hottest, isFrame) {
 function tags(shares, palette) {
   const marks = shares.flatMap(([name, [, text]]) => {
     if (!text) return [];
-    const box = groupNamed(name).firstElementChild.getBBox();
+    const box = groupNamed(name).querySelector(".outline").getBBox();
     const width = 5 + text.length * 3.8;
     const [x, y] = [box.x + box.width - width - 5, box.y - 5.5];
     const look = { fill: palette.background, stroke: palette[data.colors["op.line"]] };

@@ -8,6 +8,13 @@ const KINDS = {
   const: "constant",
   random: "random op",
 };
+const TRANSFORMS = { backward: "backward pass", scan: "loop", while: "loop", cond: "branches" };
+
+/** Its class, or else what kind of thing it is. */
+function kindOf({ kind, type }) {
+  if (kind === "transform") return TRANSFORMS[type] ?? type;
+  return (kind !== "range" && type) || KINDS[kind] || kind;
+}
 
 /** What the panel tells of: { title, path, facts, uses }. */
 function subjectOf({ place, selected }) {
@@ -28,8 +35,7 @@ function showPanel(view, go) {
   const members = uses.flat();
   const isWhole = facts.kind === "root";
   const failed = members.find((item) => item.failure)?.failure;
-  const type = facts.kind === "range" || facts.kind === "transform" ? "" : facts.type;
-  const kind = [type, facts.method].filter(Boolean).join(".") || KINDS[facts.kind] || facts.kind;
+  const kind = [kindOf(facts), facts.method].filter(Boolean).join(".");
   const about = joined(
     failed && isWhole ? "the model up to its failure" : kind,
     members[0].isGradient && "gradient",
@@ -74,7 +80,7 @@ function showPanel(view, go) {
   const parts = [
     heading,
     failed && failure(failed, view, go),
-    totals(facts, failed),
+    totals(hasOwnSize(members[0]) ? facts : { ...facts, params: 0 }, failed),
     changeList(members, go),
     ...probeSections(subject, view, go),
     section("Copies", copies, chip, html("div", { class: "chips" }), 100),
@@ -84,7 +90,7 @@ function showPanel(view, go) {
     section("Outputs", isWhole ? ends("output") : outputs, pair),
     facts.source && html("section", {}, html("h2", {}, "Source"), html("code", {}, facts.source)),
     section(
-      `Parameters · ${exactText(facts.params ?? 0)}`,
+      `Parameters${hasOwnSize(members[0]) ? "" : " read"} · ${exactText(facts.params ?? 0)}`,
       facts.params && parametersIn(members),
       parameter,
     ),

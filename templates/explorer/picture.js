@@ -16,12 +16,19 @@ function showPicture(place, font) {
     const label = lines.join(", ") || (box.uses[0] ? nameOf(box.uses[0][0]) : "");
     const told = box.neighbours ?? (isSingle(box) ? box.uses[0] : []);
     const tip = told.slice(0, 12).map((item) => item.path || nameOf(item));
+    cardsOf(group).at(-1).classList.add("outline");
     group.classList.toggle("leads", Boolean(box.neighbours) || hasInside(box));
     filled(group, { tabindex: 0, role: "button", "aria-label": label }, []);
     group.append(
       svg("title", {}, (lines.length && !told[0]?.path ? label : tip.join("\n")) || label),
     );
   }
+}
+
+/** A box or a frame starts with its outline, or with a stack of cards from back to front. */
+function cardsOf(group) {
+  const marks = [...group.children];
+  return marks.slice(0, [...marks, null].findIndex((mark) => !mark?.matches("rect")));
 }
 
 function theFigure() {
@@ -33,7 +40,7 @@ function theFigure() {
 function headingOf({ item, members = [item], title }) {
   const { type, params, rounds } = factsOf([members]);
   const name = item?.children && item.path ? (item.isGradient ? "∇ " : "") + item.path : title;
-  const size = params && `${countText(params)} parameters`;
+  const size = hasOwnSize(members[0]) && params && `${countText(params)} parameters`;
   return [name, joined(type !== item?.name && type, rounds && `${rounds} rounds`, size)];
 }
 

@@ -26,7 +26,7 @@ function searchEntries() {
     return {
       item,
       name: nameOf(item),
-      kind: facts.type ?? KINDS[facts.kind] ?? facts.kind,
+      kind: kindOf(facts),
       path: pathOf(item),
       names: [item.name, facts.type ?? ""].map(searchable),
       own: searchable(
@@ -71,9 +71,12 @@ function matching(entries, query) {
       isNamed(word) || own.includes(word) || says.includes(word) || pass.split(" ").includes(word);
     if (!words.some(has) || !words.every((word) => has(word) || around.includes(word))) return [];
     const isWhole = names.includes(last) || own === last || own.endsWith(`/${last}`);
-    const fit = isWhole ? 0 : isNamed(last) ? 1 : says.includes(last) ? 2 : 3;
-    // What is called exactly so comes before a module that only has the word in its name.
-    const tier = fit === 3 ? 3 : isWhole && (!rank || words[1]) ? 0 : rank ? 2 : 1;
+    const isSaid = says.includes(last) || pass.split(" ").includes(last);
+    const fit = isWhole ? 0 : isNamed(last) ? 1 : isSaid ? 2 : 3;
+    // "block_7 exp" means the op and not the module `expand`, but "3x3 conv" means `conv_1`.
+    const hasWord = (name) => name.split(/[^\p{L}]+/u).includes(last);
+    const isMeant = rank ? isWhole && words[1] : isWhole || names.some(hasWord);
+    const tier = fit === 3 ? 3 : isMeant ? 0 : rank ? 2 : 1;
     return [[[tier, rank, fit, Number(pass.startsWith("∇"))], entry]];
   });
   const compare = (a, b) => a.map((value, index) => value - b[index]).find(Boolean) ?? 0;

@@ -64,12 +64,14 @@ def test_a_gradient_keeps_its_sign_and_can_be_searched_for(show):
         page.keyboard.press("Escape")
         search(page, "∇ stage_1")
         assert crumbs(page)[-1] == "∇ stage_1" and {"∇ wide", "∇ narrow"} <= set(titles(page))
-        assert "from relu" in titles(page) and "from forward" not in titles(page)
+        assert "from relu" in titles(page) and "forward" not in page.text_content("#sheet")
+        assert "param" not in page.text_content("#sheet")  # It reads only some of them.
+        assert hits(page, "gradient")[0].startswith("∇ head")
 
 
 def test_search_puts_modules_first_and_matches_what_a_box_says(show, diagram):
     with show(diagram) as page:
-        for query in ("conv", "3×3", "3x3", "[1, 8, 8, 25]", "f32[1,8,8,25]"):
+        for query in ("conv", "3×3", "3x3", "3x3 conv", "[1, 8, 8, 25]", "f32[1,8,8,25]"):
             assert hits(page, query)[0] == "wideConv2D stage_0/~/wide", query
         for path in ("stage_7/~/wide", "stage_7/wide", "stage_7.wide"):
             assert hits(page, path)[0] == "wideConv2D stage_7/~/wide", path
@@ -189,6 +191,32 @@ def test_frames_have_shares_and_the_legend_covers_nothing(show, small):
             assert fill == load_theme("light").colors["heat.3"]
             stage, legend = (page.locator(name).bounding_box() for name in ("#stage", "#legend"))
             assert stage["y"] + stage["height"] <= legend["y"]
+
+
+def test_the_front_card_of_a_stack_is_the_one_that_lights_up(show):
+    def model(x):
+        return jnp.stack([hk.Linear(4, name=f"head_{i}")(x) for i in range(6)])
+
+    with show(modelviz.trace(model, X)) as page:
+        stack = page.locator("#sheet .node", has_text="×6")
+        stack.hover()
+        lines = stack.locator("rect").evaluate_all(
+            "all => all.map(r => getComputedStyle(r).stroke)"
+        )
+        assert lines[0] == lines[1] != lines[2]
+
+
+def test_a_layer_has_the_figures_colour_whatever_its_class_is_called(show):
+    class Conv1D(hk.Module):
+        def __call__(self, x):
+            return x @ hk.get_parameter("w", [8, 8], init=jnp.zeros)
+
+    class Outer(hk.Module):
+        def __call__(self, x):
+            return jnp.sin(jnp.tanh(Conv1D(name="inner")(x)))
+
+    with show(modelviz.trace(lambda x: Outer()(x), X), "#outer") as page:
+        assert fill_of(page, "inner") == load_theme("light").colors["linear.fill"]
 
 
 def test_inner_pictures_say_what_is_frozen(show):
