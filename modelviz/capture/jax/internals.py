@@ -37,6 +37,11 @@ def function_of(equation: Any) -> Callable[..., Sequence[Any]]:
     return run
 
 
+def on_all_devices(array: Any) -> Any:
+    """Within an eager `shard_map`, the parts that its devices hold, stacked. Else the array."""
+    return array.val if type(array).__name__ == "ShardMapTracer" else array
+
+
 def current_scopes() -> tuple[Any, ...]:
     """The open named scopes. Each is an object of its own, which equations then refer to."""
     return source_info_util.current_name_stack().stack

@@ -54,6 +54,13 @@ def manual_axes(params: dict[str, Any]) -> Any:
     return params.get("newly_manual_axes") or params.get("manual_axes", ())
 
 
+def runs_eagerly(equation: Any) -> bool:
+    """Whether it is a `shard_map` whose ops can be bound one by one, as in newer JAX."""
+    return equation.primitive.name == "shard_map" and {"check_vma", "in_specs"} <= {
+        *equation.params
+    }
+
+
 def current_mesh() -> dict[str, int]:
     """The size of each axis of the mesh that is set. JAX has a way to set one from 0.6."""
     get = getattr(jax.sharding, "get_abstract_mesh", None)

@@ -130,13 +130,3 @@ def test_the_log_of_a_mask_masks_and_that_of_a_probability_does_not():
 def test_the_operands_of_a_librarys_function_are_what_it_was_given(function, ranges):
     cause = modelviz.probe(function, jnp.arange(16.0).reshape(4, 4)).cause
     assert sorted((operand["min"], operand["max"]) for operand in cause["operands"]) == ranges
-
-
-@pytest.mark.parametrize("after", [jnp.tanh, lambda x: x.sum()], ids=["array", "loss"])
-def test_a_shard_map_is_blamed_whole_and_not_by_its_last_op(after):
-    def net(params, x):
-        return after(jax.pmap(lambda x: jnp.sin(jnp.log(x @ params["w"])))(x))
-
-    diagram = modelviz.probe(net, PARAMS, X[None])
-    assert diagram.cause["op"] in ("shard_map", "pmap")  # Newer JAX makes one of the other.
-    assert "comes from within a " in diagram.cause["text"]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from modelviz.capture.jax.jaxpr.ops import MOVES
@@ -108,10 +109,9 @@ def _enters(held: Held, reader: Node) -> bool:
 
 def _as_selected(operands: list[Held], seen: list[Operand]) -> list[Operand]:
     """The cases of a select, each with the taint of the part of it that is taken."""
-    which, found = np.asarray(operands[0].array), []
+    found = []
     for number, (held, operand) in enumerate(zip(operands[1:], seen[1:], strict=True)):
-        is_taken, case = np.broadcast_arrays(which == number, np.asarray(held.array))
-        troubles = stats_of(case[is_taken]).troubles
+        troubles = stats_of(jnp.where(operands[0].array == number, held.array, 0)).troubles
         found.append(
             operand._replace(taint={t: o for t, o in operand.taint.items() if t in troubles})
         )

@@ -1,4 +1,4 @@
-"""Runs a plan's steps one by one, through jit, scan, while and cond."""
+"""Runs a plan's steps one by one, through jit, scan, while, cond and shard_map."""
 
 import functools
 from collections.abc import Sequence
@@ -89,14 +89,37 @@ class Interpreter:
         if step.name == "while":
             return self._while(step, given)
         if step.name == "cond":
-            index = min(max(int(given[0].array), 0), len(step.bodies) - 1)
-            return self.run(step.bodies[index], given[1:])
-        if step.name not in CUSTOM_RULES or self._tape is None:
-            return self.run(step.bodies[0], given)
+            return self._cond(step, given)
+        run = functools.partial(self.run, step.bodies[0])
+        if step.name in ON_DEVICES:
+            run = functools.partial(self._on_devices, step)
+        if self._tape is None or not (step.name in CUSTOM_RULES or step.name in ON_DEVICES):
+            return run(given)
         tape, self._tape = self._tape, None  # Its gradient is not that of its ops.
-        results = [replace(held, slot=None) for held in self.run(step.bodies[0], given)]
+        results = [replace(held, slot=None) for held in run(given)]
         self._tape = tape
         return self._taped(step, self._function(step), given, results)
+
+    def _on_devices(self, step: Step, given: list[Held]) -> list[Held]:
+        """Outside any jit, a shard_map runs each op of its function at once, on all devices."""
+        params, inner = step.equation.params, list[Held]()
+
+        def on_each(*parts: Any) -> tuple[Any, ...]:
+            inner.extend(self.run(step.bodies[0], _with_arrays(given, parts)))
+            return tuple(held.array for held in inner)
+
+        arrays = jax.shard_map(
+            on_each,
+            axis_names=set(versions.manual_axes(params)),
+            **{name: params[name] for name in ("mesh", "in_specs", "out_specs", "check_vma")},
+        )(*(held.array for held in given))
+        return _with_arrays(inner, arrays)
+
+    def _cond(self, step: Step, given: list[Held]) -> list[Held]:
+        index, *others = np.unique(_seen(given[0])).tolist()
+        if others:  # The devices of a shard_map go different ways.
+            return self._op(step, self._function(step), given)
+        return self.run(step.bodies[min(max(index, 0), len(step.bodies) - 1)], given[1:])
 
     def _function(self, step: Step) -> Function:
         if step.name in ON_DEVICES:  # Bound as it is, it would be compiled at each run.
@@ -150,14 +173,23 @@ class Interpreter:
         (test, body), carry = step.bodies, given[tests + fixed :]
         for number in range(MOST_STEPS):
             [going] = self._in_round(test, number, [*given[:tests], *carry])
-            if not np.any(going.array):
+            if not (votes := _seen(going)).any():
                 break
             new = self._in_round(body, number, [*given[tests : tests + fixed], *carry])
-            if np.ndim(going.array):  # Under vmap, some examples stop before others.
+            if not votes.all():  # Some examples of a vmap, or some devices, stop before others.
                 pairs = zip(new, carry, strict=True)
                 new = [self._op(Step(step.equation), _where, [going, *p])[0] for p in pairs]
             carry = new
         return carry
+
+
+def _seen(held: Held) -> np.ndarray:
+    return np.asarray(internals.on_all_devices(held.array))
+
+
+def _with_arrays(helds: Sequence[Held], arrays: Sequence[Any]) -> list[Held]:
+    """The same values, split over devices or put together again."""
+    return [Held(a, held.value, taint=held.taint) for held, a in zip(helds, arrays, strict=True)]
 
 
 def _slice(number: Any, stack: Any) -> list[Any]:

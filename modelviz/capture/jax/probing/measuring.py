@@ -5,6 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from modelviz.capture.jax import internals
 from modelviz.capture.jax.jaxpr.values import Leaf
 from modelviz.capture.jax.probing.held import Function, Held, Observer
 from modelviz.capture.jax.probing.overwriting import overwriting, spent_operands
@@ -59,9 +62,11 @@ class Measuring(Observer):
         elif role == MarkRole.DIFFERENTIATED:
             self._differentiated[name] = step.value.leaf if step.value.moved else None
         elif role == MarkRole.GRADIENT and (leaf := self._differentiated.get(name)):
-            earlier = self.gradients.get(leaf)
-            is_alike = earlier is not None and earlier.shape == held.array.shape
-            self.gradients[leaf] = earlier + held.array if is_alike else held.array
+            earlier, new = self.gradients.get(leaf), internals.on_all_devices(held.array)
+            if new is not held.array:  # The first axis may be that of a scan's rounds.
+                new = np.moveaxis(np.asarray(new), 0, -1)
+            is_alike = earlier is not None and earlier.shape == new.shape
+            self.gradients[leaf] = earlier + new if is_alike else new
         elif role in (MarkRole.NEW_STATE, MarkRole.LOSS):
             self.result(held)
 
@@ -87,8 +92,8 @@ def _with_histogram(held: Held) -> Stats | None:
 def _finished(arrays: Sequence[Any]) -> Sequence[Any]:
     """`jax.block_until_ready` would take as long as a small op does."""
     for array in arrays:
-        if hasattr(array, "block_until_ready"):
-            array.block_until_ready()
+        if hasattr(whole := internals.on_all_devices(array), "block_until_ready"):
+            whole.block_until_ready()
     return arrays
 
 

@@ -11,7 +11,7 @@ import jax
 from jax.extend import core
 
 from modelviz.capture.jax.probing.held import Function
-from modelviz.capture.jax.probing.plan import Body, Step
+from modelviz.capture.jax.probing.plan import ON_DEVICES, Body, Step
 from modelviz.capture.jax.recording.recorder import MarkRole
 
 _ELEMENTWISE = frozenset(
@@ -25,8 +25,11 @@ _LEAST_SIZE = 1 << 17
 
 def spent_operands(root: Body) -> dict[Step, int]:
     """The steps that may write over an operand, each with the place of that operand."""
-    bodies = [root, *(body for step in root.walk() for body in step.bodies)]
-    return dict(pair for body in bodies for pair in _spent_in(body))
+    found = dict(_spent_in(root))
+    for step in root.steps:
+        for body in () if step.name in ON_DEVICES else step.bodies:
+            found |= spent_operands(body)
+    return found
 
 
 def _spent_in(body: Body) -> Iterator[tuple[Step, int]]:

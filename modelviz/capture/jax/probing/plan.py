@@ -20,9 +20,9 @@ from modelviz.ir.traverse import predecessors, reach
 CUSTOM_RULES = frozenset({"custom_jvp_call", "custom_vjp_call", "custom_vjp_call_jaxpr"})
 _OPENED = CUSTOM_RULES | {*versions.JIT, "closed_call", "core_call", "checkpoint", "remat2"}
 _OPENED |= {"scan", "while", "cond"}
-"""Any other equation that holds a jaxpr, such as a shard_map, runs as one op."""
+"""Any other equation that holds a jaxpr, such as a Pallas kernel, runs as one op."""
 ON_DEVICES = {"shard_map": "shard_map", versions.PMAP: "pmap"}
-"""Of those, the ones whose ops are drawn, with what a user calls them."""
+"""With what a user calls them. Their gradient is taken as one op's, and older JAX runs them so."""
 _ENDS = (MarkRole.RESULT, MarkRole.LOSS)
 
 
@@ -105,7 +105,7 @@ class Planner(Walker):
             step.call = self._subgraphs.find(
                 place, internals.scopes_of(equation), equation
             ).graph.id
-        if step.name in _OPENED:
+        if step.name in _OPENED or versions.runs_eagerly(equation):
             step.bodies = self._bodies
         elif self._bodies:
             self.unopened[step.name] = None

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from modelviz.capture.jax import versions
+from modelviz.capture.jax import internals, versions
 from modelviz.capture.probing import reduction
 from modelviz.ir.readings import Stats
 
@@ -42,8 +42,11 @@ def histogram_added(stats: Stats, array: Any) -> Stats:
 
 
 def _flat(array: Any) -> Any:
-    is_away = isinstance(array, jax.Array) and any(d.platform != "cpu" for d in array.devices())
-    return (array if is_away else np.asarray(array)).reshape(-1)
+    """Within a shard_map it goes to the host, since an op there would be one of each device's."""
+    whole = internals.on_all_devices(array)
+    is_own = whole is array and isinstance(array, jax.Array)
+    is_away = is_own and any(device.platform != "cpu" for device in array.devices())
+    return (array if is_away else np.asarray(whole)).reshape(-1)
 
 
 def _real(flat: Any) -> Any:

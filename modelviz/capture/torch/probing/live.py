@@ -93,8 +93,9 @@ class Live(Backend):
     def _like(self, original: torch.Tensor) -> torch.Tensor:
         if is_sharded(original):
             raise ModelvizError(
-                "This model is sharded, and other processes hold some of its values. "
-                "Probe it before you shard it."
+                "A probe needs all values in one process, and this call has a DTensor.\n"
+                "Probe the model before fully_shard or parallelize_module, and give it plain "
+                "tensors. `render` and `summary` take it as it is, and show its sharding."
             )
         if original.is_meta and original.is_nested:  # PyTorch passes one around for its type alone.
             return original
