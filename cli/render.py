@@ -21,6 +21,7 @@ from modelviz.cli.options import (
     view_options,
 )
 from modelviz.cli.outs import Traced, check_outs, graphviz_for, write_outs
+from modelviz.deep_stack import call_with_room
 from modelviz.errors import ModelvizError
 from modelviz.formats import FORMATS, format_of
 from modelviz.targets.failures import explained
@@ -97,7 +98,7 @@ def trace_and_draw(
 
         def trace() -> Traced:
             try:
-                return Traced(get_diagram())
+                return Traced(call_with_room(get_diagram))
             except Exception as error:
                 if not (partial := partial_diagram(error)):
                     raise

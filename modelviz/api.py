@@ -9,6 +9,7 @@ from modelviz.capture import adapters
 from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.dimensions.probes import with_named_dimensions
 from modelviz.capture.request import ModelFailure, Request, add_remark
+from modelviz.deep_stack import call_with_room
 from modelviz.diagram import Diagram
 from modelviz.errors import ModelvizError
 from modelviz.gc_pause import paused_collector
@@ -66,7 +67,7 @@ def trace_request(request: Request) -> Diagram:
         )
     try:
         with paused_collector():
-            graph = with_named_dimensions(request, adapters.capture)
+            graph = call_with_room(with_named_dimensions, request, adapters.capture)
             add_remark(graph, request.remark)
             return Diagram._of_run(graph, request.readings)
     except ModelFailure as failure:
