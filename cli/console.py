@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import click
 
 from modelviz.deep_stack import allow_deep_stack
-from modelviz.gc_pause import paused_collector
+from modelviz.gc_pause import count_as_old, paused_collector
 from modelviz.targets.failures import explained
 
 DIFFERENT, FAILED, INTERRUPTED = 1, 2, 130
@@ -22,6 +22,7 @@ def reporting_errors(debug: bool = False) -> Iterator[None]:
     allow_deep_stack()
     with contextlib.ExitStack() as restore:
         restore.enter_context(paused_collector())
+        restore.callback(count_as_old)
         is_main = threading.current_thread() is threading.main_thread()
         for stop in _STOPS if is_main else ():  # So that Graphviz ends with us.
             if signal.getsignal(stop) != signal.SIG_IGN:  # As `nohup` leaves it.

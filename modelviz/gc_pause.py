@@ -16,3 +16,13 @@ def paused_collector() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+def count_as_old() -> None:
+    """Puts every object among those that the collector seldom visits, without visiting any.
+
+    After a pause in which a framework was imported, the first collection would take a tenth of a
+    second. This undoes a `gc.freeze` of the user's, so it is only for a command that is ending.
+    """
+    gc.freeze()
+    gc.unfreeze()
