@@ -13,7 +13,7 @@ from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from modelviz.capture.calls.stack import Kwargs, graph_stack
+from modelviz.capture.calls.stack import Args, Kwargs, graph_stack
 from modelviz.capture.names import path_under
 from modelviz.capture.sources import library_of, source_text
 from modelviz.ir.graph import Graph, GraphKind
@@ -62,6 +62,18 @@ def watching_functions(target: str, on_call: OnCall) -> Iterator[None]:
         yield
     finally:
         install(before)
+
+
+def call_unwatched(function: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:
+    """For a module's constructor, which may build a whole model before any module is called."""
+    hook = sys.getprofile()
+    if getattr(hook, "__module__", None) != __name__:
+        return function(*args, **kwargs)
+    sys.setprofile(None)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        sys.setprofile(hook)
 
 
 def _enter(frame: FrameType, calls: list[_OpenCall], target: str, on_call: OnCall) -> bool:

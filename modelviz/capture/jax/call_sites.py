@@ -14,6 +14,9 @@ _FRAMEWORKS = ("haiku", "flax", "equinox", "optax", "einops")
 _FUNCTION_ARGUMENTS = {"f", "fn", "fun", "func", "func1d", "pyfunc", "core", "module", "body_fun"}
 _FUNCTION_ARGUMENTS |= {"true_fun", "branches", "funclist", "cond_fun", "target", "model"}
 _CONTROL_FLOW = ("cond", "switch", "scan", "while_loop", "fori_loop")
+_MOST_KNOWN = 8192
+_known: dict[int, tuple[CodeType, str, str, bool]] = {}
+"""By id, a code object and what `_classify` says of it. Hashing the code itself reads all of it."""
 
 
 class Site(NamedTuple):
@@ -43,7 +46,7 @@ def site_of(equation: Any) -> Site:
     expression, in_einsum, in_optax, callee = None, False, False, None
     entered: list[CodeType] = []
     for code, offset in zip(codes, offsets, strict=True):
-        library, name, is_boundary = _classify(id(code), code)
+        _, library, name, is_boundary = _known.get(id(code)) or _remember(code)
         if expression is None:
             if is_boundary:
                 expression = code, offset
@@ -107,8 +110,14 @@ def jitted_function(equation: Any) -> str:
     return name if file and not library_of(file) and name.isidentifier() else ""
 
 
-@functools.lru_cache(maxsize=8192)
-def _classify(_: int, code: CodeType) -> tuple[str, str, bool]:
+def _remember(code: CodeType) -> tuple[CodeType, str, str, bool]:
+    if len(_known) >= _MOST_KNOWN:
+        _known.clear()
+    found = _known[id(code)] = code, *_classify(code)
+    return found
+
+
+def _classify(code: CodeType) -> tuple[str, str, bool]:
     """A frame's library; its name, if it is a function users call; and if it is model code."""
     library, name = library_of(code.co_filename), code.co_name
     takes_function = not _FUNCTION_ARGUMENTS.isdisjoint(code.co_varnames[: code.co_argcount])

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import jax
 from jax.ad_checkpoint import checkpoint_name
 
-from modelviz.capture.calls.plain_functions import OnReturn, direct_arguments
+from modelviz.capture.calls.plain_functions import OnReturn, call_unwatched, direct_arguments
 from modelviz.capture.calls.stack import Args, Call, Kwargs, graph_stack, named_arguments
 from modelviz.capture.jax import internals
 from modelviz.capture.jax.arrays import nests, spec_of
@@ -93,7 +93,7 @@ class JaxRecorder:
             for scope in internals.current_scopes()[-framework_scopes:]:
                 self.framework_scopes[id(scope)] = scope, name
         if call is None:
-            return run(*args, **kwargs)
+            return call_unwatched(run, args, kwargs)
         self.calls[name] = call.graph
         given = dict(nests.arrays(named_arguments(call.function, args, kwargs)))
         call.graph.inputs = {key: _spec(array) for key, array in given.items()}
