@@ -14,10 +14,13 @@ formula. The positions that slices take go to `part`, since they may move from c
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from hashlib import blake2b
+from itertools import repeat
 from operator import attrgetter
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from modelviz.ir.graph import FROZEN, NO_GRAD, Edge, Graph, Node, NodeKind
 from modelviz.ir.saved_outputs import SAVED, results_of
@@ -115,8 +118,10 @@ def digest(*parts: object) -> str:
 
 def repeated_operands(origins: Sequence[Hashable]) -> list[str]:
     """Tells `f(a, a, b)` from `f(a, b, a)`, as edges cannot. Empty where they tell all."""
+    if not 1 < len(set(origins)) < len(origins):
+        return []
     numbers = {origin: str(number) for number, origin in enumerate(dict.fromkeys(origins))}
-    return [numbers[origin] for origin in origins] if 1 < len(numbers) < len(origins) else []
+    return [numbers[origin] for origin in origins]
 
 
 Start = tuple[int, tuple[int, ...]]
@@ -134,7 +139,7 @@ def in_one_order(texts: list[str], starts: Sequence[Start | None]) -> list[str]:
     return sorted(texts)
 
 
-class _Formula(NamedTuple):
+class _Formula(Struct, frozen=True):
     text: str = ""
     """Empty for a mere operand."""
     is_constant: bool = False
@@ -144,6 +149,9 @@ class _Formula(NamedTuple):
     """The least exact one that those values have been in."""
     part: str = ""
     start: Start | None = None
+
+
+_IS_CONSTANT, _PART, _START = map(attrgetter, ("is_constant", "part", "start"))
 
 
 class _Formulas:
@@ -170,7 +178,6 @@ class _Formulas:
         """By step: those that its ops apply to varying floats."""
         self._read_within: set[str] = set()
         self._writes = hidden_writes(simple, traced)
-        self._starts = self._zeros_that_start_a_loop()
         for node in self._nodes.values():
             self._found[node.id] = self._of_node(node)
 
@@ -197,8 +204,8 @@ class _Formulas:
             self._steps.update(dict.fromkeys(chain, self._steps[op]))
 
     def _of_node(self, node: Node) -> _Formula:
-        spec, edges = node.output(), list(self._into[node.id])
-        operands = [self._operand(edge) for edge in edges]
+        spec, edges = node.output(), self._into[node.id][:]
+        operands = [*map(self._operand, edges)]
         if spec.dtype == "key":  # Which random key an op gets is no part of a model.
             return _Formula()
         if not edges and node.kind not in (NodeKind.OP, NodeKind.RANDOM, NodeKind.OUTPUT):
@@ -229,8 +236,8 @@ class _Formulas:
         self, op: Node, facts: Facts, operands: list[_Formula], given: list[Spec]
     ) -> _Formula:
         spec = op.output()
-        is_fixed = op.kind == NodeKind.OP and all(operand.is_constant for operand in operands)
-        texts = [_operand_text(*pair, spec) for pair in zip(operands, given, strict=True)]
+        is_fixed = op.kind == NodeKind.OP and all(map(_IS_CONSTANT, operands))
+        texts = [*map(_operand_text, operands, given, repeat(spec))]
         part = op.part + facts.pop("part", "")
         if not is_fixed and self._has_facts and op.title.startswith(_INDEXED):
             part += self._take_position(op, facts, operands, given, texts)
@@ -238,8 +245,8 @@ class _Formulas:
             squares = (i for i, s in enumerate(given) if operands[i].is_constant and _is_square(s))
             place = next(squares, len(texts))
             texts[place : place + 1] = [mask]
-        origins = [operand.origin for operand in operands]
-        is_twice = len(texts) == 2 and texts[0] == texts[1] and origins[0] == origins[1]
+        is_twice = len(texts) == 2 and texts[0] == texts[1]
+        is_twice = is_twice and operands[0].origin == operands[1].origin
         name, facts = one_form(op, facts, is_twice)
         if facts and not is_fixed and op.id in self._steps and self._may_have_numbers(op, given):
             self.numbers[self._steps[op.id]] += numbers_in(name, facts)
@@ -248,15 +255,16 @@ class _Formulas:
         elif name == "add" and len(texts) == 1 and not facts:  # A sum that starts from zero.
             texts.append(_operand_text(_Formula(dtype=spec.dtype), spec, spec))
         if not has_ordered_operands(op):
-            texts[1:] = [text + facts.get("alpha", "") for text in texts[1:]]  # It scales those.
-            texts = in_one_order(texts, [operand.start for operand in operands])
+            if alpha := facts.get("alpha"):  # It scales the later operands.
+                texts[1:] = [text + alpha for text in texts[1:]]
+            texts = in_one_order(texts, [*map(_START, operands)])
         if op.kind in (NodeKind.OUTPUT, NodeKind.STATE):
             name = op.kind
         text = digest(name, sorted(facts.items()), texts, results_of(op), is_fixed and part)
         if is_fixed:
             return _Formula(text, True, dtype=spec.dtype)
-        part = "".join(operand.part for operand in operands) + part
-        start = max((operand.start for operand in operands if operand.start), default=None)
+        part = "".join(map(_PART, operands)) + part
+        start = max(filter(None, map(_START, operands)), default=None)
         return _Formula(text, False, (op.id, 0), spec.dtype, part, start)
 
     def _may_have_numbers(self, op: Node, given: list[Spec]) -> bool:
@@ -312,7 +320,8 @@ class _Formulas:
             self._reads[step].append(formula)
         return formula
 
-    def _zeros_that_start_a_loop(self) -> set[Hashable]:
+    @cached_property
+    def _starts(self) -> set[Hashable]:
         """The lines and operands where zeros stand for what an earlier round would have given.
 
         They are those of ops that also run, at another time, on nothing but varying values.
@@ -344,23 +353,29 @@ class _Formulas:
 
 def _cast(operand: _Formula, dtype: str) -> _Formula:
     """A table of floats that is rounded is another table."""
-    least = min(operand.dtype, dtype, key=_exactness)
+    if (least := min(operand.dtype, dtype, key=_exactness)) == operand.dtype:
+        return operand
     is_table = operand.is_constant and not _is_number(operand.text)
-    if is_table and least != operand.dtype and "float" in operand.dtype:
-        return operand._replace(text=digest(operand.text, least), dtype=least)
-    return operand._replace(dtype=least)
+    if is_table and "float" in operand.dtype:
+        return replace(operand, text=digest(operand.text, least), dtype=least)
+    return replace(operand, dtype=least)
 
 
 def _operand_text(operand: _Formula, given: Spec, result: Spec) -> str:
-    is_rounded = _exactness(operand.dtype) < _exactness(result.dtype) and not operand.is_constant
-    return f"{operand.text}{_shape(given)}{operand.dtype * is_rounded}"
+    return operand.text + _form_text(given, operand.dtype, operand.is_constant, result.dtype)
+
+
+@lru_cache(maxsize=4096)
+def _form_text(given: Spec, dtype: str, is_constant: bool, result_dtype: str) -> str:
+    is_rounded = _exactness(dtype) < _exactness(result_dtype) and not is_constant
+    return f"{_shape(given)}{dtype * is_rounded}"
 
 
 def _at_port(formula: _Formula, port: int) -> _Formula:
     if not port:
         return formula
     origin = formula.origin and (formula.origin[0], port)
-    return formula._replace(text=f"{formula.text}:{port}", origin=origin)
+    return replace(formula, text=f"{formula.text}:{port}", origin=origin)
 
 
 def _fill(op: Node, facts: Facts) -> str | None:

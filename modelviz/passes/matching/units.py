@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from msgspec import Struct
 
 from modelviz.ir.graph import Node, NodeKind
@@ -11,7 +9,7 @@ from modelviz.ir.specs import Spec
 from modelviz.passes.records import Block, Idiom, Role, Step
 
 
-class Value(NamedTuple):
+class Value(Struct, frozen=True):
     """An operand, traced back to what computed it."""
 
     origin: Unit
@@ -25,7 +23,8 @@ class Value(NamedTuple):
 
     @property
     def unit(self) -> Unit:
-        return self.origin.outermost
+        unit = self.origin
+        return unit.outermost if unit.merged else unit
 
     @property
     def key(self) -> tuple[object, ...]:
