@@ -9,7 +9,7 @@ import json
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -178,9 +178,9 @@ def jax_cases() -> Iterator[Case]:
             yield f"JAX {mode}: {name}", partial(jax_case, net, spec, *flags)
 
 
-def main(word: str = "") -> None:
+def report(cases: Iterable[Case], word: str = "") -> None:
     errors: dict[str, list[float]] = {}
-    for name, run in (case for cases in (torch_cases, jax_cases) for case in cases()):
+    for name, run in cases:
         if word in name:
             guess, truth = run()
             errors.setdefault(name.partition(":")[0], []).append(error := guess / truth - 1)
@@ -193,4 +193,4 @@ def main(word: str = "") -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:2])
+    report((case for cases in (torch_cases, jax_cases) for case in cases()), *sys.argv[1:2])

@@ -121,6 +121,8 @@ class Compiled(Lifetimes):
     """JAX. XLA drops what no result needs, fuses elementwise ops into their readers, and writes
     over an operand that is not needed again."""
 
+    splits_activations = True
+
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
         ends = [n.id for n in self.nodes if n.kind in (NodeKind.OUTPUT, NodeKind.STATE)]

@@ -15,8 +15,10 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from operator import attrgetter
 
+from modelviz.ir.distribution import distribution_of
 from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind, Transform
 from modelviz.ir.phases import Phases
+from modelviz.ir.shard_sizes import ShardSizes
 from modelviz.ir.traverse import ancestors, parent_map
 
 _GIVEN = (NodeKind.INPUT, NodeKind.PARAM, NodeKind.STATE, NodeKind.CONST)
@@ -44,6 +46,11 @@ Held = tuple[Buffer, ...]
 
 
 class Lifetimes:
+    """Of one device, if there are several."""
+
+    splits_activations = False
+    """Whether the result of an op is sharded as its operands are."""
+
     def __init__(self, graph: Graph) -> None:
         edges = sorted(graph.all_edges(), key=attrgetter("operand"))
         self.phases, self.homes = Phases(graph, edges), parent_map(graph)
@@ -55,6 +62,7 @@ class Lifetimes:
             self.out_of[edge.source].append(edge)
         self.nodes = sorted(self.by_id.values(), key=attrgetter("order"))
         self.times = {node.id: time for time, node in enumerate(self.nodes)}
+        self._shards = self._shards_of(graph)
         self.buffers: list[Buffer] = []
         self.held: dict[tuple[str, int], Held] = {}
         """By the id of a node and the number of its output."""
@@ -114,8 +122,21 @@ class Lifetimes:
             source = self.into[op.id][0].source
             inner = (g for g in ancestors(source, self.homes) if end not in self._spans[g.id])
             start = min((self._spans[part.id].start for part in inner), default=start)
-        self.buffers.append(Buffer(op, op.output(port).nbytes, start, end))
+        self.buffers.append(Buffer(op, self._size(op, port), start, end))
         return (self.buffers[-1],)
+
+    @property
+    def is_sharded(self) -> bool:
+        return self._shards is not None
+
+    def _shards_of(self, graph: Graph) -> ShardSizes | None:
+        if not ((spread := distribution_of(graph)) and spread.has_devices):
+            return None
+        mesh = (size for _, size in spread.mesh if self.splits_activations)
+        return ShardSizes(self.nodes, self.into, self.phases, mesh)
+
+    def _size(self, node: Node, port: int) -> int:
+        return self._shards.bytes_of(node, port) if self._shards else node.output(port).nbytes
 
     def _given_array(self, node: Node) -> Held:
         """One array has a node in each subgraph that reads it."""
@@ -123,7 +144,7 @@ class Lifetimes:
         if node.kind == NodeKind.INPUT:
             key = node.id
         if key not in self._given:
-            self.buffers.append(Buffer(node, node.output().nbytes, 0, len(self.nodes), True))
+            self.buffers.append(Buffer(node, self._size(node, 0), 0, len(self.nodes), True))
             self._given[key] = (self.buffers[-1],)
         return self._given[key]
 

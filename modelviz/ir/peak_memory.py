@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from modelviz.gc_pause import paused_collector
 from modelviz.ir.allocation import Compiled, Eager
-from modelviz.ir.distribution import distribution_of
 from modelviz.ir.graph import Graph, NodeKind
 from modelviz.ir.lifetimes import Buffer, Lifetimes
 from modelviz.ir.measure import bytes_text
@@ -27,11 +26,12 @@ class PeakMemory(NamedTuple):
     gradients: int
     activations: int
     """In a train step, what is kept for the backward pass. Otherwise, all the rest of the peak."""
+    is_per_device: bool
 
     @property
     def text(self) -> str:
         what = "training" if self.has_backward else "inference"
-        return f"about {bytes_text(self.peak)} for {what}"
+        return f"about {bytes_text(self.peak)}{' per device' * self.is_per_device} for {what}"
 
     def parts(self) -> list[tuple[str, str]]:
         """The name and the size of each that it has."""
@@ -48,9 +48,7 @@ class PeakMemory(NamedTuple):
 @paused_collector()
 def peak_memory(graph: Graph) -> PeakMemory | None:
     """None if the trace does not tell: it is cut short by an error, is too old to name its
-    framework, has a backward pass as one op, or lies on several devices."""
-    if (spread := distribution_of(graph)) and spread.has_devices:
-        return None
+    framework, or has a backward pass as one op."""
     if not graph.made_with or error_in(graph) or not any(graph.all_nodes()):
         return None
     lives = Eager(graph) if graph.made_with.startswith("torch") else Compiled(graph)
@@ -82,6 +80,7 @@ def peak_memory(graph: Graph) -> PeakMemory | None:
         optimizer_state=total(states.__contains__),
         gradients=sum(buffer.size for buffer in lives.gradients()),
         activations=kept if times else peak - given,
+        is_per_device=lives.is_sharded,
     )
 
 

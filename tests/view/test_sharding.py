@@ -74,7 +74,8 @@ def test_the_summary_and_the_explorer_have_each_weight(parallel):
     assert document["sharding"]["mesh"] == {"data": 2, "model": 4}
     assert document["sharding"]["weights"]["layers_0/up/kernel"] == "P(None, 'model')"
     assert document["total"]["device_bytes"] == 4 * (4 * 2 * 64 * 64 + 128 + 130)
-    assert document["total"]["peak_bytes"] is None
+    assert document["memory"]["weights"] == document["total"]["device_bytes"]
+    assert "per device for inference" in " ".join(parallel.summary().to_text().split())
     assert '"per device","132 kB"' in parallel.explore().html.replace('", "', '","')
 
 

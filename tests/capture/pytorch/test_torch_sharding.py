@@ -7,6 +7,7 @@ from torch_models import net, nn, torch
 
 import modelviz
 from modelviz.ir.graph import Sharding
+from modelviz.ir.peak_memory import peak_memory
 from modelviz.ir.traverse import predecessors, reach
 
 pytestmark = needs("torch", "2.6")
@@ -39,6 +40,22 @@ def test_placements_and_bytes_are_those_of_the_dtensors(mesh):
     held = sum(p.to_local().nbytes for p in model.parameters())
     assert diagram.summary().total["device_bytes"] == held
     assert "mesh dp = 2, tp = 4" in words(diagram)
+
+
+def test_the_peak_has_one_ranks_part_of_weights_gradients_and_state(mesh):
+    from torch.distributed.fsdp import fully_shard
+
+    model = fully_shard(nn.Linear(16, 64, bias=False), mesh=mesh["tp"])
+    optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9)
+
+    def step(x):
+        model(x).sum().backward()
+        optimizer.step()
+
+    memory = peak_memory(modelviz.trace(step, X).graph)
+    assert memory.weights == memory.gradients == memory.optimizer_state == 4 * 16 * 64 // 4
+    with pytest.raises(modelviz.ModelvizError, match="before fully_shard"):
+        modelviz.probe(model, X)
 
 
 def in_place(x, group):
