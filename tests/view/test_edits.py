@@ -180,9 +180,39 @@ def test_the_layers_of_a_plain_function_are_matched_by_their_name_in_the_figure(
     assert {"Block ×6", "In", "w2"} <= {*said.splitlines()}
 
 
+def test_a_module_stands_for_the_layer_that_has_only_its_weights():
+    def model(tokens):
+        x = hk.Embed(100, 32, name="words")(tokens)
+        return Body(name="body")(x + hk.Embed(16, 32, name="places")(jnp.arange(16)))
+
+    diagram = modelviz.trace(model, modelviz.spec("i32[2,16]"))
+    assert "position embedding" in words(diagram)
+    assert "places" not in words(edited({"match": "places", "hide": True}, diagram=diagram))
+    both = edited(group=[{"name": "In", "match": ["tokens", "words", "places"]}], diagram=diagram)
+    assert [box.title for box in titled(both, "In").boxes()] == ["tokens", "words", "places"]
+    assert "position embedding" in words(both)
+
+
+@pytest.mark.parametrize(
+    "edit, message",
+    [
+        ({"match": "head", "color": "#ff000080"}, r"Give an opaque one.* or a role\.$"),
+        ({"match": "head", "title": "Ours"}, "For a box's own title, write name"),
+        ({"match": "multiheadattention"}, "Did you mean 'MultiHeadAttention'"),
+    ],
+)
+def test_a_likely_mistake_gets_its_fix(edit, message):
+    with pytest.raises(ModelvizError, match=message):
+        edited(edit)
+
+
 @pytest.mark.parametrize(
     "color, paint",
-    [("#ffd700", "fill"), ("Gold", "fill"), ("dark red", "stroke"), ("00f", "stroke")],
+    [
+        *((gold, "fill") for gold in ("#ffd700", "Gold", "ffd700ff", "rgb(255, 215, 0)")),
+        ("dark red", "stroke"),
+        ("00f", "stroke"),
+    ],
 )
 def test_a_colour_is_the_fill_if_text_can_be_read_on_it(color, paint):
     digits = {"dark red": "#8b0000", "00f": "#0000ff"}.get(color, "#ffd700")

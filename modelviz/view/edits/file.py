@@ -79,6 +79,7 @@ def _entry(table: dict[str, Any], place: str, is_group: bool) -> Entry:
     if misplaced := [key for key in values if key in ViewKeys.__struct_encode_fields__]:
         raise ModelvizError(
             f"{misplaced[0]} belongs to the whole figure. Move it above the first [[...]] line."
+            + (" For a box's own title, write name." if misplaced[0] == "title" else "")
         )
     keys = checked(values, _GroupKeys if is_group else _EditKeys)
     changes = {key: getattr(keys, key) for key in values if key != "match"}
@@ -100,11 +101,13 @@ def _color(text: str) -> str:
     name = re.sub(r"[\s_-]", "", text.lower())
     if name in list(Role):
         return name
-    if re.fullmatch("#?([0-9a-f]{3}){1,2}", name):
-        return str(webcolors.normalize_hex("#" + name.removeprefix("#")))
+    if digits := re.fullmatch("#?(?:([0-9a-f]{3})|([0-9a-f]{6})(?:ff)?)", name):
+        return str(webcolors.normalize_hex(f"#{digits[1] or digits[2]}"))  # Inkscape adds the ff.
+    if parts := re.fullmatch(r"rgb\((\d{1,3}),(\d{1,3}),(\d{1,3})\)", name):
+        red, green, blue = map(int, parts.groups())
+        return str(webcolors.rgb_to_hex((red, green, blue)))
     if name in (names := webcolors.names()):
         return str(webcolors.name_to_hex(name))
-    raise ModelvizError(
-        f'color is {text!r}. Give one such as "#ffcc00", a CSS name or a role. '
-        + suggestion(name, [*Role, *names])
-    )
+    advice = 'Give an opaque one, such as "#ffcc00" or "rgb(255, 204, 0)", a CSS name or a role.'
+    hint = "" if re.search(r"\d", name) else suggestion(name, [*Role, *names])
+    raise ModelvizError(f"color is {text!r}. {advice} {hint}".strip())

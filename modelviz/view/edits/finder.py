@@ -81,14 +81,19 @@ class Finder:
         return [item for key in keys for item in self._named[key]]
 
     def box_of(self, item: Item) -> Item:
-        """The layer around it, if that is named after it, as Conv · BN · ReLU is after its conv."""
+        """The layer around it, if that is named after it; or else the item itself.
+
+        A layer is named after what holds all its weights, as a position embedding is after its
+        table, though it has the positions too. Conv · BN · ReLU is named after its conv.
+        """
         layers = self.layers_around(item)
         if not layers or not (idiom := layers[-1].idiom):
             return item
         heads = [p for p in chain_parts(layers[-1]) if p.idiom and p.idiom.role == idiom.role]
         main = heads[0] if len(heads) == 1 else layers[-1]
         own = {inner.id for inner in depth_first([item])}
-        return layers[-1] if all(step.id in own for step in main.all_nodes()) else item
+        steps = [step for step in main.all_nodes() if step.weights] or main.all_nodes()
+        return layers[-1] if all(step.id in own for step in steps) else item
 
     def _may_have_box(self, item: Item) -> bool:
         layers = self.layers_around(item)

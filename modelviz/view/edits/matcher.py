@@ -42,7 +42,9 @@ class Matcher:
         if any(other.find(pattern) for other in self._others()):
             return []
         titles = (title for drawn in self._figures() for item in drawn for title in titles_of(item))
-        hint = suggestion(pattern, [*titles, *self.finder.names()])
+        names = [*titles, *self.finder.names()]
+        in_other_case = (name for name in names if name_key(name) == name_key(pattern))
+        hint = suggestion(next(in_other_case, pattern), names)
         raise ModelvizError(f"{pattern!r} matches nothing. {hint}")
 
     def _wrap_folds(self, named: list[Box | Frame]) -> None:
