@@ -74,7 +74,7 @@ class CauseFinder:
 
     def literal(self, site: Site, stats: Stats) -> Taint:
         """The taint of a number that is written in the code. `site` is the op that reads it."""
-        return {t: Origin(True, next(self._clock), site, t) for t in stats.troubles}
+        return {t: Origin(True, next(self._clock), site, t, (stats,)) for t in stats.troubles}
 
     def computed(self, site: Site, operands: Sequence[Operand], result: Stats) -> Taint:
         """The taint of an op's result."""

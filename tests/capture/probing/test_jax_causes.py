@@ -130,3 +130,21 @@ def test_the_log_of_a_mask_masks_and_that_of_a_probability_does_not():
 def test_the_operands_of_a_librarys_function_are_what_it_was_given(function, ranges):
     cause = modelviz.probe(function, jnp.arange(16.0).reshape(4, 4)).cause
     assert sorted((operand["min"], operand["max"]) for operand in cause["operands"]) == ranges
+
+
+def test_an_op_within_a_layer_has_its_own_operands_and_not_its_neighbours():
+    import flax.linen as nn
+
+    norm = nn.BatchNorm(use_running_average=True)
+    variables = norm.init(jax.random.key(0), X)
+    variables["batch_stats"]["var"] *= -1
+    cause = modelviz.probe(norm.apply, variables, X).cause
+    assert (cause["op"], [round(operand["max"]) for operand in cause["operands"]]) == (
+        "rsqrt",
+        [-1],
+    )
+
+
+def test_a_number_that_is_nan_is_told_as_an_operand():
+    cause = modelviz.probe(lambda x, scale: x * scale, X, float("nan")).cause
+    assert cause["text"].endswith("its operand holds NaN.")

@@ -226,3 +226,9 @@ def test_a_call_in_a_python_loop_is_told_by_number():
     assert (
         "from exp, call 4 of 6, at " in modelviz.probe(net(repeated), torch.ones(2)).cause["text"]
     )
+
+
+def test_a_nan_is_followed_through_layers_that_only_pass_it_on():
+    model = net(lambda self, x: self.skip(self.skip(x.log())) * 2, skip=nn.Identity())
+    cause = modelviz.probe(model, torch.tensor([-1.0, 2])).cause
+    assert (cause["op"], cause["operands"][0]["min"]) == ("log", -1)

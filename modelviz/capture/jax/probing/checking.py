@@ -26,7 +26,7 @@ class Checking(Observer):
         self._gradients: list[Operand] = []
         self._firsts: dict[tuple[str, Round], tuple[str, tuple[Stats, ...]]] = {}
         """The first op of each expression, with its operands."""
-        self._arguments: defaultdict[tuple[str, Round], dict[Stats, None]] = defaultdict(dict)
+        self._arguments: defaultdict[tuple[str, str, Round], dict[Stats, None]] = defaultdict(dict)
         """What each call of a library's function was given, as against what it made on the way."""
 
     def op(self, step: Step, function: Function, operands: list[Held], round: Round) -> list[Held]:
@@ -40,7 +40,7 @@ class Checking(Observer):
             self._firsts.setdefault((node.call_id, round), first)
         if node and node.call:
             given = (o.stats for h, o in zip(operands, seen, strict=True) if _enters(h, node))
-            self._arguments[node.call_id, round] |= dict.fromkeys(given)
+            self._arguments[node.call_id, node.call, round] |= dict.fromkeys(given)
         if step.name == "select_n" and any(operand.taint for operand in seen):
             seen[1:] = _as_selected(operands, seen)
         return self._tainted(site, seen, results)
@@ -79,7 +79,7 @@ class Checking(Observer):
             # JAX computes a derivative beside its op, as 0.5 / sqrt(x). The user wrote only the op.
             name, operands = self._firsts.get((node.call_id, cause.round), (node.id, ()))
             cause = cause._replace(node=name, operands=operands or cause.operands)
-        arguments = self._arguments.get((node.call_id, cause.round), ())
+        arguments = self._arguments.get((node.call_id, node.call, cause.round), ())
         return cause._replace(operands=(*arguments,) or cause.operands)
 
     def _site(self, step: Step, round: Round) -> Site:
