@@ -7,7 +7,7 @@ from enum import Enum, auto
 from functools import lru_cache
 from itertools import product
 
-from modelviz.layout.charts import Charted
+from modelviz.layout.charts import Charted, left_inside
 from modelviz.layout.scene import Mark, Path, Point, Rect, Shape, Text
 from modelviz.layout.text import NORMAL, SMALL, Line, Paragraph, width_of
 from modelviz.passes.records import Role
@@ -25,6 +25,8 @@ _CIRCLE, _ARROW = 11, 4.5
 _DASHED, _DOTTED = (2.5, 1.8), (0.8, 1.6)
 _BOLD = 1.3
 """The weight of what is marked, highlighted or has failed."""
+_BESIDE_BARS = 20
+"""The least height of a box with bars in a margin, which leaves a gap to those of the next."""
 _CALLS_HEIGHT = 2 * BADGE + 1.5
 _CALLS_SLACK = 1.4
 """A row of calls may be wider than a line of text by this factor, since two rows are tall."""
@@ -53,8 +55,11 @@ def shape_of(box: Box, detail: Detail) -> str:
 class Look:
     """A box, measured."""
 
-    def __init__(self, box: Box, most: float, holds_shape: bool, detail: Detail) -> None:
-        """`most` is the width of text. Where lines have no room beside them, it `holds_shape`."""
+    def __init__(
+        self, box: Box, most: float, holds_shape: bool, detail: Detail, is_apart: bool = False
+    ) -> None:
+        """`most` is the width of text. Where lines have no room beside them, it `holds_shape`.
+        If `is_apart`, its charts stand in a margin."""
         self.box = box
         is_small = box.form in (Form.STUB, Form.PORT)
         title = Line(box.title, SMALL if detail == Detail.TIGHT else NORMAL, box.is_named, "text")
@@ -65,7 +70,7 @@ class Look:
         lines += [Line(box.contents)] * (detail == Detail.FULL or is_telling or is_bare)
         lines += [Line(shape_of(box, detail))] * holds_shape
         text = Paragraph.of([] if self.is_round else lines, most)
-        self.text = Charted.below(text, box.charts, most)
+        self.text = Charted.below(text, left_inside(box.charts, is_apart), most)
         self.has_badge = len(box.calls) == 1 and box.calling != Calling.HELD
         self._calls = [] if self.has_badge else _rows_of(box.call_phrases(), most * _CALLS_SLACK)
         self._text_height = self.text.height + _CALLS_HEIGHT * len(self._calls)
@@ -73,6 +78,8 @@ class Look:
         across, down = padding or ((6, 2.6) if detail == Detail.TIGHT else (11, 4.4))
         self.width = max([self.text.width, *map(_width, self._calls)]) + across
         self.height = self._text_height + down
+        if is_apart and any(chart.bars for chart in box.charts):
+            self.height = max(self.height, _BESIDE_BARS)
         if self.has_badge and self.text:  # The badge must not touch the first line.
             self.width = max(self.width, self.text[0].width + 2 * BADGE + 5)
         self._cards = CARDS * box.is_parallel
@@ -201,9 +208,9 @@ def _rows_of(phrases: list[list[Word]], most: float) -> list[list[Word]]:
 
 
 @lru_cache(maxsize=1 << 10)
-def frame_title(frame: Frame, most: float) -> Paragraph:
+def frame_title(frame: Frame, most: float, is_apart: bool) -> Paragraph:
     lines = [Line(frame.title, NORMAL, True, "text"), *map(Line, frame.lines)]
-    return Charted.below(Paragraph.of(lines, most), frame.charts, most)
+    return Charted.below(Paragraph.of(lines, most), left_inside(frame.charts, is_apart), most)
 
 
 def frame_marks(frame: Frame, rect: Rect, title: Paragraph, at: Point) -> list[Mark]:

@@ -6,10 +6,13 @@ A strain of 1 is as bad as a figure that is a whole page larger.
 import math
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from modelviz.layout.arrangements.columns import Arrangement, as_one_column, narrowed, wrapped
 from modelviz.layout.arrangements.towers import as_towers
 from modelviz.layout.arrangements.tracks import as_tracks
 from modelviz.layout.arrangements.u_shape import as_u
+from modelviz.layout.chart_margin import set_apart
 from modelviz.layout.flow import Flow
 from modelviz.layout.looks import Detail
 from modelviz.layout.placing.cells import Style
@@ -44,12 +47,16 @@ _TOP_PORTS = 0.03
 """The strain of long lines from the top of a panel, where short ones from the side would do."""
 _TURNED = 0.02
 """The strain of a short chain, or of a U, that lies across the flow."""
+_CHARTS_INSIDE = 0.22
+"""The strain of small charts within boxes that could have large ones in a margin."""
 
 
 def plain_tile(flow: Flow, text_width: float, is_sideways: bool, graphviz: Graphviz) -> Tile:
     """The best way, where there is room for any."""
     _, arrangement = next(_arrangements(flow))
-    return Tile(flow, arrangement, Style.of(flow, text_width, is_sideways), graphviz)
+    apart = frozenset() if is_sideways else set_apart(flow, arrangement)
+    style = replace(Style.of(flow, text_width, is_sideways), apart=apart)
+    return Tile(flow, arrangement, style, graphviz)
 
 
 def tile_options(flow: Flow, is_sideways: bool, graphviz: Graphviz) -> list[Tile]:
@@ -73,7 +80,22 @@ def tile_options(flow: Flow, is_sideways: bool, graphviz: Graphviz) -> list[Tile
         for part, detail, narrow in _TEXTS[::2]:
             style = Style.of(flow, _text_width(part, not is_sideways), not is_sideways, detail)
             tiles.append(Tile(flow, as_one_column(flow), style, graphviz, turned + narrow * share))
+    if any(item.charts for item in flow.top.walk()):
+        tiles = _with_margins(tiles, _CHARTS_INSIDE * share, graphviz)
     return sorted(tiles, key=lambda tile: tile.strain)
+
+
+def _with_margins(tiles: list[Tile], strain: float, graphviz: Graphviz) -> list[Tile]:
+    """Each way also with a margin for charts, if it can have one. If the best can, all without
+    one take on `strain`."""
+    least, more = min(tile.strain for tile in tiles), []
+    for tile in (tile for tile in tiles if not tile.style.is_sideways):
+        if apart := set_apart(tile.flow, tile.arrangement):
+            style = replace(tile.style, apart=apart)
+            more.append(Tile(tile.flow, tile.arrangement, style, graphviz, tile.strain))
+    for tile in tiles if any(other.strain == least for other in more) else ():
+        tile.strain += strain
+    return more + tiles
 
 
 def _text_width(part: float, is_sideways: bool) -> float:

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from modelviz.layout.arrangements.columns import Arrangement
+from modelviz.layout.chart_margin import ChartMargin
 from modelviz.layout.flow import Flow
 from modelviz.layout.looks import BADGE, badge, faded, frame_marks, line_marks
 from modelviz.layout.placing.cells import Style
@@ -26,7 +27,7 @@ class Tile:
     ) -> None:
         """Nothing is measured until its size is asked for."""
         self.flow, self.style, self.strain = flow, style, strain
-        self._arrangement, self._graphviz = arrangement, graphviz
+        self.arrangement, self._graphviz = arrangement, graphviz
         panel = flow.panel
         self._padding = _PADDING if panel.letter else 0
         heading = [Line(panel.content.title, NORMAL, True, "text"), *map(Line, panel.content.lines)]
@@ -37,11 +38,17 @@ class Tile:
 
     @cached_property
     def placement(self) -> Placement:
-        return Placement(self.flow, self._arrangement, self.style, self._graphviz)
+        return Placement(self.flow, self.arrangement, self.style, self._graphviz)
+
+    @cached_property
+    def _margin(self) -> ChartMargin:
+        return ChartMargin(self.flow, self.style.apart, self.style.text_width)
 
     @property
     def pieces(self) -> tuple[Rect, ...]:
         """What the overview takes of the page. A panel may go after a column that ends early."""
+        if self.style.apart:
+            return (Rect(0, 0, *self._content),)
         rects = self.placement.column_rects or [Rect(0, 0, 0, 0)]
         return tuple(rect.transposed() if self.style.is_sideways else rect for rect in rects)
 
@@ -56,6 +63,8 @@ class Tile:
     @cached_property
     def _content(self) -> Point:
         size = self.placement.breadth, self.placement.length
+        if self.style.apart:
+            return size[0] + self._margin.width, size[1]
         return size[::-1] if self.style.is_sideways else size
 
     @cached_property
@@ -109,4 +118,6 @@ class Tile:
             box, rect = flow.boxes[name], placement.shapes[name]
             text = Text((rect.left, rect.bottom - 1.6), box.shape, SMALL, "detail", False, False)
             shapes += faded([text]) if box.is_faded else [text]
+        if self.style.apart:
+            shapes += self._margin.marks(placement.breadth, placement.boxes | placement.titles)
         return [*groups, Group(shapes)] if shapes else groups

@@ -58,7 +58,8 @@ def objects_of(view: View, scene: Scene) -> tuple[list[Thing], list[Connector]]:
         add(panel.content, None)
     for text in _loose([m for g in scene.groups if not g.subject for m in g.marks], None):
         corner = text.rect[:2]  # An array's shape stands just below the box that gives it.
-        givers = (thing for thing in by_id.values() if getattr(thing.subject, "shape", ""))
+        said = "".join(line.text for line in text.label) or None
+        givers = (thing for thing in by_id.values() if getattr(thing.subject, "shape", "") == said)
         text.parent = min(givers, key=lambda t: math.dist(_foot(t.rect), corner), default=None)
         things.append(text)
     return things, [Connector(by_id[k.source], by_id[k.target], *v) for k, v in lines.items()]

@@ -77,12 +77,18 @@ class Bar(NamedTuple):
     health: Health = Health.FINE
 
 
+class Topic(StrEnum):
+    VALUES = "values"
+    GRADIENT = "gradient"
+    CAUSE = "cause"
+
+
 class Chart(NamedTuple):
     """One measure of a box or a frame, in words and with a bar for each copy or round."""
 
     text: str
     bars: tuple[Bar, ...] = ()
-    is_gradient: bool = False
+    topic: Topic = Topic.VALUES
     is_wrong: bool = False
 
 

@@ -6,10 +6,12 @@ import jax
 import jax.numpy as jnp
 import pytest
 from browser import chromium, visit
+from geometry import misdrawn, outline_of
 
 import modelviz
+from modelviz.layout.scene import Rect, Shape
 from modelviz.passes.records import Role
-from modelviz.view.records import Health
+from modelviz.view.records import Box, Health
 
 
 def charts(diagram, title):
@@ -191,3 +193,44 @@ def test_a_gradient_of_zeros_is_told_from_none():
 
 def test_mermaid_too_says_what_was_made_up(healthy):
     assert "made-up x" in healthy.to_bytes("mmd").decode()
+
+
+def bars_and_boxes(diagram):
+    groups = diagram._figure.scene.groups
+    bars = [m.rect for g in groups for m in g.marks if isinstance(m, Shape) and not m.radius]
+    return bars, {g.subject.title: outline_of(g) for g in groups if isinstance(g.subject, Box)}
+
+
+def stacked(block):
+    class Block(hk.Module):
+        def __call__(self, x):
+            return block(x)
+
+    def loss(x):
+        for _ in range(4):
+            x = Block()(x)
+        return x.mean()
+
+    return modelviz.probe(loss, jnp.eye(4)).view(depth=2)
+
+
+def test_bars_stand_in_a_margin_level_with_their_box():
+    diagram = stacked(lambda x: x + jnp.tanh(hk.Linear(4, name="mix")(x)))
+    bars, boxes = bars_and_boxes(diagram)
+    assert min(bar.left for bar in bars) > max(box.right for box in boxes.values())
+    assert sum(boxes["mix"].top < bar.bottom < boxes["mix"].bottom for bar in bars) == 2 * 4
+    assert ">Gradient norm<" in diagram.to_svg()
+    assert not [*misdrawn(diagram)]
+
+
+def test_boxes_side_by_side_keep_their_bars_inside():
+    diagram = stacked(lambda x: hk.Linear(4, name="wide")(x) / hk.Linear(1, name="thin")(x))
+    bars, boxes = bars_and_boxes(diagram)
+    for box in boxes["wide"], boxes["thin"]:
+        assert sum(Rect.around([box, bar]) == box for bar in bars) == 2 * 4
+
+
+@pytest.mark.parametrize("page", ["paper", "column", "slide", "none"])
+def test_a_probe_is_drawn_without_faults(healthy, broken, page):
+    for diagram in healthy.view(page=page), broken.view(page=page):
+        assert not [*misdrawn(diagram)]

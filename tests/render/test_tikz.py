@@ -152,7 +152,8 @@ def test_a_probes_bars_leave_the_text_above_them_clear(compiled):
             x = hk.Linear(4, name="mix")(x)
         return x.sum()
 
-    chars = compiled(modelviz.probe(loss, modelviz.spec("f32[2,4]")).to_bytes("tex"))[2]
+    across = modelviz.probe(loss, modelviz.spec("f32[2,4]")).view(direction="LR")
+    chars = compiled(across.to_bytes("tex"))[2]
     text = "".join(char["text"] for char in chars)
     first, second = (chars[text.index(word, text.index("mix"))] for word in ("Linear", "std"))
     assert second["top"] - first["top"] > 0.9 * first["size"]

@@ -104,7 +104,7 @@ def _text_faults(scene, rects):
 
 def _frame_faults(scene, rects):
     frames = {g.subject: g for g in scene.groups if isinstance(g.subject, Frame)}
-    outlines = {f: [m for m in g.marks if isinstance(m, Shape)] for f, g in frames.items()}
+    outlines = {f: [m for m in g.marks if getattr(m, "radius", 0)] for f, g in frames.items()}
     outlines = {
         f: shapes[0 if f.id.startswith("panel-") else -1].rect for f, shapes in outlines.items()
     }

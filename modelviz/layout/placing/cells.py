@@ -41,6 +41,8 @@ class Style(Struct, frozen=True):
     """The ids of the boxes that lie under several branches, and so have room for longer lines."""
     small: Container[str] = ()
     """The ids of the boxes that stand beside another or among many, and so have shorter lines."""
+    apart: frozenset[str] = frozenset()
+    """The ids of the boxes and frames whose charts stand in a margin."""
 
     @classmethod
     def of(
@@ -57,7 +59,8 @@ class Style(Struct, frozen=True):
             detail = Detail.TIGHT if self.detail == Detail.TIGHT else Detail.BARE
             return look_of(box, self.text_width * _SMALL_TEXT, box.form == Form.END, detail)
         is_wide = box.id in self.wide and not self.is_sideways
-        return look_of(box, self.text_width * (1 + is_wide), self.is_sideways, self.detail)
+        most = self.text_width * (1 + is_wide)
+        return look_of(box, most, self.is_sideways, self.detail, box.id in self.apart)
 
     def size(self, box: Box) -> tuple[float, float]:
         """Across the flow, and along it."""
@@ -66,7 +69,7 @@ class Style(Struct, frozen=True):
 
     def title(self, frame: Frame) -> Paragraph:
         most = math.inf if self.is_sideways else min(_FRAME_TITLE, self.text_width)
-        return frame_title(frame, most)
+        return frame_title(frame, most, frame.id in self.apart)
 
 
 class Cell(Struct):

@@ -12,8 +12,7 @@ from modelviz.ir.readings import Cause, Reading, Readings, Stats, Trouble, poole
 from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.heat import percent
-from modelviz.view.labels.phrases import joined
-from modelviz.view.records import Bar, Box, Chart, Form, Frame, Health
+from modelviz.view.records import Bar, Box, Chart, Form, Frame, Health, Topic
 from modelviz.view.slots import Slot
 
 _DEAD = 0.9
@@ -41,15 +40,8 @@ def add_readings(item: Box | Frame, slot: Slot) -> None:
     charts = [_values(item, slot, [run for own in runs for run in own], place, readings.cause)]
     if isinstance(item, Box) and readings.gradients is not None:
         charts.append(_gradients(item, slot, runs, readings))
-    charts = [chart for chart in charts if chart not in item.charts]  # A bad input has said it.
-    item.charts += _joined([*filter(None, charts)])
-
-
-def _joined(charts: list[Chart]) -> tuple[Chart, ...]:
-    """Mere numbers share a line."""
-    if charts[1:] and not any(chart.bars or chart.is_wrong for chart in charts):
-        return (Chart(joined(*(chart.text for chart in charts))),)
-    return tuple(charts)
+    said = {chart.text for chart in item.charts}  # A bad input has said it.
+    item.charts += tuple(chart for chart in charts if chart and chart.text not in said)
 
 
 def _blame(box: Box, slot: Slot, guilty: Item, cause: Cause) -> None:
@@ -64,7 +56,7 @@ def _blame(box: Box, slot: Slot, guilty: Item, cause: Cause) -> None:
     where = ", ".join(filter(None, (copy, *rounds)))
     what = {"input": "", "weight": "in a weight", "buffer": "in a buffer"}.get(cause.op)
     said = f"{value}{f' in {where},' * bool(where)} {f'from {cause.op}' if what is None else what}"
-    box.role, box.charts = Role.ERROR, (Chart(said.rstrip(", "), is_wrong=True),)
+    box.role, box.charts = Role.ERROR, (Chart(said.rstrip(", "), topic=Topic.CAUSE, is_wrong=True),)
 
 
 def _copy_name(slot: Slot, guilty: Item) -> str:
@@ -179,13 +171,15 @@ def _gradients(box: Box, slot: Slot, runs: list[list[Reading]], readings: Readin
     norms = [norm for some in found for norm in some or [0]]
     if not any(norms):
         is_frozen = not any(name in (readings.gradients or ()) for own in weights for name in own)
-        return None if is_frozen else Chart("no gradient", is_gradient=True, is_wrong=True)
+        return None if is_frozen else Chart("no gradient", topic=Topic.GRADIENT, is_wrong=True)
     if _is_norm(slot) and all(norms):
         return None
     fine = [norm for norm in norms if norm and math.isfinite(norm)]
     words = [range_text(fine)] + ["NaN"] * (not all(map(math.isfinite, norms)))
     words += [f"none in {norms.count(0)}"] * (0 in norms)
-    return _chart(f"grad {', '.join(filter(None, words))}", norms, -1)._replace(is_gradient=True)
+    return _chart(f"grad {', '.join(filter(None, words))}", norms, -1)._replace(
+        topic=Topic.GRADIENT
+    )
 
 
 def _chart(text: str, amounts: Sequence[float], guilty: int) -> Chart:
