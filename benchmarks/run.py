@@ -37,7 +37,11 @@ def once(command, folder, expected=0):
 
 def medians(rounds, *commands):
     with tempfile.TemporaryDirectory() as folder:
-        runs = [[once(command, folder) for command in commands] for _ in range(rounds)]
+        return middles([[once(command, folder) for command in commands] for _ in range(rounds)])
+
+
+def middles(runs):
+    """For each command, the medians over these rounds."""
     return [
         {
             stage: [statistics.median(run[stage][part] for run in column) for part in PARTS]
@@ -58,7 +62,7 @@ def render(rounds):
         command = [*MODELVIZ, "render", f"{HERE.parent}/examples/{name}.py:fn"]
         others = [*WORK, "jaxpr", name], [*WORK, "haiku_dot", name]
         ours, floor, haiku = (found["whole"] for found in medians(rounds, command, *others))
-        row(f"`render`, {title}", "`make_jaxpr` script", ours, floor, 1.25)
+        row(f"`render`, {title}", "`make_jaxpr` script", ours, floor, 1.1)
         row(f"`render`, {title}", "`abstract_to_dot`, then `dot`", ours, haiku, 1)
 
 
@@ -66,7 +70,7 @@ def peers(rounds):
     for name, title in (("gpt2", "GPT-2"), ("bert", "BERT")):
         tools = ("modelviz", "torchview", "torchlens")
         ours, view, lens = medians(rounds, *([*WORK, "pytorch", tool, name] for tool in tools))
-        row(title, "torchview", ours["all"], view["all"], 0.5)
+        row(title, "torchview", ours["all"], view["all"], 0.1)
         row(title, "TorchLens", ours["all"], lens["all"], 0.2)
 
 
@@ -108,18 +112,40 @@ def startup(rounds):
 
 
 def redraw(rounds):
-    """With edits, from a saved trace."""
+    """From a saved trace, without edits and with."""
     examples = HERE.parent / "examples"
     with tempfile.TemporaryDirectory() as folder:
         trace, model = f"{folder}/net.json", f"{examples}/transformer.py:fn"
         once([*MODELVIZ, "render", model, "--out", trace], folder)
-        command = [*MODELVIZ, "render", trace, "--edits", str(examples / "figure.toml")]
-        ours, click = medians(5 * rounds, command, [sys.executable, "-c", "import click"])
-    work = "A saved 12-layer transformer, with edits"
-    row(work, '`python -c "import click"`', ours["whole"], click["whole"], 5)
+        plain = [*MODELVIZ, "render", trace]
+        edited = [*plain, "--edits", str(examples / "figure.toml")]
+        *ours, click = medians(5 * rounds, plain, edited, [sys.executable, "-c", "import click"])
+    for found, how in zip(ours, ("", ", with edits"), strict=True):
+        work = f"A saved 12-layer transformer{how}"
+        row(work, '`python -c "import click"`', found["whole"], click["whole"], 5)
 
 
-GROUPS = {group.__name__: group for group in (render, peers, scaling, pages, size, startup, redraw)}
+def cache(rounds):
+    """An `hf:` target in a local folder. Each round starts with an empty cache."""
+    config = {"model_type": "gpt2", "architectures": ["GPT2LMHeadModel"]}
+    command, firsts = [*MODELVIZ, "render", "hf:./gpt2"], []
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "gpt2").mkdir()
+        Path(folder, "gpt2", "config.json").write_text(json.dumps(config))
+        once([*command, "--no-cache", "--out", "net.json"], folder)
+        for number in range(rounds):
+            os.environ["MODELVIZ_CACHE"] = f"{folder}/cache{number}"
+            firsts.append([once(command, folder), once([*command, "--no-cache"], folder)])
+        later = command, [*MODELVIZ, "render", "net.json"]
+        again, saved = middles([[once(one, folder) for one in later] for _ in range(5 * rounds)])
+    first, uncached = middles(firsts)
+    row("`hf:` GPT-2, first look", "`--no-cache`", first["whole"], uncached["whole"], 1.1)
+    row("`hf:` GPT-2, second look", "its saved trace", again["whole"], saved["whole"], 1.25)
+
+
+GROUPS = {
+    group.__name__: group for group in (render, peers, scaling, pages, size, startup, redraw, cache)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -103,8 +103,11 @@ def _stamp(path: str) -> list[int]:
 
 
 def _content(path: str) -> str:
-    is_small = os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_HASHED
-    return _digest(Path(path).read_bytes()) if is_small else ""
+    """A library's model imports some 3,000 files, whose digests add a few percent to its trace."""
+    if not os.path.isfile(path) or os.path.getsize(path) > _LARGEST_HASHED:
+        return ""
+    with open(path, "rb", buffering=0) as file:
+        return _digest(file.read())
 
 
 def _is_unchanged(source: list[Any]) -> bool:
