@@ -10,7 +10,6 @@ import click
 
 from modelviz.deep_stack import allow_deep_stack
 from modelviz.gc_pause import count_as_old, paused_collector
-from modelviz.targets.failures import explained
 
 DIFFERENT, FAILED, INTERRUPTED = 1, 2, 130
 _STOPS = [stop for stop in signal.Signals if stop.name in ("SIGTERM", "SIGHUP")]
@@ -37,8 +36,16 @@ def reporting_errors(debug: bool = False) -> Iterator[None]:
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
         except Exception as error:
-            click.echo(explained(error, debug), err=True)
+            tell(error, debug)
             sys.exit(FAILED)
+
+
+def tell(error: Exception, debug: bool) -> str:
+    """Prints an error as a user should read it, and returns that text."""
+    from modelviz.targets.failures import explained
+
+    click.echo(message := explained(error, debug), err=True)
+    return message
 
 
 def write_result(data: bytes) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from modelviz.cli.console import FAILED, reporting_errors
+from modelviz.cli.console import FAILED, reporting_errors, tell
 from modelviz.cli.options import (
     all_of,
     cache_option,
@@ -24,7 +24,6 @@ from modelviz.cli.outs import Traced, check_outs, graphviz_for, write_outs
 from modelviz.deep_stack import call_with_room
 from modelviz.errors import ModelvizError
 from modelviz.formats import FORMATS, format_of
-from modelviz.targets.failures import explained
 
 if TYPE_CHECKING:
     from modelviz.diagram import Diagram
@@ -102,7 +101,7 @@ def trace_and_draw(
             except Exception as error:
                 if not (partial := partial_diagram(error)):
                     raise
-                click.echo(explained(error, debug), err=True)
+                tell(error, debug)
                 return Traced(partial, has_failed=True)
 
         def draw(traced: Traced) -> None:
@@ -115,7 +114,7 @@ def trace_and_draw(
                 _open(out, reloader.page_for(out) if reloader else Path(out))
 
         def complain(error: Exception) -> None:
-            click.echo(message := explained(error, debug), err=True)
+            message = tell(error, debug)
             if reloader:
                 reloader.show_error(message)
 

@@ -1,6 +1,5 @@
 """The errors that modelviz itself raises."""
 
-import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -20,6 +19,8 @@ def naming(place: str) -> Iterator[None]:
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the choices nearest to a mistyped word."""
+    import difflib  # `modelviz --help` needs this file, but not that.
+
     distinct = list(dict.fromkeys(choices))
     near = difflib.get_close_matches(word, distinct, n=3, cutoff=0.6)
     if near:

@@ -6,7 +6,7 @@ import re
 import string
 import unicodedata
 
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+_UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]"
 _MERMAID_MARKS = re.compile(
     r"[!-+/:-@\\^`{-~]"  # All ASCII punctuation but , [ ] and these three:
     r"|(?<![^\W_])[-._]|[-._](?![^\W_])|(?<=www)\."
@@ -36,7 +36,7 @@ _TEX_ACCENTS = dict(
 
 def printable(text: str) -> str:
     """Replaces what XML cannot hold."""
-    return _UNPRINTABLE.sub("\ufffd", text)
+    return text if text.isprintable() else re.sub(_UNPRINTABLE, "\ufffd", text)
 
 
 def one_line(text: str) -> str:

@@ -223,8 +223,8 @@ def _check_links(root: Graph) -> None:
     if len(nodes | graphs) != sum(1 + len(graph.nodes) for graph in root.walk()):
         raise ValueError("an id is used twice")
     for edge in root.all_edges():
-        for end in (edge.source, edge.target):
-            if end not in nodes:
-                raise ValueError(f"an edge ends at {end!r}, which is no node")
+        if edge.source not in nodes or edge.target not in nodes:
+            end = edge.target if edge.source in nodes else edge.source
+            raise ValueError(f"an edge ends at {end!r}, which is no node")
         if edge.loop and edge.loop not in graphs:
             raise ValueError(f"an edge loops in {edge.loop!r}, which is no subgraph")

@@ -146,18 +146,18 @@ class OpLog:
                 return result
             if title == "set_data" and torch.nn.parameter.is_lazy(args[0]):
                 return result
-            written = _written(title, given, kwargs, did)
-            if not (written or tensors_in(result) or title in arguments.ESCAPES):
+            written, made = _written(title, given, kwargs, did), tensors_in(result)
+            if not (written or made or title in arguments.ESCAPES):
                 return result
             if self.initializing or _fills_parameter(title, args, kwargs, given):
-                for tensor in tensors_in(result):
+                for tensor in made:
                     if not self.flow.knows(tensor):
                         self.flow.bind(tensor)
                 return result
         if not getattr(function, "__name__", "").endswith("_") or title == "getitem":
             # `y = dropout(x)` may return x itself, whose other readers must not get an edge.
             unchanged = {id(tensor) for tensor in given} - {id(tensor) for tensor in written}
-            if any(id(tensor) in unchanged for tensor in tensors_in(result)):
+            if any(id(tensor) in unchanged for tensor in made):
                 result = map_tensors(lambda t: alias(t) if id(t) in unchanged else t, result)
         start = len(self.events)
         with unobserved():
@@ -184,7 +184,7 @@ class OpLog:
         self, function: Any, args: Args, kwargs: Kwargs, result: Any, did: Effects, written: Any
     ) -> None:
         title = arguments.title_of(function)
-        if len(tensors_in(kwargs)) > 1:
+        if kwargs and len(tensors_in(kwargs)) > 1:
             kwargs = in_declared_order(function, args, kwargs)
         operands = arguments.operands_of(function, args, kwargs, bool(written))
         made = tensors_in(result) or written

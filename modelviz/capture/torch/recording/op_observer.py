@@ -107,6 +107,7 @@ def _keep_sizes(made: torch.Tensor, data: Any) -> None:
 def _observe(
     log: OpLog, function: Any, args: Args, kwargs: Kwargs, mode: _Functions | None = None
 ) -> Any:
+    title = title_of(function)
     effects = log.effects = Effects()
     try:
         tensors = tensors_in((args, kwargs))
@@ -117,15 +118,15 @@ def _observe(
             if not all(map(log.registry.is_of_run, tensors)):
                 args, kwargs = map_tensors(log.registry.stand_in, (args, kwargs))
                 tensors = tensors_in((args, kwargs))
-            if title_of(function) not in _METADATA:
-                log.watcher.before_op(title_of(function), tensors)
-        if title_of(function) in _METADATA:
+            if title not in _METADATA:
+                log.watcher.before_op(title, tensors)
+        if title in _METADATA:
             return function(*args, **kwargs)
         try:
             device = log.backend.device
             if device and device.type == "meta" and torch.is_autocast_enabled("cpu"):
                 raise NotImplementedError("Autocast does not act on the meta device.")
-            if mode and title_of(function) in BACKWARD:
+            if mode and title in BACKWARD:
                 return run_backward(log, mode, function, args, kwargs)
             if device is None:
                 result = function(*args, **kwargs)
@@ -135,8 +136,8 @@ def _observe(
                     _keep_sizes(result, args[0])
         except Exception as error:
             with log.paused():
-                log.fail(error, title_of(function), tensors_in((args, kwargs)))
-                if log.backward and title_of(function) not in BACKWARD:
+                log.fail(error, title, tensors_in((args, kwargs)))
+                if log.backward and title not in BACKWARD:
                     log.note_cut_short(function, args, kwargs, effects)
             raise
         return log.note(function, args, kwargs, result, effects)
