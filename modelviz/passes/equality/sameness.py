@@ -29,7 +29,6 @@ from modelviz.ir.traverse import predecessors, reach
 from modelviz.passes.equality.numbers import numbers_in
 from modelviz.passes.equality.spellings import Facts, number_from, one_form
 from modelviz.passes.records import Block, Number, Step
-from modelviz.passes.regroup import copied, with_steps
 from modelviz.passes.vocabulary import PLUMBING, has_ordered_operands
 
 DIGEST = "digest"
@@ -57,22 +56,18 @@ def identity(step: Step) -> Hashable:
 
 
 def add_digests(simple: Block, traced: Graph) -> Block:
-    """Gives each step the digest of its formula, and says which have frozen weights."""
+    """Gives each step, in place, the digest of its formula, and says which have frozen weights."""
     formulas = _Formulas(simple, traced)
     frozen = frozen_weights(traced)
-
-    def with_digest(step: Step) -> Step:
+    for step in simple.all_nodes():
         digest, part = formulas.of_step(step)
         facts = step.facts | {DIGEST: digest}
         if not step.weights:  # Whether gradients were on only matters to a weight.
             facts.pop(NO_GRAD, None)
         if frozen and not frozen.isdisjoint(step.weights):
             facts[FROZEN] = ",".join("yes" if name in frozen else "no" for name in step.weights)
-        new = copied(step)
-        new.facts, new.part, new.numbers = facts, part, tuple(formulas.numbers.get(step.id, ()))
-        return new
-
-    return with_steps(simple, with_digest)
+        step.facts, step.part, step.numbers = facts, part, tuple(formulas.numbers.get(step.id, ()))
+    return simple
 
 
 def _of_values(facts: Facts) -> Facts:
@@ -97,10 +92,11 @@ def hidden_writes(simple: Block, traced: Graph) -> dict[str, list[str]]:
 
     An optimizer's updates are left out, since a diff compares those by its settings.
     """
-    nodes, found = {node.id: node for node in traced.all_nodes()}, defaultdict(list)
-    edges = (edge for edge in traced.all_edges() if nodes[edge.target].kind == NodeKind.STATE)
-    if not (writes := dict.fromkeys(edge.target for edge in edges)) or not traced.made_with:
+    states = {node.id for node in traced.all_nodes() if node.kind == NodeKind.STATE}
+    edges = traced.all_edges() if states and traced.made_with else ()
+    if not (writes := dict.fromkeys(edge.target for edge in edges if edge.target in states)):
         return {}
+    nodes, found = {node.id: node for node in traced.all_nodes()}, defaultdict(list)
     steps = {name: step for step in simple.all_nodes() for name in step.covers}
     hidden = predecessors(edge for edge in traced.all_edges() if edge.target not in steps)
     for name in writes:
@@ -183,15 +179,15 @@ class _Formulas:
 
     def of_step(self, step: Step) -> tuple[str, str]:
         """Returns its digest, and the parts that it and the hidden ops before it take."""
-        ops = [name for name in step.covers if name not in self._read_within]
-        texts = sorted(self._found[name].text for name in ops)
+        texts = sorted([self._found[n].text for n in step.covers if n not in self._read_within])
         if len(step.covers) > 1 and len(step.outputs) > 1:
             texts += [f"{self._found[name].text}:{port}" for name, port in self._results[step.id]]
-        texts += sorted(self._found[name].text for name in self._writes.get(step.id, ()))
+        if writes := self._writes.get(step.id):
+            texts += sorted(self._found[name].text for name in writes)
         reads = self._reads[step.id]
         texts += repeated_operands([read.origin for read in reads if read.origin])
-        own = (self._nodes[name].facts.get("part", "") for name in step.covers)
-        parts = dict.fromkeys([step.part, *own, *(read.part for read in reads)])
+        own = [self._nodes[name].facts.get("part", "") for name in step.covers]
+        parts = dict.fromkeys([step.part, *own, *map(_PART, reads)])
         return digest(texts, sorted(results_of(step))), "".join(parts)
 
     def _adopt_plumbing(self, op: str) -> None:

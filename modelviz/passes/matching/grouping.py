@@ -124,7 +124,6 @@ def _merge(members: list[Unit], block: Block) -> None:
     steps, ops = [s for m in members for s in m.steps], [op for m in members for op in m.ops]
     is_live, is_learned = any(m.is_live for m in members), any(m.is_learned for m in members)
     layer = Unit(steps, "", ops, members[-1].rank, is_live, is_learned, block=block)
-    for member in members:
-        member.merged = layer
+    layer.take_in(members)
     layer.operands = [v for member in members for v in member.operands if v.unit is not layer]
     layer.users = [u for member in members for u in member.users if u.outermost is not layer]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from operator import attrgetter
 
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind, Transform
 from modelviz.ir.specs import NO_SPEC, Spec
@@ -28,7 +29,7 @@ class Net:
             self.into[edge.target].append(edge)
         self.traced = {node.id: node for node in traced.all_nodes()}
         self.traced_into: dict[str, list[Edge]] = defaultdict(list)
-        for edge in sorted(traced.all_edges(), key=lambda edge: edge.operand):
+        for edge in sorted(traced.all_edges(), key=attrgetter("operand")):
             self.traced_into[edge.target].append(edge)
         params = (node for node in self.traced.values() if node.kind == NodeKind.PARAM)
         self.weights = {name: node.output() for node in params for name in node.weights}

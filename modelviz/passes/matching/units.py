@@ -23,8 +23,7 @@ class Value(Struct, frozen=True):
 
     @property
     def unit(self) -> Unit:
-        unit = self.origin
-        return unit.outermost if unit.merged else unit
+        return self.origin.outermost
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -53,13 +52,21 @@ class Unit(Struct, eq=False):
     """The block that a layer is."""
     merged: Unit | None = None
     """The layer that it has become part of."""
+    outermost: Unit = None  # type: ignore[assignment]
+    """The last layer that it has become part of, or else itself."""
+    _within: list[Unit] = []
+    """Itself, and all that have become part of it."""
 
-    @property
-    def outermost(self) -> Unit:
-        unit = self
-        while unit.merged:
-            unit = unit.merged
-        return unit
+    def __post_init__(self) -> None:
+        self.outermost, self._within = self, [self]
+
+    def take_in(self, members: list[Unit]) -> None:
+        """Makes these units, which are in no layer yet, parts of this one."""
+        for member in members:
+            member.merged = self
+            self._within += member._within
+        for unit in self._within:
+            unit.outermost = self
 
     @property
     def step(self) -> Step:
@@ -98,7 +105,7 @@ class Unit(Struct, eq=False):
     @property
     def data(self) -> list[Value]:
         """The operands that depend on an input."""
-        return [value for value in self.operands if value.unit.is_live]
+        return [value for value in self.operands if value.origin.outermost.is_live]
 
     @property
     def source(self) -> Unit | None:
