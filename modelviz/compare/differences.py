@@ -30,7 +30,7 @@ _ASPECTS: dict[str, Callable[[Spec], str]] = {
 }
 
 
-class Details:
+class Differences:
     def __init__(self, alignment: Alignment) -> None:
         self._alignment, old, new = alignment, alignment.old, alignment.new
         inputs = [node for node in new.graph.nodes if node.kind == NodeKind.INPUT]

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from modelviz.compare.comparison import Comparison
 from modelviz.compare.detail import ChangeKind, Detail
-from modelviz.compare.findings import Findings
 from modelviz.compare.listing.change_list import change_text
 from modelviz.compare.listing.changes import Change
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind
@@ -25,10 +25,10 @@ _OBVIOUS = ("activation", "op", "class")
 _TONES = {ChangeKind.ADDED: Tone.ADDED, ChangeKind.REMOVED: Tone.REMOVED}
 
 
-def merged(findings: Findings, changes: Sequence[Change], notes: tuple[str, ...]) -> Model:
+def merged(comparison: Comparison, changes: Sequence[Change], notes: tuple[str, ...]) -> Model:
     """Both versions as one model, under an overlay of the changes with these notes."""
-    merger = _Merger(findings)
-    root = merger.block(findings.new.graph, "")
+    merger = _Merger(comparison)
+    root = merger.block(comparison.new.graph, ChangeKind.KEPT)
     tones = dict(merger.edges())
     edges = {(edge.source, edge.target): tone for edge, tone in tones.items() if tone}
     listed = tuple(map(merger.listed, changes))
@@ -37,36 +37,36 @@ def merged(findings: Findings, changes: Sequence[Change], notes: tuple[str, ...]
 
 
 class _Merger:
-    def __init__(self, findings: Findings) -> None:
-        self.findings, self.clock = findings, itertools.count()
+    def __init__(self, comparison: Comparison) -> None:
+        self.comparison, self.clock = comparison, itertools.count()
         self.marks: dict[str, Mark] = {}
         self.places: dict[tuple[Tone, str], list[str]] = defaultdict(list)
         """The ids of what is marked, by its tone and its path in the list of changes."""
-        moved = findings.alignment.moved
-        self.moves = {("added", name): "moved here" for name in moved}
-        self.moves |= {("removed", name): "moved away" for name in moved.values()}
+        moved = comparison.alignment.moved
+        self.moves = {(ChangeKind.ADDED, name): "moved here" for name in moved}
+        self.moves |= {(ChangeKind.REMOVED, name): "moved away" for name in moved.values()}
         self.prefix = "old-"
-        while any(name.startswith(self.prefix) for name in findings.new.items):
+        while any(name.startswith(self.prefix) for name in comparison.new.items):
             self.prefix += "-"
 
-    def block(self, part: Block, change: str) -> Block:
+    def block(self, part: Block, change: ChangeKind) -> Block:
         marked = self.marked(part, change)
-        is_kept = change in ("", "changed")
-        items = self.findings.items(part) if is_kept else ((change, i) for i in part.items())
+        is_kept = change in (ChangeKind.KEPT, ChangeKind.CHANGED)
+        items = self.comparison.items(part) if is_kept else ((change, i) for i in part.items())
         return holding(
             marked,
             [self.block(i, c) if isinstance(i, Block) else self.marked(i, c) for c, i in items],
         )
 
-    def marked(self, item: ItemT, change: str) -> ItemT:
-        version = self.findings.old if change == "removed" else self.findings.new
+    def marked(self, item: ItemT, change: ChangeKind) -> ItemT:
+        version = self.comparison.old if change == ChangeKind.REMOVED else self.comparison.new
         path = version.path(item) if change else ""
         item = replace(item, order=next(self.clock))
         move = self.moves.get((change, item.id))
         notes: tuple[str, ...] = (move,) if move else ()
-        if change == "changed":
-            notes = _notes(self.findings.details[item.id])
-        elif change == "removed":
+        if change == ChangeKind.CHANGED:
+            notes = _notes(self.comparison.details[item.id])
+        elif change == ChangeKind.REMOVED:
             item.id = self.prefix + item.id
             # They have no size here, so that the counts around them are the new version's.
             item.weights = {self.prefix + name: 0 for name in item.weights}
@@ -85,7 +85,7 @@ class _Merger:
 
     def traces(self) -> Graph:
         """The new trace, and the ops of the old one for as much of it as is shown."""
-        new, old, prefix = self.findings.new.trace, self.findings.old.trace, self.prefix
+        new, old, prefix = self.comparison.new.trace, self.comparison.old.trace, self.prefix
         if Tone.REMOVED not in {mark.tone for mark in self.marks.values()}:
             return new
         nodes = [
@@ -99,14 +99,14 @@ class _Merger:
 
     def edges(self) -> Iterator[tuple[Edge, Tone | None]]:
         """All new edges, and the old ones that tell something: not one that a layer went into."""
-        findings, rewiring = self.findings, self.findings.rewiring
-        twins, origins = findings.alignment.twins, findings.alignment.origins
-        kept = {(edge.source, edge.target) for edge in findings.new.graph.edges}
-        for edge in findings.new.graph.edges:
+        comparison, rewiring = self.comparison, self.comparison.rewiring
+        twins, origins = comparison.alignment.twins, comparison.alignment.origins
+        kept = {(edge.source, edge.target) for edge in comparison.new.graph.edges}
+        for edge in comparison.new.graph.edges:
             ends = rewiring.new_ends[edge.source], rewiring.new_ends[edge.target]
             is_new = ends in rewiring.gained or not all(end in origins for end in ends)
             yield edge, Tone.ADDED if is_new else None
-        for edge in findings.old.graph.edges:
+        for edge in comparison.old.graph.edges:
             ends = rewiring.old_ends[edge.source], rewiring.old_ends[edge.target]
             if ends in rewiring.lost or not all(end in twins for end in ends):
                 source, target = self.node(ends[0], last=True), self.node(ends[1], last=False)
@@ -117,9 +117,9 @@ class _Merger:
 
     def node(self, end: str, last: bool) -> str:
         """Where an old edge ends now. In a layer that is compared whole, its first or last op."""
-        if end not in self.findings.alignment.twins:
+        if end not in self.comparison.alignment.twins:
             return self.prefix + end
-        item = self.findings.new.items[self.findings.alignment.twins[end]]
+        item = self.comparison.new.items[self.comparison.alignment.twins[end]]
         if isinstance(item, Node):
             return item.id
         ops = [

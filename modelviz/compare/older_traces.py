@@ -84,14 +84,14 @@ def _without_held_ends(root: Graph, inputs: Collection[str], names: Collection[s
     }
     root.nodes = [node for node in root.nodes if node.id not in held]
     root.edges = [edge for edge in root.edges if edge.target not in held]
-    homes, orders = parent_map(root), {node.id: node.order for node in root.all_nodes()}
+    parents, orders = parent_map(root), {node.id: node.order for node in root.all_nodes()}
     for place, edge in enumerate(root.edges):
         if edge.source in held:
-            home = homes[edge.target]
-            twin = replace(held[edge.source], id=f"{edge.source}-{home.id}", kind=NodeKind.CONST)
+            parent = parents[edge.target]
+            twin = replace(held[edge.source], id=f"{edge.source}-{parent.id}", kind=NodeKind.CONST)
             if twin.id not in orders:
                 twin.order = orders[twin.id] = orders[edge.target] - 1
-                home.nodes.append(twin)
+                parent.nodes.append(twin)
             root.edges[place] = replace(edge, source=twin.id)
 
 

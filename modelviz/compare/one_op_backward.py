@@ -28,7 +28,7 @@ def close_backward_passes(graph: Graph) -> None:
     The op reads what is differentiated, and has an output for each gradient that something reads.
     """
     nodes = {node.id: node for node in graph.all_nodes()}
-    homes: dict[str, Node] = {node.id: node for node in nodes.values() if _is_pass(node)}
+    pass_ops: dict[str, Node] = {node.id: node for node in nodes.values() if _is_pass(node)}
     for part in graph.walk():
         for inner in filter(is_backward, part.subgraphs):
             members = sorted(inner.all_nodes(), key=attrgetter("order"))
@@ -36,22 +36,22 @@ def close_backward_passes(graph: Graph) -> None:
             flops = [node.flops for node in members]
             total = None if None in flops else sum(filter(None, flops))
             part.nodes.append(replace(seed, flops=total))
-            homes |= dict.fromkeys((node.id for node in members), part.nodes[-1])
+            pass_ops |= dict.fromkeys((node.id for node in members), part.nodes[-1])
         part.subgraphs = [inner for inner in part.subgraphs if not is_backward(inner)]
 
-    ports: dict[str, dict[tuple[str, int], int]] = {op.id: {} for op in homes.values()}
+    ports: dict[str, dict[tuple[str, int], int]] = {op.id: {} for op in pass_ops.values()}
     edges: list[Edge] = []
     for edge in sorted(graph.edges, key=lambda edge: (nodes[edge.target].order, edge.operand)):
-        if edge.target in homes and (
+        if edge.target in pass_ops and (
             edge.target not in ports or nodes[edge.source].kind in _LEAVES
         ):
             continue
-        if op := homes.get(edge.source):
+        if op := pass_ops.get(edge.source):
             port = ports[op.id].setdefault((edge.source, edge.port), len(ports[op.id]))
             edge = replace(edge, source=op.id, port=port)
         edges.append(edge)
     outputs = {op: tuple(nodes[n].output(port) for n, port in read) for op, read in ports.items()}
-    for op in homes.values():
+    for op in pass_ops.values():
         op.title, op.kind, op.outputs = Transform.BACKWARD.value, NodeKind.OP, outputs[op.id]
 
     for node in nodes.values():

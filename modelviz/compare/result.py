@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from modelviz.compare.caveats import caveats
-from modelviz.compare.findings import Findings
+from modelviz.compare.comparison import Comparison
 from modelviz.compare.listing import change_list
 from modelviz.compare.listing.changes import Change, changes_in
 from modelviz.compare.merged import merged
@@ -50,9 +50,9 @@ class Diff:
     def __init__(self, old: Graph, new: Graph) -> None:
         notes, is_partial = caveats(old, new), bool(error_in(old) or error_in(new))
         old, new = comparable(old, new)
-        self._findings = Findings(old, new)
+        self._comparison = Comparison(old, new)
         self._totals = [change_list.Totals(g.title, g.params, flops_of(g)) for g in (old, new)]
-        self.changes: tuple[Change, ...] = changes_in(self._findings)
+        self.changes: tuple[Change, ...] = changes_in(self._comparison)
         """One for each line of the list."""
         before, after = self._totals
         self._listing = change_list.Listing(self.changes, before, after, notes, is_partial)
@@ -62,13 +62,16 @@ class Diff:
     def diagram(self) -> Diagram:
         """The one picture of both versions."""
         notes = (change_list.headline(self.changes), *change_list.total_lines(*self._totals))
-        return Diagram._of_model(merged(self._findings, self.changes, notes))
+        return Diagram._of_model(merged(self._comparison, self.changes, notes))
 
     def view(self, **options: Any) -> "Diff":
         """The same changes, with the picture seen another way.
 
-        depth, focus, expand, collapse, fold, page, direction, title, theme, params, shapes,
-        classes, legend
+        Args:
+            **options: Those of `Diagram.view`, but `ops`, `color_by` and `edits`.
+
+        Example:
+            changes.view(page="column", theme="dark").save("diff.svg")
         """
         if options.get("ops") or options.get("color_by"):
             raise ModelvizError(
@@ -82,7 +85,15 @@ class Diff:
         return other
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the picture (svg, png, pdf, dot, html, mmd) or the list (txt, md, json)."""
+        """Writes a file, whole or not at all.
+
+        Args:
+            path: Its suffix says what to write: txt, md or json for the list; and svg, png, pdf,
+                drawio, tex, dot, mmd or html for the picture.
+
+        Example:
+            changes.save("diff.html")
+        """
         write_atomically(path, self.to_bytes(format_of(path, DIFF_FORMATS)))
 
     def to_bytes(self, format: str) -> bytes:
@@ -92,9 +103,11 @@ class Diff:
         return lists[format]().encode() if format in lists else self.diagram.to_bytes(format)
 
     def to_markdown(self) -> str:
+        """Returns the list as Markdown, for a comment on a pull request."""
         return change_list.to_markdown(self._listing)
 
     def to_json(self) -> str:
+        """Returns every change and both totals, as docs/diff.md describes them."""
         return change_list.to_json(self._listing)
 
     def __bool__(self) -> bool:

@@ -13,6 +13,8 @@ from modelviz.ir.measure import Flops, count_text, flops_text
 FORMAT = "modelviz-diff/1"
 _MOST_LINES = 40
 """About a screen. The JSON form has every change."""
+_LEAST_SHARE = 0.0005
+"""A smaller change of a total would read 0.0%."""
 _MARKS = {
     ChangeKind.ADDED: "+",
     ChangeKind.REMOVED: "−",
@@ -54,7 +56,7 @@ def _total(before: str, after: str, old: int, new: int) -> str:
     if old == new:
         return after if before == after else f"{before} → {after}"
     share = abs(new - old) / old if old else 0
-    percent = f", {'+' if new > old else '−'}{share:.1%}" if share >= 0.0005 else ""
+    percent = f", {'+' if new > old else '−'}{share:.1%}" if share >= _LEAST_SHARE else ""
     return f"{before} → {after} ({_signed(new - old)}{percent})"
 
 

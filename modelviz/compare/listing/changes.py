@@ -7,8 +7,8 @@ from collections.abc import Hashable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from modelviz.compare.comparison import Comparison
 from modelviz.compare.detail import ChangeKind, Detail, What
-from modelviz.compare.findings import Findings
 from modelviz.compare.listing.patterns import is_op, is_residual, period_of
 from modelviz.compare.version import Version
 from modelviz.ir.measure import flops_of, params_of, weights_of
@@ -34,10 +34,10 @@ class Change:
     flops: int = 0
 
 
-def changes_in(findings: Findings) -> tuple[Change, ...]:
+def changes_in(comparison: Comparison) -> tuple[Change, ...]:
     """The lines of the list, in the order of the model."""
-    lister, root = _Lister(findings), findings.new.graph
-    changes = [lister.changed(root)] if root.id in findings.details else []
+    lister, root = _Lister(comparison), comparison.new.graph
+    changes = [lister.changed(root)] if root.id in comparison.details else []
     changes += lister.within(root)
     places = [(_what(change), _pattern(change.name)) for change in changes]
     spread = Counter(what for what, _ in set(places))
@@ -48,17 +48,17 @@ def changes_in(findings: Findings) -> tuple[Change, ...]:
 
 
 class _Lister:
-    def __init__(self, findings: Findings) -> None:
-        self.findings, self.old, self.new = findings, findings.old, findings.new
-        self.left = set(findings.alignment.moved.values())
+    def __init__(self, comparison: Comparison) -> None:
+        self.comparison, self.old, self.new = comparison, comparison.old, comparison.new
+        self.left = set(comparison.alignment.moved.values())
         self.counted = {self.old: set[str](), self.new: set[str]()}
         self.kept = {
             version: {
                 w for name in known if name in version.nodes for w in version.nodes[name].weights
             }
             for version, known in (
-                (self.old, findings.alignment.twins),
-                (self.new, findings.alignment.origins),
+                (self.old, comparison.alignment.twins),
+                (self.new, comparison.alignment.origins),
             )
         }
 
@@ -66,13 +66,13 @@ class _Lister:
         entries = [
             (
                 ChangeKind.MOVED
-                if mark == ChangeKind.ADDED and item.id in self.findings.alignment.moved
+                if mark == ChangeKind.ADDED and item.id in self.comparison.alignment.moved
                 else mark,
                 item,
             )
-            for mark, item in self.findings.items(part)
+            for mark, item in self.comparison.items(part)
             if not (mark == ChangeKind.REMOVED and item.id in self.left)
-            and not self.findings.is_told(mark, item)
+            and not self.comparison.is_told(mark, item)
         ]
         tally = Counter((mark, _type(item)) for mark, item in entries)
         for mark, group in groupby(entries, key=lambda entry: entry[0]):
@@ -87,20 +87,20 @@ class _Lister:
                     yield from [self.changed(item), *inner] if mark else inner
 
     def moved(self, item: Item) -> Change:
-        path, details = self.new.path(item), (self.findings.rewiring.move(item.id),)
+        path, details = self.new.path(item), (self.comparison.rewiring.move(item.id),)
         return Change(ChangeKind.MOVED, path, _type(item), (path,), item.source, details)
 
     def changed(self, item: Item) -> Change:
-        details = tuple(self.findings.details[item.id])
+        details = tuple(self.comparison.details[item.id])
         whats = {detail.what: detail for detail in details}
         kind = (
             ChangeKind.RENAMED
             if whats.keys() <= {What.NAME, What.PARAMETER_NAME}
             else ChangeKind.CHANGED
         )
-        path, origin = self.new.path(item), self.findings.alignment.origins.get(item.id)
+        path, origin = self.new.path(item), self.comparison.alignment.origins.get(item.id)
         params = flops = 0
-        is_whole = isinstance(item, Step) or item.id in self.findings.alignment.wholes
+        is_whole = isinstance(item, Step) or item.id in self.comparison.alignment.wholes
         if origin is not None and (is_whole or What.ROUNDS in whats):
             before = self.old.items[origin]
             params = self.params(self.new, [item]) - self.params(self.old, [before])

@@ -1,17 +1,16 @@
 """Recognises what a stretch of added or removed items is."""
 
 from modelviz.compare.version import Version
-from modelviz.ir.graph import NodeKind
 from modelviz.ir.traverse import ancestors
 from modelviz.passes.records import Item, Step
-from modelviz.passes.vocabulary import is_backward
+from modelviz.passes.vocabulary import is_backward, is_end
 
 _LONGEST_PERIOD = 600
 """It bounds the search, and no block in use comes near it."""
 
 
 def is_op(item: Item) -> bool:
-    return isinstance(item, Step) and item.kind not in (NodeKind.INPUT, NodeKind.OUTPUT)
+    return isinstance(item, Step) and not is_end(item)
 
 
 def period_of(sorts: list[str]) -> int:

@@ -73,7 +73,11 @@ def is_automatic(name: str, type: str) -> bool:
 
 
 def likeness(old: Traits, new: Traits) -> float:
-    """Scores how alike two items are, from 0. Numbers in names count little, since they shift."""
+    """Scores how alike two items are, from 0 for those that cannot be one item.
+
+    The class counts most, then the ops and the sizes, and then the shape and the name. A number in
+    a name only breaks ties, since frameworks renumber their layers.
+    """
     if old.family != new.family:
         return 0
     if old.sort == new.sort:

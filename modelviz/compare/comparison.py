@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from modelviz.compare.detail import NONE, ChangeKind, Detail, What
-from modelviz.compare.differences import Details, output_details
+from modelviz.compare.differences import Differences, output_details
 from modelviz.compare.matching.alignment import Alignment
 from modelviz.compare.rewiring import Rewiring
 from modelviz.compare.training import freezing, is_of_training, optimizer_details
@@ -13,48 +13,35 @@ from modelviz.ir.traverse import ancestors
 from modelviz.passes.records import Block, Item, Step
 from modelviz.passes.vocabulary import has_ordered_operands, is_backward, role_of
 
+_Pair = tuple[Item, Item]
 
-class Findings:
+
+class Comparison:
+    """Notes each difference once, on the item where it starts.
+
+    A wider layer changes the shapes of all that follows it, and only that layer is noted. So the
+    differences that have a name go first, and a later step is noted only if they do not explain it.
+    """
+
     def __init__(self, old: Graph, new: Graph) -> None:
         self.old, self.new = Version(old), Version(new)
         self.alignment = alignment = Alignment(self.old, self.new)
         self.rewiring = Rewiring(alignment)
         self.details: dict[str, list[Detail]] = {}
         """By new id, for each item that changed."""
-        details = Details(alignment)
+        self._differences = Differences(alignment)
         pairs = [(self.old.items[a], self.new.items[b]) for a, b in alignment.twins.items()]
-        for before, after in pairs:
-            if found := details.of(before, after):
-                self._note(self._subject(after, found), found)
-        optimizer = optimizer_details(self.old, self.new)
-        for name, found in self.rewiring.details.items():
-            if not self._follows_for_gradients(name, bool(optimizer)):
-                self._note(name, found)
+        optimizer, frozen = optimizer_details(self.old, self.new), list(freezing(alignment))
+        self._has_other_optimizer, self._is_freezing = bool(optimizer), bool(frozen)
+
+        self._note_named(pairs)
         self._note_wrappers()
-        unexplained = [
-            (before, after)
-            for before, after in pairs
-            if details.differ(before, after) and not self._is_explained(after)
-        ]
-        for before, after in unexplained:
-            if not details.follows(before, after):
-                self._note(after.id, details.causes(before, after))
-        if optimizer:
-            self._note(new.id, optimizer)
-        frozen = list(freezing(alignment))
+        unexplained = self._note_unnamed(pairs)
+        self._note(new.id, optimizer)
         for item, detail in frozen:
             self._note(item.id, [detail])
-        self._has_other_optimizer, self._is_freezing = bool(optimizer), bool(frozen)
         if not self.details and len(self.old.items) == len(self.new.items) == len(pairs):
-            for before, after in unexplained[:1]:
-                self._note(after.id, details.causes(before, after))
-            for before, after in pairs:  # Nothing else explains a constant of another shape.
-                if isinstance(after, Step) and not self.new.reads[after.id]:
-                    self._note(after.id, output_details(before, after))
-            if not self.details:
-                self._note_other_weights(pairs)
-            if old.params != new.params and not self.details:
-                self._note(new.id, [Detail(What.PARAMETERS, f"{old.params:,}", f"{new.params:,}")])
+            self._note_last_resorts(pairs, unexplained)
 
     def items(self, part: Block) -> Iterator[tuple[ChangeKind, Item]]:
         """The items of a new subgraph and those removed from it, in order, with their changes."""
@@ -83,12 +70,44 @@ class Findings:
             if detail not in self.details.setdefault(name, []):
                 self.details[name].append(detail)
 
-    def _follows_for_gradients(self, name: str, has_other_optimizer: bool) -> bool:
+    def _note_named(self, pairs: list[_Pair]) -> None:
+        """Notes other settings, weights, shapes and wiring."""
+        for before, after in pairs:
+            if found := self._differences.of(before, after):
+                self._note(self._subject(after, found), found)
+        for name, found in self.rewiring.details.items():
+            if not self._follows_for_gradients(name):
+                self._note(name, found)
+
+    def _note_unnamed(self, pairs: list[_Pair]) -> list[_Pair]:
+        """Returns the pairs that compute something else and have no note to say why. It notes
+        those in which other shapes cannot be the reason."""
+        differences = self._differences
+        found = [(a, b) for a, b in pairs if differences.differ(a, b) and not self._is_explained(b)]
+        for before, after in found:
+            if not differences.follows(before, after):
+                self._note(after.id, differences.causes(before, after))
+        return found
+
+    def _note_last_resorts(self, pairs: list[_Pair], unexplained: list[_Pair]) -> None:
+        """With no change noted, what seemed to follow from one must be a change itself."""
+        for before, after in unexplained[:1]:
+            self._note(after.id, self._differences.causes(before, after))
+        for before, after in pairs:  # Nothing else explains a constant of another shape.
+            if isinstance(after, Step) and not self.new.reads[after.id]:
+                self._note(after.id, output_details(before, after))
+        if not self.details:
+            self._note_other_weights(pairs)
+        old, new = self.old.trace, self.new.trace
+        if old.params != new.params and not self.details:
+            self._note(new.id, [Detail(What.PARAMETERS, f"{old.params:,}", f"{new.params:,}")])
+
+    def _follows_for_gradients(self, name: str) -> bool:
         """Other layers save other tensors, and another optimizer's ops read other gradients."""
         if is_backward(self.new.items[name]) and self.details:
             return True
         around = [self.new.items[name], *ancestors(name, self.new.parents)]
-        return has_other_optimizer and any(map(is_backward, around))
+        return self._has_other_optimizer and any(map(is_backward, around))
 
     def _is_explained(self, item: Item) -> bool:
         """Whether a change in what it computes is noted on it, or on the layer around it."""
@@ -105,7 +124,7 @@ class Findings:
             return layer.id if all(detail.what == What.DTYPE for detail in details) else item.id
         return item.id
 
-    def _note_other_weights(self, pairs: list[tuple[Item, Item]]) -> None:
+    def _note_other_weights(self, pairs: list[_Pair]) -> None:
         """Notes the first step that reads another of the weights that the model uses twice."""
         twins: dict[str, str] = {}
         origins: dict[str, str] = {}
