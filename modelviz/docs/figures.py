@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from modelviz.diagram import Diagram, load
+from modelviz.drawing_keys import DrawingKeys, checked_keys, view_keywords
 from modelviz.errors import ModelvizError
-from modelviz.report.config import DrawingKeys, checked_keys, view_keywords
 
 
 class _FigureKeys(DrawingKeys):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from modelviz.errors import ModelvizError
 from modelviz.ir.trace_file import read_trace
-from modelviz.report.config import Model
+from modelviz.report.config import ModelConfig
 
 MANIFEST = "report.json"
 
@@ -25,13 +25,13 @@ class Baseline:
         """By the stem of the model's files."""
         self._written = files_by_model(folder)
 
-    def lists(self, model: Model) -> bool:
+    def lists(self, model: ModelConfig) -> bool:
         """Whether it has the model's trace, or else tells of its failure."""
         written = self._written.get(model.name)
         has_failed = written is not None and f"{model.stem}.json" not in written
         return model.stem in self.traces or has_failed
 
-    def removed(self, models: Iterable[Model]) -> list[str]:
+    def removed(self, models: Iterable[ModelConfig]) -> list[str]:
         """The names of the models that only it has. Other JSON files there are no models."""
         names = []
         for stem in sorted(self.traces.keys() - {model.stem for model in models}):

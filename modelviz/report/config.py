@@ -6,28 +6,15 @@ import shlex
 import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta, Struct
-
-from modelviz.diagram import changed_options
+from modelviz.drawing_keys import DrawingKeys, checked_keys, view_keywords
 from modelviz.errors import ModelvizError, naming
 from modelviz.escape import one_line
 from modelviz.report.budgets import MEASURES, parse_budget
 from modelviz.targets.scripts import Script
-from modelviz.validation import checked, kebab_keys, read_toml
-from modelviz.view.options import Options, Texts, ViewKeys, keywords_in, theme_from
-
-_Inputs = Annotated[
-    tuple[str, ...] | str,
-    Meta(description='a list of texts in quotes, such as ["f32[8,784]", "is_training=False"]'),
-]
-
-
-class DrawingKeys(ViewKeys):
-    inputs: _Inputs | None = None
-    groups: Texts | None = None
-    edits: str | dict[str, Any] | None = None
+from modelviz.validation import read_toml
+from modelviz.view.options import Texts
 
 
 class _SharedKeys(DrawingKeys):
@@ -49,6 +36,8 @@ class _ModelKeys(_SharedKeys):
     step: bool | None = None
 
 
+_LONGEST_STEM = 200
+"""In bytes. Most file systems take 255 for a name, and its ending needs some."""
 _EXAMPLE = """For example:
 
 [[tool.modelviz.models]]
@@ -58,7 +47,7 @@ inputs = ["f32[8,784]"]"""
 
 
 @dataclass(frozen=True)
-class Model:
+class ModelConfig:
     name: str
     target: str
     inputs: tuple[str, ...]
@@ -73,7 +62,7 @@ class Model:
     def stem(self) -> str:
         """What its files are called. It has no dot, and is never index or report."""
         plain = re.sub(r"[^\w-]+", "-", unicodedata.normalize("NFC", self.name)).strip("-")
-        stem = plain.encode()[:200].decode(errors="ignore") or "model"
+        stem = plain.encode()[:_LONGEST_STEM].decode(errors="ignore") or "model"
         return f"{stem}-model" if stem.lower() in ("index", "report") else stem
 
 
@@ -87,13 +76,13 @@ def find_config() -> Path:
     )
 
 
-def read_config(file: Path) -> list[Model]:
+def read_config(file: Path) -> list[ModelConfig]:
     document = read_toml(file)
     with contextlib.chdir(file.parent), naming(str(file)):
         return _models(document)
 
 
-def _models(document: dict[str, Any]) -> list[Model]:
+def _models(document: dict[str, Any]) -> list[ModelConfig]:
     tool = document.get("tool")
     section = tool.get("modelviz") if isinstance(tool, dict) else None
     if not isinstance(section, dict):
@@ -101,7 +90,7 @@ def _models(document: dict[str, Any]) -> list[Model]:
     with naming("[tool.modelviz]"):
         for key in section.keys() & {"target", "script"}:
             raise ModelvizError(f"{key!r} belongs to one model. {_EXAMPLE}")
-        shared = checked_keys(section, _SectionKeys)
+        shared = _with_budgets(section, _SectionKeys)
     listed = shared.pop("models", None)
     if not listed or not isinstance(listed, list | dict):
         raise ModelvizError(f"[tool.modelviz] lists no models. {_EXAMPLE}")
@@ -109,7 +98,7 @@ def _models(document: dict[str, Any]) -> list[Model]:
         listed.get("target", listed.get("script")), str | list
     ):
         listed = [listed]  # Written with single brackets.
-    models: dict[str, Model] = {}
+    models: dict[str, ModelConfig] = {}
     for key, table in listed.items() if isinstance(listed, dict) else enumerate(listed, 1):
         with naming(f"model {table.get('name', key) if isinstance(table, dict) else key!r}"):
             model = _model(table, shared | ({"name": key} if isinstance(key, str) else {}))
@@ -120,16 +109,16 @@ def _models(document: dict[str, Any]) -> list[Model]:
     return list(models.values())
 
 
-def _model(table: Any, shared: dict[str, Any]) -> Model:
+def _model(table: Any, shared: dict[str, Any]) -> ModelConfig:
     if not isinstance(table, dict):
         raise ModelvizError(f"it is {table!r}, not a table. {_EXAMPLE}")
-    values = shared | checked_keys(table, _ModelKeys)
+    values = shared | _with_budgets(table, _ModelKeys)
     script = _script(values)
     if not (target := str(script or values.get("target", "")).strip()):
         raise ModelvizError(
             'it has no target. Add one, such as target = "model.py:fn", or script = "train.py".'
         )
-    return Model(
+    return ModelConfig(
         name=one_line(values.get("name", "").strip() or target),
         target=target,
         inputs=values.get("inputs", ()),
@@ -155,22 +144,6 @@ def _script(values: dict[str, Any]) -> Script | None:
     return Script.of(words, values.get("model", ""), values.get("step", False))
 
 
-def view_keywords(values: dict[str, Any]) -> dict[str, Any]:
-    return keywords_in(values) | ({"edits": values["edits"]} if "edits" in values else {})
-
-
-def checked_keys(table: dict[str, Any], keys: type[Struct]) -> dict[str, Any]:
-    """The table's values, tidied. Its paths are taken from the working folder."""
-    values = kebab_keys(table)
-    checked(values, keys)
-    for key, value in values.items():
-        if key in MEASURES:
-            values[key] = parse_budget(key, value)
-        elif key in ("inputs", "groups", "expand", "collapse"):
-            values[key] = (value,) if isinstance(value, str) else tuple(value)
-    changed_options(Options(), view_keywords(values))
-    if "theme" in values:
-        values["theme"] = theme_from(Path.cwd(), values["theme"])
-    if isinstance(values.get("edits"), str):
-        values["edits"] = Path(values["edits"]).expanduser().resolve()
-    return values
+def _with_budgets(table: dict[str, Any], keys: type[DrawingKeys]) -> dict[str, Any]:
+    values = checked_keys(table, keys)
+    return values | {key: parse_budget(key, values[key]) for key in values if key in MEASURES}

@@ -4,6 +4,7 @@ import contextlib
 import gc
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from modelviz.render.svg import screen_scale, to_svg
 from modelviz.render.theme import load_theme
 from modelviz.report.baseline import Baseline
 from modelviz.report.budgets import Spending, spending
-from modelviz.report.config import Model
+from modelviz.report.config import ModelConfig
 from modelviz.tables.summary import Summary
 from modelviz.targets.failures import explained
 from modelviz.targets.scripts import trace_script
@@ -26,9 +27,24 @@ from modelviz.view.options import NO_PATHS, Options
 _SHARED_WITH_DIFF = ("direction", "page", "theme", "title")
 
 
+class Verdict(StrEnum):
+    """What a report says of a model, the gravest first."""
+
+    FAILED = "failed"
+    NOT_COMPARED = "not compared"
+    OVER_BUDGET = "over budget"
+    CHANGED = "changed"
+    NEW = "new"
+    REPAIRED = "repaired"
+    REMOVED = "removed"
+    UNCHANGED = "unchanged"
+    DRAWN = "drawn"
+    """There is no baseline, and nothing else to say."""
+
+
 @dataclass
 class Outcome:
-    model: Model
+    model: ModelConfig
     files: dict[str, bytes] = field(default_factory=dict)
     """Contents by the ending of the file's name, such as svg or diff.svg."""
     errors: list[str] = field(default_factory=list)
@@ -54,21 +70,20 @@ class Outcome:
         return [spent for spent in self.spending if spent.is_over]
 
     @property
-    def verdicts(self) -> list[str]:
-        """Words such as "failed" and "changed", the gravest first."""
+    def verdicts(self) -> list[Verdict]:
         found = {
-            "failed": self.errors,
-            "over budget": self.exceeded,
-            "changed": self.diff,
-            "new": self.is_new,
-            "repaired": self.is_repaired,
-            "not compared": self.baseline_error,
-            "unchanged": self.diff is not None and not self.diff,
+            Verdict.FAILED: self.errors,
+            Verdict.NOT_COMPARED: self.baseline_error,
+            Verdict.OVER_BUDGET: self.exceeded,
+            Verdict.CHANGED: self.diff,
+            Verdict.NEW: self.is_new,
+            Verdict.REPAIRED: self.is_repaired,
+            Verdict.UNCHANGED: self.diff is not None and not self.diff,
         }
-        return [word for word, holds in found.items() if holds] or ["drawn"]
+        return [verdict for verdict in Verdict if found.get(verdict)] or [Verdict.DRAWN]
 
 
-def build(model: Model, baseline: Baseline | None, debug: bool) -> Outcome:
+def build(model: ModelConfig, baseline: Baseline | None, debug: bool) -> Outcome:
     """Each step that fails adds an error, and the steps that do not need it still run."""
     outcome = Outcome(model, is_new=baseline is not None and not baseline.lists(model))
 
@@ -112,7 +127,7 @@ def build(model: Model, baseline: Baseline | None, debug: bool) -> Outcome:
     return outcome
 
 
-def _traced(model: Model, debug: bool) -> Diagram:
+def _traced(model: ModelConfig, debug: bool) -> Diagram:
     if model.script is None:
         return trace_target(model.target, model.inputs, model.groups)
     return trace_script(model.script, model.inputs, model.groups, debug=debug)

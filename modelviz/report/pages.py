@@ -11,21 +11,11 @@ from modelviz import __version__
 from modelviz.errors import ModelvizError
 from modelviz.escape import markdown_block, markdown_text, printable
 from modelviz.render import fragments
-from modelviz.report.outcome import Outcome
+from modelviz.report.outcome import Outcome, Verdict
 from modelviz.templating import render
 
 STEP_SUMMARY_BYTES = 1 << 20
 """GitHub drops the whole summary of a step that writes more."""
-_VERDICTS = (
-    "failed",
-    "not compared",
-    "over budget",
-    "changed",
-    "new",
-    "repaired",
-    "removed",
-    "unchanged",
-)
 _LONGEST_ERROR = 4000
 _FILES = ("html", "Explore"), ("svg", "SVG"), ("png", "PNG"), ("json", "Trace")
 _DIFF_FILES = (
@@ -47,8 +37,9 @@ class Report:
     def headline(self) -> str:
         """One line, such as `3 models: 1 changed, 2 unchanged`."""
         counts = Counter(word for outcome in self.outcomes for word in outcome.verdicts)
-        counts["removed"] = len(self.removed)
-        news = ", ".join(f"{counts[word]} {word}" for word in _VERDICTS if counts[word])
+        counts[Verdict.REMOVED] = len(self.removed)
+        del counts[Verdict.DRAWN]
+        news = ", ".join(f"{counts[word]} {word}" for word in Verdict if counts[word])
         total = len(self.outcomes)
         return f"{total} model{'s' * (total != 1)}{': ' * bool(news)}{news}"
 
@@ -98,7 +89,7 @@ class Report:
 
 
 def _is_news(outcome: Outcome) -> bool:
-    return outcome.verdicts != ["unchanged"]
+    return outcome.verdicts != [Verdict.UNCHANGED]
 
 
 def _link(outcome: Outcome, suffix: str) -> str:
