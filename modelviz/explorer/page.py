@@ -4,6 +4,7 @@ Its script is in templates/explorer. What Python hands to it is described in mod
 """
 
 from functools import cached_property
+from statistics import fmean
 from typing import Any
 
 from modelviz.escape import printable
@@ -93,7 +94,8 @@ def _palettes(name: str, used: list[str]) -> tuple[dict[str, dict[str, str]], st
     The user's theme replaces the one that it is more like, and the page then starts in that.
     """
     light, theme = load_theme("light"), load_theme(name)
-    scheme = "dark" if sum(bytes.fromhex(theme.colors["background"][1:])) < 384 else "light"
+    brightness = fmean(bytes.fromhex(theme.colors["background"][1:])) / 255
+    scheme = "dark" if brightness < 1 / 2 else "light"
     themes = {"light": light, "dark": load_theme("dark"), scheme: theme}
     palettes = {
         key: light.swaps(to, used)

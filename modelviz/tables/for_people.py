@@ -16,6 +16,8 @@ _Columns = dict[str, list[str]]
 _WORDS = ("Module", "Type", "Input", "Output", "Sharding")
 _NUMBERS = ("Params", "Trainable", "State", "Bytes", "Per device", "FLOPs", "MACs", "Activations")
 _GAP, _DEEPEST_INDENT = 2, 8
+_MOST_SPECS = 3
+"""In one cell. Of more, the last place gives the count of the rest."""
 _NARROWEST = {"Input": 20, "Output": 20, "Type": 14, "Module": 30}
 """How far each column is clipped, in this order, before any column is dropped."""
 _DROPPED_FIRST = (
@@ -91,7 +93,8 @@ def cells_of(row: Row) -> dict[str, str]:
 
 
 def _specs(specs: tuple[str, ...]) -> str:
-    shown = specs if len(specs) <= 3 else (*specs[:2], f"+{len(specs) - 2}")
+    first = specs[: _MOST_SPECS - 1]
+    shown = specs if len(specs) <= _MOST_SPECS else (*first, f"+{len(specs) - len(first)}")
     return " ".join(shown)
 
 

@@ -1,7 +1,8 @@
 """The rows of a summary: each call with its shapes and totals, and repeats taken together.
 
 The rows and their numbers come from the trace, which has even the calls that draw nothing.
-The picture's view says what repeats, and which values count as activations.
+The simplified tree, from which the figure is drawn, says what repeats and which values count as
+activations. Here `simple` is a part of that tree, and a `frame` is a block that only it has.
 """
 
 from __future__ import annotations
@@ -68,12 +69,12 @@ class Row:
 
 def top_row(graph: Graph, options: Options) -> Row:
     """The row of the whole model, or of the module in focus."""
-    view, wanted = hoist_constants(simplified(graph)), None
+    simple, wanted = hoist_constants(simplified(graph)), None
     if options.focus is not None:
-        part = focused(view, options.focus)
-        view, wanted = _framed(view, part) if part.kind == Group.RANGE else view, part.id
-    repeats = Repeats(view, {wanted: "open"} if wanted else {}) if options.fold else None
-    top = _Rows(graph, repeats).row(graph, view)
+        part = focused(simple, options.focus)
+        simple, wanted = _framed(simple, part) if part.kind == Group.RANGE else simple, part.id
+    repeats = Repeats(simple, {wanted: "open"} if wanted else {}) if options.fold else None
+    top = _Rows(graph, repeats).row(graph, simple)
     if wanted:
         top = next(row for _, row in top.walk() if row.id == wanted)
         return replace(top, name=top.path or top.name)
@@ -88,17 +89,17 @@ def top_row(graph: Graph, options: Options) -> Row:
     return replace(top, name=name, inputs=inputs, outputs=outputs)
 
 
-def _framed(view: Block, frame: Block) -> Block:
+def _framed(simple: Block, frame: Block) -> Block:
     """Adds the frame around a container's entries, which has no call to give it a row."""
     first, last = frame.subgraphs[0], frame.subgraphs[-1]
     frame = replace(frame, inputs=first.inputs, outputs=last.outputs)
-    parent, taken = parent_map(view)[first.id].id, {item.id for item in frame.items()}
+    parent, taken = parent_map(simple)[first.id].id, {item.id for item in frame.items()}
 
     def with_frame(part: Block) -> Block:
         rest = [item for item in part.items() if item.id not in taken]
         return holding(part, [*rest, frame]) if part.id == parent else part
 
-    return rebuilt(view, with_frame)
+    return rebuilt(simple, with_frame)
 
 
 class _Rows:
@@ -106,17 +107,17 @@ class _Rows:
         self._traced, self._repeats = {part.id for part in graph.walk()}, repeats
         self._copies = Copies(graph)
 
-    def row(self, part: Graph, view: Block | None) -> Row:
-        """`view` is the same part as the picture has it, unless it draws nothing."""
+    def row(self, part: Graph, simple: Block | None) -> Row:
+        """`simple` is the same part, simplified; or None if nothing is left of it."""
         ids = self._copies.ids([part] if part.id in self._traced else part.subgraphs)
-        row = replace(_measured(part, view), children=self._rows(part.items(), view), ids=ids)
+        row = replace(_measured(part, simple), children=self._rows(part.items(), simple), ids=ids)
         row = replace(row, members=(part.id,)) if part.id in self._traced else row
         is_late = is_transform(part, Transform.BACKWARD, Transform.UPDATE)
         return _weightless(row) if is_late else row
 
-    def _rows(self, items: list[Node | Graph], view: Block | None) -> list[Row]:
-        drawn = {part.id: part for part in view.subgraphs} if view else {}
-        folds = self._folds(view) if view else ()
+    def _rows(self, items: list[Node | Graph], simple: Block | None) -> list[Row]:
+        drawn = {part.id: part for part in simple.subgraphs} if simple else {}
+        folds = self._folds(simple) if simple else ()
         frames = [part for part in drawn.values() if part.id not in self._traced]
         frames += [wrapped(copies, "", Group.REPEAT) for copies in folds]
         rows, done = [], 0
@@ -125,7 +126,7 @@ class _Rows:
                 if isinstance(item, Graph):
                     rows.append(self.row(item, drawn.get(item.id)))
                 elif item.title == Transform.BACKWARD and item.kind == NodeKind.OP:
-                    rows.append(self._backward_row(item, view))
+                    rows.append(self._backward_row(item, simple))
             members, done = items[max(start, done) : stop], max(stop, done)
             if frame and frame.kind == Group.REPEAT:
                 rows += self._folded(members, frame)
@@ -133,15 +134,15 @@ class _Rows:
                 rows.append(self.row(_holding(frame, members), frame))
         return rows
 
-    def _backward_row(self, op: Node, view: Block | None) -> Row:
-        """In PyTorch the whole backward pass is one op. It gets the row that it has in JAX."""
+    def _backward_row(self, op: Node, simple: Block | None) -> Row:
+        """An older trace of PyTorch has a whole backward pass as one op. It gets a phase's row."""
         phase = Block(op.title, id=op.id, kind=GraphKind.TRANSFORM, type=Transform.BACKWARD)
-        steps = [step for step in (view.nodes if view else ()) if op.id in step.covers]
+        steps = [step for step in (simple.nodes if simple else ()) if op.id in step.covers]
         return _weightless(_measured(_holding(phase, [op]), holding(phase, steps)))
 
-    def _folds(self, view: Block) -> Iterator[list[Block]]:
+    def _folds(self, simple: Block) -> Iterator[list[Block]]:
         """The copies of each run. A call that repeats is a copy by itself."""
-        items = view.items()
+        items = simple.items()
         for run in self._repeats.runs(items) if self._repeats else ():
             units = [items[i : i + run.period] for i in range(run.start, run.stop, run.period)]
             yield [*map(_as_copy, units)]
@@ -177,7 +178,7 @@ def _as_copy(items: list[Item]) -> Block:
 
 
 def _holding(frame: Block, traced: list[Node | Graph]) -> Block:
-    """A frame that the view has added, around the items of the trace itself."""
+    """The frame, around the items of the trace itself."""
     nodes: list[Any] = [item for item in traced if isinstance(item, Node)]
     subgraphs: list[Any] = [item for item in traced if isinstance(item, Graph)]
     return replace(frame, nodes=nodes, subgraphs=subgraphs)
@@ -190,7 +191,7 @@ def _weightless(row: Row) -> Row:
 
 
 def _spans(items: list[Node | Graph], frames: list[Block]) -> list[tuple[Block, int, int]]:
-    """Which of the traced items each frame that the view added lies around."""
+    """Which of the traced items each frame lies around."""
     owners = {name: frame for frame in frames for n in frame.all_nodes() for name in n.covers}
     spans: dict[str, tuple[Block, int, int]] = {}
     for index, item in enumerate(items if frames else ()):
@@ -209,7 +210,7 @@ def _goes_with_next(item: Node | Graph) -> bool:
     return is_weight or (isinstance(item, Node) and "optimizer" in item.facts)
 
 
-def _measured(part: Graph, view: Graph | None) -> Row:
+def _measured(part: Graph, simple: Graph | None) -> Row:
     params: dict[str, Node] = {}
     state = {k: Node(k, k, NodeKind.STATE, (spec,)) for k, spec in part.unused_state.items()}
     for node in part.all_nodes():
@@ -232,7 +233,7 @@ def _measured(part: Graph, view: Graph | None) -> Row:
         state=sum(node.output().size for node in state.values()),
         bytes=sum(node.output().nbytes for node in arrays),
         flops=flops_of(part),
-        activation_bytes=memory_of(view) if view else 0,
+        activation_bytes=memory_of(simple) if simple else 0,
         is_level=is_level(part),
         members=tuple(item.id for item in part.items()),
     )

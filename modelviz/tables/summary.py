@@ -20,6 +20,9 @@ from modelviz.tables.trainable import trainable_column
 from modelviz.view.options import Options
 
 _FEW_ROWS, _MOST_ROWS = 5, 50
+"""Fewer rows say next to nothing of a model, and more do not fit a screen."""
+_LEAST_WIDTH = 20
+"""In characters: room for a clipped name and one number."""
 _WIDTH_OFF_TERMINAL = 120
 
 
@@ -62,7 +65,7 @@ class Summary:
             log.info(diagram.summary().to_text(width=80))
         """
         width = width or shutil.get_terminal_size((_WIDTH_OFF_TERMINAL, 0)).columns
-        return tables.text_table(*self._readable(), max(width, 20))
+        return tables.text_table(*self._readable(), max(width, _LEAST_WIDTH))
 
     def to_markdown(self) -> str:
         """Returns the table as Markdown, with its notes below it."""

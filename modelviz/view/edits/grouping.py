@@ -57,19 +57,19 @@ class _Grouper:
         forward = [edge for edge in finder.root.edges if not edge.loop]
         self._after, self._before = successors(forward), predecessors(forward)
 
-    def group(self, home: Block, members: list[Item]) -> Block:
+    def group(self, container: Block, members: list[Item]) -> Block:
         """Plain ops between the members join them. A member leaves the modules that it was in."""
-        members = [*members, *self._between(home, members)]
+        members = [*members, *self._between(container, members)]
         for item in members:
-            self._lift(item, home)
+            self._lift(item, container)
         group = wrapped(sorted(members, key=lambda item: item.order), self._name, Group.NAMED)
-        group.id += f"-in-{home.id}"  # Another group may have the same members.
+        group.id += f"-in-{container.id}"  # Another group may have the same members.
         _set_items(self._finder, group, members)
-        _set_items(self._finder, home, self._in_order([*home.items(), group], group))
+        _set_items(self._finder, container, self._in_order([*container.items(), group], group))
         return group
 
-    def _between(self, home: Block, members: list[Item]) -> Iterator[Item]:
-        steps = {step.id: step for step in home.all_nodes()}
+    def _between(self, container: Block, members: list[Item]) -> Iterator[Item]:
+        steps = {step.id: step for step in container.all_nodes()}
         inside = {item.id for item in depth_first(members)} & steps.keys()
         later, earlier = (
             reach(inside, {name: [n for n in near[name] if n in steps] for name in steps})
@@ -86,11 +86,11 @@ class _Grouper:
                 raise _cycle(item)
             yield item
 
-    def _lift(self, item: Item, home: Block) -> None:
+    def _lift(self, item: Item, container: Block) -> None:
         finder = self._finder
         around = finder.ancestors(item)
         _remove(finder, item)
-        for block in around[: [block.id for block in around].index(home.id)]:
+        for block in around[: [block.id for block in around].index(container.id)]:
             if block.kind == GraphKind.TRANSFORM:
                 raise ModelvizError(
                     f"{_name(item)} lies within {block.title}, and other members do not. "
