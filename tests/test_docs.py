@@ -240,6 +240,18 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
+def test_the_architecture_names_real_files_and_every_package():
+    text = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    folders = [ROOT / name for name in ("modelviz", "cli", "templates", "tests")]
+    paths = {path for folder in folders for path in (folder, *folder.rglob("*.py"))}
+    paths |= {*(path.parent for path in paths), *ROOT.glob("templates/**/*")}
+    paths |= {*FIXTURES.iterdir()}
+    named = re.findall(r"`([\w/*.-]+(?:/|\.(?:py|js|json)))`", text)
+    assert [name for name in named if not any(path.match(name) for path in paths)] == []
+    packages = (file.parent.name for file in ROOT.glob("modelviz/*/__init__.py"))
+    assert [name for name in packages if f"{name}/" not in named] == []
+
+
 def test_the_manual_has_every_flag_and_the_readme_every_page():
     text = "".join(page.read_text("utf-8") for page in PAGES)
     flags = {
