@@ -4,7 +4,7 @@ The reader's folder has `examples/`, the files in `fixtures/manual/any`, and tho
 beside it that is named after the page. A command that is not run must be in `NOT_RUN_HERE`.
 """
 
-import importlib
+import importlib.util
 import json
 import os
 import re
