@@ -1,8 +1,10 @@
 """Each number is held against one computed by hand, with hooks."""
 
 import copy
+import itertools
 import json
 import weakref
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -362,3 +364,21 @@ def test_statistics_are_of_the_finite_values():
     stats = stats_of(torch.tensor([1, 3, 0, np.nan, np.inf, -np.inf, -np.inf]))
     assert (stats.min, stats.max, stats.zeros) == (0, 3, 1)
     assert (stats.nans, stats.highs, stats.lows) == (1, 1, 2)
+
+
+@pytest.mark.parametrize(("seconds", "runs"), [(1e-4, [2, 1, 2]), (1, [2, 1, 1])])
+def test_a_kernel_is_warmed_up_once_and_again_for_new_shapes_if_it_is_quick(
+    monkeypatch, seconds, runs
+):
+    from modelviz.capture.torch.probing import live
+
+    monkeypatch.setattr(live, "_warm", defaultdict(set))
+    backend, clock, counts = live.Live(), itertools.count(), []
+    monkeypatch.setattr(backend, "_accelerator", None)
+    monkeypatch.setattr(backend, "_now", lambda: next(clock) * seconds)
+    for size in (3, 3, 4):
+        before = next(clock)
+        backend.kernel(torch.ops.aten.sin.default, (torch.ones(size),), {})
+        counts.append((next(clock) - before) // 2)
+    assert counts == runs
+    assert backend.seconds == pytest.approx(3 * seconds)

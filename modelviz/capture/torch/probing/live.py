@@ -1,6 +1,7 @@
 """The backend of a probe: real values where the user keeps them, and a clock on each kernel."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -25,7 +26,9 @@ from modelviz.errors import ModelvizError
 _LARGEST_COPY = 1 << 20
 """Bytes. A small buffer or input is copied, since code outside PyTorch may write into it."""
 _BLANKS = ("empty", "new_empty")
-_warm: set[Any] = set()
+_LONG_RUN = 0.004
+"""Seconds. On the CPU, to prepare a kernel for new shapes takes a small part of so long a run."""
+_warm: defaultdict[Any, set[Any]] = defaultdict(set)
 """The kernels that have run in this process, each with the shapes of its arguments."""
 
 
@@ -70,15 +73,25 @@ class Live(Backend):
             if isinstance(value, torch.Generator):
                 self._undo.callback(value.set_state, value.get_state())
         is_pure = kernel_of(function).pure and not (targets or draws(function, args, kwargs))
-        if is_pure and (key := (function, _shapes(args))) not in _warm:
-            function(*args, **kwargs)
-            _warm.add(key)
-        start = self._now()
-        result = function(*args, **kwargs)
-        self.seconds += self._now() - start
+        result, seconds = self._timed(function, args, kwargs)
+        if is_pure and self._was_cold(function, args, seconds):
+            del result
+            result, seconds = self._timed(function, args, kwargs)
+        self.seconds += seconds
         if function.__name__.startswith(_BLANKS) and is_dense(result):
             result.untyped_storage().fill_(0)  # What was in that memory is no NaN of the model's.
         return result
+
+    def _timed(self, function: Any, args: Args, kwargs: Kwargs) -> tuple[Any, float]:
+        start = self._now()
+        return function(*args, **kwargs), self._now() - start
+
+    def _was_cold(self, function: Any, args: Args, seconds: float) -> bool:
+        """Whether a run counts as the warm-up: the kernel's first, or its first on these shapes."""
+        is_first, known, shapes = function not in _warm, _warm[function], _shapes(args)
+        is_new = shapes not in known
+        known.add(shapes)
+        return is_first or (is_new and (seconds < _LONG_RUN or bool(self._accelerator)))
 
     def protect(self, tensor: torch.Tensor) -> None:
         if (storage := self._shared.pop(id(storage_of(tensor)), None)) is not None:
