@@ -28,7 +28,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--seconds", type=int, default=60, help="CPU time for each model")
     parser.add_argument("--gigabytes", type=int, default=4, help="memory for each model")
     parser.add_argument("--out", type=Path, default=Path("build/zoo"))
-    return parser.parse_args()
+    return parser.parse_intermixed_args()
 
 
 def main() -> bool:
@@ -51,6 +51,8 @@ def main() -> bool:
     (folder / options.library).mkdir(parents=True, exist_ok=True)
     for name in todo:
         blank = Result(options.library, name)
+        if name not in known and not options.names and blank.file(folder).exists():
+            continue  # Another run has tried it meanwhile.
         result = in_child(library, blank, folder, options.seconds, options.gigabytes << 30)
         print(f"{name} {result.verdict} in {result.seconds} s. {result.cause}", flush=True)
 

@@ -84,7 +84,7 @@ class Diffusers:
         return diffusion.request_for(Config(Place(name), Path(), {"_class_name": name}), (), {})
 
     def build(self, name: str) -> Any:
-        return getattr(self._library, name)()
+        return getattr(self._library.models, name)()
 
 
 class Timm:

@@ -5,6 +5,7 @@ import resource
 import signal
 import traceback
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -77,9 +78,16 @@ def _own_failure(library: Library, name: str, ours: Exception) -> str:
                 model.eval()(input_ids=torch.ones(1, _TOKENS, dtype=torch.long))
         except Exception as error:
             is_of_sizes = type(error) is RuntimeError and not needs_values(error)
-            if is_of_sizes and error_source(error) == error_source(ours):
+            is_unset = "NoneType" in str(error) and _takes_only_text(model)
+            if (is_of_sizes or is_unset) and error_source(error) == error_source(ours):
                 return f"It cannot be run. {_cause(error)}"
     return ""
+
+
+def _takes_only_text(model: Any) -> bool:
+    """Then a None that it meets is a setting that its config lacks, and no input."""
+    config = model.config
+    return not (config.sub_configs or config.is_encoder_decoder)
 
 
 def _cause(error: Exception) -> str:
