@@ -10,7 +10,8 @@ import torch
 from modelviz.capture.probing.memory_limit import advice, least_bytes, memory_limit
 from modelviz.capture.request import ModelFailure, Request, error_source
 from modelviz.capture.torch.building.without_weights import without_weights
-from modelviz.capture.torch.execution.backends import Fake, Meta, OverLimit, Real
+from modelviz.capture.torch.execution.backends import Backend, Fake, Meta, Real
+from modelviz.capture.torch.execution.budget import Budget, OverLimit
 from modelviz.capture.torch.execution.devices import needs_values
 from modelviz.capture.torch.recording.op_log import OpLog
 from modelviz.capture.torch.run import Outcome, module_of, run, seeded
@@ -19,8 +20,10 @@ from modelviz.ir.graph import Graph
 from modelviz.ir.measure import bytes_text
 
 _QUICK = 10**9
-"""Bytes. A real run that is made only to get a familiar error should take about a second."""
+"""Bytes. A real run of this size takes about a second. A larger one is not made only to get a
+familiar error, nor on weights that would be random anyway if made-up values serve."""
 _ONE_PATH = "This model was run on real values, so the picture shows one path through it."
+_MADE_UP = "This model was run on made-up values, so the picture shows one path through it."
 
 
 def capture(request: Request) -> Graph:
@@ -32,12 +35,18 @@ def capture(request: Request) -> Graph:
         if request.is_trial and not isinstance(shapes.error, NotImplementedError):
             raise ModelFailure(shapes.error, shapes.graph)
         limit = min(limit, _QUICK)
-    size = least_bytes(shapes.graph)
+    size, module = least_bytes(shapes.graph), module_of(request.model)
+    is_wasteful = size > _QUICK and module is not None and lacks_values(module)
+    if is_wasteful and (made_up := _on_made_up_values(request, shapes.error)):
+        return made_up
     try:
         if size > limit:
             raise OverLimit
-        graph, failure = run(_with_weights(request), OpLog(Real(limit)))
+        real = Real(limit)
+        graph, failure = run(_with_weights(request, real.budget), OpLog(real))
     except OverLimit:
+        if not is_wasteful and (made_up := _on_made_up_values(request, shapes.error)):
+            return made_up
         graph, failure = shapes.graph, _explained(shapes.error, request.title, size, limit)
     if failure is not None:
         raise ModelFailure(failure, graph)
@@ -45,11 +54,36 @@ def capture(request: Request) -> Graph:
     return graph
 
 
+def _on_made_up_values(request: Request, error: Exception) -> Graph | None:
+    """Runs without weights a model that has failed on shapes with this error."""
+    if not needs_values(error):
+        return None
+    graph, failure = _first_that_runs(request, Meta(makes_up=True), Fake(makes_up=True))
+    graph.remark = f"{_MADE_UP} {graph.remark}".strip()
+    return None if failure else graph
+
+
 def on_shapes(request: Request) -> Outcome:
     """Runs the model on meta tensors and, if that fails, on fake ones."""
+    return _first_that_runs(request, Meta(), Fake())
+
+
+def on_guessed_shapes(request: Request) -> Outcome:
+    """Runs the model without weights, and spares the slower ways if the shapes are wrong."""
+    for backend in (Meta(), Meta(makes_up=True), Fake(makes_up=True)):
+        outcome = _first_that_runs(request, backend)
+        if not (error := outcome.error):
+            break
+        if not needs_values(error) and not isinstance(error, NotImplementedError):
+            break
+    return outcome
+
+
+def _first_that_runs(request: Request, *backends: Backend) -> Outcome:
     outcome = Outcome(Graph(request.title), NotImplementedError("It has no meta tensors."))
-    has_keras = "keras" in sys.modules  # It swaps each meta tensor for a new one, which cuts edges.
-    for backend in (Fake(),) if has_keras else (Meta(), Fake()):
+    for backend in backends:
+        if isinstance(backend, Meta) and "keras" in sys.modules:
+            continue  # Keras swaps each meta tensor for a new one, which cuts edges.
         with suppress(RuntimeError):  # The backend has no stand-in for one of the model's tensors.
             outcome = run(request, OpLog(backend))
         if outcome.error is None:
@@ -57,22 +91,11 @@ def on_shapes(request: Request) -> Outcome:
     return outcome
 
 
-def on_guessed_shapes(request: Request) -> Outcome:
-    """Like `on_shapes`, but spares the slower fake tensors if the shapes themselves are wrong."""
-    with suppress(RuntimeError):  # As in `on_shapes`.
-        outcome = run(request, OpLog(Meta()))
-        if not (error := outcome.error):
-            return outcome
-        if not needs_values(error) and not isinstance(error, NotImplementedError):
-            return outcome
-    return on_shapes(request)
-
-
-def _with_weights(request: Request) -> Request:
+def _with_weights(request: Request, budget: Budget) -> Request:
     module = module_of(request.model)
     if request.factory is None or (module is not None and not lacks_values(module)):
         return request
-    with seeded(), without_weights(math.inf):
+    with seeded(), without_weights(math.inf, budget):
         model = request.factory()
     return replace(request, model=model) if callable(model) else request
 

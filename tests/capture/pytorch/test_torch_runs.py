@@ -78,14 +78,93 @@ def test_fake_tensors_serve_where_meta_ones_do_not():
     assert [n.title for n in graph.all_nodes() if n.kind in ("op", "random")] == ["linear"] * 2
 
 
-def test_too_large_to_run(monkeypatch):
+@pytest.mark.parametrize(("sign", "path"), [(-1, "experts.0"), (1, "experts.1")])
+def test_a_model_too_large_for_a_real_run_may_read_its_inputs(sign, path):
     with torch.device("meta"):
         model = Routed(width=10**9)
-    with pytest.raises(modelviz.ModelvizError, match=r"runs.py:\d+.* 4 GB .* 40 GB.\n.*LIMIT=81GB"):
+    graph = graph_of(model, sign * torch.ones(3, 4))
+    assert [g.path for g in modules(graph)] == ["", path] and "made-up values" in graph.remark
+
+
+class Mixture(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.up, self.router = nn.Linear(4, HUGE), nn.Linear(HUGE, 3)
+        self.experts = nn.ModuleList([nn.Linear(HUGE, HUGE) for _ in range(3)])
+
+    def forward(self, x):
+        scores = (x := self.up(x)) @ x.T
+        x = torch.where(torch.ones_like(scores).tril().bool(), scores, -torch.inf).softmax(-1) @ x
+        chosen = self.router(x).topk(2).indices
+        return [expert(x[(chosen == n).any(-1)]) for n, expert in enumerate(self.experts)]
+
+
+def test_made_up_values_route_each_token_as_often_as_real_ones_and_are_no_constants():
+    graph, again = (graph_of(Mixture, modelviz.spec("f32[50,4]")) for _ in range(2))
+    sizes = [node.output().shape[0] for node in graph.nodes if node.kind == "output"]
+    assert sum(sizes) == 100 and min(sizes) > 0 and "made-up values" in graph.remark
+    assert sizes == [node.output().shape[0] for node in again.nodes if node.kind == "output"]
+    assert [n.facts["mask"] for n in graph.all_nodes() if "mask" in n.facts] == ["causal"]
+
+
+def test_a_loop_that_waits_for_made_up_values_ends(monkeypatch):
+    def settle(self, x):
+        while self.fc(x).sum() > 0:
+            pass
+
+    monkeypatch.setenv("MODELVIZ_MEMORY_LIMIT", "0")
+    monkeypatch.setattr("modelviz.capture.torch.execution.backends._MOST_READS", 5)
+    with pytest.raises(modelviz.ModelvizError, match="needs the values"):
+        graph_of(net(settle, fc=None))
+
+
+class ReadsWeights(nn.Module):
+    def __init__(self, width=500):
+        super().__init__()
+        self.fc = nn.Linear(width, width)
+        self.largest = self.fc.weight.max().item()
+
+    def forward(self, x):
+        return self.fc(x) if self.fc.bias[0] < 9 else x
+
+
+def test_a_constructor_that_reads_its_weights_keeps_to_the_limit():
+    assert graph_of(ReadsWeights, modelviz.spec("f32[1,500]")).params == 250_500
+    with pytest.raises(modelviz.ModelvizError, match=r"weights at test_torch_runs.py:\d+.* 4 GB"):
+        adapters.build(lambda: ReadsWeights(HUGE))
+
+
+def test_sizes_that_are_tensors_allocate_no_weights():
+    assert adapters.build(lambda: nn.Linear(*torch.tensor([HUGE, HUGE]))).weight.is_meta
+
+
+def test_a_real_run_holds_the_weights_that_it_builds_once(monkeypatch, capsys):
+    monkeypatch.setenv("MODELVIZ_MEMORY_LIMIT", "1.5 MB")
+
+    class Net(nn.Linear):
+        def __init__(self):
+            super().__init__(500, 500)
+            self.address = self.weight.data_ptr()
+
+        def forward(self, x):
+            y = super().forward(x).detach().numpy()
+            print(self.weight.data_ptr() == self.address)
+            return y
+
+    assert "real values" in graph_of(Net, modelviz.spec("f32[1,500]")).remark
+    assert capsys.readouterr().out == "True\n"
+
+
+def test_too_large_to_run(monkeypatch):
+    with torch.device("meta"):
+        model = net(lambda self, x: self.fc(x).detach().numpy(), fc=nn.Linear(4, 2 * 10**9))
+    with pytest.raises(
+        modelviz.ModelvizError, match=r"runs.py:\d+.* 4 GB .* 64 GB.\n.*LIMIT=129GB"
+    ):
         graph_of(model)
     monkeypatch.setenv("MODELVIZ_MEMORY_LIMIT", "1 MB")
     with pytest.raises(modelviz.ModelvizError, match="1 MB of memory, and this one needs more"):
-        graph_of(lambda x: x.sum().item() * torch.ones(HUGE, HUGE))
+        graph_of(lambda x: x.numpy().sum() * torch.ones(HUGE, HUGE))
     monkeypatch.setenv("MODELVIZ_MEMORY_LIMIT", "lots")
     with pytest.raises(modelviz.ModelvizError, match="'lots' is not a size"):
         graph_of(Routed)

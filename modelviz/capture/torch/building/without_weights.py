@@ -9,15 +9,21 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from modelviz.capture.probing.memory_limit import advice, memory_limit
+from modelviz.capture.request import error_source
 from modelviz.capture.torch.execution import recipes
+from modelviz.capture.torch.execution.budget import Budget, OverLimit
 from modelviz.capture.torch.execution.devices import call_on, create_on, needs_values
 from modelviz.capture.torch.ops.arguments import title_of
 from modelviz.capture.torch.ops.kernels import KernelMode
 from modelviz.capture.torch.tensors import map_tensors, tensors_in, unobserved
+from modelviz.errors import ModelvizError
+from modelviz.ir.measure import bytes_text
 
 _META, _CPU = torch.device("meta"), torch.device("cpu")
 _FILLS = frozenset({"normal", "uniform", "kaiming_uniform", "constant", "erfinv"})
 _FROM_DATA = frozenset({"tensor", "as_tensor", "asarray"})
+_FROM_SIZES = frozenset({"empty", "zeros", "ones", "rand", "randn"})
 _SMALL = 1 << 16
 """Elements. A constructor reads tables of rates and sizes, which are smaller, but no weights."""
 
@@ -33,7 +39,8 @@ class _WithoutWeights(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         tensors = tensors_in((args, kwargs))
-        if not tensors:
+        is_of_sizes = title_of(func) in _FROM_SIZES and "out" not in kwargs
+        if not tensors or (is_of_sizes and not any(tensor.is_meta for tensor in tensors)):
             return self._create(func, args, kwargs)
         if any(map(torch.nn.parameter.is_lazy, tensors)):
             return func(*args, **kwargs)
@@ -68,18 +75,23 @@ def _on_meta(tensor: torch.Tensor) -> torch.Tensor:
 class _NotingRecipes(KernelMode):
     """Notes how each fixed buffer is made, so that a trace can tell its values."""
 
+    def __init__(self, budget: Budget | None) -> None:
+        super().__init__()
+        self._budget = budget
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
         with unobserved():
-            result = func(*args, **(kwargs or {}))
+            result = self._budget.run(func, args, kwargs) if self._budget else func(*args, **kwargs)
             if any(tensor.is_meta for tensor in tensors_in(result)):
-                recipes.note(func, args, kwargs or {}, result)
+                recipes.note(func, args, kwargs, result)
         return result
 
 
 @contextmanager
-def without_weights(largest: float = -1) -> Iterator[None]:
+def without_weights(largest: float = -1, budget: Budget | None = None) -> Iterator[None]:
     """Within the block, only tensors of at most `largest` elements get values: by default, none."""
-    with _NotingRecipes(), _WithoutWeights(largest), warnings.catch_warnings():
+    with _NotingRecipes(budget), _WithoutWeights(largest), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*copying from a non-meta parameter")
         yield
 
@@ -88,7 +100,7 @@ def build(make: Callable[[], Any]) -> Any:
     """Returns what `make()` builds, with its tensors on the meta device.
 
     If the constructor reads values, as in `linspace(...).tolist()`, it is called again with values
-    in its small tensors, and failing that in all of them.
+    in its small tensors, and failing that in all of them, within the limit of a real run.
     """
     with torch.random.fork_rng(devices=[]):
         for largest in (-1, _SMALL):
@@ -98,5 +110,14 @@ def build(make: Callable[[], Any]) -> Any:
             except Exception as error:
                 if not needs_values(error):
                     raise
-        with without_weights(math.inf):
-            return make()
+                place = f" at {source}" if (source := error_source(error)) else ""
+        limit = memory_limit()
+        try:
+            with without_weights(math.inf, Budget(limit)):
+                return make()
+        except OverLimit:
+            raise ModelvizError(
+                f"The model needs the values of its weights{place}, as it is built. Those may take "
+                f"{bytes_text(limit)} of memory, and need more.\n"
+                f"{advice(limit)}, or draw a smaller version of the model."
+            ) from None

@@ -1,7 +1,7 @@
-"""Three ways to trace a model, cheapest first. Each works on stand-ins for the user's tensors."""
+"""The ways to trace a model, cheapest first. Each works on stand-ins for the user's tensors."""
 
+import itertools
 import logging
-import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,17 +12,18 @@ from torch import nn
 from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.request import Sizes
 from modelviz.capture.torch.execution import recipes
+from modelviz.capture.torch.execution.budget import Budget
 from modelviz.capture.torch.execution.devices import needs_values
+from modelviz.capture.torch.execution.recipes import Origin
 from modelviz.capture.torch.execution.shape_cache import ShapeCache, shape_rule
 from modelviz.capture.torch.ops.collectives import is_distributed, without_peers
 from modelviz.capture.torch.ops.kernels import kernel_of
-from modelviz.capture.torch.tensors import dtype_of, map_tensors, storage_of, tensors_in
+from modelviz.capture.torch.tensors import dtype_of, map_tensors, tensors_in, without_kernel_modes
 from modelviz.capture.torch.user_objects.distributed import is_sharded
 from modelviz.ir.specs import Spec
 
-
-class OverLimit(BaseException):
-    """A real run needs more memory than it may take. No handler of the model's may catch it."""
+_MOST_READS = 10_000
+"""Of made-up values in one run. A loop that waits for them to converge would never end."""
 
 
 class Backend:
@@ -39,10 +40,7 @@ class Backend:
     def stand_in(self, original: Any) -> torch.Tensor:
         """A tensor like the original, or like a spec, that the run is free to change."""
         if isinstance(original, Sizes):
-            table = torch.tensor(original.rows, device=self.device)
-            if table.is_meta:
-                recipes.assume(table, torch.tensor(original.rows, device="cpu"), is_given=False)
-            return table
+            return torch.tensor(original.rows, device=self.device)
         if isinstance(original, Spec):
             return self._new(original.shape, dtype_of(original))
         if nn.parameter.is_lazy(original):
@@ -75,38 +73,102 @@ class Backend:
         )
 
 
-class Meta(Backend):
-    """Tensors on the meta device: shapes alone, and quick."""
+class OnShapes(Backend):
+    """Computes nothing, but the model may read values that follow from shapes, as positions do.
+
+    If it `makes_up` values, the model may read any other too. Inputs and buffers then have those
+    of a real run, a kernel that reads weights gives random numbers, and all that the model computes
+    from these follows truly. So a router sends each token to as many experts as it should.
+    """
+
+    def __init__(self, makes_up: bool = False) -> None:
+        self._makes_up, self._reads = makes_up, 0
+        self._seeds = itertools.count()
+
+    def stand_in(self, original: Any) -> torch.Tensor:
+        twin = super().stand_in(original)
+        if isinstance(original, Sizes):
+            twin = self._new(original.shape, twin.dtype)
+            with without_kernel_modes():
+                recipes.assume(twin, torch.tensor(original.rows, device="cpu"), is_given=False)
+        elif self._makes_up and not isinstance(twin, nn.Parameter):
+            if isinstance(original, Spec) or original.is_meta:
+                self._make_up(twin)
+            elif not nn.parameter.is_lazy(original):
+                recipes.make_up(twin, original.detach().cpu)
+        return twin
+
+    def kernel(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
+        if function is torch.ops.aten.index.Tensor:  # Only a mask's values set the result's size.
+            args = args[0], [part for index in args[1] for part in self._positions(index)]
+        if kernel_of(function).reads_values and self._knows(args):
+            return self._on_values(function, args, kwargs)
+        try:
+            result = self._shape_rule(function, args, kwargs)
+        except RuntimeError as error:  # As from `tolist`, or `nonzero`, whose size is not fixed.
+            if not needs_values(error) or not self._knows(args):
+                raise
+            return self._on_values(function, args, kwargs)
+        if self._makes_up and kernel_of(function).pure and not self._knows(args):
+            for tensor in filter(torch.is_floating_point, tensors_in(result)):
+                self._make_up(tensor)
+        return result
+
+    def _make_up(self, tensor: torch.Tensor) -> None:
+        recipes.make_up(tensor, _made_up, tuple(tensor.shape), tensor.dtype, next(self._seeds))
+
+    def _recipe_of(self, tensor: torch.Tensor) -> recipes.View | None:
+        is_free = self._makes_up and self._reads < _MOST_READS
+        return recipes.view_of(tensor, Origin.MADE_UP if is_free else Origin.SHAPES)
+
+    def _knows(self, args: Args) -> bool:
+        return all(map(self._recipe_of, tensors_in(args)))
+
+    def _on_values(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
+        with without_kernel_modes():
+            result = function(*map_tensors(self._with_values, args), **kwargs)
+        self._reads += 1
+        return result if "device" in kwargs else map_tensors(self._like, result)
+
+    def _shape_rule(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
+        return shape_rule(function, args, kwargs)
+
+    def _with_values(self, tensor: torch.Tensor) -> torch.Tensor:
+        view = self._recipe_of(tensor)
+        values = view and recipes.values_of(view)
+        return tensor if values is None else values
+
+    def _positions(self, index: torch.Tensor | None) -> list[Any]:
+        """The indices that select as much as a mask whose values are known; or else the index."""
+        if index is None or index.dtype is not torch.bool or not index.dim():
+            return [index]
+        with without_kernel_modes():
+            if (mask := self._with_values(index)) is index:
+                return [index]
+            count = int(mask.sum())
+        return [self._new((count,), torch.int64)] * index.dim()
+
+
+class Meta(OnShapes):
+    """Tensors on the meta device, which are quick."""
 
     device = torch.device("meta")
 
-    def __init__(self) -> None:
+    def __init__(self, makes_up: bool = False) -> None:
+        super().__init__(makes_up)
         self._shapes = ShapeCache()
 
     def kernel(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
-        """A model that only reads values that follow from shapes, as positions do, has one path."""
-        if function.__name__ == "_is_all_true.default" and not recipes.follows_from_shapes(args[0]):
+        is_assertion = function.__name__ == "_is_all_true.default"
+        if is_assertion and not recipes.view_of(args[0], Origin.SHAPES):
             return torch.ones([], dtype=torch.bool, device="cpu")  # An assertion chooses no path.
-        if kernel_of(function).reads_values:
-            args = map_tensors(_with_values, args)
-        try:
-            return self._shapes.run(function, args, kwargs)
-        except RuntimeError as error:  # As from `tolist`, or `nonzero`, whose size is not fixed.
-            if not needs_values(error) or not all(
-                map(recipes.follows_from_shapes, tensors_in(args))
-            ):
-                raise
-        result = function(*map_tensors(_with_values, args), **kwargs)
-        return result if "device" in kwargs else map_tensors(lambda t: t.to(self.device), result)
+        return super().kernel(function, args, kwargs)
+
+    def _shape_rule(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
+        return self._shapes.run(function, args, kwargs)
 
 
-def _with_values(tensor: torch.Tensor) -> torch.Tensor:
-    view = recipes.follows_from_shapes(tensor)
-    values = view and recipes.values_of(view)
-    return tensor if values is None else values
-
-
-class Fake(Backend):
+class Fake(OnShapes):
     """Fake tensors have only shapes too, but they claim to be on the CPU, and libraries such as
     Transformers skip their checks of values for them."""
 
@@ -130,51 +192,37 @@ class Real(Backend):
     """Runs on real values on the CPU, within a limit in bytes. Missing values are made up."""
 
     def __init__(self, limit: int) -> None:
-        self._limit, self._shapes = limit, ShapeCache()
-        self._sizes: dict[int, int] = {}
-        self._held = 0
+        self.budget = Budget(limit)
 
     def kernel(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
         if kwargs.get("generator") is not None:  # The user's own must not advance.
             kwargs = {**kwargs, "generator": None}
-        if self._held + self._shapes.bytes_made(function, args, kwargs) > self._limit:
-            raise OverLimit
         if is_distributed(function):
             return without_peers(function, args, kwargs)
-        result = function(*args, **kwargs)
-        given = {id(storage_of(tensor)) for tensor in tensors_in(args)}
-        for storage in map(storage_of, tensors_in(result)):
-            key = id(storage)
-            fresh = key not in given and key not in self._sizes
-            if fresh and isinstance(storage, torch.UntypedStorage):
-                self._sizes[key] = self._take(storage.nbytes())
-                weakref.finalize(storage, self._release, key)
-        return result
-
-    def _take(self, size: int) -> int:
-        self._held += size
-        if self._held > self._limit:
-            raise OverLimit
-        return size
-
-    def _release(self, key: int) -> None:
-        self._held -= self._sizes.pop(key)
+        return self.budget.run(function, args, kwargs)
 
     def _new(self, shape: Any, dtype: torch.dtype) -> torch.Tensor:
-        """Makes up values: ones for integers, which are valid as tokens, lengths and masks, and
-        floats between 0 and 1, which most functions accept."""
-        self._take(torch.Size(shape).numel() * dtype.itemsize)
-        if dtype.is_floating_point:
-            return torch.rand(shape, device=self.device).to(dtype)
-        return torch.ones(shape, dtype=dtype, device=self.device)
+        self.budget.take(torch.Size(shape).numel() * dtype.itemsize)
+        return _made_up(shape, dtype)
 
     def _like(self, original: torch.Tensor) -> torch.Tensor:
         if original.is_meta and original.is_nested:  # PyTorch passes one around for its type alone.
             return original
         if original.is_meta or is_sharded(original):
             return self._new(original.shape, original.dtype)
-        self._take(original.numel() * original.element_size())
+        if isinstance(original, nn.Parameter) and self.budget.has_made(original):
+            return original.detach()  # It was built for this run, so nobody misses its values.
+        self.budget.take(original.numel() * original.element_size())
         return original.detach().to(self.device, copy=True)
+
+
+def _made_up(shape: Any, dtype: torch.dtype, seed: int | None = None) -> torch.Tensor:
+    """Ones for integers, which are valid as tokens, lengths and masks, and floats between 0 and 1,
+    which most functions accept."""
+    if dtype.is_floating_point:
+        generator = None if seed is None else torch.Generator().manual_seed(seed)
+        return torch.rand(shape, generator=generator, device="cpu").to(dtype)
+    return torch.ones(shape, dtype=dtype, device="cpu")
 
 
 def _is_plain_subclass(cls: type[torch.Tensor]) -> bool:

@@ -40,4 +40,6 @@ def create_on(device: torch.device, function: Any, args: Args, kwargs: Kwargs) -
 def needs_values(error: BaseException) -> bool:
     """Whether code failed because its tensors have only shapes. PyTorch has no type for that."""
     text = str(error).lower()
+    if "invalid combination of arguments" in text:  # It names the types of all of them.
+        return False
     return type(error).__name__ in _VALUE_ERRORS or any(word in text for word in _VALUE_WORDS)

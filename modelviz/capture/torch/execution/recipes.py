@@ -11,6 +11,7 @@ recipes behind one tensor on the CPU, so only the masks and buffers that matter 
 
 import itertools
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -23,11 +24,21 @@ from modelviz.capture.torch.ops.collectives import is_distributed
 from modelviz.capture.torch.ops.kernels import kernel_of, written_by
 from modelviz.capture.torch.tensors import is_dense, leaves_in, map_tensors, storage_of, tensors_in
 
-_LARGEST_BYTES = 1 << 25
+LARGEST_BYTES = 1 << 25
 """Enough for the distances between 2,048 positions, which take some milliseconds to compute."""
 _KEPT_BYTES = 1 << 12
 """A loop may read a counter in each round, and must not replay all earlier ones."""
 _clock = itertools.count()
+
+
+class Origin(IntEnum):
+    """What a recipe starts from. One that starts from several has the last of these."""
+
+    SHAPES = 0
+    GIVEN = 1
+    """A tensor of the user's."""
+    MADE_UP = 2
+    """Values that stand for an input or an activation. What follows from them is no constant."""
 
 
 @dataclass(eq=False, slots=True)
@@ -42,8 +53,7 @@ class Recipe:
     time: int = field(repr=False)
     results: list["_Place | None"] = field(repr=False)
     """Where each result lies, unless it lies in an operand's storage."""
-    is_given: bool = field(repr=False)
-    """Whether it starts from a tensor of the user's, and not from shapes alone."""
+    origin: Origin = field(repr=False)
     computed: dict[int, torch.Tensor] = field(repr=False, default_factory=dict)
     """By storage: the bytes that it left there, if they have been asked for and are few."""
 
@@ -73,18 +83,18 @@ _LATEST: WeakKeyDictionary[Any, tuple[Recipe, int, int]] = WeakKeyDictionary()
 All runs share the table, since a model is built at one time and run at another."""
 
 
-def view_of(tensor: torch.Tensor) -> View | None:
+def view_of(tensor: torch.Tensor, up_to: Origin = Origin.GIVEN) -> View | None:
     """Returns what `values_of` needs, or None if the tensor is no constant or is too large."""
     latest = _LATEST.get(storage_of(tensor)) if is_dense(tensor) else None
-    if not latest or tensor.is_conj() or versions.unwrapped(tensor) is not tensor:
+    if not latest or latest[0].origin > up_to:
+        return None
+    if tensor.is_conj() or versions.unwrapped(tensor) is not tensor:
         return None
     return View(latest[0], latest[1], _place(tensor, latest[2]))
 
 
-def follows_from_shapes(tensor: torch.Tensor) -> View | None:
-    """Like `view_of`, but None if the values depend on those of a buffer."""
-    view = view_of(tensor)
-    return view if view and view.recipe and not view.recipe.is_given else None
+def _any_view(tensor: torch.Tensor) -> View | None:
+    return view_of(tensor, Origin.MADE_UP)
 
 
 def forget(tensor: torch.Tensor) -> None:
@@ -98,7 +108,13 @@ def assume(blank: torch.Tensor, original: torch.Tensor, is_given: bool = True) -
     source = view_of(original) if original.is_meta else original
     if source is not None and is_dense(original):
         key = repr(source) if original.is_meta else str(next(_clock))
-        _keep(key, torch.Tensor.detach, ((source,), {}), [blank], [], is_given)
+        _keep(key, torch.Tensor.detach, ((source,), {}), [blank], [], Origin(is_given))
+
+
+def make_up(blank: torch.Tensor, function: Any, *args: Any) -> None:
+    """Notes that `blank` is to have the values that this call gives, each time the same."""
+    if is_dense(blank):
+        _keep(str(next(_clock)), function, (args, {}), [blank], [], Origin.MADE_UP)
 
 
 def note(function: Any, args: Args, kwargs: Kwargs, result: Any) -> None:
@@ -107,14 +123,14 @@ def note(function: Any, args: Args, kwargs: Kwargs, result: Any) -> None:
     if args and isinstance(args[0], torch.Tensor) and view_of(args[0]) is None:
         if kernel.borrows_shape and is_dense(args[0]):
             args = View(None, 0, _place(args[0], next(_clock))), *args[1:]
-        elif not kernel.targets:
+        elif not kernel.targets and _any_view(args[0]) is None:
             return
     written, given = written_by(function, args, kwargs), tensors_in((args, kwargs))
     if (
         kernel.seeded
         or is_distributed(function)
         or not kernel.names
-        or not all(map(view_of, given))
+        or not all(map(_any_view, given))
     ):
         for tensor in written:
             forget(tensor)
@@ -122,9 +138,9 @@ def note(function: Any, args: Args, kwargs: Kwargs, result: Any) -> None:
     old = {id(storage_of(tensor)) for tensor in given}
     made = [None if id(storage_of(tensor)) in old else tensor for tensor in tensors_in(result)]
     if written or any(tensor is not None for tensor in made):
-        arguments = map_tensors(view_of, (args, kwargs))
-        is_given = not all(map(follows_from_shapes, given))
-        _keep(f"{function}{arguments}", function, arguments, made, written, is_given)
+        arguments = map_tensors(_any_view, (args, kwargs))
+        origin = max((_LATEST[storage_of(t)][0].origin for t in given), default=Origin.SHAPES)
+        _keep(f"{function}{arguments}", function, arguments, made, written, origin)
 
 
 def values_of(view: View) -> torch.Tensor | None:
@@ -159,19 +175,19 @@ def values_of(view: View) -> torch.Tensor | None:
     except (RuntimeError, IndexError, ValueError):
         return None
     values = tensor_at(view.place)
-    if view.recipe and not view.recipe.is_given and view.place.nbytes <= _KEPT_BYTES:
+    if view.recipe and view.recipe.origin == Origin.SHAPES and view.place.nbytes <= _KEPT_BYTES:
         view.recipe.computed[view.place.storage] = storages[view.place.storage]
     return values
 
 
 def _keep(
-    text: str, function: Any, arguments: Any, made: list[Any], written: list[Any], is_given: bool
+    text: str, function: Any, arguments: Any, made: list[Any], written: list[Any], origin: Origin
 ) -> None:
-    recipe = Recipe(digest(text.encode()), function, arguments, next(_clock), [], is_given)
+    recipe = Recipe(digest(text.encode()), function, arguments, next(_clock), [], origin)
     for rank, tensor in enumerate(made):
         place = _place(tensor, next(_clock)) if tensor is not None and is_dense(tensor) else None
         recipe.results.append(place)
-        if place and place.nbytes <= _LARGEST_BYTES:
+        if place and place.nbytes <= LARGEST_BYTES:
             _LATEST[storage_of(tensor)] = recipe, rank, place.storage
     for rank, storage in enumerate(map(storage_of, written), len(made)):
         _LATEST[storage] = recipe, rank, _LATEST[storage][2]
