@@ -112,6 +112,18 @@ def test_a_revision_and_a_subfolder_pick_their_own_config(tmp_path, monkeypatch)
             {"num_layers": 1, "text_dim": 12},
             {"hidden_states": "f32[1,16,5,64,64]", **TEXT},
         ),
+        (
+            "WanVACETransformer3DModel",
+            {"num_layers": 1, "text_dim": 12, "vace_layers": [0]},
+            {"hidden_states": "f32[1,16,5,64,64]", **TEXT}
+            | {"control_hidden_states": "f32[1,96,5,64,64]"},
+        ),
+        (
+            "MochiTransformer3DModel",
+            {"num_layers": 1},
+            {"hidden_states": "f32[1,12,5,64,64]", "encoder_attention_mask": "i64[1,77]"}
+            | {"timestep": "f32[1]", "encoder_hidden_states": "f32[1,77,4096]"},
+        ),
     ],
 )
 def test_diffusers_models_get_their_inputs_from_the_config(name, config, inputs):
@@ -160,7 +172,7 @@ def test_a_diffusers_model_in_a_file_needs_no_inputs():
     [
         ({"_class_name": "MyUNet"}, "MyUNet, which is no model of this release"),
         ({"_class_name": "DDIMScheduler"}, "is no model"),
-        ({"_class_name": "T5FilmDecoder", "num_layers": 1}, "shape of encodings_and_masks or"),
+        ({"_class_name": "T5FilmDecoder", "num_layers": 1}, "shape of encodings_and_masks"),
         ([1], "is no JSON object"),
     ],
 )

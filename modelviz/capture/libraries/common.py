@@ -49,5 +49,7 @@ def in_batch_of(given: Kwargs, value: Any) -> Any:
     first = next((v for v in given.values() if isinstance(v, Spec) and v.shape), None)
     if first is None or not isinstance(value, Spec) or value.shape[:1] != (1,):
         return value
+    if first.axes[0] == "1":
+        return value
     spec = Spec((first.shape[0], *value.shape[1:]), value.dtype)
     return spec.with_axes((first.axes[0], *value.axes[1:]))

@@ -1,25 +1,32 @@
 """The usual inputs of a Transformers model, from its config and the names of its parameters."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from modelviz.capture.calls.stack import Kwargs
+from modelviz.capture.libraries.common import in_batch_of
 from modelviz.capture.libraries.fitting import (
-    OPEN,
+    ABSENT,
     Takes,
     fitted,
     floats,
     integers,
+    likeliest,
     parameters_of,
     unpadded,
 )
+from modelviz.capture.libraries.widths import OPEN
 from modelviz.capture.request import Request, Sizes
 from modelviz.ir.specs import Spec
 
 _TOKENS, _DECODER_TOKENS, _PIXELS, _SAMPLES, _FRAMES = 128, 32, 224, 16000, 100
 """The sizes of the usual inputs, where the config sets none."""
+_WHOLE_HOPS = 15_360
+"""Samples for a codec that takes only multiples of its strides."""
 _GRID, _CLIP, _REGIONS = 24, 8, 36
 """Patches a side, which can be merged by 2, 3 or 4; frames of a video; and objects in an image."""
+_FOR_EACH_TOKEN = ("attention_mask", "token_type_ids", "position_ids", "labels")
 
 
 def inputs_for(model: Any) -> Kwargs | None:
@@ -34,47 +41,49 @@ def usual_inputs(model: Any) -> Kwargs:
     """Returns the usual inputs, or only the text if an image or a sound needs the processor."""
     from modelviz.capture.torch.tracer import on_shapes
 
-    takes = parameters_of(model)
-    guesses = [*_guesses(model.config, takes)]
+    config, takes = model.config, parameters_of(model)
+    table = _main_inputs(config, takes) | _packed_patches(config, takes) | _series(config, takes)
+    table = {name: [*filter(None, specs)] for name, specs in table.items() if name in takes}
+    if len(table.get("pixel_values", ())) == 1 and not _has_convolution(model):
+        table["pixel_values"] += _loose_patches(config)
+    needed = [name for name in takes if takes[name]] or [*takes][: not table]
+    others = sorted(
+        takes.keys() - table.keys(), key=lambda n: (n.endswith("mask"), [*takes].index(n))
+    )
+    names, layouts = [*table, *others], partial(_layouts, config, table, needed)
     if not is_chat(model):
-        return fitted(model, guesses, {})
-    text = {name: v for name, v in guesses[0].items() if name.endswith(("input_ids", "use_cache"))}
-    usual = {name: v for name, v in guesses[0].items() if OPEN not in getattr(v, "shape", ())}
-    if text == usual:
-        return usual
+        return fitted(model, names, layouts, {})
+    usual = likeliest(names, layouts)
+    text = {name: v for name, v in usual.items() if name.endswith(("input_ids", "use_cache"))}
     if "pixel_values" in usual:  # The prompt has a placeholder for each of the image's tokens.
-        usual["input_ids"] = integers(1, usual["input_ids"].shape[1] + _image_tokens(model.config))
-    if any(takes[name] for name in usual.keys() - text.keys()):  # Text alone will not do.
-        return usual
-    return usual if on_shapes(Request(model, (), usual, "")).error is None else text
+        table["input_ids"] = [integers(1, _tokens(config) + _image_tokens(config))]
+    if any(name not in text for name in needed):  # Text alone will not do.
+        return fitted(model, names, layouts, {})
+    usual = likeliest(names, layouts)
+    return text if text == usual or on_shapes(Request(model, (), usual, "")).error else usual
 
 
 def amended(usual: Kwargs, given: Kwargs) -> Kwargs:
     """The usual inputs follow the given ones: in batch size, and a mask's tokens in length."""
-    arrays = {name: v for name, v in given.items() if isinstance(v, Spec) and v.shape}
     # A table of grids sets the batch itself.
     is_packed = any(name.endswith(("grid_thw", "spatial_shapes")) for name in usual)
-    inputs = {}
-    for name, value in usual.items():
-        stem = name.removesuffix("input_ids")
-        if stem != name and f"{stem}inputs_embeds" in given:
-            continue
-        if isinstance(value, Spec) and arrays and not is_packed:
-            first = next(iter(arrays.values()))
-            shape, axes = (first.shape[0], *value.shape[1:]), (first.axes[0], *value.axes[1:])
-            for other in ("attention_mask", "token_type_ids", "position_ids", "labels"):
-                beside = arrays.get(stem + other)
-                if stem != name and beside and len(beside.shape) == 2:
-                    shape, axes = beside.shape, beside.axes
-                    break
-            value = Spec(shape, value.dtype).with_axes(axes)
-        inputs[name] = value
+    inputs = {name: v if is_packed else in_batch_of(given, v) for name, v in usual.items()}
+    for stem in [name.removesuffix("input_ids") for name in usual if name.endswith("input_ids")]:
+        beside = [given.get(stem + other) for other in _FOR_EACH_TOKEN]
+        like = next((v for v in beside if isinstance(v, Spec) and len(v.shape) == 2), None)
+        if f"{stem}inputs_embeds" in given:
+            del inputs[f"{stem}input_ids"]
+        elif like and not is_packed:
+            inputs[f"{stem}input_ids"] = Spec(like.shape, "int64").with_axes(like.axes)
     return inputs | given
 
 
 def is_chat(model: Any) -> bool:
     takes_text = "input_ids" in parameters_of(model)
-    return takes_text and bool(_setting(model.config, "image_token_id", "audio_token_id"))
+    is_unset = hasattr(model.config, "audio_token_id")  # It then takes text alone.
+    return takes_text and bool(
+        _setting(model.config, "image_token_id", "audio_token_id") or is_unset
+    )
 
 
 def configs(config: Any) -> Iterator[Any]:
@@ -91,20 +100,16 @@ def _setting(config: Any, *names: str, default: Any = None) -> Any:
     return next((value for value in values if value), default)
 
 
-def _guesses(config: Any, takes: Takes) -> Iterator[Kwargs]:
-    """The likeliest first. The nth has the nth layout of each input, or else its last."""
-    layouts = _main_inputs(config, takes) | _packed_patches(config, takes) | _series(config, takes)
-    layouts = {name: specs for name, specs in layouts.items() if name in takes}
-    needed = [name for name in takes if takes[name]] or [*takes][: not layouts]
-    layouts |= {name: _by_suffix(config, name) for name in needed if name not in layouts}
-    layouts = {name: [*filter(None, specs)] for name, specs in layouts.items() if any(specs)}
-    switches = {"use_cache": False} if "use_cache" in takes else {}
-    for rank in range(max(map(len, layouts.values()), default=1)):
-        inputs = {name: specs[min(rank, len(specs) - 1)] for name, specs in layouts.items()}
-        for name in needed:
-            if name.endswith("mask") and name not in inputs and (mask := _mask(name, inputs)):
-                inputs[name] = mask
-        yield inputs | switches
+def _layouts(config: Any, table: Kwargs, needed: list[str], name: str, before: Kwargs) -> list[Any]:
+    if name == "use_cache":
+        return [False]
+    if table.get(name):
+        return table[name]
+    if name in needed:
+        return _by_suffix(config, name, before)
+    if name.endswith(("_sizes", "pixel_attention_mask")):  # Many need these despite a default.
+        return [ABSENT, *_by_suffix(config, name, before)]
+    return []
 
 
 def _main_inputs(config: Any, takes: Takes) -> dict[str, list[Any]]:
@@ -117,7 +122,7 @@ def _main_inputs(config: Any, takes: Takes) -> dict[str, list[Any]]:
         "input_ids": [integers(1, tokens), codebooks and integers(codebooks, tokens)],
         "bbox": [integers(1, tokens, 4)],
         "lang_ids": [integers(1)],
-        "pixel_values": [floats(1, *[2] * is_pair, *image[1:])],
+        "pixel_values": [floats(1, *[2] * is_pair, *image[1:]), image[4:] and floats(*image[1:])],
         "pixel_values_videos": [floats(*clip)],
         "input_values": _waveforms(config),
         "input_features": _spectrograms(config),
@@ -140,6 +145,8 @@ def _image(config: Any) -> tuple[int, ...]:
     size = _setting(config, "image_size", "crop_size", "max_img_size", default=_PIXELS)
     if isinstance(size, dict):
         size = size["height"], size["width"]
+    if ratios := _setting(config, "scaled_images_ratios"):  # The smallest copy has that size.
+        size = round(size / min(ratios))
     sides = (size, size) if isinstance(size, int) else tuple(size)
     frames = _setting(config, "num_frames", "frames_per_clip")
     return (1, *[frames] * bool(frames), _setting(config, "num_channels", default=3), *sides)
@@ -158,6 +165,17 @@ def _flat_patch(config: Any) -> int | None:
     return width and width + 2
 
 
+def _has_convolution(model: Any) -> bool:
+    return any(hasattr(layer, "kernel_size") for layer in model.modules())
+
+
+def _loose_patches(config: Any) -> list[Any]:
+    """A model with no convolution may leave it to its processor to cut an image into patches."""
+    patch, (*_, height, width) = _setting(config, "patch_size"), _image(config)
+    count = (height // patch) * (width // patch) if isinstance(patch, int) else _GRID**2
+    return [floats(1, count, OPEN), floats(count, OPEN)]
+
+
 def _packed_patches(config: Any, takes: Takes) -> dict[str, list[Any]]:
     """An encoder for images of any size takes their patches, and a table of their grids."""
     patch = _setting(config, "patch_size", "spatial_patch_size")
@@ -171,6 +189,9 @@ def _packed_patches(config: Any, takes: Takes) -> dict[str, list[Any]]:
             "pixel_attention_mask": [unpadded(count)],
             "spatial_shapes": [Sizes.of(_GRID, _GRID)],
         }
+    if "target_sizes" in takes:  # They lie side by side, as one strip.
+        strip = floats(1, channels, patch, patch * count)
+        return {"pixel_values": [strip], "target_sizes": [Sizes.of(_GRID, _GRID)]}
     if "input_ids" in takes or not (grid := next((n for n in takes if "grid_thw" in n), "")):
         return {}
     frames = _setting(config, "temporal_patch_size", default=1)
@@ -183,8 +204,9 @@ def _waveforms(config: Any) -> list[Spec | None]:
     if _setting(config, "frequency_stride"):  # Despite the input's name, a spectrogram.
         return [floats(1, config.max_length, config.num_mel_bins)]
     if channels := _setting(config, "audio_channels"):
-        return [floats(1, channels, _SAMPLES)]
-    return [floats(1, _SAMPLES), floats(1, 1, _SAMPLES), floats(1, _FRAMES, OPEN)]
+        return [floats(1, channels, _SAMPLES), floats(1, channels, _WHOLE_HOPS)]
+    sounds = [floats(*axes, n) for n in (_SAMPLES, _WHOLE_HOPS) for axes in ((1,), (1, 1))]
+    return [*sounds, floats(1, _FRAMES, OPEN)]
 
 
 def _spectrograms(config: Any) -> list[Spec | None]:
@@ -192,8 +214,11 @@ def _spectrograms(config: Any) -> list[Spec | None]:
     if bins and positions:
         return [floats(1, bins, 2 * positions)]
     width = _setting(config, "input_feat_per_channel", "feature_projection_input_dim") or bins
-    width = width or OPEN
-    return [floats(1, _FRAMES, width), floats(1, width, _FRAMES), floats(1, 1, _FRAMES, width)]
+    return [
+        floats(*shape)
+        for size in dict.fromkeys([width or OPEN, OPEN])
+        for shape in ((1, _FRAMES, size), (1, size, _FRAMES), (1, 1, _FRAMES, size))
+    ]
 
 
 def _series(config: Any, takes: Takes) -> dict[str, list[Any]]:
@@ -223,24 +248,32 @@ def _series(config: Any, takes: Takes) -> dict[str, list[Any]]:
     }
 
 
-def _by_suffix(config: Any, name: str) -> list[Any]:
-    """The layouts of an input that must be given, by what Transformers' names end in."""
+def _by_suffix(config: Any, name: str, before: Kwargs) -> list[Any]:
+    """The layouts of an input, by what Transformers' names end in."""
     tokens, image = _tokens(config), floats(*_image(config))
-    if name.endswith(("input_ids", "_code")):
+    if name.endswith("mask"):
+        return _masks(name, before)
+    if name == "pixel_position_ids":  # The row and the column of each patch.
+        return [integers(*before["pixel_values"].shape[:-1], 2)] if "pixel_values" in before else []
+    if name.endswith(("_ids", "_code")):
         return [integers(1, tokens)]
     if name.endswith(("pixel_values", "image")):
         return [image]
+    if name.endswith("_sizes"):
+        return [Sizes.of(*_image(config)[-2:]) if "image" in name else None, integers(1)]
+    by_time = floats(1, tokens, OPEN), floats(1, OPEN, tokens), floats(1, OPEN, _SAMPLES)
+    if name.endswith("_inputs"):
+        return [floats(1, OPEN), *by_time]
     if name.endswith(("embeds", "hidden_states", "latents", "inputs", "mel", "spectrogram")):
         width = _setting(config, "hidden_size", "d_model")
-        by_time = floats(1, tokens, width), floats(1, tokens, OPEN), floats(1, OPEN, tokens)
-        return [*by_time, floats(1, OPEN, _SAMPLES), floats(1, OPEN), image]
+        return [floats(1, tokens, width), *by_time, floats(1, OPEN), image]
     return []
 
 
-def _mask(name: str, inputs: Kwargs) -> Spec | None:
-    """A mask that must be given is as long as the input that it is named after, or the first."""
+def _masks(name: str, inputs: Kwargs) -> list[Any]:
+    """A mask is as long as the input that it is named after, or the first."""
     stem = name.removesuffix("mask").removesuffix("attention_").removesuffix("_")
-    owners = [spec for other, spec in inputs.items() if other.startswith(stem)]
-    if not owners:
-        return None
-    return unpadded(_FRAMES if _FRAMES in owners[0].shape else owners[0].shape[1])
+    shapes = [v.shape for n, v in inputs.items() if n.startswith(stem) and isinstance(v, Spec)]
+    return [
+        unpadded(_FRAMES if _FRAMES in shape else shape[1]) for shape in shapes[:1] if shape[1:]
+    ]

@@ -1,48 +1,56 @@
-"""Choosing among guessed inputs, and inputs that state sizes."""
+"""The search for inputs that a model runs on."""
 
 import pytest
-from graphs import flows, titles
+from torch_models import net, nn, torch
 
-import modelviz
-from modelviz.capture.libraries.fitting import OPEN, fitted, floats
-from modelviz.capture.request import Sizes
-
-torch = pytest.importorskip("torch")
-nn = torch.nn
+from modelviz.capture.libraries.fitting import ABSENT, fitted, floats
+from modelviz.capture.libraries.widths import OPEN
 
 
-class Denoiser(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.patches, self.norm = nn.Linear(12, 8), nn.LayerNorm(8)
-        self.hint = nn.Conv2d(5, 8, 2, 2)
-
-    def forward(self, image, text, hint, unused=None):
-        tokens = self.patches(nn.functional.pixel_unshuffle(image, 2).flatten(2).mT)
-        return torch.cat([tokens + self.hint(hint).flatten(2).mT, self.norm(text)], 1)
+def fit(model, **layouts):
+    return fitted(model, [*layouts], lambda name, before: layouts[name], {})
 
 
-def test_layers_tell_the_widths_that_a_guess_leaves_open():
-    model, image = Denoiser(), floats(1, OPEN, 4, 4)
-    guess = {"image": image, "text": floats(1, 7, OPEN), "hint": image, "unused": floats(OPEN)}
-    told = {"image": "f32[1,3,4,4]", "text": "f32[1,7,8]", "hint": "f32[1,5,4,4]"}
-    assert fitted(model, [guess | {"image": floats(1, OPEN)}, guess], {}) == told
-    assert not any(layer._forward_pre_hooks for layer in model.modules())
+def test_each_input_changes_on_its_own_and_only_those_that_are_needed_are_added():
+    def forward(self, x, extra=None, mask=None):
+        _, _, _ = x.shape
+        y = self.fc(x if extra is None else x + extra)
+        return torch.cat([y, mask], 1)
+
+    inputs = fit(
+        net(forward, fc=nn.Linear(6, 2)),
+        x=[floats(1, OPEN), floats(1, 5, OPEN)],
+        extra=[ABSENT, floats(1)],
+        mask=[ABSENT, floats(1, 2), floats(1, 1, 2)],
+    )
+    assert inputs == {"x": "f32[1,5,6]", "mask": "f32[1,1,2]"}
 
 
-def test_if_no_guess_runs_the_one_that_gets_furthest_is_kept():
-    early, late = ({"image": floats(1, channels, 4, 4)} for channels in (2, 3))
-    given = {"text": floats(1, 7, 9), "hint": floats(1, 5, 4, 4)}
-    assert fitted(Denoiser(), [early, late, {"image": floats(1)}], given) == late
+@pytest.mark.parametrize(
+    ("forward", "width"),
+    [
+        (lambda self, x: self.fc(x.repeat(1, 2)), 12),
+        (lambda self, x: self.fc(torch.cat([x, torch.ones(1, 4)], 1)), 20),
+        (lambda self, x: torch.cat([x, torch.ones(1, 7)]), 7),
+    ],
+)
+def test_a_layer_or_an_error_tells_a_width(forward, width):
+    model = net(forward, fc=nn.Linear(24, 2))
+    assert fit(model, x=[floats(1, OPEN)]) == {"x": f"f32[1,{width}]"}
 
 
-def test_sizes_are_read_without_a_real_run():
-    def pool(patches, grid):
-        ((height, width),) = (grid * torch.tensor([1, 2])).tolist()
-        rows = torch.repeat_interleave(grid[0])
-        return patches.view(height, width).sum(1), rows
+def test_a_trial_runs_alike_blocks_once_and_leaves_no_mark(capsys):
+    class Block(nn.Sequential):
+        def forward(self, x):
+            print(self[0].out_features)
+            return super().forward(x)
 
-    graph = modelviz.trace(pool, floats(12), Sizes.of(2, 3)).graph
-    assert [n.outputs[0] for n in graph.nodes if n.kind == "output"] == ["f32[2]", "i64[5]"]
-    assert flows(graph, "grid", titles(graph, "output")[1]) and "real" not in graph.remark
-    assert "real values" in modelviz.trace(pool, floats(2), modelviz.spec("i64[1,2]")).graph.remark
+    def forward(self, x):
+        for block in self.blocks:
+            x = block(x)
+        return x
+
+    blocks = nn.ModuleList(Block(nn.Linear(4, n), nn.Linear(n, 4)) for n in (2, 2, 3, 2))
+    assert fit(net(forward, blocks=blocks), x=[floats(1, 4), floats(4)]) == {"x": "f32[1,4]"}
+    assert capsys.readouterr().out.split() == ["2", "3"]
+    assert not any("forward" in vars(block) or block._forward_pre_hooks for block in blocks)
