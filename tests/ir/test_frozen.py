@@ -236,6 +236,7 @@ swapped.defvjp(lambda value, proxy: (value, None), lambda _, gradient: (None, gr
         (lambda x, b: by_vjp(x @ b), []),
         (lambda x, b: by_jvp(x @ b), []),
         (lambda x, b: x @ by_vjp(b), []),
+        (lambda x, b: jax.custom_gradient(lambda y: (hard(y), lambda g: g))(x @ b), []),
         (lambda x, b: swapped(hard(y := x @ b), y), []),
         (lambda x, b: by_vjp(stop_gradient(x @ b)), ["params.body"]),
         (lambda x, b: x @ by_vjp(stop_gradient(b)), ["params.body"]),

@@ -24,7 +24,9 @@ def mark_rules(undo: ExitStack) -> None:
 def _call_of(call: Any, function: Any) -> Callable[..., Any]:
     """JAX's own functions, such as relu, get no wrapper: they are recognised by their frames."""
     recorder, bound = graph_stack.recorder, call.__get__(function)
-    if not isinstance(recorder, JaxRecorder) or str(function.__module__).startswith("jax."):
+    home = str(function.__module__)  # What `custom_gradient` makes is at home beside it.
+    is_own = home.startswith("jax.") and home != jax.custom_gradient.__module__
+    if is_own or not isinstance(recorder, JaxRecorder):
         return bound
     return partial(_marking, recorder, bound)
 
