@@ -82,5 +82,15 @@ def control_flow():
     assert rows(mapped(ways))["layers_2"]["std"] == pytest.approx(wanted, rel=1e-4)
 
 
-for check in (values, gradients, causes, control_flow):
+def meshes():
+    explicit = jax.make_mesh((4,), ("data",), (jax.sharding.AxisType.Explicit,))
+    blank = jax.ShapeDtypeStruct(X.shape, X.dtype, sharding=jax.NamedSharding(explicit, P("data")))
+    negated = jax.shard_map(lambda x: jnp.log(-x), mesh=explicit, out_specs=P("data"))
+    assert modelviz.probe(negated, blank).cause["op"] == "log"
+    abstract = jax.shard_map(jnp.sin, mesh=MESH.abstract_mesh, in_specs=P(), out_specs=P())
+    with pytest.raises(modelviz.ModelvizError, match="device_count=4"):
+        modelviz.probe(abstract, X)
+
+
+for check in (values, gradients, causes, control_flow, meshes):
     check()

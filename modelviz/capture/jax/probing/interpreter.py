@@ -20,6 +20,11 @@ from modelviz.ir.readings import Round
 
 MOST_STEPS = 1_000_000
 """A step takes about a tenth of a millisecond however small its arrays are."""
+_NO_DEVICES = (
+    "A probe runs a shard_map on real devices, and this one has an abstract mesh.\n"
+    "Make it with jax.make_mesh. A CPU serves, with "
+    "XLA_FLAGS=--xla_force_host_platform_device_count={}."
+)
 
 
 def refuse_too_long(steps: int) -> None:
@@ -108,11 +113,17 @@ class Interpreter:
             inner.extend(self.run(step.bodies[0], _with_arrays(given, parts)))
             return tuple(held.array for held in inner)
 
-        arrays = jax.shard_map(
+        mapped = jax.shard_map(
             on_each,
             axis_names=set(versions.manual_axes(params)),
             **{name: params[name] for name in ("mesh", "in_specs", "out_specs", "check_vma")},
-        )(*(held.array for held in given))
+        )
+        try:
+            arrays = mapped(*(held.array for held in given))
+        except ValueError as error:
+            if "AbstractMesh" not in str(error):
+                raise
+            raise ModelvizError(_NO_DEVICES.format(params["mesh"].size)) from error
         return _with_arrays(inner, arrays)
 
     def _cond(self, step: Step, given: list[Held]) -> list[Held]:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from modelviz.capture.jax import versions
 from modelviz.capture.jax.arrays import spec_of, struct_of
 from modelviz.capture.jax.probing.plan import Plan
+from modelviz.capture.jax.shardings import named_sharding
 from modelviz.capture.probing.made_up import Loaded, made_up
 from modelviz.capture.probing.memory_limit import refuse_if_too_large
 from modelviz.ir.graph import Graph, NodeKind
@@ -51,4 +52,6 @@ def _real(name: str, array: Any, graph: Graph) -> Any:
     if spec.dtype == "key":
         return jax.random.split(jax.random.key(0), spec.shape) if spec.shape else jax.random.key(0)
     dtype = jax.dtypes.canonicalize_dtype(struct_of(array).dtype)
-    return jnp.asarray(made_up(name, spec, graph), dtype)
+    made, named = jnp.asarray(made_up(name, spec, graph), dtype), named_sharding(array)
+    has_devices = named is not None and isinstance(named.mesh, jax.sharding.Mesh)
+    return jax.device_put(made, named) if has_devices else made
