@@ -8,7 +8,7 @@ from types import FrameType
 from typing import Any
 
 from modelviz.capture.calls.stack import Args, Kwargs
-from modelviz.capture.sources import library_of, source_text
+from modelviz.capture.sources import library_of_code, source_text
 from modelviz.ir.graph import Graph
 from modelviz.ir.readings import Readings
 from modelviz.ir.specs import Spec
@@ -83,7 +83,7 @@ def error_text(error: BaseException) -> str:
 def user_frames(error: BaseException) -> list[tuple[FrameType, int]]:
     """The user's part of a traceback, outermost first."""
     frames = traceback.walk_tb(error.__traceback__)
-    return [(frame, line) for frame, line in frames if not library_of(frame.f_code.co_filename)]
+    return [(frame, line) for frame, line in frames if not library_of_code(frame.f_code)]
 
 
 def error_source(error: BaseException) -> str:

@@ -3,25 +3,44 @@
 import os
 import sys
 import sysconfig
+from collections.abc import Iterable
 from functools import lru_cache
-from types import FrameType
+from types import CodeType, FrameType
 
 _LIBRARIES = (
     *("modelviz", "modelviz.cli", "click", "tree", "numpy", "einops", "opt_einsum", "torch"),
     *("jax", "jaxlib", "haiku", "jmp", "flax", "equinox", "jaxtyping", "optax", "chex", "keras"),
 )
-_STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen ", "<string>")
+_STANDARD_FOLDER = sysconfig.get_path("stdlib") + os.sep
+_STANDARD_NAMES = sys.stdlib_module_names | {"lib-dynload"}
+"""The folder may hold more than these: site-packages, and whatever a user has put there."""
 
 
 @lru_cache(maxsize=8192)
 def library_of(filename: str) -> str:
     """The library that a file is part of: "python" for the standard one, "" for a user's file."""
     for name in _LIBRARIES:
-        folders = getattr(sys.modules.get(name), "__path__", ())
-        if any(filename.startswith(folder + os.sep) for folder in folders):
+        if any(filename.startswith(folder + os.sep) for folder in _folders(name)):
             return name
-    installed = "site-packages" in filename or "dist-packages" in filename
-    return "python" if filename.startswith(_STANDARD) and not installed else ""
+    if filename.startswith(_STANDARD_FOLDER):
+        top = filename.removeprefix(_STANDARD_FOLDER).partition(os.sep)[0].removesuffix(".py")
+        return "python" if top in _STANDARD_NAMES else ""
+    return "python" if filename.startswith("<frozen ") else ""
+
+
+def library_of_code(code: CodeType) -> str:
+    """As `library_of`. The methods that `dataclasses` writes have the same file, "<string>", as a
+    user's code from `exec` or `python -c`, so only the code itself tells them apart."""
+    if code.co_filename == "<string>" and code.co_qualname.startswith("__create_fn__"):
+        return "python"
+    return library_of(code.co_filename)
+
+
+def _folders(library: str) -> Iterable[str]:
+    module = sys.modules.get(library)
+    if library == "tree" and not hasattr(module, "map_structure"):  # A user's, and not dm-tree.
+        return ()
+    return getattr(module, "__path__", ())
 
 
 def source_text(filename: str, line: int | None) -> str:
@@ -36,6 +55,6 @@ def source_text(filename: str, line: int | None) -> str:
 def caller_source() -> str:
     """The innermost line of the user's that is running now."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and library_of(frame.f_code.co_filename):
+    while frame and library_of_code(frame.f_code):
         frame = frame.f_back
     return source_text(frame.f_code.co_filename, frame.f_lineno) if frame else ""

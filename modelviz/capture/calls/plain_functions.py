@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from modelviz.capture.calls.stack import Args, Kwargs, graph_stack
 from modelviz.capture.names import path_under
-from modelviz.capture.sources import library_of, source_text
+from modelviz.capture.sources import library_of_code, source_text
 from modelviz.ir.graph import Graph, GraphKind
 
 OnReturn = Callable[[Any, FrameType], None]
@@ -51,7 +51,7 @@ def watching_functions(target: str, on_call: OnCall) -> Iterator[None]:
             if graph_stack.has_modules:
                 if not calls:
                     install(before)
-            elif not library_of(frame.f_code.co_filename) and _enter(frame, calls, target, on_call):
+            elif not library_of_code(frame.f_code) and _enter(frame, calls, target, on_call):
                 return hook
         elif event == "return" and calls and calls[-1].frame is frame:
             calls.pop().on_return(result, frame)
@@ -117,7 +117,7 @@ def _calling_line(frame: FrameType) -> FrameType | None:
     None if the function has a subgraph already: it is the model, a group, or a loop's body.
     """
     caller = frame.f_back
-    while caller and (library := library_of(caller.f_code.co_filename)):
+    while caller and (library := library_of_code(caller.f_code)):
         if library == "modelviz" or caller.f_code.co_name in _DRAWN_AS_THEIR_CALLER:
             return None
         caller = caller.f_back

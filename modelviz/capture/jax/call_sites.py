@@ -7,7 +7,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from modelviz.capture.jax import internals, versions
-from modelviz.capture.sources import library_of, source_text
+from modelviz.capture.sources import library_of, library_of_code, source_text
 
 _NAMESPACES = ("nn", "numpy", "numpy.linalg", "numpy.fft", "random", "image", "scipy.special")
 _FRAMEWORKS = ("haiku", "flax", "equinox", "optax", "einops")
@@ -119,7 +119,7 @@ def _remember(code: CodeType) -> tuple[CodeType, str, str, bool]:
 
 def _classify(code: CodeType) -> tuple[str, str, bool]:
     """A frame's library; its name, if it is a function users call; and if it is model code."""
-    library, name = library_of(code.co_filename), code.co_name
+    library, name = library_of_code(code), code.co_name
     takes_function = not _FUNCTION_ARGUMENTS.isdisjoint(code.co_varnames[: code.co_argcount])
     is_matrix_function = code.co_filename.endswith("linalg.py")  # It has a `cond` too.
     takes_function = takes_function or (name in _CONTROL_FLOW and not is_matrix_function)

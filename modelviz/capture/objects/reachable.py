@@ -10,7 +10,7 @@ import numpy as np
 
 from modelviz.capture.objects.closures import closed_over, codes_in
 from modelviz.capture.objects.nests import attributes_of
-from modelviz.capture.sources import library_of
+from modelviz.capture.sources import library_of_code
 
 _DEPTH = 4
 """Steps from a function or an argument. `self.parts["encoder"].net` takes four."""
@@ -81,7 +81,7 @@ def _within(name: str, value: Any) -> list[tuple[str, Any]]:
 
 def _named_by(function: FunctionType) -> list[tuple[str, Any]]:
     code = function.__code__
-    if library_of(code.co_filename):
+    if library_of_code(code):
         return [("", inspect.unwrap(function))]
     found = [("" if name == "self" else name, v) for name, v in closed_over(function).items()]
     names = _names(code)

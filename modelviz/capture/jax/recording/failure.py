@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from modelviz.capture.jax import internals
 from modelviz.capture.jax.arrays import nests
 from modelviz.capture.jax.call_sites import jax_functions
-from modelviz.capture.sources import library_of
+from modelviz.capture.sources import library_of_code
 
 _TITLES = {"grad_f": "grad", "value_and_grad_f": "grad", "vmap_f": "vmap", "_getitem": "index"}
 
@@ -70,7 +70,7 @@ class Failure:
 def _frames(error: Exception) -> list[_Frame]:
     """The traceback, without the helpers that any library may call."""
     steps = traceback.walk_tb(error.__traceback__)
-    frames = [_Frame(frame, line, library_of(frame.f_code.co_filename)) for frame, line in steps]
+    frames = [_Frame(frame, line, library_of_code(frame.f_code)) for frame, line in steps]
     return [frame for frame in frames if frame.library not in ("python", "numpy", "opt_einsum")]
 
 

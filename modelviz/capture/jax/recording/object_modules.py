@@ -15,7 +15,7 @@ from modelviz.capture.calls.stack import Args, Kwargs, graph_stack, module_call
 from modelviz.capture.jax.recording.module_paths import Member
 from modelviz.capture.jax.recording.recorder import JaxRecorder, MarkRole
 from modelviz.capture.names import joined, title_at
-from modelviz.capture.sources import library_of
+from modelviz.capture.sources import library_of_code
 from modelviz.ir.graph import NodeKind
 
 
@@ -140,7 +140,7 @@ def _frames_since_last_call() -> Iterator[FrameType]:
     """The user's frames, innermost first, up to the call that is being recorded or the trace."""
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code is not JaxRecorder.record.__code__:
-        library = library_of(frame.f_code.co_filename)
+        library = library_of_code(frame.f_code)
         if library == "modelviz" and frame.f_code.co_name == "traced":
             return
         if not library:
