@@ -60,11 +60,7 @@ def traced(code, name, place):
 
 
 @pytest.mark.parametrize("place", PLACES, ids=lambda place: place.removeprefix(STANDARD)[-32:])
-@pytest.mark.parametrize(
-    ("code", "name"),
-    [(GATED, "gated"), (FUNCTIONS, "net"), (TORCH, "net")],
-    ids=["hk", "jax", "pt"],
-)
+@pytest.mark.parametrize("kind", MODELS)
 def test_the_trace_is_that_of_a_plain_file(kind, place):
     pytest.importorskip(kind)
     code, name = MODELS[kind]
