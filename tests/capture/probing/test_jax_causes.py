@@ -4,6 +4,7 @@ import haiku as hk
 import jax
 import jax.numpy as jnp
 import pytest
+from older import shard_map
 
 import modelviz
 
@@ -148,3 +149,13 @@ def test_an_op_within_a_layer_has_its_own_operands_and_not_its_neighbours():
 def test_a_number_that_is_nan_is_told_as_an_operand():
     cause = modelviz.probe(lambda x, scale: x * scale, X, float("nan")).cause
     assert cause["text"].endswith("its operand holds NaN.")
+
+
+def test_a_cause_on_devices_is_named_or_is_said_to_lie_within():
+    mesh, whole = jax.sharding.Mesh(jax.devices()[:1], ("d",)), jax.sharding.PartitionSpec()
+    mapped = shard_map(
+        lambda x: jnp.sin(jnp.log(-abs(x))), mesh=mesh, in_specs=whole, out_specs=whole
+    )
+    diagram = modelviz.probe(mapped, X)
+    is_one_op = "A shard_map runs as one op" in diagram.graph.remark
+    assert diagram.cause["op"] == ("shard_map" if is_one_op else "log")

@@ -11,7 +11,7 @@ from modelviz.capture.jax import internals
 from modelviz.capture.jax.jaxpr.values import Leaf
 from modelviz.capture.jax.probing.held import Function, Held, Observer
 from modelviz.capture.jax.probing.overwriting import overwriting, spent_operands
-from modelviz.capture.jax.probing.plan import Plan, Step
+from modelviz.capture.jax.probing.plan import ON_DEVICES, Plan, Step
 from modelviz.capture.jax.probing.reduction import histogram_added, is_float
 from modelviz.capture.jax.recording.recorder import MarkRole
 from modelviz.ir.readings import Reading, Round, Stats
@@ -36,7 +36,7 @@ class Measuring(Observer):
         spent = self._spent.get(step)
         if spent is not None and len(arrays[spent].devices()) == 1:
             function = overwriting(step, spent)
-        if node and not step.equation.effects and (key := _key(step.equation, spent)) not in _warm:
+        if node and not step.equation.effects and (key := _key(step, spent)) not in _warm:
             _finished(function(*(a.copy() if n == spent else a for n, a in enumerate(arrays))))
             _warm.add(key)
         _finished([held.array for held in operands if not held.value.port])
@@ -97,6 +97,9 @@ def _finished(arrays: Sequence[Any]) -> Sequence[Any]:
     return arrays
 
 
-def _key(equation: Any, spent: int | None) -> int:
+def _key(step: Step, spent: int | None) -> int:
+    if step.name in ON_DEVICES:  # Each is compiled for itself, and its specs may be dicts.
+        return hash(step)
+    equation = step.equation
     avals = (atom.aval for atom in equation.invars)
     return hash((equation.primitive, spent, *equation.params.items(), *avals))

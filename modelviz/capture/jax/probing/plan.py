@@ -108,7 +108,7 @@ class Planner(Walker):
         if step.name in _OPENED or versions.runs_eagerly(equation):
             step.bodies = self._bodies
         elif self._bodies:
-            self.unopened[step.name] = None
+            self.unopened[ON_DEVICES.get(step.name, step.name)] = None
         self._steps.append(step)
         self._bodies = outer
         return results
