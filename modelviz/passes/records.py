@@ -112,6 +112,8 @@ class Block(Graph):
     idiom: Idiom | None = None
     is_stack: bool = False
     """Whether it is a scan over layers, with other weights in each round."""
+    operands: dict[str, frozenset[str]] = field(default_factory=dict)
+    """By what its idiom calls each, as an attention does q, k and v: the steps that give it."""
 
     def own_weights(self) -> dict[str, int]:
         return self.weights | Graph.own_weights(self)
@@ -128,9 +130,14 @@ Item = Step | Block
 _NODE_FIELDS, _GRAPH_FIELDS = (attrgetter(*(f.name for f in fields(r))) for r in (Node, Graph))
 
 
+def block_of(item: Item) -> Block | None:
+    """A block itself, or the layer that a step stands for. A lone op has none."""
+    return item if isinstance(item, Block) else item.layer
+
+
 def idiom_of(item: Item) -> Idiom | None:
     """What a block, or the layer that a step stands for, has been recognised as."""
-    block = item if isinstance(item, Block) else item.layer
+    block = block_of(item)
     return block.idiom if block else None
 
 

@@ -41,7 +41,7 @@ def test_what_only_the_last_block_loses_is_cut_after_it():
 
     model = net(forward, layers=nn.ModuleList(net(block, mix=None) for _ in range(3)))
     given = [modelviz.spec("f32[3,4]")] * 2
-    assert read(model, *given)[-2:] == ["slice, [3:]", "Tanh"]
+    assert read(model, *given)[-2:] == ["take, last 3 of 6", "Tanh"]
     assert exact_folds(modelviz.trace(model, *given)) == [3]
 
 

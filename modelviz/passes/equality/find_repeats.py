@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from modelviz.ir.graph import GraphKind, NodeKind
 from modelviz.passes.equality.signatures import block_signature, step_signature
-from modelviz.passes.records import Block, Item, Step
+from modelviz.passes.records import Block, Item, Step, block_of
 from modelviz.passes.regroup import rebuilt
 from modelviz.passes.vocabulary import has_ordered_operands, is_call, stem
 
@@ -252,7 +252,7 @@ class Repeats:
 
 
 def _call_of(item: Item) -> Block | None:
-    block = item if isinstance(item, Block) else item.layer
+    block = block_of(item)
     return block if block and (is_call(block) or block.subgraphs or block.title) else None
 
 

@@ -36,6 +36,7 @@ from modelviz.passes.idioms.sampling import find_sampling
 from modelviz.passes.idioms.selections import find_selection
 from modelviz.passes.idioms.similarity import find_similarity
 from modelviz.passes.idioms.sinusoids import find_sinusoids
+from modelviz.passes.idioms.snake import find_snake
 from modelviz.passes.idioms.squeeze_excite import find_squeeze_excite
 from modelviz.passes.idioms.train_step import find_loss, find_phases
 from modelviz.passes.matching.net import Net
@@ -59,6 +60,7 @@ _IDIOMS = (
     find_heads,
     find_cache,
     find_formula,
+    find_snake,
     find_activation,
     find_lstm,
     find_gru,

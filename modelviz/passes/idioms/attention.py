@@ -4,6 +4,7 @@ import math
 
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.idioms.attention_facts import Operands, describe
+from modelviz.passes.idioms.attention_operands import qkv_givers
 from modelviz.passes.idioms.linear import depth, is_projection
 from modelviz.passes.idioms.position_bias import name_biases
 from modelviz.passes.matching.grouping import group, group_first
@@ -47,6 +48,8 @@ def _fused(net: Net, unit: Unit) -> None:
     masks = unit.operands[-1:] if count > 3 and unit.operands[1:] else []
     lengths = query.spec.shape[-2], key.spec.shape[-2]
     _finish(net, [unit], Operands(query, key, masks, lengths, heads, unit.spec.shape[-1]))
+    if block := unit.outermost.block:
+        block.operands = qkv_givers(net, op)
 
 
 def _library_call(net: Net, unit: Unit) -> None:

@@ -1,7 +1,7 @@
 """A low-rank adapter beside the layer that it adapts."""
 
-import re
-from itertools import permutations
+from collections.abc import Iterable
+from itertools import pairwise, permutations
 
 from modelviz.passes.idioms.linear import depth
 from modelviz.passes.matching.grouping import group
@@ -9,7 +9,6 @@ from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.search import is_closed
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
-from modelviz.passes.vocabulary import stem
 
 
 def find_lora(net: Net, unit: Unit) -> None:
@@ -26,24 +25,25 @@ def find_lora(net: Net, unit: Unit) -> None:
         is_narrow = 2 * down.width <= min(base.width, depth(base)) and up.width == base.width
         if is_beside and is_narrow and is_closed([unit, base, *adapter], unit):
             rank = Fact("rank", down.width, "rank {}")
-            a, b = _names(down, up)
-            pair = Fact("pair", f"{a} {depth(down)} → {down.width}, {b} {down.width} → {up.width}")
-            if group(net, adapter, Idiom("LoRA", Role.EMBEDDING, (rank, pair))):
+            widths = depth(down), down.width, up.width
+            halves = (adapter[adapter.index(down) :], adapter[: adapter.index(down)])
+            if _name_halves(net, halves, widths):
                 own = (
-                    f._replace(form="width {}") if f.name == "width" else f
-                    for f in base.idiom.facts
+                    f._replace(is_quiet=True) if f.name == "width" else f for f in base.idiom.facts
                 )
                 facts = *own, rank
                 adapted = base.idiom._replace(facts=facts, is_layer=False)
-                group(net, [base, last, unit], adapted, merge=True)
+                group(net, [base, *adapter, unit], adapted, merge=True)
             return
 
 
-def _names(down: Unit, up: Unit) -> tuple[str, str]:
-    """The words in which the paths of the two modules differ, or else the paper's letters."""
-    paths = (re.split("[./]", unit.block.path if unit.block else "") for unit in (down, up))
-    words = ((stem(a), stem(b)) for a, b in zip(*paths, strict=False))
-    return next(((a, b) for a, b in words if a and b and a != b), ("A", "B"))
+def _name_halves(net: Net, halves: Iterable[list[Unit]], widths: Iterable[int]) -> bool:
+    """The paper's A, with any dropout, and its B, with any scaling."""
+    idioms = (
+        Idiom(f"LoRA {letter}", Role.EMBEDDING, (Fact("widths", f"{given} → {width}"),))
+        for letter, (given, width) in zip("AB", pairwise(widths), strict=True)
+    )
+    return all(group(net, half, idiom) for half, idiom in zip(halves, idioms, strict=True))
 
 
 def _adapter(last: Unit) -> list[Unit]:
@@ -63,4 +63,4 @@ def _adapter(last: Unit) -> list[Unit]:
 def name_adapted(net: Net, unit: Unit) -> None:
     """An adapted layer has kept the name of its base until now, so that other idioms knew it."""
     if unit.block and (idiom := unit.idiom) and any(fact.name == "rank" for fact in idiom.facts):
-        unit.block.idiom = idiom._replace(name=idiom.name + " + LoRA" * (not idiom.is_layer))
+        unit.block.idiom = idiom._replace(name=f"{idiom.name} + LoRA")

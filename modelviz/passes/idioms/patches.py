@@ -55,5 +55,5 @@ def find_patch_merging(net: Net, unit: Unit) -> None:
     after = following(unit, lambda other: other.role == Role.NORM or other.name == "Linear")[:2]
     layers = [other for other in after if other.name == "Linear"]
     if len(parts) == 4 and all(part.count("::2") == 2 for part in parts) and layers:
-        idiom = Idiom("patch merging", Role.POOL, (Fact("width", layers[0].width),))
+        idiom = Idiom("patch merging", Role.POOL, (Fact("width", layers[0].width, "2×2, {}"),))
         group_first(net, [[unit, *after], [unit, after[0]] if after[0] in layers else []], idiom)

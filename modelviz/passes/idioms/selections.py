@@ -1,5 +1,8 @@
 """Taking a part of an array, or putting values into one."""
 
+import re
+
+from modelviz.ir.specs import Spec
 from modelviz.passes.idioms.attention import ATTENTION
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
@@ -42,8 +45,26 @@ def find_selection(net: Net, unit: Unit) -> None:
     elif any(value.spec.is_discrete for value in unit.operands) and not part:
         idiom = Idiom("gather", Role.OP)
     else:
-        idiom = Idiom("slice", Role.OP, (Fact("part", part, is_quiet=not part),))
+        idiom = slice_idiom(part, unit.data[0].spec, unit.spec)
     group(net, [unit], idiom)
+
+
+def slice_idiom(part: str, given: Spec, result: Spec) -> Idiom:
+    if end := _end_taken(part, given, result):
+        return Idiom("take", Role.OP, (Fact("part", end),))
+    return Idiom("slice", Role.OP, (Fact("part", part, is_quiet=not part),))
+
+
+def _end_taken(part: str, given: Spec, result: Spec) -> str:
+    """Such as "last 64 of 80" for `[:,16:]`. Empty unless it takes one end of one axis."""
+    found = re.fullmatch(r"\[((?::,)*)(0|-1|\d+:|:\d+)\]", part)
+    if not found or (axis := found[1].count(",")) >= len(given.shape) or not given.size:
+        return ""
+    size, cut = given.shape[axis], found[2]
+    count = 1 if ":" not in cut else int(cut[1:]) if cut[0] == ":" else size - int(cut[:-1])
+    end = "first" if cut[0] in "0:" else "last"
+    is_whole = result.size * size == given.size * count  # Else the step does more than cut.
+    return f"{end}{f' {count}' * (count > 1)} of {size}" * is_whole
 
 
 def _which_token(unit: Unit) -> str:

@@ -7,9 +7,10 @@ a reader must see where: an autoencoder keeps its means, and a denoiser its imag
 from collections import defaultdict
 
 from modelviz.ir.traverse import reach
+from modelviz.passes.idioms.selections import slice_idiom
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS
-from modelviz.passes.records import Fact, Idiom, Role, Step
+from modelviz.passes.records import Idiom, Role, Step
 from modelviz.passes.vocabulary import is_call
 
 
@@ -52,4 +53,4 @@ def _described(net: Net, cut: Step, place: int, count: int) -> Idiom:
     ):
         return Idiom("mean of the Gaussian", Role.OP)
     part = cut.part if not cut.outputs[1:] else f"{place + 1} of {count}"
-    return Idiom("slice", Role.OP, (Fact("part", part, is_quiet=not part),))
+    return slice_idiom(part, net.given(net.ops_of(cut)[0])[0], cut.output())

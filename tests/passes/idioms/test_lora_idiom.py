@@ -13,9 +13,10 @@ def adapted(f, x, rank=2, between=lambda x: x):
 
 def test_the_adapter_stands_beside_its_base():
     assert in_both(adapted) == [
-        "Linear + LoRA, width 8, rank 2:",
+        "Linear + LoRA, rank 2:",
         "Linear, 8",
-        "LoRA, rank 2, A 8 → 2, B 2 → 8",
+        "LoRA A, 8 → 2",
+        "LoRA B, 2 → 8",
         "add",
     ]
 
@@ -36,4 +37,4 @@ def test_the_halves_have_their_authors_names():
         return hk.Linear(8)(x) + hk.Linear(8, name="grow")(narrow)
 
     shown = words(modelviz.trace(net, modelviz.spec("f32[2,8]")))
-    assert "shrink 8 → 2, grow 2 → 8" in shown.replace("\n", " ")
+    assert "shrink\nLoRA A 8 → 2" in shown and "grow\nLoRA B 2 → 8" in shown

@@ -38,7 +38,7 @@ def test_merging():
     def formula(f, x):
         return f.linear(f.concatenate([x[:, i::2, j::2] for i in (0, 1) for j in (0, 1)], -1), 6)
 
-    assert in_both(formula, "f32[1,8,8,3]") == ["patch merging, 6"]
+    assert in_both(formula, "f32[1,8,8,3]") == ["patch merging, 2×2, 6"]
 
 
 def test_quarters_of_an_image_are_no_merging():

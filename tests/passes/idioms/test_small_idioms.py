@@ -92,7 +92,10 @@ def test_dropout_in_jax():
 
 def test_a_crop_and_a_slice():
     assert in_both(lambda f, x: f.tanh(x)[:, 2:6, 2:6], "f32[1,8,8,3]")[1] == "crop, to 4×4"
-    assert in_both(lambda f, x: f.tanh(x)[:, 0])[1] == "slice, [:,0]"
+    assert in_both(lambda f, x: f.tanh(x)[:, 0])[1] == "take, first of 6"
+    assert in_both(lambda f, x: f.tanh(x)[:, 2:])[1] == "take, last 4 of 6"
+    assert in_both(lambda f, x: f.tanh(x)[..., :3])[1] == "take, first 3 of 8"
+    assert in_both(lambda f, x: f.tanh(x)[:, 1:3])[1] == "slice, [:,1:3]"
 
 
 def test_a_learned_scale():
