@@ -10,6 +10,7 @@ from modelviz.layout.page_layout import Layout
 from modelviz.layout.placing.run_graphviz import GraphvizMissing, LayoutFailed, running_graphviz
 from modelviz.layout.scene import Scene
 from modelviz.view.choosing.choose import chosen_view
+from modelviz.view.choosing.fitting import Fitting
 from modelviz.view.options import Options
 from modelviz.view.outline import Outline
 from modelviz.view.page import PAGES, Page
@@ -27,11 +28,11 @@ def view_of(outline: Callable[[], Outline], options: Options) -> View:
     """Without Graphviz nothing can be measured, and then only the number of boxes is limited."""
     try:
         with running_graphviz() as graphviz:
-            strain = Layout(_pages(options)[0], graphviz).strain
+            layout = Layout(_pages(options)[0], graphviz)
             with _advising(options):
-                return chosen_view(outline(), options, strain)
+                return chosen_view(outline(), options, layout)
     except GraphvizMissing:
-        return chosen_view(outline(), options, lambda *_: 0)
+        return chosen_view(outline(), options, Fitting())
 
 
 @paused_collector()
@@ -44,7 +45,7 @@ def figure_of(outline: Callable[[], Outline], options: Options, view: View | Non
     is_limited = bool(options.causes_of_size())  # Otherwise the page is the limit.
     with running_graphviz() as graphviz, _advising(options):
         layout = Layout(choosing, graphviz)
-        view = view or chosen_view(outline(), options, layout.strain, is_limited)
+        view = view or chosen_view(outline(), options, layout, is_limited)
         if is_limited:
             check_view(view)
         layout = layout if drawing == choosing else Layout(drawing, graphviz)

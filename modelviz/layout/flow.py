@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from modelviz.layout.placing.straight_lines import next_in_line
-from modelviz.view.records import Box, Form, Frame, Link, Panel
+from modelviz.view.records import Box, Form, Frame, FrameForm, Link, Panel
 
 Item = Box | Frame
 Rows = dict[str, int]
@@ -79,7 +79,8 @@ class Flow:
         """The first row of each of these items of a frame, in an order in which data can flow.
 
         Each comes as early as it can, except that frames side by side start together, and that a
-        branch from an input of its own ends just before the box that reads it.
+        branch from an input of its own ends just before the box that reads it, as far as it
+        has no frame.
         """
         before: dict[Item, list[Item]] = {item: [] for item in items}
         for first, second in self._between[frame.id]:
@@ -103,12 +104,11 @@ class Flow:
                 after[source].append(item)
         is_branch: dict[Item, bool] = {}
         for item in order:
-            is_branch[item] = isinstance(item, Box) and all(
-                is_branch.get(source) and len(after[source]) == 1 for source in before[item]
-            )
+            is_own = all(is_branch.get(first) and len(after[first]) == 1 for first in before[item])
+            is_branch[item] = is_own
         for item in reversed(order):
-            is_inlet = isinstance(item, Box) and item.form == Form.PORT
-            if is_branch[item] and after[item] and not is_inlet:
+            is_fixed = isinstance(item, Frame) or item.form == Form.PORT
+            if is_branch[item] and after[item] and not is_fixed:
                 starts[item] = max(starts[item], min(starts[i] for i in after[item]) - 1)
         least = min(starts.values(), default=0)
         return {item: starts[item] - least for item in order}
@@ -147,6 +147,15 @@ class Flow:
 
     def is_in_line(self, link: Link) -> bool:
         return self.next_in_line.get(link.source) == link.target and not link.loop
+
+    def forks_after_copies(self, link: Link) -> set[Frame]:
+        """The frames of copies that it leaves together with the straight line from its source.
+
+        Only the last copy gives that value, so a line out of their side would mislead.
+        """
+        following = self.next_in_line.get(link.source, link.source)
+        left = set(self.around[link.source]) - {*self.around[link.target], *self.around[following]}
+        return {frame for frame in left if frame.form == FrameForm.COPIES and not link.loop}
 
     @cached_property
     def in_line(self) -> set[str]:
@@ -204,7 +213,7 @@ class Flow:
 
         def is_join(name: str, ends: list[str]) -> bool:
             gaps = [self.rows[name] - self.rows[end] for end in ends]
-            is_near = max(gaps) <= (_LONGEST_BRANCH if ends[2:] else 1)
+            is_near = bool(ends[3:]) or max(gaps) <= (_LONGEST_BRANCH if ends[2:] else 1)
             is_level = all(self.around[end] == self.around[name] for end in ends)
             is_plain = self.boxes[name].form in (Form.BOX, Form.PILL, Form.CLOSED)
             is_last = all(self.fan_out[end] == 1 for end in ends)
@@ -260,7 +269,7 @@ class Flow:
 
 
 _LONGEST_BRANCH = 4
-"""In rows. A box is not widened for a line that comes from farther away."""
+"""In rows. A box is widened for a line from farther away only if it has no side left for it."""
 _STREAM = 1 << 63
 """A line with residuals of its own counts as larger than any tensor."""
 _MOST_BESIDE = 3

@@ -14,8 +14,8 @@ from modelviz.layout.tiles import Tile
 GAP = 10
 _NEAR = GAP - 0.1
 _KEPT = 6
-_OUT_OF_ORDER = 0.06
-"""The strain of a panel that a reader would meet before the one with the letter before."""
+_OUT_OF_ORDER = 0.12
+"""The cost of a page on which a reader would meet some panel before one that was set earlier."""
 _PAGE = 468 * 648
 """The area, in square points, that is as bad as a strain of 1."""
 
@@ -25,11 +25,12 @@ class Packing(NamedTuple):
     taken: tuple[Rect, ...]
     """The overview takes one rectangle for each of its columns."""
     strain: float
+    disorder: float = 0
 
     def cost(self, width: float) -> float:
         """Width counts for half, since a page loses nothing to a wider figure."""
         bounds = Rect.around(self.taken)
-        return self.strain + bounds.bottom * (bounds.right + width) / 2 / _PAGE
+        return self.strain + self.disorder + bounds.bottom * (bounds.right + width) / 2 / _PAGE
 
 
 def pack(
@@ -46,7 +47,7 @@ def pack(
             starts = (start for page in pages for start in _making_room(page, tile, width))
             grown += (new for page in starts for new in _with(page, tile, width, height))
         allowed = sorted((p for p in grown if p.strain <= most), key=lambda p: p.cost(width))
-        compact = sorted(allowed, key=lambda page: page.cost(width) - page.strain)
+        compact = sorted(allowed, key=lambda p: p.cost(width) - p.strain - p.disorder)
         kept = dict.fromkeys([*allowed[:_KEPT], *compact[: _KEPT // 2]])
         pages = sorted(kept, key=lambda page: page.strain)
     return min(pages, key=lambda page: page.cost(width), default=None)
@@ -77,7 +78,7 @@ def _making_room(page: Packing, tile: Tile, width: float) -> Iterator[Packing]:
 
 def _with(page: Packing, tile: Tile, width: float, height: float) -> Iterator[Packing]:
     """With the tile as high up as it can be at each left edge that there is."""
-    (across, down), last = tile.size, page.tiles[-1][1]
+    across, down = tile.size
     lefts = sorted({0, *(rect.right + GAP for rect in page.taken)})
     lefts += [width - across] * (width < math.inf and len(page.tiles) == 1)  # Leaves room at left.
     downwards = sorted(page.taken, key=attrgetter("top"))
@@ -89,9 +90,14 @@ def _with(page: Packing, tile: Tile, width: float, height: float) -> Iterator[Pa
                 top = other.bottom + GAP
         if top + down <= height:
             rect = Rect(left, top, left + across, top + down)
-            is_early = page.tiles[1:] and left < last.right and top < last.bottom
-            strain = page.strain + tile.strain + _OUT_OF_ORDER * bool(is_early)
-            yield Packing((*page.tiles, (tile, rect)), (*page.taken, rect), strain)
+            is_early = any(is_read_before(rect, other) for _, other in page.tiles[1:])
+            costs = page.strain + tile.strain, max(page.disorder, _OUT_OF_ORDER * is_early)
+            yield Packing((*page.tiles, (tile, rect)), (*page.taken, rect), *costs)
+
+
+def is_read_before(first: Rect, second: Rect) -> bool:
+    """Whether it lies above the second, or else beside it at the left."""
+    return first.bottom <= second.top or (first.top < second.bottom and first.left < second.left)
 
 
 def _are_near(first: Rect, second: Rect) -> bool:

@@ -7,15 +7,16 @@ from itertools import chain
 
 from modelviz.layout.flow import Flow
 from modelviz.layout.legend import Legend
-from modelviz.layout.packing import GAP, Packing, pack, stretched
+from modelviz.layout.packing import GAP, Packing, is_read_before, pack, stretched
 from modelviz.layout.placing.run_graphviz import Graphviz
 from modelviz.layout.routing.lines import SPARE
 from modelviz.layout.scene import Group, Mark, Scene, placed
 from modelviz.layout.text import LARGE, NORMAL, SMALL, Line, Paragraph
 from modelviz.layout.tile_options import WIDEST_TEXT, plain_tile, tile_options
 from modelviz.layout.tiles import Tile
+from modelviz.view.choosing.fitting import Fitting
 from modelviz.view.page import PAGES, Page
-from modelviz.view.records import View
+from modelviz.view.records import Panel, View
 
 _MOST_FITTED = 150
 """No page in use holds more boxes, so no arrangements are tried for them."""
@@ -27,7 +28,7 @@ _SLACK = 0.075
 """More strain than this is seldom made up for by a smaller figure, and is not tried."""
 
 
-class Layout:
+class Layout(Fitting):
     """It remembers what it has worked out, since the views that are tried share most panels."""
 
     def __init__(self, page: Page, graphviz: Graphviz) -> None:
@@ -36,20 +37,34 @@ class Layout:
         self._is_sideways = page.direction == "LR"
         self._text_width = WIDEST_TEXT[self._is_sideways]
         self._flow = cache(Flow)
+        self._packed: dict[tuple[Panel, ...], Packing | None] = {}
         self._tiles = cache(
             lambda panel: tile_options(self._flow(panel), self._is_sideways, graphviz)
         )
 
     def strain(self, view: View, most: float) -> float:
-        """How badly it fits: 0 if with ease; infinite if not at all, or with more than `most`."""
         if self._page.width == math.inf:
             return 0
         return packing.strain if (packing := self._first(view, most)) else math.inf
 
+    def reading_order(self, view: View) -> list[Panel]:
+        left = list(packing.tiles[1:]) if (packing := self._fitted(view)) else []
+        order = []
+        while left:
+            ready = (a for a in left if not any(is_read_before(b[1], a[1]) for b in left))
+            left.remove(first := next(ready, left[0]))
+            order.append(first[0].flow.panel)
+        return order or view.panels[1:]
+
+    def _fitted(self, view: View) -> Packing | None:
+        if (key := tuple(view.panels)) not in self._packed:
+            is_few = sum(1 for _ in view.boxes()) <= _MOST_FITTED
+            self._packed[key] = self._best(view) if is_few else None
+        return self._packed[key]
+
     def scene(self, view: View) -> Scene:
         """A view that does not fit the page gets a larger one."""
-        count = sum(1 for _ in view.boxes())
-        fitted = self._best(view) if count <= _MOST_FITTED else None
+        fitted = self._fitted(view)
         packed = stretched(fitted or self._unbounded(view))
         heading = self._heading(view, self._room[0] if fitted else math.inf)
         legend = Legend(view, self._room[0] if fitted else PAGES["paper"].width)
@@ -121,7 +136,7 @@ class Layout:
             is_strip = is_long and (is_same or _is_strip(tile, height))
             return packing.cost(width) + _STRIP_STRAIN * is_strip
 
-        most = first.strain + max(_SLACK, cost(first) - first.cost(width))
+        most = first.strain + first.disorder + max(_SLACK, cost(first) - first.cost(width))
         return min(self._packings(view, most), key=cost, default=first)
 
     def _unbounded(self, view: View) -> Packing:

@@ -20,7 +20,7 @@ _UNKNOWN = 1.05
 _BREAKS = (
     r"(?<= · )|(?<=: )",
     r"(?<=, )(?![^\[]*\])",
-    r"(?<= )(?!×|= |· )(?<![=×,] )(?<!^\d )",
+    r"(?<= )(?!×(?!\d+ steps)|= |· |steps)(?<![=×,] )(?<!^\d )",
     r"(?<=[_./-])|(?<=[a-z])(?=[A-Z][a-z])",
 )
 """Where a line may break, the best first: phrases, list items, words, and parts of a name."""

@@ -49,6 +49,8 @@ _TURNED = 0.02
 """The strain of a short chain, or of a U, that lies across the flow."""
 _CHARTS_INSIDE = 0.22
 """The strain of small charts within boxes that could have large ones in a margin."""
+_MOST_TURNED = 3
+"""A panel with more straight lines side by side than this is no lower for being turned."""
 
 
 def plain_tile(flow: Flow, text_width: float, is_sideways: bool, graphviz: Graphviz) -> Tile:
@@ -75,8 +77,10 @@ def tile_options(flow: Flow, is_sideways: bool, graphviz: Graphviz) -> list[Tile
             style = Style.of(flow, _text_width(part, False), False, detail)
             tiles.append(Tile(flow, arrangement, style, graphviz, _TURNED + narrow * share))
     is_plain = not flow.attached and all(box.form != Form.SUM for box in flow.boxes.values())
-    if flow.panel.letter and len(flow.lines) == 1:
-        turned = _TURNED if is_plain else _WRAPPED * share / 2
+    if flow.panel.letter and len(flow.lines) <= _MOST_TURNED:
+        turned = (
+            _WRAPPED * share if flow.lines[1:] else _TURNED if is_plain else _WRAPPED * share / 2
+        )
         for part, detail, narrow in _TEXTS[::2]:
             style = Style.of(flow, _text_width(part, not is_sideways), not is_sideways, detail)
             tiles.append(Tile(flow, as_one_column(flow), style, graphviz, turned + narrow * share))

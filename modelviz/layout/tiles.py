@@ -14,6 +14,7 @@ from modelviz.layout.scene import Group, Mark, Point, Rect, Shape, Text, placed
 from modelviz.layout.text import NORMAL, SMALL, Line, Paragraph
 
 _PADDING = SPARE + 2
+_AFTER_TITLE = 6
 
 
 class Tile:
@@ -32,9 +33,6 @@ class Tile:
         self._padding = _PADDING if panel.letter else 0
         heading = [Line(panel.content.title, NORMAL, True, "text"), *map(Line, panel.content.lines)]
         self._heading = Paragraph.of(heading if panel.letter else [], max(style.text_width, 112))
-        self._top = self._heading.height + (SPARE + 1 if style.is_sideways else 2) * bool(
-            panel.letter
-        )
 
     @cached_property
     def placement(self) -> Placement:
@@ -43,6 +41,24 @@ class Tile:
     @cached_property
     def _margin(self) -> ChartMargin:
         return ChartMargin(self.flow, self.style.apart, self.style.text_width)
+
+    @cached_property
+    def _is_in_one_row(self) -> bool:
+        """Whether the line under the title follows it instead. A turned panel is wide and low."""
+        width = sum(line.width + _AFTER_TITLE for line in self._heading) + 2 * BADGE
+        is_pair = len(self._heading) == 2 and not self._heading[1].is_bold
+        return self.style.is_sideways and is_pair and width <= self.placement.length
+
+    @cached_property
+    def _top(self) -> float:
+        """The room for the heading."""
+        height = self._heading[0].height if self._is_in_one_row else self._heading.height
+        return height and height + (SPARE + 1 if self.style.is_sideways else 2)
+
+    def _heading_marks(self, x: float, y: float) -> list[Text]:
+        title, *rest = self._heading.marks((x, y), is_centred=False)
+        at = x + self._heading[0].width + _AFTER_TITLE, title.at[1]
+        return [title, rest[0]._replace(at=at)] if self._is_in_one_row else [title, *rest]
 
     @property
     def pieces(self) -> tuple[Rect, ...]:
@@ -80,7 +96,7 @@ class Tile:
             x, y = rect.left + self._padding, rect.top + self._padding - 1
             marks: list[Mark] = [
                 Shape(rect, 6, "frame.fill", "frame.line"),
-                *self._heading.marks((x + 2 * BADGE + 3, y), is_centred=False),
+                *self._heading_marks(x + 2 * BADGE + 3, y),
                 *badge(panel.letter, (x + BADGE, y + self._heading[0].height / 2)),
             ]
             groups.append(Group(faded(marks) if panel.content.is_faded else marks, panel.content))

@@ -93,8 +93,21 @@ def is_field_block(slot: Slot) -> bool:
 
 
 def is_told_by_its_label(slot: Slot) -> bool:
-    """Whether opening it would add little, as for a plain MLP."""
-    return len(slot.children) <= FEW_LAYERS and bool(idiom_of(slot.first))
+    """Whether opening it would add little, as for a plain MLP, with or without a norm."""
+    idioms = (idiom_of(child.first) for child in slot.children)
+    count = sum(not idiom or idiom.role not in (Role.NORM, Role.RANDOM) for idiom in idioms)
+    return count <= FEW_LAYERS if idiom_of(slot.first) else count == 1
+
+
+def is_rest_of_block(slot: Slot) -> bool:
+    """Whether it is a plain MLP in a block that is otherwise mere layers, and no transformer's."""
+    if not (slot.parent and idiom_of(slot.first) and is_told_by_its_label(slot)):
+        return False
+    block = slot.parent
+    is_flat = not any(other.children for other in block.children if other is not slot)
+    while block.parent and not is_stack(block):
+        block = block.parent
+    return is_flat and not any(map(_attends, block.steps))
 
 
 def is_short_chain(slot: Slot) -> bool:

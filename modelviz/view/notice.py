@@ -38,7 +38,8 @@ def closing_notice(view: View, model: Model, options: Options) -> str:
 def unseen_notice(view: View) -> str:
     return "\n".join(
         f"{place} does not show: what it matches has no box in this figure. If that lies within a "
-        'closed box, open that with show = "inline", or give a larger --page.'
+        'closed box, open that with show = "inline", or give a larger --page. Reshapes and '
+        "dropout that is off show only with --ops."
         for place in view.unseen
     )
 

@@ -15,7 +15,7 @@ from modelviz.ir.traverse import ancestors, parent_map
 from modelviz.passes.close_layers import close_layers
 from modelviz.passes.equality.find_repeats import Repeats, hoist_constants
 from modelviz.passes.equality.patterns import Patterns
-from modelviz.passes.records import Block, Group, Item
+from modelviz.passes.records import Block, Group, Item, block_of
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.simplifying.merge_expressions import bridged
 from modelviz.passes.vocabulary import is_backward, is_end, is_level, is_transform
@@ -138,7 +138,7 @@ class Outline:
 
     def is_late(self, item: Item) -> bool:
         """Whether it is a backward pass, or lies in one."""
-        layer = item if isinstance(item, Block) else item.layer
+        layer = block_of(item)
         return item.id in self.gradients or (layer is not None and is_backward(layer))
 
     def _is_layer(self, block: Block) -> bool:
@@ -162,7 +162,7 @@ class Outline:
         apart |= {name: (apart.get(name), "open") for name in self.wishes.expand}
         apart |= {name: (apart.get(name), "shut") for name in self.wishes.collapse}
         for item in depth_first([self.root]) if self.overlay.marks else ():
-            inner = item if isinstance(item, Block) else item.layer
+            inner = block_of(item)
             parts = depth_first([inner]) if inner and inner is not item else [item]
             if marks := tuple(filter(None, (self.overlay.marks.get(part.id) for part in parts))):
                 apart[item.id] = apart.get(item.id), marks

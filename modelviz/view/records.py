@@ -134,7 +134,8 @@ class Box(Struct, eq=False):
         for name, group in groupby(self.calls, lambda call: call.name):
             calls = list(group)
             count = sum(call.times for call in calls)
-            is_mixed, drawn = bool(calls[1:]), [call for call in calls if call.letter]
+            drawn = [call for call in calls if call.letter]
+            is_mixed = bool(calls[1:]) and len(drawn) < count  # One letter a block needs no counts.
             title = f"{count} {name.removesuffix('s')}{'s' * (count > 1)}"
             phrases.append([Word(title + ":" * (is_mixed and bool(drawn)))])
             for call in drawn:

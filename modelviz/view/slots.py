@@ -16,11 +16,14 @@ from msgspec import Struct
 
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.equality.find_stages import find_stages
-from modelviz.passes.records import Block, Group, Item, Step, idiom_of
+from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
 from modelviz.passes.regroup import wrapped
 from modelviz.passes.vocabulary import is_level
 from modelviz.view.edits.records import UNTOUCHED, Touch
 from modelviz.view.outline import Outline
+
+_LONG_CHAIN = 6
+"""Up to so many neighbours are drawn one by one unless they are equal."""
 
 
 class _Stretch(NamedTuple):
@@ -149,7 +152,9 @@ class Slot(Struct, eq=False, dict=True):
             return []
         found = [self._child(stretch) for stretch in self._stretches()]
         fuller = {c.first.type for c in found if isinstance(c.first, Block) and c.children[1:]}
-        children = [child._unwrapped(fuller) for child in found]
+        firsts = (child.members[0] for child in found if child.count > 1)
+        stacked = {first.type for first in firsts if isinstance(first, Block)} - {"", "Sequential"}
+        children = [child._unwrapped(fuller, stacked) for child in found]
         for child in children:
             child.parent = self
         return children
@@ -177,9 +182,10 @@ class Slot(Struct, eq=False, dict=True):
         level = self.level + (counts and first.id not in self.outline.wishes.focus)
         return Slot(self.outline, uses, len(places) // period, stretch.is_parallel, level, places)
 
-    def _unwrapped(self, fuller: Set[str]) -> "Slot":
-        """What a module holds, in its place, if that is one thing. But a stack keeps a module of
-        a class whose neighbours are `fuller`, so that all of them are drawn alike."""
+    def _unwrapped(self, fuller: Set[str], stacked: Set[str]) -> "Slot":
+        """What a module holds, in its place, if that is one thing. But like things are drawn
+        alike: a stack keeps a module of a class whose neighbours are `fuller`, and a lone block
+        keeps a class whose neighbours are `stacked`."""
         wishes, first = self.outline.wishes, self.first
         if wishes.is_literal or not isinstance(first, Block) or first.idiom:
             return self
@@ -193,6 +199,8 @@ class Slot(Struct, eq=False, dict=True):
         if self.touch != UNTOUCHED and needs_own_box:
             return self
         if only.count > 1 and first.type in fuller:
+            return self
+        if self.count == 1 == only.count and only.children and first.type in stacked:
             return self
         if self.copies > 1 and (only.count > 1 or only.first.kind == GraphKind.TRANSFORM):
             return self
@@ -230,7 +238,9 @@ class Slot(Struct, eq=False, dict=True):
             kinds = {(outline.patterns.of(items[i]), items[i].outputs[:1]) for i in stage}
             runs = [run for run in runs if run not in met]
             runs.append(_Stretch(stage, 1 if len(kinds) == 1 else len(stage), Group.STAGE))
-        return runs
+        return (
+            runs if is_whole or outline.overlay.mutes else _with_like_layers(runs, items, outline)
+        )
 
     def _of_one_pattern(self, run: _Stretch, items: list[Item]) -> Iterator[_Stretch]:
         """The parts of a run that one drawing can show. Equal layers may have unlike names."""
@@ -242,3 +252,26 @@ class Slot(Struct, eq=False, dict=True):
         for _, group in groupby(run.places[:: run.period], patterns):
             if (starts := list(group))[1:]:
                 yield run._replace(places=range(starts[0], starts[-1] + run.period))
+
+
+def _with_like_layers(runs: list[_Stretch], items: list[Item], outline: Outline) -> list[_Stretch]:
+    """In a long chain, convolutions in a row with one label are a run, whatever they are given."""
+
+    def label(place: int) -> object:
+        idiom = idiom_of(item := items[place])
+        is_conv = isinstance(item, Step) and idiom and idiom.role == Role.CONV and not item.sharing
+        return (idiom, outline.patterns.of(item), item.settings) if is_conv else place
+
+    def is_chained(first: Item, second: Item) -> bool:
+        a, b = (outline.span(item).start for item in (first, second))
+        ends = [{end for end, _ in edges} for edges in (outline.leaving[a], outline.entering[b])]
+        return ends == [{b}, {a}]
+
+    for _, group in groupby(range(len(items)) if len(items) > _LONG_CHAIN else (), label):
+        first, *rest = group
+        row = range(first, first + 1 + len(rest))
+        met = [run for run in runs if run.places.start < row.stop and first < run.places.stop]
+        is_free = all(first <= run.places.start and run.places.stop <= row.stop for run in met)
+        if rest and is_free and all(is_chained(items[i - 1], items[i]) for i in rest):
+            runs = [*(run for run in runs if run not in met), _Stretch(row, 1)]
+    return runs

@@ -2,7 +2,7 @@
 
 from modelviz.escape import printable
 from modelviz.ir.measure import flops_of, flops_text, params_of
-from modelviz.passes.records import Block
+from modelviz.passes.records import Block, block_of
 from modelviz.view.records import Box, Frame
 
 _LONGEST = 1500
@@ -14,9 +14,7 @@ def tooltip(item: Box | Frame) -> str:
     """It tells of the first use, and names the last."""
     if not item.uses:
         return ""
-    first, last = (
-        u if isinstance(u, Block) else u.layer or u for u in (item.uses[0], item.uses[-1])
-    )
+    first, last = (block_of(u) or u for u in (item.uses[0], item.uses[-1]))
     if isinstance(first, Block):
         end = last.path if isinstance(last, Block) else ""
         path = first.path if end == first.path else f"{first.path} … {end}"

@@ -4,12 +4,13 @@ from functools import cache
 from itertools import pairwise
 
 import pytest
-from families import FAMILIES, IMAGE, F, PlainU, conv, draw, mlp, nn, torch
+from families import FAMILIES, IMAGE, F, Layer, PlainU, Tower, conv, draw, mlp, nn, torch
 from geometry import crossings, misdrawn, rect_of
 from truth import untruths
 
+from modelviz.layout.packing import is_read_before
 from modelviz.layout.scene import Rect
-from modelviz.view.records import Box, Form, Frame
+from modelviz.view.records import Box, Form, Frame, Link
 
 
 @cache
@@ -166,3 +167,55 @@ def test_two_branches_within_one_residual_cross_nothing():
     model = nn.Sequential(nn.Linear(4, 8), Parallel(), Parallel(), nn.Linear(8, 2))
     diagram = draw(model, "f32[2,4]", collapse=["small", "large"])
     assert not [*crossings(diagram), *misdrawn(diagram)]
+
+
+@pytest.mark.parametrize("page", ["paper", "column", "slide"])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_panels_stand_in_the_order_of_their_letters(name, page):
+    figure = family(name).view(page=page)._figure
+    outlines = {
+        g.subject: Rect(*rect_of(g.marks[0]))
+        for g in figure.scene.groups
+        if g.marks and isinstance(g.subject, Frame)
+    }
+    rects = [outlines[panel.content] for panel in figure.view.panels[1:]]
+    assert not any(is_read_before(later, earlier) for earlier, later in pairwise(rects))
+
+
+def test_what_the_last_copy_gives_leaves_its_frame_before_it_forks():
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.encoder = nn.ModuleList(Layer(32, 4) for _ in range(4))
+            self.decoder = Tower(32, 4, has_memory=True)
+
+        def forward(self, x, target):
+            for layer in self.encoder:
+                x = layer(x)
+            return self.decoder(target, x), x
+
+    groups = draw(Model(), "f32[2,12,32]", "i64[2,6]")._figure.scene.groups
+    frames = (g for g in groups if isinstance(g.subject, Frame) and "encoder" in g.subject.title)
+    frame = next(frames)
+    inside = {box.id for box in frame.subject.boxes()}
+    links = (g for g in groups if isinstance(g.subject, Link) and g.subject.source in inside)
+    leaving = [g.marks[0].points for g in links if g.subject.target not in inside]
+    assert len(leaving) == 2
+    assert all(points[1][1] > Rect(*rect_of(frame.marks[0])).bottom for points in leaving)
+
+
+def test_the_ends_of_two_towers_are_level():
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.left, self.right = Tower(32, 4), Tower(64, 8)
+            self.right.norm = nn.Sequential(nn.Tanh(), nn.Linear(64, 64), nn.LayerNorm(64))
+            self.first, self.second = nn.Linear(32, 8), nn.Linear(64, 8)
+
+        def forward(self, a, b):
+            return self.first(self.left(a)) @ self.second(self.right(b)).mT
+
+    groups = draw(Model(), "i64[2,12]", "i64[2,6]")._figure.scene.groups
+    ends = (g for g in groups if getattr(g.subject, "title", "") in ("first", "second"))
+    first, second = (Rect(*rect_of(group.marks[0])) for group in ends)
+    assert first.top == second.top

@@ -162,7 +162,7 @@ def _use_faults(panel, inner, flows, feeders, is_in_loop):
 def _call_faults(view, shown):
     """A box's letters are those of the panels that show its blocks, in every use of its own."""
     uses = [
-        (panel.letter, use.order, covered_by(use) & shown)
+        (panel.letter, use.order, covered_by(use) & shown, {part.id for part in use.walk()})
         for panel in view.panels[1:]
         for use in panel.content.uses
     ]
@@ -170,13 +170,15 @@ def _call_faults(view, shown):
     called = set()
     for panel in view.panels:
         outer = [covered_by(use) for use in panel.content.uses] if panel.letter else [None]
-        for box in (box for box in panel.content.boxes() if any(c.letter for c in box.calls)):
-            said = [letter for letter, times, _ in box.calls if letter for _ in range(times)]
+        for box in (box for box in panel.content.boxes() if box.calls):
+            drawn = (call for call in box.calls if call.letter.isalpha())  # A twin has no panel.
+            if not (said := [call.letter for call in drawn for _ in range(call.times)]):
+                continue
             called.update(said)
             for around in outer:
                 names = set(box.covers) if around is None else around.intersection(box.covers)
                 held = [use for use in uses if use[2] <= names and use[0] != panel.letter]
-                held = [a for a in held if not any(a[2] < b[2] for b in held)]
+                held = [a for a in held if not any(a[2] < b[2] or a[3] < b[3] for b in held)]
                 true = [letter for letter, *_ in held]
                 rounds = len(true) // len(said)
                 tidy = {Calling.IN_ORDER: list, Calling.HELD: set}.get(box.calling, sorted)

@@ -6,7 +6,7 @@ import haiku as hk
 import jax
 import pytest
 from drawn import label, labels
-from families import FAMILIES, IMAGE, Bottleneck, Denoiser, F, Layer, conv, draw, nn, torch
+from families import FAMILIES, IMAGE, Bottleneck, Denoiser, F, Layer, conv, draw, mlp, nn, torch
 
 import modelviz
 from modelviz.view.kinds import held_blocks
@@ -272,3 +272,32 @@ def test_a_module_that_only_adds_is_a_sum():
     diagram = modelviz.trace(lambda x: hk.Linear(2)(Block()(x)), modelviz.spec("f32[2,4]"))
     assert [box.form for box in diagram._view.boxes()].count("sum") == 1
     assert "residual" in diagram.view(depth=2).to_svg()
+
+
+def test_the_mlp_of_a_block_without_attention_is_drawn_in_that_block():
+    class Mixing(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.spatial, self.mlp = nn.Conv2d(16, 16, 7, padding=3, groups=16), mlp(16)
+
+        def forward(self, x):
+            return x + self.mlp(self.spatial(x).movedim(1, -1)).movedim(-1, 1)
+
+    diagram = draw(nn.Sequential(conv(3, 16), *(Mixing() for _ in range(6))), IMAGE)
+    assert "GELU" in labels(diagram) and not headings(diagram)
+    assert headings(family("translator"))
+
+
+def test_a_fact_that_differs_between_uses_has_a_letter_in_their_panel():
+    class Grouped(nn.Module):
+        def __init__(self, groups):
+            super().__init__()
+            self.first, self.last = conv(16, 16, 1), conv(16, 16, 1)
+            self.middle = nn.Conv2d(16, 16, 3, padding=1, groups=groups)
+
+        def forward(self, x):
+            return (x + self.last(self.middle(self.first(x)).sin())).relu()
+
+    stages = ((Grouped(groups), Grouped(groups), nn.MaxPool2d(2)) for groups in (2, 4, 8))
+    said = "\n".join(labels(draw(nn.Sequential(conv(3, 16), *sum(stages, ())), IMAGE)))
+    assert "g groups" in said and "4 groups" in said

@@ -82,6 +82,40 @@ def test_modules_ends_and_idioms_can_be_matched(match):
     assert "Ours" in words(edited({"match": match, "name": "Ours"}))
 
 
+@cache
+def two_streams():
+    class Mixer(hk.Module):
+        def __call__(self, x, context):
+            return Block(name="own")(hk.Linear(32)(x) * hk.Linear(32)(context.mean(0)))
+
+    def model(x, context):
+        for number in range(3):
+            x = Mixer(name=f"mixer_{number}")(x, context)
+        return x
+
+    specs = modelviz.spec("f32[4,32]"), modelviz.spec("f32[6,16]")
+    return modelviz.trace(model, *specs)
+
+
+def ports_after(*edits):
+    diagram = edited({"match": "Mixer", "show": "panel"}, *edits, diagram=two_streams())
+    assert not diagram._view.unseen
+    return diagram, {b.title: b for b in diagram._view.boxes() if b.form == "port" and b.title}
+
+
+def test_a_port_is_edited_by_its_title_apart_from_an_input_of_that_name():
+    assert ports_after()[1].keys() == {"x", "context"}
+    diagram, ports = ports_after({"match": "port/x", "name": "h.1", "note": "state"})
+    assert ports.keys() == {"h.1", "context"} and ports["h.1"].lines == ("state",)
+    assert titled(diagram, "x").form == "end" and "h.1" in words(diagram)
+    assert ports_after({"match": "x", "name": "Image"})[1].keys() == {"x", "context"}
+    assert ports_after({"match": "port/context", "hide": True})[1].keys() == {"x"}
+    with pytest.raises(ModelvizError, match="is a panel's port"):
+        ports_after({"match": "port/x", "color": "red"})
+    rename = {"match": "port/x", "name": "h"}
+    assert edited(rename, diagram=two_streams(), depth=9)._view.unseen == ["edits, edit 1"]
+
+
 def test_a_renamed_stack_keeps_its_count():
     assert "Layer ×8" in words(edited({"match": "Block", "name": "Layer"}))
 
@@ -362,7 +396,8 @@ def test_random_edits_leave_a_figure_true(seed):
     rng = random.Random(seed)
     diagram = random_model(seed) if seed % 2 else modelviz.Diagram(random_graph(seed))
     paths = [part.path for part in diagram._model.simple.walk() if part.path]
-    matches = starter_matches(diagram) + rng.sample(paths, min(len(paths), 6))
+    boxes = [match for match in starter_matches(diagram) if not str(match).startswith("port/")]
+    matches = boxes + rng.sample(paths, min(len(paths), 6))
     changes = [{"hide": True}] * 3 + [{"name": "Ours"}, {"highlight": True}, {"note": "n"}]
     changes += [{"show": how} for how in ("closed", "inline", "panel")]
     names = [match for match in matches if isinstance(match, str)]

@@ -47,7 +47,8 @@ def test_a_frozen_frame_speaks_for_all_in_it():
 
 
 def test_panels_that_differ_only_in_being_frozen_say_so():
-    view = stack(lambda name: name < "4")._view
+    edits = {"edit": [{"match": "mlp", "show": "panel"}]}
+    view = stack(lambda name: name < "4").view(edits=edits)._view
     lines = ["".join(panel.content.lines) for panel in view.panels[1:]]
     assert [line.split()[-1] for line in lines] == ["frozen", "trainable"]
 

@@ -1,8 +1,10 @@
 """What entries of lists are called, and how a panel says where a fact holds."""
 
+from itertools import pairwise
+
 import pytest
 from drawn import labels
-from families import F, draw, mlp, nn, resnet
+from families import F, conv, draw, mlp, nn, resnet
 
 
 def titles(diagram):
@@ -86,3 +88,82 @@ def test_a_panel_says_in_which_of_its_uses_a_fact_holds(first, second, where):
     model = nn.Sequential()
     model.first, model.second = tower(first), tower(second)
     assert f"attention\ncausal in {where}, 4 heads" in labels(draw(model, "f32[2,6,32]"))
+
+
+class Inverted(nn.Module):
+    def __init__(self, given, made):
+        super().__init__()
+        wide = 4 * given
+        self.conv = nn.Sequential(conv(given, wide, 1), conv(wide, wide), nn.Conv2d(wide, made, 1))
+
+    def forward(self, x):
+        y = self.conv(x)
+        return x + y if x.shape == y.shape else y
+
+
+def test_entries_of_a_list_of_features_are_called_by_their_class_and_drawn_alike():
+    widths = [8, 16, 16, 16, 24, 24, 32]
+    blocks = (Inverted(*pair) for pair in pairwise(widths))
+    diagram = draw(Holder(features=nn.Sequential(conv(3, 8), *blocks)), "f32[1,3,16,16]")
+    called = [box.title for box in diagram._view.boxes() if box.calls]
+    assert called == ["Inverted ×3", "Inverted ×2", "Inverted ×1"]
+
+
+def test_a_method_that_only_computes_a_layer_gives_way_to_that_layer():
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.table, self.head = nn.Embedding(10, 8), nn.Linear(8, 2)
+
+        def get_vectors(self, ids):
+            return self.table(ids)
+
+        def forward(self, ids):
+            return self.head(self.get_vectors(ids))
+
+    diagram = draw(Model(), "i64[2,6]")
+    assert titles(diagram) == ["ids", "table", "head", "output"]
+    assert any("get_vectors" in text for text in labels(diagram.view(depth=9)))
+
+
+def test_one_trunk_that_is_cut_into_methods_has_no_frame():
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.body, self.fc = resnet(), nn.Linear(256, 2)
+
+        def forward_features(self, x):
+            return self.body(x).relu()
+
+        def forward_head(self, x):
+            return self.fc(x.mean((2, 3)))
+
+        def forward(self, x):
+            return self.forward_head(self.forward_features(x))
+
+    said = labels(draw(Model(), "f32[1,3,32,32]"))
+    assert "fc" in [text.partition("\n")[0] for text in said]
+    assert not any("forward_" in text for text in said)
+
+
+def test_the_layers_of_copies_do_not_take_the_name_of_their_list():
+    diagram = draw(Holder(parts=nn.ModuleList(mlp(8) for _ in range(3))), "f32[2,8]")
+    assert {"Linear 32", "Linear 8"} <= {*titles(diagram)} and "parts" not in titles(diagram)
+
+
+def test_a_numbered_layer_says_what_it_is():
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.linear, self.linear_1 = nn.Linear(8, 4), nn.Linear(4, 2)
+
+        def forward(self, x):
+            return self.linear_1(self.linear(x))
+
+    assert any(text.startswith("linear_1\nLinear 2") for text in labels(draw(Model(), "f32[2,8]")))
+
+
+def test_the_count_of_a_failed_model_is_not_called_the_whole():
+    with pytest.raises(RuntimeError) as caught:
+        draw(nn.Sequential(nn.Linear(8, 4), nn.Linear(5, 2), nn.Linear(2, 2)), "f32[2,8]")
+    assert "parameters before the failure" in labels(caught.value.diagram)[0]

@@ -17,6 +17,7 @@ import modelviz
 from modelviz.ir.measure import params_of
 from modelviz.ir.traverse import reach, successors
 from modelviz.view.choosing.choose import chosen_view
+from modelviz.view.choosing.fitting import Fitting
 from modelviz.view.outlining import outline_of
 from modelviz.view.paths import focused
 
@@ -28,9 +29,12 @@ model = cache(random_model)
 def with_room_for(count, diagram):
     """Chooses as if a page held so many boxes. That reaches many choices, and needs no layout."""
     outline = outline_of(diagram._model, diagram._options)
-    diagram._view = chosen_view(
-        outline, diagram._options, lambda view, _: math.inf if list(view.boxes())[count:] else 0
-    )
+
+    class Counting(Fitting):
+        def strain(self, view, most):
+            return math.inf if list(view.boxes())[count:] else 0
+
+    diagram._view = chosen_view(outline, diagram._options, Counting())
     return diagram
 
 

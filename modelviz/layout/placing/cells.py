@@ -51,7 +51,10 @@ class Style(Struct, frozen=True):
         wide = {name for name, sources in flow.joins.items() if sources[2:]}
         inputs = {k for k, box in flow.boxes.items() if box.form == Form.END} - flow.fed
         crowded = inputs if len(inputs) > _FEW_INPUTS and not is_sideways else set()
-        small = {k for k in flow.attached if flow.all_boxes[k].form != Form.PORT} | crowded
+        tables = {line[0] for line in flow.lines[1:] if not line[1:]} - flow.fed - inputs
+        aside = flow.attached | (set() if is_sideways else tables)
+        ports = (box for box in flow.all_boxes.values() if box.form == Form.PORT)
+        small = aside - {port.id for port in ports if " " not in port.title} | crowded
         return cls(text_width, is_sideways, detail, wide, small)
 
     def look(self, box: Box) -> Look:

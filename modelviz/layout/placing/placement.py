@@ -142,7 +142,8 @@ class Placement:
             crossing = {
                 k.source for k in flow.links if (k.source in earlier) != (k.target in earlier)
             }
-            shifts.append(x + (_GUTTER + LANE * len(crossing)) * bool(earlier) - part.left)
+            gutter = _GUTTER + LANE * len(crossing) + LANE / 2 * self.style.is_sideways
+            shifts.append(x + gutter * bool(earlier) - part.left)
             x = part.right + shifts[-1]
             earlier |= {
                 *part.rects,

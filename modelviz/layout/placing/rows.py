@@ -10,11 +10,13 @@ from collections.abc import Mapping
 from modelviz.layout.arrangements.columns import Column
 from modelviz.layout.flow import Flow
 from modelviz.layout.looks import BADGE, CARDS
-from modelviz.layout.placing.cells import LANE, MARGIN, Cell, Style
+from modelviz.layout.placing.cells import LANE, MARGIN, SHAPE_OFFSET, Cell, Style
+from modelviz.layout.text import SMALL, width_of
 from modelviz.view.records import Form, Frame, FrameForm, Link
 
 _ARROW, _SHAPE, _BUS = 9, 6, 4.5
 """The length of a line with its arrow; what a shape adds; and what each line across adds."""
+_BADGE_ROOM = 2.5
 _MOST_BUSES = 10
 _BETWEEN_FRAMES = 5
 """Above the outline of a frame."""
@@ -49,6 +51,7 @@ class Rows:
             for frame in flow.around[name][1:]:
                 self._spans[frame] = range(self._spans.get(frame, [cell.row])[0], cell.row + 1)
         self._buses = self._count_buses()
+        self._badged = {k for name in cells if (k := self._badge_under_shape(name))}
         for row, names in rows.items():
             self._add(row, names)
         last = max(rows, default=0)
@@ -73,6 +76,7 @@ class Rows:
         if self._cells[name].shape and self._columns[name].is_upward:
             room = _SHAPE + BADGE / 1.5 * self._style.look(self._flow.boxes[name]).has_badge
             above += max(room - _BUS * buses, 0)  # Lines come from the left; it is at the right.
+        above += _BADGE_ROOM * (name in self._badged)
         opening = [f for f in self._flow.around[name][:0:-1] if self._spans[f].start == row]
         if not opening:
             return above, {}
@@ -85,6 +89,16 @@ class Rows:
             above += MARGIN if self._style.is_sideways else self._style.title(frame).height + 4
             offsets[frame] = above
         return above + _BETWEEN_FRAMES + LANE * (opening[-1] in self._flow.passed_frames), offsets
+
+    def _badge_under_shape(self, name: str) -> str:
+        """The next box, if its letter would touch the shape beside the line to it."""
+        following = self._cells.get(self._flow.next_in_line.get(name, ""))
+        if not (following and following.box and self._style.look(following.box).has_badge):
+            return ""
+        if following.box.id in self._flow.joins:  # It will be widened.
+            return ""
+        reach = SHAPE_OFFSET + width_of(self._cells[name].shape, SMALL)
+        return following.box.id * (reach > following.width / 2 - BADGE)
 
     def _close(self, name: str, row: int, bottom: float) -> float:
         """Ends the frames that end with a box. Returns where the room for the next row starts."""

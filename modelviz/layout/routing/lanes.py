@@ -38,6 +38,7 @@ class Lanes:
         """Lanes lie within `bounds`: one through each box both ways, and others `pitch` apart."""
         rects = sorted(boxes.values(), key=lambda rect: -rect.height)
         sides = [x for rect in rects for x in (rect.left - 8, rect.right + 8)]
+        sides += (rect.left - _BESIDE_OUTLINE - 1 for rect in frames.values())
         middles, tops = [rect.centre[1] for rect in rects], [rect.top - 7 for rect in rects]
         self.places = (
             _spaced([*anchors.values()], sides, bounds.left, bounds.right, pitch),
@@ -108,9 +109,11 @@ class Lanes:
         near = _BESIDE_OUTLINE
         outer = Rect(*rect.grown(near, near)[:2], *rect.grown(2 * near, 2 * near)[2:])  # Cards.
         for (axis, number), mask in self._through(outer):
-            if rect[1 - axis] + near < self.places[1 - axis][number] < rect[3 - axis] - near:
+            place = self.places[1 - axis][number]
+            inset = min(place - rect[1 - axis], rect[3 - axis] - place)
+            if inset > 0:
                 self.frames[axis, number].append((name, mask))
-            else:
+            if inset <= near:
                 self.outlines[axis, number] |= mask
 
 

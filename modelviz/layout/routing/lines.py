@@ -64,6 +64,7 @@ def _routed(
         is_across = source is not target and not flow.is_in_line(link)
         ends = link[:2] if link.loop or link in flow.bypasses or is_across else link[1:2]
         around = {frame.id for end in ends for frame in flow.around[end]}  # It leaves others soon.
+        around -= {frame.id for frame in flow.forks_after_copies(link)}
         router.lay(link, *_sides(placement, link), {*placement.frames} if link.is_saved else around)
     return router
 
@@ -112,6 +113,8 @@ def _sides(placement: Placement, link: Link) -> tuple[Sides, Sides]:
         leaving, entering = {onward: 0, LEFT: 150}, {LEFT: 0, inward: 300, RIGHT: 300}
     elif link.loop:
         leaving, entering = {RIGHT: 0, onward: 30, LEFT: 60}, {RIGHT: 0, inward: 30, LEFT: 60}
+    if flow.forks_after_copies(link):
+        leaving = {onward: 0, RIGHT: 500, LEFT: 500}
     if link.source == link.target:
         leaving, entering = {RIGHT: 0, LEFT: 20}, {inward: 0}
     return leaving, entering

@@ -1,15 +1,20 @@
 """Makes the view that a choice leads to."""
 
 import string
+from collections.abc import Mapping
 from functools import cache
 from itertools import chain
+from typing import NamedTuple
 
 from modelviz.passes.records import Fact
 from modelviz.view.building.panels import make_panel
+from modelviz.view.building.twins import MARK, find_twins
 from modelviz.view.choosing.choice import Choice, Sheet, Unfolder
+from modelviz.view.edits.ports import shown_ports
 from modelviz.view.labels.calls import Calls, calls_of, held_calls
 from modelviz.view.labels.facts import own_facts
 from modelviz.view.labels.headings import figure_heading, panel_heading
+from modelviz.view.labels.learning import state_of
 from modelviz.view.labels.legend import legend_of
 from modelviz.view.labels.variation import Variation, with_given
 from modelviz.view.labels.widths import Widths
@@ -17,6 +22,15 @@ from modelviz.view.outline import Outline
 from modelviz.view.records import Panel, View
 from modelviz.view.size_limit import check_sheets
 from modelviz.view.slots import Slot
+
+_LETTERS = ["", *string.ascii_lowercase]
+
+
+class _Told(NamedTuple):
+    """A sheet is the `fuller` one without the layer of this name."""
+
+    fuller: Sheet
+    name: str
 
 
 class Builder:
@@ -36,28 +50,33 @@ class Builder:
             slot: self.unfolder.called(slot, choice) for s in sheets for slot in s.top.boxes()
         }
         order = _in_reading_order(sheets, called)
-        letters = dict(zip([s.pattern for s in order], ["", *string.ascii_lowercase], strict=False))
-        panels = {}
-        for sheet, variation in self._variations(sheets, choice).items():
-            letter = letters[sheet.pattern]
-            calls = {
-                slot: self._calls(slot, [letters.get(p, "") for p in called[slot]], choice)
-                for slot in sheet.top.boxes()
-            }
-            heading = (
-                panel_heading(sheet, sheets[1:]) if letter else self._heading(*sheet.opened[1:2])
-            )
-            heading = [*heading, "sizes differ from use to use" * variation.omits]
-            parts = tuple((part.slot, part.parts is None) for part in sheet.top.walk())
-            key = (
-                parts,
-                letter,
-                str([heading, *calls.values(), *variation.phrases.values()]),
-            )
-            if key not in self._panels:
-                self._panels[key] = make_panel(sheet, letter, heading, variation, calls)
-            panels[sheet] = self._panels[key]
-        view = View([panels[sheet] for sheet in order], has_title=self.outline.wishes.prints.title)
+        if choice.order:
+            places = {pattern: place for place, pattern in enumerate((None, *choice.order))}
+            order.sort(key=lambda sheet: places.get(sheet.pattern, len(places)))
+        variations = self._variations(sheets, choice)
+
+        def panels_of(told: Mapping[Sheet, _Told]) -> dict[Sheet, Panel]:
+            """The sheets that are `told` by the heading of another get no panel."""
+            drawn = [sheet for sheet in order if sheet not in told]
+            letters = dict(zip([s.pattern for s in drawn], _LETTERS, strict=False))
+            letters |= {s.pattern: letters[by.fuller.pattern] + MARK for s, by in told.items()}
+            notes = {t.fuller: f"{letters[s.pattern]}: without {t.name}" for s, t in told.items()}
+            panels = {}
+            for sheet in drawn:
+                calls = {
+                    slot: self._calls(slot, [letters.get(p, "") for p in called[slot]], choice)
+                    for slot in sheet.top.boxes()
+                }
+                others = [other for other in sheets[1:] if other not in told]
+                heading = [*self._heading_of(sheet, others), notes.get(sheet, "")]
+                letter = letters[sheet.pattern]
+                panels[sheet] = self._panel(sheet, letter, heading, variations[sheet], calls)
+            return panels
+
+        panels = panels_of({})
+        if told := self._told({s: p for s, p in panels.items() if not variations[s].omits}):
+            panels = panels_of(told)
+        view = View([*panels.values()], has_title=self.outline.wishes.prints.title)
         if self.outline.overlay.shares is not None:
             view.hottest = max((box.heat or 0 for box in view.boxes()), default=0)
         view.legend = legend_of(view) if self.outline.wishes.prints.legend else []
@@ -72,8 +91,42 @@ class Builder:
         slots = [part.slot for sheet in sheets for part in sheet.top.walk()]
         slots += (slot for sheet in sheets for slot in sheet.opened)
         seen = {use.id for slot in slots for use in chain(*slot.stands_for, slot.members)}
+        seen |= shown_ports(view, self.outline.wishes.edited.ports)
         view.unseen = [place for place, names in targets.items() if seen.isdisjoint(names)]
         return view
+
+    def _heading_of(self, sheet: Sheet, panels: list[Sheet]) -> list[str]:
+        if sheet.pattern is None:
+            return self._heading(*sheet.opened[1:2])
+        return panel_heading(sheet, panels)
+
+    def _panel(
+        self,
+        sheet: Sheet,
+        letter: str,
+        heading: list[str],
+        variation: Variation,
+        calls: dict[Slot, Calls],
+    ) -> Panel:
+        heading = [*heading, variation.legend, "sizes differ from use to use" * variation.omits]
+        parts = tuple((part.slot, part.parts is None) for part in sheet.top.walk())
+        key = parts, letter, str([heading, *calls.values(), *variation.phrases.values()])
+        if key not in self._panels:
+            self._panels[key] = make_panel(sheet, letter, heading, variation, calls)
+        return self._panels[key]
+
+    def _told(self, panels: dict[Sheet, Panel]) -> dict[Sheet, _Told]:
+        """A block that an edit or an overlay has set apart keeps its panel."""
+        outline, sheets = self.outline, {panel: sheet for sheet, panel in panels.items()}
+        apart = outline.wishes.edited.touches.keys() | outline.marked | outline.in_panels
+        plain = [p for s, p in panels.items() if p.letter and not s.top.slot.is_in(apart)]
+        twins = find_twins(plain, outline.patterns)
+        pairs = ((sheets[panel], sheets[twin.fuller], twin) for panel, twin in twins.items())
+        return {
+            sheet: _Told(fuller, twin.missing.title)
+            for sheet, fuller, twin in pairs
+            if state_of(sheet.top.slot) == state_of(fuller.top.slot)
+        }
 
     def _calls(self, slot: Slot, letters: list[str], choice: Choice) -> Calls:
         """`letters` are those of its callees in all its uses, which are alike."""

@@ -15,6 +15,7 @@ from modelviz.view.labels import texts
 from modelviz.view.labels.calls import Calls
 from modelviz.view.labels.learning import is_left_out, learning_note
 from modelviz.view.labels.marks import add_marks
+from modelviz.view.labels.operands import name_operands
 from modelviz.view.labels.phrases import (
     LONGEST_LINE,
     LONGEST_TITLE,
@@ -23,7 +24,7 @@ from modelviz.view.labels.phrases import (
     shape_text,
 )
 from modelviz.view.labels.ports import port_box
-from modelviz.view.labels.shapes import is_news, remarks, result_of
+from modelviz.view.labels.shapes import is_news, remarks, result_of, two_streams
 from modelviz.view.labels.sharding import sharding_note
 from modelviz.view.labels.variation import Variation
 from modelviz.view.records import Box, Form, Frame, Link, Panel
@@ -45,6 +46,7 @@ def make_panel(
     title, *lines = heading
     content = Frame(f"panel-{letter}", title, tuple(lines), items=items, uses=top.slot.uses)
     panel = Panel(letter, _touched(content, top.slot, bool(letter)), maker.links())
+    name_operands(panel)
     add_stubs(panel, maker.inner_source)
     if top.slot.outline.lit:
         _fade_lines(panel)
@@ -61,6 +63,7 @@ class _Maker:
         self.given: dict[str, list[Spec]] = defaultdict(list)
         self.results: dict[str, list[Spec]] = defaultdict(list)
         self._lines_into = Counter(link.target for link in self.wiring.links)
+        self._lines_from = Counter(link.source for link in self.wiring.links)
         for link in self.wiring.links:
             if link.tone != Tone.REMOVED:
                 self.given[link.target] += link.specs[: 1 if link.loop else None]
@@ -108,6 +111,8 @@ class _Maker:
         box.result = result_of(slot, self.results[slot.id])
         if box.form != Form.STUB and is_news(slot, box.result, given, said, self.sheet.top.slot):
             box.shape = shape_text(box.result)
+        if self._lines_from[slot.id] == 1 and (both := two_streams(slot, self.results[slot.id])):
+            box.shape = both
         box.lines += remarks(slot, given)
         is_bundle = len(given) > 1 == self._lines_into[slot.id] and self.sheet.pattern is None
         if box.title == "concat" and is_bundle:

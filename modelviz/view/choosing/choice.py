@@ -9,13 +9,22 @@ from modelviz.ir.graph import GraphKind
 from modelviz.passes.records import Block, Group, Item
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.edits.records import UNTOUCHED
-from modelviz.view.kinds import held_blocks, holds_stacks, is_control_flow, is_stack, kind_of
+from modelviz.view.kinds import (
+    held_blocks,
+    holds_stacks,
+    is_control_flow,
+    is_stack,
+    kind_of,
+    stacks_in,
+)
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
 _SECTION = 0.02
 """The least share of a module that gets a frame as one section of the model, as a tower does."""
 _MOST_SECTIONS = 3
+_SHORT_METHOD = 6
+"""So few parts take little more room than a box for them would."""
 
 
 class Choice(Struct, frozen=True):
@@ -27,6 +36,8 @@ class Choice(Struct, frozen=True):
     """The keys of the closed slots that refer to panels for the blocks which they hold."""
     ranges: Mapping[Slot, tuple[range, ...]] = {}
     """For a slot, the stretches of its children that are one box each."""
+    order: tuple[int, ...] = ()
+    """The patterns in the order of their letters, if not in that in which boxes call them."""
     depth: float = 0
     """All that lies fewer modules deep than this is open."""
 
@@ -157,6 +168,7 @@ class Unfolder:
             return True
         if first.id not in outline.repeats.spans and slot.is_in(outline.forced):
             return True
+        is_only_content = is_only_content or _is_part_of_forward(slot)
         is_plain = slot.count == 1 and first.kind not in (Group.RANGE, GraphKind.TRANSFORM)
         return is_only_content and is_plain and not outline.wishes.is_literal
 
@@ -174,7 +186,7 @@ class Unfolder:
             return False
         if wishes.is_literal or first.id in wishes.expand or self.outline.is_small:
             return first.kind != Group.IDIOM
-        if _is_method(slot) and slot.is_repeated:
+        if _is_part_of_forward(slot) or (_is_method(slot) and slot.is_repeated):
             return False
         if _is_method(slot):
             return not any(map(_is_section, slot.children)) or not holds_stacks(slot)
@@ -186,6 +198,15 @@ def _is_method(slot: Slot) -> bool:
     """Whether it is a method that a module calls on itself."""
     first = slot.first
     return isinstance(first, Block) and first.kind == GraphKind.FUNCTION and bool(first.method)
+
+
+def _is_part_of_forward(slot: Slot) -> bool:
+    """As `forward_features` and `forward_head` are: one way through one trunk, cut for reuse."""
+    first = slot.first
+    if not (_is_method(slot) and first.title.lstrip("_").startswith("forward_") and slot.parent):
+        return False
+    is_short = len(slot.children) <= _SHORT_METHOD or holds_stacks(slot)
+    return is_short and sum(bool(stacks_in(other)) for other in slot.parent.children) == 1
 
 
 def _is_section(slot: Slot) -> bool:

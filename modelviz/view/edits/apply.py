@@ -5,23 +5,28 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from modelviz.errors import ModelvizError, naming
 from modelviz.passes.idioms.conv import chain_parts, chained, short_name
-from modelviz.passes.records import idiom_of
+from modelviz.passes.records import Item, idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import stem
 from modelviz.view.edits.finder import Finder
 from modelviz.view.edits.grouping import add_groups, open_layers
 from modelviz.view.edits.matcher import Matcher
+from modelviz.view.edits.ports import check_port_entry, port_key
 from modelviz.view.edits.records import UNTOUCHED, Edited, Entry, Touch
 
 
 def apply_edits(entries: Sequence[Entry], matcher: Matcher) -> Edited:
     """Puts the groups into the matcher's tree. Later entries overrule earlier ones."""
     finder, touches, matched = matcher.finder, dict[str, Touch](), {}
+    ports: dict[str, Touch] = {}
     for entry in entries:
         with naming(entry.place):
-            matched[entry] = _matched(entry, matcher)
-        for name in matched[entry]:
-            touches[name] = touches.get(name, UNTOUCHED)._replace(**entry.changes)
+            found = {pattern: matcher.items(pattern) for pattern in entry.patterns}
+            keys = _ports_matched(entry, [p for p in found if not found[p]], matcher)
+            ids = _matched(entry, [*found.values()], finder)
+        for table, names in ((touches, ids), (ports, keys)):
+            table |= {name: table.get(name, UNTOUCHED)._replace(**entry.changes) for name in names}
+        matched[entry] = ids | keys
     touches = {k: touch for k, touch in touches.items() if touch != UNTOUCHED and k in finder.items}
     chains = _color_within_chains(touches, finder)
     gone = _give_boxes({k: touch for k, touch in touches.items() if k not in chains}, finder)
@@ -36,15 +41,22 @@ def apply_edits(entries: Sequence[Entry], matcher: Matcher) -> Edited:
         for entry, names in matched.items()
         if any(entry.changes.values()) and not entry.changes.get("hide")
     }
-    return Edited(touches, targets, _differences(touches, finder))
+    return Edited(touches, targets, _differences(touches, finder), ports)
 
 
-def _matched(entry: Entry, matcher: Matcher) -> set[str]:
+def _ports_matched(entry: Entry, patterns: list[str], matcher: Matcher) -> set[str]:
+    """The keys of the ports that these patterns name."""
+    named = [pattern for pattern in patterns if matcher.is_port(pattern)]
+    for pattern in named:
+        check_port_entry(entry, pattern)
+    return {*map(port_key, named)}
+
+
+def _matched(entry: Entry, matches: list[list[Item]], finder: Finder) -> set[str]:
     """The ids of its items; for a group, those of the new blocks."""
-    matches = [*map(matcher.items, entry.patterns)]
     if not entry.is_group:
         return {item.id for found in matches for item in found}
-    groups = add_groups(matcher.finder, entry.changes["name"], matches) if all(matches) else []
+    groups = add_groups(finder, entry.changes["name"], matches) if all(matches) else []
     return {group.id for group in groups}
 
 

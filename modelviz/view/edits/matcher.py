@@ -10,6 +10,7 @@ from modelviz.passes.records import Block, Group, Item, Step
 from modelviz.passes.regroup import rebuilt
 from modelviz.view.edits.finder import Finder, name_key
 from modelviz.view.edits.grouping import wrap
+from modelviz.view.edits.ports import PREFIX, port_key, titled_ports
 from modelviz.view.paths import Modules
 from modelviz.view.records import Box, Form, Frame, View
 
@@ -29,23 +30,33 @@ class Matcher:
         self.finder = Finder(rebuilt(root, lambda block: block), modules)
         """For a copy of the tree, which may be changed."""
         self._others = cache(lambda: [Finder(tree, modules) for tree in other_trees()])
-        self._figures = cache(lambda: [list(drawn_in(view)) for view in figures()])
+        self._views = cache(lambda: list(figures()))
+        self._figures = cache(lambda: [list(drawn_in(view)) for view in self._views()])
 
     def items(self, pattern: str) -> list[Item]:
-        """None, if only another view has what it names. If no view has, it raises."""
+        """None, if it names a port or what only another view has. If no view has it, it raises."""
         if found := self.finder.find(pattern):
             return found
         for drawn in self._figures():
             if named := [i for i in drawn if name_key(pattern) in map(name_key, titles_of(i))]:
                 self._wrap_folds(named)
                 return traced((use for item in named for use in item.uses), self.finder)
-        if any(other.find(pattern) for other in self._others()):
+        if self.is_port(pattern) or any(other.find(pattern) for other in self._others()):
             return []
         titles = (title for drawn in self._figures() for item in drawn for title in titles_of(item))
-        names = [*titles, *self.finder.names()]
+        ports = (PREFIX + port.title for view in self._views() for port in titled_ports(view))
+        names = [*titles, *ports, *self.finder.names()]
         in_other_case = (name for name in names if name_key(name) == name_key(pattern))
         hint = suggestion(next(in_other_case, pattern), names)
         raise ModelvizError(f"{pattern!r} matches nothing. {hint}")
+
+    def is_port(self, pattern: str) -> bool:
+        """With its prefix it may name any module's argument, since an edit can ask for a panel."""
+        titles = [port.title for view in self._views() for port in titled_ports(view)]
+        if pattern.strip().startswith(PREFIX):
+            blocks = self.finder.root.walk()
+            titles += (name.partition(".")[0] for block in blocks for name in block.inputs)
+        return port_key(pattern) in map(port_key, titles)
 
     def _wrap_folds(self, named: list[Box | Frame]) -> None:
         """A copy of several neighbours, such as a layer of a plain function, becomes a block."""

@@ -47,9 +47,11 @@ class Edited(NamedTuple):
     touches: Mapping[str, Touch] = {}
     """By the id of an item."""
     targets: Mapping[str, Set[str]] = {}
-    """By the place of each entry that a reader should see, the ids of its items."""
+    """By the place of each entry that a reader should see, the ids of its items and ports."""
     apart: Mapping[str, Hashable] = {}
     """What keeps an item from folding with those that are otherwise its equals."""
+    ports: Mapping[str, Touch] = {}
+    """By the `port_key` of a port's title."""
 
     def showing(self, how: Show) -> set[str]:
         return {name for name, touch in self.touches.items() if touch.show == how}

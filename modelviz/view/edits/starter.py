@@ -11,6 +11,7 @@ from modelviz.passes.regroup import depth_first
 from modelviz.templating import render
 from modelviz.view.edits.finder import Finder, names_of
 from modelviz.view.edits.matcher import drawn_in, titles_of, traced
+from modelviz.view.edits.ports import PREFIX, titled_ports
 from modelviz.view.records import Box, Frame, View
 
 _MOST_SHORTENED = 200
@@ -43,9 +44,13 @@ def matches_in(view: View, finder: Finder) -> dict[str, str]:
         if not uses and item.uses[0].kind == Group.REPEAT:
             match = titles_of(item)[-1:]
         if match:
-            text = json.dumps(match if match[1:] else match[0], ensure_ascii=False)
-            found[names[item.id]] = printable(text)  # JSON's strings and lists are TOML's too.
-    return found
+            found[names[item.id]] = _toml(match if match[1:] else match[0])
+    return found | {names[port.id]: _toml(PREFIX + port.title) for port in titled_ports(view)}
+
+
+def _toml(match: str | list[str]) -> str:
+    """JSON's strings and lists are TOML's too."""
+    return printable(json.dumps(match, ensure_ascii=False))
 
 
 def _shortened(item: Box | Frame, uses: list[Item], paths: list[str], finder: Finder) -> list[str]:

@@ -4,6 +4,7 @@ from collections import Counter
 
 from modelviz.passes.records import Block, Fact, Idiom, Item, Role, idiom_of
 from modelviz.passes.vocabulary import role_of
+from modelviz.view.kinds import held_blocks
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
@@ -30,6 +31,23 @@ def channels_text(slot: Slot) -> str:
         is_kept = shapes and all(width in (*shape[1:2], *shape[-1:]) for shape in shapes)
         widths.add(width if is_kept and width != 1 else None)
     return f"{widths.pop()} channels" if len(widths) == 1 and all(widths) else ""
+
+
+def resampling_text(slot: Slot) -> str:
+    """As in "down 2×", if one layer of a container changes the resolution, and no block does."""
+    own, *held = (
+        [*filter(None, map(_resampling, _idioms_in(part.first, slot.outline)))]
+        for part in (slot, *held_blocks(slot))
+    )
+    return own[0] if len(own) == 1 and not any(held) else ""
+
+
+def _resampling(idiom: Idiom) -> str:
+    facts = {fact.name: fact.value for fact in idiom.facts}
+    factor = facts.get("factor") or facts.get("stride", 1)
+    if idiom.role not in (Role.CONV, Role.POOL) or not isinstance(factor, int) or factor == 1:
+        return ""
+    return f"{'up' if idiom.name.startswith(('upsample', 'ConvTranspose')) else 'down'} {factor}×"
 
 
 def _attention_in(item: Item, outline: Outline) -> Idiom | None:

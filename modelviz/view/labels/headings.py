@@ -1,10 +1,12 @@
 """The title of the figure or of a panel, and the lines under it."""
 
 import textwrap
+from collections.abc import Hashable, Sequence
 from difflib import SequenceMatcher
 
 from modelviz.ir.measure import count_text
-from modelviz.passes.records import Block, idiom_of
+from modelviz.ir.traverse import error_in
+from modelviz.passes.records import Block, block_of, idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import is_call
 from modelviz.view.choosing.choice import Sheet
@@ -18,6 +20,8 @@ from modelviz.view.slots import Slot
 _REMARK_WIDTH, _REMARK_LINES = 100, 5
 _MOST_NAMED = 2
 """Panels that differ in more boxes than this must be compared by eye."""
+_Change = tuple[str, int, int, int, int]
+"""What was done, and the range of boxes in one panel and in the other."""
 
 
 def figure_heading(outermost: tuple[Slot, ...], outline: Outline) -> list[str]:
@@ -27,6 +31,7 @@ def figure_heading(outermost: tuple[Slot, ...], outline: Outline) -> list[str]:
     models = [slot.first for slot in outermost if slot.level == 0]
     kind = root.type or next((m.type for m in models if isinstance(m, Block) and is_call(m)), "")
     size = f"{count_text(count)} parameter{'s' * (count > 1)}" * (count > 0)
+    size += " before the failure" * bool(size and error_in(outline.given))
     idle = _idle_params(outline)
     facts = joined(
         kind * (prints.classes and kind.lower() != root.title.lower()),
@@ -48,7 +53,7 @@ def figure_heading(outermost: tuple[Slot, ...], outline: Outline) -> list[str]:
 def _idle_params(outline: Outline) -> int:
     """The parameters of the experts that a token does not meet."""
     items = depth_first([outline.root])
-    blocks = filter(None, (item if isinstance(item, Block) else item.layer for item in items))
+    blocks = filter(None, map(block_of, items))
     return sum(
         outline.params(block) - int(fact.value)
         for block in blocks
@@ -90,7 +95,8 @@ def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
     """As in "with shortcut" or "without residual", if there is little to say."""
     theirs, own = list(usual.top.boxes()), list(sheet.top.boxes())
     old, new = [*map(_layer_name, theirs)], [*map(_layer_name, own)]
-    changes = [c for c in SequenceMatcher(None, old, new).get_opcodes() if c[0] != "equal"]
+    named = ([(_layer_name(s), name_of(s)) for s in slots] for slots in (theirs, own))
+    changes = min(_changes(*named), _changes(old, new), key=_changed_count)
     fewer = [name_of(s) or _layer_name(s) for _, a, b, _, _ in changes for s in theirs[a:b]]
     more = [_added_name(s) for *_, c, d in changes for s in own[c:d]]
     if more and fewer:
@@ -108,10 +114,20 @@ def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
             ]
         odd = [name_of(b) or _layer_name(b) for a, b in pairs if a.children and a.key != b.key]
         return [f"with another {', '.join(odd)}" if odd else "with other settings"]
+    if not set(fewer).isdisjoint(new):  # It has another layer that is called so.
+        return []
     parts = [f"with {' and '.join(more)}"] * bool(more) + [f"without {' or '.join(fewer)}"] * bool(
         fewer
     )
     return parts[:1] if len(more + fewer) <= _MOST_NAMED else []
+
+
+def _changes(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[_Change]:
+    return [c for c in SequenceMatcher(None, old, new).get_opcodes() if c[0] != "equal"]
+
+
+def _changed_count(changes: list[_Change]) -> int:
+    return sum(b - a + d - c for _, a, b, c, d in changes)
 
 
 def _added_name(slot: Slot) -> str:

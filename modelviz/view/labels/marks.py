@@ -1,7 +1,7 @@
 """How an overlay's marks and a gradient show on a box or a frame."""
 
 from modelviz.ir.overlay import Mark, Tone
-from modelviz.passes.records import Block, Role
+from modelviz.passes.records import Role, block_of
 from modelviz.passes.regroup import depth_first
 from modelviz.view.labels.readings import add_readings
 from modelviz.view.records import Box, Form, Frame
@@ -27,7 +27,7 @@ def _mark_of(slot: Slot, is_closed: bool) -> Mark | None:
     marks, first = slot.outline.overlay.marks, slot.first
     if not marks or not slot.is_in(slot.outline.marked):
         return None
-    inner = first if isinstance(first, Block) else first.layer
+    inner = block_of(first)
     wrappers = (marks.get(uses[0].id) for uses in slot.wrappers)
     own = marks.get(first.id) or next(filter(None, wrappers), None)
     if not inner or (own and own.is_whole) or not is_closed:

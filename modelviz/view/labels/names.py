@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from modelviz.ir.graph import GraphKind
 from modelviz.ir.measure import params_of
-from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
+from modelviz.passes.records import Block, Group, Item, Role, block_of, idiom_of
 from modelviz.passes.vocabulary import is_call, stem
 from modelviz.view.edits.records import UNTOUCHED
 from modelviz.view.labels.phrases import last_name
@@ -17,7 +17,7 @@ _IDLE = re.compile(r"[\W_\d]*|default|func|fn|f|self|module|base_layer|<lambda>"
 """Names that a container or a wrapper gives, not an author."""
 _ENTRY = r".*\.\d+"
 _PLAIN = {
-    Role.CONV: rf"(conv(olution)?|transpose|layers?|\d_?d|\dx|[\W_\d])*|{_ENTRY}",
+    Role.CONV: rf"(conv(olution)?|transpose|layers?|\d_?d|\dx|[\W_\d])*|.*\dx\d.*|{_ENTRY}",
     Role.NORM: rf".*norm.*|(ln|bn|gn)([\W_\d].*)?|{_ENTRY}",
     Role.ACTIVATION: rf".*(act|elu|ilu|swish|sigmoid|tanh|nonlinear).*|{_ENTRY}",
     Role.POOL: rf".*(pool|sampl).*|{_ENTRY}",
@@ -28,6 +28,10 @@ _LIST = r"layers?|blocks?|net(work)?|mlp|seq(uential)?|model|main|body|features|
 """What a list of modules is called for want of a name."""
 _NUMBERED = r"linear_\d+|Dense(General)?_\d+|Embed_\d+"
 """The names that Haiku and Linen make up for their own layers."""
+_DEED = r"_?(get|compute|calculate|apply|make|build|create|prepare)_\w+"
+"""A method's name that says what the code does, where the field has a word for the result."""
+_HOLDER = r"net(work)?|seq(uential)?|model|main|body|features|modules?(_list)?"
+"""What a list is called whose entries are not what its name says, as `layers` are layers."""
 _BARE_WEIGHTS = ("w", "W", "b", "weight", "kernel", "bias", "scale")
 _NAMED_BY_WEIGHTS = (Role.LINEAR, Role.CONV, Role.EMBEDDING)
 _SAME_START = 7
@@ -47,6 +51,10 @@ def name_of(slot: Slot) -> str:
             continue
         if is_literal or uses[0].id in slot.outline.wishes.expand:
             return name
+        if idiom and (is_named_by_deed(uses[0]) or _is_entry_of_entry(slot, titles)):
+            continue
+        if slot.count > 1 and re.fullmatch(_HOLDER, name) and class_of(slot):
+            continue
         if (
             idiom
             and not slot.outline.is_small
@@ -59,6 +67,18 @@ def name_of(slot: Slot) -> str:
         if not (is_list or is_plain or _IDLE.fullmatch(name)) and (name := _unindexed(slot, name)):
             return name.removesuffix("_0") if _is_only_of_its_class(slot, name) else name
     return ""
+
+
+def is_named_by_deed(item: Item) -> bool:
+    """Whether it is a method such as `compute_bias`."""
+    block = block_of(item)
+    return bool(block and block.kind == GraphKind.FUNCTION and re.fullmatch(_DEED, block.method))
+
+
+def _is_entry_of_entry(slot: Slot, titles: set[str]) -> bool:
+    """As `experts.3.0` is a layer of `experts.3`, whose frame has that name."""
+    is_nested = all(re.fullmatch(rf"{_ENTRY}\.\d+", title) for title in titles)
+    return is_nested and not slot.children and bool(slot.parent and slot.parent.copies > 1)
 
 
 def _unindexed(slot: Slot, name: str) -> str:
@@ -86,8 +106,9 @@ def _unindexed(slot: Slot, name: str) -> str:
     if idiom and not slot.children:
         return "" if is_bland or alike != peers else name
     if any(other.count > 1 for other in alike):
-        return f"{holder} ×1"
-    return "" if is_bland and not alike and (idiom or class_of(slot)) else name
+        return f"{class_of(slot) * bool(re.fullmatch(_HOLDER, holder)) or holder} ×1"
+    is_only_block = class_of(slot) and not any(other.children for other in peers)
+    return "" if is_only_block or (is_bland and not alike and (idiom or class_of(slot))) else name
 
 
 def is_section_name(slot: Slot, name: str) -> bool:
@@ -145,7 +166,7 @@ def _is_only_of_its_class(slot: Slot, name: str) -> bool:
 def class_of(slot: Slot) -> str:
     """The class of the outermost module that each of its members is, unless it is a container."""
     for uses in (*slot.wrappers, slot.members):
-        block = uses[0] if isinstance(uses[0], Block) else uses[0].layer
+        block = block_of(uses[0])
         is_own = block and is_call(block) and len(uses) == len(slot.members)
         if block and is_own and (block.type != "Sequential" or slot.outline.wishes.is_literal):
             return block.type
@@ -160,7 +181,7 @@ def says_the_same(name: str, other: str) -> bool:
 
 
 def own_name(item: Item) -> str:
-    block = item.layer if isinstance(item, Step) else item
+    block = block_of(item)
     if block is None:
         return name_by_weights(item.weights)
     if block.kind == Group.IDIOM:

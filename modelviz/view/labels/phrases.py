@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.specs import Spec
-from modelviz.passes.records import Block, Fact, Item, Role, Step
+from modelviz.passes.records import Block, Fact, Item, Role, block_of
 from modelviz.passes.vocabulary import is_call
 
 T = TypeVar("T")
@@ -55,6 +55,8 @@ def series_phrase(facts: Sequence[Fact]) -> Phrase:
     loud = facts[places[0]]
     values = [value for value, _ in runs_of([facts[place].value for place in places])]
     distinct = list(dict.fromkeys(values))
+    if len(values) > 2 and len(places) <= _MOST_VALUES:  # One for each block.
+        values = [facts[place].value for place in places]
     if len(values) <= _MOST_VALUES:
         text = _listed(loud, values, " then " if len(values) == 2 else ", ")
     elif len(distinct) == 2:
@@ -126,7 +128,7 @@ def contents_text(block: Block, is_hidden: Callable[[Item], bool], most: int = 4
     while todo:
         if is_hidden(item := todo.pop()):
             continue
-        inner = item.layer if isinstance(item, Step) else item
+        inner = block_of(item)
         if not inner:
             ops |= {item.title: 1} if item.kind in (NodeKind.OP, NodeKind.RANDOM) else {}
         elif inner.idiom:

@@ -6,6 +6,7 @@ from modelviz.ir.graph import GraphKind
 from modelviz.passes.records import Block, Item, Role, Step
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.building.wiring import Port
+from modelviz.view.edits.ports import edited_port
 from modelviz.view.labels.phrases import LONGEST_TITLE, cut, shape_text
 from modelviz.view.labels.texts import short_title
 from modelviz.view.outline import Outline
@@ -23,7 +24,7 @@ def port_box(port: Port, ports: list[Port], top: Slot) -> Box:
         [own] = shapes  # A reshape on the way in is not drawn.
         alike = [spec for spec in own if spec.size == port.spec.size and port.spec not in own]
         box.shape = shape_text(alike[0] if len(set(alike)) == 1 else port.spec)
-    return box
+    return edited_port(box, top.outline.wishes.edited.ports)
 
 
 def _joined_count(port: Port, top: Slot) -> str:

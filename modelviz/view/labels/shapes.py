@@ -27,11 +27,24 @@ def result_of(slot: Slot, leaving: list[Spec]) -> Spec:
         return NO_SPEC
     if outline.is_phase(last.layer if isinstance(last, Step) and last.layer else last):
         return leaving[0] if len(set(leaving)) == 1 else NO_SPEC
+    if isinstance(last, Step) and slot.wrappers and slot.count == 1 == len(leaving):
+        outer = slot.wrappers[0][0].outputs  # The module around a layer may reshape its result.
+        if len(outer) == 1 and outer[0].size == leaving[0].size:
+            return outer[0]
     returned = [spec for spec in last.outputs if spec.shape in [k.shape for k in leaving]]
     if isinstance(last, Block):  # It may have reshaped that, or stacked it in a scan.
         returned += (s for s in last.outputs if any(_is_form_of(s, k) for k in leaving))
         leaving = [] if any(block.repeat > 1 for block in last.walk()) else leaving
     return next(iter([*returned, *leaving[-1:]]), NO_SPEC)
+
+
+def two_streams(slot: Slot, leaving: list[Spec]) -> str:
+    """Both shapes, if a stack of blocks hands two tensors on by its one line."""
+    last = slot.members[slot.count - 1]
+    specs = [spec for spec in last.outputs if spec in leaving]
+    is_stack = isinstance(last, Block) and slot.count == len(slot.members) > 1
+    is_pair = len(specs) == len(set(leaving)) == 2
+    return " and ".join(map(shape_text, specs)) if is_stack and is_pair else ""
 
 
 def remarks(slot: Slot, given: list[Spec]) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.measure import count_text, weights_of
-from modelviz.passes.records import Block, Item, Role, Sharing, idiom_of
+from modelviz.passes.records import Block, Item, Role, Sharing, block_of, idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.view.labels.names import name_of
 from modelviz.view.slots import Slot
@@ -23,7 +23,7 @@ def size_notes(slot: Slot, has_count: bool = True) -> list[str]:
         return [f"tied to {owner}" if owner not in ("", name_of(slot)) else "tied", *parallel]
     if not sharer and _borrows(slot):
         return ["tied"]
-    block = slot.first if isinstance(slot.first, Block) else slot.first.layer
+    block = block_of(slot.first)
     has_count = has_count and slot.outline.wishes.prints.params
     counts = _counts(slot) if has_count and not (block and slot.outline.is_phase(block)) else []
     return [*dict.fromkeys([*counts, *_shared(slot, sharer)]), *parallel]

@@ -10,8 +10,15 @@ from modelviz.passes.vocabulary import is_end, is_transform, role_of, span_text,
 from modelviz.view.edits.records import UNTOUCHED
 from modelviz.view.kinds import is_loop_of_one_layer
 from modelviz.view.labels.calls import Calls
-from modelviz.view.labels.facts import channels_text, role_of_block
-from modelviz.view.labels.names import class_of, is_entry, is_section_name, name_of, says_the_same
+from modelviz.view.labels.facts import channels_text, resampling_text, role_of_block
+from modelviz.view.labels.names import (
+    class_of,
+    is_entry,
+    is_named_by_deed,
+    is_section_name,
+    name_of,
+    says_the_same,
+)
 from modelviz.view.labels.phrases import (
     Phrase,
     contents_text,
@@ -31,6 +38,8 @@ _SIGNS |= {"gt": ">", "lt": "<", "ge": "≥", "le": "≤", "eq": "=", "ne": "≠
 _ERROR_WIDTH, _ERROR_LINES = 52, 6
 _LONG_FACTS = 36
 """More characters than this go below the name of a layer, and not after it."""
+_LONG_CLASS = 16
+"""A class with more characters than this would make the box of each stage wide."""
 _HEAVY_NORM = 0.02
 """A norm gives its count of parameters only above this share, as an adaptive one has."""
 _LIGHT_RANGE, _FEW_NAMES = 0.05, 6
@@ -74,13 +83,14 @@ def frame_of(slot: Slot) -> Frame:
     if slot.outline.wishes.is_literal:
         return Frame(slot.id, title, (joined(kind, settings_text(block)), joined(*notes)), form)
     has_tied = notes and slot.level > 0 and not is_copies and ties_within(block)
-    lines = joined(kind * (block.repeat != 1), *notes), "incl. tied" * bool(has_tied)
-    return Frame(slot.id, title, lines, form)
+    line = joined(kind * (block.repeat != 1), *notes) + " with tied" * bool(has_tied)
+    return Frame(slot.id, title, (line,), form)
 
 
 def short_title(item: Item, outline: Outline) -> str:
     idiom, touch = idiom_of(item), outline.wishes.edited.touches.get(item.id, UNTOUCHED)
-    return touch.name or item.title or (idiom.name if idiom else "…")
+    title = "" if idiom and is_named_by_deed(item) else item.title
+    return touch.name or title or (idiom.name if idiom else "…")
 
 
 def _failed_step(slot: Slot) -> Step | None:
@@ -104,7 +114,7 @@ def _layer_box(slot: Slot, idiom: Idiom, facts: list[str]) -> Box:
     if slot.outline.is_small and idiom.role == Role.ACTIVATION and not class_of(slot):
         what = _as_written(slot, what)
     if slot.touch.name or (name and name.lower() != idiom.name.lower()):
-        is_told = says_the_same(name, idiom.name) and not idiom.then
+        is_told = says_the_same(name, idiom.name) and not (idiom.then or usual.isdigit())
         lines = _lines(usual if is_told else what, cases, size_notes(slot, has_count))
         return Box(slot.id, name, lines, idiom.role, is_named=True)
     if is_large or (len(usual) > _LONG_FACTS and not idiom.then):
@@ -158,7 +168,7 @@ def op_text(step: Step, operands: int) -> tuple[str, Form]:
 
 def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
     has_panel, is_listed = calls.say_all, calls.calling == Calling.HELD
-    (title, kind), (usual, *cases) = _block_title(slot, block), facts
+    (title, kind), (usual, *cases) = _block_title(slot, block, has_panel), facts
     idiom = None if slot.outline.wishes.is_literal else idiom_of(slot.members[0])
     if is_loop := is_loop_of_one_layer(slot):
         cell = idiom_of(slot.children[0].first)
@@ -169,8 +179,11 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
         what = ", ".join(filter(None, (kind, usual)))
     else:
         is_undrawn = not any(call.letter for call in calls.calls)  # Else its letters give widths.
+        is_undrawn |= slot.count == 1 and not is_listed  # It is the only use, or has none to give.
         what = usual or settings_text(block) or channels_text(slot) * is_undrawn
-        what = joined("" if has_panel else kind, what)
+        is_told = has_panel and (what or is_listed or slot.rounds > 1)
+        what = joined("" if is_told else kind, what)
+        what = joined(what, resampling_text(slot)) if is_listed else what
     is_unstated = not (slot.is_exact or has_panel)
     notes = [*size_notes(slot), *ties_within(block) * (not has_panel)]
     lines = _lines(what, cases, [*notes, "not all equal" * is_unstated])
@@ -225,8 +238,8 @@ def _end_beside(slot: Slot) -> str:
     return ""
 
 
-def _block_title(slot: Slot, block: Block) -> tuple[str, str]:
-    """A title, and what else names it."""
+def _block_title(slot: Slot, block: Block, has_panel: bool = False) -> tuple[str, str]:
+    """A title, and what else names it. If it `has_panel`, the heading of that gives its class."""
     name, kind = name_of(slot), class_of(slot)
     is_method = block.kind == GraphKind.FUNCTION and block.method
     if is_method or (name and not slot.outline.wishes.prints.classes):
@@ -235,8 +248,9 @@ def _block_title(slot: Slot, block: Block) -> tuple[str, str]:
         inner = name_of(slot.children[0]) if len(slot.children) == 1 else ""
         name = name if name != block.title else inner
         is_over_time = any(i and i.role == Role.RECURRENT for i in map(idiom_of, slot.steps))
-        title = f"{name or block.title} ×{block.repeat}" + " steps" * is_over_time
-        return title + f", ×{slot.count}" * (slot.count > 1), block.title * bool(name)
+        loop = "" if is_over_time and not slot.outline.wishes.is_literal else block.title
+        title = f"{name or loop} ×{block.repeat}".lstrip() + " steps" * is_over_time
+        return title + f", ×{slot.count}" * (slot.count > 1), loop * bool(name)
     title = name or kind or (block.idiom.name if block.idiom else block.type)
     title = title or "block" * (slot.count > 1 and len(slot.steps) > 2 * len(slot.members))
     if slot.touch.name:  # It may be that of the module around the stack.
@@ -244,6 +258,7 @@ def _block_title(slot: Slot, block: Block) -> tuple[str, str]:
     else:
         is_list = is_entry(name) or is_section_name(slot, name)
     if slot.count > 1 and name and kind and is_list:
-        return f"{name}: {kind} ×{slot.count}", ""
+        is_long = has_panel and len(kind) > _LONG_CLASS
+        return f"{name}: {slot.count} blocks" if is_long else f"{name}: {kind} ×{slot.count}", ""
     title = f"{title} ×{slot.count}".strip() if slot.count > 1 else title
     return title, kind if name and stem(kind).lower() != stem(name).lower().replace("_", "") else ""

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from modelviz.passes.records import Fact, Item
+from modelviz.view.kinds import kind_of
 from modelviz.view.labels.names import module_around
 from modelviz.view.labels.phrases import Phrase, periodic_text, series_phrase
 from modelviz.view.labels.widths import Widths
@@ -21,6 +22,7 @@ Facts = Mapping[str, list[Fact]]
 """By name, a fact for each member of a slot."""
 
 _LETTERS = {"kernel": "k", "stride": "s", "heads": "h", "window": "w"}
+_LETTERS |= {"dilation": "d", "groups": "g"}
 _SHOWN_BY_SHAPES = ("size",)
 
 
@@ -32,6 +34,7 @@ class Variation:
         """Whether something differs that neither the panel nor those boxes state."""
         self.phrases: dict[Slot, dict[str, Phrase]] = defaultdict(dict)
         """What each box of the panel says of each of its facts."""
+        self.legend = "Cin: channels of its input" * widths.follows_input
         self._uses, self._widths = uses, widths
         for letter, values in () if widths.is_nested else widths.letters.items():
             self._give(letter, [Fact(letter, value, f"{letter} = {{}}") for value in values])
@@ -60,7 +63,7 @@ class Variation:
             self.omits = True
             return Phrase()
         loud = list(dict.fromkeys(fact for fact in own if not fact.is_quiet))
-        if loud[1:] and name in _LETTERS:  # A letter needs its value, though that is usual.
+        if loud[1:] and name in _LETTERS.keys() - {"dilation"}:  # Even the usual value is told.
             own = [fact._replace(is_quiet=not fact.value) for fact in own]
         self._give(name, own)
         if not loud[1:]:
@@ -87,15 +90,18 @@ def with_given(own: Facts, members: list[Item], given: Mapping[str, Mapping[str,
     """A box's own facts, and the values of the letters in its panels.
 
     A member whose panel lacks a letter takes its neighbour's value, and so adds nothing to say.
+    So does one of another kind than those that have a fact, as a ResNet block among attentions is.
     """
     facts, rows = dict(own), [given.get(member.id, {}) for member in members]
+    kinds = [*map(kind_of, members)] if any(rows) else []
     said = {name for name, series in own.items() if not all(fact.is_quiet for fact in series)}
     for name in sorted({name for row in rows for name in row} - said):
         last = next(row[name] for row in rows if name in row)
-        is_letter = "=" in last.form
+        having = {kind for kind, row in zip(kinds, rows, strict=True) if name in row}
         series = facts[name] = []
-        for row in rows:
-            last = row.get(name, last if is_letter else last._replace(is_quiet=True))
+        for kind, row in zip(kinds, rows, strict=True):
+            is_lacking = kind in having and "=" not in last.form
+            last = row.get(name, last._replace(is_quiet=True) if is_lacking else last)
             series.append(last)
     if "C" in facts:
         facts.pop("width", None)

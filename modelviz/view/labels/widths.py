@@ -44,6 +44,7 @@ class Widths:
             families[_ratios(series)] = min(series, families.get(_ratios(series), series))
         if len(families) <= len(LETTERS) and (self._series or candidates):
             self.letters = dict(zip(LETTERS, families.values(), strict=False))
+        self.follows_input = bool(self._of_input)
         self.differ = bool(self._series or candidates)
 
     def text(self, slot: Slot) -> str | None:

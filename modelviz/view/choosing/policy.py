@@ -1,0 +1,187 @@
+"""Which closed blocks are opened first, in which way, and how much strain that is worth."""
+
+import math
+from collections.abc import Set
+from enum import IntEnum
+from typing import NamedTuple
+
+from modelviz.ir.graph import Transform
+from modelviz.passes.records import Block, Group, Role, idiom_of
+from modelviz.passes.vocabulary import is_call, is_transform
+from modelviz.view import kinds
+from modelviz.view.outline import Outline
+from modelviz.view.slots import Slot
+
+_MOST = 0.5
+"""A block with more than this share is the model, and the rest only leads to it and from it."""
+VITAL = 0.2
+"""One pattern with this share is much of what there is to say."""
+HEAVY = 0.1
+"""A kind of block with this share of the parameters or FLOPs is shown inside if at all possible."""
+_TOLD = 0.09
+"""A heavy block whose label says nearly all takes its turn as one of this share would."""
+LIGHT = 0.015
+"""Below this share, a kind of block is not worth a reader's time."""
+MANY = 3
+"""So many blocks of one kind are always drawn by a panel, rather than each where it stands."""
+_SUBLAYER = 6
+"""The most parts of a sublayer. What has a residual and more parts is a block of its own."""
+_LONG_BLOCK = 14
+"""A block of more parts than this would make the overview too long to take in."""
+_FEW_SUBLAYERS = 4
+"""In a block of more, their names are the story, and none is replaced by its layers."""
+LIGHT_STRAIN, _HEAVY_STRAIN, _STACK_STRAIN = 0.06, 0.24, 0.45
+"""How much strain it is worth to open a light block, a heavy one, and a stack of heavy ones."""
+_TOLD_STRAIN = 0.11
+"""And a heavy block whose label says nearly all: narrower boxes, but no smaller titles."""
+
+
+class Stage(IntEnum):
+    """Blocks are opened from the last of these to the first, and within each by their weight."""
+
+    DETAIL = 0
+    SUBLAYER = 1
+    """Part of a block's own story, such as a norm and an attention with their residual."""
+    STACK = 2
+    WAY_TO_STACKS = 3
+
+
+class Batch(NamedTuple):
+    """Closed slots that are opened together or not at all."""
+
+    stage: Stage
+    kind: str
+    """Empty for all of a stage, whatever their kinds. If that fails, each kind is tried alone."""
+    is_in_panel: bool
+
+
+class Urgency(NamedTuple):
+    """The greater comes first."""
+
+    is_marked: bool
+    is_forward: bool
+    stage: Stage
+    is_section: bool
+    rank: float
+
+
+class Policy:
+    def __init__(self, outline: Outline, wanted: Set[str]) -> None:
+        """The blocks that are `wanted` are opened in any way that fits."""
+        self.outline, self._wanted = outline, wanted
+
+    def stage(self, slot: Slot, is_in_panel: bool, is_like_a_stack: bool) -> Stage:
+        if kinds.holds_stacks(slot) or kinds.is_control_flow(slot) or kinds.held_blocks(slot):
+            return Stage.WAY_TO_STACKS
+        if is_like_a_stack:
+            return Stage.STACK
+        is_inner = is_in_panel or slot.is_repeated
+        is_part = self.outline.has_residual(slot.first) or kinds.is_sequence(slot)
+        is_sublayer = is_part and len(slot.children) <= _SUBLAYER
+        siblings = slot.parent.children if slot.parent else ()
+        is_among_few = sum(bool(other.children) for other in siblings) <= _FEW_SUBLAYERS
+        is_short = kinds.is_short_chain(slot) or kinds.is_rest_of_block(slot)
+        if is_inner and is_among_few and (is_sublayer or is_short):
+            return Stage.SUBLAYER
+        return Stage.DETAIL
+
+    def may_open(self, slot: Slot) -> bool:
+        first, outline = slot.first, self.outline
+        if not isinstance(first, Block) or first.kind == Group.RANGE:
+            return False
+        if first.id in outline.wishes.collapse:
+            return False
+        if kinds.is_loop_of_one_layer(slot) and not slot.is_in(outline.marked):
+            return False
+        if outline.overlay.mutes:  # Only the way to what is marked is opened.
+            mark = outline.overlay.marks.get(first.id)
+            holds_mark = any(child.is_in(outline.marked) for child in slot.children)
+            return holds_mark and not (mark and mark.is_whole)
+        if is_transform(first, Transform.LOSS, Transform.UPDATE):
+            return any(map(is_call, first.walk()))
+        return not self.is_gradient(slot) or slot.copies > 1 or bool(first.subgraphs)
+
+    def is_gradient(self, slot: Slot) -> bool:
+        return slot.members[0].id in self.outline.gradients
+
+    def urgency(self, batch: Batch, slots: list[Slot]) -> Urgency:
+        is_marked = any(slot.is_in(self.outline.marked) for slot in slots)
+        share = _share(slots)
+        is_section = share >= HEAVY and not (slots[1:] or slots[0].is_repeated)
+        is_told = share >= HEAVY and kinds.is_told_by_its_label(slots[0])
+        rank = math.inf if self._is_wanted(slots) else min(share, _TOLD) if is_told else share
+        return Urgency(is_marked, not self.is_gradient(slots[0]), batch.stage, is_section, rank)
+
+    def _is_wanted(self, slots: list[Slot]) -> bool:
+        return bool(self._wanted) and any(slot.is_in(self._wanted) for slot in slots)
+
+    def is_light(self, batch: Batch, slots: list[Slot]) -> bool:
+        is_asked = self.urgency(batch, slots).is_marked or self._is_wanted(slots)
+        return _share(slots) < LIGHT and batch.stage == Stage.DETAIL and not is_asked
+
+    def worth(self, batch: Batch, slots: list[Slot]) -> float | None:
+        """The strain that opening them may add; None if they stay closed on any page."""
+        is_small = self.outline.is_small or self._is_small_section(slots)
+        if self.is_light(batch, slots) and not is_small:
+            return None
+        urgency, stage, share = self.urgency(batch, slots), batch.stage, _share(slots)
+        if urgency.is_marked or self._is_wanted(slots):
+            return math.inf
+        is_most = is_trunk(slots) or (stage == Stage.STACK and share > _MOST and not slots[1:])
+        if urgency.is_forward and (stage == Stage.WAY_TO_STACKS or is_most):
+            return math.inf
+        if not urgency.is_forward or share < HEAVY:
+            return LIGHT_STRAIN
+        if stage == Stage.DETAIL and all(map(kinds.is_told_by_its_label, slots)):
+            return _TOLD_STRAIN
+        has_word = stage == Stage.DETAIL and any(map(kinds.is_field_block, slots))
+        is_story = stage == Stage.STACK or (share > VITAL and not has_word)
+        return _STACK_STRAIN if is_story else _HEAVY_STRAIN
+
+    def is_long(self, slots: list[Slot]) -> bool:
+        return is_trunk(slots) and len(slots[0].children) > 2 * _SUBLAYER
+
+    def _is_small_section(self, slots: list[Slot]) -> bool:
+        """Whether it is a short part of the model's own, such as its embeddings or its stem."""
+        slot = slots[0]
+        is_short = len(slot.children) <= _SUBLAYER and not kinds.is_field_block(slot)
+        is_single = not any(slot.is_repeated for slot in slots) and len(slots) < MANY
+        roles = {idiom.role for step in slot.steps if (idiom := idiom_of(step))}
+        is_flat = not any(child.children for child in slot.children)
+        return is_single and is_short and is_flat and bool(roles & {Role.EMBEDDING, Role.CONV})
+
+    def is_told_enough(self, slots: list[Slot]) -> bool:
+        is_light = _share(slots) < HEAVY and not self._is_wanted(slots)
+        is_told = all(idiom_of(s.first) and kinds.is_told_by_its_label(s) for s in slots)
+        return is_light and is_told
+
+    def prefers_inline(self, batch: Batch, slots: list[Slot]) -> bool:
+        if batch.stage in (Stage.WAY_TO_STACKS, Stage.SUBLAYER) or self.is_gradient(slots[0]):
+            return True
+        if self.outline.is_small:
+            return True
+        if len(slots) >= MANY:
+            return False
+        if batch.stage == Stage.STACK:
+            are_unlike = len({slot.key for slot in slots}) == len(slots)
+            return are_unlike and all(map(_is_short_stack, slots))
+        slot = slots[0]
+        if slots[1:] or slot.is_repeated:
+            return False
+        return not kinds.is_field_block(slot) or slot.share > _MOST
+
+
+def _is_short_stack(slot: Slot) -> bool:
+    if slot.first.kind == Group.STAGE:
+        return len(slot.children) < MANY
+    body = slot.children[0] if slot.has_weights_for_each_round and not slot.children[1:] else slot
+    return len(body.children) <= _LONG_BLOCK
+
+
+def is_trunk(slots: list[Slot]) -> bool:
+    """Whether it is one block, used once, that is most of the model."""
+    return len(slots) == 1 and not slots[0].is_repeated and slots[0].share > _MOST
+
+
+def _share(slots: list[Slot]) -> float:
+    return sum(slot.share for slot in slots)

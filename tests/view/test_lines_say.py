@@ -1,0 +1,103 @@
+"""What stands beside a line, and on a box, where the wiring alone would not tell."""
+
+import pytest
+from families import IMAGE, Bottleneck, F, conv, draw, nn, torch
+from truth import untruths
+
+from modelviz.view.labels.facts import resampling_text
+from modelviz.view.labels.names import class_of
+from modelviz.view.slots import Slot
+
+
+class Latent(nn.Module):
+    """Its key has two parts. They are joined, or written into an empty array."""
+
+    def __init__(self, how):
+        super().__init__()
+        self.how = how
+        self.ask, self.both, self.place = nn.Linear(16, 24), nn.Linear(16, 32), nn.Linear(16, 8)
+
+    def forward(self, x):
+        layers = self.ask, self.both, self.place
+        query, both, place = (f(x).unflatten(-1, (2, -1)).transpose(1, 2) for f in layers)
+        part, value = both.chunk(2, -1)
+        if self.how == "joined":
+            key = torch.cat([part, place], -1)
+        else:
+            key = torch.empty(query.shape, device=x.device)
+            key[..., :8].copy_(part)
+            key[..., 8:].copy_(place)
+        if self.how == "scaled in place":
+            query[..., :4].mul_(2)
+        return F.scaled_dot_product_attention(query, key, value)
+
+
+def operands(how):
+    boxes = draw(Latent(how), "f32[1,5,16]")._view.boxes()
+    return {box.title: box.shape for box in boxes if box.shape[:1].isalpha()}
+
+
+def test_the_lines_into_an_attention_are_named():
+    assert operands("joined") == {"ask": "q", "concat": "k"}
+
+
+def test_no_line_is_misnamed_after_a_write():
+    true = {"ask": "q", "both": "k, v", "place": "k"}
+    assert operands("written") == true
+    assert operands("scaled in place").items() <= true.items()
+
+
+def test_one_line_for_two_streams_has_both_shapes():
+    class Pair(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = nn.Linear(8, 8), nn.Linear(8, 8)
+
+        def forward(self, a, b):
+            return a + self.first(a) * b.mean(), b + self.second(b)
+
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.blocks = nn.ModuleList(Pair() for _ in range(3))
+
+        def forward(self, a, b):
+            for block in self.blocks:
+                a, b = block(a, b)
+            return torch.cat([a, b])
+
+    diagram = draw(Model(), "f32[3,8]", "f32[5,8]", collapse="Pair")
+    assert "[3, 8] and [5, 8]" in [box.shape for box in diagram._view.boxes()]
+
+
+def test_like_convolutions_of_a_long_chain_are_counted():
+    layers, given = [], 3
+    for width, count in ((8, 2), (16, 2), (32, 3)):
+        layers += [conv(given, width), *(conv(width, width) for _ in range(count - 1))]
+        layers.append(nn.MaxPool2d(2))
+        given = width
+    diagram = draw(nn.Sequential(*layers, conv(32, 32, 1)), IMAGE)
+    said = [box.title for box in diagram._view.boxes() if "Conv" in box.title]
+    rows = [f"(Conv 3×3, {width} · BN · ReLU) ×{n}" for width, n in ((8, 2), (16, 2), (32, 3))]
+    assert said == [*rows, "Conv 1×1, 32 · BN · ReLU"]
+    assert not list(untruths(diagram))
+
+
+@pytest.mark.parametrize(("strides", "said"), [((1, 2), "down 2×"), ((1, 1), ""), ((2, 2), "")])
+def test_a_container_tells_of_its_one_change_of_resolution(strides, said):
+    class Level(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.last = (nn.Conv2d(16, 16, 1, stride) for stride in strides)
+            self.blocks = nn.Sequential(*(Bottleneck(16, 4, 1) for _ in range(3)))
+
+        def forward(self, x):
+            return self.last(self.blocks(self.first(x)))
+
+    outline = draw(nn.Sequential(conv(3, 16), Level()), IMAGE)._outline
+    [level] = (slot for slot in walk(Slot(outline, [outline.root])) if class_of(slot) == "Level")
+    assert resampling_text(level) == said
+
+
+def walk(slot):
+    return [slot, *(inner for child in slot.children for inner in walk(child))]
