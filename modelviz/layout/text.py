@@ -1,6 +1,5 @@
 """Measures and wraps text, by the widths in the font that PDF and PNG are set in."""
 
-import json
 import re
 import unicodedata
 from functools import cache, lru_cache
@@ -31,18 +30,22 @@ _NAME_SLACK = 1.25
 
 
 @cache
-def _widths(is_bold: bool) -> dict[str, float]:
-    """In ems, by character. fontTools has read them from the font into the file beside it, as to
-    do that here would take a tenth of a redraw. tests/support/font_widths.py writes that file."""
-    file = FONTS / f"LiberationSans-{'Bold' if is_bold else 'Regular'}.json"
-    font = json.loads(file.read_bytes())
-    return {character: advance / font["em"] for character, advance in font["advances"].items()}
+def _widths(is_bold: bool) -> dict[int, float]:
+    """In ems, by code point."""
+    from fontTools.ttLib import TTFont  # It takes 15 ms, and tables need no font.
+
+    with TTFont(
+        FONTS / f"LiberationSans-{'Bold' if is_bold else 'Regular'}.ttf", lazy=True
+    ) as font:
+        font.setGlyphOrder([*map(str, range(font["maxp"].numGlyphs))])  # Names are slow to read.
+        metrics, em = font["hmtx"].metrics, font["head"].unitsPerEm
+        return {code: metrics[glyph][0] / em for code, glyph in font.getBestCmap().items()}
 
 
 @lru_cache(maxsize=1 << 14)
 def width_of(text: str, size: float, is_bold: bool = False) -> float:
     widths = _widths(is_bold)
-    return size * sum(widths.get(c, _UNKNOWN * (not unicodedata.combining(c))) for c in text)
+    return size * sum(widths.get(ord(c), _UNKNOWN * (not unicodedata.combining(c))) for c in text)
 
 
 class Line(NamedTuple):
