@@ -62,14 +62,13 @@ def diff(
     """
     with reporting_errors(debug):
         from modelviz.compare import result as comparison
-        from modelviz.diagram import changed_options
         from modelviz.files import write_together
-        from modelviz.view.options import Options
+        from modelviz.user_options import check_options
 
         view = given_options(view)
         formats = {out: format_of(out, DIFF_FORMATS) for out in outs}
         _spare_traces(outs, (old, new))
-        changed_options(Options(), view)  # Mistakes in the options should not wait for the traces.
+        check_options(view)
         versions = (
             _traced("OLD", old, inputs, groups, cache),
             _traced("NEW", new, inputs, groups, cache),

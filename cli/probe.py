@@ -48,14 +48,13 @@ def probe(
     a spec gets seeded values.
     """
     with reporting_errors(debug):
-        from modelviz.diagram import changed_options
         from modelviz.targets.tracing import probe_target
-        from modelviz.view.options import Options
+        from modelviz.user_options import check_options
 
         view, formats = given_options(view), {o: "svg" if o == "-" else format_of(o) for o in outs}
         if format and "-" in formats:
             raise click.UsageError("--format and --out - both want standard output. Give one.")
-        changed_options(Options(), view)  # Mistakes in the options should not wait for the run.
+        check_options(view)
         check_outs(formats)
         diagram = probe_target(target, inputs, groups).view(**view)
         format = format or ("" if outs else "table")

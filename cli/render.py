@@ -88,10 +88,11 @@ def trace_and_draw(
         if not watch:
             stack.enter_context(graphviz_for(formats))
 
-        from modelviz.diagram import changed_options, partial_diagram
-        from modelviz.view.options import NO_PATHS, Options
+        from modelviz.diagram import partial_diagram
+        from modelviz.user_options import check_options
+        from modelviz.view.options import NO_PATHS
 
-        changed_options(Options(), view)  # Mistakes in the options should not wait for the trace.
+        check_options(view)
         check_outs(formats, watch)
         unopened, reloader = [_viewable(formats)] if opens else [], None
 

@@ -10,7 +10,7 @@ from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.dimensions.probes import with_named_dimensions
 from modelviz.capture.request import ModelFailure, Request, add_remark
 from modelviz.deep_stack import call_with_room
-from modelviz.diagram import Diagram
+from modelviz.diagram import Diagram, attach_diagram
 from modelviz.errors import ModelvizError
 from modelviz.gc_pause import paused_collector
 from modelviz.ir.readings import Readings
@@ -73,7 +73,8 @@ def trace_request(request: Request) -> Diagram:
     except ModelFailure as failure:
         error = failure.error
         readings = request.readings if request.readings and request.readings.cause else None
-        diagram = vars(error)["diagram"] = Diagram._of_run(failure.graph, readings)
+        diagram = Diagram._of_run(failure.graph, readings)
+        attach_diagram(error, diagram)
     if diagram.cause:
         error.add_note(f"modelviz: a value was not finite before this. {diagram.cause['text']}")
     error.add_note("modelviz: this exception's `diagram` shows the model up to the failure.")

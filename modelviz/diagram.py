@@ -16,6 +16,7 @@ from modelviz.ir.readings import Readings
 from modelviz.ir.trace_file import read_saved, to_json
 from modelviz.render import svg
 from modelviz.render.theme import Theme, load_theme
+from modelviz.user_options import changed_options
 from modelviz.view.edits.finder import Finder
 from modelviz.view.model import Model
 from modelviz.view.notice import closing_notice, overflow_notice, unseen_notice
@@ -277,20 +278,12 @@ def load(path: str | os.PathLike[str]) -> Diagram:
     return Diagram._of_run(*read_saved(path))
 
 
+def attach_diagram(error: Exception, diagram: Diagram) -> None:
+    """Gives an error its `diagram`, even if its class refuses new attributes."""
+    vars(error)["diagram"] = diagram
+
+
 def partial_diagram(error: Exception) -> Diagram | None:
     """What ran before a model raised this error, if a model did."""
     partial = getattr(error, "diagram", None)
     return partial if isinstance(partial, Diagram) else None
-
-
-def changed_options(options: Options, changes: dict[str, Any]) -> Options:
-    """Checks and tidies options as a user gives them."""
-    if source := changes.get("edits"):
-        from modelviz.view.edits.file import read_edits
-
-        changes = read_edits(source) | {k: v for k, v in changes.items() if k != "edits"}
-    elif "edits" in changes:
-        changes = changes | {"edits": ()}
-    result = options.changed(changes)
-    load_theme(result.theme)
-    return result

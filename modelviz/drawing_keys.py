@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from modelviz.diagram import changed_options
+from modelviz.user_options import check_options
 from modelviz.validation import checked, kebab_keys
-from modelviz.view.options import Options, Texts, ViewKeys, keywords_in, theme_from
+from modelviz.view.options import Texts, ViewKeys, keywords_in, theme_from
 
 _Inputs = Annotated[
     tuple[str, ...] | str,
@@ -33,7 +33,7 @@ def checked_keys(table: dict[str, Any], keys: type[DrawingKeys]) -> dict[str, An
     for key, value in values.items():
         if key in ("inputs", "groups", "expand", "collapse"):
             values[key] = (value,) if isinstance(value, str) else tuple(value)
-    changed_options(Options(), view_keywords(values))
+    check_options(view_keywords(values))
     if "theme" in values:
         values["theme"] = theme_from(Path.cwd(), values["theme"])
     if isinstance(values.get("edits"), str):

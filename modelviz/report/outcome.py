@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from modelviz.compare.result import Diff, diff
-from modelviz.diagram import Diagram, load, partial_diagram
+from modelviz.diagram import Diagram, attach_diagram, load, partial_diagram
 from modelviz.errors import ModelvizError
 from modelviz.ir.traverse import error_in
 from modelviz.progress import progress
@@ -137,7 +137,7 @@ def _whole(diagram: Diagram) -> Diagram:
     """Returns the diagram, but raises if it is the saved trace of a model that failed."""
     if message := error_in(diagram.graph):
         error = ModelvizError(f"The saved trace ends at a failure: {message}")
-        vars(error)["diagram"] = diagram
+        attach_diagram(error, diagram)
         raise error
     return diagram
 
