@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from modelviz.cli.drawing import drawing_options, trace_and_draw
 from modelviz.cli.options import model_options
-from modelviz.cli.render import drawing_options, trace_and_draw
 from modelviz.errors import ModelvizError
 
 if TYPE_CHECKING:
