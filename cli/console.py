@@ -11,7 +11,8 @@ import click
 from modelviz.deep_stack import allow_deep_stack
 from modelviz.gc_pause import count_as_old, paused_collector
 
-DIFFERENT, FAILED, INTERRUPTED = 1, 2, 130
+CHECK_FAILED, FAILED, INTERRUPTED = 1, 2, 130
+"""Exit statuses. The first is for what the user asked to check: a change, a NaN or a budget."""
 _STOPS = [stop for stop in signal.Signals if stop.name in ("SIGTERM", "SIGHUP")]
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from modelviz.cli.console import DIFFERENT, reporting_errors, write_result
+from modelviz.cli.console import CHECK_FAILED, reporting_errors, write_result
 from modelviz.cli.options import (
     cache_option,
     debug_option,
@@ -84,7 +84,7 @@ def diff(
         if made:
             click.echo(f"Wrote {', '.join(made)}", err=True)
     if exit_code and result:
-        sys.exit(DIFFERENT)
+        sys.exit(CHECK_FAILED)
 
 
 def _traced(

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from modelviz.cli.console import DIFFERENT, reporting_errors, write_result
+from modelviz.cli.console import CHECK_FAILED, reporting_errors, write_result
 from modelviz.cli.options import (
     debug_option,
     given_options,
@@ -68,4 +68,4 @@ def probe(
         if format not in ("table", "markdown"):  # Those have the notes under them.
             click.echo("\n".join(diagram._findings.notes if diagram._findings else ()), err=True)
         if exit_code and diagram.cause:
-            sys.exit(DIFFERENT)
+            sys.exit(CHECK_FAILED)

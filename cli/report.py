@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from modelviz.cli.console import DIFFERENT, FAILED, reporting_errors, write_result
+from modelviz.cli.console import CHECK_FAILED, FAILED, reporting_errors, write_result
 from modelviz.cli.options import debug_option
 from modelviz.errors import ModelvizError
 
@@ -61,7 +61,7 @@ def report(out: str, baseline: str | None, check: bool, config: str | None, debu
         sys.exit(FAILED)
     news = (o.diff or o.is_new or o.is_repaired or o.exceeded for o in outcomes)
     if check and (result.removed or any(news)):
-        sys.exit(DIFFERENT)
+        sys.exit(CHECK_FAILED)
 
 
 def _path(option: str, text: str) -> Path:

@@ -7,7 +7,7 @@ from typing import Any
 
 from modelviz.capture import adapters
 from modelviz.capture.calls.stack import Args, Kwargs
-from modelviz.capture.dimensions.probes import with_named_dimensions
+from modelviz.capture.dimensions.retracing import with_named_dimensions
 from modelviz.capture.request import ModelFailure, Request, add_remark
 from modelviz.deep_stack import call_with_room
 from modelviz.diagram import Diagram, attach_diagram

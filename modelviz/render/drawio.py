@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, SubElement
 from modelviz.escape import html_text, one_line
 from modelviz.layout.scene import Path, Point, Rect, Scene, Shape
 from modelviz.render.objects import Connector, Thing, is_circle, objects_of
-from modelviz.render.svg import number_text, screen_scale
+from modelviz.render.svg import length_text, screen_scale
 from modelviz.render.theme import Theme
 from modelviz.view.records import Frame, View
 
@@ -91,7 +91,7 @@ class _Writer:
         return cell
 
     def _cell(self, parent: str, style: _Style, **attributes: str) -> Element:
-        values = {k: v if isinstance(v, str) else number_text(v) for k, v in style.items()}
+        values = {k: v if isinstance(v, str) else length_text(v) for k, v in style.items()}
         text = "".join(f"{key}={value};" for key, value in values.items())
         common = {"id": f"c{len(self.root)}", "parent": parent, "style": text}
         return SubElement(self.root, "mxCell", common | attributes)
@@ -109,7 +109,7 @@ class _Writer:
         SubElement(SubElement(cell, "mxGeometry", place | size), "mxPoint", offset)
 
     def _lengths(self, **points: float) -> dict[str, str]:
-        return {name: number_text(value * self._pixels) for name, value in points.items()}
+        return {name: length_text(value * self._pixels) for name, value in points.items()}
 
     def _paint(self, shape: Shape | None) -> _Style:
         if not shape:
@@ -124,7 +124,7 @@ class _Writer:
     def _stroke(self, color: str, weight: float, dashes: tuple[float, ...]) -> _Style:
         style: _Style = {"strokeColor": self._theme.colors[color] if color else "none"}
         style["strokeWidth"] = weight * self._pixels
-        pattern = " ".join(number_text(dash / weight) for dash in dashes)
+        pattern = " ".join(length_text(dash / weight) for dash in dashes)
         return style | {"dashed": 1, "dashPattern": pattern} if dashes else style
 
     def _text_style(self, thing: Thing) -> _Style:
@@ -144,7 +144,7 @@ class _Writer:
         lines = []
         for line in thing.label:
             words, first = html_text(line.text), thing.label[0]
-            size, color = number_text(line.size * self._pixels), self._theme.colors[line.color]
+            size, color = length_text(line.size * self._pixels), self._theme.colors[line.color]
             is_like = (line.size, line.color) == (first.size, first.color)
             look = "" if is_like else f' style="font-size:{size}px;color:{color}"'
             lines.append(f"<div{look}>{f'<b>{words}</b>' if line.is_bold else words}</div>")

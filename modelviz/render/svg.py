@@ -43,7 +43,7 @@ def to_svg(view: View, scene: Scene, theme: Theme, scale: float, has_tips: bool 
         is_sure = is_printed or (has_tips and isinstance(mark, Text) and {*mark.text} <= CARRIED)
         return _element(mark, colors, has_length=not is_sure)
 
-    width, height = number_text(scene.width), number_text(scene.height)
+    width, height = length_text(scene.width), length_text(scene.height)
     body = "\n".join(
         [
             '<g class="graph">',
@@ -67,7 +67,7 @@ def to_svg(view: View, scene: Scene, theme: Theme, scale: float, has_tips: bool 
     title = html_text(view.title)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" id="{name}" viewBox="0 0 {width} {height}" '
-        f'width="{number_text(scene.width * scale)}" height="{number_text(scene.height * scale)}" '
+        f'width="{length_text(scene.width * scale)}" height="{length_text(scene.height * scale)}" '
         f'role="img" aria-label="Architecture of {title}" font-family="{family}" '
         f'text-rendering="geometricPrecision">\n<title>{title}</title>\n{style}{body}\n{faces}</svg>\n'
     )
@@ -95,9 +95,9 @@ def _element(mark: Mark, colors: dict[str, str], has_length: bool) -> str:
         rect = mark.rect
         place = _attributes(x=rect.left, y=rect.top, width=rect.width, height=rect.height)
         outline = _stroke(colors[mark.line], mark.weight, mark.dashes) if mark.line else ""
-        return f'<rect{place} rx="{number_text(mark.radius)}" fill="{colors[mark.fill]}"{outline}/>'
+        return f'<rect{place} rx="{length_text(mark.radius)}" fill="{colors[mark.fill]}"{outline}/>'
     if isinstance(mark, Path):
-        points = " ".join(f"{number_text(x)},{number_text(y)}" for x, y in mark.points)
+        points = " ".join(f"{length_text(x)},{length_text(y)}" for x, y in mark.points)
         if not mark.weight:
             return f'<polygon points="{points}" fill="{colors[mark.color]}"/>'
         outline = _stroke(colors[mark.color], mark.weight, mark.dashes)
@@ -108,19 +108,19 @@ def _element(mark: Mark, colors: dict[str, str], has_length: bool) -> str:
         look += _attributes(textLength=width_of(mark.text, mark.size, mark.is_bold))
         look += ' lengthAdjust="spacingAndGlyphs"'
     return (
-        f'<text{_attributes(x=mark.at[0], y=mark.at[1])} font-size="{number_text(mark.size)}"'
+        f'<text{_attributes(x=mark.at[0], y=mark.at[1])} font-size="{length_text(mark.size)}"'
         f'{look} fill="{colors[mark.color]}">{html_text(mark.text)}</text>'
     )
 
 
 def _stroke(color: str, weight: float, dashes: tuple[float, ...]) -> str:
-    pattern = f' stroke-dasharray="{" ".join(map(number_text, dashes))}"' * bool(dashes)
-    return f' stroke="{color}" stroke-width="{number_text(weight)}"{pattern}'
+    pattern = f' stroke-dasharray="{" ".join(map(length_text, dashes))}"' * bool(dashes)
+    return f' stroke="{color}" stroke-width="{length_text(weight)}"{pattern}'
 
 
 def _attributes(**values: float) -> str:
-    return "".join(f' {name}="{number_text(value)}"' for name, value in values.items())
+    return "".join(f' {name}="{length_text(value)}"' for name, value in values.items())
 
 
-def number_text(value: float) -> str:
+def length_text(value: float) -> str:
     return f"{value:z.2f}".rstrip("0").rstrip(".")

@@ -10,7 +10,7 @@ from modelviz.layout.looks import FADED
 from modelviz.layout.scene import Point, Scene, Shape, Text
 from modelviz.layout.text import LARGE, NORMAL, SMALL, Line
 from modelviz.render.objects import Connector, Thing, is_circle, objects_of
-from modelviz.render.svg import number_text
+from modelviz.render.svg import length_text
 from modelviz.render.theme import Theme
 from modelviz.templating import render
 from modelviz.view.records import Form, Frame, View
@@ -45,7 +45,7 @@ def to_tikz(view: View, scene: Scene, theme: Theme) -> str:
     sizes = {"width": scene.width, "height": scene.height, "padding": _PADDING}
     sizes |= {"size": small.size, "leading": small.height}
     found = {"colors": writer.colors, "styles": writer.styles, "texts": writer.texts}
-    return render("figure.tex", body=body, **found, **{k: number_text(v) for k, v in sizes.items()})
+    return render("figure.tex", body=body, **found, **{k: length_text(v) for k, v in sizes.items()})
 
 
 class _Writer:
@@ -93,7 +93,7 @@ class _Writer:
         way = " ".join(f"{turn} {stop}" for turn, stop in zip(turns or ["--"], stops, strict=True))
         yield rf"\draw[{style}] {self._anchor(points[0], source)} {way};"
         for fork in forks:
-            radius = number_text(fork.radius)
+            radius = length_text(fork.radius)
             yield rf"\fill[{self.color(fork.fill)}] {_point(fork.rect.centre)} circle ({radius}bp);"
 
     def color(self, key: str) -> str:
@@ -102,7 +102,7 @@ class _Writer:
         return name
 
     def _look(self, thing: Thing) -> str:
-        size = f"size={number_text(thing.rect.width)} by {number_text(thing.rect.height)}"
+        size = f"size={length_text(thing.rect.width)} by {length_text(thing.rect.height)}"
         if not (shape := thing.outline):
             return size
         role = _style_name(shape.fill)
@@ -111,15 +111,15 @@ class _Writer:
         return f"{_named(self.styles, f'mv {kind}', self._paint(shape), ' ')}, {size}"
 
     def _paint(self, shape: Shape) -> str:
-        corners = f"rounded corners={number_text(min(shape.radius, shape.rect.height / 2))}bp"
+        corners = f"rounded corners={length_text(min(shape.radius, shape.rect.height / 2))}bp"
         stroke = [self._stroke(shape.line, shape.weight, shape.dashes)] if shape.line else []
         return ", ".join([f"fill={self.color(shape.fill)}", *stroke, corners])
 
     def _stroke(self, color: str, weight: float, dashes: tuple[float, ...]) -> str:
         pattern = (
-            ", dash pattern=on {}bp off {}bp".format(*map(number_text, dashes)) if dashes else ""
+            ", dash pattern=on {}bp off {}bp".format(*map(length_text, dashes)) if dashes else ""
         )
-        return f"draw={self.color(color)}, line width={number_text(weight)}bp{pattern}"
+        return f"draw={self.color(color)}, line width={length_text(weight)}bp{pattern}"
 
     def _text_node(self, thing: Thing, on: Thing | None, room: float) -> str:
         rect = thing.label_rect
@@ -127,7 +127,7 @@ class _Writer:
             options, at = "", rect.centre
         else:
             options, at = "anchor=west, align=left, ", (rect.left, rect.centre[1])
-        options += f"room={number_text(room)}"
+        options += f"room={length_text(room)}"
         lines = r"\\ ".join(self._lines(thing))
         return rf"\node[{options}] at {self._place(at, on)} {{{lines}}};"
 
@@ -135,7 +135,7 @@ class _Writer:
         """An empty last line makes room for the letters of panels, and for a probe's bars."""
         lines = self._lines(thing)
         below = 2 * (thing.rect.centre[1] - thing.label_rect.centre[1]) if lines else 0
-        skip = number_text(below - Line("", SMALL * self._scale).height)
+        skip = length_text(below - Line("", SMALL * self._scale).height)
         return r"\\ ".join(lines) + rf"\\[{skip}bp] \mbox{{}}" * (below > 4 * self._scale)
 
     def _lines(self, thing: Thing) -> list[str]:
@@ -151,7 +151,7 @@ class _Writer:
         return [self._line(thing.label[0], source), *lines[rows:]]
 
     def _line(self, text: Text, source: str) -> str:
-        size = number_text(text.size)
+        size = length_text(text.size)
         weight = r"\bfseries" * text.is_bold
         look = rf"\fontsize{{{size}bp}}{{0}}{weight}\selectfont\color{{{self.color(text.color)}}}"
         color = text.color.removeprefix(FADED)
@@ -181,7 +181,7 @@ def _style_name(color: str) -> str:
 
 
 def _point(point: Point) -> str:
-    return "({},{})".format(*map(number_text, point))
+    return "({},{})".format(*map(length_text, point))
 
 
 def _named(known: dict[str, str], name: str, meaning: str, joiner: str) -> str:
