@@ -15,6 +15,7 @@ from modelviz.cli.console import FAILED
 from modelviz.cli.outs import Traced
 from modelviz.targets.file_changes import FileReads, Stamp, has_changed, next_change
 from modelviz.targets.importing import forget_modules
+from modelviz.wording import counted
 
 
 def keep_drawing(
@@ -52,7 +53,7 @@ def keep_drawing(
         forget_modules(sys.modules.keys() - modules, folders)
         gc.collect()  # Commands pause the collector, and this one never ends.
         count = sum(stamp is not None for stamp in stamps.values())
-        message = f"Watching {count} file{'s' * (count != 1)}. Ctrl-C stops."
+        message = f"Watching {counted(count, 'file')}. Ctrl-C stops."
         announce = functools.partial(click.echo, message, err=True)
         changed = next_change(stamps, or_new_code=not is_whole, announce=announce)
         click.echo(f"\n{os.path.basename(changed)} changed.", err=True)

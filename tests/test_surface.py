@@ -18,7 +18,17 @@ from modelviz.view.options import Options
 PACKAGE = Path(modelviz.__file__).parent
 FRAMEWORKS = {"jax", "jaxlib", "haiku", "flax", "equinox", "torch", "transformers", "numpy"}
 FRAMEWORKS |= {"keras", "diffusers", "peft", "timm", "torchvision"}
-BASE = {"ir", "amounts", "errors", "escape", "gc_pause", "files", "formats", "templating"}
+BASE = {
+    "ir",
+    "amounts",
+    "wording",
+    "errors",
+    "escape",
+    "gc_pause",
+    "files",
+    "formats",
+    "templating",
+}
 BASE |= {"progress", "validation"}
 MAY_IMPORT = {
     "capture": BASE | FRAMEWORKS,

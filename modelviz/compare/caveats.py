@@ -3,6 +3,7 @@
 from modelviz.compare.one_op_backward import needs_one_op
 from modelviz.ir.graph import UNKNOWN, Graph, NodeKind
 from modelviz.ir.traverse import error_in
+from modelviz.wording import listed
 
 _MOST_NAMES = 3
 _UNSEEN = {"pure_callback", "io_callback", "numpy", "dlpack"}
@@ -37,9 +38,8 @@ def caveats(old: Graph, new: Graph) -> list[str]:
         n.title for g in (old, new) for n in g.all_nodes() if n.facts.get("value") == UNKNOWN
     )
     if names := list(dict.fromkeys(unknown)):
-        more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
-        listed = ", ".join(names[:_MOST_NAMES]) + more
-        found.append(f"The values of {listed} are unknown, and were not compared.")
+        some = listed(names, _MOST_NAMES)
+        found.append(f"The values of {some} are unknown, and were not compared.")
     ops = {n.title for g in (old, new) for n in g.all_nodes() if n.kind == NodeKind.OP}
     if unseen := " and ".join(sorted(ops & _UNSEEN)):
         found.append(f"The code behind {unseen} cannot be seen, and was not compared.")

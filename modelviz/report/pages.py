@@ -13,6 +13,7 @@ from modelviz.escape import markdown_block, markdown_text, printable
 from modelviz.render import fragments
 from modelviz.report.outcome import Outcome, Verdict
 from modelviz.templating import render
+from modelviz.wording import counted
 
 STEP_SUMMARY_BYTES = 1 << 20
 """GitHub drops the whole summary of a step that writes more."""
@@ -41,7 +42,7 @@ class Report:
         del counts[Verdict.DRAWN]
         news = ", ".join(f"{counts[word]} {word}" for word in Verdict if counts[word])
         total = len(self.outcomes)
-        return f"{total} model{'s' * (total != 1)}{': ' * bool(news)}{news}"
+        return f"{counted(total, 'model')}{': ' * bool(news)}{news}"
 
     def pages(self) -> dict[str, str]:
         page = render(

@@ -18,6 +18,7 @@ from modelviz.tables.rows import Row, top_row
 from modelviz.tables.sharding import sharding_columns
 from modelviz.tables.trainable import trainable_column
 from modelviz.view.options import Options
+from modelviz.wording import counted
 
 _FEW_ROWS, _MOST_ROWS = 5, 50
 """Fewer rows say next to nothing of a model, and more do not fit a screen."""
@@ -121,7 +122,7 @@ def _readable_depth(top: Row) -> int:
 
 def _notes(graph: Graph, rows: list[Row], more_totals: Sequence[str]) -> list[str]:
     top = rows[0]
-    held = f"{top.params:,} parameter{'s' * (top.params != 1)}"
+    held = counted(top.params, "parameter")
     held += f" and {top.state:,} of state" * bool(top.state)
     held += f" ({bytes_text(top.bytes)})" * bool(top.bytes)
     activations = f"{bytes_text(top.activation_bytes)} of activations"

@@ -9,6 +9,7 @@ from modelviz.compare.detail import ChangeKind, What
 from modelviz.compare.listing.changes import Change
 from modelviz.escape import markdown_text, printable
 from modelviz.ir.measure import Flops, count_text, flops_text
+from modelviz.wording import counted
 
 FORMAT = "modelviz-diff/1"
 _MOST_LINES = 40
@@ -41,7 +42,7 @@ class Listing(NamedTuple):
 
 
 def headline(changes: Sequence[Change]) -> str:
-    return f"{len(changes):,} change{'s' * (len(changes) > 1)}" if changes else "no changes"
+    return counted(len(changes), "change") if changes else "no changes"
 
 
 def total_lines(old: Totals, new: Totals) -> tuple[str, str]:

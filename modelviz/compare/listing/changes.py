@@ -13,6 +13,7 @@ from modelviz.compare.listing.patterns import is_op, is_residual, period_of
 from modelviz.compare.version import Version
 from modelviz.ir.measure import flops_of, params_of, weights_of
 from modelviz.passes.records import Block, Item, Step
+from modelviz.wording import listed
 
 _FEW = 3
 """So many names, ops or places are listed one by one. More would be no quicker to read."""
@@ -167,9 +168,8 @@ def _type(item: Item) -> str:
 
 
 def _several(names: Sequence[str]) -> str:
-    if len(names) <= _FEW + 1:
-        return ", ".join(names)
-    return f"{', '.join(names[:_FEW])} and {len(names) - _FEW} more"
+    """One more name is no longer than "and 1 more"."""
+    return listed(names, _FEW if len(names) > _FEW + 1 else len(names))
 
 
 def _what(change: Change) -> Hashable:
