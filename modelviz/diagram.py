@@ -10,7 +10,7 @@ from modelviz.errors import ModelvizError, naming
 from modelviz.figure import Figure, figure_of, view_of
 from modelviz.files import write_atomically
 from modelviz.formats import format_of, spare_edits
-from modelviz.ir.graph import Graph, GraphKind, NodeKind
+from modelviz.ir.graph import OP_KINDS, Graph, GraphKind
 from modelviz.ir.measure import count_text
 from modelviz.ir.readings import Readings
 from modelviz.ir.trace_file import read_saved, to_json
@@ -201,7 +201,7 @@ class Diagram:
 
     def __repr__(self) -> str:
         calls = sum(part.kind == GraphKind.MODULE for part in self.graph.walk())
-        ops = sum(node.kind in (NodeKind.OP, NodeKind.RANDOM) for node in self.graph.all_nodes())
+        ops = sum(node.kind in OP_KINDS for node in self.graph.all_nodes())
         facts = f"{count_text(self.graph.params)} parameters, {calls:,} module calls, {ops:,} ops"
         return f"<Diagram {self.graph.title!r}: {facts}; .save('net.svg') draws it>"
 

@@ -9,7 +9,7 @@ from modelviz.compare.detail import NONE, Detail, What, differing
 from modelviz.compare.matching.alignment import Alignment
 from modelviz.compare.matching.traits import is_automatic
 from modelviz.compare.version import is_model_itself
-from modelviz.ir.graph import NodeKind
+from modelviz.ir.graph import OP_KINDS, NodeKind
 from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.ir.traverse import reach, successors
@@ -191,7 +191,7 @@ def _kind(old: Item, new: Item) -> Iterator[Detail]:
             yield from differing("method", old.method, new.method)
         yield from differing(What.ROUNDS, str(old.repeat), str(new.repeat))
     elif isinstance(old, Step) and isinstance(new, Step):
-        if new.kind in (NodeKind.OP, NodeKind.RANDOM, NodeKind.CONST) and old.title != new.title:
+        if new.kind in (*OP_KINDS, NodeKind.CONST) and old.title != new.title:
             is_activation = role_of(old.title) == role_of(new.title) == "activation"
             yield Detail("activation" if is_activation else "op", old.title, new.title)
         if bool(old.error) != bool(new.error):
@@ -230,6 +230,4 @@ def _listed(texts: Iterable[str]) -> str:
 
 
 def _plain_ops(layer: Block) -> Counter[str]:
-    return Counter(
-        n.title for n in layer.nodes if n.kind in (NodeKind.OP, NodeKind.RANDOM) and not n.weights
-    )
+    return Counter(n.title for n in layer.nodes if n.kind in OP_KINDS and not n.weights)

@@ -10,7 +10,7 @@ from modelviz.compare.comparison import Comparison
 from modelviz.compare.detail import ChangeKind, Detail
 from modelviz.compare.listing.change_list import change_text
 from modelviz.compare.listing.changes import Change
-from modelviz.ir.graph import Edge, Graph, Node, NodeKind
+from modelviz.ir.graph import OP_KINDS, Edge, Graph, Node
 from modelviz.ir.overlay import Listed, Mark, Overlay, Tone
 from modelviz.passes.records import Block, Step
 from modelviz.passes.regroup import holding
@@ -122,9 +122,7 @@ class _Merger:
         item = self.comparison.new.items[self.comparison.alignment.twins[end]]
         if isinstance(item, Node):
             return item.id
-        ops = [
-            node for node in item.nodes if node.kind in (NodeKind.OP, NodeKind.RANDOM)
-        ] or item.nodes
+        ops = [node for node in item.nodes if node.kind in OP_KINDS] or item.nodes
         return ops[-1 if last else 0].id
 
 

@@ -6,7 +6,7 @@ That form also serves between two releases of PyTorch, which may use other kerne
 from dataclasses import replace
 from operator import attrgetter
 
-from modelviz.ir.graph import Edge, Graph, Node, NodeKind, Transform
+from modelviz.ir.graph import OP_KINDS, Edge, Graph, Node, NodeKind, Transform
 from modelviz.ir.saved_outputs import SAVED, results_of
 from modelviz.passes.vocabulary import is_backward
 
@@ -66,4 +66,4 @@ def close_backward_passes(graph: Graph) -> None:
 
 
 def _is_pass(node: Node) -> bool:
-    return node.kind in (NodeKind.OP, NodeKind.RANDOM) and node.title in _TITLES and not node.error
+    return node.kind in OP_KINDS and node.title in _TITLES and not node.error

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from modelviz.explorer.training import training_facts
-from modelviz.ir.graph import NodeKind
+from modelviz.ir.graph import OP_KINDS, NodeKind
 from modelviz.ir.measure import flops_of, memory_of, params_of
 from modelviz.ir.overlay import Tone
 from modelviz.ir.specs import Spec
@@ -17,7 +17,7 @@ from modelviz.view.labels.texts import op_text
 from modelviz.view.model import Model
 from modelviz.view.records import Form
 
-OPS = (NodeKind.OP, NodeKind.RANDOM, NodeKind.CONST)
+OPS = (*OP_KINDS, NodeKind.CONST)
 """The kinds whose title says what they do. Other titles are names."""
 
 

@@ -34,6 +34,10 @@ class NodeKind(StrEnum):
     """An op that draws random numbers."""
 
 
+OP_KINDS = (NodeKind.OP, NodeKind.RANDOM)
+"""The kinds of node that compute something."""
+
+
 class GraphKind(StrEnum):
     ROOT = "root"
     MODULE = "module"

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from modelviz.ir.graph import Graph, GraphKind, Node, NodeKind
+from modelviz.ir.graph import OP_KINDS, Graph, GraphKind, Node
 
 
 class Flops(NamedTuple):
@@ -44,11 +44,7 @@ def flops_of(item: Node | Graph) -> Flops:
 def memory_of(item: Node | Graph) -> int:
     """Bytes of activations: what each innermost module and each op outside one returns."""
     if isinstance(item, Node):
-        return (
-            sum(spec.nbytes for spec in item.outputs)
-            if item.kind in (NodeKind.OP, NodeKind.RANDOM)
-            else 0
-        )
+        return sum(spec.nbytes for spec in item.outputs) if item.kind in OP_KINDS else 0
     if item.kind == GraphKind.MODULE and not item.subgraphs:
         return sum(spec.nbytes for spec in item.outputs) * item.repeat
     return sum(map(memory_of, item.items())) * item.repeat

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from modelviz.compare.version import Version, is_model_itself
-from modelviz.ir.graph import GraphKind, NodeKind
+from modelviz.ir.graph import OP_KINDS, GraphKind, NodeKind
 from modelviz.passes.records import Block, Item, Step
 from modelviz.passes.vocabulary import role_of, stem
 
@@ -56,7 +56,7 @@ def traits_in(version: Version, codes: Codes) -> dict[str, Traits]:
 
 def _identity(item: Item) -> tuple[str, str, str]:
     if isinstance(item, Step):
-        if item.kind in (NodeKind.OP, NodeKind.RANDOM, NodeKind.CONST):
+        if item.kind in (*OP_KINDS, NodeKind.CONST):
             return "op", next(iter(item.weights), ""), item.title
         return item.kind, item.title, ""
     if is_model_itself(item):
