@@ -55,14 +55,27 @@ class Fault(NamedTuple):
 
 def read_toml(file: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(file.read_text("utf-8-sig"))
+        return tomllib.loads(text := file.read_text("utf-8-sig"))
     except OSError as error:
         raise ModelvizError(f"Cannot read {file}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
-        hint = ' Text and amounts such as "25M" need straight quotes, and spaces must be plain.'
-        hint *= isinstance(error, tomllib.TOMLDecodeError) and "Cannot" not in str(error)
-        hint = " Put text with a \\ in 'single quotes'." if "Unescaped" in str(error) else hint
+        hint = _syntax_hint(str(error), text) if isinstance(error, tomllib.TOMLDecodeError) else ""
         raise ModelvizError(f"{file} is not UTF-8 TOML: {error}.{hint}") from None
+
+
+def _syntax_hint(problem: str, text: str) -> str:
+    """The line at fault, and the fix if it is a usual one. tomllib tells the line only in words."""
+    place = re.search(r"\(at line (\d+), column \d+\)$", problem)
+    line = text.rstrip("\n").split("\n")[-1] if not place else text.split("\n")[int(place[1]) - 1]
+    if "Unescaped" in problem:
+        fix = " Put text with a \\ in 'single quotes'."
+    elif re.search(r"[^\S \t]", line):
+        fix = " Use plain spaces."
+    elif place and problem.startswith(("Invalid value", "Expected newline")):
+        fix = ' Text and amounts such as "25M" need straight quotes.'
+    else:
+        fix = ""
+    return f" The line is {line[:_LONGEST_VALUE]!r}.{fix}"
 
 
 def kebab_keys(table: Mapping[Any, Any], also: Mapping[str, str] = {}) -> dict[str, Any]:

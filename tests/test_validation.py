@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from modelviz import ModelvizError
-from modelviz.validation import checked
+from modelviz.validation import checked, read_toml
 
 
 class Side(StrEnum):
@@ -52,3 +52,22 @@ def test_good_data_becomes_the_record():
 def test_a_mistake_is_named(data, message):
     with pytest.raises(ModelvizError, match=re.escape(message)):
         checked(data, File)
+
+
+@pytest.mark.parametrize(
+    ("line", "ending"),
+    [
+        ("most = 25M", """'most = 25M'. Text and amounts such as "25M" need straight quotes."""),
+        ("title = \u201cNet\u201d", "need straight quotes."),
+        ("depth\u00a0= 2", r"'depth\xa0= 2'. Use plain spaces."),
+        (r'path = "C:\models"', "in 'single quotes'."),
+        ("```", "The line is '```'."),
+        ("match = [1,", "The line is 'match = [1,'."),
+    ],
+)
+def test_bad_toml_is_quoted_with_a_fix_that_fits(tmp_path, line, ending):
+    file = tmp_path / "figure.toml"
+    file.write_text(f"fold = true\n{line}\n", "utf-8")
+    with pytest.raises(ModelvizError) as caught:
+        read_toml(file)
+    assert str(caught.value).endswith(ending)
