@@ -6,6 +6,7 @@ read is as it was. Anything else is a miss, and the next trace replaces the entr
 """
 
 import contextlib
+import functools
 import hashlib
 import json
 import os
@@ -46,8 +47,7 @@ def cached(request: Any, config: Any, trace: Callable[[], Diagram]) -> Diagram:
         seal, sources = json.loads(record.read_bytes())
         if seal == _seal(state, sources, file.read_bytes()) and all(map(_is_unchanged, sources)):
             return load(file)
-    start, reads = time.time_ns(), FileReads()
-    sys.addaudithook(reads.hear)
+    start, reads = time.time_ns(), _file_reads()
     reads.start()
     try:
         diagram = trace()
@@ -60,6 +60,14 @@ def cached(request: Any, config: Any, trace: Callable[[], Diagram]) -> Diagram:
             sealed = json.dumps([_seal(state, sources, data), sources])
             write_together({file: data, record: sealed.encode()})
     return diagram
+
+
+@functools.cache
+def _file_reads() -> FileReads:
+    """One for the process, since an audit hook cannot be removed."""
+    reads = FileReads()
+    sys.addaudithook(reads.hear)
+    return reads
 
 
 def _folder() -> Path:
