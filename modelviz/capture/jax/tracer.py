@@ -190,22 +190,24 @@ class Tracer:
 
     def _attempt(self, apply: Apply, variables: Sequence[Variable]) -> _Run:
         title = self.request.title
-        outcome: list[Any] = [None, [], None]
+        run = _Run(None, None, [], None)
 
         def traced(values: list[Any], key: Any, inputs: list[Any]) -> list[Any]:
+            nonlocal run
             args, kwargs = nests.replace((self.request.args, self.request.kwargs), inputs)
             try:
                 with seeded_generators(), watching_functions(title, self.recorder.enter_function):
                     result = apply(values, key, args, kwargs)
             except Exception as error:  # Caught here, it leaves a jaxpr of the ops so far.
                 self.recorder.fail(error, "", [])
-                outcome[2] = self.recorder.failure
+                run = run._replace(failure=self.recorder.failure)
                 return []
             plain = [*nests.outputs(result)]
-            outcome[0] = nests.replace(result, (struct_of(array) for _, array in plain))
+            shapes = nests.replace(result, (struct_of(array) for _, array in plain))
             held = _held_outputs(result, {name for name, _ in plain})
-            outcome[1] = [(name, {}) for name, _ in plain]
-            outcome[1] += [(name, {HELD: "yes"}) for name, _ in held]
+            outputs: list[tuple[str, dict[str, str]]] = [(name, {}) for name, _ in plain]
+            outputs += [(name, {HELD: "yes"}) for name, _ in held]
+            run = run._replace(result=shapes, outputs=outputs)
             return [array for _, array in plain + held]
 
         try:
@@ -216,7 +218,7 @@ class Tracer:
             )
         finally:
             self._snapshot.restore()
-        return _Run(jaxpr, *outcome)
+        return run._replace(jaxpr=jaxpr)
 
     def _walk(self, run: _Run, variables: Sequence[Variable]) -> Graph:
         named = [(v.name, v.kind) for v in variables] + [("key", NodeKind.CONST)]
