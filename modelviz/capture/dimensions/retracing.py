@@ -24,7 +24,7 @@ _STRIDE = 64
 _inputs = Nests(lambda value: isinstance(value, Spec))
 
 
-class _Probe(NamedTuple):
+class _Retrace(NamedTuple):
     sizes: Sizes
     shapes: dict[Place, tuple[int, ...]]
     """By place in the first trace: the shape that this trace has there."""
@@ -39,24 +39,24 @@ def with_named_dimensions(request: Request, capture: Callable[[Request], Graph])
     if not sizes:
         return graph
 
-    def first_that_runs(attempts: Iterable[Sizes]) -> _Probe:
+    def first_that_runs(attempts: Iterable[Sizes]) -> _Retrace:
         for changes in attempts:
             tried = sizes | changes
             try:
                 with warnings.catch_warnings(action="ignore"):
                     again = capture(_resized(request, tried))
-                return _Probe(tried, counterparts(graph, again), True)
+                return _Retrace(tried, counterparts(graph, again), True)
             except ModelFailure as failure:
                 partial = failure.graph
             except ModelvizError:
                 partial = Graph("")
-        return _Probe(tried, counterparts(graph, partial), False)
+        return _Retrace(tried, counterparts(graph, partial), False)
 
     single = {n: first_that_runs({n: size} for size in _other_sizes(sizes[n])) for n in sizes}
     rest = {n: _other_sizes(sizes[n], p.sizes[n]) for n, p in single.items() if p.is_whole}
     rows = range(max(map(len, rest.values()), default=0))
     attempts = [{n: left[row % len(left)] for n, left in rest.items() if left} for row in rows]
-    joint = first_that_runs(attempts) if attempts else _Probe(sizes, {}, False)
+    joint = first_that_runs(attempts) if attempts else _Retrace(sizes, {}, False)
     free = {name: single.pop(name) for name in rest if joint.is_whole}
     _rewrite(graph, _Namer(sizes, free, joint, single).named)
     graph.dimensions = sizes
@@ -107,30 +107,30 @@ def _resized(request: Request, sizes: Sizes) -> Request:
 
 
 class _Namer:
-    """`free` has the probe of each dimension that the model lets change, and `fixed` the rest."""
+    """`free` has the retrace of each dimension that the model lets change, and `fixed` the rest."""
 
     def __init__(
-        self, sizes: Sizes, free: dict[str, _Probe], joint: _Probe, fixed: dict[str, _Probe]
+        self, sizes: Sizes, free: dict[str, _Retrace], joint: _Retrace, fixed: dict[str, _Retrace]
     ) -> None:
         self._sizes, self._free, self._joint, self._fixed = sizes, free, joint, fixed
         self._text = cache(self._axis_text)
 
     def named(self, place: Place, spec: Spec) -> Spec:
-        """A spec for which a probe has no counterpart keeps its numbers."""
+        """A spec for which a retrace has no counterpart keeps its numbers."""
         if len(spec.shape) != len(spec.axes):
             return spec
         shapes: list[Any] = [p.shapes.get(place) for p in (*self._free.values(), self._joint)]
         axes = list(
             map(str, spec.shape) if None in shapes else map(self._text, spec.shape, *shapes)
         )
-        for name, probe in self._fixed.items():
-            for axis, size in enumerate(probe.shapes.get(place, ())):
-                if (spec.shape[axis], size) == (self._sizes[name], probe.sizes[name]):
+        for name, retrace in self._fixed.items():
+            for axis, size in enumerate(retrace.shapes.get(place, ())):
+                if (spec.shape[axis], size) == (self._sizes[name], retrace.sizes[name]):
                     axes[axis] = name
         return spec.with_axes(axes)
 
     def _axis_text(self, size: int, *others: int) -> str:
-        changed = {name: probe.sizes[name] for name, probe in self._free.items()}
+        changed = {name: retrace.sizes[name] for name, retrace in self._free.items()}
         seen = dict(zip(changed, others, strict=False))
         return formula(self._sizes, size, changed, seen, self._joint.sizes, others[-1]) or str(size)
 
