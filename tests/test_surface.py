@@ -18,18 +18,8 @@ from modelviz.view.options import Options
 PACKAGE = Path(modelviz.__file__).parent
 FRAMEWORKS = {"jax", "jaxlib", "haiku", "flax", "equinox", "torch", "transformers", "numpy"}
 FRAMEWORKS |= {"keras", "diffusers", "peft", "timm", "torchvision"}
-BASE = {
-    "ir",
-    "amounts",
-    "wording",
-    "errors",
-    "escape",
-    "gc_pause",
-    "files",
-    "formats",
-    "templating",
-}
-BASE |= {"progress", "validation"}
+BASE = {"ir", "amounts", "errors", "escape", "gc_pause", "files", "formats", "templating"}
+BASE |= {"progress", "validation", "wording"}
 MAY_IMPORT = {
     "capture": BASE | FRAMEWORKS,
     "passes": BASE,
