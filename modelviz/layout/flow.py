@@ -158,6 +158,14 @@ class Flow:
         return {frame for frame in left if frame.form == FrameForm.COPIES and not link.loop}
 
     @cached_property
+    def shapes_of_other_lines(self) -> set[str]:
+        """The boxes whose result leaves by another line than the straight one, which it would
+        be written beside."""
+        carrying = [k for k in self.links if self.all_boxes[k.source].result in k.specs]
+        straight = {link.source for link in carrying if self.is_in_line(link)}
+        return ({link.source for link in carrying} - straight) & self.next_in_line.keys()
+
+    @cached_property
     def in_line(self) -> set[str]:
         """The boxes that a straight line enters."""
         return set(self.next_in_line.values())

@@ -120,6 +120,7 @@ class Tile:
         lines = lines_of(placement, [*map(turned, others)])
         onward = {k.source for k, line in lines.items() if line.points[0][0] == line.points[1][0]}
         onward |= flow.boxes.keys() - {link.source for link in lines}
+        onward -= flow.shapes_of_other_lines
         for link, line in lines.items():
             points, forks = (
                 [p[::-1] if is_sideways else p for p in part] for part in (line.points, line.forks)

@@ -101,3 +101,39 @@ def test_a_container_tells_of_its_one_change_of_resolution(strides, said):
 
 def walk(slot):
     return [slot, *(inner for child in slot.children for inner in walk(child))]
+
+
+def test_a_shape_is_that_of_the_line_that_it_stands_beside():
+    class Quantizer(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.inner = nn.Linear(8, 4)
+
+        def forward(self, x):
+            return (y := self.inner(x)).sum(), y.sin()
+
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.quantize, self.head = Quantizer(), nn.Linear(4, 2)
+
+        def forward(self, x):
+            loss, y = self.quantize(x)
+            return self.head(y), loss
+
+    boxes = draw(Model(), "f32[3,8]", collapse="quantize")._view.boxes()
+    assert next(box.shape for box in boxes if box.title == "quantize") == "[3, 4]"
+
+
+def test_an_attention_is_not_named_after_its_softmax():
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.q, self.k, self.v = (nn.Linear(8, 8) for _ in range(3))
+            self.weigh = nn.Softmax(-1)
+
+        def forward(self, x):
+            return self.weigh(self.q(x) @ self.k(x).mT) @ self.v(x)
+
+    titles = [box.title for box in draw(Model(), "f32[2,5,8]")._view.boxes()]
+    assert "attention" in titles and "weigh" not in titles

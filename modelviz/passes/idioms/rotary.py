@@ -40,7 +40,8 @@ def find_partial_rotary(net: Net, join: Unit) -> None:
         if turned.unit.idiom == ROTARY and turned.unit.reader is join and is_part:
             share = f"{turned.unit.spec.shape[-1]} of {join.spec.shape[-1]}"
             is_of_channels = turned.unit.spec.shape[:-1] == join.spec.shape[:-1]
-            part = Fact("part", share if is_of_channels else "a part", "on {}")
+            is_all = turned.unit.spec.shape == join.spec.shape
+            part = Fact("part", share if is_of_channels else "a part", "on {}", is_all)
             group(net, [turned.unit, join], ROTARY._replace(facts=(part,)))
 
 

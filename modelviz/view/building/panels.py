@@ -64,9 +64,13 @@ class _Maker:
         self.results: dict[str, list[Spec]] = defaultdict(list)
         self._lines_into = Counter(link.target for link in self.wiring.links)
         self._lines_from = Counter(link.source for link in self.wiring.links)
-        for link in self.wiring.links:
-            if link.tone != Tone.REMOVED:
-                self.given[link.target] += link.specs[: 1 if link.loop else None]
+        ends = {slot.id for slot in sheet.top.boxes() if is_end(slot.first)}
+        links = [link for link in self.wiring.links if link.tone != Tone.REMOVED]
+        going_on = {link.source for link in links if link.target not in ends and not link.loop}
+        for link in links:
+            self.given[link.target] += link.specs[: 1 if link.loop else None]
+            is_aside = link.target in ends and link.source in going_on
+            if not is_aside:  # A box's shape is written beside the line that goes on.
                 self.results[link.source] += link.specs
 
     def links(self) -> list[Link]:

@@ -114,7 +114,7 @@ def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
             ]
         odd = [name_of(b) or _layer_name(b) for a, b in pairs if a.children and a.key != b.key]
         return [f"with another {', '.join(odd)}" if odd else "with other settings"]
-    if not set(fewer).isdisjoint(new):  # It has another layer that is called so.
+    if {*fewer} & {*new} or {*more} & {*old}:  # Another layer is called so too.
         return []
     parts = [f"with {' and '.join(more)}"] * bool(more) + [f"without {' or '.join(fewer)}"] * bool(
         fewer

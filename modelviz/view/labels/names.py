@@ -7,7 +7,7 @@ from collections.abc import Collection
 from modelviz.ir.graph import GraphKind
 from modelviz.ir.measure import params_of
 from modelviz.passes.records import Block, Group, Item, Role, block_of, idiom_of
-from modelviz.passes.vocabulary import is_call, stem
+from modelviz.passes.vocabulary import is_call, role_of, stem
 from modelviz.view.edits.records import UNTOUCHED
 from modelviz.view.labels.phrases import last_name
 from modelviz.view.outline import Outline
@@ -187,6 +187,7 @@ def own_name(item: Item) -> str:
     if block.kind == Group.IDIOM:
         is_named = block is not item and block.idiom and block.idiom.role in _NAMED_BY_WEIGHTS
         inner = [part for part in block.items() if is_named or isinstance(part, Block)]
+        inner = [part for part in inner if not (inner[1:] or block.nodes) or not _is_minor(part)]
         heaviest = sorted(inner, key=params_of, reverse=True) if block is not item else []
         return next(filter(None, map(own_name, heaviest)), "")
     if block.kind == Group.STAGE:
@@ -196,6 +197,12 @@ def own_name(item: Item) -> str:
         is_plain = all(inner.kind != GraphKind.MODULE for inner in block.subgraphs)
         return "".join(re.findall(r"(\w+\.\d+)\.", next(weights, ""))[-1:]) * is_plain
     return re.sub(r"^(\d+\.)+(?=\d+$)", "", block.title)
+
+
+def _is_minor(part: Item) -> bool:
+    """Whether it is too small a part to name a layer, as the softmax of an attention is."""
+    block = block_of(part)
+    return bool(block and role_of(block.type) in (Role.ACTIVATION, Role.RANDOM))
 
 
 def name_by_weights(weights: Collection[str]) -> str:

@@ -20,6 +20,7 @@ from modelviz.view.labels.names import (
     says_the_same,
 )
 from modelviz.view.labels.phrases import (
+    LONGEST_TITLE,
     Phrase,
     contents_text,
     facts_lines,
@@ -258,7 +259,8 @@ def _block_title(slot: Slot, block: Block, has_panel: bool = False) -> tuple[str
     else:
         is_list = is_entry(name) or is_section_name(slot, name)
     if slot.count > 1 and name and kind and is_list:
-        is_long = has_panel and len(kind) > _LONG_CLASS
-        return f"{name}: {slot.count} blocks" if is_long else f"{name}: {kind} ×{slot.count}", ""
+        title = f"{name}: {kind} ×{slot.count}"
+        is_long = len(title) > LONGEST_TITLE or (has_panel and len(kind) > _LONG_CLASS)
+        return f"{name}: {slot.count} blocks" if is_long else title, ""
     title = f"{title} ×{slot.count}".strip() if slot.count > 1 else title
     return title, kind if name and stem(kind).lower() != stem(name).lower().replace("_", "") else ""
