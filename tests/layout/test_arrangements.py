@@ -219,3 +219,19 @@ def test_the_ends_of_two_towers_are_level():
     ends = (g for g in groups if getattr(g.subject, "title", "") in ("first", "second"))
     first, second = (Rect(*rect_of(group.marks[0])) for group in ends)
     assert first.top == second.top
+
+
+def test_the_spine_goes_through_one_of_two_equal_branches():
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.mean, self.spread, self.last = (nn.Linear(8, 8) for _ in range(4))
+
+        def forward(self, x):
+            x = self.first(x)
+            mean, spread = self.mean(x), self.spread(x)
+            return self.last(spread * mean)
+
+    groups = draw(Model(), "f32[2,8]", fold=False)._figure.scene.groups
+    ends = (g for g in groups if getattr(g.subject, "title", "") in ("first", "mean", "last"))
+    assert len({round(Rect(*rect_of(group.marks[0])).centre[0]) for group in ends}) == 1

@@ -29,13 +29,16 @@ def next_in_line(
     up_to = _heaviest(boxes, (link[:2] for link in links))
     middles, shortcuts = _middles(boxes, rows, links), _shortcuts(links)
 
+    places = {name: place for place, name in enumerate(boxes)}  # Of equal branches, the first wins.
+
     def merit(link: Link) -> tuple[object, ...]:
         source, target = boxes[link.source], boxes[link.target]
         is_main = not link.is_saved and link.tone != Tone.REMOVED
         is_trunk = source.form == Form.SUM and source.result == target.result
         through = round(up_to[source.id] + on_from[target.id], 6)
         is_own = of_links[link] == of_boxes[source.id]  # Else its track only passes through.
-        return is_main, is_own, link in middles, is_trunk, through, -rows[link.target]
+        earliest = -rows[link.target], -places[source.id], -places[target.id]
+        return is_main, is_own, link in middles, is_trunk, through, earliest
 
     found: dict[str, str] = {}
     taken = set()

@@ -6,7 +6,7 @@ the y's. What lies on a lane is a mask: an integer with a bit for each lane that
 
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from itertools import pairwise
 
 from modelviz.layout.scene import Point, Rect
@@ -34,8 +34,12 @@ class Lanes:
         texts: list[Rect],
         bounds: Rect,
         pitch: float,
+        stacked: Container[str] = (),
     ) -> None:
-        """Lanes lie within `bounds`: one through each box both ways, and others `pitch` apart."""
+        """Lanes lie within `bounds`: one through each box both ways, and others `pitch` apart.
+
+        The `stacked` frames have cards behind them, which stick out at the right and below.
+        """
         rects = sorted(boxes.values(), key=lambda rect: -rect.height)
         sides = [x for rect in rects for x in (rect.left - 8, rect.right + 8)]
         sides += (rect.left - _BESIDE_OUTLINE - 1 for rect in frames.values())
@@ -63,7 +67,7 @@ class Lanes:
             self._fill(self.solid, text.grown(1.5, 1))
             self._fill(self.closed, text.grown(1.5, 1))
         for name, rect in frames.items():
-            self._add_frame(name, rect)
+            self._add_frame(name, rect, name in stacked)
 
     def between(self, axis: int, low: float, high: float) -> range:
         """The numbers of the places on an axis from one coordinate to another."""
@@ -105,9 +109,9 @@ class Lanes:
         for lane, mask in self._through(rect):
             masks[lane] |= mask
 
-    def _add_frame(self, name: str, rect: Rect) -> None:
-        near = _BESIDE_OUTLINE
-        outer = Rect(*rect.grown(near, near)[:2], *rect.grown(2 * near, 2 * near)[2:])  # Cards.
+    def _add_frame(self, name: str, rect: Rect, has_cards: bool) -> None:
+        near, far = _BESIDE_OUTLINE, _BESIDE_OUTLINE * (1 + has_cards)
+        outer = Rect(*rect.grown(near, near)[:2], *rect.grown(far, far)[2:])
         for (axis, number), mask in self._through(outer):
             place = self.places[1 - axis][number]
             inset = min(place - rect[1 - axis], rect[3 - axis] - place)

@@ -11,7 +11,7 @@ from modelviz.layout.routing.lanes import Lanes
 from modelviz.layout.routing.line_ends import Line, Sides, Target
 from modelviz.layout.routing.way_search import DOWN, LEFT, RIGHT, UP, Heading
 from modelviz.layout.scene import Point, Rect
-from modelviz.view.records import Form, Link
+from modelviz.view.records import Form, FrameForm, Link
 from modelviz.view.size_limit import tangled_count
 
 SPARE = 4
@@ -53,7 +53,8 @@ def _routed(
     flow, boxes, anchors = placement.flow, placement.boxes, placement.anchors
     bounds = Rect(0, 0, placement.breadth, placement.length).grown(_BEYOND, _BEYOND)
     texts = [*placement.titles.values(), *placement.shapes.values(), *_badges(placement)]
-    lanes = Lanes(boxes, anchors, placement.frames, [*texts, *obstacles], bounds, pitch)
+    stacked = {frame.id for frame in flow.top.frames() if frame.form == FrameForm.COPIES}
+    lanes = Lanes(boxes, anchors, placement.frames, [*texts, *obstacles], bounds, pitch, stacked)
     targets = {name: Target(rect, anchors[name]) for name, rect in boxes.items()}
     router = Router(targets, lanes, is_hasty)
     for link in sorted(order, key=lambda link: not flow.is_in_line(link)):
