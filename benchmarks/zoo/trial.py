@@ -1,6 +1,7 @@
 """Tries one model in a process of its own, within limits of time and memory."""
 
 import os
+import re
 import resource
 import signal
 import traceback
@@ -78,7 +79,7 @@ def _own_failure(library: Library, name: str, ours: Exception) -> str:
                 model.eval()(input_ids=torch.ones(1, _TOKENS, dtype=torch.long))
         except Exception as error:
             is_of_sizes = type(error) is RuntimeError and not needs_values(error)
-            is_unset = "NoneType" in str(error) and _takes_only_text(model)
+            is_unset = bool(re.search("NoneType|config", str(error))) and _takes_only_text(model)
             if (is_of_sizes or is_unset) and error_source(error) == error_source(ours):
                 return f"It cannot be run. {_cause(error)}"
     return ""

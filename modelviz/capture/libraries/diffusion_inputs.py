@@ -9,6 +9,7 @@ from modelviz.capture.calls.stack import Kwargs
 from modelviz.capture.libraries.common import in_batch_of
 from modelviz.capture.libraries.fitting import (
     ABSENT,
+    Takes,
     fitted,
     floats,
     integers,
@@ -31,8 +32,8 @@ _MAIN = ("sample", "hidden_states", "latents", "x", "z", "mel", "inputs_embeds")
 _TEXT = "encoder_hidden_states"
 _NUMBERS = {"t", "timestep", "timesteps", "time", "fps", "seconds", "sigma"}
 _PAIRS = ("original_size", "target_size", "crop_coords")
-_VECTORS = {"pooled", "proj", "global"}
-_SEQUENCES = {"states", "embeds", "embeddings", "emb", "feats", "text", "tokens"}
+_VECTORS = {"pooled", "proj", "global", "embeddings"}
+_SEQUENCES = {"states", "embeds", "emb", "feats", "text", "tokens"}
 _LIKE_MAIN = {"latents", "cond", "control", "context"}
 _POSITIONS = {"id", "ids", "indices", "pos", "tags", "indicator"}
 """Words in the names of inputs."""
@@ -51,7 +52,9 @@ def inputs_for(model: Any, given: Kwargs) -> Kwargs:
     def layouts(name: str, before: Kwargs) -> list[Any]:
         is_list = str(parameters[name].annotation).lower().startswith(("list", "typing.list"))
         if name == main:
-            found: list[Any] = [floats(*shape[is_list:]) for shape in _main_shapes(config, name)]
+            found: list[Any] = [
+                floats(*shape[is_list:]) for shape in _main_shapes(config, name, takes)
+            ]
         else:
             told = _from_config(config, _shape_of(before.get(main))).get(name) or None
             others = _by_name(name, config, _shape_of(before.get(main)), before)
@@ -85,7 +88,7 @@ def _shape_of(value: Any) -> tuple[int, ...]:
     return value.shape if isinstance(value, Spec) and value.shape[1:] else (1, _TOKENS, OPEN)
 
 
-def _main_shapes(config: Kwargs, name: str) -> Iterator[tuple[int, ...]]:
+def _main_shapes(config: Kwargs, name: str, takes: Takes) -> Iterator[tuple[int, ...]]:
     """First with the channels that the config tells, and then with those that the layers do."""
     keys = ["latent_channels"] * (name in ("latents", "z"))
     keys = ["in_channels", "audio_channels", "io_channels", *keys]
@@ -95,7 +98,7 @@ def _main_shapes(config: Kwargs, name: str) -> Iterator[tuple[int, ...]]:
     height, width = config.get("sample_height") or height, config.get("sample_width") or width
     if _has_channels_last(config):
         yield 1, _FRAMES, height, width, OPEN
-    is_packed = "axes_dims_rope" in config
+    is_packed = "axes_dims_rope" in config or "height" in takes
     for channels, frames in ((told, _FRAMES), (OPEN, _FRAMES - 1)):  # Some join frames in pairs.
         image, patches = (1, channels, height, width), (1, height * width // 4, channels)
         yield from (patches, image) if is_packed else (image,)
@@ -105,7 +108,7 @@ def _main_shapes(config: Kwargs, name: str) -> Iterator[tuple[int, ...]]:
         yield 1, channels, 1, height, width  # An image, to a model that was made from a video's.
         yield from () if is_packed else (patches,)
     yield from ((1, OPEN, _SAMPLES), (1, 1, _SAMPLES), (1, told, _LONG_CLIP, height, width))
-    yield 1, OPEN
+    yield from ((1, OPEN), (1, _FRAMES, config.get("hidden_size", OPEN)))
 
 
 def _has_channels_last(config: Kwargs) -> bool:
@@ -146,7 +149,7 @@ def _from_config(config: Kwargs, shape: tuple[int, ...]) -> Kwargs:
     }
     if len(shape) == 3 and (side := math.isqrt(shape[1])) ** 2 == shape[1]:
         conditions |= {"img_shapes": [(1, side, side)], "num_frames": 1}
-        conditions |= {"height": side, "width": side}
+        conditions |= {"audio_num_frames": _TOKENS, "height": side, "width": side}
     return conditions
 
 
@@ -159,8 +162,6 @@ def _by_name(name: str, config: Kwargs, shape: tuple[int, ...], before: Kwargs) 
         return [0]
     if name.endswith("_lens"):
         return [integers(1)]
-    if name.endswith("num_frames"):
-        return [_TOKENS]
     if name.endswith("scale"):
         return [next(iter(config.get(f"{name}s") or ()), None)]
     if name in _PAIRS:

@@ -7,6 +7,7 @@ from typing import Any
 from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.libraries import huggingface_inputs as guessing
 from modelviz.capture.libraries.common import by_name, library
+from modelviz.capture.libraries.fitting import parameters_of
 from modelviz.capture.libraries.hub import Config, Place
 from modelviz.capture.minimums import is_before
 from modelviz.capture.request import Request, gist
@@ -87,6 +88,10 @@ def request_from(
         raise ModelvizError(f"{title} needs another package. {gist(error)}") from error
     parameters = inspect.signature(model.forward).parameters
     names = [name for name, p in parameters.items() if p.kind is not p.VAR_KEYWORD]
+    needs_image = parameters_of(model).get("pixel_values")
+    for name in ("image_token_id", "video_token_id"):
+        if needs_image and getattr(model.config, name, "") is None:
+            setattr(model.config, name, 1)  # It cannot run without one, and any will do.
     usual = guessing.usual_inputs(model)
     switches = [name for name in kwargs if name.startswith(("output_", "return_", "use_"))]
     order = list(dict.fromkeys([*(n for n in usual if n != "use_cache"), *names, *switches]))

@@ -26,6 +26,8 @@ _WHOLE_HOPS = 15_360
 """Samples for a codec that takes only multiples of its strides."""
 _GRID, _CLIP, _REGIONS = 24, 8, 36
 """Patches a side, which can be merged by 2, 3 or 4; frames of a video; and objects in an image."""
+_OFTEN_NEEDED = ("_sizes", "pixel_attention_mask", "features_mask")
+"""Inputs that many models need, although they have a default."""
 _FOR_EACH_TOKEN = ("attention_mask", "token_type_ids", "position_ids", "labels")
 
 
@@ -107,7 +109,7 @@ def _layouts(config: Any, table: Kwargs, needed: list[str], name: str, before: K
         return table[name]
     if name in needed:
         return _by_suffix(config, name, before)
-    if name.endswith(("_sizes", "pixel_attention_mask")):  # Many need these despite a default.
+    if name.endswith(_OFTEN_NEEDED):
         return [ABSENT, *_by_suffix(config, name, before)]
     return []
 
@@ -262,7 +264,11 @@ def _by_suffix(config: Any, name: str, before: Kwargs) -> list[Any]:
     if name.endswith("_sizes"):
         return [Sizes.of(*_image(config)[-2:]) if "image" in name else None, integers(1)]
     by_time = floats(1, tokens, OPEN), floats(1, OPEN, tokens), floats(1, OPEN, _SAMPLES)
-    if name.endswith("_inputs"):
+    if name.endswith("_step"):
+        return [floats(1)]
+    if name.endswith("_features"):
+        return [*by_time]
+    if name.endswith(("_inputs", "_vector", "_embedding")):
         return [floats(1, OPEN), *by_time]
     if name.endswith(("embeds", "hidden_states", "latents", "inputs", "mel", "spectrogram")):
         width = _setting(config, "hidden_size", "d_model")
@@ -274,6 +280,5 @@ def _masks(name: str, inputs: Kwargs) -> list[Any]:
     """A mask is as long as the input that it is named after, or the first."""
     stem = name.removesuffix("mask").removesuffix("attention_").removesuffix("_")
     shapes = [v.shape for n, v in inputs.items() if n.startswith(stem) and isinstance(v, Spec)]
-    return [
-        unpadded(_FRAMES if _FRAMES in shape else shape[1]) for shape in shapes[:1] if shape[1:]
-    ]
+    lengths = [[_FRAMES] if _FRAMES in shape else shape[1:3] for shape in shapes]
+    return [*map(unpadded, lengths[0])] if lengths else []
