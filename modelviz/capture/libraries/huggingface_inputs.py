@@ -22,11 +22,13 @@ from modelviz.ir.specs import Spec
 
 _TOKENS, _DECODER_TOKENS, _PIXELS, _SAMPLES, _FRAMES = 128, 32, 224, 16000, 100
 """The sizes of the usual inputs, where the config sets none."""
+_MEL_BINS = (128, 80)
+"""The usual ones, for a model whose layers do not tell."""
 _WHOLE_HOPS = 15_360
 """Samples for a codec that takes only multiples of its strides."""
 _GRID, _CLIP, _REGIONS = 24, 8, 36
 """Patches a side, which can be merged by 2, 3 or 4; frames of a video; and objects in an image."""
-_OFTEN_NEEDED = ("_sizes", "pixel_attention_mask", "features_mask")
+_OFTEN_NEEDED = ("_sizes", "pixel_attention_mask", "features_mask", "decoder_input_values")
 """Inputs that many models need, although they have a default."""
 _FOR_EACH_TOKEN = ("attention_mask", "token_type_ids", "position_ids", "labels")
 
@@ -109,7 +111,8 @@ def _layouts(config: Any, table: Kwargs, needed: list[str], name: str, before: K
         return table[name]
     if name in needed:
         return _by_suffix(config, name, before)
-    if name.endswith(_OFTEN_NEEDED):
+    is_crossing = name == "encoder_hidden_states" and "input_ids" not in table
+    if name.endswith(_OFTEN_NEEDED) or is_crossing:
         return [ABSENT, *_by_suffix(config, name, before)]
     return []
 
@@ -133,6 +136,8 @@ def _main_inputs(config: Any, takes: Takes) -> dict[str, list[Any]]:
         "visual_pos": [floats(1, _REGIONS, _setting(config, "visual_pos_dim"))],
         "decoder_input_ids": [integers(1, min(tokens, _DECODER_TOKENS))],
     }
+    if "pixel_attention_mask" in takes or hasattr(config, "video_token_id"):  # Several images.
+        inputs["pixel_values"].append(floats(1, 1, *image[-3:]))
     if not is_video or "pixel_values" in takes:
         del inputs["pixel_values_videos"]
     return inputs
@@ -175,7 +180,7 @@ def _loose_patches(config: Any) -> list[Any]:
     """A model with no convolution may leave it to its processor to cut an image into patches."""
     patch, (*_, height, width) = _setting(config, "patch_size"), _image(config)
     count = (height // patch) * (width // patch) if isinstance(patch, int) else _GRID**2
-    return [floats(1, count, OPEN), floats(count, OPEN)]
+    return [floats(1, count, OPEN), floats(count, OPEN), floats(1, _GRID**2, OPEN)]
 
 
 def _packed_patches(config: Any, takes: Takes) -> dict[str, list[Any]]:
@@ -218,7 +223,7 @@ def _spectrograms(config: Any) -> list[Spec | None]:
     width = _setting(config, "input_feat_per_channel", "feature_projection_input_dim") or bins
     return [
         floats(*shape)
-        for size in dict.fromkeys([width or OPEN, OPEN])
+        for size in dict.fromkeys([width or OPEN, OPEN, *_MEL_BINS])
         for shape in ((1, _FRAMES, size), (1, size, _FRAMES), (1, 1, _FRAMES, size))
     ]
 
@@ -259,18 +264,20 @@ def _by_suffix(config: Any, name: str, before: Kwargs) -> list[Any]:
         return [integers(*before["pixel_values"].shape[:-1], 2)] if "pixel_values" in before else []
     if name.endswith(("_ids", "_code")):
         return [integers(1, tokens)]
-    if name.endswith(("pixel_values", "image")):
+    if name.endswith(("pixel_values", "image", "_masks")):
         return [image]
     if name.endswith("_sizes"):
         return [Sizes.of(*_image(config)[-2:]) if "image" in name else None, integers(1)]
     by_time = floats(1, tokens, OPEN), floats(1, OPEN, tokens), floats(1, OPEN, _SAMPLES)
     if name.endswith("_step"):
         return [floats(1)]
-    if name.endswith("_features"):
+    if name.endswith(("mel", "spectrogram")):
+        return [*(floats(1, tokens, bins) for bins in _MEL_BINS), *by_time]
+    if name.endswith(("_features", "_values")):
         return [*by_time]
     if name.endswith(("_inputs", "_vector", "_embedding")):
         return [floats(1, OPEN), *by_time]
-    if name.endswith(("embeds", "hidden_states", "latents", "inputs", "mel", "spectrogram")):
+    if name.endswith(("embeds", "hidden_states", "latents", "inputs")):
         width = _setting(config, "hidden_size", "d_model")
         return [floats(1, tokens, width), *by_time, floats(1, OPEN), image]
     return []
@@ -281,4 +288,4 @@ def _masks(name: str, inputs: Kwargs) -> list[Any]:
     stem = name.removesuffix("mask").removesuffix("attention_").removesuffix("_")
     shapes = [v.shape for n, v in inputs.items() if n.startswith(stem) and isinstance(v, Spec)]
     lengths = [[_FRAMES] if _FRAMES in shape else shape[1:3] for shape in shapes]
-    return [*map(unpadded, lengths[0])] if lengths else []
+    return [m for n in next(iter(lengths), ()) for m in (unpadded(n), Spec((1, n), "bool"))]

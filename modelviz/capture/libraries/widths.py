@@ -17,6 +17,7 @@ from modelviz.ir.specs import Spec
 OPEN = 997
 """Stands in a guessed shape for a width that the model is to tell."""
 PRIMES = (1009, 1013, 1019, 1021, 1031, 1033, 1039, 1049, 1051, 1061, 1063, 1069, 1087, 1091)
+_BROADCAST = re.compile(r"dimension of length (\d+) at -1!.* (\d+)\]", re.S)
 _ORDINALS = re.compile(r"(dim|dimension|number|axis|index) \d+")
 
 
@@ -36,7 +37,10 @@ def ask_layer(layer: Any, args: Any, primes: Collection[int]) -> None:
 
 def ask_error(error: Exception, primes: Collection[int]) -> None:
     """Raises `Told` if the error's message tells a width."""
-    numbers = {*map(int, re.findall(r"\b\d+\b", _ORDINALS.sub("", str(error))))}
+    text = _ORDINALS.sub("", str(error))
+    if broadcast := _BROADCAST.search(text):
+        text = " ".join(broadcast.groups())
+    numbers = {*map(int, re.findall(r"\b\d+\b", text))}
     if len(numbers) == 2 and len(others := numbers - {*primes, 0}) == 1 and 0 not in numbers:
         raise Told(*numbers - others, *others)
 

@@ -32,6 +32,8 @@ def test_each_input_changes_on_its_own_and_only_those_that_are_needed_are_added(
         (lambda self, x: self.fc(x.repeat(1, 2)), 12),
         (lambda self, x: self.fc(torch.cat([x, torch.ones(1, 4)], 1)), 20),
         (lambda self, x: torch.cat([x, torch.ones(1, 7)]), 7),
+        (lambda self, x: x - torch.ones(7), 7),
+        (lambda self, x: nn.functional.conv_transpose1d(x[..., None], torch.ones(5, 1, 1)), 5),
     ],
 )
 def test_a_layer_or_an_error_tells_a_width(forward, width):

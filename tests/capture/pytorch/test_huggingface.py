@@ -172,6 +172,7 @@ SERIES |= {"encoder_layers": 1, "decoder_layers": 1}
             | {"future_time_features": "f32[1,4,2]"},
         ),
         ("ClapAudioModel", {"depths": [1] * 4}, {"input_features": "f32[1,1,100,64]"}),
+        ("SpeechT5HifiGan", {}, {"spectrogram": "f32[1,128,80]"}),
         ("DacModel", {"n_codebooks": 1}, {"input_values": "f32[1,1,16000]"}),
         ("LayoutLMModel", SMALL, {"input_ids": "i64[1,128]", "bbox": "i64[1,128,4]"}),
         ("MusicgenForCausalLM", SMALL, {"input_ids": "i64[4,128]"}),
