@@ -49,7 +49,8 @@ class Patterns:
             form, stated = self._form_and_facts(item)
             variants = self._variants[form, stated]
             variant = variants.setdefault(self._signature(item), len(variants))
-            self._known[item.id] = self._code((form, variant))
+            inner = item.subgraphs if isinstance(item, Block) else ()  # They may get panels too.
+            self._known[item.id] = self._code((form, variant, *map(self.of, inner)))
         return self._known[item.id]
 
     def _code(self, key: Hashable) -> int:

@@ -1,0 +1,32 @@
+"""Blocks that share a panel must agree in the panels of their parts."""
+
+from families import draw, nn, torch
+
+
+class Inner(nn.Module):
+    def __init__(self, width, value):
+        super().__init__()
+        self.layer = nn.Linear(width, width)
+        self.register_buffer("table", torch.arange(width) * value)
+
+    def forward(self, x):
+        return (self.layer(x) * self.table).sin()
+
+
+class Outer(nn.Module):
+    def __init__(self, width, value):
+        super().__init__()
+        self.inner = Inner(width, value)
+
+    def forward(self, x):
+        return x + self.inner(x)
+
+
+def test_equal_patterns_have_parts_of_equal_patterns_whatever_is_asked_first():
+    model = nn.Sequential(Outer(8, 1.0), nn.Linear(8, 16), Outer(16, 1.0), Outer(16, 2.0))
+    outline = draw(model, "f32[2,8]")._outline
+    blocks = [block for block in outline.root.walk() if block.type == "Outer"]
+    outer = [outline.patterns.of(block) for block in blocks]
+    inner = [outline.patterns.of(block.subgraphs[0]) for block in reversed(blocks)][::-1]
+    assert outer[0] == outer[1] != outer[2]
+    assert inner[0] == inner[1] != inner[2]
