@@ -12,6 +12,7 @@ from modelviz.passes.records import Block
 from modelviz.passes.side_work.digest_side_work import digest_side_work
 from modelviz.passes.side_work.drop_side_work import drop_side_work, side_work
 from modelviz.passes.side_work.lift_shared_work import lift_shared_work
+from modelviz.passes.side_work.show_channel_moves import show_channel_moves
 from modelviz.passes.side_work.show_lost_parts import show_lost_parts
 from modelviz.passes.simplifying.absorb_weights import absorb_weights, note_sharing
 from modelviz.passes.simplifying.mark_layer_scans import mark_layer_scans
@@ -45,6 +46,7 @@ def outlined(
     net.side = side_work(net) - keep
     name_the_rest(net)
     show_lost_parts(net)
+    show_channel_moves(net)
     lift_shared_work(net)
     whole = net.tree.built(net.edges)
     return digest_side_work(whole, drop_side_work(whole, net.side))

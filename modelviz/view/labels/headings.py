@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Hashable, Sequence
 from difflib import SequenceMatcher
 
+from modelviz.ir.graph import GraphKind
 from modelviz.ir.measure import count_text
 from modelviz.ir.traverse import error_in
 from modelviz.passes.records import Block, block_of, idiom_of
@@ -66,7 +67,8 @@ def panel_heading(sheet: Sheet, others: list[Sheet]) -> list[str]:
     """If another panel shows the same class, it says how it differs from the most used."""
     slot, block = sheet.top.slot, sheet.top.slot.first
     assert isinstance(block, Block)
-    name, kind = name_of(slot), class_of(slot)
+    name = name_of(slot)
+    kind = "" if block.kind == GraphKind.FUNCTION and block.method and name else class_of(slot)
     idiom = block.idiom.name if block.idiom else ""
     is_numbered = is_entry(block.title) and not (idiom and name == block.title and "." not in name)
     what = idiom if idiom.startswith(kind or idiom) else kind  # As in "Linear + LoRA".

@@ -84,7 +84,7 @@ def frame_of(slot: Slot) -> Frame:
     if slot.outline.wishes.is_literal:
         return Frame(slot.id, title, (joined(kind, settings_text(block)), joined(*notes)), form)
     has_tied = notes and slot.level > 0 and not is_copies and ties_within(block)
-    line = joined(kind * (block.repeat != 1), *notes) + " with tied" * bool(has_tied)
+    line = joined(kind * (block.repeat != 1), *notes) + " incl. tied" * bool(has_tied)
     return Frame(slot.id, title, (line,), form)
 
 
@@ -249,7 +249,8 @@ def _block_title(slot: Slot, block: Block, has_panel: bool = False) -> tuple[str
         inner = name_of(slot.children[0]) if len(slot.children) == 1 else ""
         name = name if name != block.title else inner
         is_over_time = any(i and i.role == Role.RECURRENT for i in map(idiom_of, slot.steps))
-        loop = "" if is_over_time and not slot.outline.wishes.is_literal else block.title
+        is_as_written = slot.outline.wishes.is_literal or slot.outline.is_small
+        loop = block.title if is_as_written or not is_over_time else ""
         title = f"{name or loop} ×{block.repeat}".lstrip() + " steps" * is_over_time
         return title + f", ×{slot.count}" * (slot.count > 1), loop * bool(name)
     title = name or kind or (block.idiom.name if block.idiom else block.type)
