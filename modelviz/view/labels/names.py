@@ -196,6 +196,8 @@ def own_name(item: Item) -> str:
         weights = (name for step in block.all_nodes() for name in step.weights)
         is_plain = all(inner.kind != GraphKind.MODULE for inner in block.subgraphs)
         return "".join(re.findall(r"(\w+\.\d+)\.", next(weights, ""))[-1:]) * is_plain
+    if block.title == "default" and (holder := re.search(r"(\w+)\.default$", block.path)):
+        return holder[1]  # The dict of modules that it lies in, as in `lora_A.default`.
     return re.sub(r"^(\d+\.)+(?=\d+$)", "", block.title)
 
 

@@ -38,3 +38,20 @@ def test_the_halves_have_their_authors_names():
 
     shown = words(modelviz.trace(net, modelviz.spec("f32[2,8]")))
     assert "shrink\nLoRA A 8 → 2" in shown and "grow\nLoRA B 2 → 8" in shown
+
+
+def test_halves_that_lie_in_dicts_have_the_names_of_those():
+    from torch_models import nn
+
+    class Adapted(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.base_layer = nn.Linear(8, 8)
+            self.narrow = nn.ModuleDict({"default": nn.Linear(8, 2)})
+            self.widen = nn.ModuleDict({"default": nn.Linear(2, 8)})
+
+        def forward(self, x):
+            return self.base_layer(x) + self.widen["default"](self.narrow["default"](x))
+
+    shown = words(modelviz.trace(Adapted(), modelviz.spec("f32[2,8]")))
+    assert "narrow\nLoRA A 8 → 2" in shown and "widen\nLoRA B 2 → 8" in shown
