@@ -80,6 +80,7 @@ def reader(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(webbrowser, "open", lambda address: True)
     monkeypatch.setenv("BROWSER", "true")
+    monkeypatch.setenv("COLUMNS", "120")  # As where output goes to no terminal.
     monkeypatch.setenv("PET_STANDALONE", "1")  # torchrun then takes a free port.
     monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
     shutil.copytree(ROOT / "examples", "examples")
@@ -136,6 +137,8 @@ def run_command(command):
 
 def run_process(words, env):
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    # A job that a shell started in the background ignores SIGINT, and so would its children.
+    pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(words, env=os.environ | env, text=True, **pipes) as process:
         said = ""
         for line in process.stdout:

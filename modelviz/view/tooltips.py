@@ -21,6 +21,7 @@ def tooltip(item: Box | Frame) -> str:
         lines = [path or first.title or item.title]
         lines += [".".join(filter(None, (first.type, first.method)))]
         lines += [inner.path for inner in first.subgraphs if not first.title][:_MOST_ARRAYS]
+        lines += [step.title + step.part for step in first.nodes if step.part][:_MOST_ARRAYS]
         lines += [f"{name}: {spec}" for name, spec in list(first.inputs.items())[:_MOST_ARRAYS]]
     else:
         lines = [first.title + first.part]

@@ -10,7 +10,8 @@ pytestmark = needs("jax", "0.6")
 
 
 def placed(shape, *axes):
-    mesh = jax.sharding.AbstractMesh((2, 4), ("data", "model"))
+    auto = (jax.sharding.AxisType.Auto,) * 2  # The newest JAX has explicit axes by default.
+    mesh = jax.sharding.AbstractMesh((2, 4), ("data", "model"), axis_types=auto)
     return jax.ShapeDtypeStruct(
         shape, "float32", sharding=NamedSharding(mesh, PartitionSpec(*axes))
     )
