@@ -6,7 +6,7 @@ from typing import Any
 from modelviz.explorer.items import Tree
 from modelviz.figure import Figure
 from modelviz.ir.overlay import Overlay
-from modelviz.passes.records import Block, Group, Item, Role
+from modelviz.passes.records import Block, Group, Item, Role, block_of
 from modelviz.render.svg import screen_scale, to_svg
 from modelviz.render.theme import load_theme
 from modelviz.view.heat import share_of, with_heat
@@ -66,7 +66,7 @@ def _parts(uses: list[Item], tree: Tree) -> list[list[Item]]:
 
 def _own(use: Item, tree: Tree) -> Iterator[Item]:
     """A figure regroups the tree's items, so this looks through the groups that it has made."""
-    inner = use if isinstance(use, Block) else use.layer
+    inner = block_of(use)
     if use.id in tree.by_id:
         yield tree.by_id[use.id]
     elif inner:

@@ -8,6 +8,7 @@ from modelviz.view.model import Model
 from modelviz.view.options import Options
 from modelviz.view.paths import matches
 from modelviz.view.records import Form, View
+from modelviz.wording import listed
 
 _MOST_NAMED = 4
 _WORTH_TELLING = 0.05
@@ -26,11 +27,10 @@ def closing_notice(view: View, model: Model, options: Options) -> str:
     if not closed or not options.fits_page:
         return ""
     names = list(dict.fromkeys(block.path or box.title for box, block in closed))
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
     path = next((block.path for _, block in closed if block.path), "")
     how = f"Open one with --expand {shlex.quote(path)}, or all with" if path else "Open them with"
     return (
-        f"Closed to fit the page: {', '.join(names[:_MOST_NAMED])}{more}.\n"
+        f"Closed to fit the page: {listed(names, _MOST_NAMED)}.\n"
         f"{how} --depth {_depth_to_open(model.simple)}. --out net.html has everything."
     )
 

@@ -15,16 +15,12 @@ def find_snake(net: Net, unit: Unit) -> None:
         return
     units, _ = back_to_one(unit, _may_belong)
     rest = [other for other in units[1:] if other.op not in _SCALINGS]
-    if len(rest) == 2 and _is_square(rest[0]) and rest[1].op == "sin" and is_closed(units, unit):
+    if len(rest) == 2 and rest[0].is_square and rest[1].op == "sin" and is_closed(units, unit):
         group_first(net, [with_weights(units), units], Idiom("Snake", Role.ACTIVATION))
-
-
-def _is_square(unit: Unit) -> bool:
-    return unit.op == "square" or (unit.op == "pow" and unit.number("right") == 2)
 
 
 def _may_belong(unit: Unit) -> bool:
     if len(unit.data) != 1:
         return False
     is_dividend = "left" not in unit.step.settings and unit.operands[0] in unit.data
-    return is_dividend if unit.op == "div" else unit.op in ("mul", "sin") or _is_square(unit)
+    return is_dividend if unit.op == "div" else unit.op in ("mul", "sin") or unit.is_square

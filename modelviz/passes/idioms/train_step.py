@@ -87,7 +87,7 @@ def _loss(net: Net, steps: list[Step]) -> str:
     units = (net.units[step.id] for step in steps if step.id in net.units)
     terms = [unit for unit in units if unit.is_learned and unit.op not in _AVERAGING]
     ops = [unit.op for unit in terms]
-    if ops == ["sub", "square"] or (ops == ["sub", "pow"] and terms[1].number("right") == 2):
+    if len(ops) == 2 and ops[0] == "sub" and terms[1].is_square:
         return "squared error"
     if ops == ["log_softmax"]:
         return "cross-entropy"

@@ -103,6 +103,10 @@ class Unit(Struct, eq=False):
         return self.op in ("mul", "div") and self.is_arithmetic and len(self.operands) == 1
 
     @property
+    def is_square(self) -> bool:
+        return self.op == "square" or (self.op == "pow" and self.number("right") == 2)
+
+    @property
     def data(self) -> list[Value]:
         """The operands that depend on an input."""
         return [value for value in self.operands if value.origin.outermost.is_live]

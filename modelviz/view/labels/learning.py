@@ -5,7 +5,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from modelviz.ir.measure import count_text, share_text, weights_of
-from modelviz.passes.records import Block, Item, Role, idiom_of
+from modelviz.passes.records import Item, Role, block_of, idiom_of
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
@@ -114,7 +114,7 @@ def learning_note(slot: Slot, around: Slot) -> str:
 
 def reuses_weights(slot: Slot) -> bool:
     """Whether it is a loss, a backward pass or an update. Weights are told on the way forward."""
-    block = slot.first if isinstance(slot.first, Block) else slot.first.layer
+    block = block_of(slot.first)
     return block is not None and slot.outline.is_phase(block)
 
 

@@ -24,14 +24,14 @@ _PLAIN = {
     Role.RANDOM: rf".*drop.*|{_ENTRY}",
 }
 """Names that say no more than the layer's own words do."""
-_LIST = r"layers?|blocks?|net(work)?|mlp|seq(uential)?|model|main|body|features|modules?(_list)?"
+_HOLDER = r"net(work)?|seq(uential)?|model|main|body|features|modules?(_list)?"
+"""What a list is called whose entries are not what its name says, as `layers` are layers."""
+_LIST = rf"layers?|blocks?|mlp|{_HOLDER}"
 """What a list of modules is called for want of a name."""
 _NUMBERED = r"linear_\d+|Dense(General)?_\d+|Embed_\d+"
 """The names that Haiku and Linen make up for their own layers."""
 _DEED = r"_?(get|compute|calculate|apply|make|build|create|prepare)_\w+"
 """A method's name that says what the code does, where the field has a word for the result."""
-_HOLDER = r"net(work)?|seq(uential)?|model|main|body|features|modules?(_list)?"
-"""What a list is called whose entries are not what its name says, as `layers` are layers."""
 _BARE_WEIGHTS = ("w", "W", "b", "weight", "kernel", "bias", "scale")
 _NAMED_BY_WEIGHTS = (Role.LINEAR, Role.CONV, Role.EMBEDDING)
 _SAME_START = 7

@@ -9,7 +9,7 @@ from modelviz.ir.graph import Transform
 from modelviz.ir.measure import weights_of
 from modelviz.ir.reading_texts import TROUBLES, range_text
 from modelviz.ir.readings import Cause, Reading, Readings, Stats, Trouble, pooled
-from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
+from modelviz.passes.records import Group, Item, Role, Step, block_of, idiom_of
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.heat import percent
 from modelviz.view.records import Bar, Box, Chart, Form, Frame, Health, Topic
@@ -62,7 +62,7 @@ def _blame(box: Box, slot: Slot, guilty: Item, cause: Cause) -> None:
 def _copy_name(slot: Slot, guilty: Item) -> str:
     """Its path as far as that tells it from the other copies, such as `blocks.9`."""
     members, span = slot.members, slot.outline.span
-    paths = [block.path if (block := _block_of(member)) else "" for member in members]
+    paths = [block.path if (block := block_of(member)) else "" for member in members]
     if len(set(paths)) == 1:
         around = slot.parent.members if slot.parent and members[1:] else ()
         outer = next((m for m in around if span(guilty).start in span(m)), None)
@@ -71,10 +71,6 @@ def _copy_name(slot: Slot, guilty: Item) -> str:
     own = parts[next(place for place, member in enumerate(members) if member is guilty)]
     differing = [n for n in range(len(own)) if any(p[n : n + 1] != [own[n]] for p in parts)]
     return "".join(own[: max(differing, default=len(own)) + 1]).rpartition("/~/")[2]
-
-
-def _block_of(item: Item) -> Block | None:
-    return item if isinstance(item, Block) else item.layer
 
 
 def _runs_of(slot: Slot, readings: Readings) -> list[list[Reading]]:
@@ -88,7 +84,7 @@ def _runs_of(slot: Slot, readings: Readings) -> list[list[Reading]]:
 
 def result_id(item: Item, readings: Readings) -> str:
     """The op or call whose readings are of what the item gives. Empty if that was not measured."""
-    if not (block := _block_of(item)):
+    if not (block := block_of(item)):
         assert isinstance(item, Step)
         measured = (
             n for n in item.covers[::-1] if (runs := readings.runs.get(n)) and runs[0].stats
