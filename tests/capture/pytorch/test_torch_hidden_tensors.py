@@ -95,6 +95,16 @@ def test_results_that_are_no_tensors(leave, spec):
     assert found == spec and flows(graph, "x", name) and "No line" not in graph.remark
 
 
+def test_a_list_of_sizes_keeps_its_edge_and_an_equal_list_gets_none():
+    def model(x, sizes):
+        lengths = sizes.tolist()
+        return {"cut": torch.split(x, lengths)[0], "fixed": x.exp().split([1, 2])[0]}
+
+    graph = graph_of(model, X, torch.tensor([1, 2]))
+    assert flows(graph, "sizes", "cut") and not flows(graph, "sizes", "fixed")
+    assert "No line" not in graph.remark
+
+
 def elsewhere(x):
     with concurrent.futures.ThreadPoolExecutor() as pool:
         return torch.relu(pool.submit(torch.exp, x).result())

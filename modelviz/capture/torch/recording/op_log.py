@@ -208,7 +208,9 @@ class OpLog:
         if self.backward and is_kernel:
             fields |= self.backward.kernel_fields()
         view = made[0] if len(made) == 1 and not written else None
-        read = [(operand, self._sources(operand, view)) for operand in operands]
+        # A list that `tolist` gave is known as a whole, though its integers are not.
+        lists = [v for v in (*args, *kwargs.values()) if type(v) is list and self.escaped(v)]
+        read = [(operand, self._sources(operand, view)) for operand in (*operands, *lists)]
         sources = [source for _, found in read for source in found]
         event = self.event(title, sources, NodeKind.RANDOM if did.draws else NodeKind.OP, **fields)
         if self.backward and not is_kernel and torch.is_grad_enabled():
