@@ -12,6 +12,7 @@ from torch_models import net, nn, node, torch
 
 import modelviz
 from modelviz.capture.torch.probing.statistics import stats_of
+from modelviz.capture.torch.recording.backward_pass import nodes_behind
 from modelviz.targets.tracing import probe_target
 
 X = torch.randn(5, 4, generator=torch.Generator().manual_seed(1))
@@ -314,6 +315,30 @@ def test_no_activation_is_kept():
         return x * (storage() is None)
 
     assert probed(net(forward, a=None, b=None), X)["rows"][0]["std"] > 0
+
+
+def test_autograd_keeps_no_history_that_no_gradient_needs():
+    def forward(self, x):
+        x = self.c(self.b(self.a(x)).relu_())
+        x.register_hook(print)
+        return x.zero_() + len([*nodes_behind(x)])
+
+    # The node of `zero_`, one for all that came before, and its anchor.
+    assert probed(net(forward, a=None, b=None, c=None), X)["rows"][0]["mean"] == 3
+
+
+def test_a_gradient_that_no_name_foretells_goes_through_forgotten_calls():
+    def forward(self, x):
+        y = self.b(self.a(x.requires_grad_()))
+        return torch.autograd.grad(y, x, torch.ones_like(y))[0]
+
+    model = net(forward, a=None, b=None)
+    assert told(probed(model, X.clone())["rows"][0]) == numbers(model(X.clone()))
+
+
+def test_a_closed_over_operand_of_vmap_may_come_from_a_module():
+    model = net(lambda self, x: torch.vmap(lambda row: row + self.fc(x))(x), fc=None)
+    assert told(row(probed(model, X), "fc")) == numbers(model.fc(X))
 
 
 def test_a_checkpoint_from_the_hub(tmp_path):

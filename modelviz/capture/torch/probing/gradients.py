@@ -5,6 +5,7 @@ several times the memory. So names decide, and a run that has kept too little is
 """
 
 import re
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from enum import Enum, auto
 from typing import Any
@@ -14,10 +15,12 @@ import torch
 from modelviz.capture.request import Request, gist
 from modelviz.capture.torch.recording.op_log import OpLog
 from modelviz.capture.torch.run import arguments_of, entry
-from modelviz.capture.torch.tensors import nests
+from modelviz.capture.torch.tensors import nests, plainly
 from modelviz.ir.saved_outputs import SAVED
 
 _OF_TRAINING = re.compile("loss|backward|grad$|label|target|criterion|entropy", re.IGNORECASE)
+_is_transformed = torch._C._are_functorch_transforms_active
+"""Private: nothing else tells that a `vmap` is running, which rewrites an autograd Function."""
 
 
 class Keeps(Enum):
@@ -51,6 +54,26 @@ def saving(keeps: Keeps) -> AbstractContextManager[Any]:
     if keeps != Keeps.NOTHING:
         return nullcontext()
     return torch.autograd.graph.saved_tensors_hooks(lambda _: None, unpack)
+
+
+class _Forgotten(torch.autograd.Function):
+    """Becomes the `grad_fn` of a tensor that it returns without having it for an operand."""
+
+    @staticmethod
+    def forward(_: Any, anchor: torch.Tensor, tensor: Callable[[], torch.Tensor]) -> torch.Tensor:
+        return tensor()
+
+
+def forget_history(tensor: torch.Tensor) -> None:
+    """Frees the autograd nodes behind a tensor. It still requires a gradient, and is no leaf.
+
+    The nodes are small, but the C heap puts them between the activations, and then cannot use the
+    gaps again: with them, GPT-2 takes a quarter more memory.
+    """
+    with plainly():
+        is_own = type(tensor) is torch.Tensor and tensor._base is None
+        if is_own and tensor.grad_fn and torch.is_grad_enabled() and not _is_transformed():
+            _Forgotten.apply(torch.empty(0, requires_grad=True), lambda: tensor)
 
 
 def take_gradient(log: OpLog, loss: torch.Tensor) -> None:

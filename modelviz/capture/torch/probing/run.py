@@ -8,6 +8,7 @@ from modelviz.capture.request import ModelFailure, Request
 from modelviz.capture.torch.probing.gradients import (
     Keeps,
     RunAgain,
+    forget_history,
     likely_needs,
     loss_in,
     saving,
@@ -17,7 +18,7 @@ from modelviz.capture.torch.probing.live import Live
 from modelviz.capture.torch.probing.meter import Meter
 from modelviz.capture.torch.probing.new_weights import initialise
 from modelviz.capture.torch.probing.real_values import with_values
-from modelviz.capture.torch.recording.events import Event
+from modelviz.capture.torch.recording.events import Event, Scope
 from modelviz.capture.torch.recording.op_log import OpLog
 from modelviz.capture.torch.run import run
 from modelviz.capture.torch.tensors import plainly
@@ -64,6 +65,16 @@ class _ProbeRun(Meter):
         for weight in self._plain_weights() if self._keeps == Keeps.FOR_PLAIN_WEIGHTS else ():
             weight.requires_grad_()
         super().before_model(inputs)
+
+    def after_call(self, scope: Scope, results: list[torch.Tensor]) -> None:
+        super().after_call(scope, results)
+        for tensor in results if self._keeps == Keeps.NOTHING else ():
+            forget_history(tensor)
+
+    def before_backward(self, roots: list[torch.Tensor]) -> None:
+        if self._keeps == Keeps.NOTHING:
+            raise RunAgain(Keeps.ACTIVATIONS)
+        super().before_backward(roots)
 
     def after_model(self, result: Any) -> None:
         log = self._log
