@@ -31,8 +31,9 @@ def jax_case(net: Any, shape: tuple[int, ...], way: str, is_training: bool) -> t
 
     def weight(path: Any, like: Any) -> Any:
         axes = ["data" if "FSDP" in way else None, "model"]
-        is_second = any(name in jax.tree_util.keystr(path) for name in ("down", "/linear"))
-        return placed(like, *(axes[:: -1 if is_second else 1] if like.ndim == 2 else ()))
+        name = jax.tree_util.keystr(path)
+        axes = axes[::-1] if "down" in name or "/linear" in name else axes
+        return placed(like, *([None] * (like.ndim - 2) + axes if name.endswith("['w']") else ()))
 
     def step(params: Any, x: Any, opt_state: Any) -> Any:
         loss, grads = jax.value_and_grad(lambda p: (model.apply(p, x) ** 2).mean())(params)
@@ -52,8 +53,8 @@ def jax_cases() -> Iterator[Case]:
     import haiku as hk
     import jax
 
-    def mlp(x: Any, has_attention: bool = False) -> Any:
-        for _ in range(3):
+    def mlp(x: Any, has_attention: bool = False, depth: int = 3) -> Any:
+        for _ in range(depth):
             if has_attention:
                 y, init = hk.LayerNorm(-1, True, True)(x), hk.initializers.TruncatedNormal(0.02)
                 x += hk.MultiHeadAttention(8, 64, w_init=init)(y, y, y)
@@ -63,6 +64,7 @@ def jax_cases() -> Iterator[Case]:
     models = {
         "MLP": (mlp, (8192, 512)),
         "transformer": (partial(mlp, has_attention=True), (32, 256, 512)),
+        "scanned MLP": (lambda x: hk.layer_stack(6)(lambda x: mlp(x, depth=1))(x), (8192, 512)),
     }
     for mode in ("inference", "train step"):
         for name, (net, shape) in models.items():

@@ -64,6 +64,8 @@ class Lifetimes:
         self.times = {node.id: time for time, node in enumerate(self.nodes)}
         self._shards = self._shards_of(graph)
         self.buffers: list[Buffer] = []
+        self.gathered: dict[int, int] = {}
+        """By time: the bytes that other devices lend to the op that runs then."""
         self.held: dict[tuple[str, int], Held] = {}
         """By the id of a node and the number of its output."""
         self._spans = self._spans_of(graph)
@@ -85,6 +87,8 @@ class Lifetimes:
                 is_op = op.kind in (NodeKind.OP, NodeKind.RANDOM)
                 held = self.shared(op, port) if is_op else self.operands(op)
                 self.held[op.id, port] = self.new(op, port) if held is None else held
+            if self._shards and (size := self._shards.gathered[op.id]):
+                self.gathered[self.times[op.id]] = size
         for edge in (edge for op in ops for edge in self.into[op.id] if edge.loop):
             for buffer in self.held.get((edge.source, edge.port), ()):
                 buffer.end = max(buffer.end, self._spans[edge.loop].stop - 1)
@@ -133,7 +137,7 @@ class Lifetimes:
         if not ((spread := distribution_of(graph)) and spread.has_devices):
             return None
         mesh = (size for _, size in spread.mesh if self.splits_activations)
-        return ShardSizes(self.nodes, self.into, self.phases, mesh)
+        return ShardSizes(self.nodes, self.into, self.homes, self.phases, mesh)
 
     def _size(self, node: Node, port: int) -> int:
         return self._shards.bytes_of(node, port) if self._shards else node.output(port).nbytes

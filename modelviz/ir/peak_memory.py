@@ -61,7 +61,7 @@ def peak_memory(graph: Graph) -> PeakMemory | None:
     for buffer in (buffer for buffer in lives.buffers if not buffer.is_guest):
         changes[0 if buffer.is_reserved else buffer.start] += buffer.size
         changes[buffer.end + 1] -= buffer.size
-    levels = list(accumulate(changes))
+    levels = [own + lives.gathered.get(time, 0) for time, own in enumerate(accumulate(changes))]
     peak, states = max(levels), _optimizer_state(lives)
 
     def total(wanted: Callable[[Buffer], bool]) -> int:

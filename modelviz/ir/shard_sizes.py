@@ -7,17 +7,21 @@ from a split operand, much as XLA would have it, and each axis of the mesh serve
     x[8/2, 64] @ w[64, 256/4]       gives [8/2, 256/4]
     x[8/2, 64] @ w[64/2, 256]       gives [8/2, 256], since the batch has taken that axis
 
+In the second case the product needs all of `w`, which is gathered for as long as it runs.
 Axes are matched by size and position, so this is an estimate.
 """
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 
 from modelviz.ir.distribution import device_bytes
-from modelviz.ir.graph import Edge, Node, NodeKind
+from modelviz.ir.graph import Edge, Graph, Node, NodeKind
 from modelviz.ir.phases import Phases
+from modelviz.ir.specs import Spec
+from modelviz.ir.traverse import ancestors
 
 Shape = tuple[int, ...]
 Split = tuple[int, ...]
@@ -31,12 +35,15 @@ class ShardSizes:
         self,
         nodes: Sequence[Node],
         into: Mapping[str, list[Edge]],
+        parents: Mapping[str, Graph],
         phases: Phases,
         mesh: Iterable[int],
     ) -> None:
         """`nodes` are in the order they ran. With no `mesh`, no split passes through an op."""
-        self._by_id, self._into = {node.id: node for node in nodes}, into
+        self._by_id, self._into, self._parents = {node.id: node for node in nodes}, into, parents
         self._mesh = [size for size in mesh if size > 1][:_MOST_MESH_AXES]
+        self.gathered: Counter[str] = Counter()
+        """By op: the bytes of the operands that it cannot read as they are split."""
         self._splits = {(node.id, 0): _given(node) for node in nodes if _given(node)}
         weights = (node for node in nodes if node.kind == NodeKind.PARAM and _given(node))
         of_weights = {node.output().shape: _given(node) for node in weights}
@@ -49,7 +56,7 @@ class ShardSizes:
             for port, spec in enumerate(op.outputs):
                 if is_late and spec.shape in of_weights:
                     self._splits[op.id, port] = of_weights[spec.shape]
-                elif self._mesh and not op.sharding:  # Within a shard_map, shapes are a shard's.
+                elif not op.sharding:  # Within a shard_map, shapes are a shard's.
                     self._splits[op.id, port] = self._taken_over(op, spec.shape)
 
     def bytes_of(self, node: Node, port: int) -> int:
@@ -58,16 +65,28 @@ class ShardSizes:
         return -(-node.output(port).nbytes // math.prod(self._splits.get((node.id, port), ())))
 
     def _taken_over(self, op: Node, shape: Shape) -> Split:
-        split, free = [1] * len(shape), list(self._mesh)
+        """Also notes what the op must gather."""
+        free, taken = list(self._mesh), dict[int | None, int]()  # None is an axis that is summed.
         edges = self._into.get(op.id, ())
         for edge in sorted(edges, key=lambda edge: edge.source not in self._varying):
-            given = self._by_id[edge.source].output(edge.port).shape
-            for axis, parts in enumerate(self._splits.get((edge.source, edge.port), ())):
-                place = _place_of(op, edge.operand, given, axis, shape) if parts > 1 else None
-                is_open = place is None or (split[place] == 1 and not shape[place] % parts)
-                if parts > 1 and is_open and _take(free, parts) and place is not None:
-                    split[place] = parts
-        return tuple(split)
+            (given, split), kept = self._operand(edge), 1
+            for axis, parts in ((axis, parts) for axis, parts in enumerate(split) if parts > 1):
+                place = _place_of(op, edge.operand, given.shape, axis, shape)
+                is_open = place is None or not (place in taken or shape[place] % parts)
+                if taken.get(place) == parts or (is_open and _take(free, parts)):
+                    taken[place], kept = parts, kept * parts
+            if op.flops and kept < math.prod(split):
+                self.gathered[op.id] += given.nbytes // kept
+        return tuple(taken.get(axis, 1) for axis in range(len(shape)))
+
+    def _operand(self, edge: Edge) -> tuple[Spec, Split]:
+        """Of a weight that is stacked for a scan, each round reads one slice."""
+        source = self._by_id[edge.source]
+        given, split = source.output(edge.port), self._splits.get((edge.source, edge.port), ())
+        for part in ancestors(edge.target, self._parents) if source.weights else ():
+            if part.repeat > 1 and given.shape[1:] and given.shape[0] == part.repeat:
+                return Spec(given.shape[1:], given.dtype), split[1:]
+        return given, split
 
 
 def _given(node: Node) -> Split:
