@@ -11,10 +11,10 @@ from modelviz.compare.detail import ChangeKind, Detail
 from modelviz.compare.listing.change_list import change_text
 from modelviz.compare.listing.changes import Change
 from modelviz.ir.graph import OP_KINDS, Edge, Graph, Node
-from modelviz.ir.overlay import Listed, Mark, Overlay, Tone
 from modelviz.passes.records import Block, Step
 from modelviz.passes.regroup import holding
 from modelviz.view.model import Model
+from modelviz.view.overlay import Listed, Mark, Overlay, Tone
 
 ItemT = TypeVar("ItemT", Step, Block)
 

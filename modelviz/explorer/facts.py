@@ -7,7 +7,6 @@ from typing import Any
 from modelviz.explorer.training import training_facts
 from modelviz.ir.graph import OP_KINDS, NodeKind
 from modelviz.ir.measure import flops_of, memory_of, params_of
-from modelviz.ir.overlay import Tone
 from modelviz.ir.specs import Spec
 from modelviz.passes.records import Block, Item, Role, Sharing, Step
 from modelviz.passes.regroup import holding
@@ -15,6 +14,7 @@ from modelviz.passes.vocabulary import is_end, role_of
 from modelviz.view.labels.phrases import contents_text, last_name, settings_text
 from modelviz.view.labels.texts import op_text
 from modelviz.view.model import Model
+from modelviz.view.overlay import Tone
 from modelviz.view.records import Form
 
 OPS = (*OP_KINDS, NodeKind.CONST)

@@ -5,13 +5,13 @@ from typing import Any
 
 from modelviz.explorer.items import Tree
 from modelviz.figure import Figure
-from modelviz.ir.overlay import Overlay
 from modelviz.passes.records import Block, Group, Item, Role, block_of
 from modelviz.render.svg import screen_scale, to_svg
 from modelviz.render.theme import load_theme
 from modelviz.view.heat import share_of, with_heat
 from modelviz.view.labels.readings import result_id
 from modelviz.view.options import MEASURES, TIME
+from modelviz.view.overlay import Overlay
 from modelviz.view.records import Box, Form, Frame
 
 

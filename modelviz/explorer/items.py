@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from modelviz.analysis.distribution import placement_of
 from modelviz.explorer.facts import OPS, Facts
-from modelviz.ir.distribution import placement_of
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.traverse import parent_map
 from modelviz.passes.equality.find_repeats import Repeats, hoist_constants

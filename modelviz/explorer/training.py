@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from modelviz.ir.distribution import Distribution, device_bytes, placement_of
+from modelviz.analysis.distribution import Distribution, device_bytes, placement_of
 from modelviz.ir.graph import GraphKind
 from modelviz.ir.measure import bytes_text, share_text
 from modelviz.passes.records import Item, Step

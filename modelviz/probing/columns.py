@@ -6,13 +6,13 @@ from statistics import fmean
 
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.measure import weights_of
-from modelviz.ir.reading_texts import TROUBLES, number_text, range_text, seconds_text
 from modelviz.ir.readings import Stats, pooled
 from modelviz.probing.findings import Findings
 from modelviz.probing.rows import measures, seconds_by_round
 from modelviz.tables.extra import Extra
 from modelviz.tables.rows import Row
 from modelviz.view.heat import percent
+from modelviz.view.reading_texts import TROUBLES, number_text, range_text, seconds_text
 
 
 def probe_columns(findings: Findings) -> Extra:

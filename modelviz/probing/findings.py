@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import Any
 
 from modelviz.ir.graph import FROZEN, Graph, Node, NodeKind
-from modelviz.ir.overlay import Overlay
-from modelviz.ir.reading_texts import TROUBLES, contents_text
 from modelviz.ir.readings import WEIGHTS, Readings, Trouble
 from modelviz.ir.traverse import ancestors, parent_map, successors
 from modelviz.passes.vocabulary import is_backward
+from modelviz.view.overlay import Overlay
+from modelviz.view.reading_texts import TROUBLES, contents_text
 
 _LEAVES = {NodeKind.INPUT: "input", NodeKind.PARAM: "weight", NodeKind.STATE: "buffer"}
 _LEAVES |= {NodeKind.CONST: "constant"}

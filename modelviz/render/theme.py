@@ -12,11 +12,11 @@ from msgspec import Struct
 
 import modelviz.templates as templates
 from modelviz.errors import ModelvizError, suggestion
-from modelviz.ir.overlay import Tone
 from modelviz.layout.looks import FADED, HEAT_STEPS
 from modelviz.passes.records import Role
 from modelviz.validation import checked
 from modelviz.view.options import THEMES
+from modelviz.view.overlay import Tone
 
 _FADING, _TINT = 0.5, 0.82
 """How much of the background is in what is faded, and in a fill that stands for a strong colour."""

@@ -1,6 +1,6 @@
 """What a summary says of the peak of memory."""
 
-from modelviz.ir.peak_memory import PeakMemory
+from modelviz.analysis.peak_memory import PeakMemory
 from modelviz.tables.extra import Extra
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from modelviz.ir.distribution import (
+from modelviz.analysis.distribution import (
     collectives_in,
     device_bytes,
     distribution_of,

@@ -5,9 +5,9 @@ import shutil
 from collections.abc import Sequence
 from typing import Any
 
+from modelviz.analysis.peak_memory import peak_memory
 from modelviz.ir.graph import Graph
 from modelviz.ir.measure import bytes_text, flops_text
-from modelviz.ir.peak_memory import peak_memory
 from modelviz.ir.traverse import error_in
 from modelviz.tables import for_people as tables
 from modelviz.tables import for_programs as records

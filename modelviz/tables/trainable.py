@@ -1,6 +1,6 @@
 """What a summary says of the weights that learn. For people, nothing if all do."""
 
-from modelviz.ir.frozen import frozen_in
+from modelviz.analysis.frozen import frozen_in
 from modelviz.ir.graph import Graph
 from modelviz.ir.measure import count_text, share_text
 from modelviz.tables.extra import Extra

@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from modelviz.ir.graph import GraphKind, Transform
 from modelviz.ir.measure import bytes_text, count_text, flops_of, flops_text, memory_of, params_of
-from modelviz.ir.overlay import Overlay
-from modelviz.ir.reading_texts import seconds_text
 from modelviz.passes.records import Block, Item
 from modelviz.passes.vocabulary import is_end, is_transform
 from modelviz.view.options import TIME
+from modelviz.view.overlay import Overlay
+from modelviz.view.reading_texts import seconds_text
 
 
 def with_heat(overlay: Overlay, root: Block, measure: str) -> Overlay:

@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from modelviz.ir.distribution import distribution_of
-from modelviz.ir.fixed_tables import are_fixed_tables
-from modelviz.ir.frozen import frozen_in
+from modelviz.analysis.distribution import distribution_of
+from modelviz.analysis.fixed_tables import are_fixed_tables
+from modelviz.analysis.frozen import frozen_in
 from modelviz.ir.graph import Graph
-from modelviz.ir.overlay import Overlay
 from modelviz.passes.pipeline import outlined, simplified
 from modelviz.passes.records import Block
 from modelviz.passes.simplifying.merge_expressions import unsimplified
+from modelviz.view.overlay import Overlay
 from modelviz.view.paths import Modules
 
 if TYPE_CHECKING:
-    from modelviz.ir.peak_memory import PeakMemory
+    from modelviz.analysis.peak_memory import PeakMemory
 
 
 class Model:
@@ -38,7 +38,7 @@ class Model:
     @cached_property
     def peak_memory(self) -> "PeakMemory | None":
         """A diff holds two versions, and has none."""
-        from modelviz.ir.peak_memory import peak_memory
+        from modelviz.analysis.peak_memory import peak_memory
 
         return None if self._given else peak_memory(self.traced)
 

@@ -10,7 +10,6 @@ from msgspec import Struct
 
 from modelviz.ir.graph import Edge, NodeKind, Transform
 from modelviz.ir.measure import flops_of, params_of
-from modelviz.ir.overlay import Overlay, Tone
 from modelviz.ir.traverse import ancestors, parent_map
 from modelviz.passes.close_layers import close_layers
 from modelviz.passes.equality.find_repeats import Repeats, hoist_constants
@@ -21,6 +20,7 @@ from modelviz.passes.simplifying.merge_expressions import bridged
 from modelviz.passes.vocabulary import is_backward, is_end, is_level, is_transform
 from modelviz.view.edits.records import Edited, Show
 from modelviz.view.options import Prints
+from modelviz.view.overlay import Overlay, Tone
 
 _SMALL_MODEL = 16
 """In steps. So many fill half a page."""

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from modelviz.ir.overlay import Tone
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.passes.records import Item, Role
 from modelviz.view.edits.records import UNTOUCHED, Touch
+from modelviz.view.overlay import Tone
 
 
 class Form(StrEnum):

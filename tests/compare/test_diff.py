@@ -15,7 +15,7 @@ from flax import linen
 import modelviz
 from modelviz import ModelvizError, spec
 from modelviz.ir.graph import Edge, Graph, Node
-from modelviz.ir.overlay import Tone
+from modelviz.view.overlay import Tone
 
 X = spec("f32[2,4]")
 

@@ -10,8 +10,8 @@ import pytest
 from wiring import INPUTS, random_network
 
 import modelviz
-from modelviz.ir.overlay import Tone
 from modelviz.passes.pipeline import simplified
+from modelviz.view.overlay import Tone
 
 X = modelviz.spec("f32[2,4]")
 ACTIVATIONS = ("relu", "gelu", "silu", "elu")

@@ -21,10 +21,10 @@ from modelviz.capture.jax.recording.object_modules import Framework, ObjectRecor
 from modelviz.capture.jax.recording.recorder import JaxRecorder, MarkRole
 from modelviz.capture.names import joined
 from modelviz.capture.objects.signatures import left_open, main_method, module_of, with_optional
+from modelviz.capture.parameter_names import is_weight_name
 from modelviz.capture.request import Request
 from modelviz.errors import ModelvizError
 from modelviz.ir.graph import Graph, NodeKind
-from modelviz.ir.parameter_names import is_weight_name
 
 _WRAPPED = "_fun"
 """The field in which a transform such as `filter_vmap` keeps a module. Paths leave it out."""

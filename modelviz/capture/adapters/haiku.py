@@ -17,10 +17,10 @@ from modelviz.capture.calls.stack import Args, Interceptor, Kwargs, module_call
 from modelviz.capture.jax import versions
 from modelviz.capture.jax.recording.recorder import JaxRecorder, MarkRole
 from modelviz.capture.jax.tracer import tracing
+from modelviz.capture.parameter_names import is_statistic
 from modelviz.capture.request import Request
 from modelviz.capture.sources import library_of
 from modelviz.ir.graph import Graph, NodeKind
-from modelviz.ir.parameter_names import is_statistic
 
 _LAYER_STACK = re.compile("^__layer_stack_(no|with)_per_layer")
 _DRAWN = {hk.initializers.TruncatedNormal, hk.initializers.VarianceScaling}

@@ -22,9 +22,9 @@ from modelviz.capture.jax.recording.weight_holders import arrays_in, with_arrays
 from modelviz.capture.jax.tracer import tracing
 from modelviz.capture.names import joined
 from modelviz.capture.objects.signatures import main_method, module_of
+from modelviz.capture.parameter_names import is_statistic
 from modelviz.capture.request import ModelFailure, Request
 from modelviz.ir.graph import Graph, NodeKind
-from modelviz.ir.parameter_names import is_statistic
 
 _ASIDES = ("intermediates", "perturbations")
 """Collections that only serve to inspect a model."""

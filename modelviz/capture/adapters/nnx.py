@@ -18,10 +18,10 @@ from modelviz.capture.jax.recording.object_modules import Framework, ObjectRecor
 from modelviz.capture.jax.recording.recorder import JaxRecorder, MarkRole
 from modelviz.capture.names import joined
 from modelviz.capture.objects.signatures import left_open, main_method, module_of, with_optional
+from modelviz.capture.parameter_names import is_statistic
 from modelviz.capture.request import Request
 from modelviz.errors import ModelvizError
 from modelviz.ir.graph import Graph, NodeKind
-from modelviz.ir.parameter_names import is_statistic
 
 _methods = Methods(nnx.Module, skips=lambda cls: cls in nnx_versions.CONTAINERS)
 _others = Methods(

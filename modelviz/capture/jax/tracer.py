@@ -32,10 +32,10 @@ from modelviz.capture.jax.shardings import named_sharding, placed, result_shardi
 from modelviz.capture.objects.iterators import refuse_iterators
 from modelviz.capture.objects.reachable import held_arrays
 from modelviz.capture.objects.snapshot import Snapshot, seeded_generators
+from modelviz.capture.parameter_names import parameters_in
 from modelviz.capture.request import ModelFailure, Request, add_remark, without_outputs
 from modelviz.errors import ModelvizError
 from modelviz.ir.graph import HELD, Graph, NodeKind
-from modelviz.ir.parameter_names import parameters_in
 from modelviz.ir.readings import Readings
 from modelviz.ir.specs import spec
 

@@ -10,9 +10,9 @@ from typing import Any
 import keras
 
 from modelviz.capture.names import joined
+from modelviz.capture.parameter_names import is_statistic
 from modelviz.errors import ModelvizError
 from modelviz.ir.graph import NodeKind
-from modelviz.ir.parameter_names import is_statistic
 
 Layer = keras.layers.Layer
 CALLS = ("call", "quantized_call")

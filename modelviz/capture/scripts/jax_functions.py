@@ -113,7 +113,7 @@ def _weights_beside_data(call: OpenCall) -> list[tuple[int, ...]]:
         return []
     from modelviz.capture.calls.stack import named_arguments
     from modelviz.capture.jax.arrays import nests, spec_of
-    from modelviz.ir.parameter_names import parameters_in
+    from modelviz.capture.parameter_names import parameters_in
 
     arrays = list(nests.arrays(named_arguments(call.function(), call.args, call.kwargs)))
     weights = parameters_in(arrays, spec_of, has_modules=False)

@@ -12,6 +12,7 @@ import torch
 from modelviz.capture.calls.method_patches import patched
 from modelviz.capture.calls.stack import Kwargs, named_arguments
 from modelviz.capture.objects.snapshot import seeded_generators
+from modelviz.capture.parameter_names import is_declared_parameter
 from modelviz.capture.request import Request, error_source, error_text
 from modelviz.capture.torch.recording.call_recorder import TorchRecorder
 from modelviz.capture.torch.recording.events import Event, GraphAssembly, Scope, mark_used
@@ -23,7 +24,6 @@ from modelviz.capture.torch.recording.op_log import OpLog
 from modelviz.capture.torch.tensors import nests, unobserved
 from modelviz.capture.torch.user_objects.registry import NamedModule, is_compiled
 from modelviz.ir.graph import Graph, NodeKind
-from modelviz.ir.parameter_names import is_declared_parameter
 
 _DEEPEST_STACK = 5000
 """Frames. Enough to record any model that runs within Python's default limit of 1,000."""

@@ -10,8 +10,8 @@ track, and within that takes the heaviest path:
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
-from modelviz.ir.overlay import Tone
 from modelviz.ir.specs import Spec
+from modelviz.view.overlay import Tone
 from modelviz.view.records import Box, Form, Link
 
 _WEIGHT = 3

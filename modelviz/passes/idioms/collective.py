@@ -1,6 +1,6 @@
 """An exchange between devices, by the name that the field has for it."""
 
-from modelviz.ir.distribution import group_text
+from modelviz.analysis.distribution import group_text
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import names

@@ -3,7 +3,7 @@
 from itertools import accumulate
 from operator import mul
 
-from modelviz.ir.distribution import flops_on_one_device
+from modelviz.analysis.distribution import flops_on_one_device
 from modelviz.ir.graph import NodeKind, Transform
 from modelviz.passes.matching.grouping import group_first
 from modelviz.passes.matching.net import Net

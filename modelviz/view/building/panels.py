@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from typing import TypeVar
 
-from modelviz.ir.overlay import Tone
 from modelviz.ir.specs import Spec
 from modelviz.passes.records import Role
 from modelviz.passes.vocabulary import is_end
@@ -27,6 +26,7 @@ from modelviz.view.labels.ports import port_box
 from modelviz.view.labels.shapes import is_news, remarks, result_of, two_streams
 from modelviz.view.labels.sharding import sharding_note
 from modelviz.view.labels.variation import Variation
+from modelviz.view.overlay import Tone
 from modelviz.view.records import Box, Form, Frame, Link, Panel
 from modelviz.view.slots import Slot
 

@@ -8,11 +8,11 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from modelviz.ir.graph import Edge
-from modelviz.ir.overlay import Tone
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.passes.records import Sharing
 from modelviz.view.choosing.choice import Part, Sheet
 from modelviz.view.outline import Outline
+from modelviz.view.overlay import Tone
 from modelviz.view.records import Link
 from modelviz.view.slots import Slot
 

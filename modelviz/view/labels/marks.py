@@ -1,9 +1,9 @@
 """How an overlay's marks and a gradient show on a box or a frame."""
 
-from modelviz.ir.overlay import Mark, Tone
 from modelviz.passes.records import Role, block_of
 from modelviz.passes.regroup import depth_first
 from modelviz.view.labels.readings import add_readings
+from modelviz.view.overlay import Mark, Tone
 from modelviz.view.records import Box, Form, Frame
 from modelviz.view.slots import Slot
 

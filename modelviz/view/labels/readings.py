@@ -7,11 +7,11 @@ from itertools import dropwhile
 
 from modelviz.ir.graph import Transform
 from modelviz.ir.measure import weights_of
-from modelviz.ir.reading_texts import TROUBLES, range_text
 from modelviz.ir.readings import Cause, Reading, Readings, Stats, Trouble, pooled
 from modelviz.passes.records import Group, Item, Role, Step, block_of, idiom_of
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.heat import percent
+from modelviz.view.reading_texts import TROUBLES, range_text
 from modelviz.view.records import Bar, Box, Chart, Form, Frame, Health, Topic
 from modelviz.view.slots import Slot
 

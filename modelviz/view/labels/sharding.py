@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from modelviz.ir.distribution import (
+from modelviz.analysis.distribution import (
     REPLICATED,
     Distribution,
     device_bytes,

@@ -6,8 +6,8 @@ from older import needs
 from torch_models import net, nn, torch
 
 import modelviz
+from modelviz.analysis.peak_memory import peak_memory
 from modelviz.ir.graph import Sharding
-from modelviz.ir.peak_memory import peak_memory
 from modelviz.ir.traverse import predecessors, reach
 
 pytestmark = needs("torch", "2.6")

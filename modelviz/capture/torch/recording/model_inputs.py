@@ -8,12 +8,12 @@ import torch
 from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.objects.iterators import refuse_iterators
 from modelviz.capture.objects.reachable import held_arrays, reached
+from modelviz.capture.parameter_names import parameters_in
 from modelviz.capture.torch.recording.events import Event
 from modelviz.capture.torch.recording.op_log import OpLog
 from modelviz.capture.torch.tensors import nests, spec_of
 from modelviz.capture.torch.user_objects.distributed import sharding_of
 from modelviz.ir.graph import HELD, NodeKind
-from modelviz.ir.parameter_names import parameters_in
 
 _NO_DATA = torch.nn.Module | torch.nn.Parameter | torch.optim.Optimizer
 

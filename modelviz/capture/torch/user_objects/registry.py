@@ -11,6 +11,7 @@ from torch import nn
 from torch.nn.parameter import is_lazy
 
 from modelviz.capture.names import distinct, joined
+from modelviz.capture.parameter_names import is_statistic
 from modelviz.capture.torch.execution import recipes
 from modelviz.capture.torch.execution.backends import Backend
 from modelviz.capture.torch.recording.data_flow import DataFlow
@@ -27,7 +28,6 @@ from modelviz.capture.torch.tensors import (
 from modelviz.capture.torch.user_objects.distributed import sharding_of, undistribute
 from modelviz.capture.torch.user_objects.snapshot import TorchSnapshot
 from modelviz.ir.graph import FROZEN, NodeKind
-from modelviz.ir.parameter_names import is_statistic
 from modelviz.ir.specs import Spec
 
 _OUT_OF_SIGHT = (

@@ -13,9 +13,9 @@ A custom gradient rule is taken to pass a gradient from each of its results to a
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from modelviz.analysis.phases import Phases
 from modelviz.gc_pause import paused_collector
 from modelviz.ir.graph import FROZEN, NO_GRAD, Edge, Graph, Node, NodeKind
-from modelviz.ir.phases import Phases
 from modelviz.ir.traverse import reach
 
 _STOPS = frozenset({"stop_gradient", "detach", "item", "tolist", "numpy"})

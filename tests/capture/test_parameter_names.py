@@ -1,6 +1,6 @@
 """Which state is learned."""
 
-from modelviz.ir.parameter_names import is_statistic
+from modelviz.capture.parameter_names import is_statistic
 
 
 def test_statistics_are_told_from_fixed_buffers():

@@ -10,7 +10,7 @@ from jax_checks import import_nnx
 from older import nnx_update
 
 import modelviz
-from modelviz.ir.frozen import frozen_in
+from modelviz.analysis.frozen import frozen_in
 
 X = jnp.ones((3, 4))
 PARAMS = {"body": jnp.ones((4, 4)), "head": jnp.ones((4, 4))}

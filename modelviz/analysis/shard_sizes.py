@@ -17,9 +17,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 
-from modelviz.ir.distribution import device_bytes
+from modelviz.analysis.distribution import device_bytes
+from modelviz.analysis.phases import Phases
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind
-from modelviz.ir.phases import Phases
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import ancestors
 

@@ -4,7 +4,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 from older import needs
 
 import modelviz
-from modelviz.ir.peak_memory import peak_memory
+from modelviz.analysis.peak_memory import peak_memory
 
 pytestmark = needs("jax", "0.6")
 

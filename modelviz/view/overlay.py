@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from modelviz.ir.distribution import Distribution
+from modelviz.analysis.distribution import Distribution
 from modelviz.ir.readings import Readings
 
 

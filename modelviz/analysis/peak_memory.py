@@ -4,10 +4,10 @@ from collections.abc import Callable
 from itertools import accumulate
 from typing import NamedTuple
 
+from modelviz.analysis.allocation import Compiled, Eager
+from modelviz.analysis.lifetimes import Buffer, Lifetimes
 from modelviz.gc_pause import paused_collector
-from modelviz.ir.allocation import Compiled, Eager
 from modelviz.ir.graph import Graph, NodeKind
-from modelviz.ir.lifetimes import Buffer, Lifetimes
 from modelviz.ir.measure import bytes_text
 from modelviz.ir.traverse import ancestors, error_in
 

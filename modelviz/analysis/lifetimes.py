@@ -15,10 +15,10 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from operator import attrgetter
 
-from modelviz.ir.distribution import distribution_of
+from modelviz.analysis.distribution import distribution_of
+from modelviz.analysis.phases import Phases
+from modelviz.analysis.shard_sizes import ShardSizes
 from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind, Transform
-from modelviz.ir.phases import Phases
-from modelviz.ir.shard_sizes import ShardSizes
 from modelviz.ir.traverse import ancestors, parent_map
 
 _GIVEN = (NodeKind.INPUT, NodeKind.PARAM, NodeKind.STATE, NodeKind.CONST)

@@ -11,7 +11,7 @@ import pytest
 from drawn import words
 
 import modelviz
-from modelviz.ir.peak_memory import peak_memory
+from modelviz.analysis.peak_memory import peak_memory
 
 _spec = importlib.util.spec_from_file_location(
     "benchmark", Path(__file__).parents[2] / "benchmarks/peak_memory.py"

@@ -3,8 +3,8 @@
 from collections import Counter
 from itertools import pairwise
 
+from modelviz.analysis.lifetimes import Buffer, Held, Lifetimes
 from modelviz.ir.graph import DONATED, NO_GRAD, Edge, Graph, GraphKind, Node, NodeKind
-from modelviz.ir.lifetimes import Buffer, Held, Lifetimes
 from modelviz.ir.traverse import ancestors, predecessors, reach
 
 
