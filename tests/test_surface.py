@@ -18,8 +18,8 @@ from modelviz.view.options import Options
 PACKAGE = Path(modelviz.__file__).parent
 FRAMEWORKS = {"jax", "jaxlib", "haiku", "flax", "equinox", "torch", "transformers", "numpy"}
 FRAMEWORKS |= {"keras", "diffusers", "peft", "timm", "torchvision"}
-BASE = {"ir", "amounts", "errors", "escape", "gc_pause", "files", "formats", "templating"}
-BASE |= {"progress", "validation", "wording"}
+BASE = {"ir", "analysis", "amounts", "errors", "escape", "gc_pause", "files", "formats"}
+BASE |= {"progress", "templating", "validation", "wording"}
 MAY_IMPORT = {
     "capture": BASE | FRAMEWORKS,
     "passes": BASE,
@@ -28,6 +28,7 @@ MAY_IMPORT = {
     "layout": BASE | {"passes", "view", "templates"},
     "render": BASE | {"passes", "view", "layout", "templates"},
 } | dict.fromkeys(BASE, BASE)
+MAY_IMPORT["ir"] = BASE - {"analysis"}
 
 
 def imports(file):
