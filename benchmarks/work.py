@@ -74,7 +74,7 @@ def pytorch(tool, name):
 
     factory, tokens = globals()[name], torch.zeros(1, 128, dtype=torch.long)
     if tool == "modelviz":
-        import modelviz.targets.running  # noqa: F401
+        import modelviz.targets.code_targets  # noqa: F401
         from modelviz.targets.tracing import trace_target
 
         start = _clocks()

@@ -43,7 +43,7 @@ def run(
     late = [flag for word in words[1:] if (flag := word.partition("=")[0]) in ours]
 
     def trace() -> Diagram:
-        from modelviz.targets.scripts import Script, ScriptFailure, trace_script
+        from modelviz.targets.scripts.launch import Script, ScriptFailure, trace_script
 
         script = Script.of([*["-m"] * is_module, *words], model, step)
         debug, watch = options["debug"], options["watch"]

@@ -11,7 +11,7 @@ import torch
 from modelviz.capture.libraries import diffusion, huggingface
 from modelviz.capture.libraries.hub import Config, Place
 from modelviz.capture.request import Request
-from modelviz.targets.libraries import library_request
+from modelviz.targets.library_targets import library_request
 
 
 class Library(Protocol):

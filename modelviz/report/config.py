@@ -12,7 +12,7 @@ from modelviz.drawing_keys import DrawingKeys, checked_keys, view_keywords
 from modelviz.errors import ModelvizError, naming
 from modelviz.escape import one_line
 from modelviz.report.budgets import MEASURES, parse_budget
-from modelviz.targets.scripts import Script
+from modelviz.targets.scripts.launch import Script
 from modelviz.validation import read_toml
 from modelviz.view.options import Texts
 

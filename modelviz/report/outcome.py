@@ -20,7 +20,7 @@ from modelviz.report.budgets import Spending, spending
 from modelviz.report.config import ModelConfig
 from modelviz.tables.summary import Summary
 from modelviz.targets.failures import explained
-from modelviz.targets.scripts import trace_script
+from modelviz.targets.scripts.launch import trace_script
 from modelviz.targets.tracing import trace_target
 from modelviz.view.options import NO_PATHS, Options
 

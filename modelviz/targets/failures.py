@@ -3,7 +3,10 @@
 import re
 import traceback
 
+from modelviz.capture.request import error_message, user_frames
+from modelviz.diagram import partial_diagram
 from modelviz.errors import ModelvizError
+from modelviz.ir.graph import Graph, GraphKind, NodeKind
 
 _WANTS_INTEGERS = re.compile(
     r"(?i)\b(ind(ex|ices|exer)|input type)\b.*\b(long|int|integer)", re.DOTALL
@@ -13,8 +16,6 @@ _WANTS_INTEGERS = re.compile(
 
 def explained(error: Exception, debug: bool = False) -> str:
     """Returns the text to print: a message for our errors, the user's frames for a model's."""
-    from modelviz.capture.request import error_message, user_frames
-
     if debug:
         return "".join(traceback.format_exception(error)).rstrip()
     if isinstance(error, ModelvizError):
@@ -24,36 +25,24 @@ def explained(error: Exception, debug: bool = False) -> str:
     lines = ["Traceback (your code only; --debug shows all):\n", *lines] if lines else []
     if isinstance(error, SyntaxError):
         return "".join([*lines, *traceback.format_exception_only(error)]).rstrip()
-    hint = _failed_module(error) or ("" if lines else "\nAdd --debug to see where.")
-    hint += _integer_advice(error) + _earlier_nan(error)
+    partial = partial_diagram(error)
+    graph = partial.graph if partial else Graph("")
+    hint = _failed_module(graph) or ("" if lines else "\nAdd --debug to see where.")
+    hint += _integer_advice(graph) if _WANTS_INTEGERS.search(str(error)) else ""
+    if partial and partial.cause:
+        hint += f"\nA value was not finite before this. {partial.cause['text']}"
     return f"{''.join(lines)}Error: {type(error).__name__}: {error_message(error)}{hint}"
 
 
-def _failed_module(error: Exception) -> str:
-    from modelviz.diagram import partial_diagram
-    from modelviz.ir.graph import GraphKind
-
-    parts = partial.graph.walk() if (partial := partial_diagram(error)) else ()
-    failed = [
-        g for g in parts if g.kind == GraphKind.MODULE and g.path and any(n.error for n in g.nodes)
-    ]
-    return f"\nIt was raised in {failed[0].path} ({failed[0].type})." if failed else ""
+def _failed_module(graph: Graph) -> str:
+    modules = (g for g in graph.walk() if g.kind == GraphKind.MODULE and g.path)
+    failed = next((g for g in modules if any(node.error for node in g.nodes)), None)
+    return f"\nIt was raised in {failed.path} ({failed.type})." if failed else ""
 
 
-def _earlier_nan(error: Exception) -> str:
-    from modelviz.diagram import partial_diagram
-
-    cause = partial.cause if (partial := partial_diagram(error)) else None
-    return f"\nA value was not finite before this. {cause['text']}" if cause else ""
-
-
-def _integer_advice(error: Exception) -> str:
+def _integer_advice(graph: Graph) -> str:
     """A shape without a dtype is of floats, which an embedding cannot look up."""
-    from modelviz.diagram import partial_diagram
-    from modelviz.ir.graph import NodeKind
-
-    partial = partial_diagram(error) if _WANTS_INTEGERS.search(str(error)) else None
-    inputs = [n for n in partial.graph.nodes if n.kind == NodeKind.INPUT] if partial else []
+    inputs = [node for node in graph.nodes if node.kind == NodeKind.INPUT]
     if not inputs or any(node.output().is_discrete for node in inputs):
         return ""
     name, sizes = inputs[0].title, ",".join(inputs[0].output().axes)

@@ -4,17 +4,18 @@ import ast
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.errors import ModelvizError, suggestion
 from modelviz.ir.specs import Spec, spec
-from modelviz.targets.array_files import is_array_file, read_arrays
 
 _NAMED = re.compile(r"\s*(?P<name>[^\W\d]\w*(?:\.[^=.]+)*?)\s*=(?P<value>.*)", re.DOTALL)
 _QUOTED = re.compile(r"\s*['\"\u2018\u201c](?P<inner>.*)['\"\u2019\u201d]\s*", re.DOTALL)
 _SIZES = re.compile(r"([\w.]*(Size|Shape))?\(\[?(?=.*\d)(\s*(\d+|None)\s*,)+\s*(\d+|None)?\s*\]?\)")
 """A shape as the frameworks print it: `(8, 784)`, `(1, None, 64)` or `torch.Size([8, 784])`."""
+_FILE = re.compile(r"(?P<file>.*\.(?:npy|npz|safetensors))(?::(?P<key>.+))?", re.IGNORECASE)
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 _EXAMPLES = (
     ("key|rng", "key"),
@@ -86,10 +87,15 @@ def parse_value(text: str, name: str = "") -> Any:
     """An array spec, a file's array, or else a Python literal. `(8, 784)` is a shape; `[8, 784]`
     is a list."""
     text = text.strip()
-    if (file := _file_in(text)) and (text[0] == "@" or is_array_file(file)):
-        return read_arrays(file, name)
-    if is_array_file(text):
-        return read_arrays(text, name)
+    if place := _FILE.fullmatch(_file_in(text) or text):
+        from modelviz.capture.probing.array_files import read_arrays  # It imports NumPy.
+
+        return read_arrays(Path(place["file"]).expanduser(), place["key"], name)
+    if text.startswith("@") and (file := _file_in(text)):
+        raise ModelvizError(
+            f"@{file} is no .npy, .npz or .safetensors file. Pickles, such as .pt and .pkl, can "
+            "run code and are not read. Save the array with numpy.save."
+        )
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     inner = unquoted(text)

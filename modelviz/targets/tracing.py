@@ -49,7 +49,7 @@ def _diagram(
         config = find_config(target[3:].strip()) if target.startswith("hf:") else None
 
         def trace() -> Diagram:
-            from modelviz.targets.running import trace_code  # A saved trace is quicker without it.
+            from modelviz.targets.code_targets import trace_code  # A saved trace needs none of it.
 
             return trace_code(config or target, inputs, groups, readings)
 

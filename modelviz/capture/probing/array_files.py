@@ -1,5 +1,6 @@
-"""The arrays in a file of NumPy's or a safetensors file."""
+"""Reads the arrays of `--input NAME=@FILE`. No format here can hold code."""
 
+import zipfile
 from collections.abc import Callable, Collection
 from pathlib import Path
 
@@ -8,10 +9,27 @@ import numpy as np
 import safetensors
 
 from modelviz.capture.probing.made_up import Loaded
-from modelviz.errors import ModelvizError
+from modelviz.errors import ModelvizError, suggestion
 
 
-def arrays_in(file: Path, wanted: str) -> dict[str, Loaded]:
+def read_arrays(file: Path, key: str | None, name: str) -> Loaded | dict[str, Loaded]:
+    """One array; or a dict, if the file has several and neither `key` nor `name` picks one."""
+    try:
+        arrays = _arrays_in(file, key or name)
+    except OSError as error:
+        raise ModelvizError(f"Cannot read {file}: {error.strerror or error}.") from None
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+        raise ModelvizError(
+            f"{file} holds no plain arrays of numbers ({error}). Save them with numpy.save"
+            + f", or pick one as @{file}:NAME" * (file.suffix.lower() == ".npz")
+            + "."
+        ) from None
+    if key and key not in arrays:
+        raise ModelvizError(f"{file} has no array {key!r}. {suggestion(key, arrays)}")
+    return next(iter(arrays.values())) if len(arrays) == 1 else arrays
+
+
+def _arrays_in(file: Path, wanted: str) -> dict[str, Loaded]:
     """By name: just the `wanted` one if the file has it, and else all.
 
     Raises a `ValueError` if one of those holds anything but numbers.

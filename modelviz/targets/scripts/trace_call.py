@@ -11,8 +11,8 @@ from modelviz.capture.request import Request
 from modelviz.deep_stack import allow_deep_stack
 from modelviz.diagram import Diagram
 from modelviz.errors import ModelvizError, suggestion
+from modelviz.targets.code_targets import grouped
 from modelviz.targets.inputs import parse_inputs, signature_of
-from modelviz.targets.running import grouped
 
 
 def trace_call(request: Request, inputs: Sequence[str], groups: Sequence[str]) -> Diagram:

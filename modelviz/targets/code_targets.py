@@ -1,4 +1,4 @@
-"""Runs the code that a TARGET names, and traces its model."""
+"""Runs the code that a TARGET names, such as `model.py:fn`, and traces its model."""
 
 import functools
 import os
@@ -66,7 +66,7 @@ def _request(
     target: str | Config, inputs: Sequence[str], groups: Sequence[str]
 ) -> Iterator[Request]:
     if not isinstance(target, str) or _OF_A_LIBRARY.search(target):
-        from modelviz.targets.libraries import library_request
+        from modelviz.targets.library_targets import library_request
 
         with grouped(groups, None):
             yield library_request(target, inputs)

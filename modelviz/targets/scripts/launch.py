@@ -18,11 +18,14 @@ import click
 
 from modelviz.diagram import Diagram, load
 from modelviz.errors import ModelvizError, suggestion
-from modelviz.targets import in_script
 from modelviz.targets.importing import existing_file
+from modelviz.targets.scripts import listener
+from modelviz.targets.scripts.listener import Event, Note, Result
+from modelviz.wording import listed
 
 _MOST_NAMES = 8
 """Of the modules that were passed over. More would not be read."""
+_LONGEST_SHEBANG = 256
 
 
 class ScriptFailure(ModelvizError):
@@ -67,33 +70,33 @@ def trace_script(
     job |= {"debug": debug, "notes_reads": shares_reads}
     with tempfile.TemporaryDirectory(prefix="modelviz-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
-        (folder / in_script.JOB).write_text(json.dumps(job))
-        (folder / in_script.NOTES).touch()
+        (folder / listener.JOB).write_text(json.dumps(job))
+        (folder / listener.NOTES).touch()
         status = _run(_command(script), folder)
-        lines = (folder / in_script.NOTES).read_text().split("\n")[:-1]
-        notes = [json.loads(line) for line in dict.fromkeys(lines)]
-        has_result, has_trace = ((folder / f).exists() for f in (in_script.RESULT, in_script.TRACE))
-        result = json.loads((folder / in_script.RESULT).read_bytes()) if has_result else None
-        diagram = load(folder / in_script.TRACE) if has_result and has_trace else None
-        notes += [["wrote", str(file)] for file in folder.iterdir()]
-    for kind, path, *_ in notes:
-        if kind in ("read", "wrote"):
-            sys.audit("open", path, None, os.O_RDONLY if kind == "read" else os.O_WRONLY)
-    passed = [(name, reason) for kind, name, *rest in notes for reason in rest]
-    if sentence := _passed_over(passed):
-        click.echo(sentence, err=True)
-    if result and "took" in result:
-        place = f" at {result['source']}" if result["source"] else ""
-        click.echo(f"Took {result['took']}{place}, and stopped the script there.", err=True)
-    if result and result.get("error"):
-        error = ModelvizError(result["error"])
+        lines = (folder / listener.NOTES).read_text().split("\n")[:-1]
+        notes = [Note(*json.loads(line)) for line in dict.fromkeys(lines)]
+        notes += [Note(Event.WROTE, str(file)) for file in folder.iterdir()]
+        end, trace = folder / listener.RESULT, folder / listener.TRACE
+        result = Result(*json.loads(end.read_bytes())) if end.exists() else None
+        diagram = load(trace) if result and trace.exists() else None
+    for event, path, _ in notes:
+        if event in (Event.READ, Event.WROTE):
+            sys.audit("open", path, None, os.O_RDONLY if event == Event.READ else os.O_WRONLY)
+    passed = [note for note in notes if note.event == Event.PASSED_OVER]
+    if names := [f"{name} ({reason})" for _, name, reason in passed if reason]:
+        click.echo(f"Passed over {listed(names, _MOST_NAMES)}.", err=True)
+    if result and result.took:
+        place = f" at {result.source}" if result.source else ""
+        click.echo(f"Took {result.took}{place}, and stopped the script there.", err=True)
+    if result and result.error:
+        error = ModelvizError(result.error)
         vars(error)["diagram"] = diagram
         raise error
     if diagram:
         return diagram
-    for _, title in (note for note in notes if note[0] == "tracing"):
+    for title in (note.subject for note in notes if note.event == Event.TRACING):
         raise ModelvizError(f"{script.name} ended while {title} was traced, with {_cause(status)}.")
-    raised = [note[1] for note in notes if note[0] == "raised"]
+    raised = [note.subject for note in notes if note.event == Event.RAISED]
     raise ScriptFailure(_nothing_found(script, status, result, raised, passed))
 
 
@@ -104,7 +107,7 @@ def _command(script: Script) -> list[str]:
     launcher = None if os.path.exists(first) else shutil.which(first)  # Such as torchrun.
     file = Path(launcher) if launcher else existing_file(first)
     with file.open("rb") as source:
-        head = source.readline(200)
+        head = source.readline(_LONGEST_SHEBANG)
     if file.suffix.lower() != ".py" and not (head.startswith(b"#!") and b"python" in head):
         raise ModelvizError(
             f"{first} is no Python script. Give what follows `python`, as in: modelviz run train.py"
@@ -116,7 +119,7 @@ def _run(command: list[str], folder: Path) -> int | None:
     """Returns the script's exit status, or None if it was stopped."""
     startup = str(Path(__file__).with_name("startup"))
     environment = os.environ | {
-        in_script.FOLDER_VARIABLE: str(folder),
+        listener.FOLDER_VARIABLE: str(folder),
         "PYTHONPATH": os.pathsep.join(filter(None, [startup, os.environ.get("PYTHONPATH")])),
         "PYTHONUNBUFFERED": "1",
         "TORCH_COMPILE_DISABLE": "1",  # Compiled code makes no calls that could be seen.
@@ -125,9 +128,9 @@ def _run(command: list[str], folder: Path) -> int | None:
         environment["PYTHONDONTWRITEBYTECODE"] = "1"
     with subprocess.Popen(command, env=environment, stdout=2, start_new_session=True) as process:
         try:
-            while not (folder / in_script.RESULT).exists():
+            while not (folder / listener.RESULT).exists():
                 with contextlib.suppress(subprocess.TimeoutExpired):
-                    return process.wait(0.05)
+                    return process.wait(listener.POLL_SECONDS)
             return None
         finally:  # With no chance to answer: a script may save a checkpoint when told to stop.
             if hasattr(os, "killpg"):
@@ -137,12 +140,6 @@ def _run(command: list[str], folder: Path) -> int | None:
             process.wait()  # After an interrupt, leaving the block does not.
 
 
-def _passed_over(passed: list[tuple[str, str]]) -> str:
-    names = [f"{name} ({reason})" for name, reason in passed if reason]
-    more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
-    return f"Passed over {', '.join(names[:_MOST_NAMES])}{more}." if names else ""
-
-
 def _cause(status: int | None) -> str:
     return f"signal {-status}" if status and status < 0 else f"exit status {status}"
 
@@ -150,9 +147,9 @@ def _cause(status: int | None) -> str:
 def _nothing_found(
     script: Script,
     status: int | None,
-    result: dict[str, str] | None,
+    result: Result | None,
     raised: list[str],
-    passed: list[tuple[str, str]],
+    passed: list[Note],
 ) -> str:
     goal = f"called {script.model or 'a model'}"
     if script.step:
@@ -165,9 +162,9 @@ def _nothing_found(
         )
     what = f"{script.name} ended before it {goal}."
     if result is not None:
-        what = f"{script.name} began to train at {result['source']} before it {goal}."
+        what = f"{script.name} began to train at {result.source} before it {goal}."
         what += " It was stopped."
-    names = [name for name, _ in passed]
+    names = [note.subject for note in passed]
     if script.model and names and script.model not in names:
         return f"{what}\n{suggestion(script.model, names)}"
     if script.step and result is None:

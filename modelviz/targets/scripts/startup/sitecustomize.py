@@ -14,4 +14,4 @@ if __name__ == "sitecustomize":
     finally:
         sys.modules.setdefault(__name__, ours)
         with contextlib.suppress(ModuleNotFoundError):  # A tool in another environment.
-            importlib.import_module("modelviz.targets.in_script").watch()
+            importlib.import_module("modelviz.targets.scripts.listener").watch()

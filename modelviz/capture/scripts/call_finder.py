@@ -34,7 +34,7 @@ class Listener(Protocol):
     def failed(self, error: Exception) -> NoReturn: ...
 
 
-class Watcher:
+class CallFinder:
     """Finds the first call of a model, or of the one with this `name`, or the first train step."""
 
     def __init__(self, listener: Listener, name: str, wants_step: bool) -> None:

@@ -1,4 +1,4 @@
-"""The part of `modelviz run` that lives in the script's process. `scripts.py` has the other.
+"""The part of `modelviz run` that lives in the script's process. `launch.py` has the other.
 
 They talk through files in a folder. Little is imported before the model is found, so that the
 script still gets to set up NumPy and its framework.
@@ -10,18 +10,46 @@ import os
 import sys
 import time
 import traceback
+from enum import StrEnum, auto
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
-from modelviz.capture.scripts.watcher import Watcher
+from modelviz.capture.scripts.call_finder import CallFinder
 
 if TYPE_CHECKING:
     from modelviz.capture.request import Request
 
 FOLDER_VARIABLE = "MODELVIZ_RUN"
 JOB, NOTES, TRACE, RESULT, _CLAIM = "job.json", "notes", "trace.json", "result.json", "claim"
+_WRITING = os.O_WRONLY | os.O_RDWR
 _PATIENCE = 30
 """Seconds to wait for the end, which only fails to come if modelviz itself has been killed."""
+POLL_SECONDS = 0.05
+
+
+class Event(StrEnum):
+    READ = auto()
+    WROTE = auto()
+    RAISED = auto()
+    PASSED_OVER = auto()
+    TRACING = auto()
+
+
+class Note(NamedTuple):
+    """A line of the file `NOTES`, which all the script's processes add to."""
+
+    event: Event
+    subject: str
+    """A path, an error's text, or the name of a call."""
+    reason: str = ""
+
+
+class Result(NamedTuple):
+    """Why the script was stopped. With neither a call nor an error, it began to train."""
+
+    took: str = ""
+    source: str = ""
+    error: str = ""
 
 
 def watch() -> None:
@@ -33,7 +61,7 @@ def watch() -> None:
 class _Listener:
     def __init__(self, folder: Path) -> None:
         self._folder, self._job = folder, json.loads((folder / JOB).read_bytes())
-        self._watcher = Watcher(self, self._job["model"], self._job["step"])
+        self._finder = CallFinder(self, self._job["model"], self._job["step"])
         self._noted: set[str] = set()
         self._has_claimed = False
 
@@ -41,33 +69,34 @@ class _Listener:
         if self._job["notes_reads"]:
             sys.addaudithook(self._hear)
         atexit.register(self._at_exit)
-        self._watcher.start()
+        self._finder.start()
 
     def _hear(self, event: str, args: tuple[Any, ...]) -> None:
         if event == "open" and isinstance(args[0], str | Path):
             path = os.path.abspath(args[0])
             if "-packages" not in path and not path.startswith(str(self._folder)):
-                self._note("wrote" if args[2] & (os.O_WRONLY | os.O_RDWR) else "read", path)
+                self._note(Event.WROTE if args[2] & _WRITING else Event.READ, path)
 
     def _at_exit(self) -> None:
         if error := getattr(sys, "last_value", None):
-            self._note("raised", "".join(traceback.format_exception_only(error)).strip())
-        self._watcher.finish()
+            self._note(Event.RAISED, "".join(traceback.format_exception_only(error)).strip())
+        self._finder.finish()
 
-    def _note(self, *words: str) -> None:
-        if (line := json.dumps(words)) not in self._noted and self._folder.is_dir():
+    def _note(self, event: Event, subject: str, reason: str = "") -> None:
+        line = json.dumps(Note(event, subject, reason))
+        if line not in self._noted and self._folder.is_dir():
             self._noted.add(line)
             with open(self._folder / NOTES, "a") as notes:
                 notes.write(f"{line}\n")
 
     def passed_over(self, name: str, reason: str) -> None:
-        self._note("passed over", name, reason)
+        self._note(Event.PASSED_OVER, name, reason)
 
     def found(self, request: "Request", source: str) -> NoReturn:
         self._claim()
-        self._note("tracing", request.title)
+        self._note(Event.TRACING, request.title)
         try:
-            from modelviz.targets.script_call import trace_call
+            from modelviz.targets.scripts.trace_call import trace_call
 
             diagram, error = trace_call(request, self._job["inputs"], self._job["groups"]), None
         except Exception as raised:
@@ -76,15 +105,15 @@ class _Listener:
             diagram, error = partial_diagram(raised), raised  # type: ignore[assignment]
         if diagram:
             (self._folder / TRACE).write_bytes(diagram.to_bytes("json"))
-        self._end(took=request.title, source=source, error=self._explained(error) if error else "")
+        self._end(Result(request.title, source, self._explained(error) if error else ""))
 
     def trains(self, source: str) -> NoReturn:
         self._claim()
-        self._end(source=source)
+        self._end(Result(source=source))
 
     def failed(self, error: Exception) -> NoReturn:
         self._claim()
-        self._end(error=self._explained(error))
+        self._end(Result(error=self._explained(error)))
 
     def _explained(self, error: Exception) -> str:
         from modelviz.targets.failures import explained
@@ -100,7 +129,7 @@ class _Listener:
             self._halt()
         self._has_claimed = True
 
-    def _end(self, **result: str) -> NoReturn:
+    def _end(self, result: Result) -> NoReturn:
         (self._folder / _CLAIM).write_text(json.dumps(result))
         (self._folder / _CLAIM).replace(self._folder / RESULT)
         self._halt()
@@ -110,6 +139,6 @@ class _Listener:
         untrained model over a checkpoint; and an exit would let a launcher go on."""
         waited = 0.0
         while self._folder.is_dir() and waited < _PATIENCE:
-            time.sleep(0.05)
-            waited += 0.05 * (self._folder / RESULT).exists()
+            time.sleep(POLL_SECONDS)
+            waited += POLL_SECONDS * (self._folder / RESULT).exists()
         os._exit(0)

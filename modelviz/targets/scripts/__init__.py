@@ -1,0 +1,1 @@
+"""`modelviz run`: launches a script, and traces its model within the script's own process."""
