@@ -29,9 +29,11 @@ def library_of(filename: str) -> str:
 
 
 def library_of_code(code: CodeType) -> str:
-    """As `library_of`. The methods that `dataclasses` writes have the same file, "<string>", as a
-    user's code from `exec` or `python -c`, so only the code itself tells them apart."""
-    if code.co_filename == "<string>" and code.co_qualname.startswith("__create_fn__"):
+    """As `library_of`. The methods of a dataclass or a named tuple have the same file, "<string>",
+    as a user's code from `exec` or `python -c`, so only the code itself tells them apart."""
+    if code.co_filename == "<string>" and (
+        code.co_qualname.startswith("__create_fn__") or "_tuple_new" in code.co_names
+    ):
         return "python"
     return library_of(code.co_filename)
 

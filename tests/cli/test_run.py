@@ -258,3 +258,16 @@ def test_a_report_lists_a_script():
 def test_a_report_refuses_a_wrong_script(keys, message):
     Path("pyproject.toml").write_text(f"[[tool.modelviz.models]]\n{keys}")
     assert message in CliRunner().invoke(main, ["report"]).stderr
+
+
+def test_a_function_that_exec_has_defined():
+    Path("s.py").write_text(
+        "import collections, dataclasses, jax.numpy as jnp\n"
+        "exec('def predict(params, x): return x @ params[\"w\"]')\n"
+        "given = {'w': jnp.ones((6, 2))}, jnp.ones((5, 6))\n"
+        "collections.namedtuple('State', 'params x')(*given)\n"
+        "dataclasses.make_dataclass('State', ['params', 'x'])(*given)\n"
+        "predict(*given)\n"
+    )
+    run("s.py")
+    assert drawn() == ("predict", 12, {"x": "f32[5,6]"})

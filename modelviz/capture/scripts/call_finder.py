@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 from modelviz.capture.scripts import jax_functions, module_calls
 from modelviz.capture.scripts.module_calls import framework_of, method_of, name_of
 from modelviz.capture.scripts.open_calls import CallHook, OpenCall, is_installed, site_of, source_of
-from modelviz.capture.sources import library_of
+from modelviz.capture.sources import library_of, library_of_code
 from modelviz.errors import ModelvizError
 
 if TYPE_CHECKING:
@@ -62,9 +62,9 @@ class CallFinder:
             self._trains("")
 
     def _wants(self, code: CodeType) -> bool:
-        library = library_of(code.co_filename)
+        library = library_of_code(code)
         is_main = code.co_name in ("__call__", "forward") or module_calls.is_torch_call(code)
-        if code.co_filename.startswith("<"):  # Generated, as a dataclass's methods are.
+        if code.co_filename.startswith("<") and code.co_filename != "<string>":  # A tool wrote it.
             return False
         if library == "keras":
             return code.co_name == "call"
