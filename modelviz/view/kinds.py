@@ -3,7 +3,8 @@
 from collections import Counter
 
 from modelviz.ir.graph import GraphKind
-from modelviz.passes.records import Block, Group, Item, Role, idiom_of
+from modelviz.passes.idioms.conv import chain_parts
+from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import stem
 from modelviz.view.labels.names import class_of
 from modelviz.view.slots import Slot
@@ -22,6 +23,16 @@ def kind_of(item: Item) -> str:
         return " ".join(map(kind_of, item.subgraphs)) or item.id
     own = item.type * (item.type != "Sequential")
     return own or (item.idiom and item.idiom.name) or stem(item.title) or item.id
+
+
+def activation_after(item: Item) -> str:
+    """The name of the activation in a chain such as Conv · BN · ReLU, if it is one."""
+    layer = item.layer if isinstance(item, Step) else None
+    if not (layer and layer.idiom and layer.idiom.then):
+        return ""
+    parts = filter(None, map(idiom_of, chain_parts(layer)))
+    names = {part.name for part in parts if part.role == Role.ACTIVATION}
+    return next((name for name in layer.idiom.then if name in names), "")
 
 
 def is_stack(slot: Slot) -> bool:

@@ -13,6 +13,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.equality.find_stages import find_stages
@@ -252,6 +253,16 @@ class Slot(Struct, eq=False, dict=True):
         for _, group in groupby(run.places[:: run.period], patterns):
             if (starts := list(group))[1:]:
                 yield run._replace(places=range(starts[0], starts[-1] + run.period))
+
+
+def together(slots: list[Slot]) -> Slot:
+    """One slot for the uses of all. What it holds is told from the first, as they may differ."""
+    first, depth = slots[0], min(len(slot.wrappers) for slot in slots)
+    levels = zip(*(slot.wrappers[len(slot.wrappers) - depth :] for slot in slots), strict=True)
+    wrappers = [[use for uses in level for use in uses] for level in levels]
+    joint = replace(first, uses=[use for slot in slots for use in slot.uses], wrappers=wrappers)
+    joint.children = first.children
+    return joint
 
 
 def _with_like_layers(runs: list[_Stretch], items: list[Item], outline: Outline) -> list[_Stretch]:

@@ -137,6 +137,12 @@ def _use_faults(panel, inner, flows, feeders, is_in_loop):
     covers = {box: inner.keys() & box.covers for box in boxes if box.uses}
     if set().union(*covers.values()) != inner.keys():
         yield "its boxes do not cover it"
+    lacked = [box for box, names in covers.items() if not names]
+    for box in sorted(lacked, key=lambda box: box.form == Form.SUM):
+        said = " ".join((*panel.content.lines, *box.lines))
+        if "optional" not in said and "only where" not in said:
+            yield f"it lacks {box.title}, which is not told"
+        drawn = _led_past(box, drawn)
     yield from _compared({(a, b) for a, b in drawn if a.uses and b.uses}, _flowing(covers, inner))
 
     leaving = {box for box, names in covers.items() if any(flows[n] - inner[n] for n in names)}
@@ -159,6 +165,16 @@ def _use_faults(panel, inner, flows, feeders, is_in_loop):
             yield f"nothing feeds all of {sorted(box.title for box in fed)}"
 
 
+def _led_past(box, drawn):
+    """The lines of a use that lacks a box. One without a sum has no residual either."""
+    sources = {a for a, b in drawn if b is box}
+    if box.form == Form.SUM:
+        after = {a: [d for c, d in drawn if c is a] for a, _ in drawn}
+        sources = {a for a in sources if len(reach([a], after) & sources) == 1}
+    past = {(source, b) for a, b in drawn if a is box for source in sources}
+    return {pair for pair in drawn if box not in pair} | past
+
+
 def _call_faults(view, shown):
     """A box's letters are those of the panels that show its blocks, in every use of its own."""
     uses = [
@@ -171,12 +187,14 @@ def _call_faults(view, shown):
     for panel in view.panels:
         outer = [covered_by(use) for use in panel.content.uses] if panel.letter else [None]
         for box in (box for box in panel.content.boxes() if box.calls):
-            drawn = (call for call in box.calls if call.letter.isalpha())  # A twin has no panel.
+            drawn = (call for call in box.calls if call.letter)
             if not (said := [call.letter for call in drawn for _ in range(call.times)]):
                 continue
             called.update(said)
             for around in outer:
                 names = set(box.covers) if around is None else around.intersection(box.covers)
+                if not names:  # This use lacks the box.
+                    continue
                 held = [use for use in uses if use[2] <= names and use[0] != panel.letter]
                 held = [a for a in held if not any(a[2] < b[2] or a[3] < b[3] for b in held)]
                 true = [letter for letter, *_ in held]

@@ -17,7 +17,7 @@ from modelviz.passes.equality.find_repeats import Repeats
 from modelviz.passes.equality.numbers import own_numbers
 from modelviz.passes.equality.sameness import DIGEST
 from modelviz.passes.equality.signatures import block_signature
-from modelviz.passes.records import Block, Item, Role, Sharing, Step
+from modelviz.passes.records import Block, Item, Role, Sharing, Step, idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import has_ordered_operands, stem
 
@@ -46,12 +46,20 @@ class Patterns:
     def of(self, item: Item) -> int:
         """A number that is equal for items of one pattern. `item` may be a new block."""
         if item.id not in self._known:
-            form, stated = self._form_and_facts(item)
-            variants = self._variants[form, stated]
-            variant = variants.setdefault(self._signature(item), len(variants))
+            form, variant = self._form_and_facts(item)[0], self._variant(item)
             inner = item.subgraphs if isinstance(item, Block) else ()  # They may get panels too.
             self._known[item.id] = self._code((form, variant, *map(self.of, inner)))
         return self._known[item.id]
+
+    def likeness(self, step: Step) -> Hashable:
+        """What is equal for steps of one pattern, but for a layer's name and its `then`."""
+        apart = self._repeats.apart.get(step.id), step.sharing == Sharing.TIED
+        return self._substance(step), self._variant(step), apart
+
+    def _variant(self, item: Item) -> int:
+        """Tells apart the items that differ only in what a figure cannot state."""
+        variants = self._variants[self._form_and_facts(item)]
+        return variants.setdefault(self._signature(item), len(variants))
 
     def _code(self, key: Hashable) -> int:
         return self._codes.setdefault(key, len(self._codes))
@@ -84,20 +92,22 @@ class Patterns:
         return range(self.span(items[0]).start, self.span(items[-1]).stop)
 
     def _of_step(self, step: Step) -> tuple[Hashable, Hashable]:
-        idiom = step.layer and step.layer.idiom
-        if idiom and step.layer:
-            name = stem(step.title.rpartition(".")[2])  # A Sequential's entries have its name.
-            form: Hashable = idiom.name, idiom.then, name, _unstated(step.layer)
+        idiom, number = idiom_of(step), self._repeats.spans[step.id].start
+        # A Sequential's entries have its name.
+        wording = idiom and (idiom.then, stem(step.title.rpartition(".")[2]))
+        shown = frozenset(map(step.output, self._read_ports[number] or [0]))
+        stated = idiom, shown, *self._given(number), *step.weights.values()
+        return (self._substance(step), wording), stated
+
+    def _substance(self, step: Step) -> Hashable:
+        if step.layer and step.layer.idiom:
+            form: Hashable = step.layer.idiom.name, _unstated(step.layer)
         elif step.kind in (NodeKind.OP, NodeKind.RANDOM):
             form = stem(step.title), step.error, *step.settings.items()
         else:
             form = step.kind
-        number = self._repeats.spans[step.id].start
-        given = self._given(number)
-        shown = frozenset(map(step.output, self._read_ports[number] or [0]))
         dtypes = frozenset(spec.dtype for spec in step.outputs)
-        form = form, len(step.weights), dtypes, self._numbers.get(step.id, ())
-        return form, (idiom, shown, *given, *step.weights.values())
+        return form, len(step.weights), dtypes, self._numbers.get(step.id, ())
 
     def _given(self, number: int) -> list[Spec]:
         nodes = self._repeats.nodes

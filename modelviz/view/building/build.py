@@ -1,20 +1,17 @@
 """Makes the view that a choice leads to."""
 
 import string
-from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from itertools import chain
-from typing import NamedTuple
 
 from modelviz.passes.records import Fact
+from modelviz.view.building.families import with_families
 from modelviz.view.building.panels import make_panel
-from modelviz.view.building.twins import MARK, find_twins
 from modelviz.view.choosing.choice import Choice, Sheet, Unfolder
 from modelviz.view.edits.ports import shown_ports
 from modelviz.view.labels.calls import Calls, calls_of, held_calls
 from modelviz.view.labels.facts import own_facts
 from modelviz.view.labels.headings import figure_heading, panel_heading
-from modelviz.view.labels.learning import state_of
 from modelviz.view.labels.legend import legend_of
 from modelviz.view.labels.variation import Variation, with_given
 from modelviz.view.labels.widths import Widths
@@ -26,13 +23,6 @@ from modelviz.view.slots import Slot
 _LETTERS = ["", *string.ascii_lowercase]
 
 
-class _Told(NamedTuple):
-    """A sheet is the `fuller` one without the layer of this name."""
-
-    fuller: Sheet
-    name: str
-
-
 class Builder:
     """It gives the same `Panel` again for what has not changed, so that its layout is kept too."""
 
@@ -42,41 +32,39 @@ class Builder:
         self.outline, self.unfolder = outline, Unfolder(outline)
         self._own_facts = cache(own_facts)
         self._heading = cache(lambda *opened: figure_heading(opened, outline))
+        self._sheets: dict[object, list[Sheet]] = {}
         self._panels: dict[object, Panel] = {}
 
-    def view(self, choice: Choice) -> View:
+    def sheets(self, choice: Choice) -> list[Sheet]:
+        """The overview and the panels, each after all that use it."""
         sheets = self.unfolder.sheets(choice)
+        key = choice.listed, *map(_parts, sheets)
+        if key not in self._sheets:
+            self._sheets[key] = with_families(sheets, partial(self.unfolder.called, choice=choice))
+        return self._sheets[key]
+
+    def view(self, choice: Choice) -> View:
+        sheets = self.sheets(choice)
+        heads = {variant: sheet.pattern for sheet in sheets for variant in sheet.variants}
         called = {
-            slot: self.unfolder.called(slot, choice) for s in sheets for slot in s.top.boxes()
+            slot: [heads.get(p, p) for p in self.unfolder.called(slot, choice)]
+            for sheet in sheets
+            for slot in sheet.top.boxes()
         }
         order = _in_reading_order(sheets, called)
         if choice.order:
             places = {pattern: place for place, pattern in enumerate((None, *choice.order))}
             order.sort(key=lambda sheet: places.get(sheet.pattern, len(places)))
-        variations = self._variations(sheets, choice)
-
-        def panels_of(told: Mapping[Sheet, _Told]) -> dict[Sheet, Panel]:
-            """The sheets that are `told` by the heading of another get no panel."""
-            drawn = [sheet for sheet in order if sheet not in told]
-            letters = dict(zip([s.pattern for s in drawn], _LETTERS, strict=False))
-            letters |= {s.pattern: letters[by.fuller.pattern] + MARK for s, by in told.items()}
-            notes = {t.fuller: f"{letters[s.pattern]}: without {t.name}" for s, t in told.items()}
-            panels = {}
-            for sheet in drawn:
-                calls = {
-                    slot: self._calls(slot, [letters.get(p, "") for p in called[slot]], choice)
-                    for slot in sheet.top.boxes()
-                }
-                others = [other for other in sheets[1:] if other not in told]
-                heading = [*self._heading_of(sheet, others), notes.get(sheet, "")]
-                letter = letters[sheet.pattern]
-                panels[sheet] = self._panel(sheet, letter, heading, variations[sheet], calls)
-            return panels
-
-        panels = panels_of({})
-        if told := self._told({s: p for s, p in panels.items() if not variations[s].omits}):
-            panels = panels_of(told)
-        view = View([*panels.values()], has_title=self.outline.wishes.prints.title)
+        letters = dict(zip([sheet.pattern for sheet in order], _LETTERS, strict=False))
+        variations, panels = self._variations(sheets, choice), []
+        for sheet in order:
+            calls = {
+                slot: self._calls(slot, [letters.get(p, "") for p in called[slot]], choice)
+                for slot in sheet.top.boxes()
+            }
+            heading, letter = self._heading_of(sheet, sheets[1:]), letters[sheet.pattern]
+            panels.append(self._panel(sheet, letter, heading, variations[sheet], calls))
+        view = View(panels, has_title=self.outline.wishes.prints.title)
         if self.outline.overlay.shares is not None:
             view.hottest = max((box.heat or 0 for box in view.boxes()), default=0)
         view.legend = legend_of(view) if self.outline.wishes.prints.legend else []
@@ -108,25 +96,11 @@ class Builder:
         variation: Variation,
         calls: dict[Slot, Calls],
     ) -> Panel:
-        heading = [*heading, variation.legend, "sizes differ from use to use" * variation.omits]
-        parts = tuple((part.slot, part.parts is None) for part in sheet.top.walk())
-        key = parts, letter, str([heading, *calls.values(), *variation.phrases.values()])
+        heading = [*heading, *variation.legend, "sizes differ from use to use" * variation.omits]
+        key = _parts(sheet), letter, str([heading, *calls.values(), *variation.phrases.values()])
         if key not in self._panels:
             self._panels[key] = make_panel(sheet, letter, heading, variation, calls)
         return self._panels[key]
-
-    def _told(self, panels: dict[Sheet, Panel]) -> dict[Sheet, _Told]:
-        """A block that an edit or an overlay has set apart keeps its panel."""
-        outline, sheets = self.outline, {panel: sheet for sheet, panel in panels.items()}
-        apart = outline.wishes.edited.touches.keys() | outline.marked | outline.in_panels
-        plain = [p for s, p in panels.items() if p.letter and not s.top.slot.is_in(apart)]
-        twins = find_twins(plain, outline.patterns)
-        pairs = ((sheets[panel], sheets[twin.fuller], twin) for panel, twin in twins.items())
-        return {
-            sheet: _Told(fuller, twin.missing.title)
-            for sheet, fuller, twin in pairs
-            if state_of(sheet.top.slot) == state_of(fuller.top.slot)
-        }
 
     def _calls(self, slot: Slot, letters: list[str], choice: Choice) -> Calls:
         """`letters` are those of its callees in all its uses, which are alike."""
@@ -143,23 +117,28 @@ class Builder:
         for sheet in sheets:
             top, boxes = sheet.top.slot, list(sheet.top.boxes())
             own = {slot: some for slot in boxes if (some := self._own_facts(slot).get("width"))}
-            found = widths[sheet] = Widths(top, own, outer)
-            values = found.letters.get("C") or [0] * len(top.uses)
+            found = widths[sheet] = Widths(sheet, own, outer)
+            values = dict(zip([u.id for u in top.uses], found.letters.get("C", ()), strict=False))
             for slot in boxes if found.differ else ():
-                each = len(callees[slot]) // len(top.uses)
-                outer |= {member.id: values[i // each] for i, member in enumerate(callees[slot])}
+                own_values = [values.get(use.id, 0) for use in sheet.uses_with(slot)]
+                each = len(callees[slot]) // len(own_values)
+                outer |= {m.id: own_values[i // each] for i, m in enumerate(callees[slot])}
         given: dict[str, dict[str, Fact]] = {}
         variations = {}
         for sheet in reversed(sheets):
             facts = {
                 s: with_given(self._own_facts(s), callees[s], given) for s in sheet.top.boxes()
             }
-            variations[sheet] = Variation(sheet.top.slot.uses, facts, widths[sheet])
+            variations[sheet] = Variation(sheet, facts, widths[sheet])
             given |= variations[sheet].given
         return variations
 
 
-def _in_reading_order(sheets: list[Sheet], called: dict[Slot, list[int]]) -> list[Sheet]:
+def _parts(sheet: Sheet) -> tuple[tuple[Slot, bool], ...]:
+    return tuple([(part.slot, part.parts is None) for part in sheet.top.walk()])
+
+
+def _in_reading_order(sheets: list[Sheet], called: dict[Slot, list]) -> list[Sheet]:
     """Panels are lettered in the order in which a reader meets them."""
     by_pattern, order = {sheet.pattern: sheet for sheet in sheets}, [sheets[0]]
     for sheet in order:

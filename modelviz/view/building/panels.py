@@ -117,7 +117,7 @@ class _Maker:
             box.shape = shape_text(box.result)
         if self._lines_from[slot.id] == 1 and (both := two_streams(slot, self.results[slot.id])):
             box.shape = both
-        box.lines += remarks(slot, given)
+        box.lines += (*remarks(slot, given), self.variation.notes.get(slot, ""))
         is_bundle = len(given) > 1 == self._lines_into[slot.id] and self.sheet.pattern is None
         if box.title == "concat" and is_bundle:
             box.title += f" {len(given)} tensors"

@@ -1,6 +1,6 @@
 """The links of one panel: two boxes are linked exactly where data flows between what they cover.
 
-All uses of a panel are wired alike, so its first use is read for all.
+All uses of a panel are wired alike, and the first lacks no optional box, so it is read for all.
 """
 
 from collections import defaultdict
@@ -45,7 +45,7 @@ class _Owner(NamedTuple):
 
 class Wiring:
     def __init__(self, sheet: Sheet, outline: Outline) -> None:
-        self._outline, self._top = outline, sheet.top.slot
+        self._outline, self._sheet, self._top = outline, sheet, sheet.top.slot
         self._is_panel = sheet.pattern is not None
         self._owners: dict[int, _Owner] = {}
         self._own(sheet.top, ())
@@ -75,7 +75,8 @@ class Wiring:
         for inner in part.parts or ():
             self._own(inner, (*folds, slot) if slot.copies > 1 else folds)
         if part.parts is None:
-            for index, use in enumerate(slot.uses[: len(slot.uses) // len(self._top.uses)]):
+            each = len(slot.uses) // len(self._sheet.uses_with(slot))
+            for index, use in enumerate(slot.uses[:each]):
                 owner = _Owner(slot, index // slot.copies, folds)
                 self._owners |= dict.fromkeys(self._outline.span(use), owner)
 

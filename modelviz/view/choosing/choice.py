@@ -66,6 +66,13 @@ class Sheet(Struct, eq=False):
     top: Part
     opened: list[Slot]
     """The slots that are open in it, with a frame or without."""
+    variants: tuple[int | None, ...] = ()
+    """The other patterns of its family, which it shows as well."""
+    optional: Mapping[Slot, list[Item]] = {}
+    """For each box that some of its uses lack, those that have it."""
+
+    def uses_with(self, box: Slot) -> list[Item]:
+        return self.optional.get(box, self.top.slot.uses)
 
 
 class Unfolder:

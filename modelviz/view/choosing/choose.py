@@ -39,6 +39,8 @@ from modelviz.view.slots import Slot
 
 _PAPER_BOXES, _MOST_BOXES, _MOST_PANELS = 72, 150, 8
 """More than a reader can take in: on a page of a paper, and on any."""
+_MOST_VARIANTS = 16
+"""So many patterns come of four parts that a block may lack."""
 _SECOND_BEST = 0.21
 """The strain that it is worth to open a block in one way rather than in the next best."""
 _RANGE_LOSS = 10
@@ -162,7 +164,7 @@ class _Chooser:
         return [c for slot in opened if not slot.is_within(wanted) for c in slot.children]
 
     def strain(self, choice: Choice, most: float) -> float:
-        sheets = self.unfolder.sheets(choice)
+        sheets = self.builder.sheets(choice)
         count = sum(1 for sheet in sheets for _ in sheet.top.boxes())
         if count > self._most_boxes or len(sheets) > 1 + _MOST_PANELS:
             return math.inf
@@ -255,7 +257,13 @@ class _Chooser:
             weight = self.outline.share([member]) + (member.id in self._wanted)
             shares[self.outline.patterns.of(member)] += weight
         self._vital.update(pattern for pattern, share in shares.items() if share >= VITAL)
-        patterns = sorted(shares, key=shares.__getitem__, reverse=True)[:_MOST_PANELS]
+        patterns = sorted(shares, key=shares.__getitem__, reverse=True)
+        if 2 < len(patterns) <= _MOST_VARIANTS:  # Light ones cost no room in a family's panel.
+            every = replace(choice, panels=choice.panels.union(patterns))
+            added = len(self.builder.sheets(every)) - len(self.builder.sheets(choice))
+            if added < len(patterns) and added <= sum(shares[p] >= LIGHT for p in patterns):
+                yield every
+        patterns = patterns[:_MOST_PANELS]
         for count in [len(patterns)] if needs_all else range(len(patterns), 0, -1):
             least, *left_out = (shares[pattern] for pattern in patterns[count - 1 :])
             parts_twins = least in left_out and least < HEAVY  # Like things are drawn alike.

@@ -30,6 +30,7 @@ from modelviz.view.labels.phrases import (
     settings_text,
 )
 from modelviz.view.labels.sizes import size_notes, ties_within
+from modelviz.view.labels.variation import ACTIVATION
 from modelviz.view.outline import Outline
 from modelviz.view.records import Box, Calling, Form, Frame, FrameForm
 from modelviz.view.slots import Slot
@@ -111,7 +112,9 @@ def _layer_box(slot: Slot, idiom: Idiom, facts: list[str]) -> Box:
     name, (usual, *cases) = name_of(slot), facts
     has_count = idiom.role != Role.NORM or slot.share > _HEAVY_NORM
     is_large = idiom.role in (Role.ATTENTION, Role.MODULE)
-    what = joined(f"{idiom.name}{',' * (is_large and bool(usual))} {usual}".strip(), *idiom.then)
+    thens = (other.then for other in map(idiom_of, slot.uses) if other)
+    then = (ACTIVATION if len({*words}) > 1 else words[0] for words in zip(*thens, strict=True))
+    what = joined(f"{idiom.name}{',' * (is_large and bool(usual))} {usual}".strip(), *then)
     if slot.outline.is_small and idiom.role == Role.ACTIVATION and not class_of(slot):
         what = _as_written(slot, what)
     if slot.touch.name or (name and name.lower() != idiom.name.lower()):
@@ -185,7 +188,8 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
         is_told = has_panel and (what or is_listed or slot.rounds > 1)
         what = joined("" if is_told else kind, what)
         what = joined(what, resampling_text(slot)) if is_listed else what
-    is_unstated = not (slot.is_exact or has_panel)
+    is_alike = len({slot.outline.patterns.of(use) for use in slot.uses}) == 1
+    is_unstated = not ((slot.is_exact and is_alike) or has_panel)
     notes = [*size_notes(slot), *ties_within(block) * (not has_panel)]
     lines = _lines(what, cases, [*notes, "not all equal" * is_unstated])
     is_layer = role_of(block.type) and not block.subgraphs and len(block.nodes) == 1

@@ -11,41 +11,48 @@ from collections.abc import Mapping
 
 from modelviz.ir.specs import NO_SPEC
 from modelviz.passes.records import Block, Fact, idiom_of
+from modelviz.view.choosing.choice import Sheet
 from modelviz.view.slots import Slot
 
 LETTERS = "CDE"
 """With more widths that are no multiples of each other, the panel leaves them all out."""
 
 Series = tuple[int, ...]
-"""A number for each use of the panel."""
+"""A number for each use of the panel, or 0 for one that lacks the box."""
 
 
 class Widths:
     def __init__(
-        self, top: Slot, boxes: Mapping[Slot, list[Fact]], outer: Mapping[str, int]
+        self, sheet: Sheet, boxes: Mapping[Slot, list[Fact]], outer: Mapping[str, int]
     ) -> None:
         """`boxes` has each box's width in each of its uses. `outer` has, by the id of a block, what
         C is in the panel around it; or 0 if widths differ there but have no letter."""
-        count = len(top.uses)
-        self._series = {slot: found for slot in boxes if (found := _varying(boxes[slot], count))}
+        top, self._series = sheet.top.slot, dict[Slot, Series]()
+        for slot, facts in boxes.items():
+            ids = [use.id for use in sheet.uses_with(slot)]
+            if found := dict(zip(ids, _varying(facts, len(ids)), strict=False)):
+                self._series[slot] = tuple(found.get(use.id, 0) for use in top.uses)
         self.is_nested = any(use.id in outer for use in top.uses)
-        self.letters: dict[str, Series] = {}
         self._of_input: dict[Series, str] = {}
-        families: dict[tuple[float, ...], Series] = {}
         if self.is_nested:
-            candidates = [tuple(outer.get(use.id, 0) for use in top.uses)]
+            given = tuple(outer.get(use.id, 0) for use in top.uses)
+            candidates = [given] * all(given)
         else:
-            layers = [series for slot, series in self._series.items() if not slot.children]
+            layers = {slot: series for slot, series in self._series.items() if not slot.children}
             own = _last_widths(top)
-            self._of_input = {s: text for s in layers if (text := _by_input(s, own, top))}
-            layers = [series for series in layers if series not in self._of_input]
-            candidates = [*filter(None, [own]), *reversed(layers)]
-        for series in (series for series in candidates if all(series)):
-            families[_ratios(series)] = min(series, families.get(_ratios(series), series))
-        if len(families) <= len(LETTERS) and (self._series or candidates):
-            self.letters = dict(zip(LETTERS, families.values(), strict=False))
+            self._of_input = {s: text for s in layers.values() if (text := _by_input(s, own, top))}
+            free = (s for k, s in layers.items() if s not in self._of_input and not keeps_width(k))
+            candidates = [*filter(None, [own]), *reversed([*free])]
+        least: list[Series] = []
+        for series in sorted(candidates, key=lambda series: series.count(0)):
+            place = next((i for i, other in enumerate(least) if _ratio(series, other)), None)
+            if place is None:
+                least.append(series)
+            elif all(series):
+                least[place] = min(series, least[place])
+        self.letters = dict(zip(LETTERS, least, strict=False)) if len(least) <= len(LETTERS) else {}
         self.follows_input = bool(self._of_input)
-        self.differ = bool(self._series or candidates)
+        self.differ = bool(self._series or candidates or self.is_nested)
 
     def text(self, slot: Slot) -> str | None:
         """Such as 4C; empty if it is left out; None if it is the same in every use."""
@@ -54,12 +61,24 @@ class Widths:
         if series in self._of_input:
             return self._of_input[series]
         for letter, least in self.letters.items():
-            if _ratios(least) == _ratios(series):
-                times = series[0] / least[0]
+            if times := _ratio(series, least):
                 if times < 1 and not least[0] % series[0]:
                     return f"{letter}/{least[0] // series[0]}"
                 return letter if times == 1 else f"{times:.3g}{letter}"
         return ""
+
+
+def keeps_width(slot: Slot) -> bool:
+    """Whether it is a depthwise convolution with the width of its input, which needs no letter."""
+    outline = slot.outline
+    for use in slot.uses:
+        facts = idiom.facts if (idiom := idiom_of(use)) else ()
+        said = {fact.name: fact.value for fact in facts if not fact.is_quiet}
+        edges = outline.entering[outline.span(use).start]
+        shapes = (outline.steps[source].output(edge.port).shape for source, edge in edges)
+        if "depthwise" not in said or not any(said["width"] in s[1:2] + s[-1:] for s in shapes):
+            return False
+    return True
 
 
 def _varying(facts: list[Fact], count: int) -> Series:
@@ -73,12 +92,11 @@ def _varying(facts: list[Fact], count: int) -> Series:
 def _by_input(series: Series, own: Series, top: Slot) -> str:
     """As in "6Cin", if it follows the channels of a block's input rather than its `own`."""
     given = [next(iter(u.inputs.values()), NO_SPEC) for u in top.uses if isinstance(u, Block)]
-    if not own or _ratios(series) == _ratios(own) or not all(spec.shape[1:] for spec in given):
+    if not own or _ratio(series, own) or not all(spec.shape[1:] for spec in given):
         return ""
     for axis in (1, -1):
-        times = {
-            width / max(spec.shape[axis], 1) for width, spec in zip(series, given, strict=True)
-        }
+        pairs = zip(series, given, strict=True)
+        times = {width / max(spec.shape[axis], 1) for width, spec in pairs if width}
         if len(times) == 1 and (factor := times.pop()).is_integer():
             return "Cin" if factor == 1 else f"{factor:g}Cin"
     return ""
@@ -95,5 +113,7 @@ def _last_widths(top: Slot) -> Series:
     return _varying(facts, len(facts))
 
 
-def _ratios(series: Series) -> tuple[float, ...]:
-    return tuple(round(value / max(series[0], 1), 9) for value in series)
+def _ratio(series: Series, other: Series) -> float:
+    """How many times the other it is, in every use that has it; 0 if that differs."""
+    ratios = {b and round(a / b, 9) for a, b in zip(series, other, strict=True) if a}
+    return ratios.pop() if len(ratios) == 1 else 0

@@ -1,0 +1,135 @@
+"""Blocks of one class that lack some boxes of another share its panel."""
+
+import random
+
+import pytest
+from families import conv, draw, nn
+from truth import untruths
+
+
+class Timed(nn.Module):
+    def __init__(self, given, width, join=lambda a, b: a + b, activation=nn.SiLU):
+        super().__init__()
+        self.first, self.second, self.join = conv(given, width), conv(width, width), join
+        self.act, self.time = activation(), nn.Linear(16, width)
+        self.shortcut = nn.Identity() if given == width else nn.Conv2d(given, width, 1)
+
+    def forward(self, x, time):
+        hidden = self.first(x) + self.time(self.act(time))[..., None, None]
+        return self.join(self.second(hidden), self.shortcut(x))
+
+
+class Stages(nn.Module):
+    def __init__(self, widening, plain):
+        super().__init__()
+        self.blocks = nn.ModuleList()
+        for width in (16, 32, 64):
+            self.blocks.append(Timed(width // 2, width, **widening))
+            self.blocks.extend(Timed(width, width, **plain) for _ in range(2))
+
+    def forward(self, x, time):
+        for block in self.blocks:
+            x = block(x, time)
+        return x
+
+
+def drawn(widening=(), plain=(), **options):
+    model = Stages(dict(widening), dict(plain))
+    return draw(model, "f32[1,8,16,16]", "f32[1,16]", **options)
+
+
+def letters(diagram):
+    return {call.letter for box in diagram._view.boxes() for call in box.calls}
+
+
+def test_the_plain_block_is_the_widening_one_without_its_shortcut():
+    diagram = drawn()
+    overview, panel = diagram._view.panels
+    assert panel.content.lines == ("shortcut only where the shape changes",)
+    stages = [box for box in overview.content.boxes() if box.calls]
+    assert [box.details()[1] for box in stages] == ["(a) ×3"] * 3
+    assert [box.lines[0].partition(" · ")[0] for box in stages] == ["C = 16", "C = 32", "C = 64"]
+    assert not list(untruths(diagram))
+
+
+@pytest.mark.parametrize(
+    ("widening", "plain"),
+    [
+        ({}, {"activation": nn.Tanh}),
+        ({}, {"join": lambda a, b: a * b}),
+        ({"activation": lambda: nn.LeakyReLU(0.1)}, {"activation": lambda: nn.LeakyReLU(0.2)}),
+        ({"join": lambda a, b: a - b}, {"join": lambda a, b: b - a}),
+    ],
+)
+def test_any_other_difference_keeps_both_panels(widening, plain):
+    assert letters(drawn(widening, plain)) == {"a", "b"}
+
+
+def test_a_block_that_an_edit_asks_for_keeps_its_panel():
+    edits = {"edit": [{"match": "Timed", "show": "panel"}]}
+    assert letters(drawn(edits=edits)) == {"a", "b"}
+
+
+class Inverted(nn.Module):
+    def __init__(self, given, width, expands=True, pools=True, adds=None, activation=nn.ReLU):
+        super().__init__()
+        inner = given * 4 if expands else given
+        self.adds = given == width if adds is None else adds
+        self.expand = nn.Sequential(nn.Conv2d(given, inner, 1), activation()) if expands else None
+        self.mix = nn.Sequential(nn.Conv2d(inner, inner, 3, padding=1, groups=inner), activation())
+        self.pool = nn.MaxPool2d(3, 1, 1) if pools else None
+        self.project = nn.Conv2d(inner, width, 1)
+
+    def forward(self, x):
+        hidden = self.mix(self.expand(x) if self.expand else x)
+        hidden = self.project(self.pool(hidden) if self.pool else hidden)
+        return x + hidden if self.adds else hidden
+
+
+def mobile(*stages):
+    """Each stage has the settings of its blocks. Its first block makes it wider."""
+    blocks = [
+        Inverted(8 * (number + (place > 0)), 8 * (number + 1), **settings)
+        for number, stage in enumerate(stages, 1)
+        for place, settings in enumerate(stage)
+    ]
+    return draw(nn.Sequential(*blocks), "f32[1,8,16,16]")
+
+
+def stage_texts(diagram):
+    return [" ".join(box.lines) for box in diagram._view.panels[0].content.boxes() if box.calls]
+
+
+def test_what_no_rule_tells_is_said_by_each_stage():
+    swish, plain = {"activation": nn.SiLU}, {"expands": False}
+    diagram = mobile([plain, plain], [plain, {}, {}], [swish, swish])
+    _, panel = diagram._view.panels
+    assert "residual only where the shape stays" in panel.content.lines
+    expand, mix, *_ = (box for box in panel.content.boxes() if box.uses)
+    assert "optional" in expand.lines and "optional" not in mix.lines
+    assert "· act" in " ".join(mix.details()) and "act: ReLU or SiLU" in panel.content.lines
+    first, second, third = stage_texts(diagram)
+    assert "ReLU, without expand" in first and "first:" not in first
+    assert "ReLU" in second and "first: without expand" in second
+    assert "SiLU" in third and "ReLU" not in third and "without" not in third
+    assert not list(untruths(diagram))
+
+
+def test_a_residual_that_the_shapes_do_not_tell_is_given_no_rule():
+    diagram = mobile([{"expands": False}, {}], [{}, {"adds": False}], [{}, {}])
+    assert "residual optional" in diagram._view.panels[1].content.lines
+    assert ["first: without residual" in text for text in stage_texts(diagram)][1:] == [False, True]
+    assert "without residual" in stage_texts(diagram)[1]
+
+
+def test_two_small_patterns_keep_a_panel_each():
+    assert letters(mobile([{}, {}], [{}, {}], [{}, {}])) == {"a", "b"}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_every_use_has_the_panels_wiring_but_for_what_it_is_said_to_lack(seed):
+    choose = random.Random(seed).choice
+    options = {"expands": [True, False], "pools": [True, False], "adds": [None, None, False]}
+    options["activation"] = [nn.ReLU, nn.ReLU, nn.SiLU]
+    stages = [[{k: choose(v) for k, v in options.items()} for _ in range(3)] for _ in range(4)]
+    assert not list(untruths(mobile(*stages)))
