@@ -4,7 +4,8 @@ from collections import Counter
 from itertools import pairwise
 
 from modelviz.analysis.lifetimes import Buffer, Held, Lifetimes
-from modelviz.ir.graph import DONATED, NO_GRAD, Edge, Graph, GraphKind, Node, NodeKind
+from modelviz.ir.facts import DONATED, NO_GRAD, OPTIMIZER
+from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind
 from modelviz.ir.traverse import ancestors, predecessors, reach
 
 
@@ -45,7 +46,7 @@ _SAME_MEMORY = _names(
 _FOLDED = ("transpose", "dot_general")
 """An op, and a reader that does its work at no cost."""
 _OVERWRITING = ("dynamic_update_slice", "scatter", "carry")
-_MOST_GUESTS = 2000
+_MOST_BORROWERS = 2000
 """Smaller arrays than so many others do not matter. It bounds the search."""
 
 
@@ -57,8 +58,8 @@ class Eager(Lifetimes):
         super().__init__(graph)
         self._out_of_order: set[str] = set()
         """The views that a reshape must copy."""
-        inner = {self.homes[name].id for name in self.phases.backward}
-        self._around_backward = inner | {g.id for i in inner for g in ancestors(i, self.homes)}
+        inner = {self.parents[name].id for name in self.phases.backward}
+        self._around_backward = inner | {g.id for i in inner for g in ancestors(i, self.parents)}
         for name, edges in list(self.into.items()):
             later = (edge for last, edge in pairwise(edges) if not self._has_written(edge, last))
             self.into[name] = [*edges[:1], *later]
@@ -99,7 +100,7 @@ class Eager(Lifetimes):
 
     def new(self, op: Node, port: int) -> Held:
         [buffer] = super().new(op, port)
-        if "optimizer" in op.facts and (not self.into[op.id] or op.title == "clone"):
+        if OPTIMIZER in op.facts and (not self.into[op.id] or op.title == "clone"):
             # The first step makes the optimizer's state. All later ones have it throughout.
             buffer.start, buffer.end, buffer.is_given = 0, len(self.nodes), True
         return (buffer,)
@@ -112,7 +113,7 @@ class Eager(Lifetimes):
         return state.kind == NodeKind.STATE and any(node.title == state.title for node in given)
 
     def _updates(self, op: Node, held: Held) -> bool:
-        is_off = "optimizer" in op.facts or (NO_GRAD in op.facts and op.id in self.phases.update)
+        is_off = OPTIMIZER in op.facts or (NO_GRAD in op.facts and op.id in self.phases.update)
         is_kept = any(buffer.is_given for buffer in held)
         return is_off and is_kept and op.title.removeprefix("foreach_") in _UPDATES
 
@@ -162,26 +163,26 @@ class Compiled(Lifetimes):
         serves other arrays, one at a time, the largest first."""
         own = sorted((b for b in self.buffers if not b.is_given), key=lambda b: -b.size)
         results = [buffer for buffer in own if buffer.end == len(self.nodes)]
-        results = self._without_donors(results)
-        guests: dict[Buffer, list[Buffer]] = {result: [] for result in results}
-        for buffer in own[:_MOST_GUESTS]:
+        results = self._not_in_donated(results)
+        borrowers: dict[Buffer, list[Buffer]] = {result: [] for result in results}
+        for buffer in own[:_MOST_BORROWERS]:
             for result in results:
                 if result.size < buffer.size:
                     break
-                if buffer.end < result.start and not any(map(buffer.overlaps, guests[result])):
-                    guests[result].append(buffer)
-                    buffer.is_guest = True
+                if buffer.end < result.start and not any(map(buffer.overlaps, borrowers[result])):
+                    borrowers[result].append(buffer)
+                    buffer.is_borrowed = True
                     break
         for result in results:
             result.is_reserved = True
 
-    def _without_donors(self, results: list[Buffer]) -> list[Buffer]:
+    def _not_in_donated(self, results: list[Buffer]) -> list[Buffer]:
         """Puts results in donated arguments of their size, and returns the others."""
         donors = Counter(b.size for b in self.buffers if b.is_given and DONATED in b.node.facts)
         for result in results:
-            result.is_guest = donors[result.size] > 0
+            result.is_borrowed = donors[result.size] > 0
             donors[result.size] -= 1
-        return [result for result in results if not result.is_guest]
+        return [result for result in results if not result.is_borrowed]
 
     def _fuse(self, op: Node) -> None:
         """Its readers have been decided."""
@@ -206,4 +207,4 @@ class Compiled(Lifetimes):
             self._fused.add(op.id)
 
     def _loops_around(self, op: Node) -> list[range]:
-        return self._holders_around(self.homes[op.id])
+        return self._holders_around(self.parents[op.id])

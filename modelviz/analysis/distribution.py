@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from modelviz.ir.graph import Graph, Node, NodeKind
+from modelviz.wording import counted
 
 REPLICATED = "replicated"
 
@@ -58,7 +59,7 @@ def flops_on_one_device(op: Node) -> int:
 def group_text(collective: Node) -> str:
     """Such as "over model", or "over 8 devices" if the group has no name."""
     mesh = collective.sharding.mesh if collective.sharding else {}
-    names = ", ".join(name or f"{size} device{'s' * (size != 1)}" for name, size in mesh.items())
+    names = ", ".join(name or counted(size, "device") for name, size in mesh.items())
     return f"over {names}" * bool(names)
 
 

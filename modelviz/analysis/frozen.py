@@ -15,7 +15,8 @@ from collections.abc import Iterable, Iterator
 
 from modelviz.analysis.phases import Phases
 from modelviz.gc_pause import paused_collector
-from modelviz.ir.graph import FROZEN, NO_GRAD, Edge, Graph, Node, NodeKind
+from modelviz.ir.facts import FROZEN, NO_GRAD, OPTIMIZER
+from modelviz.ir.graph import Edge, Graph, Node, NodeKind
 from modelviz.ir.traverse import reach
 
 _STOPS = frozenset({"stop_gradient", "detach", "item", "tolist", "numpy"})
@@ -36,7 +37,7 @@ def frozen_in(graph: Graph) -> frozenset[str]:
     edges = list(graph.all_edges())
     phases = Phases(graph, edges)
     found = declared | _without_gradient(free, nodes, edges, phases, graph.gradient_rules)
-    has_optimizer = any("optimizer" in node.facts for node in nodes.values())
+    has_optimizer = any(OPTIMIZER in node.facts for node in nodes.values())
     # The trace knows what an optimizer writes. But Optax may leave it to others to add its updates.
     is_told = has_optimizer and (declared or graph.made_with.startswith("torch"))
     if phases.backward and not is_told:
@@ -120,7 +121,7 @@ def _not_updated(
     for edge in edges:
         op, rank = nodes[edge.target], len(nodes[edge.source].output(edge.port).shape)
         is_alike = op.flops == 0 and any(len(spec.shape) == rank for spec in op.outputs)
-        if is_alike and op.id not in phases.backward and "optimizer" not in op.facts:
+        if is_alike and op.id not in phases.backward and OPTIMIZER not in op.facts:
             before[op.id].append(edge.source)
     late = map(nodes.__getitem__, phases.update)
     behind = reach((n.id for n in late if n.kind in _WRITTEN or NO_GRAD in n.facts), before)

@@ -18,7 +18,8 @@ from operator import attrgetter
 from modelviz.analysis.distribution import distribution_of
 from modelviz.analysis.phases import Phases
 from modelviz.analysis.shard_sizes import ShardSizes
-from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind, Transform
+from modelviz.ir.facts import VALUE
+from modelviz.ir.graph import OP_KINDS, Edge, Graph, GraphKind, Node, NodeKind, Transform
 from modelviz.ir.traverse import ancestors, parent_map
 
 _GIVEN = (NodeKind.INPUT, NodeKind.PARAM, NodeKind.STATE, NodeKind.CONST)
@@ -35,7 +36,7 @@ class Buffer:
     """Whether it is there before the call and after it."""
     is_reserved: bool = False
     """Whether its memory is taken from the start of the call."""
-    is_guest: bool = False
+    is_borrowed: bool = False
     """Whether it lies in memory that another has reserved or given up, and so adds none."""
 
     def overlaps(self, other: "Buffer") -> bool:
@@ -53,7 +54,7 @@ class Lifetimes:
 
     def __init__(self, graph: Graph) -> None:
         edges = sorted(graph.all_edges(), key=attrgetter("operand"))
-        self.phases, self.homes = Phases(graph, edges), parent_map(graph)
+        self.phases, self.parents = Phases(graph, edges), parent_map(graph)
         self.by_id = {node.id: node for node in graph.all_nodes()}
         self.into: dict[str, list[Edge]] = defaultdict(list)
         self.out_of: dict[str, list[Edge]] = defaultdict(list)
@@ -84,8 +85,7 @@ class Lifetimes:
             for edge in self.into[op.id]:
                 self._read(edge, op)
             for port in range(len(op.outputs)):
-                is_op = op.kind in (NodeKind.OP, NodeKind.RANDOM)
-                held = self.shared(op, port) if is_op else self.operands(op)
+                held = self.shared(op, port) if op.kind in OP_KINDS else self.operands(op)
                 self.held[op.id, port] = self.new(op, port) if held is None else held
             if self._shards and (size := self._shards.gathered[op.id]):
                 self.gathered[self.times[op.id]] = size
@@ -124,7 +124,7 @@ class Lifetimes:
         start = end = self.times[op.id]
         if op.title == "scan_output" and self.into[op.id]:  # It is filled round by round.
             source = self.into[op.id][0].source
-            inner = (g for g in ancestors(source, self.homes) if end not in self._spans[g.id])
+            inner = (g for g in ancestors(source, self.parents) if end not in self._spans[g.id])
             start = min((self._spans[part.id].start for part in inner), default=start)
         self.buffers.append(Buffer(op, self._size(op, port), start, end))
         return (self.buffers[-1],)
@@ -137,14 +137,14 @@ class Lifetimes:
         if not ((spread := distribution_of(graph)) and spread.has_devices):
             return None
         mesh = (size for _, size in spread.mesh if self.splits_activations)
-        return ShardSizes(self.nodes, self.into, self.homes, self.phases, mesh)
+        return ShardSizes(self.nodes, self.into, self.parents, self.phases, mesh)
 
     def _size(self, node: Node, port: int) -> int:
         return self._shards.bytes_of(node, port) if self._shards else node.output(port).nbytes
 
     def _given_array(self, node: Node) -> Held:
         """One array has a node in each subgraph that reads it."""
-        key: Hashable = (*node.weights,) or (node.title, node.outputs, node.facts.get("value"))
+        key: Hashable = (*node.weights,) or (node.title, node.outputs, node.facts.get(VALUE))
         if node.kind == NodeKind.INPUT:
             key = node.id
         if key not in self._given:
@@ -153,27 +153,27 @@ class Lifetimes:
         return self._given[key]
 
     def _read(self, edge: Edge, op: Node) -> None:
-        now, home = self.times[op.id], self.homes[op.id]
+        now, parent = self.times[op.id], self.parents[op.id]
         if op.kind in (NodeKind.OUTPUT, NodeKind.STATE):
             now = len(self.nodes)
         elif op.title == "scan_output":
             now -= 1
-        is_choice = op.title == "select" and home.type == Transform.COND
+        is_choice = op.title == "select" and parent.type == Transform.COND
         for buffer in self.held.get((edge.source, edge.port), ()):
-            if is_choice and buffer.start in self._spans[home.id]:  # Only one branch has run.
-                branches = (self._spans[branch.id] for branch in home.subgraphs)
+            if is_choice and buffer.start in self._spans[parent.id]:  # Only one branch has run.
+                branches = (self._spans[branch.id] for branch in parent.subgraphs)
                 end = next((span.stop - 1 for span in branches if buffer.start in span), now)
             else:
-                outer = (s.stop - 1 for s in self._holders_around(home) if buffer.start < s.start)
+                outer = (s.stop - 1 for s in self._holders_around(parent) if buffer.start < s.start)
                 end = max(now, next(outer, now))
             buffer.end = max(buffer.end, end)
 
-    def _holders_around(self, home: Graph) -> list[range]:
+    def _holders_around(self, parent: Graph) -> list[range]:
         """The spans of the subgraphs that hold their operands, outermost first."""
-        if home.id not in self._holders:
-            parts = reversed([home, *ancestors(home.id, self.homes)])
-            self._holders[home.id] = [self._spans[g.id] for g in parts if self.holds_operands(g)]
-        return self._holders[home.id]
+        if parent.id not in self._holders:
+            parts = reversed([parent, *ancestors(parent.id, self.parents)])
+            self._holders[parent.id] = [self._spans[g.id] for g in parts if self.holds_operands(g)]
+        return self._holders[parent.id]
 
     def _spans_of(self, graph: Graph) -> dict[str, range]:
         spans: dict[str, range] = {}

@@ -58,7 +58,7 @@ def peak_memory(graph: Graph) -> PeakMemory | None:
     times = [lives.times[name] for name in lives.phases.backward]
     first = min(times, default=0)
     changes = [0] * (len(lives.nodes) + 2)
-    for buffer in (buffer for buffer in lives.buffers if not buffer.is_guest):
+    for buffer in (buffer for buffer in lives.buffers if not buffer.is_borrowed):
         changes[0 if buffer.is_reserved else buffer.start] += buffer.size
         changes[buffer.end + 1] -= buffer.size
     levels = [own + lives.gathered.get(time, 0) for time, own in enumerate(accumulate(changes))]
@@ -73,7 +73,7 @@ def peak_memory(graph: Graph) -> PeakMemory | None:
     at = lives.nodes[min(levels.index(peak), len(lives.nodes) - 1)]
     return PeakMemory(
         peak=peak,
-        path=next((part.path for part in ancestors(at.id, lives.homes) if part.path), ""),
+        path=next((part.path for part in ancestors(at.id, lives.parents) if part.path), ""),
         has_backward=bool(times),
         weights=given - inputs,
         inputs=inputs,

@@ -1,16 +1,18 @@
-"""Which part of a train step each traced node belongs to."""
+"""Which part of a train step each traced node belongs to.
 
-from modelviz.ir.graph import Edge, Graph, GraphKind, NodeKind, Transform
+The figure's phases, in `passes/simplifying/mark_phases.py`, regroup steps for a reader, and set the
+loss apart. These keep every traced node, as memory and gradients need.
+"""
+
+from modelviz.ir.graph import OP_KINDS, Edge, Graph, GraphKind, Transform
 from modelviz.ir.traverse import reach, successors
-
-_OPS = (NodeKind.OP, NodeKind.RANDOM)
 
 
 class Phases:
     """Sets of ids. All are empty if the trace takes no gradient."""
 
     def __init__(self, graph: Graph, edges: list[Edge]) -> None:
-        ops = [node for node in graph.all_nodes() if node.kind in _OPS]
+        ops = [node for node in graph.all_nodes() if node.kind in OP_KINDS]
         transforms = (part for part in graph.walk() if part.kind == GraphKind.TRANSFORM)
         inside = (
             n for part in transforms if part.type == Transform.BACKWARD for n in part.all_nodes()
@@ -18,7 +20,7 @@ class Phases:
         whole = [op for op in ops if op.title in (Transform.BACKWARD, "grad")]
         self.is_opaque = bool(whole)
         """Whether a backward pass is one op, which tells nothing of what happens in it."""
-        self.backward = {node.id for node in (*inside, *whole) if node.kind in _OPS}
+        self.backward = {node.id for node in (*inside, *whole) if node.kind in OP_KINDS}
         late = reach(self.backward, successors(edges)) if self.backward else set()
         self.update = late - self.backward
         """All that follows from a gradient."""

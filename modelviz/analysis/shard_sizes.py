@@ -19,6 +19,7 @@ from itertools import combinations
 
 from modelviz.analysis.distribution import device_bytes
 from modelviz.analysis.phases import Phases
+from modelviz.ir.facts import OPTIMIZER
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import ancestors
@@ -49,10 +50,10 @@ class ShardSizes:
         of_weights = {node.output().shape: _given(node) for node in weights}
         of_weights = {shape[::-1]: own[::-1] for shape, own in of_weights.items()} | of_weights
         self._varying = {node.id for node in nodes if node.kind == NodeKind.INPUT}
-        for op in (node for node in nodes if into.get(node.id) or "optimizer" in node.facts):
+        for op in (node for node in nodes if into.get(node.id) or OPTIMIZER in node.facts):
             if any(edge.source in self._varying for edge in into.get(op.id, ())):
                 self._varying.add(op.id)
-            is_late = op.id in phases.backward or op.id in phases.update or "optimizer" in op.facts
+            is_late = op.id in phases.backward or op.id in phases.update or OPTIMIZER in op.facts
             for port, spec in enumerate(op.outputs):
                 if is_late and spec.shape in of_weights:
                     self._splits[op.id, port] = of_weights[spec.shape]

@@ -11,13 +11,14 @@ from collections.abc import Iterable, Sequence
 
 from modelviz.compare.detail import NONE, Detail, What
 from modelviz.compare.version import Version
+from modelviz.ir.facts import MASK, PART, VALUE
 from modelviz.ir.graph import Node, NodeKind
 from modelviz.passes.records import Step
 from modelviz.passes.vocabulary import PLUMBING, op_name
 
 _NUMBERS = re.compile(r"left|right|operand \d+|value|fill_value|other")
 _IS_DIGEST = re.compile("[0-9a-f]{16}").fullmatch
-_NEVER_DEFAULT = ("ops", "constant", "part", "mask", "rate")
+_NEVER_DEFAULT = ("ops", "constant", PART, MASK, "rate")
 """Any other fact is an argument, which a trace leaves out where it has its default."""
 _MOST_CAUSES = 3
 
@@ -25,10 +26,10 @@ _MOST_CAUSES = 3
 def named_causes(new: Version, before: Sequence[Step], after: Sequence[Step]) -> list[Detail]:
     """The masks and rates that differ, which every release of a framework records alike."""
     found = []
-    for name in ("mask", "rate"):
+    for name in (MASK, "rate"):
         first, second = (", ".join(sorted(_values(s, name))) or NONE for s in (before, after))
         if first != second:
-            is_attention = name == "mask" and any(map(new.is_attention, after))
+            is_attention = name == MASK and any(map(new.is_attention, after))
             found.append(Detail(What.ATTENTION_MASK if is_attention else name, first, second))
     return found
 
@@ -55,8 +56,8 @@ def _is_telling(op: Node) -> bool:
 def _facts(ops: Iterable[Node]) -> dict[str, Counter[str]]:
     found: dict[str, Counter[str]] = defaultdict(Counter)
     for op in ops:
-        for name, text in (op.facts | ({"part": op.part} if op.part else {})).items():
-            if name == "value" and _IS_DIGEST(text):
+        for name, text in (op.facts | ({PART: op.part} if op.part else {})).items():
+            if name == VALUE and _IS_DIGEST(text):
                 name = f"{What.CONTENTS} {op.title}"
             found["constant" if _NUMBERS.fullmatch(name) else name][text] += 1
     return found

@@ -1,7 +1,8 @@
 """What a comparison could not see, in one sentence each."""
 
 from modelviz.compare.one_op_backward import needs_one_op
-from modelviz.ir.graph import UNKNOWN, Graph, NodeKind
+from modelviz.ir.facts import UNKNOWN, VALUE
+from modelviz.ir.graph import Graph, NodeKind
 from modelviz.ir.traverse import error_in
 from modelviz.wording import listed
 
@@ -34,9 +35,7 @@ def caveats(old: Graph, new: Graph) -> list[str]:
             "The traces are from other releases of modelviz or PyTorch, so the ops within the "
             "backward pass were not compared. Save a new baseline to have them compared too."
         )
-    unknown = (
-        n.title for g in (old, new) for n in g.all_nodes() if n.facts.get("value") == UNKNOWN
-    )
+    unknown = (n.title for g in (old, new) for n in g.all_nodes() if n.facts.get(VALUE) == UNKNOWN)
     if names := list(dict.fromkeys(unknown)):
         some = listed(names, _MOST_NAMES)
         found.append(f"The values of {some} are unknown, and were not compared.")

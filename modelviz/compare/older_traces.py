@@ -12,7 +12,8 @@ from collections.abc import Collection, Hashable
 from dataclasses import replace
 
 from modelviz.compare.one_op_backward import close_backward_passes, needs_one_op
-from modelviz.ir.graph import DONATED, HELD, NO_GRAD, Graph, GraphKind, Node, NodeKind
+from modelviz.ir.facts import DONATED, HELD, NO_GRAD
+from modelviz.ir.graph import Graph, GraphKind, Node, NodeKind
 from modelviz.ir.measure import params_of
 from modelviz.ir.traverse import parent_map
 

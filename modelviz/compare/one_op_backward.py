@@ -6,8 +6,8 @@ That form also serves between two releases of PyTorch, which may use other kerne
 from dataclasses import replace
 from operator import attrgetter
 
+from modelviz.ir.facts import SAVED, results_of
 from modelviz.ir.graph import OP_KINDS, Edge, Graph, Node, NodeKind, Transform
-from modelviz.ir.saved_outputs import SAVED, results_of
 from modelviz.passes.vocabulary import is_backward
 
 _TITLES = ("backward", "grad")

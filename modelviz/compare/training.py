@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from modelviz.compare.detail import Detail, What, differing
 from modelviz.compare.matching.alignment import Alignment
 from modelviz.compare.version import Version, is_model_itself
+from modelviz.ir.facts import OPTIMIZER, PART
 from modelviz.ir.graph import GraphKind, NodeKind, Transform
 from modelviz.ir.measure import weights_of
 from modelviz.passes.records import Block, Item
 from modelviz.passes.vocabulary import is_transform
 
-_FACTS_OF_OPS = ("left", "right", "axis", "part", "operands")
+_FACTS_OF_OPS = ("left", "right", "axis", PART, "operands")
 
 
 def optimizer_details(old: Version, new: Version) -> list[Detail]:
@@ -19,11 +20,11 @@ def optimizer_details(old: Version, new: Version) -> list[Detail]:
     before, after = _optimizer(old), _optimizer(new)
     if not (before and after):
         return []
-    is_other = before["optimizer"] != after["optimizer"]
+    is_other = before[OPTIMIZER] != after[OPTIMIZER]
     return [
         detail
-        for name in sorted(before.keys() | after.keys(), key=lambda n: (n != "optimizer", n))
-        if not is_other or name in ("optimizer", "learning rate", "weight decay")
+        for name in sorted(before.keys() | after.keys(), key=lambda n: (n != OPTIMIZER, n))
+        if not is_other or name in (OPTIMIZER, "learning rate", "weight decay")
         for detail in differing(name, *(", ".join(sorted(side[name])) for side in (before, after)))
     ]
 
@@ -32,9 +33,9 @@ def _optimizer(version: Version) -> dict[str, set[str]]:
     """PyTorch's settings are all on the ops that write a weight, Optax's each on its own op."""
     found = defaultdict(set)
     for op in version.traced.values():
-        if "optimizer" in op.facts:
+        if OPTIMIZER in op.facts:
             for name, text in op.facts.items():
-                is_named = name in ("optimizer", "weight decay", "momentum")
+                is_named = name in (OPTIMIZER, "weight decay", "momentum")
                 if is_named or ("learning rate" in op.facts and name not in _FACTS_OF_OPS):
                     found[name].add(text)
     return found
@@ -49,7 +50,7 @@ def is_of_training(version: Version, item: Item, is_freezing: bool) -> bool:
         steps = [version.nodes[name] for name in version.reads[item.id]]
     is_update = is_transform(version.parents[item.id], Transform.UPDATE)
     return bool(steps) and all(
-        "optimizer" in s.facts or s.title == "backward" or (is_update and s.kind == NodeKind.PARAM)
+        OPTIMIZER in s.facts or s.title == "backward" or (is_update and s.kind == NodeKind.PARAM)
         for s in steps
     )
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from operator import attrgetter
 
+from modelviz.ir.facts import OPTIMIZER
 from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind, Transform
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import ancestors, parent_map, predecessors, successors
@@ -119,7 +120,7 @@ class Version:
             NodeKind.STATE,
         ):
             return item.title
-        name = item.facts.get("optimizer", item.title) if isinstance(item, Step) else item.title
+        name = item.facts.get(OPTIMIZER, item.title) if isinstance(item, Step) else item.title
         if isinstance(item, Step) and item.weights:
             name += f"({max(item.weights, key=item.weights.__getitem__)})"
         place = next((part.path for part in ancestors(item.id, self.parents) if part.path), "")

@@ -11,17 +11,6 @@ from typing import Any, Self
 
 from modelviz.ir.specs import NO_SPEC, Spec
 
-UNKNOWN = "unknown"
-"""In `Node.facts`, the "value" of a constant whose contents cannot be known."""
-FROZEN = "frozen"
-"""In `Node.facts`, it marks a parameter that training leaves as it is."""
-NO_GRAD = "no_grad"
-"""In `Node.facts`, it marks an op for which the model switched gradients off. Optional."""
-DONATED = "donated"
-"""In `Node.facts`, it marks an argument whose memory a `jit` may use for a result. Optional."""
-HELD = "held"
-"""In `Node.facts`, it marks an input or output in a plain object, which an older trace lacks."""
-
 
 class NodeKind(StrEnum):
     INPUT = "input"

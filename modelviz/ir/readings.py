@@ -12,12 +12,16 @@ WEIGHTS = "(weights)"
 """In `Readings.made_up`, it says that the weights were built for the run, from a seed."""
 
 
-class Trouble(StrEnum):
+class NonFinite(StrEnum):
     """A value that is not finite. One that is named earlier explains more."""
 
     NAN = "nan"
     HIGH = "inf"
     LOW = "-inf"
+
+    @property
+    def text(self) -> str:
+        return "NaN" if self == NonFinite.NAN else self.value
 
 
 class Stats(NamedTuple):
@@ -42,9 +46,9 @@ class Stats(NamedTuple):
         return self.nans + self.highs + self.lows
 
     @property
-    def troubles(self) -> list[Trouble]:
+    def nonfinite_kinds(self) -> list[NonFinite]:
         counts = self.nans, self.highs, self.lows
-        return [trouble for trouble, count in zip(Trouble, counts, strict=True) if count]
+        return [kind for kind, count in zip(NonFinite, counts, strict=True) if count]
 
 
 def pooled(parts: Sequence[Stats]) -> Stats:
@@ -76,7 +80,7 @@ class Cause(NamedTuple):
 
     node: str
     """The id of an op; or of the input, weight or state that was bad to begin with."""
-    value: Trouble
+    value: NonFinite
     operands: tuple[Stats, ...] = ()
     round: Round = ()
     is_backward: bool = False

@@ -12,7 +12,7 @@ from modelviz.probing.rows import measures, seconds_by_round
 from modelviz.tables.extra import Extra
 from modelviz.tables.rows import Row
 from modelviz.view.heat import percent
-from modelviz.view.reading_texts import TROUBLES, number_text, range_text, seconds_text
+from modelviz.view.reading_texts import number_text, range_text, seconds_text
 
 
 def probe_columns(findings: Findings) -> Extra:
@@ -51,10 +51,8 @@ def probe_columns(findings: Findings) -> Extra:
         each, spent = stats(row), time(row)
         whole = pooled(each)
         found = dict.fromkeys(("NaN, inf", "Std", "Gradient", "Time", "Mean", "Range", "Zeros"), "")
-        if whole.troubles:
-            found["NaN, inf"] = (
-                f"{percent(whole.nonfinite / whole.size)} {TROUBLES[whole.troubles[0]]}"
-            )
+        for kind in whole.nonfinite_kinds[:1]:
+            found["NaN, inf"] = f"{percent(whole.nonfinite / whole.size)} {kind.text}"
         if finite := [one.std for one in each if one.nonfinite < one.size]:
             found["Std"] = range_text(finite) * (whole.size > len(each))  # Scalars have none.
             found["Mean"] = number_text(whole.mean)

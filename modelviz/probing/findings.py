@@ -6,12 +6,14 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from modelviz.ir.graph import FROZEN, Graph, Node, NodeKind
-from modelviz.ir.readings import WEIGHTS, Readings, Trouble
+from modelviz.ir.facts import FROZEN
+from modelviz.ir.graph import Graph, Node, NodeKind
+from modelviz.ir.readings import WEIGHTS, NonFinite, Readings
 from modelviz.ir.traverse import ancestors, parent_map, successors
 from modelviz.passes.vocabulary import is_backward
 from modelviz.view.overlay import Overlay
-from modelviz.view.reading_texts import TROUBLES, contents_text
+from modelviz.view.reading_texts import contents_text
+from modelviz.wording import listed
 
 _LEAVES = {NodeKind.INPUT: "input", NodeKind.PARAM: "weight", NodeKind.STATE: "buffer"}
 _LEAVES |= {NodeKind.CONST: "constant"}
@@ -36,7 +38,7 @@ class Findings:
             "op": _LEAVES[node.kind] if is_leaf else cause.within or node.call or node.title,
             "name": node.title if is_leaf else None,
             "source": node.source,
-            "value": "nan" if cause.value == Trouble.NAN else "inf",
+            "value": "nan" if cause.value == NonFinite.NAN else "inf",
             "pass": "backward" if cause.is_backward else "forward",
             "round": list(cause.round),
             "operands": [
@@ -74,7 +76,10 @@ class Findings:
     def _sentence(self, found: dict[str, Any], node: Node) -> str:
         cause = self.readings.cause
         assert cause
-        value, ranges = TROUBLES[cause.value], [contents_text(s) for s in cause.operands if s.size]
+        value, ranges = (
+            cause.value.text,
+            [contents_text(s) for s in cause.operands if s.size],
+        )
         if found["name"]:
             holds = f"It holds {ranges[0]}." if ranges and ranges[0] != value else ""
             return f"The {found['op']} {found['name']} has {value} to begin with. {holds}".strip()
@@ -99,7 +104,7 @@ class Findings:
     def notes(self) -> list[str]:
         """What was made up, which weights got no gradient, and the cause."""
         inputs = [name for name in self.readings.made_up if name != WEIGHTS]
-        made = [f"made-up {_listed(inputs)}"] * bool(inputs)
+        made = [f"made-up {_first_few(inputs)}"] * bool(inputs)
         made += ["newly built weights"] * (WEIGHTS in self.readings.made_up)
         values = f"Run with {' and '.join(made)}, from a fixed seed." if made else ""
         cause = self.cause["text"] if self.cause else "No NaN or inf reaches a result."
@@ -117,18 +122,16 @@ class Findings:
         idle = [name for name, norms in self._gradients.items() if not any(norms)]
         count = f"{len(idle)} of {len(self._gradients)} weights"
         only_zeros = ", only zeros" * all(self._gradients[name] for name in idle)
-        return f"No gradient reaches {count}{only_zeros}: {_listed(idle)}." * bool(idle)
+        return f"No gradient reaches {count}{only_zeros}: {_first_few(idle)}." * bool(idle)
 
     def overlay(self) -> Overlay:
-        """The note on gradients goes last, since Mermaid has room for only the first."""
-        idle = self._without_gradient()
-        readings, notes = self.readings, sorted(self.notes, key=lambda note: note == idle)
+        readings = self.readings
         if readings.gradients is not None:
             readings = replace(readings, gradients=self._gradients)
         if readings.cause and self.cause:
             shown = readings.cause._replace(op=self.cause["op"], trail=self._trail())
             readings = replace(readings, cause=shown)
-        lines = (line for note in notes for line in _wrapped(note))
+        lines = (line for note in self.notes for line in _wrapped(note))
         return Overlay(notes=tuple(lines), readings=readings)
 
     def _trail(self) -> tuple[str, ...]:
@@ -142,11 +145,10 @@ class Findings:
         return tuple(seen)
 
 
-def _listed(names: list[str]) -> str:
+def _first_few(names: list[str]) -> str:
     """Of long names, as PEFT's are, one is enough."""
     most = _MOST_NAMES if sum(map(len, names[:_MOST_NAMES])) < _HEADING_WIDTH else 1
-    rest = len(names) - most
-    return ", ".join(names[:most]) + f" and {rest} more" * (rest > 0)
+    return listed(names, most)
 
 
 def _wrapped(note: str) -> list[str]:

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from modelviz.ir.facts import OPTIMIZER
 from modelviz.ir.graph import Graph, GraphKind, Node, NodeKind, Transform
 from modelviz.ir.measure import Flops, flops_of, memory_of, weights_of
 from modelviz.ir.traverse import parent_map
@@ -207,7 +208,7 @@ def _spans(items: list[Node | Graph], frames: list[Block]) -> list[tuple[Block, 
 def _goes_with_next(item: Node | Graph) -> bool:
     """A weight is of its reader, and the zeros that an optimizer starts from are of its update."""
     is_weight = item.kind == NodeKind.PARAM and bool(item.order)
-    return is_weight or (isinstance(item, Node) and "optimizer" in item.facts)
+    return is_weight or (isinstance(item, Node) and OPTIMIZER in item.facts)
 
 
 def _measured(part: Graph, simple: Graph | None) -> Row:

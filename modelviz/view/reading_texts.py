@@ -4,9 +4,7 @@ import math
 import re
 from collections.abc import Collection
 
-from modelviz.ir.readings import Stats, Trouble
-
-TROUBLES = {Trouble.NAN: "NaN", Trouble.HIGH: "inf", Trouble.LOW: "-inf"}
+from modelviz.ir.readings import Stats
 
 
 def number_text(value: float, digits: int = 2) -> str:
@@ -28,7 +26,7 @@ def range_text(values: Collection[float], digits: int = 2) -> str:
 def contents_text(stats: Stats) -> str:
     """`-3 to 89.4 and -inf`."""
     finite = [range_text((stats.min, stats.max), 3)] * (stats.nonfinite < stats.size)
-    return " and ".join([*finite, *(TROUBLES[trouble] for trouble in stats.troubles)])
+    return " and ".join([*finite, *(kind.text for kind in stats.nonfinite_kinds)])
 
 
 def seconds_text(seconds: float) -> str:

@@ -35,7 +35,8 @@ from modelviz.capture.objects.snapshot import Snapshot, seeded_generators
 from modelviz.capture.parameter_names import parameters_in
 from modelviz.capture.request import ModelFailure, Request, add_remark, without_outputs
 from modelviz.errors import ModelvizError
-from modelviz.ir.graph import HELD, Graph, NodeKind
+from modelviz.ir.facts import HELD
+from modelviz.ir.graph import Graph, NodeKind
 from modelviz.ir.readings import Readings
 from modelviz.ir.specs import spec
 

@@ -16,11 +16,11 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from modelviz.ir.readings import Cause, Round, Stats, Trouble
+from modelviz.ir.readings import Cause, NonFinite, Round, Stats
 
 _KEEPS_SIGN = re.compile("exp|add|convert|copy|cast|max|min|select|where|fill|softplus|cat")
 """Finds the names of ops that never turn one infinity into the other."""
-_OPPOSITE = {Trouble.HIGH: Trouble.LOW, Trouble.LOW: Trouble.HIGH}
+_OPPOSITE = {NonFinite.HIGH: NonFinite.LOW, NonFinite.LOW: NonFinite.HIGH}
 
 
 class Site(NamedTuple):
@@ -39,14 +39,14 @@ class Origin(NamedTuple):
     is_meant: bool
     time: int
     site: Site
-    value: Trouble
+    value: NonFinite
     operands: tuple[Stats, ...] = ()
 
     def as_cause(self, node: str) -> Cause:
         return Cause(node, self.value, self.operands, self.site.round, self.site.is_backward)
 
 
-Taint = Mapping[Trouble, Origin]
+Taint = Mapping[NonFinite, Origin]
 
 
 class Operand(NamedTuple):
@@ -68,35 +68,38 @@ class CauseFinder:
         """
         is_mask = site.is_fixed or (stats.min == stats.max and stats.size > 1)
         return {
-            trouble: Origin(is_mask and trouble == Trouble.LOW, -1, site, trouble, (stats,))
-            for trouble in stats.troubles
+            kind: Origin(is_mask and kind == NonFinite.LOW, -1, site, kind, (stats,))
+            for kind in stats.nonfinite_kinds
         }
 
     def literal(self, site: Site, stats: Stats) -> Taint:
         """The taint of a number that is written in the code. `site` is the op that reads it."""
-        return {t: Origin(True, next(self._clock), site, t, (stats,)) for t in stats.troubles}
+        return {
+            t: Origin(True, next(self._clock), site, t, (stats,)) for t in stats.nonfinite_kinds
+        }
 
     def computed(self, site: Site, operands: Sequence[Operand], result: Stats) -> Taint:
         """The taint of an op's result."""
         taint = {}
-        for trouble in result.troubles:
-            if trouble == Trouble.NAN:
-                kinds = list(Trouble)
+        for kind in result.nonfinite_kinds:
+            if kind == NonFinite.NAN:
+                explaining = list(NonFinite)
             else:
-                kinds = [trouble] + [_OPPOSITE[trouble]] * (not _KEEPS_SIGN.search(site.name))
+                explaining = [kind] + [_OPPOSITE[kind]] * (not _KEEPS_SIGN.search(site.name))
             heirs = (
                 (origin.is_meant, rank, origin.time, origin)
-                for rank, kind in enumerate(kinds)
+                for rank, earlier in enumerate(explaining)
                 for operand in operands
-                if kind in operand.stats.troubles and (origin := operand.taint.get(kind))
-                if not (origin.is_meant and trouble == Trouble.NAN != kind)
+                if earlier in operand.stats.nonfinite_kinds
+                and (origin := operand.taint.get(earlier))
+                if not (origin.is_meant and kind == NonFinite.NAN != earlier)
             )
             if best := min(heirs, key=lambda heir: heir[:3], default=None):
-                taint[trouble] = best[-1]
+                taint[kind] = best[-1]
             else:
-                is_meant = site.is_fixed and trouble == Trouble.LOW
+                is_meant = site.is_fixed and kind == NonFinite.LOW
                 seen = tuple(operand.stats for operand in operands)
-                taint[trouble] = Origin(is_meant, next(self._clock), site, trouble, seen)
+                taint[kind] = Origin(is_meant, next(self._clock), site, kind, seen)
         return taint
 
 
@@ -110,9 +113,9 @@ def first_cause(outputs: Iterable[Operand], gradients: Iterable[Operand] = ()) -
     origins = (
         origin
         for result, must_be_finite in results
-        for trouble, origin in result.taint.items()
-        if trouble in result.stats.troubles
-        if must_be_finite or trouble == Trouble.NAN or not _is_of_mask(origin)
+        for kind, origin in result.taint.items()
+        if kind in result.stats.nonfinite_kinds
+        if must_be_finite or kind == NonFinite.NAN or not _is_of_mask(origin)
     )
     return min(origins, key=lambda origin: (origin.is_meant, origin.time), default=None)
 
@@ -120,7 +123,7 @@ def first_cause(outputs: Iterable[Operand], gradients: Iterable[Operand] = ()) -
 def _is_of_mask(origin: Origin) -> bool:
     """`logits + log(allowed)` masks too. That -inf is not called meant, since a saturated softmax
     also has only zeros and ones, and the NaN that follows from its log is the log's."""
-    if origin.site.name != "log" or origin.value != Trouble.LOW or len(origin.operands) != 1:
+    if origin.site.name != "log" or origin.value != NonFinite.LOW or len(origin.operands) != 1:
         return origin.is_meant
     [given] = origin.operands
     is_binary = given.max == 1 and math.isclose(

@@ -22,8 +22,8 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from modelviz.ir.graph import FROZEN, NO_GRAD, Edge, Graph, Node, NodeKind
-from modelviz.ir.saved_outputs import SAVED, results_of
+from modelviz.ir.facts import FROZEN, NO_GRAD, SAVED, results_of
+from modelviz.ir.graph import Edge, Graph, Node, NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import predecessors, reach
 from modelviz.passes.equality.numbers import numbers_in

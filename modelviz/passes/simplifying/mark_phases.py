@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from modelviz.ir.facts import SAVED, results_of
 from modelviz.ir.graph import GraphKind, NodeKind, Transform
 from modelviz.ir.measure import flops_of, params_of
-from modelviz.ir.saved_outputs import SAVED, results_of
 from modelviz.passes.records import Block, Item, Step
 from modelviz.passes.regroup import copied, holding, rebuilt, with_steps, wrapped
 from modelviz.passes.vocabulary import is_backward

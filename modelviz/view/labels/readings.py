@@ -7,11 +7,11 @@ from itertools import dropwhile
 
 from modelviz.ir.graph import Transform
 from modelviz.ir.measure import weights_of
-from modelviz.ir.readings import Cause, Reading, Readings, Stats, Trouble, pooled
+from modelviz.ir.readings import Cause, NonFinite, Reading, Readings, Stats, pooled
 from modelviz.passes.records import Group, Item, Role, Step, block_of, idiom_of
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.heat import percent
-from modelviz.view.reading_texts import TROUBLES, range_text
+from modelviz.view.reading_texts import range_text
 from modelviz.view.records import Bar, Box, Chart, Form, Frame, Health, Topic
 from modelviz.view.slots import Slot
 
@@ -47,7 +47,7 @@ def add_readings(item: Box | Frame, slot: Slot) -> None:
 def _blame(box: Box, slot: Slot, guilty: Item, cause: Cause) -> None:
     if box.form in (Form.SUM, Form.PRODUCT):
         box.title, box.form = slot.first.title, Form.PILL
-    value = TROUBLES[cause.value] + " gradient" * cause.is_backward
+    value = cause.value.text + " gradient" * cause.is_backward
     rounds = [f"round {', '.join(map(str, cause.round))}"] * bool(cause.round)
     number = next(n for n, member in enumerate(slot.members, 1) if member is guilty)
     copy = _copy_name(slot, guilty) or f"copy {number} of {len(slot.members)}" * bool(
@@ -137,7 +137,7 @@ def _values(
         text += f", {'up to ' * (len(fine) > 1)}{percent(zeros)} zeros"
     if bad := next((one for one in stats if one.nonfinite), None):
         is_later = any(spoiled) and all(spoiled[spoiled.index(True) :])
-        text += (", then " if is_later else ", and ") * bool(text) + TROUBLES[bad.troubles[0]]
+        text += (", then " if is_later else ", and ") * bool(text) + bad.nonfinite_kinds[0].text
     heights = [math.nan if is_bad else one.std for one, is_bad in zip(stats, spoiled, strict=True)]
     return _chart(text, heights, guilty)
 
@@ -155,7 +155,7 @@ def _is_discrete(item: Item) -> bool:
 
 def _is_spoiled(stats: Stats, cause: Cause | None) -> bool:
     """With no cause, all such values are masks, or come to nothing."""
-    has_low = stats.lows and cause and cause.value == Trouble.LOW
+    has_low = stats.lows and cause and cause.value == NonFinite.LOW
     return bool(cause and (stats.nans or stats.highs or has_low))
 
 

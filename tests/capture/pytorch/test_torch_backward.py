@@ -9,8 +9,8 @@ from torch_models import X, graph_of, net, nn, node, torch
 from truth import untruths
 
 import modelviz
+from modelviz.ir.facts import results_of
 from modelviz.ir.measure import flops_of
-from modelviz.ir.saved_outputs import results_of
 
 steps = pytest.importorskip("fixtures.torch_steps")
 checkpoint = steps.checkpoint

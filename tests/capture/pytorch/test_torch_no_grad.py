@@ -4,7 +4,7 @@ import pytest
 from torch_models import X, graph_of, net, nn, torch
 
 import modelviz
-from modelviz.ir.graph import NO_GRAD
+from modelviz.ir.facts import NO_GRAD
 
 
 def marked(graph):

@@ -13,7 +13,7 @@ from jax.extend import core
 
 from modelviz.capture.fact_texts import LARGEST_DIGESTED, digest, fact_text
 from modelviz.capture.jax.jaxpr.ops import slice_text
-from modelviz.ir.graph import UNKNOWN
+from modelviz.ir.facts import PART, UNKNOWN
 
 _IDLE = frozenset(
     {"shape", "new_sizes", "sizes", "dtype", "new_dtype", "weak_type", "preferred_element_type"}
@@ -40,7 +40,7 @@ def op_facts(equation: Any, part: str) -> dict[str, str]:
     if name.startswith("scatter") and name != "scatter":  # Its name tells its function.
         params = params | {"update_jaxpr": None}
     if name == "slice":
-        return {"part": text} if (text := slice_text(equation)) else {}
+        return {PART: text} if (text := slice_text(equation)) else {}
     return {
         _NAMES.get(key, key): text
         for key, value in sorted(params.items())

@@ -4,6 +4,7 @@ An optimizer is a chain of closures and has no name of its own. Adam with weight
 is AdamW, for example, and the factor of a `scale` is the learning rate.
 """
 
+from modelviz.ir.facts import OPTIMIZER
 from modelviz.ir.graph import Node
 
 _FACTORS = {"scale": "learning rate", "add_decayed_weights": "weight decay", "trace": "momentum"}
@@ -36,4 +37,4 @@ def mark_optimizer(ops: list[tuple[Node, str]]) -> None:
         if op.title == "mul" and factor and step in _FACTORS:
             negated = f"-{factor}".removeprefix("--")  # A step goes against the gradient.
             op.facts = {_FACTORS[step]: negated if step == "scale" else factor}
-        op.facts["optimizer"] = name
+        op.facts[OPTIMIZER] = name

@@ -18,7 +18,8 @@ from modelviz.capture.jax.jaxpr.facts import value_text
 from modelviz.capture.jax.jaxpr.masks import Contents
 from modelviz.capture.jax.shardings import annotated, named_sharding, sharding_of
 from modelviz.capture.names import distinct
-from modelviz.ir.graph import DONATED, FROZEN, HELD, Graph, Node, NodeKind, Sharding
+from modelviz.ir.facts import DONATED, FROZEN, HELD, VALUE
+from modelviz.ir.graph import Graph, Node, NodeKind, Sharding
 
 
 @dataclass(eq=False)
@@ -178,11 +179,11 @@ class Leaves:
                 fields["weights"] = {distinct(leaf.name, names): math.prod(leaf.aval.shape)}
                 fields["facts"] = {FROZEN: "yes"} if is_training and not leaf.is_trained else {}
                 if leaf.array is not None and leaf.uses and not any(map(_has_gradient, leaf.uses)):
-                    fields["facts"]["value"] = value_text(leaf.array)
+                    fields["facts"][VALUE] = value_text(leaf.array)
             elif leaf.is_held:
                 fields["facts"] = {HELD: "yes"}
             elif leaf.array is not None and leaf.uses and leaf.name not in written:
-                fields["facts"] = {"value": text} if (text := value_text(leaf.array)) else {}
+                fields["facts"] = {VALUE: text} if (text := value_text(leaf.array)) else {}
             if leaf.is_donated:
                 fields["facts"] = fields.get("facts", {}) | {DONATED: "yes"}
             self._add_uses(leaf, fields, empty)

@@ -25,6 +25,7 @@ from modelviz.capture.jax.recording.failure import Failure
 from modelviz.capture.jax.recording.recorder import FOR_PROBES, UNSEEN, JaxRecorder, Mark, MarkRole
 from modelviz.capture.jax.shardings import device_fields
 from modelviz.capture.request import error_source, error_text
+from modelviz.ir.facts import MASK
 from modelviz.ir.graph import Graph, Node, NodeKind
 
 
@@ -148,7 +149,7 @@ class Walker:
             **device_fields(equation, self._mesh, flops != 0),
         )
         if mask := mask_name(equation, contents):
-            node.facts["mask"] = mask
+            node.facts[MASK] = mask
         if (at.site.call, name) == ("dropout", "lt") and "right" in node.facts:
             node.facts["rate"] = f"{1 - float(node.facts['right']):.6g}"  # It keeps the rest.
         if at.site.in_optax and (step := optax_step(equation)):

@@ -111,10 +111,8 @@ def _as_selected(operands: list[Held], seen: list[Operand]) -> list[Operand]:
     """The cases of a select, each with the taint of the part of it that is taken."""
     found = []
     for number, (held, operand) in enumerate(zip(operands[1:], seen[1:], strict=True)):
-        troubles = stats_of(jnp.where(operands[0].array == number, held.array, 0)).troubles
-        found.append(
-            operand._replace(taint={t: o for t, o in operand.taint.items() if t in troubles})
-        )
+        kinds = stats_of(jnp.where(operands[0].array == number, held.array, 0)).nonfinite_kinds
+        found.append(operand._replace(taint={t: o for t, o in operand.taint.items() if t in kinds}))
     return found
 
 

@@ -14,6 +14,7 @@ from modelviz.capture.jax.jaxpr.subgraphs import Place
 from modelviz.capture.jax.jaxpr.values import Leaf, Value
 from modelviz.capture.jax.jaxpr.walker import Walker
 from modelviz.capture.jax.recording.recorder import JaxRecorder, Mark, MarkRole
+from modelviz.ir.facts import OPTIMIZER
 from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind, Transform
 from modelviz.ir.traverse import predecessors, reach
 
@@ -192,7 +193,7 @@ class Plan:
         """Those on the way forward. An op that only prepares a gradient has none, and is none."""
         passes = filter(_is_backward, self.graph.walk())
         late = {node.id for part in passes for node in part.all_nodes()}
-        late.update(node.id for node in self._nodes.values() if "optimizer" in node.facts)
+        late.update(node.id for node in self._nodes.values() if OPTIMIZER in node.facts)
         edges = [e for e in self.graph.all_edges() if late.isdisjoint((e.source, e.target))]
         marked = (s.node for s in self.body.walk() if s.mark and s.mark.role in _ENDS)
         ends = [*(n for n in self.graph.nodes if n.kind == NodeKind.OUTPUT), *filter(None, marked)]

@@ -16,7 +16,7 @@ from modelviz.capture.request import Request, gist
 from modelviz.capture.torch.recording.op_log import OpLog
 from modelviz.capture.torch.run import arguments_of, entry
 from modelviz.capture.torch.tensors import nests, plainly
-from modelviz.ir.saved_outputs import SAVED
+from modelviz.ir.facts import SAVED
 
 _OF_TRAINING = re.compile("loss|backward|grad$|label|target|criterion|entropy", re.IGNORECASE)
 _is_transformed = torch._C._are_functorch_transforms_active

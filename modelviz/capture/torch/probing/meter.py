@@ -34,7 +34,7 @@ class Meter(Watcher):
         self._before: dict[int, Stats | None] = {}
         self._buffers: list[torch.Tensor] = []
         """These four are of the op that is running."""
-        self._spoiled: list[Operand] = []
+        self._nonfinite_buffers: list[Operand] = []
         """The running statistics that are not finite after an update."""
         self._subjects: dict[Event, Event] = {}
         """For an op of a backward pass whose result is not finite: whose gradient it computes."""
@@ -92,7 +92,7 @@ class Meter(Watcher):
         for buffer in () if writes else self._buffers:  # Batch norm's writes have no edges.
             if (stats := stats_of(buffer)) and stats.nonfinite:
                 self._taints.note_result(source := Source(event, -1), stats, read, self._before)
-                self._spoiled.append(self._taints.operand(buffer, [source], stats))
+                self._nonfinite_buffers.append(self._taints.operand(buffer, [source], stats))
         self._runs[event] = Reading(shown and _plain(shown), seconds)
         self.before_op("", [])
 
@@ -154,7 +154,7 @@ class Meter(Watcher):
             readings.gradients |= {name: [norm_of(gradient.stats)] for name, gradient in names}
         leaves = self._leaves(NodeKind.PARAM) | self._leaves(NodeKind.STATE)
         written = [self._operand(t) for t in leaves.values() if self._log.flow.was_written(t)]
-        state = [*gradients.values(), *written, *self._spoiled]
+        state = [*gradients.values(), *written, *self._nonfinite_buffers]
         if origin := first_cause(self._outputs + self._losses, state):
             readings.cause = self._cause(origin, ids)
 

@@ -14,8 +14,8 @@ from modelviz.capture.torch.recording.events import Event, Source
 from modelviz.capture.torch.recording.watcher import Read
 from modelviz.capture.torch.tensors import is_dense, plainly, tensors_in
 from modelviz.capture.torch.user_objects.registry import Registry
-from modelviz.ir.readings import Stats, Trouble
-from modelviz.ir.saved_outputs import SAVED
+from modelviz.ir.facts import SAVED
+from modelviz.ir.readings import NonFinite, Stats
 
 
 class Taints:
@@ -61,10 +61,10 @@ class Taints:
         stats = stats or _of_numbers(value)
         if not stats.nonfinite:
             return Operand(stats, {})
-        taint: dict[Trouble, Origin] = {}
+        taint: dict[NonFinite, Origin] = {}
         origins = [pair for source in sources for pair in self._behind(source, stats)]
-        for trouble, origin in sorted(origins, key=lambda pair: pair[1][:2]):
-            taint.setdefault(trouble, origin)
+        for kind, origin in sorted(origins, key=lambda pair: pair[1][:2]):
+            taint.setdefault(kind, origin)
         return Operand(stats, taint)
 
     def latest(self) -> list[Operand]:
@@ -84,7 +84,7 @@ class Taints:
                 stats = _of_numbers(value)
                 yield Operand(stats, self._finder.literal(_site(event), stats))
 
-    def _behind(self, start: Source, stats: Stats) -> Iterator[tuple[Trouble, Origin]]:
+    def _behind(self, start: Source, stats: Stats) -> Iterator[tuple[NonFinite, Origin]]:
         """Looks through what was not measured, such as a view of a weight or an `item`."""
         todo, seen = [start], {start}
         while todo:

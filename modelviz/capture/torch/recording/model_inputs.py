@@ -13,7 +13,8 @@ from modelviz.capture.torch.recording.events import Event
 from modelviz.capture.torch.recording.op_log import OpLog
 from modelviz.capture.torch.tensors import nests, spec_of
 from modelviz.capture.torch.user_objects.distributed import sharding_of
-from modelviz.ir.graph import HELD, NodeKind
+from modelviz.ir.facts import HELD
+from modelviz.ir.graph import NodeKind
 
 _NO_DATA = torch.nn.Module | torch.nn.Parameter | torch.optim.Optimizer
 

@@ -11,7 +11,8 @@ from modelviz.capture.objects.nests import Nests
 from modelviz.capture.request import without_outputs
 from modelviz.capture.torch.recording.op_log import OpLog
 from modelviz.capture.torch.tensors import nests, spec_of
-from modelviz.ir.graph import HELD, NodeKind
+from modelviz.ir.facts import HELD
+from modelviz.ir.graph import NodeKind
 from modelviz.ir.specs import Spec
 
 _CACHE_ARGUMENT = re.compile("cache|past")

@@ -33,7 +33,8 @@ from modelviz.capture.torch.tensors import (
     unobserved,
 )
 from modelviz.capture.torch.user_objects.registry import Registry
-from modelviz.ir.graph import NO_GRAD, Graph, NodeKind
+from modelviz.ir.facts import NO_GRAD
+from modelviz.ir.graph import Graph, NodeKind
 from modelviz.ir.specs import Spec
 
 

@@ -15,7 +15,8 @@ from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.fact_texts import fact_text
 from modelviz.capture.torch.recording.events import Event
 from modelviz.capture.torch.recording.op_log import OpLog
-from modelviz.ir.graph import NO_GRAD, NodeKind
+from modelviz.ir.facts import NO_GRAD
+from modelviz.ir.graph import NodeKind
 
 _NAMES = {"lr": "learning rate", "weight_decay": "weight decay"}
 _IDLE = frozenset({"params", "param_names", "initial_lr", "foreach", "fused", "capturable"})

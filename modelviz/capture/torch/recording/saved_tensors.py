@@ -12,7 +12,7 @@ import torch
 from modelviz.capture.torch.recording.data_flow import ByIdentity, DataFlow
 from modelviz.capture.torch.recording.events import Event, Source
 from modelviz.capture.torch.tensors import spec_of, storage_of
-from modelviz.ir.saved_outputs import SAVED
+from modelviz.ir.facts import SAVED
 
 Sourced = list[tuple[Any, list[Source]]]
 """Tensors, or weak references to their storages, each with its sources."""

@@ -15,7 +15,7 @@ from modelviz.capture.torch.execution.recipes import View, values_of, view_of
 from modelviz.capture.torch.ops.signatures import bound
 from modelviz.capture.torch.recording.events import Event
 from modelviz.capture.torch.tensors import is_dense
-from modelviz.ir.graph import UNKNOWN
+from modelviz.ir.facts import UNKNOWN
 
 _TRUE_ALLOWS = {"scaled_dot_product_attention": True, "where": True, "mul": True, "add": True}
 _TRUE_ALLOWS |= {"masked_fill": False, "multi_head_attention_forward": False, "baddbmm": True}

@@ -27,7 +27,8 @@ from modelviz.capture.torch.tensors import (
 )
 from modelviz.capture.torch.user_objects.distributed import sharding_of, undistribute
 from modelviz.capture.torch.user_objects.snapshot import TorchSnapshot
-from modelviz.ir.graph import FROZEN, NodeKind
+from modelviz.ir.facts import FROZEN
+from modelviz.ir.graph import NodeKind
 from modelviz.ir.specs import Spec
 
 _OUT_OF_SIGHT = (

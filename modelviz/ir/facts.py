@@ -1,0 +1,30 @@
+"""The keys of `Node.facts` that one package writes and another reads. A trace may lack any."""
+
+from modelviz.ir.graph import Node
+from modelviz.ir.specs import Spec
+
+VALUE = "value"
+"""Of a constant or a fixed buffer: the one number in it, a digest, or `UNKNOWN`."""
+UNKNOWN = "unknown"
+MASK = "mask"
+"""The name of the constant mask that an op is given, such as "causal"."""
+PART = "part"
+"""What a slice takes, where `Node.part` does not say."""
+OPTIMIZER = "optimizer"
+"""The name of the optimizer that an op is part of."""
+FROZEN = "frozen"
+"""Marks a parameter that training leaves as it is."""
+NO_GRAD = "no_grad"
+"""Marks an op for which the model switched gradients off."""
+DONATED = "donated"
+"""Marks an argument whose memory a `jit` may use for a result."""
+HELD = "held"
+"""Marks an input or output in a plain object."""
+SAVED = "saved"
+"""How many of a PyTorch op's outputs, the last ones, only its gradient reads: a dropout's mask."""
+
+
+def results_of(node: Node) -> tuple[Spec, ...]:
+    """The outputs that the model's own code got."""
+    count = node.facts.get(SAVED, "")
+    return node.outputs[: len(node.outputs) - int(count)] if count.isdecimal() else node.outputs
