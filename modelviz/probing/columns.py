@@ -30,8 +30,13 @@ def probe_columns(findings: Findings) -> Extra:
         is_call = row.id in parts or row.repeat > 1  # A phase has no one result.
         return [r.stats for name in ids(row) if is_call for r in runs.get(name, ()) if r.stats]
 
+    def weights(row: Row) -> set[str]:
+        return {name for call in ids(row) if row.params for name in weights_of(parts[call])}
+
     def gradients(row: Row) -> list[float] | None:
-        if readings.gradients is None or not row.params:
+        if not any(
+            name in findings.gradients for name in weights(row)
+        ):  # None are taken, or it is frozen.
             return None
         found = (readings.gradient_norms(weights_of(parts[n]), runs.get(n, ())) for n in ids(row))
         return [norm for norms in found for norm in norms or ()]
@@ -64,10 +69,7 @@ def probe_columns(findings: Findings) -> Extra:
         return found | {"Time": seconds_text(spent) * bool(spent)}
 
     def fields(row: Row) -> dict[str, object]:
-        names = (
-            {name for call in ids(row) for name in weights_of(parts[call])} if row.params else ()
-        )
-        norm = readings.gradient_norms(names)
+        norm = readings.gradient_norms(weights(row))
         return measures(pooled(stats(row)), norm[0] if norm else None, time(row))
 
     about = (

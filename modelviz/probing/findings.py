@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from modelviz.ir.facts import FROZEN
-from modelviz.ir.graph import Graph, Node, NodeKind
+from modelviz.ir.graph import Graph, GraphKind, Node, NodeKind
 from modelviz.ir.readings import WEIGHTS, NonFinite, Readings
 from modelviz.ir.traverse import ancestors, parent_map, successors
 from modelviz.passes.vocabulary import is_backward
@@ -37,7 +37,7 @@ class Findings:
             "path": "" if node.kind == NodeKind.INPUT else self._path(node),
             "op": _LEAVES[node.kind] if is_leaf else cause.within or node.call or node.title,
             "name": node.title if is_leaf else None,
-            "source": node.source,
+            "source": node.source if is_leaf else node.source or self._line_around(node),
             "value": "nan" if cause.value == NonFinite.NAN else "inf",
             "pass": "backward" if cause.is_backward else "forward",
             "round": list(cause.round),
@@ -54,8 +54,16 @@ class Findings:
         return parent_map(self.graph)
 
     def _path(self, node: Node) -> str:
-        around = ancestors(node.id, self._parents)
-        return next((part.path for part in around if part.type and part.kind != "transform"), "")
+        around = (g for g in ancestors(node.id, self._parents) if g.kind != GraphKind.TRANSFORM)
+        return next((part.path for part in around if part.type), "")
+
+    def _line_around(self, op: Node) -> str:
+        """JAX keeps no line for a library's function that is itself a branch or a loop's body.
+        Under `vmap`, all that is left of a cond is the select that reads its branches."""
+        readers = set(successors(self.graph.all_edges())[op.id])
+        selects = [n for n in self.graph.all_nodes() if n.id in readers and n.title == "select_n"]
+        around: list[Node | Graph] = [*selects, *ancestors(op.id, self._parents)]
+        return next((item.source for item in around if item.source), "")
 
     def _is_of_gradient(self, node: Node) -> bool:
         return any(map(is_backward, ancestors(node.id, self._parents)))
@@ -76,10 +84,7 @@ class Findings:
     def _sentence(self, found: dict[str, Any], node: Node) -> str:
         cause = self.readings.cause
         assert cause
-        value, ranges = (
-            cause.value.text,
-            [contents_text(s) for s in cause.operands if s.size],
-        )
+        value, ranges = cause.value.text, [contents_text(s) for s in cause.operands if s.size]
         if found["name"]:
             holds = f"It holds {ranges[0]}." if ranges and ranges[0] != value else ""
             return f"The {found['op']} {found['name']} has {value} to begin with. {holds}".strip()
@@ -111,7 +116,7 @@ class Findings:
         return [*filter(None, (values, self._without_gradient(), cause))]
 
     @cached_property
-    def _gradients(self) -> dict[str, list[float]]:
+    def gradients(self) -> dict[str, list[float]]:
         """Of the weights that should get one. In a train step, a weight that is cut off from the
         loss by mistake looks frozen, so it counts if its gradient was asked for."""
         nodes = (node for node in self.graph.all_nodes() if FROZEN not in node.facts)
@@ -119,15 +124,15 @@ class Findings:
         return {} if self.readings.gradients is None else free | self.readings.gradients
 
     def _without_gradient(self) -> str:
-        idle = [name for name, norms in self._gradients.items() if not any(norms)]
-        count = f"{len(idle)} of {len(self._gradients)} weights"
-        only_zeros = ", only zeros" * all(self._gradients[name] for name in idle)
+        idle = [name for name, norms in self.gradients.items() if not any(norms)]
+        count = f"{len(idle)} of {len(self.gradients)} weights"
+        only_zeros = ", only zeros" * all(self.gradients[name] for name in idle)
         return f"No gradient reaches {count}{only_zeros}: {_first_few(idle)}." * bool(idle)
 
     def overlay(self) -> Overlay:
         readings = self.readings
         if readings.gradients is not None:
-            readings = replace(readings, gradients=self._gradients)
+            readings = replace(readings, gradients=self.gradients)
         if readings.cause and self.cause:
             shown = readings.cause._replace(op=self.cause["op"], trail=self._trail())
             readings = replace(readings, cause=shown)

@@ -49,3 +49,10 @@ def test_a_fold_has_the_time_of_all_the_calls_and_ops_in_its_copies():
     whole, [fold] = under(modelviz.probe(net, jnp.ones((2, 4))).summary().rows, "net")
     assert fold["repeat"] == 4
     assert fold["seconds"] == pytest.approx(whole["seconds"])
+
+
+def test_a_frozen_layer_is_not_said_to_lack_a_gradient():
+    torch = pytest.importorskip("torch")
+    model = torch.nn.Sequential(torch.nn.Linear(4, 3).requires_grad_(False), torch.nn.Linear(3, 1))
+    text = modelviz.probe(lambda x: model(x).sum(), torch.ones(2, 4)).summary().to_markdown()
+    assert "Gradient" in text and "frozen" in text and "none" not in text

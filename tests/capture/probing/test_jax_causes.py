@@ -51,6 +51,18 @@ def test_a_branch_that_is_not_taken_is_no_cause():
     assert blamed(either, X + 0.5) == ("log", "nan", "forward")
 
 
+def mapped(x):
+    return jax.lax.map(jnp.log, x)
+
+
+@pytest.mark.parametrize(
+    ("target", "written"), [(either, either), (jax.vmap(either), either), (mapped, mapped)]
+)
+def test_a_library_function_as_a_branch_or_body_has_the_line_that_passes_it(target, written):
+    line = inspect.getsourcelines(written)[1] + 1
+    assert modelviz.probe(target, abs(X).at[3, 0].set(-0.1)).cause["source"].endswith(f":{line}")
+
+
 def test_of_two_bad_cases_the_one_that_is_selected_is_the_cause():
     def net(x):
         return jnp.where(x > 0, jnp.log(x), jnp.sqrt(x))
