@@ -1,5 +1,6 @@
 """Telling the user's code from library code, to find the line behind an op."""
 
+import inspect
 import os
 import sys
 import sysconfig
@@ -11,6 +12,7 @@ _LIBRARIES = (
     *("modelviz", "modelviz.cli", "click", "tree", "numpy", "einops", "opt_einsum", "torch"),
     *("jax", "jaxlib", "haiku", "jmp", "flax", "equinox", "jaxtyping", "optax", "chex", "keras"),
 )
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _STANDARD_FOLDER = sysconfig.get_path("stdlib") + os.sep
 _STANDARD_NAMES = sys.stdlib_module_names | {"lib-dynload"}
 """The folder may hold more than these: site-packages, and whatever a user has put there."""
@@ -36,6 +38,19 @@ def library_of_code(code: CodeType) -> str:
     ):
         return "python"
     return library_of(code.co_filename)
+
+
+def is_installed(filename: str) -> bool:
+    return "site-packages" in filename or "dist-packages" in filename
+
+
+def is_function(code: CodeType) -> bool:
+    """False for a generator, and for the body of a class or a module."""
+    return bool(code.co_flags & inspect.CO_OPTIMIZED) and not code.co_flags & _SUSPENDS
+
+
+def is_method(qualified_name: str) -> bool:
+    return "." in qualified_name.rpartition("<locals>.")[2]
 
 
 def _folders(library: str) -> Iterable[str]:

@@ -71,7 +71,7 @@ class Differences:
             found += [detail for detail in named if detail.what not in told]
         if is_whole and isinstance(old, Block) and isinstance(new, Block) and old.type == new.type:
             before, after = _plain_ops(old), _plain_ops(new)
-            found += differing("ops", _listed(before - after), _listed(after - before))
+            found += differing("ops", _distinct(before - after), _distinct(after - before))
         if (is_whole or isinstance(new, Step)) and old.outputs != new.outputs:
             found += self._outputs(old, new, is_cause=bool(sizes))
         return [*self._name(old, new), *found, *self._sharing(old, new)]
@@ -126,7 +126,7 @@ class Differences:
         for name in before | after:
             what = "constant" if name in ("left", "right") else name
             if what == "constant":  # A constant is rounded to the dtype that it is used in.
-                follows = _listed(spec.short_dtype for spec in old.outputs) != _listed(
+                follows = _distinct(spec.short_dtype for spec in old.outputs) != _distinct(
                     spec.short_dtype for spec in new.outputs
                 )
             elif what in ("axis", "permutation") and isinstance(new, Step):
@@ -173,7 +173,7 @@ class Differences:
 def output_details(old: Item, new: Item) -> Iterator[Detail]:
     """Any difference in shape or dtype, wherever it comes from."""
     for what, text in _ASPECTS.items():
-        yield from differing(what, *(_listed(map(text, item.outputs)) for item in (old, new)))
+        yield from differing(what, *(_distinct(map(text, item.outputs)) for item in (old, new)))
 
 
 def _steps(item: Item) -> list[Step]:
@@ -204,7 +204,7 @@ def _weights(old: dict[str, Spec], new: dict[str, Spec]) -> Iterator[Detail]:
         return
     if sorted(old.values()) == sorted(new.values()) and old.keys() != new.keys():
         names = [
-            _listed(map(stem, sorted(a.keys() - b.keys()))) for a, b in ((old, new), (new, old))
+            _distinct(map(stem, sorted(a.keys() - b.keys()))) for a, b in ((old, new), (new, old))
         ]
         yield from differing(What.PARAMETER_NAME, *names)
         return
@@ -220,12 +220,12 @@ def _weights(old: dict[str, Spec], new: dict[str, Spec]) -> Iterator[Detail]:
             )
     if old and new:
         dtypes = (
-            _listed(sorted(spec.short_dtype for spec in side.values())) for side in (old, new)
+            _distinct(sorted(spec.short_dtype for spec in side.values())) for side in (old, new)
         )
         yield from differing("parameter dtype", *dtypes)
 
 
-def _listed(texts: Iterable[str]) -> str:
+def _distinct(texts: Iterable[str]) -> str:
     return ", ".join(dict.fromkeys(texts))
 
 

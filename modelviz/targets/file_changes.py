@@ -11,7 +11,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from modelviz.capture.sources import library_of
+from modelviz.capture.sources import is_installed, library_of
 
 _POLL_SECONDS = 0.2
 """Short enough to feel immediate, and long enough for an editor to finish saving."""
@@ -43,7 +43,7 @@ class FileReads:
             path = _source_of(_absolute(args[0]))
             if args[2] & (os.O_WRONLY | os.O_RDWR):
                 self._written.add(path)
-            elif not (path.startswith(self._ignored) or _is_installed(path) or os.path.isdir(path)):
+            elif not (path.startswith(self._ignored) or is_installed(path) or os.path.isdir(path)):
                 self._opened.setdefault(path, _stamp(path))
 
     def stop(self, keeps_earlier: bool) -> dict[str, Stamp]:
@@ -56,10 +56,6 @@ class FileReads:
             if path not in self._written and not library_of(path)
         }
         return self._stamps
-
-
-def _is_installed(path: str) -> bool:
-    return "site-packages" in path or "dist-packages" in path
 
 
 def _absolute(path: Any) -> str:

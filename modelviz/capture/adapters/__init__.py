@@ -110,7 +110,7 @@ def build(factory: Callable[[], Any]) -> Any:
 def capture(request: Request) -> Graph:
     if not (adapter := owner(request.model)):
         _refuse_unusable(model=request.model, inputs=(request.args, request.kwargs))
-        adapter = next((adapter for adapter in loaded() if adapter.claims(request)), None)
+        adapter = next((adapter for adapter in loaded() if adapter.traces_function(request)), None)
     return (adapter or _plain_jax()).capture(request)
 
 

@@ -62,7 +62,7 @@ class Equinox(Adapter):
 
         return jax.tree.map(restored, model, is_leaf=_is_index)
 
-    def holds(self, value: Any) -> bool:
+    def holds_weights(self, value: Any) -> bool:
         return isinstance(value, eqx.nn.State) or _is_model(value)
 
     def split(self, pairs: list[tuple[str, Any]]) -> Split:

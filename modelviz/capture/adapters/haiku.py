@@ -34,7 +34,7 @@ class Haiku(Adapter):
     def owns(self, model: Any) -> bool:
         return isinstance(model, hk.Transformed | hk.TransformedWithState)
 
-    def rescues(self, error: Exception) -> bool:
+    def retries_after(self, error: Exception) -> bool:
         """Haiku cannot be asked whether a function needs transforming, but says so if it does."""
         if isinstance(error, IndexError):  # A few of its functions just find no transform open.
             *_, (frame, _) = traceback.walk_tb(error.__traceback__)
@@ -50,7 +50,7 @@ class Haiku(Adapter):
         try:
             return make()
         except ValueError as error:
-            if not self.rescues(error):
+            if not self.retries_after(error):
                 raise
         built = []
         jax.eval_shape(

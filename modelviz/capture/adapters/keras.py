@@ -65,7 +65,7 @@ class Keras(Adapter):
         """On JAX, that adapter spares the weights."""
         return _backend().build(make) if _BACKEND == "torch" else make()
 
-    def holds(self, value: Any) -> bool:
+    def holds_weights(self, value: Any) -> bool:
         return isinstance(value, Layer)
 
     def split(self, pairs: list[tuple[str, Any]]) -> Split:

@@ -40,7 +40,7 @@ class Linen(Adapter):
         methods = [name for name, value in vars(type(model)).items() if inspect.isfunction(value)]
         return main_method(model, methods)
 
-    def holds(self, value: Any) -> bool:
+    def holds_weights(self, value: Any) -> bool:
         """A train state, or the variables that `init` returns."""
         is_variables = isinstance(value, dict | flax.core.FrozenDict) and all(
             isinstance(part, Mapping) for part in value.values()

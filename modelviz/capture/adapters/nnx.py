@@ -42,7 +42,7 @@ class Nnx(Adapter):
     def seeds(self) -> dict[str, Callable[[], Any]]:
         return {"rngs": lambda: nnx.Rngs(0)}
 
-    def holds(self, value: Any) -> bool:
+    def holds_weights(self, value: Any) -> bool:
         return isinstance(value, nnx_versions.Object | nnx.State) or nnx_versions.is_variable(value)
 
     def split(self, pairs: list[tuple[str, Any]]) -> Split:

@@ -48,7 +48,7 @@ class PlainJax(Adapter):
         finally:
             _open.reset(token)
 
-    def holds(self, value: Any) -> bool:
+    def holds_weights(self, value: Any) -> bool:
         """An optimizer's state."""
         cls = type(value)
         return cls.__module__.startswith("optax.") and cls.__name__.endswith("State")
@@ -71,7 +71,7 @@ class PlainJax(Adapter):
             graph = capture_twin(request, lambda model, _, args, kwargs: model(*args, **kwargs))
         except ModelFailure as failure:
             for adapter in adapters.on_jax():
-                if adapter.rescues(failure.error):
+                if adapter.retries_after(failure.error):
                     break
             else:
                 raise

@@ -47,11 +47,11 @@ class Adapter(Protocol):
         """Whether the model is one of the framework's objects."""
         return False
 
-    def claims(self, request: Request) -> bool:
+    def traces_function(self, request: Request) -> bool:
         """Whether a plain function, which no adapter owns, is for this one to trace."""
         return False
 
-    def rescues(self, error: Exception) -> bool:
+    def retries_after(self, error: Exception) -> bool:
         """Whether a function that raised this when traced as plain JAX is for this one to trace."""
         return False
 
@@ -77,10 +77,10 @@ class Adapter(Protocol):
         """A context in which the calls of modules reach a `JaxRecorder`."""
         return nullcontext()
 
-    def holds(self, value: Any) -> bool:
+    def holds_weights(self, value: Any) -> bool:
         """Whether a value that a function is given, or closes over, holds weights or state."""
         return False
 
     def split(self, pairs: list[tuple[str, Any]]) -> Split:
-        """Takes apart the values that it `holds`. Each comes with its name."""
+        """Takes apart the values that hold its weights. Each comes with its name."""
         return Split([], lambda _: [value for _, value in pairs])

@@ -41,7 +41,7 @@ class PyTorch(Adapter):
     def owns(self, model: Any) -> bool:
         return run.module_of(model) is not None
 
-    def claims(self, request: Request) -> bool:
+    def traces_function(self, request: Request) -> bool:
         """Goes by tensors in the inputs, else by what the function names or its file imports."""
         given = _packages({"": (request.args, request.kwargs)})
         if "torch" in given:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from modelviz.capture.calls.stack import Args, Kwargs, graph_stack
 from modelviz.capture.names import path_under
-from modelviz.capture.sources import library_of_code, source_text
+from modelviz.capture.sources import is_function, library_of_code, source_text
 from modelviz.ir.graph import Graph, GraphKind
 
 OnReturn = Callable[[Any, FrameType], None]
@@ -23,7 +23,6 @@ OnReturn = Callable[[Any, FrameType], None]
 OnCall = Callable[[Graph, Kwargs], OnReturn | None]
 """Gets a call's description and its arguments by name. Returns None to give it no subgraph."""
 
-_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _MAIN_METHODS = ("__call__", "forward", "apply")
 _CONTROL_FLOW = {"scan", "while_loop", "fori_loop", "cond", "switch", "map", "associative_scan"}
 _DRAWN_AS_THEIR_CALLER = _CONTROL_FLOW | {"tree_map", "value_and_grad_f", "grad_f"}
@@ -105,10 +104,9 @@ def function_call(name: str, outer_path: str, source: str) -> Graph:
 @lru_cache(maxsize=4096)
 def _is_named_function(code: CodeType) -> bool:
     """False for a lambda, comprehension, generator, operator method or decorator's wrapper."""
-    is_function = code.co_flags & inspect.CO_OPTIMIZED and not code.co_flags & _SUSPENDS
     is_wrapper = code.co_flags & inspect.CO_VARARGS and code.co_flags & inspect.CO_VARKEYWORDS
     is_special = code.co_name.startswith(("<", "__")) and code.co_name != "__call__"
-    return bool(is_function) and not is_special and not (is_wrapper and code.co_argcount < 2)
+    return is_function(code) and not is_special and not (is_wrapper and code.co_argcount < 2)
 
 
 def _calling_line(frame: FrameType) -> FrameType | None:

@@ -7,7 +7,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from modelviz.capture.jax import internals, versions
-from modelviz.capture.sources import library_of, library_of_code, source_text
+from modelviz.capture.sources import is_method, library_of, library_of_code, source_text
 
 _NAMESPACES = ("nn", "numpy", "numpy.linalg", "numpy.fft", "random", "image", "scipy.special")
 _FRAMEWORKS = ("haiku", "flax", "equinox", "optax", "einops")
@@ -129,10 +129,9 @@ def _classify(code: CodeType) -> tuple[str, str, bool]:
             return library, "index", False
         return library, name if is_plain and name in jax_functions() else "", False
     if library in _FRAMEWORKS:
-        is_method = "." in code.co_qualname.rpartition("<locals>.")[2]
-        is_method = is_method or code.co_varnames[:1] == ("self",)
+        has_self = is_method(code.co_qualname) or code.co_varnames[:1] == ("self",)
         is_public = is_plain and name.isidentifier() and not name.startswith("_")
-        return library, name if is_public else "", is_method or takes_function
+        return library, name if is_public else "", has_self or takes_function
     if library == "keras" and code.co_qualname == "batch_normalization":  # A scale and a shift.
         return library, name, False
     return library, "", library in ("", "modelviz", "keras")

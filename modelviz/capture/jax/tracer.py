@@ -181,8 +181,8 @@ class Tracer:
         if run.failure is None:
             return run
         error = run.failure.error
-        rescued = any(adapter.rescues(error) for adapter in adapters.on_jax())
-        if run.failure.is_enclosed and not rescued:  # A jit or scan takes its ops with it.
+        is_retried = any(adapter.retries_after(error) for adapter in adapters.on_jax())
+        if run.failure.is_enclosed and not is_retried:  # A jit or scan takes its ops with it.
             with self.recorder.opening(run.failure):
                 again = self._attempt(apply, variables)
             if again.failure and type(again.failure.error) is type(error):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from modelviz.capture.names import joined
 from modelviz.capture.objects.nests import Opened, open_attributes, open_builtin
-from modelviz.capture.sources import library_of
+from modelviz.capture.sources import is_installed, library_of
 
 _DEEPEST = 24
 _EMPTY = CellType()
@@ -73,7 +73,7 @@ def is_users(module: ModuleType | None) -> bool:
     """Not a library. A notebook has no file, and neither has a module built into Python."""
     file = getattr(module, "__file__", None) or ""
     is_built_in = getattr(module, "__name__", "") in sys.builtin_module_names
-    return not (is_built_in or library_of(file) or "-packages" in file)
+    return not (is_built_in or library_of(file) or is_installed(file))
 
 
 def _open(value: Any) -> Opened | None:
@@ -114,6 +114,11 @@ def closed_over(function: FunctionType) -> dict[str, Any]:
     """Its free variables, but for those that are not assigned yet."""
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     return {name: cell.cell_contents for name, cell in cells if cell != _EMPTY}
+
+
+def names_in(code: CodeType) -> list[str]:
+    """The globals and attributes that the code names."""
+    return [name for part in codes_in(code) for name in part.co_names]
 
 
 def codes_in(code: CodeType) -> Iterator[CodeType]:

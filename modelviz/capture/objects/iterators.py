@@ -8,6 +8,7 @@ from typing import Any
 
 from modelviz.capture.objects.closures import closed_over, codes_in, is_users
 from modelviz.capture.objects.nests import attributes_of
+from modelviz.capture.sources import is_method
 from modelviz.errors import ModelvizError
 
 _MAIN_METHODS = ("__call__", "forward")
@@ -59,12 +60,8 @@ def _cannot_go_back(cls: type) -> bool:
 def _names_used(functions: list[FunctionType], entries: set[str]) -> set[str]:
     """The names in the functions that may run. A method may only if something names it."""
     used, waiting = set(entries), functions
-    while running := [f for f in waiting if f.__name__ in used or not _is_method(f)]:
+    while running := [f for f in waiting if f.__name__ in used or not is_method(f.__qualname__)]:
         waiting = [f for f in waiting if f not in running]
         for code in (code for f in running for code in codes_in(f.__code__)):
             used.update(code.co_names, code.co_freevars, code.co_varnames)
     return used
-
-
-def _is_method(function: FunctionType) -> bool:
-    return "." in function.__qualname__.rpartition("<locals>.")[2]

@@ -3,12 +3,12 @@
 import functools
 import inspect
 from collections.abc import Iterator
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from modelviz.capture.objects.closures import closed_over, codes_in
+from modelviz.capture.objects.closures import closed_over, names_in
 from modelviz.capture.objects.nests import attributes_of
 from modelviz.capture.sources import library_of_code
 
@@ -50,15 +50,6 @@ def held_arrays(named: dict[str, Any], sorts: Any, weights: Any = ()) -> Iterato
                 yield ".".join([*(part for part in holders if part[:1] != "_"), last]), value
 
 
-def imports_of(function: FunctionType) -> set[str]:
-    """The names that a function's code uses, the packages that it imports among them."""
-    return {name.partition(".")[0] for name in _names(function.__code__)}
-
-
-def _names(code: CodeType) -> list[str]:
-    return [name for part in codes_in(code) for name in part.co_names]
-
-
 def _within(name: str, value: Any) -> list[tuple[str, Any]]:
     if isinstance(value, FunctionType):
         return _named_by(value)
@@ -84,7 +75,7 @@ def _named_by(function: FunctionType) -> list[tuple[str, Any]]:
     if library_of_code(code):
         return [("", inspect.unwrap(function))]
     found = [("" if name == "self" else name, v) for name, v in closed_over(function).items()]
-    names = _names(code)
+    names = names_in(code)
     found += [(name, function.__globals__[name]) for name in names if name in function.__globals__]
     parameters = reversed(code.co_varnames[: code.co_argcount])
     found += zip(parameters, reversed(function.__defaults__ or ()), strict=False)
@@ -98,7 +89,8 @@ def modules_behind(named: dict[str, Any]) -> set[str]:
         if isinstance(value, ModuleType):
             found.add(value.__name__)
         elif isinstance(value, FunctionType):
-            found |= {value.__module__ or "", *imports_of(value)}
+            imported = (name.partition(".")[0] for name in names_in(value.__code__))
+            found |= {value.__module__ or "", *imported}
         else:
             classes = (value if isinstance(value, type) else type(value)).__mro__
             found |= {cls.__module__ for cls in classes}

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from modelviz.capture.objects.closures import closed_over, codes_in, is_users
+from modelviz.capture.objects.closures import closed_over, is_users, names_in
 from modelviz.capture.objects.nests import slots_of
 
 DEPTH = 8
@@ -140,7 +140,7 @@ class Snapshot:
         found += [function.__defaults__, function.__kwdefaults__]
         for cell in function.__closure__ or ():
             self._attributes(cell, ["cell_contents"])
-        names = {name for code in codes_in(function.__code__) for name in code.co_names}
+        names = set(names_in(function.__code__))
         shared = {name: function.__globals__.get(name, _ABSENT) for name in names}
         self._undo.append(functools.partial(_put_back, function.__globals__, shared))
         for value in shared.values():

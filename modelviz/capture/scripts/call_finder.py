@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from modelviz.capture.scripts import jax_functions, module_calls
 from modelviz.capture.scripts.module_calls import framework_of, method_of, name_of
-from modelviz.capture.scripts.open_calls import CallHook, OpenCall, is_installed, site_of, source_of
-from modelviz.capture.sources import library_of, library_of_code
+from modelviz.capture.scripts.open_calls import CallHook, OpenCall, site_of, source_of
+from modelviz.capture.sources import is_installed, library_of, library_of_code
 from modelviz.errors import ModelvizError
 
 if TYPE_CHECKING:
@@ -259,7 +259,7 @@ class CallFinder:
 
 def _is_script(call: OpenCall) -> bool:
     """Whether it may be a loss. An installed package's function only if it takes arrays."""
-    if call.library or not is_installed(call.frame.f_code):
+    if call.library or not is_installed(call.frame.f_code.co_filename):
         return not call.library or call.module is not None
     return any(jax_functions.leads_to_jax(value) or framework_of(value) for value in call.args)
 

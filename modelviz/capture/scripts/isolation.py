@@ -17,7 +17,7 @@ def apart(trace: Callable[[Request, str], NoReturn], request: Request, source: s
     """PyTorch keeps its modes by thread, so a new one has none. JAX keeps its mesh by thread too,
     which the model may need, so there the script's thread steps out of its transforms instead."""
     owner = adapters.owner(request.model)
-    owner = owner or next((a for a in adapters.loaded() if a.claims(request)), None)
+    owner = owner or next((a for a in adapters.loaded() if a.traces_function(request)), None)
     if "jax" in sys.modules and (owner is None or owner.is_built_on_jax):
         with sys.modules["jax"].core.eval_context():
             sys.call_tracing(trace, (_without_tracers(request), source))

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from modelviz.capture.scripts.open_calls import OpenCall, frames_above
-from modelviz.capture.sources import library_of
+from modelviz.capture.sources import is_method, library_of
 
 if TYPE_CHECKING:
     from modelviz.capture.request import Request
@@ -63,8 +63,8 @@ def module_in(call: OpenCall) -> Any:
         framework == "equinox" and type(module).__module__.startswith("equinox._")
     ):
         return None
-    is_method = "." in call.frame.f_code.co_qualname.rpartition("<locals>.")[2]
-    return module if is_method and hasattr(type(module), name) else None
+    is_own = is_method(call.frame.f_code.co_qualname) and hasattr(type(module), name)
+    return module if is_own else None
 
 
 def weights_of(module: Any) -> int:

@@ -13,9 +13,8 @@ from dataclasses import dataclass, field
 from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any
 
-from modelviz.capture.sources import library_of, source_text
+from modelviz.capture.sources import is_function, is_installed, library_of, source_text
 
-_NO_FUNCTION = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _MOST_LOOKS = 20
 """A function that has run this often before the model has is preparing data. Looking at every
 call of it would make that several times as slow."""
@@ -104,9 +103,8 @@ class CallHook:
         looks = self._looks.get(id(code))
         if looks is None:
             self._codes.append(code)
-            is_function = code.co_flags & inspect.CO_OPTIMIZED and not code.co_flags & _NO_FUNCTION
-            is_function = is_function and not code.co_name.endswith("comp>")
-            looks = self._looks[id(code)] = _MOST_LOOKS if is_function and self._wants(code) else 0
+            is_call = is_function(code) and not code.co_name.endswith("comp>")
+            looks = self._looks[id(code)] = _MOST_LOOKS if is_call and self._wants(code) else 0
         if not looks:
             return None
         try:
@@ -140,14 +138,10 @@ def site_of(frame: FrameType) -> tuple[tuple[CodeType, int], ...]:
     return tuple((f.f_code, f.f_lasti) for f in frames_above(frame.f_back))
 
 
-def is_installed(code: CodeType) -> bool:
-    return "-packages" in code.co_filename
-
-
 def source_of(frame: FrameType) -> str:
     """The innermost line that leads to a frame, and the user's own rather than a package's."""
     outside = [f for f in frames_above(frame.f_back) if not library_of(f.f_code.co_filename)]
-    own = [f for f in outside if not is_installed(f.f_code)] or outside
+    own = [f for f in outside if not is_installed(f.f_code.co_filename)] or outside
     return source_text(own[0].f_code.co_filename, own[0].f_lineno) if own else ""
 
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import click
 
-from modelviz.diagram import Diagram, load
+from modelviz.diagram import Diagram, attach_diagram, load
 from modelviz.errors import ModelvizError, suggestion
 from modelviz.targets.importing import existing_file
 from modelviz.targets.scripts import listener
@@ -90,7 +90,8 @@ def trace_script(
         click.echo(f"Took {result.took}{place}, and stopped the script there.", err=True)
     if result and result.error:
         error = ModelvizError(result.error)
-        vars(error)["diagram"] = diagram
+        if diagram:
+            attach_diagram(error, diagram)
         raise error
     if diagram:
         return diagram

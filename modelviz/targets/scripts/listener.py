@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from modelviz.capture.scripts.call_finder import CallFinder
+from modelviz.capture.sources import is_installed
 
 if TYPE_CHECKING:
     from modelviz.capture.request import Request
@@ -74,7 +75,7 @@ class _Listener:
     def _hear(self, event: str, args: tuple[Any, ...]) -> None:
         if event == "open" and isinstance(args[0], str | Path):
             path = os.path.abspath(args[0])
-            if "-packages" not in path and not path.startswith(str(self._folder)):
+            if not (is_installed(path) or path.startswith(str(self._folder))):
                 self._note(Event.WROTE if args[2] & _WRITING else Event.READ, path)
 
     def _at_exit(self) -> None:

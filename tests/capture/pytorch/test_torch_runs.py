@@ -209,7 +209,7 @@ def test_claims_only_functions_of_pytorch():
     layer = nn.Linear(4, 4)
 
     def claims(function, x=X):
-        return pytorch.ADAPTER.claims(Request(function, (x,), {}, "f"))
+        return pytorch.ADAPTER.traces_function(Request(function, (x,), {}, "f"))
 
     assert claims(lambda x: layer(x)) and claims(lambda x: torch.tanh(x)) and claims(torch.tanh)
     assert claims(lambda x: x + 1, torch.ones(1))

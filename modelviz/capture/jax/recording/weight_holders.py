@@ -62,7 +62,7 @@ class WeightHolders:
         if self._is_first and nests.is_array(value):
             self.closed_over.append((name, value))
         for adapter in self._adapters:
-            if adapter.holds(value):
+            if adapter.holds_weights(value):
                 self._found.setdefault(id(value), (value, name, adapter))
                 return value
         return None
