@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from modelviz.api import trace_request
-from modelviz.capture.request import error_source, gist
+from modelviz.capture.error_texts import error_source, gist
 from modelviz.capture.torch.execution.devices import needs_values
 from modelviz.files import write_atomically
 

@@ -1,14 +1,10 @@
 """What an adapter is asked to trace, and how it reports a model that raised."""
 
-import re
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import FrameType
 from typing import Any
 
 from modelviz.capture.calls.stack import Args, Kwargs
-from modelviz.capture.sources import library_of_code, source_text
 from modelviz.ir.graph import Graph
 from modelviz.ir.readings import Readings
 from modelviz.ir.specs import Spec
@@ -63,29 +59,3 @@ def without_outputs(result: Any) -> list[str]:
     if isinstance(result, int | float | str | tuple | list | dict | None):
         return []
     return [f"It returns a {type(result).__name__}, in which no array could be found."]
-
-
-def gist(error: BaseException) -> str:
-    """The first paragraph of the message, on one line."""
-    return " ".join(error_message(error).split("\n\n")[0].split())
-
-
-def error_message(error: BaseException) -> str:
-    """Without the sentence in which JAX names our wrapper, by its path, for the user's function."""
-    ours = r"The error occurred while tracing the function traced at .*? for \w+\. ?"
-    return re.sub(ours, "", str(error)).strip()
-
-
-def error_text(error: BaseException) -> str:
-    return f"{type(error).__name__}: {gist(error)}".removesuffix(": ")
-
-
-def user_frames(error: BaseException) -> list[tuple[FrameType, int]]:
-    """The user's part of a traceback, outermost first."""
-    frames = traceback.walk_tb(error.__traceback__)
-    return [(frame, line) for frame, line in frames if not library_of_code(frame.f_code)]
-
-
-def error_source(error: BaseException) -> str:
-    frames = user_frames(error)
-    return source_text(frames[-1][0].f_code.co_filename, frames[-1][1]) if frames else ""

@@ -3,7 +3,7 @@
 import re
 import traceback
 
-from modelviz.capture.request import error_message, user_frames
+from modelviz.capture.error_texts import error_message, user_frames
 from modelviz.diagram import partial_diagram
 from modelviz.errors import ModelvizError
 from modelviz.ir.graph import Graph, GraphKind, NodeKind

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from types import ModuleType
 
 from modelviz.capture import adapters
+from modelviz.capture.error_texts import gist
 from modelviz.capture.libraries import diffusion, exported, huggingface, peft_adapters, vision
 from modelviz.capture.libraries.hub import Config
-from modelviz.capture.request import Request, gist
+from modelviz.capture.request import Request
 from modelviz.errors import ModelvizError
 from modelviz.targets.importing import existing_file
 from modelviz.targets.inputs import arguments, parse_inputs

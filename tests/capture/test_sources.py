@@ -12,7 +12,7 @@ import types
 import pytest
 
 import modelviz
-from modelviz.capture.request import error_source
+from modelviz.capture.error_texts import error_source
 from modelviz.capture.sources import library_of
 
 STANDARD = sysconfig.get_path("stdlib")

@@ -12,10 +12,11 @@ from typing import Any
 
 from modelviz.capture.adapters.protocol import Adapter
 from modelviz.capture.calls.stack import Interceptor
+from modelviz.capture.error_texts import gist
 from modelviz.capture.minimums import too_old
 from modelviz.capture.objects.reachable import modules_behind
 from modelviz.capture.objects.signatures import left_open
-from modelviz.capture.request import Request, gist
+from modelviz.capture.request import Request
 from modelviz.capture.torch.building.on_first_import import build_awaiting_torch
 from modelviz.errors import ModelvizError
 from modelviz.ir.graph import Graph

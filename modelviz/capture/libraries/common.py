@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from modelviz.capture.calls.stack import Args, Kwargs
+from modelviz.capture.error_texts import gist
 from modelviz.capture.minimums import too_old
-from modelviz.capture.request import gist
 from modelviz.errors import ModelvizError, suggestion
 from modelviz.ir.specs import Spec
 

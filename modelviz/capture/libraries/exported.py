@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from modelviz.capture.calls.stack import Args, Kwargs
+from modelviz.capture.error_texts import gist
 from modelviz.capture.libraries.common import by_name, library
-from modelviz.capture.request import Request, gist
+from modelviz.capture.request import Request
 from modelviz.errors import ModelvizError
 from modelviz.ir.specs import Spec
 

@@ -16,8 +16,9 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from modelviz.capture.calls.stack import Kwargs
+from modelviz.capture.error_texts import user_frames
 from modelviz.capture.libraries import widths
-from modelviz.capture.request import Request, Sizes, user_frames
+from modelviz.capture.request import Request, Sizes
 from modelviz.gc_pause import paused_collector
 from modelviz.ir.specs import Spec
 

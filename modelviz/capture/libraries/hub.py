@@ -5,7 +5,7 @@ import os
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from modelviz.capture.request import gist
+from modelviz.capture.error_texts import gist
 from modelviz.errors import ModelvizError
 
 ADAPTER, MODEL, PIPELINE = "adapter_config.json", "config.json", "model_index.json"

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from modelviz.capture.calls.stack import Args, Kwargs
+from modelviz.capture.error_texts import gist
 from modelviz.capture.libraries import huggingface_inputs as guessing
 from modelviz.capture.libraries.common import by_name, library
 from modelviz.capture.libraries.fitting import parameters_of
 from modelviz.capture.libraries.hub import Config, Place
 from modelviz.capture.minimums import is_before
-from modelviz.capture.request import Request, gist
+from modelviz.capture.request import Request
 from modelviz.errors import ModelvizError
 from modelviz.ir.specs import Spec
 

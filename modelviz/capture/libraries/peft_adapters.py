@@ -4,10 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from modelviz.capture.calls.stack import Args, Kwargs
+from modelviz.capture.error_texts import gist
 from modelviz.capture.libraries import huggingface
 from modelviz.capture.libraries.common import library
 from modelviz.capture.libraries.hub import Config
-from modelviz.capture.request import Request, gist
+from modelviz.capture.request import Request
 from modelviz.errors import ModelvizError
 
 _TASKS = {

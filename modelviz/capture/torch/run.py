@@ -11,9 +11,10 @@ import torch
 
 from modelviz.capture.calls.method_patches import patched
 from modelviz.capture.calls.stack import Kwargs, named_arguments
+from modelviz.capture.error_texts import error_source, error_text
 from modelviz.capture.objects.snapshot import seeded_generators
 from modelviz.capture.parameter_names import is_declared_parameter
-from modelviz.capture.request import Request, error_source, error_text
+from modelviz.capture.request import Request
 from modelviz.capture.torch.recording.call_recorder import TorchRecorder
 from modelviz.capture.torch.recording.events import Event, GraphAssembly, Scope, mark_used
 from modelviz.capture.torch.recording.higher_order import allow_flex_attention

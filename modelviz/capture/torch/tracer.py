@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import torch
 
+from modelviz.capture.error_texts import error_source
 from modelviz.capture.probing.memory_limit import advice, least_bytes, memory_limit
-from modelviz.capture.request import ModelFailure, Request, error_source
+from modelviz.capture.request import ModelFailure, Request
 from modelviz.capture.torch.building.without_weights import without_weights
 from modelviz.capture.torch.execution.backends import Backend, Fake, Meta, Real
 from modelviz.capture.torch.execution.budget import Budget, OverLimit

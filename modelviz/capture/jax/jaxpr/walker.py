@@ -8,6 +8,7 @@ import numpy as np
 from jax.extend import core
 
 from modelviz.capture.builder import Builder, Port
+from modelviz.capture.error_texts import error_source, error_text
 from modelviz.capture.jax import internals, versions
 from modelviz.capture.jax.arrays import spec_of
 from modelviz.capture.jax.call_sites import optax_step, site_of
@@ -24,7 +25,6 @@ from modelviz.capture.jax.jaxpr.wiring import Wiring
 from modelviz.capture.jax.recording.failure import Failure
 from modelviz.capture.jax.recording.recorder import FOR_PROBES, UNSEEN, JaxRecorder, Mark, MarkRole
 from modelviz.capture.jax.shardings import device_fields
-from modelviz.capture.request import error_source, error_text
 from modelviz.ir.facts import MASK
 from modelviz.ir.graph import Graph, Node, NodeKind
 

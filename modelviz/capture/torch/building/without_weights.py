@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from modelviz.capture.error_texts import error_source
 from modelviz.capture.probing.memory_limit import advice, memory_limit
-from modelviz.capture.request import error_source
 from modelviz.capture.torch.execution import recipes
 from modelviz.capture.torch.execution.budget import Budget, OverLimit
 from modelviz.capture.torch.execution.devices import call_on, create_on, needs_values

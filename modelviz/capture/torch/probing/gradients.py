@@ -12,7 +12,8 @@ from typing import Any
 
 import torch
 
-from modelviz.capture.request import Request, gist
+from modelviz.capture.error_texts import gist
+from modelviz.capture.request import Request
 from modelviz.capture.torch.recording.op_log import OpLog
 from modelviz.capture.torch.run import arguments_of, entry
 from modelviz.capture.torch.tensors import nests, plainly
