@@ -99,7 +99,7 @@ def trace_and_draw(
             reloader = Reloader(formats, next(iter(unopened), None))
             with reloader.tidying():
                 keep_drawing(trace, draw, complain)
-        draw(traced := trace())
+        call_with_room(draw, traced := trace())
         if traced.has_failed:
             sys.exit(FAILED)
 

@@ -2,20 +2,28 @@
 
 import atexit
 import gc
+import os
+import sys
+from collections import UserDict
+from importlib import import_module
+from typing import Any
 
 import click
 
 from modelviz import __version__
-from modelviz.cli.diff import diff
-from modelviz.cli.probe import probe
-from modelviz.cli.render import render
-from modelviz.cli.report import report
-from modelviz.cli.run import run
-from modelviz.cli.summary import summary
+
+_NAMES = ("render", "run", "summary", "probe", "diff", "report")
+
+
+class _Commands(UserDict[str, Any]):
+    """Holds the module of each, and imports it when the command is asked for."""
+
+    def __getitem__(self, name: str) -> click.Command:
+        return getattr(import_module(self.data[name]), name)
 
 
 @click.group(
-    commands=[render, run, summary, probe, diff, report],
+    commands=_Commands({name: f"modelviz.cli.{name}" for name in _NAMES}),
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="modelviz")
@@ -26,3 +34,17 @@ def main() -> None:
     modelviz render model.py:fn --input 'f32[8,784]' --out net.svg
     """
     atexit.register(gc.freeze)  # Spares Python a search for garbage as it exits.
+
+
+def program() -> None:
+    """Runs `main` as the whole of a process.
+
+    That ends without freeing its modules one by one, unless a model's code has run: such code
+    may have left something to be done at exit.
+    """
+    try:
+        main()
+    except SystemExit as stop:
+        if "modelviz.targets.code_targets" in sys.modules or not isinstance(stop.code, int):
+            raise
+        os._exit(stop.code)  # `click.echo` has flushed all that was written.
