@@ -23,7 +23,6 @@ from modelviz.view.notice import closing_notice, overflow_notice, unseen_notice
 from modelviz.view.options import NO_PATHS, TIME, Options
 from modelviz.view.outline import Outline
 from modelviz.view.outlining import check_paths, outline_of
-from modelviz.view.picture import picture_of
 from modelviz.view.records import View
 
 if TYPE_CHECKING:
@@ -91,6 +90,8 @@ class Diagram:
     @property
     def picture(self) -> Graph:
         """The boxes, frames and edges of this view's overview."""
+        from modelviz.view.picture import picture_of
+
         return picture_of(self._view)
 
     @property

@@ -1,18 +1,17 @@
 """The one place where users' text is made safe for DOT, HTML, Markdown, Mermaid and TeX."""
 
-import html
-import json
 import re
-import string
 import unicodedata
 
+_HTML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#x27;"})
+"""As `html.escape` has them. Importing that builds a table of 2,000 entities."""
 _UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]"
-_MERMAID_MARKS = re.compile(
+_MERMAID_MARKS = (
     r"[!-+/:-@\\^`{-~]"  # All ASCII punctuation but , [ ] and these three:
     r"|(?<![^\W_])[-._]|[-._](?![^\W_])|(?<=www)\."
     r"|(?<=direction) "  # Mermaid finds `direction TB` even within quotes.
 )
-_MERMAID_PLACEHOLDERS = re.compile("\ufb02(?=°)|¶(?=ß)|\\\\(?=n)|:(?=fa-)|[$](?=[$])")
+_MERMAID_PLACEHOLDERS = "\ufb02(?=°)|¶(?=ß)|\\\\(?=n)|:(?=fa-)|[$](?=[$])"
 """What Mermaid rewrites however it is escaped: its own spellings of & and ;, a line break, an icon
 and a formula. An invisible word joiner goes into each."""
 
@@ -36,7 +35,8 @@ _TEX_ACCENTS = dict(
 
 def printable(text: str) -> str:
     """Replaces what XML cannot hold."""
-    return text if text.isprintable() else re.sub(_UNPRINTABLE, "\ufffd", text)
+    is_plain = text.replace("\n", "").isprintable()
+    return text if is_plain else re.sub(_UNPRINTABLE, "\ufffd", text)
 
 
 def one_line(text: str) -> str:
@@ -44,12 +44,12 @@ def one_line(text: str) -> str:
 
 
 def html_text(text: str) -> str:
-    return html.escape(printable(text))
+    return printable(text).translate(_HTML)
 
 
 def label_text(text: str) -> str:
     """One line of an HTML-like label. Graphviz expands `\\N` even there, and refuses a blank."""
-    return html.escape(one_line(text)).replace("\\", "\\\\") or "&#160;"
+    return html_text(one_line(text)).replace("\\", "\\\\") or "&#160;"
 
 
 def attribute_text(text: str) -> str:
@@ -73,16 +73,18 @@ def markdown_block(text: str, language: str) -> str:
 
 def mermaid_text(text: str) -> str:
     """Text that is not read as Mermaid, HTML, Markdown, a formula or an icon."""
-    return _MERMAID_MARKS.sub(lambda match: f"#{ord(match[0])};", _mermaid_line(text)) or " "
+    return re.sub(_MERMAID_MARKS, lambda mark: f"#{ord(mark[0])};", _mermaid_line(text)) or " "
 
 
 def mermaid_title(text: str) -> str:
     """A YAML string. Mermaid rewrites whatever looks like a tag before it reads the YAML."""
+    import json
+
     return json.dumps(_mermaid_line(text), ensure_ascii=False).replace("<", r"\u003c")
 
 
 def _mermaid_line(text: str) -> str:
-    return _MERMAID_PLACEHOLDERS.sub("\\g<0>\u2060", one_line(text))
+    return re.sub(_MERMAID_PLACEHOLDERS, "\\g<0>\u2060", one_line(text))
 
 
 def tex_text(text: str) -> str:
@@ -95,6 +97,6 @@ def _tex_character(character: str) -> str:
     parts = unicodedata.normalize("NFD", character)
     if character in _TEX or character.isascii():
         return _TEX.get(character, character)
-    if parts[0] in string.ascii_letters and (accent := _TEX_ACCENTS.get(parts[1:])):
+    if parts[0].isascii() and parts[0].isalpha() and (accent := _TEX_ACCENTS.get(parts[1:])):
         return rf"\{accent}{{{parts[0]}}}"
     return rf"\mvchar{{{character}}}{{{ord(character):04X}}}"

@@ -1,7 +1,7 @@
 """Paths as users type them, and writing files whole or not at all."""
 
 import os
-import shutil
+import stat
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -42,7 +42,7 @@ def write_together(files: Mapping[Any, bytes]) -> None:
                 staged[path] = _scratch_beside(target, cleanup)
                 staged[path].write_bytes(data)
                 if target.is_file():
-                    shutil.copymode(target, staged[path])
+                    staged[path].chmod(stat.S_IMODE(target.stat().st_mode))
         for position, (path, scratch) in enumerate(staged.items(), 1):
             with _naming(path):
                 target = real_path(path)

@@ -16,15 +16,14 @@ _SHORT = {long: short for short, long in _LONG.items()}
 _ALIASES = {"float": "f32", "half": "f16", "double": "f64", "int": "i32", "long": "i64"}
 _ALIASES |= {"fp16": "f16", "fp32": "f32", "fp64": "f64", "s32": "i32", "s64": "i64"}
 _DTYPES = {short: short for short in _LONG} | _SHORT | _ALIASES | {"pred": "bool"}
-_SPEC = re.compile(
-    r"(?:(?:(?:jnp|np|numpy|torch)\.)?(?P<dtype>[a-z]\w*)\s*)?"
+_SPEC = (
+    r"(?i)(?:(?:(?:jnp|np|numpy|torch)\.)?(?P<dtype>[a-z]\w*)\s*)?"
     r"(?:\[(?P<square>[^][]*)\]|\((?P<round>[^()]*)\))"
-    r"|(?P<bare>[0-9][0-9_]*(?:\s*[x×,]\s*[0-9][0-9_]*)+,?)",
-    re.IGNORECASE,
+    r"|(?P<bare>[0-9][0-9_]*(?:\s*[x×,]\s*[0-9][0-9_]*)+,?)"
 )
-_PRINTED_SHAPE = re.compile(r"(?:torch\.)?Size\((\[.*\])\)|(?:tf\.)?TensorShape\((\[.*\])\)")
-_AXIS = re.compile(r"(?:(?P<name>[^\W\d]\w*)\s*=\s*)?(?P<size>[0-9](?:_?[0-9]){0,17})")
-_OPEN_AXIS = re.compile(r"[^\s'\"]*")
+_PRINTED_SHAPE = r"(?:torch\.)?Size\((\[.*\])\)|(?:tf\.)?TensorShape\((\[.*\])\)"
+_AXIS = r"(?:(?P<name>[^\W\d]\w*)\s*=\s*)?(?P<size>[0-9](?:_?[0-9]){0,17})"
+_OPEN_AXIS = r"[^\s'\"]*"
 """What may stand for one axis of an unknown size, such as `None`, `-1` or `batch`."""
 _MAKERS = ("rand", "randn", "zeros", "ones", "empty")
 _HINT = "Write a dtype and a shape, for example f32[8,784], i32[] or key."
@@ -124,7 +123,7 @@ def spec(text: str) -> Spec:
     clean = unicodedata.normalize("NFKC", text).strip()
     if clean.lower() == "key":
         return Spec((), "key")
-    match = _SPEC.fullmatch(_PRINTED_SHAPE.sub(r"\1\2", clean))
+    match = re.fullmatch(_SPEC, re.sub(_PRINTED_SHAPE, r"\1\2", clean))
     if not match:
         raise ModelvizError(f"{text!r} is not an array spec. {_HINT}")
     dtype = (match["dtype"] or "f32").lower()
@@ -136,11 +135,11 @@ def spec(text: str) -> Spec:
         raise ModelvizError(f"{text!r} has the unknown dtype {dtype!r}. {suggestion(dtype, _LONG)}")
     sizes = (match["square"] or match["round"] or match["bare"] or "").strip().removesuffix(",")
     parts = re.split(r"\s*[,×]\s*|(?<=[0-9])\s*[xX]\s*", sizes.strip()) if sizes else []
-    axes = [axis for axis in map(_AXIS.fullmatch, parts) if axis]
-    if not all(_AXIS.fullmatch(part) or _OPEN_AXIS.fullmatch(part) for part in parts):
+    axes = [axis for part in parts if (axis := re.fullmatch(_AXIS, part))]
+    if not all(re.fullmatch(f"{_AXIS}|{_OPEN_AXIS}", part) for part in parts):
         raise ModelvizError(f"{text!r} is not an array spec. {_HINT}")
     if len(axes) < len(parts):
-        wrong = next(part for part in parts if not _AXIS.fullmatch(part))
+        wrong = next(part for part in parts if not re.fullmatch(_AXIS, part))
         raise ModelvizError(
             f"{text!r} has {wrong!r} for a size. Give a whole number for each, "
             f"as in {_DTYPES[dtype]}[{','.join(map(_with_size, parts))}]."
@@ -151,7 +150,7 @@ def spec(text: str) -> Spec:
 
 def _with_size(axis: str) -> str:
     """A valid spelling for an axis that was left open: `None` gives `1`, and `B` gives `B=1`."""
-    if _AXIS.fullmatch(axis):
+    if re.fullmatch(_AXIS, axis):
         return axis
     name = axis.partition("=")[0].strip()
     return f"{name}=1" if name.isidentifier() and name.lower() != "none" else "1"

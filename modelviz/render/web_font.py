@@ -1,6 +1,6 @@
 """The font that an SVG carries, for a viewer that has none with the widths that were measured."""
 
-import base64
+from binascii import b2a_base64
 from functools import cache
 
 from modelviz.layout.text import FONTS
@@ -17,7 +17,7 @@ def font_faces() -> str:
     """The CSS rules that define `OWN_FONT`."""
     rules = []
     for name, weight in (("Regular", "normal"), ("Bold", "bold")):
-        data = base64.b64encode((FONTS / f"ModelvizSans-{name}.woff2").read_bytes()).decode()
+        data = b2a_base64((FONTS / f"ModelvizSans-{name}.woff2").read_bytes()).decode().strip()
         source = f"url(data:font/woff2;base64,{data})"
         rules.append(f'@font-face{{font-family:"{OWN_FONT}";font-weight:{weight};src:{source}}}')
     return "".join(rules)

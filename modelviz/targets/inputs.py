@@ -10,9 +10,9 @@ from typing import Any
 from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.errors import ModelvizError, suggestion
 from modelviz.ir.specs import Spec, spec
+from modelviz.targets.quotes import unquoted
 
 _NAMED = re.compile(r"\s*(?P<name>[^\W\d]\w*(?:\.[^=.]+)*?)\s*=(?P<value>.*)", re.DOTALL)
-_QUOTED = re.compile(r"\s*['\"\u2018\u201c](?P<inner>.*)['\"\u2019\u201d]\s*", re.DOTALL)
 _SIZES = re.compile(r"([\w.]*(Size|Shape))?\(\[?(?=.*\d)(\s*(\d+|None)\s*,)+\s*(\d+|None)?\s*\]?\)")
 """A shape as the frameworks print it: `(8, 784)`, `(1, None, 64)` or `torch.Size([8, 784])`."""
 _FILE = re.compile(r"(?P<file>.*\.(?:npy|npz|safetensors))(?::(?P<key>.+))?", re.IGNORECASE)
@@ -47,12 +47,6 @@ def parse_inputs(texts: Sequence[str]) -> tuple[Args, Kwargs]:
             raise ModelvizError(f"--input gives {named['name']!r} twice. Give it once.")
         holder[last] = parse_value(named["value"], last)
     return tuple(args), {name: _with_lists(value) for name, value in kwargs.items()}
-
-
-def unquoted(text: str) -> str:
-    """Without the quotes around it, which cmd.exe passes on and word processors curl."""
-    quoted = _QUOTED.fullmatch(text)
-    return quoted["inner"] if quoted else text
 
 
 def _named(text: str) -> re.Match[str] | None:

@@ -3,13 +3,16 @@
 import os
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from modelviz.capture.libraries.hub import Config, find_config
 from modelviz.diagram import Diagram, load
 from modelviz.errors import ModelvizError
 from modelviz.ir.readings import Readings
 from modelviz.progress import progress
-from modelviz.targets.inputs import unquoted
+from modelviz.targets.quotes import unquoted
+
+if TYPE_CHECKING:
+    from modelviz.capture.libraries.hub import Config
 
 _LIBRARIES = ("hf:", "timm:", "torchvision:")
 
@@ -46,6 +49,8 @@ def _diagram(
     with progress(f"{'Running' if readings else 'Tracing'} {target}"):
         if target.lower().endswith(".json") and not is_library:
             return load(target)
+        from modelviz.capture.libraries.hub import find_config
+
         config = find_config(target[3:].strip()) if target.startswith("hf:") else None
 
         def trace() -> Diagram:
@@ -63,5 +68,5 @@ def _diagram(
         return cached(request, _contents(config), trace)
 
 
-def _contents(config: Config | None) -> object:
+def _contents(config: "Config | None") -> object:
     return config and [config.values, config.remark, _contents(config.base)]

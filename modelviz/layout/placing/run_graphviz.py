@@ -5,15 +5,13 @@ import math
 import os
 import queue
 import re
-import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import IO, Self
+from typing import Self
 
 from modelviz.errors import ModelvizError
 from modelviz.layout.placing import wheel_dot
@@ -30,11 +28,13 @@ class LayoutFailed(ModelvizError):
     """Graphviz crashed or ran out of time."""
 
 
-def _commands(seconds: float) -> list[list[str]]:
+def _commands(seconds: float) -> Iterator[list[str]]:
     """The Graphviz that is installed with modelviz, and tested with it; then the system's."""
-    system = shutil.which("dot")
-    bundled = [sys.executable, "-P", wheel_dot.__file__, str(math.ceil(seconds) + 1)]
-    return [bundled, [system, "-Tplain"]] if system else [bundled]
+    yield [sys.executable, "-P", wheel_dot.__file__, str(math.ceil(seconds) + 1)]
+    from shutil import which
+
+    if system := which("dot"):
+        yield [system, "-Tplain"]
 
 
 class Graphviz:
@@ -43,6 +43,7 @@ class Graphviz:
     def __init__(self) -> None:
         self._seconds = _time_limit()
         self._commands = _commands(self._seconds)
+        self._command = next(self._commands)
         self._process: subprocess.Popen[bytes] | None = None
         self._known: dict[str, dict[str, float]] = {}
 
@@ -64,17 +65,17 @@ class Graphviz:
         process = self._process or self._start()
         self._questions.put(source.encode())
         try:
-            if answer := self._answers.get(timeout=self._seconds):
+            answer, is_whole = self._answers.get(timeout=self._seconds)
+            if is_whole:
                 return answer
             status = process.wait(timeout=self._seconds)
         except (queue.Empty, subprocess.TimeoutExpired):
             self._stop()
             raise LayoutFailed(f"Graphviz did not finish in {self._seconds:g} s") from None
-        self._errors.seek(0)
-        last_words = self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+        last_words = answer.strip().rpartition("\n")[2]
         self._stop()
-        if status == wheel_dot.NO_LIBRARY and self._commands[1:]:
-            del self._commands[0]
+        if status == wheel_dot.NO_LIBRARY and (other := next(self._commands, None)):
+            self._command = other
             return self._answer(source)
         if status == wheel_dot.NO_LIBRARY:
             raise GraphvizMissing(
@@ -88,17 +89,16 @@ class Graphviz:
         raise LayoutFailed(f"Graphviz {how}{': ' * bool(last_words)}{last_words}")
 
     def _start(self) -> "subprocess.Popen[bytes]":
-        command, pipe = self._commands[0], subprocess.PIPE
-        self._errors: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
+        command, pipe = self._command, subprocess.PIPE
         try:
             process = subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, stderr=self._errors, start_new_session=True
+                command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, start_new_session=True
             )
         except OSError as error:
             message = f"Cannot run {command[0]}: {error.strerror}. Reinstall it."
             raise GraphvizMissing(message) from error
         self._questions: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._answers: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self._answers: queue.SimpleQueue[tuple[str, bool]] = queue.SimpleQueue()
         arguments = process, self._questions, self._answers
         threading.Thread(target=_converse, args=arguments, daemon=True).start()
         self._process = process
@@ -114,7 +114,6 @@ class Graphviz:
             process.kill()
             process.wait()
             self._questions.put(b"")
-            self._errors.close()
 
 
 _running: ContextVar[Graphviz | None] = ContextVar("graphviz", default=None)
@@ -138,21 +137,22 @@ def running_graphviz() -> Iterator[Graphviz]:
 def _converse(
     process: "subprocess.Popen[bytes]",
     questions: "queue.SimpleQueue[bytes]",
-    answers: "queue.SimpleQueue[str]",
+    answers: "queue.SimpleQueue[tuple[str, bool]]",
 ) -> None:
-    """Runs in a thread, since reading a pipe has no time limit. Empty text ends either side."""
+    """Runs in a thread, since reading a pipe has no time limit. An empty question ends it.
+
+    Each answer says whether it is whole. If not, it is what the process printed as it ended.
+    """
     assert process.stdin and process.stdout
     with contextlib.suppress(OSError), process.stdout, process.stdin:
         while question := questions.get():
-            process.stdin.write(question)
-            process.stdin.flush()
+            with contextlib.suppress(OSError):  # If it has ended, its output says why.
+                process.stdin.write(question)
+                process.stdin.flush()
             lines = []
             while (line := process.stdout.readline()) and line.strip() != b"stop":
-                lines.append(line.decode(errors="replace"))
-            if not line:
-                break
-            answers.put("".join(lines))
-    answers.put("")
+                lines.append(line)
+            answers.put((b"".join(lines).decode(errors="replace"), bool(line)))
 
 
 def _time_limit() -> float:
