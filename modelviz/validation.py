@@ -4,9 +4,10 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from modelviz.errors import ModelvizError, suggestion
 
@@ -25,7 +26,7 @@ _LONGEST_VALUE = 60
 """Characters of a wrong value that are quoted: enough to find it in the file."""
 
 
-class Fault(NamedTuple):
+class Fault(Struct, frozen=True):
     """A `msgspec.ValidationError` taken apart. msgspec offers it only as a sentence."""
 
     problem: str

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from modelviz.ir.graph import Graph, Node, NodeKind
 from modelviz.wording import counted
@@ -10,7 +11,7 @@ from modelviz.wording import counted
 REPLICATED = "replicated"
 
 
-class Distribution(NamedTuple):
+class Distribution(Struct, frozen=True):
     mesh: tuple[tuple[str, int], ...]
     """The name and size of each axis. Those of several meshes follow one another."""
     weights: Mapping[str, Node]

@@ -17,7 +17,7 @@ from modelviz.analysis.phases import Phases
 from modelviz.gc_pause import paused_collector
 from modelviz.ir.facts import FROZEN, NO_GRAD, OPTIMIZER
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind
-from modelviz.ir.traverse import reach
+from modelviz.ir.traverse import of_kind, predecessors, reach
 
 _STOPS = frozenset({"stop_gradient", "detach", "item", "tolist", "numpy"})
 _WRITTEN = (NodeKind.OUTPUT, NodeKind.STATE)
@@ -29,7 +29,7 @@ _PICKS = frozenset({"argmax", "argmin", "argsort", "max", "min", "sort", "topk",
 def frozen_in(graph: Graph) -> frozenset[str]:
     """The names of the weights that training leaves as they are."""
     nodes = {node.id: node for node in graph.all_nodes()}
-    params = [node for node in nodes.values() if node.kind == NodeKind.PARAM]
+    params = of_kind(nodes.values(), NodeKind.PARAM)
     declared = _names(node for node in params if FROZEN in node.facts)
     free = [node for node in params if FROZEN not in node.facts]
     if not free or any(node.error for node in nodes.values()):
@@ -58,13 +58,10 @@ def _without_gradient(
     phases: Phases,
     rules: dict[str, list[str]],
 ) -> set[str]:
-    if not (stopped := {edge for edge in edges if _stops(nodes[edge.source], edge.port)}):
+    passing = [edge for edge in edges if not _stops(nodes[edge.source], edge.port)]
+    if len(passing) == len(edges):
         return set()
-    every, carrying = defaultdict(list), defaultdict(list)
-    for edge in edges:
-        every[edge.target].append(edge.source)
-        if edge not in stopped:
-            carrying[edge.target].append(edge.source)
+    every, carrying = predecessors(edges), predecessors(passing)
     for edge in (edge for edge in edges if edge.source in rules):
         operands = (nodes[name] for name in rules[edge.source] if name in nodes)
         carrying[edge.target] += [op.id for op in operands if not _stops(op, 0)]
@@ -75,7 +72,7 @@ def _without_gradient(
     if phases.backward:
         results = _losses(nodes, carrying, phases)
     else:
-        outputs = (node for node in nodes.values() if node.kind == NodeKind.OUTPUT)
+        outputs = of_kind(nodes.values(), NodeKind.OUTPUT)
         results = [node.id for node in outputs if not node.output().is_discrete]
     used, learning = (
         _names(node for node in params if node.id in behind)
@@ -90,15 +87,17 @@ def _rewritten(nodes: dict[str, Node], edges: list[Edge]) -> Iterator[tuple[Edge
     After `with no_grad(): w.clamp_(-1, 1)` or `w.data = w.half()`, it learns as before. No trace
     says which ops work in place, so any counts that keeps the shape of its first operand.
     """
+    writes = {op.id for op in nodes.values() if NO_GRAD in op.facts or op.title == "set_data"}
+    if not writes:
+        return
     weights = {name: name for name, node in nodes.items() if node.kind == NodeKind.PARAM}
     for edge in sorted((e for e in edges if e.operand == 0), key=lambda e: nodes[e.target].order):
         shapes = nodes[edge.source].output(edge.port).shape, nodes[edge.target].output().shape
         if edge.source in weights and shapes[0] == shapes[1]:
             weights[edge.target] = weights[edge.source]
     for edge in edges:
-        op = nodes[edge.source]
-        if op.id in weights and (NO_GRAD in op.facts or op.title == "set_data"):
-            yield edge, weights[op.id]
+        if edge.source in weights and edge.source in writes:
+            yield edge, weights[edge.source]
 
 
 def _losses(nodes: dict[str, Node], before: dict[str, list[str]], phases: Phases) -> list[str]:

@@ -7,6 +7,8 @@ loss apart. These keep every traced node, as memory and gradients need.
 from modelviz.ir.graph import OP_KINDS, Edge, Graph, GraphKind, Transform
 from modelviz.ir.traverse import reach, successors
 
+_WHOLE_PASSES = (Transform.BACKWARD, "grad")
+
 
 class Phases:
     """Sets of ids. All are empty if the trace takes no gradient."""
@@ -17,7 +19,7 @@ class Phases:
         inside = (
             n for part in transforms if part.type == Transform.BACKWARD for n in part.all_nodes()
         )
-        whole = [op for op in ops if op.title in (Transform.BACKWARD, "grad")]
+        whole = [op for op in ops if op.title in _WHOLE_PASSES]
         self.is_opaque = bool(whole)
         """Whether a backward pass is one op, which tells nothing of what happens in it."""
         self.backward = {node.id for node in (*inside, *whole) if node.kind in OP_KINDS}

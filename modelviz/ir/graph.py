@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import chain
 from operator import attrgetter
 from typing import Any, Self
 
+from msgspec import Struct
+
+from modelviz.ir.like_dataclass import LikeDataclass
 from modelviz.ir.specs import NO_SPEC, Spec
+
+_ORDER = attrgetter("order")
 
 
 class NodeKind(StrEnum):
@@ -25,6 +29,7 @@ class NodeKind(StrEnum):
 
 OP_KINDS = (NodeKind.OP, NodeKind.RANDOM)
 """The kinds of node that compute something."""
+END_KINDS = (NodeKind.INPUT, NodeKind.OUTPUT)
 
 
 class GraphKind(StrEnum):
@@ -63,11 +68,10 @@ class Collective(StrEnum):
     SCATTER = "scatter"
 
 
-@dataclass(slots=True, frozen=True)
-class Sharding:
+class Sharding(Struct, LikeDataclass, frozen=True):
     """Where an input, a weight or state lies; or on which devices an op runs."""
 
-    mesh: dict[str, int] = field(default_factory=dict)
+    mesh: dict[str, int] = {}
     """The size of each axis. A group of devices that has no name is the axis ""."""
     placement: str = ""
     """In the framework's terms, such as `P(None, 'model')`. Empty if each device has all of it."""
@@ -75,8 +79,7 @@ class Sharding:
     """The largest part that one device holds."""
 
 
-@dataclass(slots=True)
-class Node:
+class Node(Struct, LikeDataclass):
     """A value or an operation."""
 
     id: str
@@ -90,15 +93,15 @@ class Node:
     """The library function that this op is part of, such as softmax."""
     call_id: str = ""
     """Equal among the ops that one expression of the model produced."""
-    settings: dict[str, str] = field(default_factory=dict)
+    settings: dict[str, str] = {}
     part: str = ""
     """What a slice takes, such as `[:,0]`. No setting: it moves from step to step of a loop."""
-    weights: dict[str, int] = field(default_factory=dict)
+    weights: dict[str, int] = {}
     """Elements by parameter name. A parameter has a node in each subgraph that reads it."""
     flops: int | None = 0
     """For one run of the op. None where it cannot be known."""
     error: str = ""
-    facts: dict[str, str] = field(default_factory=dict)
+    facts: dict[str, str] = {}
     """What decides its result besides its operands and settings, such as the mask it is given."""
     sharding: Sharding | None = None
     collective: Collective | None = None
@@ -111,8 +114,7 @@ class Node:
             return NO_SPEC
 
 
-@dataclass(slots=True, frozen=True)
-class Edge:
+class Edge(Struct, LikeDataclass, frozen=True):
     """Output number `port` of `source` flows into `target`."""
 
     source: str
@@ -124,14 +126,13 @@ class Edge:
     """Sorts the edges into one node as its operands are. Passes keep them in that order instead."""
 
 
-@dataclass(slots=True)
-class Graph:
+class Graph(Struct, LikeDataclass):
     """A model, or one call within it."""
 
     title: str
-    nodes: list[Node] = field(default_factory=list)
-    edges: list[Edge] = field(default_factory=list)
-    subgraphs: list[Graph] = field(default_factory=list)
+    nodes: list[Node] = []
+    edges: list[Edge] = []
+    subgraphs: list[Graph] = []
     id: str = "root"
     kind: GraphKind = GraphKind.ROOT
     path: str = ""
@@ -143,21 +144,21 @@ class Graph:
     """The method that was called, unless it is the main one (`__call__`, `forward`)."""
     order: int = 0
     source: str = ""
-    settings: dict[str, str] = field(default_factory=dict)
-    inputs: dict[str, Spec] = field(default_factory=dict)
+    settings: dict[str, str] = {}
+    inputs: dict[str, Spec] = {}
     """The specs of the call's array arguments, by name."""
     outputs: tuple[Spec, ...] = ()
     repeat: int = 1
     """How many times its content runs: a scan's length."""
     remark: str = ""
     """On the root: what a reader must know about how the model was traced."""
-    unused_state: dict[str, Spec] = field(default_factory=dict)
+    unused_state: dict[str, Spec] = {}
     """On the root: the buffers that this call does not read, and that so have no node."""
     made_with: str = ""
     """On the root: the framework and its release. Empty in a trace that is too old for facts."""
-    dimensions: dict[str, int] = field(default_factory=dict)
+    dimensions: dict[str, int] = {}
     """On the root: the size of each dimension that the user has named."""
-    gradient_rules: dict[str, list[str]] = field(default_factory=dict)
+    gradient_rules: dict[str, list[str]] = {}
     """On the root, by node: those to which a rule of the model's own may pass its gradient.
     A node that names itself may pass it to all that it follows from."""
 
@@ -167,7 +168,8 @@ class Graph:
         while todo:
             graph = todo.pop()
             yield graph
-            todo += reversed(graph.subgraphs)
+            if graph.subgraphs:
+                todo += graph.subgraphs[::-1]
 
     def all_nodes(self) -> Iterator[Node]:
         return chain.from_iterable(map(attrgetter("nodes"), self.walk()))
@@ -181,4 +183,4 @@ class Graph:
 
     def items(self) -> list[Node | Graph]:
         """Its own nodes and subgraphs, in the order they ran."""
-        return sorted([*self.nodes, *self.subgraphs], key=attrgetter("order"))
+        return sorted([*self.nodes, *self.subgraphs], key=_ORDER)

@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from modelviz.ir.like_dataclass import LikeDataclass
 
 Round = tuple[int, ...]
 """Which round of each loop around an op, outermost first. Empty outside loops."""
@@ -92,16 +95,15 @@ class Cause(NamedTuple):
     """A transform that ran as one op, if it arose somewhere in that. `node` is then its result."""
 
 
-@dataclass
-class Readings:
-    runs: dict[str, list[Reading]] = field(default_factory=dict)
+class Readings(Struct, LikeDataclass):
+    runs: dict[str, list[Reading]] = {}
     """By the id of a node or of a call's subgraph, in the order they ran."""
     gradients: dict[str, list[float]] | None = None
     """By a weight's name, its gradient's norm: one, or one a round if a scan takes it in slices.
     A weight that got none is missing, or has no norms if it is known to have asked for one.
     None if the target has no loss and takes no gradient."""
     cause: Cause | None = None
-    made_up: list[str] = field(default_factory=list)
+    made_up: list[str] = []
     """The inputs whose values come from a seed; and `WEIGHTS`, if those do."""
     timing: str = "op by op"
     """How the seconds were measured, in words for the reader."""

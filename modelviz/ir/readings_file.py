@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -10,11 +9,8 @@ import msgspec
 from modelviz.ir.graph import Graph
 from modelviz.ir.readings import Cause, Reading, Readings, Stats
 
-PROBE_FORMAT = "modelviz-probe/1"
 
-
-@dataclass
-class _Saved:
+class _Saved(msgspec.Struct):
     runs: dict[str, list[Reading]]
     gradients: dict[str, list[float | None]] | None
     """JSON has no NaN, so a norm that is not finite is null."""
@@ -26,7 +22,8 @@ class _Saved:
 def saved_readings(readings: Readings) -> dict[str, Any]:
     gradients = _changed(readings.gradients, lambda norm: norm if math.isfinite(norm) else None)
     cause = readings.cause and readings.cause._replace(op="", trail=())
-    return vars(_Saved(readings.runs, gradients, cause, readings.made_up, readings.timing))
+    saved = _Saved(readings.runs, gradients, cause, readings.made_up, readings.timing)
+    return msgspec.structs.asdict(saved)
 
 
 def read_readings(saved: Any, graph: Graph) -> Readings:

@@ -1,26 +1,27 @@
 """The JSON trace: writing it, and reading it without trusting it. See docs/trace-format.md."""
 
-import json
 import os
 import re
-from dataclasses import fields
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Required, TypedDict
+from typing import Annotated, Any, NotRequired, Required, TypedDict
 
 import msgspec
 
 from modelviz.errors import ModelvizError
 from modelviz.ir.graph import Collective, Edge, Graph, GraphKind, Node, NodeKind, Sharding
 from modelviz.ir.readings import Readings
-from modelviz.ir.readings_file import PROBE_FORMAT, read_readings
 from modelviz.ir.specs import Spec
 from modelviz.validation import Fault
 
-FORMAT = "modelviz/1"
+FORMAT, PROBE_FORMAT = "modelviz/1", "modelviz-probe/1"
 MAX_BYTES = 512 << 20
 MAX_NESTING = 400
+_AGAIN = "Save it again with: modelviz render TARGET --out FILE"
 _MAX_DIGITS = 29
 """More than any model's FLOPs need, and few enough that sums and products still fit a float."""
+
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -85,13 +86,18 @@ class _GraphFields(TypedDict, total=False):
     gradient_rules: dict[str, list[str]]
 
 
+class _Document(TypedDict):
+    format: str
+    graph: _GraphFields
+    readings: NotRequired[Any]
+
+
 def _defaults(blank: Any, saved: Any) -> dict[str, Any]:
     """For each saved field of a record, the value at which it is left out; `...` for none."""
-    own = {field.name for field in fields(blank)}
     return {
         name: ... if name in saved.__required_keys__ else getattr(blank, name)
         for name in saved.__annotations__
-        if name in own
+        if name in blank.__struct_fields__
     }
 
 
@@ -105,6 +111,8 @@ _DEFAULTS = {
 
 def to_json(graph: Graph, probe: dict[str, Any] | None = None) -> str:
     """`probe` has the other fields of a saved probe, with its format."""
+    import json
+
     return json.dumps({"format": FORMAT, **(probe or {}), "graph": graph}, default=_saved) + "\n"
 
 
@@ -125,29 +133,51 @@ def read_trace(path: str | os.PathLike[str]) -> Graph:
 
 def read_saved(path: str | os.PathLike[str]) -> tuple[Graph, Readings | None]:
     """Opens a saved trace or probe. A `ModelvizError` says what is wrong with any other file."""
-    file, again = Path(path).expanduser(), "Save it again with: modelviz render TARGET --out FILE"
+    file = Path(path).expanduser()
     try:
         if file.stat().st_size > MAX_BYTES:
             raise ModelvizError(f"{file} is larger than {MAX_BYTES >> 20} MB, a trace's limit.")
-        document = json.loads(file.read_bytes(), parse_int=_integer)
-        _check_format(document, file)
-        root = _graph(msgspec.convert(document.get("graph"), _GraphFields), 0)
+        data = file.read_bytes()
+        document = _read_at_once(data) or _read_in_steps(data, file)
+        root = _graph(document["graph"], 0)
         _check_links(root)
-        is_probe = document["format"] == PROBE_FORMAT
-        return root, read_readings(document.get("readings"), root) if is_probe else None
+        if document["format"] != PROBE_FORMAT:
+            return root, None
+        from modelviz.ir.readings_file import read_readings
+
+        return root, read_readings(document.get("readings"), root)
     except OSError as error:
         raise ModelvizError(f"Cannot read {file}: {error.strerror}.") from error
     except RecursionError:
         raise ModelvizError(f"{file} nests deeper than {MAX_NESTING}, a trace's limit.") from None
+    except msgspec.ValidationError as error:
+        raise ModelvizError(f"{file} is damaged: {_damage(Fault.of(error))}. {_AGAIN}") from error
+    except ValueError as error:
+        raise ModelvizError(f"{file} is damaged: {error}. {_AGAIN}") from error
+
+
+def _read_at_once(data: bytes) -> _Document | None:
+    """A sound file in plain UTF-8, checked as it is parsed, which takes a third of the time."""
+    if b"0" * (_MAX_DIGITS + 1) not in data.translate(_DIGITS_AS_ZEROS):
+        with suppress(msgspec.DecodeError, UnicodeError):
+            document = msgspec.json.decode(data, type=_Document)
+            return document if document["format"] in (FORMAT, PROBE_FORMAT) else None
+    return None
+
+
+def _read_in_steps(data: bytes, file: Path) -> Any:
+    """Any other: one with a BOM or a lone surrogate, or one whose fault has to be named."""
+    import json
+
+    try:
+        document = json.loads(data, parse_int=_integer)
     except json.JSONDecodeError as error:
         rest = error.doc[error.pos :].strip()
         if error.msg.startswith("Unterminated") or re.fullmatch(r"[\w\\.-]{0,6}", rest):
-            raise ModelvizError(f"{file} is cut short. {again}") from error
-        raise ModelvizError(f"{file} is not JSON: {error}. {again}") from error
-    except msgspec.ValidationError as error:
-        raise ModelvizError(f"{file} is damaged: {_damage(Fault.of(error))}. {again}") from error
-    except ValueError as error:
-        raise ModelvizError(f"{file} is damaged: {error}. {again}") from error
+            raise ModelvizError(f"{file} is cut short. {_AGAIN}") from error
+        raise ModelvizError(f"{file} is not JSON: {error}. {_AGAIN}") from error
+    _check_format(document, file)
+    return document | {"graph": msgspec.convert(document.get("graph"), _GraphFields)}
 
 
 def _integer(digits: str) -> int:
@@ -193,18 +223,15 @@ def _graph(saved: Any, depth: int) -> Graph:
     inputs = saved.get("inputs", {})
     specs = _specs(list(inputs.values()), saved.pop("named_inputs", None))
     saved["inputs"] = dict(zip(inputs, specs, strict=True))
-    return Graph(**_with_specs(saved))
+    saved["outputs"] = _specs(saved.get("outputs", []), saved.pop("named_outputs", None))
+    return Graph(**saved)
 
 
 def _node(saved: dict[str, Any]) -> Node:
     if (own := saved.get("sharding")) is not None:
         saved["sharding"] = Sharding(**own | {"shard": Spec.parse(own.get("shard", ""))})
-    return Node(**_with_specs(saved))
-
-
-def _with_specs(saved: dict[str, Any]) -> dict[str, Any]:
-    saved["outputs"] = _specs(saved.get("outputs", []), saved.pop("named_outputs", None))
-    return saved
+    saved["outputs"] = _specs(saved["outputs"], saved.pop("named_outputs", None))
+    return Node(**saved)
 
 
 def _specs(texts: list[str], named: list[str] | None) -> tuple[Spec, ...]:

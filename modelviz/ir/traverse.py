@@ -5,9 +5,15 @@ from collections.abc import Iterable, Mapping
 from operator import attrgetter
 from typing import TypeVar
 
-from modelviz.ir.graph import Edge, Graph
+from modelviz.ir.graph import Edge, Graph, Node, NodeKind
 
 GraphT = TypeVar("GraphT", bound=Graph)
+NodeT = TypeVar("NodeT", bound=Node)
+
+
+def of_kind(nodes: Iterable[NodeT], *kinds: NodeKind) -> list[NodeT]:
+    """Naming a member of an enum takes as long as a call, so a long loop does it only once."""
+    return [node for node in nodes if node.kind in kinds]
 
 
 def successors(edges: Iterable[Edge]) -> defaultdict[str, list[str]]:
@@ -28,8 +34,8 @@ def reach(starts: Iterable[str], neighbours: Mapping[str, list[str]]) -> set[str
     """The starts and all that can be reached from them."""
     seen = set(starts)
     todo = list(seen)
-    while todo:
-        for neighbour in neighbours.get(todo.pop(), ()):
+    for name in todo:
+        for neighbour in neighbours.get(name, ()):
             if neighbour not in seen:
                 seen.add(neighbour)
                 todo.append(neighbour)

@@ -1,7 +1,8 @@
 """Rows of small bars with their text: large in a margin, or small under the text of a box."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from modelviz.layout.scene import Mark, Point, Rect, Shape
 from modelviz.layout.text import Line, Paragraph
@@ -15,7 +16,7 @@ _MOST_BARS = 128
 _COLORS = {Health.SPOILED: "faded.error.line", Health.CAUSE: "error.line"}
 
 
-class BarSize(NamedTuple):
+class BarSize(Struct, frozen=True):
     pitch: float
     height: float
     widest: float

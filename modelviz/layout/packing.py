@@ -6,7 +6,8 @@ The panels are added in their order. After each, only the few best pages so far 
 import math
 from collections.abc import Iterator
 from operator import attrgetter
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from modelviz.layout.scene import Rect
 from modelviz.layout.tiles import Tile
@@ -20,7 +21,7 @@ _PAGE = 468 * 648
 """The area, in square points, that is as bad as a strain of 1."""
 
 
-class Packing(NamedTuple):
+class Packing(Struct, frozen=True):
     tiles: tuple[tuple[Tile, Rect], ...]
     taken: tuple[Rect, ...]
     """The overview takes one rectangle for each of its columns."""

@@ -69,8 +69,9 @@ def tile_options(flow: Flow, is_sideways: bool, graphviz: Graphviz) -> list[Tile
     ways = [(flow, *way) for way in _arrangements(flow)]
     ways += [(plain, _TOP_PORTS, next(_arrangements(plain))[1])] if plain else []
     for own, strain, arrangement in ways:
+        usual = Style.of(own, 0, is_sideways)
         for part, detail, narrow in _TEXTS:
-            style = Style.of(own, _text_width(part, is_sideways), is_sideways, detail)
+            style = replace(usual, text_width=_text_width(part, is_sideways), detail=detail)
             tiles.append(Tile(own, arrangement, style, graphviz, strain + narrow * share))
     for arrangement in as_u(flow) if is_sideways else ():  # Upright, it still leads to the right.
         for part, detail, narrow in _TEXTS:

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
 from operator import itemgetter
+
+from msgspec.structs import replace
 
 from modelviz.ir.graph import Edge, NodeKind
 from modelviz.ir.measure import flops_of, weights_of

@@ -1,6 +1,6 @@
 """One part of a model, with an input or output for what enters and leaves it."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from modelviz.ir.graph import Edge, NodeKind
 from modelviz.ir.measure import params_of

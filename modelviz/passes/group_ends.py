@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.records import Block, Group, Item, Step

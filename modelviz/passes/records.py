@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
-from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import field
+from msgspec.structs import astuple, replace
 
 from modelviz.ir.graph import Edge, Graph, GraphKind, Node
 
@@ -83,7 +84,6 @@ class Sharing(StrEnum):
     """A layer that uses a weight of another."""
 
 
-@dataclass(slots=True)
 class Step(Node):
     """One thing that a reader counts as an op: one traced node, or several."""
 
@@ -98,7 +98,6 @@ class Step(Node):
     """The scales and thresholds in its formula. Unlike its digest, they do not take in sizes."""
 
 
-@dataclass(slots=True)
 class Block(Graph):
     """A call, or neighbours that a pass has taken together. The root holds every edge."""
 
@@ -127,8 +126,6 @@ class Block(Graph):
 
 Item = Step | Block
 
-_NODE_FIELDS, _GRAPH_FIELDS = (attrgetter(*(f.name for f in fields(r))) for r in (Node, Graph))
-
 
 def block_of(item: Item) -> Block | None:
     """A block itself, or the layer that a step stands for. A lone op has none."""
@@ -142,7 +139,7 @@ def idiom_of(item: Item) -> Idiom | None:
 
 
 def as_step(node: Node) -> Step:
-    step = Step(*_NODE_FIELDS(node))
+    step = Step(*astuple(node))
     step.covers = (node.id,)
     return step
 
@@ -151,7 +148,7 @@ def as_block(graph: Graph, steps: Callable[[Graph], list[Step]], edges: Iterable
     """A trace's tree of calls, with `steps(subgraph)` in each and with these edges."""
     done: dict[str, Block] = {}
     for part in reversed(list(graph.walk())):
-        block = done[part.id] = Block(*_GRAPH_FIELDS(part))
+        block = done[part.id] = Block(*astuple(part))
         block.nodes, block.edges = steps(part), []
         block.subgraphs = [done.pop(subgraph.id) for subgraph in part.subgraphs]
     return replace(done[graph.id], edges=list(edges))

@@ -1,20 +1,14 @@
 """Making blocks that hold other items than they did."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import fields, replace
-from operator import attrgetter
-from typing import TypeVar
+
+from msgspec.structs import replace
 
 from modelviz.ir.graph import Edge, GraphKind, Node
 from modelviz.passes.records import Block, Group, Item, Step
 
-ItemT = TypeVar("ItemT", Step, Block)
-_FIELDS = {kind: attrgetter(*(field.name for field in fields(kind))) for kind in (Step, Block)}
-
-
-def copied(item: ItemT) -> ItemT:
-    """A shallow copy. Passes make many, and `dataclasses.replace` takes several times as long."""
-    return type(item)(*_FIELDS[type(item)](item))
+copied = replace
+"""Makes a shallow copy."""
 
 
 def holding(block: Block, items: Iterable[Item]) -> Block:

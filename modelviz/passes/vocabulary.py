@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from modelviz.ir.graph import Graph, GraphKind, Node, NodeKind, Transform
+from modelviz.ir.graph import END_KINDS, OP_KINDS, Graph, GraphKind, Node, Transform
 from modelviz.passes.records import Role
 
 
@@ -85,7 +85,7 @@ def _plain_name(name: str) -> str:
 
 
 def has_ordered_operands(node: Node) -> bool:
-    return node.kind in (NodeKind.OP, NodeKind.RANDOM) and op_name(node) not in _COMMUTATIVE
+    return node.kind in OP_KINDS and op_name(node) not in _COMMUTATIVE
 
 
 @lru_cache(maxsize=4096)
@@ -101,7 +101,7 @@ def is_call(graph: Graph) -> bool:
 
 def is_transform(item: Node | Graph, *types: Transform) -> bool:
     """The type alone does not tell: a grouped function or a class may be called `backward`."""
-    return isinstance(item, Graph) and item.kind == GraphKind.TRANSFORM and item.type in types
+    return isinstance(item, Graph) and item.type in types and item.kind == GraphKind.TRANSFORM
 
 
 def is_backward(item: Node | Graph) -> bool:
@@ -110,7 +110,7 @@ def is_backward(item: Node | Graph) -> bool:
 
 def is_end(item: Node | Graph) -> bool:
     """Whether it is an input or an output."""
-    return item.kind in (NodeKind.INPUT, NodeKind.OUTPUT)
+    return item.kind in END_KINDS
 
 
 def is_level(graph: Graph) -> bool:

@@ -1,7 +1,7 @@
 """A probe as JSON: what programs read, and all that is needed to draw it again."""
 
-from modelviz.ir.readings_file import PROBE_FORMAT, saved_readings
-from modelviz.ir.trace_file import to_json
+from modelviz.ir.readings_file import saved_readings
+from modelviz.ir.trace_file import PROBE_FORMAT, to_json
 from modelviz.probing.findings import Findings
 from modelviz.probing.rows import call_runs, record
 

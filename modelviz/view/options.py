@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct, structs
 
@@ -51,7 +51,7 @@ def theme_from(folder: Path, name: str) -> str:
     return name if name.lower() in THEMES else str((folder / Path(name).expanduser()).resolve())
 
 
-class Prints(NamedTuple):
+class Prints(Struct, frozen=True):
     """What a figure prints besides its names."""
 
     params: bool = True

@@ -1,6 +1,5 @@
 """From a model and the view options to the outline that is drawn."""
 
-import dataclasses
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -43,7 +42,7 @@ def outline_of(
     if options.edits:
         matcher = Matcher(root, model.modules, partial(_trees, model), unedited)
         root, wishes = matcher.finder.root, _with_edits(wishes, apply_edits(options.edits, matcher))
-    root = dataclasses.replace(root, title=options.title_for(root.title))
+    root = replace(root, title=options.title_for(root.title))
     overlay = model.overlay
     if options.color_by:
         overlay = with_heat(overlay, root if options.color_by == TIME else named, options.color_by)

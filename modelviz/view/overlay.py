@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Set
 from enum import StrEnum
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -18,7 +17,7 @@ class Tone(StrEnum):
     CHANGED = "changed"
 
 
-class Mark(NamedTuple):
+class Mark(Struct, frozen=True):
     """Singles out a node or a subgraph: it folds only with equal marks, and is opened to."""
 
     tone: Tone
@@ -30,7 +29,7 @@ class Mark(NamedTuple):
         return self.tone != Tone.CHANGED
 
 
-class Listed(NamedTuple):
+class Listed(Struct, frozen=True):
     """One line of a diff's list of changes, and the ids of what it tells of."""
 
     tone: Tone

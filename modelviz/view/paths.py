@@ -89,7 +89,7 @@ def _glob(pattern: str) -> Callable[[str], object]:
     return re.compile(translate(pattern)).match
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=4096)
 def _plain(path: str) -> str:
     """`a.b`, `a/b`, Haiku's `a/~/b` and Python's `a[0]` are all spelt with slashes alone."""
     parts = re.split("[/.]", re.sub(r"\[(\d+)\]$|\[(\d+)\](?=\.)", _index, path.strip()))

@@ -1,6 +1,6 @@
 """A view's overview as a `Graph`, which is what `Diagram.picture` gives to programs."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from modelviz.ir.graph import Edge, NodeKind
 from modelviz.ir.measure import weights_of

@@ -50,7 +50,7 @@ class Calling(StrEnum):
     """It holds them, among other things."""
 
 
-class Call(NamedTuple):
+class Call(Struct, frozen=True):
     """So many blocks of a closed box are drawn in the panel with this letter."""
 
     letter: str
@@ -71,7 +71,7 @@ class Health(IntEnum):
     CAUSE = 2
 
 
-class Bar(NamedTuple):
+class Bar(Struct, frozen=True):
     height: float
     """From 0 to 1."""
     health: Health = Health.FINE

@@ -51,6 +51,7 @@ BAD = {
         lambda d: d["graph"]["nodes"].append(d["graph"]["nodes"][0])
     ),
     "'params' of a graph is not a count": lambda: edited(lambda d: d["graph"].update(params="1")),
+    "a number has 31 digits": lambda: edited(lambda d: d["graph"].update(params=10**30)),
     "nests deeper than 400": lambda: nested(402),
     "nests deeper": lambda: nested(100_000),
 }
@@ -86,3 +87,15 @@ def test_a_trace_cannot_make_graphviz_read_a_file(tmp_path):
     dot = modelviz.load(tmp_path / "net.json").to_dot()
     assert "<img" not in dot
     assert 'image="' not in dot
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_trace_that_a_windows_shell_wrote_opens(tmp_path, encoding):
+    (tmp_path / "net.json").write_text(FIXTURE.read_text(), encoding)
+    assert modelviz.load(tmp_path / "net.json").graph == modelviz.load(FIXTURE).graph
+
+
+@pytest.mark.parametrize("title", ["\ud800", "1" * 40])
+def test_a_title_that_is_no_unicode_or_looks_like_a_huge_number_comes_back(tmp_path, title):
+    (tmp_path / "net.json").write_text(edited(lambda d: d["graph"].update(title=title)))
+    assert modelviz.load(tmp_path / "net.json").graph.title == title

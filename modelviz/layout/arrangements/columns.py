@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from modelviz.layout.flow import Flow, Item, Rows
 
@@ -16,7 +17,7 @@ _CROSSING, _RESIDUAL = 1.5, 2
 """What counts against a cut, in rows of imbalance: each tensor and each residual that it cuts."""
 
 
-class Column(NamedTuple):
+class Column(Struct, frozen=True):
     rows: Rows
     is_upward: bool = False
     is_mirrored: bool = False
@@ -29,7 +30,7 @@ class Column(NamedTuple):
     """The rows from each of which on it stands further in, as the arm of a V does."""
 
 
-class Arrangement(NamedTuple):
+class Arrangement(Struct, frozen=True):
     columns: list[Column]
     shares_rows: bool = False
     """Whether a row is at the same height in every column."""

@@ -7,7 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise, product
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from modelviz.layout.arrangements.columns import Arrangement, Column
 from modelviz.layout.flow import Flow
@@ -32,7 +33,7 @@ _OVERHANG = 20
 """How far a box in which branches join reaches beyond the outermost of their lines."""
 
 
-class _Measured(NamedTuple):
+class _Measured(Struct, frozen=True):
     """One column, before it is moved to its place."""
 
     xs: dict[str, float]

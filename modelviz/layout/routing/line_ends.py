@@ -100,7 +100,7 @@ def joins(line: Line, cost: float, per_point: float, lanes: Lanes, stops: Stops)
             yield End(stop.cell, stop.heading, total, tuple(after), (line, stop.distance))
 
 
-class _Stop(NamedTuple):
+class _Stop(Struct, frozen=True):
     cell: Cell
     point: Point
     heading: Heading

@@ -7,8 +7,9 @@ numbers. Two copies are compared node by node, at equal offsets in their spans.
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Set
-from dataclasses import replace
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from modelviz.ir.graph import GraphKind, NodeKind
 from modelviz.passes.equality.signatures import block_signature, step_signature
@@ -26,7 +27,7 @@ _MANY_SIDE_BY_SIDE = 4
 """Fewer equal branches than this, such as q, k and v, each have a meaning of their own."""
 
 
-class Run(NamedTuple):
+class Run(Struct, frozen=True):
     start: int
     """Among the graph's items."""
     period: int
@@ -39,7 +40,7 @@ class Run(NamedTuple):
         return self.start + self.period * self.copies
 
 
-class _Wiring(NamedTuple):
+class _Wiring(Struct, frozen=True):
     """Where one node of a copy gets its data."""
 
     inside: Set[tuple[int, int]]

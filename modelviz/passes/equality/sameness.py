@@ -23,9 +23,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from modelviz.ir.facts import FROZEN, NO_GRAD, SAVED, results_of
-from modelviz.ir.graph import Edge, Graph, Node, NodeKind
+from modelviz.ir.graph import END_KINDS, Edge, Graph, Node, NodeKind
 from modelviz.ir.specs import Spec
-from modelviz.ir.traverse import predecessors, reach
+from modelviz.ir.traverse import of_kind, predecessors, reach
 from modelviz.passes.equality.numbers import numbers_in
 from modelviz.passes.equality.spellings import Facts, number_from, one_form
 from modelviz.passes.records import Block, Number, Step
@@ -45,7 +45,7 @@ _MOST_AXES = 6
 
 def identity(step: Step) -> Hashable:
     """Equal for steps that compute the same from their operands, whatever their names."""
-    if step.kind in (NodeKind.INPUT, NodeKind.OUTPUT):
+    if step.kind in END_KINDS:
         return step.id
     what: Hashable = step.facts.get(DIGEST), step.facts.get(FROZEN), step.facts.get(NO_GRAD)
     if DIGEST not in step.facts:  # A traced node, in a view of every op.
@@ -92,7 +92,7 @@ def hidden_writes(simple: Block, traced: Graph) -> dict[str, list[str]]:
 
     An optimizer's updates are left out, since a diff compares those by its settings.
     """
-    states = {node.id for node in traced.all_nodes() if node.kind == NodeKind.STATE}
+    states = {node.id for node in of_kind(traced.all_nodes(), NodeKind.STATE)}
     edges = traced.all_edges() if states and traced.made_with else ()
     if not (writes := dict.fromkeys(edge.target for edge in edges if edge.target in states)):
         return {}
@@ -188,7 +188,7 @@ class _Formulas:
         texts += repeated_operands([read.origin for read in reads if read.origin])
         own = [self._nodes[name].facts.get("part", "") for name in step.covers]
         parts = dict.fromkeys([step.part, *own, *map(_PART, reads)])
-        return digest(texts, sorted(results_of(step))), "".join(parts)
+        return _step_digest((*texts,), results_of(step)), "".join(parts)
 
     def _adopt_plumbing(self, op: str) -> None:
         """Counts for an op's step the hidden ops that lie between it and another of that step."""
@@ -200,7 +200,7 @@ class _Formulas:
             self._steps.update(dict.fromkeys(chain, self._steps[op]))
 
     def _of_node(self, node: Node) -> _Formula:
-        spec, edges = node.output(), self._into[node.id][:]
+        spec, edges = node.output(), self._into[node.id]
         operands = [*map(self._operand, edges)]
         if spec.dtype == "key":  # Which random key an op gets is no part of a model.
             return _Formula()
@@ -213,18 +213,19 @@ class _Formulas:
         if not edges and (fill := _fill(node, facts)):
             return _Formula(fill, True, dtype=spec.dtype)
         given = [self._nodes[edge.source].output(edge.port) for edge in edges]
-        numbers = {
-            edge.operand: operand.text
-            for edge, operand, spec in zip(edges, operands, given, strict=True)
-            if operand.is_constant and not spec.shape and _is_number(operand.text)
-        }
-        if len(numbers) == len(edges) and (number := number_from(node, facts, numbers)):
-            return _Formula(number, True, dtype=spec.dtype)
-        if len(numbers) == 1 and len(edges) == 2 and node.title in _ARITHMETIC:
-            [(side, number)] = numbers.items()  # It counts as if it were written out.
-            facts = facts | {"right" if side else "left": number}
-            del edges[bool(side)], operands[bool(side)], given[bool(side)]
-        if len(edges) == 1 and self._keeps_values(node, facts, given[0], operands[0]):
+        if not edges or any(map(_IS_CONSTANT, operands)):
+            numbers = {
+                edge.operand: operand.text
+                for edge, operand, spec in zip(edges, operands, given, strict=True)
+                if operand.is_constant and not spec.shape and _is_number(operand.text)
+            }
+            if len(numbers) == len(edges) and (number := number_from(node, facts, numbers)):
+                return _Formula(number, True, dtype=spec.dtype)
+            if len(numbers) == 1 and len(edges) == 2 and node.title in _ARITHMETIC:
+                [(side, number)] = numbers.items()  # It counts as if it were written out.
+                facts = facts | {"right" if side else "left": number}
+                del operands[bool(side)], given[bool(side)]
+        if len(given) == 1 and self._keeps_values(node, facts, given[0], operands[0]):
             return _cast(operands[0], spec.dtype)
         return self._of_op(node, dict(facts), operands, given)
 
@@ -232,7 +233,7 @@ class _Formulas:
         self, op: Node, facts: Facts, operands: list[_Formula], given: list[Spec]
     ) -> _Formula:
         spec = op.output()
-        is_fixed = op.kind == NodeKind.OP and all(map(_IS_CONSTANT, operands))
+        is_fixed = all(map(_IS_CONSTANT, operands)) and op.kind == NodeKind.OP
         texts = [*map(_operand_text, operands, given, repeat(spec))]
         part = op.part + facts.pop("part", "")
         if not is_fixed and self._has_facts and op.title.startswith(_INDEXED):
@@ -243,24 +244,17 @@ class _Formulas:
             texts[place : place + 1] = [mask]
         is_twice = len(texts) == 2 and texts[0] == texts[1]
         is_twice = is_twice and operands[0].origin == operands[1].origin
-        name, facts = one_form(op, facts, is_twice)
-        if facts and not is_fixed and op.id in self._steps and self._may_have_numbers(op, given):
-            self.numbers[self._steps[op.id]] += numbers_in(name, facts)
-        if name == "pow" and op.title == "mul":
-            del texts[1]
-        elif name == "add" and len(texts) == 1 and not facts:  # A sum that starts from zero.
-            texts.append(_operand_text(_Formula(dtype=spec.dtype), spec, spec))
-        if not has_ordered_operands(op):
-            if alpha := facts.get("alpha"):  # It scales the later operands.
-                texts[1:] = [text + alpha for text in texts[1:]]
-            texts = in_one_order(texts, [*map(_START, operands)])
-        if op.kind in (NodeKind.OUTPUT, NodeKind.STATE):
-            name = op.kind
-        text = digest(name, sorted(facts.items()), texts, results_of(op), is_fixed and part)
+        starts = [*filter(None, map(_START, operands))]
+        form = op.title, op.kind, op.outputs, results_of(op), op.call, op.part
+        text, numbers = _written(
+            form, (*facts.items(),), (*texts,), is_twice, _by_age(starts), is_fixed and part
+        )
         if is_fixed:
             return _Formula(text, True, dtype=spec.dtype)
+        if numbers and op.id in self._steps and self._may_have_numbers(op, given):
+            self.numbers[self._steps[op.id]] += numbers
         part = "".join(map(_PART, operands)) + part
-        start = max(filter(None, map(_START, operands)), default=None)
+        start = max(starts) if starts else None
         return _Formula(text, False, (op.id, 0), spec.dtype, part, start)
 
     def _may_have_numbers(self, op: Node, given: list[Spec]) -> bool:
@@ -341,15 +335,53 @@ class _Formulas:
         if op.title in _BROADCASTS and op.output().size != given.size:
             is_leading = not facts and shape[len(shape) - len(before) :] == before
             return is_leading or (operand.is_constant and _is_number(operand.text))
-        if op.kind == NodeKind.STATE or op.title in _KEEPS_VALUES:
+        if op.title in _KEEPS_VALUES or op.kind == NodeKind.STATE:
             return not (self._has_facts and facts) and op.kind != NodeKind.OUTPUT
         is_hidden = op.id not in self._steps and not facts and not op.part
         return is_hidden and (op.title in ("getitem", "slice") or "dropout" in op.title)
 
 
+@lru_cache(maxsize=4096)
+def _written(
+    form: tuple[str, NodeKind, tuple[Spec, ...], tuple[Spec, ...], str, str],
+    given_facts: tuple[tuple[str, str], ...],
+    operands: tuple[str, ...],
+    is_twice: bool,
+    starts: tuple[Start, ...],
+    part: str | bool,
+) -> tuple[str, tuple[Number, ...]]:
+    """The digest of an op on these operands, and its numbers. The copies of a block share them."""
+    title, kind, outputs, results, call, own_part = form
+    op, texts = Node("", title, kind, outputs, call=call, part=own_part), [*operands]
+    name, facts = one_form(op, dict(given_facts), is_twice)
+    if name == "pow" and title == "mul":
+        del texts[1]
+    elif name == "add" and len(texts) == 1 and not facts:  # A sum that starts from zero.
+        texts.append(_operand_text(_Formula(dtype=op.output().dtype), op.output(), op.output()))
+    if not has_ordered_operands(op):
+        if alpha := facts.get("alpha"):  # It scales the later operands.
+            texts[1:] = [text + alpha for text in texts[1:]]
+        texts = in_one_order(texts, starts)
+    what = kind if kind in (NodeKind.OUTPUT, NodeKind.STATE) else name
+    return digest(what, sorted(facts.items()), texts, results, part), (*numbers_in(name, facts),)
+
+
+@lru_cache(maxsize=4096)
+def _step_digest(texts: tuple[str, ...], results: tuple[Spec, ...]) -> str:
+    return digest([*texts], sorted(results))
+
+
+def _by_age(starts: list[Start]) -> tuple[Start, ...]:
+    """All that `in_one_order` needs of them, which is the same in every copy of a block."""
+    if len(starts) != 2:
+        return ()
+    (first, first_shape), (second, second_shape) = starts
+    return (first > second, first_shape), (second > first, second_shape)
+
+
 def _cast(operand: _Formula, dtype: str) -> _Formula:
     """A table of floats that is rounded is another table."""
-    if (least := min(operand.dtype, dtype, key=_exactness)) == operand.dtype:
+    if dtype == operand.dtype or (least := min(operand.dtype, dtype, key=_exactness)) != dtype:
         return operand
     is_table = operand.is_constant and not _is_number(operand.text)
     if is_table and "float" in operand.dtype:

@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import replace
+from functools import lru_cache
+
+from msgspec.structs import replace
 
 from modelviz.ir.graph import GraphKind, Node, NodeKind, Transform
 from modelviz.passes.matching.grouping import group
@@ -32,6 +34,7 @@ def find_loss(net: Net, unit: Unit) -> None:
         group(net, [unit], Idiom(f"{name} loss", Role.POOL))
 
 
+@lru_cache(maxsize=1024)
 def _library_loss(op: str) -> str:
     return next((name for pattern, name in _LOSSES.items() if re.search(pattern, op)), "")
 

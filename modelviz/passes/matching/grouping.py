@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Set
 from itertools import takewhile
 
-from modelviz.ir.graph import GraphKind, NodeKind
+from modelviz.ir.graph import END_KINDS, GraphKind
 from modelviz.ir.measure import weights_of
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.search import home_of, units_in
@@ -37,7 +37,7 @@ def group(net: Net, units: Iterable[Unit], idiom: Idiom, merge: bool = False) ->
     is_whole = tree.is_all(steps, home) and not home.idiom
     items: list[Item] = [home] if is_whole else tree.neighbours(steps, home)
     held = sorted(tree.steps(items), key=lambda step: step.order)
-    is_barred = any(s.error or s.kind in (NodeKind.INPUT, NodeKind.OUTPUT) for s in held)
+    is_barred = any(s.error or s.kind in END_KINDS for s in held)
     is_loop = any(isinstance(i, Block) and i.kind == GraphKind.TRANSFORM for i in items)
     if not items or is_barred or is_loop or not _is_convex(net, {step.id for step in held}):
         return None

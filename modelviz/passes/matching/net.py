@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind, Transform
 from modelviz.ir.specs import NO_SPEC, Spec
-from modelviz.ir.traverse import predecessors, reach, successors
+from modelviz.ir.traverse import of_kind, predecessors, reach, successors
 from modelviz.passes.matching.op_names import CUTS, JOINS
 from modelviz.passes.matching.passive import main_op, passive_steps
 from modelviz.passes.matching.tree import Tree
@@ -31,7 +31,7 @@ class Net:
         self.traced_into: dict[str, list[Edge]] = defaultdict(list)
         for edge in sorted(traced.all_edges(), key=attrgetter("operand")):
             self.traced_into[edge.target].append(edge)
-        params = (node for node in self.traced.values() if node.kind == NodeKind.PARAM)
+        params = of_kind(self.traced.values(), NodeKind.PARAM)
         self.weights = {name: node.output() for node in params for name in node.weights}
 
         ops = {name: self.ops_of(step) for name, step in self.steps.items()}
@@ -82,7 +82,7 @@ class Net:
         return sorted(found, key=lambda unit: unit.rank)
 
     def _fed(self) -> set[str]:
-        starts = [s for s in self.steps.values() if s.kind in (NodeKind.INPUT, NodeKind.RANDOM)]
+        starts = of_kind(self.steps.values(), NodeKind.INPUT, NodeKind.RANDOM)
         if not any(step.kind == NodeKind.INPUT for step in starts):  # It makes its own data.
             starts += [s for s in self.steps.values() if s.kind in (NodeKind.OP, NodeKind.CONST)]
             starts = [s for s in starts if not (s.weights and s.flops == 0 and self.after[s.id])]

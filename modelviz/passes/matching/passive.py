@@ -10,6 +10,8 @@ from modelviz.passes.matching.op_names import CUTS, JOINS, LAYOUT, RESIZES
 from modelviz.passes.records import Step
 from modelviz.passes.vocabulary import op_name
 
+_JOINS_AND_CUTS = JOINS | CUTS
+_MOVES = _JOINS_AND_CUTS | LAYOUT
 _SYNONYMS = {"power": "pow", "multiply": "mul", "subtract": "sub", "negative": "neg"}
 _SYNONYMS |= {"divide": "div", "true_divide": "div"}
 
@@ -19,12 +21,12 @@ def main_op(step: Step, ops: list[Node]) -> str:
     working = [op for op in ops if op.title not in LAYOUT]
     if step.title in CUTS and step.flops:
         return "matmul"
-    computing = [op for op in working if op.title not in JOINS | CUTS]
+    computing = [op for op in working if op.title not in _JOINS_AND_CUTS]
     if step.title in JOINS and computing:
         return op_name(Node("", computing[-1].title))
     if step.title in LAYOUT and step.title not in ("repeat", "tile") and working:
         return op_name(Node("", (computing or working)[-1].title))
-    is_layout = not working and step.title not in CUTS | JOINS | LAYOUT
+    is_layout = not working and step.title not in _MOVES
     return "reshape" if is_layout else _SYNONYMS.get(step.title, step.title)
 
 

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Set
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from modelviz.ir.graph import Edge, GraphKind
 from modelviz.passes.records import Block, Group, Item, Step

@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from modelviz.ir.graph import Graph, GraphKind, NodeKind, Transform
 from modelviz.ir.measure import weights_of
-from modelviz.ir.traverse import ancestors, parent_map, successors
+from modelviz.ir.traverse import ancestors, of_kind, parent_map, successors
 from modelviz.passes.records import Block, Sharing, Step
 from modelviz.passes.regroup import copied, rebuilt
 from modelviz.passes.vocabulary import is_call, is_transform
@@ -22,7 +23,7 @@ def absorb_weights(graph: Block) -> Block:
     after = successors(graph.edges)
     sources: dict[tuple[str, str], str] = {}  # By parameter and user: its node now, or "".
     own: dict[str, list[Step]] = defaultdict(list)
-    for param in [node for node in nodes.values() if node.kind == NodeKind.PARAM]:
+    for param in of_kind(nodes.values(), NodeKind.PARAM):
         users = [nodes[target] for target in dict.fromkeys(after[param.id])]
         rank = len(param.outputs[0].shape) if param.outputs else 0
         if len(users) > _FEW_USERS and rank > 2:

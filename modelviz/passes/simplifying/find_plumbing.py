@@ -34,7 +34,7 @@ def find_plumbing(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
     ends = of_kind(NodeKind.OUTPUT) + failed
     live = reach(of_kind(NodeKind.INPUT, NodeKind.RANDOM) + ends + zeros, after)
     learned = reach(of_kind(NodeKind.PARAM), after)
-    stores = [node for node in of_kind(NodeKind.STATE) if before[node]]
+    stores = {node for node in of_kind(NodeKind.STATE) if before[node]}
     work = [node.id for node in nodes.values() if node.flops != 0]
     work += [user for param in of_kind(NodeKind.PARAM) for user in after[param]]
     needed = reach(ends + work, before)
@@ -53,17 +53,17 @@ def find_plumbing(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
             return True
         if node.error or node.kind in _STAYING:
             return False
-        if node.kind == NodeKind.STATE and before[node.id]:
+        if node.id in stores:
             return True
         if node.id in bookkeeping or (
             ends and node.id not in needed and _is_reshape_or_check(node)
         ):
             return True
-        if node.kind == NodeKind.OP and node.title in PLUMBING:
+        if node.title in PLUMBING and node.kind == NodeKind.OP:
             is_result = any(nodes[target].kind == NodeKind.OUTPUT for target in after[node.id])
             is_data = not before[node.id] and (is_result or not (has_inputs or _is_scalar(node)))
             return not (is_data or node.id in zeros)  # Elsewhere zeros and ones say nothing.
-        if _never_drops(node):
+        if node.settings and _never_drops(node):
             return True
         if node.title in _MAY_DO_NOTHING and len(before[node.id]) == 1:
             edge = last_into[node.id]
@@ -73,7 +73,7 @@ def find_plumbing(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
             is_layout = node.title in RESHAPES or node.title in SLICES or node.call == "index"
             arrays = sum(not _is_scalar(nodes[source]) for source in before[node.id])
             return (is_layout and arrays < 2) or (node.id not in learned and _is_scalar(node))
-        return bool(node.outputs) and all(spec.short_dtype == "key" for spec in node.outputs)
+        return node.output().dtype == "key" and all(spec.dtype == "key" for spec in node.outputs)
 
     gone = {node.id for node in nodes.values() if vanishes(node)}
     constants = nodes.keys() - live - learned - gone if has_inputs else set()

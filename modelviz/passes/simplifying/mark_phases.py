@@ -1,6 +1,6 @@
 """A train step in the order people tell it: forward, loss, backward, update."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from modelviz.ir.facts import SAVED, results_of
 from modelviz.ir.graph import GraphKind, NodeKind, Transform

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from operator import itemgetter
 
-from modelviz.ir.graph import Edge, Graph, Node, NodeKind
-from modelviz.ir.traverse import successors
+from modelviz.ir.graph import OP_KINDS, Edge, Graph, Node, NodeKind
+from modelviz.ir.traverse import of_kind, successors
 from modelviz.passes.records import Block, Step, as_block, as_step
 from modelviz.passes.simplifying.find_plumbing import find_plumbing
 from modelviz.passes.vocabulary import PLUMBING, RESHAPES, is_backward, op_name
@@ -60,7 +60,7 @@ def _expressions(graph: Graph, gone: set[str]) -> dict[str, list[Node]]:
     for part in graph.walk():
         by_call: dict[str, list[Node]] = defaultdict(list)
         for node in part.nodes:
-            is_op = node.kind in (NodeKind.OP, NodeKind.RANDOM) and not node.error
+            is_op = node.kind in OP_KINDS and not node.error
             by_call[node.call_id if is_op and node.call_id else f" {node.id}"].append(node)
         for group in by_call.values():
             if kept := [node for node in group if node.id not in gone]:
@@ -94,10 +94,11 @@ def bridged(edges: list[Edge], kept: dict[str, str], order: dict[str, int]) -> l
         return [(node, port, edge.loop or loop) for node, port, loop in feeding[edge.source]]
 
     found, before = 0, -1
-    while found != before:  # More than one round is needed only where edges loop back.
+    leads_back = any(order[edge.source] >= order[edge.target] for edge in hidden)
+    while found != before:
         for edge in hidden:
             feeding[edge.target].update(dict.fromkeys(sources(edge)))
-        found, before = sum(map(len, feeding.values())), found
+        found, before = sum(map(len, feeding.values())) if leads_back else found, found
     result = []
     for edge in (edge for edge in edges if edge.target in kept):
         if edge.source in kept and not edge.operand:
@@ -123,7 +124,7 @@ def _merged(
     main, telling = _telling(group, saved) if len(group) > 1 else (last, group)
     merged = as_step(last)
     merged.covers, merged.call, merged.call_id = tuple([node.id for node in group]), "", ""
-    if main.kind in (NodeKind.OP, NodeKind.RANDOM):
+    if main.kind in OP_KINDS:
         merged.title = op_name(main)
     if len(group) > 1:
         by_id = {node.id: node for node in group}
@@ -134,7 +135,7 @@ def _merged(
         merged.part = "".join(node.part for node in group)
         flops = [node.flops for node in group]
         merged.flops = None if None in flops else sum(count or 0 for count in flops)
-        if any(node.kind == NodeKind.RANDOM for node in group):
+        if of_kind(group, NodeKind.RANDOM):
             merged.kind = NodeKind.RANDOM
     if is_constant and merged.kind == NodeKind.OP:
         merged.kind, merged.title = NodeKind.CONST, _constant_name(merged)

@@ -1,6 +1,5 @@
 """Makes the view that a choice leads to."""
 
-import string
 from functools import cache, partial
 from itertools import chain
 
@@ -20,7 +19,7 @@ from modelviz.view.records import Panel, View
 from modelviz.view.size_limit import check_sheets
 from modelviz.view.slots import Slot
 
-_LETTERS = ["", *string.ascii_lowercase]
+_LETTERS = ["", *"abcdefghijklmnopqrstuvwxyz"]
 
 
 class Builder:

@@ -5,7 +5,8 @@ All uses of a panel are wired alike, and the first lacks no optional box, so it 
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from modelviz.ir.graph import Edge
 from modelviz.ir.specs import NO_SPEC, Spec
@@ -19,7 +20,7 @@ from modelviz.view.slots import Slot
 _SAVED = "saved"
 
 
-class Port(NamedTuple):
+class Port(Struct, frozen=True):
     """Values that enter a panel for the same boxes, or that leave it from one box."""
 
     id: str
@@ -33,7 +34,7 @@ class Port(NamedTuple):
     """Whether only the backward pass reads them. One port serves all such boxes."""
 
 
-class _Owner(NamedTuple):
+class _Owner(Struct, frozen=True):
     """The box that a step is in."""
 
     slot: Slot

@@ -5,6 +5,8 @@ from collections.abc import Set
 from enum import IntEnum
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from modelviz.ir.graph import Transform
 from modelviz.passes.records import Block, Group, Role, idiom_of
 from modelviz.passes.vocabulary import is_call, is_transform
@@ -46,7 +48,7 @@ class Stage(IntEnum):
     WAY_TO_STACKS = 3
 
 
-class Batch(NamedTuple):
+class Batch(Struct, frozen=True):
     """Closed slots that are opened together or not at all."""
 
     stage: Stage

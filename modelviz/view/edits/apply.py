@@ -101,7 +101,8 @@ def _differences(touches: Mapping[str, Touch], finder: Finder) -> dict[str, Hash
         every shortcut renamed    a block that has one still makes a stage with those that don't
     """
     namesakes = defaultdict(list)
-    for item in finder.items.values() if touches else ():
+    stems = {stem(finder.items[name].title) for name in touches if name in finder.items}
+    for item in (item for item in finder.items.values() if stems and stem(item.title) in stems):
         namesakes[stem(finder.place_of(item)), stem(item.title), not idiom_of(item)].append(item)
     within = defaultdict(set)
     for items in namesakes.values():

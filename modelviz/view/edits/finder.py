@@ -9,7 +9,7 @@ import fnmatch
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from modelviz.ir.measure import weights_of
 from modelviz.ir.traverse import ancestors, parent_map
@@ -32,10 +32,15 @@ class Finder:
         """Must follow a change to the tree."""
         self.parents = parent_map(self.root)
         self.items = {item.id: item for item in depth_first(self.root.items())}
-        self._named: dict[str, list[Item]] = defaultdict(list)
+        vars(self).pop("_named", None)
+
+    @cached_property
+    def _named(self) -> dict[str, list[Item]]:
+        found = defaultdict(list)
         for item in self.items.values():
             for name in _keys(*names_of(item)):
-                self._named[name].append(item)
+                found[name].append(item)
+        return found
 
     def find(self, pattern: str) -> list[Item]:
         """The outermost items that match. What has no box of its own counts only if all is so."""

@@ -139,7 +139,9 @@ def is_entry(name: str) -> bool:
 
 def _in_common(names: set[str]) -> str:
     """The one name, or what all are without their last numbers, or without any."""
-    for found in (names, {re.sub(r"[\W_]*\d+$", "", name) for name in names}, {*map(stem, names)}):
+    if len(names) == 1:
+        return next(iter(names))
+    for found in ({re.sub(r"[\W_]*\d+$", "", name) for name in names}, {*map(stem, names)}):
         if len(found) == 1:
             return next(iter(found))
     return ""
@@ -198,7 +200,8 @@ def own_name(item: Item) -> str:
         return "".join(re.findall(r"(\w+\.\d+)\.", next(weights, ""))[-1:]) * is_plain
     if block.title == "default" and (holder := re.search(r"(\w+)\.default$", block.path)):
         return holder[1]  # The dict of modules that it lies in, as in `lora_A.default`.
-    return re.sub(r"^(\d+\.)+(?=\d+$)", "", block.title)
+    title = block.title
+    return re.sub(r"^(\d+\.)+(?=\d+$)", "", title) if title[:1].isdigit() else title
 
 
 def _is_minor(part: Item) -> bool:
