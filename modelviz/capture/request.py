@@ -31,15 +31,21 @@ class Sizes(Spec):
     """An input that states the sizes of others, as a grid of patches does. Its values follow from
     shapes, so a PyTorch model may read them even when it is run on shapes alone."""
 
-    rows: list[list[int]]
+    rows: list[Any]
 
     @classmethod
     def of(cls, *row: int) -> "Sizes":
         """A table of one row, for a batch of one."""
-        table = str.__new__(cls, spec := Spec((1, len(row)), "int64"))
-        table.shape, table.dtype, table.axes = spec.shape, spec.dtype, spec.axes
-        table.rows = [list(row)]
+        return cls.holding([list(row)], (1, len(row)))
+
+    @classmethod
+    def holding(cls, rows: list[Any], shape: tuple[int, ...]) -> "Sizes":
+        table = str.__new__(cls, spec := Spec(shape, "int64"))
+        table.shape, table.dtype, table.axes, table.rows = spec.shape, spec.dtype, spec.axes, rows
         return table
+
+    def __repr__(self) -> str:
+        return f"Sizes({self}, {self.rows})"
 
 
 class ModelFailure(Exception):

@@ -172,7 +172,7 @@ def test_a_diffusers_model_in_a_file_needs_no_inputs():
     [
         ({"_class_name": "MyUNet"}, "MyUNet, which is no model of this release"),
         ({"_class_name": "DDIMScheduler"}, "is no model"),
-        ({"_class_name": "T5FilmDecoder", "num_layers": 1}, "shape of encodings_and_masks"),
+        ({"_class_name": "WanAnimate2Transformer3DModel", "num_layers": 1}, "shape of kv_cache"),
         ([1], "is no JSON object"),
     ],
 )

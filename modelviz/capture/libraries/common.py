@@ -1,7 +1,7 @@
-"""What the libraries' targets share: importing one, and amending its usual inputs."""
+"""What the libraries' targets share: importing one, reading a config, and amending inputs."""
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from modelviz.capture.calls.stack import Args, Kwargs
@@ -29,6 +29,20 @@ def library(name: str, needed_by: str) -> Any:
     if reason := too_old("torch") or too_old(name):
         raise ModelvizError(reason)
     return module
+
+
+def configs(config: Any) -> Iterator[Any]:
+    """A config and those within it."""
+    yield config
+    for part in [*getattr(config, "__dict__", {}).values()]:
+        if hasattr(part, "to_diff_dict"):
+            yield from configs(part)
+
+
+def setting(config: Any, *names: str, default: Any = None) -> Any:
+    """The first of these settings in a config or in those within it."""
+    values = (getattr(part, name, None) for name in names for part in configs(config))
+    return next((value for value in values if value), default)
 
 
 def by_name(title: str, names: Sequence[str], args: Args, kwargs: Kwargs) -> Kwargs:

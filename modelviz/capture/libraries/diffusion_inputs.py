@@ -2,13 +2,13 @@
 
 import inspect
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from modelviz.capture.calls.stack import Kwargs
 from modelviz.capture.libraries.common import in_batch_of
 from modelviz.capture.libraries.fitting import (
-    ABSENT,
     Takes,
     fitted,
     floats,
@@ -16,6 +16,7 @@ from modelviz.capture.libraries.fitting import (
     parameters_of,
     unpadded,
 )
+from modelviz.capture.libraries.search import ABSENT
 from modelviz.capture.libraries.widths import OPEN
 from modelviz.ir.specs import Spec
 
@@ -50,7 +51,10 @@ def inputs_for(model: Any, given: Kwargs) -> Kwargs:
     parameters = inspect.signature(model.forward).parameters
 
     def layouts(name: str, before: Kwargs) -> list[Any]:
-        is_list = str(parameters[name].annotation).lower().startswith(("list", "typing.list"))
+        kind = _type_of(parameters[name])
+        if takes[name] and kind == "tuple[tensor, tensor]":
+            return _rotations(config, _shape_of(before.get(main)))
+        is_list = kind.startswith("list[")
         if name == main:
             found: list[Any] = [
                 floats(*shape[is_list:]) for shape in _main_shapes(config, name, takes)
@@ -62,12 +66,61 @@ def inputs_for(model: Any, given: Kwargs) -> Kwargs:
         found = [in_batch_of(given, layout) for layout in found]
         return [*_in_lists(found, name == main)] if is_list else found
 
+    def rarer(name: str, before: Kwargs) -> list[Any]:
+        found = _rarer_layouts(model, parameters[name], _shape_of(before.get(main)))
+        return [in_batch_of(given, layout) for layout in found]
+
     # Masks and positions follow the inputs that they belong to.
     order = sorted(
         takes, key=lambda n: (n != main, not _words(n).isdisjoint({"mask", *_POSITIONS}))
     )
-    inputs = fitted(model, order, layouts, given)
+    inputs = fitted(model, order, layouts, given, rarer)
     return {name: inputs[name] for name in takes if name in inputs}
+
+
+def _rarer_layouts(model: Any, parameter: inspect.Parameter, shape: tuple[int, ...]) -> list[Any]:
+    """By an input's type, beside a main one of this shape."""
+    name, config = parameter.name, dict(model.config)
+    kind, text = _type_of(parameter), floats(1, _TOKENS, OPEN)
+    if "shape" in name and "tuple[int, int, int]" in kind:  # The grid of the patches.
+        grid = [(1, math.isqrt(shape[1]), math.isqrt(shape[1]))]
+        return [[grid], grid]
+    if kind == "list[int]":
+        return [config.get(name) and list(config[name])]
+    if name.endswith("_and_masks"):
+        return [[[text, floats(1, _TOKENS)]]]
+    if kind in ("list", "list[tensor]", "tuple[tensor, ...]"):  # One for each of some layers.
+        return [[text] * count for count in _counts_of_layers(model)]
+    if name in _MAIN:
+        patch, channels = config.get("patch_size"), config.get("in_channels")
+        cut = floats(1, _SIDE, channels, *patch) if isinstance(patch, list | tuple) else None
+        chunks = next((sum(v) for k, v in config.items() if "chunk" in k and _are_counts(v)), None)
+        clips = ((channels, chunks), (chunks, channels))
+        return [cut, *(floats(1, *axes, _SIDE // 2, _SIDE // 2) for axes in clips)]
+    return [floats(1, _TIME_IDS - 1)] if kind in ("tensor", "inspect._empty") else []
+
+
+def _type_of(parameter: inspect.Parameter) -> str:
+    """Such as `list[tensor]`, whether or not it may be None."""
+    return re.sub(r"torch\.|typing\.|<class '|'>| \| none", "", str(parameter.annotation).lower())
+
+
+def _rotations(config: Kwargs, shape: tuple[int, ...]) -> list[Any]:
+    """The cosines and the sines of each token's position, for all heads or for each."""
+    heads, width = config.get("num_attention_heads", 1), config.get("attention_head_dim", _SIDE)
+    shapes = (1, shape[1], heads * width), (1, heads, shape[1], width // 2), (shape[1], width)
+    return [[floats(*shape)] * 2 for shape in shapes]
+
+
+def _counts_of_layers(model: Any) -> list[int]:
+    """As many as the model has in a list, or as the indices in its config reach."""
+    lists = [len(part) for part in model.children() if hasattr(part, "__len__")]
+    indices = [max(v) + 1 for k, v in model.config.items() if "indices" in k and _are_counts(v)]
+    return sorted({*lists, *indices}, reverse=True)
+
+
+def _are_counts(value: Any) -> bool:
+    return isinstance(value, list | tuple) and {*map(type, value)} == {int}
 
 
 def _words(name: str) -> set[str]:

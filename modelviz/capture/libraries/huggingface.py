@@ -7,7 +7,7 @@ from typing import Any
 from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.error_texts import gist
 from modelviz.capture.libraries import huggingface_inputs as guessing
-from modelviz.capture.libraries.common import by_name, library
+from modelviz.capture.libraries.common import by_name, configs, library
 from modelviz.capture.libraries.fitting import parameters_of
 from modelviz.capture.libraries.hub import Config, Place
 from modelviz.capture.minimums import is_before
@@ -77,7 +77,7 @@ def request_from(
     remarks = [check_architecture(config, title)]
     if getattr(config, "quantization_config", None):
         remarks.append("It is drawn as it was before quantization.")
-    for part in guessing.configs(config):
+    for part in configs(config):
         part.use_pretrained_backbone = False
         if is_before("transformers", "5"):  # Its fused attention reads the values of masks.
             part._attn_implementation = "eager"
@@ -132,7 +132,7 @@ def check_architecture(config: Any, title: str) -> str:
     first = next(iter(config.architectures or ()), None)
     own = {
         str(place).rpartition(".")[2]: str(place).rpartition(".")[0].rpartition("--")[2]
-        for part in guessing.configs(config)
+        for part in configs(config)
         for auto, place in (getattr(part, "auto_map", None) or {}).items()
         if auto.startswith("AutoModel")
     }

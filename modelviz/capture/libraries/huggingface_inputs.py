@@ -1,13 +1,11 @@
 """The usual inputs of a Transformers model, from its config and the names of its parameters."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 from modelviz.capture.calls.stack import Kwargs
-from modelviz.capture.libraries.common import in_batch_of
+from modelviz.capture.libraries.common import in_batch_of, setting
 from modelviz.capture.libraries.fitting import (
-    ABSENT,
     Takes,
     fitted,
     floats,
@@ -16,6 +14,7 @@ from modelviz.capture.libraries.fitting import (
     parameters_of,
     unpadded,
 )
+from modelviz.capture.libraries.search import ABSENT
 from modelviz.capture.libraries.widths import OPEN
 from modelviz.capture.request import Request, Sizes
 from modelviz.ir.specs import Spec
@@ -55,14 +54,17 @@ def usual_inputs(model: Any) -> Kwargs:
         takes.keys() - table.keys(), key=lambda n: (n.endswith("mask"), [*takes].index(n))
     )
     names, layouts = [*table, *others], partial(_layouts, config, table, needed)
+    usual, rarer = likeliest(names, layouts), partial(_rarer_layouts, config, takes, table)
+    is_text = {*usual, *needed} - {"use_cache"} == {"input_ids"} and len(table["input_ids"]) == 1
+    if is_text and _embeds(model):
+        return usual  # It needs no trial.
     if not is_chat(model):
-        return fitted(model, names, layouts, {})
-    usual = likeliest(names, layouts)
+        return fitted(model, names, layouts, {}, rarer)
     text = {name: v for name, v in usual.items() if name.endswith(("input_ids", "use_cache"))}
     if "pixel_values" in usual:  # The prompt has a placeholder for each of the image's tokens.
         table["input_ids"] = [integers(1, _tokens(config) + _image_tokens(config))]
     if any(name not in text for name in needed):  # Text alone will not do.
-        return fitted(model, names, layouts, {})
+        return fitted(model, names, layouts, {}, rarer)
     usual = likeliest(names, layouts)
     return text if text == usual or on_shapes(Request(model, (), usual, "")).error else usual
 
@@ -86,22 +88,8 @@ def is_chat(model: Any) -> bool:
     takes_text = "input_ids" in parameters_of(model)
     is_unset = hasattr(model.config, "audio_token_id")  # It then takes text alone.
     return takes_text and bool(
-        _setting(model.config, "image_token_id", "audio_token_id") or is_unset
+        setting(model.config, "image_token_id", "audio_token_id") or is_unset
     )
-
-
-def configs(config: Any) -> Iterator[Any]:
-    """A config and those within it."""
-    yield config
-    for part in [*vars(config).values()]:
-        if hasattr(part, "to_diff_dict"):
-            yield from configs(part)
-
-
-def _setting(config: Any, *names: str, default: Any = None) -> Any:
-    """The first of these settings in a config or in those within it."""
-    values = (getattr(part, name, None) for name in names for part in configs(config))
-    return next((value for value in values if value), default)
 
 
 def _layouts(config: Any, table: Kwargs, needed: list[str], name: str, before: Kwargs) -> list[Any]:
@@ -115,6 +103,39 @@ def _layouts(config: Any, table: Kwargs, needed: list[str], name: str, before: K
     if name.endswith(_OFTEN_NEEDED) or is_crossing:
         return [ABSENT, *_by_suffix(config, name, before)]
     return []
+
+
+def _rarer_layouts(
+    config: Any, takes: Takes, table: Kwargs, name: str, before: Kwargs
+) -> list[Any]:
+    if name == "input_ids":  # A part of a model may take only their embeddings.
+        return [ABSENT] * (len(table) == 1 and "inputs_embeds" in takes)
+    if name == "decoder_input_ids":  # A decoder of sound has a token for each channel.
+        return [integers(1, _DECODER_TOKENS, setting(config, "num_channels"))]
+    if name.endswith("attention_mask"):  # Which images each token sees.
+        return [integers(1, _tokens(config), 1)]
+    if name == "input_features":  # A token may stand for several frames.
+        bins = setting(config, "num_mel_bins", default=OPEN)
+        return [floats(1, bins, _CLIP * _TOKENS), floats(1, _CLIP * _TOKENS, bins)]
+    if name != "pixel_values":
+        return [] if table.get(name) else _by_suffix(config, name, before)
+    image, patch = _image(config)[-3:], setting(config, "patch_size")
+    merged = isinstance(patch, int) and patch * setting(config, "spatial_merge_size", default=1)
+    return [
+        *(floats(1, count, *image) for count in (1, 2)),  # A list of images, or a pair.
+        floats(1, 1, setting(config, "max_num_tiles"), *image),
+        floats(1, image[0], 2 * _PIXELS, 2 * _PIXELS),  # Usual patches and windows divide it.
+        floats(_GRID**2, merged, merged, image[0]),  # Patches with their channels last.
+        floats(_GRID**2, setting(config, "temporal_patch_size"), merged, merged, image[0]),
+    ]
+
+
+def _embeds(model: Any) -> bool:
+    """Whether it has one table of embeddings for its tokens."""
+    try:
+        return hasattr(model.get_input_embeddings(), "weight")
+    except (NotImplementedError, AttributeError):
+        return False
 
 
 def _main_inputs(config: Any, takes: Takes) -> dict[str, list[Any]]:
@@ -132,8 +153,8 @@ def _main_inputs(config: Any, takes: Takes) -> dict[str, list[Any]]:
         "input_values": _waveforms(config),
         "input_features": _spectrograms(config),
         "flattened_patches": [floats(1, _GRID**2, _flat_patch(config))],
-        "visual_feats": [floats(1, _REGIONS, _setting(config, "visual_feat_dim"))],
-        "visual_pos": [floats(1, _REGIONS, _setting(config, "visual_pos_dim"))],
+        "visual_feats": [floats(1, _REGIONS, setting(config, "visual_feat_dim"))],
+        "visual_pos": [floats(1, _REGIONS, setting(config, "visual_pos_dim"))],
         "decoder_input_ids": [integers(1, min(tokens, _DECODER_TOKENS))],
     }
     if "pixel_attention_mask" in takes or hasattr(config, "video_token_id"):  # Several images.
@@ -144,31 +165,31 @@ def _main_inputs(config: Any, takes: Takes) -> dict[str, list[Any]]:
 
 
 def _tokens(config: Any) -> int:
-    longest = _setting(config.get_text_config(), "max_position_embeddings", default=-1)
+    longest = setting(config.get_text_config(), "max_position_embeddings", default=-1)
     return longest if isinstance(longest, int) and 0 < longest < _TOKENS else _TOKENS
 
 
 def _image(config: Any) -> tuple[int, ...]:
-    size = _setting(config, "image_size", "crop_size", "max_img_size", default=_PIXELS)
+    size = setting(config, "image_size", "crop_size", "max_img_size", default=_PIXELS)
     if isinstance(size, dict):
         size = size["height"], size["width"]
-    if ratios := _setting(config, "scaled_images_ratios"):  # The smallest copy has that size.
+    if ratios := setting(config, "scaled_images_ratios"):  # The smallest copy has that size.
         size = round(size / min(ratios))
     sides = (size, size) if isinstance(size, int) else tuple(size)
-    frames = _setting(config, "num_frames", "frames_per_clip")
-    return (1, *[frames] * bool(frames), _setting(config, "num_channels", default=3), *sides)
+    frames = setting(config, "num_frames", "frames_per_clip")
+    return (1, *[frames] * bool(frames), setting(config, "num_channels", default=3), *sides)
 
 
 def _image_tokens(config: Any) -> int:
     """As many as the config says, or else one for each patch."""
-    stated = _setting(config, "mm_tokens_per_image", "num_query_tokens", "image_seq_len")
-    patch, (*_, height, width) = _setting(config, "patch_size"), _image(config)
+    stated = setting(config, "mm_tokens_per_image", "num_query_tokens", "image_seq_len")
+    patch, (*_, height, width) = setting(config, "patch_size"), _image(config)
     return stated or ((height // patch) * (width // patch) if isinstance(patch, int) else 0)
 
 
 def _flat_patch(config: Any) -> int | None:
     """A patch's pixels follow its row and its column."""
-    width = _setting(config, "patch_embed_hidden_size")
+    width = setting(config, "patch_embed_hidden_size")
     return width and width + 2
 
 
@@ -178,19 +199,19 @@ def _has_convolution(model: Any) -> bool:
 
 def _loose_patches(config: Any) -> list[Any]:
     """A model with no convolution may leave it to its processor to cut an image into patches."""
-    patch, (*_, height, width) = _setting(config, "patch_size"), _image(config)
+    patch, (*_, height, width) = setting(config, "patch_size"), _image(config)
     count = (height // patch) * (width // patch) if isinstance(patch, int) else _GRID**2
     return [floats(1, count, OPEN), floats(count, OPEN), floats(1, _GRID**2, OPEN)]
 
 
 def _packed_patches(config: Any, takes: Takes) -> dict[str, list[Any]]:
     """An encoder for images of any size takes their patches, and a table of their grids."""
-    patch = _setting(config, "patch_size", "spatial_patch_size")
+    patch = setting(config, "patch_size", "spatial_patch_size")
     if ("input_ids" in takes and "spatial_shapes" not in takes) or not isinstance(patch, int):
         return {}
-    channels = _setting(config, "in_channels", "num_channels", default=3)
+    channels = setting(config, "in_channels", "num_channels", default=3)
     count, width = _GRID**2, channels * patch**2
-    if takes.get("spatial_shapes") is not None and not _setting(config, "image_token_id"):
+    if takes.get("spatial_shapes") is not None and not setting(config, "image_token_id"):
         return {
             "pixel_values": [floats(1, count, width)],
             "pixel_attention_mask": [unpadded(count)],
@@ -201,26 +222,26 @@ def _packed_patches(config: Any, takes: Takes) -> dict[str, list[Any]]:
         return {"pixel_values": [strip], "target_sizes": [Sizes.of(_GRID, _GRID)]}
     if "input_ids" in takes or not (grid := next((n for n in takes if "grid_thw" in n), "")):
         return {}
-    frames = _setting(config, "temporal_patch_size", default=1)
+    frames = setting(config, "temporal_patch_size", default=1)
     shapes = (count, frames * width), (count, width), (count, channels, patch, patch)
     patches = [floats(*shape) for shape in (*shapes, (1, *shapes[2]))]
     return {next(iter(takes)): patches, grid: [Sizes.of(1, _GRID, _GRID)]}
 
 
 def _waveforms(config: Any) -> list[Spec | None]:
-    if _setting(config, "frequency_stride"):  # Despite the input's name, a spectrogram.
+    if setting(config, "frequency_stride"):  # Despite the input's name, a spectrogram.
         return [floats(1, config.max_length, config.num_mel_bins)]
-    if channels := _setting(config, "audio_channels"):
+    if channels := setting(config, "audio_channels"):
         return [floats(1, channels, _SAMPLES), floats(1, channels, _WHOLE_HOPS)]
     sounds = [floats(*axes, n) for n in (_SAMPLES, _WHOLE_HOPS) for axes in ((1,), (1, 1))]
     return [*sounds, floats(1, _FRAMES, OPEN)]
 
 
 def _spectrograms(config: Any) -> list[Spec | None]:
-    bins, positions = _setting(config, "num_mel_bins"), _setting(config, "max_source_positions")
+    bins, positions = setting(config, "num_mel_bins"), setting(config, "max_source_positions")
     if bins and positions:
         return [floats(1, bins, 2 * positions)]
-    width = _setting(config, "input_feat_per_channel", "feature_projection_input_dim") or bins
+    width = setting(config, "input_feat_per_channel", "feature_projection_input_dim") or bins
     return [
         floats(*shape)
         for size in dict.fromkeys([width or OPEN, OPEN, *_MEL_BINS])
@@ -232,9 +253,9 @@ def _series(config: Any, takes: Takes) -> dict[str, list[Any]]:
     """A forecaster with lags looks that much further back, and its decoder is told the future."""
     if "past_values" not in takes:
         return {}
-    past = _setting(config, "context_length", default=_TOKENS)
-    if not (lags := _setting(config, "lags_sequence")):
-        channels = _setting(config, "num_input_channels")
+    past = setting(config, "context_length", default=_TOKENS)
+    if not (lags := setting(config, "lags_sequence")):
+        channels = setting(config, "num_input_channels")
         return {
             "past_values": [floats(1, past, channels) or floats(1, past)],
             "past_values_padding": [takes.get("past_values_padding") and floats(1, past)],
@@ -278,7 +299,7 @@ def _by_suffix(config: Any, name: str, before: Kwargs) -> list[Any]:
     if name.endswith(("_inputs", "_vector", "_embedding")):
         return [floats(1, OPEN), *by_time]
     if name.endswith(("embeds", "hidden_states", "latents", "inputs")):
-        width = _setting(config, "hidden_size", "d_model")
+        width = setting(config, "hidden_size", "d_model")
         return [floats(1, tokens, width), *by_time, floats(1, OPEN), image]
     return []
 

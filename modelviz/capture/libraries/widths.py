@@ -8,8 +8,9 @@ that prime tells what the width must be, and so does an error that sets it again
     sound = f32[1,1019,64]   raises "expected 2 channels, got 1019"    so 2
 """
 
+import itertools
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from modelviz.ir.specs import Spec
@@ -17,6 +18,10 @@ from modelviz.ir.specs import Spec
 OPEN = 997
 """Stands in a guessed shape for a width that the model is to tell."""
 PRIMES = (1009, 1013, 1019, 1021, 1031, 1033, 1039, 1049, 1051, 1061, 1063, 1069, 1087, 1091)
+_ROUND = 32
+"""A multiple of this is some layer's width, and has no prime in it."""
+_CELLS = (1, 4, 8)
+"""In a patch."""
 _BROADCAST = re.compile(r"dimension of length (\d+) at -1!.* (\d+)\]", re.S)
 _ORDINALS = re.compile(r"(dim|dimension|number|axis|index) \d+")
 
@@ -28,21 +33,40 @@ class Told(BaseException):
 def ask_layer(layer: Any, args: Any, primes: Collection[int]) -> None:
     """Raises `Told` if this call of a layer tells a width."""
     size, wanted = _widths(layer, args)
-    for prime in primes:
-        if size and size % prime == 0 and wanted % (size // prime) == 0:
-            raise Told(prime, wanted // (size // prime))
-    if len(primes) == 1 and size != wanted and 0 < size - min(primes) < wanted:
-        raise Told(*primes, wanted - (size - min(primes)))  # It was joined to something else.
+    _ask_multiple(size, wanted, primes)
+    if size % _ROUND and (joined := [*_joined_widths(size, wanted, primes)]):
+        raise Told(*max(joined, key=lambda told: told[1] & -told[1]))  # The roundest is likeliest.
+
+
+def _joined_widths(size: int, wanted: int, primes: Collection[int]) -> Iterator[tuple[int, int]]:
+    """Each prime and its width, if it was joined to something else and then cut into patches."""
+    for prime, cells in itertools.product(primes, _CELLS):
+        rest = size // cells - prime
+        is_whole = size % cells == wanted % cells == 0
+        if is_whole and size != wanted and 0 < rest < wanted // cells and (cells == 1 or rest < 9):
+            yield prime, wanted // cells - rest
 
 
 def ask_error(error: Exception, primes: Collection[int]) -> None:
     """Raises `Told` if the error's message tells a width."""
+    numbers = sizes_in(error)
+    for size, wanted in itertools.permutations(numbers) if len(numbers) == 2 else ():
+        if wanted not in primes:
+            _ask_multiple(size, wanted, primes)
+
+
+def _ask_multiple(size: int, wanted: int, primes: Collection[int]) -> None:
+    for prime in primes:
+        if size and size % prime == 0 and wanted % (size // prime) == 0:
+            raise Told(prime, wanted // (size // prime))
+
+
+def sizes_in(error: Exception) -> list[int]:
+    """The numbers in an error's message that may be sizes, each once."""
     text = _ORDINALS.sub("", str(error))
     if broadcast := _BROADCAST.search(text):
         text = " ".join(broadcast.groups())
-    numbers = {*map(int, re.findall(r"\b\d+\b", text))}
-    if len(numbers) == 2 and len(others := numbers - {*primes, 0}) == 1 and 0 not in numbers:
-        raise Told(*numbers - others, *others)
+    return [*dict.fromkeys(map(int, re.findall(r"(?<!-)\b[1-9]\d*\b", text)))]
 
 
 def _widths(layer: Any, args: Any) -> tuple[int, int]:

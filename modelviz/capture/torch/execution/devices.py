@@ -5,6 +5,8 @@ from typing import Any
 import torch
 
 from modelviz.capture.calls.stack import Args, Kwargs
+from modelviz.capture.torch.execution import recipes
+from modelviz.capture.torch.tensors import without_kernel_modes
 
 _VALUE_WORDS = (
     *("meta tensor", "meta device", "device meta", "'meta'", "meta_", "faketensor", "fake tensor"),
@@ -19,7 +21,11 @@ def call_on(device: torch.device, function: Any, args: Args, kwargs: Kwargs) -> 
     """Calls a function with `device` in place of any that its arguments name."""
     if function in _MOVES:
         return args[0]
-    if function is torch.Tensor.to:
+    if function is torch.Tensor.__format__ and _is_known_integer(args[0]):
+        return format(args[0].item(), args[1])  # It may be a key, as in f"expert_{index}".
+    if function is torch.Tensor.__getitem__ and args[0].is_meta and recipes.view_of(args[0]):
+        args = args[0], tuple(map(_with_values, args[1])) if type(args[1]) is tuple else args[1]
+    elif function is torch.Tensor.to:
         args = tuple(device if isinstance(a, str | torch.device) else a for a in args)
         if len(args) > 1 and type(args[1]) is int:
             args = args[0], device, *args[2:]
@@ -29,6 +35,21 @@ def call_on(device: torch.device, function: Any, args: Args, kwargs: Kwargs) -> 
     if kwargs.get("device") is not None:
         kwargs = {**kwargs, "device": device}
     return function(*args, **kwargs)
+
+
+def _is_known_integer(tensor: torch.Tensor) -> bool:
+    is_integer = not (tensor.dim() or tensor.is_floating_point())
+    return is_integer and recipes.view_of(tensor, recipes.Origin.MADE_UP) is not None
+
+
+def _with_values(index: Any) -> Any:
+    """PyTorch would make a meta tensor of a list of positions, unseen, and lose them."""
+    if type(index) is not list or {*map(type, index)} != {int}:
+        return index
+    with without_kernel_modes():
+        values = torch.tensor(index, device="cpu")
+        recipes.assume(blank := values.to("meta"), values, is_given=False)
+    return blank
 
 
 def create_on(device: torch.device, function: Any, args: Args, kwargs: Kwargs) -> Any:

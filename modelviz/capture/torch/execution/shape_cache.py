@@ -45,11 +45,15 @@ def shape_rule(function: Any, args: Args, kwargs: Kwargs) -> Any:
     if function.__name__.startswith("_grouped_mm."):  # Its rule takes bfloat16 only.
         halved = map_tensors(lambda tensor: tensor.to(torch.bfloat16), args[:2])
         return function(*halved, *args[2:], **kwargs).to(args[0].dtype)
-    is_transposed = function is torch.ops.aten.convolution.default and args[6]
-    if is_transposed and args[0].shape[1] != args[1].shape[0]:  # Its rule does not check this.
-        raise RuntimeError(
-            f"A transposed convolution takes {args[1].shape[0]} channels, not {args[0].shape[1]}."
+    if function is torch.ops.aten.convolution.default:
+        # Its rule names no sizes, and does not check those of a transposed one.
+        given, wanted = (
+            args[0].shape[1],
+            args[1].shape[0] if args[6] else args[1].shape[1] * args[8],
         )
+        if given != wanted:
+            kind = "transposed convolution" if args[6] else "convolution"
+            raise RuntimeError(f"A {kind} takes {wanted} channels, not {given}.")
     return function(*args, **kwargs)
 
 
