@@ -2,13 +2,16 @@
 
 import importlib
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import modelviz
+from modelviz.api import trace_request
 from modelviz.capture.request import Request
 
 torch = pytest.importorskip("torch")
+nn = torch.nn
 
 
 class Mismatched(torch.nn.Module):
@@ -16,6 +19,42 @@ class Mismatched(torch.nn.Module):
 
     def forward(self, input_ids):
         return input_ids.split([1, 2], -1)
+
+
+class Closed(torch.nn.Module):
+    def forward(self, x, mask=None):
+        raise ValueError("It runs only within another model.")
+
+
+class Picky(torch.nn.Module):
+    def forward(self, x, mask=None):
+        if mask is None:
+            raise ValueError("It needs a mask.")
+
+
+class Chain(torch.nn.Sequential):
+    def forward(self, x):
+        return super().forward(x)
+
+
+@pytest.mark.parametrize(
+    ("build", "reason"),
+    [
+        (Closed, "It refuses any call"),
+        (Picky, ""),
+        (lambda: Chain(nn.Conv2d(3, 2, 1), nn.Conv2d(3, 2, 1)), "Its layers do"),
+        (lambda: Chain(nn.Conv2d(4, 2, 1)), ""),
+        (lambda: Chain(nn.Conv2d(3, 2, 1), nn.Flatten(), nn.Linear(50, 1)), ""),
+    ],
+)
+def test_a_failure_that_another_input_might_cure_stays_in_the_count(build, reason, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1])
+    own_failure = importlib.import_module("benchmarks.zoo.own_failures").own_failure
+    request = Request(build(), (), {"x": modelviz.spec("f32[1,3,4,4]")}, "")
+    with pytest.raises((ValueError, RuntimeError)) as raised:
+        trace_request(request)
+    found = own_failure(SimpleNamespace(build=lambda name: build()), "", raised.value, request)
+    assert found.startswith(reason) and bool(found) == bool(reason)
 
 
 class Library:

@@ -25,7 +25,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("names", nargs="*", help="try only these, even if they have results")
     parser.add_argument("--failures", action="store_true", help="try only what has failed")
     parser.add_argument("--sample", type=int, help="only so many, the same ones each time")
-    parser.add_argument("--seconds", type=int, default=60, help="CPU time for each model")
+    parser.add_argument("--seconds", type=int, default=120, help="CPU time for each model")
     parser.add_argument("--gigabytes", type=int, default=4, help="memory for each model")
     parser.add_argument("--out", type=Path, default=Path("build/zoo"))
     return parser.parse_intermixed_args()
