@@ -16,7 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from modelviz.capture.sources import library_of
+from modelviz.capture.sources import is_installed, library_of
 from modelviz.diagram import Diagram, load
 from modelviz.errors import ModelvizError
 from modelviz.files import write_together
@@ -66,8 +66,18 @@ def cached(request: Any, config: Any, trace: Callable[[], Diagram]) -> Diagram:
 def _file_reads() -> FileReads:
     """One for the process, since an audit hook cannot be removed."""
     reads = FileReads()
-    sys.addaudithook(reads.hear)
+
+    def hear(event: str, args: tuple[Any, ...]) -> None:
+        """Importing a framework raises 100,000 events, and a method hears them thrice as slowly."""
+        if event == "os.rename" or (event == "open" and not _is_surely_installed(str(args[0]))):
+            reads.hear(event, args)
+
+    sys.addaudithook(hear)
     return reads
+
+
+def _is_surely_installed(path: str) -> bool:
+    return is_installed(path) and os.pardir not in path
 
 
 def _folder() -> Path:
