@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
+from functools import lru_cache
 
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
@@ -53,6 +54,8 @@ _FORMULAS: dict[str, Callable[[float], float]] = {
 _POINTS = (-4.0, -2.0, -0.5, 0.7, 2.0, 7.0)
 _TOLERANCE = 2e-3
 """GELU's tanh form is within this of the exact one, and QuickGELU is not."""
+_Line = tuple[str, tuple[int, ...], float | None, float | None]
+"""An op, the earlier lines that it reads (0 for x), and the numbers on its left and right."""
 _LAST = names("mul div max maximum min minimum pow square")
 
 
@@ -97,32 +100,45 @@ def _is_scalar_op(unit: Unit) -> bool:
     return (unit.op in _UNARY or unit.op in _BINARY) and not unit.has_weights
 
 
-def _name_of(net: Net, units: list[Unit]) -> str:
-    try:
-        results = [_run(net, units, x) for x in _POINTS]
-    except (ArithmeticError, ValueError):
-        return ""
-    for name, formula in _FORMULAS.items():
-        if all(abs(formula(x) - y) < _TOLERANCE for x, y in zip(_POINTS, results, strict=True)):
-            return name
-    first = units[0].number("right") or 0
-    is_cap = [unit.op for unit in units] == ["div", "tanh", "mul"] and first > 1
-    return "soft cap" if is_cap and abs(first * math.tanh(7 / first) - results[-1]) < 0.01 else ""
-
-
-def _run(net: Net, units: list[Unit], x: float) -> float:
-    values: dict[Unit, float] = {}
+def _program(net: Net, units: list[Unit]) -> tuple[_Line, ...]:
+    lines, places = [], {unit: place for place, unit in enumerate(units, 1)}
     for unit in units:
-        given = [values.get(value.unit, x) for value in unit.operands]
         left, right = unit.number("left"), unit.number("right")
         if unit.op == "mul" and left is right is None:
             right = _root(net, unit)
-        if unit.op in _BINARY and len(given) == 1:
+        given = (places.get(value.unit, 0) for value in unit.operands)
+        lines.append((unit.op, tuple(n * (n < places[unit]) for n in given), left, right))
+    return tuple(lines)
+
+
+def _name_of(net: Net, units: list[Unit]) -> str:
+    try:
+        return _name_of_program(_program(net, units))
+    except (ArithmeticError, ValueError):
+        return ""
+
+
+@lru_cache(maxsize=256)
+def _name_of_program(lines: tuple[_Line, ...]) -> str:
+    results = [_run(lines, x) for x in _POINTS]
+    for name, formula in _FORMULAS.items():
+        if all(abs(formula(x) - y) < _TOLERANCE for x, y in zip(_POINTS, results, strict=True)):
+            return name
+    first = lines[0][-1] or 0
+    is_cap = [line[0] for line in lines] == ["div", "tanh", "mul"] and first > 1
+    return "soft cap" if is_cap and abs(first * math.tanh(7 / first) - results[-1]) < 0.01 else ""
+
+
+def _run(lines: tuple[_Line, ...], x: float) -> float:
+    values = [x]
+    for op, operands, left, right in lines:
+        given = [values[place] for place in operands]
+        if op in _BINARY and len(given) == 1:
             given = [given[0] if left is None else left, given[0] if right is None else right]
-        if len(given) != 1 + (unit.op in _BINARY):
-            raise ValueError(unit.op)
-        values[unit] = _BINARY[unit.op](*given) if given[1:] else _UNARY[unit.op](*given)
-    return values[units[-1]]
+        if len(given) != 1 + (op in _BINARY):
+            raise ValueError(op)
+        values.append(_BINARY[op](*given) if given[1:] else _UNARY[op](*given))
+    return values[-1]
 
 
 def _root(net: Net, unit: Unit) -> float | None:

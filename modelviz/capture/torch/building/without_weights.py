@@ -55,7 +55,10 @@ class _WithoutWeights(TorchFunctionMode):
         return call_on(_META, func, args, kwargs)
 
     def _create(self, function: Any, args: Any, kwargs: Any) -> Any:
-        made = create_on(_META, function, args, kwargs)
+        if title_of(function) in _FROM_SIZES:  # Naming the device is quicker than entering it.
+            made = function(*args, **kwargs | {"device": _META})
+        else:
+            made = create_on(_META, function, args, kwargs)
         if title_of(function) in _FROM_DATA:  # No kernel sees the data of a meta tensor.
             recipes.assume(made, create_on(_CPU, function, args, kwargs).detach().clone())
         large = all(tensor.numel() > self._largest for tensor in tensors_in(made))

@@ -31,7 +31,7 @@ def bound(function: Any, args: Args, kwargs: Kwargs) -> tuple[Kwargs, Signature]
     Those that no signature names are `arg0`, `arg1` and so on.
     """
     kwargs = {_SYNONYMS.get(name, name): value for name, value in kwargs.items()}
-    signature = _signature(function, tuple(map(_sort_of, args)), tuple(kwargs))
+    signature = _signature(function, tuple(map(_sort_of, map(type, args))), tuple(kwargs))
     names = signature.positional
     if signature.spreads:
         args = (*args[: len(names) - 1], args[len(names) - 1 :])
@@ -46,8 +46,9 @@ def in_declared_order(function: Any, args: Args, kwargs: Kwargs) -> Kwargs:
     return {name: kwargs[name] for name in sorted(kwargs, key=places.__getitem__)}
 
 
-def _sort_of(value: Any) -> type:
-    return next((t for t in (torch.Tensor, bool, int, str) if isinstance(value, t)), type(value))
+@lru_cache(maxsize=256)
+def _sort_of(kind: type) -> type:
+    return next((t for t in (torch.Tensor, bool, int, str) if issubclass(kind, t)), kind)
 
 
 @lru_cache(maxsize=4096)

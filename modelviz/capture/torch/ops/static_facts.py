@@ -9,6 +9,7 @@ An argument at its default is left out, and so is one that the shapes and dtypes
 
 import math
 import re
+from itertools import chain
 from typing import Any
 
 import torch
@@ -50,14 +51,16 @@ def static_facts(function: Any, args: Args, kwargs: Kwargs) -> dict[str, str]:
     if title == "einsum" and isinstance(args[0], str):
         return {"equation": _relettered(args[0].replace(" ", ""))}
     named, signature = bound(function, args, kwargs)
-    static = {n: v for n, v in named.items() if n not in _IDLE and not tensors_in(v)}
+    tensors = {name: found for name, value in named.items() if (found := tensors_in(value))}
+    static = {n: v for n, v in named.items() if n not in _IDLE and n not in tensors}
     defaults = dict(signature.defaults)
     _drop_idle(title, static, defaults, named)
     if title != "tensordot":
-        _count_axes_from_front(title, static, defaults, tensors_in(named))
-    facts = _operand_names(named, signature)
+        _count_axes_from_front(title, static, defaults, chain(*tensors.values()))
+    facts = _operand_names(named, [*tensors], signature)
     for name, value in sorted(static.items()):
-        if (text := _text(name, value)) != _text(name, defaults.get(name)):
+        default = defaults.get(name)
+        if value is not default and (text := _text(name, value)) != _text(name, default):
             facts[_NAMES.get(name, name)] = text
     return facts
 
@@ -158,9 +161,8 @@ def _count_axes_from_front(title: str, static: Kwargs, defaults: Kwargs, tensors
             static[name] = None if is_all else axes if is_ordered else sorted(axes)
 
 
-def _operand_names(named: Kwargs, signature: Signature) -> dict[str, str]:
+def _operand_names(named: Kwargs, given: list[str], signature: Signature) -> dict[str, str]:
     """Says which argument each tensor is, where their order does not: `clamp(x, max=limit)`."""
-    given = [name for name, value in named.items() if tensors_in(value)]
     slots = [n for n in signature.positional if n in given or named.get(n) is None]
     is_plain = len(given) < 2 or given == slots[: len(given)] or given[-1].startswith("arg")
     return {} if is_plain else {"operands": ",".join(given)}

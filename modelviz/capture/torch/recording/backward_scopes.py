@@ -1,8 +1,9 @@
 """Files the ops of one backward pass by the calls whose gradients they compute, as in JAX."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from modelviz.capture.torch.recording.autograd_origins import Origin
 from modelviz.capture.torch.recording.events import Event, Scope
