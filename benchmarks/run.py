@@ -51,10 +51,10 @@ def middles(runs):
     ]
 
 
-def row(work, against, ours, theirs, most):
+def row(work, against, ours, theirs, most=""):
     seconds = f"{ours[SECONDS]:.3g} / {theirs[SECONDS]:.3g}"
     ratios = (f"{ours[part] / theirs[part]:.2f}" for part in PARTS)
-    print("|", " | ".join([work, against, seconds, *ratios, f"{most:g}"]), "|", flush=True)
+    print("|", " | ".join([work, against, seconds, *ratios, str(most)]), "|", flush=True)
 
 
 def render(rounds):
@@ -68,10 +68,14 @@ def render(rounds):
 
 def peers(rounds):
     for name, title in (("gpt2", "GPT-2"), ("bert", "BERT")):
-        tools = ("modelviz", "torchview", "torchlens")
-        ours, view, lens = medians(rounds, *([*WORK, "pytorch", tool, name] for tool in tools))
+        tools = ("modelviz", "torchview", "torchlens", "bare")
+        commands = ([*WORK, "pytorch", tool, name] for tool in tools)
+        ours, view, lens, bare = medians(rounds, *commands)
         row(title, "torchview", ours["all"], view["all"], 0.1)
         row(title, "TorchLens", ours["all"], lens["all"], 0.2)
+        row(
+            f"{title}, only built and run on the meta device", "torchview", bare["all"], view["all"]
+        )
 
 
 def scaling(rounds):

@@ -85,6 +85,11 @@ def pytorch(tool, name):
         start = _clocks()
         device = "cpu" if name == "gpt2" else "meta"  # GPT-2's mask reads a value.
         draw_graph(factory(), input_data=tokens, device=device).visual_graph.pipe(format="svg")
+    elif tool == "bare":  # It records and draws nothing.
+        start = _clocks()
+        with torch.device("meta"):
+            mask = torch.ones(1, 1, 128, 128, dtype=torch.bool)  # To make one, GPT-2 reads a value.
+            factory()(tokens.to("meta"), attention_mask=mask)
     else:
         import torchlens
 
