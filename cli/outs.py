@@ -36,7 +36,8 @@ def graphviz_for(formats: dict[str, str]) -> AbstractContextManager[object]:
     """Starts Graphviz if a figure is asked for, so that it loads while we import and trace."""
     from modelviz.layout.placing.run_graphviz import running_graphviz
 
-    return running_graphviz() if set(formats.values()) - {"json"} else nullcontext()
+    draws = set(formats.values()) - {"json"}
+    return running_graphviz(reads_fonts=True) if draws else nullcontext()
 
 
 def write_outs(diagram: Diagram, formats: dict[str, str], reloader: Reloader | None = None) -> None:

@@ -3,14 +3,15 @@
 import re
 import unicodedata
 from functools import cache, lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
-import modelviz.templates as templates
+import msgspec
+
 from modelviz.escape import one_line
+from modelviz.layout.font_widths import Widths, read_widths
+from modelviz.layout.placing.run_graphviz import widths_read_ahead
 from modelviz.layout.scene import Point, Text
 
-FONTS = Path(templates.__file__).with_name("fonts")
 SMALL, NORMAL, LARGE = 7, 8, 11
 """The sizes of text, in points. A slide enlarges the whole figure."""
 _LEADING = 1.2
@@ -30,21 +31,15 @@ _NAME_SLACK = 1.25
 
 
 @cache
-def _widths(is_bold: bool) -> dict[int, float]:
-    """In ems, by code point."""
-    from fontTools.ttLib import TTFont  # It takes 15 ms, and tables need no font.
-
-    with TTFont(
-        FONTS / f"LiberationSans-{'Bold' if is_bold else 'Regular'}.ttf", lazy=True
-    ) as font:
-        font.setGlyphOrder([*map(str, range(font["maxp"].numGlyphs))])  # Names are slow to read.
-        metrics, em = font["hmtx"].metrics, font["head"].unitsPerEm
-        return {code: metrics[glyph][0] / em for code, glyph in font.getBestCmap().items()}
+def _widths() -> tuple[Widths, Widths]:
+    if text := widths_read_ahead():
+        return msgspec.json.decode(text, type=tuple[Widths, Widths])
+    return read_widths()
 
 
 @lru_cache(maxsize=1 << 14)
 def width_of(text: str, size: float, is_bold: bool = False) -> float:
-    widths = _widths(is_bold)
+    widths = _widths()[is_bold]
     return size * sum(widths.get(ord(c), _UNKNOWN * (not unicodedata.combining(c))) for c in text)
 
 

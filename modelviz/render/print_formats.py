@@ -8,8 +8,9 @@ from types import ModuleType
 
 from msgspec.structs import replace
 
+from modelviz.layout.font_widths import FONTS
 from modelviz.layout.scene import Mark, Scene, Text
-from modelviz.layout.text import FONTS, width_of
+from modelviz.layout.text import width_of
 from modelviz.render.stable_pdf import stable_pdf
 from modelviz.render.svg import SIGNS, screen_scale, to_svg
 from modelviz.render.theme import Theme

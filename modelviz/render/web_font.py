@@ -3,7 +3,7 @@
 from binascii import b2a_base64
 from functools import cache
 
-from modelviz.layout.text import FONTS
+from modelviz.layout.font_widths import FONTS
 
 OWN_FONT = "Modelviz Sans"
 """Liberation Sans, renamed so that no other version of it on a machine can take its place."""

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 
+import msgspec
 import pytest
 from drawn import texts
 from random_graphs import random_graph
@@ -14,8 +15,9 @@ from small_diagrams import named
 
 import modelviz
 from modelviz.capture.builder import Builder
+from modelviz.layout.font_widths import Widths, read_widths
 from modelviz.layout.placing import wheel_dot
-from modelviz.layout.placing.run_graphviz import running_graphviz
+from modelviz.layout.placing.run_graphviz import running_graphviz, widths_read_ahead
 
 DOT = shutil.which("dot")
 needs_dot = pytest.mark.skipif(not DOT, reason="there is no dot on PATH")
@@ -164,3 +166,17 @@ def test_figures_within_one_block_share_a_process(no_bundled, fake_dot, tmp_path
         [pid] = (tmp_path / "pids").read_text().split()
         assert not is_gone(pid)
     assert is_gone(pid)
+
+
+def test_widths_that_the_process_reads_ahead_are_the_fonts_own():
+    with running_graphviz(reads_fonts=True):
+        assert wait_until(widths_read_ahead)
+        assert msgspec.json.decode(widths_read_ahead(), type=tuple[Widths, Widths]) == read_widths()
+        assert branching().to_svg()
+    assert not widths_read_ahead()
+
+
+@needs_dot
+def test_the_systems_stands_in_after_the_fonts_were_read(no_bundled):
+    with running_graphviz(reads_fonts=True):
+        assert texts(branching().to_svg())

@@ -17,7 +17,7 @@ from PIL import Image, ImageChops
 from small_diagrams import chain, named, with_panels
 
 import modelviz
-from modelviz.layout.text import FONTS
+from modelviz.layout.font_widths import FONTS
 
 SIGNS = "× − → · … Δ ∇ ≥ ✗ ÷"
 

@@ -40,10 +40,12 @@ def _commands(seconds: float) -> Iterator[list[str]]:
 class Graphviz:
     """Use it in a `with` block, at whose end the process is ended."""
 
-    def __init__(self) -> None:
+    def __init__(self, reads_fonts: bool = False) -> None:
         self._seconds = _time_limit()
         self._commands = _commands(self._seconds)
-        self._command = next(self._commands)
+        self._command = next(self._commands) + [wheel_dot.FONTS] * reads_fonts
+        self.first_lines: list[bytes] = []
+        """What a process that `reads_fonts` has printed before any question."""
         self._process: subprocess.Popen[bytes] | None = None
         self._known: dict[str, dict[str, float]] = {}
 
@@ -99,7 +101,8 @@ class Graphviz:
             raise GraphvizMissing(message) from error
         self._questions: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._answers: queue.SimpleQueue[tuple[str, bool]] = queue.SimpleQueue()
-        arguments = process, self._questions, self._answers
+        first_lines = self.first_lines if wheel_dot.FONTS in command else None
+        arguments = process, self._questions, self._answers, first_lines
         threading.Thread(target=_converse, args=arguments, daemon=True).start()
         self._process = process
         return process
@@ -120,7 +123,7 @@ _running: ContextVar[Graphviz | None] = ContextVar("graphviz", default=None)
 
 
 @contextlib.contextmanager
-def running_graphviz() -> Iterator[Graphviz]:
+def running_graphviz(reads_fonts: bool = False) -> Iterator[Graphviz]:
     """Starts the process, which loads while the caller prepares its first question.
 
     A block within another shares its process, and the outermost ends it.
@@ -129,15 +132,23 @@ def running_graphviz() -> Iterator[Graphviz]:
         yield outer
         return
     with contextlib.ExitStack() as stack:
-        graphviz = stack.enter_context(Graphviz())
+        graphviz = stack.enter_context(Graphviz(reads_fonts))
         stack.callback(_running.reset, _running.set(graphviz))
         yield graphviz
+
+
+def widths_read_ahead() -> bytes:
+    """The JSON of `read_widths`, if the running process has printed that by now."""
+    graphviz = _running.get()
+    lines = graphviz.first_lines if graphviz else []
+    return next((line for line in lines if line[:2] + line.strip()[-2:] == b"[{}]"), b"")
 
 
 def _converse(
     process: "subprocess.Popen[bytes]",
     questions: "queue.SimpleQueue[bytes]",
     answers: "queue.SimpleQueue[tuple[str, bool]]",
+    first_lines: list[bytes] | None,
 ) -> None:
     """Runs in a thread, since reading a pipe has no time limit. An empty question ends it.
 
@@ -145,6 +156,8 @@ def _converse(
     """
     assert process.stdin and process.stdout
     with contextlib.suppress(OSError), process.stdout, process.stdin:
+        if first_lines is not None:
+            first_lines.append(process.stdout.readline())
         while question := questions.get():
             with contextlib.suppress(OSError):  # If it has ended, its output says why.
                 process.stdin.write(question)
