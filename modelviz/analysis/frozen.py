@@ -74,11 +74,13 @@ def _without_gradient(
     else:
         outputs = of_kind(nodes.values(), NodeKind.OUTPUT)
         results = [node.id for node in outputs if not node.output().is_discrete]
-    used, learning = (
-        _names(node for node in params if node.id in behind)
-        for behind in (reach(results, every), reach(results, carrying))
-    )
-    return used - learning if learning else set()
+
+    def behind(before: dict[str, list[str]]) -> set[str]:
+        reached = reach(results, before)
+        return _names(node for node in params if node.id in reached)
+
+    learning = behind(carrying)
+    return behind(every) - learning if learning and learning != _names(params) else set()
 
 
 def _rewritten(nodes: dict[str, Node], edges: list[Edge]) -> Iterator[tuple[Edge, str]]:

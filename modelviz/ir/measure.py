@@ -19,6 +19,8 @@ def weights_of(item: Node | Graph) -> dict[str, int]:
     """The distinct parameters in a node or graph: their elements, by name."""
     if isinstance(item, Node):
         return item.weights
+    if not item.subgraphs:
+        return item.own_weights()
     found: dict[str, int] = {}
     for graph in item.walk():
         found |= graph.own_weights()

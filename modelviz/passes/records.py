@@ -129,7 +129,7 @@ Item = Step | Block
 
 def block_of(item: Item) -> Block | None:
     """A block itself, or the layer that a step stands for. A lone op has none."""
-    return item if isinstance(item, Block) else item.layer
+    return item.layer if isinstance(item, Step) else item
 
 
 def idiom_of(item: Item) -> Idiom | None:

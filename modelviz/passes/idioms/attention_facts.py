@@ -86,8 +86,10 @@ def _key_heads(found: Operands, heads: int) -> int:
 def _path(value: Value) -> list[Unit]:
     """The projections, norms and the like that made a query or key."""
 
+    layers = (Role.LINEAR, Role.CONV, Role.NORM, Role.POOL, Role.EMBEDDING)
+
     def prepares(unit: Unit) -> bool:
-        is_layer = unit.role in (Role.LINEAR, Role.CONV, Role.NORM, Role.POOL, Role.EMBEDDING)
+        is_layer = unit.role in layers
         is_unary = unit.op and unit.source and unit.op != "add"
         return bool(is_layer or is_unary or unit.op in JOINS or unit.op in CUTS)
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Set
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -31,8 +32,8 @@ class Tree:
             name = self.home[name].id
 
     def blocks(self) -> list[Block]:
-        items = (item for held in self.items.values() for item in held.values())
-        return [item for item in items if isinstance(item, Block)]
+        items = chain.from_iterable(map(dict.values, self.items.values()))
+        return [item for item in items if type(item) is Block]
 
     def outermost_within(self, home: Block, name: str) -> Item:
         """The item of `home` that is or holds the one with this id."""
@@ -45,14 +46,16 @@ class Tree:
 
     def steps(self, items: Iterable[Item]) -> Iterator[Step]:
         for item in items:
-            if isinstance(item, Block):
-                yield from self.steps(self.items[item.id].values())
-            else:
+            if isinstance(item, Step):
                 yield item
+            else:
+                yield from self.steps(self.items[item.id].values())
 
     def common(self, steps: Set[str]) -> Block:
         """The innermost block that holds all these steps."""
         first, *others = {self.home[name].id: name for name in steps}.values()
+        if not others:
+            return self.home[first]
         shared = list(self.around(first))
         places = {block.id: place for place, block in enumerate(shared)}
         meetings = (next(places[b.id] for b in self.around(o) if b.id in places) for o in others)

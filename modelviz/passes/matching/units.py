@@ -74,7 +74,7 @@ class Unit(Struct, eq=False):
 
     @property
     def spec(self) -> Spec:
-        return self.step.output()
+        return self.steps[-1].output()
 
     @property
     def idiom(self) -> Idiom | None:
@@ -114,7 +114,7 @@ class Unit(Struct, eq=False):
     @property
     def source(self) -> Unit | None:
         """What computed its data, if one unit did."""
-        found = {value.unit for value in self.data}
+        found = {unit for value in self.operands if (unit := value.origin.outermost).is_live}
         return found.pop() if len(found) == 1 else None
 
     @property

@@ -132,9 +132,9 @@ def _merged(
         parts = telling if main.call else [main]
         merged.settings = {k: v for node in parts for k, v in node.settings.items()}
         merged.facts = merged_facts(group)
-        merged.part = "".join(node.part for node in group)
+        merged.part = "".join([node.part for node in group])
         flops = [node.flops for node in group]
-        merged.flops = None if None in flops else sum(count or 0 for count in flops)
+        merged.flops = None if None in flops else sum(filter(None, flops))
         if of_kind(group, NodeKind.RANDOM):
             merged.kind = NodeKind.RANDOM
     if is_constant and merged.kind == NodeKind.OP:

@@ -186,6 +186,8 @@ def own_name(item: Item) -> str:
     block = block_of(item)
     if block is None:
         return name_by_weights(item.weights)
+    if block.kind == GraphKind.MODULE and block.title[:1].isalpha() and block.title != "default":
+        return block.title
     if block.kind == Group.IDIOM:
         is_named = block is not item and block.idiom and block.idiom.role in _NAMED_BY_WEIGHTS
         inner = [part for part in block.items() if is_named or isinstance(part, Block)]
@@ -200,8 +202,7 @@ def own_name(item: Item) -> str:
         return "".join(re.findall(r"(\w+\.\d+)\.", next(weights, ""))[-1:]) * is_plain
     if block.title == "default" and (holder := re.search(r"(\w+)\.default$", block.path)):
         return holder[1]  # The dict of modules that it lies in, as in `lora_A.default`.
-    title = block.title
-    return re.sub(r"^(\d+\.)+(?=\d+$)", "", title) if title[:1].isdigit() else title
+    return re.sub(r"^(\d+\.)+(?=\d+$)", "", block.title)
 
 
 def _is_minor(part: Item) -> bool:
@@ -212,8 +213,10 @@ def _is_minor(part: Item) -> bool:
 
 def name_by_weights(weights: Collection[str]) -> str:
     """Where no module names a layer, its weight does, or else the key above its weights."""
+    if not weights:
+        return ""
     names = [last_name(name) for name in weights]
-    if names and names[0] not in _BARE_WEIGHTS:
+    if names[0] not in _BARE_WEIGHTS:
         return ", ".join(names)
     holders = {name.rpartition(".")[0] for name in weights}
     keys = holders.pop().split(".") if len(holders) == 1 else []

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple, TypeVar
 
@@ -113,6 +114,7 @@ def settings_text(item: Item) -> str:
     return ", ".join(shown)
 
 
+@lru_cache(maxsize=4096)
 def last_name(name: str) -> str:
     """The last part of a path, with the one before if it is a mere number."""
     parts = name.replace("/", ".").split(".")
