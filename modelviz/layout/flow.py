@@ -199,14 +199,29 @@ class Flow:
         summed = {link.source for link in self.forward if link.target in passed}
         for line in (line for line in others if line[-1] in summed and line[0] in self.fed):
             found |= dict.fromkeys(line, (1, 0))
-        return dict.fromkeys(self.shortcuts, (-1, 0)) | found
+        return dict.fromkeys(self.shortcuts, (-1, 0)) | dict.fromkeys(self.bridges, (2, 0)) | found
+
+    @cached_property
+    def _lone_addends(self) -> set[str]:
+        """The layers, in no line, that lead from one box into a sum."""
+        sums = (link for link in self.forward if self.boxes[link.target].form == Form.SUM)
+        lone = {link.source for link in sums if not self.is_in_line(link)} - self.in_line
+        return lone & self.fed - self.next_in_line.keys()
+
+    @cached_property
+    def bridges(self) -> set[str]:
+        """The lone layers that lead from one residual stream to another."""
+        streams = {self.line_of[link.source] for link in self.bypasses}
+        met = defaultdict(set)
+        for link in self.forward:
+            for name, other in (link[:2], link[1::-1]):
+                met[name].add(self.line_of[other])
+        return {name for name in self._lone_addends if len(met[name] & streams) > 1}
 
     @cached_property
     def shortcuts(self) -> set[str]:
         """The lone layers on residuals."""
-        sums = (link for link in self.forward if self.boxes[link.target].form == Form.SUM)
-        lone = {link.source for link in sums if not self.is_in_line(link)} - self.in_line
-        return lone & self.fed - self.next_in_line.keys()
+        return self._lone_addends - self.bridges
 
     @cached_property
     def fan_out(self) -> Counter[str]:
@@ -253,14 +268,18 @@ class Flow:
         return sorted(lines, key=lambda line: (-len(line), self.rows[line[0]], line[0]))
 
     @cached_property
+    def line_of(self) -> dict[str, int]:
+        """By the id of a box, the place of its line among the `lines`."""
+        return {name: number for number, line in enumerate(self.lines) for name in line}
+
+    @cached_property
     def bypasses(self) -> set[Link]:
         """The links that leave a line and join it again, as residuals do, and enter no frame on
         the way: its title is at their side."""
-        line_of = {name: number for number, line in enumerate(self.lines) for name in line}
         return {
             link
             for link in self.forward
-            if line_of[link.source] == line_of[link.target]
+            if self.line_of[link.source] == self.line_of[link.target]
             and (following := self.next_in_line[link.source]) != link.target
             and self.around[link.target][-1] in self.around[following]
         }

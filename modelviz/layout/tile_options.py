@@ -39,8 +39,10 @@ _IN_PANEL = 0.65
 _ABREAST = {3: 0.06, 2: 0.1, 1: 0.15}
 """The strain of having at most so many items side by side."""
 _WRAPPED, _MORE_COLUMNS = 0.26, 0.06
-_UNTOLD = 0.4
-"""The strain of not showing a U, towers or tracks that the wiring has."""
+_CROSSING = 0.12
+"""The strain of each further tensor that goes from one wrapped column to another."""
+_UNTOLD, _UNTOLD_U = 0.4, 0.7
+"""The strain of not showing towers or tracks that the wiring has; and a U."""
 _SECOND = 0.05
 """The strain of the next best of those."""
 _TOP_PORTS = 0.03
@@ -108,11 +110,16 @@ def _text_width(part: float, is_sideways: bool) -> float:
 
 
 def _arrangements(flow: Flow) -> Iterator[tuple[float, Arrangement]]:
-    telling = [*as_u(flow), *as_towers(flow), *as_tracks(flow)]
+    shapes = [*as_u(flow)]
+    telling = [*shapes, *as_towers(flow), *as_tracks(flow)]
     yield from ((_SECOND * place, arrangement) for place, arrangement in enumerate(telling))
-    base = _UNTOLD * bool(telling)
+    base = _UNTOLD_U if shapes else _UNTOLD * bool(telling)
     yield base, as_one_column(flow)
     for most, strain in () if flow.panel.letter else _ABREAST.items():
         yield from ((base + strain, arrangement) for arrangement in narrowed(flow, most))
     for arrangement in wrapped(flow):
-        yield base + _WRAPPED + _MORE_COLUMNS * (len(arrangement.columns) - 2), arrangement
+        columns = arrangement.columns
+        place = {name: number for number, column in enumerate(columns) for name in column.rows}
+        crossing = {k.source for k in flow.forward if place[k.source] != place[k.target]}
+        more = _MORE_COLUMNS * (len(columns) - 2) + _CROSSING * max(len(crossing) - len(columns), 0)
+        yield base + _WRAPPED + more, arrangement

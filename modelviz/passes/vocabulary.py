@@ -108,6 +108,10 @@ def is_backward(item: Node | Graph) -> bool:
     return is_transform(item, Transform.BACKWARD)
 
 
+def is_sum(item: Node | Graph) -> bool:
+    return item.title == "add" and not isinstance(item, Graph)
+
+
 def is_end(item: Node | Graph) -> bool:
     """Whether it is an input or an output."""
     return item.kind in END_KINDS

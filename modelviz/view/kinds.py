@@ -13,6 +13,8 @@ FEW_LAYERS = 3
 """A chain of so few layers takes less room where it stands than in a panel."""
 _MANY_SHORT = 4
 """Up to so many short chains are a block's own layers. More are blocks that it holds."""
+_CORE = 0.75
+"""A block with this share of the module around it is what that module is there for."""
 
 
 def kind_of(item: Item) -> str:
@@ -42,14 +44,17 @@ def is_stack(slot: Slot) -> bool:
 
 
 def stacks_in(slot: Slot) -> list[Slot]:
-    """The outermost stacks in it, or itself. A stage of stacks counts as those."""
+    """The outermost stacks in it, or itself. A stage of stacks counts as those, unless its
+    blocks give one shape and each holds only a pair."""
     if (slot.copies > 1 or slot.has_weights_for_each_round) and is_stack(slot):
         return [slot]
     inner = [stack for child in slot.children for stack in stacks_in(child)]
     if not is_stack(slot):
         return inner
     deeper = [stack for stack in inner if stack not in slot.children or not _is_own(stack)]
-    return inner if _holds_most(deeper, slot) else [slot]
+    is_level = len({member.outputs[:1] for member in slot.members[: slot.count]}) == 1
+    is_of_pairs = is_level and all(stack.count == 2 for stack in deeper)
+    return inner if _holds_most(deeper, slot) and not is_of_pairs else [slot]
 
 
 def _is_own(child: Slot) -> bool:
@@ -67,7 +72,11 @@ def held_blocks(slot: Slot) -> list[Slot]:
     """The blocks that a mere container is made of: its stacks, or blocks that take turns in it."""
     if is_stack(slot) or is_field_block(slot) or _has_sum(slot):
         return []
-    held = stacks_in(slot) if holds_stacks(slot) else slot.children
+    held = slot.children
+    if holds_stacks(slot):
+        others = [child for child in slot.children if not stacks_in(child)]
+        counts = Counter(map(class_of, others))
+        held = stacks_in(slot) + [child for child in others if counts[class_of(child)] > 1]
     held = [s for one in held for s in (one.children if one.first.kind == Group.REPEAT else [one])]
     held = [one for one in held if class_of(one) and one.children]
     short = [one for one in held if is_short_chain(one) and not any(map(_attends, one.steps))]
@@ -75,7 +84,14 @@ def held_blocks(slot: Slot) -> list[Slot]:
         held = [one for one in held if one not in short]
     classes = Counter(class_of(one) for one in held if not is_field_block(one))
     is_repeated = max(classes.values(), default=0) > 1 or holds_stacks(slot)
-    return held if is_repeated and _holds_most(held, slot) else []
+    return [*map(_core, held)] if is_repeated and _holds_most(held, slot) else []
+
+
+def _core(slot: Slot) -> Slot:
+    """The transformer block that it only projects into and out of, or else itself."""
+    blocks = [child for child in slot.children if child.children and slot.count == 1]
+    is_core = len(blocks) == 1 and blocks[0].share > _CORE * slot.share and class_of(blocks[0])
+    return blocks[0] if is_core and _has_sum(blocks[0]) and any(map(_attends, slot.steps)) else slot
 
 
 def _attends(item: Item) -> bool:
@@ -104,10 +120,12 @@ def is_field_block(slot: Slot) -> bool:
 
 
 def is_told_by_its_label(slot: Slot) -> bool:
-    """Whether opening it would add little, as for a plain MLP, with or without a norm."""
+    """Whether opening it would add little, as for a plain MLP. A router is worth seeing."""
     idioms = (idiom_of(child.first) for child in slot.children)
     count = sum(not idiom or idiom.role not in (Role.NORM, Role.RANDOM) for idiom in idioms)
-    return count <= FEW_LAYERS if idiom_of(slot.first) else count == 1
+    if not (own := idiom_of(slot.first)):
+        return count == 1
+    return count <= FEW_LAYERS and not any(fact.name == "top" for fact in own.facts)
 
 
 def is_rest_of_block(slot: Slot) -> bool:

@@ -46,6 +46,8 @@ class Calling(StrEnum):
     IN_ORDER = "then"
     COUNTED = "and"
     """It is made of them, in an order too long to tell."""
+    EITHER = "or"
+    """It is one of them in some uses of its panel, and another in others."""
     HELD = ""
     """It holds them, among other things."""
 
@@ -207,6 +209,8 @@ class Link(NamedTuple):
     """Whether it is an activation that is kept for the gradient."""
     tone: Tone | None = None
     is_faded: bool = False
+    is_part: bool = False
+    """Whether its source is split, so that its other lines may carry other values."""
 
 
 class Panel(Struct, eq=False):

@@ -19,7 +19,7 @@ from modelviz.ir.graph import GraphKind
 from modelviz.passes.equality.find_stages import find_stages
 from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
 from modelviz.passes.regroup import wrapped
-from modelviz.passes.vocabulary import is_level
+from modelviz.passes.vocabulary import is_level, is_sum
 from modelviz.view.edits.records import UNTOUCHED, Touch
 from modelviz.view.outline import Outline
 
@@ -237,6 +237,8 @@ class Slot(Struct, eq=False, dict=True):
             if any(run.places == stage and run.period == 1 for run in met):
                 continue
             kinds = {(outline.patterns.of(items[i]), items[i].outputs[:1]) for i in stage}
+            if len(stage) == 2 == len(kinds) and any(map(is_sum, items)):
+                continue  # They are the two halves of a residual block.
             runs = [run for run in runs if run not in met]
             runs.append(_Stretch(stage, 1 if len(kinds) == 1 else len(stage), Group.STAGE))
         return (

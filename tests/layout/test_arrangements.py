@@ -8,9 +8,13 @@ from families import FAMILIES, IMAGE, F, Layer, PlainU, Tower, conv, draw, mlp, 
 from geometry import crossings, misdrawn, rect_of
 from truth import untruths
 
+from modelviz.layout.flow import Flow
 from modelviz.layout.packing import is_read_before
+from modelviz.layout.placing.run_graphviz import Graphviz
+from modelviz.layout.routing.lines import lines_of
 from modelviz.layout.scene import Rect
-from modelviz.view.records import Box, Form, Frame, Link
+from modelviz.layout.tile_options import plain_tile
+from modelviz.view.records import Box, Form, Frame, Link, Panel
 
 
 @cache
@@ -235,3 +239,21 @@ def test_the_spine_goes_through_one_of_two_equal_branches():
     groups = draw(Model(), "f32[2,8]", fold=False)._figure.scene.groups
     ends = (g for g in groups if getattr(g.subject, "title", "") in ("first", "mean", "last"))
     assert len({round(Rect(*rect_of(group.marks[0])).centre[0]) for group in ends}) == 1
+
+
+def test_a_layer_between_two_streams_stands_between_them():
+    at = {title: rect.centre[0] for title, rect in places("streams").items()}
+    assert at["mix"] < at["across"] < at["outgoing"]
+
+
+def test_a_line_past_a_small_box_finds_its_way_into_a_slightly_larger_one():
+    def box(name, *lines):
+        return Box(name, name, lines, form=Form.BOX if lines else Form.PILL)
+
+    boxes = [box("first", "a", "b"), box("small"), box("last", "a", "b")]
+    links = [Link("first", "small"), Link("small", "last"), Link("first", "last")]
+    flow = Flow(Panel("a", Frame("panel-a", "Block", items=boxes), links))
+    with Graphviz() as graphviz:
+        placement = plain_tile(flow, 96, True, graphviz).placement
+        assert placement.breadth
+    assert len(lines_of(placement)[links[2]].points) > 2

@@ -149,7 +149,8 @@ def _use_faults(panel, inner, flows, feeders, is_in_loop):
     left = {a for a, b in drawn if not b.uses}
     yield from (f"what leaves {box.title} is lost" for box in leaving - left)
     if not is_in_loop:  # There, one node may feed another both in this round and in the next.
-        yield from (f"nothing leaves {box.title}" for box in left - leaving)
+        unread = {box for box in left if not any(a is box and b.uses for a, b in drawn)}
+        yield from (f"nothing leaves {box.title}" for box in left - leaving - unread)
     readers, inlets = defaultdict(set), defaultdict(set)
     for box, names in covers.items():
         for source in {s for name in names for s in feeders[name] if name not in inner.get(s, ())}:
@@ -198,6 +199,9 @@ def _call_faults(view, shown):
                 held = [use for use in uses if use[2] <= names and use[0] != panel.letter]
                 held = [a for a in held if not any(a[2] < b[2] or a[3] < b[3] for b in held)]
                 true = [letter for letter, *_ in held]
+                if box.calling == Calling.EITHER:
+                    yield from (f"{box.title} holds ({t}), untold" for t in true if t not in said)
+                    continue
                 rounds = len(true) // len(said)
                 tidy = {Calling.IN_ORDER: list, Calling.HELD: set}.get(box.calling, sorted)
                 if tidy(true) != tidy(said * max(rounds, 1)):

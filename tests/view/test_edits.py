@@ -281,7 +281,7 @@ def test_show_says_how_a_module_is_drawn():
 
 def test_an_edit_opens_the_way_to_itself_or_else_says_that_it_cannot():
     edit = {"match": "key", "name": "Ours"}
-    assert "key" not in words(plain().view(page="230x400pt"))
+    assert "key" not in words(plain().view(page="230x300pt"))
     assert "edits, edit 1 does not show" in edited(edit, page="5x5cm")._notice()
     assert "edit 1" in edited(edit, depth=1)._notice()
     assert "Ours" in words(edited(edit, page="column"))

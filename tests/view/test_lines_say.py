@@ -2,10 +2,12 @@
 
 import pytest
 from families import IMAGE, Bottleneck, F, conv, draw, nn, torch
+from torch_models import net
 from truth import untruths
 
 from modelviz.view.labels.facts import resampling_text
 from modelviz.view.labels.names import class_of
+from modelviz.view.records import Link
 from modelviz.view.slots import Slot
 
 
@@ -137,3 +139,24 @@ def test_an_attention_is_not_named_after_its_softmax():
 
     titles = [box.title for box in draw(Model(), "f32[2,5,8]")._view.boxes()]
     assert "attention" in titles and "weigh" not in titles
+
+
+def test_the_parts_of_a_split_leave_by_lines_of_their_own():
+    class Gated(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.both, self.mix = nn.Linear(8, 64), nn.Linear(32, 32)
+
+        def forward(self, x):
+            value, gate = self.both(x).chunk(2, -1)
+            return self.mix(value) * gate.tanh()
+
+    groups = draw(Gated(), "f32[2,8]")._figure.scene.groups
+    lines = [g for g in groups if isinstance(g.subject, Link) and g.subject.is_part]
+    assert len({line.marks[0].points[0] for line in lines}) == 2
+
+
+def test_an_input_that_nothing_reads_says_so():
+    model = net(lambda self, x, spare: self.layer(x), layer=nn.Linear(4, 4))
+    lines = {box.title: box.lines for box in draw(model, "f32[1,4]", "f32[2]")._view.boxes()}
+    assert (lines["x"], lines["spare"]) == ((), ("not read",))

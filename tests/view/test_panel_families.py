@@ -3,7 +3,8 @@
 import random
 
 import pytest
-from families import conv, draw, nn
+from families import conv, draw, mlp, nn, torch
+from torch_models import net
 from truth import untruths
 
 
@@ -122,8 +123,8 @@ def test_a_residual_that_the_shapes_do_not_tell_is_given_no_rule():
     assert "without residual" in stage_texts(diagram)[1]
 
 
-def test_two_small_patterns_keep_a_panel_each():
-    assert letters(mobile([{}, {}], [{}, {}], [{}, {}])) == {"a", "b"}
+def test_two_forms_are_enough_for_one_panel():
+    assert letters(mobile([{}, {}], [{}, {}], [{}, {}])) == {"a"}
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -133,3 +134,90 @@ def test_every_use_has_the_panels_wiring_but_for_what_it_is_said_to_lack(seed):
     options["activation"] = [nn.ReLU, nn.ReLU, nn.SiLU]
     stages = [[{k: choose(v) for k, v in options.items()} for _ in range(3)] for _ in range(4)]
     assert not list(untruths(mobile(*stages)))
+
+
+def stack(blocks, *specs):
+    def forward(self, x):
+        for block in self.blocks:
+            x = block(x)
+        return x
+
+    return draw(net(forward, blocks=nn.ModuleList(blocks)), *specs)
+
+
+class Reduced(nn.Module):
+    """Its keys come from a coarser image, unless the `factor` is 1."""
+
+    def __init__(self, factor):
+        super().__init__()
+        self.ask, self.offer, self.out = (nn.Conv2d(8, 8, 1) for _ in range(3))
+        self.shrink = nn.Conv2d(8, 8, factor, factor) if factor > 1 else None
+
+    def forward(self, x):
+        coarse = self.offer(self.shrink(x) if self.shrink else x)
+        return self.out(self.ask(x) * coarse.amax((2, 3), keepdim=True))
+
+
+class Around(nn.Module):
+    def __init__(self, inner):
+        super().__init__()
+        self.first, self.inner, self.last = conv(8, 8), inner, conv(8, 8, 1)
+
+    def forward(self, x):
+        x = x + self.inner(self.first(x))
+        return x + self.last(x)
+
+
+def test_a_use_that_lacks_a_layer_is_given_none_of_its_settings():
+    pool = nn.MaxPool2d(3, 1, 1)
+    stages = [[Around(Reduced(factor)), Around(Reduced(factor)), pool] for factor in (4, 2, 1)]
+    diagram = draw(nn.Sequential(*(block for stage in stages for block in stage)), "f32[1,8,16,16]")
+    first, second, last = stage_texts(diagram)
+    assert "4×4, s = 4" in first and "2×2, s = 2" in second
+    assert "without shrink" in last and "s =" not in last and "×" not in last
+    assert not list(untruths(diagram))
+
+
+def test_a_box_that_holds_another_thing_in_some_uses_says_where():
+    class Mixer(nn.Module):
+        def __init__(self, join):
+            super().__init__()
+            self.a, self.b, self.c, self.d, self.join = *(conv(8, 8) for _ in range(4)), join
+
+        def forward(self, x):
+            return self.d(self.join(self.a(x), self.b(x) + self.c(x)))
+
+    joins = [torch.mul, torch.mul, torch.maximum] * 3
+    diagram = stack([Around(Mixer(join)) for join in joins], "f32[1,8,16,16]")
+    overview, block, *_ = diagram._view.panels
+    assert [box.title for box in overview.content.boxes() if box.calls] == ["blocks ×9"]
+    [inner] = (box for box in block.content.boxes() if box.title == "inner")
+    assert "differs in every third layer" in inner.lines and "(b) or (c)" in inner.details()
+    assert not list(untruths(diagram))
+
+
+class TwoStreams(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.mix, self.mlp = nn.LayerNorm(8), nn.Linear(8, 8), mlp(8)
+
+    def forward(self, image, text):
+        mixed = self.mix(torch.cat([self.norm(image), text.tanh()], 1))
+        image, text = image + mixed[:, :6], text + mixed[:, 6:]
+        mixed = self.mlp(torch.cat([image, text], 1))
+        return image + mixed[:, :6], text + mixed[:, 6:]
+
+
+def test_equal_blocks_are_one_stack_though_the_first_and_the_last_are_used_otherwise():
+    def forward(self, x):
+        both = self.embed(x)
+        image, text = both[:, :6], both[:, 6:]
+        for block in self.blocks:
+            image, text = block(image, text)
+        return image
+
+    blocks = nn.ModuleList(TwoStreams() for _ in range(6))
+    diagram = draw(net(forward, embed=nn.Linear(4, 8), blocks=blocks), "f32[1,9,4]")
+    [box] = (box for box in diagram._view.panels[0].content.boxes() if box.calls)
+    assert (box.title, box.details()[1]) == ("blocks ×6", "(a) ×6")
+    assert not list(untruths(diagram))

@@ -31,6 +31,8 @@ _FEW_INPUTS = 3
 """So many inputs side by side have room for their whole names."""
 _NEARLY = 0.7
 """A box this near to the width of the others in its line gets theirs in any case."""
+_ENTRY = 14
+"""The room that a line needs to pass one box and enter the top of the next, clear of its corner."""
 
 
 class Style(Struct, frozen=True):
@@ -205,3 +207,8 @@ def _add_lanes(flow: Flow, cells: dict[str, Cell]) -> None:
         room = 3 + LANE * count
         cells[name].left += room * is_left
         cells[name].right += room * (not is_left)
+    ends = {link.target for link in flow.bypasses if link.source in cells} & cells.keys()
+    for before, name in flow.next_in_line.items():
+        if name in ends and before in cells:
+            juts = (cells[name].width - cells[before].width) / 2
+            cells[name].left += (3 + LANE) * (0 < juts < _ENTRY)  # So it is entered at the side.

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from modelviz.layout.arrangements.columns import Arrangement, Column
 from modelviz.layout.flow import Flow
-from modelviz.layout.looks import BADGE, CARDS
+from modelviz.layout.looks import BADGE, CARDS, Detail
 from modelviz.layout.placing.across import x_positions
 from modelviz.layout.placing.cells import BESIDE, LANE, MARGIN, SHAPE_OFFSET, Cell, Style, cells_of
 from modelviz.layout.placing.rows import Rows
@@ -21,7 +21,7 @@ from modelviz.layout.scene import Rect
 from modelviz.layout.text import SMALL, width_of
 from modelviz.view.records import Form, Frame, FrameForm
 
-_GUTTER, _U_GUTTER = 6, 24
+_GUTTER, _U_GUTTER, _TIGHT_U_GUTTER = 6, 24, 16
 """Between columns, besides a lane for each line from one to another; and between those of a U."""
 _STEP = 24
 """The lines that leave a box turn within this distance after it."""
@@ -45,13 +45,13 @@ class _Measured(Struct, frozen=True):
     right: float
 
 
-def _interlocked(parts: list[_Measured], columns: list[Column]) -> list[float]:
-    """How far each column of a U is moved: as near to those before as their rows allow."""
+def _interlocked(parts: list[_Measured], columns: list[Column], width: float) -> list[float]:
+    """How far each column of a U is moved: to `width` from those before, where rows meet."""
     shifts: list[float] = []
 
     def gaps(first: int, second: int) -> Iterator[float]:
         """Between what is level in two columns, beyond the gutter."""
-        gutter = _U_GUTTER / (1 + (columns[first].lean == 1))
+        gutter = width / (1 + (columns[first].lean == 1))
         for a, b in product(parts[first].rooms, parts[second].rooms):
             if a.top < b.bottom and b.top < a.bottom:
                 yield b.left + shifts[second] - a.right - shifts[first] - gutter
@@ -104,8 +104,9 @@ class Placement:
     def breadth(self) -> float:
         """Its size across the flow. Asking for it places everything."""
         parts = [*map(self._measured, self.columns, self._cells)]
+        gutter = _TIGHT_U_GUTTER if self.style.detail == Detail.TIGHT else _U_GUTTER
         shifts = (
-            _interlocked(parts, self.columns)
+            _interlocked(parts, self.columns, gutter)
             if self.arrangement.shares_rows
             else self._in_a_row(parts)
         )
@@ -229,11 +230,14 @@ class Placement:
         return MARGIN + max(CARDS - 1, self.style.title(frame).height * self.style.is_sideways)
 
     def _make_room_for_title(self, frame: Frame, cells: dict[str, Cell]) -> None:
-        """The title must fit between the frame's side and each line that enters its first row."""
+        """The title must fit between the frame's side and the lines that enter at its top."""
         inside = [cells[box.id] for box in frame.boxes() if box.id in cells]
         top = min(cell.row for cell in inside)
         first = [cell for cell in inside if cell.row == top]
-        for cell in first if len(first) < 3 else first[:1]:
+        names, following = {box.id for box in frame.boxes()}, self.flow.next_in_line
+        entered = (following.get(name) for name in self.flow.lines[0] if name not in names)
+        spine = [cells[name] for name in entered if name in names and name in cells]
+        for cell in (first if len(first) < 3 else first[:1]) + spine[:1]:
             depth = len(self.flow.around[cell.frame.id]) - len(self.flow.around[frame.id])
             cell.left = max(cell.left, self.style.title(frame).width + 4 - MARGIN * depth)
 

@@ -145,7 +145,8 @@ class Router:
 
 
 def _overlap(first: Link, second: Link) -> bool:
-    return first.specs == second.specs or not {*first.specs}.isdisjoint(second.specs)
+    is_common = first.specs == second.specs or not {*first.specs}.isdisjoint(second.specs)
+    return is_common and not first.is_part
 
 
 def _corners(points: list[Point]) -> list[Point]:

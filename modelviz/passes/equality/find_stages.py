@@ -5,9 +5,10 @@ a projection. A long row is split where the shape changes, if that leaves stages
 
     widths 24, 24, 40, 40, 80, 80, 80      stages of 2, 2 and 3
     widths 512, 512, 512, 528, 832         one stage of 5
+    widths 128, 256, 728 nine times, 1024  stages of 3 and 8, since those 8 are equal
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby
 
 from modelviz.ir.measure import weights_of
@@ -15,13 +16,16 @@ from modelviz.passes.equality.find_repeats import Repeats
 from modelviz.passes.records import Block, Item
 from modelviz.passes.vocabulary import is_call, is_end
 
+_LONG_RUN = 4
+"""So many equal blocks, among others of changing shape, are a stage by themselves."""
+
 
 def find_stages(items: list[Item], repeats: Repeats) -> Iterator[range]:
     """The positions of each stage among these neighbours."""
     start = 0
     while start < len(items):
         first, stop = items[start], start + 1
-        if isinstance(first, Block) and is_call(first) and (weights := set(weights_of(first))):
+        if _is_block(first) and (weights := set(weights_of(first))):
             while stop < len(items) and _follows(items[stop - 1], items[stop], repeats):
                 if not weights.isdisjoint(own := weights_of(items[stop])):
                     break
@@ -29,13 +33,20 @@ def find_stages(items: list[Item], repeats: Repeats) -> Iterator[range]:
                     break
                 weights.update(own)
                 stop += 1
-        yield from (stage for stage in _by_shape(items, range(start, stop)) if stage[1:])
+        yield from (stage for stage in _split(items, range(start, stop), repeats) if stage[1:])
         start = stop
+
+
+def _is_block(item: Item) -> bool:
+    """Whether it is a call, and no mere list of other blocks: two such lists may share nothing."""
+    if not isinstance(item, Block) or not is_call(item):
+        return False
+    return item.type != "Sequential" or bool(item.nodes)
 
 
 def _follows(first: Item, second: Item, repeats: Repeats) -> bool:
     """Whether the second is a like call that alone reads the first, the model's outputs aside."""
-    if not (isinstance(first, Block) and isinstance(second, Block)):
+    if not (isinstance(first, Block) and isinstance(second, Block) and _is_block(second)):
         return False
     if _kind(first, repeats) != _kind(second, repeats):
         return False
@@ -64,8 +75,19 @@ def _extras(item: Item, repeats: Repeats, but: range) -> set[int]:
     return {source for source in read if source not in own and source not in but}
 
 
-def _by_shape(items: list[Item], row: range) -> list[range]:
-    parts = [list(part) for _, part in groupby(row, lambda index: items[index].outputs[:1])]
-    if sum(len(part) > 1 for part in parts) < 2:
-        return [row]
+def _split(items: list[Item], row: range, repeats: Repeats) -> list[range]:
+    parts = _runs(row, lambda index: items[index].outputs[:1])
+    if sum(len(part) > 1 for part in parts) > 1:
+        return parts
+    parts = _runs(row, lambda index: [spec.shape[2:] for spec in items[index].outputs[:1]])
+    if sum(len(part) > 1 for part in parts) > 2:  # Its blocks grow wider at each resolution.
+        return parts
+    equal = max(_runs(row, lambda index: repeats.signatures.get(items[index].id)), key=len)
+    if len(parts) > 2 and len(equal) >= _LONG_RUN:
+        return [range(row.start, equal.start), equal, range(equal.stop, row.stop)]
+    return [row]
+
+
+def _runs(row: range, key: Callable[[int], object]) -> list[range]:
+    parts = (list(part) for _, part in groupby(row, key))
     return [range(part[0], part[-1] + 1) for part in parts]

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 
+from modelviz.ir.graph import GraphKind
 from modelviz.passes.equality.sameness import identity
 from modelviz.passes.records import Block, Idiom, Step
 from modelviz.passes.regroup import depth_first
@@ -14,11 +15,16 @@ def step_signature(step: Step) -> Hashable:
         inner = (
             step_signature(item)
             if isinstance(item, Step)
-            else (block_signature(item), *item.settings.items())
+            else (block_signature(item), *_own_settings(item).items())
             for item in depth_first([step.layer])
         )
         return _said(step.layer.idiom), *step.facts.items(), *inner
     return identity(step)
+
+
+def _own_settings(block: Block) -> dict[str, str]:
+    """A method that a module calls on itself has all that module's, whether it uses them or not."""
+    return {} if block.kind == GraphKind.FUNCTION and block.method else block.settings
 
 
 def _said(idiom: Idiom | None) -> Hashable:

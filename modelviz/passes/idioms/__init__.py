@@ -24,7 +24,7 @@ from modelviz.passes.idioms.linear import find_linear, find_split
 from modelviz.passes.idioms.lora import find_lora, name_adapted
 from modelviz.passes.idioms.message_passing import find_message_passing
 from modelviz.passes.idioms.mlp import find_mlp
-from modelviz.passes.idioms.modulation import find_modulation
+from modelviz.passes.idioms.modulation import find_modulation, find_modulation_table
 from modelviz.passes.idioms.norm import find_input_norm, find_norm
 from modelviz.passes.idioms.patches import find_patch_embedding, find_patch_merging
 from modelviz.passes.idioms.plain_words import find_plain_word
@@ -37,6 +37,7 @@ from modelviz.passes.idioms.selections import find_selection
 from modelviz.passes.idioms.similarity import find_similarity
 from modelviz.passes.idioms.sinusoids import find_sinusoids
 from modelviz.passes.idioms.snake import find_snake
+from modelviz.passes.idioms.squared_difference import find_squared_difference
 from modelviz.passes.idioms.squeeze_excite import find_squeeze_excite
 from modelviz.passes.idioms.train_step import find_loss, find_phases
 from modelviz.passes.matching.net import Net
@@ -70,6 +71,7 @@ _IDIOMS = (
     find_experts,
     find_squeeze_excite,
     find_modulation,
+    find_modulation_table,
     find_patch_embedding,
     find_patch_merging,
     find_conv_block,
@@ -81,6 +83,7 @@ _IDIOMS = (
     find_tokens,
     find_positions,
     find_loss,
+    find_squared_difference,
 )
 """In the order in which they are tried: each sees the layers of those before it as single units."""
 

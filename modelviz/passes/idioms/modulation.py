@@ -4,7 +4,13 @@ from modelviz.passes.idioms.linear import depth
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS
-from modelviz.passes.matching.search import private, upstream, whole_call
+from modelviz.passes.matching.search import (
+    applies_weight,
+    private,
+    upstream,
+    whole_call,
+    with_weights,
+)
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Idiom, Role
 
@@ -37,6 +43,13 @@ def find_modulation(net: Net, unit: Unit) -> None:
             _with_condition(net, unit.outermost, factor.outermost, idiom)
             return
     group(net, units, Idiom("modulation", Role.NORM))
+
+
+def find_modulation_table(net: Net, unit: Unit) -> None:
+    """A block's own table, added to a condition that is then cut into scales, shifts and gates."""
+    is_read = any(reader.name.startswith(("ada", "modulation")) for reader in unit.readers)
+    if is_read and unit.source and applies_weight(unit, "add"):
+        group(net, with_weights([unit]), Idiom("modulation table", Role.EMBEDDING))
 
 
 def _with_condition(net: Net, norm: Unit, factor: Unit, idiom: Idiom) -> None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import groupby
 from operator import attrgetter
 
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind, Transform
@@ -45,7 +46,7 @@ class Net:
         # What a layer makes of learned tokens, such as a detector's queries, is data as well.
         layers = (s.id for s in self.steps.values() if s.weights and s.title == "linear")
         self.live = self.fed | reach((name for name in layers if name not in self.fed), self.after)
-        self.needed = self._needed() | self.late
+        self.needed = _with_ends_of_stacks(simple, self._needed()) | self.late
         self.learned = reach((s.id for s in self.steps.values() if s.weights), self.after)
         self.side: set[str] = set()
         """The steps to leave out. An idiom adds any it speaks for, as "shifted" for a roll."""
@@ -122,3 +123,13 @@ class Net:
             for last, edge in zip([None, *edges], edges, strict=False)
             if not (edge.loop and last and not self.tree.holds(edge.loop, last.source))
         ]
+
+
+def _with_ends_of_stacks(root: Block, needed: set[str]) -> set[str]:
+    """The last of a stack is drawn like the block before it, even if one of its results is idle."""
+    for block in root.walk():
+        for kind, calls in groupby(block.subgraphs, attrgetter("type")):
+            steps = [[*call.all_nodes()] for call in [*calls][-2:] if kind]
+            if steps[1:] and len({tuple(step.title for step in call) for call in steps}) == 1:
+                needed |= {last.id for one, last in zip(*steps, strict=True) if one.id in needed}
+    return needed

@@ -8,7 +8,7 @@ from modelviz.view.building.families import with_families
 from modelviz.view.building.panels import make_panel
 from modelviz.view.choosing.choice import Choice, Sheet, Unfolder
 from modelviz.view.edits.ports import shown_ports
-from modelviz.view.labels.calls import Calls, calls_of, held_calls
+from modelviz.view.labels.calls import Calls, calls_of, either_of, held_calls
 from modelviz.view.labels.facts import own_facts
 from modelviz.view.labels.headings import figure_heading, panel_heading
 from modelviz.view.labels.legend import legend_of
@@ -102,10 +102,12 @@ class Builder:
         return self._panels[key]
 
     def _calls(self, slot: Slot, letters: list[str], choice: Choice) -> Calls:
-        """`letters` are those of its callees in all its uses, which are alike."""
+        """`letters` are those of its callees in all its uses."""
         own = letters[: len(letters) * slot.copies // len(slot.uses)]
         if choice.listed and slot.key in choice.listed:
             return held_calls(own, self.unfolder.callees(slot, choice))
+        if len(own) == 1 < len(set(letters)):
+            return either_of(letters)
         return calls_of(own)
 
     def _variations(self, sheets: list[Sheet], choice: Choice) -> dict[Sheet, Variation]:
@@ -126,7 +128,8 @@ class Builder:
         variations = {}
         for sheet in reversed(sheets):
             facts = {
-                s: with_given(self._own_facts(s), callees[s], given) for s in sheet.top.boxes()
+                s: with_given(self._own_facts(s), callees[s], len(sheet.uses_with(s)), given)
+                for s in sheet.top.boxes()
             }
             variations[sheet] = Variation(sheet, facts, widths[sheet])
             given |= variations[sheet].given

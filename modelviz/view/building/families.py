@@ -5,7 +5,9 @@
              depthwise → project
 
 A plain line runs in the place of a missing layer, and a missing ⊕ takes its residual with it.
-They may also differ in the activation that follows their convolutions.
+They may also differ in the activation after their convolutions, and in what a closed box holds.
+Equal blocks may be used differently: the first of a stack may get one tensor for two arguments,
+and a result of the last may go unread.
 """
 
 from collections import Counter, defaultdict
@@ -14,8 +16,8 @@ from functools import cached_property
 from itertools import combinations
 
 from modelviz.passes.records import Block, Step, idiom_of
-from modelviz.passes.vocabulary import has_ordered_operands
-from modelviz.view.building.wiring import Wiring
+from modelviz.passes.vocabulary import is_sum
+from modelviz.view.building.wires import Wire, Wires, wires_of
 from modelviz.view.choosing.choice import Part, Sheet
 from modelviz.view.kinds import activation_after, kind_of
 from modelviz.view.labels.learning import state_of
@@ -24,11 +26,8 @@ from modelviz.view.slots import Slot, together
 
 _MOST_MISSING = 3
 """A reader cannot picture a block from a drawing that has more boxes too many."""
-_FEWEST_BOXES = 7
-"""Two smaller panels are compared at a glance, and cost little room."""
-
-_Pairs = set[tuple[int, int]]
-"""Links, by the places of their ends. Inlets come before the boxes, and outlets after."""
+_SHORT_BLOCK = 6
+"""Of so few boxes, a paper draws the form with a projection shortcut beside the plain one."""
 
 
 class _Member:
@@ -36,6 +35,7 @@ class _Member:
 
     def __init__(self, sheet: Sheet, called: Callable[[Slot], list[int]]) -> None:
         self.sheet, self.boxes, self._called = sheet, list(sheet.top.boxes()), called
+        self.uses = sheet.top.slot.uses
         activations = {activation_after(box.first) for box in self.boxes} - {""}
         self.activation = activations.pop() if len(activations) == 1 else ""
         """The one that follows its convolutions."""
@@ -51,24 +51,14 @@ class _Member:
             then = idiom.then if (idiom := idiom_of(first)) else ()
             return patterns.likeness(first), *(word != self.activation and word for word in then)
         called = self._called(box)
-        is_plain = box.count == 1 == box.rounds and len(called) in (0, len(box.uses))
-        inside = (kind_of(first), first.idiom and first.idiom.name) if is_plain else box.key
+        if box.count == 1 == box.rounds and len(called) in (0, len(box.uses)):
+            return kind_of(first), first.idiom and first.idiom.name
+        inside = box.key if min(called, default=-1) < 0 else (box.count, box.rounds)
         return inside, *called[: len(called) // len(box.uses)]
 
     @cached_property
-    def links(self) -> _Pairs | None:
-        """None if they do not say all: of a loop, or of which operand of `a - b` is which."""
-        wiring = Wiring(self.sheet, self.sheet.top.slot.outline)
-        inlets, outlets = ([p.id for p in wiring.ports if p.is_inlet == i] for i in (True, False))
-        ids = [*inlets, *(box.id for box in self.boxes), *outlets]
-        places = {name: place for place, name in enumerate(ids, -len(inlets))}
-        lines = Counter(link.target for link in wiring.links)
-        joins = (box.first for box in self.boxes if lines[box.id] > 1 and not idiom_of(box.first))
-        if any(isinstance(join, Step) and has_ordered_operands(join) for join in joins):
-            return None
-        if any(link.loop for link in wiring.links):
-            return None
-        return {(places[link.source], places[link.target]) for link in wiring.links}
+    def wires(self) -> Wires | None:
+        return wires_of(self.sheet)
 
 
 def with_families(sheets: list[Sheet], called: Callable[[Slot], list[int]]) -> list[Sheet]:
@@ -104,7 +94,7 @@ def _may_join(sheet: Sheet) -> bool:
 
 def _families(members: list[_Member]) -> Iterator[dict[_Member, list[int]]]:
     """Each with its fullest member first, and for each member the places of its boxes in that."""
-    members.sort(key=lambda member: (-len(member.boxes), -len(member.sheet.top.slot.uses)))
+    members.sort(key=_fullness, reverse=True)
     while members:
         head, *others = members
         family = {head: list(range(len(head.boxes)))}
@@ -113,15 +103,29 @@ def _families(members: list[_Member]) -> Iterator[dict[_Member, list[int]]]:
             if (places := _places_in(head, other)) and _traits(other, places) not in told:
                 family[other] = places
                 told.add(_traits(other, places))
-        if len(family) > 2 or (len(family) == 2 and len(head.boxes) >= _FEWEST_BOXES):
+        if len(family) > 1 and not _are_plain_and_projecting(family):
             yield family
         members = [other for other in others if other not in family]
+
+
+def _fullness(member: _Member) -> tuple[int, int, int]:
+    return len(member.boxes), member.wires.ports if member.wires else 0, len(member.uses)
+
+
+def _are_plain_and_projecting(family: dict[_Member, list[int]]) -> bool:
+    """Whether they are two short blocks that differ in a layer from the inlet to a sum."""
+    head, other, *rest = family
+    lacked = set(family[head]) - set(family[other])
+    links = head.wires.links if head.wires else frozenset()
+    sums = [place for place, box in enumerate(head.boxes) if is_sum(box.first)]
+    is_shortcut = any({Wire(-1, box), Wire(box, end)} <= links for box in lacked for end in sums)
+    return is_shortcut and not rest and len(head.boxes) <= _SHORT_BLOCK
 
 
 def _traits(member: _Member, places: list[int]) -> Hashable:
     """What a figure can tell of it. Two members that agree in these differ in what it cannot."""
     inner = (box.key for box in member.boxes if isinstance(box.first, Block))
-    return tuple(places), member.activation, *inner
+    return tuple(places), member.activation, member.wires, *inner
 
 
 def _places_in(head: _Member, other: _Member) -> list[int]:
@@ -129,13 +133,14 @@ def _places_in(head: _Member, other: _Member) -> list[int]:
     count, lacked = len(head.boxes), len(head.boxes) - len(other.boxes)
     if lacked > _MOST_MISSING or not other.boxes[1:] or Counter(other.looks) - Counter(head.looks):
         return []
+    signatures = head.sheet.top.slot.outline.repeats.signatures
+    are_equal = len({signatures.get(use.id, use.id) for use in (*head.uses, *other.uses)}) == 1
     ways = []
     for missing in combinations(range(count), lacked):
         places = [place for place in range(count) if place not in missing]
-        if [head.looks[place] for place in places] == other.looks and other.links is not None:
-            moved = dict(enumerate([*places, *range(count, count + len(other.links))]))
-            links = {(moved.get(a, a), moved.get(b, b)) for a, b in other.links}
-            ways += [places] * (links == _links_without(head, missing))
+        if [head.looks[place] for place in places] == other.looks and other.wires:
+            wires = _without(head, missing)
+            ways += [places] * bool(wires and wires.serve(other.wires.moved(places), are_equal))
 
     def likeness(places: list[int]) -> int:
         pairs = zip((head.boxes[place] for place in places), other.boxes, strict=True)
@@ -149,21 +154,11 @@ def _words(box: Slot) -> set[Hashable]:
     return {name_of(box), *(fact for fact in facts if fact.name != "width")}
 
 
-def _links_without(head: _Member, missing: tuple[int, ...]) -> _Pairs | None:
-    links = head.links or set()
-    for place in sorted(missing, key=lambda place: head.boxes[place].first.title == "add"):
-        sources = sorted(source for source, target in links if target == place)
-        if head.boxes[place].first.title == "add" and len(sources) == 2:
-            reached = {sources[0]}
-            for source, target in sorted(links):
-                reached |= {target} if source in reached else set()
-            sources = sources[1:] if sources[1] in reached else sources
-        targets = [target for source, target in links if source == place]
-        if len(sources) != 1 or not targets:
-            return None
-        links = {link for link in links if place not in link}
-        links |= {(sources[0], target) for target in targets}
-    return links
+def _without(head: _Member, missing: tuple[int, ...]) -> Wires | None:
+    wires, sums = head.wires, [place for place in missing if is_sum(head.boxes[place].first)]
+    for place in sorted(missing, key=sums.__contains__):
+        wires = wires and wires.past(place, is_sum=place in sums)
+    return wires
 
 
 def _merged(family: dict[_Member, list[int]]) -> Sheet:
@@ -176,7 +171,7 @@ def _merged(family: dict[_Member, list[int]]) -> Sheet:
         box.parent = top
         top.children.append(box)
         if len(having) < len(family):
-            optional[box] = [use for member in having for use in member.sheet.top.slot.uses]
+            optional[box] = [use for member in having for use in member.uses]
     opened = [slot for member in family for slot in member.sheet.opened]
     variants = tuple(other.sheet.pattern for other in others)
     parts = Part(top, [*map(Part, top.children)])

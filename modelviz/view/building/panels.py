@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from typing import TypeVar
 
 from modelviz.ir.specs import Spec
-from modelviz.passes.records import Role
+from modelviz.passes.records import Group, Role
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.building.stubs import add_stubs
 from modelviz.view.building.wiring import Wiring
@@ -15,6 +15,7 @@ from modelviz.view.labels.calls import Calls
 from modelviz.view.labels.learning import is_left_out, learning_note
 from modelviz.view.labels.marks import add_marks
 from modelviz.view.labels.operands import name_operands
+from modelviz.view.labels.optional import odd_uses_note
 from modelviz.view.labels.phrases import (
     LONGEST_LINE,
     LONGEST_TITLE,
@@ -27,7 +28,7 @@ from modelviz.view.labels.shapes import is_news, remarks, result_of, two_streams
 from modelviz.view.labels.sharding import sharding_note
 from modelviz.view.labels.variation import Variation
 from modelviz.view.overlay import Tone
-from modelviz.view.records import Box, Form, Frame, Link, Panel
+from modelviz.view.records import Box, Calling, Form, Frame, FrameForm, Link, Panel
 from modelviz.view.slots import Slot
 
 ItemT = TypeVar("ItemT", Box, Frame)
@@ -47,6 +48,7 @@ def make_panel(
     content = Frame(f"panel-{letter}", title, tuple(lines), items=items, uses=top.slot.uses)
     panel = Panel(letter, _touched(content, top.slot, bool(letter)), maker.links())
     name_operands(panel)
+    _explain_loops(panel)
     add_stubs(panel, maker.inner_source)
     if top.slot.outline.lit:
         _fade_lines(panel)
@@ -80,6 +82,8 @@ class _Maker:
         late |= {port.id for port in self.wiring.ports if port.is_saved}
         ends = {slot.id for slot in self.sheet.top.boxes() if is_end(slot.first)}
         going_on = {link.source for link in links if link.target not in late | ends} - late
+        split = {slot.id for slot, said in self.variation.phrases.items() if "split" in said}
+        links = [link._replace(is_part=link.source in split) for link in links]
         return [k._replace(is_saved=k.target in late and k.source in going_on) for k in links]
 
     def inner_source(self, link: Link) -> str:
@@ -88,6 +92,8 @@ class _Maker:
         if slot is None:  # It comes from a port.
             return ""
         origins = self.wiring.origins[link[:2]]
+        if slot.first.kind == Group.RANGE and all(map(is_end, slot.steps)):
+            return ", ".join(self.outline.steps[number].title for number in sorted(origins))
         givers = [k for k in texts.listed_layers(slot) if origins & {*self.outline.span(k)}]
         is_all = origins <= {number for item in givers for number in self.outline.span(item)}
         return ", ".join(texts.short_title(item, self.outline) for item in givers) * is_all
@@ -118,6 +124,8 @@ class _Maker:
         if self._lines_from[slot.id] == 1 and (both := two_streams(slot, self.results[slot.id])):
             box.shape = both
         box.lines += (*remarks(slot, given), self.variation.notes.get(slot, ""))
+        if self.sheet.variants and not (calls.say_all and calls.calling != Calling.EITHER):
+            box.lines += (odd_uses_note(slot),)
         is_bundle = len(given) > 1 == self._lines_into[slot.id] and self.sheet.pattern is None
         if box.title == "concat" and is_bundle:
             box.title += f" {len(given)} tensors"
@@ -143,6 +151,12 @@ def _touched(item: ItemT, slot: Slot, may_fade: bool) -> ItemT:
     if outline.lit and may_fade:
         item.is_faded = all(outline.lit.isdisjoint(outline.span(use)) for use in slot.uses)
     return item
+
+
+def _explain_loops(panel: Panel) -> None:
+    looped = {link.loop for link in panel.links if not link.is_implied}
+    for frame in (frame for frame in panel.content.frames() if frame.id in looped):
+        frame.lines += (f"dashed: next {'step' if frame.form == FrameForm.LOOP else 'copy'}",)
 
 
 def _fade_lines(panel: Panel) -> None:

@@ -48,13 +48,15 @@ _RANGE_LOSS = 10
 
 
 class _Thrift(IntEnum):
-    """What the overview gives up to make room for panels. Each includes those before."""
+    """What the overview gives up to make room for panels."""
 
     NOTHING = 0
-    TOWERS = 1
+    STACK = 1
+    """Its one repeated block gets a panel, where it would be drawn open in the overview."""
+    TOWERS = 2
     """A module around a stack stays closed, and refers to the panels of its blocks."""
-    LIGHT_PARTS = 2
-    """Light neighbours are one box, and so are many inputs."""
+    LIGHT_PARTS = 3
+    """As well as that, light neighbours are one box, and so are many inputs."""
 
 
 def chosen_view(
@@ -120,18 +122,26 @@ class _Chooser:
         best = self._choose(start, _Thrift.NOTHING)
         if self._wanted or self.outline.marked or self.outline.forced:
             return best  # Thrift could close what has to be seen.
+        opened = self.unfolder.sheets(best)[0].opened
+        if sum(map(kinds.is_stack, opened)) == 1 and _loss(self._shut(best)) > VITAL:
+            other = self._choose(start, _Thrift.STACK)
+            losses = (_loss(self._shut(one, in_panels=True)) for one in (best, other))
+            is_easy = self.strain(other, math.inf) < self.strain(best, math.inf) + _SECOND_BEST
+            best = other if is_easy and next(losses) - next(losses) > VITAL else best
         for thrift in (_Thrift.TOWERS, _Thrift.LIGHT_PARTS):
             shut = self._shut(best)
-            if any(map(kinds.stacks_in, shut)) and self._saves_room(thrift, best):
+            hides_blocks = any(kinds.stacks_in(s) or kinds.held_blocks(s) for s in shut)
+            if hides_blocks and self._saves_room(thrift, best):
                 strain, other = self.strain(best, math.inf), self._choose(start, thrift)
                 gain = _loss(shut) - _loss(self._shut(other))
                 is_easier = self.strain(other, math.inf) < strain - _SECOND_BEST
                 best = other if gain >= HEAVY or (gain >= 0 and is_easier) else best
         return best
 
-    def _shut(self, choice: Choice) -> list[Slot]:
-        """The heavy boxes of the overview whose blocks no panel shows."""
-        boxes, closed = self.unfolder.sheets(choice)[0].top.boxes(), self.outline.wishes.collapse
+    def _shut(self, choice: Choice, in_panels: bool = False) -> list[Slot]:
+        """The heavy boxes of the overview, or of all panels too, whose blocks no panel shows."""
+        sheets, closed = self.unfolder.sheets(choice), self.outline.wishes.collapse
+        boxes = (box for sheet in sheets[: None if in_panels else 1] for box in sheet.top.boxes())
         heavy = (s for s in boxes if s.children and s.share >= HEAVY and s.id not in closed)
         heavy = (slot for slot in heavy if slot.count > 1 or not kinds.is_told_by_its_label(slot))
         return [slot for slot in heavy if max(self.unfolder.called(slot, choice), default=-1) < 0]
@@ -229,8 +239,15 @@ class _Chooser:
     def _ways(self, batch: Batch, slots: list[Slot], choice: Choice) -> Iterator[Choice]:
         """The better ones first."""
         prefers_inline = self._policy.prefers_inline(batch, slots)
+        if batch.stage == Stage.STACK and prefers_inline and not self.outline.is_small:
+            added, every = self._with_every_panel(slots, choice)
+            are_mixed = all(len({*map(self.outline.patterns.of, s.members)}) > 1 for s in slots)
+            if are_mixed and added <= len(slots):  # Where they stand, each form would be drawn.
+                yield every
+            prefers_inline = self._thrift != _Thrift.STACK
         is_tower = batch.stage == Stage.WAY_TO_STACKS and all(map(kinds.held_blocks, slots))
-        if prefers_inline and not (self._thrift and is_tower and not is_trunk(slots)):
+        is_spared = self._thrift >= _Thrift.TOWERS and is_tower and not is_trunk(slots)
+        if prefers_inline and not is_spared:
             yield _inlined(slots, choice)
         if any(kinds.is_control_flow(slot) or self._policy.is_gradient(slot) for slot in slots):
             return
@@ -240,6 +257,8 @@ class _Chooser:
             is_open = is_trunk(slots) and self.strain(_inlined(slots, choice), math.inf) < math.inf
             if all(held) and not is_open:
                 yield from self._with_panels([s for inner in held for s in inner], listed, False)
+        elif batch.stage == Stage.SUBLAYER and sum(slot.share for slot in slots) < LIGHT:
+            return
         elif prefers_inline and batch.stage == Stage.DETAIL and slots[0].share < HEAVY:
             return  # A panel for so light a block, used once, would claim too much attention.
         elif batch.stage == Stage.DETAIL and self._policy.is_told_enough(slots):
@@ -250,19 +269,29 @@ class _Chooser:
             if not prefers_inline and len(slots) < MANY and is_outer:
                 yield _inlined(slots, choice)
 
+    def _with_every_panel(self, slots: list[Slot], choice: Choice) -> tuple[float, Choice]:
+        """How many panels it adds to give one to each of their patterns, if they have several."""
+        patterns = {self.outline.patterns.of(member) for slot in slots for member in slot.members}
+        if not 1 < len(patterns) <= _MOST_VARIANTS:
+            return math.inf, choice
+        every = replace(choice, panels=choice.panels | patterns)
+        return len(self.builder.sheets(every)) - len(self.builder.sheets(choice)), every
+
     def _with_panels(self, slots: list[Slot], choice: Choice, needs_all: bool) -> Iterator[Choice]:
         """With a panel for each of their patterns, and then for fewer and fewer."""
         shares: dict[int, float] = defaultdict(float)
+        by_kind = defaultdict(set)
         for member in (member for slot in slots for member in slot.members):
-            weight = self.outline.share([member]) + (member.id in self._wanted)
-            shares[self.outline.patterns.of(member)] += weight
+            pattern = self.outline.patterns.of(member)
+            shares[pattern] += self.outline.share([member]) + (member.id in self._wanted)
+            by_kind[kinds.kind_of(member)].add(pattern)
         self._vital.update(pattern for pattern, share in shares.items() if share >= VITAL)
+        for forms in (f for f in by_kind.values() if sum(map(shares.__getitem__, f)) >= VITAL):
+            self._vital.add(max(sorted(forms), key=shares.__getitem__))
         patterns = sorted(shares, key=shares.__getitem__, reverse=True)
-        if 2 < len(patterns) <= _MOST_VARIANTS:  # Light ones cost no room in a family's panel.
-            every = replace(choice, panels=choice.panels.union(patterns))
-            added = len(self.builder.sheets(every)) - len(self.builder.sheets(choice))
-            if added < len(patterns) and added <= sum(shares[p] >= LIGHT for p in patterns):
-                yield every
+        added, every = self._with_every_panel(slots, choice)
+        if added < len(patterns) and added <= sum(shares[p] >= LIGHT for p in patterns):
+            yield every  # Light forms cost no room in the panel of their family.
         patterns = patterns[:_MOST_PANELS]
         for count in [len(patterns)] if needs_all else range(len(patterns), 0, -1):
             least, *left_out = (shares[pattern] for pattern in patterns[count - 1 :])

@@ -16,6 +16,8 @@ from modelviz.view.slots import Slot
 
 _MOST = 0.5
 """A block with more than this share is the model, and the rest only leads to it and from it."""
+_NEARLY_ALL = 0.8
+"""A block with this share is worth much room even if the field has a word for it."""
 VITAL = 0.2
 """One pattern with this share is much of what there is to say."""
 HEAVY = 0.1
@@ -137,7 +139,7 @@ class Policy:
         if stage == Stage.DETAIL and all(map(kinds.is_told_by_its_label, slots)):
             return _TOLD_STRAIN
         has_word = stage == Stage.DETAIL and any(map(kinds.is_field_block, slots))
-        is_story = stage == Stage.STACK or (share > VITAL and not has_word)
+        is_story = stage == Stage.STACK or share > (_NEARLY_ALL if has_word else VITAL)
         return _STACK_STRAIN if is_story else _HEAVY_STRAIN
 
     def is_long(self, slots: list[Slot]) -> bool:

@@ -31,9 +31,15 @@ def calls_of(letters: list[str]) -> Calls:
     return Calls(tuple(Call(*pair) for pair in Counter(letters).items()), Calling.COUNTED)
 
 
+def either_of(letters: list[str]) -> Calls:
+    """For a box that holds one block, with these letters in the uses of its panel."""
+    return Calls(tuple(Call(letter, 1) for letter in dict.fromkeys(letters)), Calling.EITHER)
+
+
 def held_calls(letters: list[str], blocks: list[Item]) -> Calls:
     """For a container that holds these blocks, name by name."""
     names = [stem(last_name(b.title)) or (b.type if isinstance(b, Block) else "") for b in blocks]
+    names = [name.removesuffix("_blocks") for name in names]  # As in "2 transformers".
     counts = Counter(zip(names, letters, strict=False))
     pairs = sorted(counts, key=lambda pair: names.index(pair[0]))
     return Calls(

@@ -33,6 +33,16 @@ def channels_text(slot: Slot) -> str:
     return f"{widths.pop()} channels" if len(widths) == 1 and all(widths) else ""
 
 
+def size_text(slot: Slot) -> str:
+    """As in "32×32", if a container's blocks of convolutions all give images of one size."""
+    sizes = set()
+    for held in held_blocks(slot):
+        width, outputs = channels_text(held).partition(" ")[0], held.members[0].outputs
+        if width and outputs and len(axes := outputs[0].axes) == 4:
+            sizes.add(axes[2:] if str(outputs[0].shape[1]) == width else axes[1:3])
+    return "×".join(sizes.pop()) if len(sizes) == 1 else ""
+
+
 def resampling_text(slot: Slot) -> str:
     """As in "down 2×", if one layer of a container changes the resolution, and no block does."""
     own, *held = (

@@ -96,6 +96,9 @@ def _place(sheet: Sheet, twins: list[Sheet]) -> list[str]:
 def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
     """As in "with shortcut" or "without residual", if there is little to say."""
     theirs, own = list(usual.top.boxes()), list(sheet.top.boxes())
+    usual_idiom, idiom = (idiom_of(one.top.slot.first) for one in (usual, sheet))
+    if usual_idiom and idiom and usual_idiom.name != idiom.name:
+        return [idiom.name]
     old, new = [*map(_layer_name, theirs)], [*map(_layer_name, own)]
     named = ([(_layer_name(s), name_of(s)) for s in slots] for slots in (theirs, own))
     changes = min(_changes(*named), _changes(old, new), key=_changed_count)
@@ -118,6 +121,7 @@ def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
         return [f"with another {', '.join(odd)}" if odd else "with other settings"]
     if {*fewer} & {*new} or {*more} & {*old}:  # Another layer is called so too.
         return []
+    more, fewer = [*dict.fromkeys(more)], [*dict.fromkeys(fewer)]
     parts = [f"with {' and '.join(more)}"] * bool(more) + [f"without {' or '.join(fewer)}"] * bool(
         fewer
     )

@@ -170,7 +170,8 @@ def class_of(slot: Slot) -> str:
     for uses in (*slot.wrappers, slot.members):
         block = block_of(uses[0])
         is_own = block and is_call(block) and len(uses) == len(slot.members)
-        if block and is_own and (block.type != "Sequential" or slot.outline.wishes.is_literal):
+        is_idle = block and (block.type == "Sequential" or block.type.lower() == "func")
+        if block and is_own and (not is_idle or slot.outline.wishes.is_literal):
             return block.type
     return ""
 

@@ -1,14 +1,19 @@
-"""What a figure says of a box that some uses of its panel lack.
+"""What a figure says of a box that some uses of its panel lack, or have in another form.
 
 If a rule holds in every use, the heading gives it: "residual only where the shape stays".
 Otherwise the box says "optional", and the boxes that refer to the panel say which of their blocks
 lack it: "first: without expansion".
 """
 
+from collections import Counter
+
 from modelviz.ir.specs import NO_SPEC
 from modelviz.passes.records import Block, Item, idiom_of
+from modelviz.passes.vocabulary import is_sum
 from modelviz.view.choosing.choice import Sheet
-from modelviz.view.labels.names import class_of, name_of
+from modelviz.view.labels.names import class_of, module_around, name_of
+from modelviz.view.labels.phrases import periodic_text
+from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
 _ORDINALS = ("first", "second", "third", "fourth")
@@ -24,6 +29,26 @@ def rule_for(box: Slot, sheet: Sheet) -> str:
     return ""
 
 
+def odd_uses_note(box: Slot) -> str:
+    """As in "differs in every fourth layer", if a closed box holds unlike things in its uses."""
+    outline, patterns = box.outline, [box.outline.patterns.of(use) for use in box.uses]
+    signatures = {outline.repeats.signatures.get(use.id, use.id) for use in box.uses}
+    if not box.children or len(set(patterns)) == 1 or len(signatures) == 1:
+        return ""
+    [(usual, _)] = Counter(patterns).most_common(1)
+    odd = [place for place, pattern in enumerate(patterns) if pattern != usual]
+    return f"differs in {where_text(odd, box.uses, outline)}"
+
+
+def where_text(places: list[int], uses: list[Item], outline: Outline) -> str:
+    """What tells the uses at these places from the others, as in "decoder"."""
+    if module := module_around([uses[place] for place in places], uses, outline):
+        return module
+    order = sorted(range(len(uses)), key=lambda place: outline.span(uses[place]).start)
+    ranks = [rank for rank, place in enumerate(order) if place in places]
+    return periodic_text(ranks, len(uses)) or "some layers"
+
+
 def part_name(box: Slot, sheet: Sheet) -> str:
     """As in "expansion", "residual" or "first Conv"."""
     names = {other: _name(other) for other in sheet.top.boxes()}
@@ -35,10 +60,10 @@ def part_name(box: Slot, sheet: Sheet) -> str:
 
 
 def _name(box: Slot) -> str:
-    idiom, title = idiom_of(box.first), box.first.title
-    if title == "add" and not idiom:
+    if is_sum(box.first):
         return "residual"
-    return name_of(box) or (idiom.name if idiom else class_of(box) or title)
+    idiom = idiom_of(box.first)
+    return name_of(box) or (idiom.name if idiom else class_of(box) or box.first.title)
 
 
 def _keeps_shape(use: Item) -> bool:

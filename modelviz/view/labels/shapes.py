@@ -56,6 +56,8 @@ def remarks(slot: Slot, given: list[Spec]) -> tuple[str, ...]:
     spans, readers = map(outline.span, slot.uses), outline.repeats.readers
     is_read = any(reader not in span for span in spans for n in span for reader in readers[n])
     is_whole = not (outline.marked or outline.wishes.focus or outline.wishes.is_literal)
+    if first.kind == NodeKind.INPUT:
+        return ("not read",) * (is_whole and not is_read)
     has_own = bool(weights_of(first)) and not reuses_weights(slot)  # An update writes in place.
     return ("leads to no output",) * (is_whole and not is_read and has_own)
 

@@ -10,7 +10,7 @@ from modelviz.passes.vocabulary import is_end, is_transform, role_of, span_text,
 from modelviz.view.edits.records import UNTOUCHED
 from modelviz.view.kinds import is_loop_of_one_layer
 from modelviz.view.labels.calls import Calls
-from modelviz.view.labels.facts import channels_text, resampling_text, role_of_block
+from modelviz.view.labels.facts import channels_text, resampling_text, role_of_block, size_text
 from modelviz.view.labels.names import (
     class_of,
     is_entry,
@@ -185,11 +185,13 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
         is_undrawn = not any(call.letter for call in calls.calls)  # Else its letters give widths.
         is_undrawn |= slot.count == 1 and not is_listed  # It is the only use, or has none to give.
         what = usual or settings_text(block) or channels_text(slot) * is_undrawn
-        is_told = has_panel and (what or is_listed or slot.rounds > 1)
+        is_told = has_panel and (what or is_listed or slot.rounds > 1 or len(kind) > _LONG_CLASS)
         what = joined("" if is_told else kind, what)
-        what = joined(what, resampling_text(slot)) if is_listed else what
-    is_alike = len({slot.outline.patterns.of(use) for use in slot.uses}) == 1
-    is_unstated = not ((slot.is_exact and is_alike) or has_panel)
+        if is_listed and (size := size_text(slot)):
+            what = ", ".join(filter(None, [what, size]))
+        elif is_listed:
+            what = joined(what, resampling_text(slot))
+    is_unstated = not (slot.is_exact or has_panel)
     notes = [*size_notes(slot), *ties_within(block) * (not has_panel)]
     lines = _lines(what, cases, [*notes, "not all equal" * is_unstated])
     is_layer = role_of(block.type) and not block.subgraphs and len(block.nodes) == 1
@@ -213,8 +215,9 @@ def _range_box(slot: Slot, block: Block) -> Box:
     first, last = (short_title(item, slot.outline) for item in (named[0], named[-1]))
     title = span_text(first, last) if named[1:] else f"{first} …"
     contents = contents_text(block, slot.outline.is_hidden)
-    if listed := listed_layers(slot):
+    if slot.share < _LIGHT_RANGE and named[1:] and _layers_in(slot)[1:] and _end_beside(slot):
         title = f"{_end_beside(slot)} layers"
+    if listed := listed_layers(slot):
         contents = ", ".join(short_title(item, slot.outline) for item in listed)
     lines = joined(*size_notes(slot)), contents
     return Box(slot.id, title, lines, Role.MODULE, Form.CLOSED, is_named=True)

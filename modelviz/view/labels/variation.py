@@ -8,17 +8,16 @@ panel gives its own values:
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from modelviz.passes.matching.search import word
 from modelviz.passes.records import Fact, Item
+from modelviz.passes.vocabulary import is_sum
 from modelviz.view.choosing.choice import Sheet
 from modelviz.view.kinds import activation_after, kind_of
-from modelviz.view.labels.names import module_around
-from modelviz.view.labels.optional import part_name, rule_for
-from modelviz.view.labels.phrases import Phrase, periodic_text, series_phrase
+from modelviz.view.labels.optional import part_name, rule_for, where_text
+from modelviz.view.labels.phrases import Phrase, series_phrase
 from modelviz.view.labels.widths import Widths, keeps_width
-from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
 Facts = Mapping[str, list[Fact]]
@@ -60,17 +59,17 @@ class Variation:
                 self._give(sheet.uses_with(slot), facts)
                 line = f"{ACTIVATION}: {' or '.join(sorted(set(activations)))}"
                 self.legend += [line] * (line not in self.legend)
-        for slot in sheet.optional:
-            name = part_name(slot, sheet)
-            if rule := rule_for(slot, sheet):
-                self.legend.append(f"{name} {rule}")
-                continue
-            having, uses = {use.id for use in sheet.optional[slot]}, sheet.top.slot.uses
-            self._give(uses, [word(f"without {name}", use.id not in having) for use in uses])
-            if slot.first.title == "add":  # A ⊕ has no room for a word.
-                self.legend.append(f"{name} optional")
+        by_rule, uses = defaultdict(list), sheet.top.slot.uses
+        for slot, having in sheet.optional.items():
+            name, rule = part_name(slot, sheet), rule_for(slot, sheet)
+            if rule or is_sum(slot.first):  # A ⊕ has no room for a word.
+                by_rule[rule or "optional"].append(name)
             else:
                 self.notes[slot] = "optional"
+            if not rule:
+                ids = {use.id for use in having}
+                self._give(uses, [word(f"without {name}", use.id not in ids) for use in uses])
+        self.legend += (f"{' and '.join(names)} {rule}" for rule, names in by_rule.items())
 
     def _phrase(self, slot: Slot, name: str, series: list[Fact]) -> Phrase:
         size = len(series) // len(self._sheet.uses_with(slot))
@@ -92,18 +91,21 @@ class Variation:
         own = [Fact(name, fact.value, "s = {}") for fact in facts] if name == "stride" else facts
         uses = self._sheet.uses_with(slot)
         known = [self.given[use.id].get(name) for use in uses]
-        if known[0] and known != own:  # Another box of the panel has taken that name.
+        if any(known) and known != own:  # Another box of the panel has taken that name.
             self.omits = True
             return Phrase()
         loud = list(dict.fromkeys(fact for fact in own if not fact.is_quiet))
         if loud[1:] and name in _LETTERS.keys() - {"dilation"}:  # Even the usual value is told.
             own = [fact._replace(is_quiet=not fact.value) for fact in own]
         self._give(uses, own)
+        for use in self._sheet.top.slot.uses:  # One that lacks the box has no value to give.
+            self.given[use.id].setdefault(name, own[0]._replace(value=0, is_quiet=True))
         if not loud[1:]:
             places = [place for place, fact in enumerate(own) if not fact.is_quiet]
-            return Phrase(f"{series_phrase(loud).text} in {_where(places, uses, slot.outline)}")
+            return Phrase(f"{series_phrase(loud).text} in {where_text(places, uses, slot.outline)}")
         form = next(fact.form for fact in facts if not fact.is_quiet)
-        is_letter = name in _LETTERS and form != "s = {}"
+        is_own = not slot.children or name in ("heads", "window")  # Else it is a layer's within.
+        is_letter = name in _LETTERS and form != "s = {}" and is_own
         return Phrase(form.format(_LETTERS[name]) if is_letter else "")
 
     def _give(self, uses: list[Item], facts: list[Fact]) -> None:
@@ -111,32 +113,30 @@ class Variation:
             self.given[use.id][fact.name] = fact
 
 
-def _where(places: list[int], uses: list[Item], outline: Outline) -> str:
-    """What tells the uses at these places from the others, as in "decoder"."""
-    starts = [outline.span(use).start for use in uses]
-    if module := module_around([uses[place] for place in places], uses, outline):
-        return module
-    is_in_order = starts == sorted(starts)
-    return (is_in_order and periodic_text(places, len(starts))) or "some layers"
-
-
-def with_given(own: Facts, members: list[Item], given: Mapping[str, Mapping[str, Fact]]) -> Facts:
-    """A box's own facts, and the values of the letters in its panels.
-
-    A member whose panel lacks a letter takes its neighbour's value, and so adds nothing to say.
-    So does one of another kind than those that have a fact, as a ResNet block among attentions is.
-    """
+def with_given(
+    own: Facts, members: list[Item], uses: int, given: Mapping[str, Mapping[str, Fact]]
+) -> Facts:
+    """A box's own facts, and the values of the letters in its panels, in all `uses` of the box."""
     facts, rows = dict(own), [given.get(member.id, {}) for member in members]
-    kinds = [*map(kind_of, members)] if any(rows) else []
+    kinds, each = [*map(kind_of, members)] if any(rows) else [], len(members) // uses
     said = {name for name, series in own.items() if not all(fact.is_quiet for fact in series)}
     for name in sorted({name for row in rows for name in row} - said):
-        last = next(row[name] for row in rows if name in row)
-        having = {kind for kind, row in zip(kinds, rows, strict=True) if name in row}
-        series = facts[name] = []
-        for kind, row in zip(kinds, rows, strict=True):
-            is_lacking = kind in having and "=" not in last.form
-            last = row.get(name, last._replace(is_quiet=True) if is_lacking else last)
-            series.append(last)
+        found = [row.get(name) for row in rows]
+        blank = next(filter(None, found))._replace(value=0, is_quiet=True)
+        parts = (slice(start, start + each) for start in range(0, len(rows), each))
+        facts[name] = [f for part in parts for f in _filled(found[part], kinds[part], blank)]
     if "C" in facts:
         facts.pop("width", None)
     return facts
+
+
+def _filled(facts: list[Fact | None], kinds: list[str], blank: Fact) -> Iterator[Fact]:
+    """A block whose panel lacks a letter takes its neighbour's value, and so adds nothing to say.
+
+    So does one of another kind than those that have a fact, as a ResNet block among attentions is.
+    """
+    last = next(filter(None, facts), blank)
+    having = {kind for kind, fact in zip(kinds, facts, strict=True) if fact}
+    for kind, fact in zip(kinds, facts, strict=True):
+        is_lacking = kind in having and "=" not in last.form
+        yield (last := fact or (last._replace(is_quiet=True) if is_lacking else last))

@@ -109,7 +109,9 @@ def _last_widths(top: Slot) -> Series:
         span = top.outline.span(use)
         idioms = map(idiom_of, reversed(top.outline.steps[span.start : span.stop]))
         found = (f for idiom in idioms if idiom for f in idiom.facts if f.name == "width")
-        facts.append(next(found, Fact("width", "")))
+        last = next(found, Fact("width", ""))
+        is_own = any(last.value in spec.shape for spec in use.outputs) or not use.outputs
+        facts.append(last if is_own else Fact("width", ""))
     return _varying(facts, len(facts))
 
 

@@ -33,3 +33,12 @@ def test_a_module_that_embeds_the_condition_too_is_named_after_its_norm():
 
     model = net(forward, embed=nn.Embedding(5, 3), project=nn.Linear(3, 16))
     assert read(model, TOKENS, "i64[2]")[0] == "adaLN:"
+
+
+def test_a_table_that_is_added_to_the_condition():
+    def formula(f, x, condition):
+        scale, shift = f.split(f.linear(condition, 16) + f.weight(2, 1, 16), 2)
+        return x * (1 + scale) + shift
+
+    found = in_both(formula, TOKENS, "f32[2,1,3]")
+    assert found == ["Linear, 16", "modulation table", "modulation"]
