@@ -172,7 +172,8 @@ def test_a_diffusers_model_in_a_file_needs_no_inputs():
     [
         ({"_class_name": "MyUNet"}, "MyUNet, which is no model of this release"),
         ({"_class_name": "DDIMScheduler"}, "is no model"),
-        ({"_class_name": "WanAnimate2Transformer3DModel", "num_layers": 1}, "shape of kv_cache"),
+        ({"_class_name": "WanAnimate2Transformer3DModel", "num_layers": 1}, "KVCache as kv_cache"),
+        ({"_class_name": "Cosmos3OmniTransformer", "num_hidden_layers": 1}, "shape of .*und_len"),
         ([1], "is no JSON object"),
     ],
 )

@@ -5,7 +5,7 @@ from typing import Any
 from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.libraries.common import by_name, library
 from modelviz.capture.libraries.diffusion_inputs import inputs_for
-from modelviz.capture.libraries.fitting import parameters_of
+from modelviz.capture.libraries.fitting import parameters_of, refuse_missing
 from modelviz.capture.libraries.hub import Config
 from modelviz.capture.request import Request
 from modelviz.errors import ModelvizError
@@ -28,14 +28,8 @@ def request_for(config: Config, args: Args, kwargs: Kwargs) -> Request:
         return cls.from_config(values).eval()
 
     model = build(factory)
-    takes = parameters_of(model)
-    given = by_name(title, list(takes), args, kwargs)
-    inputs = inputs_for(model, given)
-    if missing := [name for name, is_needed in takes.items() if is_needed and name not in inputs]:
-        raise ModelvizError(
-            f"The config of {title} does not tell the shape of {' or '.join(missing)}. "
-            f"Give it, for example: --input '{missing[0]}=f32[1,16,8]'"
-        )
+    inputs = inputs_for(model, by_name(title, list(parameters_of(model)), args, kwargs))
+    refuse_missing(title, model, inputs)
     is_quantized = config.values.get("quantization_config")
     remark = f"{config.remark} {'It is drawn as it was before quantization.' * bool(is_quantized)}"
     return Request(model, (), inputs, title, factory, remark.strip())

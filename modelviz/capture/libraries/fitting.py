@@ -15,6 +15,7 @@ from modelviz.capture.libraries.documented import documented
 from modelviz.capture.libraries.search import ABSENT, Layouts, Search, WiderSearch
 from modelviz.capture.libraries.trials import Trials
 from modelviz.capture.request import Sizes
+from modelviz.errors import ModelvizError
 from modelviz.ir.specs import Spec
 
 Takes = dict[str, bool]
@@ -24,6 +25,26 @@ Takes = dict[str, bool]
 def parameters_of(model: Any) -> Takes:
     parameters = inspect.signature(model.forward).parameters.values()
     return {p.name: p.default is p.empty for p in parameters if "VAR" not in p.kind.name}
+
+
+def refuse_missing(title: str, model: Any, inputs: Kwargs) -> None:
+    """Raises if an input that must be given is not among these."""
+    parameters = inspect.signature(model.forward).parameters
+    missing = [
+        name for name, needed in parameters_of(model).items() if needed and name not in inputs
+    ]
+    for name in missing:
+        kind = parameters[name].annotation
+        if getattr(kind, "__module__", "").startswith(("transformers.", "diffusers.")):
+            raise ModelvizError(
+                f"{title} takes a {kind.__name__} as {name}, which --input cannot give. "
+                f"Make one in Python, and call modelviz.trace(model, {name}=...)."
+            )
+    if missing:
+        raise ModelvizError(
+            f"The config of {title} does not tell the shape of {' or '.join(missing)}. "
+            f"Give it, for example: --input '{missing[0]}=f32[1,16,8]'"
+        )
 
 
 def floats(*shape: Any) -> Spec | None:
