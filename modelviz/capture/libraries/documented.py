@@ -39,6 +39,16 @@ def documented(model: Any, name: str, before: Kwargs) -> Spec | None:
     return Spec([_size(axis, known, getattr(model, "config", None)) for axis in axes], dtype)
 
 
+def following(model: Any, usual: Kwargs, given: Kwargs) -> Kwargs:
+    """The usual inputs. Those that came from the docstring take the sizes of the given ones."""
+    return {
+        name: documented(model, name, given)
+        if type(value) is Spec and value == documented(model, name, {})
+        else value
+        for name, value in usual.items()
+    }
+
+
 def _entry(model: Any, name: str) -> tuple[str, list[str]]:
     """An input's name and type, and the axes of the first shape in its paragraph."""
     paragraph = re.search(rf"^( *){name} \(.*(\n\1 .*)*", model.forward.__doc__ or "", re.M)

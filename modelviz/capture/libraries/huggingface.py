@@ -8,6 +8,7 @@ from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.error_texts import gist
 from modelviz.capture.libraries import huggingface_inputs as guessing
 from modelviz.capture.libraries.common import by_name, configs, library
+from modelviz.capture.libraries.documented import following
 from modelviz.capture.libraries.fitting import parameters_of, refuse_missing
 from modelviz.capture.libraries.hub import Config, Place
 from modelviz.capture.minimums import is_before
@@ -96,7 +97,8 @@ def request_from(
     usual = guessing.usual_inputs(model)
     switches = [name for name in kwargs if name.startswith(("output_", "return_", "use_"))]
     order = list(dict.fromkeys([*(n for n in usual if n != "use_cache"), *names, *switches]))
-    inputs = guessing.amended(usual, by_name(title, order, args, kwargs))
+    given = by_name(title, order, args, kwargs)
+    inputs = guessing.amended(following(model, usual, given), given)
     refuse_missing(title, model, inputs)
     if not any(isinstance(value, Spec) for value in inputs.values()):
         raise ModelvizError(

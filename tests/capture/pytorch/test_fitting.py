@@ -6,6 +6,7 @@ import pytest
 from torch_models import net, nn, node, torch
 
 from modelviz.capture.libraries import diffusion_inputs
+from modelviz.capture.libraries.documented import following
 from modelviz.capture.libraries.fitting import fitted, floats, integers, unpadded
 from modelviz.capture.libraries.search import ABSENT
 from modelviz.capture.libraries.widths import OPEN
@@ -84,7 +85,10 @@ def test_a_docstring_gives_shapes_from_the_config_and_from_earlier_inputs():
     model.config = SimpleNamespace(arms=["left", "right"])
     inputs = fit(model, states=[floats(1, 9, 17)], actions=[], rewards=[])
     assert inputs == {"states": "f32[1,9,17]", "actions": "i64[1,9,5]"}
-    assert fit(model, states=[], actions=[])["states"] == "f32[1,64,17]"
+    usual = fit(model, states=[], actions=[])
+    assert usual == {"states": "f32[1,64,17]", "actions": "i64[1,64,5]"}
+    assert following(model, usual, {"states": floats(1, 20, 17)})["actions"] == "i64[1,20,5]"
+    assert following(model, inputs, {"states": floats(1, 20, 17)}) == inputs
 
 
 def wanting(condition, message):
