@@ -23,6 +23,9 @@ _STOPS = frozenset({"stop_gradient", "detach", "item", "tolist", "numpy"})
 _WRITTEN = (NodeKind.OUTPUT, NodeKind.STATE)
 _PICKS = frozenset({"argmax", "argmin", "argsort", "max", "min", "sort", "topk", "top_k"})
 """Their indices carry no gradient. A cast or a comparison may, under a rule of the model's own."""
+_STOPS_AND_PICKS = _STOPS | _PICKS
+_SOFTMAXES = ("softmax", "log_softmax")
+"""These stop the gradient of the maximum alone, and so freeze nothing."""
 
 
 @paused_collector()
@@ -58,6 +61,9 @@ def _without_gradient(
     phases: Phases,
     rules: dict[str, list[str]],
 ) -> set[str]:
+    suspects = (op for op in nodes.values() if op.title in _STOPS_AND_PICKS or NO_GRAD in op.facts)
+    if all(op.call in _SOFTMAXES and NO_GRAD not in op.facts for op in suspects):
+        return set()
     passing = [edge for edge in edges if not _stops(nodes[edge.source], edge.port)]
     if len(passing) == len(edges):
         return set()

@@ -10,7 +10,6 @@ from modelviz.passes.records import Block, Item
 from modelviz.passes.vocabulary import is_end, is_transform
 from modelviz.view.options import TIME
 from modelviz.view.overlay import Overlay
-from modelviz.view.reading_texts import seconds_text
 
 
 def with_heat(overlay: Overlay, root: Block, measure: str) -> Overlay:
@@ -59,6 +58,8 @@ def _with_time(overlay: Overlay, root: Block) -> Overlay:
             amounts[name], waiting = waiting, 0
     total = sum(amounts.values())
     shares = {name: amount / total for name, amount in amounts.items() if amount}
+    from modelviz.view.reading_texts import seconds_text
+
     note = f"share of {seconds_text(total)}, measured {overlay.readings.timing}"
     return replace(overlay, shares=shares, notes=(*overlay.notes, note))
 

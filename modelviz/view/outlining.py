@@ -6,7 +6,6 @@ from functools import partial
 from msgspec.structs import replace
 
 from modelviz.gc_pause import paused_collector
-from modelviz.passes.focus import focus
 from modelviz.passes.group_ends import group_ends
 from modelviz.passes.records import Block, Group
 from modelviz.view import paths
@@ -32,6 +31,8 @@ def outline_of(
     else:
         root = model.outlined if names_modules or _names_cut_call(model, options) else model.retold
     if options.focus is not None:
+        from modelviz.passes.focus import focus
+
         ids = {block.id for block in root.walk()}
         needed = (block for block in (named, *named.subgraphs) if block.kind != Group.RANGE)
         if not ids.issuperset(block.id for block in needed):

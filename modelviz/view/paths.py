@@ -6,6 +6,7 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase, translate
 from functools import lru_cache
 from itertools import compress, count
+from operator import methodcaller
 
 from modelviz.errors import ModelvizError, suggestion
 from modelviz.ir.traverse import parent_map
@@ -86,6 +87,9 @@ def path_ends_with(path: str, pattern: str) -> bool:
 
 
 def _glob(pattern: str) -> Callable[[str], object]:
+    """A plain name, or a plain ending, spares compiling a regular expression."""
+    if {*"*?["}.isdisjoint(end := pattern.removeprefix("*")):
+        return pattern.__eq__ if end == pattern else methodcaller("endswith", end)
     return re.compile(translate(pattern)).match
 
 

@@ -290,7 +290,7 @@ class _Formulas:
         formula = self._found.get(edge.source)
         if formula and source and source == step and not edge.loop:
             self._read_within.add(edge.source)
-            return _at_port(formula, edge.port)
+            return _at_port(formula, edge.port) if edge.port else formula
         node = self._nodes[edge.source]
         if source:
             self._results[source][edge.source, edge.port] = None

@@ -23,6 +23,8 @@ _FUSED |= {"group_norm": "GroupNorm", "instance_norm": "InstanceNorm"}
 _FUSED |= {"local_response_norm": "LocalResponseNorm", "normalize": L2}
 _LENGTHS = names("norm linalg_norm linalg_vector_norm")
 _SPREADS = names("var std var_mean std_mean")
+_MOMENTS = SUMS | _SPREADS
+_REDUCTIONS = _MOMENTS | _LENGTHS
 _ARITHMETIC = names("add sub mul div pow integer_pow square sqrt rsqrt reciprocal abs max maximum")
 _ALLOWED = _ARITHMETIC | _LENGTHS | _SPREADS | SUMS | LAYOUT | names("clamp clamp_min clip psum")
 
@@ -38,7 +40,7 @@ def find_norm(net: Net, unit: Unit) -> None:
     if not unit.op or not any(map(_is_root, unit.ops)):
         return None
     chain = [unit, *following(unit, _is_arithmetic)]
-    is_running = not any(v.unit.has(SUMS | _SPREADS) or v.unit.is_live for v in unit.operands)
+    is_running = not any(v.unit.has(_MOMENTS) or v.unit.is_live for v in unit.operands)
     is_running |= any(v.unit.step.kind == NodeKind.STATE for v in unit.operands)
     last = next((u for u in chain if len({v.unit for v in u.data}) > (not is_running)), None)
     if not last:
@@ -91,7 +93,7 @@ def _centring(unit: Unit) -> list[Unit]:
 def _kind(net: Net, units: list[Unit], chain: list[Unit]) -> str:
     """Which norm the steps compute, from what they sum and over which axes; or "" for none."""
     ops = [op for unit in units for op in unit.ops]
-    sums = [op for op in ops if op.title in SUMS | _SPREADS | _LENGTHS]
+    sums = [op for op in ops if op.title in _REDUCTIONS]
     is_inverse = any(
         op.title in ("rsqrt", "div", "reciprocal") or _is_negative_power(op)
         for unit in chain

@@ -36,7 +36,7 @@ def group(net: Net, units: Iterable[Unit], idiom: Idiom, merge: bool = False) ->
     home = tree.common(steps)
     is_whole = tree.is_all(steps, home) and not home.idiom
     items: list[Item] = [home] if is_whole else tree.neighbours(steps, home)
-    held = sorted(tree.steps(items), key=lambda step: step.order)
+    held = [*tree.steps(items)]
     is_barred = any(s.error or s.kind in END_KINDS for s in held)
     is_loop = any(isinstance(i, Block) and i.kind == GraphKind.TRANSFORM for i in items)
     if not items or is_barred or is_loop or not _is_convex(net, {step.id for step in held}):

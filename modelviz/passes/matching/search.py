@@ -72,7 +72,7 @@ def with_weights(units: list[Unit]) -> list[Unit]:
     # A layer that is live although it reads no data reads learned tokens, which are not its own.
     starts = (v.unit for unit in units if unit.data or not unit.is_live for v in unit.operands)
     feeders = upstream(starts, _is_preparation)
-    return units + private(feeders, units)
+    return units + (private(feeders, units) if feeders else [])
 
 
 def _is_preparation(unit: Unit) -> bool:

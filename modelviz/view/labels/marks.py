@@ -2,7 +2,6 @@
 
 from modelviz.passes.records import Role, block_of
 from modelviz.passes.regroup import depth_first
-from modelviz.view.labels.readings import add_readings
 from modelviz.view.overlay import Mark, Tone
 from modelviz.view.records import Box, Form, Frame
 from modelviz.view.slots import Slot
@@ -19,7 +18,10 @@ def add_marks(item: Box | Frame, slot: Slot) -> None:
         item.lines += mark.notes
     elif slot.members[0].id in slot.outline.gradients:
         _make_gradient(item)
-    add_readings(item, slot)
+    if slot.outline.overlay.readings:
+        from modelviz.view.labels.readings import add_readings
+
+        add_readings(item, slot)
 
 
 def _mark_of(slot: Slot, is_closed: bool) -> Mark | None:
