@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from enum import StrEnum
 from itertools import chain
 from operator import attrgetter
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from modelviz.ir.like_dataclass import LikeDataclass
 from modelviz.ir.specs import NO_SPEC, Spec
 
+Count = Annotated[int, Meta(ge=0)]
+"""A file with a negative one is refused."""
 _ORDER = attrgetter("order")
 
 
@@ -119,10 +121,10 @@ class Edge(Struct, LikeDataclass, frozen=True):
 
     source: str
     target: str
-    port: int = 0
+    port: Count = 0
     loop: str = ""
     """The id of the subgraph into whose next round the value goes, if it does."""
-    operand: int = 0
+    operand: Count = 0
     """Sorts the edges into one node as its operands are. Passes keep them in that order instead."""
 
 

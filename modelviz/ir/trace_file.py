@@ -4,12 +4,12 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, NotRequired, Required, TypedDict
+from typing import Any, NotRequired, Required, TypedDict
 
 import msgspec
 
 from modelviz.errors import ModelvizError
-from modelviz.ir.graph import Collective, Edge, Graph, GraphKind, Node, NodeKind, Sharding
+from modelviz.ir.graph import Collective, Count, Edge, Graph, GraphKind, Node, NodeKind, Sharding
 from modelviz.ir.readings import Readings
 from modelviz.ir.specs import Spec
 from modelviz.validation import Fault
@@ -23,19 +23,9 @@ _MAX_DIGITS = 29
 
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
-_Count = Annotated[int, msgspec.Meta(ge=0)]
-
-
-class _EdgeFields(TypedDict, total=False):
-    source: Required[str]
-    target: Required[str]
-    port: _Count
-    loop: str
-    operand: _Count
-
 
 class _ShardingFields(TypedDict, total=False):
-    mesh: dict[str, _Count]
+    mesh: dict[str, Count]
     placement: str
     shard: str
 
@@ -46,14 +36,14 @@ class _NodeFields(TypedDict, total=False):
     kind: Required[NodeKind]
     outputs: Required[list[str]]
     named_outputs: list[str]
-    order: _Count
+    order: Count
     source: str
     settings: dict[str, str]
     call: str
     call_id: str
     part: str
-    weights: dict[str, _Count]
-    flops: _Count | None
+    weights: dict[str, Count]
+    flops: Count | None
     error: str
     facts: dict[str, str]
     sharding: _ShardingFields
@@ -66,11 +56,11 @@ class _GraphFields(TypedDict, total=False):
     kind: Required[GraphKind]
     path: Required[str]
     type: Required[str]
-    params: Required[_Count]
+    params: Required[Count]
     nodes: Required[list[_NodeFields]]
-    edges: Required[list[_EdgeFields]]
+    edges: Required[list[Edge]]
     subgraphs: Required[list["_GraphFields"]]
-    order: _Count
+    order: Count
     source: str
     settings: dict[str, str]
     method: str
@@ -78,11 +68,11 @@ class _GraphFields(TypedDict, total=False):
     named_inputs: list[str]
     outputs: list[str]
     named_outputs: list[str]
-    repeat: _Count
+    repeat: Count
     remark: str
     made_with: str
     unused_state: dict[str, str]
-    dimensions: dict[str, _Count]
+    dimensions: dict[str, Count]
     gradient_rules: dict[str, list[str]]
 
 
@@ -104,7 +94,7 @@ def _defaults(blank: Any, saved: Any) -> dict[str, Any]:
 _DEFAULTS = {
     Graph: _defaults(Graph(""), _GraphFields),
     Node: _defaults(Node("", ""), _NodeFields),
-    Edge: _defaults(Edge("", ""), _EdgeFields),
+    Edge: {field.name: field.default for field in msgspec.structs.fields(Edge)},
     Sharding: _defaults(Sharding(), _ShardingFields),
 }
 
@@ -216,7 +206,6 @@ def _graph(saved: Any, depth: int) -> Graph:
     if depth > MAX_NESTING:
         raise RecursionError
     saved["nodes"] = [*map(_node, saved["nodes"])]
-    saved["edges"] = [Edge(**edge) for edge in saved["edges"]]
     for position, subgraph in enumerate(saved["subgraphs"]):
         saved["subgraphs"][position] = _graph(subgraph, depth + 1)
     saved["unused_state"] = {k: Spec.parse(v) for k, v in saved.get("unused_state", {}).items()}

@@ -185,7 +185,8 @@ class _Formulas:
         if writes := self._writes.get(step.id):
             texts += sorted(self._found[name].text for name in writes)
         reads = self._reads[step.id]
-        texts += repeated_operands([read.origin for read in reads if read.origin])
+        if len(reads) > 2:
+            texts += repeated_operands([read.origin for read in reads if read.origin])
         own = [self._nodes[name].facts.get("part", "") for name in step.covers]
         parts = dict.fromkeys([step.part, *own, *map(_PART, reads)])
         return _step_digest((*texts,), results_of(step)), "".join(parts)
@@ -209,7 +210,8 @@ class _Formulas:
                 return _Formula(value, True, dtype=spec.dtype)
             text = "weight" if node.kind == NodeKind.PARAM else ""
             return _Formula(text, False, (node.id, 0), spec.dtype)
-        facts = _of_values(node.facts) if self._has_facts else node.settings | node.facts
+        facts = node.facts and _of_values(node.facts)
+        facts = facts if self._has_facts else node.settings | node.facts
         if not edges and (fill := _fill(node, facts)):
             return _Formula(fill, True, dtype=spec.dtype)
         given = [self._nodes[edge.source].output(edge.port) for edge in edges]
@@ -227,12 +229,11 @@ class _Formulas:
                 del operands[bool(side)], given[bool(side)]
         if len(given) == 1 and self._keeps_values(node, facts, given[0], operands[0]):
             return _cast(operands[0], spec.dtype)
-        return self._of_op(node, dict(facts), operands, given)
+        return self._of_op(node, spec, dict(facts), operands, given)
 
     def _of_op(
-        self, op: Node, facts: Facts, operands: list[_Formula], given: list[Spec]
+        self, op: Node, spec: Spec, facts: Facts, operands: list[_Formula], given: list[Spec]
     ) -> _Formula:
-        spec = op.output()
         is_fixed = all(map(_IS_CONSTANT, operands)) and op.kind == NodeKind.OP
         texts = [*map(_operand_text, operands, given, repeat(spec))]
         part = op.part + facts.pop("part", "")
@@ -331,8 +332,8 @@ class _Formulas:
 
     def _keeps_values(self, op: Node, facts: Facts, given: Spec, operand: _Formula) -> bool:
         """Whether its result follows from its operand and from its own shape and dtype."""
-        shape, before = op.output().shape, _shape(given)
         if op.title in _BROADCASTS and op.output().size != given.size:
+            shape, before = op.output().shape, _shape(given)
             is_leading = not facts and shape[len(shape) - len(before) :] == before
             return is_leading or (operand.is_constant and _is_number(operand.text))
         if op.title in _KEEPS_VALUES or op.kind == NodeKind.STATE:

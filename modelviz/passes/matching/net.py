@@ -117,7 +117,8 @@ class Net:
 
     def _edges_into(self, name: str) -> list[Edge]:
         """A loop's carry has two edges, for its first value and for the later ones. One will do."""
-        edges = self.into[name]
+        if len(edges := self.into[name]) < 2:
+            return edges
         return [
             edge
             for last, edge in zip([None, *edges], edges, strict=False)

@@ -40,6 +40,7 @@ def find_plumbing(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
     needed = reach(ends + work, before)
     bookkeeping = reach(stores, before) - needed
     last_into = {edge.target: edge for edge in edges}
+    outputs = {*of_kind(NodeKind.OUTPUT)}
     has_inputs = bool(of_kind(NodeKind.INPUT))
 
     # Random numbers that nothing uses, such as the first values of a weight that is then replaced.
@@ -60,8 +61,9 @@ def find_plumbing(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
         ):
             return True
         if node.title in PLUMBING and node.kind == NodeKind.OP:
-            is_result = any(nodes[target].kind == NodeKind.OUTPUT for target in after[node.id])
-            is_data = not before[node.id] and (is_result or not (has_inputs or _is_scalar(node)))
+            is_start = not before[node.id]
+            is_result = is_start and not outputs.isdisjoint(after[node.id])
+            is_data = is_result or (is_start and not (has_inputs or _is_scalar(node)))
             return not (is_data or node.id in zeros)  # Elsewhere zeros and ones say nothing.
         if node.settings and _never_drops(node):
             return True
