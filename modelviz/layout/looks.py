@@ -68,11 +68,13 @@ class Look:
         is_telling = min(box.share, 1) > _TELLING.get(detail, 0) and not box.calls
         is_bare = not any(box.lines) and not box.calls
         lines += [Line(box.contents)] * (detail == Detail.FULL or is_telling or is_bare)
-        lines += [Line(shape_of(box, detail))] * holds_shape
-        text = Paragraph.of([] if self.is_round else lines, most)
-        self.text = Charted.below(text, left_inside(box.charts, is_apart), most)
+        shape = shape_of(box, detail) * holds_shape
+        lines += [Line("→ " * (box.form not in (Form.END, Form.PORT)) + shape)] * bool(shape)
         self.has_badge = len(box.calls) == 1 and box.calling != Calling.HELD
         self._calls = [] if self.has_badge else _rows_of(box.call_phrases(), most * _CALLS_SLACK)
+        most = max([most, *map(_width, self._calls)])
+        text = Paragraph.of([] if self.is_round else lines, most)
+        self.text = Charted.below(text, left_inside(box.charts, is_apart), most)
         self._text_height = self.text.height + _CALLS_HEIGHT * len(self._calls)
         padding = {Form.END: (16, 4.4), Form.STUB: (7, 2.6), Form.PORT: (2, 0)}.get(box.form)
         across, down = padding or ((6, 2.6) if detail == Detail.TIGHT else (11, 4.4))

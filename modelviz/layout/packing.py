@@ -17,6 +17,8 @@ _NEAR = GAP - 0.1
 _KEPT = 6
 _OUT_OF_ORDER = 0.12
 """The cost of a page on which a reader would meet some panel before one that was set earlier."""
+_END = 0.25
+"""The share of a panel's height that counts as its end."""
 _PAGE = 468 * 648
 """The area, in square points, that is as bad as a strain of 1."""
 
@@ -97,8 +99,13 @@ def _with(page: Packing, tile: Tile, width: float, height: float) -> Iterator[Pa
 
 
 def is_read_before(first: Rect, second: Rect) -> bool:
-    """Whether it lies above the second, or else beside it at the left."""
-    return first.bottom <= second.top or (first.top < second.bottom and first.left < second.left)
+    """Whether it lies above the second. Of two side by side, the left one comes first, unless it
+    starts only near the end of the other."""
+    if first.bottom <= second.top or second.bottom <= first.top:
+        return first.top < second.top
+    if first.left < second.left:
+        return first.top < second.bottom - _END * second.height
+    return second.top >= first.bottom - _END * first.height
 
 
 def _are_near(first: Rect, second: Rect) -> bool:

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Set
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from msgspec import Struct
 
@@ -91,6 +91,12 @@ class Outline:
         covering = {name: n for n, step in steps if n not in self.hidden for name in step.covers}
         trail = cause.trail[: 1 if self.wishes.focus else None] if cause else ()
         return next((covering[name] for name in trail if name in covering), None)
+
+    @cached_property
+    def stacked(self) -> set[str]:
+        """The classes of which two calls in a row occur somewhere."""
+        pairs = (pair for block in self.root.walk() for pair in pairwise(block.subgraphs))
+        return {a.type for a, b in pairs if a.type == b.type} - {"", "Sequential"}
 
     def with_outer(self, names: Set[str]) -> set[str]:
         return {*names, *(block.id for name in names for block in ancestors(name, self._parents))}

@@ -153,9 +153,7 @@ class Slot(Struct, eq=False, dict=True):
             return []
         found = [self._child(stretch) for stretch in self._stretches()]
         fuller = {c.first.type for c in found if isinstance(c.first, Block) and c.children[1:]}
-        firsts = (child.members[0] for child in found if child.count > 1)
-        stacked = {first.type for first in firsts if isinstance(first, Block)} - {"", "Sequential"}
-        children = [child._unwrapped(fuller, stacked) for child in found]
+        children = [child._unwrapped(fuller) for child in found]
         for child in children:
             child.parent = self
         return children
@@ -183,10 +181,10 @@ class Slot(Struct, eq=False, dict=True):
         level = self.level + (counts and first.id not in self.outline.wishes.focus)
         return Slot(self.outline, uses, len(places) // period, stretch.is_parallel, level, places)
 
-    def _unwrapped(self, fuller: Set[str], stacked: Set[str]) -> "Slot":
+    def _unwrapped(self, fuller: Set[str]) -> "Slot":
         """What a module holds, in its place, if that is one thing. But like things are drawn
-        alike: a stack keeps a module of a class whose neighbours are `fuller`, and a lone block
-        keeps a class whose neighbours are `stacked`."""
+        alike: a stack keeps a module of a class whose neighbours are `fuller`, and a block
+        keeps a class that is stacked elsewhere."""
         wishes, first = self.outline.wishes, self.first
         if wishes.is_literal or not isinstance(first, Block) or first.idiom:
             return self
@@ -201,7 +199,9 @@ class Slot(Struct, eq=False, dict=True):
             return self
         if only.count > 1 and first.type in fuller:
             return self
-        if self.count == 1 == only.count and only.children and first.type in stacked:
+        is_block = only.children and first.type in self.outline.stacked
+        is_holder = isinstance(only.first, Block) and only.first.type in self.outline.stacked
+        if only.count == 1 and is_block and not is_holder:
             return self
         if self.copies > 1 and (only.count > 1 or only.first.kind == GraphKind.TRANSFORM):
             return self

@@ -5,6 +5,7 @@ from families import IMAGE, Bottleneck, F, conv, draw, nn, torch
 from torch_models import net
 from truth import untruths
 
+import modelviz
 from modelviz.view.labels.facts import resampling_text
 from modelviz.view.labels.names import class_of
 from modelviz.view.records import Link
@@ -160,3 +161,32 @@ def test_an_input_that_nothing_reads_says_so():
     model = net(lambda self, x, spare: self.layer(x), layer=nn.Linear(4, 4))
     lines = {box.title: box.lines for box in draw(model, "f32[1,4]", "f32[2]")._view.boxes()}
     assert (lines["x"], lines["spare"]) == ((), ("not read",))
+
+
+def test_a_loop_says_what_goes_round_and_what_only_starts_it():
+    jax = pytest.importorskip("jax")
+
+    def model(weight, start, steps):
+        def step(state, x):
+            return jax.nn.relu(jax.numpy.sin(state) @ weight + x), None
+
+        return jax.lax.scan(step, jax.numpy.tanh(start), steps)[0]
+
+    specs = map(modelviz.spec, ("f32[4,4]", "f32[4]", "f32[7,4]"))
+    overview = modelviz.trace(model, *specs)._view.panels[0].content
+    assert "dashed: next step" in list(overview.frames())[1].lines
+    assert [box.title.lower() for box in overview.boxes() if "first state" in box.shape] == ["tanh"]
+
+
+def test_one_line_into_a_concat_says_what_it_joins():
+    class Pair(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = nn.Linear(8, 8), nn.Linear(8, 8)
+
+        def forward(self, x, y):
+            return self.first(x), self.second(y)
+
+    model = net(lambda self, x, y: torch.cat(self.pair(x, y)[::-1], 1), pair=Pair())
+    diagram = draw(model, "f32[1,6,8]", "f32[1,2,8]", collapse=["pair"])
+    assert "concat 2 + 6" in [box.title for box in diagram._view.boxes()]

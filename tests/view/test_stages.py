@@ -77,3 +77,20 @@ def test_a_container_refers_to_the_transformer_block_within_its_projections():
     assert "Layer" in [panel.content.title for panel in diagram._view.panels]
     assert "Spatial" not in [panel.content.title for panel in diagram._view.panels]
     assert not list(untruths(diagram))
+
+
+def test_a_lone_block_in_a_list_is_drawn_as_its_like_are():
+    class Wrapped(nn.Module):
+        def __init__(self, given, width):
+            super().__init__()
+            self.layers = nn.Sequential(conv(given, 32, 1), conv(32, 32), conv(32, width, 1))
+
+        def forward(self, x):
+            return self.layers(x)
+
+    def stage(given, width, count):
+        return nn.Sequential(*(Wrapped(width if n else given, width) for n in range(count)))
+
+    model = nn.Sequential(stage(3, 8, 2), stage(8, 16, 3), stage(16, 20, 2), stage(20, 24, 1))
+    titles = [box.title for box in draw(model, "f32[1,3,8,8]")._view.panels[0].content.boxes()]
+    assert not any("Conv" in title for title in titles) and len(titles) == 6

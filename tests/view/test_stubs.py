@@ -39,6 +39,6 @@ def test_a_constant_that_is_one_of_several_outputs():
     forms |= dict.fromkeys(["early", "masked", "last"], Form.END)
     boxes = [Box(name, name, form=form, uses=[name]) for name, form in forms.items()]
     links = [Link(*pair.split()) for pair in ("mask a", "a b", "a early", "mask masked", "b last")]
-    add_stubs(panel := Panel("", Frame("all", "", items=boxes), links), lambda _: "")
+    add_stubs(panel := Panel("", Frame("all", "", items=boxes), links), [], lambda _: "")
     ends = {name for link in panel.links for name in link[:2]}
     assert ends == {box.id for box in panel.content.boxes()}

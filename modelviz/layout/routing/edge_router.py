@@ -103,11 +103,12 @@ class Router:
 
     def _forks(self, link: Link, sides: Sides, stops: Stops) -> Iterator[End]:
         """A line that carries other tensors would rather leave the box by itself. So would one
-        in another colour, which would cover the first."""
+        in another colour, which would cover the first, and one part of a split."""
         costs = defaultdict(list)
         for other in self._leaving[link.source]:
             cost = _FORK_ANOTHER_VALUE * (not _overlap(link, other))
-            costs[cost if link.tone == other.tone else _ANOTHER_STYLE].append(self.lines[other])
+            is_alike = link.tone == other.tone and not link.is_part
+            costs[cost if is_alike else _ANOTHER_STYLE].append(self.lines[other])
         for cost, lines in sorted(costs.items()):
             for end in line_ends.forks(lines, sides, self._lanes, stops):
                 yield end._replace(cost=end.cost + cost)
@@ -145,8 +146,7 @@ class Router:
 
 
 def _overlap(first: Link, second: Link) -> bool:
-    is_common = first.specs == second.specs or not {*first.specs}.isdisjoint(second.specs)
-    return is_common and not first.is_part
+    return first.specs == second.specs or not {*first.specs}.isdisjoint(second.specs)
 
 
 def _corners(points: list[Point]) -> list[Point]:

@@ -5,7 +5,14 @@ from modelviz.passes.idioms.sinusoids import is_sinusoidal
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import COUNTING, JOINS, LAYOUT, LOOKUPS
-from modelviz.passes.matching.search import following, history, upstream, whole_call, with_weights
+from modelviz.passes.matching.search import (
+    following,
+    history,
+    upstream,
+    whole_call,
+    with_weights,
+    word,
+)
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
@@ -22,9 +29,12 @@ def find_embedding(net: Net, unit: Unit) -> None:
         return
     is_pairs = len(unit.spec.shape) == 3 and unit.spec.shape[0] == unit.spec.shape[1] > 1
     idiom = _table(POSITIONS if _counts(net, unit) and not is_pairs else "Embedding", *table)
-    units = [*with_weights([unit]), *following(unit, lambda other: other.is_scaling)[:1]]
+    scaling = following(unit, lambda other: other.is_scaling)[:1]
+    units = [*with_weights([unit]), *scaling]
     checked = whole_call(net, units, lambda other: other.spec.is_discrete)
-    group_first(net, [checked, units, with_weights([unit]), [unit]], idiom)
+    scaled = idiom._replace(facts=(*idiom.facts, word("scaled", True))) if scaling else idiom
+    if not group_first(net, [checked, units], scaled):
+        group_first(net, [with_weights([unit]), [unit]], idiom)
 
 
 def _is_fixed_table(net: Net, lookup: Unit) -> bool:

@@ -9,7 +9,7 @@ from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import SCATTERS
 from modelviz.passes.matching.search import applies_weight, with_weights
 from modelviz.passes.matching.units import Unit
-from modelviz.passes.records import Idiom, Role
+from modelviz.passes.records import Fact, Idiom, Role
 
 _WORDS = {
     "masked_scatter": "insert by mask",
@@ -54,8 +54,18 @@ def find_plain_word(net: Net, unit: Unit) -> None:
         group(net, [unit], Idiom(name, Role.OP))
     elif "zeros" in unit.op:
         group(net, [unit], Idiom("zeros", Role.OP))
+    elif unit.op == "masked_scatter" and (count := _inserted_rows(unit)):
+        rows = Fact("rows", count, "{} rows by mask")
+        group(net, [unit], Idiom("insert", Role.OP, (rows,)))
     elif unit.op in _WORDS and unit.is_live:
         group(net, [unit], Idiom(_WORDS[unit.op], Role.OP))
+
+
+def _inserted_rows(unit: Unit) -> int:
+    """How many rows of its own width are put into an array, as an image's tokens into a text."""
+    given = [value.spec for value in unit.data if not value.spec.is_discrete][1:]
+    is_rows = given and given[0].shape[1:] and given[0].shape[-1:] == unit.spec.shape[-1:]
+    return math.prod(given[0].shape[:-1]) if is_rows else 0
 
 
 def _by_root(unit: Unit) -> str:

@@ -24,7 +24,7 @@ from modelviz.view.labels.phrases import (
     shape_text,
 )
 from modelviz.view.labels.ports import port_box
-from modelviz.view.labels.shapes import is_news, remarks, result_of, two_streams
+from modelviz.view.labels.shapes import is_news, joined_sizes, remarks, result_of, two_streams
 from modelviz.view.labels.sharding import sharding_note
 from modelviz.view.labels.variation import Variation
 from modelviz.view.overlay import Tone
@@ -49,7 +49,7 @@ def make_panel(
     panel = Panel(letter, _touched(content, top.slot, bool(letter)), maker.links())
     name_operands(panel)
     _explain_loops(panel)
-    add_stubs(panel, maker.inner_source)
+    add_stubs(panel, top.slot.outline.given.edges, maker.inner_source)
     if top.slot.outline.lit:
         _fade_lines(panel)
     for box in () if top.slot.outline.wishes.prints.shapes else panel.content.boxes():
@@ -128,7 +128,7 @@ class _Maker:
             box.lines += (odd_uses_note(slot),)
         is_bundle = len(given) > 1 == self._lines_into[slot.id] and self.sheet.pattern is None
         if box.title == "concat" and is_bundle:
-            box.title += f" {len(given)} tensors"
+            box.title += f" {joined_sizes(given, box.result) or f'{len(given)} tensors'}"
         overlay = self.outline.overlay
         is_plain = overlay.mutes or is_left_out(slot, around)
         if is_plain and box.role not in (Role.DATA, Role.ERROR):
@@ -154,9 +154,17 @@ def _touched(item: ItemT, slot: Slot, may_fade: bool) -> ItemT:
 
 
 def _explain_loops(panel: Panel) -> None:
+    """Says what the dashed lines are, and which box only gives them their first value."""
+    carried = {(k.target, k.specs) for k in panel.links if k.loop and not k.is_implied}
     looped = {link.loop for link in panel.links if not link.is_implied}
     for frame in (frame for frame in panel.content.frames() if frame.id in looped):
         frame.lines += (f"dashed: next {'step' if frame.form == FrameForm.LOOP else 'copy'}",)
+
+        inside = {box.id for box in frame.boxes()}
+        for box in panel.content.boxes() if frame.form == FrameForm.LOOP else ():
+            ends = {(link.target, link.specs) for link in panel.links if link.source == box.id}
+            if ends and ends <= carried and box.id not in inside and box.form != Form.STUB:
+                box.shape = joined(box.shape, "first state")
 
 
 def _fade_lines(panel: Panel) -> None:

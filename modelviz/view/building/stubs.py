@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from modelviz.ir.graph import Edge
 from modelviz.passes.records import Role, Step
 from modelviz.passes.vocabulary import stem
 from modelviz.view.records import Box, Form, Frame, FrameForm, Link, Panel
@@ -14,13 +15,15 @@ _FAR, _MANY = 3, 3
 """Lines to so many readers, each so many boxes down the longest path, would tangle the figure."""
 _MINOR = 8
 """A tensor this many times smaller than another that a box reads only steers that box."""
+_FEW_FIELDS = 2
 
 
-def add_stubs(panel: Panel, inner_source: Callable[[Link], str]) -> None:
+def add_stubs(panel: Panel, edges: list[Edge], inner_source: Callable[[Link], str]) -> None:
     """A constant stands beside each box that reads it, and so does a tensor that steers boxes
     afar. If the model has several outputs from along its way, each stands beside its source.
 
-    `inner_source` gives a closer name for where a link comes from than its box's title, or none.
+    `edges` are those of the model with its layers open. `inner_source` gives a closer name for
+    where a link comes from than its box's title, or none.
     """
     boxes = {box.id: box for box in panel.content.boxes()}
     fed = {link.target for link in panel.links}
@@ -42,7 +45,7 @@ def add_stubs(panel: Panel, inner_source: Callable[[Link], str]) -> None:
             link = link._replace(source=name)
         elif link.target in taps:
             after[link.source].append(stub := _stand_in(boxes[link.target], name))
-            stub.lines = _field(link, boxes[link.target])
+            stub.lines = _fields(boxes[link.source], boxes[link.target], edges)
             link = link._replace(target=name)
         links.append(link)
     gone = taps | constants & {link.source for link in panel.links}
@@ -69,14 +72,14 @@ def _purpose(link: Link, source: Box, reader: Box) -> tuple[str, ...]:
     return ("(mask)",) * (is_mask and not re.search("mask|pos|ind", source.title))
 
 
-def _field(link: Link, output: Box) -> tuple[str, ...]:
-    """Which part of a container of outputs a line leads to, if its shape tells."""
+def _fields(source: Box, output: Box, edges: list[Edge]) -> tuple[str, ...]:
+    """Which parts of a container of outputs a box gives, if they are few."""
     layer = output.uses[0].layer if isinstance(output.uses[0], Step) else None
-    parts = (node for node in (layer.nodes if layer else ()) if node.output() in link.specs)
-    names = {
-        node.title.removeprefix(layer.title if layer else "").strip(".0123456789") for node in parts
-    }
-    return (f".{names.pop()}",) if len(names) == 1 and all(names) else ()
+    titles = {n.id: n.title.removeprefix(layer.title) for n in layer.nodes} if layer else {}
+    covers = set(source.covers)
+    fed = (titles.get(edge.target, "") for edge in edges if edge.source in covers)
+    names = [*dict.fromkeys(name.strip(".0123456789") for name in fed if name)]
+    return tuple(f".{name}" for name in names) if all(names) and not names[_FEW_FIELDS:] else ()
 
 
 def _named(box: Box) -> Box:

@@ -146,13 +146,14 @@ class Policy:
         return is_trunk(slots) and len(slots[0].children) > 2 * _SUBLAYER
 
     def _is_small_section(self, slots: list[Slot]) -> bool:
-        """Whether it is a short part of the model's own, such as its embeddings or its stem."""
+        """Whether it is a short part of the model's own, such as its embeddings, stem or pooler."""
         slot = slots[0]
         is_short = len(slot.children) <= _SUBLAYER and not kinds.is_field_block(slot)
         is_single = not any(slot.is_repeated for slot in slots) and len(slots) < MANY
         roles = {idiom.role for step in slot.steps if (idiom := idiom_of(step))}
         is_flat = not any(child.children for child in slot.children)
-        return is_single and is_short and is_flat and bool(roles & {Role.EMBEDDING, Role.CONV})
+        is_telling = not roles.isdisjoint((Role.EMBEDDING, Role.CONV, Role.POOL))
+        return is_single and is_short and is_flat and is_telling
 
     def is_told_enough(self, slots: list[Slot]) -> bool:
         is_light = _share(slots) < HEAVY and not self._is_wanted(slots)

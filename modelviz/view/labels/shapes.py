@@ -11,6 +11,9 @@ from modelviz.view.labels.learning import reuses_weights
 from modelviz.view.labels.phrases import shape_text
 from modelviz.view.slots import Slot
 
+_FEW_PARTS = 3
+"""The sizes of more would make a concat the widest box of the figure."""
+
 
 def result_of(slot: Slot, leaving: list[Spec]) -> Spec:
     """Of the tensors that leave it, the first that the module returns, as it returns it."""
@@ -45,6 +48,16 @@ def two_streams(slot: Slot, leaving: list[Spec]) -> str:
     is_stack = isinstance(last, Block) and slot.count == len(slot.members) > 1
     is_pair = len(specs) == len(set(leaving)) == 2
     return " and ".join(map(shape_text, specs)) if is_stack and is_pair else ""
+
+
+def joined_sizes(given: list[Spec], result: Spec) -> str:
+    """As in "256 + 4096", if a few arrays make up the result along one axis."""
+    if given[_FEW_PARTS:] or any(len(spec.shape) != len(result.shape) for spec in given):
+        return ""
+    for axis, size in enumerate(result.shape):
+        if sum(spec.shape[axis] for spec in given) == size:
+            return " + ".join(spec.axes[axis] for spec in given)
+    return ""
 
 
 def remarks(slot: Slot, given: list[Spec]) -> tuple[str, ...]:

@@ -174,6 +174,7 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
     has_panel, is_listed = calls.say_all, calls.calling == Calling.HELD
     (title, kind), (usual, *cases) = _block_title(slot, block, has_panel), facts
     idiom = None if slot.outline.wishes.is_literal else idiom_of(slot.members[0])
+    size = size_text(slot) if is_listed else ""  # It takes the place of the count of parameters.
     if is_loop := is_loop_of_one_layer(slot):
         cell = idiom_of(slot.children[0].first)
         assert cell
@@ -187,12 +188,10 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
         what = usual or settings_text(block) or channels_text(slot) * is_undrawn
         is_told = has_panel and (what or is_listed or slot.rounds > 1 or len(kind) > _LONG_CLASS)
         what = joined("" if is_told else kind, what)
-        if is_listed and (size := size_text(slot)):
-            what = ", ".join(filter(None, [what, size]))
-        elif is_listed:
-            what = joined(what, resampling_text(slot))
+        if is_listed:
+            what = joined(", ".join(filter(None, [what, size])), resampling_text(slot))
     is_unstated = not (slot.is_exact or has_panel)
-    notes = [*size_notes(slot), *ties_within(block) * (not has_panel)]
+    notes = [*size_notes(slot, has_count=not size), *ties_within(block) * (not has_panel)]
     lines = _lines(what, cases, [*notes, "not all equal" * is_unstated])
     is_layer = role_of(block.type) and not block.subgraphs and len(block.nodes) == 1
     box = Box(slot.id, title, lines, role_of_block(block, slot.outline), is_named=True)
@@ -271,4 +270,6 @@ def _block_title(slot: Slot, block: Block, has_panel: bool = False) -> tuple[str
         is_long = len(title) > LONGEST_TITLE or (has_panel and len(kind) > _LONG_CLASS)
         return f"{name}: {slot.count} blocks" if is_long else title, ""
     title = f"{title} ×{slot.count}".strip() if slot.count > 1 else title
-    return title, kind if name and stem(kind).lower() != stem(name).lower().replace("_", "") else ""
+    own, general = stem(name).lower().replace("_", ""), stem(kind).lower()
+    is_in_name = own == general or (len(general) > _LONG_CLASS and general in own)
+    return title, kind if name and not is_in_name else ""

@@ -175,3 +175,10 @@ def test_the_gate_of_a_recurrence_is_not_hidden_in_it():
         return state * f.silu(gate)
 
     assert in_both(formula, "f32[12,8]")[-3:] == ["recurrence", "SiLU", "mul"]
+
+
+def test_rows_that_a_mask_puts_into_a_sequence_are_counted():
+    def insert(f, text, ids, image):
+        return text.masked_scatter((ids == 3)[..., None].expand_as(text), image)
+
+    assert in_torch(insert, "f32[1,9,8]", "i64[1,9]", "f32[1,4,8]") == ["insert, 4 rows by mask"]
