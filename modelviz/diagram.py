@@ -145,7 +145,7 @@ class Diagram:
         """Returns the boxes and lines as DOT, to edit and give to Graphviz."""
         from modelviz.render.dot import to_dot
 
-        return to_dot(self._view, self._theme, self._options.sheet.direction)
+        return to_dot(self._view, self._theme, self._options.page_size.direction)
 
     def to_svg(self) -> str:
         """Returns the figure, sized for a screen. Its `viewBox` is its size in points."""

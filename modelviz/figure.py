@@ -64,7 +64,7 @@ def _pages(options: Options) -> tuple[Page, Page]:
     """The page to choose the boxes for, and the one to draw them on."""
     if options.page is None and options.direction == "LR":
         return PAGES["paper"], Page(math.inf, math.inf, direction="LR")
-    return options.sheet, options.sheet
+    return options.page_size, options.page_size
 
 
 @contextmanager

@@ -62,7 +62,7 @@ from modelviz.passes.records import Idiom, Role
 {}
 idioms._IDIOMS += (find_gate,)
 gated = lambda x: hk.Linear(2)(x * jax.nn.sigmoid(hk.Linear(4)(x)))
-blocks = modelviz.trace(gated, modelviz.spec("f32[2,4]"))._model.outlined.walk()
+blocks = modelviz.trace(gated, modelviz.spec("f32[2,4]"))._model.recognised.walk()
 assert "gate" in [block.idiom.name for block in blocks if block.idiom]
 """
 }

@@ -32,7 +32,7 @@ def merged(comparison: Comparison, changes: Sequence[Change], notes: tuple[str, 
     tones = dict(merger.edges())
     edges = {(edge.source, edge.target): tone for edge, tone in tones.items() if tone}
     listed = tuple(map(merger.listed, changes))
-    overlay = Overlay(merger.marks, edges, notes=notes, changes=listed, mutes=True)
+    overlay = Overlay(merger.marks, edges, notes=notes, changes=listed, is_diff=True)
     return Model(merger.traces(), replace(root, edges=list(tones)), overlay)
 
 

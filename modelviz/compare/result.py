@@ -127,7 +127,7 @@ class Diff:
 
 
 def _graph_of(trace: Trace) -> Graph:
-    if isinstance(trace, Diagram) and not trace._model.overlay.mutes:
+    if isinstance(trace, Diagram) and not trace._model.overlay.is_diff:
         return trace.graph
     if isinstance(trace, str | os.PathLike):
         return read_trace(trace)

@@ -27,7 +27,7 @@ class Facts:
     def __init__(self, model: Model) -> None:
         self._model, self._marks = model, model.overlay.marks
         self._removed = {name for name, mark in self._marks.items() if mark.tone == Tone.REMOVED}
-        layers = (block for block in model.retold.walk() if block.idiom and block.idiom.is_layer)
+        layers = (block for block in model.regrouped.walk() if block.idiom and block.idiom.is_layer)
         self._roles = {block.id: block.idiom.role for block in layers if block.idiom}
         """The figure's colours. A class's name can mislead: GPT-2's Conv1D is a linear layer."""
         self.records: list[dict[str, Any]] = []

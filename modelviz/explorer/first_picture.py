@@ -36,7 +36,7 @@ def first_picture(
             record["results"] = [traced.numbers[result] for result in results if result]
         boxes[name] = record
     svg = to_svg(*figure, load_theme("light"), screen_scale(figure.scene), has_tips=False)
-    measures = () if overlay.mutes else (*MEASURES, *[TIME] * bool(overlay.readings))
+    measures = () if overlay.is_diff else (*MEASURES, *[TIME] * bool(overlay.readings))
     return {
         "root": tree.numbers[tree.root.id],
         "svg": svg.replace("\n", ""),

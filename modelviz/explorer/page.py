@@ -57,12 +57,12 @@ class Explorer:
             "remark": model.traced.remark,
             "figure": first_picture(self._figure, drawn, traced, overlay, self._matches),
             "probe": probe_data(findings, items) if findings else None,
-            "isDiff": overlay.mutes,
+            "isDiff": overlay.is_diff,
             "changes": [
                 [change.tone, change.text, [items.plain.numbers[name] for name in change.ids]]
                 for change in overlay.changes
             ],
-            "isSideways": options.sheet.direction == "LR",
+            "isSideways": options.page_size.direction == "LR",
             "colors": load_theme("light").colors,
             "palettes": palettes,
             "start": {"item": start, "ops": options.ops, "by": options.color_by, "scheme": scheme},
@@ -73,7 +73,7 @@ class Explorer:
             title=self._title,
             data=data,
             still=fragments.data_uri(still),
-            is_diff=model.overlay.mutes,
+            is_diff=model.overlay.is_diff,
         )
 
     def __repr__(self) -> str:

@@ -13,7 +13,7 @@ _GAP = 5
 """Between a row of bars and the text beside it."""
 _MOST_BARS = 128
 """Beyond this a bar would be too thin to print, so each stands for the worst of a few."""
-_COLORS = {Health.SPOILED: "faded.error.line", Health.CAUSE: "error.line"}
+_COLORS = {Health.NON_FINITE: "faded.error.line", Health.CAUSE: "error.line"}
 
 
 class BarSize(Struct, frozen=True):

@@ -10,16 +10,16 @@ from modelviz.passes.records import Block, Item, Step
 
 def focus(graph: Block, part: Block) -> Block:
     """`part` holds nodes of `graph`. Each neighbour of it becomes one input or output node."""
-    nodes, home = {node.id: node for node in graph.all_nodes()}, parent_map(graph)
+    nodes, parent = {node.id: node for node in graph.all_nodes()}, parent_map(graph)
     inside = {node.id for node in part.all_nodes()}
     frames = {frame.id for frame in part.walk()}
-    enclosing = {outer.id for first in part.items()[:1] for outer in ancestors(first.id, home)}
+    enclosing = {outer.id for first in part.items()[:1] for outer in ancestors(first.id, parent)}
     ends: dict[str, Step] = {}
     ports: dict[tuple[str, str, int], int] = {}
     edges: dict[Edge, None] = {}
 
     def end(kind: NodeKind, outer: str, carried: Edge) -> tuple[str, int]:
-        apart = [g for g in ancestors(outer, home) if g.id not in enclosing and g is not graph]
+        apart = [g for g in ancestors(outer, parent) if g.id not in enclosing and g is not graph]
         neighbour: Item = apart[-1] if apart else nodes[outer]
         name = f"{kind}-{neighbour.id}"
         order = -1 if kind == NodeKind.INPUT else 1 << 62

@@ -29,7 +29,7 @@ def simplified(graph: Graph) -> Block:
 
 
 @paused_collector()
-def outlined(
+def recognised(
     simple: Block, traced: Graph, keep: Set[str] = frozenset(), cuts_calls: bool = False
 ) -> Block:
     """What `simplified` made of a trace, in the field's words and without its side work.

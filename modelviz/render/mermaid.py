@@ -27,7 +27,7 @@ def to_mermaid(view: View, theme: Theme, options: Options) -> str:
     if len(links) > MOST_EDGES:
         raise _too_large(f"{len(links):,} edges", MOST_EDGES, options)
     names, (overview, *panels) = view.names(), view.panels
-    direction = options.sheet.direction
+    direction = options.page_size.direction
     body = list(_contents(overview.content.items, names))
     if panels:  # Mermaid would set the panels beside the overview's first box only.
         whole = replace(overview.content, title="overview", lines=())

@@ -9,7 +9,7 @@ from modelviz.analysis.distribution import distribution_of
 from modelviz.analysis.fixed_tables import are_fixed_tables
 from modelviz.analysis.frozen import frozen_in
 from modelviz.ir.graph import Graph
-from modelviz.passes.pipeline import outlined, simplified
+from modelviz.passes.pipeline import recognised, simplified
 from modelviz.passes.records import Block
 from modelviz.passes.simplifying.merge_expressions import unsimplified
 from modelviz.view.overlay import Overlay
@@ -29,7 +29,7 @@ class Model:
     @cached_property
     def overlay(self) -> Overlay:
         """The given one, with what the trace itself tells. A diff shows only its changes."""
-        if self._given_overlay.mutes:
+        if self._given_overlay.is_diff:
             return self._given_overlay
         frozen, distribution = frozen_in(self.traced), distribution_of(self.traced)
         frozen = frozenset() if are_fixed_tables(self.traced, frozen) else frozen
@@ -57,14 +57,14 @@ class Model:
         return Modules(self.simple)
 
     @cached_property
-    def outlined(self) -> Block:
+    def recognised(self) -> Block:
         """In the field's words, and without side work."""
         marked = {*self.overlay.marks, *(end for edge in self.overlay.edges for end in edge)}
-        return outlined(self.simple, self.traced, keep=marked)
+        return recognised(self.simple, self.traced, keep=marked)
 
     @cached_property
-    def retold(self) -> Block:
+    def regrouped(self) -> Block:
         """The same, but a module that cuts an attention or an MLP in two gives way to it."""
         if self.overlay.marks or self.overlay.edges:
-            return self.outlined
-        return outlined(self.simple, self.traced, cuts_calls=True)
+            return self.recognised
+        return recognised(self.simple, self.traced, cuts_calls=True)

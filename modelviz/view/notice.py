@@ -46,7 +46,7 @@ def unseen_notice(view: View) -> str:
 
 def overflow_notice(width: float, height: float, options: Options) -> str:
     """For a figure of this size, in points, that is larger than the page that the user named."""
-    page, flags = options.sheet, " or ".join(options.causes_of_size())
+    page, flags = options.page_size, " or ".join(options.causes_of_size())
     return (
         f"The figure is {width:.0f}×{height:.0f} pt, and the page only "
         f"{page.width:.0f}×{page.height:.0f}. "

@@ -90,10 +90,10 @@ class Options(Struct, frozen=True):
                 raise ModelvizError(
                     f"There is no {name} {value!r}. {suggestion(str(value), choices)}"
                 )
-        _ = self.sheet
+        _ = self.page_size
 
     @property
-    def sheet(self) -> Page:
+    def page_size(self) -> Page:
         """The page, with the direction in which it is filled."""
         page = read_page("paper" if self.page is None else self.page)
         return page._replace(direction=self.direction or page.direction)

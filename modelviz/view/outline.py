@@ -84,7 +84,7 @@ class Outline:
         return len(self.steps) < _SMALL_MODEL
 
     @cached_property
-    def culprit(self) -> int | None:
+    def cause_step(self) -> int | None:
         """The number of the step that holds the cause of a NaN, or else first reads it."""
         cause = self.overlay.readings and self.overlay.readings.cause
         steps = enumerate(self.steps if cause else ())

@@ -28,8 +28,10 @@ def outline_of(
     names_modules = wishes.is_literal or options.expand or options.collapse or options.focus
     if options.ops:
         root = model.raw
+    elif names_modules or _names_cut_call(model, options):
+        root = model.recognised
     else:
-        root = model.outlined if names_modules or _names_cut_call(model, options) else model.retold
+        root = model.regrouped
     if options.focus is not None:
         from modelviz.passes.focus import focus
 
@@ -56,8 +58,8 @@ def _names_cut_call(model: Model, options: Options) -> bool:
     """Whether an edit names a module that gives way to an attention or an MLP otherwise."""
     patterns = (pattern for entry in options.edits for pattern in entry.patterns)
     named = {module.id for pattern in patterns for module in model.modules.find(pattern)}
-    lost = named and named.difference(block.id for block in model.retold.walk())
-    return bool(lost) and not lost.isdisjoint(block.id for block in model.outlined.walk())
+    lost = named and named.difference(block.id for block in model.regrouped.walk())
+    return bool(lost) and not lost.isdisjoint(block.id for block in model.recognised.walk())
 
 
 def _with_edits(wishes: Wishes, edits: Edited) -> Wishes:
@@ -69,7 +71,7 @@ def _with_edits(wishes: Wishes, edits: Edited) -> Wishes:
 
 
 def _trees(model: Model) -> list[Block]:
-    return [group_ends(model.simple), group_ends(model.retold), model.outlined]
+    return [group_ends(model.simple), group_ends(model.regrouped), model.recognised]
 
 
 def check_paths(model: Model, options: Options) -> tuple[Block, Wishes]:

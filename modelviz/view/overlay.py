@@ -48,8 +48,8 @@ class Overlay(Struct, frozen=True):
     notes: tuple[str, ...] = ()
     """Lines for the heading."""
     changes: tuple[Listed, ...] = ()
-    mutes: bool = False
-    """Whether all that has no mark is drawn plain, and left closed."""
+    is_diff: bool = False
+    """In a diff, all that has no mark is drawn plain, and left closed."""
     frozen: Set[str] = frozenset()
     """The names of the weights that do not learn."""
     distribution: Distribution | None = None

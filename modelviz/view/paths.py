@@ -46,8 +46,8 @@ class Modules:
     def entries(self, pattern: str) -> list[Block]:
         numbers = self._with_path(f"*/{_plain(pattern)}/*") if _plain(pattern) else []
         within = {self._parts[number].id for number in numbers}
-        homes = (part for part in (self._graph, *self._parts) if within and part.id not in within)
-        return [sub for home in homes for sub in home.subgraphs if sub.id in within]
+        parents = (part for part in (self._graph, *self._parts) if within and part.id not in within)
+        return [sub for parent in parents for sub in parent.subgraphs if sub.id in within]
 
     def _with_path(self, glob: str) -> list[int]:
         return list(compress(count(), map(_glob(glob), self._paths)))
@@ -67,9 +67,9 @@ def focused(graph: Block, pattern: str) -> Block:
     found = selected(graph, pattern, "--focus")
     if matches(found[0], pattern):
         return found[0]
-    home = parent_map(graph)[found[0].id]
-    last = max(entry.order for entry in found if any(entry is sub for sub in home.subgraphs))
-    items = [item for item in home.items() if found[0].order <= item.order <= last]
+    parent = parent_map(graph)[found[0].id]
+    last = max(entry.order for entry in found if any(entry is sub for sub in parent.subgraphs))
+    items = [item for item in parent.items() if found[0].order <= item.order <= last]
     return wrapped(items, pattern.strip(), Group.RANGE)
 
 

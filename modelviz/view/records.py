@@ -68,8 +68,7 @@ class Word(NamedTuple):
 
 class Health(IntEnum):
     FINE = 0
-    SPOILED = 1
-    """Its values are not finite."""
+    NON_FINITE = 1
     CAUSE = 2
 
 

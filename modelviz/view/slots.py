@@ -226,7 +226,7 @@ class Slot(Struct, eq=False, dict=True):
             _Stretch(range(run.start, run.stop), run.period, is_parallel=not run.carried)
             for run in outline.repeats.runs(items)
         ]
-        if not (outline.wishes.is_literal or outline.overlay.mutes):  # Those have no panels.
+        if not (outline.wishes.is_literal or outline.overlay.is_diff):  # Those have no panels.
             runs = [part for run in runs for part in self._of_one_pattern(run, items)]
         is_made = self.first.kind in (Group.STAGE, Group.RANGE, Group.IDIOM)
         is_whole = outline.wishes.is_literal or is_made or idiom_of(self.first)
@@ -242,7 +242,7 @@ class Slot(Struct, eq=False, dict=True):
             runs = [run for run in runs if run not in met]
             runs.append(_Stretch(stage, 1 if len(kinds) == 1 else len(stage), Group.STAGE))
         return (
-            runs if is_whole or outline.overlay.mutes else _with_like_layers(runs, items, outline)
+            runs if is_whole or outline.overlay.is_diff else _with_like_layers(runs, items, outline)
         )
 
     def _of_one_pattern(self, run: _Stretch, items: list[Item]) -> Iterator[_Stretch]:

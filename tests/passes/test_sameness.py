@@ -10,7 +10,7 @@ import rewrites
 
 import modelviz
 from modelviz.passes.equality.find_repeats import Repeats
-from modelviz.passes.pipeline import outlined, simplified
+from modelviz.passes.pipeline import recognised, simplified
 
 X = modelviz.spec("f32[2,8,8]")
 STILL_REPORTED = {"torch": 6, "jax": 3}
@@ -51,7 +51,7 @@ def test_keywords_and_numbers_may_come_in_any_order(framework, pair):
 
 def copies(model, *args):
     graph = modelviz.trace(model, *args).graph
-    root = outlined(simplified(graph), graph)
+    root = recognised(simplified(graph), graph)
     return [run.copies for run in Repeats(root, {}).runs(root.items())]
 
 

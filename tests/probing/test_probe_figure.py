@@ -43,8 +43,8 @@ def test_the_cause_is_red_and_its_block_stays_folded(broken):
     [red] = [box for box in broken._view.boxes() if box.role == Role.ERROR]
     assert (red.title, red.charts[0].text) == ("exp", "inf in block_3, from exp")
     [values] = charts(broken, "block ×6")
-    fine, cause, spoiled = Health.FINE, Health.CAUSE, Health.SPOILED
-    assert [bar.health for bar in values.bars] == [fine, fine, fine, cause, spoiled, spoiled]
+    fine, cause, non_finite = Health.FINE, Health.CAUSE, Health.NON_FINITE
+    assert [bar.health for bar in values.bars] == [fine, fine, fine, cause, non_finite, non_finite]
 
 
 @pytest.mark.parametrize(

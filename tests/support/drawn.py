@@ -62,5 +62,5 @@ def exact_folds(diagram):
 
 def fits_page(diagram):
     width, height = map(float, ElementTree.fromstring(diagram.to_svg()).get("viewBox").split()[2:])
-    page = diagram._options.sheet
+    page = diagram._options.page_size
     return width <= page.width and height <= page.height

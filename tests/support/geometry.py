@@ -25,7 +25,7 @@ def misdrawn(diagram):
     yield from _text_faults(scene, rects)
     yield from _frame_faults(scene, rects)
     yield from _line_faults(view, scene, rects, [*named, *texts])
-    whole, page = Rect(0, 0, scene.width, scene.height), diagram._options.sheet
+    whole, page = Rect(0, 0, scene.width, scene.height), diagram._options.page_size
     yield from (f"{mark} is cut off" for mark in marks if not _holds(whole, rect_of(mark)))
     is_free = diagram._options.direction == "LR" and not diagram._options.page
     if scene.fits_page and not is_free and not _holds(Rect(0, 0, *page[:2]), whole):

@@ -356,12 +356,12 @@ class Verdict:
 
 def judge(build, seed):
     from modelviz.passes.equality.find_repeats import Repeats
-    from modelviz.passes.pipeline import outlined, simplified
+    from modelviz.passes.pipeline import recognised, simplified
 
     def runs(diagram):
         """The numbers of the blocks in each fold, with and without idioms and side work."""
         simple = simplified(diagram.graph)
-        for root in (simple, outlined(simple, diagram.graph)):
+        for root in (simple, recognised(simple, diagram.graph)):
             repeats = Repeats(root, {})
             for part in root.walk():
                 items = part.items()

@@ -1,4 +1,4 @@
-"""Questions that tests ask of an outlined model."""
+"""Questions that tests ask of a model in which idioms are recognised."""
 
 import copy
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import modelviz
 from modelviz.ir.measure import flops_of, params_of
 from modelviz.ir.traverse import reach, successors
-from modelviz.passes.pipeline import outlined, simplified
+from modelviz.passes.pipeline import recognised, simplified
 from modelviz.passes.records import Step
 
 
@@ -14,7 +14,7 @@ def assert_true_to(traced, cuts_calls=True):
     """Returns the outline, having checked its edges, its totals and its groups."""
     simple = simplified(traced)
     untouched = copy.deepcopy(simple)
-    outline = outlined(simple, traced, cuts_calls=cuts_calls)
+    outline = recognised(simple, traced, cuts_calls=cuts_calls)
     assert simple == untouched
     assert (params_of(outline), flops_of(outline)) == (params_of(simple), flops_of(simple))
     assert list(outline.all_edges()) == outline.edges

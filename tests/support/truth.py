@@ -19,7 +19,7 @@ def untruths(diagram):
     shown = {name for box in view.panels[0].content.boxes() for name in box.covers}
     if options.focus:  # What lies far from the focus is not shown, but has not vanished either.
         model = diagram._model
-        bases = [model.raw] if options.ops else [model.outlined, model.simple]
+        bases = [model.raw] if options.ops else [model.recognised, model.simple]
         yield from min(
             (list(_untruths(view, diagram.graph, covered_by(b))) for b in bases), key=len
         )

@@ -22,7 +22,7 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from modelviz.ir.facts import FROZEN, NO_GRAD, SAVED, results_of
+from modelviz.ir.facts import FROZEN, NO_GRAD, PART, SAVED, VALUE, results_of
 from modelviz.ir.graph import END_KINDS, Edge, Graph, Node, NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import of_kind, predecessors, reach
@@ -79,7 +79,7 @@ def _of_values(facts: Facts) -> Facts:
 
 def is_constant(step: Step) -> bool:
     """Whether it is a constant or a fixed buffer, and so is in the digests of its readers."""
-    return step.kind == NodeKind.CONST or (step.kind == NodeKind.STATE and "value" in step.facts)
+    return step.kind == NodeKind.CONST or (step.kind == NodeKind.STATE and VALUE in step.facts)
 
 
 def frozen_weights(traced: Graph) -> set[str]:
@@ -187,7 +187,7 @@ class _Formulas:
         reads = self._reads[step.id]
         if len(reads) > 2:
             texts += repeated_operands([read.origin for read in reads if read.origin])
-        own = [self._nodes[name].facts.get("part", "") for name in step.covers]
+        own = [self._nodes[name].facts.get(PART, "") for name in step.covers]
         parts = dict.fromkeys([step.part, *own, *map(_PART, reads)])
         return _step_digest((*texts,), results_of(step)), "".join(parts)
 
@@ -206,7 +206,7 @@ class _Formulas:
         if spec.dtype == "key":  # Which random key an op gets is no part of a model.
             return _Formula()
         if not edges and node.kind not in (NodeKind.OP, NodeKind.RANDOM, NodeKind.OUTPUT):
-            if value := node.facts.get("value"):
+            if value := node.facts.get(VALUE):
                 return _Formula(value, True, dtype=spec.dtype)
             text = "weight" if node.kind == NodeKind.PARAM else ""
             return _Formula(text, False, (node.id, 0), spec.dtype)

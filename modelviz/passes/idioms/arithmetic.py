@@ -24,11 +24,11 @@ def find_arithmetic(net: Net) -> None:
     if not any(unit.has_weights for unit in units):
         return
     shown = (u for u in units if u.step.id not in net.side and u.step.kind not in _GIVEN)
-    for home, found in groupby(shown, lambda unit: _home(net, unit)):
+    for parent, found in groupby(shown, lambda unit: _parent_id(net, unit)):
         stretch = list(found)
         if stretch[-1].op == "add" and any(v.unit not in stretch for v in stretch[-1].data):
             stretch.pop()  # The end of a residual connection.
-        for part in _connected(stretch) if home and len(stretch) >= _SHORTEST else ():
+        for part in _connected(stretch) if parent and len(stretch) >= _SHORTEST else ():
             if sum(bool(unit.op) for unit in part) >= _SHORTEST:
                 idiom = _described(part)
                 gate = _gate(part) if idiom.role == Role.RECURRENT else []
@@ -71,7 +71,7 @@ def _described(units: list[Unit]) -> Idiom:
     return Idiom("arithmetic", Role.OP, (Fact("ops", ", ".join(ops), "({})"),))
 
 
-def _home(net: Net, unit: Unit) -> str:
+def _parent_id(net: Net, unit: Unit) -> str:
     """The id of the block that the unit's box lies in, or "" if it is a layer or joins layers."""
     is_plain = unit.role in (Role.ACTIVATION, Role.OP) or unit.name.startswith("learned ")
     if not (is_plain or unit.is_arithmetic):

@@ -200,8 +200,8 @@ def _is_scaling(value: Value, units: list[Unit]) -> bool:
 
 
 def _finish(net: Net, units: list[Unit], found: Operands) -> None:
-    homes = [net.tree.home[unit.step.id] for unit in units]
-    scopes = {home.id for home in homes if home.kind == GraphKind.FUNCTION and not home.type}
+    parents = [net.tree.parents[unit.step.id] for unit in units]
+    scopes = {b.id for b in parents if b.kind == GraphKind.FUNCTION and not b.type}
     has_named_parts = bool(scopes - {net.tree.common({unit.step.id for unit in units}).id})
     facts = describe(net, units, found)
     idiom = Idiom(ATTENTION, Role.ATTENTION, facts, is_layer=not has_named_parts)

@@ -4,6 +4,7 @@ import math
 from itertools import pairwise
 from typing import NamedTuple
 
+from modelviz.ir.facts import MASK
 from modelviz.passes.idioms.linear import depth, is_projection
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import COUNTING, CUTS, JOINS
@@ -146,7 +147,7 @@ def _mask(net: Net, units: list[Unit], found: Operands, is_cross: bool) -> tuple
     """Whether it is causal, and its window or 0."""
     steps = [unit.step for unit in units]
     making = upstream((mask.unit for mask in found.masks), lambda unit: not unit.idiom, 6)
-    told = " ".join(step.facts.get("mask", "") for step in steps + [u.step for u in making])
+    told = " ".join(step.facts.get(MASK, "") for step in steps + [u.step for u in making])
     window = next(iter(numbers(told)), 0)
     is_causal = "causal" in told or any("causal" in step.settings for step in steps)
     if found.masks and not is_cross:

@@ -5,7 +5,7 @@ from modelviz.passes.idioms.linear import depth
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CHOICES, LOOKUPS
-from modelviz.passes.matching.search import LONGEST, home_of, upstream, whole_call, word
+from modelviz.passes.matching.search import LONGEST, block_around, upstream, whole_call, word
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
@@ -33,8 +33,8 @@ def find_experts(net: Net, choice: Unit) -> None:
             last = max(last.readers, key=lambda unit: unit.rank)
     while (total := last.reader) and total.op == "add" and _sums_experts(total, last, uses):
         last = total
-    home = home_of(net, [scores, *scoring])
-    early = (u for u in routing if u.rank < first and net.tree.holds(home.id, u.step.id))
+    parent = block_around(net, [scores, *scoring])
+    early = (u for u in routing if u.rank < first and net.tree.holds(parent.id, u.step.id))
     router = whole_call(net, [scores, *scoring, *early], _is_scalar_work)
     experts = _since(source, last, router)
     matrices = [u for u in experts if net.weight(u).shape[1:] and u.role != Role.EMBEDDING]

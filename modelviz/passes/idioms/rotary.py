@@ -86,9 +86,9 @@ def _is_table(value: Value) -> bool:
 def _unwrap(net: Net, block: Block) -> None:
     """A call that only turns the queries and the keys gives way to a box for each."""
     tree = net.tree
-    while (home := tree.home[block.id]).kind in (GraphKind.MODULE, GraphKind.FUNCTION):
-        units = [unit for unit in units_in(net, home) if unit.is_live]
+    while (parent := tree.parents[block.id]).kind in (GraphKind.MODULE, GraphKind.FUNCTION):
+        units = [unit for unit in units_in(net, parent) if unit.is_live]
         is_all = all(unit.name == ROTARY.name for unit in units)
-        if len(units) < 2 or not is_all or home.weights:
+        if len(units) < 2 or not is_all or parent.weights:
             return
-        tree.dissolve(home)
+        tree.dissolve(parent)

@@ -5,8 +5,8 @@ from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS, JOINS, names
 from modelviz.passes.matching.search import (
+    block_around,
     history,
-    home_of,
     private,
     units_in,
     upstream,
@@ -28,7 +28,7 @@ def find_sinusoids(net: Net, unit: Unit) -> None:
     is_spread = any(value.spec.size < u.spec.size for u in making for value in u.data)
     if len(waves) != 2 or not is_spread:
         return
-    near = units_in(net, home_of(net, waves)) or making
+    near = units_in(net, block_around(net, waves)) or making
     units = waves + private((other for other in making if other in near), waves)
     for found in units:
         for reader in found.readers:

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
+from modelviz.ir.facts import OPTIMIZER
 from modelviz.ir.graph import GraphKind, Node, NodeKind, Transform
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
@@ -99,7 +100,7 @@ def _loss(net: Net, steps: list[Step]) -> str:
 
 def _optimizer(net: Net, ops: list[Node]) -> str:
     """A library's optimizer is named in the trace. One's own is SGD if it only adds gradients."""
-    if name := next((op.facts["optimizer"] for op in ops if "optimizer" in op.facts), ""):
+    if name := next((op.facts[OPTIMIZER] for op in ops if OPTIMIZER in op.facts), ""):
         return name
     read = (net.traced[edge.source] for op in ops for edge in net.traced_into[op.id])
     has_state = any(n.kind in (NodeKind.STATE, NodeKind.INPUT) and n.output().shape for n in read)

@@ -6,7 +6,7 @@ from itertools import takewhile
 from modelviz.ir.graph import END_KINDS, GraphKind
 from modelviz.ir.measure import weights_of
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.search import home_of, units_in
+from modelviz.passes.matching.search import block_around, units_in
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Block, Idiom, Item, Role
 from modelviz.passes.vocabulary import is_call
@@ -33,9 +33,9 @@ def group(net: Net, units: Iterable[Unit], idiom: Idiom, merge: bool = False) ->
         for s in v.via
         if s.order < unit.step.order
     }
-    home = tree.common(steps)
-    is_whole = tree.is_all(steps, home) and not home.idiom
-    items: list[Item] = [home] if is_whole else tree.neighbours(steps, home)
+    parent = tree.common(steps)
+    is_whole = tree.is_all(steps, parent) and not parent.idiom
+    items: list[Item] = [parent] if is_whole else tree.neighbours(steps, parent)
     held = [*tree.steps(items)]
     is_barred = any(s.error or s.kind in END_KINDS for s in held)
     is_loop = any(isinstance(i, Block) and i.kind == GraphKind.TRANSFORM for i in items)
@@ -61,11 +61,11 @@ def open_calls(net: Net, units: list[Unit]) -> None:
     """
     if not net.cuts_calls:
         return
-    home = home_of(net, units)
+    parent = block_around(net, units)
     calls: dict[str, Block] = {}
     for unit in units:
         around = net.tree.around(unit.block.id if unit.block else unit.step.id)
-        calls |= {call.id: call for call in takewhile(lambda block: block is not home, around)}
+        calls |= {call.id: call for call in takewhile(lambda block: block is not parent, around)}
     for call in calls.values():
         held = units_in(net, call)
         rest = [unit for unit in held if unit not in units and unit.is_learned]
@@ -81,7 +81,7 @@ def dissolve_helpers(net: Net) -> None:
     """Dissolves each module that is no member of its caller, but uses the caller's weights."""
     tree = net.tree
     for block in tree.blocks():
-        caller = tree.home.get(block.id)
+        caller = tree.parents.get(block.id)
         if not caller or not block.kind == caller.kind == GraphKind.MODULE or not caller.path:
             continue
         if block.path.startswith(caller.path) or block.sharing or not (own := weights_of(block)):
@@ -98,7 +98,8 @@ def dissolve_sums(net: Net) -> None:
         if block.kind == GraphKind.MODULE and not block.subgraphs and len(block.nodes) == 1:
             [step] = block.nodes
             is_sum = step.title == "add" and not step.weights and len(net.into[step.id]) == 2
-            if is_sum and (caller := net.tree.home.get(block.id)) and net.tree.home.get(caller.id):
+            caller = net.tree.parents.get(block.id)
+            if is_sum and caller and caller.id in net.tree.parents:
                 net.tree.dissolve(block)
 
 

@@ -122,13 +122,13 @@ def units_in(net: Net, block: Block) -> list[Unit]:
     return sorted(found, key=lambda unit: unit.rank)
 
 
-def home_of(net: Net, units: Iterable[Unit]) -> Block:
+def block_around(net: Net, units: Iterable[Unit]) -> Block:
     """The innermost block that holds all these units."""
     return net.tree.common({step.id for unit in units for step in unit.steps})
 
 
 def whole_call(net: Net, units: list[Unit], test: Test) -> list[Unit]:
     """All units of the call that holds these, if its others pass the test. If not, just these."""
-    home = home_of(net, units)
-    held = units_in(net, home) if home.kind in (GraphKind.MODULE, GraphKind.FUNCTION) else []
+    parent = block_around(net, units)
+    held = units_in(net, parent) if parent.kind in (GraphKind.MODULE, GraphKind.FUNCTION) else []
     return held if held and all(unit in units or test(unit) for unit in held) else units

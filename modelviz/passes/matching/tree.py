@@ -22,24 +22,24 @@ class Tree:
             name: {item.id: copies.get(item.id, item) for item in block.items()}
             for name, block in copies.items()
         }
-        self.home = {item: copies[name] for name, items in self.items.items() for item in items}
+        self.parents = {item: copies[name] for name, items in self.items.items() for item in items}
         self.sizes = Counter(block.id for name in essential for block in self.around(name))
 
     def around(self, name: str) -> Iterator[Block]:
         """The blocks around an item, innermost first."""
-        while name in self.home:
-            yield self.home[name]
-            name = self.home[name].id
+        while name in self.parents:
+            yield self.parents[name]
+            name = self.parents[name].id
 
     def blocks(self) -> list[Block]:
         items = chain.from_iterable(map(dict.values, self.items.values()))
         return [item for item in items if type(item) is Block]
 
-    def outermost_within(self, home: Block, name: str) -> Item:
-        """The item of `home` that is or holds the one with this id."""
-        while self.home[name] is not home:
-            name = self.home[name].id
-        return self.items[home.id][name]
+    def outermost_within(self, parent: Block, name: str) -> Item:
+        """The item of `parent` that is or holds the one with this id."""
+        while self.parents[name] is not parent:
+            name = self.parents[name].id
+        return self.items[parent.id][name]
 
     def holds(self, block: str, name: str) -> bool:
         return any(outer.id == block for outer in self.around(name))
@@ -53,20 +53,20 @@ class Tree:
 
     def common(self, steps: Set[str]) -> Block:
         """The innermost block that holds all these steps."""
-        first, *others = {self.home[name].id: name for name in steps}.values()
+        first, *others = {self.parents[name].id: name for name in steps}.values()
         if not others:
-            return self.home[first]
+            return self.parents[first]
         shared = list(self.around(first))
         places = {block.id: place for place, block in enumerate(shared)}
         meetings = (next(places[b.id] for b in self.around(o) if b.id in places) for o in others)
         return shared[max(meetings, default=0)]
 
-    def neighbours(self, steps: Set[str], home: Block) -> list[Item]:
-        """The items of `home` that hold these steps, or none if they hold essential others."""
+    def neighbours(self, steps: Set[str], parent: Block) -> list[Item]:
+        """The items of `parent` that hold these steps, or none if they hold essential others."""
         counts: Counter[str] = Counter()
         for name in steps:
-            counts[self.outermost_within(home, name).id] += name in self.essential
-        items = [self.items[home.id][name] for name in counts]
+            counts[self.outermost_within(parent, name).id] += name in self.essential
+        items = [self.items[parent.id][name] for name in counts]
         if any(isinstance(i, Block) and self.sizes[i.id] != counts[i.id] for i in items):
             return []
         return sorted(items, key=lambda item: (item.order, item.id))
@@ -78,35 +78,35 @@ class Tree:
 
     def wrap(self, items: list[Item]) -> Block:
         """Puts neighbours in a new block, which stands where the last of them stood."""
-        home, block = self.home[items[0].id], wrapped(items, "", Group.IDIOM)
+        parent, block = self.parents[items[0].id], wrapped(items, "", Group.IDIOM)
         block.order = items[-1].order
         self.items[block.id] = {}
         for item in items:
             self.move(item, block)
-        self.items[home.id][block.id], self.home[block.id] = block, home
+        self.items[parent.id][block.id], self.parents[block.id] = block, parent
         self.sizes[block.id] = sum(self.sizes[i.id] + (i.id in self.essential) for i in items)
         return block
 
     def move(self, item: Item, block: Block) -> None:
-        del self.items[self.home[item.id].id][item.id]
-        self.items[block.id][item.id], self.home[item.id] = item, block
+        del self.items[self.parents[item.id].id][item.id]
+        self.items[block.id][item.id], self.parents[item.id] = item, block
 
     def change(self, step: Step) -> None:
         """Puts a step in the place of the one with its id."""
-        self.items[self.home[step.id].id][step.id] = step
+        self.items[self.parents[step.id].id][step.id] = step
 
     def put_before(self, item: Item, other: Item) -> None:
         """Moves an item next to another. Of equal orders, `Graph.items` keeps the sequence."""
-        self.move(item, home := self.home[other.id])
-        self.items[home.id][item.id] = replace(item, order=other.order)
-        self.items[home.id][other.id] = self.items[home.id].pop(other.id)
+        self.move(item, parent := self.parents[other.id])
+        self.items[parent.id][item.id] = replace(item, order=other.order)
+        self.items[parent.id][other.id] = self.items[parent.id].pop(other.id)
 
     def dissolve(self, block: Block) -> None:
         """Puts a block's items in its place."""
-        home = self.home.pop(block.id)
+        parent = self.parents.pop(block.id)
         for item in list(self.items[block.id].values()):
-            self.move(item, home)
-        del self.items[home.id][block.id]
+            self.move(item, parent)
+        del self.items[parent.id][block.id]
 
     def built(self, edges: list[Edge]) -> Block:
         def build(block: Block) -> Block:

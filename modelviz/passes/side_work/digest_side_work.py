@@ -125,9 +125,9 @@ class _Places:
             for step in dropped
         }
         self._runs = Counter(self._line(name) for name in self._homes)
-        homes = set(self._homes.values())
+        parents = set(self._homes.values())
         self._likes: dict[Hashable, list[str]] = defaultdict(list)
-        for block in (block for block in whole.walk() if block.id in homes):
+        for block in (block for block in whole.walk() if block.id in parents):
             for item in block.items():
                 self._likes[block.id, _sort(item)].append(item.id)
         self._readers: dict[str, set[str]] = defaultdict(set)
@@ -146,13 +146,13 @@ class _Places:
 
     def carriers(self, dropped: str) -> Iterable[str]:
         """The steps that stand for its block: one that is in no repeat, or else all."""
-        home = self._blocks[self._homes[dropped]]
-        for item in home.items():
-            if len(self._likes[home.id, _sort(item)]) == 1 and not is_end(item):
+        parent = self._blocks[self._homes[dropped]]
+        for item in parent.items():
+            if len(self._likes[parent.id, _sort(item)]) == 1 and not is_end(item):
                 return (
                     [step.id for step in item.all_nodes()] if isinstance(item, Block) else [item.id]
                 )
-        return [step.id for step in home.all_nodes()]
+        return [step.id for step in parent.all_nodes()]
 
     def _reader(self, edge: Edge) -> Item | None:
         """The item beside a dropped step that an edge from it leads into, if there is one."""

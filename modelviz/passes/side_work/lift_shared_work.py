@@ -10,7 +10,7 @@ from itertools import takewhile
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import JOINS
-from modelviz.passes.matching.search import home_of, upstream
+from modelviz.passes.matching.search import block_around, upstream
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Item, Step
 from modelviz.passes.vocabulary import is_call
@@ -34,12 +34,12 @@ def _lift_joins(net: Net) -> None:
         if step.title in JOINS and len(net.into[step.id]) > 1:
             joins[step.source].append(step)
     for first, *later in joins.values():
-        home, unit = net.tree.home[first.id], net.units.get(first.id)
+        parent, unit = net.tree.parents[first.id], net.units.get(first.id)
         if not unit or unit.merged or not later or any(s.id not in net.passive for s in later):
             continue
-        is_start = not any(net.tree.holds(home.id, source) for source in net.before[first.id])
-        if is_start and is_call(home) and net.tree.home[later[0].id].type == home.type:
-            net.tree.put_before(first, home)
+        is_start = not any(net.tree.holds(parent.id, source) for source in net.before[first.id])
+        if is_start and is_call(parent) and net.tree.parents[later[0].id].type == parent.type:
+            net.tree.put_before(first, parent)
 
 
 def _shown_readers(net: Net, unit: Unit) -> list[Unit]:
@@ -53,9 +53,9 @@ def _shown_readers(net: Net, unit: Unit) -> list[Unit]:
 
 
 def _lift(net: Net, unit: Unit, readers: list[Unit]) -> None:
-    tree, home = net.tree, home_of(net, [unit, *readers])
-    first = tree.outermost_within(home, unit.step.id)
-    holders = {tree.outermost_within(home, reader.step.id).id for reader in readers}
+    tree, parent = net.tree, block_around(net, [unit, *readers])
+    first = tree.outermost_within(parent, unit.step.id)
+    holders = {tree.outermost_within(parent, reader.step.id).id for reader in readers}
     if first.kind != GraphKind.MODULE or first.id not in holders or len(holders) < 2:
         return
     within = takewhile(lambda block: block.id != first.id, tree.around(unit.step.id))

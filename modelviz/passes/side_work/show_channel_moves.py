@@ -35,8 +35,9 @@ def _split(net: Net, step: Step) -> Idiom | None:
     """A block cuts its own input. Where a layer's result is cut, that layer's label says so."""
     if step.title not in CUTS or not step.outputs[1:]:
         return None
-    home, whole = net.tree.home[step.id], net.given(net.ops_of(step)[0])[0].shape
-    is_given = is_call(home) and not any(net.tree.holds(home.id, s) for s in net.before[step.id])
+    parent, whole = net.tree.parents[step.id], net.given(net.ops_of(step)[0])[0].shape
+    sources = net.before[step.id]
+    is_given = is_call(parent) and not any(net.tree.holds(parent.id, name) for name in sources)
     is_of_channels = step.facts.get("axis") in ("1", "3", "-1") and len(whole) == _IMAGE_RANK
     readers = (net.units[name].outermost for name in net.after[step.id] if name in net.units)
     is_for_layer = any(reader.role == Role.CONV for reader in readers)

@@ -34,13 +34,13 @@ def show_lost_parts(net: Net) -> None:
         else:
             whole.update(cut.source for cut in cuts)
     for (name, port), parts in losing:
-        step, home = net.steps[name], net.tree.home[name]
+        step, parent = net.steps[name], net.tree.parents[name]
         if step.output(port).is_discrete or any(b.idiom for b in net.tree.around(name)):
             continue
         if step.source in whole:
-            if not is_call(home) or any(net.tree.holds(home.id, r) for r in net.after[name]):
+            if not is_call(parent) or any(net.tree.holds(parent.id, r) for r in net.after[name]):
                 continue
-            net.tree.move(step, net.tree.home[home.id])
+            net.tree.move(step, net.tree.parents[parent.id])
         net.side.discard(name)
         net.tree.wrap([step]).idiom = _described(net, step, parts.index((name, port)), len(parts))
 

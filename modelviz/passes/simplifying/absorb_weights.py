@@ -19,7 +19,7 @@ _FEW_USERS = 3
 
 def absorb_weights(graph: Block) -> Block:
     """A parameter keeps a node of its own only where it is data, such as learned positions."""
-    nodes, home = {node.id: node for node in graph.all_nodes()}, parent_map(graph)
+    nodes, parent = {node.id: node for node in graph.all_nodes()}, parent_map(graph)
     after = successors(graph.edges)
     sources: dict[tuple[str, str], str] = {}  # By parameter and user: its node now, or "".
     own: dict[str, list[Step]] = defaultdict(list)
@@ -31,11 +31,11 @@ def absorb_weights(graph: Block) -> Block:
         del nodes[param.id]
         for user in users:
             is_data = user.kind == NodeKind.OUTPUT or (user.title in _JOINS and rank > 1)
-            is_within = any(outer is home[param.id] for outer in ancestors(user.id, home))
+            is_within = any(outer is parent[param.id] for outer in ancestors(user.id, parent))
             if is_data or not is_within:  # The latter: a module hands out its parameter.
                 twin = replace(param, id=f"{param.id}-{user.id}", order=user.order - 1, covers=())
                 twin = twin if users[1:] else param
-                own[home[user.id if is_within and users[1:] else param.id].id].append(twin)
+                own[parent[user.id if is_within and users[1:] else param.id].id].append(twin)
                 sources[param.id, user.id] = twin.id
             else:
                 owner = nodes[user.id] = copied(nodes[user.id])
@@ -63,32 +63,32 @@ def absorb_weights(graph: Block) -> Block:
 
 def note_sharing(graph: Block) -> Block:
     """Notes `shared` on a module called again, and `tied` on a second layer that uses a weight."""
-    home = parent_map(graph)
+    parent = parent_map(graph)
     parts = _forward_parts(graph)
     keys = {p.id: (p.path, p.method, *weights_of(p)) for p in parts if p.kind == GraphKind.MODULE}
     calls = Counter(  # A wrapper that calls its like is one use.
         key
         for name, key in keys.items()
-        if all(keys.get(outer.id) != key for outer in ancestors(name, home))
+        if all(keys.get(outer.id) != key for outer in ancestors(name, parent))
     )
     shared = {name for name, key in keys.items() if calls[key] > 1 and key[2:]}
-    notes = {name: (Sharing.SHARED, "") for name in shared if home[name].id not in shared}
+    notes = {name: (Sharing.SHARED, "") for name in shared if parent[name].id not in shared}
 
     def is_handed_down(one: Step, other: Step) -> bool:
         """Whether a module and its helper both compute with a weight that is no layer's."""
         pairs = (one, other), (other, one)
-        is_nested = any(any(b is home[x.id] for b in ancestors(y.id, home)) for x, y in pairs)
+        is_nested = any(any(b is parent[x.id] for b in ancestors(y.id, parent)) for x, y in pairs)
         return is_nested and not (one.flops or other.flops)
 
     owners: dict[str, tuple[Step | Block, Step]] = {}
     users = [node for part in parts for node in part.nodes if node.weights]
     # A weight belongs to the layer that holds it, even if an op outside reads it first.
-    for node in sorted(users, key=lambda node: (bool(home[node.id].subgraphs), node.order)):
-        layer = next(filter(is_call, ancestors(node.id, home)), None)
+    for node in sorted(users, key=lambda node: (bool(parent[node.id].subgraphs), node.order)):
+        layer = next(filter(is_call, ancestors(node.id, parent)), None)
         user = layer if layer and not layer.subgraphs else node
         for name in node.weights:
             owner, other = owners.setdefault(name, (user, node))
-            first = owner if isinstance(owner, Block) else home[owner.id]
+            first = owner if isinstance(owner, Block) else parent[owner.id]
             is_same = owner is user or (layer is not None and _call(first) == _call(layer))
             if not (is_same or is_handed_down(node, other)):
                 notes[user.id] = (

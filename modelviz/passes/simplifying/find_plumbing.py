@@ -81,7 +81,7 @@ def find_plumbing(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
     constants = nodes.keys() - live - learned - gone if has_inputs else set()
 
     # Of the ops that make a constant, only the last remains: the one that something else reads.
-    home = parent_map(graph) if constants else {}
+    parent = parent_map(graph) if constants else {}
     last = set()
     for constant in constants:
         seen, todo = {constant}, [constant]
@@ -91,7 +91,7 @@ def find_plumbing(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
                     seen.add(target)
                     todo.append(target)
                 elif target not in gone and (
-                    target not in constants or home[target] is not home[constant]
+                    target not in constants or parent[target] is not parent[constant]
                 ):
                     last.add(constant)
     gone |= constants - last

@@ -12,7 +12,7 @@ from modelviz.passes.vocabulary import RESHAPES
 
 def join_pairs(graph: Block) -> Block:
     """A reshape after a reshape or transpose is one reshape; a bias belongs to its matmul."""
-    nodes, home = {node.id: node for node in graph.all_nodes()}, parent_map(graph)
+    nodes, parent = {node.id: node for node in graph.all_nodes()}, parent_map(graph)
     sources = Counter(edge.target for edge in graph.edges)
     leaving = defaultdict(list)
     for edge in graph.edges:
@@ -23,7 +23,7 @@ def join_pairs(graph: Block) -> Block:
             continue
         target = leaving[node.id][0].target
         user = nodes[into.get(target, target)]
-        is_next = home[user.id] is home[node.id] and user.order > node.order
+        is_next = parent[user.id] is parent[node.id] and user.order > node.order
         if is_next and sources[target] == 1 and (title := _joint_title(node, user)):
             into[node.id] = user.id
             joint = copied(node)

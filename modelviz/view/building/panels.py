@@ -130,7 +130,7 @@ class _Maker:
         if box.title == "concat" and is_bundle:
             box.title += f" {joined_sizes(given, box.result) or f'{len(given)} tensors'}"
         overlay = self.outline.overlay
-        is_plain = overlay.mutes or is_left_out(slot, around)
+        is_plain = overlay.is_diff or is_left_out(slot, around)
         if is_plain and box.role not in (Role.DATA, Role.ERROR):
             box.role = Role.OP
         if overlay.shares is not None and box.role not in (Role.DATA, Role.ERROR):

@@ -68,7 +68,7 @@ def chosen_view(
     if not options.fits_page:
         depth = math.inf if options.depth is None else options.depth
         return builder.final_view(replace(start, depth=depth))
-    page, paper = options.sheet, PAGES["paper"]
+    page, paper = options.page_size, PAGES["paper"]
     size = page.width * page.height / (paper.width * paper.height)
     most = int(min(_PAPER_BOXES * max(size, 1), _MOST_BOXES))
     view = builder.final_view(_Chooser(builder, fitting, most).best(start))

@@ -97,7 +97,7 @@ class Policy:
             return False
         if kinds.is_loop_of_one_layer(slot) and not slot.is_in(outline.marked):
             return False
-        if outline.overlay.mutes:  # Only the way to what is marked is opened.
+        if outline.overlay.is_diff:  # Only the way to what is marked is opened.
             mark = outline.overlay.marks.get(first.id)
             holds_mark = any(child.is_in(outline.marked) for child in slot.children)
             return holds_mark and not (mark and mark.is_whole)

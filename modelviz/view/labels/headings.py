@@ -36,9 +36,9 @@ def figure_heading(outermost: tuple[Slot, ...], outline: Outline) -> list[str]:
     idle = _idle_params(outline)
     facts = joined(
         kind * (prints.classes and kind.lower() != root.title.lower()),
-        "" if overlay.mutes else size,  # A diff's notes have the totals of both versions.
+        "" if overlay.is_diff else size,  # A diff's notes have the totals of both versions.
         trainable_share(outline) * prints.params,
-        f"{count_text(count - idle)} active" * (0 < idle < count and not overlay.mutes),
+        f"{count_text(count - idle)} active" * (0 < idle < count and not overlay.is_diff),
         ", ".join(f"{name} = {value}" for name, value in root.dimensions.items()),
     )
     remark = textwrap.wrap(root.remark, _REMARK_WIDTH, max_lines=_REMARK_LINES)

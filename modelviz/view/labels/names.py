@@ -90,7 +90,7 @@ def _unindexed(slot: Slot, name: str) -> str:
     heads.0, heads.1        as they are
     """
     holder, outline = name.rpartition(".")[0], slot.outline
-    is_located = outline.overlay.mutes or slot.is_in(outline.marked)
+    is_located = outline.overlay.is_diff or slot.is_in(outline.marked)
     if not re.fullmatch(_ENTRY, name) or slot.count > 1 or is_located:
         return name
     peers = [

@@ -25,10 +25,10 @@ def add_readings(item: Box | Frame, slot: Slot) -> None:
     outline, readings = slot.outline, slot.outline.overlay.readings
     if not readings:
         return
-    members = () if outline.culprit is None else slot.members
-    guilty = next((m for m in members if outline.culprit in outline.span(m)), None)
-    if isinstance(item, Box) and guilty and readings.cause:
-        _blame(item, slot, guilty, readings.cause)
+    members = () if outline.cause_step is None else slot.members
+    origin = next((m for m in members if outline.cause_step in outline.span(m)), None)
+    if isinstance(item, Box) and origin and readings.cause:
+        _mark_cause(item, slot, origin, readings.cause)
     first = slot.first.layer if isinstance(slot.first, Step) and slot.first.layer else slot.first
     is_late = slot.members[0].id in outline.gradients or outline.is_phase(first)
     if outline.overlay.shares is not None:
@@ -36,7 +36,7 @@ def add_readings(item: Box | Frame, slot: Slot) -> None:
     if is_late or (isinstance(item, Frame) and slot.count == slot.rounds == 1):
         return
     runs = _runs_of(slot, readings)
-    place = _place(slot, runs, guilty, readings)
+    place = _place(slot, runs, origin, readings)
     charts = [_values(item, slot, [run for own in runs for run in own], place, readings.cause)]
     if isinstance(item, Box) and readings.gradients is not None:
         charts.append(_gradients(item, slot, runs, readings))
@@ -44,13 +44,13 @@ def add_readings(item: Box | Frame, slot: Slot) -> None:
     item.charts += tuple(chart for chart in charts if chart and chart.text not in said)
 
 
-def _blame(box: Box, slot: Slot, guilty: Item, cause: Cause) -> None:
+def _mark_cause(box: Box, slot: Slot, origin: Item, cause: Cause) -> None:
     if box.form in (Form.SUM, Form.PRODUCT):
         box.title, box.form = slot.first.title, Form.PILL
     value = cause.value.text + " gradient" * cause.is_backward
     rounds = [f"round {', '.join(map(str, cause.round))}"] * bool(cause.round)
-    number = next(n for n, member in enumerate(slot.members, 1) if member is guilty)
-    copy = _copy_name(slot, guilty) or f"copy {number} of {len(slot.members)}" * bool(
+    number = next(n for n, member in enumerate(slot.members, 1) if member is origin)
+    copy = _copy_name(slot, origin) or f"copy {number} of {len(slot.members)}" * bool(
         slot.members[1:]
     )
     where = ", ".join(filter(None, (copy, *rounds)))
@@ -59,16 +59,16 @@ def _blame(box: Box, slot: Slot, guilty: Item, cause: Cause) -> None:
     box.role, box.charts = Role.ERROR, (Chart(said.rstrip(", "), topic=Topic.CAUSE, is_wrong=True),)
 
 
-def _copy_name(slot: Slot, guilty: Item) -> str:
+def _copy_name(slot: Slot, origin: Item) -> str:
     """Its path as far as that tells it from the other copies, such as `blocks.9`."""
     members, span = slot.members, slot.outline.span
     paths = [block.path if (block := block_of(member)) else "" for member in members]
     if len(set(paths)) == 1:
         around = slot.parent.members if slot.parent and members[1:] else ()
-        outer = next((m for m in around if span(guilty).start in span(m)), None)
+        outer = next((m for m in around if span(origin).start in span(m)), None)
         return _copy_name(slot.parent, outer) if slot.parent and outer else ""
     parts = [re.split(r"(?=[./])", path) for path in paths]
-    own = parts[next(place for place, member in enumerate(members) if member is guilty)]
+    own = parts[next(place for place, member in enumerate(members) if member is origin)]
     differing = [n for n in range(len(own)) if any(p[n : n + 1] != [own[n]] for p in parts)]
     return "".join(own[: max(differing, default=len(own)) + 1]).rpartition("/~/")[2]
 
@@ -98,7 +98,7 @@ def result_id(item: Item, readings: Readings) -> str:
     return result_id(last, readings) if last and is_one_thing else ""
 
 
-def _place(slot: Slot, runs: list[list[Reading]], guilty: Item | None, readings: Readings) -> int:
+def _place(slot: Slot, runs: list[list[Reading]], origin: Item | None, readings: Readings) -> int:
     """Which of all the runs holds the cause; -1 if none does."""
     cause = readings.cause
     if not cause or cause.is_backward:
@@ -107,20 +107,20 @@ def _place(slot: Slot, runs: list[list[Reading]], guilty: Item | None, readings:
     places = (
         place
         for place, (member, run) in enumerate(pairs)
-        if member is guilty and run.round == cause.round[: len(run.round)]
+        if member is origin and run.round == cause.round[: len(run.round)]
     )
     return next(places, -1)
 
 
 def _values(
-    item: Box | Frame, slot: Slot, runs: list[Reading], guilty: int, cause: Cause | None
+    item: Box | Frame, slot: Slot, runs: list[Reading], cause_place: int, cause: Cause | None
 ) -> Chart | None:
     """Norms and small ops say nothing, unless they leave almost only zeros."""
     stats = [run.stats for run in runs if run.stats]
     if not stats or item.form in (Form.SUM, Form.PRODUCT, Form.STUB):
         return None
-    spoiled = [_is_spoiled(one, cause) for one in stats]
-    fine = [one for one, is_bad in zip(stats, spoiled, strict=True) if not is_bad]
+    non_finite = [_is_non_finite(one, cause) for one in stats]
+    fine = [one for one, is_bad in zip(stats, non_finite, strict=True) if not is_bad]
     zeros = max((one.zeros / one.size for one in fine if one.size), default=0)
     is_quiet = isinstance(item, Box) and (item.form == Form.PILL or _is_norm(slot))
     if is_quiet and zeros < _DEAD:
@@ -136,10 +136,10 @@ def _values(
     elif zeros >= _DEAD:
         text += f", {'up to ' * (len(fine) > 1)}{percent(zeros)} zeros"
     if bad := next((one for one in stats if one.nonfinite), None):
-        is_later = any(spoiled) and all(spoiled[spoiled.index(True) :])
+        is_later = any(non_finite) and all(non_finite[non_finite.index(True) :])
         text += (", then " if is_later else ", and ") * bool(text) + bad.nonfinite_kinds[0].text
-    heights = [math.nan if is_bad else one.std for one, is_bad in zip(stats, spoiled, strict=True)]
-    return _chart(text, heights, guilty)
+    heights = [math.nan if _is_non_finite(one, cause) else one.std for one in stats]
+    return _chart(text, heights, cause_place)
 
 
 def _is_norm(slot: Slot) -> bool:
@@ -153,7 +153,7 @@ def _is_discrete(item: Item) -> bool:
     return isinstance(item, Step) and is_end(item) and item.output().is_discrete
 
 
-def _is_spoiled(stats: Stats, cause: Cause | None) -> bool:
+def _is_non_finite(stats: Stats, cause: Cause | None) -> bool:
     """With no cause, all such values are masks, or come to nothing."""
     has_low = stats.lows and cause and cause.value == NonFinite.LOW
     return bool(cause and (stats.nans or stats.highs or has_low))
@@ -178,15 +178,15 @@ def _gradients(box: Box, slot: Slot, runs: list[list[Reading]], readings: Readin
     )
 
 
-def _chart(text: str, amounts: Sequence[float], guilty: int) -> Chart:
-    """An amount that is not finite gets a full bar, as a spoiled one."""
+def _chart(text: str, amounts: Sequence[float], cause_place: int) -> Chart:
+    """An amount that is not finite gets a full bar, in a colour of its own."""
     fine = [amount for amount in amounts if 0 < amount < math.inf]
     low, high = min(fine, default=1), max(fine, default=1)
     is_log = high > low * _WIDE_SPAN
 
     def bar(place: int, amount: float) -> Bar:
-        if place == guilty or not math.isfinite(amount):
-            return Bar(1, Health.CAUSE if place == guilty else Health.SPOILED)
+        if place == cause_place or not math.isfinite(amount):
+            return Bar(1, Health.CAUSE if place == cause_place else Health.NON_FINITE)
         if is_log and amount:
             span = math.log(high) - math.log(low)
             return Bar(0.1 + 0.9 * (math.log(amount) - math.log(low)) / span)
