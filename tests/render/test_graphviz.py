@@ -16,7 +16,7 @@ from small_diagrams import named
 import modelviz
 from modelviz.capture.builder import Builder
 from modelviz.layout.font_widths import Widths, read_widths
-from modelviz.layout.placing import wheel_dot
+from modelviz.layout.placing import across, wheel_dot
 from modelviz.layout.placing.run_graphviz import running_graphviz, widths_read_ahead
 
 DOT = shutil.which("dot")
@@ -180,3 +180,15 @@ def test_widths_that_the_process_reads_ahead_are_the_fonts_own():
 def test_the_systems_stands_in_after_the_fonts_were_read(no_bundled):
     with running_graphviz(reads_fonts=True):
         assert texts(branching().to_svg())
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_straight_column_lies_as_graphviz_would_have_it(seed, monkeypatch):
+    expected = modelviz.Diagram(random_graph(seed)).to_svg()
+    monkeypatch.setattr(across, "_is_one_straight_line", lambda *_: False)
+    assert modelviz.Diagram(random_graph(seed)).to_svg() == expected
+
+
+def test_a_straight_model_does_not_wait_for_graphviz(bundled):
+    bundled("import time; time.sleep(600)")
+    assert named("net").to_svg().endswith("</svg>\n")

@@ -29,6 +29,8 @@ def x_positions(
 ) -> dict[str, float]:
     """The middle of each cell. The cells of long lines are added to `cells`."""
     edges = _edges(flow, cells)
+    if _is_one_straight_line(cells, edges):
+        return dict.fromkeys(cells, 0)
     names = {name: f"n{number}" for number, name in enumerate(cells)}
     sides = {k: (2 * math.ceil(c.left / 2), 2 * math.ceil(c.right / 2)) for k, c in cells.items()}
     members = defaultdict(list)
@@ -57,6 +59,12 @@ def x_positions(
     if not found.keys() >= {*names.values()}:
         raise LayoutFailed("Graphviz left out some boxes")
     return {k: round(found[names[k]] + (left - right) / 2) for k, (left, right) in sides.items()}
+
+
+def _is_one_straight_line(cells: dict[str, Cell], edges: dict[tuple[str, str], int]) -> bool:
+    """Most columns are, and Graphviz would only set each cell under the one before."""
+    chain = pairwise(sorted(cells, key=lambda name: cells[name].row))
+    return edges.keys() == {*chain} and all(weight >= _STRAIGHT for weight in edges.values())
 
 
 def _node_label(left: int, right: int) -> str:
