@@ -94,3 +94,30 @@ def test_a_lone_block_in_a_list_is_drawn_as_its_like_are():
     model = nn.Sequential(stage(3, 8, 2), stage(8, 16, 3), stage(16, 20, 2), stage(20, 24, 1))
     titles = [box.title for box in draw(model, "f32[1,3,8,8]")._view.panels[0].content.boxes()]
     assert not any("Conv" in title for title in titles) and len(titles) == 6
+
+
+def test_a_stack_in_a_numbered_stage_has_that_stage_in_its_name():
+    class Stage(nn.Module):
+        def __init__(self, width):
+            super().__init__()
+            self.down = nn.Conv2d(width // 2, width, 2, 2)
+            self.blocks = nn.Sequential(*(Bottleneck(width, width // 4, 1) for _ in range(3)))
+
+        def forward(self, x):
+            return self.blocks(self.down(x))
+
+    stages = nn.Sequential(*map(Stage, (16, 32, 64, 128)))
+    diagram = draw(net(lambda self, x: self.stages(x), stages=stages), "f32[1,8,32,32]")
+    titles = [box.title for box in diagram._view.panels[0].content.boxes() if box.calls]
+    assert titles == [f"stages.{number}.blocks ×3" for number in range(4)]
+
+
+def test_a_layer_does_not_repeat_the_name_of_the_frame_of_its_copies():
+    def forward(self, x):
+        for layer in self.layers:
+            x = layer(x).tanh()
+        return x
+
+    model = net(forward, layers=nn.ModuleList(nn.Linear(8, 8) for _ in range(5)))
+    overview = draw(model, "f32[2,8]")._view.panels[0].content
+    assert [item.title for item in overview.walk()][1:3] == ["layers ×5", "Linear 8"]

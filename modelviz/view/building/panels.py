@@ -14,6 +14,7 @@ from modelviz.view.labels import texts
 from modelviz.view.labels.calls import Calls
 from modelviz.view.labels.learning import is_left_out, learning_note
 from modelviz.view.labels.marks import add_marks
+from modelviz.view.labels.names import stage_prefix
 from modelviz.view.labels.operands import name_operands
 from modelviz.view.labels.optional import odd_uses_note
 from modelviz.view.labels.phrases import (
@@ -118,6 +119,7 @@ class _Maker:
         said, given, calls = self.variation.phrases[slot], self.given[slot.id], self.calls[slot]
         box = texts.box_of(slot, said, given, calls)
         box.covers, box.share, (box.calls, box.calling) = slot.covers, slot.share, calls
+        box.title = stage_prefix(slot, around, box.title) + box.title
         box.result = result_of(slot, self.results[slot.id])
         if box.form != Form.STUB and is_news(slot, box.result, given, said, self.sheet.top.slot):
             box.shape = shape_text(box.result)

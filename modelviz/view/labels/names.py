@@ -53,6 +53,8 @@ def name_of(slot: Slot) -> str:
             return name
         if idiom and (is_named_by_deed(uses[0]) or _is_entry_of_entry(slot, titles)):
             continue
+        if idiom and not slot.children and _is_in_frame_of_name(slot, name):
+            continue
         if slot.count > 1 and re.fullmatch(_HOLDER, name) and class_of(slot):
             continue
         if (
@@ -79,6 +81,12 @@ def _is_entry_of_entry(slot: Slot, titles: set[str]) -> bool:
     """As `experts.3.0` is a layer of `experts.3`, whose frame has that name."""
     is_nested = all(re.fullmatch(rf"{_ENTRY}\.\d+", title) for title in titles)
     return is_nested and not slot.children and bool(slot.parent and slot.parent.copies > 1)
+
+
+def _is_in_frame_of_name(slot: Slot, name: str) -> bool:
+    """Whether it is a layer of a list whose copies are a frame that already has the list's name."""
+    parent = slot.parent
+    return bool(parent and parent.first.kind == Group.REPEAT and name_of(parent) == name)
 
 
 def _unindexed(slot: Slot, name: str) -> str:
@@ -109,6 +117,16 @@ def _unindexed(slot: Slot, name: str) -> str:
         return f"{class_of(slot) * bool(re.fullmatch(_HOLDER, holder)) or holder} ×1"
     is_only_block = class_of(slot) and not any(other.children for other in peers)
     return "" if is_only_block or (is_bland and not alike and (idiom or class_of(slot))) else name
+
+
+def stage_prefix(slot: Slot, around: Slot, title: str) -> str:
+    """As in "stages.2.", for a stack in a numbered module that has no frame, as its like have."""
+    parent = slot.parent
+    if not parent or parent is around or parent.is_repeated or slot.touch.name:
+        return ""
+    name, own = name_of(parent), name_of(slot)
+    is_plain = slot.count > 1 and slot.children and own and title == f"{own} ×{slot.count}"
+    return f"{name}." if is_plain and is_entry(name) and name != own else ""
 
 
 def is_section_name(slot: Slot, name: str) -> bool:
