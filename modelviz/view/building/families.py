@@ -54,7 +54,8 @@ class _Member:
         if box.count == 1 == box.rounds and len(called) in (0, len(box.uses)):
             return kind_of(first), first.idiom and first.idiom.name
         inside = box.key if min(called, default=-1) < 0 else (box.count, box.rounds)
-        return inside, *called[: len(called) // len(box.uses)]
+        own = called[: len(called) // len(box.uses)]
+        return kind_of(box.members[0]), box.is_parallel, inside, *own
 
     @cached_property
     def wires(self) -> Wires | None:

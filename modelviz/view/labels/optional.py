@@ -32,8 +32,7 @@ def rule_for(box: Slot, sheet: Sheet) -> str:
 def odd_uses_note(box: Slot) -> str:
     """As in "differs in every fourth layer", if a closed box holds unlike things in its uses."""
     outline, patterns = box.outline, [box.outline.patterns.of(use) for use in box.uses]
-    signatures = {outline.repeats.signatures.get(use.id, use.id) for use in box.uses}
-    if not box.children or len(set(patterns)) == 1 or len(signatures) == 1:
+    if not box.children or len(set(patterns)) == 1:
         return ""
     [(usual, _)] = Counter(patterns).most_common(1)
     odd = [place for place, pattern in enumerate(patterns) if pattern != usual]
