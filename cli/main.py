@@ -1,7 +1,6 @@
 """The `modelviz` command. Each subcommand imports what it needs only when it runs."""
 
 import atexit
-import gc
 import os
 import sys
 from collections import UserDict
@@ -11,6 +10,7 @@ from typing import Any
 import click
 
 from modelviz import __version__
+from modelviz.gc_pause import skip_last_collection
 
 _NAMES = ("render", "run", "summary", "probe", "diff", "report")
 
@@ -33,7 +33,7 @@ def main() -> None:
     \b
     modelviz render model.py:fn --input 'f32[8,784]' --out net.svg
     """
-    atexit.register(gc.freeze)  # Spares Python a search for garbage as it exits.
+    atexit.register(skip_last_collection)
 
 
 def program() -> None:

@@ -1,8 +1,9 @@
 """Keeps Python's garbage collector out of the way while big graphs are made."""
 
 import gc
+import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 
 @contextmanager
@@ -26,3 +27,15 @@ def count_as_old() -> None:
     """
     gc.freeze()
     gc.unfreeze()
+
+
+def skip_last_collection() -> None:
+    """Spares Python its search for garbage as it exits, which takes long with a framework loaded.
+
+    That search would close the files that a model's code has left open, so they are flushed here.
+    """
+    buffered = io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom
+    for file in [found for found in gc.get_objects() if type(found) in buffered]:
+        with suppress(OSError, ValueError):
+            file.flush()
+    gc.freeze()

@@ -39,3 +39,9 @@ def test_python_ends_as_usual_once_a_models_code_has_run(tmp_path):
     (tmp_path / "model.py").write_text(MODEL)
     done = run(tmp_path, "render", "model.py:fn", "--input", "f32[2]", "--out", "net.json")
     assert done.returncode == 0 and "at exit" in done.stdout + done.stderr
+
+
+def test_a_file_that_a_models_code_leaves_open_keeps_its_text(tmp_path):
+    (tmp_path / "model.py").write_text(MODEL + 'log = open("log.txt", "w")\nlog.write("loaded")\n')
+    done = run(tmp_path, "render", "model.py:fn", "--input", "f32[2]", "--out", "net.json")
+    assert done.returncode == 0 and (tmp_path / "log.txt").read_text() == "loaded"
