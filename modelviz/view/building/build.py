@@ -4,10 +4,10 @@ from functools import cache, partial
 from itertools import chain
 
 from modelviz.passes.records import Fact
-from modelviz.view.building.families import with_families
 from modelviz.view.building.panels import make_panel
 from modelviz.view.choosing.choice import Choice, Sheet, Unfolder
 from modelviz.view.edits.ports import shown_ports
+from modelviz.view.kinds import kind_of
 from modelviz.view.labels.calls import Calls, calls_of, either_of, held_calls
 from modelviz.view.labels.facts import own_facts
 from modelviz.view.labels.headings import figure_heading, panel_heading
@@ -37,6 +37,10 @@ class Builder:
     def sheets(self, choice: Choice) -> list[Sheet]:
         """The overview and the panels, each after all that use it."""
         sheets = self.unfolder.sheets(choice)
+        if len({kind_of(sheet.top.slot.first) for sheet in sheets[1:]}) == len(sheets) - 1:
+            return sheets
+        from modelviz.view.building.families import with_families
+
         key = choice.listed, *map(_parts, sheets)
         if key not in self._sheets:
             self._sheets[key] = with_families(sheets, partial(self.unfolder.called, choice=choice))

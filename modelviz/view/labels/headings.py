@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Hashable, Sequence
-from difflib import SequenceMatcher
 
 from modelviz.ir.graph import GraphKind
 from modelviz.ir.measure import count_text
@@ -79,7 +78,8 @@ def panel_heading(sheet: Sheet, others: list[Sheet]) -> list[str]:
     lines = [line for line in lines if line.lower() not in idle]
     twins = [other for other in others if kind and class_of(other.top.slot) == kind]
     usual = max(twins, key=lambda twin: len(twin.top.slot.uses), default=sheet)
-    line = "".join(_place(sheet, twins) or _difference(usual, sheet) or lines[-1:])
+    differences = _difference(usual, sheet) if usual is not sheet else []
+    line = "".join(_place(sheet, twins) or differences or lines[-1:])
     line = joined(line, panel_note(slot, (other.top.slot for other in others)))
     return [title, line] if line else [title]
 
@@ -108,7 +108,7 @@ def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
         more = [name for *_, c, d in changes for name in new[c:d]]
     apart = sheet.top.slot.outline.wishes.edited.apart
     is_edited = apart.get(usual.top.slot.id) != apart.get(sheet.top.slot.id)
-    if not (changes or is_edited or usual is sheet):
+    if not (changes or is_edited):
         if state_of(usual.top.slot) != state_of(sheet.top.slot):
             return []
         pairs = list(zip(theirs, own, strict=True))
@@ -129,6 +129,8 @@ def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
 
 
 def _changes(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[_Change]:
+    from difflib import SequenceMatcher  # Most figures have no two panels of one class.
+
     return [c for c in SequenceMatcher(None, old, new).get_opcodes() if c[0] != "equal"]
 
 
