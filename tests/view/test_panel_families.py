@@ -7,6 +7,9 @@ from families import conv, draw, mlp, nn, torch
 from torch_models import net
 from truth import untruths
 
+from modelviz.view.building.build import Builder
+from modelviz.view.choosing.choice import Choice
+
 
 class Timed(nn.Module):
     def __init__(self, given, width, join=lambda a, b: a + b, activation=nn.SiLU):
@@ -221,3 +224,27 @@ def test_equal_blocks_are_one_stack_though_the_first_and_the_last_are_used_other
     [box] = (box for box in diagram._view.panels[0].content.boxes() if box.calls)
     assert (box.title, box.details()[1]) == ("blocks ×6", "(a) ×6")
     assert not list(untruths(diagram))
+
+
+def test_no_panel_of_a_recursive_model_refers_to_itself():
+    class Outer(nn.Module):
+        def __init__(self, inner):
+            super().__init__()
+            self.inner = inner
+            self.convs = nn.ModuleList(nn.Conv2d(8, 8, n, padding="same") for n in (1, 3, 5))
+
+        def forward(self, x):
+            a, b, c = self.convs
+            return x + c(b(self.inner(a(x))).sigmoid())
+
+    class Middle(Outer):
+        pass
+
+    def nest(kinds):
+        return kinds[0](nest(kinds[1:])) if kinds else nn.Identity()
+
+    diagram = stack([nest([Outer, Middle, Outer]) for _ in range(3)], "f32[1,8,16,16]")
+    builder = Builder(outline := diagram._outline)
+    blocks = [block for block in outline.root.walk() if block.type in ("Outer", "Middle")]
+    view = builder.view(Choice(panels=frozenset(map(outline.patterns.of, blocks))))
+    assert [panel.content.uses[0].type for panel in view.panels[1:]] == ["Outer", "Middle", "Outer"]

@@ -26,6 +26,8 @@ from modelviz.view.slots import Slot, together
 
 _MOST_MISSING = 3
 """A reader cannot picture a block from a drawing that has more boxes too many."""
+_MOST_BOXES = 30
+"""No longer panel fits a page, and the ways to leave out boxes grow as the cube of this."""
 _SHORT_BLOCK = 6
 """Of so few boxes, a paper draws the form with a projection shortcut beside the plain one."""
 
@@ -81,7 +83,8 @@ def with_families(sheets: list[Sheet], called: Callable[[Slot], list[int]]) -> l
             heads |= dict.fromkeys(merged.variants, merged.pattern)
             panels = [merged if s.pattern == merged.pattern else s for s in panels]
     left = [sheet for sheet in panels if sheet.pattern not in heads]
-    return [overview, *_callers_first(left, called_heads)] if heads else sheets
+    ordered = _callers_first(left, called_heads) if heads else []
+    return [overview, *ordered] if ordered else sheets
 
 
 def _may_join(sheet: Sheet) -> bool:
@@ -90,7 +93,7 @@ def _may_join(sheet: Sheet) -> bool:
     apart = outline.wishes.edited.touches.keys() | outline.marked | outline.in_panels
     is_flat = all(part.parts is None for part in sheet.top.parts or ())
     is_apart = top.is_in(apart) or outline.overlay.readings or outline.is_late(top.first)
-    return is_flat and not is_apart
+    return is_flat and len(sheet.top.parts or ()) <= _MOST_BOXES and not is_apart
 
 
 def _families(members: list[_Member]) -> Iterator[dict[_Member, list[int]]]:
@@ -179,9 +182,14 @@ def _merged(family: dict[_Member, list[int]]) -> Sheet:
     return Sheet(head.sheet.pattern, parts, opened, variants, optional)
 
 
-def _callers_first(sheets: list[Sheet], called: Callable[[Slot], list[int]]) -> Iterator[Sheet]:
+def _callers_first(sheets: list[Sheet], called: Callable[[Slot], list[int]]) -> list[Sheet]:
+    """Empty if a panel would refer to itself through others, as in a recursive model."""
     calls = {sheet: {p for box in sheet.top.boxes() for p in called(box)} for sheet in sheets}
+    order = []
     while calls:
         wanted = set().union(*calls.values())
-        yield (free := next(sheet for sheet in calls if sheet.pattern not in wanted))
+        if not (free := next((sheet for sheet in calls if sheet.pattern not in wanted), None)):
+            return []
+        order.append(free)
         del calls[free]
+    return order

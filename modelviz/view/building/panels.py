@@ -156,17 +156,9 @@ def _touched(item: ItemT, slot: Slot, may_fade: bool) -> ItemT:
 
 
 def _explain_loops(panel: Panel) -> None:
-    """Says what the dashed lines are, and which box only gives them their first value."""
-    carried = {(k.target, k.specs) for k in panel.links if k.loop and not k.is_implied}
     looped = {link.loop for link in panel.links if not link.is_implied}
     for frame in (frame for frame in panel.content.frames() if frame.id in looped):
         frame.lines += (f"dashed: next {'step' if frame.form == FrameForm.LOOP else 'copy'}",)
-
-        inside = {box.id for box in frame.boxes()}
-        for box in panel.content.boxes() if frame.form == FrameForm.LOOP else ():
-            ends = {(link.target, link.specs) for link in panel.links if link.source == box.id}
-            if ends and ends <= carried and box.id not in inside and box.form != Form.STUB:
-                box.shape = joined(box.shape, "first state")
 
 
 def _fade_lines(panel: Panel) -> None:

@@ -75,7 +75,9 @@ def _purpose(link: Link, source: Box, reader: Box) -> tuple[str, ...]:
 def _fields(source: Box, output: Box, edges: list[Edge]) -> tuple[str, ...]:
     """Which parts of a container of outputs a box gives, if they are few."""
     layer = output.uses[0].layer if isinstance(output.uses[0], Step) else None
-    titles = {n.id: n.title.removeprefix(layer.title) for n in layer.nodes} if layer else {}
+    if not layer:
+        return ()
+    titles = {node.id: node.title.removeprefix(layer.title) for node in layer.nodes}
     covers = set(source.covers)
     fed = (titles.get(edge.target, "") for edge in edges if edge.source in covers)
     names = [*dict.fromkeys(name.strip(".0123456789") for name in fed if name)]

@@ -125,9 +125,9 @@ class _Chooser:
         opened = self.unfolder.sheets(best)[0].opened
         if sum(map(kinds.is_stack, opened)) == 1 and _loss(self._shut(best)) > VITAL:
             other = self._choose(start, _Thrift.STACK)
-            losses = (_loss(self._shut(one, in_panels=True)) for one in (best, other))
+            before, after = (_loss(self._shut(one, in_panels=True)) for one in (best, other))
             is_easy = self.strain(other, math.inf) < self.strain(best, math.inf) + _SECOND_BEST
-            best = other if is_easy and next(losses) - next(losses) > VITAL else best
+            best = other if is_easy and before - after > VITAL else best
         for thrift in (_Thrift.TOWERS, _Thrift.LIGHT_PARTS):
             shut = self._shut(best)
             hides_blocks = any(kinds.stacks_in(s) or kinds.held_blocks(s) for s in shut)

@@ -44,7 +44,8 @@ def where_text(places: list[int], uses: list[Item], outline: Outline) -> str:
     if module := module_around([uses[place] for place in places], uses, outline):
         return module
     order = sorted(range(len(uses)), key=lambda place: outline.span(uses[place]).start)
-    ranks = [rank for rank, place in enumerate(order) if place in places]
+    chosen = set(places)
+    ranks = [rank for rank, place in enumerate(order) if place in chosen]
     return periodic_text(ranks, len(uses)) or "some layers"
 
 
