@@ -12,7 +12,6 @@ from modelviz.files import write_atomically
 from modelviz.formats import format_of, spare_edits
 from modelviz.ir.graph import OP_KINDS, Graph, GraphKind
 from modelviz.ir.measure import count_text
-from modelviz.ir.readings import Readings
 from modelviz.ir.trace_file import read_saved, to_json
 from modelviz.render import svg
 from modelviz.render.theme import Theme, load_theme
@@ -27,6 +26,7 @@ from modelviz.view.records import View
 
 if TYPE_CHECKING:
     from modelviz.explorer.page import Explorer
+    from modelviz.ir.readings import Readings
     from modelviz.probing.findings import Findings
     from modelviz.render.fragments import Bundle
     from modelviz.tables.summary import Summary
@@ -51,7 +51,7 @@ class Diagram:
         return diagram
 
     @classmethod
-    def _of_run(cls, graph: Graph, readings: Readings | None) -> "Diagram":
+    def _of_run(cls, graph: Graph, readings: "Readings | None") -> "Diagram":
         if readings is None:
             return cls(graph)
         from modelviz.probing.findings import Findings

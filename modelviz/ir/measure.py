@@ -1,11 +1,11 @@
 """Totals over a graph, and how to print them."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from modelviz.ir.graph import OP_KINDS, Graph, GraphKind, Node
 
 
-class Flops(NamedTuple):
+class Flops(Struct, frozen=True):
     known: int
     complete: bool
     """False if part of the work cannot be known: a while loop's trips, a custom kernel."""
@@ -35,12 +35,13 @@ def flops_of(item: Node | Graph) -> Flops:
     """A scan counts every round, a cond its dearest branch, a while loop one trip."""
     if isinstance(item, Node):
         return Flops(item.flops or 0, item.flops is not None)
-    parts = [flops_of(child) for child in item.items()]
-    counts = [part.known for part in parts]
+    parts = [flops_of(subgraph) for subgraph in item.subgraphs]
+    own = [node.flops for node in item.nodes]
+    counts = [*filter(None, own), *(part.known for part in parts)]
     transform = item.type if item.kind == GraphKind.TRANSFORM else ""
     known = max(counts, default=0) if transform == "cond" else sum(counts)
-    complete = all(part.complete for part in parts) and not (transform == "while" and known)
-    return Flops(known * item.repeat, complete)
+    complete = None not in own and all(part.complete for part in parts)
+    return Flops(known * item.repeat, complete and not (transform == "while" and known))
 
 
 def memory_of(item: Node | Graph) -> int:

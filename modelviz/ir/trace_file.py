@@ -4,15 +4,17 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NotRequired, Required, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, Required, TypedDict
 
 import msgspec
 
 from modelviz.errors import ModelvizError
 from modelviz.ir.graph import Collective, Count, Edge, Graph, GraphKind, Node, NodeKind, Sharding
-from modelviz.ir.readings import Readings
 from modelviz.ir.specs import Spec
 from modelviz.validation import Fault
+
+if TYPE_CHECKING:
+    from modelviz.ir.readings import Readings
 
 FORMAT, PROBE_FORMAT = "modelviz/1", "modelviz-probe/1"
 MAX_BYTES = 512 << 20
@@ -121,7 +123,7 @@ def read_trace(path: str | os.PathLike[str]) -> Graph:
     return read_saved(path)[0]
 
 
-def read_saved(path: str | os.PathLike[str]) -> tuple[Graph, Readings | None]:
+def read_saved(path: str | os.PathLike[str]) -> tuple[Graph, "Readings | None"]:
     """Opens a saved trace or probe. A `ModelvizError` says what is wrong with any other file."""
     file = Path(path).expanduser()
     try:

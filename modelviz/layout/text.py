@@ -3,9 +3,10 @@
 import re
 import unicodedata
 from functools import cache, lru_cache
-from typing import NamedTuple
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from modelviz.escape import one_line
 from modelviz.layout.font_widths import Widths, read_widths
@@ -43,7 +44,7 @@ def width_of(text: str, size: float, is_bold: bool = False) -> float:
     return size * sum(widths.get(ord(c), _UNKNOWN * (not unicodedata.combining(c))) for c in text)
 
 
-class Line(NamedTuple):
+class Line(Struct, frozen=True):
     text: str
     size: float = SMALL
     is_bold: bool = False
@@ -93,7 +94,7 @@ class Paragraph(tuple[Line, ...]):
 def _wrapped(line: Line, most: float) -> list[Line]:
     """A line that is only a little too long stays whole, and two rows are made about as long."""
     if line.width <= most * _SLACK:
-        return [line._replace(text=one_line(line.text))]
+        return [replace(line, text=one_line(line.text))]
     rows = _broken(line, most)
     if len(rows) == 2 and rows[1].width < rows[0].width / 3:
         even = _broken(line, _EVEN * line.width)
@@ -102,19 +103,22 @@ def _wrapped(line: Line, most: float) -> list[Line]:
 
 
 def _broken(line: Line, most: float) -> list[Line]:
+    def width(row: str) -> float:
+        return width_of(_trimmed(row), line.size, line.is_bold)
+
     def broken(text: str, level: int) -> list[str]:
         slack = _NAME_SLACK if level == len(_BREAKS) - 1 else 1
-        if level == len(_BREAKS) or line._replace(text=_trimmed(text)).width <= most * slack:
+        if level == len(_BREAKS) or width(text) <= most * slack:
             return [text]
         rows = [""]
         for piece in filter(None, re.split(_BREAKS[level], text)):
-            if line._replace(text=_trimmed(rows[-1] + piece)).width <= most:
+            if width(rows[-1] + piece) <= most:
                 rows[-1] += piece
             else:
                 rows += broken(piece, level + 1)
         return [row for row in rows if row]
 
-    return [line._replace(text=_trimmed(row)) for row in broken(one_line(line.text), 0)]
+    return [replace(line, text=_trimmed(row)) for row in broken(one_line(line.text), 0)]
 
 
 def _trimmed(row: str) -> str:

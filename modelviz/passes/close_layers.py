@@ -25,10 +25,11 @@ def close_layers(root: Block, is_layer: Callable[[Block], bool]) -> Block:
         loops.add(block.id)
         for part in block.subgraphs:
             if is_layer(part):
-                steps = [item for item in depth_first([part]) if isinstance(item, Step)]
-                items.append(layer := _as_step(part, steps))
-                closed.update((step.id, layer) for step in steps)
-                inner.update((step.id, (step, place)) for place, step in enumerate(steps))
+                within = [*depth_first([part])]
+                steps = [item for item in within if isinstance(item, Step)]
+                items.append(layer := _as_step(part, within, steps))
+                for place, step in enumerate(steps):
+                    closed[step.id], inner[step.id] = layer, (step, place)
             else:
                 items.append(visit(part))
         return holding(block, items)
@@ -68,9 +69,9 @@ def close_layers(root: Block, is_layer: Callable[[Block], bool]) -> Block:
     return replace(result, edges=list(edges))
 
 
-def _as_step(block: Block, steps: list[Step]) -> Step:
+def _as_step(block: Block, within: list[Item], steps: list[Step]) -> Step:
     flops = flops_of(block)
-    shared = next((item for item in depth_first([block]) if item.sharing), block)
+    shared = next((item for item in within if item.sharing), block)
     return Step(
         block.id,
         block.title,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
-from msgspec import field
+from msgspec import Struct, field
 from msgspec.structs import astuple, replace
 
 from modelviz.ir.graph import Edge, Graph, GraphKind, Node
@@ -70,7 +70,7 @@ class Idiom(NamedTuple):
     """False if it is made of layers that a reader would like to see, as a gated MLP is."""
 
 
-class Number(NamedTuple):
+class Number(Struct, frozen=True, order=True):
     """A single number that an op computes with, such as `Number("gt", 0.3)`."""
 
     op: str

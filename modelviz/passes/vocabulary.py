@@ -91,7 +91,7 @@ def has_ordered_operands(node: Node) -> bool:
 @lru_cache(maxsize=4096)
 def role_of(name: str) -> Role | None:
     """The role that a class's or an op's name suggests. A class's role only ever tints a box."""
-    return next((role for role, form in _ROLES.items() if re.search(form, name, re.I)), None)
+    return next((role for role, form in _ROLES.items() if re.search(form, name.lower())), None)
 
 
 def is_call(graph: Graph) -> bool:

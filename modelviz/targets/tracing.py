@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from modelviz.diagram import Diagram, load
 from modelviz.errors import ModelvizError
-from modelviz.ir.readings import Readings
 from modelviz.progress import progress
 from modelviz.targets.quotes import unquoted
 
 if TYPE_CHECKING:
     from modelviz.capture.libraries.hub import Config
+    from modelviz.ir.readings import Readings
 
 _LIBRARIES = ("hf:", "timm:", "torchvision:")
 
@@ -29,6 +29,8 @@ def trace_target(
 
 def probe_target(target: str, inputs: Sequence[str], groups: Sequence[str]) -> Diagram:
     """Runs a target on real values, or opens a saved probe."""
+    from modelviz.ir.readings import Readings
+
     diagram = _diagram(target, inputs, groups, Readings(), cache=False)
     if diagram._findings is None:
         raise ModelvizError(f"{target} is a trace, which has no values. Name the model's code.")
@@ -39,7 +41,7 @@ def _diagram(
     target: str,
     inputs: Sequence[str],
     groups: Sequence[str],
-    readings: Readings | None,
+    readings: "Readings | None",
     cache: bool | None,
 ) -> Diagram:
     target = unquoted(target).strip()

@@ -66,7 +66,7 @@ def _with_edits(wishes: Wishes, edits: Edited) -> Wishes:
     """`--expand` and `--collapse` overrule an edit's `show`. A focus may leave edits out."""
     expand = wishes.expand | edits.showing(Show.INLINE) - wishes.collapse
     collapse = wishes.collapse | edits.showing(Show.CLOSED) - wishes.expand
-    edits = edits._replace(targets={}) if wishes.focus else edits
+    edits = replace(edits, targets={}) if wishes.focus else edits
     return replace(wishes, expand=expand, collapse=collapse, edited=edits)
 
 

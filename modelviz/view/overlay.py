@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Set
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from modelviz.analysis.distribution import Distribution
-from modelviz.ir.readings import Readings
+
+if TYPE_CHECKING:
+    from modelviz.ir.readings import Readings
 
 
 class Tone(StrEnum):
@@ -53,5 +56,5 @@ class Overlay(Struct, frozen=True):
     frozen: Set[str] = frozenset()
     """The names of the weights that do not learn."""
     distribution: Distribution | None = None
-    readings: Readings | None = None
+    readings: "Readings | None" = None
     """What a run on real values has shown. Unlike a mark, it keeps nothing from folding."""

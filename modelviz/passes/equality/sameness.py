@@ -15,7 +15,6 @@ formula. The positions that slices take go to `part`, since they may move from c
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from functools import cache, cached_property, lru_cache
-from hashlib import blake2b
 from itertools import repeat
 from operator import attrgetter
 
@@ -30,6 +29,11 @@ from modelviz.passes.equality.numbers import numbers_in
 from modelviz.passes.equality.spellings import Facts, number_from, one_form
 from modelviz.passes.records import Block, Number, Step
 from modelviz.passes.vocabulary import PLUMBING, has_ordered_operands
+
+try:
+    from _blake2 import blake2b  # The same function, without the 3 ms that OpenSSL takes to load.
+except ImportError:
+    from hashlib import blake2b
 
 DIGEST = "digest"
 """The fact that `add_digests` gives each step."""

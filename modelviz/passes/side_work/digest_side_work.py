@@ -12,7 +12,9 @@ several like items.
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from modelviz.ir.graph import Edge
 from modelviz.ir.traverse import ancestors, parent_map
@@ -31,7 +33,7 @@ from modelviz.passes.regroup import copied, with_steps
 from modelviz.passes.vocabulary import has_ordered_operands, is_end, stem
 
 
-class _Route(NamedTuple):
+class _Route(Struct, frozen=True):
     """The dropped steps on the way to an operand."""
 
     text: str
@@ -60,7 +62,7 @@ def digest_side_work(whole: Block, shown: Block) -> Block:
             return _Route("", "", ((edge.source, edge.port),))
         if places.counts_for_reader(edge):
             is_split = len(places.steps[edge.source].outputs) > 1
-            return found._replace(part=found.part + f"[{edge.port}]" * is_split)
+            return replace(found, part=found.part + f"[{edge.port}]" * is_split)
         for_blocks.add((places.steps[edge.source].source, found.text))
         ports[edge.source].add(edge.port)
         return _Route("", "", found.origins)

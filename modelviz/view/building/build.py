@@ -33,6 +33,7 @@ class Builder:
         self._heading = cache(lambda *opened: figure_heading(opened, outline))
         self._sheets: dict[object, list[Sheet]] = {}
         self._panels: dict[object, Panel] = {}
+        self.view = cache(self._view)
 
     def sheets(self, choice: Choice) -> list[Sheet]:
         """The overview and the panels, each after all that use it."""
@@ -46,7 +47,7 @@ class Builder:
             self._sheets[key] = with_families(sheets, partial(self.unfolder.called, choice=choice))
         return self._sheets[key]
 
-    def view(self, choice: Choice) -> View:
+    def _view(self, choice: Choice) -> View:
         sheets = self.sheets(choice)
         heads = {variant: sheet.pattern for sheet in sheets for variant in sheet.variants}
         called = {

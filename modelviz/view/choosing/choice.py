@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from functools import cache
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.records import Block, Group, Item
@@ -40,6 +42,9 @@ class Choice(Struct, frozen=True):
     """The patterns in the order of their letters, if not in that in which boxes call them."""
     depth: float = 0
     """All that lies fewer modules deep than this is open."""
+
+    def __hash__(self) -> int:
+        return hash((self.inline, self.panels, self.listed, *self.ranges.values()))
 
 
 class Part(Struct, eq=False):
@@ -81,8 +86,9 @@ class Unfolder:
     def __init__(self, outline: Outline) -> None:
         self.outline, self.root = outline, Slot(outline, [outline.root])
         self._made: dict[object, Slot] = {}
+        self.sheets = cache(self._sheets)
 
-    def sheets(self, choice: Choice) -> list[Sheet]:
+    def _sheets(self, choice: Choice) -> list[Sheet]:
         """The overview, and then each panel after all that use it."""
         sheets = [self._sheet(None, self.root, choice)]
         callers: dict[int, list[Slot]] = defaultdict(list)
@@ -187,7 +193,7 @@ class Unfolder:
             return True
         if first.kind in (Group.STAGE, Group.RANGE):
             return False
-        if first.id in self.outline.overlay.marks or slot.touch._replace(show=None) != UNTOUCHED:
+        if first.id in self.outline.overlay.marks or replace(slot.touch, show=None) != UNTOUCHED:
             return True
         if is_alone and (slot.level == 0 or not wishes.is_literal):
             return False

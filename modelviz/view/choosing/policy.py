@@ -3,7 +3,6 @@
 import math
 from collections.abc import Set
 from enum import IntEnum
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -59,7 +58,7 @@ class Batch(Struct, frozen=True):
     is_in_panel: bool
 
 
-class Urgency(NamedTuple):
+class Urgency(Struct, frozen=True, order=True):
     """The greater comes first."""
 
     is_marked: bool

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from modelviz.errors import ModelvizError, naming
 from modelviz.passes.idioms.conv import chain_parts, chained, short_name
 from modelviz.passes.records import Item, idiom_of
@@ -25,7 +27,7 @@ def apply_edits(entries: Sequence[Entry], matcher: Matcher) -> Edited:
             keys = _ports_matched(entry, [p for p in found if not found[p]], matcher)
             ids = _matched(entry, [*found.values()], finder)
         for table, names in ((touches, ids), (ports, keys)):
-            table |= {name: table.get(name, UNTOUCHED)._replace(**entry.changes) for name in names}
+            table |= {name: replace(table.get(name, UNTOUCHED), **entry.changes) for name in names}
         matched[entry] = ids | keys
     touches = {k: touch for k, touch in touches.items() if touch != UNTOUCHED and k in finder.items}
     chains = _color_within_chains(touches, finder)
@@ -72,7 +74,7 @@ def _color_within_chains(touches: dict[str, Touch], finder: Finder) -> dict[str,
             if (idiom := idiom_of(item)) and any(part is item for part in chain_parts(chain)):
                 own = touches.get(chain.id, UNTOUCHED)
                 colors = sorted({*own.layer_colors, (short_name(idiom), touch.color)})
-                touches[chain.id], chains[name] = own._replace(layer_colors=(*colors,)), chain.id
+                touches[chain.id], chains[name] = replace(own, layer_colors=(*colors,)), chain.id
     return chains
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Set
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
 
@@ -13,7 +13,7 @@ class Show(StrEnum):
     PANEL = "panel"
 
 
-class Touch(NamedTuple):
+class Touch(Struct, frozen=True):
     """All that the edits say of one item."""
 
     name: str = ""
@@ -43,7 +43,7 @@ class Entry(Struct, frozen=True, eq=False):
     is_group: bool = False
 
 
-class Edited(NamedTuple):
+class Edited(Struct, frozen=True):
     touches: Mapping[str, Touch] = {}
     """By the id of an item."""
     targets: Mapping[str, Set[str]] = {}
