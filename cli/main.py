@@ -7,10 +7,13 @@ from collections import UserDict
 from importlib import import_module
 from typing import Any
 
-import click
-
 from modelviz import __version__
-from modelviz.gc_pause import skip_last_collection
+from modelviz.gc_pause import count_as_old, paused_collector, skip_last_collection
+
+with paused_collector():  # An import leaves no garbage to look for.
+    import click
+
+    count_as_old()
 
 _NAMES = ("render", "run", "summary", "probe", "diff", "report")
 

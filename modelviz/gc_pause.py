@@ -23,7 +23,7 @@ def count_as_old() -> None:
     """Puts every object among those that the collector seldom visits, without visiting any.
 
     After a pause in which a framework was imported, the first collection would take a tenth of a
-    second. This undoes a `gc.freeze` of the user's, so it is only for a command that is ending.
+    second. This undoes a `gc.freeze` of the user's, so it is only for a process of our own.
     """
     gc.freeze()
     gc.unfreeze()

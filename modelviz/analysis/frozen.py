@@ -40,7 +40,7 @@ def frozen_in(graph: Graph) -> frozenset[str]:
     edges = list(graph.all_edges())
     phases = Phases(graph, edges)
     found = declared | _without_gradient(free, nodes, edges, phases, graph.gradient_rules)
-    has_optimizer = any(OPTIMIZER in node.facts for node in nodes.values())
+    has_optimizer = phases.backward and any(OPTIMIZER in node.facts for node in nodes.values())
     # The trace knows what an optimizer writes. But Optax may leave it to others to add its updates.
     is_told = has_optimizer and (declared or graph.made_with.startswith("torch"))
     if phases.backward and not is_told:

@@ -1,11 +1,11 @@
 """Totals over a graph, and how to print them."""
 
-from msgspec import Struct
+from typing import NamedTuple
 
 from modelviz.ir.graph import OP_KINDS, Graph, GraphKind, Node
 
 
-class Flops(Struct, frozen=True):
+class Flops(NamedTuple):
     known: int
     complete: bool
     """False if part of the work cannot be known: a while loop's trips, a custom kernel."""

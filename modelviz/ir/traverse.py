@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from operator import attrgetter
 from typing import TypeVar
 
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind
@@ -44,20 +43,18 @@ def reach(starts: Iterable[str], neighbours: Mapping[str, list[str]]) -> set[str
 
 def parent_map(graph: GraphT) -> dict[str, GraphT]:
     """The graph that directly holds each node and subgraph, by id."""
-    return {
-        name: part
-        for part in graph.walk()
-        for name in map(attrgetter("id"), (*part.nodes, *part.subgraphs))
-    }
+    parts = list(graph.walk())
+    of_nodes = {node.id: part for part in parts for node in part.nodes}
+    return of_nodes | {inner.id: part for part in parts for inner in part.subgraphs}
 
 
 def ancestors(item: str, parents: Mapping[str, GraphT]) -> list[GraphT]:
     """The graphs around an item, innermost first."""
-    chain = []
-    while item in parents:
-        chain.append(parents[item])
-        item = chain[-1].id
-    return chain
+    found = []
+    while parent := parents.get(item):
+        found.append(parent)
+        item = parent.id
+    return found
 
 
 def error_in(graph: Graph) -> str:

@@ -25,7 +25,7 @@ def close_layers(root: Block, is_layer: Callable[[Block], bool]) -> Block:
         loops.add(block.id)
         for part in block.subgraphs:
             if is_layer(part):
-                within = [*depth_first([part])]
+                within = depth_first([part])
                 steps = [item for item in within if isinstance(item, Step)]
                 items.append(layer := _as_step(part, within, steps))
                 for place, step in enumerate(steps):

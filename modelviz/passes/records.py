@@ -134,7 +134,7 @@ def block_of(item: Item) -> Block | None:
 
 def idiom_of(item: Item) -> Idiom | None:
     """What a block, or the layer that a step stands for, has been recognised as."""
-    block = block_of(item)
+    block = item.layer if isinstance(item, Step) else item
     return block.idiom if block else None
 
 

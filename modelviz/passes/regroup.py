@@ -1,6 +1,6 @@
 """Making blocks that hold other items than they did."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -13,9 +13,12 @@ copied = replace
 
 def holding(block: Block, items: Iterable[Item]) -> Block:
     """A block like this one, with other items and no edges."""
-    items, new = list(items), copied(block)
-    new.nodes = [item for item in items if isinstance(item, Step)]
-    new.subgraphs, new.edges = [item for item in items if isinstance(item, Block)], []
+    new = replace(block, nodes=[], subgraphs=[], edges=[])
+    for item in items:
+        if isinstance(item, Step):
+            new.nodes.append(item)
+        else:
+            new.subgraphs.append(item)
     return new
 
 
@@ -47,10 +50,11 @@ def wrapped(items: Sequence[Item], title: str, kind: GraphKind | Group, type: st
     return holding(Block(title, id=name, kind=kind, type=type, order=items[0].order), items)
 
 
-def depth_first(items: Sequence[Item]) -> Iterator[Item]:
+def depth_first(items: Sequence[Item]) -> list[Item]:
     """The items and all within them, each block before its content, in the order they ran."""
-    todo = list(reversed(items))
+    found, todo = [], list(reversed(items))
     while todo:
-        yield (item := todo.pop())
+        found.append(item := todo.pop())
         if not isinstance(item, Node):
             todo += reversed(item.items())
+    return found

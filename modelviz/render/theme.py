@@ -1,61 +1,21 @@
 """Themes: the built-in ones in templates/themes, or a user's file that amends one."""
 
-import os
 import tomllib
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 import modelviz.templates as templates
-from modelviz.errors import ModelvizError, suggestion
 from modelviz.layout.looks import FADED, HEAT_STEPS
-from modelviz.passes.records import Role
-from modelviz.validation import checked
 from modelviz.view.options import THEMES
-from modelviz.view.overlay import Tone
 
 _FADING, _TINT = 0.5, 0.82
 """How much of the background is in what is faded, and in a fill that stands for a strong colour."""
 _READABLE = 3.5
 """The least contrast, as WCAG defines it, between a fill and the text on it."""
-
-_Color = Annotated[
-    str,
-    msgspec.Meta(
-        pattern=r"(?i)^\s*#?([0-9a-f]{3}){1,2}\s*$", description='a colour such as "#1f2937"'
-    ),
-]
-_Font = Annotated[
-    str,
-    msgspec.Meta(pattern=r"^\w[\w ,.-]{0,200}\Z", description='a font\'s name, such as "Arial"'),
-]
-
-
-class _Paint(msgspec.Struct, forbid_unknown_fields=True):
-    fill: _Color = ""
-    line: _Color = ""
-
-
-class _Heat(msgspec.Struct, forbid_unknown_fields=True):
-    low: _Color = ""
-    high: _Color = ""
-
-
-_ThemeFile = msgspec.defstruct(
-    "_ThemeFile",
-    [
-        ("base", str, "light"),
-        ("font", _Font, ""),
-        *((key, _Color, "") for key in ("background", "text", "detail", "edge")),
-        *((str(key), _Paint | None, None) for key in ("frame", "loop", *Role, *Tone)),
-        ("heat", _Heat | None, None),
-    ],
-    forbid_unknown_fields=True,
-)
 
 
 class Colors(dict[str, str]):
@@ -106,18 +66,9 @@ def load_theme(name: str) -> Theme:
     """`name` is a built-in theme's, or the path of a TOML file."""
     if name.lower() in THEMES:
         return _built_in(name.lower())
-    if not os.path.isfile(os.path.expanduser(name)):
-        raise ModelvizError(f"There is no theme or theme file {name!r}. {suggestion(name, THEMES)}")
-    try:
-        table = tomllib.loads(Path(name).expanduser().read_text("utf-8-sig"))
-    except (OSError, ValueError, RecursionError) as error:
-        raise ModelvizError(f"Cannot read the theme {name} as UTF-8 TOML: {error}.") from None
-    try:
-        base = checked(table, _ThemeFile).base.strip().lower()  # type: ignore[attr-defined]
-    except ModelvizError as error:
-        raise ModelvizError(f"{name}: {error}") from None
-    if base not in (bases := [known for known in THEMES if known != "auto"]):
-        raise ModelvizError(f"{name}: there is no base {base!r}. {suggestion(base, bases)}")
+    from modelviz.render.theme_file import read_theme
+
+    base, table = read_theme(name)
     return _amended(_built_in(base), table)
 
 

@@ -18,7 +18,6 @@ from modelviz.passes.equality.numbers import own_numbers
 from modelviz.passes.equality.sameness import DIGEST
 from modelviz.passes.equality.signatures import block_signature
 from modelviz.passes.records import Block, Item, Role, Sharing, Step, idiom_of
-from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import has_ordered_operands, stem
 
 _MOVING = 3
@@ -148,9 +147,8 @@ class Patterns:
 
 def _unstated(layer: Block) -> Hashable:
     """The settings of a layer that no label states, and that cannot follow from its sizes."""
-    inner = list(depth_first([layer]))
     if not (layer.idiom and layer.idiom.role == Role.ACTIVATION):
-        return frozenset(item.settings["eps"] for item in inner if "eps" in item.settings)
-    steps = (item for item in inner if isinstance(item, Step))
-    facts = (fact for step in steps for fact in (step.settings | step.facts).items())
+        inner: list[Item] = [*layer.walk(), *layer.all_nodes()]
+        return frozenset([item.settings["eps"] for item in inner if "eps" in item.settings])
+    facts = (fact for step in layer.all_nodes() for fact in (step.settings | step.facts).items())
     return frozenset(fact for fact in facts if fact[0] not in (DIGEST, "part"))

@@ -15,12 +15,12 @@ formula. The positions that slices take go to `part`, since they may move from c
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from functools import cache, cached_property, lru_cache
-from itertools import repeat
 from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from modelviz.hashes import blake2b
 from modelviz.ir.facts import FROZEN, NO_GRAD, PART, SAVED, VALUE, results_of
 from modelviz.ir.graph import END_KINDS, Edge, Graph, Node, NodeKind
 from modelviz.ir.specs import Spec
@@ -30,17 +30,13 @@ from modelviz.passes.equality.spellings import Facts, number_from, one_form
 from modelviz.passes.records import Block, Number, Step
 from modelviz.passes.vocabulary import PLUMBING, has_ordered_operands
 
-try:
-    from _blake2 import blake2b  # The same function, without the 3 ms that OpenSSL takes to load.
-except ImportError:
-    from hashlib import blake2b
-
 DIGEST = "digest"
 """The fact that `add_digests` gives each step."""
 
 _FILLS = {"zeros": "0", "ones": "1", "empty": "0", "full": None, "broadcast_in_dim": None}
 _BROADCASTS = frozenset({"broadcast_in_dim", "expand", "expand_as", "broadcast_to"})
 _KEEPS_VALUES = PLUMBING | {"reshape", "view", "view_as", "reshape_as", "flatten", "unflatten"}
+_COMPUTED = (NodeKind.OP, NodeKind.RANDOM, NodeKind.OUTPUT)
 _ARITHMETIC = ("add", "sub", "mul", "div")
 _INDEXED = ("dynamic_slice", "dynamic_update_slice", "gather", "scatter")
 _MOST_AXES = 6
@@ -209,7 +205,7 @@ class _Formulas:
         operands = [*map(self._operand, edges)]
         if spec.dtype == "key":  # Which random key an op gets is no part of a model.
             return _Formula()
-        if not edges and node.kind not in (NodeKind.OP, NodeKind.RANDOM, NodeKind.OUTPUT):
+        if not edges and node.kind not in _COMPUTED:
             if value := node.facts.get(VALUE):
                 return _Formula(value, True, dtype=spec.dtype)
             text = "weight" if node.kind == NodeKind.PARAM else ""
@@ -239,7 +235,10 @@ class _Formulas:
         self, op: Node, spec: Spec, facts: Facts, operands: list[_Formula], given: list[Spec]
     ) -> _Formula:
         is_fixed = all(map(_IS_CONSTANT, operands)) and op.kind == NodeKind.OP
-        texts = [*map(_operand_text, operands, given, repeat(spec))]
+        texts = [
+            operand.text + _form_text(form, operand.dtype, operand.is_constant, spec.dtype)
+            for operand, form in zip(operands, given, strict=True)
+        ]
         part = op.part + facts.pop("part", "")
         if not is_fixed and self._has_facts and op.title.startswith(_INDEXED):
             part += self._take_position(op, facts, operands, given, texts)
@@ -362,7 +361,7 @@ def _written(
     if name == "pow" and title == "mul":
         del texts[1]
     elif name == "add" and len(texts) == 1 and not facts:  # A sum that starts from zero.
-        texts.append(_operand_text(_Formula(dtype=op.output().dtype), op.output(), op.output()))
+        texts.append(_form_text(op.output(), op.output().dtype, False, op.output().dtype))
     if not has_ordered_operands(op):
         if alpha := facts.get("alpha"):  # It scales the later operands.
             texts[1:] = [text + alpha for text in texts[1:]]
@@ -392,10 +391,6 @@ def _cast(operand: _Formula, dtype: str) -> _Formula:
     if is_table and "float" in operand.dtype:
         return replace(operand, text=digest(operand.text, least), dtype=least)
     return replace(operand, dtype=least)
-
-
-def _operand_text(operand: _Formula, given: Spec, result: Spec) -> str:
-    return operand.text + _form_text(given, operand.dtype, operand.is_constant, result.dtype)
 
 
 @lru_cache(maxsize=4096)

@@ -104,7 +104,7 @@ def _try(net: Net, idioms: Iterable[Callable[[Net, Unit], None]]) -> None:
     units = [unit for unit in net.current() if unit.step.id not in net.side]
     for find in idioms:
         if any(map(attrgetter("merged"), units)):
-            units = list(dict.fromkeys(unit.outermost for unit in reversed(units)))[::-1]
+            units = [*dict.fromkeys(map(attrgetter("outermost"), reversed(units)))][::-1]
         for unit in units:
             if not unit.merged:
                 find(net, unit)

@@ -76,6 +76,6 @@ def _parent_id(net: Net, unit: Unit) -> str:
     is_plain = unit.role in (Role.ACTIVATION, Role.OP) or unit.name.startswith("learned ")
     if not (is_plain or unit.is_arithmetic):
         return ""
-    around = list(net.tree.around(unit.step.id))
+    around = net.tree.around(unit.step.id)
     outer = [block for block in around if not (block.idiom and block.idiom.is_layer)]
     return "" if outer[0].idiom else outer[0].id

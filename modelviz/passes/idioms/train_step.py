@@ -44,7 +44,7 @@ def find_phases(net: Net) -> None:
     """`mark_phases` has put a block around each, except around an older trace's backward op."""
     for block in net.tree.blocks():
         if is_transform(block, Transform.LOSS):
-            steps = list(net.tree.steps([block]))
+            steps = net.tree.steps([block])
             if not any(step.weights and step.flops != 0 for step in steps):
                 block.idiom = Idiom(_loss(net, steps) or "loss", Role.POOL)
         elif is_transform(block, Transform.BACKWARD):

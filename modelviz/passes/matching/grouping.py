@@ -36,7 +36,7 @@ def group(net: Net, units: Iterable[Unit], idiom: Idiom, merge: bool = False) ->
     parent = tree.common(steps)
     is_whole = tree.is_all(steps, parent) and not parent.idiom
     items: list[Item] = [parent] if is_whole else tree.neighbours(steps, parent)
-    held = [*tree.steps(items)]
+    held = tree.steps(items)
     is_barred = any(s.error or s.kind in END_KINDS for s in held)
     is_loop = any(isinstance(i, Block) and i.kind == GraphKind.TRANSFORM for i in items)
     if not items or is_barred or is_loop or not _is_convex(net, {step.id for step in held}):
@@ -122,9 +122,12 @@ def _is_convex(net: Net, steps: Set[str]) -> bool:
 
 
 def _merge(members: list[Unit], block: Block) -> None:
-    steps, ops = [s for m in members for s in m.steps], [op for m in members for op in m.ops]
-    is_live, is_learned = any(m.is_live for m in members), any(m.is_learned for m in members)
-    layer = Unit(steps, "", ops, members[-1].rank, is_live, is_learned, block=block)
+    layer = Unit([], "", [], members[-1].rank, False, False, block=block)
+    for member in members:
+        layer.steps += member.steps
+        layer.ops += member.ops
+        layer.is_live |= member.is_live
+        layer.is_learned |= member.is_learned
     layer.take_in(members)
     layer.operands = [v for member in members for v in member.operands if v.unit is not layer]
     layer.users = [u for member in members for u in member.users if u.outermost is not layer]

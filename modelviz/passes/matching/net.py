@@ -23,10 +23,10 @@ class Net:
         self.cuts_calls = cuts_calls
         """Whether a call may give way to an idiom that ends within it."""
         self.edges = simple.edges
-        self.steps = {step.id: step for step in sorted(simple.all_nodes(), key=lambda s: s.order)}
+        self.steps = {step.id: step for step in sorted(simple.all_nodes(), key=attrgetter("order"))}
         self.before, self.after = predecessors(self.edges), successors(self.edges)
         self.into: dict[str, list[Edge]] = defaultdict(list)
-        for edge in (edge for edge in self.edges if edge.operand >= 0):  # Not what a diff removed.
+        for edge in [edge for edge in self.edges if edge.operand >= 0]:  # Not what a diff removed.
             self.into[edge.target].append(edge)
         self.traced = {node.id: node for node in traced.all_nodes()}
         self.traced_into: dict[str, list[Edge]] = defaultdict(list)
@@ -80,7 +80,7 @@ class Net:
     def current(self) -> list[Unit]:
         """The units of the forward pass as they now are, in the order in which they end."""
         found = {unit.outermost for name, unit in self.units.items() if name not in self.late}
-        return sorted(found, key=lambda unit: unit.rank)
+        return sorted(found, key=attrgetter("rank"))
 
     def _fed(self) -> set[str]:
         starts = of_kind(self.steps.values(), NodeKind.INPUT, NodeKind.RANDOM)

@@ -19,6 +19,8 @@ _SYNONYMS |= {"divide": "div", "true_divide": "div"}
 def main_op(step: Step, ops: list[Node]) -> str:
     """The step's title, unless that is of a library's helper and hides what the ops do."""
     working = [op for op in ops if op.title not in LAYOUT]
+    if working and step.title not in _MOVES:
+        return _SYNONYMS.get(step.title, step.title)
     if step.title in CUTS and step.flops:
         return "matmul"
     computing = [op for op in working if op.title not in _JOINS_AND_CUTS]
@@ -26,8 +28,7 @@ def main_op(step: Step, ops: list[Node]) -> str:
         return op_name(Node("", computing[-1].title))
     if step.title in LAYOUT and step.title not in ("repeat", "tile") and working:
         return op_name(Node("", (computing or working)[-1].title))
-    is_layout = not working and step.title not in _MOVES
-    return "reshape" if is_layout else _SYNONYMS.get(step.title, step.title)
+    return step.title if step.title in _MOVES else "reshape"
 
 
 def passive_steps(

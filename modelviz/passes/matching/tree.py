@@ -1,12 +1,13 @@
 """A copy of the tree of blocks, in which neighbours can be regrouped at small cost."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Set
 from itertools import chain
 
 from msgspec.structs import replace
 
 from modelviz.ir.graph import Edge, GraphKind
+from modelviz.ir.traverse import ancestors
 from modelviz.passes.records import Block, Group, Item, Step
 from modelviz.passes.regroup import copied, holding, wrapped
 
@@ -23,13 +24,13 @@ class Tree:
             for name, block in copies.items()
         }
         self.parents = {item: copies[name] for name, items in self.items.items() for item in items}
-        self.sizes = Counter(block.id for name in essential for block in self.around(name))
+        self.sizes = Counter(self.parents[name].id for name in essential)
+        for name in reversed([*copies][1:]):
+            self.sizes[self.parents[name].id] += self.sizes[name]
 
-    def around(self, name: str) -> Iterator[Block]:
+    def around(self, name: str) -> list[Block]:
         """The blocks around an item, innermost first."""
-        while name in self.parents:
-            yield self.parents[name]
-            name = self.parents[name].id
+        return ancestors(name, self.parents)
 
     def blocks(self) -> list[Block]:
         items = chain.from_iterable(map(dict.values, self.items.values()))
@@ -44,19 +45,18 @@ class Tree:
     def holds(self, block: str, name: str) -> bool:
         return any(outer.id == block for outer in self.around(name))
 
-    def steps(self, items: Iterable[Item]) -> Iterator[Step]:
+    def steps(self, items: Iterable[Item]) -> list[Step]:
+        found = []
         for item in items:
-            if isinstance(item, Step):
-                yield item
-            else:
-                yield from self.steps(self.items[item.id].values())
+            found += [item] if isinstance(item, Step) else self.steps(self.items[item.id].values())
+        return found
 
     def common(self, steps: Set[str]) -> Block:
         """The innermost block that holds all these steps."""
         first, *others = {self.parents[name].id: name for name in steps}.values()
         if not others:
             return self.parents[first]
-        shared = list(self.around(first))
+        shared = self.around(first)
         places = {block.id: place for place, block in enumerate(shared)}
         meetings = (next(places[b.id] for b in self.around(o) if b.id in places) for o in others)
         return shared[max(meetings, default=0)]
@@ -74,7 +74,7 @@ class Tree:
     def is_all(self, steps: Set[str], block: Block) -> bool:
         """Whether these steps are all that a module or a function does."""
         is_call = block.kind in (GraphKind.MODULE, GraphKind.FUNCTION)
-        return is_call and self.sizes[block.id] == sum(name in self.essential for name in steps)
+        return is_call and self.sizes[block.id] == len(steps & self.essential)
 
     def wrap(self, items: list[Item]) -> Block:
         """Puts neighbours in a new block, which stands where the last of them stood."""

@@ -6,7 +6,7 @@ from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import parent_map, predecessors, reach, successors
 from modelviz.passes.records import Role
-from modelviz.passes.vocabulary import PLUMBING, RESHAPES, SLICES, op_name, role_of
+from modelviz.passes.vocabulary import PLUMBING, RESHAPES, SLICES, role_of
 
 _STAYING = (NodeKind.INPUT, NodeKind.OUTPUT, NodeKind.PARAM, NodeKind.RANDOM)
 _MAY_DO_NOTHING = ("getitem", "slice", "reshape", "view", "flatten")
@@ -29,7 +29,7 @@ def find_plumbing(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
         readers = [nodes[name] for name in after[node.id]]
         return any(op.flops for op in readers) and any(op.title == "add" for op in readers)
 
-    zeros = [node.id for node in nodes.values() if "zeros" in op_name(node) and starts_stream(node)]
+    zeros = [n.id for n in nodes.values() if "zeros" in (n.call or n.title) and starts_stream(n)]
     failed = [node.id for node in nodes.values() if node.error]
     ends = of_kind(NodeKind.OUTPUT) + failed
     live = reach(of_kind(NodeKind.INPUT, NodeKind.RANDOM) + ends + zeros, after)

@@ -100,7 +100,7 @@ def bridged(edges: list[Edge], kept: dict[str, str], order: dict[str, int]) -> l
             feeding[edge.target].update(dict.fromkeys(sources(edge)))
         found, before = sum(map(len, feeding.values())) if leads_back else found, found
     result = []
-    for edge in (edge for edge in edges if edge.target in kept):
+    for edge in [edge for edge in edges if edge.target in kept]:
         if edge.source in kept and not edge.operand:
             result.append(edge)
         else:
@@ -123,11 +123,12 @@ def _merged(
 ) -> Step:
     main, telling = _telling(group, saved) if len(group) > 1 else (last, group)
     merged = as_step(last)
-    merged.covers, merged.call, merged.call_id = tuple([node.id for node in group]), "", ""
+    merged.call = merged.call_id = ""
     if main.kind in OP_KINDS:
         merged.title = op_name(main)
     if len(group) > 1:
         by_id = {node.id: node for node in group}
+        merged.covers = tuple(by_id)
         merged.outputs = tuple(by_id[node].output(port) for node, port in used) or group[-1].outputs
         parts = telling if main.call else [main]
         merged.settings = {k: v for node in parts for k, v in node.settings.items()}

@@ -87,7 +87,8 @@ class Wiring:
             for origin, edge in self._outline.entering[number]:
                 if not (source := self._owners.get(origin)) or self._goes_round(edge):
                     continue
-                loop = "" if source.use == target.use == 0 else _fold_between(source, target)
+                is_one_copy = source.use == target.use and source.folds == target.folds
+                loop = "" if is_one_copy else _fold_between(source, target)
                 if edge.loop in self._open:  # Every copy of a loop has an id of its own.
                     loop = loops.setdefault((source.slot, target.slot), edge.loop)
                 if source.slot is not target.slot or loop:

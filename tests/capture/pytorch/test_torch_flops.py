@@ -65,7 +65,7 @@ def test_the_backward_pass_of_a_grouped_convolution_is_twice_the_forward():
 
 def test_inference_mode_counts_the_same():
     with torch.inference_mode():
-        assert flops_of(graph_of(nn.Linear(4, 5))) == Flops(2 * 3 * 4 * 5, True)
+        assert flops_of(graph_of(nn.Linear(4, 5))) == (2 * 3 * 4 * 5, True)
 
 
 def test_a_custom_kernel_is_unknown():
@@ -76,7 +76,7 @@ def test_a_custom_kernel_is_unknown():
     mystery.register_fake(torch.empty_like)
     graph = graph_of(net(lambda self, x: mystery(self.fc(x)), fc=None), X)
     assert node(graph, "mystery").flops is None
-    assert flops_of(graph) == Flops(2 * 3 * 4 * 4, False)
+    assert flops_of(graph) == (2 * 3 * 4 * 4, False)
 
 
 def test_a_custom_kernel_with_a_registered_formula_is_counted():
@@ -93,7 +93,7 @@ def test_a_custom_kernel_with_a_registered_formula_is_counted():
         return rounds * x_shape[0] * out_shape[1]
 
     graph = graph_of(net(lambda self, x: known(self.fc(x), rounds=5), fc=None), X)
-    assert flops_of(graph) == Flops(2 * 3 * 4 * 4 + 5 * 3 * 4, True)
+    assert flops_of(graph) == (2 * 3 * 4 * 4 + 5 * 3 * 4, True)
 
 
 @pytest.mark.parametrize(
