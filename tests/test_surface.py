@@ -18,7 +18,7 @@ from modelviz.view.options import Options
 PACKAGE = Path(modelviz.__file__).parent
 FRAMEWORKS = {"jax", "jaxlib", "haiku", "flax", "equinox", "torch", "transformers", "numpy"}
 FRAMEWORKS |= {"keras", "diffusers", "peft", "timm", "torchvision"}
-BASE = {"ir", "analysis", "amounts", "errors", "escape", "gc_pause", "hashes", "files", "formats"}
+BASE = {"ir", "analysis", "amounts", "errors", "escape", "gc_pause", "files", "formats"}
 BASE |= {"progress", "templating", "validation", "wording"}
 MAY_IMPORT = {
     "capture": BASE | FRAMEWORKS,

@@ -1,10 +1,10 @@
 """A scene as SVG: accessible, with no script or link, and safe to put on a page beside others."""
 
+import hashlib
 import re
 from collections.abc import Callable
 
 from modelviz.escape import html_text
-from modelviz.hashes import sha256
 from modelviz.layout.scene import Group, Mark, Path, Scene, Shape, Text
 from modelviz.layout.text import SMALL, width_of
 from modelviz.render.theme import Theme
@@ -54,7 +54,7 @@ def to_svg(view: View, scene: Scene, theme: Theme, scale: float, has_tips: bool 
         ]
     )
     swaps = theme.swaps(theme.dark, scene.colors()) if theme.dark else {}
-    name = "modelviz-" + sha256(f"{body}{swaps}".encode()).hexdigest()[:10]
+    name = "modelviz-" + hashlib.sha256(f"{body}{swaps}".encode()).hexdigest()[:10]
     body = body.replace(_OWN, name.removeprefix("modelviz"))
     rules = "".join(
         f'#{name} [{paint}="{light}"]{{{paint}:{dark}}}'

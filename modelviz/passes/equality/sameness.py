@@ -15,12 +15,12 @@ formula. The positions that slices take go to `part`, since they may move from c
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from functools import cache, cached_property, lru_cache
+from hashlib import blake2b
 from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from modelviz.hashes import blake2b
 from modelviz.ir.facts import FROZEN, NO_GRAD, PART, SAVED, VALUE, results_of
 from modelviz.ir.graph import END_KINDS, Edge, Graph, Node, NodeKind
 from modelviz.ir.specs import Spec

@@ -134,7 +134,8 @@ def find_additive_attention(net: Net, softmax: Unit) -> None:
         score = next((value.unit for value in score.data if value.unit.name == "Linear"), None)
     squash = score.source if score and score.name == "Linear" and score.width == 1 else None
     total = squash.source if squash and squash.name == "Tanh" else None
-    sums = [reader for reader in softmax.readers if _is_product(reader) or reader.op == "mul"]
+    readers = softmax.readers if total else []
+    sums = [reader for reader in readers if _is_product(reader) or reader.op == "mul"]
     if not (score and squash and total and total.op == "add" and len(sums) == 1):
         return
     sums += following(sums[0], lambda unit: unit.op == "sum")[:1]

@@ -96,7 +96,7 @@ def find_tokens(net: Net, unit: Unit) -> None:
         if count and any(other.has_weights for other in units):
             name = "concat class token" if count == 1 else f"concat {count} learned tokens"
             group(net, units, Idiom(name, Role.EMBEDDING))
-    is_bare = unit.op in LAYOUT | {"dropout"} and unit.has_weights and not unit.operands
+    is_bare = not unit.operands and unit.op in LAYOUT | {"dropout"} and unit.has_weights
     if is_bare and shape[1:] and not any(reader.op in JOINS for reader in unit.readers):
         group(
             net, [unit], Idiom("learned tokens" if shape[2:] else "learned table", Role.EMBEDDING)

@@ -47,7 +47,8 @@ def find_modulation(net: Net, unit: Unit) -> None:
 
 def find_modulation_table(net: Net, unit: Unit) -> None:
     """A block's own table, added to a condition that is then cut into scales, shifts and gates."""
-    is_read = any(reader.name.startswith(("ada", "modulation")) for reader in unit.readers)
+    readers = unit.readers if unit.op == "add" else []
+    is_read = any(reader.name.startswith(("ada", "modulation")) for reader in readers)
     if is_read and unit.source and applies_weight(unit, "add"):
         group(net, with_weights([unit]), Idiom("modulation table", Role.EMBEDDING))
 

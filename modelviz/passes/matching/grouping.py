@@ -122,12 +122,9 @@ def _is_convex(net: Net, steps: Set[str]) -> bool:
 
 
 def _merge(members: list[Unit], block: Block) -> None:
-    layer = Unit([], "", [], members[-1].rank, False, False, block=block)
-    for member in members:
-        layer.steps += member.steps
-        layer.ops += member.ops
-        layer.is_live |= member.is_live
-        layer.is_learned |= member.is_learned
+    steps, ops = [s for m in members for s in m.steps], [op for m in members for op in m.ops]
+    is_live, is_learned = any(m.is_live for m in members), any(m.is_learned for m in members)
+    layer = Unit(steps, "", ops, members[-1].rank, is_live, is_learned, block=block)
     layer.take_in(members)
     layer.operands = [v for member in members for v in member.operands if v.unit is not layer]
     layer.users = [u for member in members for u in member.users if u.outermost is not layer]

@@ -70,9 +70,9 @@ def is_closed(units: list[Unit], last: Unit) -> bool:
 def with_weights(units: list[Unit]) -> list[Unit]:
     """The units, and what only prepares their parameters, such as `1 + scale`."""
     # A layer that is live although it reads no data reads learned tokens, which are not its own.
-    starts = (v.unit for unit in units if unit.data or not unit.is_live for v in unit.operands)
-    feeders = upstream(starts, _is_preparation)
-    return units + (private(feeders, units) if feeders else [])
+    fixed = [(unit, v.unit) for unit in units for v in unit.operands if not v.unit.is_live]
+    starts = [given for unit, given in fixed if unit.data or not unit.is_live]
+    return units + (private(upstream(starts, _is_preparation), units) if starts else [])
 
 
 def _is_preparation(unit: Unit) -> bool:

@@ -54,11 +54,13 @@ class Unit(Struct, eq=False):
     """The layer that it has become part of."""
     outermost: Unit = None  # type: ignore[assignment]
     """The last layer that it has become part of, or else itself."""
+    step: Step = None  # type: ignore[assignment]
+    """The last of its steps."""
     _within: list[Unit] = []
     """Itself, and all that have become part of it."""
 
     def __post_init__(self) -> None:
-        self.outermost, self._within = self, [self]
+        self.outermost, self.step, self._within = self, self.steps[-1], [self]
 
     def take_in(self, members: list[Unit]) -> None:
         """Makes these units, which are in no layer yet, parts of this one."""
@@ -69,12 +71,8 @@ class Unit(Struct, eq=False):
             unit.outermost = self
 
     @property
-    def step(self) -> Step:
-        return self.steps[-1]
-
-    @property
     def spec(self) -> Spec:
-        return self.steps[-1].output()
+        return self.step.output()
 
     @property
     def idiom(self) -> Idiom | None:

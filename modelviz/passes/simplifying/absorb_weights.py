@@ -29,9 +29,12 @@ def absorb_weights(graph: Block) -> Block:
         if len(users) > _FEW_USERS and rank > 2:
             continue
         del nodes[param.id]
+        home = parent[param.id]
         for user in users:
             is_data = user.kind == NodeKind.OUTPUT or (user.title in _JOINS and rank > 1)
-            is_within = any(outer is parent[param.id] for outer in ancestors(user.id, parent))
+            is_within = parent[user.id] is home or any(
+                outer is home for outer in ancestors(user.id, parent)
+            )
             if is_data or not is_within:  # The latter: a module hands out its parameter.
                 twin = replace(param, id=f"{param.id}-{user.id}", order=user.order - 1, covers=())
                 twin = twin if users[1:] else param

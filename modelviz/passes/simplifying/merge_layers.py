@@ -9,6 +9,9 @@ from modelviz.passes.regroup import copied, rebuilt
 from modelviz.passes.simplifying.merge_expressions import merged_facts
 from modelviz.passes.vocabulary import RESHAPES
 
+_BIASED = {"matmul": "linear", "dot": "linear", "conv": "conv"}
+"""What each op is called with its bias."""
+
 
 def join_pairs(graph: Block) -> Block:
     """A reshape after a reshape or transpose is one reshape; a bias belongs to its matmul."""
@@ -18,7 +21,8 @@ def join_pairs(graph: Block) -> Block:
     for edge in graph.edges:
         leaving[edge.source].append(edge)
     into: dict[str, str] = {}
-    for node in sorted(nodes.values(), key=lambda node: -node.order):
+    firsts = [node for node in nodes.values() if node.title in RESHAPES or node.title in _BIASED]
+    for node in sorted(firsts, key=lambda node: -node.order):
         if len(leaving[node.id]) != 1 or leaving[node.id][0].loop:
             continue
         target = leaving[node.id][0].target
@@ -57,5 +61,5 @@ def _joint_title(first: Step, second: Step) -> str:
     if first.title in RESHAPES and second.title in RESHAPES:
         return "reshape"
     if first.weights and second.weights and second.title == "add":
-        return {"matmul": "linear", "dot": "linear", "conv": "conv"}.get(first.title, "")
+        return _BIASED.get(first.title, "")
     return ""

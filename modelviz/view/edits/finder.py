@@ -14,7 +14,7 @@ from functools import cached_property, lru_cache
 from modelviz.ir.measure import weights_of
 from modelviz.ir.traverse import ancestors, parent_map
 from modelviz.passes.idioms.conv import chain_parts, short_name
-from modelviz.passes.records import Block, Group, Idiom, Item, Step
+from modelviz.passes.records import Block, Group, Idiom, Item, Step, idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.labels.names import name_by_weights
@@ -26,6 +26,8 @@ class Finder:
     def __init__(self, root: Block, modules: Modules) -> None:
         """`modules` are those of the whole trace, of which `root` may lack some."""
         self.root, self._modules = root, modules
+        self._keys: dict[tuple[str, Idiom | None], tuple[str, ...]] = {}
+        """By an item's id and idiom. A group that changes what a layer holds takes its idiom."""
         self.reindex()
 
     def reindex(self) -> None:
@@ -38,7 +40,9 @@ class Finder:
     def _named(self) -> dict[str, list[Item]]:
         found = defaultdict(list)
         for item in self.items.values():
-            for name in _keys(*names_of(item)):
+            if (key := (item.id, idiom_of(item))) not in self._keys:
+                self._keys[key] = _keys(*names_of(item))
+            for name in self._keys[key]:
                 found[name].append(item)
         return found
 
