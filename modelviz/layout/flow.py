@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
+from modelviz.layout.placing.bypass_sides import crossing_on_the_left
 from modelviz.layout.placing.straight_lines import next_in_line
 from modelviz.view.records import Box, Form, Frame, FrameForm, Link, Panel
 
@@ -283,6 +284,25 @@ class Flow:
             and (following := self.next_in_line[link.source]) != link.target
             and self.around[link.target][-1] in self.around[following]
         }
+
+    @cached_property
+    def on_the_right(self) -> set[Link]:
+        """The bypasses of a second track, and those that would cross others at the left, unless
+        loops have the right."""
+        tracks = {self.line_of[after] for _, after in self.through.values()}
+        by_line = defaultdict(list)
+        for link in self.bypasses:
+            by_line[self.line_of[link.source]].append(link)
+        found = {link for line in tracks for link in by_line.pop(line, ())}
+        if any(link.loop for link in self.links):
+            return found
+        return found.union(*(crossing_on_the_left(links, self.rows) for links in by_line.values()))
+
+    @cached_property
+    def gathered(self) -> set[Link]:
+        """The bypasses that run in one lane, since they are too many for the side of their box."""
+        counts = Counter(link.target for link in self.bypasses)
+        return {link for link in self.bypasses if counts[link.target] > _MOST_BESIDE}
 
     @cached_property
     def passed_frames(self) -> set[Frame]:

@@ -50,7 +50,7 @@ class Style(Struct, frozen=True):
     def of(
         cls, flow: Flow, text_width: float, is_sideways: bool, detail: Detail = Detail.FULL
     ) -> "Style":
-        wide = {name for name, sources in flow.joins.items() if sources[2:]}
+        wide = {name for name, sources in flow.joins.items() if sources[2:] or name in flow.through}
         inputs = {k for k, box in flow.boxes.items() if box.form == Form.END} - flow.fed
         crowded = inputs if len(inputs) > _FEW_INPUTS and not is_sideways else set()
         tables = {line[0] for line in flow.lines[1:] if not line[1:]} - flow.fed - inputs
@@ -174,32 +174,32 @@ def _even_fans(flow: Flow, cells: dict[str, Cell]) -> None:
 
 
 def _add_lanes(flow: Flow, cells: dict[str, Cell]) -> None:
-    """Room for residuals at the left of all that they pass, and for loops at the right."""
+    """Room for bypasses beside all that they pass, and for loops at the right."""
     after = defaultdict(list)
     for link in flow.forward:
         after[link.source].append(link.target)
-    last: dict[tuple[str, bool], int] = {}
-    for link in flow.links:
+    last: dict[tuple[str, bool, bool], int] = {}
+    tops: dict[str, str] = {}
+    for link in sorted(flow.links, key=lambda link: flow.rows.get(link.source, 0)):
         if link.source in cells and link.target in cells:
-            if link in flow.bypasses:
-                key, end = (link.source, True), link.target
-            elif flow.rows[link.source] >= flow.rows[link.target] or link.loop:
-                start, end = sorted(link[:2], key=flow.rows.__getitem__)
-                key = start, False
-            else:
-                continue
-            last[key] = max(last.get(key, 0), flow.rows[end])
+            start, end = sorted(link[:2], key=flow.rows.__getitem__)
+            if link in flow.gathered:
+                start = tops.setdefault(end, start)
+            is_bypass = link in flow.bypasses
+            if is_bypass or flow.rows[link.source] >= flow.rows[link.target] or link.loop:
+                key = start, is_bypass, is_bypass and link not in flow.on_the_right
+                last[key] = max(last.get(key, 0), flow.rows[end])
     passing: dict[tuple[str, bool], int] = defaultdict(int)
-    for (start, is_left), row in last.items():
+    for (start, is_bypass, is_left), row in last.items():
         todo = [start]
-        seen = set[str]() if is_left else {start}
+        seen = set[str]() if is_bypass else {start}
         for name in todo:
-            fresh = [n for n in after[name] if n not in seen and flow.rows[n] <= row - is_left]
+            fresh = [n for n in after[name] if n not in seen and flow.rows[n] <= row - is_bypass]
             seen.update(fresh)
             todo += fresh
+        line = next((line for line in flow.lines if start in line), [])
         for name in seen & cells.keys():
             passing[name, is_left] += 1
-        line = next((line for line in flow.lines if start in line), [])
         passed = [cells[name] for name in line if is_left and name in seen and name in cells]
         for cell in passed:  # The lane is straight, so narrow boxes need as much room as wide ones.
             cell.left = max(other.left for other in passed if other.frame is cell.frame)

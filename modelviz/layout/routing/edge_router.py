@@ -39,8 +39,14 @@ _HASTY_SEARCHES = (((30, 8), 12, 3000), _SEARCHES[-1])
 
 
 class Router:
-    def __init__(self, boxes: Mapping[str, Target], lanes: Lanes, is_hasty: bool = False) -> None:
-        self._boxes, self._lanes = boxes, lanes
+    def __init__(
+        self,
+        boxes: Mapping[str, Target],
+        lanes: Lanes,
+        is_hasty: bool = False,
+        gathered: Set[Link] = frozenset(),
+    ) -> None:
+        self._boxes, self._lanes, self._gathered = boxes, lanes, gathered
         self._searches = _HASTY_SEARCHES if is_hasty else _SEARCHES
         self.lines: dict[Link, Line] = {}
         self.cost = 0.0
@@ -114,10 +120,10 @@ class Router:
                 yield end._replace(cost=end.cost + cost)
 
     def _joins(self, link: Link, stops: Stops) -> Iterator[End]:
-        """Saved activations are many, and gather in one line as soon as they can."""
+        """Saved activations, and gathered lines, are many, and join as soon as they can."""
         for other in self._entering[link.target]:
             is_alike = len({(k.loop, k.is_saved, k.tone) for k in (link, other)}) == 1
-            alike = (0, 0) if link.is_saved else (_JOIN, 0.5)
+            alike = (0, 0) if link.is_saved or {link, other} <= self._gathered else (_JOIN, 0.5)
             cost, per_point = alike if is_alike else (_ANOTHER_STYLE, 1)
             yield from line_ends.joins(self.lines[other], cost, per_point, self._lanes, stops)
 

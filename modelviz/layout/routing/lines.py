@@ -56,7 +56,7 @@ def _routed(
     stacked = {frame.id for frame in flow.top.frames() if frame.form == FrameForm.COPIES}
     lanes = Lanes(boxes, anchors, placement.frames, [*texts, *obstacles], bounds, pitch, stacked)
     targets = {name: Target(rect, anchors[name]) for name, rect in boxes.items()}
-    router = Router(targets, lanes, is_hasty)
+    router = Router(targets, lanes, is_hasty, flow.gathered)
     for link in sorted(order, key=lambda link: not flow.is_in_line(link)):
         if flow.is_in_line(link) or _may_go_straight(placement, link):
             router.lay_straight(link)
@@ -78,6 +78,8 @@ def _urgency(placement: Placement, link: Link, sign: int) -> tuple[object, ...]:
     drop, length = abs(target.top - source.bottom), math.dist(source.centre, target.centre)
     if link.is_saved:
         return True, True, True, -drop
+    if link in flow.gathered:
+        return False, False, True, -drop
     if is_round and sign < 0 and link.source not in flow.lines[0] and flow.fan_out[link.source] > 1:
         return False, True, True, length  # A second track's residual may suit the other side.
     if link in flow.bypasses or sign > 0:  # The branch that starts highest places a fork.
@@ -111,7 +113,8 @@ def _sides(placement: Placement, link: Link) -> tuple[Sides, Sides]:
     elif source is not target and flow.next_in_line.get(link.source) == link.target:
         entering |= {LEFT: 25 * (link.target not in flow.beside)}
     elif link in flow.bypasses:
-        leaving, entering = {onward: 0, LEFT: 150}, {LEFT: 0, inward: 300, RIGHT: 300}
+        near, far = (RIGHT, LEFT) if link in flow.on_the_right else (LEFT, RIGHT)
+        leaving, entering = {onward: 0, near: 150}, {near: 0, inward: 300, far: 300}
     elif link.loop:
         leaving, entering = {RIGHT: 0, onward: 30, LEFT: 60}, {RIGHT: 0, inward: 30, LEFT: 60}
     if flow.forks_after_copies(link):

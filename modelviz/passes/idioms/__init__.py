@@ -16,7 +16,7 @@ from modelviz.passes.idioms.attention import (
 from modelviz.passes.idioms.attention_block import find_attention_block, find_heads
 from modelviz.passes.idioms.cache import find_cache
 from modelviz.passes.idioms.collective import find_collective
-from modelviz.passes.idioms.conv import find_conv, find_conv_block
+from modelviz.passes.idioms.conv import find_conv, find_conv_block, find_norm_pair
 from modelviz.passes.idioms.dropout import find_dropout
 from modelviz.passes.idioms.embedding import find_embedding, find_positions, find_tokens
 from modelviz.passes.idioms.experts import find_experts
@@ -77,6 +77,7 @@ _IDIOMS = (
     find_conv_block,
     find_mlp,
     find_attention_block,
+    find_norm_pair,
     find_message_passing,
     find_similarity,
     find_sampling,

@@ -1,11 +1,11 @@
 """What a figure says of an attention: heads, causal, cross, window."""
 
-import math
 from itertools import pairwise
 from typing import NamedTuple
 
 from modelviz.ir.facts import MASK
 from modelviz.passes.idioms.linear import depth, is_projection
+from modelviz.passes.idioms.windows import find_windows
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import COUNTING, CUTS, JOINS
 from modelviz.passes.matching.search import following, history, numbers, setting, upstream, word
@@ -35,7 +35,7 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
     queries, keys = _path(found.query), _path(found.key)
     is_cross = _is_cross(queries, keys, found)
     is_causal, window = _mask(net, units, found, is_cross)
-    side, is_shifted = _tiles(net, queries, last, found.lengths[1])
+    side, is_spread, is_shifted = find_windows(net, queries, last, found.lengths[1])
     is_pooled = any(u.role in (Role.CONV, Role.POOL) and u not in queries for u in keys)
     fewer = found.lengths[0] // max(found.lengths[1], 1) if is_pooled and not is_cross else 1
     caps = [
@@ -51,6 +51,7 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
         Fact("window", side or window, "window {0}" + "×{0}" * bool(side), not (side or window)),
         Fact("fewer keys", fewer, "{}× fewer keys", is_quiet=fewer < 2),
         word("shifted", is_shifted),
+        word("grid", is_spread, "spread as a grid"),
         word("ALiBi", any(_is_alibi(net, mask.unit, heads) for mask in found.masks)),
         Fact("soft cap", cap, "soft cap {}", is_quiet=not cap),
     )
@@ -168,19 +169,3 @@ def _is_alibi(net: Net, bias: Unit, heads: int) -> bool:
     ops = list(history(net, bias))
     is_series = any(op.title == "pow" and "right" not in op.settings for op in ops)
     return is_series and any(op.title in COUNTING for op in ops)
-
-
-def _tiles(net: Net, queries: list[Unit], last: Unit, keys: int) -> tuple[int, bool]:
-    """The side of the square windows that an image was cut into, and whether it was rolled."""
-    side = math.isqrt(keys)
-    cuts = (op for unit in queries for v in unit.data for step in v.via for op in net.ops_of(step))
-    shapes = (op.output().shape for op in cuts if op.title in ("permute", "transpose"))
-    if side * side != keys or not any(len(s) == 6 and s[3:5] == (side, side) for s in shapes):
-        return 0, False
-    after = following(
-        last, lambda unit: unit.role in (Role.LINEAR, Role.RANDOM) or unit.op == "roll"
-    )
-    rolls = [unit for unit in queries + after if unit.op == "roll"]
-    if len(rolls) == 2:
-        net.side.update(unit.step.id for unit in rolls)
-    return side, len(rolls) == 2

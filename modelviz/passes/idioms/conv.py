@@ -9,10 +9,12 @@ from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS
 from modelviz.passes.matching.search import (
+    block_around,
     following,
     is_closed,
     numbers,
     setting,
+    units_in,
     with_weights,
     word,
 )
@@ -127,9 +129,21 @@ def find_conv_block(net: Net, unit: Unit) -> None:
         after.pop()
 
 
-def chained(layers: list[Idiom]) -> Idiom:
-    """The one idiom for these in a row, of which one is a convolution."""
-    end = 1 + [layer.role for layer in layers].index(Role.CONV)
+def find_norm_pair(net: Net, norm: Unit) -> None:
+    """A module that is only a batch norm with an activation or a linear layer is one box."""
+    for other in (norm.reader, norm.source) if norm.name == "BatchNorm" else ():
+        is_mate = other and (other.name == "Linear" or other.role == Role.ACTIVATION)
+        if other and is_mate and (module := block_around(net, [norm, other])).path:
+            pair = units_in(net, module)
+            if pair[1:] and not pair[2:] and pair[0].reader is pair[1]:
+                main = Role.LINEAR if other.name == "Linear" else Role.NORM
+                group(net, pair, chained([unit.idiom for unit in pair if unit.idiom], main))
+                return
+
+
+def chained(layers: list[Idiom], main: Role = Role.CONV) -> Idiom:
+    """The one idiom for these in a row, of which one has the `main` role."""
+    end = 1 + [layer.role for layer in layers].index(main)
     words = [*map(short_name, layers)]
     return layers[end - 1]._replace(name=" · ".join(words[:end]), then=tuple(words[end:]))
 

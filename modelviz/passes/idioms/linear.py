@@ -54,7 +54,11 @@ def find_split(net: Net, unit: Unit) -> None:
     sizes = [
         new for s in shapes for old, new in zip(whole, s, strict=False) if new < old == unit.width
     ]
-    if len(sizes) == len(parts) and sum(sizes) == unit.width:
+    if len(sizes) != len(parts) or sum(sizes) != unit.width:
+        return
+    if unit.block and unit.idiom.then:
+        unit.block.idiom = unit.idiom._replace(then=(*unit.idiom.then, f"split in {len(sizes)}"))
+    else:
         say_split(unit, " + ".join(map(str, sizes)) if len(set(sizes)) > 1 else f"in {len(sizes)}")
 
 

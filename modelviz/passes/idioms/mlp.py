@@ -2,7 +2,7 @@
 
 from modelviz.passes.matching.grouping import group, group_first, open_calls
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.search import is_closed, whole_call
+from modelviz.passes.matching.search import is_closed, whole_call, word
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
@@ -29,12 +29,28 @@ def find_mlp(net: Net, last: Unit) -> None:
     width = first.width
     if first is linear and (name != "MLP" or gate.name == "GLU"):  # One layer makes both halves.
         name, width = "gated MLP", width // 2
-    facts = Fact("width", width, "width {}"), Fact("activation", gate.name)
+    facts = (
+        word("across tokens", _mixes_tokens(net, first)),
+        Fact("width", width, "width {}"),
+        Fact("activation", gate.name),
+    )
     call = whole_call(net, units, lambda unit: unit.role in (Role.NORM, Role.RANDOM))
     idiom = Idiom(name, Role.LINEAR, facts, is_layer=False)
     if not group_first(net, [call, units], idiom):
         open_calls(net, units)
         group(net, units, idiom)
+
+
+def _mixes_tokens(net: Net, first: Unit) -> bool:
+    """Whether it reads the result of a layer norm, whose last axis has changed places with the
+    tokens'."""
+    given = first.data[0] if first.data else None
+    if not given or given.unit.name not in ("LayerNorm", "RMSNorm"):
+        return False
+    *batch, tokens, features = (1, 1, *given.unit.spec.shape)
+    is_swapped = (1, 1, *given.spec.shape) == (*batch, features, tokens) and tokens != features
+    ops = (op.title for step in given.via for op in net.ops_of(step))
+    return is_swapped and not {"transpose", "permute", "swapaxes"}.isdisjoint(ops)
 
 
 def _is_linear(unit: Unit) -> bool:

@@ -25,6 +25,10 @@ from modelviz.view.slots import Slot
 _SECTION = 0.02
 """The least share of a module that gets a frame as one section of the model, as a tower does."""
 _MOST_SECTIONS = 3
+_PEER = 0.2
+"""Methods with this share, such as `encode` and `decode`, all get a frame if one does."""
+_TRUNK = 0.8
+"""A method with this share is the model, and a panel for it would leave the overview empty."""
 _SHORT_METHOD = 6
 """So few parts take little more room than a box for them would."""
 
@@ -202,7 +206,8 @@ class Unfolder:
         if _is_part_of_forward(slot) or (_is_method(slot) and slot.is_repeated):
             return False
         if _is_method(slot):
-            return not any(map(_is_section, slot.children)) or not holds_stacks(slot)
+            peers = (s for s in (slot.parent or slot).children if _is_method(s) and s.share > _PEER)
+            return not all(map(_leads_to_section, {slot, *peers}))
         is_scope = first.kind == GraphKind.FUNCTION and not first.type
         return is_scope or bool(first.method) or is_peer
 
@@ -213,13 +218,18 @@ def _is_method(slot: Slot) -> bool:
     return isinstance(first, Block) and first.kind == GraphKind.FUNCTION and bool(first.method)
 
 
+def _leads_to_section(method: Slot) -> bool:
+    return any(map(_is_section, method.children)) and holds_stacks(method)
+
+
 def _is_part_of_forward(slot: Slot) -> bool:
     """As `forward_features` and `forward_head` are: one way through one trunk, cut for reuse."""
     first = slot.first
     if not (_is_method(slot) and first.title.lstrip("_").startswith("forward_") and slot.parent):
         return False
     is_short = len(slot.children) <= _SHORT_METHOD or holds_stacks(slot)
-    return is_short and sum(bool(stacks_in(other)) for other in slot.parent.children) == 1
+    stacked = sum(bool(stacks_in(other)) for other in slot.parent.children)
+    return (is_short and stacked == 1) or (not stacked and (is_short or slot.share > _TRUNK))
 
 
 def _is_section(slot: Slot) -> bool:
@@ -232,5 +242,5 @@ def _has_sections(slots: list[Slot]) -> bool:
     sections = [slot for slot in inner if _is_section(slot)]
     stacks = [slot for slot in inner if is_stack(slot)]  # One that has a module is a tower too.
     towers = sum(map(holds_stacks, sections)) + len(stacks)
-    is_few = 1 < (towers or len(sections)) <= _MOST_SECTIONS
+    is_few = 1 < (towers or len(sections)) <= _MOST_SECTIONS >= len(sections) / 2
     return is_few and all(stack.wrappers and len(stack.wrappers[0]) == 1 for stack in stacks)

@@ -12,6 +12,7 @@ from modelviz.passes.vocabulary import is_call
 from modelviz.view.choosing.choice import Sheet
 from modelviz.view.labels.learning import panel_note, state_of, trainable_share
 from modelviz.view.labels.names import class_of, is_entry, module_around, name_of
+from modelviz.view.labels.optional import keeps_shape
 from modelviz.view.labels.phrases import joined
 from modelviz.view.labels.sharding import mesh_line
 from modelviz.view.outline import Outline
@@ -78,7 +79,7 @@ def panel_heading(sheet: Sheet, others: list[Sheet]) -> list[str]:
     lines = [line for line in lines if line.lower() not in idle]
     twins = [other for other in others if kind and class_of(other.top.slot) == kind]
     usual = max(twins, key=lambda twin: len(twin.top.slot.uses), default=sheet)
-    differences = _difference(usual, sheet) if usual is not sheet else []
+    differences = _difference(usual, sheet) or _occasion(usual, sheet) if usual is not sheet else []
     line = "".join(_place(sheet, twins) or differences or lines[-1:])
     line = joined(line, panel_note(slot, (other.top.slot for other in others)))
     return [title, line] if line else [title]
@@ -91,6 +92,15 @@ def _place(sheet: Sheet, twins: list[Sheet]) -> list[str]:
     uses, outline = [use for twin in twins for use in twin.top.slot.uses], sheet.top.slot.outline
     places = {twin: module_around(twin.top.slot.uses, uses, outline) for twin in twins}
     return [f"in {places[sheet]}"] * all(places.values())
+
+
+def _occasion(usual: Sheet, sheet: Sheet) -> list[str]:
+    """Where it takes the place of the usual block, if the two differ in too much to list."""
+    own, theirs = ({*map(keeps_shape, one.top.slot.uses)} for one in (sheet, usual))
+    if (own, theirs) == ({False}, {True}):
+        return ["where the shape changes"]
+    first, *others = sheet.top.slot.uses
+    return [f"as {first.title}"] * (not others and is_entry(first.title))
 
 
 def _difference(usual: Sheet, sheet: Sheet) -> list[str]:

@@ -74,7 +74,7 @@ def name_of(slot: Slot) -> str:
 def is_named_by_deed(item: Item) -> bool:
     """Whether it is a method such as `compute_bias`."""
     block = block_of(item)
-    return bool(block and block.kind == GraphKind.FUNCTION and re.fullmatch(_DEED, block.method))
+    return bool(block and re.fullmatch(_DEED, block.method))
 
 
 def _is_entry_of_entry(slot: Slot, titles: set[str]) -> bool:

@@ -22,7 +22,7 @@ _ORDINALS = ("first", "second", "third", "fourth")
 def rule_for(box: Slot, sheet: Sheet) -> str:
     """Empty unless the shapes that enter and leave a use tell whether it has the box."""
     having = {use.id for use in sheet.optional[box]}
-    cases = {(use.id in having, _keeps_shape(use)) for use in sheet.top.slot.uses}
+    cases = {(use.id in having, keeps_shape(use)) for use in sheet.top.slot.uses}
     for verb, keeps in (("stays", True), ("changes", False)):
         if cases == {(True, keeps), (False, not keeps)}:
             return f"only where the shape {verb}"
@@ -66,7 +66,7 @@ def _name(box: Slot) -> str:
     return name_of(box) or (idiom.name if idiom else class_of(box) or box.first.title)
 
 
-def _keeps_shape(use: Item) -> bool:
+def keeps_shape(use: Item) -> bool:
     assert isinstance(use, Block)
     given, result = (next(iter(specs), NO_SPEC) for specs in (use.inputs.values(), use.outputs))
     return given.shape == result.shape

@@ -1,6 +1,7 @@
 """The title and the lines of a box or a frame."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Mapping
 
 from modelviz.ir.graph import GraphKind, NodeKind, Transform
@@ -8,7 +9,7 @@ from modelviz.ir.specs import Spec
 from modelviz.passes.records import Block, Group, Idiom, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import is_end, is_transform, role_of, span_text, stem
 from modelviz.view.edits.records import UNTOUCHED
-from modelviz.view.kinds import is_loop_of_one_layer
+from modelviz.view.kinds import FEW_LAYERS, is_loop_of_one_layer
 from modelviz.view.labels.calls import Calls
 from modelviz.view.labels.facts import channels_text, resampling_text, role_of_block, size_text
 from modelviz.view.labels.names import (
@@ -44,6 +45,8 @@ _LONG_CLASS = 16
 """A class with more characters than this would make the box of each stage wide."""
 _HEAVY_NORM = 0.02
 """A norm gives its count of parameters only above this share, as an adaptive one has."""
+_OWN_LAYERS = 0.25
+"""The share of a container at which its own layers are named beside its blocks."""
 _LIGHT_RANGE, _FEW_NAMES = 0.05, 6
 """A range at an end of the model, below this share and with so few layers, lists them by name."""
 
@@ -175,7 +178,15 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
     (title, kind), (usual, *cases) = _block_title(slot, block, has_panel), facts
     idiom = None if slot.outline.wishes.is_literal else idiom_of(slot.members[0])
     size = size_text(slot) if is_listed else ""  # It takes the place of the count of parameters.
-    if is_loop := is_loop_of_one_layer(slot):
+    member, outline = slot.members[0], slot.outline
+    is_layer = role_of(block.type) and not block.subgraphs and len(block.nodes) == 1
+    contents = kind * is_listed
+    is_shut = not (has_panel or idiom or is_layer or is_loop_of_one_layer(slot))
+    if isinstance(member, Block) and is_shut:
+        contents = "" if outline.is_phase(block) else contents_text(member, outline.is_hidden)
+        if len(kind) > _LONG_CLASS and _is_few_layers(slot) and not outline.wishes.is_literal:
+            kind, contents = contents, ""  # Where room is short, they say more than its class.
+    if is_loop_of_one_layer(slot):
         cell = idiom_of(slot.children[0].first)
         assert cell
         what = joined(f"{cell.name} {facts_lines(series_phrase([f]) for f in cell.facts)[0]}", kind)
@@ -193,15 +204,28 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
     is_unstated = not (slot.is_exact or has_panel)
     notes = [*size_notes(slot, has_count=not size), *ties_within(block) * (not has_panel)]
     lines = _lines(what, cases, [*notes, "not all equal" * is_unstated])
-    is_layer = role_of(block.type) and not block.subgraphs and len(block.nodes) == 1
-    box = Box(slot.id, title, lines, role_of_block(block, slot.outline), is_named=True)
-    box.form = Form.BOX if is_layer else Form.CLOSED
-    member, box.contents = slot.members[0], kind * is_listed
-    if isinstance(member, Block) and not (has_panel or idiom or is_layer or is_loop):
-        box.contents = (
-            "" if slot.outline.is_phase(block) else contents_text(member, slot.outline.is_hidden)
-        )
-    return box
+    lines += (_own_layers(slot),) if is_listed else ()
+    form = Form.BOX if is_layer else Form.CLOSED
+    role = role_of_block(block, outline)
+    return Box(slot.id, title, lines, role, form, is_named=True, contents=contents)
+
+
+def _is_few_layers(slot: Slot) -> bool:
+    """Whether the field has a word for each of its few layers, of which it has several."""
+    parts = [child for child in slot.children if child.children or idiom_of(child.first)]
+    is_light = slot.count == 1 and slot.share < _LIGHT_RANGE
+    return is_light and 1 < len(parts) <= FEW_LAYERS and all(idiom_of(p.first) for p in parts)
+
+
+def _own_layers(container: Slot) -> str:
+    """As in "with 4 Conv", if much of a container lies outside the blocks that it refers to."""
+    layers = (child for child in container.children if not child.children)
+    heavy = [child for child in layers if idiom_of(child.first) and child.first.weights]
+    if sum(child.share for child in heavy) < _OWN_LAYERS * container.share:
+        return ""
+    idioms = (idiom_of(child.first) for child in heavy for _ in range(child.copies))
+    counts = Counter(idiom.name for idiom in idioms if idiom and idiom.role != Role.NORM)
+    return "with " + ", ".join(f"{count} {name}" for name, count in counts.items())
 
 
 def _range_box(slot: Slot, block: Block) -> Box:

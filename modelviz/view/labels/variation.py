@@ -82,6 +82,9 @@ class Variation:
             return Phrase(series[0].form.format(width))
         if name == "width" and keeps_width(slot):
             return Phrase()
+        if name == "split":
+            self.omits = True
+            return Phrase("split")
         if name != "width" and all(len(set(part)) == 1 for part in parts):
             return self._passed_on(slot, name, [part[0] for part in parts])
         self.omits = True

@@ -7,6 +7,7 @@ the panel gives its own values, and a panel within another has the letters of th
     in a box        C = 128
 """
 
+import math
 from collections.abc import Mapping
 
 from modelviz.ir.specs import NO_SPEC
@@ -16,6 +17,8 @@ from modelviz.view.slots import Slot
 
 LETTERS = "CDE"
 """With more widths that are no multiples of each other, the panel leaves them all out."""
+_PLAIN_FRACTION = 8
+"""A ratio of two greater numbers, such as 128/13, is an accident to a reader."""
 
 Series = tuple[int, ...]
 """A number for each use of the panel, or 0 for one that lacks the box."""
@@ -62,9 +65,7 @@ class Widths:
             return self._of_input[series]
         for letter, least in self.letters.items():
             if times := _ratio(series, least):
-                if times < 1 and not least[0] % series[0]:
-                    return f"{letter}/{least[0] // series[0]}"
-                return letter if times == 1 else f"{times:.3g}{letter}"
+                return _multiple(*times, letter)
         return ""
 
 
@@ -115,7 +116,16 @@ def _last_widths(top: Slot) -> Series:
     return _varying(facts, len(facts))
 
 
-def _ratio(series: Series, other: Series) -> float:
-    """How many times the other it is, in every use that has it; 0 if that differs."""
-    ratios = {b and round(a / b, 9) for a, b in zip(series, other, strict=True) if a}
-    return ratios.pop() if len(ratios) == 1 else 0
+def _ratio(series: Series, other: Series) -> tuple[int, int] | None:
+    """How many times the other it is, in every use that has it, if that is one plain fraction."""
+    pairs = [(a, b) for a, b in zip(series, other, strict=True) if a]
+    ratios = {(a // math.gcd(a, b), b // math.gcd(a, b)) for a, b in pairs}
+    ratio = ratios.pop() if len(ratios) == 1 else (0, 0)
+    return ratio if 0 < min(ratio) <= _PLAIN_FRACTION else None
+
+
+def _multiple(above: int, below: int, letter: str) -> str:
+    """As in 4C, C/4, 2.5C or 8C/3."""
+    if above > 1 and 4 % below == 0:
+        return f"{above / below:g}{letter}"
+    return f"{above if above > 1 else ''}{letter}" + f"/{below}" * (below > 1)

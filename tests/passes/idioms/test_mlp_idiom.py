@@ -54,3 +54,15 @@ def test_modules_give_way_to_an_mlp_that_ends_in_the_one_with_the_residual_sum()
 
 def test_a_module_that_does_more_than_end_a_block_stays():
     assert not mentions(boxes(assert_true_to(split_over_modules(torch.mul))), "MLP")
+
+
+def test_an_mlp_mixes_tokens_if_they_have_changed_places_with_the_features():
+    def mixer(move):
+        def formula(f, x):
+            x = x * f.rsqrt((x * x).mean(-1)[..., None] + 1e-6) * f.weight(8)
+            return f.linear(f.gelu(f.linear(move(x), 32)), 6).cumsum(0)
+
+        return in_both(formula)
+
+    assert "MLP, across tokens, width 32, GELU:" in mixer(lambda x: x.swapaxes(1, 2))
+    assert "MLP, width 32, GELU:" in mixer(lambda x: x.reshape(2, 8, 6))

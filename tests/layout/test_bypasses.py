@@ -1,0 +1,51 @@
+"""Which side a line takes that passes boxes of its own column."""
+
+from families import conv, draw, nn, torch
+from geometry import crossings, lines_in, misdrawn
+
+from modelviz.layout.placing.bypass_sides import crossing_on_the_left
+from modelviz.view.records import Link
+
+ROWS = {name: row for row, name in enumerate("abcdef")}
+
+
+def on_the_right(*pairs):
+    return {"".join(link[:2]) for link in crossing_on_the_left([Link(*p) for p in pairs], ROWS)}
+
+
+def test_residuals_keep_to_the_left_unless_they_would_cross_there():
+    assert not on_the_right("ac", "ce") and not on_the_right("af", "bd")
+    assert on_the_right("ad", "be") == {"be"}
+    assert on_the_right("ad", "be", "cf") == {"be"}
+
+
+class Overlapping(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList(conv(4, 4, size) for size in (1, 3, 5, 7))
+
+    def forward(self, x):
+        a = self.layers[0](x)
+        b = self.layers[1](a)
+        return torch.cat([self.layers[3](self.layers[2](b) + a), b], 1)
+
+
+def test_two_bypasses_that_overlap_cross_nothing():
+    diagram = draw(Overlapping(), "f32[1,4,8,8]")
+    assert not crossings(diagram) and not [*misdrawn(diagram)]
+
+
+class Tapped(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList(conv(4, 4, 1 + 2 * i) for i in range(7))
+
+    def forward(self, x):
+        return torch.cat([x := layer(x) for layer in self.layers], 1)
+
+
+def test_many_bypasses_to_one_box_share_a_lane():
+    diagram = draw(Tapped(), "f32[1,4,8,8]")
+    lines = [points for _, points in lines_in(diagram._figure.scene) if points[2:]]
+    assert len(lines) == 6 and len({round(min(x for x, _ in points)) for points in lines}) == 1
+    assert not crossings(diagram)

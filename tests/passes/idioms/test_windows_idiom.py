@@ -1,0 +1,36 @@
+"""Attention within windows of an image."""
+
+from drawn import boxes, words
+from families import F, draw, nn
+
+SIDE = 4
+
+
+class Windowed(nn.Module):
+    def __init__(self, is_spread=False, margin=0, crop=0):
+        super().__init__()
+        self.is_spread, self.margin, self.crop = is_spread, margin, crop
+        self.norm, self.qkv, self.out = nn.LayerNorm(8), nn.Linear(8, 24), nn.Linear(8, 8)
+
+    def forward(self, x):
+        x = self.norm(x)
+        x = F.pad(x, (0, 0, 0, self.margin, 0, self.margin)) if self.margin else x
+        size, count = x.shape[1], x.shape[1] // SIDE
+        if self.is_spread:
+            x = x.view(1, SIDE, count, SIDE, count, 8).permute(0, 2, 4, 1, 3, 5)
+        else:
+            x = x.view(1, count, SIDE, count, SIDE, 8).permute(0, 1, 3, 2, 4, 5)
+        q, k, v = self.qkv(x.reshape(-1, 1, SIDE * SIDE, 8)).chunk(3, -1)
+        x = self.out(F.scaled_dot_product_attention(q, k, v)).reshape(1, size, size, 8)
+        return x[:, : self.crop, : self.crop].relu() if self.crop else x
+
+
+def test_a_grid_is_told_from_a_window():
+    near, spread = (words(draw(Windowed(flag), "f32[1,12,12,8]")) for flag in (False, True))
+    assert "window 4×4" in near and "grid" not in near
+    assert "spread as a grid" in spread.replace("\n", " ")
+
+
+def test_a_padding_has_no_box_if_it_is_cropped_off_again():
+    assert "pad" not in boxes(draw(Windowed(margin=2, crop=10), "f32[1,10,10,8]"))
+    assert "pad" in boxes(draw(Windowed(margin=2, crop=9), "f32[1,10,10,8]"))

@@ -1,0 +1,107 @@
+"""What a box or a heading says where it cannot say all."""
+
+import pytest
+from drawn import items, labels
+from families import IMAGE, F, conv, draw, mlp, nn, torch
+
+from modelviz.view.labels.widths import _multiple, _ratio
+from modelviz.view.records import Frame
+
+
+@pytest.mark.parametrize(
+    ("widths", "text"),
+    [
+        ((24, 48), "C"),
+        ((96, 192), "4C"),
+        ((6, 12), "C/4"),
+        ((60, 120), "2.5C"),
+        ((64, 128), "8C/3"),
+    ],
+)
+def test_a_width_is_a_plain_fraction_of_a_letter(widths, text):
+    assert _multiple(*_ratio(widths, (24, 48)), "C") == text
+
+
+def test_widths_whose_ratio_is_an_accident_share_no_letter():
+    assert _ratio((128, 256), (13, 26)) is None and _ratio((24, 72), (24, 48)) is None
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.mlp = nn.LayerNorm(8), mlp(8)
+
+    def forward(self, x):
+        return x + self.mlp(self.norm(x))
+
+
+class NormAct(nn.Sequential):
+    def __init__(self, width):
+        super().__init__(nn.BatchNorm2d(width), nn.ReLU())
+
+
+def test_a_module_of_a_batch_norm_and_an_activation_is_one_box():
+    model = nn.Sequential(*(conv(3 + i, 4 + i, 1 + 2 * i) for i in range(6)), NormAct(9))
+    assert any("BN · ReLU" in text and "Conv" not in text for text in labels(draw(model, IMAGE)))
+
+
+class Halves(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first = conv(3, 16)
+        self.rest = nn.Sequential(*(conv(8 + i, 9 + i, 1 + 2 * i) for i in range(6)))
+
+    def forward(self, x):
+        a, b = self.first(x).chunk(2, 1)
+        return torch.cat([self.rest(a), b], 1)
+
+
+def test_a_split_is_told_after_the_layers_that_come_before_it():
+    [text] = (text for text in labels(draw(Halves(), IMAGE)) if "split" in text)
+    assert text.index("ReLU") < text.index("split in 2")
+
+
+class Trunk(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.head = nn.Linear(8, 2)
+        kinds = nn.Tanh, nn.ELU, nn.GELU, nn.SELU, nn.Mish, nn.Softplus, nn.Sigmoid, nn.Hardswish
+        self.layers = nn.ModuleList([nn.Conv2d(3, 8, 1)])
+        for kind in kinds:
+            self.layers += [nn.MaxPool2d(3, 1, 1), nn.Conv2d(8, 8, 3, 1, 1), kind()]
+
+    def forward_features(self, x):
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def forward(self, x):
+        return self.head(F.silu(self.forward_features(x)).mean((2, 3)))
+
+
+def test_a_method_that_is_nearly_the_whole_model_gets_no_frame_and_no_panel():
+    diagram = draw(Trunk(), IMAGE)
+    assert len(diagram._view.panels) == 1
+    assert not any("forward_features" in text for text in labels(diagram))
+
+
+class Coder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.down = nn.Sequential(nn.Linear(8, 8), *(Block() for _ in range(4)), nn.Tanh())
+        self.up = nn.Sequential(nn.Linear(8, 64), nn.SiLU(), nn.Linear(64, 64), nn.Linear(64, 8))
+        self.narrow, self.widen = nn.Linear(8, 4), nn.Linear(4, 8)
+
+    def encode(self, x):
+        return self.narrow(self.down(x))
+
+    def decode(self, z):
+        return self.up(self.widen(z))
+
+    def forward(self, x):
+        return self.decode(self.encode(x))
+
+
+def test_two_methods_of_like_weight_both_get_a_frame_or_neither():
+    frames = {item.title for item in items(draw(Coder(), "f32[1,5,8]")) if isinstance(item, Frame)}
+    assert ("encode" in frames) == ("decode" in frames)
