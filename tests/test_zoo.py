@@ -37,11 +37,34 @@ class Chain(torch.nn.Sequential):
         return super().forward(x)
 
 
+class Joining(torch.nn.Sequential):
+    def forward(self, x):
+        return super().forward(torch.cat([x, *[x[:, :1]] * 4], 1))
+
+
+class Gapped(torch.nn.Module):
+    layer = None
+
+    def forward(self, x):
+        return self.layer(x)
+
+
+class GappedForImages(Gapped):
+    def forward(self, x):
+        if x.dim() != 4:
+            return x
+        return self.layer(x)
+
+
 @pytest.mark.parametrize(
     ("build", "reason"),
     [
         (Closed, "It refuses any call"),
         (Picky, ""),
+        (Gapped, "Every call runs layer"),
+        (GappedForImages, ""),
+        (lambda: Joining(nn.Conv2d(4, 2, 1)), "A layer is too narrow"),
+        (lambda: Joining(nn.Conv2d(5, 2, 1)), ""),
         (lambda: Chain(nn.Conv2d(3, 2, 1), nn.Conv2d(3, 2, 1)), "Its layers do"),
         (lambda: Chain(nn.Conv2d(4, 2, 1)), ""),
         (lambda: Chain(nn.Conv2d(3, 2, 1), nn.Flatten(), nn.Linear(50, 1)), ""),
@@ -51,7 +74,7 @@ def test_a_failure_that_another_input_might_cure_stays_in_the_count(build, reaso
     monkeypatch.syspath_prepend(Path(__file__).parents[1])
     own_failure = importlib.import_module("benchmarks.zoo.own_failures").own_failure
     request = Request(build(), (), {"x": modelviz.spec("f32[1,3,4,4]")}, "")
-    with pytest.raises((ValueError, RuntimeError)) as raised:
+    with pytest.raises((ValueError, RuntimeError, TypeError)) as raised:
         trace_request(request)
     found = own_failure(SimpleNamespace(build=lambda name: build()), "", raised.value, request)
     assert found.startswith(reason) and bool(found) == bool(reason)

@@ -1,10 +1,13 @@
 """Shows that a library fails on a default config by itself, and not for a guess of modelviz's.
 
-Each proof calls the library's own model on meta tensors, and must meet the error that modelviz met.
+One proof reads the source of `forward`. Each other calls the library's own model on meta tensors,
+and must meet the error that modelviz met.
 """
 
+import ast
 import inspect
 import re
+import textwrap
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any, NamedTuple
@@ -41,6 +44,10 @@ def own_failure(library: Library, name: str, ours: Exception, request: Request |
         return f"It refuses any call. {cause(ours)}"
     if request and _has_misfit(model, request.kwargs, source):
         return f"Its layers do not fit each other. {cause(ours)}"
+    if request and _is_overfull(model, request.kwargs, source):
+        return f"A layer is too narrow for the smallest input. {cause(ours)}"
+    if name := _missing_layer(model):
+        return f"Every call runs {name}, which this config leaves None."
     return ""
 
 
@@ -87,12 +94,29 @@ def _refuses_anything(model: Any, source: str) -> bool:
     return True
 
 
+def _missing_layer(model: Any) -> str:
+    """A layer that is None, and that `forward` calls in no branch and before it can return or set
+    an attribute. Else ""."""
+    function: Any = ast.parse(textwrap.dedent(inspect.getsource(model.forward))).body[0]
+    for statement in function.body:
+        match getattr(statement, "value", None):
+            case ast.Call(ast.Attribute(ast.Name("self"), name)) if getattr(model, name, 0) is None:
+                return name
+        for node in ast.walk(statement):
+            match node:
+                case ast.Return() | ast.Attribute(ctx=ast.Store()):
+                    return ""
+    return ""
+
+
 class _Stop(NamedTuple):
     layers: int
     """How many linear layers and convolutions have run."""
     source: str
     misfit: str
     """The widths that a layer or a concatenation has refused, if that is the error."""
+    excess: int
+    """By how much the last layer was given more than it takes."""
 
 
 def _has_misfit(model: Any, inputs: Kwargs, source: str) -> bool:
@@ -103,6 +127,17 @@ def _has_misfit(model: Any, inputs: Kwargs, source: str) -> bool:
         return False
     others = (_stop_of(model, other) for other in _doubled(inputs))
     return all(other and (other == stop or other.layers < stop.layers) for other in others)
+
+
+def _is_overfull(model: Any, inputs: Kwargs, source: str) -> bool:
+    """A layer is given more than it takes even if every axis of every input has the size 1, and
+    no less if one of them is doubled."""
+    least = map_tensors(lambda spec: Spec([1] * len(spec.shape), spec.dtype), inputs, Spec)
+    stop = _stop_of(model, least)
+    if not stop or stop.excess <= 0 or stop.source != source:
+        return False
+    others = (_stop_of(model, other) for other in _doubled(least))
+    return all(o and o.layers == stop.layers and o.excess >= stop.excess for o in others)
 
 
 def _doubled(inputs: Kwargs) -> Iterator[Kwargs]:
@@ -121,14 +156,15 @@ def _doubled(inputs: Kwargs) -> Iterator[Kwargs]:
 
 def _stop_of(model: Any, inputs: Kwargs) -> _Stop | None:
     """None if the model runs."""
-    layers, misfit = 0, ""
+    layers, misfit, excess = 0, "", 0
 
     def check(layer: Any, args: Any) -> None:
-        nonlocal layers, misfit
+        nonlocal layers, misfit, excess
         is_linear = isinstance(layer, torch.nn.Linear)
         given = args[0].shape[-1 if is_linear else -1 - len(layer.kernel_size)]
         wanted = layer.in_features if is_linear else layer.in_channels
         layers, misfit = layers + (given == wanted), f"{given}, {wanted}" * (given != wanted)
+        excess = given - wanted
 
     kinds = torch.nn.Linear, torch.nn.Conv1d, torch.nn.Conv2d, torch.nn.Conv3d
     with ExitStack() as hooks:
@@ -138,6 +174,5 @@ def _stop_of(model: Any, inputs: Kwargs) -> _Stop | None:
         error = _error_of(model, inputs)
     if error is None:
         return None
-    return _Stop(
-        layers, error_source(error), gist(error) if _OF_JOINING.search(str(error)) else misfit
-    )
+    misfit = gist(error) if _OF_JOINING.search(str(error)) else misfit
+    return _Stop(layers, error_source(error), misfit, excess)

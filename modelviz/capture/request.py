@@ -35,12 +35,13 @@ class Sizes(Spec):
 
     @classmethod
     def of(cls, *row: int) -> "Sizes":
-        """A table of one row, for a batch of one."""
-        return cls.holding([list(row)], (1, len(row)))
+        """A table of one row, for a batch of one. A row of truth values is a mask."""
+        is_mask = {*map(type, row)} == {bool}
+        return cls.holding([list(row)], (1, len(row)), "bool" if is_mask else "int64")
 
     @classmethod
-    def holding(cls, rows: list[Any], shape: tuple[int, ...]) -> "Sizes":
-        table = str.__new__(cls, spec := Spec(shape, "int64"))
+    def holding(cls, rows: list[Any], shape: tuple[int, ...], dtype: str = "int64") -> "Sizes":
+        table = str.__new__(cls, spec := Spec(shape, dtype))
         table.shape, table.dtype, table.axes, table.rows = spec.shape, spec.dtype, spec.axes, rows
         return table
 

@@ -173,6 +173,20 @@ def test_keras_under_fit(backend, monkeypatch):
     run("keras_fit.py")
     assert drawn() == ("Sequential", 38, {"inputs": "f32[5,6]"})
     assert modelviz.load("net.json").summary().rows[-1]["type"] == "Dense"
+    run("--step", "keras_fit.py")
+    title, params, inputs = drawn()
+    assert (title, params) == ("Sequential train step", 38)
+    assert (inputs["x"], inputs["y"]) == ("f32[5,6]", "f32[5,2]")
+    rows = {row["type"] or row["name"] for row in modelviz.load("net.json").summary().rows}
+    assert rows >= {"Dense", "backward"} and "sqrt" in {op.removeprefix("foreach_") for op in ops()}
+
+
+@needs("torch")
+def test_a_loop_of_ones_own_around_keras_on_pytorch_is_stopped_before_its_update(monkeypatch):
+    monkeypatch.setenv("KERAS_BACKEND", "torch")
+    code = "import keras, torch\nkeras.layers.Dense(2)(torch.ones(1, 3)).sum().backward()"
+    Path("loop.py").write_text(f"{code}\nopen('checkpoint', 'w')")
+    assert "only in `fit`" in run("--step", "loop.py", status=2)
 
 
 @pytest.mark.parametrize(

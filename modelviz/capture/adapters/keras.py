@@ -14,6 +14,7 @@ from modelviz.capture import adapters
 from modelviz.capture.adapters.protocol import Adapter, Split
 from modelviz.capture.calls.stack import Interceptor
 from modelviz.capture.keras.layers import Layer, parts_of
+from modelviz.capture.keras.train_step import TorchStep
 from modelviz.capture.objects.signatures import module_of
 from modelviz.capture.objects.snapshot import Snapshot, seeded_generators
 from modelviz.capture.probing.rebuilding import probe_built_anew
@@ -29,7 +30,7 @@ class Keras(Adapter):
     is_built_on_jax = _BACKEND == "jax"
 
     def owns(self, model: Any) -> bool:
-        return isinstance(module_of(model), Layer)
+        return isinstance(model, TorchStep) or isinstance(module_of(model), Layer)
 
     def entry(self, model: Any) -> Callable[..., Any]:
         """Every layer takes `training`, and hands it on to those within it."""
@@ -80,6 +81,8 @@ class Keras(Adapter):
                 f"Keras cannot be drawn on its {_BACKEND} back end. "
                 "Set KERAS_BACKEND=jax or KERAS_BACKEND=torch before it is imported."
             )
+        if isinstance(request.model, TorchStep):
+            return _backend().capture_step(request)
         if request.readings is not None and request.factory:
             return probe_built_anew(request, request.factory, self.capture)
         model, make, snapshot = request.model, request.factory, Snapshot(keras.Variable)

@@ -67,6 +67,17 @@ def count_parameters(model: Any) -> int:
     return sum(math.prod(p.variables[n].shape) for p, n in own if p.kind(n) == NodeKind.PARAM)
 
 
+def optimizer_state(model: Any) -> Part:
+    """The variables of all the model's optimizers, as those of one more layer."""
+    part = Part(Layer(), "optimizer")
+    for optimizer in dict.fromkeys(
+        v for _, v in _attributes(model) if isinstance(v, keras.Optimizer)
+    ):
+        for variable in optimizer.variables:
+            part.variables[_free(variable.name, part.variables)] = variable
+    return part
+
+
 def _children(layer: Any) -> Iterator[tuple[str, Any]]:
     """By their own names in a Sequential or a functional model, and else by attribute."""
     is_graph = isinstance(layer, keras.Sequential | keras.Function)

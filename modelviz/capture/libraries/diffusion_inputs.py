@@ -2,14 +2,28 @@
 
 import inspect
 import math
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from modelviz.capture.calls.stack import Kwargs
 from modelviz.capture.libraries.common import in_batch_of
+from modelviz.capture.libraries.diffusion_latents import (
+    PICTURES,
+    TIME_IDS,
+    TOKENS,
+    grid_of,
+    main_of,
+    main_shapes,
+    shape_of,
+)
+from modelviz.capture.libraries.diffusion_types import (
+    in_tuples,
+    own_object,
+    rarer_layouts,
+    rotations,
+    type_of,
+)
 from modelviz.capture.libraries.fitting import (
-    Takes,
     fitted,
     floats,
     integers,
@@ -18,25 +32,20 @@ from modelviz.capture.libraries.fitting import (
 )
 from modelviz.capture.libraries.search import ABSENT
 from modelviz.capture.libraries.widths import OPEN
+from modelviz.capture.request import Sizes
 from modelviz.ir.specs import Spec
 
-_SIDE, _FRAMES, _TOKENS, _TIME_IDS = 64, 5, 77, 6
-"""A latent's side where the config sets none; 4n + 1 frames, as causal video models want; CLIP's
-length of text; and the sizes and crops that SDXL is told."""
-_SAMPLES, _LONG_CLIP = 30_720, 33
-"""A sound that the strides of codecs divide; and frames for a model that works in chunks."""
 _TEXT_WIDTHS = (
     *("encoder_hid_dim", "caption_channels", "joint_attention_dim", "text_embed_dim", "text_dim"),
     "cross_attention_dim",
 )
-_MAIN = ("sample", "hidden_states", "latents", "x", "z", "mel", "inputs_embeds")
 _TEXT = "encoder_hidden_states"
 _NUMBERS = {"t", "timestep", "timesteps", "time", "fps", "seconds", "sigma"}
 _PAIRS = ("original_size", "target_size", "crop_coords")
 _VECTORS = {"pooled", "proj", "global", "embeddings"}
 _SEQUENCES = {"states", "embeds", "emb", "feats", "text", "tokens"}
 _LIKE_MAIN = {"latents", "cond", "control", "context"}
-_POSITIONS = {"id", "ids", "indices", "pos", "tags", "indicator"}
+_POSITIONS = {"id", "ids", "indices", "indexes", "pos", "tags", "indicator"}
 """Words in the names of inputs."""
 
 
@@ -47,27 +56,30 @@ def inputs_for(model: Any, given: Kwargs) -> Kwargs:
     a model needs although they have a default. So layouts are tried.
     """
     takes, config = parameters_of(model), dict(model.config)
-    main = next((name for name in _MAIN if name in takes), "")
+    main = main_of(takes)
     parameters = inspect.signature(model.forward).parameters
+    objects = {name: own_object(parameters[name], config) for name in takes if takes[name]}
 
     def layouts(name: str, before: Kwargs) -> list[Any]:
-        kind = _type_of(parameters[name])
+        kind = type_of(parameters[name])
+        if objects.get(name) is not None:
+            return [objects[name]]
         if takes[name] and kind == "tuple[tensor, tensor]":
-            return _rotations(config, _shape_of(before.get(main)))
+            return rotations(config, shape_of(before.get(main)))
         is_list = kind.startswith("list[")
         if name == main:
             found: list[Any] = [
-                floats(*shape[is_list:]) for shape in _main_shapes(config, name, takes)
+                floats(*shape[is_list:]) for shape in main_shapes(config, name, takes)
             ]
         else:
-            told = _from_config(config, _shape_of(before.get(main))).get(name) or None
-            others = _by_name(name, config, _shape_of(before.get(main)), before)
+            told = _from_config(config, shape_of(before.get(main))).get(name) or None
+            others = _by_name(name, config, shape_of(before.get(main)), before)
             found = [told, *[ABSENT] * (not takes[name] and not told), *others]
         found = [in_batch_of(given, layout) for layout in found]
-        return [*_in_lists(found, name == main)] if is_list else found
+        return [*_in_lists(found, name == main)] if is_list else in_tuples(found, kind)
 
     def rarer(name: str, before: Kwargs) -> list[Any]:
-        found = _rarer_layouts(model, parameters[name], _shape_of(before.get(main)))
+        found = rarer_layouts(model, parameters[name], shape_of(before.get(main)))
         return [in_batch_of(given, layout) for layout in found]
 
     # Masks and positions follow the inputs that they belong to.
@@ -76,51 +88,6 @@ def inputs_for(model: Any, given: Kwargs) -> Kwargs:
     )
     inputs = fitted(model, order, layouts, given, rarer)
     return {name: inputs[name] for name in takes if name in inputs}
-
-
-def _rarer_layouts(model: Any, parameter: inspect.Parameter, shape: tuple[int, ...]) -> list[Any]:
-    """By an input's type, beside a main one of this shape."""
-    name, config = parameter.name, dict(model.config)
-    kind, text = _type_of(parameter), floats(1, _TOKENS, OPEN)
-    if "shape" in name and "tuple[int, int, int]" in kind:  # The grid of the patches.
-        grid = [(1, math.isqrt(shape[1]), math.isqrt(shape[1]))]
-        return [[grid], grid]
-    if kind == "list[int]":
-        return [config.get(name) and list(config[name])]
-    if name.endswith("_and_masks"):
-        return [[[text, floats(1, _TOKENS)]]]
-    if kind in ("list", "list[tensor]", "tuple[tensor, ...]"):  # One for each of some layers.
-        return [[text] * count for count in _counts_of_layers(model)]
-    if name in _MAIN:
-        patch, channels = config.get("patch_size"), config.get("in_channels")
-        cut = floats(1, _SIDE, channels, *patch) if isinstance(patch, list | tuple) else None
-        chunks = next((sum(v) for k, v in config.items() if "chunk" in k and _are_counts(v)), None)
-        clips = ((channels, chunks), (chunks, channels))
-        return [cut, *(floats(1, *axes, _SIDE // 2, _SIDE // 2) for axes in clips)]
-    return [floats(1, _TIME_IDS - 1)] if kind in ("tensor", "inspect._empty") else []
-
-
-def _type_of(parameter: inspect.Parameter) -> str:
-    """Such as `list[tensor]`, whether or not it may be None."""
-    return re.sub(r"torch\.|typing\.|<class '|'>| \| none", "", str(parameter.annotation).lower())
-
-
-def _rotations(config: Kwargs, shape: tuple[int, ...]) -> list[Any]:
-    """The cosines and the sines of each token's position, for all heads or for each."""
-    heads, width = config.get("num_attention_heads", 1), config.get("attention_head_dim", _SIDE)
-    shapes = (1, shape[1], heads * width), (1, heads, shape[1], width // 2), (shape[1], width)
-    return [[floats(*shape)] * 2 for shape in shapes]
-
-
-def _counts_of_layers(model: Any) -> list[int]:
-    """As many as the model has in a list, or as the indices in its config reach."""
-    lists = [len(part) for part in model.children() if hasattr(part, "__len__")]
-    indices = [max(v) + 1 for k, v in model.config.items() if "indices" in k and _are_counts(v)]
-    return sorted({*lists, *indices}, reverse=True)
-
-
-def _are_counts(value: Any) -> bool:
-    return isinstance(value, list | tuple) and {*map(type, value)} == {int}
 
 
 def _words(name: str) -> set[str]:
@@ -135,45 +102,12 @@ def _in_lists(layouts: list[Any], is_unbatched: bool) -> Iterator[Any]:
             yield [Spec(layout.shape[1:], layout.dtype)]
 
 
-def _shape_of(value: Any) -> tuple[int, ...]:
-    if isinstance(value, list) and value:
-        return 1, *_shape_of(value[0])
-    return value.shape if isinstance(value, Spec) and value.shape[1:] else (1, _TOKENS, OPEN)
-
-
-def _main_shapes(config: Kwargs, name: str, takes: Takes) -> Iterator[tuple[int, ...]]:
-    """First with the channels that the config tells, and then with those that the layers do."""
-    keys = ["latent_channels"] * (name in ("latents", "z"))
-    keys = ["in_channels", "audio_channels", "io_channels", *keys]
-    told = next((config[key] for key in keys if config.get(key)), 3)
-    size = config.get("sample_size") or _SIDE
-    height, width = (size, size) if isinstance(size, int) else (size[-2], size[-1])
-    height, width = config.get("sample_height") or height, config.get("sample_width") or width
-    if _has_channels_last(config):
-        yield 1, _FRAMES, height, width, OPEN
-    is_packed = "axes_dims_rope" in config or "height" in takes
-    for channels, frames in ((told, _FRAMES), (OPEN, _FRAMES - 1)):  # Some join frames in pairs.
-        image, patches = (1, channels, height, width), (1, height * width // 4, channels)
-        yield from (patches, image) if is_packed else (image,)
-        yield 1, channels, frames, height, width
-        yield 1, frames, channels, height, width
-        yield 1, channels, width
-        yield 1, channels, 1, height, width  # An image, to a model that was made from a video's.
-        yield from () if is_packed else (patches,)
-    yield from ((1, OPEN, _SAMPLES), (1, 1, _SAMPLES), (1, told, _LONG_CLIP, height, width))
-    yield from ((1, OPEN), (1, _FRAMES, config.get("hidden_size", OPEN)))
-
-
-def _has_channels_last(config: Kwargs) -> bool:
-    return "in_visual_dim" in config
-
-
 def _from_config(config: Kwargs, shape: tuple[int, ...]) -> Kwargs:
     """The inputs beside the main one, by Diffusers' names. One that is None does not apply."""
     text = next((config[key] for key in _TEXT_WIDTHS if config.get(key)), None)
     has_classes = config.get("num_class_embeds") or config.get("num_embeds_ada_norm")
     has_classes = has_classes and config.get("norm_type") != "ada_norm_single"
-    tokens = config.get("max_text_seq_length") or _TOKENS
+    tokens = config.get("max_text_seq_length") or TOKENS
     axes = len(config.get("axes_dims_rope") or ()) or None
     stages = (v for k, v in config.items() if k.endswith("conditioning_embedding_out_channels"))
     scale = 2 ** (len(next(stages, None) or [0]) - 1)
@@ -202,7 +136,7 @@ def _from_config(config: Kwargs, shape: tuple[int, ...]) -> Kwargs:
     }
     if len(shape) == 3 and (side := math.isqrt(shape[1])) ** 2 == shape[1]:
         conditions |= {"img_shapes": [(1, side, side)], "num_frames": 1}
-        conditions |= {"audio_num_frames": _TOKENS, "height": side, "width": side}
+        conditions |= {"audio_num_frames": TOKENS, "height": side, "width": side}
     return conditions
 
 
@@ -215,6 +149,8 @@ def _by_name(name: str, config: Kwargs, shape: tuple[int, ...], before: Kwargs) 
         return [0]
     if name.endswith("_lens"):
         return [integers(1)]
+    if name.endswith("grid_sizes"):
+        return [Sizes.of(*grid_of(config, shape))]
     if name.endswith("scale"):
         return [next(iter(config.get(f"{name}s") or ()), None)]
     if name in _PAIRS:
@@ -226,16 +162,18 @@ def _by_name(name: str, config: Kwargs, shape: tuple[int, ...], before: Kwargs) 
     if name == "timestep":  # A video may have one for each frame.
         return [floats(1, shape[1]), floats(1, 1, shape[2])] if shape[4:] else []
     if words & _NUMBERS and "cond" not in words:
-        return [before.get("timestep") if "timestep" in words else None, floats(1)]
-    text, vector = floats(1, _TOKENS, OPEN), floats(1, OPEN)
+        each = floats(math.prod(grid_of(config, shape))) if "timesteps" in words else None
+        return [before.get("timestep") if "timestep" in words else None, floats(1), each]
+    text, vector = floats(1, TOKENS, OPEN), floats(1, OPEN)
     like_main = [floats(*shape), floats(1, OPEN, *shape[2:]), floats(*shape[:-1], OPEN)]
     if words & _VECTORS:
         return [vector, floats(1, 1, OPEN)]
     if words & _LIKE_MAIN:
-        return like_main
+        is_joined = config.get("in_dim", 0) > shape[1]  # It has the channels that the main lacks.
+        return like_main[is_joined:]
     if words & _SEQUENCES:
-        stacked = floats(1, _TOKENS, config.get("num_text_layers"), OPEN)
-        return [stacked, text, *like_main[1:], vector, floats(1, 1, _TOKENS, OPEN)]
+        stacked = floats(1, TOKENS, config.get("num_text_layers"), OPEN)
+        return [stacked, text, *like_main[1:], vector, floats(1, 1, TOKENS, OPEN)]
     return []
 
 
@@ -247,34 +185,39 @@ def _masks(name: str, shape: tuple[int, ...], before: Kwargs) -> list[Any]:
     if name.startswith(("condition", "padding")) and pixels:
         return pixels
     text = before.get(name.replace("attention_mask", "hidden_states"))
-    return [unpadded(_shape_of(text)[1] if "encoder" in name else _TOKENS), unpadded(shape[1])]
+    masks = [unpadded(shape_of(text)[1] if "encoder" in name else TOKENS), unpadded(shape[1])]
+    return masks + (_slots(shape, before) if _words(name) & PICTURES else [])
+
+
+def _slots(shape: tuple[int, ...], before: Kwargs) -> list[Any]:
+    """Marks the image's places after the text: one for each token, or for each 2×2 of them."""
+    text = [False] * shape_of(before.get(_TEXT))[1]
+    return [Sizes.of(*text, *[True] * (shape[1] // cells)) for cells in (1, 4)]
 
 
 def _positions(
     words: set[str], config: Kwargs, shape: tuple[int, ...], before: Kwargs
 ) -> list[Any]:
     """One for each token of the text, of the main input or of both; or for each row of an axis."""
-    patch = config.get("patch_size") or 1
-    patch = (1, patch, patch) if isinstance(patch, int) else patch
-    sides = (
-        shape[1:2] if len(shape) < 4 else shape[1:-1] if _has_channels_last(config) else shape[2:]
-    )
-    grid = [side // step for side, step in zip(sides[::-1], patch[::-1], strict=False)][::-1]
+    grid = grid_of(config, shape)
     count = math.prod(grid) if shape[3:] else shape[1]
     if "input" in words:
         return [
-            integers(1, _TOKENS),
+            integers(1, TOKENS),
             integers(1, config.get("sample_size"), config.get("sample_size")),
         ]
     if words & {"text", "txt", "audio"}:
-        return [integers(_TOKENS), floats(_TOKENS, 3), integers(1, _TOKENS)]
+        return [integers(TOKENS), floats(TOKENS, 3), integers(1, TOKENS)]
     if "pos" in words:
         return [[integers(side) for side in grid]]
-    if words & {"img", "image", "video"}:
+    if "frame" in words:
+        return [integers(grid[0])]
+    if words & PICTURES:
         return [integers(count), floats(count, 3)]
-    total = count + sum(_shape_of(v)[1] for n, v in before.items() if n.endswith("_hidden_states"))
+    total = count + sum(shape_of(v)[1] for n, v in before.items() if n.endswith("_hidden_states"))
     if "position" in words:
-        return [floats(total, len(config.get("axes_dims_rope") or "thw")), integers(1, count, 3)]
+        axes = len(config.get("axes_dims_rope") or "thw")
+        return [floats(total, axes), integers(1, count, 3), integers(axes, TOKENS + count)]
     if words & {"tags", "timestep"}:
         return [integers(total)]
     return [integers(1, count), integers(1, grid[0])]
@@ -282,9 +225,9 @@ def _positions(
 
 def _added_conditions(config: Kwargs) -> Kwargs:
     if config.get("addition_embed_type") == "text_time":
-        times = _TIME_IDS * config["addition_time_embed_dim"]
+        times = TIME_IDS * config["addition_time_embed_dim"]
         pooled = config["projection_class_embeddings_input_dim"] - times
-        return {"text_embeds": floats(1, pooled), "time_ids": floats(1, _TIME_IDS)}
+        return {"text_embeds": floats(1, pooled), "time_ids": floats(1, TIME_IDS)}
     if config.get("norm_type") == "ada_norm_single":
         return {"resolution": floats(1, 2), "aspect_ratio": floats(1, 1)}
     return {}

@@ -49,14 +49,23 @@ def following(model: Any, usual: Kwargs, given: Kwargs) -> Kwargs:
     }
 
 
+def documented_words(model: Any, name: str) -> list[str]:
+    """The strings that an input's paragraph quotes, such as the modes that it chooses from."""
+    return [*dict.fromkeys(re.findall(r'"(\w+)"', _paragraph(model, name)))]
+
+
+def _paragraph(model: Any, name: str) -> str:
+    found = re.search(rf"^( *){name} \(.*(\n\1 .*)*", model.forward.__doc__ or "", re.M)
+    return found[0] if found else ""
+
+
 def _entry(model: Any, name: str) -> tuple[str, list[str]]:
     """An input's name and type, and the axes of the first shape in its paragraph."""
-    paragraph = re.search(rf"^( *){name} \(.*(\n\1 .*)*", model.forward.__doc__ or "", re.M)
-    shape = paragraph and re.search(r"`[(\[]([^`]+)[)\]]`", paragraph[0])
-    if not paragraph or not shape:
+    paragraph = _paragraph(model, name)
+    if not (shape := re.search(r"`[(\[]([^`]+)[)\]]`", paragraph)):
         return "", []
     axes = re.sub(r"config\.|\s\([^)]*\)", "", shape[1]).split(",")
-    return paragraph[0].partition(" of ")[0].splitlines()[0], [*filter(None, map(str.strip, axes))]
+    return paragraph.partition(" of ")[0].splitlines()[0], [*filter(None, map(str.strip, axes))]
 
 
 def _size(axis: str, known: dict[str, int], config: Any) -> int:

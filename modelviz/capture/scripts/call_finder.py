@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _FRAMEWORKS = ("torch", "flax", "haiku", "equinox")
 _ONE_PASS = "The script adds up the gradients of several passes, and one of them is drawn."
+_ONLY_FIT = "On PyTorch, --step follows Keras only in `fit`. Leave it out to draw the model."
 
 
 class Listener(Protocol):
@@ -43,7 +44,7 @@ class CallFinder:
         self._is_name_met = not self._name
         self._hook = CallHook(self._wants, self._entered, listener.failed)
         self._functions = jax_functions.FunctionFinder(self._take)
-        self._has_modules = self._has_found = False
+        self._has_modules = self._has_keras = self._has_found = False
         self._initializing: OpenCall | None = None
         self._awaited: OpenCall | None = None
         self._reserve: OpenCall | None = None
@@ -67,7 +68,7 @@ class CallFinder:
         if code.co_filename.startswith("<") and code.co_filename != "<string>":  # A tool wrote it.
             return False
         if library == "keras":
-            return code.co_name == "call"
+            return code.co_name in ("call", "train_step")
         if not library or (library in _FRAMEWORKS and is_main):
             return True
         return jax_functions.is_gradient(code) or _is_backward(code) or _makes_optimizer(code)
@@ -86,6 +87,8 @@ class CallFinder:
         call.module = module_calls.module_in(call)
         if self._initializing or self._awaited or _is_loading_data():
             return True
+        if self._wants_step and module_calls.is_keras_step(call):
+            self._on_keras_step(call)
         if call.module is not None:
             self._on_module(call)
         elif not call.library:
@@ -136,8 +139,7 @@ class CallFinder:
         if is_named:
             self._on_named(call)
         if self._wants_step:
-            if framework_of(call.module) == "keras":
-                raise ModelvizError("--step cannot follow Keras. Leave it out to draw the model.")
+            self._has_keras |= framework_of(call.module) == "keras"
             if is_outermost and framework_of(call.module) == "torch.nn":
                 self._on_step_module(call)
         elif self._name and not is_outermost:
@@ -176,6 +178,17 @@ class CallFinder:
         self._hook.stop()
         self._has_found = True
         apart(self._listener.found, request, source)
+
+    # Training in Keras.
+
+    def _on_keras_step(self, call: OpenCall) -> NoReturn:
+        from modelviz.capture.keras import layers, train_step
+
+        (model, *args), source = call.args, source_of(call.frame)
+        calls = (replace(call, module=part.layer) for part in layers.parts_of(("", model)))
+        if not (self._is_name_met or any(self._is_named(one, method="") for one in calls)):
+            self._listener.trains(source)
+        self._found(train_step.request_for(model, tuple(args)), source)
 
     # Training in JAX.
 
@@ -223,6 +236,8 @@ class CallFinder:
 
     def _on_backward(self, call: OpenCall) -> None:
         """A script without an optimizer is training once it comes to the same line again."""
+        if self._has_keras and self._tape is None:
+            raise ModelvizError(_ONLY_FIT)
         if self._reserve or site_of(call.frame) in self._sites:
             self._trains(source_of(call.frame))
         self._sites.add(site_of(call.frame))

@@ -39,6 +39,11 @@ def is_torch_call(code: Any) -> bool:
     return base is not None and code is base.__call__.__code__
 
 
+def is_keras_step(call: OpenCall) -> bool:
+    """Whether it is the method that Keras's `fit` calls for each batch."""
+    return call.name == "train_step" and bool(call.args) and framework_of(call.args[0]) == "keras"
+
+
 def method_of(call: OpenCall) -> str:
     """The name of the module's method that is running, or "" for its main one."""
     if framework_of(call.module) == "keras":  # Its `fit` does without `__call__`.

@@ -163,6 +163,14 @@ def test_of_two_open_widths_the_one_that_was_joined_is_told():
     assert inputs == {"x": "f32[1,10]", "y": "f32[1,128]"}
 
 
+def test_a_model_that_asks_for_autocast_on_the_device_of_its_input_is_fitted():
+    def forward(self, x):
+        with torch.autocast(x.device.type, enabled=False):
+            return self.fc(x)
+
+    assert fit(net(forward, fc=nn.Linear(6, 2)), x=[floats(1, OPEN)]) == {"x": "f32[1,6]"}
+
+
 def denoiser(forward, config, **layers):
     model = net(forward, **layers)
     model.config = config

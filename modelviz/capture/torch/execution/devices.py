@@ -12,6 +12,7 @@ _VALUE_WORDS = (
     *("meta tensor", "meta device", "device meta", "'meta'", "meta_", "faketensor", "fake tensor"),
     *("data-independent", "data-dependent", "tensor subclasses", "couldn't swap", 'device "meta"'),
     "data is not allocated yet",
+    "unsupported scalartype",  # From `torch.autocast(x.device.type)`.
 )
 _VALUE_ERRORS = ("DataDependentOutputException", "DynamicOutputShapeException")
 _MOVES = (torch.Tensor.cpu, torch.Tensor.cuda, torch.Tensor.xpu, torch.Tensor.pin_memory)

@@ -98,7 +98,8 @@ def _wrapped(log: OpLog, function: Any, args: Args, kwargs: Kwargs) -> Any:
 
 def _keep_sizes(made: torch.Tensor, data: Any) -> None:
     """No kernel sees the data of a meta tensor, but a model may read back the sizes in one."""
-    if made.is_meta and isinstance(data, list | int) and made.dtype in (torch.int32, torch.int64):
+    is_plain = isinstance(data, list | tuple | int)
+    if made.is_meta and is_plain and made.dtype in (torch.int32, torch.int64):
         with unobserved():
             values = torch.tensor(data, dtype=made.dtype, device="cpu")
             recipes.assume(made, values, is_given=False)
