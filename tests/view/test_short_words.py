@@ -105,3 +105,21 @@ class Coder(nn.Module):
 def test_two_methods_of_like_weight_both_get_a_frame_or_neither():
     frames = {item.title for item in items(draw(Coder(), "f32[1,5,8]")) if isinstance(item, Frame)}
     assert ("encode" in frames) == ("decode" in frames)
+
+
+class ListOfLists(nn.Module):
+    def __init__(self):
+        super().__init__()
+        makers = lambda: nn.MultiheadAttention(8, 2, batch_first=True), lambda: mlp(8)
+        self.layers = nn.ModuleList(nn.ModuleList([nn.LayerNorm(8), f()]) for f in makers * 6)
+
+    def forward(self, x):
+        for place, (norm, layer) in enumerate(self.layers):
+            y = norm(x)
+            x = x + (layer(y) if place % 2 else layer(y, y, y, need_weights=False)[0])
+        return x
+
+
+def test_a_sublayer_in_a_list_of_lists_is_called_what_it_is():
+    titles = [box.title for box in draw(ListOfLists(), "f32[1,5,8]")._view.boxes()]
+    assert "layers" not in titles and "MLP" in titles

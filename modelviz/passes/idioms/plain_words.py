@@ -32,6 +32,10 @@ _WORDS = {
     "sum_pool": "sum pool",
 }
 _WORDS |= {op: "sum by index" if "add" in op or "sum" in op else "scatter" for op in SCATTERS}
+_FOURIER = {f"{real}fft{axes}": "FFT" for real in ("", "r", "h") for axes in ("", "2", "n")}
+_FOURIER |= {"fftshift": "FFT shift"}
+_FOURIER |= {f"i{op}": f"inverse {name}" for op, name in _FOURIER.items()}
+_WORDS |= _FOURIER | {f"fft_{op}": name for op, name in _FOURIER.items()}
 _NARROWEST = 32
 """The root of a smaller width, such as 2 or 4, is as likely a plain number."""
 _ROUNDING = 1e-3

@@ -51,7 +51,7 @@ def name_of(slot: Slot) -> str:
             continue
         if is_literal or uses[0].id in slot.outline.wishes.expand:
             return name
-        if idiom and (is_named_by_deed(uses[0]) or _is_entry_of_entry(slot, titles)):
+        if idiom and (is_named_by_deed(uses[0]) or _is_entry_of_entry(slot, name, titles)):
             continue
         if idiom and not slot.children and _is_in_frame_of_name(slot, name):
             continue
@@ -77,10 +77,12 @@ def is_named_by_deed(item: Item) -> bool:
     return bool(block and re.fullmatch(_DEED, block.method))
 
 
-def _is_entry_of_entry(slot: Slot, titles: set[str]) -> bool:
-    """As `experts.3.0` is a layer of `experts.3`, whose frame has that name."""
+def _is_entry_of_entry(slot: Slot, name: str, titles: set[str]) -> bool:
+    """As `experts.3.0` is a layer of `experts.3`, whose frame has that name, or as `layers.3.1`
+    is the attention of a list of lists."""
     is_nested = all(re.fullmatch(rf"{_ENTRY}\.\d+", title) for title in titles)
-    return is_nested and not slot.children and bool(slot.parent and slot.parent.copies > 1)
+    is_layer = not slot.children and slot.parent and slot.parent.copies > 1
+    return is_nested and bool(is_layer or (slot.count == 1 and re.fullmatch(_LIST, name)))
 
 
 def _is_in_frame_of_name(slot: Slot, name: str) -> bool:

@@ -182,3 +182,8 @@ def test_rows_that_a_mask_puts_into_a_sequence_are_counted():
         return text.masked_scatter((ids == 3)[..., None].expand_as(text), image)
 
     assert in_torch(insert, "f32[1,9,8]", "i64[1,9]", "f32[1,4,8]") == ["insert, 4 rows by mask"]
+
+
+def test_fourier_transforms():
+    found = in_both(lambda f, x: f.fft.irfft2(f.fft.fftshift(f.fft.rfft2(f.linear(x, 8)))))
+    assert found == ["Linear, 8", "FFT", "FFT shift", "inverse FFT"]
