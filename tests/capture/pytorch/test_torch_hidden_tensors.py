@@ -95,6 +95,18 @@ def test_results_that_are_no_tensors(leave, spec):
     assert found == spec and flows(graph, "x", name) and "No line" not in graph.remark
 
 
+@pytest.mark.parametrize("use", [lambda x, n: x + n, lambda x, n: x[:n], lambda x, n: x[n]])
+def test_an_integer_keeps_its_edge_and_an_equal_one_gets_none(use):
+    def model(x, counts):
+        count = counts[0].item()
+        return {"given": use(x, count), "fixed": use(x, 2)}
+
+    graph = graph_of(model, torch.ones(3, 4), torch.tensor([2]))
+    assert flows(graph, "counts", "given") and not flows(graph, "counts", "fixed")
+    *_, given, fixed = (node for node in graph.all_nodes() if node.kind == "op")
+    assert (given.facts, given.part) == (fixed.facts, fixed.part) and "No line" not in graph.remark
+
+
 def test_a_list_of_sizes_keeps_its_edge_and_an_equal_list_gets_none():
     def model(x, sizes):
         lengths = sizes.tolist()

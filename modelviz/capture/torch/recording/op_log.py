@@ -38,6 +38,13 @@ from modelviz.ir.graph import Graph, NodeKind
 from modelviz.ir.specs import Spec
 
 
+class _Integer(int):
+    """What `item` gives. Python has one object for each small integer, so that the identity of a
+    plain one would not tell where it came from."""
+
+    __slots__ = ()
+
+
 class OpLog:
     def __init__(self, backend: Backend) -> None:
         self.backend, self.flow = backend, DataFlow()
@@ -110,7 +117,7 @@ class OpLog:
     def _outside(self, value: Any, event: Event) -> None:
         """Notes numbers that are not in a tensor, so that an op that gets them has an edge."""
         self._exits.append(event)
-        if not isinstance(value, int):  # Equal integers may be one object.
+        if type(value) is not int:
             self._escaped[id(value)] = value, Source(event)
         if isinstance(value, np.ndarray):
             self.registry.numpy_memory[value.ctypes.data] = Source(event)
@@ -162,6 +169,8 @@ class OpLog:
                 result = map_tensors(lambda t: alias(t) if id(t) in unchanged else t, result)
         start = len(self.events)
         with unobserved():
+            if function is torch.Tensor.item and type(result) is int and self._varies(given[0]):
+                result = _Integer(result)
             ruled = [] if self.backward else self._grad_mode.rule_operands()
             ruled = [s for t in ruled if isinstance(t, torch.Tensor) for s in self.flow.read(t)]
             if title == "broadcast_tensors":  # Each result has the values of one operand.
@@ -181,6 +190,9 @@ class OpLog:
         if written or did.flops != 0 or not all(map(self.flow.has_storage, did.kept())):
             self._add(function, args, kwargs, None, did, written)
 
+    def _varies(self, tensor: torch.Tensor) -> bool:
+        return any(source.event.varies for source in self.flow.read(tensor))
+
     def _add(
         self, function: Any, args: Args, kwargs: Kwargs, result: Any, did: Effects, written: Any
     ) -> None:
@@ -188,6 +200,10 @@ class OpLog:
         if kwargs and len(tensors_in(kwargs)) > 1:
             kwargs = in_declared_order(function, args, kwargs)
         operands = arguments.operands_of(function, args, kwargs, bool(written))
+        # A list that `tolist` gave is known as a whole, though its integers are not.
+        lists = [v for v in (*args, *kwargs.values()) if type(v) is list and self.escaped(v)]
+        if self._escaped:
+            args, kwargs = map_tensors(int, (args, kwargs), _Integer)
         made = tensors_in(result) or written
         fields: dict[str, Any] = {
             "outputs": tuple(map(spec_of, made)),
@@ -209,8 +225,6 @@ class OpLog:
         if self.backward and is_kernel:
             fields |= self.backward.kernel_fields()
         view = made[0] if len(made) == 1 and not written else None
-        # A list that `tolist` gave is known as a whole, though its integers are not.
-        lists = [v for v in (*args, *kwargs.values()) if type(v) is list and self.escaped(v)]
         read = [(operand, self._sources(operand, view)) for operand in (*operands, *lists)]
         sources = [source for _, found in read for source in found]
         event = self.event(title, sources, NodeKind.RANDOM if did.draws else NodeKind.OP, **fields)
