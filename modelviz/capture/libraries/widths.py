@@ -23,6 +23,8 @@ _ROUND = 32
 _CELLS = (1, 4, 8)
 """In a patch."""
 _BROADCAST = re.compile(r"dimension of length (\d+) at -1!.* (\d+)\]", re.S)
+_MOST_SIZES = 24
+"""An error with more numbers prints data, and each pair of them would be tried as two sizes."""
 _ORDINALS = re.compile(r"(dim|dimension|number|axis|index) \d+")
 
 
@@ -66,7 +68,7 @@ def sizes_in(error: Exception) -> list[int]:
     text = _ORDINALS.sub("", str(error))
     if broadcast := _BROADCAST.search(text):
         text = " ".join(broadcast.groups())
-    return [*dict.fromkeys(map(int, re.findall(r"(?<!-)\b[1-9]\d*\b", text)))]
+    return [*dict.fromkeys(map(int, re.findall(r"(?<!-)\b[1-9]\d*\b", text)))][:_MOST_SIZES]
 
 
 def _widths(layer: Any, args: Any) -> tuple[int, int]:

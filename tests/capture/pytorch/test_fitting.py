@@ -9,7 +9,7 @@ from modelviz.capture.libraries import diffusion_inputs
 from modelviz.capture.libraries.documented import following
 from modelviz.capture.libraries.fitting import fitted, floats, integers, unpadded
 from modelviz.capture.libraries.search import ABSENT
-from modelviz.capture.libraries.widths import OPEN
+from modelviz.capture.libraries.widths import OPEN, sizes_in
 from modelviz.capture.request import Request, Sizes
 from modelviz.capture.torch.execution.backends import Meta
 from modelviz.capture.torch.recording.op_log import OpLog
@@ -169,6 +169,10 @@ def test_a_model_that_asks_for_autocast_on_the_device_of_its_input_is_fitted():
             return self.fc(x)
 
     assert fit(net(forward, fc=nn.Linear(6, 2)), x=[floats(1, OPEN)]) == {"x": "f32[1,6]"}
+
+
+def test_an_error_that_prints_data_gives_only_a_few_sizes():
+    assert sizes_in(ValueError(f"wants 3, got {[*range(4, 5000)]}")) == [*range(3, 27)]
 
 
 def denoiser(forward, config, **layers):
