@@ -123,3 +123,16 @@ class ListOfLists(nn.Module):
 def test_a_sublayer_in_a_list_of_lists_is_called_what_it_is():
     titles = [box.title for box in draw(ListOfLists(), "f32[1,5,8]")._view.boxes()]
     assert "layers" not in titles and "MLP" in titles
+
+
+class Helped(Coder):
+    def get_wide_code(self, x):
+        return self.down(x)
+
+    def forward(self, x):
+        return self.up(self.get_wide_code(x))
+
+
+def test_a_method_that_only_calls_a_module_gives_way_to_it():
+    texts = "\n".join(labels(draw(Helped(), "f32[1,5,8]", collapse="down"))[1:])
+    assert "down" in texts and "get_wide_code" not in texts and "Helped" not in texts

@@ -56,7 +56,9 @@ class _Thrift(IntEnum):
     TOWERS = 2
     """A module around a stack stays closed, and refers to the panels of its blocks."""
     LIGHT_PARTS = 3
-    """As well as that, light neighbours are one box, and so are many inputs."""
+    """As well as that, light neighbours are one box."""
+    ENDS = 4
+    """And so are many inputs or outputs."""
 
 
 def chosen_view(
@@ -128,7 +130,7 @@ class _Chooser:
             before, after = (_loss(self._shut(one, in_panels=True)) for one in (best, other))
             is_easy = self.strain(other, math.inf) < self.strain(best, math.inf) + _SECOND_BEST
             best = other if is_easy and before - after > VITAL else best
-        for thrift in (_Thrift.TOWERS, _Thrift.LIGHT_PARTS):
+        for thrift in (_Thrift.TOWERS, _Thrift.LIGHT_PARTS, _Thrift.ENDS):
             shut = self._shut(best)
             hides_blocks = any(kinds.stacks_in(s) or kinds.held_blocks(s) for s in shut)
             if hides_blocks and self._saves_room(thrift, best):
@@ -147,6 +149,8 @@ class _Chooser:
         return [slot for slot in heavy if max(self.unfolder.called(slot, choice), default=-1) < 0]
 
     def _saves_room(self, thrift: _Thrift, choice: Choice) -> bool:
+        if thrift == _Thrift.ENDS:
+            return self._shortener.with_ends_gathered(choice) not in (None, choice)
         if thrift == _Thrift.LIGHT_PARTS:
             return self._shortener.with_light_parts_gathered(choice) != choice
         towers = [*filter(kinds.held_blocks, self.unfolder.sheets(choice)[0].opened[1:])]
@@ -157,7 +161,9 @@ class _Chooser:
         inner = [child for child in self.unfolder.root.children if not is_end(child.first)]
         is_one_block = len(inner) == 1 == inner[0].count and not kinds.is_control_flow(inner[0])
         choice = _inlined(inner * is_one_block, start)  # One box would say nothing.
-        if thrift == _Thrift.LIGHT_PARTS:
+        if thrift == _Thrift.ENDS:
+            choice = self._shortener.with_ends_gathered(choice) or choice
+        if thrift >= _Thrift.LIGHT_PARTS:
             choice = self._shortener.with_light_parts_gathered(choice)
         if not self.outline.wishes.expand or len(self._outermost(choice)) > self._most_boxes:
             choice = self._shortener.shortened(choice)  # What the user opens may exceed the page.

@@ -42,8 +42,7 @@ class Shortener:
         return _with_ranges(choice, root, ranges) if ranges else None
 
     def with_light_parts_gathered(self, choice: Choice) -> Choice:
-        """With the ends gathered, and one box for each run of light neighbours."""
-        choice = self.with_ends_gathered(choice) or choice
+        """With one box for each run of light neighbours."""
         for slot, stretch in list(self._stretches(choice, frozenset(), None)):
             for is_light, group in groupby(stretch, lambda pair: pair[1].share < _LIGHT):
                 run = list(group)

@@ -51,7 +51,9 @@ def name_of(slot: Slot) -> str:
             continue
         if is_literal or uses[0].id in slot.outline.wishes.expand:
             return name
-        if idiom and (is_named_by_deed(uses[0]) or _is_entry_of_entry(slot, name, titles)):
+        if is_named_by_deed(uses[0]) and (idiom or _wraps_module(slot, uses)):
+            continue
+        if idiom and _is_entry_of_entry(slot, name, titles):
             continue
         if idiom and not slot.children and _is_in_frame_of_name(slot, name):
             continue
@@ -75,6 +77,13 @@ def is_named_by_deed(item: Item) -> bool:
     """Whether it is a method such as `compute_bias`."""
     block = block_of(item)
     return bool(block and re.fullmatch(_DEED, block.method))
+
+
+def _wraps_module(slot: Slot, uses: list[Item]) -> bool:
+    """Whether these are calls of a method whose one drawn part is a module."""
+    outer, inner = block_of(uses[0]), block_of(slot.first)
+    is_method = outer and outer.kind == GraphKind.FUNCTION and outer.method
+    return bool(is_method and inner and inner.kind == GraphKind.MODULE)
 
 
 def _is_entry_of_entry(slot: Slot, name: str, titles: set[str]) -> bool:
@@ -190,6 +199,7 @@ def class_of(slot: Slot) -> str:
     for uses in (*slot.wrappers, slot.members):
         block = block_of(uses[0])
         is_own = block and is_call(block) and len(uses) == len(slot.members)
+        is_own = is_own and not _wraps_module(slot, uses)
         is_idle = block and (block.type == "Sequential" or block.type.lower() == "func")
         if block and is_own and (not is_idle or slot.outline.wishes.is_literal):
             return block.type
