@@ -4,6 +4,7 @@ from collections import Counter
 
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.idioms.conv import chain_parts
+from modelviz.passes.matching.op_names import JOINS
 from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import stem
 from modelviz.view.labels.names import class_of
@@ -141,6 +142,13 @@ def is_rest_of_block(slot: Slot) -> bool:
 
 def is_short_chain(slot: Slot) -> bool:
     return len(slot.children) <= FEW_LAYERS and not is_field_block(slot)
+
+
+def is_joining_unit(slot: Slot) -> bool:
+    """Whether it is of a class that concatenates paths, and its block has another of that class."""
+    kind, siblings = class_of(slot), slot.parent.children if slot.parent else ()
+    has_join = any(child.first.title in JOINS for child in slot.children)
+    return has_join and bool(kind) and sum(class_of(other) == kind for other in siblings) > 1
 
 
 def is_sequence(slot: Slot) -> bool:

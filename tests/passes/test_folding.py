@@ -217,3 +217,15 @@ def test_another_slope_shows_among_blocks_of_growing_width():
         return stack([{"hidden": 16 * n, "activation": f} for n, f in enumerate(activations, 1)])
 
     assert words(drawn(0.1)) != words(drawn(0.2))
+
+
+def test_a_fold_shows_what_goes_round_if_only_its_first_copy_gets_one_array_twice():
+    def net(x):
+        normed = x
+        for _ in range(4):
+            x = x + hk.Linear(8)(normed)
+            normed = hk.LayerNorm(-1, True, True)(x)
+        return x, normed
+
+    diagram = modelviz.trace(net, X)
+    assert folds(diagram) == [4] and "dashed: next copy" in words(diagram)

@@ -136,3 +136,45 @@ class Helped(Coder):
 def test_a_method_that_only_calls_a_module_gives_way_to_it():
     texts = "\n".join(labels(draw(Helped(), "f32[1,5,8]", collapse="down"))[1:])
     assert "down" in texts and "get_wide_code" not in texts and "Helped" not in texts
+
+
+class Doubling(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.main, self.cheap = conv(8, 4, 1), conv(4, 4)
+
+    def forward(self, x):
+        return torch.cat([y := self.main(x), self.cheap(y)], 1)
+
+
+class Twice(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.widen, self.mix, self.narrow = Doubling(), nn.MaxPool2d(3, 1, 1), Doubling()
+
+    def forward(self, x):
+        return x + self.narrow(self.mix(self.widen(x)))
+
+
+def test_a_unit_that_joins_paths_twice_in_a_block_is_drawn_once():
+    model = nn.Sequential(conv(3, 8), *(Twice() for _ in range(4)))
+    diagram = draw(model, IMAGE)
+    assert "Doubling" in [panel.content.title for panel in diagram._view.panels]
+    assert [box.title for box in diagram._view.boxes()].count("concat") == 1
+
+
+class Strided(nn.Module):
+    def __init__(self, across, down):
+        super().__init__()
+        self.across = nn.Conv2d(8, 8, (1, 3), (1, across), (0, 1))
+        self.down = nn.Conv2d(8, 8, (3, 1), (down, 1), (1, 0))
+        self.gate, self.mix = nn.Tanh(), nn.MaxPool2d(3, 1, 1)
+
+    def forward(self, x):
+        y = self.down(self.across(x))
+        return y + self.gate(self.mix(y))
+
+
+def test_a_stride_that_has_no_letter_is_not_left_to_look_like_one():
+    blocks = (Strided(step, step) for step in (1, 2, 1, 1, 2, 1))
+    assert "stride varies" in "".join(labels(draw(nn.Sequential(conv(3, 8), *blocks), IMAGE)))

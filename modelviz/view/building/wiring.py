@@ -160,8 +160,11 @@ class Wiring:
                 entering[link.source].add(link.target)
             elif link.source in inside and link.target not in inside:
                 leaving.add(link.source)
-        entered = set().union(*entering.values())
-        is_begun = all(targets <= entered for targets in carried.values())
+        # An input that also goes where the carried value does not would be taken for that value.
+        is_begun = all(
+            targets == set().union(*filter(targets.issuperset, entering.values()))
+            for targets in carried.values()
+        )
         is_shared = frame.slot.first.sharing == Sharing.SHARED
         return is_begun and carried.keys() <= leaving and not is_shared
 

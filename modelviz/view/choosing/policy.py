@@ -84,7 +84,12 @@ class Policy:
         siblings = slot.parent.children if slot.parent else ()
         is_among_few = sum(bool(other.children) for other in siblings) <= _FEW_SUBLAYERS
         is_short = kinds.is_short_chain(slot) or kinds.is_rest_of_block(slot)
-        if is_inner and is_among_few and (is_sublayer or is_short):
+        if (
+            is_inner
+            and is_among_few
+            and (is_sublayer or is_short)
+            and not kinds.is_joining_unit(slot)
+        ):
             return Stage.SUBLAYER
         return Stage.DETAIL
 

@@ -57,7 +57,8 @@ def name_of(slot: Slot) -> str:
             continue
         if idiom and not slot.children and _is_in_frame_of_name(slot, name):
             continue
-        if slot.count > 1 and re.fullmatch(_HOLDER, name) and class_of(slot):
+        is_told = slot.count > 1 or (idiom and slot.wrappers)
+        if is_told and re.fullmatch(_HOLDER, name) and class_of(slot):
             continue
         if (
             idiom

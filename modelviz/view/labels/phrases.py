@@ -133,6 +133,8 @@ def contents_text(block: Block, is_hidden: Callable[[Item], bool], most: int = 4
         inner = block_of(item)
         if not inner:
             ops |= {item.title: 1} if item.kind in (NodeKind.OP, NodeKind.RANDOM) else {}
+        elif inner.idiom and inner.idiom.role == Role.OP:
+            ops[inner.idiom.name] = 1
         elif inner.idiom:
             minor |= {inner.idiom.name} if inner.idiom.role in _MINOR_ROLES else set()
             modules[inner.idiom.name] += 1

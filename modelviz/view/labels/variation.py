@@ -96,7 +96,7 @@ class Variation:
         known = [self.given[use.id].get(name) for use in uses]
         if any(known) and known != own:  # Another box of the panel has taken that name.
             self.omits = True
-            return Phrase()
+            return Phrase("stride varies" * (name == "stride"))
         loud = list(dict.fromkeys(fact for fact in own if not fact.is_quiet))
         if loud[1:] and name in _LETTERS.keys() - {"dilation"}:  # Even the usual value is told.
             own = [fact._replace(is_quiet=not fact.value) for fact in own]
