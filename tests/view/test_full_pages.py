@@ -88,6 +88,12 @@ def test_light_layers_become_one_box_to_make_room_for_the_block():
     assert [title for title, box in boxes.items() if box.form == Form.STUB] == ["clock_embedder"]
 
 
+def test_a_box_for_several_inputs_is_an_input_of_the_picture():
+    specs = (f"f32[1,{1 if width == 7 else 16},{width}]" for width in range(2, 8))
+    picture = draw(Conditioned(), *specs, page="500x220pt", direction="LR").picture
+    assert [len(node.covers) for node in picture.nodes if node.kind == "input"] == [1, 5]
+
+
 def test_each_operand_of_a_product_has_its_own_way_into_a_panel():
     specs = (f"f32[1,{1 if width == 7 else 16},{width}]" for width in range(2, 8))
     edits = {"edit": [{"match": "Steered", "show": "panel"}]}
