@@ -65,6 +65,11 @@ class Findings:
         around: list[Node | Graph] = [*selects, *ancestors(op.id, self._parents)]
         return next((item.source for item in around if item.source), "")
 
+    def _first_read(self, leaf: Node) -> str:
+        readers = set(successors(self.graph.all_edges())[leaf.id])
+        ops = (node for node in self.graph.all_nodes() if node.id in readers)
+        return next((op.source for op in sorted(ops, key=lambda op: op.order) if op.source), "")
+
     def _is_of_gradient(self, node: Node) -> bool:
         return any(map(is_backward, ancestors(node.id, self._parents)))
 
@@ -87,7 +92,11 @@ class Findings:
         value, ranges = cause.value.text, [contents_text(s) for s in cause.operands if s.size]
         if found["name"]:
             holds = f"It holds {ranges[0]}." if ranges and ranges[0] != value else ""
-            return f"The {found['op']} {found['name']} has {value} to begin with. {holds}".strip()
+            what = f"The {found['op']} {found['name']} has {value} to begin with."
+            if node.kind == NodeKind.CONST and found["name"] == found["op"]:
+                what = f"A constant, or an array made by NumPy, has {value} when it is read"
+                what += f" at {source}." if (source := self._first_read(node)) else "."
+            return f"{what} {holds}".strip()
         rounds = ", ".join(map(str, cause.round))
         op = f"within a {cause.within}" if cause.within else found["op"]
         parts = [

@@ -275,3 +275,25 @@ def test_an_autograd_function_passes_a_gradient_around_its_ops():
     assert frozen_with(lambda y: apply(y.detach(), y.detach())) == body
     assert frozen_with(lambda y: apply(y, y).detach()) == body
     assert frozen_with(torch.no_grad()(lambda y: apply(y, y))) == body
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda tx: optax.MultiSteps(tx, 2),
+        lambda tx: optax.apply_if_finite(tx, 2),
+        lambda tx: optax.chain(tx, optax.scale_by_schedule(lambda count: 1 / (1 + count))),
+    ],
+)
+def test_an_update_of_zeros_stays_one_through_a_wrapper(wrap):
+    params = {"body": jnp.ones((4, 4)), "head": jnp.ones((4, 2))}
+    parts = {"body": optax.set_to_zero(), "head": optax.adam(0.1)}
+    tx = wrap(optax.multi_transform(parts, {name: name for name in parts}))
+
+    def step(params, opt_state, x):
+        grads = jax.grad(lambda p: (x @ p["body"] @ p["head"]).sum())(params)
+        updates, opt_state = tx.update(grads, opt_state, params)
+        return optax.apply_updates(params, updates), opt_state
+
+    diagram = modelviz.trace(step, params, tx.init(params), jnp.ones((3, 4)))
+    assert diagram.summary().total["trainable"] == 8

@@ -94,7 +94,9 @@ def test_the_ops_within_a_layer_are_told_apart():
 def test_a_frozen_layer_keeps_its_parameters():
     model = residual()
     model.trainable = False
-    assert modelviz.trace(model, spec("f32[2,8,8,3]")).graph.params == model.count_params() - 8
+    diagram = modelviz.trace(model, spec("f32[2,8,8,3]"))
+    assert diagram.graph.params == model.count_params() - 8
+    assert diagram.summary().total["trainable"] == 0
 
 
 def test_a_model_that_was_never_called_is_drawn_and_stays_unbuilt():

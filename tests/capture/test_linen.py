@@ -5,9 +5,11 @@ import jax
 import jax.numpy as jnp
 import optax
 import pytest
+from drawn import words
 from flax.training.train_state import TrainState
 from graphs import calls, flows, modules, titles
 from jax_checks import X, failure_of, graph_of, own_params, paths, written
+from truth import untruths
 from wiring import INPUTS, assert_wired_as, random_network
 
 import modelviz
@@ -261,3 +263,32 @@ def test_momentum_is_no_parameter_but_a_target_network_is():
 
     counts = [modelviz.trace(f, variables, dict(variables), x).graph.params for f in (step, error)]
     assert counts == [15, 30]
+
+
+def test_the_input_of_a_jitted_apply_is_not_named_after_its_weights():
+    variables = Block().init(KEY, ONES)
+    plain, jitted = (graph_of(f, variables, ONES) for f in (Block().apply, jax.jit(Block().apply)))
+    assert titles(jitted, "input") == titles(plain, "input") == ["input"]
+
+
+class WithStatistics(TrainState):
+    batch_stats: dict
+
+
+def test_a_train_step_counts_running_averages_once_and_keeps_its_batch_norm():
+    model = nn.Sequential([nn.Dense(8), nn.BatchNorm(use_running_average=False), nn.Dense(2)])
+    state = WithStatistics.create(apply_fn=model.apply, tx=optax.sgd(0.1), **model.init(KEY, ONES))
+
+    def step(state, x):
+        def loss(params):
+            variables = {"params": params, "batch_stats": state.batch_stats}
+            y, new = state.apply_fn(variables, x, mutable="batch_stats")
+            return (y**2).mean(), new
+
+        grads, new = jax.grad(loss, has_aux=True)(state.params)
+        return state.apply_gradients(grads=grads, **new)
+
+    diagram = modelviz.trace(step, state, ONES)
+    assert diagram.summary().total["state"] == 16
+    assert "BatchNorm" in words(diagram) and "rsqrt" not in words(diagram)
+    assert not [*untruths(diagram)]

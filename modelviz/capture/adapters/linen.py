@@ -28,6 +28,8 @@ from modelviz.ir.graph import Graph, NodeKind
 
 _ASIDES = ("intermediates", "perturbations")
 """Collections that only serve to inspect a model."""
+_COLLECTIONS = ("params", "batch_stats")
+"""The fields of a train state that hold a model's variables."""
 
 
 class Linen(Adapter):
@@ -124,8 +126,8 @@ def _variables(holder: Any, name: str = "") -> Iterator[Variable]:
         id(box.value): _partition_spec(box) for box in boxes if isinstance(box, nn.Partitioned)
     }
     for (field, *rest), array in arrays_in(holder):
-        if field == "params" or isinstance(holder, Mapping):
-            rest = rest[field == "params" and rest[:1] == ["params"] :]
+        if field in _COLLECTIONS or isinstance(holder, Mapping):
+            rest = rest[field in _COLLECTIONS and rest[:1] == [field] :]
             kind = NodeKind.PARAM if field == "params" else NodeKind.STATE
             is_fixed = kind == NodeKind.STATE and not is_statistic(joined(field, *rest[-1:]))
             yield Variable("/".join(rest), kind, array, is_fixed, specs.get(id(array)))

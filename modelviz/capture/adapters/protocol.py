@@ -21,6 +21,8 @@ class Variable(NamedTuple):
     """Whether it may be a buffer such as a mask. Of any other, only the shape and dtype count."""
     partition_spec: Any = None
     """How its framework has noted that it is to be sharded."""
+    is_frozen: bool = False
+    """Whether it is a parameter that its framework has been told not to train."""
 
 
 class Split(NamedTuple):

@@ -99,6 +99,8 @@ def named_arguments(function: Callable[..., Any], args: Args, kwargs: Kwargs) ->
             function, bound = function.__func__, bound + 1
         elif isinstance(function, partial):
             bound, function = bound + len(function.args), function.func
+        elif inspect.ismethod(wrapped := inspect.unwrap(function, stop=inspect.ismethod)):
+            function = wrapped
         else:
             break
     function = inspect.unwrap(function)

@@ -234,7 +234,7 @@ class Tracer:
         for leaf, variable in zip(leaves, variables, strict=False):
             leaf.settled = leaf.kind != NodeKind.CONST
             leaf.array = variable.array if variable.is_fixed else None
-            leaf.partition_spec = variable.partition_spec
+            leaf.partition_spec, leaf.is_frozen = variable.partition_spec, variable.is_frozen
         for leaf, array in zip(leaves, [*arrays, None, *(a for _, a in self._inputs)], strict=True):
             leaf.sharding = sharding_of(named_sharding(array), spec_of(leaf.aval))
         walker_class = Planner if self.recorder.is_probing else Walker

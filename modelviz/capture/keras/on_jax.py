@@ -47,7 +47,11 @@ def split(pairs: list[tuple[str, Any]]) -> Split:
                 _running.scope.add_update((variable, value))
         return [model for _, model in pairs]
 
-    return Split([Variable(name, kind, variable.value) for variable, name, kind in named], merge)
+    variables = [
+        Variable(name, kind, variable.value, is_frozen=not variable.trainable)
+        for variable, name, kind in named
+    ]
+    return Split(variables, merge)
 
 
 @contextmanager

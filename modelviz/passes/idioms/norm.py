@@ -9,8 +9,8 @@ from modelviz.passes.matching.search import (
     back_to_one,
     following,
     history,
-    is_closed,
     numbers,
+    private,
     with_weights,
 )
 from modelviz.passes.matching.units import Unit
@@ -54,7 +54,10 @@ def find_norm(net: Net, unit: Unit) -> None:
             units.append(source)
     else:
         units += _centring(source) if source else []
-        name = _kind(net, units, chain) if units and is_closed(units, last) else ""
+        averages = _running_averages(net, units, last)
+        is_whole = units and len(private(units, [last, *averages])) == len(set(units) - {last})
+        name = _kind(net, units, chain) if is_whole else ""
+        units += averages
     return _with_scale_and_shift(net, units, last, name) if name else None
 
 
@@ -65,6 +68,18 @@ def find_input_norm(net: Net, unit: Unit) -> None:
         steps = [shift, unit]
         if all(len(step.operands) == 2 and step.operands[0] in step.data for step in steps):
             group_first(net, [with_weights(steps), steps], Idiom("normalize input", Role.NORM))
+
+
+def _running_averages(net: Net, units: list[Unit], last: Unit) -> list[Unit]:
+    """The steps that mix the moments into stored averages, which a train step then returns."""
+    found: list[Unit] = []
+    for reader in {reader for unit in units if unit is not last for reader in unit.readers}:
+        total = reader.reader if reader.is_scaling else reader
+        if reader not in units and total and total.op == "add" and total.rank < last.rank:
+            is_returned = all(user.step.kind == NodeKind.OUTPUT for user in total.users)
+            if is_returned and any(op.kind == NodeKind.STATE for op in history(net, total, 6)):
+                found += {reader, total}
+    return found
 
 
 def _is_frozen(net: Net, unit: Unit) -> bool:

@@ -232,3 +232,9 @@ def test_a_nan_is_followed_through_layers_that_only_pass_it_on():
     model = net(lambda self, x: self.skip(self.skip(x.log())) * 2, skip=nn.Identity())
     cause = modelviz.probe(model, torch.tensor([-1.0, 2])).cause
     assert (cause["op"], cause["operands"][0]["min"]) == ("log", -1)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_nan_that_numpy_made_is_found_where_it_is_read():
+    cause = modelviz.probe(lambda x: torch.from_numpy((x.numpy() - 2) ** 0.5) + 1, X).cause
+    assert "made by NumPy, has NaN when it is read at test_torch_causes.py:" in cause["text"]

@@ -149,7 +149,9 @@ def _cond(flow: Flow, operands: list[Value]) -> list[Value]:
     chosen = [
         choices[0]
         if all(choice is choices[0] for choice in choices)
-        else flow.join(place, "select", [index, *choices], variable)
+        else flow.join(place, "select", [index, *choices], variable)._replace(
+            is_zero=all(choice.is_zero for choice in choices)
+        )
         for variable, *choices in zip(variables, *results, strict=True)
     ]
     count = len(flow.equation.outvars)

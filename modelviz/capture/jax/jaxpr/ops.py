@@ -17,6 +17,7 @@ CASTS = frozenset({"convert_element_type", "sharding_constraint", "device_put", 
 CASTS |= {"stop_gradient"}
 MOVES = CASTS | {"slice", "dynamic_slice", "gather", "split", "unstack", "all_gather"}
 MOVES |= {"reshape", "squeeze", "transpose", "broadcast_in_dim", "select_n"}
+_KEEP_ZEROS = {"broadcast_in_dim", "convert_element_type", "select_n", "add", "sub", "neg"}
 PAIRWISE = frozenset({"optimization_barrier", "device_put", "psum", "pmax", "pmin", "ppermute"})
 PAIRWISE |= {"psum2"}
 """Each result depends on the operand in its own position, and on no other."""
@@ -96,3 +97,10 @@ def refs_written(equation: Any, operands: Sequence[T]) -> list[T]:
         return []
     pairs = enumerate(zip(equation.invars, operands, strict=True))
     return [value for i, (atom, value) in pairs if internals.writes(equation, i, atom)]
+
+
+def gives_zeros(name: str, are_zeros: list[bool]) -> bool:
+    """Whether an op's result is all zeros, if those of its operands are that are flagged so."""
+    if name == "mul":
+        return any(are_zeros)
+    return name in _KEEP_ZEROS and all(are_zeros)

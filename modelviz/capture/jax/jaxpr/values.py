@@ -47,6 +47,7 @@ class Leaf:
     """Its contents, if it is a constant or may be a fixed buffer."""
     is_trained: bool | None = None
     """Whether an optimizer's update of it follows from a gradient. None if it gets no update."""
+    is_frozen: bool = False
     is_held: bool = False
     is_donated: bool = False
     sharding: Sharding | None = None
@@ -73,6 +74,8 @@ class Value(NamedTuple):
     number: Any = None
     """What a literal is."""
     contents: Contents | None = None
+    is_zero: bool = False
+    """Whether it is all zeros, whatever the inputs are."""
 
     @property
     def is_literal(self) -> bool:
@@ -177,7 +180,8 @@ class Leaves:
             fields["sharding"] = leaf.sharding
             if leaf.kind == NodeKind.PARAM:
                 fields["weights"] = {distinct(leaf.name, names): math.prod(leaf.aval.shape)}
-                fields["facts"] = {FROZEN: "yes"} if is_training and not leaf.is_trained else {}
+                is_frozen = leaf.is_frozen or (is_training and not leaf.is_trained)
+                fields["facts"] = {FROZEN: "yes"} if is_frozen else {}
                 if leaf.array is not None and leaf.uses and not any(map(_has_gradient, leaf.uses)):
                     fields["facts"][VALUE] = value_text(leaf.array)
             elif leaf.is_held:

@@ -80,7 +80,7 @@ class Walker:
             if atom.aval.shape:
                 return constant(atom.val, atom.aval)
             number = np.asarray(atom.val, atom.aval.dtype)
-            return Value(number=number, contents=lambda: number)
+            return Value(number=number, contents=lambda: number, is_zero=not any(number.tobytes()))
 
         for equation in jaxpr.eqns:
             results = self.equation(equation, [read(a) for a in equation.invars], place, within)
@@ -163,13 +163,15 @@ class Walker:
         leaf = leaves.pop() if len(leaves) == 1 else None
         moved = name in ops.MOVES and all(value.moved or value.fixed for value in sources)
         made = Value(None, leaf, None, moved, fixed, contents=contents_of(equation, contents))
-        return [made._replace(port=Port(node, i)) for i in range(len(results))]
+        is_zero = ops.gives_zeros(name, [value.is_zero for value in data])
+        return [made._replace(port=Port(node, i), is_zero=is_zero) for i in range(len(results))]
 
     def _note_update(self, node: Node, step: str, operands: list[Value]) -> None:
         """A parameter is frozen if its update does not depend on its gradient."""
         self._updates.append((node, step))
         if (step, node.title) == ("apply_updates", "add") and (weight := operands[0].leaf):
-            weight.is_trained = not (operands[1].fixed or operands[1].is_literal)
+            update = operands[1]
+            weight.is_trained = not (update.fixed or update.is_literal or update.is_zero)
 
     def _mark(self, mark: Mark, equation: Any, value: Value, place: Place) -> Value:
         aval = equation.outvars[0].aval
