@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from functools import cache
 
-from modelviz.compare.matching.siblings import Level, paired
+from modelviz.compare.matching.siblings import Siblings, paired
 from modelviz.compare.matching.traits import Codes, Traits, traits_in
 from modelviz.compare.version import Version, is_model_itself
 from modelviz.ir.measure import weights_of
@@ -12,10 +12,14 @@ from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.passes.records import Block, Item, Step
 from modelviz.passes.vocabulary import is_call
 
-_BEFORE, _AFTER = Traits("input", " before", form=-2, build=-2), Traits("output", " after")
+_BEFORE = Traits("input", " before", structure=-2, signature=-2)
+_AFTER = Traits("output", " after")
+"""Stand-ins for all that runs before a subgraph and all that runs after it."""
 
 
 class Alignment:
+    """Pairs the items of two versions from the root down, one pair of subgraphs at a time."""
+
     def __init__(self, old: Version, new: Version) -> None:
         self.old, self.new = old, new
         self.twins: dict[str, str] = {}
@@ -39,7 +43,7 @@ class Alignment:
                 if self._is_whole(before, after):
                     self.wholes.add(after.id)
                 else:
-                    todo += self._contents(before, after)
+                    todo += self._pair_contents(before, after)
         self.origins = {after: before for before, after in self.twins.items()}
         """The reverse of `twins`."""
 
@@ -62,31 +66,30 @@ class Alignment:
         if old.subgraphs or new.subgraphs or not is_call(new) or is_model_itself(new):
             return False
         before, after = self._traits[self.old][old.id], self._traits[self.new][new.id]
-        if before.sort != after.sort:
-            return before.form != after.form or bool(after.role)
+        if before.type != after.type:
+            return before.structure != after.structure or bool(after.role)
         specs = [sorted(side.values()) for side in self.weights(old, new, inner=True)]
         return bool(after.role) and (old.settings != new.settings or specs[0] != specs[1])
 
-    def _contents(self, old: Block, new: Block) -> list[tuple[Item, Item]]:
+    def _pair_contents(self, old: Block, new: Block) -> list[tuple[Item, Item]]:
+        """Returns the pairs among two blocks' items, and records wrappers, moves and removals."""
         olds, news = old.items(), new.items()
         pairs, moves = self._pairs(olds, news)
         sure = [(a, b) for a, b in pairs + moves if _holds_calls(a) == _holds_calls(b)]
         taken = {a.id for a, _ in sure}, {b.id for _, b in sure}
-        gone = [item for item in olds if item.id not in taken[0]]
-        fresh = [item for item in news if item.id not in taken[1]]
-        if gone and fresh:
+        old_unpaired = [item for item in olds if item.id not in taken[0]]
+        new_unpaired = [item for item in news if item.id not in taken[1]]
+        if old_unpaired and new_unpaired:
             before, after = self._traits[self.old], self._traits[self.new]
-            loose = (
-                Counter(before[i.id].build for i in gone),
-                Counter(after[i.id].build for i in fresh),
-            )
-            partners = {a.id: after[b.id].build for a, b in pairs}
-            olds = self._unwrapped(self.old, olds, gone, loose[1], partners)
-            partners = {b.id: before[a.id].build for a, b in pairs}
-            news = self._unwrapped(self.new, news, fresh, loose[0], partners)
+            old_signatures = Counter(before[i.id].signature for i in old_unpaired)
+            new_signatures = Counter(after[i.id].signature for i in new_unpaired)
+            partners = {a.id: after[b.id].signature for a, b in pairs}
+            olds = self._unwrapped(self.old, olds, old_unpaired, new_signatures, partners)
+            partners = {b.id: before[a.id].signature for a, b in pairs}
+            news = self._unwrapped(self.new, news, new_unpaired, old_signatures, partners)
             pairs, moves = self._pairs(olds, news)
         for a, b in moves:
-            if self._traits[self.old][a.id].build == self._traits[self.new][b.id].build:
+            if self._traits[self.old][a.id].signature == self._traits[self.new][b.id].signature:
                 self.moved[b.id] = a.id
         twins, place = {a.id: b.id for a, b in pairs}, ("in", new.id)
         for item in olds:
@@ -100,25 +103,25 @@ class Alignment:
         self,
         version: Version,
         items: list[Item],
-        free: list[Item],
-        loose: Counter[int],
+        unpaired: list[Item],
+        unpaired_there: Counter[int],
         partners: dict[str, int],
     ) -> list[Item]:
         """The items, with each module that seems to be a mere wrapper replaced by its content.
 
-        An unpaired (`free`) module is one if it holds the item that has its place in the other
-        version (`partners`), or if half of its content is unpaired there (`loose`). Those two
-        describe items by `Traits.build`.
+        An `unpaired` module is one if it holds the item that has its place in the other version
+        (`partners`), or if half of its content is among the `unpaired_there`. Those two describe
+        items by `Traits.signature`.
         """
         opened: dict[str, Block] = {}
-        for part in free:
+        for part in unpaired:
             if isinstance(part, Block) and is_call(part):
-                builds = Counter(self._traits[version][item.id].build for item in part.items())
-                common = builds & loose
+                content = Counter(self._traits[version][item.id].signature for item in part.items())
+                common = content & unpaired_there
                 is_alone = is_model_itself(part) and part.id not in partners
                 is_around = partners.get(part.id) in common
-                if is_alone or is_around or 2 * common.total() >= max(builds.total(), 1):
-                    loose -= common
+                if is_alone or is_around or 2 * common.total() >= max(content.total(), 1):
+                    unpaired_there -= common
                     opened[part.id] = part
         self.wrappers[version] |= opened
         return [
@@ -129,10 +132,12 @@ class Alignment:
         """The items that stayed in their places, and those that moved."""
         return [
             [(olds[i - 1], news[j - 1]) for i, j in twins.items() if 0 < i <= len(olds)]
-            for twins in self._paired(self._level(self.old, olds), self._level(self.new, news))
+            for twins in self._paired(
+                self._siblings(self.old, olds), self._siblings(self.new, news)
+            )
         ]
 
-    def _level(self, version: Version, items: list[Item]) -> Level:
+    def _siblings(self, version: Version, items: list[Item]) -> Siblings:
         """The items, between two that stand for all that comes before and all that comes after."""
         index = {
             node.id: i
@@ -141,7 +146,7 @@ class Alignment:
         }
         sources = (sorted({index.get(name, 0) for name in version.reads[i.id]}) for i in items)
         results = (i for i, item in enumerate(items, 1) if item.id in version.results)
-        return Level(
+        return Siblings(
             (_BEFORE, *(self._traits[version][item.id] for item in items), _AFTER),
             ((), *map(tuple, sources), tuple(results)),
         )

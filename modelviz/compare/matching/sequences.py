@@ -7,6 +7,8 @@ from modelviz.compare.matching.traits import Traits, likeness
 
 _WINDOW = 64
 """The best alignment takes quadratic time, so it is sought among this many items at a time."""
+_TOLERANCE = 1e-6
+"""Totals of likeness that differ by less than this differ only by rounding."""
 Pair = tuple[int, int]
 
 
@@ -15,7 +17,7 @@ def aligned(old: Sequence[Traits], new: Sequence[Traits]) -> Iterator[Pair]:
     i = j = 0
     while i < len(old) and j < len(new):
         is_last = max(len(old) - i, len(new) - j) <= _WINDOW
-        if not is_last and old[i].build == new[j].build:
+        if not is_last and old[i].signature == new[j].signature:
             pairs = [(0, 0)]
         else:
             pairs = _best(old[i : i + _WINDOW], new[j : j + _WINDOW])
@@ -41,7 +43,7 @@ def _best(old: Sequence[Traits], new: Sequence[Traits]) -> list[Pair]:
     pairs, i, j = [], 0, 0
     while i < len(old) and j < len(new):
         score = likeness(old[i], new[j])
-        if score and best[i + 1][j + 1] + score > best[i][j] - 1e-6:
+        if score and best[i + 1][j + 1] + score > best[i][j] - _TOLERANCE:
             pairs.append((i, j))
             i, j = i + 1, j + 1
         elif best[i + 1][j] > best[i][j + 1]:
@@ -52,7 +54,11 @@ def _best(old: Sequence[Traits], new: Sequence[Traits]) -> list[Pair]:
 
 
 def in_order(pairs: Sequence[Pair]) -> list[Pair]:
-    """The most of the sorted pairs that do not cross each other."""
+    """Returns the most of the sorted pairs that do not cross each other.
+
+    They are a longest increasing subsequence of the second positions: of (0, 2), (1, 0) and (2, 1),
+    the last two remain.
+    """
     ends: list[int] = []
     previous: list[int] = []
     for index, (_, second) in enumerate(pairs):

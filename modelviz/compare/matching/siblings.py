@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from modelviz.compare.matching.lost_edges import unexplained
 from modelviz.compare.matching.sequences import aligned, in_order
-from modelviz.compare.matching.traits import Codes, Traits, code, is_automatic, likeness
+from modelviz.compare.matching.traits import CALL, OP, Codes, Traits, code, is_automatic, likeness
 
 _Keys = tuple[Sequence[Hashable], Sequence[Hashable]]
 """A key for each old item and for each new one. None is no key."""
@@ -23,11 +23,12 @@ _DETOUR = 0.01
 """What an edge through an added or removed item costs. It only breaks ties."""
 
 
-class Level(NamedTuple):
+class Siblings(NamedTuple):
     """The items of a subgraph, in the order they ran."""
 
     traits: tuple[Traits, ...]
     sources: tuple[tuple[int, ...], ...]
+    """For each item, the positions of those that it reads."""
 
     def users(self) -> list[list[int]]:
         found: list[list[int]] = [[] for _ in self.traits]
@@ -37,7 +38,7 @@ class Level(NamedTuple):
         return found
 
 
-def paired(old: Level, new: Level) -> tuple[dict[int, int], dict[int, int]]:
+def paired(old: Siblings, new: Siblings) -> tuple[dict[int, int], dict[int, int]]:
     """The new positions of the old items that stayed in their places, and of those that moved."""
     if old == new:
         return {i: i for i in range(len(old.traits))}, {}
@@ -46,7 +47,7 @@ def paired(old: Level, new: Level) -> tuple[dict[int, int], dict[int, int]]:
     touched = {end for edge in rewired for end in edge} - {
         i for i, _ in in_order(sorted(twins.items()))
     }
-    moved = {i: twins[i] for i in sorted(touched) if old.traits[i].family in ("call", "op")}
+    moved = {i: twins[i] for i in sorted(touched) if old.traits[i].kind in (CALL, OP)}
     stayed = {i: j for i, j in twins.items() if i not in moved}
     # A rewiring is two edges, one lost and one gained. A move has to explain more than that.
     if moved and len(rewired) - len(_rewired(old, new, stayed)) > 2 * len(moved):
@@ -54,20 +55,27 @@ def paired(old: Level, new: Level) -> tuple[dict[int, int], dict[int, int]]:
     return twins, {}
 
 
-def _pairings(old: Level, new: Level) -> Iterator[dict[int, int]]:
+def _pairings(old: Siblings, new: Siblings) -> Iterator[dict[int, int]]:
+    """Yields candidate pairings, each from old positions to new ones.
+
+    All begin with the names that the user chose. Each then follows one plan, which is a list of
+    clues in order of trust: numbered names, nothing, or what lies upstream and downstream of an
+    item. What a plan leaves free is paired by its neighbours and by its order.
+    """
+
     def keys(key: Callable[[Traits], Hashable]) -> _Keys:
         return [key(t) for t in old.traits], [key(t) for t in new.traits]
 
-    before, after = ({(t.stem, t.name) for t in level.traits} for level in (old, new))
+    before, after = ({(t.stem, t.name) for t in side.traits} for side in (old, new))
     shifted = {stem for stem, _ in before ^ after}
-    chosen = keys(lambda t: (t.family, t.name) if _has_chosen_name(t, shifted) else None)
-    numbered = keys(lambda t: (t.family, t.name, t.role or t.sort) if t.name else None)
+    chosen = keys(lambda t: (t.kind, t.name) if _has_chosen_name(t, shifted) else None)
+    numbered = keys(lambda t: (t.kind, t.name, t.role or t.type) if t.name else None)
     plans: list[list[_Keys]] = [[numbered], []]
-    for labels in (keys(lambda t: t.build), keys(lambda t: t.form)):
+    for labels in (keys(lambda t: t.signature), keys(lambda t: t.structure)):
         codes: Codes = {}
         sides = list(zip((old, new), labels, strict=True))
-        up = [_lineages(own, level.sources, codes, range(len(own))) for level, own in sides]
-        down = [_lineages(own, level.users(), codes, range(len(own))[::-1]) for level, own in sides]
+        up = [_lineages(own, side.sources, codes, range(len(own))) for side, own in sides]
+        down = [_lineages(own, side.users(), codes, range(len(own))[::-1]) for side, own in sides]
         both = [list(zip(*pair, strict=True)) for pair in zip(up, down, strict=True)]
         for first, second in ((up, down), (down, up)):
             plans.append([(clue[0], clue[1]) for clue in (both, first, second)])
@@ -78,19 +86,20 @@ def _pairings(old: Level, new: Level) -> Iterator[dict[int, int]]:
             _pair_by(clue, twins, repeats=clue is numbered)
         if twins not in seen:
             seen.append(dict(twins))
-            _pair_by(_places(old, new, twins, alike=True), twins)
+            _pair_by(_neighbour_keys(old, new, twins, alike=True), twins)
             _pair_between(old, new, twins)
-            _pair_by(keys(lambda t: t.build if t.family == "call" else None), twins)
-            _pair_by(_places(old, new, twins, alike=False), twins)
+            _pair_by(keys(lambda t: t.signature if t.kind == CALL else None), twins)
+            _pair_by(_neighbour_keys(old, new, twins, alike=False), twins)
             yield twins
 
 
 def _has_chosen_name(traits: Traits, shifted: Set[str]) -> bool:
-    """Whether its name can be trusted. A numbered one can, if no number came or went."""
-    if traits.family in ("input", "output"):
+    """Whether its name can be trusted. A numbered one can, unless its stem is in `shifted`:
+    those of which a number came or went."""
+    if traits.kind in ("input", "output"):
         return True
     is_steady = traits.name == traits.stem or traits.stem not in shifted
-    return is_steady and not is_automatic(traits.name, traits.sort)
+    return is_steady and not is_automatic(traits.name, traits.type)
 
 
 def _lineages(
@@ -103,16 +112,16 @@ def _lineages(
     return found
 
 
-def _places(old: Level, new: Level, twins: dict[int, int], alike: bool) -> _Keys:
+def _neighbour_keys(old: Siblings, new: Siblings, twins: dict[int, int], alike: bool) -> _Keys:
     """Equal for items with the same neighbours, all paired: one has taken the other's place."""
 
-    def places(level: Level, known: dict[int, int]) -> Iterator[Hashable]:
-        for traits, *ends in zip(level.traits, level.sources, level.users(), strict=True):
+    def keys_of(side: Siblings, known: dict[int, int]) -> Iterator[Hashable]:
+        for traits, *ends in zip(side.traits, side.sources, side.users(), strict=True):
             around = [frozenset(known.get(other) for other in end) for end in ends]
             is_known = all(None not in end for end in around)
-            yield (traits.family, alike and traits.sort, *around) if is_known else None
+            yield (traits.kind, alike and traits.type, *around) if is_known else None
 
-    return list(places(old, twins)), list(places(new, {j: j for j in twins.values()}))
+    return list(keys_of(old, twins)), list(keys_of(new, {j: j for j in twins.values()}))
 
 
 def _pair_by(keys: _Keys, twins: dict[int, int], repeats: bool = False) -> None:
@@ -127,18 +136,18 @@ def _pair_by(keys: _Keys, twins: dict[int, int], repeats: bool = False) -> None:
             twins.update(zip(olds, news, strict=False))
 
 
-def _pair_between(old: Level, new: Level, twins: dict[int, int]) -> None:
+def _pair_between(old: Siblings, new: Siblings, twins: dict[int, int]) -> None:
     """Aligns the free items that lie between the same two pairs."""
     taken = set(twins.values())
-    posts = [(-1, -1), *in_order(sorted(twins.items())), (len(old.traits), len(new.traits))]
-    for (i, j), (next_i, next_j) in pairwise(posts):
+    anchors = [(-1, -1), *in_order(sorted(twins.items())), (len(old.traits), len(new.traits))]
+    for (i, j), (next_i, next_j) in pairwise(anchors):
         olds = [a for a in range(i + 1, next_i) if a not in twins]
         news = [b for b in range(j + 1, next_j) if b not in taken]
         for a, b in aligned([old.traits[a] for a in olds], [new.traits[b] for b in news]):
             twins[olds[a]] = news[b]
 
 
-def _rewired(old: Level, new: Level, twins: dict[int, int]) -> list[tuple[int, int]]:
+def _rewired(old: Siblings, new: Siblings, twins: dict[int, int]) -> list[tuple[int, int]]:
     """The edges that were lost or gained, by the old positions of their ends."""
     before, after = dict(enumerate(old.sources)), dict(enumerate(new.sources))
     origins = {j: i for i, j in twins.items()}
@@ -146,7 +155,8 @@ def _rewired(old: Level, new: Level, twins: dict[int, int]) -> list[tuple[int, i
     return [*unexplained(before, after, twins), *gained]
 
 
-def _score(old: Level, new: Level, twins: dict[int, int]) -> float:
+def _score(old: Siblings, new: Siblings, twins: dict[int, int]) -> float:
+    """Rates a pairing: the likeness of its pairs, less the cost of the edges that it changes."""
     score = -_REWIRING * len(_rewired(old, new, twins))
     for i, j in twins.items():
         detours = {twins.get(source, -1) for source in old.sources[i]} ^ set(new.sources[j])
