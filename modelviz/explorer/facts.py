@@ -22,7 +22,7 @@ OPS = (*OP_KINDS, NodeKind.CONST)
 
 
 class Facts:
-    """Records without names, so that equal blocks share them."""
+    """Collects a record of facts for each item. It has no name, so that equal items share one."""
 
     def __init__(self, model: Model) -> None:
         self._model, self._marks = model, model.overlay.marks
@@ -31,19 +31,19 @@ class Facts:
         self._roles = {block.id: block.idiom.role for block in layers if block.idiom}
         """The figure's colours. A class's name can mislead: GPT-2's Conv1D is a linear layer."""
         self.records: list[dict[str, Any]] = []
-        self._places: dict[Hashable, int] = {}
+        self._indexes: dict[Hashable, int] = {}
 
     def of_tree(self, root: Block, known: Mapping[str, int] | None = None) -> dict[str, int]:
-        """By id, the place in `records` of each item. Some blocks may be `known` already."""
+        """Returns each item's index in `records`, by id. Some blocks may be `known` already."""
         operands, found = Counter(edge.target for edge in root.edges), dict(known or {})
         for block in root.walk():
             if block.id not in found:
-                found[block.id] = self._place(block, self._of_block(block))
+                found[block.id] = self._index_of(block, self._of_block(block))
             for step in block.nodes:
-                found[step.id] = self._place(step, _of_step(step, operands[step.id]))
+                found[step.id] = self._index_of(step, _of_step(step, operands[step.id]))
         return found
 
-    def _place(self, item: Item, own: dict[str, Any]) -> int:
+    def _index_of(self, item: Item, own: dict[str, Any]) -> int:
         mark, counted = self._marks.get(item.id), self._of_one_version(item)
         flops = flops_of(counted)
         record = own | {
@@ -56,13 +56,14 @@ class Facts:
             "isOpenEnded": not flops.complete,
             "memory": memory_of(counted),
             "sharing": _sharing_text(item),
+            "isTied": item.sharing == Sharing.TIED,
             "change": (mark.tone, *mark.notes) if mark else (),
             "training": tuple(training_facts(item, self._model)),
         }
-        place = self._places.setdefault(tuple(record.values()), len(self.records))
-        if place == len(self.records):
+        index = self._indexes.setdefault(tuple(record.values()), len(self.records))
+        if index == len(self.records):
             self.records.append({key: value for key, value in record.items() if value})
-        return place
+        return index
 
     def _of_block(self, block: Block) -> dict[str, Any]:
         role = self._roles.get(block.id) or role_of(block.type)
@@ -75,7 +76,7 @@ class Facts:
             "type": block.type,
             "method": block.method,
             "inputs": tuple(zip(block.inputs, self._texts(block.inputs.values()), strict=True)),
-            "rounds": block.repeat * (block.repeat != 1),
+            "rounds": 0 if block.repeat == 1 else block.repeat,
         }
 
     def _texts(self, specs: Iterable[Spec]) -> tuple[str, ...]:
@@ -104,5 +105,5 @@ def _of_step(step: Step, operands: int) -> dict[str, Any]:
 
 
 def _sharing_text(item: Item) -> str:
-    is_told = item.sharing == Sharing.TIED and item.tied_to not in ("", item.title)
-    return f"tied to {item.tied_to}" if is_told else item.sharing or ""
+    names_owner = item.sharing == Sharing.TIED and item.tied_to not in ("", item.title)
+    return f"tied to {item.tied_to}" if names_owner else item.sharing or ""

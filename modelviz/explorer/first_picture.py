@@ -18,12 +18,15 @@ from modelviz.view.records import Box, Form, Frame
 def first_picture(
     figure: Figure, tree: Tree, traced: Tree, overlay: Overlay, matches: dict[str, str]
 ) -> dict[str, Any]:
-    """`tree` is the one that the figure was drawn from, and `traced` the one with every op."""
+    """Returns the figure's SVG, a record for each of its boxes, and their shares of each measure.
+
+    `tree` is the one that the figure was drawn from, and `traced` the one with every op.
+    """
     names, boxes = figure.view.names(), {}
     subjects = (group.subject for group in figure.scene.groups)
     drawn = {names[item.id]: item for item in subjects if isinstance(item, Box | Frame)}
     for name, box in drawn.items():
-        copies = _parts(box.uses[: box.copies], tree)
+        copies = _items_by_use(box.uses[: box.copies], tree)
         record = {
             "uses": [[tree.numbers[item.id] for item in part] for part in copies],
             "title": box.title,
@@ -32,11 +35,14 @@ def first_picture(
             "match": matches.get(name),
         }
         if overlay.readings and box.uses and box.uses[0].kind not in (Group.RANGE, Group.ENDS):
-            results = (result_id(part[-1], overlay.readings) for part in _parts(box.uses, tree))
+            results = (
+                result_id(part[-1], overlay.readings) for part in _items_by_use(box.uses, tree)
+            )
             record["results"] = [traced.numbers[result] for result in results if result]
         boxes[name] = record
     svg = to_svg(*figure, load_theme("light"), screen_scale(figure.scene), has_tips=False)
-    measures = () if overlay.is_diff else (*MEASURES, *[TIME] * bool(overlay.readings))
+    measured = (*MEASURES, TIME) if overlay.readings else MEASURES
+    measures = () if overlay.is_diff else measured
     return {
         "root": tree.numbers[tree.root.id],
         "svg": svg.replace("\n", ""),
@@ -46,7 +52,7 @@ def first_picture(
 
 
 def _heat(drawn: dict[str, Box | Frame], overlay: Overlay) -> dict[str, Any]:
-    """Each one's share, and how it says so. A frame has that of its boxes together."""
+    """Returns each box's share and its text, by name. A frame has that of its boxes together."""
     shares = {}
     for name, item in drawn.items():
         inner = item.boxes() if isinstance(item, Frame) else [item]
@@ -56,24 +62,24 @@ def _heat(drawn: dict[str, Box | Frame], overlay: Overlay) -> dict[str, Any]:
     return {"caption": overlay.notes[-1], "shares": shares}
 
 
-def _parts(uses: list[Item], tree: Tree) -> list[list[Item]]:
+def _items_by_use(uses: list[Item], tree: Tree) -> list[list[Item]]:
     """The tree's items in each use. The calls in a stage are its copies, though they differ."""
     stages = [use for use in uses if isinstance(use, Block) and use.kind == Group.STAGE]
     members = [item for stage in stages for item in stage.items()] or uses
-    parts = ([*_own(member, tree)] for member in members)
-    return [_widened(part, tree) for part in parts if part]
+    parts = ([*_tree_items(member, tree)] for member in members)
+    return [_as_whole_module(part, tree) for part in parts if part]
 
 
-def _own(use: Item, tree: Tree) -> Iterator[Item]:
+def _tree_items(use: Item, tree: Tree) -> Iterator[Item]:
     """A figure regroups the tree's items, so this looks through the groups that it has made."""
     inner = block_of(use)
     if use.id in tree.by_id:
         yield tree.by_id[use.id]
     elif inner:
-        yield from (own for item in inner.items() for own in _own(item, tree))
+        yield from (found for item in inner.items() for found in _tree_items(item, tree))
 
 
-def _widened(part: list[Item], tree: Tree) -> list[Item]:
+def _as_whole_module(part: list[Item], tree: Tree) -> list[Item]:
     """The module that holds these items and no others, if there is one, in their place."""
     parent = tree.parents.get(part[0].id)
     if not (part[1:] and parent and parent is not tree.root):

@@ -19,6 +19,8 @@ from modelviz.view.labels.phrases import last_name
 from modelviz.view.model import Model
 
 Row = list[Any]
+_REQUIRED_COLUMNS = 3
+"""An item's parent, facts and inputs. Empty columns after those are left out, to save bytes."""
 
 
 class Tree:
@@ -31,6 +33,8 @@ class Tree:
 
 
 class Items:
+    """A model's two trees, numbered one after the other. `raw` is None for a diff."""
+
     def __init__(self, model: Model) -> None:
         self._model, self._facts = model, Facts(model)
         self.raw = None if model.raw is model.simple else Tree(model.raw, 0)
@@ -38,6 +42,7 @@ class Items:
         self._weights: dict[str, int] = {}
 
     def data(self, folds: bool) -> dict[str, Any]:
+        """Returns the tables for the page. Without `folds`, they list no neighbours that repeat."""
         facts = self._facts.of_tree(self.plain.root)
         rows: list[Row] = []
         if self.raw:  # A module has the same facts, however it is shown.
@@ -65,11 +70,12 @@ class Items:
                 _names(item) if twin is None else twin,
                 [raw.numbers[op] - (twin or 0) for op in covers] if raw and covers[1:] else [],
             ]
-            while row[-1] == [] and len(row) > 3:
+            while row[-1] == [] and len(row) > _REQUIRED_COLUMNS:
                 row.pop()
             yield row
 
     def _inputs(self, tree: Tree) -> dict[str, list[int | Row]]:
+        """Returns the edges into each step, by id. A usual one is only how far back it starts."""
         numbers, tones, found = tree.numbers, self._model.overlay.edges, defaultdict(list)
         for edge in tree.root.edges:
             back = numbers[edge.target] - numbers[edge.source]
@@ -84,8 +90,8 @@ class Items:
         specs = {name: node.output() for node in nodes for name in node.weights}
         items = (*nodes, *self.plain.by_id.values())
         sizes = {name: size for item in items for name, size in item.weights.items()}
-        overlay, spread = self._model.overlay, self._model.overlay.distribution
-        placed = spread.weights if spread and spread.has_devices else {}
+        overlay, distribution = self._model.overlay, self._model.overlay.distribution
+        placed = distribution.weights if distribution and distribution.has_devices else {}
         return [
             [name, last_name(name), sizes[name], specs.get(name, ""), int(name in overlay.frozen)]
             + ([placement_of(placed[name])] if name in placed else [])

@@ -73,7 +73,7 @@ class Explorer:
             title=self._title,
             data=data,
             still=fragments.data_uri(still),
-            is_diff=model.overlay.is_diff,
+            is_diff=overlay.is_diff,
         )
 
     def __repr__(self) -> str:

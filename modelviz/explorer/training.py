@@ -12,24 +12,24 @@ from modelviz.view.model import Model
 
 
 def training_facts(item: Item, model: Model) -> Iterator[tuple[str, str]]:
-    """Names and values. There are none for what goes without saying."""
+    """Yields rows as (name, value): frozen weights, sharding and peak memory, where it has any."""
     if model.overlay.frozen and any(counts := counts_of([item], model.overlay.frozen)):
         share = f"{counts.trainable:,} trainable ({share_text(counts.share)})"
         yield "parameters", share if all(counts) else counts.word
-    if spread := model.overlay.distribution:
-        yield from _of_devices(item, spread)
+    if distribution := model.overlay.distribution:
+        yield from _of_devices(item, distribution)
     if item.kind == GraphKind.ROOT and (memory := model.peak_memory):
         yield "peak memory", memory.text
         yield from memory.parts()
 
 
-def _of_devices(item: Item, spread: Distribution) -> Iterator[tuple[str, str]]:
-    if item.kind == GraphKind.ROOT and spread.mesh:
-        yield "mesh", spread.mesh_text
-    weights = weights_in([item], spread)
+def _of_devices(item: Item, distribution: Distribution) -> Iterator[tuple[str, str]]:
+    if item.kind == GraphKind.ROOT and distribution.mesh:
+        yield "mesh", distribution.mesh_text
+    weights = weights_in([item], distribution)
     if isinstance(item, Step) and not weights and item.sharding and not item.collective:
         weights = [item]  # An input, or state.
     if weights:
         yield "sharding", "; ".join(dict.fromkeys(map(placement_of, weights)))
-    if weights and spread.mesh:
+    if weights and distribution.mesh:
         yield "per device", bytes_text(sum(map(device_bytes, weights)))

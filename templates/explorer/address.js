@@ -8,8 +8,11 @@ function plainPath(path) {
   return parts.join("/");
 }
 
-/** A second call of the same module is PATH~2. What has no path is named within its parent. */
-function nameAll() {
+/**
+ * Gives each item the `key` that names it in an address. A second call of the same module is
+ * PATH~2. What has no path is named within its parent.
+ */
+function assignKeys() {
   const uses = new Map();
   const hasKey = (item) => item.children || item.covers.length || item.path;
   for (const item of items.filter(hasKey).sort((a, b) => !a.children - !b.children)) {
@@ -78,52 +81,5 @@ function looksAt(address) {
   return {
     by: by === "role" ? null : Object.hasOwn(data.figure.heat, by) ? by : data.start.by,
     scheme: Object.hasOwn(data.palettes, scheme) ? scheme : data.start.scheme,
-  };
-}
-
-/** In a notebook the page is in a frame, and the browser's history is the notebook's. */
-const isFramed = location.protocol === "about:";
-
-/** Safari refuses more than 100 in 10 s, as a key that is held down makes. The page goes on. */
-function writeHistory(address, isNew, depth) {
-  try {
-    history[isNew ? "pushState" : "replaceState"]({ depth }, "", address);
-  } catch (error) {
-    if (error.name !== "SecurityError") throw error;
-  }
-}
-
-/**
- * The addresses that were visited. `arrive` is called with one to show, and with what `position`
- * gave when the reader left it.
- */
-function visits(arrive, position) {
-  const earlier = [];
-  const positions = [];
-  const depthNow = () => (isFramed ? earlier.length : (history.state?.depth ?? 0));
-  let [current, depth] = [undefined, depthNow()];
-  function leave() {
-    positions[depth] = position();
-    depth = depthNow();
-  }
-  addEventListener("popstate", () => {
-    if (!history.state) history.replaceState({ depth: (positions.length = depth + 1) }, ""); // Typed.
-    leave();
-    arrive(location.hash, positions[depth]);
-  });
-  return {
-    canGoBack: () => depth > 0,
-    back() {
-      if (!isFramed) return history.back();
-      current = earlier.pop();
-      leave();
-      arrive(current, positions[depth]);
-    },
-    record(address, isNew) {
-      if (isFramed && isNew) earlier.push(current);
-      else if (!isFramed) writeHistory(address, isNew, depth + Number(isNew));
-      if (isNew) leave();
-      current = address;
-    },
   };
 }

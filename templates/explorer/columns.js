@@ -4,8 +4,9 @@
 // It reaches `left` and `right` of its `x`. A `pair` is a piece of line between two rows:
 // { upper, lower }, each a { cell, dx }.
 
-const GAP = 7;
-const LANE = 6;
+const GAP = 7; // Beside a box.
+const LANE = 6; // The width that a passing line takes.
+const TIE_BREAK = 1e-5; // Less than any weight: of equally long ways, the central one wins.
 
 /** Gives each cell its `row`: as early as can be, but a side branch ends just before its reader. */
 function assignRows(cells, flows) {
@@ -67,11 +68,12 @@ function straightColumns(cells, pairs) {
   for (const { upper, lower } of pairs.toReversed()) {
     upper.cell.below = Math.max(upper.cell.below, lower.cell.below + lower.cell.weight);
   }
+  // The centre is taken a little to the left, so that of two middle lines the first is nearer.
   const offCentre = (list, pair) => Math.abs(list.indexOf(pair) - (list.length - 1.1) / 2);
   for (const pair of pairs) {
     const [upper, lower] = [pair.upper.cell, pair.lower.cell];
     pair.length = upper.above + upper.weight + lower.weight + lower.below;
-    pair.length -= 1e-5 * (offCentre(upper.fan, pair) + offCentre(lower.feeds, pair));
+    pair.length -= TIE_BREAK * (offCentre(upper.fan, pair) + offCentre(lower.feeds, pair));
   }
   const isLane = ({ upper, lower }) => !upper.cell.part && !lower.cell.part;
   const byMerit = (list) => list.toSorted((a, b) => b.length - a.length);
@@ -107,11 +109,11 @@ function leftToRight(columns, pairs) {
   }
   const seen = new Set();
   const flat = (column) => {
-    const near = (side) => side.sort((a, b) => a.cells.length - b.cells.length);
+    const shortestFirst = (side) => side.sort((a, b) => a.cells.length - b.cells.length);
     return [
-      ...near(column.left).reverse().flatMap(flat),
+      ...shortestFirst(column.left).reverse().flatMap(flat),
       column,
-      ...near(column.right).flatMap(flat),
+      ...shortestFirst(column.right).flatMap(flat),
     ];
   };
   return columns.flatMap((root) => {

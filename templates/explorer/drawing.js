@@ -2,7 +2,7 @@
 
 const [SMALL, NORMAL, LARGE] = [7, 8, 11]; // The sizes of text, in points.
 const LEADING = 1.2;
-const PIXELS = 12 / SMALL; // To a point.
+const PIXELS = 12 / SMALL; // For each point, so that the smallest text is 12 pixels high.
 const [MARGIN, CIRCLE, ARROW] = [5, 11, 4.5];
 const DASHES = "2.5 1.8";
 const ruler = document.createElement("canvas").getContext("2d");
@@ -22,10 +22,10 @@ function drawScene(scene, heading, font) {
   }));
   layOut(top, links);
 
-  const title = [line(cut(heading[0]), LARGE, true, "text"), line(heading[1], NORMAL)];
+  const title = [line(shortened(heading[0]), LARGE, true, "text"), line(heading[1], NORMAL)];
   const content = turned(top);
   const [width, above] = [Math.max(content.width, widthOf(title)), heightOf(title)];
-  const size = [width + 2 * MARGIN, above + content.height + 2 * MARGIN].map(near);
+  const size = [width + 2 * MARGIN, above + content.height + 2 * MARGIN].map(snap);
   const all = [...parts.values()];
   const shift = `translate(${MARGIN + (width - content.width) / 2} ${MARGIN + above})`;
   return svg(
@@ -82,7 +82,7 @@ function texts(lines, x, y, anchor) {
   return lines.map(({ text, size, isBold, color }) => {
     y += size * LEADING;
     const look = { "font-size": size, "font-weight": isBold ? "bold" : undefined };
-    const place = { x: near(x), y: near(y - 0.25 * size), "text-anchor": anchor };
+    const place = { x: snap(x), y: snap(y - 0.25 * size), "text-anchor": anchor };
     return svg("text", { ...place, ...look, fill: data.colors[color] }, text);
   });
 }
@@ -90,7 +90,7 @@ function texts(lines, x, y, anchor) {
 function outline(part, key, radius, isDashed) {
   const { tone, role } = part.label;
   return svg("rect", {
-    ...Object.fromEntries(Object.entries(turned(part)).map(([k, value]) => [k, near(value)])),
+    ...Object.fromEntries(Object.entries(turned(part)).map(([k, value]) => [k, snap(value)])),
     rx: radius,
     fill: data.colors[`${key}.fill`],
     stroke: data.colors[`${(part.parts && tone) || key}.line`],
@@ -122,7 +122,7 @@ function boxGroup(part) {
     "g",
     { class: `node ${form} ${role}`, "data-name": part.name },
     outline(part, key, radius, form === "stub"),
-    part.isRound && svg("path", { d: `M${near(x)},${near(y)}${arms}`, ...look }),
+    part.isRound && svg("path", { d: `M${snap(x)},${snap(y)}${arms}`, ...look }),
     texts(part.lines, x, y - heightOf(part.lines) / 2, "middle"),
   );
 }
@@ -141,7 +141,7 @@ function linkGroup({ source, target, points, dots, isLoop, tone }) {
   const [dx, dy] = [((x - x0) / length) * ARROW, ((y - y0) / length) * ARROW];
   const base = [x - dx, y - dy];
   const wing = (sign) => [base[0] - sign * dy * 0.45, base[1] + sign * dx * 0.45];
-  const text = (list) => list.map((point) => point.map(near)).join(" ");
+  const text = (list) => list.map((point) => point.map(snap)).join(" ");
   return svg(
     "g",
     { class: "edge", "data-name": `${source.name}->${target.name}` },
@@ -155,8 +155,8 @@ function linkGroup({ source, target, points, dots, isLoop, tone }) {
     svg("polygon", { points: text([[x, y], wing(1), wing(-1)]), fill: color }),
     oriented(dots).map(([x, y]) =>
       svg("rect", {
-        x: near(x - 1.5),
-        y: near(y - 1.5),
+        x: snap(x - 1.5),
+        y: snap(y - 1.5),
         width: 3,
         height: 3,
         rx: 1.5,

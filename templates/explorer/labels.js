@@ -2,9 +2,10 @@
 
 const SIGNS = { added: "+ ", removed: "− ", changed: "Δ " };
 const LONGEST_LINE = 64;
+const MOST_INTO_CIRCLE = 3; // Lines enter a circle from above and from its two sides.
 const FARTHEST_MODULE = 4; // How many ops back a source's module is looked for.
 
-const someLearn = weights.some(({ isFrozen }) => !isFrozen);
+const hasTrainable = weights.some(({ isFrozen }) => !isFrozen);
 const joined = (...parts) => parts.filter(Boolean).join(" · ");
 const axesOf = (shape) => shape.match(/\[(.*?)\]/)?.[1];
 const sizeText = (count) => count > 1 && countText(count) + (count < 1000 ? " params" : "");
@@ -12,7 +13,7 @@ const sizeText = (count) => count > 1 && countText(count) + (count < 1000 ? " pa
 const isRound = ({ form }) => form === "sum" || form === "product";
 const spelledOut = (item) => ({ title: item.name, form: "pill" });
 
-function cut(text) {
+function shortened(text) {
   const [letters, half] = [[...text], LONGEST_LINE / 2];
   if (letters.length <= LONGEST_LINE) return text;
   return [...letters.slice(0, half - 1), "…", ...letters.slice(-half)].join("");
@@ -24,13 +25,14 @@ function labelOf(box, scene) {
   const leaving = scene.links.filter(({ source, tone }) => source === box && tone !== "removed");
   const shapesOf = (links) => distinct(links.flatMap(({ shapes }) => [...shapes].map(axesOf)));
   const [axes, other] = shapesOf(leaving);
-  const isNews = axes !== undefined && other === undefined && !shapesOf(entering).includes(axes);
-  const isCrowded = isRound(label) && entering.length > 3;
+  const isNewShape =
+    axes !== undefined && other === undefined && !shapesOf(entering).includes(axes);
+  const isCrowded = isRound(label) && entering.length > MOST_INTO_CIRCLE;
   return {
     ...label,
-    ...(isCrowded ? spelledOut(box.uses[0][0]) : { title: cut(label.title) }),
-    lines: label.lines.filter(Boolean).map(cut),
-    shape: isNews ? (axes ? `[${axes.replaceAll(",", ", ")}]` : "scalar") : "",
+    ...(isCrowded ? spelledOut(box.uses[0][0]) : { title: shortened(label.title) }),
+    lines: label.lines.filter(Boolean).map(shortened),
+    shape: isNewShape ? (axes ? `[${axes.replaceAll(",", ", ")}]` : "scalar") : "",
   };
 }
 
@@ -57,8 +59,8 @@ function plainLabel({ uses, fold, isParallel, parts }) {
 }
 
 function itemLabel(item, name, isFrame, size = hasOwnSize(item) && sizeText(item.facts.params)) {
-  const { form, role, says, type, holds, rounds, sharing, op } = item.facts;
-  const notes = sharing?.startsWith("tied") ? sharing : joined(size, sharing);
+  const { form, role, says, type, holds, rounds, sharing, isTied, op } = item.facts;
+  const notes = isTied ? sharing : joined(size, sharing);
   if (!item.children) {
     const names = op && item.weights.map((weight) => weight.name).join(", ");
     return { title: says ?? name, lines: [joined(names, notes)], form, role };
@@ -74,10 +76,12 @@ function marked(label, { uses, parts }) {
   const tones = distinct(members.map((item) => item.tone));
   const tone = tones.length > 1 ? "changed" : tones[0];
   const failure = !parts && members.find((item) => item.failure)?.failure;
-  const signs = [failure && "✗ ", SIGNS[tone], members[0].isGradient && "∇ "].filter(Boolean);
-  const state = stateOf(parametersIn(members));
-  const isLeftOut = state.weights === "frozen" && someLearn; // So that those which learn stand out.
-  const isPlain = (data.isDiff || isLeftOut) && label.role !== "data";
+  const signs = [failure && "✗ ", SIGNS[tone], gradientSign(members[0])].filter(Boolean);
+  const parameters = parametersIn(members);
+  const state = stateOf(parameters);
+  const isAllFrozen = parameters.length > 0 && parameters.every(({ isFrozen }) => isFrozen);
+  const isGreyed = isAllFrozen && hasTrainable; // So that those which learn stand out.
+  const isPlain = (data.isDiff || isGreyed) && label.role !== "data";
   if (signs.length && isRound(label)) label = { ...label, ...spelledOut(members[0]) };
   return {
     ...label,

@@ -7,6 +7,10 @@
 const PADDING = 7;
 const NOTE = 8; // The height of a note.
 const [ABOVE_TRACKS, BELOW_TRACKS] = [5, 8];
+const ROW_GAP = 13; // Between rows that only straight lines join.
+const SAME_LINE = 0.05; // Coordinates that are nearer than this differ only by rounding.
+// The heaviest way through a frame is drawn straight. It avoids minor boxes; lanes break ties.
+const [MINOR_WEIGHT, LANE_WEIGHT] = [-0.5, 0.001];
 
 /** A frame's `title` has a `width` and a `height`, and `isAside` if it lies along the flow. */
 function layOut(top, links) {
@@ -26,17 +30,17 @@ function layOut(top, links) {
     const way = port.side ? [port.x - port.cell.x, (port.side * target.width) / 2] : [];
     const last = port.side ? way.map((dx) => [x + dx, y]) : [[x + port.x - port.cell.x, target.y]];
     const first = [source.x + source.width / 2, source.y + source.height];
-    link.points = withoutStops([first, ...placed("corners"), ...last]);
+    link.points = cornersOnly([first, ...placed("corners"), ...last]);
     link.dots = placed("dots");
   }
 }
 
 /** Leaves only the points at which the line turns. */
-function withoutStops(points) {
+function cornersOnly(points) {
   const found = [];
-  for (const point of points.map((one) => one.map(near))) {
+  for (const point of points.map((one) => one.map(snap))) {
     const isOnward = (axis) =>
-      found.slice(-2).every((one) => Math.abs(one[axis] - point[axis]) < 0.05);
+      found.slice(-2).every((one) => Math.abs(one[axis] - point[axis]) < SAME_LINE);
     if (found.length > 1 && [0, 1].some(isOnward)) found.pop();
     found.push(point);
   }
@@ -50,7 +54,8 @@ function layOutFrame(frame, links) {
     const own =
       part.parts && links.filter((link) => inner.has(link.source) || inner.has(link.target));
     if (own) layOutFrame(part, own);
-    const cell = { part, order, ports: [], weight: part.isMinor ? -0.5 : Math.sqrt(inner.size) };
+    const weight = part.isMinor ? MINOR_WEIGHT : Math.sqrt(inner.size);
+    const cell = { part, order, ports: [], weight };
     for (const one of inner) cellOf.set(one, cell);
     return cell;
   });
@@ -87,18 +92,18 @@ function wireRows(parts, links, endsOf) {
   Object.assign(grid, { inlets: new Map(), outlets: new Map() });
   const nets = new Map();
   const point = (row, more) => {
-    grid.cells.push({ row, left: LANE / 2, right: LANE / 2, weight: 0.001, ...more });
+    grid.cells.push({ row, left: LANE / 2, right: LANE / 2, weight: LANE_WEIGHT, ...more });
     return grid.cells.at(-1);
   };
   for (const link of links) {
     const key = `${link.source.name} ${link.style}`;
-    const source = endsOf(link)[0] ?? kept(grid.inlets, key, () => point(0));
-    const target = endsOf(link)[1] ?? kept(grid.outlets, key, () => point(last));
+    const source = endsOf(link)[0] ?? cached(grid.inlets, key, () => point(0));
+    const target = endsOf(link)[1] ?? cached(grid.outlets, key, () => point(last));
     const isBack = target.row <= source.row || undefined;
-    const net = kept(nets, `${key} ${isBack}`, () => ({ lanes: new Map(), wires: new Map() }));
-    const lane = (row) => kept(net.lanes, row, () => point(row, { net, isBack }));
+    const net = cached(nets, `${key} ${isBack}`, () => ({ lanes: new Map(), wires: new Map() }));
+    const lane = (row) => cached(net.lanes, row, () => point(row, { net, isBack }));
     function hop(row, ...cells) {
-      const wire = kept(net.wires, row, () => {
+      const wire = cached(net.wires, row, () => {
         grid.wires.push({ row, source: link.source, tops: [], bottoms: [] });
         return grid.wires.at(-1);
       });
@@ -160,7 +165,8 @@ function stackRows(grid, title) {
     const tracks = assignTracks(channels[index]);
     const level = y + ABOVE_TRACKS;
     const isRim = index === 0 || index === grid.last - 1;
-    const straight = isRim ? PADDING : Math.max(13 - (notes.length ? NOTE : 0), ABOVE_TRACKS + 2);
+    const gap = ROW_GAP - (notes.length ? NOTE : 0);
+    const straight = isRim ? PADDING : Math.max(gap, ABOVE_TRACKS + 2);
     y += tracks ? ABOVE_TRACKS + (tracks - 1) * TRACK + BELOW_TRACKS : straight;
     return level;
   });

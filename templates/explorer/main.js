@@ -1,5 +1,9 @@
 // The state of the page, and the controls that change it.
 
+const PAN_STEP = 60; // In pixels.
+const ZOOM_STEP = 1.25;
+const COPIES_EACH_WAY = 500; // The menu of copies lists only those near the current one.
+
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 let looks = looksAt(location.hash); // { by, scheme }: the colouring, and the theme if one is chosen.
 let view; // { place, selected }: where we are, and the name of the selected box.
@@ -10,7 +14,7 @@ const boxAt = (event) => event.target.closest("#sheet .node, #sheet .cluster")?.
 const position = () => ({ picture: camera.position(), panel: $("panel").scrollTop });
 
 const camera = viewport($("stage"), $("sheet"), tap);
-const visited = visits(arrive, position);
+const visited = navigationHistory(arrive, position);
 const showInTree = moduleTree($("tree"), (item) => go(viewOf(item, view.place.ops)));
 
 function arrive(address, left) {
@@ -56,7 +60,7 @@ function show(next) {
 
 function showNotice({ tooMany }, missing) {
   const notes = [
-    missing && `This model has no ${cut(missing)}.`,
+    missing && `This model has no ${shortened(missing)}.`,
     tooMany &&
       `${exactText(tooMany)} ops are too many for one picture. Go inside a box for its own.`,
   ];
@@ -115,7 +119,8 @@ function showCopies(place) {
   $("copies").hidden = !copies;
   if (!copies) return;
   const { index, count, title } = copies;
-  const [start, stop] = [Math.max(0, index - 500), Math.min(count, index + 500)];
+  const start = Math.max(0, index - COPIES_EACH_WAY);
+  const stop = Math.min(count, index + COPIES_EACH_WAY);
   const option = (_, offset) => new Option(title(start + offset), start + offset);
   $("copy").replaceChildren(...Array.from({ length: stop - start }, option));
   $("copy").value = index;
@@ -134,16 +139,16 @@ const actions = {
   download: () => download(view.place.item?.path || view.place.title, scheme()),
   previous: () => goToCopy(-1),
   next: () => goToCopy(1),
-  in: () => camera.zoom(1.25),
-  out: () => camera.zoom(0.8),
+  in: () => camera.zoom(ZOOM_STEP),
+  out: () => camera.zoom(1 / ZOOM_STEP),
   fit: () => camera.fit(),
 };
 
 const keys = {
-  ArrowLeft: () => camera.pan(60, 0),
-  ArrowRight: () => camera.pan(-60, 0),
-  ArrowUp: () => camera.pan(0, 60),
-  ArrowDown: () => camera.pan(0, -60),
+  ArrowLeft: () => camera.pan(PAN_STEP, 0),
+  ArrowRight: () => camera.pan(-PAN_STEP, 0),
+  ArrowUp: () => camera.pan(0, PAN_STEP),
+  ArrowDown: () => camera.pan(0, -PAN_STEP),
   "+": actions.in,
   "=": actions.in,
   "-": actions.out,
@@ -165,9 +170,10 @@ searchBox($("search"), $("hits"), (hit) => goAndFocus(viewOfHit(hit, view.place.
 // On a move, so that nothing dims in a picture that has just opened under the pointer.
 $("stage").addEventListener("pointermove", (event) => {
   const group = event.target.closest(".node");
-  if (event.pointerType !== "touch" && !group?.matches(".hovered")) lightUp(group?.dataset.name);
+  if (event.pointerType === "touch" || group?.matches(".hovered")) return;
+  highlightNeighbours(group?.dataset.name);
 });
-$("stage").addEventListener("pointerleave", () => lightUp());
+$("stage").addEventListener("pointerleave", () => highlightNeighbours());
 $("stage").addEventListener("keyup", (event) => {
   if (event.key !== "Tab" || !boxAt(event)) return;
   select(boxAt(event));
@@ -185,7 +191,7 @@ addEventListener("keydown", (event) => {
   action?.();
 });
 
-nameAll();
+assignKeys();
 const opening = location.hash
   ? viewAt(location.hash)
   : viewOf(items[data.start.item], data.start.ops);

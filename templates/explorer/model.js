@@ -38,7 +38,7 @@ for (const [number, row] of data.items.entries()) {
   item.index = item.parent?.children.push(item) - 1;
   item.isGradient = item.parent?.isGradient || isTransform(item.parent, "backward");
   if (twin) twin.twin = item;
-  for (const op of item.covers.length ? item.covers : [twin ?? {}]) op.plain = item;
+  for (const op of rawOpsOf(item)) op.plain = item;
 }
 
 for (const item of items) {
@@ -84,7 +84,13 @@ const inTree = (item, ops) => (item.isRaw === ops ? item : (item.twin ?? item));
 /** A gradient reads only some of its layer's weights, so their count would mislead. */
 const hasOwnSize = (item) => !item.isGradient && !isTransform(item, "backward");
 
-const nameOf = (item) => (item.isGradient ? "∇ " : "") + item.name;
+const gradientSign = (item) => (item.isGradient ? "∇ " : "");
+const nameOf = (item) => gradientSign(item) + item.name;
+
+/** The raw ops that a step of the plain tree stands for. */
+function rawOpsOf(step) {
+  return step.covers.length ? step.covers : [step.twin].filter(Boolean);
+}
 
 /** The largest item that holds `there` but not `here`. A gradient sees the layer that it reads. */
 function seenFrom(here, there) {

@@ -1,4 +1,4 @@
-// Amounts as text, digit for digit as Python writes them in the figure and the summary.
+// Amounts as text. Counts, sizes and shares are digit for digit as Python writes them.
 
 /** `toFixed` rounds an exact half up, and Python to the even digit. */
 function rounded(value, digits) {
@@ -34,3 +34,13 @@ function percentText(share) {
 }
 
 const exactText = (count) => count.toLocaleString("en-US");
+
+const numberText = (value) => {
+  const isPlain = !value || (Math.abs(value) >= 0.001 && Math.abs(value) < 1e5);
+  return isPlain ? String(Number(value.toPrecision(3))) : value.toExponential(2).replace("+", "");
+};
+
+function secondsText(seconds) {
+  const [scale, unit] = seconds >= 1 ? [1, "s"] : seconds >= 1e-3 ? [1e3, "ms"] : [1e6, "µs"];
+  return `${numberText(seconds * scale)} ${unit}`;
+}

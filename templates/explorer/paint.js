@@ -16,7 +16,7 @@ function paint(place, measure, scheme) {
   const ofBoxes = shares.filter(([name]) => !name.startsWith("cluster"));
   const hottest = Math.max(0, ...ofBoxes.map(([, [share]]) => share));
   for (const element of picture.querySelectorAll("[fill], [stroke]")) {
-    const drawn = kept(drawnColors, element, () =>
+    const drawn = cached(drawnColors, element, () =>
       PAINTS.map((name) => element.getAttribute(name)),
     );
     const group = element.parentNode;
@@ -28,7 +28,7 @@ function paint(place, measure, scheme) {
       if (drawn[index]) element.setAttribute(name, palette[color] ?? color);
     });
   }
-  if (heat) groupNamed(shares[0]?.[0])?.parentNode.append(tags(shares, palette));
+  if (heat) groupNamed(shares[0]?.[0])?.parentNode.append(shareTags(shares, palette));
   $("legend").hidden = !heat;
   $("legend").replaceChildren(heat ? legend(heat.caption, hottest, palette) : "");
 }
@@ -43,7 +43,7 @@ function heatColors(share, hottest, isFrame) {
 }
 
 /** A tag on the corner of each box and frame that has a share. */
-function tags(shares, palette) {
+function shareTags(shares, palette) {
   const marks = shares.flatMap(([name, [, text]]) => {
     if (!text) return [];
     const box = groupNamed(name).querySelector(".outline").getBBox();
@@ -71,30 +71,4 @@ function legend(caption, hottest, palette) {
   const size = { width: Math.max(steps.length * 34, caption.length * 6.2), height: 38 };
   const title = svg("text", { y: 10, "font-size": 11 }, caption);
   return svg("svg", { ...size, fill: palette.text }, title, steps.flat());
-}
-
-/** The picture as it is shown, as a file of its own. */
-function download(title, scheme) {
-  const picture = $("sheet").firstElementChild.cloneNode(true);
-  const key = $("legend").firstElementChild?.cloneNode(true);
-  for (const group of picture.querySelectorAll("[tabindex]")) {
-    for (const name of ["tabindex", "role", "aria-label"]) group.removeAttribute(name);
-  }
-  picture.setAttribute("role", "img");
-  if (key) {
-    const scale = picture.getAttribute("width") / picture.viewBox.baseVal.width;
-    const width = Math.max(picture.getAttribute("width"), Number(key.getAttribute("width")) + 36);
-    const height = Number(picture.getAttribute("height")) + 52;
-    picture.querySelector(".graph").setAttribute("transform", `scale(${scale})`);
-    picture.prepend(svg("rect", { width, height, fill: data.palettes[scheme].background }));
-    picture.append(filled(key, { x: 18, y: height - 46 }, []));
-    filled(picture, { width, height, viewBox: `0 0 ${width} ${height}` }, []);
-  }
-  const file = new Blob([new XMLSerializer().serializeToString(picture)], {
-    type: "image/svg+xml",
-  });
-  const name = `${title.replace(/[^\p{L}\p{N}._-]+/gu, "_")}.svg`;
-  const link = html("a", { href: URL.createObjectURL(file), download: name });
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }

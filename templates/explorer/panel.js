@@ -9,6 +9,9 @@ const KINDS = {
   random: "random op",
 };
 const TRANSFORMS = { backward: "backward pass", scan: "loop", while: "loop", cond: "branches" };
+const [FIRST_ROWS, FIRST_CHIPS] = [12, 100]; // How much of a long list shows at first.
+const FEWEST_HIDDEN = 5; // Fewer rows are not worth a button that shows them.
+const ROWS_PER_CLICK = 1000;
 
 /** Its class, or else what kind of thing it is. */
 function kindOf({ kind, type }) {
@@ -79,14 +82,14 @@ function showPanel(view, go) {
     "Click a box to go inside it, or Shift-click to read about it. Hover to follow its lines.";
   const parts = [
     heading,
-    failed && failure(failed, view, go),
-    totals(hasOwnSize(members[0]) ? facts : { ...facts, params: 0 }, failed),
+    failed && failureSection(failed, view, go),
+    totalsSection(hasOwnSize(members[0]) ? facts : { ...facts, params: 0 }, failed),
     changeList(members, go),
     ...probeSections(subject, view, go),
-    section("Copies", copies, chip, html("div", { class: "chips" }), 100),
+    section("Copies", copies, chip, html("div", { class: "chips" }), FIRST_CHIPS),
     section("Settings", facts.settings, pair),
     section("Weights and memory", facts.training, pair),
-    section("Inputs", isWhole ? ends("input") : (facts.inputs ?? given(members)), pair),
+    section("Inputs", isWhole ? ends("input") : (facts.inputs ?? operandRows(members)), pair),
     section("Outputs", isWhole ? ends("output") : outputs, pair),
     facts.source && html("section", {}, html("h2", {}, "Source"), html("code", {}, facts.source)),
     section(
@@ -102,7 +105,7 @@ function showPanel(view, go) {
 }
 
 /** What flows into an op, with the shapes that its picture gives. */
-function given([item, other]) {
+function operandRows([item, other]) {
   if (other) return [];
   return item.inputs.map((edge) => {
     const source = seenFrom(item, edge.source);
@@ -138,30 +141,7 @@ function changeList(members, go) {
   );
 }
 
-/** In TOML. Python gives those of the figure's own boxes, and this the same for all copies. */
-function matchOf({ kind, op }, path, title) {
-  const inEveryCopy = op ? /(?<=[._/])\d+(?=[./]|$)/g : /(?<=[._/])\d+(?=[./])/g;
-  const literal = (path ?? "").replace(/[*?]/g, "[$&]").replace(inEveryCopy, "*");
-  if (["module", "function"].includes(kind) && path) return JSON.stringify(literal);
-  if (["input", "output"].includes(kind)) return JSON.stringify(`${kind}/${title}`);
-  return op && JSON.stringify([literal, op].filter(Boolean).join("/"));
-}
-
-function editEntry(match) {
-  if (!match || data.isDiff) return null;
-  const entry = html("code", { class: "entry" }, `[[edit]]\nmatch = ${match}\n`);
-  const copy = ({ target }) => {
-    getSelection().selectAllChildren(entry); // Where the clipboard is barred, Ctrl-C takes this.
-    navigator.clipboard?.writeText(entry.textContent).then(
-      () => (target.textContent = "Copied"),
-      () => {},
-    );
-  };
-  const button = html("button", { class: "action", click: copy }, "Copy");
-  return html("section", {}, html("h2", {}, "For an edits file"), entry, button);
-}
-
-function failure(item, view, go) {
+function failureSection(item, view, go) {
   return html(
     "section",
     {},
@@ -179,7 +159,7 @@ function failure(item, view, go) {
   );
 }
 
-function totals(facts, isPartial) {
+function totalsSection(facts, isPartial) {
   const hasFlops = facts.flops || facts.isOpenEnded;
   const flops =
     hasFlops &&
@@ -208,14 +188,14 @@ const pair = ([name, value]) =>
   html("div", {}, html("dt", {}, breakable(name)), html("dd", {}, value));
 
 /** A long list shows its start, and more on request. */
-function section(title, entries, row, list = html("dl"), first = 12) {
+function section(title, entries, row, list = html("dl"), first = FIRST_ROWS) {
   if (!entries?.length) return null;
-  const more = html("button", { class: "more", click: () => extend(1000) });
+  const more = html("button", { class: "more", click: () => extend(ROWS_PER_CLICK) });
   function extend(count) {
     list.append(...entries.slice(list.children.length, list.children.length + count).map(row));
     more.textContent = `${exactText(entries.length - list.children.length)} more`;
     more.hidden = list.children.length === entries.length;
   }
-  extend(entries.length > first + 4 ? first : entries.length);
+  extend(entries.length >= first + FEWEST_HIDDEN ? first : entries.length);
   return html("section", {}, html("h2", {}, title), list, more);
 }

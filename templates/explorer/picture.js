@@ -1,5 +1,7 @@
 // Shows the picture of a place, and lights up a box's neighbours in it.
 
+const MOST_IN_TOOLTIP = 12; // The names of an end's neighbours.
+
 const groupNamed = (name) => $("sheet").querySelector(`[data-name="${name}"]`);
 
 function showPicture(place, font) {
@@ -8,19 +10,19 @@ function showPicture(place, font) {
     ? theFigure()
     : (wire(scene), drawScene(scene, headingOf(place), font));
   $("sheet").replaceChildren(
-    filled(picture, { role: "group", "aria-label": `Architecture of ${place.title}` }, []),
+    populate(picture, { role: "group", "aria-label": `Architecture of ${place.title}` }, []),
   );
   for (const group of picture.querySelectorAll(".node:not(.port), .cluster")) {
     const box = scene.boxes.get(group.dataset.name);
     const lines = [...group.querySelectorAll("text")].map((line) => line.textContent);
     const label = lines.join(", ") || (box.uses[0] ? nameOf(box.uses[0][0]) : "");
-    const told = box.neighbours ?? (isSingle(box) ? box.uses[0] : []);
-    const tip = told.slice(0, 12).map((item) => item.path || nameOf(item));
+    const named = box.neighbours ?? (isSingle(box) ? box.uses[0] : []);
+    const tip = named.slice(0, MOST_IN_TOOLTIP).map((item) => item.path || nameOf(item));
     cardsOf(group).at(-1).classList.add("outline");
     group.classList.toggle("leads", Boolean(box.neighbours) || hasInside(box));
-    filled(group, { tabindex: 0, role: "button", "aria-label": label }, []);
+    populate(group, { tabindex: 0, role: "button", "aria-label": label }, []);
     group.append(
-      svg("title", {}, (lines.length && !told[0]?.path ? label : tip.join("\n")) || label),
+      svg("title", {}, (lines.length && !named[0]?.path ? label : tip.join("\n")) || label),
     );
   }
 }
@@ -39,7 +41,7 @@ function theFigure() {
 
 function headingOf({ item, members = [item], title }) {
   const { type, params, rounds } = factsOf([members]);
-  const name = item?.children && item.path ? (item.isGradient ? "∇ " : "") + item.path : title;
+  const name = item?.children && item.path ? gradientSign(item) + item.path : title;
   const size = hasOwnSize(members[0]) && params && `${countText(params)} parameters`;
   return [name, joined(type !== item?.name && type, rounds && `${rounds} rounds`, size)];
 }
@@ -50,7 +52,7 @@ function markSelected(name) {
 }
 
 /** Marks what feeds a box and what it feeds. */
-function lightUp(name) {
+function highlightNeighbours(name) {
   for (const group of $("sheet").querySelectorAll(".hovered, .before, .after")) {
     group.classList.remove("hovered", "before", "after");
   }

@@ -35,7 +35,7 @@ function contentOf(item) {
 function placeOf(given, ops) {
   const item = given.children ? inTree(given, ops) : given;
   if (item.parent && !contentOf(item).length) return undefined;
-  return kept(places[Number(ops)], item, () => ({
+  return cached(places[Number(ops)], item, () => ({
     item,
     ops,
     title: nameOf(item),
@@ -49,7 +49,7 @@ function follow(place, box, index = 0) {
   const members = box?.uses[index];
   if (!members) return undefined;
   if (!members[1]) return members[0] === place.item ? undefined : placeOf(members[0], place.ops);
-  return kept((box.places ??= new Map()), index, () => ({
+  return cached((box.places ??= new Map()), index, () => ({
     members,
     ops: place.ops,
     title: copyTitle(box, index),
@@ -64,7 +64,7 @@ const hasInside = ({ uses: [members] }) =>
 
 function copyTitle({ uses, title }, index) {
   const members = uses[index];
-  const sign = members[0].isGradient ? "∇ " : "";
+  const sign = gradientSign(members[0]);
   if (!members[1]) return members[0].children ? nameOf(members[0]) : `copy ${index + 1}`;
   if (!uses[1]) return title || sign + rangeName(members);
   const named = members.find(

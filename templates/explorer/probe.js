@@ -1,6 +1,6 @@
 // What a probe has measured. `data.probe` is null for a trace, and otherwise has:
 //
-// runs       by item, for each round: [round, size, mean, std, min, max, zeros, nans, highs, lows, histogram]
+// runs       by item, a row for each round. `runFrom` names the columns
 // seconds    by op, over all its rounds
 // gradients  by parameter: its norm, or null if that is not finite. Null if there is no loss
 // cause      the item at which a NaN or inf began, and then those that it flows to
@@ -8,21 +8,15 @@
 
 const { probe } = data;
 
-const numberText = (value) => {
-  const isPlain = !value || (Math.abs(value) >= 0.001 && Math.abs(value) < 1e5);
-  return isPlain ? String(Number(value.toPrecision(3))) : value.toExponential(2).replace("+", "");
-};
-
-function secondsText(seconds) {
-  const [scale, unit] = seconds >= 1 ? [1, "s"] : seconds >= 1e-3 ? [1e3, "ms"] : [1e6, "µs"];
-  return `${numberText(seconds * scale)} ${unit}`;
+function runFrom([round, size, mean, std, min, max, zeros, nans, highs, lows, histogram]) {
+  return { round, size, mean, std, min, max, zeros, nans, highs, lows, histogram };
 }
 
 /** The raw ops that an item is made of. */
 function opsOf(item) {
   if (item.isRaw || (item.children && item.twin)) return allIn([inTree(item, true)]);
   if (item.children) return item.children.flatMap(opsOf);
-  return item.covers.length ? item.covers : [item.twin].filter(Boolean);
+  return rawOpsOf(item);
 }
 
 const secondsIn = (members) => sum(members.flatMap(opsOf), ({ number }) => probe.seconds[number]);
@@ -43,22 +37,22 @@ function probeSections({ uses, facts }, view, go) {
   const results =
     view.place.scene.boxes.get(view.selected)?.results ??
     (facts.kind === "range" ? [] : uses.map((use) => probe.results[use.at(-1).number]));
-  const isGuilty = holdsCause([...members, ...results.map((n) => items[n]).filter(Boolean)]);
+  const hasCause = holdsCause([...members, ...results.map((n) => items[n]).filter(Boolean)]);
   const series = results.flatMap((number) =>
-    (probe.runs[number] ?? []).map((run) => ({ item: items[number], run })),
+    (probe.runs[number] ?? []).map((row) => ({ item: items[number], run: runFrom(row) })),
   );
   const seconds = secondsIn(members);
   const showOp = () => go(viewOf(items[probe.cause[0]], view.place.ops));
-  const notes = isWhole ? probe.notes : isGuilty ? probe.notes.slice(-1) : [];
-  const kindOf = (note) => (isGuilty && note === probe.notes.at(-1) ? "error" : "");
+  const notes = isWhole ? probe.notes : hasCause ? probe.notes.slice(-1) : [];
+  const classOf = (note) => (hasCause && note === probe.notes.at(-1) ? "error" : "");
   return [
     notes.length &&
       html(
         "section",
         {},
         html("h2", {}, "Probe"),
-        notes.map((note) => html("p", { class: kindOf(note) }, note)),
-        isGuilty && html("button", { class: "action", click: showOp }, "Show the cause"),
+        notes.map((note) => html("p", { class: classOf(note) }, note)),
+        hasCause && html("button", { class: "action", click: showOp }, "Show the cause"),
       ),
     series.length && valuesSection(series),
     seconds &&
@@ -80,14 +74,14 @@ function gradientRow({ path }) {
 /** With several copies or rounds, a bar for the std of each chooses whose values are told. */
 function valuesSection(series) {
   const details = html("div");
-  const highest = Math.max(...series.map(({ run }) => run[3])) || 1;
-  const isBad = ({ run }) => run[7] + run[8] > 0;
-  const nameOfRun = ({ item, run: [round] }) =>
+  const highest = Math.max(...series.map(({ run }) => run.std)) || 1;
+  const isNonFinite = ({ run }) => run.nans + run.highs > 0;
+  const nameOfRun = ({ item, run: { round } }) =>
     [pathOf(item), round.length && `round ${round.join(", ")}`].filter(Boolean).join(", ");
   const bars = series.map((one, index) =>
     html("button", {
-      class: isBad(one) ? "bad" : "",
-      style: `--height: ${isBad(one) ? 100 : (100 * one.run[3]) / highest}%`,
+      class: isNonFinite(one) ? "bad" : "",
+      style: `--height: ${isNonFinite(one) ? 100 : (100 * one.run.std) / highest}%`,
       title: nameOfRun(one),
       "aria-label": nameOfRun(one),
       click: () => choose(index),
@@ -98,12 +92,12 @@ function valuesSection(series) {
     const name = series[1] && html("p", {}, html("code", {}, nameOfRun(series[index])));
     details.replaceChildren(...[name, ...describeRun(series[index].run)].filter(Boolean));
   }
-  choose(Math.max(0, series.findIndex(isBad)));
+  choose(Math.max(0, series.findIndex(isNonFinite)));
   const chart = series[1] && html("div", { class: "bars" }, bars);
   return html("section", { class: "values" }, html("h2", {}, "Values"), chart, details);
 }
 
-function describeRun([, size, mean, std, min, max, zeros, nans, highs, lows, histogram]) {
+function describeRun({ size, mean, std, min, max, zeros, nans, highs, lows, histogram }) {
   const numbers = nans + highs + lows < size ? Object.entries({ mean, std, min, max }) : [];
   const shares = Object.entries({ zeros, NaN: nans, inf: highs, "-inf": lows });
   const rows = [

@@ -6,7 +6,7 @@
 const MOST_OPS = 300; // "All ops" opens every module of a part that has no more.
 const MOST_BOXES = 48; // More neighbours than this become ranges.
 const MOST_ENDS = 12; // The same for the model's inputs, and for its outputs.
-const ROOMY = 30; // While a picture has at most so many boxes, loops and folds are opened in it.
+const MOST_WHEN_OPENED = 30; // Loops and folds are opened while a picture has no more boxes.
 
 const isSingle = ({ uses }) => uses.length === 1 && uses[0].length === 1;
 const walk = (parts) => parts.flatMap((box) => [box, ...walk(box.parts ?? [])]);
@@ -25,7 +25,7 @@ const figure = {
 function sceneOf(members, ops) {
   const count = ops && allIn(members).filter((item) => !item.children).length;
   const showsAll = ops && count <= MOST_OPS;
-  const parts = showsAll ? members.map(wideOpen) : oneLevel(members);
+  const parts = showsAll ? members.map(fullyOpen) : oneLevel(members);
   const boxes = new Map();
   for (const box of walk(parts)) {
     box.name = `${box.parts ? "cluster_" : "n"}${boxes.size}`;
@@ -34,8 +34,9 @@ function sceneOf(members, ops) {
   return { members, parts, boxes, tooMany: !showsAll && count };
 }
 
-function wideOpen(item) {
-  return { uses: [[item]], parts: item.children?.length ? item.children.map(wideOpen) : undefined };
+function fullyOpen(item) {
+  const parts = item.children?.length ? item.children.map(fullyOpen) : undefined;
+  return { uses: [[item]], parts };
 }
 
 /** Modules are closed, but for one that is all there is to see. */
@@ -46,7 +47,7 @@ function oneLevel(members) {
     const isAlone = boxes.filter(({ uses }) => !isEnd(uses[0][0])).length === 1;
     for (const box of boxes.filter((one) => !one.fold)) {
       const parts = partsOf(box, isAlone);
-      if (!parts?.length || count + parts.length > ROOMY) continue;
+      if (!parts?.length || count + parts.length > MOST_WHEN_OPENED) continue;
       levels.push((box.parts = parts));
       count += parts.length;
     }
@@ -70,9 +71,9 @@ function boxesFor(members) {
   const of = (kind) => members.filter((item) => item.facts.kind === kind);
   const inner = members.filter((item) => !isEnd(item));
   return [
-    ...gathered(folded(of("input")), MOST_ENDS),
-    ...gathered(folded(inner), MOST_BOXES),
-    ...gathered(folded(of("output")), MOST_ENDS),
+    ...inRanges(folded(of("input")), MOST_ENDS),
+    ...inRanges(folded(inner), MOST_BOXES),
+    ...inRanges(folded(of("output")), MOST_ENDS),
   ];
 }
 
@@ -96,7 +97,7 @@ function foldAt(members, start) {
 }
 
 /** Even ranges, so that any box is a few clicks away. */
-function gathered(boxes, most) {
+function inRanges(boxes, most) {
   if (boxes.length <= most) return boxes;
   const size = Math.max(most / 2, Math.ceil(boxes.length / (most / 3)));
   return Array.from({ length: Math.ceil(boxes.length / size) }, (_, index) => {

@@ -12,6 +12,9 @@ function searchable(text) {
     .replaceAll("∇", "∇ ");
 }
 
+/** Among equally good hits, a lower rank comes first. */
+const RANK = { module: 0, figure: 1, step: 2, rawOp: 3 };
+
 /** What can be found: { name, kind, path, rank } with an `item` or a `box` of the figure. */
 function searchEntries() {
   const saidBy = new Map();
@@ -32,9 +35,9 @@ function searchEntries() {
       own: searchable(
         item.path ?? (data.isDiff ? item.weights.map(({ path }) => path).join(" ") : ""),
       ),
-      says: kept(saidBy, facts, () => said(facts)),
-      pass: isGradient ? "∇ gradient backward" : hasGradients ? "forward" : "",
-      rank: item.children ? 0 : item.isRaw && facts.op ? 3 : 2,
+      says: cached(saidBy, facts, () => said(facts)),
+      passWords: isGradient ? ["∇", "gradient", "backward"] : hasGradients ? ["forward"] : [],
+      rank: item.children ? RANK.module : item.isRaw && facts.op ? RANK.rawOp : RANK.step,
     };
   });
   const ofFigure = [...figure.boxes.values()]
@@ -50,8 +53,8 @@ function searchEntries() {
         names,
         own: "",
         says,
-        pass: "",
-        rank: 1,
+        passWords: [],
+        rank: RANK.figure,
       };
     });
   return [...ofItems, ...ofFigure].map((entry) => ({ ...entry, around: searchable(entry.path) }));
@@ -65,19 +68,20 @@ function matching(entries, query) {
   const words = searchable(query).split(/\s+/).filter(Boolean);
   const last = words.findLast((word) => word !== "∇") ?? "";
   const graded = entries.flatMap((entry) => {
-    const { names, own, says, pass, around, rank } = entry;
+    const { item, names, own, says, passWords, around, rank } = entry;
     const isNamed = (word) => names.some((name) => name.includes(word));
     const has = (word) =>
-      isNamed(word) || own.includes(word) || says.includes(word) || pass.split(" ").includes(word);
+      isNamed(word) || own.includes(word) || says.includes(word) || passWords.includes(word);
     if (!words.some(has) || !words.every((word) => has(word) || around.includes(word))) return [];
     const isWhole = names.includes(last) || own === last || own.endsWith(`/${last}`);
-    const isSaid = says.includes(last) || pass.split(" ").includes(last);
+    const isSaid = says.includes(last) || passWords.includes(last);
     const fit = isWhole ? 0 : isNamed(last) ? 1 : isSaid ? 2 : 3;
     // "block_7 exp" means the op and not the module `expand`, but "3x3 conv" means `conv_1`.
     const hasWord = (name) => name.split(/[^\p{L}]+/u).includes(last);
-    const isMeant = rank ? isWhole && words[1] : isWhole || names.some(hasWord);
-    const tier = fit === 3 ? 3 : isMeant ? 0 : rank ? 2 : 1;
-    return [[[tier, rank, fit, Number(pass.startsWith("∇"))], entry]];
+    const isModule = rank === RANK.module;
+    const isMeant = isModule ? isWhole || names.some(hasWord) : isWhole && words[1];
+    const tier = fit === 3 ? 3 : isMeant ? 0 : isModule ? 1 : 2;
+    return [[[tier, rank, fit, item?.isGradient ? 1 : 0], entry]];
   });
   const compare = (a, b) => a.map((value, index) => value - b[index]).find(Boolean) ?? 0;
   return graded.sort(([a], [b]) => compare(a, b)).map(([, entry]) => entry);

@@ -62,7 +62,7 @@ function assignTracks(wires) {
     return taken.at(-1).track;
   }
   for (const wire of wires) [wire.from, wire.to] = [xsOf(wire.tops), xsOf(wire.bottoms)];
-  const turning = wires.filter(({ from, to }) => distinct([...from, ...to].map(near)).length > 1);
+  const turning = wires.filter(({ from, to }) => distinct([...from, ...to].map(snap)).length > 1);
   const urgency = ({ from, to }) => (sum(to, (x) => x - from[0]) > 0 ? -from[0] : from[0]);
   turning.sort((a, b) => urgency(a) - urgency(b));
   const mayTurn = (wire) =>
@@ -84,8 +84,6 @@ function assignTracks(wires) {
   return Math.max(-1, ...taken.map(({ track }) => track)) + 1;
 }
 
-const near = (x) => Math.round(x * 100) / 100;
-
 /** The corners on the way from one end of a wire to another, and the dots where it forks. */
 function cornersOf(wire, start, stop, top) {
   if (wire.track === undefined) return { corners: [], dots: [] };
@@ -96,9 +94,9 @@ function cornersOf(wire, start, stop, top) {
   const [first, last] = [start, stop].map((end) => [end.x, level(end)]);
   const jog = first[1] === last[1] ? [] : [first, last].map(([, y]) => [wire.jog.x, y]);
   const corners = [first, ...jog, last];
-  const xs = [...wire.from, ...wire.to].map(near);
+  const xs = [...wire.from, ...wire.to].map(snap);
   const isFork = (x) =>
     xs.filter((other) => other === x).length > 1 || (Math.min(...xs) < x && x < Math.max(...xs));
-  const dots = corners.filter(([x, y]) => y === top + wire.track * TRACK && isFork(near(x)));
+  const dots = corners.filter(([x, y]) => y === top + wire.track * TRACK && isFork(snap(x)));
   return { corners, dots };
 }

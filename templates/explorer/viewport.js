@@ -1,7 +1,11 @@
 // Panning and zooming, by mouse, wheel and touch. `tap` is called for a press that did not move.
 
 function viewport(stage, sheet, tap) {
-  const [MARGIN, SMALLEST, LEGIBLE, COMFORTABLE, LARGEST] = [20, 0.04, 0.75, 1.1, 5];
+  const [SMALLEST, LEGIBLE, COMFORTABLE, LARGEST] = [0.04, 0.75, 1.1, 5]; // Scales.
+  const MARGIN = 20; // In pixels, as are the next three.
+  const LEAST_DRAG = 5; // A press that moves less is a tap.
+  const WHEEL_LINE = 16; // Some wheels count in lines.
+  const MOST_WHEEL = 25; // A mouse's notch is far larger than a touchpad's step, and would jump.
   const pointers = new Map();
   let [x, y, scale] = [0, 0, 1];
   let travelled = 0;
@@ -62,7 +66,7 @@ function viewport(stage, sheet, tap) {
     const [from, to] = [pointers.get(event.pointerId), spot(event)];
     if (!from) return;
     const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
-    if (travelled + distance(from, to) < 5) return;
+    if (travelled + distance(from, to) < LEAST_DRAG) return;
     travelled += distance(from, to);
     stage.setPointerCapture(event.pointerId);
     stage.classList.add("dragged");
@@ -88,8 +92,8 @@ function viewport(stage, sheet, tap) {
       const isPinch = event.ctrlKey || event.metaKey;
       if (isFramed && !isPinch) return; // The notebook scrolls.
       event.preventDefault();
-      const unit = event.deltaMode ? 16 : 1;
-      const amount = Math.max(-25, Math.min(25, event.deltaY * unit));
+      const unit = event.deltaMode ? WHEEL_LINE : 1;
+      const amount = Math.max(-MOST_WHEEL, Math.min(MOST_WHEEL, event.deltaY * unit));
       if (isPinch) zoom(Math.exp(-amount / 100), ...spot(event));
       else pan(-event.deltaX * unit, -event.deltaY * unit);
     },

@@ -15,7 +15,7 @@ function wire(scene) {
   function link(source, target, edge, isLoop, shape) {
     const style = `${Boolean(isLoop)} ${edge.tone}`;
     const make = () => ({ source, target, isLoop, tone: edge.tone, style, shapes: new Set() });
-    kept(links, `${source.name} ${target.name} ${style}`, make).shapes.add(shape);
+    cached(links, `${source.name} ${target.name} ${style}`, make).shapes.add(shape);
   }
 
   const [entering, leaving] = [new Map(), new Map()];
@@ -23,7 +23,7 @@ function wire(scene) {
     for (const edge of item.inputs) {
       const from = owners.get(edge.source);
       if (!from) {
-        kept(entering, `${edge.source.number} ${edge.port}`, () => []).push(edge);
+        cached(entering, `${edge.source.number} ${edge.port}`, () => []).push(edge);
         continue;
       }
       const goesRound = edge.loop && owners.get(edge.loop)?.box !== box;
@@ -32,7 +32,7 @@ function wire(scene) {
       link(from.box, box, edge, isLoop, shapeOn(edge, from.box.uses[from.copy][0]));
     }
     for (const edge of item.readers.filter(({ target }) => !owners.has(target))) {
-      kept(leaving, box, () => []).push(edge);
+      cached(leaving, box, () => []).push(edge);
     }
   }
 
@@ -85,7 +85,7 @@ function shapeOn(edge, outOf, into) {
 
 /** The raw edges through the ops that a plain edge passes over. Empty if it passes over none. */
 function rawWay({ source, target }) {
-  const ops = target.covers.length ? target.covers : [target.twin].filter(Boolean);
+  const ops = rawOpsOf(target);
   const ways = ops.flatMap((op) => op.inputs).map((hop) => [hop]);
   const seen = new Set();
   for (const way of ways) {
