@@ -14,12 +14,12 @@ def probe_data(findings: Findings, items: Items) -> dict[str, Any]:
     numbers = trees[0].numbers
     readings = findings.readings
     runs = {
-        numbers[name]: [[run.round, *map(_short, run.stats)] for run in some if run.stats]
+        numbers[name]: [[run.round, *map(_rounded, run.stats)] for run in some if run.stats]
         for name, some in readings.runs.items()
         if name in numbers and any(run.stats for run in some)
     }
     seconds = {
-        numbers[name]: _short(total)
+        numbers[name]: _rounded(total)
         for name, some in readings.runs.items()
         if name in numbers and (total := sum(run.seconds for run in some))
     }
@@ -37,6 +37,7 @@ def probe_data(findings: Findings, items: Items) -> dict[str, Any]:
         "gradients": _gradients(readings),
         "notes": findings.notes,
         "cause": [numbers[name] for name in trail if name in numbers],
+        "causeKind": readings.cause.value if readings.cause else None,
     }
 
 
@@ -44,8 +45,12 @@ def _gradients(readings: Readings) -> dict[str, float | None] | None:
     if readings.gradients is None:
         return None
     norms = {name: math.hypot(*some) for name, some in readings.gradients.items()}
-    return {name: _short(norm) if math.isfinite(norm) else None for name, norm in norms.items()}
+    return {name: _rounded(norm) if math.isfinite(norm) else None for name, norm in norms.items()}
 
 
-def _short(value: Any) -> Any:
-    return float(f"{value:.4g}") if isinstance(value, float) else value
+def _rounded(value: Any) -> Any:
+    """Returns a float with four digits, to keep the page small, and any other value as it is."""
+    if not isinstance(value, float):
+        return value
+    rounded = float(f"{value:.4g}")
+    return rounded if math.isfinite(rounded) else value  # The largest floats round to infinity.

@@ -4,6 +4,7 @@
 // seconds    by op, over all its rounds
 // gradients  by parameter: its norm, or null if that is not finite. Null if there is no loss
 // cause      the item at which a NaN or inf began, and then those that it flows to
+// causeKind  "nan", "inf" or "-inf". Unless -inf is the cause, it is taken for a mask
 // results    by item: the one whose runs tell of it. A box of the figure has one for each use
 
 const { probe } = data;
@@ -75,7 +76,8 @@ function gradientRow({ path }) {
 function valuesSection(series) {
   const details = html("div");
   const highest = Math.max(...series.map(({ run }) => run.std)) || 1;
-  const isNonFinite = ({ run }) => run.nans + run.highs > 0;
+  const isNonFinite = ({ run }) =>
+    run.nans || run.highs || (run.lows && probe.causeKind === "-inf");
   const nameOfRun = ({ item, run: { round } }) =>
     [pathOf(item), round.length && `round ${round.join(", ")}`].filter(Boolean).join(", ");
   const bars = series.map((one, index) =>
