@@ -162,6 +162,12 @@ def test_config_objects_in_lists_and_from_a_package_that_loads_lazily():
         trace_target("torch.nn:Sequential(Linaer(4, 3))", ["2x4"])
 
 
+def test_a_diffusers_model_gets_an_empty_cache_of_its_own_class():
+    pytest.importorskip("diffusers")
+    write("model/config.json", {"_class_name": "WanAnimate2Transformer3DModel", "num_layers": 1})
+    assert "offset_grid_sizes" in inputs_of(trace_target("hf:model").graph)
+
+
 def test_a_diffusers_model_in_a_file_needs_no_inputs():
     pytest.importorskip("diffusers")
     assert inputs_of(trace_target("diffusers:VQModel").graph) == {"sample": "f32[1,3,32,32]"}
@@ -172,8 +178,7 @@ def test_a_diffusers_model_in_a_file_needs_no_inputs():
     [
         ({"_class_name": "MyUNet"}, "MyUNet, which is no model of this release"),
         ({"_class_name": "DDIMScheduler"}, "is no model"),
-        ({"_class_name": "WanAnimate2Transformer3DModel", "num_layers": 1}, "KVCache as kv_cache"),
-        ({"_class_name": "Cosmos3OmniTransformer", "num_hidden_layers": 1}, "shape of .*und_len"),
+        ({"_class_name": "RFD4ProteinaTransformer"}, "does not tell the shape of bb_ca"),
         ([1], "is no JSON object"),
     ],
 )

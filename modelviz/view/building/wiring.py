@@ -153,8 +153,8 @@ class Wiring:
         inside = {slot.id for slot in frame.boxes()}
         carried, entering = defaultdict(set), defaultdict(set)
         leaving = set()
-        for link in self.links:
-            if link.loop == frame.slot.id and link.tone != Tone.REMOVED:
+        for link in (link for link in self.links if link.tone != Tone.REMOVED):
+            if link.loop == frame.slot.id:
                 carried[link.source].add(link.target)
             elif link.source not in inside and link.target in inside:
                 entering[link.source].add(link.target)

@@ -7,13 +7,14 @@ from torch_models import net, nn, node, torch
 
 from modelviz.capture.libraries import diffusion_inputs
 from modelviz.capture.libraries.documented import following
-from modelviz.capture.libraries.fitting import fitted, floats, integers, unpadded
+from modelviz.capture.libraries.fitting import fitted, floats, integers, refuse_missing, unpadded
 from modelviz.capture.libraries.search import ABSENT
 from modelviz.capture.libraries.widths import OPEN, sizes_in
 from modelviz.capture.request import Request, Sizes
 from modelviz.capture.torch.execution.backends import Meta
 from modelviz.capture.torch.recording.op_log import OpLog
 from modelviz.capture.torch.run import run
+from modelviz.errors import ModelvizError
 
 
 def fit(model, **layouts):
@@ -173,6 +174,16 @@ def test_a_model_that_asks_for_autocast_on_the_device_of_its_input_is_fitted():
 
 def test_an_error_that_prints_data_gives_only_a_few_sizes():
     assert sizes_in(ValueError(f"wants 3, got {[*range(4, 5000)]}")) == [*range(3, 27)]
+
+
+def test_an_input_of_a_librarys_own_class_is_asked_for_in_python():
+    session = type("Session", (), {"__module__": "transformers.video"})
+
+    def forward(self, state: session):
+        return state
+
+    with pytest.raises(ModelvizError, match="takes a Session as state"):
+        refuse_missing("Tracker", net(forward), {})
 
 
 def denoiser(forward, config, **layers):
