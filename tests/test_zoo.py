@@ -80,6 +80,13 @@ def test_a_failure_that_another_input_might_cure_stays_in_the_count(build, reaso
     assert found.startswith(reason) and bool(found) == bool(reason)
 
 
+def test_a_model_that_took_too_long_is_set_aside_only_if_no_call_can_run(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1])
+    own_gap = importlib.import_module("benchmarks.zoo.own_failures").own_gap
+    library = SimpleNamespace(build=lambda name: globals()[name]())
+    assert own_gap(library, "Gapped") and not own_gap(library, "GappedForImages")
+
+
 class Library:
     def request(self, name):
         width = 5 if name == "misfed" else 4

@@ -9,7 +9,7 @@ import inspect
 import re
 import textwrap
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
 import torch
@@ -46,9 +46,19 @@ def own_failure(library: Library, name: str, ours: Exception, request: Request |
         return f"Its layers do not fit each other. {cause(ours)}"
     if request and _is_overfull(model, request.kwargs, source):
         return f"A layer is too narrow for the smallest input. {cause(ours)}"
-    if name := _missing_layer(model):
-        return f"Every call runs {name}, which this config leaves None."
+    return _gap_in(model)
+
+
+def own_gap(library: Library, name: str) -> str:
+    """As `own_failure`, for a model whose trial has ended without an error to compare."""
+    with suppress(Exception), torch.device("meta"):
+        return _gap_in(library.build(name))
     return ""
+
+
+def _gap_in(model: Any) -> str:
+    name = _missing_layer(model)
+    return name and f"Every call runs {name}, which this config leaves None."
 
 
 def cause(error: Exception) -> str:

@@ -11,7 +11,7 @@ from modelviz.files import write_atomically
 
 from .checks import bare_share, faults
 from .libraries import Library
-from .own_failures import cause, own_failure
+from .own_failures import cause, own_failure, own_gap
 from .results import Result, read
 
 _PATIENCE = 10
@@ -39,6 +39,7 @@ def in_child(library: Library, blank: Result, folder: Path, seconds: int, memory
         is_late = -os.waitstatus_to_exitcode(status) in (signal.SIGXCPU, signal.SIGALRM)
         why = f"It takes over {seconds} s." if is_late else f"Its process died ({status})."
         result = Result(blank.library, blank.name, {"draws": why})
+        result.set_aside = own_gap(library, blank.name) if is_late else ""
     result.seconds = round(usage.ru_utime + usage.ru_stime, 1)
     result.save(folder)
     return result
