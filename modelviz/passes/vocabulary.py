@@ -112,6 +112,11 @@ def is_sum(item: Node | Graph) -> bool:
     return item.title == "add" and not isinstance(item, Graph)
 
 
+def is_method(graph: Graph) -> bool:
+    """Whether it is a call that a module makes of another method of its own."""
+    return graph.kind == GraphKind.FUNCTION and bool(graph.method)
+
+
 def is_end(item: Node | Graph) -> bool:
     """Whether it is an input or an output."""
     return item.kind in END_KINDS

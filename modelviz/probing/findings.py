@@ -60,15 +60,17 @@ class Findings:
     def _line_around(self, op: Node) -> str:
         """JAX keeps no line for a library's function that is itself a branch or a loop's body.
         Under `vmap`, all that is left of a cond is the select that reads its branches."""
-        readers = set(successors(self.graph.all_edges())[op.id])
-        selects = [n for n in self.graph.all_nodes() if n.id in readers and n.title == "select_n"]
+        selects = [reader for reader in self._readers(op) if reader.title == "select_n"]
         around: list[Node | Graph] = [*selects, *ancestors(op.id, self._parents)]
         return next((item.source for item in around if item.source), "")
 
     def _first_read(self, leaf: Node) -> str:
-        readers = set(successors(self.graph.all_edges())[leaf.id])
-        ops = (node for node in self.graph.all_nodes() if node.id in readers)
-        return next((op.source for op in sorted(ops, key=lambda op: op.order) if op.source), "")
+        ops = sorted(self._readers(leaf), key=lambda op: op.order)
+        return next((op.source for op in ops if op.source), "")
+
+    def _readers(self, node: Node) -> list[Node]:
+        names = set(successors(self.graph.all_edges())[node.id])
+        return [other for other in self.graph.all_nodes() if other.id in names]
 
     def _is_of_gradient(self, node: Node) -> bool:
         return any(map(is_backward, ancestors(node.id, self._parents)))

@@ -81,7 +81,7 @@ def test_light_layers_become_one_box_to_make_room_for_the_block():
     specs = (f"f32[1,{1 if width == 7 else 16},{width}]" for width in range(2, 8))
     diagram = draw(Conditioned(), *specs, page="560x220pt", direction="LR")
     assert "attn" in [box.title for box in diagram._view.boxes()]
-    assert not [*untruths(diagram), *misdrawn(diagram)]
+    assert diagram._figure.scene.fits_page and not [*untruths(diagram), *misdrawn(diagram)]
     boxes = overview(diagram)
     assert "depth" in boxes and "depth" not in overview(diagram.view(page="500x220pt"))
     assert boxes["input layers"].lines[-1].startswith("image_embedder, text_embedder")

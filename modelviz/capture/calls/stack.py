@@ -99,11 +99,10 @@ def named_arguments(function: Callable[..., Any], args: Args, kwargs: Kwargs) ->
             function, bound = function.__func__, bound + 1
         elif isinstance(function, partial):
             bound, function = bound + len(function.args), function.func
-        elif inspect.ismethod(wrapped := inspect.unwrap(function, stop=inspect.ismethod)):
-            function = wrapped
         else:
-            break
-    function = inspect.unwrap(function)
+            function = inspect.unwrap(function, stop=inspect.ismethod)
+            if not inspect.ismethod(function):
+                break
     if not inspect.isfunction(function) and inspect.isfunction(type(function).__call__):
         function, bound = inspect.unwrap(type(function).__call__), bound + 1
     names = _positional_names(getattr(function, "__code__", None))[bound:]

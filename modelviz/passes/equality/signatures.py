@@ -2,11 +2,10 @@
 
 from collections.abc import Hashable
 
-from modelviz.ir.graph import GraphKind
 from modelviz.passes.equality.sameness import identity
 from modelviz.passes.records import Block, Idiom, Step
 from modelviz.passes.regroup import depth_first
-from modelviz.passes.vocabulary import is_end, stem
+from modelviz.passes.vocabulary import is_end, is_method, stem
 
 
 def step_signature(step: Step) -> Hashable:
@@ -24,7 +23,7 @@ def step_signature(step: Step) -> Hashable:
 
 def _own_settings(block: Block) -> dict[str, str]:
     """A method that a module calls on itself has all that module's, whether it uses them or not."""
-    return {} if block.kind == GraphKind.FUNCTION and block.method else block.settings
+    return {} if is_method(block) else block.settings
 
 
 def _said(idiom: Idiom | None) -> Hashable:

@@ -9,8 +9,8 @@ from modelviz.passes.matching.search import (
     back_to_one,
     following,
     history,
+    is_closed,
     numbers,
-    private,
     with_weights,
 )
 from modelviz.passes.matching.units import Unit
@@ -55,8 +55,7 @@ def find_norm(net: Net, unit: Unit) -> None:
     else:
         units += _centring(source) if source else []
         averages = _running_averages(net, units, last)
-        is_whole = units and len(private(units, [last, *averages])) == len(set(units) - {last})
-        name = _kind(net, units, chain) if is_whole else ""
+        name = _kind(net, units, chain) if units and is_closed(units, last, *averages) else ""
         units += averages
     return _with_scale_and_shift(net, units, last, name) if name else None
 

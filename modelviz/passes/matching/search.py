@@ -62,9 +62,9 @@ def private(units: Iterable[Unit], readers: Iterable[Unit]) -> list[Unit]:
     return found
 
 
-def is_closed(units: list[Unit], last: Unit) -> bool:
-    """Whether nothing else reads the values on the way to `last`."""
-    return len(private(units, [last])) == len(set(units) - {last})
+def is_closed(units: list[Unit], last: Unit, *others: Unit) -> bool:
+    """Whether nothing else reads the values on the way to `last`, but for these `others`."""
+    return len(private(units, [last, *others])) == len(set(units) - {last})
 
 
 def with_weights(units: list[Unit]) -> list[Unit]:

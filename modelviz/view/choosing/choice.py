@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.records import Block, Group, Item
-from modelviz.passes.vocabulary import is_end
+from modelviz.passes.vocabulary import is_end, is_method
 from modelviz.view.edits.records import UNTOUCHED
 from modelviz.view.kinds import (
     held_blocks,
@@ -215,7 +215,7 @@ class Unfolder:
 def _is_method(slot: Slot) -> bool:
     """Whether it is a method that a module calls on itself."""
     first = slot.first
-    return isinstance(first, Block) and first.kind == GraphKind.FUNCTION and bool(first.method)
+    return isinstance(first, Block) and is_method(first)
 
 
 def _leads_to_section(method: Slot) -> bool:

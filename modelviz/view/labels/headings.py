@@ -3,12 +3,11 @@
 import textwrap
 from collections.abc import Hashable, Sequence
 
-from modelviz.ir.graph import GraphKind
 from modelviz.ir.measure import count_text
 from modelviz.ir.traverse import error_in
 from modelviz.passes.records import Block, block_of, idiom_of
 from modelviz.passes.regroup import depth_first
-from modelviz.passes.vocabulary import is_call
+from modelviz.passes.vocabulary import is_call, is_method
 from modelviz.view.choosing.choice import Sheet
 from modelviz.view.labels.learning import panel_note, state_of, trainable_share
 from modelviz.view.labels.names import class_of, is_entry, module_around, name_of
@@ -68,7 +67,7 @@ def panel_heading(sheet: Sheet, others: list[Sheet]) -> list[str]:
     slot, block = sheet.top.slot, sheet.top.slot.first
     assert isinstance(block, Block)
     name = name_of(slot)
-    kind = "" if block.kind == GraphKind.FUNCTION and block.method and name else class_of(slot)
+    kind = "" if is_method(block) and name else class_of(slot)
     idiom = block.idiom.name if block.idiom else ""
     is_numbered = is_entry(block.title) and not (idiom and name == block.title and "." not in name)
     what = idiom if idiom.startswith(kind or idiom) else kind  # As in "Linear + LoRA".

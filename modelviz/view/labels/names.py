@@ -7,7 +7,7 @@ from collections.abc import Collection
 from modelviz.ir.graph import GraphKind
 from modelviz.ir.measure import params_of
 from modelviz.passes.records import Block, Group, Item, Role, block_of, idiom_of
-from modelviz.passes.vocabulary import is_call, role_of, stem
+from modelviz.passes.vocabulary import is_call, is_method, role_of, stem
 from modelviz.view.edits.records import UNTOUCHED
 from modelviz.view.labels.phrases import last_name
 from modelviz.view.outline import Outline
@@ -83,8 +83,7 @@ def is_named_by_deed(item: Item) -> bool:
 def _wraps_module(slot: Slot, uses: list[Item]) -> bool:
     """Whether these are calls of a method whose one drawn part is a module."""
     outer, inner = block_of(uses[0]), block_of(slot.first)
-    is_method = outer and outer.kind == GraphKind.FUNCTION and outer.method
-    return bool(is_method and inner and inner.kind == GraphKind.MODULE)
+    return bool(outer and is_method(outer) and inner and inner.kind == GraphKind.MODULE)
 
 
 def _is_entry_of_entry(slot: Slot, name: str, titles: set[str]) -> bool:

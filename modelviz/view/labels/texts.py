@@ -4,10 +4,10 @@ import textwrap
 from collections import Counter
 from collections.abc import Mapping
 
-from modelviz.ir.graph import GraphKind, NodeKind, Transform
+from modelviz.ir.graph import NodeKind, Transform
 from modelviz.ir.specs import Spec
 from modelviz.passes.records import Block, Group, Idiom, Item, Role, Step, idiom_of
-from modelviz.passes.vocabulary import is_end, is_transform, role_of, span_text, stem
+from modelviz.passes.vocabulary import is_end, is_method, is_transform, role_of, span_text, stem
 from modelviz.view.edits.records import UNTOUCHED
 from modelviz.view.kinds import FEW_LAYERS, is_loop_of_one_layer
 from modelviz.view.labels.calls import Calls
@@ -181,12 +181,12 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
     member, outline = slot.members[0], slot.outline
     is_layer = role_of(block.type) and not block.subgraphs and len(block.nodes) == 1
     contents = kind * is_listed
-    is_shut = not (has_panel or idiom or is_layer or is_loop_of_one_layer(slot))
-    if isinstance(member, Block) and is_shut:
+    is_loop = is_loop_of_one_layer(slot)
+    if isinstance(member, Block) and not (has_panel or idiom or is_layer or is_loop):
         contents = "" if outline.is_phase(block) else contents_text(member, outline.is_hidden)
         if len(kind) > _LONG_CLASS and _is_few_layers(slot) and not outline.wishes.is_literal:
             kind, contents = contents, ""  # Where room is short, they say more than its class.
-    if is_loop_of_one_layer(slot):
+    if is_loop:
         cell = idiom_of(slot.children[0].first)
         assert cell
         what = joined(f"{cell.name} {facts_lines(series_phrase([f]) for f in cell.facts)[0]}", kind)
@@ -272,8 +272,7 @@ def _end_beside(slot: Slot) -> str:
 def _block_title(slot: Slot, block: Block, has_panel: bool = False) -> tuple[str, str]:
     """A title, and what else names it. If it `has_panel`, the heading of that gives its class."""
     name, kind = name_of(slot), class_of(slot)
-    is_method = block.kind == GraphKind.FUNCTION and block.method
-    if is_method or (name and not slot.outline.wishes.prints.classes):
+    if is_method(block) or (name and not slot.outline.wishes.prints.classes):
         kind = ""
     if block.repeat != 1:  # A loop is named after its body, if that is one module.
         inner = name_of(slot.children[0]) if len(slot.children) == 1 else ""
