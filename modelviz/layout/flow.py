@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from enum import IntEnum
 from functools import cached_property
 
 from modelviz.layout.placing.bypass_sides import crossing_on_the_left
@@ -14,9 +15,18 @@ Rows = dict[str, int]
 """By the id of a box, its row."""
 
 
+class Beside(IntEnum):
+    """What stands beside a box rather than in a row of its own. Each includes those before it."""
+
+    STUBS = 0
+    PORTS = 1
+    """A panel's second way in or out."""
+    OUTPUTS = 2
+    """The outputs of a box from which the model goes on."""
+
+
 class Flow:
-    def __init__(self, panel: Panel, has_side_ports: bool = True) -> None:
-        """Without side ports, every line enters a panel at the top, which makes it narrower."""
+    def __init__(self, panel: Panel, beside: Beside = Beside.PORTS) -> None:
         self.panel, self.top = panel, panel.content
         self.links = [link for link in panel.links if not link.is_implied]
         self.all_boxes = {box.id: box for box in self.top.boxes()}
@@ -27,7 +37,7 @@ class Flow:
             self.around |= dict.fromkeys((item.id for item in frame.items), outer)
         self.beside: dict[str, list[Box]] = defaultdict(list)
         """By the id of a box, the small boxes that stand beside it and take no row."""
-        self.attached = self._attach(has_side_ports)
+        self.attached = self._attach(beside)
         self.boxes = {k: box for k, box in self.all_boxes.items() if k not in self.attached}
         self._between: dict[str, dict[tuple[Item, Item], None]] = defaultdict(dict)
         inner = [k for k in self.links if k.source in self.boxes and k.target in self.boxes]
@@ -114,18 +124,20 @@ class Flow:
         least = min(starts.values(), default=0)
         return {item: starts[item] - least for item in order}
 
-    def _attach(self, has_side_ports: bool) -> set[str]:
+    def _attach(self, beside: Beside) -> set[str]:
         """A stub or a parameter stands beside its reader, and so does a second way in or out."""
         degrees = Counter(end for link in self.links for end in link[:2])
         entering, leaving = (Counter(link[end] for link in self.links) for end in (1, 0))
         stood_for = {box.covers for box in self.all_boxes.values() if box.form == Form.STUB}
+        going_on = {k.source for k in self.links if self.all_boxes[k.target].form != Form.END}
 
         def is_small(box: Box, host: Box, is_source: bool) -> bool:
             if box.form == Form.PORT:  # A residual stream is never drawn from the side.
                 is_stream = host.form == Form.SUM and box.result == host.result
-                return has_side_ports and bool(box.title) and not is_stream
+                return beside >= Beside.PORTS and bool(box.title) and not is_stream
             if box.form == Form.END:
-                return box.covers in stood_for
+                is_aside = beside >= Beside.OUTPUTS and not is_source and host.id in going_on
+                return is_aside or box.covers in stood_for
             return box.form == Form.STUB or is_source
 
         attached: set[str] = set()

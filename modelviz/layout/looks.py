@@ -28,6 +28,8 @@ _BOLD = 1.3
 _BESIDE_BARS = 20
 """The least height of a box with bars in a margin, which leaves a gap to those of the next."""
 _CALLS_HEIGHT = 2 * BADGE + 1.5
+_ONE_LINE = 1.25
+"""A container's text may be so much wider than its calls, rather than take another line."""
 _CALLS_SLACK = 1.4
 """A row of calls may be wider than a line of text by this factor, since two rows are tall."""
 
@@ -72,13 +74,14 @@ class Look:
         lines += [Line("→ " * (box.form not in (Form.END, Form.PORT)) + shape)] * bool(shape)
         self.has_badge = len(box.calls) == 1 and box.calling != Calling.HELD
         self._calls = [] if self.has_badge else _rows_of(box.call_phrases(), most * _CALLS_SLACK)
-        most = max([most, *map(_width, self._calls)])
+        rows = [*map(_width, self._calls)]
+        most = max([most, *rows]) * (_ONE_LINE if rows and box.calling == Calling.HELD else 1)
         text = Paragraph.of([] if self.is_round else lines, most)
         self.text = Charted.below(text, left_inside(box.charts, is_apart), most)
         self._text_height = self.text.height + _CALLS_HEIGHT * len(self._calls)
         padding = {Form.END: (16, 4.4), Form.STUB: (7, 2.6), Form.PORT: (2, 0)}.get(box.form)
         across, down = padding or ((6, 2.6) if detail == Detail.TIGHT else (11, 4.4))
-        self.width = max([self.text.width, *map(_width, self._calls)]) + across
+        self.width = max([self.text.width, *rows]) + across
         self.height = self._text_height + down
         if is_apart and any(chart.bars for chart in box.charts):
             self.height = max(self.height, _BESIDE_BARS)

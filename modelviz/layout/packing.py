@@ -16,7 +16,8 @@ GAP = 10
 _NEAR = GAP - 0.1
 _KEPT = 6
 _OUT_OF_ORDER = 0.12
-"""The cost of a page on which a reader would meet some panel before one that was set earlier."""
+"""The cost of a page on which a reader would meet some panel before one that was set earlier.
+Each further such panel adds a third of it."""
 _END = 0.25
 """The share of a panel's height that counts as its end."""
 _PAGE = 468 * 648
@@ -80,22 +81,31 @@ def _making_room(page: Packing, tile: Tile, width: float) -> Iterator[Packing]:
 
 
 def _with(page: Packing, tile: Tile, width: float, height: float) -> Iterator[Packing]:
-    """With the tile as high up as it can be at each left edge that there is."""
+    """With the tile as high up as it can be at each left edge, or level with the last panel."""
     across, down = tile.size
     lefts = sorted({0, *(rect.right + GAP for rect in page.taken)})
     lefts += [width - across] * (width < math.inf and len(page.tiles) == 1)  # Leaves room at left.
     downwards = sorted(page.taken, key=attrgetter("top"))
+    starts = [0.0, *(rect.top for _, rect in page.tiles[1:][-1:])]
     for left in (left for left in dict.fromkeys(lefts) if left + across <= width + 0.01):
-        top = 0.0
-        for other in downwards:
-            is_abreast = left - _NEAR < other.right and other.left < left + across + _NEAR
-            if is_abreast and top - _NEAR < other.bottom and other.top < top + down + _NEAR:
-                top = other.bottom + GAP
-        if top + down <= height:
+        abreast = [
+            r for r in downwards if left - _NEAR < r.right and r.left < left + across + _NEAR
+        ]
+        tops = dict.fromkeys(_free_top(abreast, start, down) for start in starts)
+        for top in (top for top in tops if top + down <= height):
             rect = Rect(left, top, left + across, top + down)
             is_early = any(is_read_before(rect, other) for _, other in page.tiles[1:])
-            costs = page.strain + tile.strain, max(page.disorder, _OUT_OF_ORDER * is_early)
+            cost = _OUT_OF_ORDER / 3 if page.disorder else _OUT_OF_ORDER
+            costs = page.strain + tile.strain, page.disorder + cost * is_early
             yield Packing((*page.tiles, (tile, rect)), (*page.taken, rect), *costs)
+
+
+def _free_top(downwards: list[Rect], top: float, height: float) -> float:
+    """The first place from `top` on at which this height is clear of the rectangles."""
+    for other in downwards:
+        if top - _NEAR < other.bottom and other.top < top + height + _NEAR:
+            top = other.bottom + GAP
+    return top
 
 
 def is_read_before(first: Rect, second: Rect) -> bool:

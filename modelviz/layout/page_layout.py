@@ -24,6 +24,8 @@ _MARGIN = SPARE + 1
 _STRIP = 3.2
 """A figure this many times longer than it is broad is better off in columns."""
 _STRIP_STRAIN = 0.3
+_LOPSIDED = 0.3
+"""If the panels take on this much strain, a tighter overview may do better."""
 _SLACK = 0.075
 """More strain than this is seldom made up for by a smaller figure, and is not tried."""
 
@@ -45,7 +47,12 @@ class Layout(Fitting):
     def strain(self, view: View, most: float) -> float:
         if self._page.width == math.inf:
             return 0
-        return packing.strain if (packing := self._first(view, most)) else math.inf
+        if not (first := self._first(view, most)):
+            return math.inf
+        overview, _ = first.tiles[0]
+        is_lopsided = first.strain - overview.strain > _LOPSIDED
+        others = self._packings(view, first.strain - _SLACK) if is_lopsided else iter([])
+        return next(others, first).strain
 
     def reading_order(self, view: View) -> list[Panel]:
         left = list(packing.tiles[1:]) if (packing := self._fitted(view)) else []

@@ -13,7 +13,7 @@ from modelviz.layout.arrangements.towers import as_towers
 from modelviz.layout.arrangements.tracks import as_tracks
 from modelviz.layout.arrangements.u_shape import as_u
 from modelviz.layout.chart_margin import set_apart
-from modelviz.layout.flow import Flow
+from modelviz.layout.flow import Beside, Flow
 from modelviz.layout.looks import Detail
 from modelviz.layout.placing.cells import Style
 from modelviz.layout.placing.run_graphviz import Graphviz
@@ -31,12 +31,12 @@ _TEXTS = (
     (0.56, Detail.BARE, 0.24),
     (0.9, Detail.TIGHT, 0.3),
     (0.56, Detail.TIGHT, 0.34),
-    (0.33, Detail.TIGHT, 0.4),
+    (0.33, Detail.TIGHT, 0.46),
 )
 """A share of that width, how much is said, and the strain."""
 _IN_PANEL = 0.65
 """Narrow text strains a panel less than the overview, by this factor."""
-_ABREAST = {3: 0.06, 2: 0.1, 1: 0.15}
+_ABREAST = {3: 0.06, 2: 0.1, 1: 0.28}
 """The strain of having at most so many items side by side."""
 _WRAPPED, _MORE_COLUMNS = 0.26, 0.06
 _CROSSING = 0.12
@@ -45,8 +45,9 @@ _UNTOLD, _UNTOLD_U = 0.4, 0.7
 """The strain of not showing towers or tracks that the wiring has; and a U."""
 _SECOND = 0.05
 """The strain of the next best of those."""
-_TOP_PORTS = 0.03
-"""The strain of long lines from the top of a panel, where short ones from the side would do."""
+_OTHER_SIDES = 0.03
+"""The strain of long lines from the top of a panel, where short ones from the side would do; and
+of outputs beside their box. Either may make it narrower."""
 _TURNED = 0.02
 """The strain of a short chain, or of a U, that lies across the flow."""
 _CHARTS_INSIDE = 0.22
@@ -66,10 +67,10 @@ def plain_tile(flow: Flow, text_width: float, is_sideways: bool, graphviz: Graph
 def tile_options(flow: Flow, is_sideways: bool, graphviz: Graphviz) -> list[Tile]:
     """The least strained first."""
     share, tiles = _IN_PANEL if flow.panel.letter else 1, []
-    has_ports = any(flow.all_boxes[name].form == Form.PORT for name in flow.attached)
-    plain = Flow(flow.panel, has_side_ports=False) if has_ports else None
     ways = [(flow, *way) for way in _arrangements(flow)]
-    ways += [(plain, _TOP_PORTS, next(_arrangements(plain))[1])] if plain else []
+    other = Flow(flow.panel, Beside.STUBS if flow.panel.letter else Beside.OUTPUTS)
+    if other.attached != flow.attached:
+        ways.append((other, _OTHER_SIDES, next(_arrangements(other))[1]))
     for own, strain, arrangement in ways:
         usual = Style.of(own, 0, is_sideways)
         for part, detail, narrow in _TEXTS:

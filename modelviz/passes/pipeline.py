@@ -36,7 +36,8 @@ def recognised(
 
     The steps in `keep` stay, whatever they do. With `cuts_calls`, a module that holds the end of
     an attention or an MLP and the residual sum after it gives way to those, and so does a module
-    that only adds, or only computes with its caller's weights.
+    that only adds, or only computes with its caller's weights; and a large model's norms that
+    lead to no output are left out.
     """
     net = Net(simple, traced, cuts_calls)
     if cuts_calls:

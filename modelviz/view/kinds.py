@@ -79,6 +79,7 @@ def held_blocks(slot: Slot) -> list[Slot]:
         counts = Counter(map(class_of, others))
         held = stacks_in(slot) + [child for child in others if counts[class_of(child)] > 1]
     held = [s for one in held for s in (one.children if one.first.kind == Group.REPEAT else [one])]
+    held += _strays(slot, held, {class_of(one) for one in held} - {""})
     held = [one for one in held if class_of(one) and one.children]
     short = [one for one in held if is_short_chain(one) and not any(map(_attends, one.steps))]
     if sum(one.count for one in short) <= _MANY_SHORT:
@@ -86,6 +87,24 @@ def held_blocks(slot: Slot) -> list[Slot]:
     classes = Counter(class_of(one) for one in held if not is_field_block(one))
     is_repeated = max(classes.values(), default=0) > 1 or holds_stacks(slot)
     return [*map(_core, held)] if is_repeated and _holds_most(held, slot) else []
+
+
+def joins_skips(container: Slot) -> bool:
+    """Whether it concatenates several of its inputs outside its blocks, as in a U-Net."""
+    outline, span = container.outline, container.outline.span(container.first)
+    inner = {step.id for held in held_blocks(container) for step in held.steps}
+    joins = (n for n in span if (step := outline.steps[n]).title in JOINS and step.id not in inner)
+    return len({s for n in joins for s, _ in outline.entering[n] if s not in span}) > 1
+
+
+def _strays(slot: Slot, held: list[Slot], classes: set[str]) -> list[Slot]:
+    """The blocks of these classes in it that lie outside its stacks, as an odd first one does."""
+    others = (child for child in slot.children if child not in held)
+    return [
+        stray
+        for child in others
+        for stray in ([child] if class_of(child) in classes else _strays(child, held, classes))
+    ]
 
 
 def _core(slot: Slot) -> Slot:
@@ -138,6 +157,16 @@ def is_rest_of_block(slot: Slot) -> bool:
     while block.parent and not is_stack(block):
         block = block.parent
     return is_flat and not any(map(_attends, block.steps))
+
+
+def is_body(slot: Slot) -> bool:
+    """Whether the block around it adds only a few layers, so that one panel should show both."""
+    block = slot.parent
+    if not block or slot.count > 1 or len(block.children) > FEW_LAYERS + 1:
+        return False
+    is_only = all(is_short_chain(s) or not s.children for s in block.children if s is not slot)
+    is_told = is_field_block(slot) and not any(map(_attends, slot.steps))
+    return is_only and not is_told and slot.share > block.share / 2
 
 
 def is_short_chain(slot: Slot) -> bool:

@@ -44,6 +44,7 @@ class Calling(StrEnum):
     """How the blocks of a closed box relate to it. Each is the word between their letters."""
 
     IN_ORDER = "then"
+    BY_TURNS = "alternating with"
     COUNTED = "and"
     """It is made of them, in an order too long to tell."""
     EITHER = "or"

@@ -175,6 +175,8 @@ def test_a_loop_says_what_goes_round():
     specs = map(modelviz.spec, ("f32[4,4]", "f32[4]", "f32[7,4]"))
     overview = modelviz.trace(model, *specs)._view.panels[0].content
     assert "dashed: next step" in list(overview.frames())[1].lines
+    said = [box.title for box in overview.boxes() if box.shape.startswith("initial state")]
+    assert said == ["tanh"]
 
 
 def test_one_line_into_a_concat_says_what_it_joins():

@@ -78,7 +78,8 @@ class Block(nn.Module):
     [
         ("0000", "1111", "second"),
         ("0101", "0101", "every second layer"),
-        ("0101", "0100", "some layers"),
+        ("0101", "0100", "every second layer of the first 6"),
+        ("0110", "0100", "some layers"),
     ],
 )
 def test_a_panel_says_in_which_of_its_uses_a_fact_holds(first, second, where):

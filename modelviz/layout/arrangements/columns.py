@@ -24,6 +24,8 @@ class Column(Struct, frozen=True):
     """Whether small boxes stand at the left, where they are not in the way of skips."""
     is_between: bool = False
     """Whether lines come and go at the sides of its boxes. Small boxes then stand below."""
+    is_above: bool = False
+    """Whether it has its rows to itself, so that the columns below need not make way."""
     lean: float = 0
     """In a U, the share of the free room at its right by which it moves there."""
     steps: tuple[int, ...] = ()

@@ -45,9 +45,11 @@ def as_u(flow: Flow) -> Iterator[Arrangement]:
     if len(skips) < _LEVELS + bool(flow.panel.letter):
         return
     is_plain = not flow.attached and all(isinstance(item, Box) for item in spine)
-    for is_v in (True, False) if is_plain else (False,):
+    for is_v, is_lifted in [(True, False)] * is_plain + [(False, False), (False, True)]:
         heights, levels = _heights(flow, spine, skips, is_v)
         _add_branches(flow, heights)
+        if is_lifted and not _lift_branches(flow, heights):
+            break
         top = max(height + flow.size(item) for side in heights for item, height in side.items())
         outside, left, centre, joins, _ = (
             flow.spread({item: top - height - flow.size(item) for item, height in side.items()})
@@ -56,7 +58,7 @@ def as_u(flow: Flow) -> Iterator[Arrangement]:
         right = {name: top - 1 - row for name, row in flow.spread(heights.right).items()}
         steps = tuple(top - level for level in levels[1:] if is_v)
         columns = [
-            Column(outside, is_mirrored=True),
+            Column(outside, is_mirrored=True, is_above=is_lifted),
             Column(left, is_mirrored=True, steps=steps),
             Column(centre, is_between=True, lean=0.5),
             Column(joins, is_upward=True, is_between=True, lean=1, steps=steps),
@@ -139,3 +141,14 @@ def _add_branches(flow: Flow, heights: _Heights) -> None:
         readers = [b for a, b in pairs if a is item and b in placed]
         side = outside if any(b in left or b in outside for b in readers) else centre
         placed[item] = side[item] = max((placed[b] + flow.size(b) for b in readers), default=0)
+
+
+def _lift_branches(flow: Flow, heights: _Heights) -> bool:
+    """Moves what is outside the left arm above the U, if that has boxes abreast and so is wide."""
+    outside = heights.outside
+    if len({*outside.values()}) == len(outside):
+        return False
+    top = max(h + flow.size(item) for side in heights[1:] for item, h in side.items())
+    lift = top - min(outside.values())
+    outside.update({item: height + lift for item, height in outside.items()})
+    return lift > 0

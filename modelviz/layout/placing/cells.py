@@ -153,8 +153,9 @@ def _even_out(flow: Flow, cells: dict[str, Cell], style: Style) -> None:
             if len(flow.joins.get(name, ())) < 3
         ]
         width = max((cell.width for cell in layers), default=0)
+        has_side_room = any(cell.beside for cell in layers if cell.width == width)
         for cell in layers:
-            is_free = crowd[cell.row, cell.frame] == 1 and not cell.beside
+            is_free = crowd[cell.row, cell.frame] == 1 and (has_side_room or not cell.beside)
             if (is_free and not style.is_sideways) or cell.width > _NEARLY * width:
                 cell.width = width
 

@@ -53,7 +53,7 @@ def _interlocked(parts: list[_Measured], columns: list[Column], width: float) ->
         """Between what is level in two columns, beyond the gutter."""
         gutter = width / (1 + (columns[first].lean == 1))
         for a, b in product(parts[first].rooms, parts[second].rooms):
-            if a.top < b.bottom and b.top < a.bottom:
+            if a.top < b.bottom and b.top < a.bottom and not columns[first].is_above:
                 yield b.left + shifts[second] - a.right - shifts[first] - gutter
 
     for place, part in enumerate(parts):

@@ -29,7 +29,7 @@ def find_stages(items: list[Item], repeats: Repeats) -> Iterator[range]:
             while stop < len(items) and _follows(items[stop - 1], items[stop], repeats):
                 if not weights.isdisjoint(own := weights_of(items[stop])):
                     break
-                if stop > start + 1 and not _has_same_extras(items[stop - 2 : stop + 1], repeats):
+                if not _has_known_extras(items, range(start, stop + 1), repeats):
                     break
                 weights.update(own)
                 stop += 1
@@ -53,19 +53,23 @@ def _follows(first: Item, second: Item, repeats: Repeats) -> bool:
     own, following = repeats.spans[first.id], repeats.spans[second.id]
     readers = {r for number in own for r in repeats.readers[number] if r not in own}
     others = (repeats.nodes[reader] for reader in readers if reader not in following)
-    is_alone = all(map(is_end, others)) and any(reader in following for reader in readers)
-    return is_alone and _extras(second, repeats, own) <= _extras(first, repeats, own)
+    return all(map(is_end, others)) and any(reader in following for reader in readers)
 
 
 def _kind(block: Block, repeats: Repeats) -> object:
     return block.kind, block.type, block.method, repeats.apart.get(block.id)
 
 
-def _has_same_extras(blocks: list[Item], repeats: Repeats) -> bool:
-    """Whether the last two of three blocks read the same, besides the block before each."""
-    first, second, third = blocks
-    spans = repeats.spans
-    return _extras(second, repeats, spans[first.id]) == _extras(third, repeats, spans[second.id])
+def _has_known_extras(items: list[Item], row: range, repeats: Repeats) -> bool:
+    """Whether the last of a row reads, besides the block before it, what one of the two before it
+    did. So blocks may take turns, as where every second one attends to an image."""
+
+    def extras(place: int) -> set[int]:
+        before = repeats.spans[items[place - 1].id] if place > row.start else range(0)
+        return _extras(items[place], repeats, before)
+
+    own = extras(row[-1])
+    return any(own <= extras(i) if i == row.start else own == extras(i) for i in row[-3:-1])
 
 
 def _extras(item: Item, repeats: Repeats, but: range) -> set[int]:

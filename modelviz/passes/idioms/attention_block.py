@@ -4,10 +4,11 @@ from modelviz.passes.idioms.attention import ATTENTION, LINEAR_ATTENTION
 from modelviz.passes.idioms.attention_facts import heads_fact
 from modelviz.passes.idioms.cache import CACHE
 from modelviz.passes.idioms.linear import depth, is_projection, say_split
+from modelviz.passes.idioms.rotary import ROTARY
 from modelviz.passes.matching.grouping import group, group_first, open_calls
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS, JOINS
-from modelviz.passes.matching.search import following, private, upstream, whole_call
+from modelviz.passes.matching.search import following, private, upstream, whole_call, word
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Idiom, Role
 
@@ -62,7 +63,8 @@ def find_attention_block(net: Net, core: Unit) -> None:
     units = [core, *private(around + projections + biases, [core])]
     units += near * any(unit.idiom == CACHE for unit in around)  # The model may return it.
     options += [units + outputs, units] if all(unit in units for unit in projections) else []
-    if group_first(net, options, idiom):
+    rotary = word("rotary", any(unit.name == ROTARY.name for unit in around))
+    if group_first(net, options, idiom._replace(facts=(*idiom.facts, rotary))):
         core.block.idiom = core.idiom._replace(facts=idiom.facts)
         read = (v for unit in near for v in unit.data if v.unit is projections[0])
         if len(set(projections)) == 1 and len({value.part for value in read}) > 2:

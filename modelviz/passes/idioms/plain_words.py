@@ -7,7 +7,7 @@ from modelviz.passes.idioms.sinusoids import is_sinusoidal
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import SCATTERS
-from modelviz.passes.matching.search import applies_weight, with_weights
+from modelviz.passes.matching.search import applies_weight, upstream, with_weights
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
@@ -59,10 +59,18 @@ def find_plain_word(net: Net, unit: Unit) -> None:
     elif "zeros" in unit.op:
         group(net, [unit], Idiom("zeros", Role.OP))
     elif unit.op == "masked_scatter" and (count := _inserted_rows(unit)):
-        rows = Fact("rows", count, "{} rows by mask")
-        group(net, [unit], Idiom("insert", Role.OP, (rows,)))
+        rows = Fact(
+            "rows", count, "{} placeholder tokens" if _is_by_id(unit) else "{} rows by mask"
+        )
+        group(net, [unit], Idiom("replace", Role.OP, (rows,)))
     elif unit.op in _WORDS and unit.is_live:
         group(net, [unit], Idiom(_WORDS[unit.op], Role.OP))
+
+
+def _is_by_id(unit: Unit) -> bool:
+    """Whether its mask marks the places at which an input of integers has some value."""
+    masks = upstream((v.unit for v in unit.data), lambda other: other.spec.is_discrete, 6)
+    return any(u.op == "eq" for u in masks) and any(u.step.kind == NodeKind.INPUT for u in masks)
 
 
 def _inserted_rows(unit: Unit) -> int:

@@ -68,11 +68,15 @@ def _end_taken(part: str, given: Spec, result: Spec) -> str:
 
 
 def _which_token(unit: Unit) -> str:
-    """It may be found by its id, as the end of a text is."""
+    """It may be found by its id. After causal attention, only the end has seen the whole text."""
     indices = upstream((v.unit for v in unit.data), lambda other: other.spec.is_discrete, 3)
     tests = (other.step.facts for other in indices if other.op == "eq")
     ids = [facts[name] for facts in tests for name in ("other", "right") if name in facts]
-    return f"token with id {ids[0]}" if ids else _TOKENS.get(unit.step.part, "one token")
+    if not ids:
+        return _TOKENS.get(unit.step.part, "one token")
+    layers = (other.idiom for other in upstream([unit], lambda u: u.is_live) if other.idiom)
+    is_causal = any(fact.name == "causal" and fact.value for i in layers for fact in i.facts)
+    return f"end token (id {ids[0]})" if is_causal else f"token with id {ids[0]}"
 
 
 def _has_tokens(unit: Unit) -> bool:

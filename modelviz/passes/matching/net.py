@@ -15,6 +15,10 @@ from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Block, Step
 from modelviz.passes.vocabulary import is_transform
 
+_TRIFLE = 1e-5
+"""A norm that leads to no output is drawn, as it may be a mistake, unless it has less than this
+share of the parameters: a large model often reads a pretrained tower below its top."""
+
 
 class Net:
     """The units of a model, the tree in which they are regrouped, and the trace behind them."""
@@ -95,7 +99,10 @@ class Net:
         if any(s.error for s in steps) or not any(s.kind == NodeKind.OUTPUT for s in steps):
             return set(self.steps)
         ends = (NodeKind.INPUT, NodeKind.OUTPUT)
-        work = (s for s in steps if s.flops != 0 or (s.weights and s.id in self.live))
+        least = _TRIFLE * sum(spec.size for spec in self.weights.values()) * self.cuts_calls
+        layers = (s for s in steps if s.weights and s.id in self.live)
+        work = [s for s in steps if s.flops != 0]
+        work += (s for s in layers if sum(s.weights.values()) >= least)
         return reach((s.id for s in (*work, *(s for s in steps if s.kind in ends))), self.before)
 
     def _operands(self, step: Step) -> Iterator[Value]:

@@ -15,7 +15,7 @@ from modelviz.view.labels.calls import Calls
 from modelviz.view.labels.learning import is_left_out, learning_note
 from modelviz.view.labels.marks import add_marks
 from modelviz.view.labels.names import stage_prefix
-from modelviz.view.labels.operands import name_operands
+from modelviz.view.labels.operands import name_initial_states, name_operands
 from modelviz.view.labels.optional import odd_uses_note
 from modelviz.view.labels.phrases import (
     LONGEST_LINE,
@@ -49,6 +49,7 @@ def make_panel(
     content = Frame(f"panel-{letter}", title, tuple(lines), items=items, uses=top.slot.uses)
     panel = Panel(letter, _touched(content, top.slot, bool(letter)), maker.links())
     name_operands(panel)
+    name_initial_states(panel)
     _explain_loops(panel)
     add_stubs(panel, top.slot.outline.given.edges, maker.inner_source)
     if top.slot.outline.lit:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from modelviz.ir.graph import Edge
-from modelviz.passes.records import Role, Step
+from modelviz.passes.records import Block, Group, Role, Step
 from modelviz.passes.vocabulary import stem
 from modelviz.view.records import Box, Form, Frame, FrameForm, Link, Panel
 
@@ -16,6 +16,8 @@ _FAR, _MANY = 3, 3
 _MINOR = 8
 """A tensor this many times smaller than another that a box reads only steers that box."""
 _FEW_FIELDS = 2
+_OFTEN = 4
+"""So many stand-ins with one long name would crowd the boxes that they feed."""
 
 
 def add_stubs(panel: Panel, edges: list[Edge], inner_source: Callable[[Link], str]) -> None:
@@ -28,28 +30,36 @@ def add_stubs(panel: Panel, edges: list[Edge], inner_source: Callable[[Link], st
     boxes = {box.id: box for box in panel.content.boxes()}
     fed = {link.target for link in panel.links}
     constants = {box.id for box in boxes.values() if box.form == Form.STUB} - fed
-    far, taps = _far_links(panel, boxes), _taps(panel, boxes)
+    far, taps, folds = _far_links(panel, boxes), _taps(panel, boxes), _outermost_folds(panel)
+    for source in dict.fromkeys(link.source for link in far):
+        _name(boxes[source], _argument([k for k in panel.links if k.source == source], boxes))
     taps -= {link.target for link in panel.links if link.source in constants}
     before: dict[str, list[Box]] = defaultdict(list)
     after: dict[str, list[Box]] = defaultdict(list)
     links: list[Link] = []
+    standing_for: dict[Box, list[Box]] = defaultdict(list)
     for link in panel.links:
         name = f"stub-{len(links)}-{link.target}"
         if link.source in constants:
             before[link.target].append(replace(boxes[link.source], id=name, shape=""))
             link = link._replace(source=name, loop="", is_implied=False)
         elif link in far:
-            before[link.target].append(stub := _stand_in(_named(boxes[link.source]), name))
+            before[link.target].append(stub := _stand_in(boxes[link.source], name))
             stub.title = inner_source(link) or stub.title
+            standing_for[boxes[link.source]].append(stub)
             stub.lines = _purpose(link, boxes[link.source], boxes[link.target])
             link = link._replace(source=name)
         elif link.target in taps:
-            after[link.source].append(stub := _stand_in(boxes[link.target], name))
-            stub.lines = _fields(boxes[link.source], boxes[link.target], edges)
+            after[folds.get(link.source, link.source)].append(
+                stub := _stand_in(boxes[link.target], name)
+            )
+            if fields := _fields(boxes[link.source], boxes[link.target], edges):
+                stub.title = stub.touch.name or ", ".join(fields)
             link = link._replace(target=name)
         links.append(link)
     gone = taps | constants & {link.source for link in panel.links}
     panel.links = links
+    _abbreviate(standing_for, Counter(box.title for box in boxes.values()))
     for frame in reversed(list(panel.content.frames())) if before or after else ():
         kept = (i for i in frame.items if (i.items if isinstance(i, Frame) else i.id not in gone))
         frame.items = [new for i in kept for new in (*before[i.id], i, *after[i.id])]
@@ -60,6 +70,22 @@ def _stand_in(box: Box, name: str) -> Box:
     return Box(
         name, title, (), Role.DATA, Form.STUB, covers=box.covers, uses=box.uses, touch=box.touch
     )
+
+
+def _abbreviate(standing_for: dict[Box, list[Box]], titles: Counter[str]) -> None:
+    """Many stand-ins for `time_embedding` say "TE", and its own box "time_embedding (TE)". So do
+    a few, if that tells their box from another of the panel's `titles`."""
+    initials = {
+        source: "".join(word[0] for word in re.findall(r"[^\W_]+", source.title)).upper()
+        for source, stubs in standing_for.items()
+        if len(stubs) >= _OFTEN or titles[source.title] > 1
+        if all(stub.title == source.title for stub in stubs)
+    }
+    for source, short in initials.items():
+        if short[1:] and [*initials.values()].count(short) == 1 and not source.touch.name:
+            source.title += f" ({short})"
+            for stub in standing_for[source]:
+                stub.title = short
 
 
 def _purpose(link: Link, source: Box, reader: Box) -> tuple[str, ...]:
@@ -76,20 +102,35 @@ def _fields(source: Box, output: Box, edges: list[Edge]) -> tuple[str, ...]:
     """Which parts of a container of outputs a box gives, if they are few."""
     layer = output.uses[0].layer if isinstance(output.uses[0], Step) else None
     if not layer:
-        return ()
+        return tuple(re.findall(r"\.([^\W\d]\w*)$", output.title))
     titles = {node.id: node.title.removeprefix(layer.title) for node in layer.nodes}
     covers = set(source.covers)
     fed = (titles.get(edge.target, "") for edge in edges if edge.source in covers)
     names = [*dict.fromkeys(name.strip(".0123456789") for name in fed if name)]
-    return tuple(f".{name}" for name in names) if all(names) and not names[_FEW_FIELDS:] else ()
+    return tuple(names) if all(names) and not names[_FEW_FIELDS:] else ()
 
 
-def _named(box: Box) -> Box:
-    """A box that stand-ins refer to shows its module's name, since "Linear" could be any."""
+def _name(box: Box, argument: str) -> None:
+    """A box that stand-ins refer to shows its module's name, since "Linear" could be any. A sum
+    or a range has none, and takes that of the `argument` which it is to its readers."""
     name = box.uses[0].title if box.uses and box.form == Form.BOX else ""
-    if name and not box.is_named:
+    if box.form == Form.SUM:
+        box.title, box.lines, box.form, box.is_named = argument, ("sum",), Form.BOX, True
+    elif argument and box.uses and box.uses[0].kind == Group.RANGE:
+        box.title = argument
+    elif name and not box.is_named:
         box.title, box.lines, box.is_named = name, (box.title, *box.lines), True
-    return box
+
+
+def _argument(fan: list[Link], boxes: dict[str, Box]) -> str:
+    """What the blocks at the ends of these links all call the value that they get, if they do."""
+    names = set()
+    for link in fan:
+        reader = next(iter(boxes[link.target].uses), None)
+        inputs = reader.inputs if isinstance(reader, Block) else {}
+        names.add(tuple(name for name, spec in inputs.items() if spec in link.specs))
+    [common, *others] = names
+    return common[0] if len(common) == 1 and not others and common[0].isidentifier() else ""
 
 
 def _far_links(panel: Panel, boxes: dict[str, Box]) -> set[Link]:
@@ -108,12 +149,19 @@ def _far_links(panel: Panel, boxes: dict[str, Box]) -> set[Link]:
 
     major = Counter(link.target for link in links if not is_minor(link))
 
+    def only_steers(link: Link) -> bool:
+        is_discrete = all(spec.is_discrete for spec in link.specs)
+        return is_minor(link) and (major[link.target] == 1 or is_discrete)
+
     def may_go(link: Link) -> bool:
         target, source = boxes[link.target], boxes[link.source]
         is_join = target.form in (Form.SUM, Form.END, Form.PORT) or target.title == "concat"
-        is_told = source.title and source.form not in (Form.SUM, Form.PRODUCT)
+        is_told = bool(source.title) and source.form != Form.PRODUCT
+        if source.form == Form.SUM:
+            fan = leaving[link.source]
+            is_told = len(fan) > _MANY and bool(_argument(fan, boxes))
         is_peer = source.form == Form.CLOSED and stem(source.title) == stem(target.title)
-        return bool(is_told) and not (is_join or is_peer or link.is_saved or link.tone)
+        return is_told and not (is_join or is_peer or link.is_saved or link.tone)
 
     found: set[Link] = set()
     for source, fan in leaving.items():
@@ -121,7 +169,7 @@ def _far_links(panel: Panel, boxes: dict[str, Box]) -> set[Link]:
         later = [link for link in fan if depth[link.target] > nearest and may_go(link)]
         depths = {depth[k.target] for k in fan if may_go(k)}
         is_tangle = sum(d - depth[source] >= _FAR for d in depths) >= _MANY
-        found.update(k for k in later if is_tangle or (is_minor(k) and major[k.target] == 1))
+        found.update(later if is_tangle else filter(only_steers, later))
     return found
 
 
@@ -129,19 +177,25 @@ def _size(link: Link) -> int:
     return max((spec.size for spec in link.specs), default=0)
 
 
+def _outermost_folds(panel: Panel) -> dict[str, str]:
+    """By the id of a box, that of the copies or the loop after which its last result appears."""
+    folds = [frame for frame in panel.content.frames() if frame.form != FrameForm.FRAME]
+    return {box.id: frame.id for frame in reversed(folds) for box in frame.boxes()}
+
+
 def _taps(panel: Panel, boxes: dict[str, Box]) -> set[str]:
     """The outputs that only show what the model goes on to use. A lone one keeps its line."""
     ends = {name for name, box in boxes.items() if box.form == Form.END}
     going_on = {link.source for link in panel.links if link.target not in ends}
-    folds = (frame for frame in panel.content.frames() if frame.form != FrameForm.FRAME)
-    folded = {box.id for frame in folds for box in frame.boxes()}
+    folded = _outermost_folds(panel).keys()
     sources = defaultdict(list)
     for link in (link for link in panel.links if link.target in ends):
         sources[link.target].append(link.source)
     taps = {
         name
         for name, found in sources.items()
-        if going_on.intersection(found) and folded.union(ends).isdisjoint(found)
+        if going_on.intersection(found) and ends.isdisjoint(found)
+        if not folded >= set(found) and going_on >= folded & set(found)
         if not boxes[name].tone
     }
     is_many = len({source for name in taps for source in sources[name]}) > 1

@@ -22,6 +22,7 @@ from modelviz.view.choosing.fitting import Fitting
 from modelviz.view.choosing.policy import (
     HEAVY,
     LIGHT,
+    LIGHT_STACK,
     LIGHT_STRAIN,
     MANY,
     VITAL,
@@ -31,10 +32,11 @@ from modelviz.view.choosing.policy import (
     is_trunk,
 )
 from modelviz.view.choosing.shorten import Shortener
+from modelviz.view.labels.names import class_of
 from modelviz.view.options import Options
 from modelviz.view.outline import Outline
 from modelviz.view.page import PAGES
-from modelviz.view.records import Form, View
+from modelviz.view.records import Form, Panel, View
 from modelviz.view.slots import Slot
 
 _PAPER_BOXES, _MOST_BOXES, _MOST_PANELS = 72, 150, 8
@@ -43,6 +45,8 @@ _MOST_VARIANTS = 16
 """So many patterns come of four parts that a block may lack."""
 _SECOND_BEST = 0.21
 """The strain that it is worth to open a block in one way rather than in the next best."""
+_CRAMPED = 0.8
+"""A figure with more strain than this has lost its arrangement, or the room for its words."""
 _RANGE_LOSS = 10
 """A range hides the names and the wiring of its blocks, and is so much worse than a closed box."""
 
@@ -114,6 +118,8 @@ class _Chooser:
         view = self.builder.view(choice)
         if not view.panels[2:] or (panels := self._fitting.reading_order(view)) == view.panels[1:]:
             return choice
+        if not _meets_callers_first([view.panels[0], *panels]):
+            return choice
         order = tuple(self.outline.patterns.of(panel.content.uses[0]) for panel in panels)
         most = self.strain(choice, math.inf) + LIGHT_STRAIN
         other = replace(choice, order=order)
@@ -133,18 +139,20 @@ class _Chooser:
         for thrift in (_Thrift.TOWERS, _Thrift.LIGHT_PARTS, _Thrift.ENDS):
             shut = self._shut(best)
             hides_blocks = any(kinds.stacks_in(s) or kinds.held_blocks(s) for s in shut)
-            if hides_blocks and self._saves_room(thrift, best):
+            is_cramped = thrift == _Thrift.LIGHT_PARTS and self.strain(best, math.inf) > _CRAMPED
+            if (hides_blocks or is_cramped) and self._saves_room(thrift, best):
                 strain, other = self.strain(best, math.inf), self._choose(start, thrift)
                 gain = _loss(shut) - _loss(self._shut(other))
                 is_easier = self.strain(other, math.inf) < strain - _SECOND_BEST
-                best = other if gain >= HEAVY or (gain >= 0 and is_easier) else best
+                best = other if gain >= LIGHT_STACK or (gain >= 0 and is_easier) else best
         return best
 
     def _shut(self, choice: Choice, in_panels: bool = False) -> list[Slot]:
         """The heavy boxes of the overview, or of all panels too, whose blocks no panel shows."""
         sheets, closed = self.unfolder.sheets(choice), self.outline.wishes.collapse
         boxes = (box for sheet in sheets[: None if in_panels else 1] for box in sheet.top.boxes())
-        heavy = (s for s in boxes if s.children and s.share >= HEAVY and s.id not in closed)
+        heavy = (s for s in boxes if s.share >= (LIGHT_STACK if kinds.is_stack(s) else HEAVY))
+        heavy = (slot for slot in heavy if slot.children and slot.id not in closed)
         heavy = (slot for slot in heavy if slot.count > 1 or not kinds.is_told_by_its_label(slot))
         return [slot for slot in heavy if max(self.unfolder.called(slot, choice), default=-1) < 0]
 
@@ -198,10 +206,16 @@ class _Chooser:
         ]
         stacked = [kinds.kind_of(slot.members[0]) for slot, _ in closed if kinds.is_stack(slot)]
         containers = [slot for slot, _ in closed if kinds.held_blocks(slot)]
+        stages = {
+            slot: self._policy.stage(slot, is_in_panel, kinds.kind_of(slot.members[0]) in stacked)
+            for slot, is_in_panel in closed
+        }
+        details = {_place(slot) for slot, stage in stages.items() if stage == Stage.DETAIL}
         found = defaultdict(list)
         for slot, is_in_panel in closed:
-            kind = kinds.kind_of(slot.members[0])
-            stage = self._policy.stage(slot, is_in_panel, kind in stacked)
+            kind, stage = kinds.kind_of(slot.members[0]), stages[slot]
+            if stage == Stage.SUBLAYER and class_of(slot) and _place(slot) in details:
+                stage = Stage.DETAIL  # Like things are drawn alike.
             batch = Batch(stage, "", is_in_panel)
             is_joint = stage != Stage.DETAIL and (stage != Stage.STACK or len(stacked) < MANY)
             is_one_of_many = len(containers) >= MANY and slot in containers
@@ -304,6 +318,21 @@ class _Chooser:
             parts_twins = least in left_out and least < HEAVY  # Like things are drawn alike.
             if not parts_twins and (count == 1 or least >= LIGHT or needs_all):
                 yield replace(choice, panels=choice.panels.union(patterns[:count]))
+
+
+def _meets_callers_first(panels: list[Panel]) -> bool:
+    """Whether each panel but the first is referred to by one before it."""
+    met = {""}
+    for panel in panels:
+        if panel.letter not in met:
+            return False
+        met.update(call.letter for box in panel.content.boxes() for call in box.calls)
+    return True
+
+
+def _place(slot: Slot) -> tuple[str, str]:
+    """Its class, and that of the block which holds it."""
+    return class_of(slot), class_of(slot.parent) if slot.parent else ""
 
 
 def _loss(shut: list[Slot]) -> float:

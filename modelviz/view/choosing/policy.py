@@ -23,6 +23,8 @@ HEAVY = 0.1
 """A kind of block with this share of the parameters or FLOPs is shown inside if at all possible."""
 _TOLD = 0.09
 """A heavy block whose label says nearly all takes its turn as one of this share would."""
+LIGHT_STACK = 0.03
+"""From this share on, a stack's block says more than the inside of another's attention or MLP."""
 LIGHT = 0.015
 """Below this share, a kind of block is not worth a reader's time."""
 MANY = 3
@@ -84,6 +86,7 @@ class Policy:
         siblings = slot.parent.children if slot.parent else ()
         is_among_few = sum(bool(other.children) for other in siblings) <= _FEW_SUBLAYERS
         is_short = kinds.is_short_chain(slot) or kinds.is_rest_of_block(slot)
+        is_short = is_short or (is_in_panel and kinds.is_body(slot))
         if (
             is_inner
             and is_among_few
@@ -138,6 +141,8 @@ class Policy:
         is_most = is_trunk(slots) or (stage == Stage.STACK and share > _MOST and not slots[1:])
         if urgency.is_forward and (stage == Stage.WAY_TO_STACKS or is_most):
             return math.inf
+        if urgency.is_forward and stage == Stage.STACK and LIGHT_STACK <= share < HEAVY:
+            return _HEAVY_STRAIN
         if not urgency.is_forward or share < HEAVY:
             return LIGHT_STRAIN
         if stage == Stage.DETAIL and all(map(kinds.is_told_by_its_label, slots)):
@@ -182,7 +187,8 @@ class Policy:
 
 def _is_short_stack(slot: Slot) -> bool:
     if slot.first.kind == Group.STAGE:
-        return len(slot.children) < MANY
+        turns = (c.children if c.first.kind == Group.REPEAT else [c] for c in slot.children)
+        return sum(map(len, turns)) < MANY
     body = slot.children[0] if slot.has_weights_for_each_round and not slot.children[1:] else slot
     return len(body.children) <= _LONG_BLOCK
 

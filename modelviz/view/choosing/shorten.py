@@ -8,7 +8,7 @@ from itertools import accumulate, groupby
 from msgspec.structs import replace
 
 from modelviz.ir.graph import NodeKind
-from modelviz.passes.vocabulary import is_end
+from modelviz.passes.vocabulary import is_end, stem
 from modelviz.view.choosing.choice import Choice, Unfolder
 from modelviz.view.slots import Slot
 
@@ -44,9 +44,8 @@ class Shortener:
     def with_light_parts_gathered(self, choice: Choice) -> Choice:
         """With one box for each run of light neighbours."""
         for slot, stretch in list(self._stretches(choice, frozenset(), None)):
-            for is_light, group in groupby(stretch, lambda pair: pair[1].share < _LIGHT):
-                run = list(group)
-                if is_light and len(run) >= _FEWEST_LIGHT and sum(s.share for _, s in run) < _LIGHT:
+            for run in (branch for light in _light_runs(stretch) for branch in _branches(light)):
+                if len(run) >= _FEWEST_LIGHT and sum(s.share for _, s in run) < _LIGHT:
                     choice = _with_ranges(choice, slot, [_places(run)])
         return choice
 
@@ -98,6 +97,30 @@ class Shortener:
         counts = range(max(2, len(stretch) - self._most), len(stretch))
         index = bisect_left(counts, True, key=lambda count: self.fits(ranged(count), _EASY))
         return ranged(counts[index] if index < len(counts) else len(stretch))
+
+
+def _light_runs(stretch: _Stretch) -> list[_Stretch]:
+    """A light stage among heavy ones of its name is in none, since like things are drawn alike."""
+    heavy = {stem(slot.first.title) for _, slot in stretch if slot.share >= _LIGHT} - {""}
+    runs = groupby(stretch, lambda p: p[1].share < _LIGHT and stem(p[1].first.title) not in heavy)
+    return [list(run) for is_light, run in runs if is_light]
+
+
+def _branches(run: _Stretch) -> list[_Stretch]:
+    """The run, cut wherever no line goes from one part to the other, if that leaves a long part.
+
+    time_proj, time_mlp, label_mlp, add | conv_in
+    """
+    outline, parts = run[0][1].outline, [[run[0]]]
+    spans = [outline.span(slot.first) for _, slot in run]
+    whole = range(spans[0].start, outline.span(run[-1][1].uses[run[-1][1].copies - 1]).stop)
+    for pair, span in zip(run[1:], spans[1:], strict=True):
+        sources = (s for n in range(span.start, whole.stop) for s, _ in outline.entering[n])
+        if any(whole.start <= source < span.start for source in sources):
+            parts[-1].append(pair)
+        else:
+            parts.append([pair])
+    return parts if max(map(len, parts)) >= _FEWEST_LIGHT else [run]
 
 
 def _places(stretch: _Stretch) -> range:

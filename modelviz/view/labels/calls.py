@@ -26,6 +26,8 @@ class Calls(NamedTuple):
 def calls_of(letters: list[str]) -> Calls:
     """For a box whose members have these letters. One with no panel has an empty one."""
     runs = runs_of(letters) if any(letters) else []
+    if letters[2:] and len(runs) == len(letters) and letters[2:] == letters[:-2]:
+        return Calls(tuple(Call(*pair) for pair in Counter(letters).items()), Calling.BY_TURNS)
     if len(runs) <= _MOST_CALLS:
         return Calls(tuple(Call(*run) for run in runs))
     return Calls(tuple(Call(*pair) for pair in Counter(letters).items()), Calling.COUNTED)

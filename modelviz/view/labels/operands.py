@@ -1,11 +1,12 @@
-"""What the lines into an attention carry, where the names of their sources do not tell."""
+"""What the lines into an attention or a loop carry, where their sources' names do not tell."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
+from modelviz.ir.specs import Spec
 from modelviz.passes.records import Step
-from modelviz.view.records import Box, Panel
+from modelviz.view.records import Box, Form, FrameForm, Panel
 
 _USUAL_NAMES = (("q", "k", "v"), ("wq", "wk", "wv"), ("query", "key", "value"))
 
@@ -23,6 +24,20 @@ def name_operands(panel: Panel) -> None:
             letters = [k for k, ids in operands.items() if not ids.isdisjoint(source.covers)]
             if letters and readers[source.id] == 1 and len(letters) < len(operands):
                 source.shape = ", ".join(letters)
+
+
+def name_initial_states(panel: Panel) -> None:
+    """Says so beside the line of a layer whose result only starts a loop's state off."""
+    boxes = {box.id: box for box in panel.content.boxes()}
+    for frame in (frame for frame in panel.content.frames() if frame.form == FrameForm.LOOP):
+        carried = {(k.target, spec) for k in panel.links if k.loop == frame.id for spec in k.specs}
+        given: dict[str, set[tuple[str, Spec]]] = defaultdict(set)
+        for link in panel.links:
+            given[link.source].update((link.target, spec) for spec in link.specs)
+        for name in given.keys() - {box.id for box in frame.boxes()}:
+            is_layer = boxes[name].form in (Form.BOX, Form.PILL, Form.CLOSED)
+            if is_layer and given[name] and given[name] <= carried:
+                boxes[name].shape = f"initial state {boxes[name].shape}".strip()
 
 
 def _are_named(boxes: Iterable[Box]) -> bool:

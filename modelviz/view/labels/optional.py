@@ -7,12 +7,13 @@ lack it: "first: without expansion".
 
 from collections import Counter
 
+from modelviz.ir.graph import Edge
 from modelviz.ir.specs import NO_SPEC
 from modelviz.passes.records import Block, Item, idiom_of
 from modelviz.passes.vocabulary import is_sum
 from modelviz.view.choosing.choice import Sheet
 from modelviz.view.labels.names import class_of, module_around, name_of
-from modelviz.view.labels.phrases import periodic_text
+from modelviz.view.labels.phrases import periodic_text, series_phrase
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
@@ -36,27 +37,65 @@ def odd_uses_note(box: Slot) -> str:
         return ""
     [(usual, _)] = Counter(patterns).most_common(1)
     odd = [place for place, pattern in enumerate(patterns) if pattern != usual]
-    return f"differs in {where_text(odd, box.uses, outline)}"
+    return f"differs {where_text(odd, box.uses, outline)}"
 
 
 def where_text(places: list[int], uses: list[Item], outline: Outline) -> str:
-    """What tells the uses at these places from the others, as in "decoder"."""
+    """What tells the uses at these places from the others, as in "in decoder"."""
     if module := module_around([uses[place] for place in places], uses, outline):
-        return module
+        return f"in {module}"
     order = sorted(range(len(uses)), key=lambda place: outline.span(uses[place]).start)
     chosen = set(places)
     ranks = [rank for rank, place in enumerate(order) if place in chosen]
-    return periodic_text(ranks, len(uses)) or "some layers"
+    if text := periodic_text(ranks, len(uses)):
+        return f"in {text}"
+    changing = {n for n, use in enumerate(uses) if isinstance(use, Block) and not keeps_shape(use)}
+    if chosen == changing:
+        return "where the shape changes"
+    count = ranks[-1] + 1
+    text = periodic_text(ranks, count) if ranks[1:] else ""
+    return f"in {text} of the first {count}" if text else "in some layers"
 
 
 def part_name(box: Slot, sheet: Sheet) -> str:
-    """As in "expansion", "residual" or "first Conv"."""
+    """As in "expansion", "residual", "Conv 1×1" or "first GELU"."""
+    if _is_on_shortcut(box, sheet):
+        return name_of(box) or "shortcut"
     names = {other: _name(other) for other in sheet.top.boxes()}
     alike = [other for other, name in names.items() if name == names[box]]
     if not alike[1:]:
         return names[box]
+    kernels = [_kernel(other) for other in alike]
+    if (kernel := _kernel(box)) and kernels.count(kernel) == 1:
+        return f"{names[box]} {kernel}"
     place = alike.index(box)
     return f"{_ORDINALS[place]} {names[box]}" if _ORDINALS[place:] else f"{names[box]} {place + 1}"
+
+
+def _is_on_shortcut(box: Slot, sheet: Sheet) -> bool:
+    """Whether it is one of a few optional layers that lead from the block's input to a sum."""
+    outline = box.outline
+    layers = {outline.span(s.first).start for s in sheet.optional if not is_sum(s.first)}
+
+    def beyond(edges: list[list[tuple[int, Edge]]]) -> list[int]:
+        """The first steps in one direction that are not optional."""
+        ends = [outline.span(box.first).start]
+        for _ in layers:
+            if len(ends) == 1 and ends[0] in layers:
+                ends = [*{end for end, _ in edges[ends[0]]}]
+        return ends
+
+    span = outline.span(sheet.top.slot.first)
+    sources, readers = beyond(outline.entering), beyond(outline.leaving)
+    is_added = len(readers) == 1 and readers[0] in span and is_sum(outline.steps[readers[0]])
+    return is_added and not any(source in span for source in sources)
+
+
+def _kernel(box: Slot) -> str:
+    """As in "1×1", if all its uses have the same."""
+    facts = (fact for idiom in filter(None, map(idiom_of, box.uses)) for fact in idiom.facts)
+    texts = {series_phrase([fact]).text for fact in facts if fact.name == "kernel"}
+    return texts.pop() if len(texts) == 1 else ""
 
 
 def _name(box: Slot) -> str:

@@ -9,7 +9,7 @@ from modelviz.ir.specs import Spec
 from modelviz.passes.records import Block, Group, Idiom, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import is_end, is_method, is_transform, role_of, span_text, stem
 from modelviz.view.edits.records import UNTOUCHED
-from modelviz.view.kinds import FEW_LAYERS, is_loop_of_one_layer
+from modelviz.view.kinds import FEW_LAYERS, is_loop_of_one_layer, joins_skips
 from modelviz.view.labels.calls import Calls
 from modelviz.view.labels.facts import channels_text, resampling_text, role_of_block, size_text
 from modelviz.view.labels.names import (
@@ -43,6 +43,8 @@ _LONG_FACTS = 36
 """More characters than this go below the name of a layer, and not after it."""
 _LONG_CLASS = 16
 """A class with more characters than this would make the box of each stage wide."""
+_LONG_END = 24
+"""An input or an output with more characters than this is wider than the layer beside it."""
 _HEAVY_NORM = 0.02
 """A norm gives its count of parameters only above this share, as an adaptive one has."""
 _OWN_LAYERS = 0.25
@@ -60,7 +62,7 @@ def box_of(slot: Slot, said: Mapping[str, Phrase], given: list[Spec], calls: Cal
     elif is_end(first):
         count = len(first.layer.nodes) if first.layer else 0
         lines = (f"{count} arrays",) * (count > 0)
-        box = Box(slot.id, slot.touch.name or first.title, lines, Role.DATA, Form.END)
+        box = Box(slot.id, slot.touch.name or _end_title(slot), lines, Role.DATA, Form.END)
     elif idiom := idiom_of(first):
         box = _layer_box(slot, idiom, facts)
     else:
@@ -96,6 +98,15 @@ def short_title(item: Item, outline: Outline) -> str:
     idiom, touch = idiom_of(item), outline.wishes.edited.touches.get(item.id, UNTOUCHED)
     title = "" if idiom and is_named_by_deed(item) else item.title
     return touch.name or title or (idiom.name if idiom else "…")
+
+
+def _end_title(slot: Slot) -> str:
+    """A long name loses that of its container, if the rest tells it from the other ends."""
+    title, siblings = slot.first.title, slot.parent.children if slot.parent else ()
+    if len(title) <= _LONG_END or slot.outline.wishes.is_literal:
+        return title
+    names = [last_name(other.first.title) for other in siblings if is_end(other.first)]
+    return last_name(title) if names.count(last_name(title)) == 1 else title
 
 
 def _failed_step(slot: Slot) -> Step | None:
@@ -200,7 +211,8 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
         is_told = has_panel and (what or is_listed or slot.rounds > 1 or len(kind) > _LONG_CLASS)
         what = joined("" if is_told else kind, what)
         if is_listed:
-            what = joined(", ".join(filter(None, [what, size])), resampling_text(slot))
+            joins = "concat" * joins_skips(slot)
+            what = joined(joins, ", ".join(filter(None, [what, size])), resampling_text(slot))
     is_unstated = not (slot.is_exact or has_panel)
     notes = [*size_notes(slot, has_count=not size), *ties_within(block) * (not has_panel)]
     lines = _lines(what, cases, [*notes, "not all equal" * is_unstated])
@@ -225,7 +237,7 @@ def _own_layers(container: Slot) -> str:
         return ""
     idioms = (idiom_of(child.first) for child in heavy for _ in range(child.copies))
     counts = Counter(idiom.name for idiom in idioms if idiom and idiom.role != Role.NORM)
-    return "with " + ", ".join(f"{count} {name}" for name, count in counts.items())
+    return "with " * bool(counts) + ", ".join(f"{count} {name}" for name, count in counts.items())
 
 
 def _range_box(slot: Slot, block: Block) -> Box:

@@ -69,7 +69,9 @@ class Variation:
             if not rule:
                 ids = {use.id for use in having}
                 self._give(uses, [word(f"without {name}", use.id not in ids) for use in uses])
-        self.legend += (f"{' and '.join(names)} {rule}" for rule, names in by_rule.items())
+        self.legend += (
+            f"{' and '.join(dict.fromkeys(names))} {rule}" for rule, names in by_rule.items()
+        )
 
     def _phrase(self, slot: Slot, name: str, series: list[Fact]) -> Phrase:
         size = len(series) // len(self._sheet.uses_with(slot))
@@ -105,7 +107,7 @@ class Variation:
             self.given[use.id].setdefault(name, own[0]._replace(value=0, is_quiet=True))
         if not loud[1:]:
             places = [place for place, fact in enumerate(own) if not fact.is_quiet]
-            return Phrase(f"{series_phrase(loud).text} in {where_text(places, uses, slot.outline)}")
+            return Phrase(f"{series_phrase(loud).text} {where_text(places, uses, slot.outline)}")
         form = next(fact.form for fact in facts if not fact.is_quiet)
         is_own = not slot.children or name in ("heads", "window")  # Else it is a layer's within.
         is_letter = name in _LETTERS and form != "s = {}" and is_own

@@ -37,13 +37,19 @@ class Widths:
                 self._series[slot] = tuple(found.get(use.id, 0) for use in top.uses)
         self.is_nested = any(use.id in outer for use in top.uses)
         self._of_input: dict[Series, str] = {}
+        expansion: Series = ()
         if self.is_nested:
             given = tuple(outer.get(use.id, 0) for use in top.uses)
             candidates = [given] * all(given)
         else:
             layers = {slot: series for slot, series in self._series.items() if not slot.children}
             own = _last_widths(top)
-            self._of_input = {s: text for s in layers.values() if (text := _by_input(s, own, top))}
+            for slot, series in layers.items():
+                factors = _times_input(series, own, top)
+                if len(distinct := {*factors} - {0}) == 1:
+                    self._of_input[series] = _multiple(distinct.pop(), 1, "Cin")
+                elif distinct and not (expansion or keeps_width(slot)):
+                    self._of_input[series], expansion = "e·Cin", factors
             free = (s for k, s in layers.items() if s not in self._of_input and not keeps_width(k))
             candidates = [*filter(None, [own]), *reversed([*free])]
         least: list[Series] = []
@@ -54,6 +60,7 @@ class Widths:
             elif all(series):
                 least[place] = min(series, least[place])
         self.letters = dict(zip(LETTERS, least, strict=False)) if len(least) <= len(LETTERS) else {}
+        self.letters |= {"e": expansion} if expansion else {}
         self.follows_input = bool(self._of_input)
         self.differ = bool(self._series or candidates or self.is_nested)
 
@@ -64,7 +71,7 @@ class Widths:
         if series in self._of_input:
             return self._of_input[series]
         for letter, least in self.letters.items():
-            if times := _ratio(series, least):
+            if letter in LETTERS and (times := _ratio(series, least)):
                 return _multiple(*times, letter)
         return ""
 
@@ -90,17 +97,20 @@ def _varying(facts: list[Fact], count: int) -> Series:
     return series if len(series) == count and len(set(series)) > 1 else ()
 
 
-def _by_input(series: Series, own: Series, top: Slot) -> str:
-    """As in "6Cin", if it follows the channels of a block's input rather than its `own`."""
+def _times_input(series: Series, own: Series, top: Slot) -> Series:
+    """How many times the channels of each use's input it is, if it follows those rather than the
+    block's `own`: always by one whole number, or by a few small ones, as expansion ratios are."""
     given = [next(iter(u.inputs.values()), NO_SPEC) for u in top.uses if isinstance(u, Block)]
     if not own or _ratio(series, own) or not all(spec.shape[1:] for spec in given):
-        return ""
+        return ()
     for axis in (1, -1):
         pairs = zip(series, given, strict=True)
-        times = {width / max(spec.shape[axis], 1) for width, spec in pairs if width}
-        if len(times) == 1 and (factor := times.pop()).is_integer():
-            return "Cin" if factor == 1 else f"{factor:g}Cin"
-    return ""
+        times, rests = zip(*(divmod(w, max(spec.shape[axis], 1)) for w, spec in pairs), strict=True)
+        distinct = {*times} - {0}
+        is_few = 2 * len(distinct) <= len(times) and max(times) <= _PLAIN_FRACTION
+        if not any(rests) and (len(distinct) == 1 or is_few):
+            return times
+    return ()
 
 
 def _last_widths(top: Slot) -> Series:

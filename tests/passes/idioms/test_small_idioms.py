@@ -49,6 +49,17 @@ def test_the_mean_of_normalised_tokens():
     assert in_both(lambda f, x: f.tanh(x).mean(1)) == ["Tanh", "mean"]
 
 
+@pytest.mark.parametrize(
+    ("is_causal", "name"), [(True, "end token (id 7)"), (False, "token with id 7")]
+)
+def test_a_token_that_is_found_by_its_id(is_causal, name):
+    def pool(f, x, ids):
+        x = torch.nn.functional.scaled_dot_product_attention(x, x, x, is_causal=is_causal)
+        return x[torch.arange(2), (ids == 7).int().argmax(-1)]
+
+    assert in_torch(pool, "f32[2,9,8]", "i64[2,9]")[-1] == name
+
+
 def test_rows_of_an_activation_are_no_embedding():
     assert in_both(lambda f, x, ids: x[ids], "f32[50,8]", "i64[6]") == ["gather"]
 
@@ -181,7 +192,12 @@ def test_rows_that_a_mask_puts_into_a_sequence_are_counted():
     def insert(f, text, ids, image):
         return text.masked_scatter((ids == 3)[..., None].expand_as(text), image)
 
-    assert in_torch(insert, "f32[1,9,8]", "i64[1,9]", "f32[1,4,8]") == ["insert, 4 rows by mask"]
+    def put(f, text, mask, image):
+        return text.masked_scatter(mask[..., None].expand_as(text), image)
+
+    text, image = "f32[1,9,8]", "f32[1,4,8]"
+    assert in_torch(insert, text, "i64[1,9]", image) == ["replace, 4 placeholder tokens"]
+    assert in_torch(put, text, "bool[1,9]", image) == ["replace, 4 rows by mask"]
 
 
 def test_fourier_transforms():

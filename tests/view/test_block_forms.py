@@ -1,0 +1,89 @@
+"""Blocks of one class in several forms, and blocks that are little more than one module."""
+
+from drawn import labels
+from families import IMAGE, F, Layer, conv, draw, nn
+from truth import untruths
+
+from modelviz.view.kinds import held_blocks
+from modelviz.view.records import Calling
+from modelviz.view.slots import Slot
+
+
+def said(diagram):
+    assert not [*untruths(diagram)]
+    return "\n".join(labels(diagram))
+
+
+class Inverted(nn.Module):
+    def __init__(self, given, made, ratio):
+        super().__init__()
+        self.widen, self.narrow = conv(given, ratio * given), nn.Conv2d(ratio * given, made, 1)
+
+    def forward(self, x):
+        return self.narrow(self.widen(x))
+
+
+def test_an_expansion_ratio_that_differs_gets_a_letter():
+    stages = (8, 24, 4), (24, 40, 4), (40, 56, 6)
+    rows = ([Inverted(a, b, e), Inverted(b, b, e), Inverted(b, b, e)] for a, b, e in stages)
+    text = said(draw(nn.Sequential(conv(3, 8), *(block for row in rows for block in row)), IMAGE))
+    assert "Conv 3×3, e·Cin" in text and "C = 40, e = 4" in text and "C = 56, e = 6" in text
+
+
+class Transform(nn.Module):
+    def __init__(self, given, width):
+        super().__init__()
+        self.a, self.b, self.c = conv(given, width, 1), conv(width, width), conv(width, width, 5)
+        self.d = nn.Conv2d(width, width, 1)
+
+    def forward(self, x):
+        return self.d(self.c(self.b(self.a(x))))
+
+
+class Residual(nn.Module):
+    def __init__(self, given, width):
+        super().__init__()
+        self.transform, self.shortcut = Transform(given, width), nn.Identity()
+        if given != width:
+            self.shortcut = nn.Sequential(conv(given, given, 5), conv(given, width, 1))
+
+    def forward(self, x):
+        return F.relu(self.transform(x) + self.shortcut(x))
+
+
+def test_a_block_shares_its_panel_with_its_body_and_names_its_shortcut():
+    widths = [8, *[16] * 3, *[32] * 3, *[64] * 3]
+    diagram = draw(nn.Sequential(conv(3, 8), *map(Residual, widths, widths[1:])), IMAGE)
+    assert [panel.content.title for panel in diagram._view.panels[1:]] == ["Residual"]
+    assert "\nshortcut only where the shape changes" in said(diagram)
+
+
+class Former(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList(Layer(32, 4, has_memory=i % 2 == 0) for i in range(9))
+        self.end = nn.Linear(32, 8)
+
+    def forward(self, x, memory):
+        for layer in self.layers:
+            x = layer(x, memory)
+        return self.end(x)
+
+
+def test_blocks_that_take_turns_to_read_a_memory_are_one_stage():
+    diagram = draw(Former(), "f32[2,6,32]", "f32[2,9,32]")
+    [stage] = [box for box in diagram._view.boxes() if box.calling == Calling.BY_TURNS]
+    assert stage.title == "layers ×9" and "(a) ×5 alternating with (b) ×4" in said(diagram)
+
+
+def test_a_container_counts_the_blocks_outside_its_stacks_too():
+    class Tapped(Former):
+        def forward(self, x, memory):
+            first = x = self.layers[0](x, memory)
+            for layer in self.layers[1::2]:
+                x = layer(x)
+            return self.end(x * first.sin())
+
+    outline = draw(Tapped(), "f32[2,6,32]", "f32[2,9,32]")._outline
+    [model] = [slot for slot in Slot(outline, [outline.root]).children if slot.children]
+    assert sum(slot.count for slot in held_blocks(model)) == 5
