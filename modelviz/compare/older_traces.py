@@ -5,20 +5,25 @@ them, so those facts are never compared.
 
 A trace with no `made_with` has no facts, no subgraphs for plain functions and no inputs or
 outputs in plain objects, and knows parameters only by the name of their argument. Without this
-step, each would be a change.
+step, each would be a change. For code from `exec` or `python -c`, it also does not tell where one
+expression ends and the next begins.
 """
 
 from collections.abc import Collection, Hashable
 from dataclasses import replace
+from operator import attrgetter
 
 from modelviz.compare.one_op_backward import close_backward_passes, needs_one_op
 from modelviz.ir.facts import DONATED, HELD, NO_GRAD
-from modelviz.ir.graph import Graph, GraphKind, Node, NodeKind
+from modelviz.ir.graph import OP_KINDS, Graph, GraphKind, Node, NodeKind
 from modelviz.ir.measure import params_of
 from modelviz.ir.traverse import parent_map
+from modelviz.passes.vocabulary import is_backward
 
 _LEAVES = (NodeKind.PARAM, NodeKind.STATE, NodeKind.CONST, NodeKind.INPUT)
 _NEVER_COMPARED = frozenset({NO_GRAD, DONATED})
+_EXEC_SOURCE = "<string>:"
+"""How the source of an op starts if its code has no file."""
 
 
 def comparable(old: Graph, new: Graph) -> tuple[Graph, Graph]:
@@ -26,10 +31,38 @@ def comparable(old: Graph, new: Graph) -> tuple[Graph, Graph]:
     closes = needs_one_op(old, new)
     old, new = _without_gradients(old, closes), _without_gradients(new, closes)
     if new.made_with and not old.made_with:
-        new = _as_recorded_in(new, old)
+        old, new = _on_equal_terms(old, new)
     elif old.made_with and not new.made_with:
-        old = _as_recorded_in(old, new)
+        new, old = _on_equal_terms(new, old)
     return old, new
+
+
+def _on_equal_terms(older: Graph, newer: Graph) -> tuple[Graph, Graph]:
+    """Returns a trace that has no `made_with` and one that has, in the form of the first."""
+    newer = _as_recorded_in(newer, older)
+    if any(node.source.startswith(_EXEC_SOURCE) for node in newer.all_nodes()):
+        return _grouped_by_library_call(older), _grouped_by_library_call(newer)
+    return older, newer
+
+
+def _grouped_by_library_call(trace: Graph) -> Graph:
+    """Returns a copy whose expressions follow from its ops alone, whatever was recorded.
+
+    Neighbouring ops of one library function, such as softmax, are one expression until its first
+    op comes again. Any other op is an expression by itself. So is each op of a backward pass,
+    where an older trace names the wrong function.
+    """
+    graph = _copied(trace)
+    graph.edges = list(trace.all_edges())
+    for op in (op for part in filter(is_backward, graph.walk()) for op in part.all_nodes()):
+        op.call = ""
+    for part in graph.walk():
+        first = None
+        for op in sorted((n for n in part.nodes if n.kind in OP_KINDS), key=attrgetter("order")):
+            if not (first and op.call and op.call == first.call and op.title != first.title):
+                first = op
+            op.call_id = first.id
+    return graph
 
 
 def _without_gradients(trace: Graph, closes_backward: bool) -> Graph:

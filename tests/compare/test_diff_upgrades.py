@@ -1,9 +1,10 @@
-"""Traces of one model are the same, whichever release of JAX made them."""
+"""Traces of one model are the same, whichever release of JAX or of modelviz made them."""
 
 from dataclasses import replace
 
 import jax
 import pytest
+from fixtures import exec_models
 from fixtures.upgrade_models import MODELS, TRACES, X
 
 import modelviz
@@ -17,6 +18,23 @@ def test_a_trace_from_each_release_equals_a_fresh_one(model):
         assert modelviz.diff(path, fresh).changes == (), path
         assert modelviz.diff(fresh, path).changes == (), path
         assert modelviz.diff(saved[0], path).changes == (), path
+
+
+@pytest.mark.parametrize("name", exec_models.NAMES)
+def test_an_older_trace_of_code_without_a_file_equals_its_model(name):
+    older, fresh = exec_models.TRACES / f"{name}.json", exec_models.traced(name)
+    assert modelviz.diff(older, fresh).changes == ()
+    assert modelviz.diff(fresh, older).changes == ()
+
+
+@pytest.mark.parametrize(
+    ("edited", "said"),
+    [("jnp.tanh(y)", "relu → tanh"), ("jax.nn.relu(jax.nn.relu(y))", "+ added   relu")],
+)
+def test_such_a_trace_still_shows_a_change(edited, said):
+    fresh = exec_models.traced("modules", exec_models.CODE.replace("jax.nn.relu(y)", edited))
+    changes = modelviz.diff(exec_models.TRACES / "modules.json", fresh)
+    assert len(changes.changes) == 1 and said in str(changes)
 
 
 def test_a_softmax_of_other_primitives_is_no_change():
