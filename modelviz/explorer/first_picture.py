@@ -9,36 +9,31 @@ from modelviz.passes.records import Block, Group, Item, Role, block_of
 from modelviz.render.svg import screen_scale, to_svg
 from modelviz.render.theme import load_theme
 from modelviz.view.heat import share_of, with_heat
-from modelviz.view.labels.readings import result_id
 from modelviz.view.options import MEASURES, TIME
 from modelviz.view.overlay import Overlay
 from modelviz.view.records import Box, Form, Frame
 
 
 def first_picture(
-    figure: Figure, tree: Tree, traced: Tree, overlay: Overlay, matches: dict[str, str]
+    figure: Figure, tree: Tree, overlay: Overlay, matches: dict[str, str]
 ) -> dict[str, Any]:
     """Returns the figure's SVG, a record for each of its boxes, and their shares of each measure.
 
-    `tree` is the one that the figure was drawn from, and `traced` the one with every op.
+    `tree` is the one that the figure was drawn from.
     """
     names, boxes = figure.view.names(), {}
     subjects = (group.subject for group in figure.scene.groups)
     drawn = {names[item.id]: item for item in subjects if isinstance(item, Box | Frame)}
     for name, box in drawn.items():
-        copies = _items_by_use(box.uses[: box.copies], tree)
         record = {
-            "uses": [[tree.numbers[item.id] for item in part] for part in copies],
+            "uses": _numbers_by_use(box.uses[: box.copies], tree),
             "title": box.title,
             "words": " ".join(box.details() if isinstance(box, Box) else box.lines),
             "isStub": isinstance(box, Box) and box.form in (Form.STUB, Form.PORT),
             "match": matches.get(name),
         }
         if overlay.readings and box.uses and box.uses[0].kind not in (Group.RANGE, Group.ENDS):
-            results = (
-                result_id(part[-1], overlay.readings) for part in _items_by_use(box.uses, tree)
-            )
-            record["results"] = [traced.numbers[result] for result in results if result]
+            record["allUses"] = _numbers_by_use(box.uses, tree)
         boxes[name] = record
     svg = to_svg(*figure, load_theme("light"), screen_scale(figure.scene), has_tips=False)
     measured = (*MEASURES, TIME) if overlay.readings else MEASURES
@@ -62,12 +57,13 @@ def _heat(drawn: dict[str, Box | Frame], overlay: Overlay) -> dict[str, Any]:
     return {"caption": overlay.notes[-1], "shares": shares}
 
 
-def _items_by_use(uses: list[Item], tree: Tree) -> list[list[Item]]:
-    """The tree's items in each use. The calls in a stage are its copies, though they differ."""
+def _numbers_by_use(uses: list[Item], tree: Tree) -> list[list[int]]:
+    """Returns the numbers of the tree's items in each use. Each call in a stage counts as a use."""
     stages = [use for use in uses if isinstance(use, Block) and use.kind == Group.STAGE]
     members = [item for stage in stages for item in stage.items()] or uses
     parts = ([*_tree_items(member, tree)] for member in members)
-    return [_as_whole_module(part, tree) for part in parts if part]
+    wholes = (_as_whole_module(part, tree) for part in parts if part)
+    return [[tree.numbers[item.id] for item in part] for part in wholes]
 
 
 def _tree_items(use: Item, tree: Tree) -> Iterator[Item]:

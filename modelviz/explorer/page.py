@@ -43,8 +43,7 @@ class Explorer:
         """The whole page. It needs no other file and no network."""
         model, options, overlay = self._model, self._options, self._model.overlay
         items = Items(model)
-        traced = items.raw or items.plain
-        opened = traced if options.ops else items.plain
+        opened = items.raw if options.ops and items.raw else items.plain
         start = opened.numbers[opened.root.id]
         if options.focus is not None:  # It opens there, and the way out leads to the whole model.
             inside = depth_first(selected(opened.root, options.focus, "--focus")[:1])
@@ -55,7 +54,7 @@ class Explorer:
         data = items.data(options.fold) | {
             "title": self._title,
             "remark": model.traced.remark,
-            "figure": first_picture(self._figure, drawn, traced, overlay, self._matches),
+            "figure": first_picture(self._figure, drawn, overlay, self._matches),
             "probe": probe_data(findings, items) if findings else None,
             "isDiff": overlay.is_diff,
             "changes": [

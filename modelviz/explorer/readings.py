@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from modelviz.explorer.items import Items
-from modelviz.ir.readings import Readings
+from modelviz.ir.readings import Cause, Readings
 from modelviz.probing.findings import Findings
 from modelviz.view.labels.readings import result_id
 
@@ -23,7 +23,6 @@ def probe_data(findings: Findings, items: Items) -> dict[str, Any]:
         for name, some in readings.runs.items()
         if name in numbers and (total := sum(run.seconds for run in some))
     }
-    trail = readings.cause.trail if readings.cause else ()
     return {
         "runs": runs,
         "results": {
@@ -36,8 +35,16 @@ def probe_data(findings: Findings, items: Items) -> dict[str, Any]:
         "timing": readings.timing,
         "gradients": _gradients(readings),
         "notes": findings.notes,
-        "cause": [numbers[name] for name in trail if name in numbers],
-        "causeKind": readings.cause.value if readings.cause else None,
+        "cause": _cause(readings.cause, numbers) if readings.cause else None,
+    }
+
+
+def _cause(cause: Cause, numbers: dict[str, int]) -> dict[str, Any]:
+    return {
+        "number": next((numbers[name] for name in cause.trail if name in numbers), None),
+        "value": cause.value,
+        "round": cause.round,
+        "isBackward": cause.is_backward,
     }
 
 

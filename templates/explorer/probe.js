@@ -3,11 +3,14 @@
 // runs       by item, a row for each round. `runFrom` names the columns
 // seconds    by op, over all its rounds
 // gradients  by parameter: its norm, or null if that is not finite. Null if there is no loss
-// cause      the item at which a NaN or inf began, and then those that it flows to
-// causeKind  "nan", "inf" or "-inf". Unless -inf is the cause, it is taken for a mask
-// results    by item: the one whose runs tell of it. A box of the figure has one for each use
+// cause      null, or where a NaN or inf began: its item's `number`, the `round` of each loop around
+//            it, whether it `isBackward`, and its `value`, which is "nan", "inf" or "-inf"
+// results    by item: the one whose runs have the values that it gives
+//
+// A box of the figure then has `allUses` too: its `uses` in every block that its panel stands for.
 
 const { probe } = data;
+const causeItem = items[probe?.cause?.number];
 
 function runFrom([round, size, mean, std, min, max, zeros, nans, highs, lows, histogram]) {
   return { round, size, mean, std, min, max, zeros, nans, highs, lows, histogram };
@@ -21,11 +24,25 @@ function opsOf(item) {
 }
 
 const secondsIn = (members) => sum(members.flatMap(opsOf), ({ number }) => probe.seconds[number]);
-const holdsCause = (members) => members.flatMap(opsOf).includes(items[probe.cause[0]]);
+const holdsCause = (members) => members.flatMap(opsOf).includes(causeItem);
+
+/** As in the figure, nothing counts without a cause, and -inf is a mask unless it is the cause. */
+const isNonFinite = ({ nans, highs, lows }) =>
+  probe.cause && (nans || highs || (lows && probe.cause.value === "-inf"));
+
+/** The runs of what one use of a box gives: { item, run, isCause }. */
+function seriesOf(use) {
+  const item = items[probe.results[use.at(-1).number]];
+  const hasCause = holdsCause(use) && !probe.cause.isBackward;
+  return (probe.runs[item?.number] ?? []).map(runFrom).map((run) => {
+    const isCause = hasCause && run.round.every((count, loop) => count === probe.cause.round[loop]);
+    return { item, run, isCause };
+  });
+}
 
 /** Outlines the box that holds the cause. The figure has that drawn in. */
 function markCause({ scene }) {
-  for (const box of probe?.cause.length && !scene.isFigure ? scene.boxes.values() : []) {
+  for (const box of causeItem && !scene.isFigure ? scene.boxes.values() : []) {
     groupNamed(box.name).classList.toggle("cause", holdsCause(box.uses.flat()));
   }
 }
@@ -35,15 +52,13 @@ function probeSections({ uses, facts }, view, go) {
   if (!probe) return [];
   const members = uses.flat();
   const isWhole = facts.kind === "root";
-  const results =
-    view.place.scene.boxes.get(view.selected)?.results ??
-    (facts.kind === "range" ? [] : uses.map((use) => probe.results[use.at(-1).number]));
-  const hasCause = holdsCause([...members, ...results.map((n) => items[n]).filter(Boolean)]);
-  const series = results.flatMap((number) =>
-    (probe.runs[number] ?? []).map((row) => ({ item: items[number], run: runFrom(row) })),
-  );
+  const measured =
+    view.place.scene.boxes.get(view.selected)?.allUses?.map((use) => use.map((n) => items[n])) ??
+    (facts.kind === "range" ? [] : uses);
+  const hasCause = holdsCause([...members, ...measured.flat()]);
+  const series = measured.flatMap(seriesOf);
   const seconds = secondsIn(members);
-  const showOp = () => go(viewOf(items[probe.cause[0]], view.place.ops));
+  const showOp = () => go(viewOf(causeItem, view.place.ops));
   const notes = isWhole ? probe.notes : hasCause ? probe.notes.slice(-1) : [];
   const classOf = (note) => (hasCause && note === probe.notes.at(-1) ? "error" : "");
   return [
@@ -76,14 +91,15 @@ function gradientRow({ path }) {
 function valuesSection(series) {
   const details = html("div");
   const highest = Math.max(...series.map(({ run }) => run.std)) || 1;
-  const isNonFinite = ({ run }) =>
-    run.nans || run.highs || (run.lows && probe.causeKind === "-inf");
+  const healths = series.map(({ run, isCause }) =>
+    isCause ? "cause" : isNonFinite(run) ? "non-finite" : "",
+  );
   const nameOfRun = ({ item, run: { round } }) =>
     [pathOf(item), round.length && `round ${round.join(", ")}`].filter(Boolean).join(", ");
   const bars = series.map((one, index) =>
     html("button", {
-      class: isNonFinite(one) ? "bad" : "",
-      style: `--height: ${isNonFinite(one) ? 100 : (100 * one.run.std) / highest}%`,
+      class: healths[index],
+      style: `--height: ${healths[index] ? 100 : (100 * one.run.std) / highest}%`,
       title: nameOfRun(one),
       "aria-label": nameOfRun(one),
       click: () => choose(index),
@@ -94,7 +110,8 @@ function valuesSection(series) {
     const name = series[1] && html("p", {}, html("code", {}, nameOfRun(series[index])));
     details.replaceChildren(...[name, ...describeRun(series[index].run)].filter(Boolean));
   }
-  choose(Math.max(0, series.findIndex(isNonFinite)));
+  const worst = healths.includes("cause") ? "cause" : "non-finite";
+  choose(Math.max(0, healths.indexOf(worst)));
   const chart = series[1] && html("div", { class: "bars" }, bars);
   return html("section", { class: "values" }, html("h2", {}, "Values"), chart, details);
 }

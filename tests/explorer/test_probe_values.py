@@ -25,6 +25,10 @@ class Descend(hk.Module):
         return jnp.log(jnp.floor(x))
 
 
+def bar_classes(page):
+    return [bar.get_attribute("class") for bar in page.locator("#panel .bars button").all()]
+
+
 def test_the_lowest_float64_does_not_stop_the_page(show, float64):
     """Masks are filled with it, and to four digits it is too large for a float."""
     diagram = modelviz.probe(lambda x: jnp.tanh(x), jnp.array([np.finfo("float64").min, 1]))
@@ -41,5 +45,33 @@ def test_the_copy_in_which_minus_infinity_is_the_cause_has_a_red_bar(show):
 
     with show(modelviz.probe(net, jnp.array([4.0, 1e12]))) as page:
         page.locator("#sheet text", has_text="×3").first.click(modifiers=["Shift"])
-        bars = page.locator("#panel .bars button").all()
-        assert [bar.get_attribute("class") for bar in bars] == ["", "", "bad"]
+        assert bar_classes(page) == ["", "", "cause"]
+
+
+def in_a_row(x):
+    for number in range(5):
+        x = Descend(name=f"descend_{number}")(x)
+    return x
+
+
+def in_a_scan(x):
+    return hk.scan(lambda x, _: (Descend()(x), None), x, None, length=5)[0]
+
+
+@pytest.mark.parametrize("net", [in_a_row, in_a_scan])
+def test_only_the_cause_has_a_full_red_bar(show, net):
+    with show(modelviz.probe(net, jnp.array([4.0, 1e12]))) as page:
+        page.locator("#sheet text", has_text="×5").first.click(modifiers=["Shift"])
+        assert bar_classes(page) == ["", "", "cause", "non-finite", "non-finite"]
+        fills = page.locator("#panel .bars button").evaluate_all(
+            "bars => bars.map(bar => getComputedStyle(bar).backgroundImage)"
+        )
+        assert fills[2] != fills[3] == fills[4]
+
+
+def test_a_nan_that_reaches_no_result_has_no_red_bar(show):
+    diagram = modelviz.probe(lambda x: jnp.nan_to_num(in_a_row(x)), jnp.array([4.0, 1e12]))
+    assert diagram.cause is None
+    with show(diagram) as page:
+        page.locator("#sheet text", has_text="×5").first.click(modifiers=["Shift"])
+        assert bar_classes(page) == [""] * 5
