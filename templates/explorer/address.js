@@ -66,11 +66,14 @@ function viewAt(address) {
   return { place, selected, missing: item ? undefined : key };
 }
 
-/** By its key or, failing that, by its path or a parameter's in any spelling. */
+/** Finds an item by its key or path, or by a parameter's path. A tied one has one in each module. */
 function itemNamed(key) {
   const isNamed = ({ path }) => path && plainPath(path) === plainPath(key);
+  const readsNamed = (item) => item.weights.some(isNamed);
+  const readsTied = (item) =>
+    item.weights.some(({ name }) => isNamed({ path: `${pathOf(item.parent ?? item)}/${name}` }));
   return (
-    itemsByKey.get(key) ?? items.find(isNamed) ?? items.find((one) => one.weights.some(isNamed))
+    itemsByKey.get(key) ?? items.find(isNamed) ?? items.find(readsNamed) ?? items.find(readsTied)
   );
 }
 

@@ -84,7 +84,10 @@ const inTree = (item, ops) => (item.isRaw === ops ? item : (item.twin ?? item));
 /** A gradient reads only some of its layer's weights, so their count would mislead. */
 const hasOwnSize = (item) => !item.isGradient && !isTransform(item, "backward");
 
-const gradientSign = (item) => (item.isGradient ? "∇ " : "");
+/** A weight that the backward pass reads is the weight itself, and not its gradient. */
+const isWeightInBackward = (item) => item.isGradient && item.facts.kind === "param";
+
+const gradientSign = (item) => (item.isGradient && !isWeightInBackward(item) ? "∇ " : "");
 const nameOf = (item) => gradientSign(item) + item.name;
 
 /** The raw ops that a step of the plain tree stands for. */

@@ -41,7 +41,7 @@ function showPanel(view, go) {
   const kind = [kindOf(facts), facts.method].filter(Boolean).join(".");
   const about = joined(
     failed && isWhole ? "the model up to its failure" : kind,
-    members[0].isGradient && "gradient",
+    gradientSign(members[0]) && "gradient",
     facts.rounds && `${exactText(facts.rounds)} rounds`,
     facts.sharing,
   );

@@ -24,7 +24,8 @@ function searchEntries() {
   // Once each: a module and a parameter from the raw tree, and an op from both if its names differ.
   const isOwn = (item) =>
     item.facts.op ? !item.isRaw || item.plain?.name !== item.name : item.isRaw || !item.twin;
-  const ofItems = items.filter(isOwn).map((item) => {
+  const isListed = (item) => isOwn(item) && !isWeightInBackward(item);
+  const ofItems = items.filter(isListed).map((item) => {
     const { facts, isGradient } = item;
     return {
       item,

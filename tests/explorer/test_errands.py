@@ -67,6 +67,10 @@ def test_a_gradient_keeps_its_sign_and_can_be_searched_for(show):
         assert "from relu" in titles(page) and "forward" not in page.text_content("#sheet")
         assert "param" not in page.text_content("#sheet")  # It reads only some of them.
         assert hits(page, "gradient")[0].startswith("∇ head")
+        assert not any("parameter" in hit for hit in hits(page, "gradient"))
+        page.keyboard.press("Escape")
+        page.keyboard.press("o")
+        assert "w" in titles(page) and "∇ w" not in titles(page)
 
 
 def test_search_puts_modules_first_and_matches_what_a_box_says(show, diagram):
@@ -114,6 +118,15 @@ def test_a_page_may_open_on_all_ops_of_its_focus(show, small):
 def test_a_parameters_link_selects_it(show, small):
     with show(small, "#stage_2/~/wide/w") as page:
         assert crumbs(page) == ["net", "stage_2", "wide"] and titles(page, ".selected") == ["w"]
+        assert page.is_hidden("#notice")
+
+
+def test_a_tied_parameter_has_a_link_in_each_of_its_modules(show):
+    torch = pytest.importorskip("torch")
+    model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Linear(8, 8))
+    model[1].weight = model[0].weight
+    with show(modelviz.trace(model, X), "#1.weight") as page:
+        assert crumbs(page)[-1] == "1" and titles(page, ".selected") == ["weight"]
         assert page.is_hidden("#notice")
 
 
