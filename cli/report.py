@@ -75,7 +75,7 @@ def _path(option: str, text: str) -> Path:
 
 def _tell(outcome: Outcome) -> None:
     lines = [f"{outcome.model.name}: {', '.join(outcome.verdicts)}"]
-    lines += str(outcome.diff).splitlines()[1:] if outcome.diff else []
+    lines += [line.text for line in outcome.change_lines]
     lines += [spent.complaint for spent in outcome.exceeded]
     write_result(("\n  ".join(lines) + "\n").encode())
     for error in outcome.all_errors:

@@ -3,6 +3,9 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+_MOST_LISTED = 8
+"""Choices in a message, when none is close. More would not fit a line."""
+
 
 class ModelvizError(Exception):
     """Bad input or a missing tool. The message names the cause and the fix."""
@@ -17,15 +20,17 @@ def naming(place: str) -> Iterator[None]:
         raise ModelvizError(f"{place}: {error}") from None
 
 
-def suggestion(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the choices nearest to a mistyped word."""
+def suggestion(word: str, choices: Iterable[str], after_guess: str = "") -> str:
+    """Returns a sentence that offers the choices nearest to a mistyped word.
+
+    If some are close, it asks "Did you mean …?" and adds `after_guess`. Otherwise it lists a few.
+    """
     import difflib  # `modelviz --help` needs this file, but not that.
 
     distinct = list(dict.fromkeys(choices))
-    near = difflib.get_close_matches(word, distinct, n=3, cutoff=0.6)
-    if near:
-        return f"Did you mean {' or '.join(map(repr, near))}?"
-    near = difflib.get_close_matches(word, distinct, n=8, cutoff=0)
+    if near := difflib.get_close_matches(word, distinct):
+        return f"Did you mean {' or '.join(map(repr, near))}? {after_guess}".rstrip()
+    near = difflib.get_close_matches(word, distinct, n=_MOST_LISTED, cutoff=0)
     if not near:
         return "There is nothing to choose from."
     lead = "Choose from" if len(near) == len(distinct) else "The nearest are"

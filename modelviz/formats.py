@@ -15,9 +15,8 @@ def format_of(path: str | os.PathLike[str], formats: Sequence[str] = FORMATS) ->
     suffix = _ALSO.get(suffix, suffix)
     if suffix not in formats:
         problem = f"the unknown suffix .{suffix}" if suffix else "no suffix"
-        hint = suggestion(f".{suffix}", [f".{name}" for name in formats])
-        if hint.startswith("Did"):
-            hint += f" The formats are {', '.join(formats)}."
+        every_format = f"The formats are {', '.join(formats)}."
+        hint = suggestion(f".{suffix}", [f".{name}" for name in formats], every_format)
         raise ModelvizError(f"{os.fspath(path)} has {problem}. {hint}")
     return suffix
 

@@ -8,6 +8,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from modelviz.compare.listing.change_list import Line, text_lines
 from modelviz.compare.result import Diff, diff
 from modelviz.diagram import Diagram, attach_diagram, load, partial_diagram
 from modelviz.errors import ModelvizError
@@ -64,6 +65,10 @@ class Outcome:
     @property
     def all_errors(self) -> list[str]:
         return [*self.errors, *filter(None, [self.baseline_error])]
+
+    @property
+    def change_lines(self) -> list[Line]:
+        return text_lines(self.diff._listing) if self.diff else []
 
     @property
     def exceeded(self) -> list[Spending]:

@@ -22,9 +22,9 @@ function siText(amount, unit) {
   return `${rounded(amount, amount < 10 ? 2 : amount < 100 ? 1 : 0)} ${prefixes[0]}${unit}`;
 }
 
-function flopsText({ flops = 0, isOpenEnded }) {
-  if (!isOpenEnded) return siText(flops, "FLOPs");
-  return flops ? `≥ ${siText(flops, "FLOPs")}` : "? FLOPs";
+function flopsText({ flops = 0, isOpenEnded }, unit = "FLOPs") {
+  if (!isOpenEnded) return siText(flops, unit);
+  return flops ? `≥ ${siText(flops, unit)}` : `? ${unit}`;
 }
 
 function percentText(share) {

@@ -161,14 +161,9 @@ function failureSection(item, view, go) {
 
 function totalsSection(facts, isPartial) {
   const hasFlops = facts.flops || facts.isOpenEnded;
-  const flops =
-    hasFlops &&
-    flopsText(facts)
-      .replace(/ ?FLOPs$/, "")
-      .replace(/ (?=\D$)/, "");
   const known = [
     [facts.params && countText(facts.params), "parameters"],
-    [flops, "FLOPs"],
+    [hasFlops && flopsText(facts, "").replaceAll(" ", ""), "FLOPs"],
     [facts.memory && siText(facts.memory, "B"), "activations"],
   ];
   const cells = known

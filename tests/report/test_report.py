@@ -114,6 +114,8 @@ def test_a_pull_request_against_its_base(tmp_path):
         assert f'href="mlp.diff.{suffix}"' in text(OUT / "index.html")
         assert f"](mlp.diff.{suffix})" in text(OUT / "report.md")
     assert not re.search(r'src="(?!data:)|<script|@import', text(OUT / "index.html"))
+    kinds = re.findall(r'<li class="(\w+)">', text(OUT / "index.html"))
+    assert kinds == ["changed", "changed", "total", "total"]
     markdown, step = text(OUT / "report.md"), text("step.md")
     for page in (markdown, step):
         assert "| old one | removed |" in page and "67 → 131" in page

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import NamedTuple
 
 from modelviz.compare.detail import ChangeKind, What
-from modelviz.compare.listing.changes import Change
+from modelviz.compare.listing.changes import RESIDUAL, Change
 from modelviz.escape import markdown_text, printable
 from modelviz.ir.measure import Flops, count_text, flops_text
 from modelviz.wording import counted
@@ -41,6 +41,12 @@ class Listing(NamedTuple):
     """Whether a trace ends at a failure."""
 
 
+class Line(NamedTuple):
+    text: str
+    kind: ChangeKind | None
+    """None for a total or a caveat."""
+
+
 def headline(changes: Sequence[Change]) -> str:
     return counted(len(changes), "change") if changes else "no changes"
 
@@ -66,11 +72,24 @@ def _signed(count: int) -> str:
 
 
 def to_text(listing: Listing) -> str:
-    changes, old, new, caveats, is_partial = listing
-    title = f"{new.title}: {headline(changes)}" + " up to a failure" * is_partial
-    lines = [f"{_MARKS[c.kind]} {c.kind:7} {change_text(c)}" for c in changes[:_MOST_LINES]]
-    lines = [title, *lines, *_rest(changes), *total_lines(old, new), *caveats]
-    return "\n".join(" ".join(printable(line).splitlines()) for line in lines)
+    title = f"{listing.new.title}: {headline(listing.changes)}"
+    title += " up to a failure" * listing.is_partial
+    return "\n".join([_unbroken(title), *(line.text for line in text_lines(listing))])
+
+
+def text_lines(listing: Listing) -> list[Line]:
+    """Returns the lines under the title: the changes, the totals and the caveats."""
+    changes, old, new, caveats, _ = listing
+    lines = [
+        Line(_unbroken(f"{_MARKS[c.kind]} {c.kind:7} {change_text(c)}"), c.kind)
+        for c in changes[:_MOST_LINES]
+    ]
+    notes = [*_rest(changes), *total_lines(old, new), *caveats]
+    return lines + [Line(_unbroken(note), None) for note in notes]
+
+
+def _unbroken(text: str) -> str:
+    return " ".join(printable(text).splitlines())
 
 
 def to_markdown(listing: Listing) -> str:
@@ -114,7 +133,7 @@ def change_text(change: Change, escaped: Callable[[str], str] = str) -> str:
     if change.params and not is_told:
         facts.append(f"{_signed(change.params)} parameter{'s' * (abs(change.params) > 1)}")
         facts[-1] += " in all" * (change.count > 1)
-    is_op = change.type in ("", "residual connection")  # Its name alone does not say which.
+    is_op = change.type in ("", RESIDUAL)  # Its name alone does not say which.
     place = f" at {change.source}" if is_op and change.source else ""
     return escaped(f"{change.name}{kind}{times}{place}{': ' * bool(facts)}{'; '.join(facts)}")
 

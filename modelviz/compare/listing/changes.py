@@ -12,9 +12,11 @@ from modelviz.compare.detail import ChangeKind, Detail, What
 from modelviz.compare.listing.patterns import is_op, is_residual, period_of
 from modelviz.compare.version import Version
 from modelviz.ir.measure import flops_of, params_of, weights_of
-from modelviz.passes.records import Block, Item, Step
+from modelviz.passes.records import Block, Item, Sharing, Step
 from modelviz.wording import listed
 
+RESIDUAL = "residual connection"
+"""The `Change.type` of the sum in which such a connection ends."""
 _FEW = 3
 """So many names, ops or places are listed one by one. More would be no quicker to read."""
 _NODE_TYPES = {"op": "", "random": "", "const": "constant", "param": "parameter"}
@@ -107,7 +109,8 @@ class _Lister:
             params = self.params(self.new, [item]) - self.params(self.old, [before])
             flops = _flops(self.new, item) - _flops(self.old, before)
         if sharing := whats.get(What.SHARING):
-            params = params_of(item) * ((sharing.before == "tied") - (sharing.after == "tied"))
+            was_tied, is_tied = sharing.before == Sharing.TIED, sharing.after == Sharing.TIED
+            params = params_of(item) * (was_tied - is_tied)
         return Change(kind, path, _type(item), (path,), item.source, details, 1, params, flops)
 
     def stretch(
@@ -142,7 +145,7 @@ class _Lister:
         return Change(
             kind,
             _span(named or paths),
-            type or "residual connection" * is_residual(version, items[0]),
+            type or RESIDUAL * is_residual(version, items[0]),
             tuple(paths),
             items[0].source,
             count=count,

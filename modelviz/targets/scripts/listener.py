@@ -117,10 +117,12 @@ class _Listener:
         self._end(Result(error=self._explained(error)))
 
     def _explained(self, error: Exception) -> str:
+        from modelviz.errors import ModelvizError
         from modelviz.targets.failures import explained
 
-        text = explained(error, self._job["debug"])
-        return str(error) if text == f"Error: {error}" else f"The call could not be traced.\n{text}"
+        if isinstance(error, ModelvizError) and not self._job["debug"]:
+            return str(error)
+        return f"The call could not be traced.\n{explained(error, self._job['debug'])}"
 
     def _claim(self) -> None:
         """Of the processes that a launcher starts, the first to get here answers."""
