@@ -37,11 +37,11 @@ def reporting_errors(debug: bool = False) -> Iterator[None]:
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
         except Exception as error:
-            tell(error, debug)
+            print_error(error, debug)
             sys.exit(FAILED)
 
 
-def tell(error: Exception, debug: bool) -> str:
+def print_error(error: Exception, debug: bool) -> str:
     """Prints an error as a user should read it, and returns that text."""
     from modelviz.targets.failures import explained
 

@@ -67,7 +67,7 @@ def diff(
 
         view = given_options(view)
         formats = {out: format_of(out, DIFF_FORMATS) for out in outs}
-        _spare_traces(outs, (old, new))
+        _refuse_overwriting(outs, (old, new))
         check_options(view)
         versions = (
             _traced("OLD", old, inputs, groups, cache),
@@ -99,7 +99,7 @@ def _traced(
         raise
 
 
-def _spare_traces(outs: Sequence[str], targets: Sequence[str]) -> None:
+def _refuse_overwriting(outs: Sequence[str], targets: Sequence[str]) -> None:
     from modelviz.files import is_same_file
 
     for out in outs:

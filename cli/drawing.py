@@ -10,14 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from modelviz.cli.console import FAILED, reporting_errors, tell
-from modelviz.cli.options import (
-    all_of,
-    debug_option,
-    given_options,
-    outs_option,
-    view_options,
-)
+from modelviz.cli.console import FAILED, print_error, reporting_errors
+from modelviz.cli.options import all_of, debug_option, given_options, outs_option, view_options
 from modelviz.cli.outs import Traced, check_outs, graphviz_for, write_outs
 from modelviz.deep_stack import call_with_room
 from modelviz.errors import ModelvizError
@@ -75,7 +69,7 @@ def trace_and_draw(
             except Exception as error:
                 if not (partial := partial_diagram(error)):
                     raise
-                tell(error, debug)
+                print_error(error, debug)
                 return Traced(partial, has_failed=True)
 
         def draw(traced: Traced) -> None:
@@ -87,8 +81,8 @@ def trace_and_draw(
                 out = unopened.pop()
                 _open(out, reloader.page_for(out) if reloader else Path(out))
 
-        def complain(error: Exception) -> None:
-            message = tell(error, debug)
+        def on_error(error: Exception) -> None:
+            message = print_error(error, debug)
             if reloader:
                 reloader.show_error(message)
 
@@ -97,8 +91,8 @@ def trace_and_draw(
             from modelviz.cli.watch import keep_drawing
 
             reloader = Reloader(formats, next(iter(unopened), None))
-            with reloader.tidying():
-                keep_drawing(trace, draw, complain)
+            with reloader.cleaned_up():
+                keep_drawing(trace, draw, on_error)
         call_with_room(draw, traced := trace())
         if traced.has_failed:
             sys.exit(FAILED)

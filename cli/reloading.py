@@ -51,13 +51,11 @@ class Reloader:
     def show_error(self, message: str) -> None:
         """Open pages show it over the last good drawing, until the next one."""
         script = f"modelvizFailed({json.dumps(message)});\n".encode()
-        with suppress(
-            ModelvizError
-        ):  # If the error is that nothing can be written, it has been told.
+        with suppress(ModelvizError):  # The terminal has the error, if it is about writing.
             write_together({path: script for path in self._helpers if path.suffix == ".js"})
 
     @contextmanager
-    def tidying(self) -> Iterator[None]:
+    def cleaned_up(self) -> Iterator[None]:
         """At the end, the outputs are as `render` alone would have left them."""
         try:
             yield

@@ -8,10 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from modelviz.cli.drawing import drawing_options, trace_and_draw
-from modelviz.cli.options import (
-    cache_option,
-    model_options,
-)
+from modelviz.cli.options import cache_option, model_options
 
 if TYPE_CHECKING:
     from modelviz.diagram import Diagram

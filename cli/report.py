@@ -36,8 +36,8 @@ def report(out: str, baseline: str | None, check: bool, config: str | None, debu
         from modelviz.escape import printable
         from modelviz.report.baseline import Baseline
         from modelviz.report.config import find_config, read_config
+        from modelviz.report.evaluate import evaluate
         from modelviz.report.folder import write_folder
-        from modelviz.report.outcome import build
         from modelviz.report.pages import Report
 
         file, folder = _path("--config", config) if config else find_config(), _path("--out", out)
@@ -48,8 +48,8 @@ def report(out: str, baseline: str | None, check: bool, config: str | None, debu
         outcomes = []
         for model in models:
             with contextlib.chdir(file.parent):
-                outcomes.append(build(model, earlier, debug))
-            _tell(outcomes[-1])
+                outcomes.append(evaluate(model, earlier, debug))
+            _print_outcome(outcomes[-1])
         result = Report(file.parent.name, outcomes, earlier.removed(models) if earlier else [])
         if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
             result.append_step_summary(step_summary)
@@ -73,7 +73,7 @@ def _path(option: str, text: str) -> Path:
     return real_path(text)
 
 
-def _tell(outcome: Outcome) -> None:
+def _print_outcome(outcome: Outcome) -> None:
     lines = [f"{outcome.model.name}: {', '.join(outcome.verdicts)}"]
     lines += [line.text for line in outcome.change_lines]
     lines += [spent.complaint for spent in outcome.exceeded]

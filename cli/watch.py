@@ -21,28 +21,28 @@ from modelviz.wording import counted
 def keep_drawing(
     trace: Callable[[], Traced],
     draw: Callable[[Traced], None],
-    complain: Callable[[Exception], None],
+    on_error: Callable[[Exception], None],
 ) -> NoReturn:
-    """Draws after each change, until interrupted. An error goes to `complain`.
+    """Draws after each change, until interrupted. An error goes to `on_error`.
 
     It traces again only if tracing read a file that has changed. It reads no edits and no theme.
     """
     sys.dont_write_bytecode = True  # Cached bytecode misses a second edit within one second.
     tracing, drawing = FileReads(), FileReads()
-    sys.addaudithook(tracing.hear)
-    sys.addaudithook(drawing.hear)
+    sys.addaudithook(tracing.on_audit_event)
+    sys.addaudithook(drawing.on_audit_event)
     traced, is_whole, sources = None, False, dict[str, Stamp]()
     while True:
         modules = set(sys.modules)
         if not is_whole or has_changed(sources):
             tracing.start()
             traced = None
-            with _surviving(complain):
+            with _catching(on_error):
                 traced = trace()
             is_whole = bool(traced and not traced.has_failed)
             sources = tracing.stop(keeps_earlier=not is_whole)
         drawing.start()
-        with _surviving(complain):
+        with _catching(on_error):
             if traced:
                 draw(traced)
         stamps = drawing.stop(keeps_earlier=True) | sources
@@ -60,8 +60,8 @@ def keep_drawing(
 
 
 @contextmanager
-def _surviving(complain: Callable[[Exception], None]) -> Iterator[None]:
+def _catching(on_error: Callable[[Exception], None]) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        complain(error)
+        on_error(error)

@@ -18,6 +18,7 @@ from modelviz.wording import counted
 STEP_SUMMARY_BYTES = 1 << 20
 """GitHub drops the whole summary of a step that writes more."""
 _LONGEST_ERROR = 4000
+"""In characters. A longer error loses its middle, so that it cannot fill the step summary."""
 _FILES = ("html", "Explore"), ("svg", "SVG"), ("png", "PNG"), ("json", "Trace")
 _DIFF_FILES = (
     ("diff.html", "Explore"),

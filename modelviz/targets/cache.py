@@ -1,7 +1,7 @@
 """Keeps traces on disk, so that a second look at a model imports no framework.
 
-An entry is named after what was asked for. It is used only if its seal is right, which covers the
-trace, the installed packages and the model's config; and if each file that the run imported or
+An entry is named after what was asked for. It is used only if its checksum is right, which covers
+the trace, the installed packages and the model's config; and if each file that the run imported or
 read is as it was. Anything else is a miss, and the next trace replaces the entry.
 """
 
@@ -34,18 +34,22 @@ _SETTINGS = (
     "TIMM",
 )
 """The starts of the environment variables that may change what a framework computes."""
+_NAME_DIGITS = 32
+"""Of an entry's name. 128 bits do not collide, and keep its path short."""
 _LARGEST_HASHED = 1 << 24
 """Bytes. A larger file is data or weights, and counts as changed once it has been touched."""
 
 
 def cached(request: Any, config: Any, trace: Callable[[], Diagram]) -> Diagram:
     """The diagram that `trace` gave for this request and config, or else a new one."""
-    name = _digest(json.dumps([request, sys.executable, _settings()]).encode())[:32]
+    name = _digest(json.dumps([request, sys.executable, _settings()]).encode())[:_NAME_DIGITS]
     file = _folder() / f"{name}.json"
     record, state = file.with_suffix(".seal"), [config, sys.version, _packages()]
     with contextlib.suppress(OSError, ValueError, TypeError, RecursionError, ModelvizError):
-        seal, sources = json.loads(record.read_bytes())
-        if seal == _seal(state, sources, file.read_bytes()) and all(map(_is_unchanged, sources)):
+        checksum, sources = json.loads(record.read_bytes())
+        if checksum == _checksum(state, sources, file.read_bytes()) and all(
+            map(_is_unchanged, sources)
+        ):
             return load(file)
     start, reads = time.time_ns(), _file_reads()
     reads.start()
@@ -57,8 +61,8 @@ def cached(request: Any, config: Any, trace: Callable[[], Diagram]) -> Diagram:
         sources = [[path, _stamp(path), _content(path)] for path in sorted(paths | _imported())]
         if all(not stamp or stamp[-1] <= start for _, stamp, _ in sources):
             data = diagram.to_bytes("json")
-            sealed = json.dumps([_seal(state, sources, data), sources])
-            write_together({file: data, record: sealed.encode()})
+            manifest = json.dumps([_checksum(state, sources, data), sources])
+            write_together({file: data, record: manifest.encode()})
     return diagram
 
 
@@ -67,12 +71,12 @@ def _file_reads() -> FileReads:
     """One for the process, since an audit hook cannot be removed."""
     reads = FileReads()
 
-    def hear(event: str, args: tuple[Any, ...]) -> None:
-        """Importing a framework raises 100,000 events, and a method hears them thrice as slowly."""
+    def on_audit_event(event: str, args: tuple[Any, ...]) -> None:
+        """Filters the 100,000 events of a framework's import. A method is thrice as slow."""
         if event == "os.rename" or (event == "open" and not _is_surely_installed(str(args[0]))):
-            reads.hear(event, args)
+            reads.on_audit_event(event, args)
 
-    sys.addaudithook(hear)
+    sys.addaudithook(on_audit_event)
     return reads
 
 
@@ -107,7 +111,7 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def _seal(state: Any, sources: Any, trace: bytes) -> str:
+def _checksum(state: Any, sources: Any, trace: bytes) -> str:
     return _digest(json.dumps([state, sources]).encode() + trace)
 
 

@@ -19,8 +19,8 @@ from modelviz.capture.request import Request
 from modelviz.diagram import Diagram
 from modelviz.errors import ModelvizError
 from modelviz.ir.readings import Readings
+from modelviz.targets.arguments import arguments
 from modelviz.targets.importing import import_module, imported
-from modelviz.targets.inputs import arguments
 from modelviz.targets.models import named_model
 
 _TARGET = re.compile(r"(?P<place>.+?):{1,2}\s*(?P<name>[^\W\d][\w.]*)\s*(?P<call>\(.*\))?", re.S)

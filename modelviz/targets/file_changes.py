@@ -34,7 +34,7 @@ class FileReads:
     def start(self) -> None:
         self._opened, self._written = {}, set()
 
-    def hear(self, event: str, args: tuple[Any, ...]) -> None:
+    def on_audit_event(self, event: str, args: tuple[Any, ...]) -> None:
         if self._opened is None:
             return
         if event == "os.rename" and not isinstance(args[1], int):

@@ -1,14 +1,13 @@
-"""From `--input` values and a file's `example_inputs` to a model's arguments."""
+"""Parses the values of `--input`: array specs, files of arrays and Python literals."""
 
 import ast
-import inspect
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from modelviz.capture.calls.stack import Args, Kwargs
-from modelviz.errors import ModelvizError, suggestion
+from modelviz.errors import ModelvizError
 from modelviz.ir.specs import Spec, spec
 from modelviz.targets.quotes import unquoted
 
@@ -17,12 +16,6 @@ _SIZES = re.compile(r"([\w.]*(Size|Shape))?\(\[?(?=.*\d)(\s*(\d+|None)\s*,)+\s*(
 """A shape as the frameworks print it: `(8, 784)`, `(1, None, 64)` or `torch.Size([8, 784])`."""
 _FILE = re.compile(r"(?P<file>.*\.(?:npy|npz|safetensors))(?::(?P<key>.+))?", re.IGNORECASE)
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
-_EXAMPLES = (
-    ("key|rng", "key"),
-    ("^(is_|use_)|train|determin", "False"),
-    ("image|img|pixel", "f32[1,224,224,3]"),
-    ("token|ids|label|mask", "i32[1,128]"),
-)
 
 
 def parse_inputs(texts: Sequence[str]) -> tuple[Args, Kwargs]:
@@ -64,7 +57,7 @@ def _is_shape(text: str) -> bool:
 
 def _with_lists(value: Any) -> Any:
     """Turns each dict whose keys are 0, 1 and so on, as `xs.0` and `xs.1` give, into a list."""
-    if not isinstance(value, dict) or not _holds_spec(value):
+    if not isinstance(value, dict) or not holds_spec(value):
         return value
     value = {key: _with_lists(part) for key, part in value.items()}
     numbers = [str(number) for number in range(len(value))]
@@ -104,78 +97,6 @@ def parse_value(text: str, name: str = "") -> Any:
     return spec(text) if is_shape or re.fullmatch("0x[0-9]+", text) else literal
 
 
-def arguments(
-    title: str, function: Callable[..., Any], texts: Sequence[str], example: Callable[[], Any]
-) -> tuple[Args, Kwargs]:
-    """The arguments to call a model with. Inputs that hold no array amend the `example`."""
-    args, kwargs = parse_inputs(texts)
-    if args and type(args[0]) is list and not _holds_spec([*args, kwargs]):
-        shape = ",".join(str(n) if type(n) is int and n >= 0 else "1" for n in args[0])
-        raise ModelvizError(
-            f"--input {args[0]} is a Python list. For an array of that shape, "
-            f"write --input 'f32[{shape}]'; for a list, NAME={args[0]}."
-        )
-    signature = signature_of(function)
-    origin = "--input"
-    if not args and not _holds_spec(kwargs) and (given := example()) is not None:
-        origin = "its example inputs"
-        if isinstance(given, Mapping):
-            kwargs = dict(given) | kwargs
-        else:
-            args = tuple(given) if type(given) in (tuple, list) else (given,)
-            names = list(signature.parameters)
-            args = (
-                tuple(kwargs.pop(n, a) for n, a in zip(names, args, strict=False))
-                + args[len(names) :]
-            )
-    _check(title, signature, args, kwargs, origin)
-    for name, parameter in list(signature.parameters.items())[len(args) :]:
-        is_array = hasattr(parameter.default, "shape") and not isinstance(parameter.default, type)
-        if is_array and parameter.kind is not parameter.POSITIONAL_ONLY:
-            kwargs.setdefault(name, parameter.default)  # As an argument, it becomes an input.
-    return args, kwargs
-
-
-def signature_of(function: Callable[..., Any]) -> inspect.Signature:
-    """Returns a function's signature. One written in C may have none, and then takes anything."""
-    try:
-        return inspect.signature(function)
-    except (TypeError, ValueError):
-        return inspect.signature(lambda *args, **kwargs: None)
-
-
-def _holds_spec(value: Any) -> bool:
+def holds_spec(value: Any) -> bool:
     parts = value.values() if isinstance(value, dict) else value if type(value) is list else ()
-    return isinstance(value, Spec) or any(map(_holds_spec, parts))
-
-
-def _check(
-    title: str, signature: inspect.Signature, args: Args, kwargs: Kwargs, origin: str
-) -> None:
-    parameters = list(signature.parameters.values())
-    bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
-    call = f"{title}{inspect.Signature(bare)}"
-    named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    if not any(p.kind is p.VAR_KEYWORD for p in parameters):
-        for name in kwargs:
-            if name not in signature.parameters:
-                hint = suggestion(name, (p.name for p in named))
-                raise ModelvizError(f"{call} has no argument {name!r}, named by {origin}. {hint}")
-    try:
-        bound = signature.bind_partial(*args, **kwargs).arguments
-    except TypeError as error:
-        raise ModelvizError(
-            f"{call} cannot take {origin}: {error}. Give one --input for each argument."
-        ) from None
-    missing = [p.name for p in named if p.default is p.empty and p.name not in bound]
-    if missing:
-        flags = " ".join(f"--input '{name}={_example(name)}'" for name in missing)
-        lead = "Give its shape" if "[" in flags and len(missing) == 1 else "Add"
-        raise ModelvizError(
-            f"{call} needs a value for {' and '.join(map(repr, missing))}.\n"
-            f"{lead}, for example: {flags}"
-        )
-
-
-def _example(name: str) -> str:
-    return next((value for words, value in _EXAMPLES if re.search(words, name)), "f32[8,784]")
+    return isinstance(value, Spec) or any(map(holds_spec, parts))

@@ -10,9 +10,10 @@ from modelviz.capture.libraries import diffusion, exported, huggingface, peft_ad
 from modelviz.capture.libraries.hub import Config
 from modelviz.capture.request import Request
 from modelviz.errors import ModelvizError
+from modelviz.targets.arguments import arguments
+from modelviz.targets.call_syntax import written_arguments
 from modelviz.targets.importing import existing_file
-from modelviz.targets.inputs import arguments, parse_inputs
-from modelviz.targets.models import written_arguments
+from modelviz.targets.inputs import parse_inputs
 
 _NAMED = re.compile(r"\s*(?P<name>[\w.-]+)\s*(?P<call>\(.*\))?", re.S)
 _RECIPES = {"timm": vision.from_timm, "torchvision": vision.from_torchvision}

@@ -26,6 +26,7 @@ from modelviz.wording import listed
 _MOST_NAMES = 8
 """Of the modules that were passed over. More would not be read."""
 _LONGEST_SHEBANG = 256
+"""In bytes. Linux reads no more of a script's first line."""
 
 
 class ScriptFailure(ModelvizError):

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 FOLDER_VARIABLE = "MODELVIZ_RUN"
 JOB, NOTES, TRACE, RESULT, _CLAIM = "job.json", "notes", "trace.json", "result.json", "claim"
 _WRITING = os.O_WRONLY | os.O_RDWR
-_PATIENCE = 30
+_MOST_WAIT_SECONDS = 30
 """Seconds to wait for the end, which only fails to come if modelviz itself has been killed."""
 POLL_SECONDS = 0.05
 
@@ -68,11 +68,11 @@ class _Listener:
 
     def start(self) -> None:
         if self._job["notes_reads"]:
-            sys.addaudithook(self._hear)
+            sys.addaudithook(self._on_audit_event)
         atexit.register(self._at_exit)
         self._finder.start()
 
-    def _hear(self, event: str, args: tuple[Any, ...]) -> None:
+    def _on_audit_event(self, event: str, args: tuple[Any, ...]) -> None:
         if event == "open" and isinstance(args[0], str | Path):
             path = os.path.abspath(args[0])
             if not (is_installed(path) or path.startswith(str(self._folder))):
@@ -141,7 +141,7 @@ class _Listener:
         """Waits to be killed. An exception could be caught, or run a `finally` that saves the
         untrained model over a checkpoint; and an exit would let a launcher go on."""
         waited = 0.0
-        while self._folder.is_dir() and waited < _PATIENCE:
+        while self._folder.is_dir() and waited < _MOST_WAIT_SECONDS:
             time.sleep(POLL_SECONDS)
             waited += POLL_SECONDS * (self._folder / RESULT).exists()
         os._exit(0)

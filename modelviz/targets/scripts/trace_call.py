@@ -11,8 +11,9 @@ from modelviz.capture.request import Request
 from modelviz.deep_stack import allow_deep_stack
 from modelviz.diagram import Diagram
 from modelviz.errors import ModelvizError, suggestion
+from modelviz.targets.arguments import signature_of
 from modelviz.targets.code_targets import grouped
-from modelviz.targets.inputs import parse_inputs, signature_of
+from modelviz.targets.inputs import parse_inputs
 
 
 def trace_call(request: Request, inputs: Sequence[str], groups: Sequence[str]) -> Diagram:
