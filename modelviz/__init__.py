@@ -5,7 +5,7 @@ from importlib import import_module
 __version__ = "0.1.0"
 
 # Names load on first use, so that `modelviz --help` starts as fast as click does.
-_HOMES = {
+_MODULE_OF = {
     "Diagram": "diagram",
     "ModelvizError": "errors",
     "abstract_to_dot": "haiku_tools",
@@ -49,9 +49,9 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'modelviz' has no attribute {name!r}")
-    return getattr(import_module(f"modelviz.{_HOMES[name]}"), name)
+    return getattr(import_module(f"modelviz.{_MODULE_OF[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -8,6 +8,9 @@ from collections.abc import Iterator
 
 import click
 
+_TICK_SECONDS = 0.5
+"""Work that ends sooner shows no line, which would only flicker."""
+
 
 @contextlib.contextmanager
 def progress(doing: str) -> Iterator[None]:
@@ -18,7 +21,7 @@ def progress(doing: str) -> Iterator[None]:
     done, start = threading.Event(), time.monotonic()
 
     def tick() -> None:
-        while not done.wait(0.5):
+        while not done.wait(_TICK_SECONDS):
             click.echo(f"\x1b[K{doing}… {time.monotonic() - start:.0f} s\r", err=True, nl=False)
         click.echo("\x1b[K", err=True, nl=False)
 

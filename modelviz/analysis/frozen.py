@@ -42,8 +42,8 @@ def frozen_in(graph: Graph) -> frozenset[str]:
     found = declared | _without_gradient(free, nodes, edges, phases, graph.gradient_rules)
     has_optimizer = phases.backward and any(OPTIMIZER in node.facts for node in nodes.values())
     # The trace knows what an optimizer writes. But Optax may leave it to others to add its updates.
-    is_told = has_optimizer and (declared or graph.made_with.startswith("torch"))
-    if phases.backward and not is_told:
+    knows_updates = has_optimizer and (declared or graph.made_with.startswith("torch"))
+    if phases.backward and not knows_updates:
         found |= _not_updated(free, nodes, edges, phases)
     return frozenset(found)
 

@@ -1,7 +1,7 @@
 """The blocks of memory that a traced call needs, and from which op to which each is needed.
 
 Time counts the nodes in the order they ran. A value holds on to blocks: its own, or those of its
-operands if it takes no memory. A block lives until the last value that holds it is read:
+operands if it takes no memory. A block lifetimes until the last value that holds it is read:
 
     y = x @ w           a new block
     z = y.T             none; z holds the block of y
@@ -134,9 +134,9 @@ class Lifetimes:
         return self._shards is not None
 
     def _shards_of(self, graph: Graph) -> ShardSizes | None:
-        if not ((spread := distribution_of(graph)) and spread.has_devices):
+        if not ((distribution := distribution_of(graph)) and distribution.has_devices):
             return None
-        mesh = (size for _, size in spread.mesh if self.splits_activations)
+        mesh = (size for _, size in distribution.mesh if self.splits_activations)
         return ShardSizes(self.nodes, self.into, self.parents, self.phases, mesh)
 
     def _size(self, node: Node, port: int) -> int:

@@ -51,47 +51,47 @@ def peak_memory(graph: Graph) -> PeakMemory | None:
     framework, or has a backward pass as one op."""
     if not graph.made_with or error_in(graph) or not any(graph.all_nodes()):
         return None
-    lives = Eager(graph) if graph.made_with.startswith("torch") else Compiled(graph)
-    if lives.phases.is_opaque:
+    lifetimes = Eager(graph) if graph.made_with.startswith("torch") else Compiled(graph)
+    if lifetimes.phases.is_opaque:
         return None
-    lives.follow()
-    times = [lives.times[name] for name in lives.phases.backward]
+    lifetimes.follow()
+    times = [lifetimes.times[name] for name in lifetimes.phases.backward]
     first = min(times, default=0)
-    changes = [0] * (len(lives.nodes) + 2)
-    for buffer in (buffer for buffer in lives.buffers if not buffer.is_borrowed):
+    changes = [0] * (len(lifetimes.nodes) + 2)
+    for buffer in (buffer for buffer in lifetimes.buffers if not buffer.is_borrowed):
         changes[0 if buffer.is_reserved else buffer.start] += buffer.size
         changes[buffer.end + 1] -= buffer.size
-    levels = [own + lives.gathered.get(time, 0) for time, own in enumerate(accumulate(changes))]
-    peak, states = max(levels), _optimizer_state(lives)
+    levels = [own + lifetimes.gathered.get(time, 0) for time, own in enumerate(accumulate(changes))]
+    peak, states = max(levels), _optimizer_state(lifetimes)
 
     def total(wanted: Callable[[Buffer], bool]) -> int:
-        return sum(buffer.size for buffer in lives.buffers if wanted(buffer))
+        return sum(buffer.size for buffer in lifetimes.buffers if wanted(buffer))
 
     given = total(lambda b: b.is_given and b not in states)
     inputs = total(lambda b: b.node.kind == NodeKind.INPUT and b not in states)
     kept = total(lambda b: not b.is_given and b.start < first <= b.end)
-    at = lives.nodes[min(levels.index(peak), len(lives.nodes) - 1)]
+    at = lifetimes.nodes[min(levels.index(peak), len(lifetimes.nodes) - 1)]
     return PeakMemory(
         peak=peak,
-        path=next((part.path for part in ancestors(at.id, lives.parents) if part.path), ""),
+        path=next((part.path for part in ancestors(at.id, lifetimes.parents) if part.path), ""),
         has_backward=bool(times),
         weights=given - inputs,
         inputs=inputs,
         optimizer_state=total(states.__contains__),
-        gradients=sum(buffer.size for buffer in lives.gradients()),
+        gradients=sum(buffer.size for buffer in lifetimes.gradients()),
         activations=kept if times else peak - given,
-        is_per_device=lives.is_sharded,
+        is_per_device=lifetimes.is_sharded,
     )
 
 
-def _optimizer_state(lives: Lifetimes) -> set[Buffer]:
+def _optimizer_state(lifetimes: Lifetimes) -> set[Buffer]:
     """What is given, is no weight, and only serves the ops that come after the gradients."""
-    phases = lives.phases
+    phases = lifetimes.phases
     states, others = set(), set()
-    for node in lives.nodes if phases.backward else ():
-        readers = {edge.target for edge in lives.out_of[node.id]}
+    for node in lifetimes.nodes if phases.backward else ():
+        readers = {edge.target for edge in lifetimes.out_of[node.id]}
         is_early = not (readers.isdisjoint(phases.forward) and readers.isdisjoint(phases.backward))
-        for buffer in lives.held.get((node.id, 0), ()):
+        for buffer in lifetimes.held.get((node.id, 0), ()):
             if buffer.is_given and is_early:
                 others.add(buffer)
             elif buffer.is_given and readers and buffer.node.kind != NodeKind.PARAM:

@@ -21,6 +21,7 @@ _IS_DIGEST = re.compile("[0-9a-f]{16}").fullmatch
 _NEVER_DEFAULT = ("ops", "constant", PART, MASK, "rate")
 """Any other fact is an argument, which a trace leaves out where it has its default."""
 _MOST_CAUSES = 3
+"""More would not keep a change on one line."""
 
 
 def named_causes(new: Version, before: Sequence[Step], after: Sequence[Step]) -> list[Detail]:
@@ -36,7 +37,7 @@ def named_causes(new: Version, before: Sequence[Step], after: Sequence[Step]) ->
 
 def other_causes(*ops: list[Node]) -> list[Detail]:
     """How the old and the new ops differ in name, argument or contents. Never empty."""
-    names = [Counter(op_name(op) for op in side if _is_telling(op)) for side in ops]
+    names = [Counter(op_name(op) for op in side if _is_significant(op)) for side in ops]
     found = _differences("ops", *names) if names[0].keys() != names[1].keys() else []
     facts = [_facts(side) for side in ops]
     for name in () if found else dict.fromkeys([*facts[0], *facts[1]]):
@@ -49,7 +50,7 @@ def _values(steps: Iterable[Step], name: str) -> set[str]:
     return {step.facts[name] for step in steps if name in step.facts}
 
 
-def _is_telling(op: Node) -> bool:
+def _is_significant(op: Node) -> bool:
     return op.kind == NodeKind.OP and (op.title not in PLUMBING or op.title.endswith("ones"))
 
 

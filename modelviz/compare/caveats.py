@@ -7,6 +7,7 @@ from modelviz.ir.traverse import error_in
 from modelviz.wording import listed
 
 _MOST_NAMES = 3
+"""More would not keep a caveat on one line."""
 _UNSEEN = {"pure_callback", "io_callback", "numpy", "dlpack"}
 _UNSEEN |= {"while_loop", "scan", "associative_scan", "map_impl"}
 """The ops that hand arrays to code which is in no trace. JAX's loops are subgraphs, not ops."""

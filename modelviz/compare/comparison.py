@@ -30,7 +30,7 @@ class Comparison:
         self.details: dict[str, list[Detail]] = {}
         """By new id, for each item that changed."""
         self._differences = Differences(alignment)
-        pairs = [(self.old.items[a], self.new.items[b]) for a, b in alignment.twins.items()]
+        pairs = [(self.old.items[a], self.new.items[b]) for a, b in alignment.new_ids.items()]
         optimizer, frozen = optimizer_details(self.old, self.new), list(freezing(alignment))
         self._has_other_optimizer, self._is_freezing = bool(optimizer), bool(frozen)
 
@@ -41,7 +41,7 @@ class Comparison:
         for item, detail in frozen:
             self._note(item.id, [detail])
         if not self.details and len(self.old.items) == len(self.new.items) == len(pairs):
-            self._note_last_resorts(pairs, unexplained)
+            self._note_fallbacks(pairs, unexplained)
 
     def items(self, part: Block) -> Iterator[tuple[ChangeKind, Item]]:
         """The items of a new subgraph and those removed from it, in order, with their changes."""
@@ -51,15 +51,15 @@ class Comparison:
             (ChangeKind.REMOVED, item) for item in alignment.removed.get(("in", part.id), ())
         )
         for item in part.items():
-            is_kept = item.id in alignment.origins or item.id in wrappers
-            is_kept = is_kept or part.id in alignment.wholes
+            is_kept = item.id in alignment.old_ids or item.id in wrappers
+            is_kept = is_kept or part.id in alignment.whole_layers
             kind = ChangeKind.CHANGED if item.id in self.details else ChangeKind.KEPT
             yield kind if is_kept else ChangeKind.ADDED, item
             yield from (
                 (ChangeKind.REMOVED, gone) for gone in alignment.removed.get(("after", item.id), ())
             )
 
-    def is_told(self, kind: ChangeKind, item: Item) -> bool:
+    def follows_from_training(self, kind: ChangeKind, item: Item) -> bool:
         """Whether it only differs for another optimizer or a freeze, which has a line already."""
         version = self.old if kind == ChangeKind.REMOVED else self.new
         is_training = self._has_other_optimizer or self._is_freezing
@@ -76,7 +76,7 @@ class Comparison:
             if found := self._differences.of(before, after):
                 self._note(self._subject(after, found), found)
         for name, found in self.rewiring.details.items():
-            if not self._follows_for_gradients(name):
+            if not self._is_side_effect_on_gradients(name):
                 self._note(name, found)
 
     def _note_unnamed(self, pairs: list[_Pair]) -> list[_Pair]:
@@ -89,7 +89,7 @@ class Comparison:
                 self._note(after.id, differences.causes(before, after))
         return found
 
-    def _note_last_resorts(self, pairs: list[_Pair], unexplained: list[_Pair]) -> None:
+    def _note_fallbacks(self, pairs: list[_Pair], unexplained: list[_Pair]) -> None:
         """With no change noted, what seemed to follow from one must be a change itself."""
         for before, after in unexplained[:1]:
             self._note(after.id, self._differences.causes(before, after))
@@ -102,7 +102,7 @@ class Comparison:
         if old.params != new.params and not self.details:
             self._note(new.id, [Detail(What.PARAMETERS, f"{old.params:,}", f"{new.params:,}")])
 
-    def _follows_for_gradients(self, name: str) -> bool:
+    def _is_side_effect_on_gradients(self, name: str) -> bool:
         """Other layers save other tensors, and another optimizer's ops read other gradients."""
         if is_backward(self.new.items[name]) and self.details:
             return True
@@ -126,24 +126,24 @@ class Comparison:
 
     def _note_other_weights(self, pairs: list[_Pair]) -> None:
         """Notes the first step that reads another of the weights that the model uses twice."""
-        twins: dict[str, str] = {}
-        origins: dict[str, str] = {}
+        new_names: dict[str, str] = {}
+        old_names: dict[str, str] = {}
         for before, after in sorted(pairs, key=lambda pair: pair[1].order):
             if isinstance(before, Step) and isinstance(after, Step) and after.weights:
                 names = self.old.weights_read(before), self.new.weights_read(after)
                 if not has_ordered_operands(after) or len(after.covers) > 1:
                     names = sorted(set(names[0])), sorted(set(names[1]))
                 for a, b in zip(*names, strict=False):
-                    if twins.setdefault(a, b) != b or origins.setdefault(b, a) != a:
+                    if new_names.setdefault(a, b) != b or old_names.setdefault(b, a) != a:
                         return self._note(after.id, [Detail(What.READS, a, b)])
 
     def _note_wrappers(self) -> None:
         """Notes the wrappers that came or went; a removed one on the first item that it held."""
-        twins, wrappers = self.alignment.twins, self.alignment.wrappers
+        new_ids, wrappers = self.alignment.new_ids, self.alignment.wrappers
         for part in wrappers[self.new].values():
             if not is_model_itself(part):
                 self._note(part.id, [Detail("wrapper", NONE, part.type)])
         for part in wrappers[self.old].values():
-            kept = [twins[item.id] for item in part.items() if item.id in twins]
+            kept = [new_ids[item.id] for item in part.items() if item.id in new_ids]
             if kept and not is_model_itself(part):
                 self._note(kept[0], [Detail("wrapper", part.type, NONE)])

@@ -36,12 +36,12 @@ class Differences:
         inputs = [node for node in new.graph.nodes if node.kind == NodeKind.INPUT]
         self._live = reach((node.id for node in inputs), successors(new.graph.edges))
         self._has_facts = bool(old.made_with and new.made_with)
-        strangers = [part for part in old.graph.walk() if part.id not in alignment.twins]
-        strangers += [part for part in new.graph.walk() if part.id not in alignment.origins]
-        self._called_again = {part.path for part in strangers}
-        self._renumbered = {stem(part.title) for part in strangers}
+        unpaired = [part for part in old.graph.walk() if part.id not in alignment.new_ids]
+        unpaired += [part for part in new.graph.walk() if part.id not in alignment.old_ids]
+        self._called_again = {part.path for part in unpaired}
+        self._renumbered = {stem(part.title) for part in unpaired}
         kept = [
-            (old.items[alignment.origins[n.id]], n) for n in inputs if n.id in alignment.origins
+            (old.items[alignment.old_ids[n.id]], n) for n in inputs if n.id in alignment.old_ids
         ]
         self._everywhere = {detail.what for pair in kept for detail in output_details(*pair)}
         """Shape or dtype, if its change at the start of the model explains any later one."""
@@ -50,7 +50,7 @@ class Differences:
 
     def of(self, old: Item, new: Item) -> list[Detail]:
         """The differences that have a name. `differ` and `causes` deal with any others."""
-        is_whole = new.id in self._alignment.wholes
+        is_whole = new.id in self._alignment.whole_layers
         weights = [*_weights(*self._alignment.weights(old, new, is_whole))]
         if isinstance(new, Block) and not is_whole:  # Its own weights are those no op reads.
             counts = [detail for detail in weights if detail.what == What.PARAMETERS]
@@ -66,9 +66,9 @@ class Differences:
         found = [*(d for d in _kind(old, new) if not (is_same and isinstance(new, Step))), *sizes]
         if self._has_facts and (is_whole or isinstance(new, Step)) and not any(_kind(old, new)):
             named = named_causes(self._alignment.new, _steps(old), _steps(new))
-            told = {detail.what for detail in found}
+            listed = {detail.what for detail in found}
             found = [d for d in found if not (named and d.what == "causal")]
-            found += [detail for detail in named if detail.what not in told]
+            found += [detail for detail in named if detail.what not in listed]
         if is_whole and isinstance(old, Block) and isinstance(new, Block) and old.type == new.type:
             before, after = _plain_ops(old), _plain_ops(new)
             found += differing("ops", _distinct(before - after), _distinct(after - before))
@@ -78,7 +78,7 @@ class Differences:
 
     def differ(self, old: Item, new: Item) -> bool:
         """Whether two steps, or two layers that are compared whole, are other computations."""
-        return self._can_tell(old, new) and _digests(old) != _digests(new)
+        return self._can_compare_digests(old, new) and _digests(old) != _digests(new)
 
     def follows(self, old: Item, new: Item) -> bool:
         """Whether such a difference may only follow from other shapes or dtypes."""
@@ -97,11 +97,13 @@ class Differences:
         return other_causes(*(version.ops_behind(_steps(item)) for version, item in sides))
 
     def _is_same(self, old: Item, new: Item) -> bool:
-        return self._can_tell(old, new) and _digests(old) == _digests(new)
+        return self._can_compare_digests(old, new) and _digests(old) == _digests(new)
 
-    def _can_tell(self, old: Item, new: Item) -> bool:
+    def _can_compare_digests(self, old: Item, new: Item) -> bool:
         """Whether digests can be compared. Another JAX may build a function from other ops."""
-        if not self._has_facts or not (isinstance(new, Step) or new.id in self._alignment.wholes):
+        if not self._has_facts or not (
+            isinstance(new, Step) or new.id in self._alignment.whole_layers
+        ):
             return False
         sides = (self._alignment.old, old), (self._alignment.new, new)
         return self._alignment.old.made_with == self._alignment.new.made_with or all(
@@ -131,7 +133,7 @@ class Differences:
                 )
             elif what in ("axis", "permutation") and isinstance(new, Step):
                 is_lowering = name not in before or name not in after
-                follows = is_lowering or self._is_given_other(old, new, lambda s: len(s.shape))
+                follows = is_lowering or self._inputs_differ(old, new, lambda s: len(s.shape))
             else:
                 follows = False
             if not follows:
@@ -144,14 +146,14 @@ class Differences:
             return []
         if not (old.part and new.part) and not self._is_same(old, new):
             return []
-        is_told = old.part != new.part and not self._is_given_other(old, new, attrgetter("shape"))
-        return differing("part", old.part, new.part) if is_told else []
+        is_change = old.part != new.part and not self._inputs_differ(old, new, attrgetter("shape"))
+        return differing("part", old.part, new.part) if is_change else []
 
     def _outputs(self, old: Item, new: Item, is_cause: bool) -> Iterator[Detail]:
         """Other shapes and dtypes, only where they start to differ and at inputs and outputs."""
         for detail in output_details(old, new):
             may_start = (is_cause or new.id in self._live) and detail.what not in self._everywhere
-            starts = may_start and not self._is_given_other(old, new, _ASPECTS[detail.what])
+            starts = may_start and not self._inputs_differ(old, new, _ASPECTS[detail.what])
             if (
                 starts
                 or new.kind in (NodeKind.INPUT, NodeKind.OUTPUT)
@@ -165,7 +167,7 @@ class Differences:
             words = (item.sharing or "" for item in (old, new))
             yield from differing(What.SHARING, *words)
 
-    def _is_given_other(self, old: Item, new: Item, aspect: Callable[[Spec], object]) -> bool:
+    def _inputs_differ(self, old: Item, new: Item, aspect: Callable[[Spec], object]) -> bool:
         before, after = self._alignment.old.given(old), self._alignment.new.given(new)
         return set(map(aspect, before)) != set(map(aspect, after))
 

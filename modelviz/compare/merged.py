@@ -21,7 +21,9 @@ ItemT = TypeVar("ItemT", Step, Block)
 _NO_OPERAND = -1
 """Marks a line into an op that no longer reads it, so that idioms see the op as it is now."""
 _MOST_NOTES = 4
+"""The lines that a changed box has room for. The list of changes has them all."""
 _OBVIOUS = ("activation", "op", "class")
+"""Differences that a box need not name: `gelu → relu` says enough."""
 _TONES = {ChangeKind.ADDED: Tone.ADDED, ChangeKind.REMOVED: Tone.REMOVED}
 
 
@@ -100,26 +102,26 @@ class _Merger:
     def edges(self) -> Iterator[tuple[Edge, Tone | None]]:
         """All new edges, and the old ones that tell something: not one that a layer went into."""
         comparison, rewiring = self.comparison, self.comparison.rewiring
-        twins, origins = comparison.alignment.twins, comparison.alignment.origins
+        new_ids, old_ids = comparison.alignment.new_ids, comparison.alignment.old_ids
         kept = {(edge.source, edge.target) for edge in comparison.new.graph.edges}
         for edge in comparison.new.graph.edges:
             ends = rewiring.new_ends[edge.source], rewiring.new_ends[edge.target]
-            is_new = ends in rewiring.gained or not all(end in origins for end in ends)
+            is_new = ends in rewiring.gained or not all(end in old_ids for end in ends)
             yield edge, Tone.ADDED if is_new else None
         for edge in comparison.old.graph.edges:
             ends = rewiring.old_ends[edge.source], rewiring.old_ends[edge.target]
-            if ends in rewiring.lost or not all(end in twins for end in ends):
+            if ends in rewiring.lost or not all(end in new_ids for end in ends):
                 source, target = self.node(ends[0], last=True), self.node(ends[1], last=False)
-                loop = edge.loop and twins.get(edge.loop, self.prefix + edge.loop)
+                loop = edge.loop and new_ids.get(edge.loop, self.prefix + edge.loop)
                 if (source, target) not in kept:
-                    operand = _NO_OPERAND if ends[1] in twins else 0
+                    operand = _NO_OPERAND if ends[1] in new_ids else 0
                     yield Edge(source, target, edge.port, loop, operand), Tone.REMOVED
 
     def node(self, end: str, last: bool) -> str:
         """Where an old edge ends now. In a layer that is compared whole, its first or last op."""
-        if end not in self.comparison.alignment.twins:
+        if end not in self.comparison.alignment.new_ids:
             return self.prefix + end
-        item = self.comparison.new.items[self.comparison.alignment.twins[end]]
+        item = self.comparison.new.items[self.comparison.alignment.new_ids[end]]
         if isinstance(item, Node):
             return item.id
         ops = [node for node in item.nodes if node.kind in OP_KINDS] or item.nodes

@@ -18,29 +18,29 @@ class Rewiring:
 
     def __init__(self, alignment: Alignment) -> None:
         self._alignment, old, new = alignment, alignment.old, alignment.new
-        self.old_ends = _ends(old, {alignment.origins[name] for name in alignment.wholes})
-        self.new_ends = _ends(new, alignment.wholes)
+        self.old_ends = _ends(old, {alignment.old_ids[name] for name in alignment.whole_layers})
+        self.new_ends = _ends(new, alignment.whole_layers)
         before, after = _sources(old, self.old_ends), _sources(new, self.new_ends)
-        twins = {end: alignment.twins[end] for end in before if end in alignment.twins}
-        self.lost = dict.fromkeys(unexplained(before, after, twins))
+        new_ids = {end: alignment.new_ids[end] for end in before if end in alignment.new_ids}
+        self.lost = dict.fromkeys(unexplained(before, after, new_ids))
         """Pairs of old ends."""
-        self.gained = dict.fromkeys(unexplained(after, before, {b: a for a, b in twins.items()}))
+        self.gained = dict.fromkeys(unexplained(after, before, {b: a for a, b in new_ids.items()}))
         """Pairs of new ends."""
 
         self.details: dict[str, list[Detail]] = defaultdict(list)
         """By new id."""
         rewired: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
         for source, target in self.lost:
-            rewired[twins[target]][0].append(source)
+            rewired[new_ids[target]][0].append(source)
         for source, target in self.gained:
             rewired[target][1].append(source)
         for target, (lost, gained) in rewired.items():
             if lost and gained and self._note_result(target, lost, gained):
                 continue
-            fresh = [source for source in after[target] if source not in alignment.origins]
-            gone = [s for s in before[alignment.origins[target]] if s not in alignment.twins]
+            fresh = [source for source in after[target] if source not in alignment.old_ids]
+            gone = [s for s in before[alignment.old_ids[target]] if s not in alignment.new_ids]
             self._note(self._reader(target, lost, gained), lost or gone, gained or fresh)
-        for end, twin in twins.items():
+        for end, twin in new_ids.items():
             if twin not in rewired and end in old.nodes:
                 self._compare_operands(old.nodes[end], new.nodes[twin])
 
@@ -55,7 +55,7 @@ class Rewiring:
     def _note_result(self, target: str, lost: list[str], gained: list[str]) -> bool:
         """Notes that a module returns something else, if it holds all the sources. Says whether."""
         new = self._alignment.new
-        before = [self._alignment.twins[source] for source in lost]
+        before = [self._alignment.new_ids[source] for source in lost]
         chains = [new.apart(source, target)[0] for source in (*before, *gained)]
         holders = [name for name in chains[0][1:] if all(name in chain for chain in chains)]
         if holders:
@@ -68,24 +68,24 @@ class Rewiring:
         """The largest item around `target` that no longer reads `lost` and now reads `gained`."""
         alignment, reader = self._alignment, target
         old, new = alignment.old, alignment.new
-        ends = [alignment.twins[source] for source in lost], gained
+        ends = [alignment.new_ids[source] for source in lost], gained
         holders = {part.id for end in (*ends[0], *gained) for part in ancestors(end, new.parents)}
         for part in ancestors(target, new.parents):
-            if part.id in holders or part.id not in alignment.origins:
+            if part.id in holders or part.id not in alignment.old_ids:
                 break
             now = {self.new_ends[name] for name in new.reads[part.id]}
-            then = {self.old_ends[name] for name in old.reads[alignment.origins[part.id]]}
-            if now.intersection(ends[0]) or any(alignment.origins[s] in then for s in gained):
+            then = {self.old_ends[name] for name in old.reads[alignment.old_ids[part.id]]}
+            if now.intersection(ends[0]) or any(alignment.old_ids[s] in then for s in gained):
                 break
             reader = part.id
         return reader
 
     def _note(self, reader: str, lost: list[str], gained: list[str]) -> None:
         """Notes what `reader` read and now reads. A source that was kept goes by its new name."""
-        twins, old, new = self._alignment.twins, self._alignment.old, self._alignment.new
-        origin = self._alignment.origins[reader]
+        new_ids, old, new = self._alignment.new_ids, self._alignment.old, self._alignment.new
+        origin = self._alignment.old_ids[reader]
         before = [
-            _name(new, twins[s], reader) if s in twins else _name(old, s, origin) for s in lost
+            _name(new, new_ids[s], reader) if s in new_ids else _name(old, s, origin) for s in lost
         ]
         after = [_name(new, source, reader) for source in gained]
         self.details[reader].append(_detail(What.READS, before, after))
@@ -94,7 +94,7 @@ class Rewiring:
         """Notes if a step reads its sources in another order, or reads other outputs of them."""
         alignment = self._alignment
         before, after = alignment.old.entering[old.id], alignment.new.entering[new.id]
-        then = [(alignment.twins.get(self.old_ends[e.source]), e.port) for e in before]
+        then = [(alignment.new_ids.get(self.old_ends[e.source]), e.port) for e in before]
         now = [(self.new_ends[e.source], e.port) for e in after]
         if then == now or {source for source, _ in then} != {source for source, _ in now}:
             return
@@ -109,10 +109,12 @@ class Rewiring:
 
     def _has_same_ports(self, source: Step) -> bool:
         """Whether its outputs are numbered alike in both. Merged ops number them as used."""
-        origin = self._alignment.old.nodes.get(self._alignment.origins.get(source.id, ""), source)
+        origin = self._alignment.old.nodes.get(self._alignment.old_ids.get(source.id, ""), source)
         is_plain = all(len(s.covers) == 1 or len(s.outputs) == 1 for s in (origin, source))
-        is_told = self._alignment.old.made_with and origin.facts[DIGEST] == source.facts[DIGEST]
-        return is_plain or bool(is_told)
+        has_same_digest = (
+            self._alignment.old.made_with and origin.facts[DIGEST] == source.facts[DIGEST]
+        )
+        return is_plain or bool(has_same_digest)
 
 
 def _detail(what: str, *sides: list[str]) -> Detail:
@@ -120,9 +122,9 @@ def _detail(what: str, *sides: list[str]) -> Detail:
     return Detail(what, before, f"another {after}" if before == after else after)
 
 
-def _ends(version: Version, wholes: set[str]) -> dict[str, str]:
+def _ends(version: Version, whole_layers: set[str]) -> dict[str, str]:
     layers = {name: version.parents[name].id for name in version.nodes}
-    return {name: layer if layer in wholes else name for name, layer in layers.items()}
+    return {name: layer if layer in whole_layers else name for name, layer in layers.items()}
 
 
 def _sources(version: Version, ends: dict[str, str]) -> dict[str, dict[str, None]]:

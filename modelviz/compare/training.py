@@ -59,18 +59,18 @@ def freezing(alignment: Alignment) -> Iterator[tuple[Item, Detail]]:
     """The largest items of the new model whose weights were all frozen, or all set free."""
     old, new = alignment.old, alignment.new
     todo = new.graph.items()[::-1] if old.frozen or new.frozen else []
-    told: set[str] = set()
+    reported: set[str] = set()
     while todo:
         item = todo.pop()
         weights = weights_of(item)
-        if item.id in alignment.origins and not told.issuperset(weights):
-            earlier = weights_of(old.items[alignment.origins[item.id]])
+        if item.id in alignment.old_ids and not reported.issuperset(weights):
+            earlier = weights_of(old.items[alignment.old_ids[item.id]])
             before, after = len(earlier.keys() & old.frozen), len(weights.keys() & new.frozen)
             is_all = (before, after) in ((0, len(weights)), (len(earlier), 0))
             is_named = item.kind != GraphKind.TRANSFORM and not is_model_itself(item)
-            is_leaf = item.id in alignment.wholes or not isinstance(item, Block)
+            is_leaf = item.id in alignment.whole_layers or not isinstance(item, Block)
             if before != after and ((is_all and is_named) or is_leaf):
-                told.update(weights)
+                reported.update(weights)
                 states = ("trainable", "frozen") if after > before else ("frozen", "trainable")
                 yield item, Detail(What.WEIGHTS, *states)
             elif isinstance(item, Block):

@@ -31,8 +31,10 @@ class Explorer:
     def __init__(
         self, model: Model, options: Options, figure: Figure, matches: dict[str, str]
     ) -> None:
-        """`figure` is of the whole model, and has no heat: the page lays that over it.
-        `matches` has what an edit needs to match each of its boxes and frames, by name."""
+        """Takes the whole model's `figure`, drawn without heat, which the page adds itself.
+
+        `matches` gives, for the name of each box and frame, the `match` of an edit to it.
+        """
         self._matches = matches
         self._model, self._options, self._figure = model, options, figure
         self._title = printable(options.title_for(model.traced.title))

@@ -34,9 +34,7 @@ def probe_columns(findings: Findings) -> Extra:
         return {name for call in ids(row) if row.params for name in weights_of(parts[call])}
 
     def gradients(row: Row) -> list[float] | None:
-        if not any(
-            name in findings.gradients for name in weights(row)
-        ):  # None are taken, or it is frozen.
+        if findings.gradients.keys().isdisjoint(weights(row)):  # Frozen, or there is no loss.
             return None
         found = (readings.gradient_norms(weights_of(parts[n]), runs.get(n, ())) for n in ids(row))
         return [norm for norms in found for norm in norms or ()]

@@ -17,7 +17,10 @@ from modelviz.wording import listed
 
 _LEAVES = {NodeKind.INPUT: "input", NodeKind.PARAM: "weight", NodeKind.STATE: "buffer"}
 _LEAVES |= {NodeKind.CONST: "constant"}
-_MOST_NAMES, _MOST_OPERANDS, _HEADING_WIDTH = 3, 3, 100
+_MOST_NAMES = _MOST_OPERANDS = 3
+"""More would not keep a note within two lines."""
+_HEADING_WIDTH = 100
+"""The characters of a note that fit across a paper's page."""
 _LONGEST_TRAIL = 500
 """Nodes. No figure leaves out so many in a row."""
 

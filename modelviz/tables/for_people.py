@@ -15,11 +15,16 @@ _Columns = dict[str, list[str]]
 
 _WORDS = ("Module", "Type", "Input", "Output", "Sharding")
 _NUMBERS = ("Params", "Trainable", "State", "Bytes", "Per device", "FLOPs", "MACs", "Activations")
-_GAP, _DEEPEST_INDENT = 2, 8
+_GAP = 2
+"""The spaces that tabulate puts between columns."""
+_DEEPEST_INDENT = 8
+"""In levels. Deeper rows are indented no further, to leave room for their names."""
 _MOST_SPECS = 3
 """In one cell. Of more, the last place gives the count of the rest."""
 _NARROWEST = {"Input": 20, "Output": 20, "Type": 14, "Module": 30}
 """How far each column is clipped, in this order, before any column is dropped."""
+_NARROWEST_MODULE = 8
+"""How far names are clipped once no column is left to drop. Both their ends still show."""
 _DROPPED_FIRST = (
     *("State", "Bytes", "Input", "Activations", "Type", "Output", "FLOPs", "MACs"),
     *("Trainable", "Sharding", "Per device"),
@@ -40,7 +45,7 @@ def text_table(lines: Lines, notes: Sequence[str], width: int) -> str:
         if _excess(_squeezed(columns, width, _NARROWEST), width) > 0 and name in columns:
             del columns[name]
             dropped.append(name)
-    columns = _squeezed(columns, width, _NARROWEST | {"Module": 8})
+    columns = _squeezed(columns, width, _NARROWEST | {"Module": _NARROWEST_MODULE})
     if dropped:
         notes = [*notes, f"A wider terminal or --format markdown also shows {', '.join(dropped)}."]
     wrapped = [line for note in notes for line in wcwidth.wrap(one_line(note), width)]

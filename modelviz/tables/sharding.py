@@ -18,12 +18,12 @@ from modelviz.tables.rows import Row
 
 def sharding_columns(graph: Graph, top: Row, is_whole: bool) -> Extra:
     """Nothing if the trace says nothing of devices. Collectives are those of the whole call."""
-    if not (spread := distribution_of(graph)):
+    if not (distribution := distribution_of(graph)):
         return Extra()
-    is_known = bool(spread.mesh and spread.weights)
+    is_known = bool(distribution.mesh and distribution.weights)
 
     def weights(row: Row) -> list[Node]:
-        return [spread.weights[name] for name in row.weights if spread.weights]
+        return [distribution.weights[name] for name in row.weights if distribution.weights]
 
     def fields(row: Row) -> dict[str, Any]:
         own = sorted(weights(row), key=lambda weight: -weight.output().size)
@@ -38,10 +38,10 @@ def sharding_columns(graph: Graph, top: Row, is_whole: bool) -> Extra:
         return {"Sharding": placements, "Per device": bytes_text(size) if size else ""}
 
     held = fields(top)["device_bytes"]
-    notes = [f"Mesh: {spread.mesh_text}."] * bool(spread.mesh)
+    notes = [f"Mesh: {distribution.mesh_text}."] * bool(distribution.mesh)
     if held is not None:
         notes[0] += f" Each device holds {bytes_text(held)} of the {bytes_text(top.bytes)}."
-    elif spread.weights:
+    elif distribution.weights:
         notes.append("No mesh has the axes that the weights name, so a device's bytes are unknown.")
     exchanges = _exchanges(graph) if is_whole else []
     if exchanges:
@@ -50,9 +50,11 @@ def sharding_columns(graph: Graph, top: Row, is_whole: bool) -> Extra:
         )
         notes.append(f"Collectives: {', '.join(told)}.")
     document = {
-        "mesh": dict(spread.mesh),
+        "mesh": dict(distribution.mesh),
         "weights": {
-            name: placement_of(spread.weights[name]) for name in top.weights if spread.weights
+            name: placement_of(distribution.weights[name])
+            for name in top.weights
+            if distribution.weights
         },
         "collectives": exchanges,
     }

@@ -9,8 +9,7 @@ from modelviz.analysis.peak_memory import peak_memory
 from modelviz.ir.graph import Graph
 from modelviz.ir.measure import bytes_text, flops_text
 from modelviz.ir.traverse import error_in
-from modelviz.tables import for_people as tables
-from modelviz.tables import for_programs as records
+from modelviz.tables import for_people, for_programs
 from modelviz.tables.extra import Extra, combined
 from modelviz.tables.macs import macs_column
 from modelviz.tables.memory import memory_note
@@ -49,12 +48,12 @@ class Summary:
     def rows(self) -> list[dict[str, Any]]:
         """The rows of the CSV and the JSON. The first is the whole model."""
         lines = self._top.walk(self._options.depth)
-        return [{**records.record(at, row), **self._extra.fields(row)} for at, row in lines]
+        return [{**for_programs.record(at, row), **self._extra.fields(row)} for at, row in lines]
 
     @property
     def total(self) -> dict[str, int | None]:
         """The numbers of the whole model, or of the module in focus."""
-        return {**records.totals(self._top), **self._extra.totals}
+        return {**for_programs.totals(self._top), **self._extra.totals}
 
     def to_text(self, width: int | None = None) -> str:
         """Returns the table as plain text.
@@ -66,24 +65,24 @@ class Summary:
             log.info(diagram.summary().to_text(width=80))
         """
         width = width or shutil.get_terminal_size((_WIDTH_OFF_TERMINAL, 0)).columns
-        return tables.text_table(*self._readable(), max(width, _LEAST_WIDTH))
+        return for_people.text_table(*self._readable(), max(width, _LEAST_WIDTH))
 
     def to_markdown(self) -> str:
         """Returns the table as Markdown, with its notes below it."""
-        return tables.markdown_table(*self._readable())
+        return for_people.markdown_table(*self._readable())
 
     def to_html(self) -> str:
         """Returns the table as a `<table>` for a page or a report."""
-        return tables.html_table(*self._readable())
+        return for_people.html_table(*self._readable())
 
     def to_csv(self) -> str:
         """Returns `rows` as CSV, with exact numbers."""
-        return records.csv_text(self.rows)
+        return for_programs.csv_text(self.rows)
 
     def to_json(self) -> str:
         """Returns `total` and `rows` as JSON, with exact numbers."""
         content = {"total": self.total, **self._extra.document, "rows": self.rows}
-        return records.json_text(self._top.name, content)
+        return for_programs.json_text(self._top.name, content)
 
     def __repr__(self) -> str:
         return self.to_text()
@@ -91,21 +90,25 @@ class Summary:
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return {"text/html": self.to_html(), "text/plain": self.to_text()}
 
-    def _readable(self) -> tuple[tables.Lines, list[str]]:
+    def _readable(self) -> tuple[for_people.Lines, list[str]]:
         """The lines of a table, which is short unless the options say how long, and its notes."""
         depth, top = self._options.depth, self._top
-        is_free = depth is None and self._options.fold
-        depth = _readable_depth(top) if is_free else depth
+        chooses_depth = depth is None and self._options.fold
+        depth = _readable_depth(top) if chooses_depth else depth
         rows = list(top.walk(depth))
-        lines = [(at, {**tables.cells_of(row), **self._extra.cells(row)}) for at, row in rows]
+        lines = [(at, {**for_people.cells_of(row), **self._extra.cells(row)}) for at, row in rows]
         notes = _notes(self._graph, [row for _, row in rows], self._more_totals)
         notes += self._last_notes
-        if is_free and len(rows) > _MOST_ROWS:
+        if chooses_depth and len(rows) > _MOST_ROWS:
             half = _MOST_ROWS // 2
             gap = {"Module": f"… {len(rows) - 2 * half + 1:,} more rows"}
             lines[half : 1 - half] = [(rows[half][0], gap)]
             notes.append(f"--depth {depth} shows the rows that are left out.")
-        elif is_free and depth is not None and len(deeper := list(top.walk(depth + 1))) > len(rows):
+        elif (
+            chooses_depth
+            and depth is not None
+            and len(deeper := list(top.walk(depth + 1))) > len(rows)
+        ):
             notes.append(f"--depth {depth + 1} opens the next level, in {len(deeper):,} rows.")
         return lines, notes
 

@@ -129,8 +129,8 @@ def change_text(change: Change, escaped: Callable[[str], str] = str) -> str:
     kind = f" ({change.type})" if change.type and change.type != change.name else ""
     times = f" ×{change.count:,}" if change.count > 1 else ""
     facts = [str(detail) for detail in change.details]
-    is_told = change.count == 1 and any(d.what == What.PARAMETERS for d in change.details)
-    if change.params and not is_told:
+    says_parameters = change.count == 1 and any(d.what == What.PARAMETERS for d in change.details)
+    if change.params and not says_parameters:
         facts.append(f"{_signed(change.params)} parameter{'s' * (abs(change.params) > 1)}")
         facts[-1] += " in all" * (change.count > 1)
     is_op = change.type in ("", RESIDUAL)  # Its name alone does not say which.

@@ -9,7 +9,7 @@ from itertools import groupby
 
 from modelviz.compare.comparison import Comparison
 from modelviz.compare.detail import ChangeKind, Detail, What
-from modelviz.compare.listing.patterns import is_op, is_residual, period_of
+from modelviz.compare.listing.stretches import is_op, is_residual, period_of
 from modelviz.compare.version import Version
 from modelviz.ir.measure import flops_of, params_of, weights_of
 from modelviz.passes.records import Block, Item, Sharing, Step
@@ -42,7 +42,7 @@ def changes_in(comparison: Comparison) -> tuple[Change, ...]:
     lister, root = _Lister(comparison), comparison.new.graph
     changes = [lister.changed(root)] if root.id in comparison.details else []
     changes += lister.within(root)
-    places = [(_what(change), _pattern(change.name)) for change in changes]
+    places = [(_key_without_place(change), _without_numbers(change.name)) for change in changes]
     spread = Counter(what for what, _ in set(places))
     groups = defaultdict(list)
     for change, (what, place) in zip(changes, places, strict=True):
@@ -60,8 +60,8 @@ class _Lister:
                 w for name in known if name in version.nodes for w in version.nodes[name].weights
             }
             for version, known in (
-                (self.old, comparison.alignment.twins),
-                (self.new, comparison.alignment.origins),
+                (self.old, comparison.alignment.new_ids),
+                (self.new, comparison.alignment.old_ids),
             )
         }
 
@@ -75,7 +75,7 @@ class _Lister:
             )
             for mark, item in self.comparison.items(part)
             if not (mark == ChangeKind.REMOVED and item.id in self.left)
-            and not self.comparison.is_told(mark, item)
+            and not self.comparison.follows_from_training(mark, item)
         ]
         tally = Counter((mark, _type(item)) for mark, item in entries)
         for mark, group in groupby(entries, key=lambda entry: entry[0]):
@@ -101,9 +101,9 @@ class _Lister:
             if whats.keys() <= {What.NAME, What.PARAMETER_NAME}
             else ChangeKind.CHANGED
         )
-        path, origin = self.new.path(item), self.comparison.alignment.origins.get(item.id)
+        path, origin = self.new.path(item), self.comparison.alignment.old_ids.get(item.id)
         params = flops = 0
-        is_whole = isinstance(item, Step) or item.id in self.comparison.alignment.wholes
+        is_whole = isinstance(item, Step) or item.id in self.comparison.alignment.whole_layers
         if origin is not None and (is_whole or What.ROUNDS in whats):
             before = self.old.items[origin]
             params = self.params(self.new, [item]) - self.params(self.old, [before])
@@ -175,16 +175,17 @@ def _several(names: Sequence[str]) -> str:
     return listed(names, _FEW if len(names) > _FEW + 1 else len(names))
 
 
-def _what(change: Change) -> Hashable:
+def _key_without_place(change: Change) -> Hashable:
     """A key that is equal for changes that are the same but for their place."""
     details = [
-        tuple(map(_pattern, d)) if d.what in (What.NAME, What.READS) else d for d in change.details
+        tuple(map(_without_numbers, d)) if d.what in (What.NAME, What.READS) else d
+        for d in change.details
     ]
     op = "" if change.type else change.name.partition("(")[0].rpartition("/")[2]
     return change.kind, change.type, op, *details
 
 
-def _pattern(name: str) -> str:
+def _without_numbers(name: str) -> str:
     """A name without the numbers of blocks and layers: `block_3/add` is `block/add`."""
     return re.sub(r"_\d+|(?<![^\W_])\d+|\d+(?=[./])", "", name)
 

@@ -22,9 +22,9 @@ class Alignment:
 
     def __init__(self, old: Version, new: Version) -> None:
         self.old, self.new = old, new
-        self.twins: dict[str, str] = {}
+        self.new_ids: dict[str, str] = {}
         """From the id of each old item that is still there to its new id."""
-        self.wholes: set[str] = set()
+        self.whole_layers: set[str] = set()
         """The new ids of layers that are compared as one thing, and not op by op."""
         self.wrappers: dict[Version, dict[str, Block]] = {old: {}, new: {}}
         """Modules that only one version has, around items that both have."""
@@ -38,14 +38,14 @@ class Alignment:
         todo: list[tuple[Item, Item]] = [(old.graph, new.graph)]
         while todo:
             before, after = todo.pop()
-            self.twins[before.id] = after.id
+            self.new_ids[before.id] = after.id
             if isinstance(before, Block) and isinstance(after, Block):
                 if self._is_whole(before, after):
-                    self.wholes.add(after.id)
+                    self.whole_layers.add(after.id)
                 else:
                     todo += self._pair_contents(before, after)
-        self.origins = {after: before for before, after in self.twins.items()}
-        """The reverse of `twins`."""
+        self.old_ids = {after: before for before, after in self.new_ids.items()}
+        """The reverse of `new_ids`."""
 
     def weights(self, old: Item, new: Item, inner: bool) -> tuple[dict[str, Spec], dict[str, Spec]]:
         """Each one's parameter specs by short name; for one round, if a scan's length changed."""
@@ -91,10 +91,10 @@ class Alignment:
         for a, b in moves:
             if self._traits[self.old][a.id].signature == self._traits[self.new][b.id].signature:
                 self.moved[b.id] = a.id
-        twins, place = {a.id: b.id for a, b in pairs}, ("in", new.id)
+        new_ids, place = {a.id: b.id for a, b in pairs}, ("in", new.id)
         for item in olds:
-            if item.id in twins:
-                place = "after", twins[item.id]
+            if item.id in new_ids:
+                place = "after", new_ids[item.id]
             else:
                 self.removed[place].append(item)
         return pairs
@@ -131,8 +131,8 @@ class Alignment:
     def _pairs(self, olds: list[Item], news: list[Item]) -> list[list[tuple[Item, Item]]]:
         """The items that stayed in their places, and those that moved."""
         return [
-            [(olds[i - 1], news[j - 1]) for i, j in twins.items() if 0 < i <= len(olds)]
-            for twins in self._paired(
+            [(olds[i - 1], news[j - 1]) for i, j in pairing.items() if 0 < i <= len(olds)]
+            for pairing in self._paired(
                 self._siblings(self.old, olds), self._siblings(self.new, news)
             )
         ]

@@ -7,13 +7,13 @@ T = TypeVar("T", bound=Hashable)
 
 
 def unexplained(
-    here: Mapping[T, Collection[T]], there: Mapping[T, Collection[T]], twins: Mapping[T, T]
+    here: Mapping[T, Collection[T]], there: Mapping[T, Collection[T]], pairing: Mapping[T, T]
 ) -> Iterator[tuple[T, T]]:
     """The edges here between paired items that are not there, even by way of unpaired items.
 
-    `here` and `there` give each item's sources. `twins` leads from here to there.
+    `here` and `there` give each item's sources. `pairing` leads from here to there.
     """
-    paired = set(twins.values())
+    paired = set(pairing.values())
     behind: dict[T, set[T]] = {}
 
     def feeding(start: T) -> set[T]:
@@ -26,10 +26,10 @@ def unexplained(
             behind[start] = seen & paired
         return behind[start]
 
-    for target, twin in twins.items():
+    for target, twin in pairing.items():
         direct = set(there.get(twin, ()))
         detours = direct - paired
         for source in here.get(target, ()):
-            is_missing = source in twins and twins[source] not in direct
-            if is_missing and not any(twins[source] in feeding(start) for start in detours):
+            is_missing = source in pairing and pairing[source] not in direct
+            if is_missing and not any(pairing[source] in feeding(start) for start in detours):
                 yield source, target

@@ -42,17 +42,17 @@ def paired(old: Siblings, new: Siblings) -> tuple[dict[int, int], dict[int, int]
     """The new positions of the old items that stayed in their places, and of those that moved."""
     if old == new:
         return {i: i for i in range(len(old.traits))}, {}
-    twins = max(_pairings(old, new), key=lambda twins: _score(old, new, twins))
-    rewired = _rewired(old, new, twins)
+    pairing = max(_pairings(old, new), key=lambda pairing: _score(old, new, pairing))
+    rewired = _rewired(old, new, pairing)
     touched = {end for edge in rewired for end in edge} - {
-        i for i, _ in in_order(sorted(twins.items()))
+        i for i, _ in in_order(sorted(pairing.items()))
     }
-    moved = {i: twins[i] for i in sorted(touched) if old.traits[i].kind in (CALL, OP)}
-    stayed = {i: j for i, j in twins.items() if i not in moved}
+    moved = {i: pairing[i] for i in sorted(touched) if old.traits[i].kind in (CALL, OP)}
+    stayed = {i: j for i, j in pairing.items() if i not in moved}
     # A rewiring is two edges, one lost and one gained. A move has to explain more than that.
     if moved and len(rewired) - len(_rewired(old, new, stayed)) > 2 * len(moved):
         return stayed, moved
-    return twins, {}
+    return pairing, {}
 
 
 def _pairings(old: Siblings, new: Siblings) -> Iterator[dict[int, int]]:
@@ -81,16 +81,16 @@ def _pairings(old: Siblings, new: Siblings) -> Iterator[dict[int, int]]:
             plans.append([(clue[0], clue[1]) for clue in (both, first, second)])
     seen = []
     for plan in plans:
-        twins: dict[int, int] = {}
+        pairing: dict[int, int] = {}
         for clue in (chosen, *plan):
-            _pair_by(clue, twins, repeats=clue is numbered)
-        if twins not in seen:
-            seen.append(dict(twins))
-            _pair_by(_neighbour_keys(old, new, twins, alike=True), twins)
-            _pair_between(old, new, twins)
-            _pair_by(keys(lambda t: t.signature if t.kind == CALL else None), twins)
-            _pair_by(_neighbour_keys(old, new, twins, alike=False), twins)
-            yield twins
+            _pair_by(clue, pairing, repeats=clue is numbered)
+        if pairing not in seen:
+            seen.append(dict(pairing))
+            _pair_by(_neighbour_keys(old, new, pairing, alike=True), pairing)
+            _pair_between(old, new, pairing)
+            _pair_by(keys(lambda t: t.signature if t.kind == CALL else None), pairing)
+            _pair_by(_neighbour_keys(old, new, pairing, alike=False), pairing)
+            yield pairing
 
 
 def _has_chosen_name(traits: Traits, shifted: Set[str]) -> bool:
@@ -112,7 +112,7 @@ def _lineages(
     return found
 
 
-def _neighbour_keys(old: Siblings, new: Siblings, twins: dict[int, int], alike: bool) -> _Keys:
+def _neighbour_keys(old: Siblings, new: Siblings, pairing: dict[int, int], alike: bool) -> _Keys:
     """Equal for items with the same neighbours, all paired: one has taken the other's place."""
 
     def keys_of(side: Siblings, known: dict[int, int]) -> Iterator[Hashable]:
@@ -121,44 +121,44 @@ def _neighbour_keys(old: Siblings, new: Siblings, twins: dict[int, int], alike: 
             is_known = all(None not in end for end in around)
             yield (traits.kind, alike and traits.type, *around) if is_known else None
 
-    return list(keys_of(old, twins)), list(keys_of(new, {j: j for j in twins.values()}))
+    return list(keys_of(old, pairing)), list(keys_of(new, {j: j for j in pairing.values()}))
 
 
-def _pair_by(keys: _Keys, twins: dict[int, int], repeats: bool = False) -> None:
+def _pair_by(keys: _Keys, pairing: dict[int, int], repeats: bool = False) -> None:
     """Pairs the free items that have a key to themselves or, with `repeats`, any, in order."""
     groups: dict[Hashable, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
-    for side, taken in enumerate((twins.keys(), set(twins.values()))):
+    for side, taken in enumerate((pairing.keys(), set(pairing.values()))):
         for index, key in enumerate(keys[side]):
             if key is not None and index not in taken:
                 groups[key][side].append(index)
     for olds, news in groups.values():
         if repeats or len(olds) == len(news) == 1:
-            twins.update(zip(olds, news, strict=False))
+            pairing.update(zip(olds, news, strict=False))
 
 
-def _pair_between(old: Siblings, new: Siblings, twins: dict[int, int]) -> None:
+def _pair_between(old: Siblings, new: Siblings, pairing: dict[int, int]) -> None:
     """Aligns the free items that lie between the same two pairs."""
-    taken = set(twins.values())
-    anchors = [(-1, -1), *in_order(sorted(twins.items())), (len(old.traits), len(new.traits))]
+    taken = set(pairing.values())
+    anchors = [(-1, -1), *in_order(sorted(pairing.items())), (len(old.traits), len(new.traits))]
     for (i, j), (next_i, next_j) in pairwise(anchors):
-        olds = [a for a in range(i + 1, next_i) if a not in twins]
+        olds = [a for a in range(i + 1, next_i) if a not in pairing]
         news = [b for b in range(j + 1, next_j) if b not in taken]
         for a, b in aligned([old.traits[a] for a in olds], [new.traits[b] for b in news]):
-            twins[olds[a]] = news[b]
+            pairing[olds[a]] = news[b]
 
 
-def _rewired(old: Siblings, new: Siblings, twins: dict[int, int]) -> list[tuple[int, int]]:
+def _rewired(old: Siblings, new: Siblings, pairing: dict[int, int]) -> list[tuple[int, int]]:
     """The edges that were lost or gained, by the old positions of their ends."""
     before, after = dict(enumerate(old.sources)), dict(enumerate(new.sources))
-    origins = {j: i for i, j in twins.items()}
-    gained = [(origins[a], origins[b]) for a, b in unexplained(after, before, origins)]
-    return [*unexplained(before, after, twins), *gained]
+    inverse = {j: i for i, j in pairing.items()}
+    gained = [(inverse[a], inverse[b]) for a, b in unexplained(after, before, inverse)]
+    return [*unexplained(before, after, pairing), *gained]
 
 
-def _score(old: Siblings, new: Siblings, twins: dict[int, int]) -> float:
+def _score(old: Siblings, new: Siblings, pairing: dict[int, int]) -> float:
     """Rates a pairing: the likeness of its pairs, less the cost of the edges that it changes."""
-    score = -_REWIRING * len(_rewired(old, new, twins))
-    for i, j in twins.items():
-        detours = {twins.get(source, -1) for source in old.sources[i]} ^ set(new.sources[j])
+    score = -_REWIRING * len(_rewired(old, new, pairing))
+    for i, j in pairing.items():
+        detours = {pairing.get(source, -1) for source in old.sources[i]} ^ set(new.sources[j])
         score += likeness(old.traits[i], new.traits[j]) - _DETOUR * len(detours)
     return round(score, 6)
