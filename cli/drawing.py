@@ -48,7 +48,10 @@ def trace_and_draw(
     debug: bool,
     **view: Any,
 ) -> None:
-    """Does what the `drawing_options` say."""
+    """Calls `get_diagram` and writes its outputs. The other arguments are the `drawing_options`.
+
+    A model that fails is drawn up to its failure. With `watch`, this never returns.
+    """
     with reporting_errors(debug), ExitStack() as stack:
         outs, view = outs or [f"net.{format or 'svg'}"], given_options(view)
         formats = {out: (format or "svg") if out == "-" else format_of(out) for out in outs}
@@ -99,6 +102,7 @@ def trace_and_draw(
 
 
 def _viewable(formats: dict[str, str]) -> str:
+    """Returns the first output that a browser can show."""
     for out, format in formats.items():
         if out != "-" and format in ("svg", "png", "pdf", "html"):
             return out

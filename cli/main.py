@@ -19,7 +19,7 @@ _NAMES = ("render", "run", "summary", "probe", "diff", "report")
 
 
 class _Commands(UserDict[str, Any]):
-    """Holds the module of each, and imports it when the command is asked for."""
+    """Maps each command's name to its module, which is imported only when it is looked up."""
 
     def __getitem__(self, name: str) -> click.Command:
         return getattr(import_module(self.data[name]), name)

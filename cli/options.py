@@ -9,6 +9,8 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def all_of(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Returns one decorator that adds all these click options, in this order."""
+
     def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -86,7 +88,10 @@ view_options = all_of(
 
 
 def given_options(values: dict[str, Any]) -> dict[str, Any]:
-    """The keywords of `Diagram.view` for the flags that were typed. Only those overrule edits."""
+    """Returns `Diagram.view`'s keywords for the flags that were typed.
+
+    Defaults are left out, so that they do not overrule an edits file.
+    """
     source = click.get_current_context().get_parameter_source
     given = {k: v for k, v in values.items() if source(k) != click.core.ParameterSource.DEFAULT}
     if given.pop("no_title", False):

@@ -1,4 +1,4 @@
-"""Writes a diagram wherever `--out` says. `formats` has the format of each such place."""
+"""Writes a diagram wherever `--out` says. `formats` maps each such path, or -, to its format."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ class Traced(NamedTuple):
 
 
 def check_outs(formats: dict[str, str], watch: bool = False) -> None:
+    """Raises for an output that cannot be written, before any time is spent on tracing."""
     if watch and "-" in formats:
         raise ModelvizError("--watch writes files, not standard output. Give --out FILE.")
     if watch and "toml" in formats.values():
@@ -41,7 +42,7 @@ def graphviz_for(formats: dict[str, str]) -> AbstractContextManager[object]:
 
 
 def write_outs(diagram: Diagram, formats: dict[str, str], reloader: Reloader | None = None) -> None:
-    """Nothing is written unless every format could be made."""
+    """Writes the diagram to every output, or to none if one format cannot be made."""
     from modelviz.files import write_together
 
     with progress("Drawing"):

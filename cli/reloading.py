@@ -21,18 +21,19 @@ _OWN_SCRIPTS = b"script-src 'unsafe-inline'"
 
 class Reloader:
     def __init__(self, formats: dict[str, str], shown: str | None) -> None:
-        """`formats` are by output, and `shown` is the output that `--open` shows."""
+        """Takes each output's format, by path, and the output that `--open` shows, if any."""
         self._pages = [out for out, format in formats.items() if format == "html"]
         self._picture = shown if shown not in self._pages else None
         self._plain: dict[str, bytes] = {}
         self._helpers: set[Path] = set()
 
     def page_for(self, out: str) -> Path:
-        """What a browser opens to show this output."""
+        """Returns the file that a browser opens to show this output."""
         return _beside(out, "html") if out == self._picture else real_path(out)
 
     def with_helpers(self, files: dict[str, bytes]) -> dict[str | Path, bytes]:
-        """The outputs, each page with the script that reloads it; and last, what that looks for."""
+        """Returns the files to write: the outputs, with a reloading script added to each page, and
+        the hidden files that this script polls."""
         stamp, found = time.time_ns() // 1000, dict[str | Path, bytes](files.items())
         self._plain = {out: files[out] for out in self._pages}
         for out in [*self._pages, *filter(None, [self._picture])]:
@@ -49,14 +50,14 @@ class Reloader:
         return found
 
     def show_error(self, message: str) -> None:
-        """Open pages show it over the last good drawing, until the next one."""
+        """Makes open pages show the message over their drawing, until the next one is made."""
         script = f"modelvizFailed({json.dumps(message)});\n".encode()
         with suppress(ModelvizError):  # The terminal has the error, if it is about writing.
             write_together({path: script for path in self._helpers if path.suffix == ".js"})
 
     @contextmanager
     def cleaned_up(self) -> Iterator[None]:
-        """At the end, the outputs are as `render` alone would have left them."""
+        """Deletes the hidden files, and takes the script out of each page, when the block ends."""
         try:
             yield
         finally:

@@ -16,7 +16,11 @@ _NUMBER = (
 
 
 def read_amount(value: object, unit: str) -> int:
-    """`unit` is a pattern for what may follow the number. A ValueError says what the value is."""
+    """Returns the whole number that a value such as "25M" stands for.
+
+    `unit` is a regular expression for what may follow the number. The text of a `ValueError` goes
+    on from the value, as in "which is not an amount".
+    """
     scales = _SCALES | _WORDS | (_BINARY if unit == BYTES else {"b": 10**9})
     text = " ".join(unicodedata.normalize("NFKC", str(value)).lower().split())
     match = re.fullmatch(f"{_NUMBER} ?(?P<scale>{'|'.join(scales)}) ?(?:{unit})?", text)

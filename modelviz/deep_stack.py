@@ -18,11 +18,11 @@ def allow_deep_stack() -> None:
 
 
 def call_with_room(function: Callable[..., T], *args: Any) -> T:
-    """Calls it where all the frames within it fit in one block of memory.
+    """Returns `function(*args)`, run with all its frames in one block of memory, for speed.
 
     CPython keeps frames in blocks of 16 kB, and gives a block back to the system as soon as it is
     empty. Tracing goes up and down across the end of one for every op: 57,000 times for ResNet-50,
-    which took a sixth of the command's time. A frame that is declared large gets a block of up to
+    which takes a sixth of the command's time. A frame that is declared large gets a block of up to
     twice its size, and the frames after it go in the rest.
     """
     return function(*args)

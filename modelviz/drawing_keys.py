@@ -27,7 +27,10 @@ def view_keywords(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def checked_keys(table: dict[str, Any], keys: type[DrawingKeys]) -> dict[str, Any]:
-    """The table's values, tidied. Its paths are taken from the working folder."""
+    """Checks a user's table against the record `keys`, and returns its values in one spelling.
+
+    The paths of a theme and of edits are resolved from the working folder.
+    """
     values = kebab_keys(table)
     checked(values, keys)
     for key, value in values.items():

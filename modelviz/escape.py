@@ -34,7 +34,7 @@ _TEX_ACCENTS = dict(
 
 
 def printable(text: str) -> str:
-    """Replaces what XML cannot hold."""
+    """Returns the text with U+FFFD for each character that XML cannot hold."""
     is_plain = text.replace("\n", "").isprintable()
     return text if is_plain else re.sub(_UNPRINTABLE, "\ufffd", text)
 
@@ -48,36 +48,43 @@ def html_text(text: str) -> str:
 
 
 def label_text(text: str) -> str:
-    """One line of an HTML-like label. Graphviz expands `\\N` even there, and refuses a blank."""
+    """Escapes one line of an HTML-like label in DOT.
+
+    Graphviz expands `\\N` even there, and refuses a blank line.
+    """
     return html_text(one_line(text)).replace("\\", "\\\\") or "&#160;"
 
 
 def attribute_text(text: str) -> str:
-    """A quoted attribute such as a tooltip. Graphviz reads entities in it, and expands `\\G`
-    however the backslash is escaped, so an invisible word joiner follows each one."""
+    """Escapes a quoted attribute in DOT, such as a tooltip.
+
+    Graphviz reads entities in it, and expands `\\G` however the backslash is escaped, so an
+    invisible word joiner follows each one.
+    """
     safe = html_text(text).replace("\\", "\\\u2060")
     return safe.replace("\n", "&#10;")
 
 
 def markdown_text(text: str) -> str:
-    """Text that stays text, on one line, in a paragraph, a heading or a table's cell."""
+    """Escapes text as one line of a Markdown paragraph, heading or table cell."""
     marks = r"[\\`*\[\]<>|~&$#!@]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=www)\.|:(?=\S)"
     line = re.sub(marks, r"\\\g<0>", one_line(text))
     return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", line)
 
 
 def markdown_block(text: str, language: str) -> str:
+    """Returns the text in a code fence that is longer than any run of backticks in it."""
     fence = max(["``", *re.findall("`+", text)], key=len) + "`"
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
 def mermaid_text(text: str) -> str:
-    """Text that is not read as Mermaid, HTML, Markdown, a formula or an icon."""
+    """Escapes a label, so that it is not read as Mermaid, HTML, Markdown, a formula or an icon."""
     return re.sub(_MERMAID_MARKS, lambda mark: f"#{ord(mark[0])};", _mermaid_line(text)) or " "
 
 
 def mermaid_title(text: str) -> str:
-    """A YAML string. Mermaid rewrites whatever looks like a tag before it reads the YAML."""
+    """Returns the title as a YAML string. Mermaid rewrites tags before it reads the YAML."""
     import json
 
     return json.dumps(_mermaid_line(text), ensure_ascii=False).replace("<", r"\u003c")
@@ -88,7 +95,7 @@ def _mermaid_line(text: str) -> str:
 
 
 def tex_text(text: str) -> str:
-    """Text for pdfLaTeX in any font encoding. templates/figure.tex defines `\\mvchar`."""
+    """Escapes text for pdfLaTeX in any font encoding. templates/figure.tex defines `\\mvchar`."""
     apart = re.sub(r"([-,'])(?=\1)", "\\1\0", one_line(text))  # Two of these make a ligature.
     return "".join(map(_tex_character, apart)).replace("\0", "{}")
 

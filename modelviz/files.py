@@ -15,13 +15,13 @@ def real_path(path: str | os.PathLike[str]) -> Path:
 
 
 def is_same_file(first: str, second: str) -> bool:
-    """Where case does not count, two real paths may still be one file."""
+    """Whether two paths name one file, also through links or where case does not count."""
     one, other = real_path(first), real_path(second)
     return one == other or (one.exists() and other.exists() and one.samefile(other))
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
-    """Whatever goes wrong, an earlier file at `path` stays as it was."""
+    """Writes one file. Whatever goes wrong, an earlier file at `path` stays as it was."""
     write_together({path: data})
 
 

@@ -11,6 +11,7 @@ _ALSO = {"gv": "dot", "htm": "html", "mermaid": "mmd", "markdown": "md", "tikz":
 
 
 def format_of(path: str | os.PathLike[str], formats: Sequence[str] = FORMATS) -> str:
+    """Returns which of `formats` a path's suffix names, or raises with the choices."""
     suffix = os.path.splitext(path)[1][1:].strip().lower()
     suffix = _ALSO.get(suffix, suffix)
     if suffix not in formats:
@@ -22,7 +23,7 @@ def format_of(path: str | os.PathLike[str], formats: Sequence[str] = FORMATS) ->
 
 
 def spare_edits(path: str | os.PathLike[str]) -> None:
-    """A TOML file that is there holds someone's work, so a starter never replaces it."""
+    """Raises if the path is an existing TOML file, so that no starter replaces someone's edits."""
     if format_of(path) == "toml" and os.path.exists(os.path.expanduser(path)):
         raise ModelvizError(
             f"{os.fspath(path)} exists, and is never replaced. To draw with it, give it as "

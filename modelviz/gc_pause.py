@@ -8,8 +8,11 @@ from contextlib import contextmanager, suppress
 
 @contextmanager
 def paused_collector() -> Iterator[None]:
-    """A collection visits the records made so far, to free none, so time would grow faster than
-    the model does. A loop over many models within the block calls `gc.collect` itself."""
+    """Turns the garbage collector off within the block.
+
+    Each collection would visit the records made so far and free none, so time would grow faster
+    than the model does. A loop over many models within the block calls `gc.collect` itself.
+    """
     was_on = gc.isenabled()  # If not, an outer block or another thread will turn it on again.
     gc.disable()
     try:

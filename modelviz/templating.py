@@ -6,7 +6,7 @@ import jinja2
 
 
 def render(name: str, /, **values: object) -> str:
-    """`name` is the template's path within templates/."""
+    """Returns the template at the path `name` within templates/, filled with the values."""
     return _environment().get_template(name).render(values)
 
 

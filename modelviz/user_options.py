@@ -7,7 +7,7 @@ from modelviz.view.options import Options
 
 
 def changed_options(options: Options, changes: dict[str, Any]) -> Options:
-    """Checks and tidies options as a user gives them."""
+    """Returns the options with a user's changes, and those of an edits file among them, checked."""
     if source := changes.get("edits"):
         from modelviz.view.edits.file import read_edits
 

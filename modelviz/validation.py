@@ -65,7 +65,7 @@ def read_toml(file: Path) -> dict[str, Any]:
 
 
 def _syntax_hint(problem: str, text: str) -> str:
-    """The line at fault, and the fix if it is a usual one. tomllib tells the line only in words."""
+    """Returns a sentence with the line at fault and a usual fix, from tomllib's message."""
     place = re.search(r"\(at line (\d+), column \d+\)$", problem)
     line = text.rstrip("\n").split("\n")[-1] if not place else text.split("\n")[int(place[1]) - 1]
     if "Unescaped" in problem:

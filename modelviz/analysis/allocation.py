@@ -51,8 +51,11 @@ _MOST_BORROWERS = 2000
 
 
 class Eager(Lifetimes):
-    """PyTorch. An array is freed once nothing refers to it, and a caller refers to its arguments
-    until the call returns."""
+    """Models PyTorch's memory.
+
+    An array is freed once nothing refers to it, and a caller refers to its arguments until the call
+    returns.
+    """
 
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
@@ -113,14 +116,18 @@ class Eager(Lifetimes):
         return state.kind == NodeKind.STATE and any(node.title == state.title for node in given)
 
     def _updates(self, op: Node, held: Held) -> bool:
+        """Whether the op is an update that writes a weight or an optimizer's state in place."""
         is_off = OPTIMIZER in op.facts or (NO_GRAD in op.facts and op.id in self.phases.update)
         is_kept = any(buffer.is_given for buffer in held)
         return is_off and is_kept and op.title.removeprefix("foreach_") in _UPDATES
 
 
 class Compiled(Lifetimes):
-    """JAX. XLA drops what no result needs, fuses elementwise ops into their readers, and writes
-    over an operand that is not needed again."""
+    """Models JAX's memory under `jit`.
+
+    XLA drops what no result needs, fuses elementwise ops into their readers, and writes over an
+    operand that is not needed again.
+    """
 
     splits_activations = True
 
@@ -149,6 +156,7 @@ class Compiled(Lifetimes):
         self._reserve_results()
 
     def _overwrite_operands(self) -> None:
+        """Lets an elementwise op take the memory of an operand of its size that it reads last."""
         for buffer in self.buffers:
             op = buffer.node
             if op.title in _ELEMENTWISE or op.title.startswith(_OVERWRITING):
@@ -185,7 +193,7 @@ class Compiled(Lifetimes):
         return [result for result in results if not result.is_borrowed]
 
     def _fuse(self, op: Node) -> None:
-        """Its readers have been decided."""
+        """Decides whether an op is fused into its readers, which must have been decided already."""
         readers: set[str] = set()
         can_fuse = True
         for edge in self.out_of[op.id]:

@@ -21,7 +21,7 @@ class Distribution(Struct, frozen=True):
 
     @property
     def has_devices(self) -> bool:
-        """Whether more than one takes part."""
+        """Whether more than one device takes part."""
         groups = (node.sharding.mesh for node in self.collectives.values() if node.sharding)
         sizes = [*(size for _, size in self.mesh), *(n for mesh in groups for n in mesh.values())]
         return any(size > 1 for size in sizes)
@@ -32,7 +32,7 @@ class Distribution(Struct, frozen=True):
 
 
 def distribution_of(graph: Graph) -> Distribution | None:
-    """None if the trace says nothing of devices."""
+    """Returns a trace's mesh, weights and collectives, or None if it says nothing of devices."""
     if not (placed := [node for node in graph.all_nodes() if node.sharding or node.collective]):
         return None
     meshes = sorted((node.sharding.mesh for node in placed if node.sharding), key=len, reverse=True)
@@ -47,25 +47,25 @@ def placement_of(array: Node) -> str:
 
 
 def device_bytes(array: Node) -> int:
-    """On the device that holds the most of it."""
+    """Returns an array's bytes on the device that holds the most of it."""
     return ((array.sharding and array.sharding.shard) or array.output()).nbytes
 
 
 def flops_on_one_device(op: Node) -> int:
-    """Its shapes are those of one shard, and its `flops` those of all."""
+    """Returns one device's part of an op's FLOPs, which the trace counts over all devices."""
     devices = math.prod(op.sharding.mesh.values()) if op.sharding else 1
     return (op.flops or 0) // max(devices, 1)
 
 
 def group_text(collective: Node) -> str:
-    """Such as "over model", or "over 8 devices" if the group has no name."""
+    """Names a collective's devices: "over model", or "over 8 devices" if the group has no name."""
     mesh = collective.sharding.mesh if collective.sharding else {}
     names = ", ".join(name or counted(size, "device") for name, size in mesh.items())
     return f"over {names}" * bool(names)
 
 
 def collectives_in(graph: Graph, rounds: int = 1) -> Iterator[tuple[Node, int]]:
-    """Each with the number of times that it runs."""
+    """Yields each collective in the graph, with the number of times that it runs."""
     rounds *= graph.repeat
     yield from ((node, rounds) for node in graph.nodes if node.collective)
     for part in graph.subgraphs:

@@ -61,6 +61,7 @@ def _without_gradient(
     phases: Phases,
     rules: dict[str, list[str]],
 ) -> set[str]:
+    """Returns the names of the weights that reach the loss or a result, but get no gradient."""
     suspects = (op for op in nodes.values() if op.title in _STOPS_AND_PICKS or NO_GRAD in op.facts)
     if all(op.call in _SOFTMAXES and NO_GRAD not in op.facts for op in suspects):
         return set()
@@ -109,7 +110,7 @@ def _rewritten(nodes: dict[str, Node], edges: list[Edge]) -> Iterator[tuple[Edge
 
 
 def _losses(nodes: dict[str, Node], before: dict[str, list[str]], phases: Phases) -> list[str]:
-    """The single numbers in which the forward pass ends. No trace says which is the loss."""
+    """Returns the ids of the scalars that end the forward pass. No trace says which is the loss."""
     ops = [nodes[name] for name in phases.forward if nodes[name].title not in _STOPS]
     read = {source for op in ops for source in before.get(op.id, ())}
     ends = (op for op in ops if op.id not in read and NO_GRAD not in op.facts)
@@ -119,10 +120,11 @@ def _losses(nodes: dict[str, Node], before: dict[str, list[str]], phases: Phases
 def _not_updated(
     params: list[Node], nodes: dict[str, Node], edges: list[Edge], phases: Phases
 ) -> set[str]:
-    """For an update that is written by hand: elementwise ops that join a weight and a gradient,
-    and whose result is returned or written in place.
+    """Returns the names of the weights that an update written by hand leaves alone.
 
-    Unless a matrix is among those weights, it may as well be a bias that is added to a force.
+    An update is elementwise ops that join a weight and a gradient, and whose result is returned or
+    written in place. Unless a matrix is among those weights, it may as well be a bias that is added
+    to a force, and nothing is returned.
     """
     before = defaultdict(list)
     for edge in edges:

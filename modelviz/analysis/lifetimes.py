@@ -27,6 +27,8 @@ _GIVEN = (NodeKind.INPUT, NodeKind.PARAM, NodeKind.STATE, NodeKind.CONST)
 
 @dataclass(eq=False, slots=True)
 class Buffer:
+    """One block of memory, with its bytes and the first and last time at which it is needed."""
+
     node: Node
     """The op that fills it, or the first node of an array that was given."""
     size: int
@@ -47,7 +49,7 @@ Held = tuple[Buffer, ...]
 
 
 class Lifetimes:
-    """Of one device, if there are several."""
+    """Works out the buffers of a trace. If it is sharded, they are those of one device."""
 
     splits_activations = False
     """Whether the result of an op is sharded as its operands are."""
@@ -74,7 +76,7 @@ class Lifetimes:
         self._given: dict[Hashable, Held] = {}
 
     def follow(self) -> None:
-        """Fills `buffers`."""
+        """Goes through the ops in order, and fills `buffers`, `held` and `gathered`."""
         ops = []
         for node in self.nodes:
             if node.kind in _GIVEN and not self.into[node.id]:
@@ -105,7 +107,7 @@ class Lifetimes:
         return {buffer for buffer in found if buffer.node.id in backward}
 
     def running(self, ops: list[Node]) -> list[Node]:
-        """Those of the ops that are carried out."""
+        """Returns the ops that are really carried out. A compiler may drop some."""
         return ops
 
     def shared(self, op: Node, port: int) -> Held | None:
@@ -117,10 +119,12 @@ class Lifetimes:
         return part.kind == GraphKind.TRANSFORM and part.type in (Transform.SCAN, Transform.WHILE)
 
     def operands(self, op: Node) -> Held:
+        """Returns the blocks that the op's operands hold."""
         held = (self.held.get((edge.source, edge.port), ()) for edge in self.into[op.id])
         return tuple(dict.fromkeys(buffer for buffers in held for buffer in buffers))
 
     def new(self, op: Node, port: int) -> Held:
+        """Adds a block for one output of an op, and returns it."""
         start = end = self.times[op.id]
         if op.title == "scan_output" and self.into[op.id]:  # It is filled round by round.
             source = self.into[op.id][0].source
@@ -143,7 +147,7 @@ class Lifetimes:
         return self._shards.bytes_of(node, port) if self._shards else node.output(port).nbytes
 
     def _given_array(self, node: Node) -> Held:
-        """One array has a node in each subgraph that reads it."""
+        """Returns the one block that all the nodes of an input, weight or constant share."""
         key: Hashable = (*node.weights,) or (node.title, node.outputs, node.facts.get(VALUE))
         if node.kind == NodeKind.INPUT:
             key = node.id
@@ -153,6 +157,7 @@ class Lifetimes:
         return self._given[key]
 
     def _read(self, edge: Edge, op: Node) -> None:
+        """Keeps the blocks that an edge carries alive for as long as `op` needs them."""
         now, parent = self.times[op.id], self.parents[op.id]
         if op.kind in (NodeKind.OUTPUT, NodeKind.STATE):
             now = len(self.nodes)
@@ -176,6 +181,7 @@ class Lifetimes:
         return self._holders[parent.id]
 
     def _spans_of(self, graph: Graph) -> dict[str, range]:
+        """Returns the times during which each subgraph runs, by id."""
         spans: dict[str, range] = {}
 
         def ends(part: Graph) -> Iterator[int]:

@@ -13,7 +13,7 @@ from modelviz.ir.traverse import ancestors, error_in
 
 
 class PeakMemory(NamedTuple):
-    """In bytes. The parts of a train step are not all there at the same time."""
+    """The peak and its parts, in bytes. A train step's parts are not all there at the same time."""
 
     peak: int
     path: str
@@ -34,7 +34,7 @@ class PeakMemory(NamedTuple):
         return f"about {bytes_text(self.peak)}{' per device' * self.is_per_device} for {what}"
 
     def parts(self) -> list[tuple[str, str]]:
-        """The name and the size of each that it has."""
+        """Returns the name and the size, as text, of each part that is not zero."""
         sizes = {
             "weights": self.weights,
             "inputs": self.inputs,
@@ -47,8 +47,11 @@ class PeakMemory(NamedTuple):
 
 @paused_collector()
 def peak_memory(graph: Graph) -> PeakMemory | None:
-    """None if the trace does not tell: it is cut short by an error, is too old to name its
-    framework, or has a backward pass as one op."""
+    """Estimates the peak of memory for a trace, or returns None if the trace does not tell.
+
+    That is so if it ends at an error, is too old to name its framework, or has a backward pass as
+    one op.
+    """
     if not graph.made_with or error_in(graph) or not any(graph.all_nodes()):
         return None
     lifetimes = Eager(graph) if graph.made_with.startswith("torch") else Compiled(graph)
@@ -85,7 +88,7 @@ def peak_memory(graph: Graph) -> PeakMemory | None:
 
 
 def _optimizer_state(lifetimes: Lifetimes) -> set[Buffer]:
-    """What is given, is no weight, and only serves the ops that come after the gradients."""
+    """Returns the given buffers that are no weights, and are read only after the gradients."""
     phases = lifetimes.phases
     states, others = set(), set()
     for node in lifetimes.nodes if phases.backward else ():

@@ -11,7 +11,7 @@ _WHOLE_PASSES = (Transform.BACKWARD, "grad")
 
 
 class Phases:
-    """Sets of ids. All are empty if the trace takes no gradient."""
+    """Has the ids of the `forward`, `backward` and `update` nodes, if a gradient is taken."""
 
     def __init__(self, graph: Graph, edges: list[Edge]) -> None:
         ops = [node for node in graph.all_nodes() if node.kind in OP_KINDS]

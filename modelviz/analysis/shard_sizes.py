@@ -40,7 +40,11 @@ class ShardSizes:
         phases: Phases,
         mesh: Iterable[int],
     ) -> None:
-        """`nodes` are in the order they ran. With no `mesh`, no split passes through an op."""
+        """Works out how each result is split, given the `nodes` in the order they ran.
+
+        `into` has the edges into each node, and `mesh` the size of each axis. With no `mesh`, no
+        split passes through an op.
+        """
         self._by_id, self._into, self._parents = {node.id: node for node in nodes}, into, parents
         self._mesh = [size for size in mesh if size > 1][:_MOST_MESH_AXES]
         self.gathered: Counter[str] = Counter()
@@ -66,7 +70,7 @@ class ShardSizes:
         return -(-node.output(port).nbytes // math.prod(self._splits.get((node.id, port), ())))
 
     def _taken_over(self, op: Node, shape: Shape) -> Split:
-        """Also notes what the op must gather."""
+        """Returns the split that a result takes from the operands, and notes what is gathered."""
         free, taken = list(self._mesh), dict[int | None, int]()  # None is an axis that is summed.
         edges = self._into.get(op.id, ())
         for edge in sorted(edges, key=lambda edge: edge.source not in self._varying):
@@ -81,7 +85,7 @@ class ShardSizes:
         return tuple(taken.get(axis, 1) for axis in range(len(shape)))
 
     def _operand(self, edge: Edge) -> tuple[Spec, Split]:
-        """Of a weight that is stacked for a scan, each round reads one slice."""
+        """Returns the spec and split of what an edge carries: one slice, if a scan stacks it."""
         source = self._by_id[edge.source]
         given, split = source.output(edge.port), self._splits.get((edge.source, edge.port), ())
         for part in ancestors(edge.target, self._parents) if source.weights else ():
@@ -91,6 +95,7 @@ class ShardSizes:
 
 
 def _given(node: Node) -> Split:
+    """Returns the split that the trace records for a node, which is empty if it has none."""
     if not (node.sharding and node.sharding.shard):
         return ()
     pairs = zip(node.output().shape, node.sharding.shard.shape, strict=False)

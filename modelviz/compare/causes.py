@@ -25,7 +25,7 @@ _MOST_CAUSES = 3
 
 
 def named_causes(new: Version, before: Sequence[Step], after: Sequence[Step]) -> list[Detail]:
-    """The masks and rates that differ, which every release of a framework records alike."""
+    """Returns the masks and dropout rates that differ. Every release records those alike."""
     found = []
     for name in (MASK, "rate"):
         first, second = (", ".join(sorted(_values(s, name))) or NONE for s in (before, after))
@@ -36,7 +36,7 @@ def named_causes(new: Version, before: Sequence[Step], after: Sequence[Step]) ->
 
 
 def other_causes(*ops: list[Node]) -> list[Detail]:
-    """How the old and the new ops differ in name, argument or contents. Never empty."""
+    """Returns at least one way in which old and new ops differ: name, argument or contents."""
     names = [Counter(op_name(op) for op in side if _is_significant(op)) for side in ops]
     found = _differences("ops", *names) if names[0].keys() != names[1].keys() else []
     facts = [_facts(side) for side in ops]

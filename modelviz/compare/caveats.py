@@ -14,7 +14,7 @@ _UNSEEN |= {"while_loop", "scan", "associative_scan", "map_impl"}
 
 
 def caveats(old: Graph, new: Graph) -> list[str]:
-    """The sentences for two traces as they were recorded."""
+    """Returns a sentence for each thing that cannot be compared between two traces as recorded."""
     sides = {"old": old, "new": new}
     found = [
         f"The {side} trace is partial, so what follows its failure was not compared: {error}"

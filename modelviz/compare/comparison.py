@@ -60,7 +60,7 @@ class Comparison:
             )
 
     def follows_from_training(self, kind: ChangeKind, item: Item) -> bool:
-        """Whether it only differs for another optimizer or a freeze, which has a line already."""
+        """Whether an item differs only by another optimizer or a freeze, which is listed once."""
         version = self.old if kind == ChangeKind.REMOVED else self.new
         is_training = self._has_other_optimizer or self._is_freezing
         return is_training and is_of_training(version, item, self._is_freezing)
@@ -80,8 +80,10 @@ class Comparison:
                 self._note(name, found)
 
     def _note_unnamed(self, pairs: list[_Pair]) -> list[_Pair]:
-        """Returns the pairs that compute something else and have no note to say why. It notes
-        those in which other shapes cannot be the reason."""
+        """Returns the pairs that compute something else and have no note to say why.
+
+        It also notes those among them in which other shapes cannot be the reason.
+        """
         differences = self._differences
         found = [(a, b) for a, b in pairs if differences.differ(a, b) and not self._is_explained(b)]
         for before, after in found:
@@ -90,7 +92,7 @@ class Comparison:
         return found
 
     def _note_fallbacks(self, pairs: list[_Pair], unexplained: list[_Pair]) -> None:
-        """With no change noted, what seemed to follow from one must be a change itself."""
+        """Notes what seemed to follow from a change, if there is no change for it to follow."""
         for before, after in unexplained[:1]:
             self._note(after.id, self._differences.causes(before, after))
         for before, after in pairs:  # Nothing else explains a constant of another shape.
@@ -103,7 +105,8 @@ class Comparison:
             self._note(new.id, [Detail(What.PARAMETERS, f"{old.params:,}", f"{new.params:,}")])
 
     def _is_side_effect_on_gradients(self, name: str) -> bool:
-        """Other layers save other tensors, and another optimizer's ops read other gradients."""
+        """Whether an item is rewired only because other layers save other tensors for the backward
+        pass, or another optimizer reads other gradients."""
         if is_backward(self.new.items[name]) and self.details:
             return True
         around = [self.new.items[name], *ancestors(name, self.new.parents)]

@@ -54,6 +54,6 @@ class Detail(NamedTuple):
 
 
 def differing(what: str, *sides: str) -> list[Detail]:
-    """The detail, if the texts before and after differ. An empty one reads "none"."""
+    """Returns one detail if the texts before and after differ. An empty text reads "none"."""
     before, after = sides
     return [Detail(what, before or NONE, after or NONE)] if before != after else []

@@ -31,6 +31,8 @@ _ASPECTS: dict[str, Callable[[Spec], str]] = {
 
 
 class Differences:
+    """Compares an old item with the new one that the alignment pairs it with."""
+
     def __init__(self, alignment: Alignment) -> None:
         self._alignment, old, new = alignment, alignment.old, alignment.new
         inputs = [node for node in new.graph.nodes if node.kind == NodeKind.INPUT]
@@ -49,7 +51,7 @@ class Differences:
         self._everywhere |= {What.DTYPE} if before and after and before != after else set()
 
     def of(self, old: Item, new: Item) -> list[Detail]:
-        """The differences that have a name. `differ` and `causes` deal with any others."""
+        """Returns the differences that have a name. `differ` and `causes` deal with any others."""
         is_whole = new.id in self._alignment.whole_layers
         weights = [*_weights(*self._alignment.weights(old, new, is_whole))]
         if isinstance(new, Block) and not is_whole:  # Its own weights are those no op reads.
@@ -81,7 +83,7 @@ class Differences:
         return self._can_compare_digests(old, new) and _digests(old) != _digests(new)
 
     def follows(self, old: Item, new: Item) -> bool:
-        """Whether such a difference may only follow from other shapes or dtypes."""
+        """Whether two items that `differ` may do so only because of other shapes or dtypes."""
         alignment = self._alignment
         if self._everywhere or old.outputs != new.outputs:
             return True
@@ -141,7 +143,7 @@ class Differences:
                 yield from differing(what, *(text.removesuffix(".0") for text in sides))
 
     def _part(self, old: Item, new: Item) -> list[Detail]:
-        """The part that a slice takes, unless it only follows from the shape that is sliced."""
+        """Returns the change in what a slice takes, unless it follows from the sliced shape."""
         if not (isinstance(old, Step) and isinstance(new, Step)):
             return []
         if not (old.part and new.part) and not self._is_same(old, new):
@@ -150,7 +152,7 @@ class Differences:
         return differing("part", old.part, new.part) if is_change else []
 
     def _outputs(self, old: Item, new: Item, is_cause: bool) -> Iterator[Detail]:
-        """Other shapes and dtypes, only where they start to differ and at inputs and outputs."""
+        """Yields other shapes and dtypes, but only where they start, and at inputs and outputs."""
         for detail in output_details(old, new):
             may_start = (is_cause or new.id in self._live) and detail.what not in self._everywhere
             starts = may_start and not self._inputs_differ(old, new, _ASPECTS[detail.what])
@@ -173,7 +175,7 @@ class Differences:
 
 
 def output_details(old: Item, new: Item) -> Iterator[Detail]:
-    """Any difference in shape or dtype, wherever it comes from."""
+    """Yields any difference in the shape or dtype of two items' results, whatever its cause."""
     for what, text in _ASPECTS.items():
         yield from differing(what, *(_distinct(map(text, item.outputs)) for item in (old, new)))
 

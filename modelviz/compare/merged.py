@@ -39,6 +39,8 @@ def merged(comparison: Comparison, changes: Sequence[Change], notes: tuple[str, 
 
 
 class _Merger:
+    """Copies the items of both versions into one tree, and marks those that differ."""
+
     def __init__(self, comparison: Comparison) -> None:
         self.comparison, self.clock = comparison, itertools.count()
         self.marks: dict[str, Mark] = {}
@@ -86,7 +88,7 @@ class _Merger:
         return Listed(tone, change_text(change), tuple(ids))
 
     def traces(self) -> Graph:
-        """The new trace, and the ops of the old one for as much of it as is shown."""
+        """Returns the new trace, with the old one's ops under new ids if anything was removed."""
         new, old, prefix = self.comparison.new.trace, self.comparison.old.trace, self.prefix
         if Tone.REMOVED not in {mark.tone for mark in self.marks.values()}:
             return new
@@ -100,7 +102,10 @@ class _Merger:
         return replace(new, subgraphs=[*new.subgraphs, Graph("old", nodes, edges, id=prefix)])
 
     def edges(self) -> Iterator[tuple[Edge, Tone | None]]:
-        """All new edges, and the old ones that tell something: not one that a layer went into."""
+        """Yields each edge with its tone: all new edges, and the old ones that were really lost.
+
+        An edge that only had a layer put into it is not lost.
+        """
         comparison, rewiring = self.comparison, self.comparison.rewiring
         new_ids, old_ids = comparison.alignment.new_ids, comparison.alignment.old_ids
         kept = {(edge.source, edge.target) for edge in comparison.new.graph.edges}
@@ -118,7 +123,7 @@ class _Merger:
                     yield Edge(source, target, edge.port, loop, operand), Tone.REMOVED
 
     def node(self, end: str, last: bool) -> str:
-        """Where an old edge ends now. In a layer that is compared whole, its first or last op."""
+        """Returns the id at which an old edge ends now: a whole layer's first or `last` op."""
         if end not in self.comparison.alignment.new_ids:
             return self.prefix + end
         item = self.comparison.new.items[self.comparison.alignment.new_ids[end]]

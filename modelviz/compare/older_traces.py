@@ -109,7 +109,10 @@ def _copied(graph: Graph) -> Graph:
 
 
 def _without_held_ends(root: Graph, inputs: Collection[str], names: Collection[str]) -> None:
-    """An input in a plain object was a constant in each graph that read it. An output was lost."""
+    """Rewrites the inputs and outputs in plain objects as an older trace has them.
+
+    There, such an input is a constant in each graph that reads it, and such an output is missing.
+    """
     held = {
         node.id: node
         for node in root.nodes

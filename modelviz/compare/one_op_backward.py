@@ -23,7 +23,7 @@ def needs_one_op(old: Graph, new: Graph) -> bool:
 
 
 def close_backward_passes(graph: Graph) -> None:
-    """Changes a copy of a trace that has all its edges in the root.
+    """Replaces each backward pass by one op, in a copy of a trace with all its edges in the root.
 
     The op reads what is differentiated, and has an output for each gradient that something reads.
     """

@@ -53,7 +53,7 @@ class Rewiring:
         )
 
     def _note_result(self, target: str, lost: list[str], gained: list[str]) -> bool:
-        """Notes that a module returns something else, if it holds all the sources. Says whether."""
+        """Notes that a module returns something else, if one holds all the sources; True if so."""
         new = self._alignment.new
         before = [self._alignment.new_ids[source] for source in lost]
         chains = [new.apart(source, target)[0] for source in (*before, *gained)]
@@ -108,7 +108,10 @@ class Rewiring:
             self.details[new.id].append(Detail(What.READS, *texts))
 
     def _has_same_ports(self, source: Step) -> bool:
-        """Whether its outputs are numbered alike in both. Merged ops number them as used."""
+        """Whether a step's outputs are numbered alike in both versions.
+
+        Merged ops number theirs in the order of use, which may differ.
+        """
         origin = self._alignment.old.nodes.get(self._alignment.old_ids.get(source.id, ""), source)
         is_plain = all(len(s.covers) == 1 or len(s.outputs) == 1 for s in (origin, source))
         has_same_digest = (

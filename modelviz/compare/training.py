@@ -16,7 +16,7 @@ _FACTS_OF_OPS = ("left", "right", "axis", PART, "operands")
 
 
 def optimizer_details(old: Version, new: Version) -> list[Detail]:
-    """Its name and its settings, over all of its parameter groups."""
+    """Returns the changes to the optimizer's name and settings, over all its parameter groups."""
     before, after = _optimizer(old), _optimizer(new)
     if not (before and after):
         return []
@@ -30,7 +30,10 @@ def optimizer_details(old: Version, new: Version) -> list[Detail]:
 
 
 def _optimizer(version: Version) -> dict[str, set[str]]:
-    """PyTorch's settings are all on the ops that write a weight, Optax's each on its own op."""
+    """Returns the values of each of the optimizer's settings, by name.
+
+    PyTorch's are all on the ops that write a weight, and Optax's each on its own op.
+    """
     found = defaultdict(set)
     for op in version.traced.values():
         if OPTIMIZER in op.facts:
@@ -42,7 +45,7 @@ def _optimizer(version: Version) -> dict[str, set[str]]:
 
 
 def is_of_training(version: Version, item: Item, is_freezing: bool) -> bool:
-    """Whether it is the optimizer's work or state or, after a freeze, that of the gradients."""
+    """Whether an item is the optimizer's work or state or, after a freeze, the gradients'."""
     if is_freezing and is_transform(item, Transform.BACKWARD, Transform.UPDATE):
         return True
     steps = list(item.all_nodes()) if isinstance(item, Block) else [item]

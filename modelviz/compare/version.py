@@ -51,7 +51,11 @@ class Version:
                     self.reads[target].add(edge.source)
 
     def apart(self, first: str, second: str) -> tuple[list[str], list[str]]:
-        """Each item and the subgraphs around it, innermost first, that do not hold the other."""
+        """Returns, for each of two ids, itself and the subgraphs around it that do not hold the
+        other.
+
+        Both lists go from the inside out.
+        """
         one, other = (
             [name, *(g.id for g in ancestors(name, self.parents))] for name in (first, second)
         )
@@ -108,7 +112,7 @@ class Version:
         return {name: text for name, text in item.settings.items() if name not in ("left", "right")}
 
     def path(self, item: Item) -> str:
-        """A module's path; for an op, that of its module, and its own name."""
+        """Returns a module's path or, for an op, its module's path and its own name."""
         if isinstance(item, Block) and is_call(item) and item.path:
             return item.path + f".{item.method}" * (
                 bool(item.method) and item.kind == GraphKind.MODULE

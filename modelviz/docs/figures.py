@@ -21,7 +21,7 @@ class _FigureKeys(DrawingKeys):
 
 
 def diagram_for(table: dict[str, Any], folder: Path) -> Diagram:
-    """Paths are taken from `folder`."""
+    """Returns the diagram that a figure's keys describe. Their paths are relative to `folder`."""
     with contextlib.chdir(folder):
         values = checked_keys(table, _FigureKeys)
     if not values.get("target", "").strip():
@@ -31,8 +31,11 @@ def diagram_for(table: dict[str, Any], folder: Path) -> Diagram:
 
 
 def _traced(request: list[Any], folder: Path) -> Diagram:
-    """In a process of its own. The builder's may have imported the model's code already, for its
-    docstrings or in an earlier build, and would then trace the old code."""
+    """Traces in a new process, given the arguments of `trace_target`.
+
+    The builder may have imported the model's code already, for its docstrings or in an earlier
+    build, and would then trace the old code.
+    """
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     with tempfile.TemporaryDirectory(prefix="modelviz-") as scratch:
         file = Path(scratch, "trace.json")
@@ -47,5 +50,5 @@ def _traced(request: list[Any], folder: Path) -> Diagram:
 
 
 def stem_for(picture: bytes) -> str:
-    """A file's name follows its content, so that no browser shows an old picture."""
+    """Returns a file name made from the picture's hash, so that no browser shows an old one."""
     return f"modelviz-{hashlib.sha256(picture).hexdigest()[:16]}"

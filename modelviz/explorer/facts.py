@@ -22,7 +22,7 @@ OPS = (*OP_KINDS, NodeKind.CONST)
 
 
 class Facts:
-    """Collects a record of facts for each item. It has no name, so that equal items share one."""
+    """Collects a record of facts for each item. A record has no name, so equal items share one."""
 
     def __init__(self, model: Model) -> None:
         self._model, self._marks = model, model.overlay.marks
@@ -84,7 +84,7 @@ class Facts:
         return tuple((spec.named_text for spec in specs) if is_named else specs)
 
     def _of_one_version(self, item: Item) -> Item:
-        """What was removed from a block is drawn in it, but is no part of its totals."""
+        """Returns the item without what a diff has removed from it, which counts in no total."""
         if not self._removed or not isinstance(item, Block):
             return item
         kept = [inner for inner in item.items() if inner.id not in self._removed]

@@ -67,7 +67,7 @@ def _numbers_by_use(uses: list[Item], tree: Tree) -> list[list[int]]:
 
 
 def _tree_items(use: Item, tree: Tree) -> Iterator[Item]:
-    """A figure regroups the tree's items, so this looks through the groups that it has made."""
+    """Yields the tree's items in one use, looking through the groups that the figure has made."""
     inner = block_of(use)
     if use.id in tree.by_id:
         yield tree.by_id[use.id]
@@ -76,7 +76,7 @@ def _tree_items(use: Item, tree: Tree) -> Iterator[Item]:
 
 
 def _as_whole_module(part: list[Item], tree: Tree) -> list[Item]:
-    """The module that holds these items and no others, if there is one, in their place."""
+    """Returns the module that holds just these items, if there is one, and else the items."""
     parent = tree.parents.get(part[0].id)
     if not (part[1:] and parent and parent is not tree.root):
         return part

@@ -99,7 +99,7 @@ class Items:
         ]
 
     def _runs(self) -> Iterator[Row]:
-        """Neighbours that repeat. What a diff has marked folds only with equal marks."""
+        """Yields a row for each run of equal neighbours. In a diff, their marks are equal too."""
         repeats = Repeats(self.plain.root, self._model.overlay.marks)
         for block in self.plain.root.walk():
             items = block.items()
@@ -109,7 +109,7 @@ class Items:
 
 
 def _names(item: Item) -> list[str]:
-    """Its name and its path. An op has neither: its facts say what it does."""
+    """Returns an item's name and path. An op has neither, since its facts say what it does."""
     if isinstance(item, Block):
         return [item.title, item.path]
     if item.kind in OPS:

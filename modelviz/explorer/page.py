@@ -82,7 +82,7 @@ class Explorer:
         return f"<Explorer {self._title!r}: {size}; shows in a notebook, and .html is its text>"
 
     def _repr_mimebundle_(self, **_: Any) -> fragments.Bundle:
-        """Viewers that run no scripts take the picture instead."""
+        """Returns the page in a frame for a notebook, and a picture for viewers without scripts."""
         data, metadata = fragments.notebook_bundle(*self._figure, load_theme(self._options.theme))
         picture = fragments.html_image(data["image/svg+xml"], self._title)
         frame = render("explorer/frame.html", title=self._title, page=self.html, picture=picture)
@@ -90,9 +90,10 @@ class Explorer:
 
 
 def _palettes(name: str, used: list[str]) -> tuple[dict[str, dict[str, str]], str | None]:
-    """What each colour of the light theme, in which all is drawn, becomes in light and in dark.
+    """Returns a palette for light and for dark, and the one that the page starts in, if any.
 
-    The user's theme replaces the one that it is more like, and the page then starts in that.
+    The page is drawn in the light theme, and a palette says what each of the `used` colours
+    becomes. The theme `name` replaces the one of the two that it is more like.
     """
     light, theme = load_theme("light"), load_theme(name)
     brightness = fmean(bytes.fromhex(theme.colors["background"][1:])) / 255

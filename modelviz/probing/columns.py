@@ -16,7 +16,11 @@ from modelviz.view.reading_texts import number_text, range_text, seconds_text
 
 
 def probe_columns(findings: Findings) -> Extra:
-    """A row that stands for several calls tells of them all, but its time is for its own ×N."""
+    """Returns the summary's columns of values, gradients and time, and the probe's notes.
+
+    A row's values are those of every call that it stands for. Its time counts its own ×N, but only
+    one copy of the rows around it.
+    """
     graph, readings = findings.graph, findings.readings
     parts = {part.id: part for part in graph.walk()}
     seconds = seconds_by_round(graph, readings)
@@ -45,7 +49,8 @@ def probe_columns(findings: Findings) -> Extra:
         return fmean([*(seconds[name].values() if name in parts else own)] or [0])
 
     def time(row: Row) -> float:
-        """Its calls count as their mean over the copies of the rows around it."""
+        """Returns a row's seconds, with each call at its mean over the copies of the rows around
+        it."""
         calls = set(ids(row))
         usual = fmean([*map(once, calls)] or [0])
         return sum(usual if name in calls else once(name) for name in row.members)

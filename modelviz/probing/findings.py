@@ -26,12 +26,14 @@ _LONGEST_TRAIL = 500
 
 
 class Findings:
+    """Puts a probe's readings of a trace into words: the cause of a NaN, and other notes."""
+
     def __init__(self, graph: Graph, readings: Readings) -> None:
         self.graph, self.readings = graph, readings
 
     @cached_property
     def cause(self) -> dict[str, Any] | None:
-        """As docs/probe.md describes it."""
+        """The cause of a NaN or inf with the fields of docs/probe.md, or None if there is none."""
         if not (cause := self.readings.cause):
             return None
         node = next(node for node in self.graph.all_nodes() if node.id == cause.node)
@@ -61,8 +63,11 @@ class Findings:
         return next((part.path for part in around if part.type), "")
 
     def _line_around(self, op: Node) -> str:
-        """JAX keeps no line for a library's function that is itself a branch or a loop's body.
-        Under `vmap`, all that is left of a cond is the select that reads its branches."""
+        """Returns the nearest source line around an op that has none.
+
+        JAX keeps no line for a library's function that is itself a branch or a loop's body. Under
+        `vmap`, all that is left of a cond is the select that reads its branches.
+        """
         selects = [reader for reader in self._readers(op) if reader.title == "select_n"]
         around: list[Node | Graph] = [*selects, *ancestors(op.id, self._parents)]
         return next((item.source for item in around if item.source), "")
@@ -79,7 +84,7 @@ class Findings:
         return any(map(is_backward, ancestors(node.id, self._parents)))
 
     def _which_call(self, node: Node) -> str:
-        """As in "call 3 of 12", if a Python loop runs it again where path and line are the same."""
+        """Returns "call 3 of 12" if a Python loop repeats the op at one path and line."""
         expressions: dict[str, tuple[str, str, bool]] = {}
         beside = (
             n for n in self.graph.all_nodes() if n.source == node.source and n.kind == node.kind
@@ -131,8 +136,11 @@ class Findings:
 
     @cached_property
     def gradients(self) -> dict[str, list[float]]:
-        """Of the weights that should get one. In a train step, a weight that is cut off from the
-        loss by mistake looks frozen, so it counts if its gradient was asked for."""
+        """The gradient norms of each weight that should get one, by name.
+
+        In a train step, a weight that is cut off from the loss by mistake looks frozen, so it
+        counts if its gradient was asked for.
+        """
         nodes = (node for node in self.graph.all_nodes() if FROZEN not in node.facts)
         free: dict[str, list[float]] = {name: [] for node in nodes for name in node.weights}
         return {} if self.readings.gradients is None else free | self.readings.gradients
@@ -154,6 +162,7 @@ class Findings:
         return Overlay(notes=tuple(lines), readings=readings)
 
     def _trail(self) -> tuple[str, ...]:
+        """Returns the ids of the cause and of the nodes that it flows to, nearest first."""
         assert self.readings.cause
         onward, todo = successors(self.graph.all_edges()), deque([self.readings.cause.node])
         seen: dict[str, None] = {}
@@ -165,12 +174,12 @@ class Findings:
 
 
 def _first_few(names: list[str]) -> str:
-    """Of long names, as PEFT's are, one is enough."""
+    """Lists a few names, or only one if they are long, as PEFT's are."""
     most = _MOST_NAMES if sum(map(len, names[:_MOST_NAMES])) < _HEADING_WIDTH else 1
     return listed(names, most)
 
 
 def _wrapped(note: str) -> list[str]:
-    """If it takes two lines, the operands have the second."""
+    """Breaks a note into lines for the heading. A long one breaks before its operands."""
     clauses = note.replace("; ", ";\n").splitlines() if len(note) > _HEADING_WIDTH else [note]
     return [line for clause in clauses for line in textwrap.wrap(clause, _HEADING_WIDTH)]

@@ -20,7 +20,7 @@ class CallRun(NamedTuple):
 
 
 def call_runs(graph: Graph, readings: Readings) -> list[CallRun]:
-    """In the order in which the calls began. One in a loop has a row for each round."""
+    """Returns each run of each call, in the order they began. A loop has one run a round."""
     seconds = seconds_by_round(graph, readings)
     found: list[tuple[list[int], CallRun]] = []
     todo: list[tuple[Graph, tuple[Graph, ...]]] = [(graph, ())]
@@ -40,7 +40,7 @@ def call_runs(graph: Graph, readings: Readings) -> list[CallRun]:
 
 
 def seconds_by_round(graph: Graph, readings: Readings) -> dict[str, Counter[Round]]:
-    """By subgraph, the time of all its ops in each round of the loops around it."""
+    """Returns, by subgraph id, the time of all its ops in each round of the loops around it."""
     found: dict[str, Any] = {}
     for part in reversed(list(graph.walk())):
         own = [(r.round, r.seconds) for n in part.nodes for r in readings.runs.get(n.id, ())]
@@ -56,7 +56,7 @@ def _is_loop(part: Graph) -> bool:
 
 
 def record(run: CallRun) -> dict[str, Any]:
-    """As docs/probe.md describes it."""
+    """Returns one of the JSON's `rows`, which docs/probe.md describes."""
     call = run.call
     names = {"path": call.path, "type": call.type, "method": call.method, "round": list(run.round)}
     return names | measures(run.stats, run.gradient, run.seconds)

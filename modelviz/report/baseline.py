@@ -14,7 +14,7 @@ MANIFEST = "report.json"
 
 class Baseline:
     def __init__(self, folder: Path, out: Path) -> None:
-        """If it is the folder `out`, it need not exist yet."""
+        """Reads an earlier report's folder. If that is the folder `out`, it need not exist yet."""
         if not os.path.isdir(folder) and folder != out:
             raise ModelvizError(
                 f"There is no folder {folder}. "
@@ -26,13 +26,16 @@ class Baseline:
         self._written = files_by_model(folder)
 
     def lists(self, model: ModelConfig) -> bool:
-        """Whether it has the model's trace, or else tells of its failure."""
+        """Whether the earlier report had this model, with a trace or as a failure."""
         written = self._written.get(model.name)
         has_failed = written is not None and f"{model.stem}.json" not in written
         return model.stem in self.traces or has_failed
 
     def removed(self, models: Iterable[ModelConfig]) -> list[str]:
-        """The names of the models that only it has. Other JSON files there are no models."""
+        """Returns the names of the baseline's models that are not among `models`.
+
+        A JSON file that is no trace does not count.
+        """
         names = []
         for stem in sorted(self.traces.keys() - {model.stem for model in models}):
             try:
@@ -45,7 +48,7 @@ class Baseline:
 
 
 def files_by_model(folder: Path) -> dict[str, list[str]]:
-    """The files of each model in the report that is there, if one is."""
+    """Returns the file names of each model in the folder's report, or nothing if it has none."""
     try:
         models = json.loads((folder / MANIFEST).read_bytes())["models"]
         return {str(model["name"]): [*map(str, model["files"])] for model in models}

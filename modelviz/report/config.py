@@ -60,7 +60,8 @@ class ModelConfig:
 
     @property
     def stem(self) -> str:
-        """What its files are called. It has no dot, and is never index or report."""
+        """The name of the model's files, without a suffix. It has no dot, and is never index or
+        report."""
         plain = re.sub(r"[^\w-]+", "-", unicodedata.normalize("NFC", self.name)).strip("-")
         stem = plain.encode()[:_LONGEST_STEM].decode(errors="ignore") or "model"
         return f"{stem}-model" if stem.lower() in ("index", "report") else stem

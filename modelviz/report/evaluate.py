@@ -26,7 +26,10 @@ _SHARED_WITH_DIFF = ("direction", "page", "theme", "title")
 
 
 def evaluate(model: ModelConfig, baseline: Baseline | None, debug: bool) -> Outcome:
-    """Each step that fails adds an error, and the steps that do not need it still run."""
+    """Returns a model's files, totals and changes against the baseline.
+
+    Each step that fails adds an error, and the steps that do not need it still run.
+    """
     outcome = Outcome(model, is_new=baseline is not None and not baseline.lists(model))
 
     @contextlib.contextmanager
@@ -85,6 +88,7 @@ def _unless_partial(diagram: Diagram) -> Diagram:
 
 
 def _compare(outcome: Outcome, before: Path, after: Diagram, view: dict[str, Any]) -> None:
+    """Adds the diff from the trace `before` to the outcome, or else why that cannot be read."""
     try:
         old = load(before)
     except ModelvizError as error:
@@ -98,7 +102,7 @@ def _compare(outcome: Outcome, before: Path, after: Diagram, view: dict[str, Any
 
 
 def _light_and_dark_svg(shown: Diagram | Diff) -> str:
-    """Its SVG, without a second layout. A theme other than the default one stays as it is."""
+    """Returns an SVG that follows the reader's light or dark, unless the user chose a theme."""
     diagram = shown.diagram if isinstance(shown, Diff) else shown
     name, figure = diagram._options.theme, diagram._figure
     theme = load_theme("auto" if name == Options().theme else name)

@@ -108,7 +108,10 @@ def _linked_images(outcome: Outcome) -> str:
 
 
 def _chart(outcome: Outcome) -> str:
-    """Returns Mermaid for the changes, or else the model. Too large a view gives the default."""
+    """Returns Mermaid for a model's changes, or else for the model.
+
+    If the user's view is too large for Mermaid, the default view is tried.
+    """
     if not (diagram := outcome.diff.diagram if outcome.diff else outcome.diagram):
         return ""
     for view in (diagram, diagram.view(depth=None, ops=False, expand=())):

@@ -7,12 +7,14 @@ from modelviz.ir.graph import Graph
 
 
 class Copies:
+    """Remembers which traced calls have been folded into each call that has a row."""
+
     def __init__(self, graph: Graph) -> None:
         self._places = {part.id: place for place, part in enumerate(graph.walk())}
         self._stands_for: dict[str, list[str]] = {}
 
     def ids(self, calls: Sequence[Graph]) -> tuple[str, ...]:
-        """Those of the calls and of all that are folded into them, in the order they ran."""
+        """Returns the ids of the calls and of all folded into them, in the order they ran."""
         found = (name for call in calls for name in self._stands_for.get(call.id, [call.id]))
         return tuple(sorted(found, key=self._places.__getitem__))
 
@@ -31,7 +33,7 @@ class Copies:
 
 
 def _by_class(calls: Sequence[Graph]) -> dict[Hashable, Graph]:
-    """Each under a key such as "the second Linear", since names differ from copy to copy."""
+    """Returns the calls by keys such as "the second Linear", since names differ between copies."""
     seen: Counter[Hashable] = Counter()
     found: dict[Hashable, Graph] = {}
     for call in calls:

@@ -39,6 +39,7 @@ _STYLE = """<style>
 
 
 def text_table(lines: Lines, notes: Sequence[str], width: int) -> str:
+    """Returns the table and its notes within `width`. It clips cells, and then drops columns."""
     columns, dropped = _columns(lines, "  "), []
     extra = [name for name in reversed(columns) if name not in (*_WORDS, *_NUMBERS)]
     for name in (*_DROPPED_FIRST, *(["Params", *extra[:-1]] if extra else [])):
@@ -61,7 +62,7 @@ def markdown_table(lines: Lines, notes: Sequence[str]) -> str:
 
 
 def html_table(lines: Lines, notes: Sequence[str]) -> str:
-    """It sets no colour of text or ground, so it suits a light page and a dark one."""
+    """Returns the table and its notes. They set no colours, and so suit a light or a dark page."""
     columns = {name: [html_text(cell) for cell in cells] for name, cells in _columns(lines).items()}
     columns["Module"] = _indented(lines, columns["Module"], "&emsp;")
     footer = "".join(f"<p>{html_text(note)}</p>" for note in notes)
@@ -76,7 +77,7 @@ def _table(columns: _Columns, form: str) -> str:
 
 
 def _columns(lines: Lines, indent: str = "") -> _Columns:
-    """Those that have anything to say."""
+    """Returns the cells by heading, without the columns that are empty."""
     names = dict.fromkeys([*_WORDS, *_NUMBERS, *(name for _, cells in lines for name in cells)])
     columns = {name: [one_line(cells.get(name, "")) for _, cells in lines] for name in names}
     columns["Module"] = _indented(lines, columns["Module"], indent)
@@ -109,6 +110,7 @@ def _indented(lines: Lines, cells: list[str], indent: str) -> list[str]:
 
 
 def _squeezed(columns: _Columns, width: int, narrowest: dict[str, int]) -> _Columns:
+    """Clips the columns in `narrowest`, in order and no further than it says, to fit `width`."""
     columns = dict(columns)
     for name in (name for name in narrowest if name in columns):
         most = max(narrowest[name], _width(name, columns[name]) - _excess(columns, width))
@@ -125,7 +127,10 @@ def _width(heading: str, cells: list[str]) -> int:
 
 
 def _clipped(cell: str, most: int, column: str) -> str:
-    """A list of specs keeps its first; a name keeps both ends, where its number and ×N are."""
+    """Shortens a cell to `most` characters.
+
+    A list of specs keeps its first. A name keeps both ends, where its number and ×N are.
+    """
     if wcwidth.wcswidth(cell) <= most:
         return cell
     if column in ("Input", "Output") and wcwidth.wcswidth(first := cell.split()[0]) + 2 <= most:

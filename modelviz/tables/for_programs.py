@@ -52,7 +52,7 @@ def csv_text(records: Sequence[dict[str, Any]]) -> str:
 
 
 def _cell(value: Any) -> Any:
-    """An apostrophe keeps a spreadsheet from running a name as a formula."""
+    """Returns a value for CSV, with an apostrophe before text that a spreadsheet would run."""
     if not isinstance(value, str | list):
         return value
     text = printable(value if isinstance(value, str) else " ".join(map(str, value)))

@@ -60,7 +60,10 @@ _FILTERS: dict[str, Callable[[Any], bool]] = {
 
 
 class InvocationTable:
-    """None stands for Haiku's default. An unknown name is a ValueError, as it is in Haiku."""
+    """Formats calls with chosen columns and filters, or with Haiku's defaults for None.
+
+    An unknown name raises a `ValueError`, as it does in Haiku.
+    """
 
     def __init__(
         self,

@@ -28,7 +28,7 @@ from modelviz.view.paths import focused
 
 @dataclass(frozen=True)
 class Row:
-    """The numbers are for all its copies or rounds; those of its children are for the first."""
+    """One line of a summary. It counts all its copies or rounds, and its children the first."""
 
     id: str
     name: str
@@ -59,7 +59,7 @@ class Row:
         return sum(self.weights.values())
 
     def walk(self, depth: int | None = None) -> Iterator[tuple[int, Row]]:
-        """It and the rows under it, down to `depth` levels of modules, each with its nesting."""
+        """Yields (nesting, row) for this row and those under it, to `depth` levels of modules."""
         todo = [(self, 0, 0)]
         while todo:
             row, nesting, level = todo.pop()
@@ -109,7 +109,10 @@ class _Rows:
         self._copies = Copies(graph)
 
     def row(self, part: Graph, simple: Block | None) -> Row:
-        """`simple` is the same part, simplified; or None if nothing is left of it."""
+        """Returns a subgraph's row and those under it.
+
+        `simple` is the same subgraph, simplified, or None if nothing is left of it.
+        """
         ids = self._copies.ids([part] if part.id in self._traced else part.subgraphs)
         row = replace(_measured(part, simple), children=self._rows(part.items(), simple), ids=ids)
         row = replace(row, members=(part.id,)) if part.id in self._traced else row
@@ -136,13 +139,14 @@ class _Rows:
         return rows
 
     def _backward_row(self, op: Node, simple: Block | None) -> Row:
-        """An older trace of PyTorch has a whole backward pass as one op. It gets a phase's row."""
+        """Returns a phase's row for the one op that is a whole backward pass in an older trace."""
         phase = Block(op.title, id=op.id, kind=GraphKind.TRANSFORM, type=Transform.BACKWARD)
         steps = [step for step in (simple.nodes if simple else ()) if op.id in step.covers]
         return _weightless(_measured(_holding(phase, [op]), holding(phase, steps)))
 
     def _folds(self, simple: Block) -> Iterator[list[Block]]:
-        """The copies of each run. A call that repeats is a copy by itself."""
+        """Yields the copies in each run of equal neighbours. A call that repeats is a copy by
+        itself."""
         items = simple.items()
         for run in self._repeats.runs(items) if self._repeats else ():
             units = [items[i : i + run.period] for i in range(run.start, run.stop, run.period)]
@@ -171,7 +175,7 @@ class _Rows:
 
 
 def _as_copy(items: list[Item]) -> Block:
-    """It is named after its first subgraph, if it has one."""
+    """Returns the items of one copy as one block, which is named after its first subgraph."""
     named = next((item for item in items if isinstance(item, Block)), Block(""))
     if items[0] is named and not items[1:] and named.kind != GraphKind.TRANSFORM:
         return named
@@ -179,20 +183,20 @@ def _as_copy(items: list[Item]) -> Block:
 
 
 def _holding(frame: Block, traced: list[Node | Graph]) -> Block:
-    """The frame, around the items of the trace itself."""
+    """Returns the frame with these items of the trace in place of its own."""
     nodes: list[Any] = [item for item in traced if isinstance(item, Node)]
     subgraphs: list[Any] = [item for item in traced if isinstance(item, Graph)]
     return replace(frame, nodes=nodes, subgraphs=subgraphs)
 
 
 def _weightless(row: Row) -> Row:
-    """Weights are told once, on the way forward."""
+    """Returns the rows without their weights, which the forward pass has already counted."""
     children = [*map(_weightless, row.children)]
     return replace(row, weights={}, arrays=(), state=0, bytes=0, children=children)
 
 
 def _spans(items: list[Node | Graph], frames: list[Block]) -> list[tuple[Block, int, int]]:
-    """Which of the traced items each frame lies around."""
+    """Returns each frame with the start and the stop of the traced items that it lies around."""
     owners = {name: frame for frame in frames for n in frame.all_nodes() for name in n.covers}
     spans: dict[str, tuple[Block, int, int]] = {}
     for index, item in enumerate(items if frames else ()):
@@ -206,12 +210,13 @@ def _spans(items: list[Node | Graph], frames: list[Block]) -> list[tuple[Block, 
 
 
 def _goes_with_next(item: Node | Graph) -> bool:
-    """A weight is of its reader, and the zeros that an optimizer starts from are of its update."""
+    """Whether an item belongs to the frame after it, as a weight or an optimizer's zeros do."""
     is_weight = item.kind == NodeKind.PARAM and bool(item.order)
     return is_weight or (isinstance(item, Node) and OPTIMIZER in item.facts)
 
 
 def _measured(part: Graph, simple: Graph | None) -> Row:
+    """Returns a subgraph's row with its totals, but without children."""
     params: dict[str, Node] = {}
     state = {k: Node(k, k, NodeKind.STATE, (spec,)) for k, spec in part.unused_state.items()}
     for node in part.all_nodes():

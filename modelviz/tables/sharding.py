@@ -17,7 +17,10 @@ from modelviz.tables.rows import Row
 
 
 def sharding_columns(graph: Graph, top: Row, is_whole: bool) -> Extra:
-    """Nothing if the trace says nothing of devices. Collectives are those of the whole call."""
+    """Returns the columns and notes on devices, which are empty if the trace has none.
+
+    Collectives are listed only if the table `is_whole`, and not of one module.
+    """
     if not (distribution := distribution_of(graph)):
         return Extra()
     is_known = bool(distribution.mesh and distribution.weights)
@@ -62,7 +65,7 @@ def sharding_columns(graph: Graph, top: Row, is_whole: bool) -> Extra:
 
 
 def _exchanges(graph: Graph) -> list[dict[str, Any]]:
-    """By kind and group: how many run, and the bytes of their results on one device."""
+    """Returns the count of each kind and group of collectives, and their bytes on one device."""
     counts, sizes = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
     for op, rounds in collectives_in(graph):
         key = str(op.collective), group_text(op)

@@ -91,7 +91,7 @@ class Summary:
         return {"text/html": self.to_html(), "text/plain": self.to_text()}
 
     def _readable(self) -> tuple[for_people.Lines, list[str]]:
-        """The lines of a table, which is short unless the options say how long, and its notes."""
+        """Returns the table's lines and notes. It is kept short, unless depth or fold was given."""
         depth, top = self._options.depth, self._top
         chooses_depth = depth is None and self._options.fold
         depth = _readable_depth(top) if chooses_depth else depth
@@ -114,7 +114,7 @@ class Summary:
 
 
 def _readable_depth(top: Row) -> int:
-    """The greatest depth that is short to read, unless that one says next to nothing."""
+    """Returns the greatest depth that fits a screen, or the next if that has very few rows."""
     count = 0
     for depth in itertools.count(1):
         before, count = count, sum(1 for _ in top.walk(depth))

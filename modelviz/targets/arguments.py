@@ -20,7 +20,10 @@ _EXAMPLES = (
 def arguments(
     title: str, function: Callable[..., Any], texts: Sequence[str], example: Callable[[], Any]
 ) -> tuple[Args, Kwargs]:
-    """The arguments to call a model with. Inputs that hold no array amend the `example`."""
+    """Returns the arguments to call `function` with, from the `texts` of `--input`.
+
+    If those hold no array, they amend what `example` returns. `title` names the model in errors.
+    """
     args, kwargs = parse_inputs(texts)
     if args and type(args[0]) is list and not holds_spec([*args, kwargs]):
         shape = ",".join(str(n) if type(n) is int and n >= 0 else "1" for n in args[0])
@@ -60,6 +63,7 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature:
 def _check(
     title: str, signature: inspect.Signature, args: Args, kwargs: Kwargs, origin: str
 ) -> None:
+    """Raises if the arguments do not fit the signature, with the `--input` that is missing."""
     parameters = list(signature.parameters.values())
     bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
     call = f"{title}{inspect.Signature(bare)}"

@@ -41,7 +41,7 @@ _LARGEST_HASHED = 1 << 24
 
 
 def cached(request: Any, config: Any, trace: Callable[[], Diagram]) -> Diagram:
-    """The diagram that `trace` gave for this request and config, or else a new one."""
+    """Returns the stored diagram for this request and config, or calls `trace` and stores that."""
     name = _digest(json.dumps([request, sys.executable, _settings()]).encode())[:_NAME_DIGITS]
     file = _folder() / f"{name}.json"
     record, state = file.with_suffix(".seal"), [config, sys.version, _packages()]
@@ -68,7 +68,7 @@ def cached(request: Any, config: Any, trace: Callable[[], Diagram]) -> Diagram:
 
 @functools.cache
 def _file_reads() -> FileReads:
-    """One for the process, since an audit hook cannot be removed."""
+    """Returns the process's one recorder of reads, since an audit hook cannot be removed."""
     reads = FileReads()
 
     def on_audit_event(event: str, args: tuple[Any, ...]) -> None:
@@ -95,13 +95,13 @@ def _settings() -> list[tuple[str, str]]:
 
 
 def _packages() -> list[str]:
-    """Their folders have their versions in their names, and are quicker to list than to read."""
+    """Returns the names of the installed packages' dist-info folders, which have their versions."""
     names = (name for folder in sys.path if os.path.isdir(folder) for name in os.listdir(folder))
     return sorted({name for name in names if name.endswith(".dist-info")})
 
 
 def _imported() -> set[str]:
-    """Installed files count too: people edit a library's models in place."""
+    """Returns the imported files, but Python's own. People edit installed libraries too."""
     files = (getattr(module, "__dict__", {}).get("__file__") for module in [*sys.modules.values()])
     paths = (file for file in files if isinstance(file, str) and os.path.isabs(file))
     return {path for path in paths if library_of(path) != "python"}
@@ -116,7 +116,8 @@ def _checksum(state: Any, sources: Any, trace: bytes) -> str:
 
 
 def _stamp(path: str) -> list[int]:
-    """The last is when the file was changed, which no program can set."""
+    """Returns a file's size, its mtime and its ctime, which no program can set; or [] if it is
+    gone."""
     try:
         status = os.stat(path)
     except OSError:
@@ -125,7 +126,7 @@ def _stamp(path: str) -> list[int]:
 
 
 def _content(path: str) -> str:
-    """A library's model imports some 3,000 files, whose digests add a few percent to its trace."""
+    """Returns a file's digest, or "" if it is missing or too large to hash."""
     if not os.path.isfile(path) or os.path.getsize(path) > _LARGEST_HASHED:
         return ""
     with open(path, "rb", buffering=0) as file:
@@ -133,6 +134,6 @@ def _content(path: str) -> str:
 
 
 def _is_unchanged(source: list[Any]) -> bool:
-    """A new checkout touches every file, so then the contents decide."""
+    """Whether a file has its recorded stamp or, as after a new checkout, at least its content."""
     path, stamp, content = source
     return _stamp(path) == stamp or (bool(content) and _content(path) == content)

@@ -10,6 +10,7 @@ from modelviz.errors import ModelvizError, suggestion
 
 
 def checked_attribute(holder: Any, name: str, holder_name: str) -> Any:
+    """Returns an attribute of `holder`, or raises with the nearest names that it has."""
     if hasattr(holder, name):
         return getattr(holder, name)
     own = getattr(holder, "__dict__", {})

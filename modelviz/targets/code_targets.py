@@ -35,7 +35,7 @@ def trace_code(
     groups: Sequence[str],
     readings: Readings | None = None,
 ) -> Diagram:
-    """With `readings` to fill in, the model runs on real values."""
+    """Imports or builds a target and traces it. Given `readings`, it runs on real values."""
     with _users_code(), _request(target, inputs, groups) as request:
         return api.trace_request(replace(request, readings=readings))
 
@@ -94,6 +94,7 @@ def _title(module: ModuleType, name: str) -> str:
 
 
 def grouped(groups: Sequence[str], target: ModuleType | None) -> ExitStack:
+    """Returns a context in which each function that `--group` names is drawn as one box."""
     with ExitStack() as stack:
         for text in groups:
             stack.enter_context(_group(text, target))

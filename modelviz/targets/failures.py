@@ -41,7 +41,7 @@ def _failed_module(graph: Graph) -> str:
 
 
 def _integer_advice(graph: Graph) -> str:
-    """A shape without a dtype is of floats, which an embedding cannot look up."""
+    """Returns a hint to give an integer dtype, if every input is of floats, as a bare shape is."""
     inputs = [node for node in graph.nodes if node.kind == NodeKind.INPUT]
     if not inputs or any(node.output().is_discrete for node in inputs):
         return ""

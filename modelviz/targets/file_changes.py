@@ -22,7 +22,7 @@ Stamp = tuple[int, int, int] | None
 
 
 class FileReads:
-    """The user's files that are opened for reading only, each as it was just before."""
+    """Records which of the user's files are read and not written, with their stamps before that."""
 
     def __init__(self) -> None:
         self._stamps: dict[str, Stamp] = {}

@@ -13,7 +13,7 @@ from modelviz.errors import ModelvizError, suggestion
 
 @contextmanager
 def imported(place: str) -> Iterator[ModuleType]:
-    """The module at `file.py` or `package.module`.
+    """Imports and yields the module at `file.py` or `package.module`.
 
     It sees its own name in `sys.argv` and its folder on `sys.path`. The user's modules leave
     `sys.modules` with the block, so two targets may have files of the same name.

@@ -71,8 +71,10 @@ def _file_in(text: str) -> str:
 
 
 def parse_value(text: str, name: str = "") -> Any:
-    """An array spec, a file's array, or else a Python literal. `(8, 784)` is a shape; `[8, 784]`
-    is a list."""
+    """Returns the array spec, the file's array or the Python literal that a VALUE stands for.
+
+    `(8, 784)` is a shape, and `[8, 784]` a list. `name` picks an array from a file of several.
+    """
     text = text.strip()
     if place := _FILE.fullmatch(_file_in(text) or text):
         from modelviz.capture.probing.array_files import read_arrays  # It imports NumPy.

@@ -16,7 +16,10 @@ from modelviz.targets.call_syntax import checked_attribute, written_arguments
 def named_model(
     module: ModuleType, name: str, call: str | None
 ) -> tuple[Any, Callable[[], Any] | None]:
-    """The model, and the factory that built it, if one did. `call` is such as `(width=64)`."""
+    """Returns the model that `name` means in the module, and the factory that built it, if any.
+
+    `call` is the text of its arguments, such as `(width=64)`.
+    """
     first, *rest = name.split(".")
     value = checked_attribute(module, first, module.__name__)
     while rest and not _may_build(value):

@@ -2,7 +2,7 @@
 
 const itemsByKey = new Map();
 
-/** `a.b`, `a/b` and Haiku's `a/~/b` are one path. */
+/** Returns a path in one spelling: `a.b`, `a/b` and Haiku's `a/~/b` all give `a/b`. */
 function plainPath(path) {
   const parts = path.split(/[./]/).filter((part) => !part.startsWith("~"));
   return parts.join("/");
@@ -29,7 +29,7 @@ function assignKeys() {
   }
 }
 
-/** The whole model is `#/`, since an address that ends in a bare `#` is taken for one with none. */
+/** Returns a view's address. The whole model is `#/`, since a bare `#` is taken for no address. */
 function addressOf({ place, selected }, { by, scheme } = data.start) {
   const trail = trailOf(place);
   const traced = trail.findLastIndex((outer) => outer.item);
@@ -45,7 +45,7 @@ function addressOf({ place, selected }, { by, scheme } = data.start) {
   return `#${path}${query.length ? "?" : ""}${query.join("&")}`;
 }
 
-/** As much of an address as leads somewhere. `missing` is a path that this model does not have. */
+/** Returns the view as far as an address leads. Its `missing` is a path that the model lacks. */
 function viewAt(address) {
   const [path, rest] = address.slice(1).split("?");
   const query = new URLSearchParams(rest);
@@ -66,7 +66,7 @@ function viewAt(address) {
   return { place, selected, missing: item ? undefined : key };
 }
 
-/** Finds an item by its key or path, or by a parameter's path. A tied one has one in each module. */
+/** Finds an item by its key, its path or a parameter's. A tied weight has a path in each module. */
 function itemNamed(key) {
   const isNamed = ({ path }) => path && plainPath(path) === plainPath(key);
   const readsNamed = (item) => item.weights.some(isNamed);

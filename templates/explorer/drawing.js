@@ -7,7 +7,7 @@ const [MARGIN, CIRCLE, ARROW] = [5, 11, 4.5];
 const DASHES = "2.5 1.8";
 const ruler = document.createElement("canvas").getContext("2d");
 
-/** `heading` is a title and a line below it. `font` is the one that the text will be shown in. */
+/** Returns a scene's SVG, under a `heading` of two lines, with text measured in `font`. */
 function drawScene(scene, heading, font) {
   const line = (text, size = SMALL, isBold = false, color = "detail") => {
     ruler.font = `${isBold ? "bold " : ""}100px ${font}`; // Small sizes are rounded to pixels.
@@ -51,7 +51,7 @@ function drawScene(scene, heading, font) {
 const widthOf = (lines) => Math.max(0, ...lines.map(({ width }) => width));
 const heightOf = (lines) => sum(lines, ({ size }) => size * LEADING);
 
-/** The layout always runs downwards. A picture that runs to the right is turned before and after. */
+/** Swaps x and y if the picture runs to the right, since the layout always runs downwards. */
 function turned({ x, y, width, height }) {
   return data.isSideways ? { x: y, y: x, width: height, height: width } : { x, y, width, height };
 }

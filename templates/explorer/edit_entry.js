@@ -1,6 +1,6 @@
 // The section of the side panel that offers an `[[edit]]` for an edits file.
 
-/** In TOML. Python gives those of the figure's own boxes, and this the same for all copies. */
+/** Returns the TOML `match` for a box and all its copies. Python gives those of the figure. */
 function matchOf({ kind, op }, path, title) {
   const inEveryCopy = op ? /(?<=[._/])\d+(?=[./]|$)/g : /(?<=[._/])\d+(?=[./])/g;
   const literal = (path ?? "").replace(/[*?]/g, "[$&]").replace(inEveryCopy, "*");

@@ -3,7 +3,7 @@
 /** In a notebook the page is in a frame, and the browser's history is the notebook's. */
 const isFramed = location.protocol === "about:";
 
-/** Safari refuses more than 100 in 10 s, as a key that is held down makes. The page goes on. */
+/** Writes the address bar, if allowed: Safari refuses over 100 in 10 s, as a held key makes. */
 function writeHistory(address, isNew, depth) {
   try {
     history[isNew ? "pushState" : "replaceState"]({ depth }, "", address);

@@ -70,7 +70,7 @@ function itemLabel(item, name, isFrame, size = hasOwnSize(item) && sizeText(item
   return { title: rounds ? `${name} ×${rounds}` : name, lines, form, role, isNamed: true };
 }
 
-/** With the signs of a gradient, a change and a failure, and the state of its weights. */
+/** Adds to a label the signs of a gradient, a change and a failure, and its weights' state. */
 function marked(label, { uses, parts }) {
   const members = uses.flat();
   const tones = distinct(members.map((item) => item.tone));
@@ -127,7 +127,7 @@ function commonName(members) {
   return name.replace(/[\W_]*\d+$/, "") || members[0].facts.type || name;
 }
 
-/** After its first and its last module, if it has any. */
+/** Names neighbours after their first and last module, or else their first and last item. */
 function rangeName(members) {
   const modules = members.filter((item) => item.children);
   const named = modules[1] ? modules : members;

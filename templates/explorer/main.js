@@ -31,7 +31,7 @@ function go(next) {
   show(next);
 }
 
-/** The keyboard goes on from what was found. */
+/** Goes to a search result and gives it the focus, so that Tab goes on from there. */
 function goAndFocus(next) {
   go(next);
   (next.selected ? groupNamed(next.selected) : $("stage")).focus({ preventScroll: true });

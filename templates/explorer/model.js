@@ -81,10 +81,10 @@ const allIn = (members) => members.flatMap((item) => items.slice(item.number, it
 /** The item in the raw tree or in the plain one, if it is in both. */
 const inTree = (item, ops) => (item.isRaw === ops ? item : (item.twin ?? item));
 
-/** A gradient reads only some of its layer's weights, so their count would mislead. */
+/** Whether to show an item's count of parameters. A gradient reads only some of its layer's. */
 const hasOwnSize = (item) => !item.isGradient && !isTransform(item, "backward");
 
-/** A weight that the backward pass reads is the weight itself, and not its gradient. */
+/** Whether it is a weight that the backward pass reads. That is no gradient, and gets no ∇. */
 const isWeightInBackward = (item) => item.isGradient && item.facts.kind === "param";
 
 const gradientSign = (item) => (item.isGradient && !isWeightInBackward(item) ? "∇ " : "");

@@ -33,7 +33,7 @@ function paint(place, measure, scheme) {
   $("legend").replaceChildren(heat ? legend(heat.caption, hottest, palette) : "");
 }
 
-/** A fill and a line. Heat goes by the square root, and a frame is paler than the boxes on it. */
+/** Returns the fill and line for a share, by its square root. A frame is paler than its boxes. */
 function heatColors(share, hottest, isFrame) {
   const warmth = isFrame ? 0.3 * Math.sqrt(share) : Math.sqrt(share / (hottest || 1));
   return [

@@ -13,7 +13,7 @@ const [FIRST_ROWS, FIRST_CHIPS] = [12, 100]; // How much of a long list shows at
 const FEWEST_HIDDEN = 5; // Fewer rows are not worth a button that shows them.
 const ROWS_PER_CLICK = 1000;
 
-/** Its class, or else what kind of thing it is. */
+/** Returns an item's class, or else what kind of thing it is, from its facts. */
 function kindOf({ kind, type }) {
   if (kind === "transform") return TRANSFORMS[type] ?? type;
   return (kind !== "range" && type) || KINDS[kind] || kind;

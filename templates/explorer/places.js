@@ -17,7 +17,7 @@ for (const uses of [
   for (const item of areModules && copies[1] ? copies : []) item.copies = copies;
 }
 
-/** The items that its picture is of. None if there is nothing inside it. */
+/** Returns the items that an item's own picture shows, or [] if there is nothing inside it. */
 function contentOf(item) {
   if (!item.children) {
     const isOwn = ({ source }) => source.facts.kind === "param";
@@ -31,7 +31,7 @@ function contentOf(item) {
   return isSmall && parent && !isRaw && twin ? twin.children : children;
 }
 
-/** Undefined if there is nothing inside it. */
+/** Returns the place inside an item, or undefined if there is nothing inside it. */
 function placeOf(given, ops) {
   const item = given.children ? inTree(given, ops) : given;
   if (item.parent && !contentOf(item).length) return undefined;
@@ -92,7 +92,7 @@ function locate(item, ops) {
   }
 }
 
-/** Inside a subgraph, or else with the item selected. */
+/** Returns the view that shows an item: inside it if it is a subgraph, or else with it selected. */
 function viewOf(item, ops) {
   const inside = item.children && placeOf(item, ops);
   if (inside) return { place: inside };
@@ -103,7 +103,7 @@ function viewOf(item, ops) {
     : { place };
 }
 
-/** From the whole model down to the place. */
+/** Returns the places from the whole model down to this one. */
 function trailOf(place) {
   const trail = [];
   for (; place; place = place.parent) trail.unshift(place);

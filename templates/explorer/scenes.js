@@ -39,7 +39,7 @@ function fullyOpen(item) {
   return { uses: [[item]], parts };
 }
 
-/** Modules are closed, but for one that is all there is to see. */
+/** Returns the boxes for some items, with modules closed unless one is all there is to see. */
 function oneLevel(members) {
   const levels = [boxesFor(members)];
   let count = levels[0].length;
@@ -85,7 +85,7 @@ function folded(members) {
   return boxes;
 }
 
-/** Runs are found in the plain tree. In the raw one they hold for modules with nothing between. */
+/** Returns the fold that starts here, if any. With all ops, only adjacent modules fold. */
 function foldAt(members, start) {
   const { isRaw, twin } = members[start];
   const run = (isRaw ? twin : members[start])?.run;
@@ -96,7 +96,7 @@ function foldAt(members, start) {
   return isHere ? { uses, isParallel: run.isParallel } : undefined;
 }
 
-/** Even ranges, so that any box is a few clicks away. */
+/** Gathers more than `most` boxes into even ranges, so that any is a few clicks away. */
 function inRanges(boxes, most) {
   if (boxes.length <= most) return boxes;
   const size = Math.max(most / 2, Math.ceil(boxes.length / (most / 3)));

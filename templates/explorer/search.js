@@ -1,6 +1,6 @@
 // Search by name, path, class, op, shape, or anything else that a box says.
 
-/** So that `3x3` finds `3×3`, `[1, 64]` finds `f32[1,64]`, and a path is found however it is spelt. */
+/** Returns text in one spelling, so that `3x3` finds `3×3`, and `a.b` finds `a/~/b`. */
 function searchable(text) {
   const tidy = text
     .toLowerCase()

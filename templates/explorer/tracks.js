@@ -3,7 +3,7 @@
 // A `wire` is all that carries one value there. It joins its `tops` and its `bottoms`, each of which
 // has an `x`, by a level track of its own. So lines run together only if they have one source.
 
-const TRACK = 4;
+const TRACK = 4; // Between lines that run across, in points.
 const CLEARANCE = 2.4; // Upright lines that are nearer than this would look like one.
 const PORT = 4.5; // Between arrows into one box.
 const SIDE = 8; // How far from a circle a line comes down to enter it from the side.
@@ -30,7 +30,7 @@ function assignPorts(cell, row) {
   }
 }
 
-/** How far from its middle. A line comes straight down if nothing else stands in between. */
+/** Returns how far from a circle's middle a line comes down. It is straight if nothing blocks. */
 function besideCircle(cell, port, sign, row) {
   const [wanted, near] = [sign * (port.from.x - cell.x), cell.part.width / 2 + SIDE];
   const [low, high] = [cell.x, port.from.x + sign * CLEARANCE].sort((a, b) => a - b);

@@ -53,7 +53,7 @@ function wire(scene) {
   scene.links = [...links.values()];
 }
 
-/** `side` names the far end of the edges. An end's `neighbours` are what lies there. */
+/** Returns the `from …` or `to …` boxes. Their `neighbours` lie on that `side` of the edges. */
 function endsFor(edgesByEnd, side, scene) {
   const groups = [...edgesByEnd.values()];
   if (groups.length > MOST_NEIGHBOURS) groups.push(groups.splice(MOST_NEIGHBOURS - 1).flat());

@@ -125,7 +125,7 @@ def _plain(totals: Totals) -> dict[str, object]:
 
 
 def change_text(change: Change, escaped: Callable[[str], str] = str) -> str:
-    """Its line in the list, without its kind."""
+    """Returns a change's line in the list, without its kind."""
     kind = f" ({change.type})" if change.type and change.type != change.name else ""
     times = f" ×{change.count:,}" if change.count > 1 else ""
     facts = [str(detail) for detail in change.details]

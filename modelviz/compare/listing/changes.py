@@ -51,6 +51,8 @@ def changes_in(comparison: Comparison) -> tuple[Change, ...]:
 
 
 class _Lister:
+    """Turns a comparison's marks and details into changes, counting each weight once."""
+
     def __init__(self, comparison: Comparison) -> None:
         self.comparison, self.old, self.new = comparison, comparison.old, comparison.new
         self.left = set(comparison.alignment.moved.values())
@@ -171,7 +173,7 @@ def _type(item: Item) -> str:
 
 
 def _several(names: Sequence[str]) -> str:
-    """One more name is no longer than "and 1 more"."""
+    """Lists a few names and counts the rest, unless only one is left, which it names too."""
     return listed(names, _FEW if len(names) > _FEW + 1 else len(names))
 
 
@@ -203,6 +205,7 @@ def _as_one(group: list[Change]) -> Change:
 
 
 def _span(names: list[str]) -> str:
+    """Returns one or two names as they are, and more as "first … last"."""
     names = list(dict.fromkeys(names))
     if len(names) <= 2:
         return ", ".join(names)

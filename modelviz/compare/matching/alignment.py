@@ -48,7 +48,11 @@ class Alignment:
         """The reverse of `new_ids`."""
 
     def weights(self, old: Item, new: Item, inner: bool) -> tuple[dict[str, Spec], dict[str, Spec]]:
-        """Each one's parameter specs by short name; for one round, if a scan's length changed."""
+        """Returns the specs of an old and a new item's parameters, by short name.
+
+        With `inner`, those of the items within count too. If a scan's length has changed, the specs
+        are for one round.
+        """
         before, after = (
             _by_short_name(weights_of(item) if inner else item.weights, version)
             for version, item in ((self.old, old), (self.new, new))
@@ -138,7 +142,8 @@ class Alignment:
         ]
 
     def _siblings(self, version: Version, items: list[Item]) -> Siblings:
-        """The items, between two that stand for all that comes before and all that comes after."""
+        """Returns the items' traits and wiring, between stand-ins for all before and all after
+        them."""
         index = {
             node.id: i
             for i, item in enumerate(items, 1)
@@ -157,7 +162,7 @@ def _holds_calls(item: Item) -> bool:
 
 
 def _by_short_name(weights: dict[str, int], version: Version) -> dict[str, Spec]:
-    """Specs, under as short an end of each name as tells them apart."""
+    """Returns the weights' specs, by the shortest end of their names that tells them apart."""
     paths = [re.split("[./]", name) for name in weights]
     names = list(weights)
     for length in range(1, max(map(len, paths), default=0) + 1):
@@ -171,7 +176,7 @@ def _by_short_name(weights: dict[str, int], version: Version) -> dict[str, Spec]
 
 
 def _unstacked(spec: Spec, rounds: list[int]) -> Spec:
-    """Empty unless the spec is that of one array for each round."""
+    """Returns the spec of one round's slice, or `NO_SPEC` if it is no stack of these rounds."""
     shape = spec.shape
     is_stack = list(shape[: len(rounds)]) == rounds
     return Spec(shape[len(rounds) :], spec.short_dtype) if is_stack else NO_SPEC

@@ -9,9 +9,10 @@ T = TypeVar("T", bound=Hashable)
 def unexplained(
     here: Mapping[T, Collection[T]], there: Mapping[T, Collection[T]], pairing: Mapping[T, T]
 ) -> Iterator[tuple[T, T]]:
-    """The edges here between paired items that are not there, even by way of unpaired items.
+    """Yields the edges of one version that the other lacks, even by way of unpaired items.
 
-    `here` and `there` give each item's sources. `pairing` leads from here to there.
+    `here` and `there` give each item's sources, and `pairing` leads from here to there. So `a -> b`
+    is not lost if the other version has `a -> new -> b`.
     """
     paired = set(pairing.values())
     behind: dict[T, set[T]] = {}

@@ -13,7 +13,7 @@ Pair = tuple[int, int]
 
 
 def aligned(old: Sequence[Traits], new: Sequence[Traits]) -> Iterator[Pair]:
-    """The best alignment of short sequences. Long ones are aligned a window at a time."""
+    """Yields each pair's old and new position. Long sequences are aligned a window at a time."""
     i = j = 0
     while i < len(old) and j < len(new):
         is_last = max(len(old) - i, len(new) - j) <= _WINDOW

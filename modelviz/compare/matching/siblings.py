@@ -105,7 +105,7 @@ def _has_chosen_name(traits: Traits, shifted: Set[str]) -> bool:
 def _lineages(
     labels: Sequence[Hashable], neighbours: Sequence[Sequence[int]], codes: Codes, order: range
 ) -> list[int]:
-    """Equal for items that are alike, along with everything that leads to them."""
+    """Returns a number for each item, equal where items and all that leads to them are alike."""
     found = [code(codes, label) for label in labels]
     for i in order:
         found[i] = code(codes, found[i], *sorted(found[other] for other in neighbours[i]))
@@ -113,7 +113,10 @@ def _lineages(
 
 
 def _neighbour_keys(old: Siblings, new: Siblings, pairing: dict[int, int], alike: bool) -> _Keys:
-    """Equal for items with the same neighbours, all paired: one has taken the other's place."""
+    """Returns keys that are equal for items whose neighbours are all paired with each other.
+
+    One has then taken the other's place. With `alike`, their types must be equal too.
+    """
 
     def keys_of(side: Siblings, known: dict[int, int]) -> Iterator[Hashable]:
         for traits, *ends in zip(side.traits, side.sources, side.users(), strict=True):
@@ -125,7 +128,10 @@ def _neighbour_keys(old: Siblings, new: Siblings, pairing: dict[int, int], alike
 
 
 def _pair_by(keys: _Keys, pairing: dict[int, int], repeats: bool = False) -> None:
-    """Pairs the free items that have a key to themselves or, with `repeats`, any, in order."""
+    """Adds to `pairing` each unpaired old and new item that alone have a key.
+
+    With `repeats`, several items with one key are paired in order.
+    """
     groups: dict[Hashable, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     for side, taken in enumerate((pairing.keys(), set(pairing.values()))):
         for index, key in enumerate(keys[side]):

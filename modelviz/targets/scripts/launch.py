@@ -42,7 +42,7 @@ class Script:
 
     @classmethod
     def of(cls, words: Sequence[str], model: str, step: bool) -> "Script":
-        """From a command as people write it, which may begin with `python`."""
+        """Returns the script for a command as people write it, which may begin with `python`."""
         if words and re.fullmatch(r"python[\d.]*", words[0]):
             words = words[1:]
         if not [word for word in words[:2] if word != "-m"]:
@@ -65,8 +65,11 @@ def trace_script(
     debug: bool = False,
     shares_reads: bool = False,
 ) -> Diagram:
-    """Tells standard error what was taken and passed over. With `shares_reads`, this process's
-    audit hooks hear of each file that the script read."""
+    """Runs a script up to its model's first call, and returns that call's diagram.
+
+    Standard error is told which call was taken and which were passed over. With `shares_reads`,
+    this process's audit hooks are told of each file that the script read.
+    """
     job = {"model": script.model, "step": script.step, "inputs": inputs, "groups": groups}
     job |= {"debug": debug, "notes_reads": shares_reads}
     with tempfile.TemporaryDirectory(prefix="modelviz-", ignore_cleanup_errors=True) as name:
@@ -153,6 +156,7 @@ def _nothing_found(
     raised: list[str],
     passed: list[Note],
 ) -> str:
+    """Returns the error's text for a script that never came to the call, with what to try."""
     goal = f"called {script.model or 'a model'}"
     if script.step:
         goal = "took a train step" + f" with {script.model}" * bool(script.model)

@@ -54,6 +54,7 @@ class Result(NamedTuple):
 
 
 def watch() -> None:
+    """Starts to look for the model's call, if `modelviz run` has started this process."""
     folder = Path(os.environ.get(FOLDER_VARIABLE, os.devnull))
     if (folder / JOB).is_file():
         _Listener(folder).start()
@@ -125,7 +126,8 @@ class _Listener:
         return f"The call could not be traced.\n{explained(error, self._job['debug'])}"
 
     def _claim(self) -> None:
-        """Of the processes that a launcher starts, the first to get here answers."""
+        """Makes this the process that answers, or halts it if another of the script's got here
+        first."""
         try:
             (self._folder / _CLAIM).touch(exist_ok=self._has_claimed)
         except OSError:

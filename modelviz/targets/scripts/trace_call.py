@@ -17,7 +17,7 @@ from modelviz.targets.inputs import parse_inputs
 
 
 def trace_call(request: Request, inputs: Sequence[str], groups: Sequence[str]) -> Diagram:
-    """The `inputs` replace those of the call's arguments, by position or by name."""
+    """Traces the call, with the `inputs` in place of its arguments, by position or by name."""
     first, given = parse_inputs(inputs)
     function = adapters.entry(request.model)
     names = list(named_arguments(function, request.args, {}))
