@@ -7,13 +7,14 @@ from modelviz.ir.traverse import error_in
 from modelviz.wording import listed
 
 _MOST_NAMES = 3
+"""More would not keep a caveat on one line."""
 _UNSEEN = {"pure_callback", "io_callback", "numpy", "dlpack"}
 _UNSEEN |= {"while_loop", "scan", "associative_scan", "map_impl"}
 """The ops that hand arrays to code which is in no trace. JAX's loops are subgraphs, not ops."""
 
 
 def caveats(old: Graph, new: Graph) -> list[str]:
-    """The sentences for two traces as they were recorded."""
+    """Returns a sentence for each thing that cannot be compared between two traces as recorded."""
     sides = {"old": old, "new": new}
     found = [
         f"The {side} trace is partial, so what follows its failure was not compared: {error}"

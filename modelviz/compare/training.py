@@ -16,7 +16,7 @@ _FACTS_OF_OPS = ("left", "right", "axis", PART, "operands")
 
 
 def optimizer_details(old: Version, new: Version) -> list[Detail]:
-    """Its name and its settings, over all of its parameter groups."""
+    """Returns the changes to the optimizer's name and settings, over all its parameter groups."""
     before, after = _optimizer(old), _optimizer(new)
     if not (before and after):
         return []
@@ -30,7 +30,10 @@ def optimizer_details(old: Version, new: Version) -> list[Detail]:
 
 
 def _optimizer(version: Version) -> dict[str, set[str]]:
-    """PyTorch's settings are all on the ops that write a weight, Optax's each on its own op."""
+    """Returns the values of each of the optimizer's settings, by name.
+
+    PyTorch's are all on the ops that write a weight, and Optax's each on its own op.
+    """
     found = defaultdict(set)
     for op in version.traced.values():
         if OPTIMIZER in op.facts:
@@ -42,7 +45,7 @@ def _optimizer(version: Version) -> dict[str, set[str]]:
 
 
 def is_of_training(version: Version, item: Item, is_freezing: bool) -> bool:
-    """Whether it is the optimizer's work or state or, after a freeze, that of the gradients."""
+    """Whether an item is the optimizer's work or state or, after a freeze, the gradients'."""
     if is_freezing and is_transform(item, Transform.BACKWARD, Transform.UPDATE):
         return True
     steps = list(item.all_nodes()) if isinstance(item, Block) else [item]
@@ -59,18 +62,18 @@ def freezing(alignment: Alignment) -> Iterator[tuple[Item, Detail]]:
     """The largest items of the new model whose weights were all frozen, or all set free."""
     old, new = alignment.old, alignment.new
     todo = new.graph.items()[::-1] if old.frozen or new.frozen else []
-    told: set[str] = set()
+    reported: set[str] = set()
     while todo:
         item = todo.pop()
         weights = weights_of(item)
-        if item.id in alignment.origins and not told.issuperset(weights):
-            earlier = weights_of(old.items[alignment.origins[item.id]])
+        if item.id in alignment.old_ids and not reported.issuperset(weights):
+            earlier = weights_of(old.items[alignment.old_ids[item.id]])
             before, after = len(earlier.keys() & old.frozen), len(weights.keys() & new.frozen)
             is_all = (before, after) in ((0, len(weights)), (len(earlier), 0))
             is_named = item.kind != GraphKind.TRANSFORM and not is_model_itself(item)
-            is_leaf = item.id in alignment.wholes or not isinstance(item, Block)
+            is_leaf = item.id in alignment.whole_layers or not isinstance(item, Block)
             if before != after and ((is_all and is_named) or is_leaf):
-                told.update(weights)
+                reported.update(weights)
                 states = ("trainable", "frozen") if after > before else ("frozen", "trainable")
                 yield item, Detail(What.WEIGHTS, *states)
             elif isinstance(item, Block):

@@ -31,8 +31,10 @@ class Explorer:
     def __init__(
         self, model: Model, options: Options, figure: Figure, matches: dict[str, str]
     ) -> None:
-        """`figure` is of the whole model, and has no heat: the page lays that over it.
-        `matches` has what an edit needs to match each of its boxes and frames, by name."""
+        """Takes the whole model's `figure`, drawn without heat, which the page adds itself.
+
+        `matches` gives, for the name of each box and frame, the `match` of an edit to it.
+        """
         self._matches = matches
         self._model, self._options, self._figure = model, options, figure
         self._title = printable(options.title_for(model.traced.title))
@@ -43,8 +45,7 @@ class Explorer:
         """The whole page. It needs no other file and no network."""
         model, options, overlay = self._model, self._options, self._model.overlay
         items = Items(model)
-        traced = items.raw or items.plain
-        opened = traced if options.ops else items.plain
+        opened = items.raw if options.ops and items.raw else items.plain
         start = opened.numbers[opened.root.id]
         if options.focus is not None:  # It opens there, and the way out leads to the whole model.
             inside = depth_first(selected(opened.root, options.focus, "--focus")[:1])
@@ -55,7 +56,7 @@ class Explorer:
         data = items.data(options.fold) | {
             "title": self._title,
             "remark": model.traced.remark,
-            "figure": first_picture(self._figure, drawn, traced, overlay, self._matches),
+            "figure": first_picture(self._figure, drawn, overlay, self._matches),
             "probe": probe_data(findings, items) if findings else None,
             "isDiff": overlay.is_diff,
             "changes": [
@@ -81,7 +82,7 @@ class Explorer:
         return f"<Explorer {self._title!r}: {size}; shows in a notebook, and .html is its text>"
 
     def _repr_mimebundle_(self, **_: Any) -> fragments.Bundle:
-        """Viewers that run no scripts take the picture instead."""
+        """Returns the page in a frame for a notebook, and a picture for viewers without scripts."""
         data, metadata = fragments.notebook_bundle(*self._figure, load_theme(self._options.theme))
         picture = fragments.html_image(data["image/svg+xml"], self._title)
         frame = render("explorer/frame.html", title=self._title, page=self.html, picture=picture)
@@ -89,9 +90,10 @@ class Explorer:
 
 
 def _palettes(name: str, used: list[str]) -> tuple[dict[str, dict[str, str]], str | None]:
-    """What each colour of the light theme, in which all is drawn, becomes in light and in dark.
+    """Returns a palette for light and for dark, and the one that the page starts in, if any.
 
-    The user's theme replaces the one that it is more like, and the page then starts in that.
+    The page is drawn in the light theme, and a palette says what each of the `used` colours
+    becomes. The theme `name` replaces the one of the two that it is more like.
     """
     light, theme = load_theme("light"), load_theme(name)
     brightness = fmean(bytes.fromhex(theme.colors["background"][1:])) / 255

@@ -15,11 +15,16 @@ _Columns = dict[str, list[str]]
 
 _WORDS = ("Module", "Type", "Input", "Output", "Sharding")
 _NUMBERS = ("Params", "Trainable", "State", "Bytes", "Per device", "FLOPs", "MACs", "Activations")
-_GAP, _DEEPEST_INDENT = 2, 8
+_GAP = 2
+"""The spaces that tabulate puts between columns."""
+_DEEPEST_INDENT = 8
+"""In levels. Deeper rows are indented no further, to leave room for their names."""
 _MOST_SPECS = 3
 """In one cell. Of more, the last place gives the count of the rest."""
 _NARROWEST = {"Input": 20, "Output": 20, "Type": 14, "Module": 30}
 """How far each column is clipped, in this order, before any column is dropped."""
+_NARROWEST_MODULE = 8
+"""How far names are clipped once no column is left to drop. Both their ends still show."""
 _DROPPED_FIRST = (
     *("State", "Bytes", "Input", "Activations", "Type", "Output", "FLOPs", "MACs"),
     *("Trainable", "Sharding", "Per device"),
@@ -34,13 +39,14 @@ _STYLE = """<style>
 
 
 def text_table(lines: Lines, notes: Sequence[str], width: int) -> str:
+    """Returns the table and its notes within `width`. It clips cells, and then drops columns."""
     columns, dropped = _columns(lines, "  "), []
     extra = [name for name in reversed(columns) if name not in (*_WORDS, *_NUMBERS)]
     for name in (*_DROPPED_FIRST, *(["Params", *extra[:-1]] if extra else [])):
         if _excess(_squeezed(columns, width, _NARROWEST), width) > 0 and name in columns:
             del columns[name]
             dropped.append(name)
-    columns = _squeezed(columns, width, _NARROWEST | {"Module": 8})
+    columns = _squeezed(columns, width, _NARROWEST | {"Module": _NARROWEST_MODULE})
     if dropped:
         notes = [*notes, f"A wider terminal or --format markdown also shows {', '.join(dropped)}."]
     wrapped = [line for note in notes for line in wcwidth.wrap(one_line(note), width)]
@@ -56,7 +62,7 @@ def markdown_table(lines: Lines, notes: Sequence[str]) -> str:
 
 
 def html_table(lines: Lines, notes: Sequence[str]) -> str:
-    """It sets no colour of text or ground, so it suits a light page and a dark one."""
+    """Returns the table and its notes. They set no colours, and so suit a light or a dark page."""
     columns = {name: [html_text(cell) for cell in cells] for name, cells in _columns(lines).items()}
     columns["Module"] = _indented(lines, columns["Module"], "&emsp;")
     footer = "".join(f"<p>{html_text(note)}</p>" for note in notes)
@@ -71,7 +77,7 @@ def _table(columns: _Columns, form: str) -> str:
 
 
 def _columns(lines: Lines, indent: str = "") -> _Columns:
-    """Those that have anything to say."""
+    """Returns the cells by heading, without the columns that are empty."""
     names = dict.fromkeys([*_WORDS, *_NUMBERS, *(name for _, cells in lines for name in cells)])
     columns = {name: [one_line(cells.get(name, "")) for _, cells in lines] for name in names}
     columns["Module"] = _indented(lines, columns["Module"], indent)
@@ -104,6 +110,7 @@ def _indented(lines: Lines, cells: list[str], indent: str) -> list[str]:
 
 
 def _squeezed(columns: _Columns, width: int, narrowest: dict[str, int]) -> _Columns:
+    """Clips the columns in `narrowest`, in order and no further than it says, to fit `width`."""
     columns = dict(columns)
     for name in (name for name in narrowest if name in columns):
         most = max(narrowest[name], _width(name, columns[name]) - _excess(columns, width))
@@ -120,7 +127,10 @@ def _width(heading: str, cells: list[str]) -> int:
 
 
 def _clipped(cell: str, most: int, column: str) -> str:
-    """A list of specs keeps its first; a name keeps both ends, where its number and ×N are."""
+    """Shortens a cell to `most` characters.
+
+    A list of specs keeps its first. A name keeps both ends, where its number and ×N are.
+    """
     if wcwidth.wcswidth(cell) <= most:
         return cell
     if column in ("Input", "Output") and wcwidth.wcswidth(first := cell.split()[0]) + 2 <= most:

@@ -1,7 +1,7 @@
 """Keeps traces on disk, so that a second look at a model imports no framework.
 
-An entry is named after what was asked for. It is used only if its seal is right, which covers the
-trace, the installed packages and the model's config; and if each file that the run imported or
+An entry is named after what was asked for. It is used only if its checksum is right, which covers
+the trace, the installed packages and the model's config; and if each file that the run imported or
 read is as it was. Anything else is a miss, and the next trace replaces the entry.
 """
 
@@ -34,18 +34,22 @@ _SETTINGS = (
     "TIMM",
 )
 """The starts of the environment variables that may change what a framework computes."""
+_NAME_DIGITS = 32
+"""Of an entry's name. 128 bits do not collide, and keep its path short."""
 _LARGEST_HASHED = 1 << 24
 """Bytes. A larger file is data or weights, and counts as changed once it has been touched."""
 
 
 def cached(request: Any, config: Any, trace: Callable[[], Diagram]) -> Diagram:
-    """The diagram that `trace` gave for this request and config, or else a new one."""
-    name = _digest(json.dumps([request, sys.executable, _settings()]).encode())[:32]
+    """Returns the stored diagram for this request and config, or calls `trace` and stores that."""
+    name = _digest(json.dumps([request, sys.executable, _settings()]).encode())[:_NAME_DIGITS]
     file = _folder() / f"{name}.json"
     record, state = file.with_suffix(".seal"), [config, sys.version, _packages()]
     with contextlib.suppress(OSError, ValueError, TypeError, RecursionError, ModelvizError):
-        seal, sources = json.loads(record.read_bytes())
-        if seal == _seal(state, sources, file.read_bytes()) and all(map(_is_unchanged, sources)):
+        checksum, sources = json.loads(record.read_bytes())
+        if checksum == _checksum(state, sources, file.read_bytes()) and all(
+            map(_is_unchanged, sources)
+        ):
             return load(file)
     start, reads = time.time_ns(), _file_reads()
     reads.start()
@@ -57,22 +61,22 @@ def cached(request: Any, config: Any, trace: Callable[[], Diagram]) -> Diagram:
         sources = [[path, _stamp(path), _content(path)] for path in sorted(paths | _imported())]
         if all(not stamp or stamp[-1] <= start for _, stamp, _ in sources):
             data = diagram.to_bytes("json")
-            sealed = json.dumps([_seal(state, sources, data), sources])
-            write_together({file: data, record: sealed.encode()})
+            manifest = json.dumps([_checksum(state, sources, data), sources])
+            write_together({file: data, record: manifest.encode()})
     return diagram
 
 
 @functools.cache
 def _file_reads() -> FileReads:
-    """One for the process, since an audit hook cannot be removed."""
+    """Returns the process's one recorder of reads, since an audit hook cannot be removed."""
     reads = FileReads()
 
-    def hear(event: str, args: tuple[Any, ...]) -> None:
-        """Importing a framework raises 100,000 events, and a method hears them thrice as slowly."""
+    def on_audit_event(event: str, args: tuple[Any, ...]) -> None:
+        """Filters the 100,000 events of a framework's import. A method is thrice as slow."""
         if event == "os.rename" or (event == "open" and not _is_surely_installed(str(args[0]))):
-            reads.hear(event, args)
+            reads.on_audit_event(event, args)
 
-    sys.addaudithook(hear)
+    sys.addaudithook(on_audit_event)
     return reads
 
 
@@ -91,13 +95,13 @@ def _settings() -> list[tuple[str, str]]:
 
 
 def _packages() -> list[str]:
-    """Their folders have their versions in their names, and are quicker to list than to read."""
+    """Returns the names of the installed packages' dist-info folders, which have their versions."""
     names = (name for folder in sys.path if os.path.isdir(folder) for name in os.listdir(folder))
     return sorted({name for name in names if name.endswith(".dist-info")})
 
 
 def _imported() -> set[str]:
-    """Installed files count too: people edit a library's models in place."""
+    """Returns the imported files, but Python's own. People edit installed libraries too."""
     files = (getattr(module, "__dict__", {}).get("__file__") for module in [*sys.modules.values()])
     paths = (file for file in files if isinstance(file, str) and os.path.isabs(file))
     return {path for path in paths if library_of(path) != "python"}
@@ -107,12 +111,13 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def _seal(state: Any, sources: Any, trace: bytes) -> str:
+def _checksum(state: Any, sources: Any, trace: bytes) -> str:
     return _digest(json.dumps([state, sources]).encode() + trace)
 
 
 def _stamp(path: str) -> list[int]:
-    """The last is when the file was changed, which no program can set."""
+    """Returns a file's size, its mtime and its ctime, which no program can set; or [] if it is
+    gone."""
     try:
         status = os.stat(path)
     except OSError:
@@ -121,7 +126,7 @@ def _stamp(path: str) -> list[int]:
 
 
 def _content(path: str) -> str:
-    """A library's model imports some 3,000 files, whose digests add a few percent to its trace."""
+    """Returns a file's digest, or "" if it is missing or too large to hash."""
     if not os.path.isfile(path) or os.path.getsize(path) > _LARGEST_HASHED:
         return ""
     with open(path, "rb", buffering=0) as file:
@@ -129,6 +134,6 @@ def _content(path: str) -> str:
 
 
 def _is_unchanged(source: list[Any]) -> bool:
-    """A new checkout touches every file, so then the contents decide."""
+    """Whether a file has its recorded stamp or, as after a new checkout, at least its content."""
     path, stamp, content = source
     return _stamp(path) == stamp or (bool(content) and _content(path) == content)

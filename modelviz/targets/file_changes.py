@@ -22,7 +22,7 @@ Stamp = tuple[int, int, int] | None
 
 
 class FileReads:
-    """The user's files that are opened for reading only, each as it was just before."""
+    """Records which of the user's files are read and not written, with their stamps before that."""
 
     def __init__(self) -> None:
         self._stamps: dict[str, Stamp] = {}
@@ -34,7 +34,7 @@ class FileReads:
     def start(self) -> None:
         self._opened, self._written = {}, set()
 
-    def hear(self, event: str, args: tuple[Any, ...]) -> None:
+    def on_audit_event(self, event: str, args: tuple[Any, ...]) -> None:
         if self._opened is None:
             return
         if event == "os.rename" and not isinstance(args[1], int):

@@ -13,7 +13,7 @@ const [FIRST_ROWS, FIRST_CHIPS] = [12, 100]; // How much of a long list shows at
 const FEWEST_HIDDEN = 5; // Fewer rows are not worth a button that shows them.
 const ROWS_PER_CLICK = 1000;
 
-/** Its class, or else what kind of thing it is. */
+/** Returns an item's class, or else what kind of thing it is, from its facts. */
 function kindOf({ kind, type }) {
   if (kind === "transform") return TRANSFORMS[type] ?? type;
   return (kind !== "range" && type) || KINDS[kind] || kind;
@@ -41,7 +41,7 @@ function showPanel(view, go) {
   const kind = [kindOf(facts), facts.method].filter(Boolean).join(".");
   const about = joined(
     failed && isWhole ? "the model up to its failure" : kind,
-    members[0].isGradient && "gradient",
+    gradientSign(members[0]) && "gradient",
     facts.rounds && `${exactText(facts.rounds)} rounds`,
     facts.sharing,
   );
@@ -161,14 +161,9 @@ function failureSection(item, view, go) {
 
 function totalsSection(facts, isPartial) {
   const hasFlops = facts.flops || facts.isOpenEnded;
-  const flops =
-    hasFlops &&
-    flopsText(facts)
-      .replace(/ ?FLOPs$/, "")
-      .replace(/ (?=\D$)/, "");
   const known = [
     [facts.params && countText(facts.params), "parameters"],
-    [flops, "FLOPs"],
+    [hasFlops && flopsText(facts, "").replaceAll(" ", ""), "FLOPs"],
     [facts.memory && siText(facts.memory, "B"), "activations"],
   ];
   const cells = known

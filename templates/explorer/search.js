@@ -1,6 +1,6 @@
 // Search by name, path, class, op, shape, or anything else that a box says.
 
-/** So that `3x3` finds `3×3`, `[1, 64]` finds `f32[1,64]`, and a path is found however it is spelt. */
+/** Returns text in one spelling, so that `3x3` finds `3×3`, and `a.b` finds `a/~/b`. */
 function searchable(text) {
   const tidy = text
     .toLowerCase()
@@ -24,7 +24,8 @@ function searchEntries() {
   // Once each: a module and a parameter from the raw tree, and an op from both if its names differ.
   const isOwn = (item) =>
     item.facts.op ? !item.isRaw || item.plain?.name !== item.name : item.isRaw || !item.twin;
-  const ofItems = items.filter(isOwn).map((item) => {
+  const isListed = (item) => isOwn(item) && !isWeightInBackward(item);
+  const ofItems = items.filter(isListed).map((item) => {
     const { facts, isGradient } = item;
     return {
       item,

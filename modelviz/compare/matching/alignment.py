@@ -22,9 +22,9 @@ class Alignment:
 
     def __init__(self, old: Version, new: Version) -> None:
         self.old, self.new = old, new
-        self.twins: dict[str, str] = {}
+        self.new_ids: dict[str, str] = {}
         """From the id of each old item that is still there to its new id."""
-        self.wholes: set[str] = set()
+        self.whole_layers: set[str] = set()
         """The new ids of layers that are compared as one thing, and not op by op."""
         self.wrappers: dict[Version, dict[str, Block]] = {old: {}, new: {}}
         """Modules that only one version has, around items that both have."""
@@ -38,17 +38,21 @@ class Alignment:
         todo: list[tuple[Item, Item]] = [(old.graph, new.graph)]
         while todo:
             before, after = todo.pop()
-            self.twins[before.id] = after.id
+            self.new_ids[before.id] = after.id
             if isinstance(before, Block) and isinstance(after, Block):
                 if self._is_whole(before, after):
-                    self.wholes.add(after.id)
+                    self.whole_layers.add(after.id)
                 else:
                     todo += self._pair_contents(before, after)
-        self.origins = {after: before for before, after in self.twins.items()}
-        """The reverse of `twins`."""
+        self.old_ids = {after: before for before, after in self.new_ids.items()}
+        """The reverse of `new_ids`."""
 
     def weights(self, old: Item, new: Item, inner: bool) -> tuple[dict[str, Spec], dict[str, Spec]]:
-        """Each one's parameter specs by short name; for one round, if a scan's length changed."""
+        """Returns the specs of an old and a new item's parameters, by short name.
+
+        With `inner`, those of the items within count too. If a scan's length has changed, the specs
+        are for one round.
+        """
         before, after = (
             _by_short_name(weights_of(item) if inner else item.weights, version)
             for version, item in ((self.old, old), (self.new, new))
@@ -91,10 +95,10 @@ class Alignment:
         for a, b in moves:
             if self._traits[self.old][a.id].signature == self._traits[self.new][b.id].signature:
                 self.moved[b.id] = a.id
-        twins, place = {a.id: b.id for a, b in pairs}, ("in", new.id)
+        new_ids, place = {a.id: b.id for a, b in pairs}, ("in", new.id)
         for item in olds:
-            if item.id in twins:
-                place = "after", twins[item.id]
+            if item.id in new_ids:
+                place = "after", new_ids[item.id]
             else:
                 self.removed[place].append(item)
         return pairs
@@ -131,14 +135,15 @@ class Alignment:
     def _pairs(self, olds: list[Item], news: list[Item]) -> list[list[tuple[Item, Item]]]:
         """The items that stayed in their places, and those that moved."""
         return [
-            [(olds[i - 1], news[j - 1]) for i, j in twins.items() if 0 < i <= len(olds)]
-            for twins in self._paired(
+            [(olds[i - 1], news[j - 1]) for i, j in pairing.items() if 0 < i <= len(olds)]
+            for pairing in self._paired(
                 self._siblings(self.old, olds), self._siblings(self.new, news)
             )
         ]
 
     def _siblings(self, version: Version, items: list[Item]) -> Siblings:
-        """The items, between two that stand for all that comes before and all that comes after."""
+        """Returns the items' traits and wiring, between stand-ins for all before and all after
+        them."""
         index = {
             node.id: i
             for i, item in enumerate(items, 1)
@@ -157,7 +162,7 @@ def _holds_calls(item: Item) -> bool:
 
 
 def _by_short_name(weights: dict[str, int], version: Version) -> dict[str, Spec]:
-    """Specs, under as short an end of each name as tells them apart."""
+    """Returns the weights' specs, by the shortest end of their names that tells them apart."""
     paths = [re.split("[./]", name) for name in weights]
     names = list(weights)
     for length in range(1, max(map(len, paths), default=0) + 1):
@@ -171,7 +176,7 @@ def _by_short_name(weights: dict[str, int], version: Version) -> dict[str, Spec]
 
 
 def _unstacked(spec: Spec, rounds: list[int]) -> Spec:
-    """Empty unless the spec is that of one array for each round."""
+    """Returns the spec of one round's slice, or `NO_SPEC` if it is no stack of these rounds."""
     shape = spec.shape
     is_stack = list(shape[: len(rounds)]) == rounds
     return Spec(shape[len(rounds) :], spec.short_dtype) if is_stack else NO_SPEC

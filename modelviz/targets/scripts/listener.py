@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 FOLDER_VARIABLE = "MODELVIZ_RUN"
 JOB, NOTES, TRACE, RESULT, _CLAIM = "job.json", "notes", "trace.json", "result.json", "claim"
 _WRITING = os.O_WRONLY | os.O_RDWR
-_PATIENCE = 30
+_MOST_WAIT_SECONDS = 30
 """Seconds to wait for the end, which only fails to come if modelviz itself has been killed."""
 POLL_SECONDS = 0.05
 
@@ -54,6 +54,7 @@ class Result(NamedTuple):
 
 
 def watch() -> None:
+    """Starts to look for the model's call, if `modelviz run` has started this process."""
     folder = Path(os.environ.get(FOLDER_VARIABLE, os.devnull))
     if (folder / JOB).is_file():
         _Listener(folder).start()
@@ -68,11 +69,11 @@ class _Listener:
 
     def start(self) -> None:
         if self._job["notes_reads"]:
-            sys.addaudithook(self._hear)
+            sys.addaudithook(self._on_audit_event)
         atexit.register(self._at_exit)
         self._finder.start()
 
-    def _hear(self, event: str, args: tuple[Any, ...]) -> None:
+    def _on_audit_event(self, event: str, args: tuple[Any, ...]) -> None:
         if event == "open" and isinstance(args[0], str | Path):
             path = os.path.abspath(args[0])
             if not (is_installed(path) or path.startswith(str(self._folder))):
@@ -117,13 +118,16 @@ class _Listener:
         self._end(Result(error=self._explained(error)))
 
     def _explained(self, error: Exception) -> str:
+        from modelviz.errors import ModelvizError
         from modelviz.targets.failures import explained
 
-        text = explained(error, self._job["debug"])
-        return str(error) if text == f"Error: {error}" else f"The call could not be traced.\n{text}"
+        if isinstance(error, ModelvizError) and not self._job["debug"]:
+            return str(error)
+        return f"The call could not be traced.\n{explained(error, self._job['debug'])}"
 
     def _claim(self) -> None:
-        """Of the processes that a launcher starts, the first to get here answers."""
+        """Makes this the process that answers, or halts it if another of the script's got here
+        first."""
         try:
             (self._folder / _CLAIM).touch(exist_ok=self._has_claimed)
         except OSError:
@@ -139,7 +143,7 @@ class _Listener:
         """Waits to be killed. An exception could be caught, or run a `finally` that saves the
         untrained model over a checkpoint; and an exit would let a launcher go on."""
         waited = 0.0
-        while self._folder.is_dir() and waited < _PATIENCE:
+        while self._folder.is_dir() and waited < _MOST_WAIT_SECONDS:
             time.sleep(POLL_SECONDS)
             waited += POLL_SECONDS * (self._folder / RESULT).exists()
         os._exit(0)

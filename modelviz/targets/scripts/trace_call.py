@@ -11,12 +11,13 @@ from modelviz.capture.request import Request
 from modelviz.deep_stack import allow_deep_stack
 from modelviz.diagram import Diagram
 from modelviz.errors import ModelvizError, suggestion
+from modelviz.targets.arguments import signature_of
 from modelviz.targets.code_targets import grouped
-from modelviz.targets.inputs import parse_inputs, signature_of
+from modelviz.targets.inputs import parse_inputs
 
 
 def trace_call(request: Request, inputs: Sequence[str], groups: Sequence[str]) -> Diagram:
-    """The `inputs` replace those of the call's arguments, by position or by name."""
+    """Traces the call, with the `inputs` in place of its arguments, by position or by name."""
     first, given = parse_inputs(inputs)
     function = adapters.entry(request.model)
     names = list(named_arguments(function, request.args, {}))
