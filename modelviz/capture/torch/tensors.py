@@ -1,6 +1,6 @@
 """What counts as an array in PyTorch, and how to find the tensors among an op's arguments."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 from types import SimpleNamespace
@@ -43,38 +43,48 @@ def _open_object(value: Any) -> Opened | None:
 nests = Nests(lambda value: isinstance(value, torch.Tensor | Spec), _open_object)
 
 
-def leaves_in(value: Any) -> list[Any]:
+_HOLDERS = tuple, list, dict, slice
+_SCALARS = frozenset({int, float, bool, str, type(None), torch.dtype, torch.device})
+"""Most arguments are of these types, and `isinstance` is slow to say that one is no tensor."""
+
+
+def leaves_in(*values: Any) -> list[Any]:
     """The values in an op's arguments or result. Quicker than `nests`, as it knows less."""
-    if isinstance(value, dict):
-        value = list(value.values())
-    elif isinstance(value, slice):
-        value = value.start, value.stop, value.step
-    elif not isinstance(value, (tuple, list)):
-        return [value]
-    found: list[Any] = []
-    for part in value:
-        if isinstance(part, (tuple, list, dict, slice)):
-            found += leaves_in(part) if part else ()
-        else:
-            found.append(part)
+    found = []
+    for value in values:
+        if type(value) in _SCALARS or not isinstance(value, _HOLDERS):
+            found.append(value)
+        elif value:
+            found += leaves_in(*_parts(value))
     return found
 
 
-def tensors_in(value: Any) -> list[torch.Tensor]:
-    if isinstance(value, torch.Tensor):
-        return [value]
-    return [leaf for leaf in leaves_in(value) if isinstance(leaf, torch.Tensor)]
+def tensors_in(*values: Any) -> list[torch.Tensor]:
+    found = []
+    for value in values:
+        if type(value) in _SCALARS:
+            continue
+        if isinstance(value, torch.Tensor):
+            found.append(value)
+        elif isinstance(value, _HOLDERS) and value:
+            found += tensors_in(*_parts(value))
+    return found
+
+
+def _parts(holder: Any) -> Iterable[Any]:
+    if type(holder) is slice:
+        return holder.start, holder.stop, holder.step
+    return holder.values() if isinstance(holder, dict) else holder
 
 
 def map_tensors(change: Callable[[Any], Any], value: Any, sort: Any = torch.Tensor) -> Any:
     """Returns an op's arguments or result with each tensor, or each value of `sort`, changed."""
-    if isinstance(value, sort):
-        return change(value)
-    if type(value) in (tuple, list):
-        return type(value)(map_tensors(change, part, sort) for part in value)
-    if type(value) is dict:
+    kind = type(value)
+    if kind is tuple or kind is list:
+        return kind([map_tensors(change, part, sort) for part in value])
+    if kind is dict:
         return {key: map_tensors(change, part, sort) for key, part in value.items()}
-    return value
+    return change(value) if isinstance(value, sort) else value
 
 
 _spec = lru_cache(maxsize=4096)(Spec)

@@ -38,7 +38,7 @@ class _WithoutWeights(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        tensors = tensors_in((args, kwargs))
+        tensors = tensors_in(*args, kwargs)
         is_of_sizes = title_of(func) in _FROM_SIZES and "out" not in kwargs
         if not tensors or (is_of_sizes and not any(tensor.is_meta for tensor in tensors)):
             return self._create(func, args, kwargs)

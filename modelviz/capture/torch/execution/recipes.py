@@ -10,12 +10,12 @@ recipes behind one tensor on the CPU, so only the masks and buffers that matter 
 """
 
 import itertools
-from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
+from msgspec import Struct
 
 from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.fact_texts import digest
@@ -41,35 +41,38 @@ class Origin(IntEnum):
     """Values that stand for an input or an activation. What follows from them is no constant."""
 
 
-@dataclass(eq=False, slots=True)
-class Recipe:
+class Recipe(Struct, eq=False):
     """One kernel that ran on constants."""
 
     key: str
     """Equal for recipes that compute the same."""
-    function: Any = field(repr=False)
-    arguments: tuple[Args, Kwargs] = field(repr=False)
+    function: Any
+    arguments: tuple[Args, Kwargs]
     """With a `View` for each tensor."""
-    time: int = field(repr=False)
-    results: list["_Place | None"] = field(repr=False)
+    time: int
+    results: list["_Place | None"]
     """Where each result lies, unless it lies in an operand's storage."""
-    origin: Origin = field(repr=False)
-    computed: dict[int, torch.Tensor] = field(repr=False, default_factory=dict)
+    origin: Origin
+    computed: dict[int, torch.Tensor] = {}
     """By storage: the bytes that it left there, if they have been asked for and are few."""
 
+    def __repr__(self) -> str:
+        return self.key
 
-@dataclass(frozen=True, slots=True)
-class _Place:
+
+class _Place(Struct, frozen=True):
     """Where in which storage a tensor lies."""
 
-    storage: int = field(repr=False)
+    storage: int
     nbytes: int
     dtype: torch.dtype
     layout: tuple[Any, ...]
 
+    def __repr__(self) -> str:
+        return repr((self.nbytes, self.dtype, self.layout))
 
-@dataclass(frozen=True, slots=True)
-class View:
+
+class View(Struct, frozen=True):
     """A tensor at one moment. Two with the same `repr` have the same values."""
 
     recipe: Recipe | None
@@ -85,12 +88,17 @@ All runs share the table, since a model is built at one time and run at another.
 
 def view_of(tensor: torch.Tensor, up_to: Origin = Origin.GIVEN) -> View | None:
     """Returns what `values_of` needs, or None if the tensor is no constant or is too large."""
-    latest = _LATEST.get(storage_of(tensor)) if is_dense(tensor) else None
+    latest = _latest(tensor)
     if not latest or latest[0].origin > up_to:
         return None
-    if tensor.is_conj() or versions.unwrapped(tensor) is not tensor:
-        return None
     return View(latest[0], latest[1], _place(tensor, latest[2]))
+
+
+def _latest(tensor: torch.Tensor) -> tuple[Recipe, int, int] | None:
+    latest = _LATEST.get(storage_of(tensor)) if is_dense(tensor) else None
+    return (
+        latest if latest and not tensor.is_conj() and versions.unwrapped(tensor) is tensor else None
+    )
 
 
 def _any_view(tensor: torch.Tensor) -> View | None:
@@ -120,17 +128,18 @@ def make_up(blank: torch.Tensor, function: Any, *args: Any) -> None:
 def note(function: Any, args: Args, kwargs: Kwargs, result: Any) -> None:
     """Records a kernel that has just run on constants, or forgets the tensors that it wrote to."""
     kernel = kernel_of(function)
-    if args and isinstance(args[0], torch.Tensor) and view_of(args[0]) is None:
-        if kernel.borrows_shape and is_dense(args[0]):
+    if args and isinstance(args[0], torch.Tensor):
+        latest = _latest(args[0])
+        if kernel.borrows_shape and view_of(args[0]) is None and is_dense(args[0]):
             args = View(None, 0, _place(args[0], next(_clock))), *args[1:]
-        elif not kernel.targets and _any_view(args[0]) is None:
+        elif not (latest or kernel.targets):
             return
-    written, given = written_by(function, args, kwargs), tensors_in((args, kwargs))
+    written, given = written_by(function, args, kwargs), tensors_in(*args, kwargs)
     if (
         kernel.seeded
         or is_distributed(function)
         or not kernel.names
-        or not all(map(_any_view, given))
+        or not all(map(_latest, given))
     ):
         for tensor in written:
             forget(tensor)

@@ -23,7 +23,7 @@ class ShapeCache:
         if key in self._answers:
             return map_tensors(_blank, self._answers[key])
         result = shape_rule(function, args, kwargs)
-        given = {id(storage_of(tensor)) for tensor in tensors_in((args, kwargs))}
+        given = {id(storage_of(tensor)) for tensor in tensors_in(*args, kwargs)}
         made = tensors_in(result)
         if made and all(_is_plain(t) and id(storage_of(t)) not in given for t in made):
             self._answers[key] = map_tensors(_blank, result)

@@ -88,10 +88,10 @@ def operands_of(function: Any, args: Args, kwargs: Kwargs, writes: bool) -> list
         return leaves_in((args, {**kwargs, "out": None}))
     lends = title.endswith("_like") or title.startswith("new_") or title == "new"
     if lends or (writes and replaces(title, args, kwargs)):
-        return leaves_in((args, kwargs))[1:]
+        return leaves_in(*args, kwargs)[1:]
     if is_reflected(function):
         return list(reversed(args))
-    return leaves_in((args, kwargs))
+    return leaves_in(*args, kwargs)
 
 
 def part_taken(title: str, args: Args) -> str:

@@ -2,11 +2,11 @@
 
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
+from msgspec import Struct
 from torch.utils._python_dispatch import TorchDispatchMode  # Private in name, but documented.
 
 from modelviz.capture.calls.stack import Args, Kwargs
@@ -27,15 +27,14 @@ class KernelMode(TorchDispatchMode):
         return False  # Nothing is compiled, and importing the compiler takes seconds.
 
 
-@dataclass(slots=True)
-class Effects:
+class Effects(Struct):
     """What the kernels of one op did together: their FLOPs, random draws and writes."""
 
     flops: int | None = 0
     draws: bool = False
-    written: set[int] = field(default_factory=set)
+    written: set[int] = set()
     """The ids of storages."""
-    given: list[weakref.ref[Any]] = field(default_factory=list)
+    given: list[weakref.ref[Any]] = []
     """The storages of the kernels' results."""
     has_wrapper: bool = False
     """Whether a tensor subclass has taken over, and runs kernels of its own choice."""
@@ -57,7 +56,7 @@ class Effects:
             self.written.update(id(storage_of(t)) for t in written_by(function, args, kwargs))
 
 
-class Kernel(NamedTuple):
+class Kernel(Struct, frozen=True):
     flops: Callable[[Args, Any], int | None] | None
     seeded: bool = False
     composite: bool = False
@@ -72,7 +71,7 @@ class Kernel(NamedTuple):
     """The names of its arguments."""
     targets: tuple[str, ...] = ()
     """The arguments that it writes into."""
-    defaults: dict[str, Any] = {}  # noqa: RUF012
+    defaults: dict[str, Any] = {}
 
 
 @cache

@@ -5,10 +5,10 @@ and a run that takes no gradient pays nothing more.
 """
 
 from bisect import bisect_right
-from dataclasses import dataclass
 from typing import Any
 
 import torch
+from msgspec import Struct
 
 from modelviz.capture.torch.recording.events import Event, Scope
 
@@ -17,8 +17,7 @@ _next_number = torch.autograd._get_sequence_nr
 reach the ops of TorchScript or the start of an autograd Function."""
 
 
-@dataclass(slots=True)
-class Origin:
+class Origin(Struct):
     scope: Scope
     event: Event | None
     end: int

@@ -2,10 +2,10 @@
 
 import itertools
 import weakref
-from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
+from msgspec import Struct
 
 from modelviz.capture.torch import versions
 from modelviz.capture.torch.recording.events import Source
@@ -30,22 +30,21 @@ class ByIdentity(Generic[T]):
         return value
 
 
-class _Value(NamedTuple):
+class _Value(Struct):
     sources: tuple[Source, ...]
     time: int
     """Writes up to this time are accounted for by the sources."""
 
 
-class _Write(NamedTuple):
+class _Write(Struct):
     source: Source
     time: int
     replaces: bool
 
 
-@dataclass(slots=True)
-class _Storage:
+class _Storage(Struct):
     first: _Value
-    writes: dict[Region, _Write] = field(default_factory=dict)
+    writes: dict[Region, _Write] = {}
     """The latest into each region, oldest first."""
 
 

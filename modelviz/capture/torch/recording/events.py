@@ -1,30 +1,29 @@
 """The events that a run records, and how they are put together into a graph."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from modelviz.capture.builder import Builder, Port
 from modelviz.ir.graph import Graph, Node, NodeKind
 
 
-@dataclass(eq=False, slots=True)
-class Scope:
+class Scope(Struct, eq=False):
     """One call of a module or function, under which events are filed."""
 
     graph: Graph
     parent: "Scope | None"
 
 
-@dataclass(eq=False, slots=True)
-class Event:
+class Event(Struct, eq=False):
     """An op or, without a scope, a tensor from outside: an input, parameter, buffer or constant."""
 
     title: str
     kind: NodeKind
     scope: Scope | None = None
-    sources: list["Source"] = field(default_factory=list)
-    fields: dict[str, Any] = field(default_factory=dict)
+    sources: list["Source"] = []
+    fields: dict[str, Any] = {}
     """The rest of its `Node`."""
     varies: bool = False
     """Whether it depends on an input or a parameter."""

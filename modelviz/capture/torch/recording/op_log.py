@@ -147,7 +147,7 @@ class OpLog:
         title = arguments.title_of(function)
         is_without_grad = not self.backward and self._grad_mode.is_switched_off()
         with unobserved():
-            given = tensors_in((args, kwargs))
+            given = tensors_in(*args, kwargs)
             if title == "get_grad":
                 if result is not None:
                     self.saved.adopt(result, None)
@@ -186,7 +186,7 @@ class OpLog:
 
     def note_cut_short(self, function: Any, args: Args, kwargs: Kwargs, did: Effects) -> None:
         """A checkpoint ends its second run within an op, once that has made all that is needed."""
-        written = _written(arguments.title_of(function), tensors_in((args, kwargs)), kwargs, did)
+        written = _written(arguments.title_of(function), tensors_in(*args, kwargs), kwargs, did)
         if written or did.flops != 0 or not all(map(self.flow.has_storage, did.kept())):
             self._add(function, args, kwargs, None, did, written)
 

@@ -67,7 +67,7 @@ class _Kernels(KernelMode):
                     return _wrapped(log, func, args, kwargs)
                 with self:
                     return _observe(log, func, args, kwargs)
-        if types and any(map(is_wrapper, tensors_in((args, kwargs)))):
+        if types and any(map(is_wrapper, tensors_in(*args, kwargs))):
             log.effects.has_wrapper = True
             return NotImplemented  # The subclass goes first, and its own kernels come here.
         if kernel_of(func).composite and any(t.is_nested for t in tensors_in(args)):
@@ -111,14 +111,14 @@ def _observe(
     title = title_of(function)
     effects = log.effects = Effects()
     try:
-        tensors = tensors_in((args, kwargs))
+        tensors = tensors_in(*args, kwargs)
         with unobserved():
             if log.backward:
                 for tensor in tensors:
                     log.saved.adopt(tensor, log.backward.forward)
             if not all(map(log.registry.is_of_run, tensors)):
                 args, kwargs = map_tensors(log.registry.stand_in, (args, kwargs))
-                tensors = tensors_in((args, kwargs))
+                tensors = tensors_in(*args, kwargs)
             if title not in _METADATA:
                 log.watcher.before_op(title, tensors)
         if title in _METADATA:
@@ -137,7 +137,7 @@ def _observe(
                     _keep_sizes(result, args[0])
         except Exception as error:
             with log.paused():
-                log.fail(error, title, tensors_in((args, kwargs)))
+                log.fail(error, title, tensors_in(*args, kwargs))
                 if log.backward and title not in BACKWARD:
                     log.note_cut_short(function, args, kwargs, effects)
             raise

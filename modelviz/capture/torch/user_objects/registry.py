@@ -3,10 +3,10 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import torch
+from msgspec import Struct
 from torch import nn
 from torch.nn.parameter import is_lazy
 
@@ -38,8 +38,7 @@ _NEW_PARAMETER = "This call makes an nn.Parameter from other values, and no line
 _TABLES = ("_parameters", "_buffers", "_modules")
 
 
-@dataclass(slots=True)
-class NamedModule:
+class NamedModule(Struct):
     module: nn.Module
     path: str
     parent: "NamedModule | None"
