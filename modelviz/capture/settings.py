@@ -42,11 +42,11 @@ def settings_of(module: object) -> dict[str, str]:
 
 def settings_in(values: Mapping[str, Any]) -> dict[str, str]:
     found = {}
-    for alias, value in values.items():
-        name = _SETTING.get(alias)
-        if name and _is_plain(value) and (text := _text(name, value)):
+    for alias in filter(_SETTING.__contains__, values):
+        name, value = _SETTING[alias], values[alias]
+        if _is_plain(value) and (text := _text(name, value)):
             found[name] = text
-    return {name: found[name] for name in _NAMES if name in found}
+    return {name: found[name] for name in filter(found.__contains__, _NAMES)}
 
 
 def _is_plain(value: Any) -> bool:

@@ -16,6 +16,7 @@ _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENER
 _STANDARD_FOLDER = sysconfig.get_path("stdlib") + os.sep
 _STANDARD_NAMES = sys.stdlib_module_names | {"lib-dynload"}
 """The folder may hold more than these: site-packages, and whatever a user has put there."""
+_basename = lru_cache(maxsize=1024)(os.path.basename)
 
 
 @lru_cache(maxsize=8192)
@@ -66,7 +67,7 @@ def source_text(filename: str, line: int | None) -> str:
     # Older versions of IPython cannot name their cells.
     name_of = getattr(shell and shell.compile, "format_code_name", None)
     cell = name_of and name_of(filename)
-    return f"{cell[1] if cell else os.path.basename(filename)}:{line}"
+    return f"{cell[1] if cell else _basename(filename)}:{line}"
 
 
 def caller_source() -> str:

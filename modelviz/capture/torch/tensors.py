@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import lru_cache
-from types import SimpleNamespace
+from types import EllipsisType, NoneType, SimpleNamespace
 from typing import Any
 
 import torch
+from torch.nn.parameter import is_lazy
 from torch.utils._python_dispatch import _disable_current_modes
 
 from modelviz.capture.objects.nests import Nests, Opened, open_attributes, open_dataclass
@@ -44,7 +45,11 @@ nests = Nests(lambda value: isinstance(value, torch.Tensor | Spec), _open_object
 
 
 _HOLDERS = tuple, list, dict, slice
-_SCALARS = frozenset({int, float, bool, str, type(None), torch.dtype, torch.device})
+_KEYED = tuple, list, slice, torch.Size
+_SCALARS = frozenset(
+    {int, float, bool, str, NoneType, EllipsisType}
+    | {torch.dtype, torch.device, torch.layout, torch.memory_format}
+)
 """Most arguments are of these types, and `isinstance` is slow to say that one is no tensor."""
 
 
@@ -87,11 +92,31 @@ def map_tensors(change: Callable[[Any], Any], value: Any, sort: Any = torch.Tens
     return change(value) if isinstance(value, sort) else value
 
 
+def key_of(values: Iterable[Any]) -> tuple[Any, ...] | None:
+    """Equal for arguments that differ only in which meta tensors they are, of one shape, strides
+    and dtype. None if there is another tensor among them, or anything but plain values."""
+    keys: list[Any] = []
+    for value in values:
+        if (kind := type(value)) in _SCALARS:
+            keys += kind, value or repr(value)  # Or else -0.0 would pass for 0.0.
+        elif isinstance(value, torch.Tensor) and is_plain_meta(value) and not is_lazy(value):
+            keys += value.dtype, value.shape, value.stride()
+        elif kind in _KEYED and (parts := key_of(_parts(value))) is not None:
+            keys += kind, parts
+        else:
+            return None
+    return tuple(keys)
+
+
+def is_plain_meta(tensor: torch.Tensor) -> bool:
+    return tensor.is_meta and tensor.layout is torch.strided and not tensor.is_nested
+
+
 _spec = lru_cache(maxsize=4096)(Spec)
 
 
 def spec_of(tensor: torch.Tensor) -> Spec:
-    if torch.nn.parameter.is_lazy(tensor):
+    if is_lazy(tensor):
         return Spec((0,), tensor.dtype)
     if not tensor.is_nested:
         return _spec(tensor.shape, tensor.dtype)

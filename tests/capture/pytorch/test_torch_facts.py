@@ -194,3 +194,30 @@ def test_an_optimizer_step_tells_its_settings_and_not_its_age():
     assert (found[-2]["learning rate"], found[-2]["betas"]) == ("0.01", "0.9,0.999")
     step(torch.ones(6))
     assert facts(step) == found
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        [lambda x: x * 0.0, lambda x: x * -0.0, lambda x: x * False, lambda x: x * 0],
+        [lambda x: x[0, 1], lambda x: x[[0, 1]], lambda x: x[0:1], lambda x: x[0:2]],
+        [lambda x: x.sum(-1), lambda x: x[0].sum(-1), lambda x: x.sum(dim=-2)],
+        [lambda x: x.long() + 1, lambda x: x.long() + 1.0, lambda x: x.clone().add_(1)],
+    ],
+)
+def test_a_call_is_described_alike_after_one_that_is_nearly_the_same(calls):
+    def described(*calls):
+        ops = graph_of(lambda x: [call(x) for call in calls], torch.ones(2, 6, 6)).all_nodes()
+        return [(n.outputs, n.settings, n.part, n.facts) for n in ops if n.kind == "op"]
+
+    assert described(*calls, *calls) == [op for call in calls for op in described(call)] * 2
+
+
+def test_equal_calls_have_facts_of_their_own():
+    def model(x):
+        with torch.no_grad():
+            first = x * 2
+        return first, x * 2
+
+    first, second = facts(model)
+    assert first.items() > second.items()

@@ -95,3 +95,10 @@ def test_autograd_numbers_its_nodes_as_it_makes_them():
     origins.mark("scope", "cos", 2)
     assert [origins.of(y.grad_fn).event for y in (first, second)] == ["sin", "cos"]
     assert origins.of(first.grad_fn.next_functions[0][0]) is None
+
+
+def test_a_schema_tells_which_kernels_only_give_views():
+    aten = torch.ops.aten
+    views = [aten.view.default, aten._unsafe_view.default, aten.split.Tensor]
+    others = [aten.add.Tensor, aten.add_.Tensor, aten.add.out, aten.t_.default, aten.ones.default]
+    assert [kernel for kernel in views + others if kernel_of(kernel).is_view] == views

@@ -6,10 +6,15 @@ import torch
 
 from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.torch.ops.kernels import kernel_of
-from modelviz.capture.torch.tensors import map_tensors, storage_of, tensors_in
+from modelviz.capture.torch.tensors import (
+    is_plain_meta,
+    key_of,
+    map_tensors,
+    storage_of,
+    tensors_in,
+)
 
 _META = torch.device("meta")
-_PLAIN = (bool, int, float, str, type(None), torch.dtype, torch.device, torch.layout)
 
 
 class ShapeCache:
@@ -17,15 +22,21 @@ class ShapeCache:
         self._answers: dict[Any, Any] = {}
 
     def run(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
-        if not kernel_of(function).pure:
-            return function(*args, **kwargs)
-        key = function, _key(args), _key(tuple(kwargs.items())), torch.get_default_dtype()
-        if key in self._answers:
-            return map_tensors(_blank, self._answers[key])
+        kernel = kernel_of(function)
+        is_in_place = kernel.targets == ("self",) and function.namespace == "aten"
+        if not (kernel.pure or is_in_place) or not (key := key_of((*args, *kwargs.items()))):
+            return shape_rule(function, args, kwargs)
+        key = function, key, torch.get_default_dtype()
+        if (known := self._answers.get(key)) is not None:
+            return args[0] if is_in_place else map_tensors(_blank, known)
         result = shape_rule(function, args, kwargs)
+        if is_in_place:  # Its rule only checks the arguments.
+            if result is args[0] and key_of((*args, *kwargs.items())) == key[1]:
+                self._answers[key] = True
+            return result
         given = {id(storage_of(tensor)) for tensor in tensors_in(*args, kwargs)}
         made = tensors_in(result)
-        if made and all(_is_plain(t) and id(storage_of(t)) not in given for t in made):
+        if made and all(is_plain_meta(t) and id(storage_of(t)) not in given for t in made):
             self._answers[key] = map_tensors(_blank, result)
         return result
 
@@ -55,18 +66,6 @@ def shape_rule(function: Any, args: Args, kwargs: Kwargs) -> Any:
             kind = "transposed convolution" if args[6] else "convolution"
             raise RuntimeError(f"A {kind} takes {wanted} channels, not {given}.")
     return function(*args, **kwargs)
-
-
-def _key(value: Any) -> Any:
-    if isinstance(value, torch.Tensor):
-        return (value.shape, value.stride(), value.dtype) if _is_plain(value) else object()
-    if isinstance(value, (tuple, list)):
-        return tuple(map(_key, value))
-    return (type(value), value) if isinstance(value, (*_PLAIN, torch.memory_format)) else object()
-
-
-def _is_plain(tensor: torch.Tensor) -> bool:
-    return tensor.is_meta and tensor.layout is torch.strided and not tensor.is_nested
 
 
 def _blank(like: torch.Tensor) -> torch.Tensor:

@@ -63,6 +63,8 @@ class Kernel(Struct, frozen=True):
     """Whether it only calls other kernels. Such a one is seen in inference mode alone."""
     pure: bool = False
     """Whether it only makes new tensors: no views, no writes."""
+    is_view: bool = False
+    """Whether it only gives views of its first argument."""
     reads_values: bool = False
     """Whether it returns a Python value that depends on a tensor's."""
     borrows_shape: bool = False
@@ -91,6 +93,8 @@ def kernel_of(function: Any) -> Kernel:
         and not name.startswith("sym_")  # A subclass is asked for its sizes, by no real kernel.
         and function.has_kernel_for_dispatch_key(torch.DispatchKey.CompositeImplicitAutograd),
         function.namespace == "aten" and not any(argument.alias_info for argument in arguments),
+        function.namespace == "aten"
+        and (name == "_unsafe_view" or bool(arguments and arguments[0].alias_info and not written)),
         torch.Tag.data_dependent_output in function.tags,
         name.endswith("_like") or name.startswith("new_"),
         tuple(argument.name for argument in arguments),

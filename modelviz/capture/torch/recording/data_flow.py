@@ -89,15 +89,17 @@ class DataFlow:
             storage.writes.pop(region, None)
             storage.writes[region] = _Write(source, next(self._clock), replaces)
 
-    def read(self, tensor: torch.Tensor, part: torch.Tensor | None = None) -> list[Source]:
-        """The sources of a tensor; or, if only a view of it is taken, of that `part`."""
+    def read(self, tensor: torch.Tensor, result: torch.Tensor | None = None) -> list[Source]:
+        """The sources of a tensor; or, if the op's `result` is a view of it, of that part."""
         storage = self._storages.get(storage_of(tensor))
         value = self._values.get(versions.unwrapped(tensor)) or (storage and storage.first)
         if not value:
             return []
         later: list[Source] = []
         if storage and storage.writes:
-            wanted = Region.of(tensor if part is None else part)
+            if result is not None and storage_of(result) is storage_of(tensor):
+                tensor = result
+            wanted = Region.of(tensor)
             for region, write in reversed(storage.writes.items()):
                 if write.time < value.time:
                     break

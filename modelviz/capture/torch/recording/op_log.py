@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from modelviz.capture.torch.recording.saved_tensors import SavedTensors
 from modelviz.capture.torch.recording.value_facts import ValueFacts
 from modelviz.capture.torch.recording.watcher import Watcher
 from modelviz.capture.torch.tensors import (
+    key_of,
     map_tensors,
     mapped_axes,
     spec_of,
@@ -36,6 +38,8 @@ from modelviz.capture.torch.user_objects.registry import Registry
 from modelviz.ir.facts import NO_GRAD
 from modelviz.ir.graph import Graph, NodeKind
 from modelviz.ir.specs import Spec
+
+_VARIES = attrgetter("event.varies")
 
 
 class _Integer(int):
@@ -61,6 +65,7 @@ class OpLog:
         self.backward: BackwardScopes | None = None
         """Set while a backward pass runs."""
         self._grad_mode = GradMode()
+        self._descriptions: dict[Any, tuple[dict[str, str], str, dict[str, str]]] = {}
         self._escaped: dict[int, tuple[Any, Source]] = {}
         """By id: the Python and NumPy values that tensors have turned into, each with its op."""
         self._exits: list[Event] = []
@@ -96,8 +101,8 @@ class OpLog:
     def event(
         self, title: str, sources: list[Source], kind: NodeKind = NodeKind.OP, **fields: Any
     ) -> Event:
-        varies = any(source.event.varies for source in sources)
-        self.events.append(Event(title, kind, self.scope, sources, fields, varies))
+        varies = any(map(_VARIES, sources))
+        self.events.append(Event(title, kind, self._scope, sources, fields, varies))
         return self.events[-1]
 
     def read(self, tensor: torch.Tensor) -> list[Source]:
@@ -208,17 +213,15 @@ class OpLog:
         fields: dict[str, Any] = {
             "outputs": tuple(map(spec_of, made)),
             "source": caller_source(),
-            "settings": arguments.settings_of(title, args, kwargs, operands),
-            "part": arguments.part_taken(title, args),
             "flops": did.flops,
-            "facts": static_facts(function, *self._without_escaped(args, kwargs)),
+            **self._described(function, args, kwargs, operands),
         }
         if is_distributed(function):
             named = dict(zip(kernel_of(function).names, args, strict=False)) | kwargs
             if exchange := exchange_of(function, named, written):
                 operands, written = exchange.operands, exchange.written
                 fields |= exchange.fields
-        mapped = [mapped_axes(operand) for operand in operands if isinstance(operand, torch.Tensor)]
+        mapped = [*map(mapped_axes, tensors_in(*operands))]
         if any(map(any, mapped)):
             fields["facts"]["mapped axes"] = fact_text(mapped)
         is_kernel = hasattr(function, "overloadpacket")
@@ -244,6 +247,20 @@ class OpLog:
         if title in arguments.ESCAPES and not isinstance(result, bool):
             self._outside(result, event)
 
+    def _described(self, function: Any, args: Args, kwargs: Kwargs, operands: list[Any]) -> Kwargs:
+        """The fields that follow from a call's arguments. Equal layers make equal calls."""
+        given = None if self._escaped else key_of((*args, *kwargs.items()))
+        if not (known := self._descriptions.get(key := (function, given, len(operands)))):
+            title = arguments.title_of(function)
+            known = (
+                arguments.settings_of(title, args, kwargs, operands),
+                arguments.part_taken(title, args),
+                static_facts(function, *self._without_escaped(args, kwargs)),
+            )
+            if given:
+                self._descriptions[key] = known
+        return {"settings": known[0].copy(), "part": known[1], "facts": known[2].copy()}
+
     def _without_escaped(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
         """A number that `item()` gave is an operand, with an edge. Its value is no fact."""
         if not self._escaped:
@@ -253,12 +270,11 @@ class OpLog:
         )
 
     def _sources(self, operand: Any, result: torch.Tensor | None) -> list[Source]:
+        if isinstance(operand, torch.Tensor):
+            return self.flow.read(operand, result)
         if isinstance(operand, torch.ScriptObject):
             return self.registry.packed_weights(operand, self.scope.graph.path)
-        if not isinstance(operand, torch.Tensor):
-            return [source] if (source := self.escaped(operand)) else []
-        is_view = result is not None and storage_of(result) is storage_of(operand)
-        return self.flow.read(operand, result if is_view else None)
+        return [source] if (source := self.escaped(operand)) else []
 
 
 def alias(tensor: torch.Tensor) -> torch.Tensor:

@@ -17,7 +17,13 @@ from modelviz.capture.torch.ops.kernels import Effects, KernelMode, kernel_of
 from modelviz.capture.torch.recording.backward_pass import run_backward
 from modelviz.capture.torch.recording.higher_order import OPENERS
 from modelviz.capture.torch.recording.op_log import OpLog
-from modelviz.capture.torch.tensors import is_wrapper, map_tensors, tensors_in, unobserved
+from modelviz.capture.torch.tensors import (
+    is_plain_meta,
+    is_wrapper,
+    map_tensors,
+    tensors_in,
+    unobserved,
+)
 
 _METADATA = frozenset(
     {"shape", "size", "dim", "ndim", "dtype", "device", "numel", "len", "is_nested", "is_cuda"}
@@ -70,12 +76,15 @@ class _Kernels(KernelMode):
         if types and any(map(is_wrapper, tensors_in(*args, kwargs))):
             log.effects.has_wrapper = True
             return NotImplemented  # The subclass goes first, and its own kernels come here.
-        if kernel_of(func).composite and any(t.is_nested for t in tensors_in(args)):
+        kernel = kernel_of(func)
+        if kernel.composite and any(t.is_nested for t in tensors_in(args)):
             log.effects.flops = None  # Its parts would ask for sizes that such a tensor lacks.
-        elif kernel_of(func).composite and _decomposes(log.backend, log.effects):
+        elif kernel.composite and _decomposes(log.backend, log.effects):
             with self:
                 return func.decompose(*args, **kwargs)
         with unobserved():
+            if kernel.is_view and is_plain_meta(args[0]):  # Half of all, and with no effects.
+                return func(*args, **kwargs)
             result = log.backend.kernel(func, args, kwargs)
             log.effects.note(func, args, kwargs, result)
             recipes.note(func, args, kwargs, result)
