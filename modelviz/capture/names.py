@@ -16,7 +16,7 @@ def path_under(outer: str, name: str) -> str:
 def title_at(path: str, type_name: str) -> str:
     """The last name in an attribute path, with the indices after it: `stages.0.1`."""
     parts = path.split(".")
-    start = max((i for i, part in enumerate(parts) if not part.isdigit()), default=-2)
+    start = next((i for i in reversed(range(len(parts))) if not parts[i].isdigit()), -2)
     return ".".join(parts[start:]) or type_name
 
 

@@ -1,5 +1,6 @@
 """The kernels of `torch.distributed`: what each reads and writes, and among which devices."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch
@@ -36,6 +37,7 @@ def is_distributed(kernel: Any) -> bool:
     return getattr(kernel, "namespace", "") in _NAMESPACES
 
 
+@lru_cache(maxsize=4096)
 def leads_to_kernel(function: Any) -> bool:
     """Whether it is one of the many spellings of a collective, which all end in a few kernels."""
     module = str(getattr(function, "__module__", ""))

@@ -60,8 +60,10 @@ def intercepted(method: Any) -> Any:
 
 def main_method(module: nn.Module) -> Any:
     """`forward`, unless the module overrides `__call__` instead."""
-    holders = (holder for holder in (module, *type(module).__mro__) if holder is not nn.Module)
-    return module.forward if any("forward" in vars(h) for h in holders) else module.__call__
+    for holder in (*type(module).__mro__, module):
+        if holder is not nn.Module and "forward" in vars(holder):
+            return module.forward
+    return module.__call__
 
 
 def _install(undo: ExitStack) -> None:

@@ -167,17 +167,18 @@ class OpLog:
                     if not self.flow.knows(tensor):
                         self.flow.bind(tensor)
                 return result
-        if not getattr(function, "__name__", "").endswith("_") or title == "getitem":
-            # `y = dropout(x)` may return x itself, whose other readers must not get an edge.
-            unchanged = {id(tensor) for tensor in given} - {id(tensor) for tensor in written}
-            if any(id(tensor) in unchanged for tensor in made):
-                result = map_tensors(lambda t: alias(t) if id(t) in unchanged else t, result)
+        # `y = dropout(x)` may return x itself, whose other readers must not get an edge.
+        unchanged = {*map(id, made)}.intersection(map(id, given)).difference(map(id, written))
+        if unchanged and (
+            title == "getitem" or not getattr(function, "__name__", "").endswith("_")
+        ):
+            result = map_tensors(lambda t: alias(t) if id(t) in unchanged else t, result)
         start = len(self.events)
         with unobserved():
             if function is torch.Tensor.item and type(result) is int and self._varies(given[0]):
                 result = _Integer(result)
-            ruled = [] if self.backward else self._grad_mode.rule_operands()
-            ruled = [s for t in ruled if isinstance(t, torch.Tensor) for s in self.flow.read(t)]
+            if ruled := [] if self.backward else self._grad_mode.rule_operands():
+                ruled = [s for t in ruled if isinstance(t, torch.Tensor) for s in self.flow.read(t)]
             if title == "broadcast_tensors":  # Each result has the values of one operand.
                 for operand, twin in zip(given, result, strict=True):
                     self._add(torch.broadcast_to, (operand,), {}, twin, did, [])
@@ -205,9 +206,9 @@ class OpLog:
         if kwargs and len(tensors_in(kwargs)) > 1:
             kwargs = in_declared_order(function, args, kwargs)
         operands = arguments.operands_of(function, args, kwargs, bool(written))
-        # A list that `tolist` gave is known as a whole, though its integers are not.
-        lists = [v for v in (*args, *kwargs.values()) if type(v) is list and self.escaped(v)]
-        if self._escaped:
+        lists = []
+        if self._escaped:  # A list that `tolist` gave is known as a whole, unlike its integers.
+            lists = [v for v in (*args, *kwargs.values()) if type(v) is list and self.escaped(v)]
             args, kwargs = map_tensors(int, (args, kwargs), _Integer)
         made = tensors_in(result) or written
         fields: dict[str, Any] = {
@@ -234,7 +235,7 @@ class OpLog:
         if self.backward and not is_kernel and torch.is_grad_enabled():
             event.scope = self.backward.of_recomputed(title, fields["source"], self.scope)
         self.values.ask_mask(event, function, args, kwargs)
-        numbers = {id(tensor): number for number, tensor in enumerate(made)}
+        numbers = {id(tensor): number for number, tensor in enumerate(made)} if written else {}
         for tensor in written:
             source = Source(event, numbers.get(id(tensor), 0))
             part = _indexed(tensor, args[1]) if title == "setitem" else tensor
@@ -294,8 +295,8 @@ def alias(tensor: torch.Tensor) -> torch.Tensor:
 
 def _fills_parameter(title: str, args: Args, kwargs: Kwargs, given: list[torch.Tensor]) -> bool:
     """Whether an op overwrites a parameter as `nn.init` does, which leaves it a parameter."""
-    alone = len(given) == 1 and isinstance(given[0], torch.nn.Parameter)
-    return alone and arguments.replaces(title, args, kwargs)
+    is_fill = len(given) == 1 and arguments.replaces(title, args, kwargs)
+    return is_fill and isinstance(given[0], torch.nn.Parameter)
 
 
 def _written(title: str, given: list[Any], kwargs: Kwargs, did: Effects) -> list[torch.Tensor]:
