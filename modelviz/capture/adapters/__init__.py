@@ -19,6 +19,7 @@ from modelviz.capture.objects.signatures import left_open
 from modelviz.capture.request import Request
 from modelviz.capture.torch.building.on_first_import import build_awaiting_torch
 from modelviz.errors import ModelvizError
+from modelviz.gc_pause import paused_collector
 from modelviz.ir.graph import Graph
 
 _ADAPTERS = {
@@ -100,6 +101,7 @@ def call_seeded(factory: Callable[..., Any]) -> Any:
     return factory(**{name: make() for name, make in seeds(factory).items()})
 
 
+@paused_collector()
 def build(factory: Callable[[], Any]) -> Any:
     """Calls a class or factory without allocating weights, whichever framework it uses."""
     _refuse_unusable(factory=factory)
