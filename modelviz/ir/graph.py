@@ -181,7 +181,7 @@ class Graph(Struct, LikeDataclass):
 
     def own_weights(self) -> dict[str, int]:
         """Elements by parameter name, without those of its subgraphs."""
-        return {name: size for node in self.nodes for name, size in node.weights.items()}
+        return {k: size for node in self.nodes if node.weights for k, size in node.weights.items()}
 
     def items(self) -> list[Node | Graph]:
         """Its own nodes and subgraphs, in the order they ran."""

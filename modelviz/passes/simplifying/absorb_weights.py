@@ -68,7 +68,9 @@ def note_sharing(graph: Block) -> Block:
     """Notes `shared` on a module called again, and `tied` on a second layer that uses a weight."""
     parent = parent_map(graph)
     parts = _forward_parts(graph)
-    keys = {p.id: (p.path, p.method, *weights_of(p)) for p in parts if p.kind == GraphKind.MODULE}
+    modules = [part for part in parts if part.kind == GraphKind.MODULE]
+    uses = Counter(map(_call, modules))
+    keys = {p.id: (*_call(p), *weights_of(p)) for p in modules if uses[_call(p)] > 1}
     calls = Counter(  # A wrapper that calls its like is one use.
         key
         for name, key in keys.items()
