@@ -187,8 +187,8 @@ class Policy:
 
 def _is_short_stack(slot: Slot) -> bool:
     if slot.first.kind == Group.STAGE:
-        turns = (c.children if c.first.kind == Group.REPEAT else [c] for c in slot.children)
-        return sum(map(len, turns)) < MANY
+        take_turns = any(child.first.kind == Group.REPEAT for child in slot.children)
+        return len(slot.children) < MANY and not take_turns
     body = slot.children[0] if slot.has_weights_for_each_round and not slot.children[1:] else slot
     return len(body.children) <= _LONG_BLOCK
 
