@@ -138,7 +138,7 @@ class Policy:
         urgency, stage, share = self.urgency(batch, slots), batch.stage, _share(slots)
         if urgency.is_marked or self._is_wanted(slots):
             return math.inf
-        is_most = is_trunk(slots) or (stage == Stage.STACK and share > _MOST and not slots[1:])
+        is_most = is_trunk(slots) or (stage == Stage.STACK and any(s.share > _MOST for s in slots))
         if urgency.is_forward and (stage == Stage.WAY_TO_STACKS or is_most):
             return math.inf
         if urgency.is_forward and stage == Stage.STACK and LIGHT_STACK <= share < HEAVY:
