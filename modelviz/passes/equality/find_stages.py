@@ -8,6 +8,7 @@ a projection. A long row is split where the shape changes, if that leaves stages
     widths 128, 256, 728 nine times, 1024  stages of 3 and 8, since those 8 are equal
 """
 
+import re
 from collections.abc import Callable, Iterator
 from itertools import groupby
 
@@ -50,6 +51,8 @@ def _follows(first: Item, second: Item, repeats: Repeats) -> bool:
         return False
     if _kind(first, repeats) != _kind(second, repeats):
         return False
+    if second.title.endswith(".0") and not re.search(r"\d", first.title):
+        return False  # Its author has named the first apart from the list that follows.
     own, following = repeats.spans[first.id], repeats.spans[second.id]
     readers = {r for number in own for r in repeats.readers[number] if r not in own}
     others = (repeats.nodes[reader] for reader in readers if reader not in following)

@@ -37,7 +37,8 @@ def numbers_in(op: str, facts: Facts) -> Iterator[Number]:
 def own_numbers(
     steps: Sequence[Step], given: Callable[[int], list[Spec]]
 ) -> dict[str, tuple[Number, ...]]:
-    """By step: its numbers, but for the scales that are the square root of one of its sizes.
+    """By step: its numbers, but for the scales that are the square root of one of its sizes, or
+    of the width of all an attention's heads.
 
     A scale is kept if a step of the same kind has it without such a size, since it is then a
     fixed one that meets a size by chance. `given` has the operands of the step at an index.
@@ -51,6 +52,8 @@ def own_numbers(
             continue
         specs = (*given(index), *(spec for part in inner for spec in part.outputs))
         sizes = {size for spec in specs for size in spec.shape if size >= _LEAST_SIZE}
+        heads = [int(f.value) for f in (idiom.facts if idiom else ()) if f.name == "heads"]
+        sizes |= {count * spec.shape[-1] for count in heads for spec in specs if spec.shape}
         kind = idiom.name if idiom else ""
         found[step.id] = kind, sorted(numbers)
         fixed.update((kind, number) for number in numbers if not _is_root(number, sizes))
@@ -62,6 +65,5 @@ def own_numbers(
 
 def _is_root(number: Number, sizes: Set[int]) -> bool:
     roots = (size**power for size in sizes for power in (0.5, -0.5))
-    return number.op == "mul" and any(
-        math.isclose(number.value, root, rel_tol=_ROUNDING) for root in roots
-    )
+    is_scale = number.op == "mul" or number.op not in _WITH_NUMBERS
+    return is_scale and any(math.isclose(number.value, root, rel_tol=_ROUNDING) for root in roots)

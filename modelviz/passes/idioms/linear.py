@@ -54,12 +54,13 @@ def find_split(net: Net, unit: Unit) -> None:
     sizes = [
         new for s in shapes for old, new in zip(whole, s, strict=False) if new < old == unit.width
     ]
-    if len(sizes) != len(parts) or sum(sizes) != unit.width:
-        return
-    if unit.block and unit.idiom.then:
-        unit.block.idiom = unit.idiom._replace(then=(*unit.idiom.then, f"split in {len(sizes)}"))
-    else:
+    is_by_width = len(sizes) == len(parts) and sum(sizes) == unit.width
+    if is_by_width and not unit.idiom.then:
         say_split(unit, " + ".join(map(str, sizes)) if len(set(sizes)) > 1 else f"in {len(sizes)}")
+    elif unit.block:  # The quiet fact keeps its lines apart.
+        then = *unit.idiom.then, *[f"split in {len(sizes)}"] * is_by_width
+        facts = *unit.idiom.facts, Fact("split", len(parts), is_quiet=True)
+        unit.block.idiom = unit.idiom._replace(facts=facts, then=then)
 
 
 def say_split(unit: Unit, how: str) -> None:

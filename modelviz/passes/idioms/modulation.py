@@ -48,7 +48,8 @@ def find_modulation(net: Net, unit: Unit) -> None:
 def find_modulation_table(net: Net, unit: Unit) -> None:
     """A block's own table, added to a condition that is then cut into scales, shifts and gates."""
     readers = unit.readers if unit.op == "add" else []
-    is_read = any(reader.name.startswith(("ada", "modulation")) for reader in readers)
+    norms = (reader for reader in readers if reader.name.startswith(("ada", "modulation")))
+    is_read = any(value.spec.size > unit.spec.size for norm in norms for value in norm.data)
     if is_read and unit.source and applies_weight(unit, "add"):
         group(net, with_weights([unit]), Idiom("modulation table", Role.EMBEDDING))
 

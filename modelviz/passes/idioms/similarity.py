@@ -18,6 +18,8 @@ def find_similarity(net: Net, unit: Unit) -> None:
         before = private((v.unit for v in unit.data if v.unit.op == "mul"), [unit])
         after = following(unit, lambda other: other.op in ("mul", "div", "add") and other.source)
         idiom = Idiom("cosine similarity", Role.ATTENTION)
-        scaled = idiom._replace(name="scaled " * bool(before or after) + idiom.name)
+        has_bias = any(other.op == "add" for other in after)
+        is_scaled = bool(before) or any(other.op != "add" for other in after)
+        scaled = idiom._replace(name="scaled " * is_scaled + idiom.name + " + bias" * has_bias)
         if not group(net, with_weights([*before, unit, *after]), scaled):
             group(net, [unit], idiom)

@@ -127,43 +127,51 @@ class _Places:
             for step in dropped
         }
         self._runs = Counter(self._line(name) for name in self._homes)
-        parents = set(self._homes.values())
-        self._likes: dict[Hashable, list[str]] = defaultdict(list)
-        for block in (block for block in whole.walk() if block.id in parents):
-            for item in block.items():
-                self._likes[block.id, _sort(item)].append(item.id)
+        self._sorted: dict[str, dict[Hashable, list[str]]] = {}
         self._readers: dict[str, set[str]] = defaultdict(set)
-        for edge in whole.edges:
-            if edge.source in self._homes and (reader := self._reader(edge)):
-                self._readers[edge.source].add(reader.id)
+        for edge in (edge for edge in whole.edges if edge.source in self._homes):
+            self._readers[edge.source].update(item.id for item in self._way_in(edge))
 
     def counts_for_reader(self, edge: Edge) -> bool:
-        if not (item := self._reader(edge)):
+        way = self._way_in(edge)
+        stacked = [item for item in way[:-1] if self._likes(item)[1:]]
+        if not (item := next(iter(stacked or way), None)):
             return False
-        first, *later = self._likes[self._homes[edge.source], _sort(item)]
+        first, *later = self._likes(item)
         is_before_first = (
             item.id == first and later and self._readers[edge.source].isdisjoint(later)
         )
         return not is_before_first or self._runs[self._line(edge.source)] > 1
 
     def carriers(self, dropped: str) -> Iterable[str]:
-        """The steps that stand for its block: one that is in no repeat, or else all."""
+        """The steps that stand for its block: those of one item that is in no repeat, or else all.
+        A step of its own is best, since that makes no inner block unlike its equals."""
         parent = self._blocks[self._homes[dropped]]
-        for item in parent.items():
-            if len(self._likes[parent.id, _sort(item)]) == 1 and not is_end(item):
+        for item in sorted(parent.items(), key=lambda item: isinstance(item, Block)):
+            if not self._likes(item)[1:] and not is_end(item):
                 return (
                     [step.id for step in item.all_nodes()] if isinstance(item, Block) else [item.id]
                 )
         return [step.id for step in parent.all_nodes()]
 
-    def _reader(self, edge: Edge) -> Item | None:
-        """The item beside a dropped step that an edge from it leads into, if there is one."""
-        item: Item = self.steps[edge.target]
+    def _likes(self, item: Item) -> list[str]:
+        """The ids of its neighbours of the same sort, and its own."""
+        parent = self._parents[item.id]
+        if parent.id not in self._sorted:
+            self._sorted[parent.id] = defaultdict(list)
+            for other in parent.items():
+                self._sorted[parent.id][_sort(other)].append(other.id)
+        return self._sorted[parent.id][_sort(item)]
+
+    def _way_in(self, edge: Edge) -> list[Item]:
+        """The item beside a dropped step that an edge from it leads into, and those within that
+        down to its reader. Empty if it leads out of the step's block."""
+        way: list[Item] = [self.steps[edge.target]]
         for block in ancestors(edge.target, self._parents):
             if block.id == self._homes[edge.source]:
-                return item
-            item = block
-        return None
+                return way[::-1]
+            way.append(block)
+        return []
 
     def _line(self, dropped: str) -> Hashable:
         return self._homes[dropped], self.steps[dropped].source, self.steps[dropped].facts[DIGEST]

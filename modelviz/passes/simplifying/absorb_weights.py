@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from modelviz.ir.graph import Graph, GraphKind, NodeKind, Transform
 from modelviz.ir.measure import weights_of
-from modelviz.ir.traverse import ancestors, of_kind, parent_map, successors
+from modelviz.ir.traverse import ancestors, of_kind, parent_map, predecessors, successors
 from modelviz.passes.records import Block, Sharing, Step
 from modelviz.passes.regroup import copied, rebuilt
 from modelviz.passes.vocabulary import is_call, is_transform
@@ -18,9 +18,21 @@ _FEW_USERS = 3
 
 
 def absorb_weights(graph: Block) -> Block:
-    """A parameter keeps a node of its own only where it is data, such as learned positions."""
+    """A parameter keeps a node of its own only where it is data, such as learned positions, or
+    where its module hands it out."""
     nodes, parent = {node.id: node for node in graph.all_nodes()}, parent_map(graph)
-    after = successors(graph.edges)
+    after, before = successors(graph.edges), predecessors(graph.edges)
+    params = {node.id for node in of_kind(nodes.values(), NodeKind.PARAM)}
+
+    def is_within(user: Step, home: Block) -> bool:
+        return any(outer is home for outer in ancestors(user.id, parent))
+
+    def is_input_of_layer(param: Step, user: Step) -> bool:
+        """Whether a layer with weights of its own is given nothing but this, from further out."""
+        others = set(before[user.id]) - {param.id}
+        homes = {parent[name].id for name in others}
+        return others <= params and homes == {parent[user.id].id} != {parent[param.id].id}
+
     sources: dict[tuple[str, str], str] = {}  # By parameter and user: its node now, or "".
     own: dict[str, list[Step]] = defaultdict(list)
     for param in of_kind(nodes.values(), NodeKind.PARAM):
@@ -30,16 +42,19 @@ def absorb_weights(graph: Block) -> Block:
             continue
         del nodes[param.id]
         home = parent[param.id]
+        outside = {user.id for user in users if not is_within(user, home)}
+        handed_out = ""  # One node serves all the users outside.
         for user in users:
-            is_data = user.kind == NodeKind.OUTPUT or (user.title in _JOINS and rank > 1)
-            is_within = parent[user.id] is home or any(
-                outer is home for outer in ancestors(user.id, parent)
-            )
-            if is_data or not is_within:  # The latter: a module hands out its parameter.
+            is_data = rank > 1 and (user.title in _JOINS or is_input_of_layer(param, user))
+            if user.id in outside and handed_out:
+                sources[param.id, user.id] = handed_out
+            elif is_data or user.kind == NodeKind.OUTPUT or user.id in outside:
                 twin = replace(param, id=f"{param.id}-{user.id}", order=user.order - 1, covers=())
-                twin = twin if users[1:] else param
-                own[parent[user.id if is_within and users[1:] else param.id].id].append(twin)
+                twin = twin if len(users) > max(len(outside), 1) else param
+                is_at_home = user.id in outside or twin is param
+                own[(home if is_at_home else parent[user.id]).id].append(twin)
                 sources[param.id, user.id] = twin.id
+                handed_out = twin.id if user.id in outside else handed_out
             else:
                 owner = nodes[user.id] = copied(nodes[user.id])
                 owner.weights = owner.weights | param.weights

@@ -34,6 +34,10 @@ def find_plumbing(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
     ends = of_kind(NodeKind.OUTPUT) + failed
     live = reach(of_kind(NodeKind.INPUT, NodeKind.RANDOM) + ends + zeros, after)
     learned = reach(of_kind(NodeKind.PARAM), after)
+    lines = {(nodes[name].source, nodes[name].title) for name in live}
+    queries = reach((name for name in learned - live if nodes[name].flops), after) - live
+    # A block that first runs on learned queries must keep the steps that it has on data.
+    as_if_live = {name for name in queries if (nodes[name].source, nodes[name].title) in lines}
     stores = {node for node in of_kind(NodeKind.STATE) if before[node]}
     work = [node.id for node in nodes.values() if node.flops != 0]
     work += [user for param in of_kind(NodeKind.PARAM) for user in after[param]]
@@ -71,7 +75,7 @@ def find_plumbing(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
             edge = last_into[node.id]
             if _does_nothing(node, nodes[edge.source].outputs[edge.port :][:1]):
                 return True
-        if node.id not in live:
+        if node.id not in live and node.id not in as_if_live:
             is_layout = node.title in RESHAPES or node.title in SLICES or node.call == "index"
             arrays = sum(not _is_scalar(nodes[source]) for source in before[node.id])
             return (is_layout and arrays < 2) or (node.id not in learned and _is_scalar(node))

@@ -2,7 +2,7 @@
 
 from outlines import read
 from torch_models import net, nn
-from twins import TOKENS, in_both
+from twins import TOKENS, in_both, in_torch
 
 
 def modulated(f, x, condition):
@@ -42,3 +42,10 @@ def test_a_table_that_is_added_to_the_condition():
 
     found = in_both(formula, TOKENS, "f32[2,1,3]")
     assert found == ["Linear, 16", "modulation table", "modulation"]
+
+
+def test_a_table_that_is_added_to_the_tokens_is_none():
+    def formula(f, x, condition):
+        return modulated(f, x + f.weight(*x.shape[1:]), condition)
+
+    assert "modulation table" not in in_torch(formula, TOKENS, "f32[2,1,3]")

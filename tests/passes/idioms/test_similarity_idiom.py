@@ -16,3 +16,8 @@ def test_with_its_temperature():
 
 def test_with_one_side_not_normalised_it_is_a_product():
     assert in_both(lambda f, a, b: unit(f, a) @ b.T, "f32[3,8]", "f32[3,8]")[-1] == "matmul"
+
+
+def test_a_bias_is_told():
+    found = in_both(lambda f, a, b: unit(f, a) @ unit(f, b).T + f.weight(1), "f32[3,8]", "f32[3,8]")
+    assert found[-1] == "cosine similarity + bias"

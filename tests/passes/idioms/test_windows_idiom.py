@@ -2,6 +2,7 @@
 
 from drawn import boxes, words
 from families import F, draw, nn
+from torch_models import net
 
 SIDE = 4
 
@@ -34,3 +35,14 @@ def test_a_grid_is_told_from_a_window():
 def test_a_padding_has_no_box_if_it_is_cropped_off_again():
     assert "pad" not in boxes(draw(Windowed(margin=2, crop=10), "f32[1,10,10,8]"))
     assert "pad" in boxes(draw(Windowed(margin=2, crop=9), "f32[1,10,10,8]"))
+
+
+def test_a_grid_may_be_cut_as_tiles_whose_axes_are_then_swapped():
+    def forward(self, x):
+        tiles = x.view(1, SIDE, 3, SIDE, 3, 8).permute(0, 1, 3, 2, 4, 5).reshape(1, SIDE**2, 9, 8)
+        return self.out(
+            F.scaled_dot_product_attention(*self.qkv(tiles.swapaxes(1, 2)).chunk(3, -1))
+        )
+
+    model = net(forward, qkv=nn.Linear(8, 24), out=nn.Linear(8, 8))
+    assert "spread as a grid" in words(draw(model, "f32[1,12,12,8]")).replace("\n", " ")
