@@ -9,6 +9,7 @@ from modelviz.layout.looks import BADGE, badge, faded, frame_marks, line_marks
 from modelviz.layout.placing.cells import Style
 from modelviz.layout.placing.placement import Placement
 from modelviz.layout.placing.run_graphviz import Graphviz
+from modelviz.layout.routing.line_names import name_places
 from modelviz.layout.routing.lines import SPARE, lines_of
 from modelviz.layout.scene import Group, Mark, Point, Rect, Shape, Text, placed
 from modelviz.layout.text import NORMAL, SMALL, Line, Paragraph
@@ -132,9 +133,15 @@ class Tile:
             )
         shapes: list[Mark] = []
         for name in filter(onward.__contains__, placement.shapes):  # Else it is beside no line.
-            box, rect = flow.boxes[name], placement.shapes[name]
-            text = Text((rect.left, rect.bottom - 1.6), box.shape, SMALL, "detail", False, False)
-            shapes += faded([text]) if box.is_faded else [text]
+            box = flow.boxes[name]
+            shapes += _beside_line(box.shape, placement.shapes[name], box.is_faded)
+        for link, rect in name_places(placement, lines).items():
+            shapes += _beside_line(link.name, rect, link.is_faded)
         if self.style.apart:
             shapes += self._margin.marks(placement.breadth, placement.boxes | placement.titles)
         return [*groups, Group(shapes)] if shapes else groups
+
+
+def _beside_line(words: str, rect: Rect, is_faded: bool) -> list[Mark]:
+    text = Text((rect.left, rect.bottom - 1.6), words, SMALL, "detail", False, False)
+    return faded([text]) if is_faded else [text]

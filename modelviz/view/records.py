@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from enum import IntEnum, StrEnum
 from itertools import groupby
 from typing import NamedTuple
@@ -209,8 +209,11 @@ class Link(NamedTuple):
     """Whether it is an activation that is kept for the gradient."""
     tone: Tone | None = None
     is_faded: bool = False
-    is_part: bool = False
-    """Whether its source is split, so that its other lines may carry other values."""
+    values: frozenset[Hashable] = frozenset([None])
+    """A key for each tensor that it carries. A fork would call two lines with none in common
+    the same."""
+    name: str = ""
+    """What it is to its target, where its source has other lines. Shown if there is room."""
 
 
 class Panel(Struct, eq=False):

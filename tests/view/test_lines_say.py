@@ -1,14 +1,15 @@
 """What stands beside a line, and on a box, where the wiring alone would not tell."""
 
 import pytest
-from families import IMAGE, Bottleneck, F, conv, draw, nn, torch
+from drawn import texts
+from families import IMAGE, Bottleneck, F, TwoStreams, conv, draw, nn, torch
+from geometry import lines_in, misdrawn
 from torch_models import net
 from truth import untruths
 
 import modelviz
 from modelviz.view.labels.facts import resampling_text
 from modelviz.view.labels.names import class_of
-from modelviz.view.records import Link
 from modelviz.view.slots import Slot
 
 
@@ -152,9 +153,49 @@ def test_the_parts_of_a_split_leave_by_lines_of_their_own():
             value, gate = self.both(x).chunk(2, -1)
             return self.mix(value) * gate.tanh()
 
-    groups = draw(Gated(), "f32[2,8]")._figure.scene.groups
-    lines = [g for g in groups if isinstance(g.subject, Link) and g.subject.is_part]
-    assert len({line.marks[0].points[0] for line in lines}) == 2
+    assert len(starts_of_lines(draw(Gated(), "f32[2,8]"), "both")) == 2
+
+
+def starts_of_lines(diagram, title):
+    assert not [*untruths(diagram), *misdrawn(diagram)]
+    source = next(box for box in diagram._view.boxes() if box.title.startswith(title))
+    lines = lines_in(diagram._figure.scene)
+    return {points[0] for link, points in lines if link.source == source.id}
+
+
+def test_the_halves_of_an_image_do_not_fork_from_one_line():
+    def after_a_layer(self, x):
+        kept, worked = self.widen(x).chunk(2, 1)
+        return torch.cat([kept, self.work(worked)], 1)
+
+    def of_the_input(self, x):
+        kept, worked = x.chunk(2, 1)
+        return torch.cat([kept, self.work(worked)], 1)
+
+    model = net(after_a_layer, widen=conv(3, 16), work=conv(8, 8, 5))
+    assert len(starts_of_lines(draw(model, IMAGE), "widen")) == 2
+    model = nn.Sequential(conv(3, 16), net(of_the_input, work=conv(8, 8, 5)))
+    assert len(starts_of_lines(draw(model, IMAGE), "channel split")) == 2
+
+
+def test_lines_from_a_stack_fork_only_if_they_carry_one_tensor():
+    def forward(self, first, second):
+        first, second = self.streams(first, second)
+        return self.head(first[0]), first, second
+
+    model = net(forward, streams=TwoStreams(), head=nn.Linear(16, 4))
+    diagram = draw(model, "f32[2,5,16]", "f32[2,5,8]", collapse="blocks")
+    assert len(starts_of_lines(diagram, "blocks")) == 2
+
+
+def test_the_value_that_leaves_a_fused_layer_is_named_too():
+    def forward(self, x):
+        query, key, value = self.fused(x)[:, None].chunk(3, -1)
+        return F.scaled_dot_product_attention(self.first(query), self.second(key), value)
+
+    model = net(forward, fused=nn.Linear(8, 24), first=nn.RMSNorm(8), second=nn.RMSNorm(8))
+    diagram = draw(model, "f32[1,5,8]")
+    assert {"q", "k", "v"} <= {*texts(diagram.to_svg())} and not [*misdrawn(diagram)]
 
 
 def test_an_input_that_nothing_reads_says_so():

@@ -65,6 +65,10 @@ def _interlocked(parts: list[_Measured], columns: list[Column], width: float) ->
     return shifts
 
 
+def _is_above(x: float, rect: Rect) -> bool:
+    return rect.left < x < rect.right
+
+
 def _widest_row(cells: dict[str, Cell]) -> float:
     widths: dict[int, float] = defaultdict(float)
     for cell in cells.values():
@@ -221,7 +225,9 @@ class Placement:
         is_alone = not others and not self.columns[1:] and not flow.shortcuts
         if is_fork and is_alone and flow.boxes[first].form == Form.PORT:
             ends = [xs[link.target] for link in links]
-            shift = (min(ends) + max(ends)) / 2 - xs[first]
+            middle = (min(ends) + max(ends)) / 2
+            above = [xs[k.target] for k in links if _is_above(middle, rects[k.target])]
+            shift = next(iter(above), middle) - xs[first]  # A line near a box would hook into it.
             if abs(shift) > LANE:
                 xs[first], rects[first] = xs[first] + shift, rects[first].moved(shift, 0)
 

@@ -15,11 +15,11 @@ from itertools import groupby, pairwise
 from modelviz.layout.routing import line_ends
 from modelviz.layout.routing.lanes import Lanes
 from modelviz.layout.routing.line_ends import SAME_PLACE, Line, Sides, Target, length_of, point_at
-from modelviz.layout.routing.way_search import End, Search, Stops, Way
+from modelviz.layout.routing.way_search import DOWN, End, Search, Stops, Way
 from modelviz.layout.scene import Point
 from modelviz.view.records import Link
 
-_JOIN, _ANOTHER_STYLE, _FORK_ANOTHER_VALUE = 220, 400, 60
+_JOIN, _ANOTHER_STYLE, _FORK_ANOTHER_VALUE, _SAME_AGAIN = 220, 400, 60, 90
 """What each costs, in points of line. A reader would rather count arrows."""
 _APART, _CROWDED = 8, 22
 """Two ends that are nearer than this on a box read as one; and what that costs."""
@@ -78,13 +78,20 @@ class Router:
         """Lays it the cheapest way, if there is any. It should enter no frame but `frames`."""
         for counts, haste, most_steps in self._searches:
             stops = self._stops(link, 0, counts[0]), self._stops(link, 1, counts[1])
-            starts = [*self._ports(link.source, leaving, stops)]
+            starts = [*self._ports(link.source, self._own_sides(link, leaving), stops)]
             starts += self._forks(link, leaving, stops)
             ports = self._ports(link.target, entering, stops)
             goals = [port._replace(heading=(port.heading[0], -port.heading[1])) for port in ports]
             goals += self._joins(link, stops)
             if way := Search(self._lanes, stops, frames).cheapest(starts, goals, haste, most_steps):
                 return self._take(link, way)
+
+    def _own_sides(self, link: Link, sides: Sides) -> Sides:
+        """Where a line with just its values leaves below, it would rather fork from that."""
+        bottom = self._boxes[link.source].rect.bottom
+        twins = (other for other in self._leaving[link.source] if other.values == link.values)
+        has_twin = any(self.lines[other].points[0][1] == bottom for other in twins)
+        return {s: cost + _SAME_AGAIN * (has_twin and s == DOWN) for s, cost in sides.items()}
 
     def _stops(self, link: Link, axis: int, count: int) -> list[int]:
         """Near its boxes, near the corners of their other lines, and at `count` even steps."""
@@ -102,18 +109,19 @@ class Router:
     def _ports(self, name: str, sides: Sides, stops: Stops) -> Iterator[End]:
         ends = [self.lines[link].points[0] for link in self._leaving[name]]
         ends += (self.lines[link].points[-1] for link in self._entering[name])
-        for port in line_ends.ports(self._boxes[name], sides, self._lanes, stops):
+        for port in line_ends.ports(self._boxes[name], sides, self._lanes, stops, ends):
             if port.points[0] not in self._taken:
                 is_crowded = any(math.dist(port.points[0], end) < _APART for end in ends)
                 yield port._replace(cost=port.cost + _CROWDED * is_crowded)
 
     def _forks(self, link: Link, sides: Sides, stops: Stops) -> Iterator[End]:
-        """A line that carries other tensors would rather leave the box by itself. So would one
-        in another colour, which would cover the first, and one part of a split."""
+        """A line that carries other tensors leaves the box by itself if it can, unless it is one
+        of many. So does one in another colour, which would cover the first."""
         costs = defaultdict(list)
         for other in self._leaving[link.source]:
-            cost = _FORK_ANOTHER_VALUE * (not _overlap(link, other))
-            is_alike = link.tone == other.tone and not link.is_part
+            is_other = link.values.isdisjoint(other.values)
+            cost, is_many = _FORK_ANOTHER_VALUE * is_other, link.is_saved or link in self._gathered
+            is_alike = link.tone == other.tone and (is_many or not is_other)
             costs[cost if is_alike else _ANOTHER_STYLE].append(self.lines[other])
         for cost, lines in sorted(costs.items()):
             for end in line_ends.forks(lines, sides, self._lanes, stops):
@@ -149,10 +157,6 @@ class Router:
         self._taken |= {line.points[0], line.points[-1]}
         for start, end in pairwise(line.points):
             self._lanes.occupy(start, end)
-
-
-def _overlap(first: Link, second: Link) -> bool:
-    return first.specs == second.specs or not {*first.specs}.isdisjoint(second.specs)
 
 
 def _corners(points: list[Point]) -> list[Point]:

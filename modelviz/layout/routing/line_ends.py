@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from modelviz.layout.routing.lanes import ARROW_ROOM, BELOW, Lanes
-from modelviz.layout.routing.way_search import BEND, DOWN, Cell, End, Heading, Stops
+from modelviz.layout.routing.way_search import BEND, DOWN, UP, Cell, End, Heading, Stops
 from modelviz.layout.scene import Point, Rect
 
 Sides = Mapping[Heading, float]
@@ -53,8 +53,13 @@ class Target(NamedTuple):
         return lanes.between(1 - axis, low, high)
 
 
-def ports(box: Target, sides: Sides, lanes: Lanes, stops: Stops) -> Iterator[End]:
-    """The free places on a box's outline, each with the first crossing of lanes outside."""
+def ports(
+    box: Target, sides: Sides, lanes: Lanes, stops: Stops, ends: list[Point]
+) -> Iterator[End]:
+    """The free places on a box's outline, each with the first crossing of lanes outside.
+
+    A line is drawn to the middle of a side, unless one of the other `ends` is at that of the top.
+    """
     for (axis, sign), cost in sides.items():
         edge, places = box.rect[axis + 1 + sign], lanes.places[axis]
         gap = BELOW if (axis, sign) == DOWN else ARROW_ROOM
@@ -62,6 +67,7 @@ def ports(box: Target, sides: Sides, lanes: Lanes, stops: Stops) -> Iterator[End
         if not 0 <= outside < len(places):
             continue
         cost += abs(places[outside] - box.rect.centre[axis])
+        is_taken = (axis, sign) == UP and any(math.dist(p, (box.anchor, edge)) < 1 for p in ends)
         for number in box.facing(lanes, axis, _CORNER):
             lane, place = (axis, number), lanes.places[1 - axis][number]
             if (
@@ -69,7 +75,7 @@ def ports(box: Target, sides: Sides, lanes: Lanes, stops: Stops) -> Iterator[End
                 and not lanes.closed[lane] >> outside & 1
             ):
                 off = abs(place - box.middle(axis))
-                total = cost + (off > SAME_PLACE) * (_OFF_CENTRE + 1.1 * off)
+                total = cost + (off > SAME_PLACE) * (_OFF_CENTRE + (0.9 if is_taken else 1.1) * off)
                 cell = _cell(axis, outside, number, stops)
                 yield End(cell, (axis, sign), total, (point_at(axis, edge, place),))
 

@@ -102,13 +102,14 @@ def _sides(placement: Placement, link: Link) -> tuple[Sides, Sides]:
     onward = UP if source and source.is_upward else DOWN
     inward = DOWN if target and target.is_upward else UP
     is_round = flow.all_boxes[link.target].form in (Form.SUM, Form.PRODUCT)
-    aside = 0 if is_round or source is not target or link.target in flow.in_line else 40
+    is_second = link.target in flow.in_line and not flow.is_in_line(link)
+    aside = 0 if is_round or source is not target or is_second else 40
     leaving: dict[Heading, float] = {onward: 0, RIGHT: 45, LEFT: 46}
     entering: dict[Heading, float] = {inward: 0, RIGHT: aside, LEFT: aside + 1}
     if placement.arrangement.shares_rows and source is not target:
         is_down = flow.is_in_line(link) and bool(source and source.is_mirrored)
         if descends(flow, link, placement.column_of):
-            is_down, entering = True, {LEFT: 0, UP: 40}
+            is_down, entering = True, {UP: 0, LEFT: 120}
         leaving |= {RIGHT: 90 * is_down, LEFT: 90 * is_down}
     elif source is not target and flow.next_in_line.get(link.source) == link.target:
         entering |= {LEFT: 25 * (link.target not in flow.beside)}

@@ -85,8 +85,15 @@ class _Maker:
         ends = {slot.id for slot in self.sheet.top.boxes() if is_end(slot.first)}
         going_on = {link.source for link in links if link.target not in late | ends} - late
         split = {slot.id for slot, said in self.variation.phrases.items() if "split" in said}
-        links = [link._replace(is_part=link.source in split) for link in links]
-        return [k._replace(is_saved=k.target in late and k.source in going_on) for k in links]
+
+        def finished(link: Link) -> Link:
+            values = frozenset([link.target]) if link.source in split else link.values
+            if link.source not in going_on:  # One output may be the transpose of another.
+                values |= {link.target}
+            is_saved = link.target in late and link.source in going_on
+            return link._replace(values=values, is_saved=is_saved)
+
+        return [*map(finished, links)]
 
     def inner_source(self, link: Link) -> str:
         """The layers that it comes from, if its source is a range that lists them by name."""

@@ -16,6 +16,8 @@ _FAR, _MANY = 3, 3
 _MINOR = 8
 """A tensor this many times smaller than another that a box reads only steers that box."""
 _FEW_FIELDS = 2
+_SHORT_NAME = 6
+"""In characters. A stand-in with more is much wider than one with initials."""
 _OFTEN = 4
 """So many stand-ins with one long name would crowd the boxes that they feed."""
 
@@ -31,8 +33,10 @@ def add_stubs(panel: Panel, edges: list[Edge], inner_source: Callable[[Link], st
     fed = {link.target for link in panel.links}
     constants = {box.id for box in boxes.values() if box.form == Form.STUB} - fed
     far, taps, folds = _far_links(panel, boxes), _taps(panel, boxes), _outermost_folds(panel)
-    for source in dict.fromkeys(link.source for link in far):
-        _name(boxes[source], _argument([k for k in panel.links if k.source == source], boxes))
+    sources = dict.fromkeys(link.source for link in far)
+    arguments = {s: _argument([k for k in panel.links if k.source == s], boxes) for s in sources}
+    for source, argument in arguments.items():
+        _name(boxes[source], argument)
     taps -= {link.target for link in panel.links if link.source in constants}
     before: dict[str, list[Box]] = defaultdict(list)
     after: dict[str, list[Box]] = defaultdict(list)
@@ -59,7 +63,7 @@ def add_stubs(panel: Panel, edges: list[Edge], inner_source: Callable[[Link], st
         links.append(link)
     gone = taps | constants & {link.source for link in panel.links}
     panel.links = links
-    _abbreviate(standing_for, Counter(box.title for box in boxes.values()))
+    _abbreviate(standing_for, Counter(box.title for box in boxes.values()), arguments)
     for frame in reversed(list(panel.content.frames())) if before or after else ():
         kept = (i for i in frame.items if (i.items if isinstance(i, Frame) else i.id not in gone))
         frame.items = [new for i in kept for new in (*before[i.id], i, *after[i.id])]
@@ -72,11 +76,20 @@ def _stand_in(box: Box, name: str) -> Box:
     )
 
 
-def _abbreviate(standing_for: dict[Box, list[Box]], titles: Counter[str]) -> None:
-    """Many stand-ins for `time_embedding` say "TE", and its own box "time_embedding (TE)". So do
-    a few, if that tells their box from another of the panel's `titles`."""
+def _abbreviate(
+    standing_for: dict[Box, list[Box]], titles: Counter[str], arguments: dict[str, str]
+) -> None:
+    """Many stand-ins for `time_embedding` say "temb", and its own box "time_embedding (temb)". So
+    do a few, if that tells their box from another of the panel's `titles`. The short name is the
+    one that `arguments` has for the box, if that is short enough, or else its initials."""
+
+    def short_name(box: Box) -> str:
+        if 0 < len(argument := arguments[box.id]) <= _SHORT_NAME < len(box.title):
+            return argument
+        return "".join(word[0] for word in re.findall(r"[^\W_]+", box.title)).upper()
+
     initials = {
-        source: "".join(word[0] for word in re.findall(r"[^\W_]+", source.title)).upper()
+        source: short_name(source)
         for source, stubs in standing_for.items()
         if len(stubs) >= _OFTEN or titles[source.title] > 1
         if all(stub.title == source.title for stub in stubs)

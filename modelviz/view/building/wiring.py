@@ -42,6 +42,8 @@ class _Owner(Struct, frozen=True):
     """Which of the slot's uses in the first use of the panel, not counting its own copies."""
     folds: tuple[Slot, ...]
     """The frames of copies around it, outermost first."""
+    start: int
+    """The number of the first step of that use."""
 
 
 class Wiring:
@@ -54,12 +56,13 @@ class Wiring:
         self._specs: dict[tuple[str, str, str, Tone | None], dict[Spec, None]] = defaultdict(dict)
         self.origins: dict[tuple[str, str], set[int]] = defaultdict(set)
         """By the ids of two boxes, the steps whose values go from one to the other."""
+        self._values: dict[tuple[str, str], set[Hashable]] = defaultdict(set)
         self.ports: list[Port] = []
         self._link_inside()
         if self._is_panel:
             self._link_ports()
         self.links = [
-            Link(a, b, tuple(specs), loop, tone=tone)
+            Link(a, b, tuple(specs), loop, tone=tone, values=frozenset(self._values[a, b]))
             for (a, b, loop, tone), specs in self._specs.items()
         ]
         for part in sheet.top.walk():
@@ -78,8 +81,9 @@ class Wiring:
         if part.parts is None:
             each = len(slot.uses) // len(self._sheet.uses_with(slot))
             for index, use in enumerate(slot.uses[:each]):
-                owner = _Owner(slot, index // slot.copies, folds)
-                self._owners |= dict.fromkeys(self._outline.span(use), owner)
+                span = self._outline.span(use)
+                owner = _Owner(slot, index // slot.copies, folds, span.start)
+                self._owners |= dict.fromkeys(span, owner)
 
     def _link_inside(self) -> None:
         loops: dict[tuple[Slot, Slot], str] = {}
@@ -109,6 +113,9 @@ class Wiring:
     def _add(self, source: str, target: str, loop: str, origin: int, end: int, edge: Edge) -> None:
         spec = self._outline.steps[origin].output(edge.port)
         self.origins[source, target].add(origin)
+        owner = self._owners.get(origin)  # Each copy in a frame gives the same, in its turn.
+        place = origin - owner.start if owner and owner.folds else origin
+        self._values[source, target].add((place, edge.port))
         for tone in self._outline.tones.get((origin, end)) or [None]:
             self._specs[source, target, loop, tone][spec] = None
 

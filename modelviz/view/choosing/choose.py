@@ -286,7 +286,8 @@ class _Chooser:
         elif batch.kind or batch.stage == Stage.STACK:
             yield from self._with_panels(slots, choice, not batch.kind)
             is_outer = not (slots[0].parent and slots[0].parent.is_repeated)
-            if not prefers_inline and len(slots) < MANY and is_outer:
+            is_row = any(slot.first.kind == Group.STAGE for slot in slots)  # It would stay closed.
+            if not prefers_inline and len(slots) < MANY and is_outer and not is_row:
                 yield _inlined(slots, choice)
 
     def _with_every_panel(self, slots: list[Slot], choice: Choice) -> tuple[float, Choice]:

@@ -20,10 +20,15 @@ def name_operands(panel: Panel) -> None:
         operands = use.layer.operands if isinstance(use, Step) and use.layer else {}
         if not operands or _are_named(boxes.values()):
             continue
-        for source in (boxes[link.source] for link in panel.links if link.target == name):
+        for place, link in enumerate(panel.links):
+            source = boxes[link.source]
             letters = [k for k, ids in operands.items() if not ids.isdisjoint(source.covers)]
-            if letters and readers[source.id] == 1 and len(letters) < len(operands):
+            if link.target != name or len(letters) in (0, len(operands)):
+                continue
+            if readers[source.id] == 1:
                 source.shape = ", ".join(letters)
+            else:
+                panel.links[place] = link._replace(name=", ".join(letters))
 
 
 def name_initial_states(panel: Panel) -> None:

@@ -54,6 +54,8 @@ def where_text(places: list[int], uses: list[Item], outline: Outline) -> str:
         return "where the shape changes"
     count = ranks[-1] + 1
     text = periodic_text(ranks, count) if ranks[1:] else ""
+    if text and (rest := module_around([uses[place] for place in order[count:]], uses, outline)):
+        return f"in {text}, but not in {rest}"
     return f"in {text} of the first {count}" if text else "in some layers"
 
 

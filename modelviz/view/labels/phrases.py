@@ -9,7 +9,8 @@ from typing import NamedTuple, TypeVar
 
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.specs import Spec
-from modelviz.passes.records import Block, Fact, Item, Role, block_of
+from modelviz.passes.idioms.patches import PATCHES
+from modelviz.passes.records import Block, Fact, Idiom, Item, Role, block_of
 from modelviz.passes.vocabulary import is_call
 
 T = TypeVar("T")
@@ -121,6 +122,12 @@ def last_name(name: str) -> str:
     return ".".join(parts[-2:] if parts[-1].isdigit() else parts[-1:]) or name
 
 
+def _short_label(idiom: Idiom) -> str:
+    """Its name; and the size of patches, which no other part of a figure gives."""
+    sizes = (fact for fact in idiom.facts if fact.name == "kernel" and idiom.name == PATCHES)
+    return " ".join([idiom.name, *(series_phrase([fact]).text for fact in sizes)])
+
+
 def contents_text(block: Block, is_hidden: Callable[[Item], bool], most: int = 44) -> str:
     """What a closed box holds: its modules by class or, if it has none, its ops."""
     modules: Counter[str] = Counter()
@@ -137,7 +144,7 @@ def contents_text(block: Block, is_hidden: Callable[[Item], bool], most: int = 4
             ops[inner.idiom.name] = 1
         elif inner.idiom:
             minor |= {inner.idiom.name} if inner.idiom.role in _MINOR_ROLES else set()
-            modules[inner.idiom.name] += 1
+            modules[_short_label(inner.idiom)] += 1
         elif is_call(inner) and inner.path != block.path and not re.match("Sequential", inner.type):
             modules[inner.type] += 1
         else:

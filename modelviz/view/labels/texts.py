@@ -191,11 +191,11 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
     size = size_text(slot) if is_listed else ""  # It takes the place of the count of parameters.
     member, outline = slot.members[0], slot.outline
     is_layer = role_of(block.type) and not block.subgraphs and len(block.nodes) == 1
-    contents = kind * is_listed
+    contents = kind * (is_listed and is_entry(title))
     is_loop = is_loop_of_one_layer(slot)
     if isinstance(member, Block) and not (has_panel or idiom or is_layer or is_loop):
         contents = "" if outline.is_phase(block) else contents_text(member, outline.is_hidden)
-        if len(kind) > _LONG_CLASS and _is_few_layers(slot) and not outline.wishes.is_literal:
+        if kind and _is_few_layers(slot) and not outline.wishes.is_literal:
             kind, contents = contents, ""  # Where room is short, they say more than its class.
     if is_loop:
         cell = idiom_of(slot.children[0].first)

@@ -11,10 +11,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from modelviz.passes.matching.search import word
-from modelviz.passes.records import Fact, Item
+from modelviz.passes.records import Block, Fact, Item, Role
 from modelviz.passes.vocabulary import is_sum
 from modelviz.view.choosing.choice import Sheet
 from modelviz.view.kinds import activation_after, kind_of
+from modelviz.view.labels.facts import role_of_block
 from modelviz.view.labels.optional import part_name, rule_for, where_text
 from modelviz.view.labels.phrases import Phrase, series_phrase
 from modelviz.view.labels.widths import Widths, keeps_width
@@ -94,6 +95,8 @@ class Variation:
 
     def _passed_on(self, slot: Slot, name: str, facts: list[Fact]) -> Phrase:
         own = [Fact(name, fact.value, "s = {}") for fact in facts] if name == "stride" else facts
+        if name == "kernel" and not self._is_convolutional():  # Else 3×3 would be a riddle.
+            own = [f._replace(form="kernel " + f.form.removeprefix("kernel ")) for f in facts]
         uses = self._sheet.uses_with(slot)
         known = [self.given[use.id].get(name) for use in uses]
         if any(known) and known != own:  # Another box of the panel has taken that name.
@@ -112,6 +115,10 @@ class Variation:
         is_own = not slot.children or name in ("heads", "window")  # Else it is a layer's within.
         is_letter = name in _LETTERS and form != "s = {}" and is_own
         return Phrase(form.format(_LETTERS[name]) if is_letter else "")
+
+    def _is_convolutional(self) -> bool:
+        top = self._sheet.top.slot
+        return isinstance(top.first, Block) and role_of_block(top.first, top.outline) == Role.CONV
 
     def _give(self, uses: list[Item], facts: list[Fact]) -> None:
         for use, fact in zip(uses, facts, strict=True):
