@@ -12,8 +12,9 @@ from modelviz.passes.records import Block
 from modelviz.passes.side_work.digest_side_work import digest_side_work
 from modelviz.passes.side_work.drop_side_work import drop_side_work, side_work
 from modelviz.passes.side_work.lift_shared_work import lift_shared_work
-from modelviz.passes.side_work.show_channel_moves import show_channel_moves
+from modelviz.passes.side_work.note_handed_on import note_handed_on
 from modelviz.passes.side_work.show_lost_parts import show_lost_parts
+from modelviz.passes.side_work.show_moves import show_moves
 from modelviz.passes.simplifying.absorb_weights import absorb_weights, note_sharing
 from modelviz.passes.simplifying.mark_layer_scans import mark_layer_scans
 from modelviz.passes.simplifying.mark_phases import mark_phases
@@ -47,7 +48,8 @@ def recognised(
     net.side = side_work(net) - keep
     name_the_rest(net)
     show_lost_parts(net)
-    show_channel_moves(net)
+    show_moves(net)
+    note_handed_on(net)
     lift_shared_work(net)
     whole = net.tree.built(net.edges)
     return digest_side_work(whole, drop_side_work(whole, net.side))

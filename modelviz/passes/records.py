@@ -10,6 +10,7 @@ from msgspec import Struct, field
 from msgspec.structs import astuple, replace
 
 from modelviz.ir.graph import Edge, Graph, GraphKind, Node
+from modelviz.ir.specs import Spec
 
 
 class Group(StrEnum):
@@ -113,6 +114,8 @@ class Block(Graph):
     """Whether it is a scan over layers, with other weights in each round."""
     operands: dict[str, frozenset[str]] = field(default_factory=dict)
     """By what its idiom calls each, as an attention does q, k and v: the steps that give it."""
+    handed_on: Spec | None = None
+    """What its readers get, if that says more than its own result. Empty if they get several."""
 
     def own_weights(self) -> dict[str, int]:
         return self.weights | Graph.own_weights(self)

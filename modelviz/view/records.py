@@ -60,6 +60,8 @@ class Call(Struct, frozen=True):
     times: int
     name: str = ""
     """What they are called in a container that holds them."""
+    by_turns: bool = False
+    """Whether they alternate there with the others of that name."""
 
 
 class Word(NamedTuple):
@@ -137,11 +139,13 @@ class Box(Struct, eq=False):
             calls = list(group)
             count = sum(call.times for call in calls)
             drawn = [call for call in calls if call.letter]
-            is_mixed = bool(calls[1:]) and len(drawn) < count  # One letter a block needs no counts.
+            by_turns = calls[0].by_turns  # That needs no counts, nor does one letter a block.
+            is_mixed = bool(calls[1:]) and len(drawn) < count and not by_turns
             title = f"{count} {name.removesuffix('s')}{'s' * (count > 1)}"
             phrases.append([Word(title + ":" * (is_mixed and bool(drawn)))])
             for call in drawn:
                 phrases[-1] += *[Word(str(call.times))] * is_mixed, Word(call.letter, True)
+            phrases[-1] += [Word("by turns")] * by_turns
         return phrases
 
     def details(self) -> list[str]:

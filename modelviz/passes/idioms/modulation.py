@@ -12,7 +12,7 @@ from modelviz.passes.matching.search import (
     with_weights,
 )
 from modelviz.passes.matching.units import Unit
-from modelviz.passes.records import Idiom, Role
+from modelviz.passes.records import Fact, Idiom, Role
 
 
 def find_modulation(net: Net, unit: Unit) -> None:
@@ -39,7 +39,9 @@ def find_modulation(net: Net, unit: Unit) -> None:
             *(u for u in [factor.source] if u and u.role == Role.ACTIVATION),
         }
         call = whole_call(net, [*units, norm], makers.__contains__)
-        if group(net, call, idiom := Idiom(name, Role.NORM)):
+        widths = [u.width for u in call if u.name == "Linear"]
+        facts = (Fact("condition", widths[0], "with Linear {}"),) if len(widths) == 1 else ()
+        if group(net, call, idiom := Idiom(name, Role.NORM, facts)):
             _with_condition(net, unit.outermost, factor.outermost, idiom)
             return
     group(net, units, Idiom("modulation", Role.NORM))

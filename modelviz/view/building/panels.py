@@ -25,7 +25,14 @@ from modelviz.view.labels.phrases import (
     shape_text,
 )
 from modelviz.view.labels.ports import port_box
-from modelviz.view.labels.shapes import is_news, joined_sizes, remarks, result_of, two_streams
+from modelviz.view.labels.shapes import (
+    handed_on,
+    is_news,
+    joined_sizes,
+    remarks,
+    result_of,
+    two_streams,
+)
 from modelviz.view.labels.sharding import sharding_note
 from modelviz.view.labels.variation import Variation
 from modelviz.view.overlay import Tone
@@ -65,14 +72,21 @@ class _Maker:
         self.outline = sheet.top.slot.outline
         self.wiring = Wiring(sheet, self.outline)
         self.given: dict[str, list[Spec]] = defaultdict(list)
+        self.data: dict[str, list[Spec]] = defaultdict(list)
+        """What a box is given, but for weights and constants, whose shapes are not written."""
         self.results: dict[str, list[Spec]] = defaultdict(list)
         self._lines_into = Counter(link.target for link in self.wiring.links)
         self._lines_from = Counter(link.source for link in self.wiring.links)
         ends = {slot.id for slot in sheet.top.boxes() if is_end(slot.first)}
         links = [link for link in self.wiring.links if link.tone != Tone.REMOVED]
         going_on = {link.source for link in links if link.target not in ends and not link.loop}
+        handed = {slot.id: (spec,) for slot in sheet.top.boxes() if (spec := handed_on(slot))}
+        tables = {slot.id for slot in sheet.top.boxes() if not self._lines_into[slot.id]} - ends
         for link in links:
-            self.given[link.target] += link.specs[: 1 if link.loop else None]
+            specs = handed.get(link.source, link.specs)
+            self.given[link.target] += specs[: 1 if link.loop else None]
+            if link.source not in tables:
+                self.data[link.target] += specs[: 1 if link.loop else None]
             is_aside = link.target in ends and link.source in going_on
             if not is_aside:  # A box's shape is written beside the line that goes on.
                 self.results[link.source] += link.specs
@@ -129,8 +143,10 @@ class _Maker:
         box.covers, box.share, (box.calls, box.calling) = slot.covers, slot.share, calls
         box.title = stage_prefix(slot, around, box.title) + box.title
         box.result = result_of(slot, self.results[slot.id])
-        if box.form != Form.STUB and is_news(slot, box.result, given, said, self.sheet.top.slot):
-            box.shape = shape_text(box.result)
+        shown = box.result if (spec := handed_on(slot)) is None else spec
+        data = self.data[slot.id]
+        if box.form != Form.STUB and is_news(slot, shown, data, said, self.sheet.top.slot):
+            box.shape = shape_text(shown)
         if self._lines_from[slot.id] == 1 and (both := two_streams(slot, self.results[slot.id])):
             box.shape = both
         box.lines += (*remarks(slot, given), self.variation.notes.get(slot, ""))

@@ -83,15 +83,18 @@ def _abbreviate(
     do a few, if that tells their box from another of the panel's `titles`. The short name is the
     one that `arguments` has for the box, if that is short enough, or else its initials."""
 
+    def has_short_argument(box: Box) -> bool:
+        return 1 < len(arguments[box.id]) <= _SHORT_NAME < len(box.title) and box.form != Form.END
+
     def short_name(box: Box) -> str:
-        if 0 < len(argument := arguments[box.id]) <= _SHORT_NAME < len(box.title):
-            return argument
+        if 1 < len(arguments[box.id]) <= _SHORT_NAME < len(box.title):
+            return arguments[box.id]
         return "".join(word[0] for word in re.findall(r"[^\W_]+", box.title)).upper()
 
     initials = {
         source: short_name(source)
         for source, stubs in standing_for.items()
-        if len(stubs) >= _OFTEN or titles[source.title] > 1
+        if len(stubs) >= _OFTEN or titles[source.title] > 1 or has_short_argument(source)
         if all(stub.title == source.title for stub in stubs)
     }
     for source, short in initials.items():
@@ -136,9 +139,10 @@ def _name(box: Box, argument: str) -> None:
 
 
 def _argument(fan: list[Link], boxes: dict[str, Box]) -> str:
-    """What the blocks at the ends of these links all call the value that they get, if they do."""
+    """What the blocks at the ends of these links all call the value that they get, if they do.
+    Those with panels decide, as a reader meets the name there again."""
     names = set()
-    for link in fan:
+    for link in [link for link in fan if boxes[link.target].calls] or fan:
         reader = next(iter(boxes[link.target].uses), None)
         inputs = reader.inputs if isinstance(reader, Block) else {}
         names.add(tuple(name for name, spec in inputs.items() if spec in link.specs))

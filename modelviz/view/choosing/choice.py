@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.records import Block, Group, Item
-from modelviz.passes.vocabulary import is_end, is_method
+from modelviz.passes.vocabulary import is_end, is_method, is_sum
 from modelviz.view.edits.records import UNTOUCHED
 from modelviz.view.kinds import (
     held_blocks,
     holds_stacks,
     is_control_flow,
+    is_field_block,
     is_stack,
     kind_of,
     stacks_in,
@@ -209,13 +210,22 @@ class Unfolder:
             peers = (s for s in (slot.parent or slot).children if _is_method(s) and s.share > _PEER)
             return not all(map(_leads_to_section, {slot, *peers}))
         is_scope = first.kind == GraphKind.FUNCTION and not first.type
-        return is_scope or bool(first.method) or is_peer
+        return is_scope or bool(first.method) or is_peer or _follows_stack(slot)
 
 
 def _is_method(slot: Slot) -> bool:
     """Whether it is a method that a module calls on itself."""
     first = slot.first
     return isinstance(first, Block) and is_method(first)
+
+
+def _follows_stack(slot: Slot) -> bool:
+    """Whether it is a residual block beside a stack. Unframed, it would read as one more layer."""
+    is_lone = slot.first.kind == GraphKind.MODULE and not (slot.is_repeated or stacks_in(slot))
+    siblings = slot.parent.children if slot.parent and is_lone else ()
+    has_sublayer = any(child.children and is_field_block(child) for child in slot.children)
+    has_sum = any(is_sum(child.first) for child in slot.children)
+    return has_sublayer and has_sum and any(map(is_stack, siblings))
 
 
 def _leads_to_section(method: Slot) -> bool:

@@ -26,7 +26,7 @@ class Calls(NamedTuple):
 def calls_of(letters: list[str]) -> Calls:
     """For a box whose members have these letters. One with no panel has an empty one."""
     runs = runs_of(letters) if any(letters) else []
-    if letters[2:] and len(runs) == len(letters) and letters[2:] == letters[:-2]:
+    if _take_turns(letters):
         return Calls(tuple(Call(*pair) for pair in Counter(letters).items()), Calling.BY_TURNS)
     if len(runs) <= _MOST_CALLS:
         return Calls(tuple(Call(*run) for run in runs))
@@ -44,6 +44,10 @@ def held_calls(letters: list[str], blocks: list[Item]) -> Calls:
     names = [name.removesuffix("_blocks") for name in names]  # As in "2 transformers".
     counts = Counter(zip(names, letters, strict=False))
     pairs = sorted(counts, key=lambda pair: names.index(pair[0]))
-    return Calls(
-        tuple(Call(letter, counts[name, letter], name) for name, letter in pairs), Calling.HELD
-    )
+    by_turns = len(set(names)) == 1 and all(letters) and _take_turns(letters)
+    calls = (Call(letter, counts[name, letter], name, by_turns) for name, letter in pairs)
+    return Calls(tuple(calls), Calling.HELD)
+
+
+def _take_turns(letters: list[str]) -> bool:
+    return bool(letters[2:]) and letters[0] != letters[1] and letters[2:] == letters[:-2]

@@ -5,10 +5,11 @@ from collections.abc import Hashable, Sequence
 
 from modelviz.ir.measure import count_text
 from modelviz.ir.traverse import error_in
-from modelviz.passes.records import Block, block_of, idiom_of
+from modelviz.passes.records import Block, Role, block_of, idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import is_call, is_method
 from modelviz.view.choosing.choice import Sheet
+from modelviz.view.kinds import is_field_block
 from modelviz.view.labels.learning import panel_note, state_of, trainable_share
 from modelviz.view.labels.names import class_of, is_entry, module_around, name_of
 from modelviz.view.labels.optional import keeps_shape
@@ -18,6 +19,8 @@ from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
 _REMARK_WIDTH, _REMARK_LINES = 100, 5
+_UNUSED = 0.02
+"""Above this share, parameters that no op reads would keep the boxes' counts from adding up."""
 _MOST_NAMED = 2
 """Panels that differ in more boxes than this must be compared by eye."""
 _Change = tuple[str, int, int, int, int]
@@ -33,10 +36,13 @@ def figure_heading(outermost: tuple[Slot, ...], outline: Outline) -> list[str]:
     size = f"{count_text(count)} parameter{'s' * (count > 1)}" * (count > 0)
     size += " before the failure" * bool(size and error_in(outline.given))
     idle = _idle_params(outline)
+    unused = count - sum({k: n for step in outline.steps for k, n in step.weights.items()}.values())
+    is_plain = not (overlay.is_diff or outline.wishes.focus or error_in(outline.given))
     facts = joined(
         kind * (prints.classes and kind.lower() != root.title.lower()),
         "" if overlay.is_diff else size,  # A diff's notes have the totals of both versions.
         trainable_share(outline) * prints.params,
+        f"{count_text(unused)} of them not used" * (unused > _UNUSED * count > 0 and is_plain),
         f"{count_text(count - idle)} active" * (0 < idle < count and not overlay.is_diff),
         ", ".join(f"{name} = {value}" for name, value in root.dimensions.items()),
     )
@@ -111,10 +117,10 @@ def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
     old, new = [*map(_layer_name, theirs)], [*map(_layer_name, own)]
     named = ([(_layer_name(s), name_of(s)) for s in slots] for slots in (theirs, own))
     changes = min(_changes(*named), _changes(old, new), key=_changed_count)
-    fewer = [name_of(s) or _layer_name(s) for _, a, b, _, _ in changes for s in theirs[a:b]]
-    more = [_added_name(s) for *_, c, d in changes for s in own[c:d]]
-    if more and fewer:
-        more = [name for *_, c, d in changes for name in new[c:d]]
+    lacked = _main_boxes([slot for _, a, b, _, _ in changes for slot in theirs[a:b]])
+    added = _main_boxes([slot for *_, c, d in changes for slot in own[c:d]])
+    fewer = [name_of(slot) or _layer_name(slot) for slot in lacked]
+    more = [*map(_layer_name if fewer else _added_name, added)]
     apart = sheet.top.slot.outline.wishes.edited.apart
     is_edited = apart.get(usual.top.slot.id) != apart.get(sheet.top.slot.id)
     if not (changes or is_edited):
@@ -135,6 +141,17 @@ def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
         fewer
     )
     return parts[:1] if len(more + fewer) <= _MOST_NAMED else []
+
+
+def _main_boxes(slots: list[Slot]) -> list[Slot]:
+    """A sublayer is told by its attention or its MLP. Its norm, gate and sum go without saying."""
+    sublayers = [slot for slot in slots if slot.children and is_field_block(slot)]
+    others = (slot.first for slot in slots if slot not in sublayers)
+    are_minor = all(
+        idiom.role == Role.NORM if (idiom := idiom_of(other)) else other.title in ("add", "mul")
+        for other in others
+    )
+    return sublayers if sublayers and are_minor else slots
 
 
 def _changes(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[_Change]:

@@ -41,6 +41,12 @@ def result_of(slot: Slot, leaving: list[Spec]) -> Spec:
     return next(iter([*returned, *leaving[-1:]]), NO_SPEC)
 
 
+def handed_on(slot: Slot) -> Spec | None:
+    """What a layer's readers get, if a reshape or a cut with no box makes that the news."""
+    last = slot.members[slot.count - 1]
+    return last.layer.handed_on if isinstance(last, Step) and last.layer else None
+
+
 def two_streams(slot: Slot, leaving: list[Spec]) -> str:
     """Both shapes, if a stack of blocks hands two tensors on by its one line."""
     last = slot.members[slot.count - 1]

@@ -1,14 +1,19 @@
-"""Shows the splits and shuffles of an image's channels, which are otherwise mere reshapes."""
+"""Shows the reshapes that papers draw: channel splits and shuffles, and unpatchify."""
 
+from modelviz.ir.graph import NodeKind
+from modelviz.ir.traverse import of_kind
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS
 from modelviz.passes.records import Fact, Idiom, Role, Step
 from modelviz.passes.vocabulary import is_call
 
 _IMAGE_RANK = 4
+_TILED_RANK = 6
+"""The batch, the channels, and the rows and columns both of the patches and within each."""
 
 
-def show_channel_moves(net: Net) -> None:
+def show_moves(net: Net) -> None:
+    _show_unpatchify(net)
     hidden = net.passive & net.side & net.live & net.needed
     for name, step in net.steps.items():
         is_image = name in hidden and len(step.output().shape) == _IMAGE_RANK
@@ -16,6 +21,25 @@ def show_channel_moves(net: Net) -> None:
         if idiom and not any(block.idiom for block in net.tree.around(name)):
             net.side.discard(name)
             net.tree.wrap([step]).idiom = idiom
+
+
+def _show_unpatchify(net: Net) -> None:
+    """A last layer gives the pixels of each token's patch, and those are put in their places."""
+    outputs = (net.units[step.id] for step in of_kind(net.steps.values(), NodeKind.OUTPUT))
+    for value in (value for output in outputs for value in output.operands):
+        is_image = len(value.spec.shape) >= _IMAGE_RANK and value.spec.size == value.unit.spec.size
+        if not (is_image and value.unit.name == "Linear"):
+            continue
+        moves = [step for step in value.via if step.id in net.side and _moves_patches(net, step)]
+        if len(moves) == 1:
+            net.side.discard(moves[0].id)
+            block = net.tree.wrap([moves[0]])
+            block.idiom, block.handed_on = Idiom("unpatchify", Role.OP), value.spec
+
+
+def _moves_patches(net: Net, step: Step) -> bool:
+    moves = (op for op in net.ops_of(step) if op.title in ("transpose", "permute", "einsum"))
+    return any(len(op.output().shape) >= _TILED_RANK for op in moves)
 
 
 def _shuffle(net: Net, step: Step) -> Idiom | None:

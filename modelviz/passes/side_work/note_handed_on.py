@@ -1,0 +1,32 @@
+"""Notes what a layer's readers get, where a reshape or a cut that has no box makes that the news.
+
+patch embedding       [1, 196, 768]       and not the grid of its convolution
+global average pool   [1, 768]            and not [1, 768, 1, 1]
+Conv, split in 2      the shape of a half
+"""
+
+from modelviz.ir.specs import NO_SPEC, Spec
+from modelviz.passes.idioms.patches import PATCHES
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.units import Unit, Value
+
+
+def note_handed_on(net: Net) -> None:
+    for unit in net.current():
+        if not (unit.block and unit.idiom):
+            continue
+        if any(fact.name == "split" for fact in unit.idiom.facts):
+            cuts = (value.part[-1] for value in _read(unit) if value.part)
+            unit.block.handed_on = _only({net.steps[cut].output(port) for cut, port in cuts})
+        elif unit.name == PATCHES or unit.name.startswith("global "):
+            spec = _only({value.spec for value in _read(unit)})
+            if spec.size == unit.spec.size and 0 < len(spec.shape) < len(unit.spec.shape):
+                unit.block.handed_on = spec
+
+
+def _read(unit: Unit) -> list[Value]:
+    return [value for reader in unit.readers for value in reader.operands if value.unit is unit]
+
+
+def _only(specs: set[Spec]) -> Spec:
+    return specs.pop() if len(specs) == 1 else NO_SPEC
