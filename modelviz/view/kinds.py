@@ -3,6 +3,7 @@
 from collections import Counter
 
 from modelviz.ir.graph import GraphKind
+from modelviz.ir.measure import weights_of
 from modelviz.passes.idioms.conv import chain_parts
 from modelviz.passes.matching.op_names import JOINS
 from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
@@ -14,6 +15,8 @@ FEW_LAYERS = 3
 """A chain of so few layers takes less room where it stands than in a panel."""
 _MANY_SHORT = 4
 """Up to so many short chains are a block's own layers. More are blocks that it holds."""
+_MUCH_USED = 3
+"""So many calls of one class, each drawn open, would fill the overview with one structure."""
 _CORE = 0.75
 """A block with this share of the module around it is what that module is there for."""
 
@@ -66,12 +69,12 @@ def _is_own(child: Slot) -> bool:
 def holds_stacks(slot: Slot) -> bool:
     """Whether it only leads to stacks, as a tower or a stage with its downsampling does."""
     stacks = stacks_in(slot)
-    return stacks != [slot] and _holds_most(stacks, slot) and not _adds(slot)
+    return stacks != [slot] and _holds_most(stacks, slot) and not _is_block(slot)
 
 
 def held_blocks(slot: Slot) -> list[Slot]:
     """The blocks that a mere container is made of: its stacks, or blocks that take turns in it."""
-    if is_stack(slot) or is_field_block(slot) or _has_sum(slot):
+    if is_stack(slot) or is_field_block(slot) or _has_sum(slot) or joins_own_paths(slot):
         return []
     held = slot.children
     if holds_stacks(slot):
@@ -119,9 +122,24 @@ def _attends(item: Item) -> bool:
     return idiom is not None and idiom.role == Role.ATTENTION
 
 
-def _adds(slot: Slot) -> bool:
-    """Whether it is a residual block itself, around whatever it holds."""
-    return _has_sum(slot) and len(slot.uses) > 1
+def _is_block(slot: Slot) -> bool:
+    """Whether it is a block itself, around whatever it holds, as a residual one is."""
+    return (_has_sum(slot) and len(slot.uses) > 1) or joins_own_paths(slot)
+
+
+def joins_own_paths(slot: Slot) -> bool:
+    """Whether it is of a much used class that leads a path past its blocks, and concatenates it
+    with theirs between layers of its own, as a cross-stage partial block does."""
+    first, outline = slot.first, slot.outline
+    if not isinstance(first, Block) or outline.calls_by_class[first.type] < _MUCH_USED:
+        return False
+    steps, span = (
+        [child.first for child in slot.children if not child.children],
+        outline.span(first),
+    )
+    joins = [outline.span(step).start for step in steps if step.title in JOINS]
+    is_own = len(joins) == 1 and all(source in span for source, _ in outline.entering[joins[0]])
+    return is_own and sum(bool(weights_of(step)) for step in steps) > 1
 
 
 def _has_sum(slot: Slot) -> bool:

@@ -1,7 +1,7 @@
 """The part of a model that a view shows, indexed for the questions that drawing it asks."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Set
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -17,7 +17,7 @@ from modelviz.passes.equality.patterns import Patterns
 from modelviz.passes.records import Block, Group, Item, block_of
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.simplifying.merge_expressions import bridged
-from modelviz.passes.vocabulary import is_backward, is_end, is_level, is_transform
+from modelviz.passes.vocabulary import is_backward, is_call, is_end, is_level, is_transform
 from modelviz.view.edits.records import Edited, Show
 from modelviz.view.options import Prints
 from modelviz.view.overlay import Overlay, Tone
@@ -97,6 +97,10 @@ class Outline:
         """The classes of which two calls in a row occur somewhere."""
         pairs = (pair for block in self.root.walk() for pair in pairwise(block.subgraphs))
         return {a.type for a, b in pairs if a.type == b.type} - {"", "Sequential"}
+
+    @cached_property
+    def calls_by_class(self) -> Counter[str]:
+        return Counter(block.type for block in self.root.walk() if is_call(block))
 
     def with_outer(self, names: Set[str]) -> set[str]:
         return {*names, *(block.id for name in names for block in ancestors(name, self._parents))}

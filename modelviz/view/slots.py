@@ -50,6 +50,8 @@ class Slot(Struct, eq=False, dict=True):
     wrappers: list[list[Item]] = []
     """The uses of each module that holds nothing but it, outermost first."""
     parent: "Slot | None" = None
+    depths: tuple[int, ...] = ()
+    """How many equal blocks each use holds, if that differs. Its members are the first of each."""
 
     @cached_property
     def first(self) -> Item:
@@ -110,6 +112,11 @@ class Slot(Struct, eq=False, dict=True):
         if first.kind != Group.STAGE and not (is_scan and len(self.children) == 1):
             return self.uses
         return [item for use in self._blocks for item in self.outline.items(use)]
+
+    @property
+    def rows(self) -> list[list[Item]]:
+        """Its copies in each use of its parent."""
+        return [self.uses[i : i + self.copies] for i in range(0, len(self.uses), self.copies)]
 
     @property
     def count(self) -> int:
@@ -264,6 +271,16 @@ def together(slots: list[Slot]) -> Slot:
     wrappers = [[use for uses in level for use in uses] for level in levels]
     joint = replace(first, uses=[use for slot in slots for use in slot.uses], wrappers=wrappers)
     joint.children = first.children
+    return joint
+
+
+def of_any_depth(slots: list[Slot]) -> Slot:
+    """One slot for rows of equal blocks, which are longer in some of these slots than in others."""
+    rows = [row for slot in slots for row in slot.rows]
+    uses: list[Item] = [wrapped(row, "", Group.STAGE) for row in rows]
+    joint = replace(together(slots), uses=uses, copies=1, depths=tuple(map(len, rows)))
+    joint.wrappers = [level for level in joint.wrappers if len(level) == len(rows)]
+    joint.members, joint.children = [row[0] for row in rows], slots[0].children
     return joint
 
 

@@ -3,7 +3,7 @@
 from functools import cache, partial
 from itertools import chain
 
-from modelviz.passes.records import Fact
+from modelviz.passes.records import Block, Fact, Item
 from modelviz.view.building.panels import make_panel
 from modelviz.view.choosing.choice import Choice, Sheet, Unfolder
 from modelviz.view.edits.ports import shown_ports
@@ -127,8 +127,8 @@ class Builder:
             values = dict(zip([u.id for u in top.uses], found.letters.get("C", ()), strict=False))
             for slot in boxes if found.differ else ():
                 own_values = [values.get(use.id, 0) for use in sheet.uses_with(slot)]
-                each = len(callees[slot]) // len(own_values)
-                outer |= {m.id: own_values[i // each] for i, m in enumerate(callees[slot])}
+                rows = _by_use(slot, callees[slot], len(own_values))
+                outer |= {m.id: n for n, row in zip(own_values, rows, strict=True) for m in row}
         given: dict[str, dict[str, Fact]] = {}
         variations = {}
         for sheet in reversed(sheets):
@@ -139,6 +139,14 @@ class Builder:
             variations[sheet] = Variation(sheet, facts, widths[sheet])
             given |= variations[sheet].given
         return variations
+
+
+def _by_use(slot: Slot, callees: list[Item], count: int) -> list[list[Item]]:
+    """All the blocks that a box holds, in each of so many uses of its panel."""
+    if slot.depths:
+        return [use.items() for use in slot.uses if isinstance(use, Block)]
+    each = len(callees) // count
+    return [callees[place * each : (place + 1) * each] for place in range(count)]
 
 
 def _parts(sheet: Sheet) -> tuple[tuple[Slot, bool], ...]:

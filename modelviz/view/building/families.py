@@ -5,7 +5,8 @@
              depthwise → project
 
 A plain line runs in the place of a missing layer, and a missing ⊕ takes its residual with it.
-They may also differ in the activation after their convolutions, and in what a closed box holds.
+They may also differ in the activation after their convolutions, in what a closed box holds, and
+in the length of one row of equal blocks.
 Equal blocks may be used differently: the first of a stack may get one tensor for two arguments,
 and a result of the last may go unread.
 """
@@ -16,13 +17,13 @@ from functools import cached_property
 from itertools import combinations
 
 from modelviz.passes.records import Block, Step, idiom_of
-from modelviz.passes.vocabulary import is_sum
+from modelviz.passes.vocabulary import is_call, is_sum
 from modelviz.view.building.wires import Wire, Wires, wires_of
 from modelviz.view.choosing.choice import Part, Sheet
 from modelviz.view.kinds import activation_after, kind_of
 from modelviz.view.labels.learning import state_of
 from modelviz.view.labels.names import name_of
-from modelviz.view.slots import Slot, together
+from modelviz.view.slots import Slot, of_any_depth, together
 
 _MOST_MISSING = 3
 """A reader cannot picture a block from a drawing that has more boxes too many."""
@@ -45,7 +46,7 @@ class _Member:
     @cached_property
     def looks(self) -> list[Hashable]:
         """What each box must share with the one that it is drawn as."""
-        return [(self._look(box), box.copies, state_of(box)) for box in self.boxes]
+        return [(self._look(b), _is_row(b) or (b.copies,), state_of(b)) for b in self.boxes]
 
     def _look(self, box: Slot) -> Hashable:
         first, patterns = box.first, box.outline.patterns
@@ -53,7 +54,7 @@ class _Member:
             then = idiom.then if (idiom := idiom_of(first)) else ()
             return patterns.likeness(first), *(word != self.activation and word for word in then)
         called = self._called(box)
-        if box.count == 1 == box.rounds and len(called) in (0, len(box.uses)):
+        if (box.count == 1 == box.rounds or _is_row(box)) and len(called) in (0, len(box.uses)):
             return kind_of(first), first.idiom and first.idiom.name
         inside = box.key if min(called, default=-1) < 0 else (box.count, box.rounds)
         own = called[: len(called) // len(box.uses)]
@@ -62,6 +63,14 @@ class _Member:
     @cached_property
     def wires(self) -> Wires | None:
         return wires_of(self.sheet)
+
+
+def _is_row(box: Slot) -> bool:
+    """Whether it is one call, or several equal ones that each feed the next."""
+    signatures, first = box.outline.repeats.signatures, box.first
+    if not (isinstance(first, Block) and is_call(first)) or box.is_parallel or first.sharing:
+        return False
+    return all(len({signatures[use.id] for use in row}) == 1 for row in box.rows)
 
 
 def with_families(sheets: list[Sheet], called: Callable[[Slot], list[int]]) -> list[Sheet]:
@@ -105,11 +114,19 @@ def _families(members: list[_Member]) -> Iterator[dict[_Member, list[int]]]:
         told = {_traits(head, family[head])}
         for other in others:
             if (places := _places_in(head, other)) and _traits(other, places) not in told:
-                family[other] = places
-                told.add(_traits(other, places))
+                if len(_of_unequal_depth(family | {other: places})) <= 1:  # Only one is "×n".
+                    family[other] = places
+                    told.add(_traits(other, places))
         if len(family) > 1 and not _are_plain_and_projecting(family):
             yield family
         members = [other for other in others if other not in family]
+
+
+def _of_unequal_depth(family: dict[_Member, list[int]]) -> set[int]:
+    """The places of the boxes that stand for more blocks in one member than in another."""
+    head = next(iter(family))
+    pairs = (zip(places, member.boxes, strict=True) for member, places in family.items())
+    return {place for pair in pairs for place, box in pair if box.count != head.boxes[place].count}
 
 
 def _fullness(member: _Member) -> tuple[int, int, int]:
@@ -128,7 +145,7 @@ def _are_plain_and_projecting(family: dict[_Member, list[int]]) -> bool:
 
 def _traits(member: _Member, places: list[int]) -> Hashable:
     """What a figure can tell of it. Two members that agree in these differ in what it cannot."""
-    inner = (box.key for box in member.boxes if isinstance(box.first, Block))
+    inner = ((box.key, box.count) for box in member.boxes if isinstance(box.first, Block))
     return tuple(places), member.activation, member.wires, *inner
 
 
@@ -171,7 +188,8 @@ def _merged(family: dict[_Member, list[int]]) -> Sheet:
     top.children, optional = [], {}
     for place in family[head]:
         having = [member for member, places in family.items() if place in places]
-        box = together([member.boxes[family[member].index(place)] for member in having])
+        boxes = [member.boxes[family[member].index(place)] for member in having]
+        box = of_any_depth(boxes) if place in _of_unequal_depth(family) else together(boxes)
         box.parent = top
         top.children.append(box)
         if len(having) < len(family):

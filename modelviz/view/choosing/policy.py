@@ -174,7 +174,10 @@ class Policy:
             return True
         if self.outline.is_small:
             return True
-        if len(slots) >= MANY:
+        is_shared = batch.is_in_panel and all(
+            s.parent and kinds.joins_own_paths(s.parent) for s in slots
+        )
+        if len(slots) >= MANY or (is_shared and slots[1:]):  # A frame would part those panels.
             return False
         if batch.stage == Stage.STACK:
             are_unlike = len({slot.key for slot in slots}) == len(slots)

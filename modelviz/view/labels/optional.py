@@ -32,12 +32,13 @@ def rule_for(box: Slot, sheet: Sheet) -> str:
 
 def odd_uses_note(box: Slot) -> str:
     """As in "differs in every fourth layer", if a closed box holds unlike things in its uses."""
-    outline, patterns = box.outline, [box.outline.patterns.of(use) for use in box.uses]
+    outline, uses = box.outline, box.members if box.depths else box.uses
+    patterns = [*map(outline.patterns.of, uses)]
     if not box.children or len(set(patterns)) == 1:
         return ""
     [(usual, _)] = Counter(patterns).most_common(1)
     odd = [place for place, pattern in enumerate(patterns) if pattern != usual]
-    return f"differs {where_text(odd, box.uses, outline)}"
+    return f"differs {where_text(odd, uses, outline)}"
 
 
 def where_text(places: list[int], uses: list[Item], outline: Outline) -> str:

@@ -64,7 +64,7 @@ def ties_within(block: Block) -> list[str]:
 
 def _counts(slot: Slot) -> list[str]:
     """Nothing if the uses of its panel differ in size."""
-    rows = [slot.uses[i : i + slot.copies] for i in range(0, len(slot.uses), slot.copies)]
+    rows = slot.rows
     sizes = {tuple(map(slot.outline.params_each, row)) for row in rows}
     each = sizes.pop()
     if sizes or max(each) < _FEWEST:

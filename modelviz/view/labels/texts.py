@@ -31,7 +31,7 @@ from modelviz.view.labels.phrases import (
     settings_text,
 )
 from modelviz.view.labels.sizes import size_notes, ties_within
-from modelviz.view.labels.variation import ACTIVATION
+from modelviz.view.labels.variation import ACTIVATION, DEPTH
 from modelviz.view.outline import Outline
 from modelviz.view.records import Box, Calling, Form, Frame, FrameForm
 from modelviz.view.slots import Slot
@@ -304,7 +304,8 @@ def _block_title(slot: Slot, block: Block, has_panel: bool = False) -> tuple[str
         title = f"{name}: {kind} ×{slot.count}"
         is_long = len(title) > LONGEST_TITLE or (has_panel and len(kind) > _LONG_CLASS)
         return f"{name}: {slot.count} blocks" if is_long else title, ""
-    title = f"{title} ×{slot.count}".strip() if slot.count > 1 else title
+    if slot.count > 1 or slot.depths:
+        title = f"{title} ×{DEPTH if slot.depths else slot.count}".strip()
     own, general = stem(name).lower().replace("_", ""), stem(kind).lower()
     is_in_name = own == general or (len(general) > _LONG_CLASS and general in own)
     return title, kind if name and not is_in_name else ""

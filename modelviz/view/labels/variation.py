@@ -28,6 +28,8 @@ _LETTERS = {"kernel": "k", "stride": "s", "heads": "h", "window": "w"}
 _LETTERS |= {"dilation": "d", "groups": "g"}
 ACTIVATION = "act"
 """It stands, as a letter does, for an activation that differs."""
+DEPTH = "n"
+"""It stands for a number of blocks that differs."""
 _SHOWN_BY_SHAPES = ("size",)
 
 
@@ -54,6 +56,9 @@ class Variation:
     def _tell_variants(self) -> None:
         sheet = self._sheet
         for slot in sheet.top.boxes():
+            if slot.depths:
+                facts = [Fact(DEPTH, depth, DEPTH + " = {}") for depth in slot.depths]
+                self._give(sheet.uses_with(slot), facts)
             activations = [*map(activation_after, slot.uses[:: slot.copies])]
             if len(set(activations)) > 1:
                 facts = [Fact(ACTIVATION, name, ACTIVATION + " = {}") for name in activations]
