@@ -117,16 +117,16 @@ class Builder:
 
     def _variations(self, sheets: list[Sheet], choice: Choice) -> dict[Sheet, Variation]:
         """Letters for widths go from a panel to those within it, and their values the other way."""
-        outer: dict[str, int] = {}
+        outer: dict[str, dict[str, int]] = {}
         callees = {s: self.unfolder.callees(s, choice) for x in sheets for s in x.top.boxes()}
         widths = {}
         for sheet in sheets:
             top, boxes = sheet.top.slot, list(sheet.top.boxes())
             own = {slot: some for slot in boxes if (some := self._own_facts(slot).get("width"))}
             found = widths[sheet] = Widths(sheet, own, outer)
-            values = dict(zip([u.id for u in top.uses], found.letters.get("C", ()), strict=False))
+            values = {use.id: found.values(place) for place, use in enumerate(top.uses)}
             for slot in boxes if found.differ else ():
-                own_values = [values.get(use.id, 0) for use in sheet.uses_with(slot)]
+                own_values = [values[use.id] for use in sheet.uses_with(slot)]
                 rows = _by_use(slot, callees[slot], len(own_values))
                 outer |= {m.id: n for n, row in zip(own_values, rows, strict=True) for m in row}
         given: dict[str, dict[str, Fact]] = {}

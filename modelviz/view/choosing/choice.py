@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from modelviz.ir.graph import GraphKind
+from modelviz.passes.matching.op_names import JOINS
 from modelviz.passes.records import Block, Group, Item
 from modelviz.passes.vocabulary import is_end, is_method, is_sum
 from modelviz.view.edits.records import UNTOUCHED
@@ -17,9 +18,11 @@ from modelviz.view.kinds import (
     is_control_flow,
     is_field_block,
     is_stack,
+    joins_own_paths,
     kind_of,
     stacks_in,
 )
+from modelviz.view.labels.names import class_of
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
@@ -210,7 +213,7 @@ class Unfolder:
             peers = (s for s in (slot.parent or slot).children if _is_method(s) and s.share > _PEER)
             return not all(map(_leads_to_section, {slot, *peers}))
         is_scope = first.kind == GraphKind.FUNCTION and not first.type
-        return is_scope or bool(first.method) or is_peer or _follows_stack(slot)
+        return is_scope or bool(first.method) or is_peer or _is_odd_block(slot)
 
 
 def _is_method(slot: Slot) -> bool:
@@ -219,13 +222,17 @@ def _is_method(slot: Slot) -> bool:
     return isinstance(first, Block) and is_method(first)
 
 
-def _follows_stack(slot: Slot) -> bool:
-    """Whether it is a residual block beside a stack. Unframed, it would read as one more layer."""
-    is_lone = slot.first.kind == GraphKind.MODULE and not (slot.is_repeated or stacks_in(slot))
-    siblings = slot.parent.children if slot.parent and is_lone else ()
+def _is_odd_block(slot: Slot) -> bool:
+    """Whether it is a lone block among repeated ones. With no frame, it would read as their kind
+    or as loose layers."""
+    first, calls = slot.first, slot.outline.calls_by_class
+    if first.kind != GraphKind.MODULE or slot.is_repeated or stacks_in(slot) or not slot.parent:
+        return False
     has_sublayer = any(child.children and is_field_block(child) for child in slot.children)
     has_sum = any(is_sum(child.first) for child in slot.children)
-    return has_sublayer and has_sum and any(map(is_stack, siblings))
+    has_join = any(child.first.title in JOINS for child in slot.children[1:-1])
+    is_block = (has_sublayer and has_sum) or (has_join and calls[class_of(slot)] == 1)
+    return is_block and any(is_stack(s) or joins_own_paths(s) for s in slot.parent.children)
 
 
 def _leads_to_section(method: Slot) -> bool:

@@ -161,6 +161,11 @@ def module_around(some: list[Item], items: list[Item], outline: Outline) -> str:
     return ""
 
 
+def is_mere_place(name: str) -> bool:
+    """Whether it only says where in the model's one list it stands, as `features.3` does."""
+    return bool(re.fullmatch(rf"({_HOLDER})\.\d+", name))
+
+
 def is_entry(name: str) -> bool:
     """Whether it is numbered as one of several, as `layers.3` and `layer3` are."""
     return name[-1:].isdigit()

@@ -15,6 +15,7 @@ from modelviz.view.labels.facts import channels_text, resampling_text, role_of_b
 from modelviz.view.labels.names import (
     class_of,
     is_entry,
+    is_mere_place,
     is_named_by_deed,
     is_section_name,
     name_of,
@@ -209,6 +210,7 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
         is_undrawn |= slot.count == 1 and not is_listed  # It is the only use, or has none to give.
         what = usual or settings_text(block) or channels_text(slot) * is_undrawn
         is_told = has_panel and (what or is_listed or slot.rounds > 1 or len(kind) > _LONG_CLASS)
+        is_told = is_told and (is_listed or not is_mere_place(title))
         what = joined("" if is_told else kind, what)
         if is_listed:
             joins = "concat" * joins_skips(slot)

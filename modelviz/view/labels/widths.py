@@ -26,10 +26,10 @@ Series = tuple[int, ...]
 
 class Widths:
     def __init__(
-        self, sheet: Sheet, boxes: Mapping[Slot, list[Fact]], outer: Mapping[str, int]
+        self, sheet: Sheet, boxes: Mapping[Slot, list[Fact]], outer: Mapping[str, Mapping[str, int]]
     ) -> None:
         """`boxes` has each box's width in each of its uses. `outer` has, by the id of a block, what
-        C is in the panel around it; or 0 if widths differ there but have no letter."""
+        the letters are in the panel around it, if widths differ there."""
         top, self._series = sheet.top.slot, dict[Slot, Series]()
         for slot, facts in boxes.items():
             ids = [use.id for use in sheet.uses_with(slot)]
@@ -37,32 +37,34 @@ class Widths:
                 self._series[slot] = tuple(found.get(use.id, 0) for use in top.uses)
         self.is_nested = any(use.id in outer for use in top.uses)
         self._of_input: dict[Series, str] = {}
+        own = () if self.is_nested else _last_widths(top)
+        self.letters = _inherited(top, outer) if self.is_nested else self._own_letters(top, own)
+        self.follows_input = bool(self._of_input)
+        self.differ = bool(self._series or own or self.is_nested)
+
+    def values(self, place: int) -> dict[str, int]:
+        """What its letters for widths are in one use."""
+        return {k: series[place] for k, series in self.letters.items() if k in LETTERS}
+
+    def _own_letters(self, top: Slot, own: Series) -> dict[str, Series]:
+        layers = {slot: series for slot, series in self._series.items() if not slot.children}
         expansion: Series = ()
-        if self.is_nested:
-            given = tuple(outer.get(use.id, 0) for use in top.uses)
-            candidates = [given] * all(given)
-        else:
-            layers = {slot: series for slot, series in self._series.items() if not slot.children}
-            own = _last_widths(top)
-            for slot, series in layers.items():
-                factors = _times_input(series, own, top)
-                if len(distinct := {*factors} - {0}) == 1:
-                    self._of_input[series] = _multiple(distinct.pop(), 1, "Cin")
-                elif distinct and not (expansion or keeps_width(slot)):
-                    self._of_input[series], expansion = "e·Cin", factors
-            free = (s for k, s in layers.items() if s not in self._of_input and not keeps_width(k))
-            candidates = [*filter(None, [own]), *reversed([*free])]
+        for slot, series in layers.items():
+            factors = _times_input(series, own, top)
+            if len(distinct := {*factors} - {0}) == 1:
+                self._of_input[series] = _multiple(distinct.pop(), 1, "Cin")
+            elif distinct and not (expansion or keeps_width(slot)):
+                self._of_input[series], expansion = "e·Cin", factors
+        free = (s for k, s in layers.items() if s not in self._of_input and not keeps_width(k))
         least: list[Series] = []
-        for series in sorted(candidates, key=lambda series: series.count(0)):
+        for series in sorted([*filter(None, [own]), *reversed([*free])], key=lambda s: s.count(0)):
             place = next((i for i, other in enumerate(least) if _ratio(series, other)), None)
             if place is None:
                 least.append(series)
             elif all(series):
                 least[place] = min(series, least[place])
-        self.letters = dict(zip(LETTERS, least, strict=False)) if len(least) <= len(LETTERS) else {}
-        self.letters |= {"e": expansion} if expansion else {}
-        self.follows_input = bool(self._of_input)
-        self.differ = bool(self._series or candidates or self.is_nested)
+        letters = dict(zip(LETTERS, least, strict=False)) if len(least) <= len(LETTERS) else {}
+        return letters | ({"e": expansion} if expansion else {})
 
     def text(self, slot: Slot) -> str | None:
         """Such as 4C; empty if it is left out; None if it is the same in every use."""
@@ -74,6 +76,12 @@ class Widths:
             if letter in LETTERS and (times := _ratio(series, least)):
                 return _multiple(*times, letter)
         return ""
+
+
+def _inherited(top: Slot, outer: Mapping[str, Mapping[str, int]]) -> dict[str, Series]:
+    """The letters of the panels around it that have a value in each of its uses."""
+    found = {k: tuple(outer.get(use.id, {}).get(k, 0) for use in top.uses) for k in LETTERS}
+    return {letter: series for letter, series in found.items() if all(series)}
 
 
 def keeps_width(slot: Slot) -> bool:
