@@ -157,6 +157,11 @@ def is_field_block(slot: Slot) -> bool:
     return bool(idiom_of(slot.first)) or any(map(_attends, layers))
 
 
+def is_sublayer(slot: Slot) -> bool:
+    """Whether it is an attention, an MLP or the like, open to view or in one piece."""
+    return is_field_block(slot) if slot.children else _attends(slot.first)
+
+
 def is_told_by_its_label(slot: Slot) -> bool:
     """Whether opening it would add little, as for a plain MLP. A router is worth seeing."""
     idioms = (idiom_of(child.first) for child in slot.children)

@@ -1,7 +1,7 @@
-"""Splits and shuffles of channels get a box; other reshapes get none."""
+"""Splits and shuffles of channels get a box, and so does unpatchify; other reshapes get none."""
 
 from outlines import read
-from torch_models import nn, torch
+from torch_models import net, nn, torch
 from twins import mentions
 
 
@@ -26,3 +26,20 @@ def test_a_unit_that_splits_and_shuffles():
 
 def test_a_swap_of_other_axes_is_no_shuffle():
     assert not mentions(boxes((3, 4)), "shuffle") and not mentions(boxes((2, 3)), "shuffle")
+
+
+def last_boxes(move):
+    def forward(self, x):
+        return move(self.head(x)).reshape(1, 3, 8, 8)
+
+    return read(net(forward, head=nn.Linear(5, 12)), "f32[1,16,5]")
+
+
+def test_patches_that_go_back_to_their_places():
+    by_einsum = last_boxes(lambda x: torch.einsum("nhwpqc->nchpwq", x.view(1, 4, 4, 2, 2, 3)))
+    by_permute = last_boxes(lambda x: x.view(1, 4, 4, 2, 2, 3).permute(0, 5, 1, 3, 2, 4))
+    assert by_einsum == by_permute == ["Linear, 12", "unpatchify"]
+
+
+def test_a_mere_reshape_to_an_image_is_no_unpatchify():
+    assert last_boxes(lambda x: x.mT) == ["Linear, 12"]

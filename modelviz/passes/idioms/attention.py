@@ -90,7 +90,9 @@ def _with_projections(net: Net, unit: Unit) -> None:
     like = (v for v in unit.operands if len(v.spec.shape) == len(shape) and not v.spec.is_discrete)
     arrays = [value for value in like if value.spec.shape[1:-1] == shape[1:-1]][:3] or [query]
     key, masks = arrays[:2][-1], [v for v in unit.operands if v not in arrays]
-    lengths = (query.spec.shape or (1,))[0], (key.spec.shape or (1,))[0]
+    if unit.spec.size != query.spec.size:  # The queries are a weight, and so are no operand.
+        key = query
+    lengths = unit.spec.size // (math.prod(shape[1:]) or 1), (key.spec.shape or (1,))[0]
     _finish(net, [unit], Operands(query, key, masks, lengths, int(unit.number("heads") or 0), 0))
 
 

@@ -130,6 +130,8 @@ def _is_cross(queries: list[Unit], keys: list[Unit], found: Operands) -> bool:
             if unit.is_learned or (unit.op and not unit.spec.is_discrete)
         }
 
+    if found.query is found.key and found.lengths[0] != found.lengths[1]:
+        return True
     if origins(queries, found.query) & origins(keys, found.key) or _reads_alike(queries, keys):
         return False
     is_projected = all(any(unit.has_weights for unit in path) for path in (queries, keys))

@@ -113,10 +113,11 @@ def _families(members: list[_Member]) -> Iterator[dict[_Member, list[int]]]:
         family = {head: list(range(len(head.boxes)))}
         told = {_traits(head, family[head])}
         for other in others:
-            if (places := _places_in(head, other)) and _traits(other, places) not in told:
-                if len(_of_unequal_depth(family | {other: places})) <= 1:  # Only one is "×n".
-                    family[other] = places
-                    told.add(_traits(other, places))
+            places = _places_in(head, other)
+            is_told = places and _traits(other, places) not in told
+            if is_told and len(_of_unequal_depth(family | {other: places})) <= 1:  # One is "×n".
+                family[other] = places
+                told.add(_traits(other, places))
         if len(family) > 1 and not _are_plain_and_projecting(family):
             yield family
         members = [other for other in others if other not in family]

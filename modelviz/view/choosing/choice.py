@@ -16,8 +16,8 @@ from modelviz.view.kinds import (
     held_blocks,
     holds_stacks,
     is_control_flow,
-    is_field_block,
     is_stack,
+    is_sublayer,
     joins_own_paths,
     kind_of,
     stacks_in,
@@ -228,7 +228,7 @@ def _is_odd_block(slot: Slot) -> bool:
     first, calls = slot.first, slot.outline.calls_by_class
     if first.kind != GraphKind.MODULE or slot.is_repeated or stacks_in(slot) or not slot.parent:
         return False
-    has_sublayer = any(child.children and is_field_block(child) for child in slot.children)
+    has_sublayer = any(map(is_sublayer, slot.children))
     has_sum = any(is_sum(child.first) for child in slot.children)
     has_join = any(child.first.title in JOINS for child in slot.children[1:-1])
     is_block = (has_sublayer and has_sum) or (has_join and calls[class_of(slot)] == 1)

@@ -9,7 +9,7 @@ from modelviz.passes.records import Block, Role, block_of, idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import is_call, is_method
 from modelviz.view.choosing.choice import Sheet
-from modelviz.view.kinds import is_field_block
+from modelviz.view.kinds import is_sublayer
 from modelviz.view.labels.learning import panel_note, state_of, trainable_share
 from modelviz.view.labels.names import class_of, is_entry, module_around, name_of
 from modelviz.view.labels.optional import keeps_shape
@@ -145,7 +145,7 @@ def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
 
 def _main_boxes(slots: list[Slot]) -> list[Slot]:
     """A sublayer is told by its attention or its MLP. Its norm, gate and sum go without saying."""
-    sublayers = [slot for slot in slots if slot.children and is_field_block(slot)]
+    sublayers = [*filter(is_sublayer, slots)]
     others = (slot.first for slot in slots if slot not in sublayers)
     are_minor = all(
         idiom.role == Role.NORM if (idiom := idiom_of(other)) else other.title in ("add", "mul")

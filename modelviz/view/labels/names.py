@@ -124,7 +124,7 @@ def _unindexed(slot: Slot, name: str) -> str:
         return holder
     if idiom and not slot.children:
         return "" if is_bland or alike != peers else name
-    if any(other.count > 1 for other in alike):
+    if any(other.count > 1 and not is_entry(name_of(other)) for other in alike):
         return f"{class_of(slot) * bool(re.fullmatch(_HOLDER, holder)) or holder} ×1"
     is_only_block = class_of(slot) and not any(other.children for other in peers)
     return "" if is_only_block or (is_bland and not alike and (idiom or class_of(slot))) else name

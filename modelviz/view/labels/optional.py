@@ -63,7 +63,9 @@ def where_text(places: list[int], uses: list[Item], outline: Outline) -> str:
 def part_name(box: Slot, sheet: Sheet) -> str:
     """As in "expansion", "residual", "Conv 1×1" or "first GELU"."""
     if _is_on_shortcut(box, sheet):
-        return name_of(box) or "shortcut"
+        layers = (other for other in sheet.optional if _is_on_shortcut(other, sheet))
+        is_whole = len(sheet.optional[box]) == max(len(sheet.optional[other]) for other in layers)
+        return name_of(box) or ("shortcut" if is_whole else f"{_name(box)} in shortcut")
     names = {other: _name(other) for other in sheet.top.boxes()}
     alike = [other for other, name in names.items() if name == names[box]]
     if not alike[1:]:

@@ -39,6 +39,7 @@ from modelviz.view.slots import Slot
 
 _SIGNS = {"add": "+", "mul": "×", "sub": "−", "div": "÷", "pow": "^", "power": "^"}
 _SIGNS |= {"gt": ">", "lt": "<", "ge": "≥", "le": "≤", "eq": "=", "ne": "≠"}
+_VERBS = {"sub": "subtract", "mul": "multiply", "div": "divide", "neg": "negate"}
 _ERROR_WIDTH, _ERROR_LINES = 52, 6
 _LONG_FACTS = 36
 """More characters than this go below the name of a layer, and not after it."""
@@ -166,6 +167,8 @@ def _op_box(slot: Slot, step: Step, given: list[Spec]) -> Box:
         return Box(slot.id, title, (joined(*notes),), Role.EMBEDDING, Form.PILL)
     role = Role.RANDOM if step.kind == NodeKind.RANDOM else role_of(step.title) or Role.OP
     what, form = op_text(step, len(given))
+    if not (slot.outline.wishes.is_literal or slot.outline.is_small):
+        what = _VERBS.get(what, what)
     if slot.touch.name or slot.touch.note or (name and name.lower() != step.title.lower()):
         role = role_of(class_of(slot)) or role
         return Box(slot.id, name or step.title, (joined(what, *notes),), role, is_named=True)

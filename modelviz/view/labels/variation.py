@@ -17,7 +17,7 @@ from modelviz.view.choosing.choice import Sheet
 from modelviz.view.kinds import activation_after, kind_of
 from modelviz.view.labels.facts import role_of_block
 from modelviz.view.labels.optional import part_name, rule_for, where_text
-from modelviz.view.labels.phrases import Phrase, series_phrase
+from modelviz.view.labels.phrases import Phrase, runs_of, series_phrase
 from modelviz.view.labels.widths import Widths, keeps_width
 from modelviz.view.slots import Slot
 
@@ -154,6 +154,7 @@ def _filled(facts: list[Fact | None], kinds: list[str], blank: Fact) -> Iterator
     """
     last = next(filter(None, facts), blank)
     having = {kind for kind, fact in zip(kinds, facts, strict=True) if fact}
+    is_listed = len(runs_of(filter(None, facts))) > 2  # A value is then written for each block.
     for kind, fact in zip(kinds, facts, strict=True):
-        is_lacking = kind in having and "=" not in last.form
+        is_lacking = is_listed or (kind in having and "=" not in last.form)
         yield (last := fact or (last._replace(is_quiet=True) if is_lacking else last))

@@ -87,6 +87,17 @@ def test_the_layers_of_the_libraries():
     assert read(model, "f32[3,8]", "f32[6,8]", "f32[6,8]")[0] == "cross-attention, 4 heads:"
 
 
+@pytest.mark.parametrize("batch_first", [False, True])
+def test_learned_queries_attend_across(batch_first):
+    def forward(self, x):
+        return self.mix(self.queries[0], x, x)[0]
+
+    mix = nn.MultiheadAttention(8, 4, batch_first=batch_first)
+    model = net(forward, mix=mix, queries=nn.ParameterList([torch.ones(1, 1, 8)]))
+    found = read(model, "f32[1,5,8]" if batch_first else "f32[5,1,8]")
+    assert "cross-attention, 4 heads" in [text.rstrip(":") for text in found]
+
+
 def test_a_model_that_holds_an_attention_is_not_called_one():
     found = in_both(lambda f, x: f.linear(f.relu(attend(f, f.tanh(f.linear(x, 8)))), 3))
     assert found[:3] == ["Linear, 8", "Tanh", "self-attention, 4 heads:"]

@@ -49,3 +49,12 @@ def test_a_table_that_is_added_to_the_tokens_is_none():
         return modulated(f, x + f.weight(*x.shape[1:]), condition)
 
     assert "modulation table" not in in_torch(formula, TOKENS, "f32[2,1,3]")
+
+
+def test_a_norm_names_the_layer_of_its_own_that_makes_the_scale():
+    def forward(self, x, condition):
+        scale, shift = self.project(condition)[:, None].chunk(2, -1)
+        return nn.functional.layer_norm(x, [8]) * (1 + scale) + shift
+
+    found = read(net(forward, project=nn.Linear(3, 16)), TOKENS, "f32[2,3]")
+    assert found == ["adaLN, with Linear 16"]
