@@ -51,9 +51,10 @@ def own_numbers(
         if not numbers or (idiom and idiom.role in _STATES_ITS_NUMBERS):
             continue
         specs = (*given(index), *(spec for part in inner for spec in part.outputs))
-        sizes = {size for spec in specs for size in spec.shape if size >= _LEAST_SIZE}
+        sizes = {size for spec in specs for size in spec.shape}
         heads = [int(f.value) for f in (idiom.facts if idiom else ()) if f.name == "heads"]
         sizes |= {count * spec.shape[-1] for count in heads for spec in specs if spec.shape}
+        sizes = {size for size in sizes if size >= _LEAST_SIZE}
         kind = idiom.name if idiom else ""
         found[step.id] = kind, sorted(numbers)
         fixed.update((kind, number) for number in numbers if not _is_root(number, sizes))

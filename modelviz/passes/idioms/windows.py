@@ -37,7 +37,7 @@ def find_windows(net: Net, queries: list[Unit], last: Unit, keys: int) -> Window
     crops = [u for u in after if u.op in CUTS and pads and u.spec == pads[0].data[0].spec]
     for pair in (rolls, pads[:1] + crops):
         net.side.update(unit.step.id for unit in pair if len(pair) == 2)
-    is_spread = is_across_tiles or given[1] == given[3] == side != given[2]
+    is_spread = is_across_tiles or given[1:2] == given[3:4] == (side,) != given[2:3]
     return Windows(side, is_spread, len(rolls) == 2)
 
 

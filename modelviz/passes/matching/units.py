@@ -62,6 +62,10 @@ class Unit(Struct, eq=False):
     def __post_init__(self) -> None:
         self.outermost, self.step, self._within = self, self.steps[-1], [self]
 
+    def __repr__(self) -> str:
+        """Its fields lead to every other unit by every path, which no memory would hold."""
+        return f"<Unit {self.name or self.op} {self.step.id}>"
+
     def take_in(self, members: list[Unit]) -> None:
         """Makes these units, which are in no layer yet, parts of this one."""
         for member in members:
