@@ -41,7 +41,7 @@ class Detail(Enum):
     TERSE = auto()
     """Only heavy closed boxes say what they hold."""
     BARE = auto()
-    """Only the heaviest do, and only inputs give their shapes."""
+    """Only the heaviest do, and shapes are given only by inputs and where streams meet."""
     TIGHT = auto()
     """None does, and titles are as small as other text, with little room around them."""
 
@@ -51,7 +51,8 @@ _TELLING = {Detail.TERSE: 0.1, Detail.BARE: 0.33, Detail.TIGHT: 1}
 
 
 def shape_of(box: Box, detail: Detail) -> str:
-    return box.shape if detail in (Detail.FULL, Detail.TERSE) or box.form == Form.END else ""
+    is_kept = box.form == Form.END or (box.leads_to_meeting and detail == Detail.BARE)
+    return box.shape if detail in (Detail.FULL, Detail.TERSE) or is_kept else ""
 
 
 class Look:

@@ -163,12 +163,14 @@ def is_sublayer(slot: Slot) -> bool:
 
 
 def is_told_by_its_label(slot: Slot) -> bool:
-    """Whether opening it would add little, as for a plain MLP. A router is worth seeing."""
+    """Whether opening it would add little, as for a plain MLP. A router is worth seeing, and so is
+    what a norm makes its scale of."""
     idioms = (idiom_of(child.first) for child in slot.children)
     count = sum(not idiom or idiom.role not in (Role.NORM, Role.RANDOM) for idiom in idioms)
     if not (own := idiom_of(slot.first)):
         return count == 1
-    return count <= FEW_LAYERS and not any(fact.name == "top" for fact in own.facts)
+    is_more = own.role == Role.NORM or any(fact.name == "top" for fact in own.facts)
+    return count <= FEW_LAYERS and not is_more
 
 
 def is_rest_of_block(slot: Slot) -> bool:

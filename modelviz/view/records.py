@@ -61,7 +61,7 @@ class Call(Struct, frozen=True):
     name: str = ""
     """What they are called in a container that holds them."""
     by_turns: bool = False
-    """Whether they alternate there with the others of that name."""
+    """Whether they alternate there with its other blocks."""
 
 
 class Word(NamedTuple):
@@ -119,6 +119,8 @@ class Box(Struct, eq=False):
     """What a closed box holds. It is the first thing to go where room is short."""
     shape: str = ""
     """What stands beside the line that leaves it."""
+    leads_to_meeting: bool = False
+    """Whether that line meets a stream from another input. Its shape then goes last of all."""
     share: float = 0
     """Of the model's parameters or FLOPs, whichever is more."""
     tone: Tone | None = None
@@ -134,6 +136,8 @@ class Box(Struct, eq=False):
         if self.calling != Calling.HELD:
             words = [word for call in self.calls for word in (Word(self.calling), *_words(call))]
             return [words[1:]] * bool(words)
+        if len({call.name for call in self.calls if call.by_turns}) > 1:
+            return [_pairs(*self.calls)]
         phrases = []
         for name, group in groupby(self.calls, lambda call: call.name):
             calls = list(group)
@@ -156,6 +160,13 @@ class Box(Struct, eq=False):
         )
         charts, shape = (chart.text for chart in self.charts), self.shape and f"→ {self.shape}"
         return [*filter(None, (*self.lines, self.contents, *calls, *charts, shape))]
+
+
+def _pairs(first: Call, second: Call) -> list[Word]:
+    """As in "(resnet a → transformer b) ×2"."""
+    one, two = (call.name.removesuffix("s") for call in (first, second))
+    a, b = (Word(call.letter, True) for call in (first, second))
+    return [Word(f"({one}"), a, Word(f"→ {two}"), b, Word(f") ×{first.times}")]
 
 
 def _words(call: Call) -> list[Word]:

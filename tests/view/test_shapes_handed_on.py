@@ -3,6 +3,8 @@
 from families import IMAGE, F, Layer, conv, draw, nn, torch
 from torch_models import net
 
+from modelviz.layout.looks import Detail, shape_of
+
 
 def shapes(diagram):
     return [box.shape for box in diagram._view.panels[0].content.boxes() if box.shape]
@@ -56,3 +58,23 @@ def test_learned_queries_do_not_hide_that_the_shape_changes():
     model = net(forward, layers=nn.Sequential(*(Layer(32, 4) for _ in range(16))), head=Pooler())
     diagram = draw(model, "f32[1,9,32]")
     assert "[1, 1, 32]" in shapes(diagram)
+
+
+def test_a_linear_layer_across_tokens_is_given_them_transposed():
+    def forward(self, x):
+        return self.mix(self.norm(x).mT)
+
+    model = net(forward, norm=nn.LayerNorm(8), mix=nn.Linear(5, 7))
+    assert shapes(draw(model, "f32[1,5,8]")) == ["[1, 5, 8]", "[1, 8, 5]", "[1, 8, 7]"]
+
+
+def test_where_room_is_short_shapes_stay_where_streams_meet():
+    def forward(self, image, text, time):
+        tokens = torch.cat([self.project(self.see(image)), self.embed(text)], 1)
+        return self.head(tokens * self.clock(time))
+
+    sizes = {"see": (3, 6), "project": (6, 8), "embed": (2, 8), "clock": (1, 8), "head": (8, 4)}
+    model = net(forward, **{name: nn.Linear(*pair) for name, pair in sizes.items()})
+    boxes = draw(model, "f32[1,20,3]", "f32[1,30,2]", "f32[1,1,1]")._view.boxes()
+    kept = {box.title: shape_of(box, Detail.BARE) for box in boxes if box.title in sizes}
+    assert kept == dict.fromkeys(sizes, "") | {"project": "[1, 20, 8]", "embed": "[1, 30, 8]"}

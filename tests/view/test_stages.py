@@ -109,7 +109,7 @@ def test_a_stack_in_a_numbered_stage_has_that_stage_in_its_name():
     stages = nn.Sequential(*map(Stage, (16, 32, 64, 128)))
     diagram = draw(net(lambda self, x: self.stages(x), stages=stages), "f32[1,8,32,32]")
     titles = [box.title for box in diagram._view.panels[0].content.boxes() if box.calls]
-    assert titles == [f"stages.{number}.blocks ×3" for number in range(4)]
+    assert titles == [f"stages.{number}: 3 blocks" for number in range(4)]
 
 
 def test_a_layer_does_not_repeat_the_name_of_the_frame_of_its_copies():

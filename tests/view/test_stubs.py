@@ -42,3 +42,30 @@ def test_a_constant_that_is_one_of_several_outputs():
     add_stubs(panel := Panel("", Frame("all", "", items=boxes), links), [], lambda _: "")
     ends = {name for link in panel.links for name in link[:2]}
     assert ends == {box.id for box in panel.content.boxes()}
+
+
+class Adaptive(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(4, 48)
+
+    def forward(self, x, temb):
+        scale, shift, gate = self.linear(temb)[:, None].chunk(3, -1)
+        return nn.functional.layer_norm(x, [16]) * (1 + scale) + shift, gate
+
+
+class Modulated(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm1, self.first, self.second = Adaptive(), nn.Linear(16, 32), nn.Linear(32, 16)
+
+    def forward(self, x, temb):
+        normed, gate = self.norm1(x, temb)
+        return x + gate * self.second(self.first(normed).relu())
+
+
+def test_a_gate_is_not_called_by_the_name_of_its_norm_alone():
+    model = Chain(Modulated() for _ in range(4))
+    boxes = modelviz.trace(model, torch.ones(1, 64, 16), torch.ones(1, 4))._view.boxes()
+    stubs = [(box.title, *box.lines) for box in boxes if box.form == Form.STUB]
+    assert stubs == [("gate of", "norm1")]

@@ -34,6 +34,18 @@ def test_a_container_says_that_its_blocks_take_turns():
     assert said([*"aaabbb"]) == ["6 layers: 3 (a) 3 (b)"]
 
 
+def test_a_container_gives_the_order_of_two_kinds_that_take_turns():
+    def said(letters):
+        names = {"a": "resnets", "b": "mixers"}
+        blocks = [Block(f"{names[letter]}.{i}") for i, letter in enumerate(letters)]
+        calls, calling = held_calls([*letters], blocks)
+        return Box("", "", calls=calls, calling=calling).details()
+
+    assert said("abab") == ["(resnet (a) → mixer (b) ) ×2"]
+    assert said("aabb") == ["2 resnets (a)", "2 mixers (b)"]
+    assert said("aba") == ["2 resnets (a)", "1 mixer (b)"]
+
+
 def test_a_list_of_widths_has_none_for_a_block_without_that_letter():
     members = [Block(f"stage{i}", id=str(i), type="Stage") for i in range(4)]
     given = {str(i): {"C": Fact("C", 96 << i, "C = {}")} for i in (1, 2, 3)}

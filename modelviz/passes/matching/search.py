@@ -77,9 +77,9 @@ def with_weights(units: list[Unit]) -> list[Unit]:
 
 
 def _is_tokens(given: Unit, layer: Unit) -> bool:
-    """Whether it is a parameter that a layer with weights of its own has in the place of data."""
+    """Whether it is a parameter that a norm is applied to, as learned queries may be."""
     is_whole = given.step.kind == NodeKind.PARAM and given.spec == layer.spec
-    return is_whole and layer.has_weights and not layer.data
+    return is_whole and layer.op.endswith("_norm") and not layer.data
 
 
 def _is_preparation(unit: Unit) -> bool:

@@ -3,6 +3,7 @@
 patch embedding       [1, 196, 768]       and not the grid of its convolution
 global average pool   [1, 768]            and not [1, 768, 1, 1]
 Conv, split in 2      the shape of a half
+a norm, transposed    [1, 768, 196]       if linear layers read it so
 """
 
 from modelviz.ir.specs import NO_SPEC, Spec
@@ -21,6 +22,10 @@ def note_handed_on(net: Net) -> None:
         elif unit.name == PATCHES or unit.name.startswith("global "):
             spec = _only({value.spec for value in _read(unit)})
             if spec.size == unit.spec.size and 0 < len(spec.shape) < len(unit.spec.shape):
+                unit.block.handed_on = spec
+        elif all(reader.name == "Linear" for reader in unit.readers):
+            spec = _only({value.spec for value in _read(unit)})
+            if spec.shape != unit.spec.shape and sorted(spec.shape) == sorted(unit.spec.shape):
                 unit.block.handed_on = spec
 
 

@@ -14,7 +14,8 @@ from modelviz.view.labels import texts
 from modelviz.view.labels.calls import Calls
 from modelviz.view.labels.learning import is_left_out, learning_note
 from modelviz.view.labels.marks import add_marks
-from modelviz.view.labels.names import stage_prefix
+from modelviz.view.labels.meetings import mark_meetings
+from modelviz.view.labels.names import with_stage
 from modelviz.view.labels.operands import name_initial_states, name_operands
 from modelviz.view.labels.optional import odd_uses_note
 from modelviz.view.labels.phrases import (
@@ -55,6 +56,7 @@ def make_panel(
     title, *lines = heading
     content = Frame(f"panel-{letter}", title, tuple(lines), items=items, uses=top.slot.uses)
     panel = Panel(letter, _touched(content, top.slot, bool(letter)), maker.links())
+    mark_meetings(panel)
     name_operands(panel)
     name_initial_states(panel)
     _explain_loops(panel)
@@ -141,7 +143,7 @@ class _Maker:
         said, given, calls = self.variation.phrases[slot], self.given[slot.id], self.calls[slot]
         box = texts.box_of(slot, said, given, calls)
         box.covers, box.share, (box.calls, box.calling) = slot.covers, slot.share, calls
-        box.title = stage_prefix(slot, around, box.title) + box.title
+        box.title = with_stage(slot, around, box.title)
         box.result = result_of(slot, self.results[slot.id])
         shown = box.result if (spec := handed_on(slot)) is None else spec
         data = self.data[slot.id]

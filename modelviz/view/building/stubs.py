@@ -51,7 +51,7 @@ def add_stubs(panel: Panel, edges: list[Edge], inner_source: Callable[[Link], st
             before[link.target].append(stub := _stand_in(boxes[link.source], name))
             stub.title = inner_source(link) or stub.title
             standing_for[boxes[link.source]].append(stub)
-            stub.lines = _purpose(link, boxes[link.source], boxes[link.target])
+            _say_purpose(stub, link, boxes[link.source], boxes[link.target])
             link = link._replace(source=name)
         elif link.target in taps:
             after[folds.get(link.source, link.source)].append(
@@ -104,14 +104,22 @@ def _abbreviate(
                 stub.title = short
 
 
-def _purpose(link: Link, source: Box, reader: Box) -> tuple[str, ...]:
+def _say_purpose(stub: Box, link: Link, source: Box, reader: Box) -> None:
+    """That of a norm comes first, or the norm's own result would seem to be the gate."""
+    if (purpose := _purpose(link, source, reader)) and source.role == Role.NORM:
+        stub.title, stub.lines = f"{purpose} of", (stub.title,)
+    elif purpose:
+        stub.lines = (f"({purpose})",)
+
+
+def _purpose(link: Link, source: Box, reader: Box) -> str:
     """What a stand-in is to its reader, where the name of its source would not tell."""
     if reader.form == Form.PRODUCT:
-        return ("(gate)",)
+        return "gate"
     if reader.role == Role.NORM == source.role:
-        return ("(shift, scale)",)
+        return "shift, scale"
     is_mask = reader.role == Role.ATTENTION and all(spec.is_discrete for spec in link.specs)
-    return ("(mask)",) * (is_mask and not re.search("mask|pos|ind", source.title))
+    return "mask" * (is_mask and not re.search("mask|pos|ind", source.title))
 
 
 def _fields(source: Box, output: Box, edges: list[Edge]) -> tuple[str, ...]:
@@ -140,9 +148,9 @@ def _name(box: Box, argument: str) -> None:
 
 def _argument(fan: list[Link], boxes: dict[str, Box]) -> str:
     """What the blocks at the ends of these links all call the value that they get, if they do.
-    Those with panels decide, as a reader meets the name there again."""
-    names = set()
-    for link in [link for link in fan if boxes[link.target].calls] or fan:
+    If it is one value, those with panels decide, as a reader meets the name there again."""
+    names, is_one = set(), len({link.specs for link in fan}) == 1
+    for link in [link for link in fan if is_one and boxes[link.target].calls] or fan:
         reader = next(iter(boxes[link.target].uses), None)
         inputs = reader.inputs if isinstance(reader, Block) else {}
         names.add(tuple(name for name, spec in inputs.items() if spec in link.specs))

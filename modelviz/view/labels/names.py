@@ -130,14 +130,17 @@ def _unindexed(slot: Slot, name: str) -> str:
     return "" if is_only_block or (is_bland and not alike and (idiom or class_of(slot))) else name
 
 
-def stage_prefix(slot: Slot, around: Slot, title: str) -> str:
-    """As in "stages.2.", for a stack in a numbered module that has no frame, as its like have."""
+def with_stage(slot: Slot, around: Slot, title: str) -> str:
+    """As in "stages.2: 6 blocks", for a stack in a numbered module that has no frame."""
     parent = slot.parent
     if not parent or parent is around or parent.is_repeated or slot.touch.name:
-        return ""
+        return title
     name, own = name_of(parent), name_of(slot)
     is_plain = slot.count > 1 and slot.children and own and title == f"{own} ×{slot.count}"
-    return f"{name}." if is_plain and is_entry(name) and name != own else ""
+    if not (is_plain and is_entry(name) and name != own):
+        return title
+    is_list = re.fullmatch(_LIST, own)
+    return f"{name}: {slot.count} blocks" if is_list else f"{name}.{title}"
 
 
 def is_section_name(slot: Slot, name: str) -> bool:

@@ -43,7 +43,11 @@ def result_of(slot: Slot, leaving: list[Spec]) -> Spec:
 
 def handed_on(slot: Slot) -> Spec | None:
     """What a layer's readers get, if a reshape or a cut with no box makes that the news."""
-    last = slot.members[slot.count - 1]
+    last, outline = slot.members[slot.count - 1], slot.outline
+    if last.kind == Group.RANGE:
+        span = outline.span(last)
+        read = [n for n in span if any(r not in span for r in outline.repeats.readers[n])]
+        last = outline.steps[read[0]] if len(read) == 1 else last
     return last.layer.handed_on if isinstance(last, Step) and last.layer else None
 
 

@@ -240,6 +240,8 @@ def _own_layers(container: Slot) -> str:
     heavy = [child for child in layers if idiom_of(child.first) and child.first.weights]
     if sum(child.share for child in heavy) < _OWN_LAYERS * container.share:
         return ""
+    if len(heavy) == 1 == heavy[0].copies and (name := name_of(heavy[0])):
+        return f"with {name}"
     idioms = (idiom_of(child.first) for child in heavy for _ in range(child.copies))
     counts = Counter(idiom.name for idiom in idioms if idiom and idiom.role != Role.NORM)
     return "with " * bool(counts) + ", ".join(f"{count} {name}" for name, count in counts.items())

@@ -53,7 +53,7 @@ class Widths:
             factors = _times_input(series, own, top)
             if len(distinct := {*factors} - {0}) == 1:
                 self._of_input[series] = _multiple(distinct.pop(), 1, "Cin")
-            elif distinct and not (expansion or keeps_width(slot)):
+            elif distinct and not (expansion or keeps_width(slot) or _is_multiple(series, layers)):
                 self._of_input[series], expansion = "e·Cin", factors
         free = (s for k, s in layers.items() if s not in self._of_input and not keeps_width(k))
         least: list[Series] = []
@@ -76,6 +76,12 @@ class Widths:
             if letter in LETTERS and (times := _ratio(series, least)):
                 return _multiple(*times, letter)
         return ""
+
+
+def _is_multiple(series: Series, layers: Mapping[Slot, Series]) -> bool:
+    """Whether it is a fixed multiple or part of another layer's width, as 2D and D/2 are."""
+    ratios = (_ratio(series, other) for other in layers.values() if all(other))
+    return any(ratio and min(ratio) == 1 < max(ratio) for ratio in ratios)
 
 
 def _inherited(top: Slot, outer: Mapping[str, Mapping[str, int]]) -> dict[str, Series]:

@@ -28,6 +28,15 @@ def test_conv_norm_and_activation_are_one_box_in_every_framework():
         assert read(model, given) == ["Conv, 3×3, 6, stride 2 · GN · ReLU"]
 
 
+@pytest.mark.parametrize("is_training", [False, True])
+def test_haikus_batch_norm_keeps_its_scale(is_training):
+    def forward(x):
+        norm = hk.BatchNorm(create_scale=True, create_offset=True, decay_rate=0.9)
+        return jax.nn.relu(norm(hk.Conv2D(6, 3)(x), is_training or hk.running_init()))
+
+    assert read(hk.transform_with_state(forward), "f32[1,8,8,4]") == ["Conv, 3×3, 6 · BN · ReLU"]
+
+
 @pytest.mark.parametrize(
     ("layer", "given", "said"),
     [
