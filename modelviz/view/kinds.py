@@ -9,6 +9,7 @@ from modelviz.passes.matching.op_names import JOINS
 from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import stem
 from modelviz.view.labels.names import class_of
+from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
 FEW_LAYERS = 3
@@ -45,6 +46,12 @@ def is_stack(slot: Slot) -> bool:
     """Whether it is several blocks of one kind, as the layers of a transformer are."""
     is_many = slot.count > 1 or slot.has_weights_for_each_round
     return is_many and isinstance(slot.members[0], Block)
+
+
+def taken_copies(row: list[Item], outline: Outline) -> list[bool]:
+    """For each of these neighbours, whether something after them all reads it."""
+    stop, readers = outline.span(row[-1]).stop, outline.repeats.readers
+    return [any(r >= stop for n in outline.span(copy) for r in readers[n]) for copy in row]
 
 
 def stacks_in(slot: Slot) -> list[Slot]:
@@ -133,10 +140,8 @@ def joins_own_paths(slot: Slot) -> bool:
     first, outline = slot.first, slot.outline
     if not isinstance(first, Block) or outline.calls_by_class[first.type] < _MUCH_USED:
         return False
-    steps, span = (
-        [child.first for child in slot.children if not child.children],
-        outline.span(first),
-    )
+    steps = [child.first for child in slot.children if not child.children]
+    span = outline.span(first)
     joins = [outline.span(step).start for step in steps if step.title in JOINS]
     is_own = len(joins) == 1 and all(source in span for source, _ in outline.entering[joins[0]])
     return is_own and sum(bool(weights_of(step)) for step in steps) > 1

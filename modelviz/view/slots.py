@@ -116,6 +116,8 @@ class Slot(Struct, eq=False, dict=True):
     @property
     def rows(self) -> list[list[Item]]:
         """Its copies in each use of its parent."""
+        if self.depths:
+            return [use.items() for use in self._blocks]
         return [self.uses[i : i + self.copies] for i in range(0, len(self.uses), self.copies)]
 
     @property

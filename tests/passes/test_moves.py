@@ -43,3 +43,7 @@ def test_patches_that_go_back_to_their_places():
 
 def test_a_mere_reshape_to_an_image_is_no_unpatchify():
     assert last_boxes(lambda x: x.mT) == ["Linear, 12"]
+
+
+def test_nor_is_a_move_of_whole_tokens():
+    assert last_boxes(lambda x: x.view(1, 2, 2, 2, 2, 12).transpose(2, 3)) == ["Linear, 12"]

@@ -125,3 +125,60 @@ def test_a_lone_block_among_them_keeps_its_frame():
     diagram = draw(nn.Sequential(conv(3, 64), *layers, Pyramid()), IMAGE)
     frames = [frame.title for frame in diagram._view.panels[0].content.frames()]
     assert frames[1:] == ["Pyramid"], labels(diagram)
+
+
+def test_a_row_around_one_with_n_gives_its_own_number():
+    class Outer(Partial):
+        pass
+
+    def stage(place, width):
+        half, (outer, inner) = width // 2, [(2, 4), (3, 1), (4, 2), (5, 3)][place]
+        rows = ([Inner(half // 2) for _ in range(inner)] for _ in range(outer))
+        return Outer(width, width, [Partial(half, half, row) for row in rows])
+
+    diagram = backbone(stage)
+    assert words(diagram).count("×n") <= 1 and not list(untruths(diagram))
+
+
+class Tapped(nn.Module):
+    def __init__(self, width, depth, takes_all):
+        super().__init__()
+        self.enter, self.takes_all = conv(width, width, 1), takes_all
+        self.blocks = nn.ModuleList(Inner(width) for _ in range(depth))
+        self.merge = conv(width * (1 + (depth if takes_all else 1)), width, 1)
+
+    def forward(self, x):
+        found = [self.enter(x)]
+        for block in self.blocks:
+            found.append(block(found[-1]))
+        return self.merge(torch.cat(found if self.takes_all else [found[0], found[-1]], 1))
+
+
+@pytest.mark.parametrize("takes_all", [False, True])
+def test_a_row_says_if_every_block_is_concatenated(takes_all):
+    text = words(backbone(lambda place, width: Tapped(width, place + 1, takes_all)))
+    assert "×n" in text and ("each feeds the concat" in text) == takes_all
+
+
+def test_rows_that_are_read_differently_share_no_panel():
+    diagram = backbone(lambda place, width: Tapped(width, place + 2, place % 2))
+    letters = [box.calls[0].letter for box in stages(diagram)]
+    assert letters[0] == letters[2] != letters[1] == letters[3]
+
+
+def test_rows_of_one_length_and_unlike_blocks_refer_to_their_own_panels():
+    def stage(place, width):
+        other = nn.Sequential(conv(width // 2, width // 2), nn.Tanh())
+        blocks = [Inner(width // 2) for _ in range(3)]
+        for block in blocks if place % 2 else ():
+            block.second = type(other)(*other, conv(width // 2, width // 2), nn.Sigmoid())
+        return Partial(width, width, blocks)
+
+    assert not list(untruths(backbone(stage)))
+
+
+@pytest.mark.parametrize("match", ["6.blocks", "2.blocks.0", "6.blocks.2"])
+def test_an_edit_of_one_row_is_seen(match):
+    diagram = of_depths([1, 2, 4, 3]).view(edits={"edit": [{"match": match, "name": "Special"}]})
+    assert "Special" in words(diagram) and "without" not in words(diagram)
+    assert not list(untruths(diagram))

@@ -69,3 +69,21 @@ def test_a_gate_is_not_called_by_the_name_of_its_norm_alone():
     boxes = modelviz.trace(model, torch.ones(1, 64, 16), torch.ones(1, 4))._view.boxes()
     stubs = [(box.title, *box.lines) for box in boxes if box.form == Form.STUB]
     assert stubs == [("gate of", "norm1")]
+
+
+@pytest.mark.parametrize(("name", "said"), [("stem", "clock"), ("clock", "time_embedding")])
+def test_a_short_name_is_not_that_of_another_box(name, said):
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.add_module(name, nn.Linear(3, 8))
+            self.time_embedding = nn.Linear(1, 2)
+            self.first, self.second = Gated(8), Chain([Gated(9), Gated(10)])
+
+        def forward(self, x, t):
+            t = self.time_embedding(t)
+            return self.second(self.first(getattr(self, name)(x), t).sin(), t)
+
+    diagram = modelviz.trace(Model(), torch.ones(64, 3), torch.ones(1, 1))
+    boxes = diagram.view(collapse=["first", "second"])._view.boxes()
+    assert [box.title for box in boxes if box.form == Form.STUB] == [said]

@@ -13,6 +13,7 @@ from modelviz.passes.matching.units import Unit, Value
 
 
 def note_handed_on(net: Net) -> None:
+    """Sets `handed_on` of the layers' blocks."""
     for unit in net.current():
         if not (unit.block and unit.idiom):
             continue

@@ -1,5 +1,8 @@
 """Shows the reshapes that papers draw: channel splits and shuffles, and unpatchify."""
 
+from itertools import pairwise
+from math import prod
+
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.traverse import of_kind
 from modelviz.passes.matching.net import Net
@@ -27,19 +30,25 @@ def _show_unpatchify(net: Net) -> None:
     """A last layer gives the pixels of each token's patch, and those are put in their places."""
     outputs = (net.units[step.id] for step in of_kind(net.steps.values(), NodeKind.OUTPUT))
     for value in (value for output in outputs for value in output.operands):
-        is_image = len(value.spec.shape) >= _IMAGE_RANK and value.spec.size == value.unit.spec.size
-        if not (is_image and value.unit.name == "Linear"):
+        is_image = _IMAGE_RANK <= len(value.spec.shape) < _TILED_RANK
+        if not (
+            is_image and value.unit.name == "Linear" and value.spec.size == value.unit.spec.size
+        ):
             continue
-        moves = [step for step in value.via if step.id in net.side and _moves_patches(net, step)]
+        hidden = (step for step in value.via if step.id in net.side)
+        moves = [step for step in hidden if _moves_patches(net, step, value.unit.width)]
         if len(moves) == 1:
             net.side.discard(moves[0].id)
             block = net.tree.wrap([moves[0]])
             block.idiom, block.handed_on = Idiom("unpatchify", Role.OP), value.spec
 
 
-def _moves_patches(net: Net, step: Step) -> bool:
+def _moves_patches(net: Net, step: Step, width: int) -> bool:
+    """Whether it transposes tokens whose features are seen as a square of pixels, with channels."""
     moves = (op for op in net.ops_of(step) if op.title in ("transpose", "permute", "einsum"))
-    return any(len(op.output().shape) >= _TILED_RANK for op in moves)
+    shapes = (shape for op in moves if len(shape := net.given(op)[0].shape) >= _TILED_RANK)
+    patches = (shape[-n:] for shape in shapes for n in (3, 4) if prod(shape[-n:]) == width)
+    return any(rows == columns > 1 for patch in patches for rows, columns in pairwise(patch))
 
 
 def _shuffle(net: Net, step: Step) -> Idiom | None:

@@ -3,7 +3,7 @@
 from functools import cache, partial
 from itertools import chain
 
-from modelviz.passes.records import Block, Fact, Item
+from modelviz.passes.records import Fact, Item
 from modelviz.view.building.panels import make_panel
 from modelviz.view.choosing.choice import Choice, Sheet, Unfolder
 from modelviz.view.edits.ports import shown_ports
@@ -144,7 +144,7 @@ class Builder:
 def _by_use(slot: Slot, callees: list[Item], count: int) -> list[list[Item]]:
     """All the blocks that a box holds, in each of so many uses of its panel."""
     if slot.depths:
-        return [use.items() for use in slot.uses if isinstance(use, Block)]
+        return slot.rows
     each = len(callees) // count
     return [callees[place * each : (place + 1) * each] for place in range(count)]
 

@@ -12,12 +12,13 @@ and a result of the last may go unread.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Set
 from functools import cached_property
 from itertools import combinations
 
 from modelviz.passes.records import Block, Step, idiom_of
-from modelviz.passes.vocabulary import is_call, is_sum
+from modelviz.passes.vocabulary import is_sum
+from modelviz.view.building.depths import differ_only_in_depth, is_row
 from modelviz.view.building.wires import Wire, Wires, wires_of
 from modelviz.view.choosing.choice import Part, Sheet
 from modelviz.view.kinds import activation_after, kind_of
@@ -46,7 +47,7 @@ class _Member:
     @cached_property
     def looks(self) -> list[Hashable]:
         """What each box must share with the one that it is drawn as."""
-        return [(self._look(b), _is_row(b) or (b.copies,), state_of(b)) for b in self.boxes]
+        return [(self._look(b), 1 if is_row(b) else b.copies, state_of(b)) for b in self.boxes]
 
     def _look(self, box: Slot) -> Hashable:
         first, patterns = box.first, box.outline.patterns
@@ -54,23 +55,19 @@ class _Member:
             then = idiom.then if (idiom := idiom_of(first)) else ()
             return patterns.likeness(first), *(word != self.activation and word for word in then)
         called = self._called(box)
-        if (box.count == 1 == box.rounds or _is_row(box)) and len(called) in (0, len(box.uses)):
+        if (box.count == 1 == box.rounds or is_row(box)) and len(called) in (0, len(box.uses)):
             return kind_of(first), first.idiom and first.idiom.name
-        inside = box.key if min(called, default=-1) < 0 else (box.count, box.rounds)
+        return kind_of(box.members[0]), box.is_parallel, self.inside(box)
+
+    def inside(self, box: Slot) -> Hashable:
+        """What a box of several blocks holds: the panels that it refers to, or else its pattern."""
+        called = self._called(box)
         own = called[: len(called) // len(box.uses)]
-        return kind_of(box.members[0]), box.is_parallel, inside, *own
+        return box.key if min(called, default=-1) < 0 else (box.count, box.rounds), *own
 
     @cached_property
     def wires(self) -> Wires | None:
         return wires_of(self.sheet)
-
-
-def _is_row(box: Slot) -> bool:
-    """Whether it is one call, or several equal ones that each feed the next."""
-    signatures, first = box.outline.repeats.signatures, box.first
-    if not (isinstance(first, Block) and is_call(first)) or box.is_parallel or first.sharing:
-        return False
-    return all(len({signatures[use.id] for use in row}) == 1 for row in box.rows)
 
 
 def with_families(sheets: list[Sheet], called: Callable[[Slot], list[int]]) -> list[Sheet]:
@@ -81,14 +78,16 @@ def with_families(sheets: list[Sheet], called: Callable[[Slot], list[int]]) -> l
     def called_heads(box: Slot) -> list:
         return [heads.get(pattern, pattern) for pattern in called(box)]
 
-    by_kind = defaultdict(list)
+    by_kind, with_letter = defaultdict(list), set[str]()
     for sheet in filter(_may_join, panels):
         by_kind[kind_of(sheet.top.slot.first)].append(sheet)
     for group in reversed([group for group in by_kind.values() if group[1:]]):  # Inner ones first.
         own = {sheet.pattern for sheet in group}
         group = [s for s in group if all(own.isdisjoint(called(box)) for box in s.top.boxes())]
-        for family in _families([_Member(sheet, called_heads) for sheet in group]):
+        for family in _families([_Member(sheet, called_heads) for sheet in group], with_letter):
             merged = _merged(family)
+            if any(box.depths for box in merged.top.boxes()):
+                with_letter.update(use.id for use in merged.top.slot.uses)
             heads |= dict.fromkeys(merged.variants, merged.pattern)
             panels = [merged if s.pattern == merged.pattern else s for s in panels]
     left = [sheet for sheet in panels if sheet.pattern not in heads]
@@ -105,7 +104,7 @@ def _may_join(sheet: Sheet) -> bool:
     return is_flat and len(sheet.top.parts or ()) <= _MOST_BOXES and not is_apart
 
 
-def _families(members: list[_Member]) -> Iterator[dict[_Member, list[int]]]:
+def _families(members: list[_Member], with_letter: Set[str]) -> Iterator[dict[_Member, list[int]]]:
     """Each with its fullest member first, and for each member the places of its boxes in that."""
     members.sort(key=_fullness, reverse=True)
     while members:
@@ -115,7 +114,7 @@ def _families(members: list[_Member]) -> Iterator[dict[_Member, list[int]]]:
         for other in others:
             places = _places_in(head, other)
             is_told = places and _traits(other, places) not in told
-            if is_told and len(_of_unequal_depth(family | {other: places})) <= 1:  # One is "×n".
+            if is_told and _rows_agree(family | {other: places}, with_letter):
                 family[other] = places
                 told.add(_traits(other, places))
         if len(family) > 1 and not _are_plain_and_projecting(family):
@@ -123,11 +122,28 @@ def _families(members: list[_Member]) -> Iterator[dict[_Member, list[int]]]:
         members = [other for other in others if other not in family]
 
 
-def _of_unequal_depth(family: dict[_Member, list[int]]) -> set[int]:
-    """The places of the boxes that stand for more blocks in one member than in another."""
-    head = next(iter(family))
-    pairs = (zip(places, member.boxes, strict=True) for member, places in family.items())
-    return {place for pair in pairs for place, box in pair if box.count != head.boxes[place].count}
+def _columns(family: dict[_Member, list[int]]) -> dict[int, dict[_Member, Slot]]:
+    """By place, the box of each member that has one there."""
+    found: dict[int, dict[_Member, Slot]] = defaultdict(dict)
+    for member, places in family.items():
+        for place, box in zip(places, member.boxes, strict=True):
+            found[place][member] = box
+    return found
+
+
+def _differ_in_depth(boxes: Iterable[Slot]) -> bool:
+    return len({box.count for box in boxes}) > 1
+
+
+def _rows_agree(family: dict[_Member, list[int]], with_letter: Set[str]) -> bool:
+    """Whether its rows of blocks hold the same in each member, but for one that can say "×n"."""
+    uneven = []
+    for boxes in _columns(family).values():
+        if _differ_in_depth(boxes.values()):
+            uneven.append([*boxes.values()])
+        elif len({member.inside(box) for member, box in boxes.items() if box.count > 1}) > 1:
+            return False
+    return not uneven[1:] and all(differ_only_in_depth(boxes, with_letter) for boxes in uneven)
 
 
 def _fullness(member: _Member) -> tuple[int, int, int]:
@@ -158,7 +174,7 @@ def _places_in(head: _Member, other: _Member) -> list[int]:
     signatures = head.sheet.top.slot.outline.repeats.signatures
     are_equal = len({signatures.get(use.id, use.id) for use in (*head.uses, *other.uses)}) == 1
     ways = []
-    for missing in combinations(range(count), lacked):
+    for missing in combinations(_may_be_lacked(head), lacked):
         places = [place for place in range(count) if place not in missing]
         if [head.looks[place] for place in places] == other.looks and other.wires:
             wires = _without(head, missing)
@@ -169,6 +185,13 @@ def _places_in(head: _Member, other: _Member) -> list[int]:
         return sum(len(_words(first) & _words(second)) for first, second in pairs)
 
     return max(ways, key=likeness, default=[])
+
+
+def _may_be_lacked(head: _Member) -> list[int]:
+    """The places of all boxes but the pieces of a row, as an edit of one of its blocks leaves."""
+    kinds = ["", *(kind_of(box.members[0]) * is_row(box) for box in head.boxes), ""]
+    triples = enumerate(zip(kinds, kinds[1:], kinds[2:], strict=False))
+    return [place for place, (a, own, b) in triples if not own or own not in (a, b)]
 
 
 def _words(box: Slot) -> set[Hashable]:
@@ -187,10 +210,9 @@ def _merged(family: dict[_Member, list[int]]) -> Sheet:
     head, *others = family
     top = together([member.sheet.top.slot for member in family])
     top.children, optional = [], {}
-    for place in family[head]:
-        having = [member for member, places in family.items() if place in places]
-        boxes = [member.boxes[family[member].index(place)] for member in having]
-        box = of_any_depth(boxes) if place in _of_unequal_depth(family) else together(boxes)
+    for having in _columns(family).values():
+        boxes = [*having.values()]
+        box = of_any_depth(boxes) if _differ_in_depth(boxes) else together(boxes)
         box.parent = top
         top.children.append(box)
         if len(having) < len(family):

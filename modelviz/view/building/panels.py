@@ -29,6 +29,7 @@ from modelviz.view.labels.ports import port_box
 from modelviz.view.labels.shapes import (
     handed_on,
     is_news,
+    joined_copies,
     joined_sizes,
     remarks,
     result_of,
@@ -151,7 +152,11 @@ class _Maker:
             box.shape = shape_text(shown)
         if self._lines_from[slot.id] == 1 and (both := two_streams(slot, self.results[slot.id])):
             box.shape = both
-        box.lines += (*remarks(slot, given), self.variation.notes.get(slot, ""))
+        box.lines += (
+            *remarks(slot, given),
+            joined_copies(slot),
+            self.variation.notes.get(slot, ""),
+        )
         if self.sheet.variants and not (calls.say_all and calls.calling != Calling.EITHER):
             box.lines += (odd_uses_note(slot),)
         is_bundle = len(given) > 1 == self._lines_into[slot.id] and self.sheet.pattern is None

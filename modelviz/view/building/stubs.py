@@ -7,7 +7,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from modelviz.ir.graph import Edge
-from modelviz.passes.records import Block, Group, Role, Step
+from modelviz.passes.records import Block, Group, Role, Step, idiom_of
 from modelviz.passes.vocabulary import stem
 from modelviz.view.records import Box, Form, Frame, FrameForm, Link, Panel
 
@@ -98,15 +98,18 @@ def _abbreviate(
         if all(stub.title == source.title for stub in stubs)
     }
     for source, short in initials.items():
-        if short[1:] and [*initials.values()].count(short) == 1 and not source.touch.name:
+        is_free = short not in titles and not source.touch.name
+        if short[1:] and [*initials.values()].count(short) == 1 and is_free:
             source.title += f" ({short})"
             for stub in standing_for[source]:
                 stub.title = short
 
 
 def _say_purpose(stub: Box, link: Link, source: Box, reader: Box) -> None:
-    """That of a norm comes first, or the norm's own result would seem to be the gate."""
-    if (purpose := _purpose(link, source, reader)) and source.role == Role.NORM:
+    """Adds it to the stand-in: "table (gate)", but "gate of norm1" for an adaptive norm, whose
+    own result would otherwise seem to be the gate."""
+    idiom = idiom_of(source.uses[0]) if source.uses and source.role == Role.NORM else None
+    if (purpose := _purpose(link, source, reader)) and idiom and idiom.name.startswith("ada"):
         stub.title, stub.lines = f"{purpose} of", (stub.title,)
     elif purpose:
         stub.lines = (f"({purpose})",)

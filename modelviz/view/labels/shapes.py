@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import NO_SPEC, Spec
+from modelviz.passes.matching.op_names import JOINS
 from modelviz.passes.records import Block, Group, Role, Step, idiom_of
 from modelviz.passes.vocabulary import is_end
+from modelviz.view.kinds import taken_copies
 from modelviz.view.labels.learning import reuses_weights
 from modelviz.view.labels.phrases import shape_text
 from modelviz.view.slots import Slot
@@ -83,6 +85,16 @@ def remarks(slot: Slot, given: list[Spec]) -> tuple[str, ...]:
         return ("not read",) * (is_whole and not is_read)
     has_own = bool(weights_of(first)) and not reuses_weights(slot)  # An update writes in place.
     return ("leads to no output",) * (is_whole and not is_read and has_own)
+
+
+def joined_copies(slot: Slot) -> str:
+    """What a row says if the one line from it to a concatenation carries the result of each."""
+    outline, rows = slot.outline, [row for row in slot.rows if row[1:]]
+    if slot.is_parallel or not rows or not all(all(taken_copies(row, outline)) for row in rows):
+        return ""
+    span, stop = outline.span(rows[0][0]), outline.span(rows[0][-1]).stop
+    readers = (outline.steps[r] for n in span for r in outline.repeats.readers[n] if r >= stop)
+    return "each feeds the concat" * all(reader.title in JOINS for reader in readers)
 
 
 def _is_form_of(spec: Spec, inner: Spec) -> bool:
