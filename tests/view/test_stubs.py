@@ -87,3 +87,19 @@ def test_a_short_name_is_not_that_of_another_box(name, said):
     diagram = modelviz.trace(Model(), torch.ones(64, 3), torch.ones(1, 1))
     boxes = diagram.view(collapse=["first", "second"])._view.boxes()
     assert [box.title for box in boxes if box.form == Form.STUB] == [said]
+
+
+def test_the_one_layer_of_a_list_lends_its_stand_ins_the_name_of_the_list():
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.modulation = nn.Sequential(nn.SiLU(), nn.Linear(4, 32))
+            self.first, self.second = nn.Linear(16, 16), nn.Linear(16, 16, bias=False)
+
+        def forward(self, x, condition):
+            early, late = self.modulation(condition)[:, None].chunk(2, -1)
+            return x + late * self.second(self.first(x * early).relu())
+
+    model = Chain(Block() for _ in range(4))
+    boxes = modelviz.trace(model, torch.ones(1, 64, 16), torch.ones(1, 4))._view.boxes()
+    assert [box.title for box in boxes if box.form == Form.STUB] == ["modulation"]

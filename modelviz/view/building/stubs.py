@@ -36,7 +36,7 @@ def add_stubs(panel: Panel, edges: list[Edge], inner_source: Callable[[Link], st
     sources = dict.fromkeys(link.source for link in far)
     arguments = {s: _argument([k for k in panel.links if k.source == s], boxes) for s in sources}
     for source, argument in arguments.items():
-        _name(boxes[source], argument)
+        _name(boxes[source], argument, boxes)
     taps -= {link.target for link in panel.links if link.source in constants}
     before: dict[str, list[Box]] = defaultdict(list)
     after: dict[str, list[Box]] = defaultdict(list)
@@ -137,7 +137,7 @@ def _fields(source: Box, output: Box, edges: list[Edge]) -> tuple[str, ...]:
     return tuple(names) if all(names) and not names[_FEW_FIELDS:] else ()
 
 
-def _name(box: Box, argument: str) -> None:
+def _name(box: Box, argument: str, boxes: dict[str, Box]) -> None:
     """A box that stand-ins refer to shows its module's name, since "Linear" could be any. A sum
     or a range has none, and takes that of the `argument` which it is to its readers."""
     name = box.uses[0].title if box.uses and box.form == Form.BOX else ""
@@ -146,6 +146,9 @@ def _name(box: Box, argument: str) -> None:
     elif argument and box.uses and box.uses[0].kind == Group.RANGE:
         box.title = argument
     elif name and not box.is_named:
+        holder = re.sub(r"\.\d+$", "", name)  # The one layer of a list has the list's name.
+        layers = (other.uses[0].title for other in boxes.values() if other.form == Form.BOX)
+        name = holder if sum(title.startswith(f"{holder}.") for title in layers) == 1 else name
         box.title, box.lines, box.is_named = name, (box.title, *box.lines), True
 
 
