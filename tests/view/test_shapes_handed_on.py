@@ -68,6 +68,13 @@ def test_a_linear_layer_across_tokens_is_given_them_transposed():
     assert shapes(draw(model, "f32[1,5,8]")) == ["[1, 5, 8]", "[1, 8, 5]", "[1, 8, 7]"]
 
 
+def test_a_sequence_leaves_its_convolution_as_the_next_layer_gets_it():
+    model = net(
+        lambda self, x: self.norm(self.conv(x).mT), conv=nn.Conv1d(3, 8, 1), norm=nn.LayerNorm(8)
+    )
+    assert shapes(draw(model, "f32[1,3,5]")) == ["[1, 3, 5]", "[1, 5, 8]"]
+
+
 def test_where_room_is_short_shapes_stay_where_streams_meet():
     def forward(self, image, text, time):
         tokens = torch.cat([self.project(self.see(image)), self.embed(text)], 1)

@@ -80,6 +80,21 @@ def test_a_block_with_half_a_shortcut_is_not_said_to_have_none():
     assert "without AvgPool in shortcut" in first.lines[0]
 
 
+def test_a_stride_that_is_the_kernel_needs_no_letter_of_its_own():
+    class Reduced(nn.Module):
+        def __init__(self, side):
+            super().__init__()
+            self.reduce, self.side = nn.Conv2d(8, 8, side, side), side
+            self.mix, self.end = conv(8, 8), conv(8, 8, 1)
+
+        def forward(self, x):
+            return x + self.end(F.interpolate(self.mix(self.reduce(x)), scale_factor=self.side))
+
+    layers = [layer for side in (8, 4, 2) for layer in (conv(8, 8, 5), Reduced(side))]
+    text = words(draw(nn.Sequential(*layers), "f32[1,8,32,32]"))
+    assert "stride k" in text and "s = " not in text
+
+
 def test_a_stage_of_one_block_is_numbered_as_the_others_are():
     counts = {16: 2, 32: 3, 64: 1}
     stages = [

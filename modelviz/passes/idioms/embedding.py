@@ -98,6 +98,5 @@ def find_tokens(net: Net, unit: Unit) -> None:
             group(net, units, Idiom(name, Role.EMBEDDING))
     is_bare = not unit.operands and unit.op in LAYOUT | {"dropout"} and unit.has_weights
     if is_bare and shape[1:] and not any(reader.op in JOINS for reader in unit.readers):
-        group(
-            net, [unit], Idiom("learned tokens" if shape[2:] else "learned table", Role.EMBEDDING)
-        )
+        name = f"learned token{'s' * (shape[-2] > 1)}" if shape[2:] else "learned table"
+        group(net, [unit], Idiom(name, Role.EMBEDDING))

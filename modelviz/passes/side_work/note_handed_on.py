@@ -3,13 +3,16 @@
 patch embedding       [1, 196, 768]       and not the grid of its convolution
 global average pool   [1, 768]            and not [1, 768, 1, 1]
 Conv, split in 2      the shape of a half
-a norm, transposed    [1, 768, 196]       if linear layers read it so
+Conv1d, transposed    [1, 1500, 768]      if all its readers get the sequence so
 """
 
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.passes.idioms.patches import PATCHES
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.units import Unit, Value
+from modelviz.passes.records import Role
+
+_SEQUENCE_RANK = 3
 
 
 def note_handed_on(net: Net) -> None:
@@ -24,10 +27,16 @@ def note_handed_on(net: Net) -> None:
             spec = _only({value.spec for value in _read(unit)})
             if spec.size == unit.spec.size and 0 < len(spec.shape) < len(unit.spec.shape):
                 unit.block.handed_on = spec
-        elif all(reader.name == "Linear" for reader in unit.readers):
+        elif len(unit.spec.shape) == _SEQUENCE_RANK and (
+            unit.role == Role.CONV or _feeds_linears(unit)
+        ):
             spec = _only({value.spec for value in _read(unit)})
             if spec.shape != unit.spec.shape and sorted(spec.shape) == sorted(unit.spec.shape):
                 unit.block.handed_on = spec
+
+
+def _feeds_linears(unit: Unit) -> bool:
+    return all(reader.name == "Linear" for reader in unit.readers)
 
 
 def _read(unit: Unit) -> list[Value]:

@@ -219,7 +219,8 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
             joins = "concat" * joins_skips(slot)
             what = joined(joins, ", ".join(filter(None, [what, size])), resampling_text(slot))
     is_unstated = not (slot.is_exact or has_panel)
-    notes = [*size_notes(slot, has_count=not size), *ties_within(block) * (not has_panel)]
+    ties = ties_within(block) if is_listed or not has_panel else []
+    notes = [*size_notes(slot, has_count=not size), *ties]
     lines = _lines(what, cases, [*notes, "not all equal" * is_unstated])
     lines += (_own_layers(slot),) if is_listed else ()
     form = Form.BOX if is_layer else Form.CLOSED

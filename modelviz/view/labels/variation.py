@@ -103,6 +103,9 @@ class Variation:
         if name == "kernel" and not self._is_convolutional():  # Else 3×3 would be a riddle.
             own = [f._replace(form="kernel " + f.form.removeprefix("kernel ")) for f in facts]
         uses = self._sheet.uses_with(slot)
+        kernels = [self.given[use.id].get("kernel") for use in uses]
+        if name == "stride" and [k and k.value for k in kernels] == [f.value for f in facts]:
+            return Phrase(f"stride {_LETTERS['kernel']}")
         known = [self.given[use.id].get(name) for use in uses]
         if any(known) and known != own:  # Another box of the panel has taken that name.
             self.omits = True

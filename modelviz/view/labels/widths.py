@@ -150,6 +150,7 @@ def _ratio(series: Series, other: Series) -> tuple[int, int] | None:
 
 def _multiple(above: int, below: int, letter: str) -> str:
     """As in 4C, C/4, 2.5C or 8C/3."""
+    letter = "·D" if above > 1 and letter == "D" else letter  # 2D would be two-dimensional.
     if above > 1 and 4 % below == 0:
         return f"{above / below:g}{letter}"
     return f"{above if above > 1 else ''}{letter}" + f"/{below}" * (below > 1)
