@@ -109,7 +109,7 @@ def test_many_stand_ins_carry_a_short_name_that_their_box_explains():
     model = Denoiser()
     model.time_mlp = vars(model)["clock"] = model._modules.pop("clock")
     titles = [box.title for box in overview(draw(model, IMAGE, "f32[1,16]"))]
-    assert titles.count("time_mlp (time)") == 1 and titles.count("time") == 7  # One is the input.
+    assert titles.count("time_mlp (TM)") == 1 and titles.count("TM") == 6  # "time" is an input.
 
 
 def test_sequential_parts_of_a_model_are_opened_where_they_stand():

@@ -79,27 +79,24 @@ def _stand_in(box: Box, name: str) -> Box:
 def _abbreviate(
     standing_for: dict[Box, list[Box]], titles: Counter[str], arguments: dict[str, str]
 ) -> None:
-    """Many stand-ins for `time_embedding` say "temb", and its own box "time_embedding (temb)". So
-    do a few, if that tells their box from another of the panel's `titles`. The short name is the
-    one that `arguments` has for the box, if that is short enough, or else its initials."""
+    """The stand-ins for `time_embedding` say "temb", and its own box "time_embedding (temb)", if
+    `arguments` has that short name for it and none of the panel's `titles` is the same. Failing
+    that, initials serve where stand-ins are many, or two boxes have one title."""
 
-    def has_short_argument(box: Box) -> bool:
-        return 1 < len(arguments[box.id]) <= _SHORT_NAME < len(box.title) and box.form != Form.END
+    def short_name(box: Box, count: int) -> str:
+        argument, is_needed = arguments[box.id], count >= _OFTEN or titles[box.title] > 1
+        if 1 < len(argument) <= _SHORT_NAME < len(box.title) and argument not in titles:
+            return argument * (is_needed or box.form != Form.END)
+        return "".join(word[0] for word in re.findall(r"[^\W_]+", box.title)).upper() * is_needed
 
-    def short_name(box: Box) -> str:
-        if 1 < len(arguments[box.id]) <= _SHORT_NAME < len(box.title):
-            return arguments[box.id]
-        return "".join(word[0] for word in re.findall(r"[^\W_]+", box.title)).upper()
-
-    initials = {
-        source: short_name(source)
+    names = {
+        source: short_name(source, len(stubs))
         for source, stubs in standing_for.items()
-        if len(stubs) >= _OFTEN or titles[source.title] > 1 or has_short_argument(source)
         if all(stub.title == source.title for stub in stubs)
     }
-    for source, short in initials.items():
+    for source, short in names.items():
         is_free = short not in titles and not source.touch.name
-        if short[1:] and [*initials.values()].count(short) == 1 and is_free:
+        if short[1:] and [*names.values()].count(short) == 1 and is_free:
             source.title += f" ({short})"
             for stub in standing_for[source]:
                 stub.title = short
