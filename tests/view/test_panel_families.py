@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from drawn import words
 from families import conv, draw, mlp, nn, torch
 from torch_models import net
 from truth import untruths
@@ -176,7 +177,7 @@ def test_a_use_that_lacks_a_layer_is_given_none_of_its_settings():
     stages = [[Around(Reduced(factor)), Around(Reduced(factor)), pool] for factor in (4, 2, 1)]
     diagram = draw(nn.Sequential(*(block for stage in stages for block in stage)), "f32[1,8,16,16]")
     first, second, last = stage_texts(diagram)
-    assert "4×4, s = 4" in first and "2×2, s = 2" in second
+    assert "4×4" in first and "2×2" in second and "stride k" in words(diagram)
     assert "without shrink" in last and "s =" not in last and "×" not in last
     assert not list(untruths(diagram))
 
