@@ -44,8 +44,7 @@ def find_split(net: Net, unit: Unit) -> None:
     """Says of a layer that its features go separate ways."""
     if not unit.idiom or unit.role not in (Role.LINEAR, Role.CONV) or unit.reader:
         return
-    read = (value for reader in unit.readers for value in reader.operands if value.unit is unit)
-    found = {value.part[-1] if value.part else ("", 0) for value in read}
+    found = {value.part[-1] if value.part else ("", 0) for value in unit.as_read}
     if len(found) < 2 or ("", 0) in found or any(fact.name == "split" for fact in unit.idiom.facts):
         return
     parts = sorted(found, key=lambda part: (net.steps[part[0]].order, part[1]))

@@ -26,8 +26,7 @@ def find_patch_embedding(net: Net, unit: Unit) -> None:
         return
     facts = {fact.name: fact for fact in unit.idiom.facts}
     if unit.role == Role.CONV and unit.name in ("Conv", "Conv3d"):
-        read = [v.spec for reader in unit.readers for v in reader.data if v.unit is unit]
-        is_flat = any(len(spec.shape) < len(unit.spec.shape) for spec in read)
+        is_flat = any(len(value.spec.shape) < len(unit.spec.shape) for value in unit.as_read)
         is_tiling = facts["kernel"].value == facts["stride"].value != 1
         is_large = numbers(str(facts["kernel"].value))[-1] >= _SURELY_PATCHES
         kernel = facts["kernel"] if is_tiling and (is_flat or is_large) else None

@@ -124,6 +124,11 @@ class Unit(Struct, eq=False):
         return list(dict.fromkeys(user.outermost for user in self.users))
 
     @property
+    def as_read(self) -> list[Value]:
+        """Its results, as each of its readers gets them."""
+        return [value for reader in self.readers for value in reader.operands if value.unit is self]
+
+    @property
     def reader(self) -> Unit | None:
         """What reads it, if nothing else does."""
         found = self.users[0].outermost if self.users else None

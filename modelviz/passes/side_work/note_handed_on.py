@@ -9,7 +9,7 @@ Conv1d, transposed    [1, 1500, 768]      if all its readers get the sequence so
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.passes.idioms.patches import PATCHES
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.units import Unit, Value
+from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Role
 
 _SEQUENCE_RANK = 3
@@ -20,27 +20,22 @@ def note_handed_on(net: Net) -> None:
     for unit in net.current():
         if not (unit.block and unit.idiom):
             continue
+        own = unit.spec
         if any(fact.name == "split" for fact in unit.idiom.facts):
-            cuts = (value.part[-1] for value in _read(unit) if value.part)
+            cuts = (value.part[-1] for value in unit.as_read if value.part)
             unit.block.handed_on = _only({net.steps[cut].output(port) for cut, port in cuts})
         elif unit.name == PATCHES or unit.name.startswith("global "):
-            spec = _only({value.spec for value in _read(unit)})
-            if spec.size == unit.spec.size and 0 < len(spec.shape) < len(unit.spec.shape):
+            spec = _only({value.spec for value in unit.as_read})
+            if spec.size == own.size and 0 < len(spec.shape) < len(own.shape):
                 unit.block.handed_on = spec
-        elif len(unit.spec.shape) == _SEQUENCE_RANK and (
-            unit.role == Role.CONV or _feeds_linears(unit)
-        ):
-            spec = _only({value.spec for value in _read(unit)})
-            if spec.shape != unit.spec.shape and sorted(spec.shape) == sorted(unit.spec.shape):
+        elif len(own.shape) == _SEQUENCE_RANK and (unit.role == Role.CONV or _feeds_linears(unit)):
+            spec = _only({value.spec for value in unit.as_read})
+            if spec.shape != own.shape and sorted(spec.shape) == sorted(own.shape):
                 unit.block.handed_on = spec
 
 
 def _feeds_linears(unit: Unit) -> bool:
     return all(reader.name == "Linear" for reader in unit.readers)
-
-
-def _read(unit: Unit) -> list[Value]:
-    return [value for reader in unit.readers for value in reader.operands if value.unit is unit]
 
 
 def _only(specs: set[Spec]) -> Spec:

@@ -83,13 +83,14 @@ class _Maker:
         ends = {slot.id for slot in sheet.top.boxes() if is_end(slot.first)}
         links = [link for link in self.wiring.links if link.tone != Tone.REMOVED]
         going_on = {link.source for link in links if link.target not in ends and not link.loop}
-        handed = {slot.id: (spec,) for slot in sheet.top.boxes() if (spec := handed_on(slot))}
+        self._handed = {slot.id: handed_on(slot) for slot in sheet.top.boxes()}
         tables = {slot.id for slot in sheet.top.boxes() if not self._lines_into[slot.id]} - ends
         for link in links:
-            specs = handed.get(link.source, link.specs)
-            self.given[link.target] += specs[: 1 if link.loop else None]
+            spec = self._handed.get(link.source)
+            specs = (spec,) if spec else link.specs[: 1 if link.loop else None]
+            self.given[link.target] += specs
             if link.source not in tables:
-                self.data[link.target] += specs[: 1 if link.loop else None]
+                self.data[link.target] += specs
             is_aside = link.target in ends and link.source in going_on
             if not is_aside:  # A box's shape is written beside the line that goes on.
                 self.results[link.source] += link.specs
@@ -146,7 +147,7 @@ class _Maker:
         box.covers, box.share, (box.calls, box.calling) = slot.covers, slot.share, calls
         box.title = with_stage(slot, around, box.title)
         box.result = result_of(slot, self.results[slot.id])
-        shown = box.result if (spec := handed_on(slot)) is None else spec
+        shown = box.result if (spec := self._handed[slot.id]) is None else spec
         data = self.data[slot.id]
         if box.form != Form.STUB and is_news(slot, shown, data, said, self.sheet.top.slot):
             box.shape = shape_text(shown)

@@ -9,12 +9,11 @@ from msgspec.structs import replace
 from modelviz.ir.graph import Edge
 from modelviz.passes.records import Block, Group, Role, Step, idiom_of
 from modelviz.passes.vocabulary import stem
+from modelviz.view.labels.meetings import MINOR
 from modelviz.view.records import Box, Form, Frame, FrameForm, Link, Panel
 
 _FAR, _MANY = 3, 3
 """Lines to so many readers, each so many boxes down the longest path, would tangle the figure."""
-_MINOR = 8
-"""A tensor this many times smaller than another that a box reads only steers that box."""
 _FEW_FIELDS = 2
 _SHORT_NAME = 6
 """In characters. A stand-in with more is much wider than one with initials."""
@@ -173,7 +172,7 @@ def _far_links(panel: Panel, boxes: dict[str, Box]) -> set[Link]:
         leaving[link.source].append(link)
 
     def is_minor(link: Link) -> bool:
-        return _size(link) * _MINOR <= largest[link.target]
+        return _size(link) * MINOR <= largest[link.target]
 
     major = Counter(link.target for link in links if not is_minor(link))
 

@@ -174,11 +174,11 @@ class Policy:
             return True
         if self.outline.is_small:
             return True
-        is_shared = batch.is_in_panel and all(
-            s.parent and kinds.joins_own_paths(s.parent) for s in slots
-        )
-        if len(slots) >= MANY or (is_shared and slots[1:]):  # A frame would part those panels.
+        if len(slots) >= MANY:
             return False
+        are_in_stages = (s.parent and kinds.joins_own_paths(s.parent) for s in slots)
+        if batch.is_in_panel and slots[1:] and all(are_in_stages):
+            return False  # A frame would part those panels.
         if batch.stage == Stage.STACK:
             are_unlike = len({slot.key for slot in slots}) == len(slots)
             return are_unlike and all(map(_is_short_stack, slots))

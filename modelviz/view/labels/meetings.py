@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from modelviz.view.records import Form, Panel
 
-_STEERS = 8
-"""A tensor this many times smaller than another, as a time embedding is, is no stream."""
+MINOR = 8
+"""A tensor this many times smaller than another that a box reads only steers that box."""
 
 
 def mark_meetings(panel: Panel) -> None:
@@ -20,7 +20,7 @@ def mark_meetings(panel: Panel) -> None:
         inputs[name] |= {name} if box.form == Form.END else set()
         streams = [source for source in sources[name] if inputs[source]]
         largest = max((boxes[source].result.size for source in streams), default=0)
-        streams = [source for source in streams if boxes[source].result.size * _STEERS > largest]
+        streams = [source for source in streams if boxes[source].result.size * MINOR > largest]
         is_meeting = streams[1:] and all(inputs[source] != inputs[name] for source in streams)
         for source in streams if is_meeting and box.form != Form.END else ():
             boxes[source].leads_to_meeting = True

@@ -20,10 +20,10 @@ def name_operands(panel: Panel) -> None:
         operands = use.layer.operands if isinstance(use, Step) and use.layer else {}
         if not operands or _are_named(boxes.values()):
             continue
-        for place, link in enumerate(panel.links):
+        for place, link in [pair for pair in enumerate(panel.links) if pair[1].target == name]:
             source = boxes[link.source]
             letters = [k for k, ids in operands.items() if not ids.isdisjoint(source.covers)]
-            if link.target != name or len(letters) in (0, len(operands)):
+            if len(letters) in (0, len(operands)):
                 continue
             if readers[source.id] == 1:
                 source.shape = ", ".join(letters)

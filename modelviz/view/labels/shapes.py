@@ -90,11 +90,14 @@ def remarks(slot: Slot, given: list[Spec]) -> tuple[str, ...]:
 def joined_copies(slot: Slot) -> str:
     """What a row says if the one line from it to a concatenation carries the result of each."""
     outline, rows = slot.outline, [row for row in slot.rows if row[1:]]
-    if slot.is_parallel or not rows or not all(all(taken_copies(row, outline)) for row in rows):
+    if slot.is_parallel or not rows:
         return ""
     span, stop = outline.span(rows[0][0]), outline.span(rows[0][-1]).stop
-    readers = (outline.steps[r] for n in span for r in outline.repeats.readers[n] if r >= stop)
-    return "each feeds the concat" * all(reader.title in JOINS for reader in readers)
+    later = [r for n in span for r in outline.repeats.readers[n] if r >= stop]
+    is_joined = later and all(outline.steps[r].title in JOINS for r in later)
+    if not is_joined:  # The first copy settles it for nearly every stack.
+        return ""
+    return "each feeds the concat" * all(all(taken_copies(row, outline)) for row in rows)
 
 
 def _is_form_of(spec: Spec, inner: Spec) -> bool:
