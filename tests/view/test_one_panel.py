@@ -128,3 +128,51 @@ def test_both_stacks_of_flux_get_panels_and_all_its_inputs_stay():
     boxes = list(diagram._view.panels[0].content.boxes())
     assert {box.title for box in boxes if box.form == Form.END} >= shapes.keys()
     assert [call.times for box in boxes for call in box.calls] == [19, 38]
+
+
+class Skip(nn.Module):
+    def forward(self, x):
+        return x
+
+
+class Mixing(nn.Module):
+    """Only the first block of a model has no drop path."""
+
+    def __init__(self, drop):
+        super().__init__()
+        self.mix, self.mlp, self.drop = nn.Linear(16, 16), mlp(16), drop
+
+    def forward(self, x):
+        x = x + self.drop(1.0 * self.mix(x.view(1, 2, 3, 16)).view(1, 6, 16))
+        return x + self.drop(self.mlp(x))
+
+
+def test_a_module_that_only_hands_on_leaves_its_block_equal():
+    model = nn.Sequential(Mixing(nn.Identity()), Mixing(Skip()), Mixing(Skip()))
+    assert len(patterns(draw(model, TOKENS), "Mixing")) == 1
+
+
+class Placing(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv2d(4, 4, 3, padding=1)
+
+    def forward(self, image):
+        return image + self.conv(image)
+
+
+class OnTokens(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = Placing(), Placing()
+        self.mix, self.mlp = nn.Linear(4, 4), mlp(4)
+
+    def forward(self, image):
+        tokens = self.mix(self.first(image).flatten(2).mT)
+        tokens = self.second(tokens.mT.reshape(image.shape)).flatten(2).mT
+        return (tokens + self.mlp(tokens)).mT.reshape(image.shape)
+
+
+def test_equal_blocks_of_which_the_later_get_their_images_from_tokens():
+    model = nn.Sequential(nn.Conv2d(3, 4, 1), OnTokens(), OnTokens(), OnTokens())
+    assert len(patterns(draw(model, "f32[1,3,6,6]"), "OnTokens")) == 1

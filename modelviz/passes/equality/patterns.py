@@ -41,6 +41,10 @@ class Patterns:
         for number, port in (source for sources in repeats.sources for source in sources):
             self._read_ports[number].add(port)
         self._numbers = own_numbers(repeats.nodes, self._given)
+        self._first_equal: dict[int, int] = {}
+        """By signature. Its operands serve for all, which may get theirs by way of a reshape."""
+        for number, step in enumerate(repeats.nodes):
+            self._first_equal.setdefault(repeats.signatures[step.id], number)
 
     def of(self, item: Item) -> int:
         """A number that is equal for items of one pattern. `item` may be a new block."""
@@ -95,7 +99,8 @@ class Patterns:
         # A Sequential's entries have its name.
         wording = idiom and (idiom.then, stem(step.title.rpartition(".")[2]))
         shown = frozenset(map(step.output, self._read_ports[number] or [0]))
-        stated = idiom, shown, *self._given(number), *step.weights.values()
+        given = self._given(self._first_equal[self._repeats.signatures[step.id]])
+        stated = idiom, shown, *given, *step.weights.values()
         return (self._substance(step), wording), stated
 
     def _substance(self, step: Step) -> Hashable:

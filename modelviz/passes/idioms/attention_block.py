@@ -12,6 +12,8 @@ from modelviz.passes.matching.search import following, private, upstream, whole_
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Idiom, Role
 
+CROSS_ATTENTION = "cross-attention"
+
 
 def find_heads(net: Net, join: Unit) -> None:
     """Equal attentions, each with its own queries, keys and values, whose results are joined."""
@@ -75,7 +77,7 @@ def _as_block(core: Idiom) -> Idiom:
     """Its name says what a fact of the attention itself does."""
     is_cross = any(fact.name == "cross" and fact.value for fact in core.facts)
     facts = tuple(fact for fact in core.facts if fact.name != "cross")
-    name = "cross-attention" if is_cross else "self-attention"
+    name = CROSS_ATTENTION if is_cross else "self-attention"
     return Idiom(
         name if core.name == ATTENTION else core.name, Role.ATTENTION, facts, is_layer=False
     )

@@ -15,6 +15,7 @@ PATCHES = "patch embedding"
 _SURELY_PATCHES = 8
 """A stem's stride is smaller. Windows this wide are tokens even if they stay in a grid."""
 _TRANSPOSES = ("permute", "transpose", "swapaxes", "movedim", "moveaxis")
+_PAIRS = extent("kernel", [2, 2])
 
 
 def find_patch_embedding(net: Net, unit: Unit) -> None:
@@ -47,12 +48,24 @@ def _tile(net: Net, linear: Unit, first: Unit) -> Fact | None:
 
 
 def find_patch_merging(net: Net, unit: Unit) -> None:
-    """Four slices of one image, each of every second row and column, joined and projected."""
-    if unit.op not in JOINS or len(unit.data) != 4 or not unit.source:
+    """Each 2×2 of an image's features, joined and projected, with a norm before or after."""
+    if not (_projects(unit) or unit.op in JOINS) or not unit.source:
         return
+    start = [unit] * (unit.op in JOINS)
+    layers = [unit, *following(unit, _projects)][len(start) :][:2]
+    if not (linear := next((layer for layer in layers if layer.name == "Linear"), None)):
+        return
+    is_tiled = not start and unit.source.is_learned and _tile(net, linear, unit) == _PAIRS
+    if is_tiled or _joins_quarters(unit):
+        idiom = Idiom("patch merging", Role.POOL, (Fact("width", linear.width, "2×2, {}"),))
+        group_first(net, [start + layers, [*start, linear] * (linear is layers[0])], idiom)
+
+
+def _projects(unit: Unit) -> bool:
+    return unit.role == Role.NORM or unit.name == "Linear"
+
+
+def _joins_quarters(unit: Unit) -> bool:
+    """Whether it joins four slices, each of every second row and column."""
     parts = {"".join(step.part for step in value.via) for value in unit.data}
-    after = following(unit, lambda other: other.role == Role.NORM or other.name == "Linear")[:2]
-    layers = [other for other in after if other.name == "Linear"]
-    if len(parts) == 4 and all(part.count("::2") == 2 for part in parts) and layers:
-        idiom = Idiom("patch merging", Role.POOL, (Fact("width", layers[0].width, "2×2, {}"),))
-        group_first(net, [[unit, *after], [unit, after[0]] if after[0] in layers else []], idiom)
+    return len(unit.data) == len(parts) == 4 and all(part.count("::2") == 2 for part in parts)

@@ -13,7 +13,8 @@ _TURNS = names("neg flip roll view_as_complex complex")
 
 
 def find_rotary(net: Net, unit: Unit) -> None:
-    """`a * cos ± b * sin`, where a and b are parts of one array and the tables are not learned."""
+    """`a * cos ± b * sin`, where a and b are parts of one array and the tables are not learned.
+    The two tables may be the halves of one."""
     units = _turn(unit)
     if not units:
         return
@@ -33,16 +34,23 @@ def find_rotary(net: Net, unit: Unit) -> None:
 
 
 def find_partial_rotary(net: Net, join: Unit) -> None:
-    """The channels that were turned, joined to the others of the same array."""
+    """The channels or the tokens that were turned, joined to the others of the same array."""
     if join.op in JOINS and len(join.operands) == 2:
         rest, turned = sorted(join.operands, key=lambda value: value.unit.idiom == ROTARY)
         is_part = rest.part and any(value.unit is rest.unit for value in turned.unit.data)
         if turned.unit.idiom == ROTARY and turned.unit.reader is join and is_part:
-            share = f"{turned.unit.spec.shape[-1]} of {join.spec.shape[-1]}"
-            is_of_channels = turned.unit.spec.shape[:-1] == join.spec.shape[:-1]
-            is_all = turned.unit.spec.shape == join.spec.shape
-            part = Fact("part", share if is_of_channels else "a part", "on {}", is_all)
+            some, whole = turned.unit.spec.shape, join.spec.shape
+            part = Fact("part", _share(some, whole), "on {}", some == whole)
             group(net, [turned.unit, join], ROTARY._replace(facts=(part,)))
+
+
+def _share(some: tuple[int, ...], whole: tuple[int, ...]) -> str:
+    """As in "24 of 96" for channels, or "256 of 257 tokens" for the axis before them."""
+    if some[:-1] == whole[:-1]:
+        return f"{some[-1]} of {whole[-1]}"
+    cut = [(a, b) for a, b in zip(some, whole, strict=False) if a != b]
+    is_of_tokens = len(some) == len(whole) and len(cut) == 1 and cut[0][1] in whole[-2:-1]
+    return "{} of {} tokens".format(*cut[0]) if is_of_tokens else "a part"
 
 
 def _turn(unit: Unit) -> list[Unit]:
@@ -60,8 +68,9 @@ def _turn(unit: Unit) -> list[Unit]:
     read = [pair[0] for pair in pairs] + [value for turn in turns for value in turn.operands]
     taken = [value for value in read if value.unit not in turns]
     is_cut = any(value.part for value in taken) or any(u.op not in JOINS for u in turns)
-    tables = {pair[1].key for pair in pairs}
-    if len({value.unit for value in taken}) != 1 or len(tables) != len(products) or not is_cut:
+    is_packed = pairs[0][1].spec.shape[-1:] == tuple(2 * n for n in unit.spec.shape[-1:]) != ()
+    has_tables = is_packed or len({pair[1].key for pair in pairs}) == len(products)
+    if len({value.unit for value in taken}) != 1 or not (has_tables and is_cut):
         return []
     return list(dict.fromkeys([*turns, *products, unit]))
 

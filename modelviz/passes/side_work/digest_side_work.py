@@ -164,13 +164,13 @@ class _Places:
         return self._sorted[parent.id][_sort(item)]
 
     def _way_in(self, edge: Edge) -> list[Item]:
-        """The item beside a dropped step that an edge from it leads into, and those within that
-        down to its reader. Empty if it leads out of the step's block."""
+        """The item beside a dropped step that an edge from it leads into, and the shown blocks in
+        that down to its reader. Empty if it leads out of the step's block."""
         way: list[Item] = [self.steps[edge.target]]
         for block in ancestors(edge.target, self._parents):
             if block.id == self._homes[edge.source]:
                 return way[::-1]
-            way.append(block)
+            way += [block] * (block.id in self._blocks)
         return []
 
     def _line(self, dropped: str) -> Hashable:

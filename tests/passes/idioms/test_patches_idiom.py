@@ -47,3 +47,13 @@ def test_quarters_of_an_image_are_no_merging():
         return f.linear(f.concatenate(quarters, -1), 6)
 
     assert in_both(formula, "f32[1,8,8,3]") == ["concat", "Linear, 6"]
+
+
+@pytest.mark.parametrize(("side", "said"), [(2, "patch merging, 2×2, 6"), (4, "Linear, 6")])
+def test_features_that_are_merged_by_a_transposition(side, said):
+    def formula(f, image):
+        count = 8 // side
+        squares = f.linear(image, 5).reshape(1, count, side, count, side, 5).swapaxes(2, 3)
+        return f.linear(squares.reshape(1, count, count, -1), 6)
+
+    assert in_both(formula, "f32[1,8,8,3]") == ["Linear, 5", said]

@@ -1,5 +1,8 @@
 """Rotary and sinusoidal positions."""
 
+import pytest
+from outlines import read
+from torch_models import net, nn, torch
 from twins import in_both, mentions
 
 
@@ -46,3 +49,17 @@ def test_only_some_channels_are_turned():
 
     assert in_both(formula) == ["Linear, 12", "rotary embedding, on 8 of 12"]
     assert in_both(lambda f, x: formula(f, x, x))[-1] == "concat"
+
+
+@pytest.mark.parametrize("width", [16, 8])
+def test_a_stored_table_that_holds_both_waves_and_spares_the_class_token(width):
+    def forward(self, x):
+        x = self.first(x)
+        rest, sin, cos = x[:, 1:], self.table[:, :8], self.table[:, -8:]
+        swapped = torch.stack([-rest[..., 1::2], rest[..., ::2]], -1).flatten(-2)
+        return torch.cat([x[:, :1], rest * cos + swapped * sin], 1)
+
+    model = net(forward, first=nn.Linear(8, 8))
+    model.register_buffer("table", torch.rand(5, width))
+    found = read(model, "f32[2,6,8]")
+    assert (found == ["Linear, 8", "rotary embedding, on 5 of 6 tokens"]) == (width == 16)
