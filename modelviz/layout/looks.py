@@ -98,7 +98,7 @@ class Look:
         box, (x, y) = self.box, rect.centre
         fill, line = box_colors(box, hottest)
         weight = _BOLD if is_bold(box) else 0.7
-        is_dashed = box.form == Form.STUB or box.tone == "removed"
+        is_dashed = box.is_dashed or box.tone == "removed"
         radius = {Form.END: 7, Form.STUB: 5}.get(box.form, _CIRCLE / 2 if self.is_round else 3.5)
         marks: list[Mark] = []
         if box.form != Form.PORT:
@@ -172,7 +172,7 @@ def box_colors(box: Box, hottest: float | None) -> tuple[str, str]:
     if box.heat is not None:
         fill, line = f"heat.{round(HEAT_STEPS * math.sqrt(box.heat / (hottest or 1)))}", "op.line"
         line = f"{key}.line" if box.touch.color else line
-    elif box.form == Form.STUB and key == box.role:
+    elif box.is_dashed and key == box.role:
         line = "frame.line"
     return FADED * box.is_faded + fill, FADED * box.is_faded + line
 

@@ -44,7 +44,7 @@ class _Emitter:
             if isinstance(item, Frame):
                 self.add_frame(dot, item)
                 continue
-            paint = self._paint(item, box_colors(item, self.hottest), item.form == Form.STUB)
+            paint = self._paint(item, box_colors(item, self.hottest), item.is_dashed)
             shape = {"shape": _SHAPES[item.form]} if item.form in _SHAPES else {}
             dot.node(self.names[item.id], label=self.label(item), **paint, **shape)
 

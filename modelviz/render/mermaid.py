@@ -101,7 +101,8 @@ def _styles(view: View, links: list[Link], theme: Theme) -> Iterator[str]:
         text = FADED * item.is_faded + "text"
         style = f"fill:{colors[fill]},stroke:{colors[line]},color:{colors[text]}"
         style += ",stroke-width:2px" * is_bold(item)
-        style += _DASHED * (item.form in (Form.STUB, FrameForm.SHARED) or item.tone == "removed")
+        is_dashed = item.is_dashed if isinstance(item, Box) else item.form == FrameForm.SHARED
+        style += _DASHED * (is_dashed or item.tone == "removed")
         users[style].append(names[item.id])
     for number, (style, members) in enumerate(users.items()):
         yield f"classDef s{number} {style}"

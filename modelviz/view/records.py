@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from modelviz.ir.graph import NodeKind
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.passes.records import Item, Role
 from modelviz.view.edits.records import UNTOUCHED, Touch
@@ -130,6 +131,11 @@ class Box(Struct, eq=False):
     """The user's edits of it. Its title and lines have their words already."""
     is_faded: bool = False
     charts: tuple[Chart, ...] = ()
+
+    @property
+    def is_dashed(self) -> bool:
+        """A stub is, unless it stands for an output: that is drawn nowhere else."""
+        return self.form == Form.STUB and not (self.uses and self.uses[0].kind == NodeKind.OUTPUT)
 
     def call_phrases(self) -> list[list[Word]]:
         """As in "(a) then (b) ×2"; or for a container, one phrase a name, as in "6 layers (a)"."""

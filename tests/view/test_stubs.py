@@ -103,3 +103,41 @@ def test_the_one_layer_of_a_list_lends_its_stand_ins_the_name_of_the_list():
     model = Chain(Block() for _ in range(4))
     boxes = modelviz.trace(model, torch.ones(1, 64, 16), torch.ones(1, 4))._view.boxes()
     assert [box.title for box in boxes if box.form == Form.STUB] == ["modulation"]
+
+
+class Attending(nn.Module):
+    def __init__(self, width, adds_it):
+        super().__init__()
+        self.enter, self.adds_it = nn.Linear(width - 1, width), adds_it
+        self.attention = nn.MultiheadAttention(width, 1, kdim=3, vdim=3, batch_first=True)
+
+    def forward(self, x, encoder_states):
+        x = self.enter(x)
+        x = x + self.attention(x, encoder_states, encoder_states, need_weights=False)[0]
+        return x * encoder_states.mean() if self.adds_it else x
+
+
+@pytest.mark.parametrize(("adds_it", "said"), [(False, "context"), (True, "ES")])
+def test_what_only_cross_attentions_read_is_the_context(adds_it, said):
+    class Model(nn.ModuleList):
+        def forward(self, x, encoder_states):
+            for layer in self:
+                x = layer(x, encoder_states).sin()
+            return x
+
+    model = Model(Attending(width, adds_it) for width in range(9, 14))
+    diagram = modelviz.trace(model, torch.ones(1, 64, 8), torch.ones(1, 2, 3))
+    boxes = [*diagram.view(collapse=["Attending"])._view.boxes()]
+    assert {box.title for box in boxes if box.form == Form.STUB} == {said}
+    assert f"encoder_states ({said})" in [box.title for box in boxes]
+
+
+def test_an_output_beside_its_layer_is_not_dashed():
+    class Model(nn.ModuleList):
+        def forward(self, x):
+            return {name: (x := layer(x)) for name, layer in zip("abc", self, strict=True)}
+
+    model = Model(nn.Linear(width, width + 1) for width in (2, 3, 4))
+    diagram = modelviz.trace(model, torch.ones(1, 2))
+    assert [box.title for box in diagram._view.boxes() if box.form == Form.STUB] == ["a", "b"]
+    assert "dash" not in diagram.to_svg() + diagram.to_dot() + diagram.to_bytes("mmd").decode()

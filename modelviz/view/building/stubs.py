@@ -2,12 +2,15 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
 from modelviz.ir.graph import Edge
+from modelviz.ir.traverse import successors
+from modelviz.passes.idioms.attention_block import CROSS_ATTENTION
 from modelviz.passes.records import Block, Group, Role, Step, idiom_of
+from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import stem
 from modelviz.view.labels.meetings import MINOR
 from modelviz.view.records import Box, Form, Frame, FrameForm, Link, Panel
@@ -15,7 +18,9 @@ from modelviz.view.records import Box, Form, Frame, FrameForm, Link, Panel
 _FAR, _MANY = 3, 3
 """Lines to so many readers, each so many boxes down the longest path, would tangle the figure."""
 _FEW_FIELDS = 2
-_SHORT_NAME = 6
+_CONTEXT = "context"
+"""The field's word for what cross-attention attends to."""
+_SHORT_NAME = len(_CONTEXT)
 """In characters. A stand-in with more is much wider than one with initials."""
 _OFTEN = 4
 """So many stand-ins with one long name would crowd the boxes that they feed."""
@@ -62,6 +67,7 @@ def add_stubs(panel: Panel, edges: list[Edge], inner_source: Callable[[Link], st
         links.append(link)
     gone = taps | constants & {link.source for link in panel.links}
     panel.links = links
+    arguments |= {box.id: _CONTEXT for box in _contexts([*standing_for], boxes, edges)}
     _abbreviate(standing_for, Counter(box.title for box in boxes.values()), arguments)
     for frame in reversed(list(panel.content.frames())) if before or after else ():
         kept = (i for i in frame.items if (i.items if isinstance(i, Frame) else i.id not in gone))
@@ -99,6 +105,20 @@ def _abbreviate(
             source.title += f" ({short})"
             for stub in standing_for[source]:
                 stub.title = short
+
+
+def _contexts(sources: list[Box], boxes: dict[str, Box], edges: list[Edge]) -> Iterator[Box]:
+    """Those that only cross-attentions read, and that have not the shape of their queries."""
+    items = depth_first([use for box in boxes.values() for use in box.uses if sources])
+    crossing = [item for item in items if (i := idiom_of(item)) and i.name == CROSS_ATTENTION]
+    after = successors(edges if crossing else ())
+    for source in sources if crossing else ():
+        readers = {reader for name in source.covers for reader in after[name]}
+        others = depth_first([item for item in crossing if source.result not in item.outputs])
+        if not readers.difference(
+            source.covers, *(i.covers for i in others if isinstance(i, Step))
+        ):
+            yield source
 
 
 def _say_purpose(stub: Box, link: Link, source: Box, reader: Box) -> None:
