@@ -7,7 +7,7 @@ from enum import IntEnum
 from functools import cached_property
 
 from modelviz.layout.placing.bypass_sides import crossing_on_the_left
-from modelviz.layout.placing.straight_lines import next_in_line
+from modelviz.layout.placing.straight_lines import are_parts, next_in_line
 from modelviz.view.records import Box, Form, Frame, FrameForm, Link, Panel
 
 Item = Box | Frame
@@ -184,6 +184,11 @@ class Flow:
         return set(self.next_in_line.values())
 
     @cached_property
+    def called(self) -> set[str]:
+        """The letters of the panels that its boxes refer to."""
+        return {call.letter for box in self.all_boxes.values() for call in box.calls}
+
+    @cached_property
     def fed(self) -> set[str]:
         return {link.target for link in self.links}
 
@@ -193,7 +198,7 @@ class Flow:
 
         A lone layer on a residual stands where plain residuals run. Side inputs keep clear of
         those, and of several, the largest tensors are nearest to the main line. So does a branch
-        that is added within a residual.
+        that is added within a residual, or right after it.
         """
         main, *others = self.lines or [[]]
         inputs = [line for line in others if line[0] not in self.fed]
@@ -206,8 +211,8 @@ class Flow:
         passed = {
             name
             for source, target, *_ in (link for link in self.bypasses if link.source in main)
-            for name in main[main.index(source) + 1 : main.index(target)]
-            if self.boxes[name].form == Form.SUM
+            for name in main[main.index(source) + 1 : main.index(target) + 2]
+            if self.boxes[name].form == Form.SUM and name != target
         }
         summed = {link.source for link in self.forward if link.target in passed}
         for line in (line for line in others if line[-1] in summed and line[0] in self.fed):
@@ -241,6 +246,23 @@ class Flow:
         return Counter(link.source for link in self.forward)
 
     @cached_property
+    def splits(self) -> dict[str, str]:
+        """The boxes that hand a part of their result to each of several branches, as one layer
+        for q, k and v does; each with the box in which those meet."""
+        leaving, entering = defaultdict(list), Counter(link.target for link in self.forward)
+        for link in self.forward:
+            leaving[link.source].append(link)
+
+        def end(link: Link) -> str:
+            while entering[link.target] == 1 == self.fan_out[link.target]:
+                [link] = leaving[link.target]
+            return link.target
+
+        fans = {name: fan for name, fan in leaving.items() if are_parts(fan)}
+        ends = {name: {*map(end, fan)} for name, fan in fans.items()}
+        return {name: found.pop() for name, found in ends.items() if len(found) == 1}
+
+    @cached_property
     def joins(self) -> dict[str, list[str]]:
         """The boxes in which branches from one fork meet, each with the ends of those branches."""
         sources = defaultdict(list)
@@ -252,7 +274,7 @@ class Flow:
             is_near = bool(ends[3:]) or max(gaps) <= (_LONGEST_BRANCH if ends[2:] else 1)
             is_level = all(self.around[end] == self.around[name] for end in ends)
             is_plain = self.boxes[name].form in (Form.BOX, Form.PILL, Form.CLOSED)
-            is_last = all(self.fan_out[end] == 1 for end in ends)
+            is_last = all(self.fan_out[end] == 1 or self.splits.get(end) == name for end in ends)
             return len(ends) > 1 and is_near and is_level and is_plain and is_last
 
         return {name: ends for name, ends in sources.items() if is_join(name, ends)}
@@ -293,6 +315,7 @@ class Flow:
             link
             for link in self.forward
             if self.line_of[link.source] == self.line_of[link.target]
+            and link.source not in self.splits
             and (following := self.next_in_line[link.source]) != link.target
             and self.around[link.target][-1] in self.around[following]
         }

@@ -18,6 +18,8 @@ _KEPT = 6
 _OUT_OF_ORDER = 0.12
 """The cost of a page on which a reader would meet some panel before one that was set earlier.
 Each further such panel adds a third of it."""
+_BEFORE_CALLER = 0.05
+"""What it costs besides if that one refers to it, since other letters cannot mend that."""
 _END = 0.25
 """The share of a panel's height that counts as its end."""
 _PAGE = 468 * 648
@@ -94,9 +96,10 @@ def _with(page: Packing, tile: Tile, width: float, height: float) -> Iterator[Pa
         tops = dict.fromkeys(_free_top(abreast, start, down) for start in starts)
         for top in (top for top in tops if top + down <= height):
             rect = Rect(left, top, left + across, top + down)
-            is_early = any(is_read_before(rect, other) for _, other in page.tiles[1:])
+            later = [other for other, place in page.tiles[1:] if is_read_before(rect, place)]
             cost = _OUT_OF_ORDER / 3 if page.disorder else _OUT_OF_ORDER
-            costs = page.strain + tile.strain, page.disorder + cost * is_early
+            cost += _BEFORE_CALLER * any(tile.flow.panel.letter in t.flow.called for t in later)
+            costs = page.strain + tile.strain, page.disorder + cost * bool(later)
             yield Packing((*page.tiles, (tile, rect)), (*page.taken, rect), *costs)
 
 

@@ -119,11 +119,12 @@ class Layout(Fitting):
         return next(chain.from_iterable(tries), None)
 
     def _packings(self, view: View, most: float) -> Iterator[Packing]:
-        """The best for each way to set the overview, the least strained way first."""
+        """The best for each way to set the overview, the least strained way first. Letters play
+        no part, so the panels keep their places if they get others."""
         width, height = self._room
         heading = self._heading(view, width)
         height -= _above(heading, Legend(view, width))
-        overview, *panels = map(self._tiles, view.panels)
+        overview, *panels = map(self._tiles, view.panels_as_met())
         for tile in overview if heading.width <= width else ():
             if tile.strain <= most and (packing := pack(tile, panels, width, height, most)):
                 yield packing

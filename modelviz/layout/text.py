@@ -19,12 +19,13 @@ _LEADING = 1.2
 _UNKNOWN = 1.05
 """The width, in ems, given to a character that the font lacks. That is enough for CJK."""
 _BREAKS = (
-    r"(?<= · )|(?<=: )",
+    r"(?<= · )(?<!\b[A-Z]N · )|(?<=: )",
     r"(?<=, )(?![^\[]*\])",
     r"(?<= )(?!×(?!\d+ steps)|= |· |steps)(?<![=×,] )(?<!^\d )",
     r"(?<=[_./-])|(?<=[a-z])(?=[A-Z][a-z])",
 )
-"""Where a line may break, the best first: phrases, list items, words, and parts of a name."""
+"""Where a line may break, the best first: phrases, of which "BN · ReLU" is one; list items; words;
+and parts of a name."""
 _SLACK, _EVEN = 1.1, 0.7
 """How much too long a line may be; and the longer row's share of one that is broken evenly."""
 _NAME_SLACK = 1.25

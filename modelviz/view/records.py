@@ -265,6 +265,15 @@ class View(Struct, eq=False):
     def boxes(self) -> Iterator[Box]:
         return (box for panel in self.panels for box in panel.content.boxes())
 
+    def panels_as_met(self) -> list[Panel]:
+        """The overview, and each panel in the order in which boxes refer to them."""
+        left = {panel.letter: panel for panel in self.panels[1:]}
+        met = [self.panels[0]]
+        for panel in met:
+            calls = (call for box in panel.content.boxes() for call in box.calls if left)
+            met += (left.pop(call.letter) for call in calls if call.letter in left)
+        return [*met, *left.values()]
+
     def names(self) -> dict[str, str]:
         """By id, the name of each box and frame in a file: n0, n1, ... and cluster_1, ..."""
         frames = (frame for panel in self.panels for frame in panel.content.frames())

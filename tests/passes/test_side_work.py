@@ -34,11 +34,6 @@ def test_a_division_by_one_is_no_box():
     assert in_both(lambda f, x: 1.0 / f.tanh(x)) == ["Tanh", "div"]
 
 
-def test_the_zero_that_a_sum_starts_with_is_no_box():
-    assert in_both(lambda f, x: 0 + f.tanh(x)) == ["Tanh"]
-    assert in_both(lambda f, x: 0 - f.tanh(x)) != ["Tanh"]
-
-
 def stack_with_a_bias(make_bias):
     def block(self, x, bias):
         bias = make_bias(self, x) if bias is None else bias

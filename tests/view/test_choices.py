@@ -9,9 +9,10 @@ from drawn import label, labels
 from families import FAMILIES, IMAGE, Bottleneck, Denoiser, F, Layer, conv, draw, mlp, nn, torch
 
 import modelviz
+from modelviz.view.choosing.choose import _callers_first
 from modelviz.view.kinds import held_blocks
 from modelviz.view.labels.names import class_of
-from modelviz.view.records import Calling, Form, FrameForm
+from modelviz.view.records import Box, Call, Calling, Form, Frame, FrameForm, Panel, View
 from modelviz.view.slots import Slot
 
 
@@ -301,3 +302,13 @@ def test_a_fact_that_differs_between_uses_has_a_letter_in_their_panel():
     stages = ((Grouped(groups), Grouped(groups), nn.MaxPool2d(2)) for groups in (2, 4, 8))
     said = "\n".join(labels(draw(nn.Sequential(conv(3, 16), *sum(stages, ())), IMAGE)))
     assert "g groups" in said and "4 groups" in said
+
+
+def test_a_panel_is_lettered_after_the_one_that_refers_to_it():
+    def panel(letter, called):
+        box = Box(letter, "", calls=tuple(Call(other, 1) for other in called))
+        return Panel(letter, Frame(letter, "", items=[box]), [])
+
+    overview, a, b, c = panel("", "a"), panel("a", "bc"), panel("b", ""), panel("c", "")
+    assert _callers_first(overview, [c, a, b]) == [a, c, b]
+    assert View([overview, c, b, a]).panels_as_met() == [overview, a, b, c]

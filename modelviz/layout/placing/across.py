@@ -97,7 +97,7 @@ def _edges(flow: Flow, cells: dict[str, Cell]) -> dict[tuple[str, str], int]:
             within = [frame for frame in own if min(spans[frame]) <= row <= max(spans[frame])]
             frame = max(within, key=lambda frame: len(flow.around[frame.id]), default=outer)
             passed.append(f"{line} {link.is_saved} {frame.id} {row}")
-            cells[passed[-1]] = Cell(row, frame)
+            cells[passed[-1]] = Cell(row, frame, line=line)
         for pair in pairwise([ends[0], *passed, ends[1]]):
             weight = 1 if pair[1] == link.target else _LONG if pair[0] != link.source else 2
             weight = _STRAIGHT * (1 + (link.source in main)) if is_straight else weight

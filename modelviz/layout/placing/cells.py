@@ -94,6 +94,8 @@ class Cell(Struct):
     """The room that those small boxes take, if they stand below it instead."""
     shape: str = ""
     """What stands beside the line that leaves it."""
+    line: str = ""
+    """For a point on a long line, the id of the box that the line belongs to."""
 
     @property
     def full_height(self) -> float:

@@ -217,19 +217,25 @@ class Placement:
                         rects[other] = rects[other].moved(shift, 0)
 
     def _centre_inlets(self, xs: dict[str, float], rects: dict[str, Rect]) -> None:
-        """The one line into a panel comes in above the middle of the branches that it feeds."""
+        """The one line into a panel comes in above the middle of the branches that it feeds, or of
+        the box that splits into them."""
         flow = self.flow
         first, *others = [name for name in rects if name not in flow.fed] or [""]
         links = [link for link in flow.links if link.source == first]
         is_fork = links[1:] and all(flow.rows.get(link.target) == 1 for link in links)
         is_alone = not others and not self.columns[1:] and not flow.shortcuts
-        if is_fork and is_alone and flow.boxes[first].form == Form.PORT:
-            ends = [xs[link.target] for link in links]
-            middle = (min(ends) + max(ends)) / 2
-            above = [xs[k.target] for k in links if _is_above(middle, rects[k.target])]
-            shift = next(iter(above), middle) - xs[first]  # A line near a box would hook into it.
-            if abs(shift) > LANE:
-                xs[first], rects[first] = xs[first] + shift, rects[first].moved(shift, 0)
+        if not (is_alone and links and flow.boxes[first].form == Form.PORT):
+            return
+        if not links[1:] and (split := links[0].target) in flow.splits:
+            xs[split] = rects[split].centre[0]
+        elif not is_fork:
+            return
+        ends = [xs[link.target] for link in links]
+        middle = (min(ends) + max(ends)) / 2
+        above = [xs[k.target] for k in links if _is_above(middle, rects[k.target])]
+        shift = next(iter(above), middle) - xs[first]  # A line near a box would hook into it.
+        if abs(shift) > LANE * bool(is_fork):
+            xs[first], rects[first] = xs[first] + shift, rects[first].moved(shift, 0)
 
     def _margin(self, frame: Frame) -> float:
         """What Graphviz leaves at both sides of a frame's content."""
@@ -248,19 +254,20 @@ class Placement:
             cell.left = max(cell.left, self.style.title(frame).width + 4 - MARGIN * depth)
 
     def _rect(self, name: str, cells: dict[str, Cell], xs: dict[str, float]) -> Rect:
-        """A box in which branches join lies under all of them, if nothing is in the way."""
+        """A box in which branches join lies under all of them, and one that splits lies above
+        them, if nothing is in the way."""
         cell, y = cells[name], self._ys[name]
         rect = Rect.at((xs[name], y), cell.width, cell.height)
-        sources = self.flow.joins.get(name, ())
+        sources = self._branches(name, cells)
         is_hemmed = cell.beside and (
             cell.frame is not self.flow.top or self.arrangement.shares_rows
         )
         if not sources or is_hemmed or not all(source in cells for source in sources):
             return rect
-        widths = {source: min(cells[source].width, 2 * _OVERHANG) for source in sources}
-        wide = Rect.around(
-            [rect, *(Rect.at((xs[k], y), w, cell.height) for k, w in widths.items())]
-        )
+        widths = {k: min(cells[k].width or _OVERHANG, 2 * _OVERHANG) for k in sources}
+        wide = Rect.around([Rect.at((xs[k], y), w, cell.height) for k, w in widths.items()])
+        if wide.width < rect.width or not _is_above(xs[name], wide.grown(-LANE, 0)):
+            wide = Rect.around([rect, wide])
         for other, near in cells.items():
             room = xs[other] - near.left - LANE, xs[other] + near.right + LANE
             is_clear = near.frame is cell.frame and (room[1] < wide.left or room[0] > wide.right)
@@ -270,6 +277,16 @@ class Placement:
             if near.row == cell.row and near is not cell and (is_pushed or not is_clear):
                 return rect
         return wide
+
+    def _branches(self, name: str, cells: dict[str, Cell]) -> list[str]:
+        """The nearest cell of each branch that a box joins or starts."""
+        flow, ends = self.flow, self.flow.joins.get(name, [])
+        if flow.splits.get(name) in flow.joins:
+            ends = [name, *(k.target for k in flow.forward if k.source == name)]
+            ends = [end for end in ends if end != flow.splits[name]]
+        splits = flow.splits.keys() & ends
+        passing = [k for k, cell in cells.items() if cell.line in splits] if splits else []
+        return [end for end in ends if end not in splits] + passing
 
     def _place_frame(self, frame: Frame, outline: Rect) -> None:
         title = self.style.title(frame)

@@ -23,7 +23,10 @@ def next_in_line(
 ) -> dict[str, str]:
     """By id, the box that stands straight after each. No two have the same."""
     links = sorted(forward, key=lambda link: rows[link.target])
-    on_from = _heaviest(boxes, (link[1::-1] for link in reversed(links)))
+    trunks = {link for link in links if _is_trunk(link, boxes)} - _shortcuts(links)
+    summed = {link.target for link in trunks if boxes[link.target].form == Form.SUM}
+    onward = (link for link in reversed(links) if link in trunks or link.target not in summed)
+    on_from = _heaviest(boxes, (link[1::-1] for link in onward))
     of_links, of_boxes = tracks(boxes, links)
     links = [link for link in links if of_links[link] == of_boxes[link.target]]
     up_to = _heaviest(boxes, (link[:2] for link in links))
@@ -34,11 +37,10 @@ def next_in_line(
     def merit(link: Link) -> tuple[object, ...]:
         source, target = boxes[link.source], boxes[link.target]
         is_main = not link.is_saved and link.tone != Tone.REMOVED
-        is_trunk = source.form == Form.SUM and source.result == target.result
         through = round(up_to[source.id] + on_from[target.id], 6)
         is_own = of_links[link] == of_boxes[source.id]  # Else its track only passes through.
         earliest = -rows[link.target], -places[source.id], -places[target.id]
-        return is_main, is_own, link in middles, is_trunk, through, earliest
+        return is_main, is_own, link in middles, _is_trunk(link, boxes), through, earliest
 
     found: dict[str, str] = {}
     taken = set()
@@ -47,6 +49,12 @@ def next_in_line(
             found[link.source] = link.target
             taken.add(link.target)
     return found
+
+
+def _is_trunk(link: Link, boxes: Mapping[str, Box]) -> bool:
+    """Whether it carries a sum on. Whatever else is added to that joins it from the side."""
+    source, target = boxes[link.source], boxes[link.target]
+    return source.form == Form.SUM and source.result == target.result
 
 
 def tracks(boxes: Mapping[str, Box], links: list[Link]) -> tuple[dict[Link, str], dict[str, str]]:
@@ -84,6 +92,12 @@ def tracks(boxes: Mapping[str, Box], links: list[Link]) -> tuple[dict[Link, str]
     return of_links, of_boxes
 
 
+def are_parts(fan: list[Link]) -> bool:
+    """Whether these links from one box are three or more, and no two carry the same tensor."""
+    values = [value for link in fan for value in link.values]
+    return bool(fan[2:]) and len(set(values)) == len(values)
+
+
 def _heaviest(boxes: Mapping[str, Box], pairs: Iterable[tuple[str, ...]]) -> dict[str, float]:
     """The weight of the heaviest path to each box, given the pairs in the order of the flow."""
     own = {name: 1 + _WEIGHT * box.share for name, box in boxes.items()}
@@ -102,6 +116,7 @@ def _middles(boxes: Mapping[str, Box], rows: Mapping[str, int], links: list[Link
     for source, fan in list(leaving.items()):
         row = min(rows[link.target] for link in fan)
         branches = [k for k in fan if rows[k.target] == row and entering[k.target] == 1]
+        branches += [k for k in fan if k not in branches] if branches[1:] and are_parts(fan) else []
         is_head = boxes[source].form == Form.SUM and row > rows[source] + 1
         way = [branches[(len(branches) - 1) // 2]] if branches[2:] and not is_head else []
         for link in way:

@@ -14,9 +14,6 @@ _JOINS_AND_CUTS = JOINS | CUTS
 _MOVES = _JOINS_AND_CUTS | LAYOUT
 _SYNONYMS = {"power": "pow", "multiply": "mul", "subtract": "sub", "negative": "neg"}
 _SYNONYMS |= {"divide": "div", "true_divide": "div"}
-_NEUTRAL = {"mul": {"left": "1", "right": "1"}, "div": {"right": "1"}}
-_NEUTRAL |= {"add": {"left": "0", "right": "0"}}
-"""By op and side, the number that changes nothing. A running sum often starts with `0 + x`."""
 
 
 def main_op(step: Step, ops: list[Node]) -> str:
@@ -99,10 +96,10 @@ def _changes_nothing(step: Step, op: str) -> bool:
 
 
 def is_identity(step: Step) -> bool:
-    """Whether it is a module that hands on its input, or an op with its neutral number."""
-    neutral = _NEUTRAL.get(_SYNONYMS.get(step.title, step.title), {})
-    is_neutral = any((step.settings | step.facts).get(side) == n for side, n in neutral.items())
-    return is_neutral or step.title == "identity"
+    """Whether it is a module that hands on its input, or multiplies or divides that by 1."""
+    sides = {"mul": ("right", "left"), "div": ("right",)}.get(_SYNONYMS.get(step.title, step.title))
+    is_by_one = any((step.settings | step.facts).get(side) == "1" for side in sides or ())
+    return is_by_one or step.title == "identity"
 
 
 def _handing_on(cuts: list[Step], size: int) -> list[Step]:

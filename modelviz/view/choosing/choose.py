@@ -23,7 +23,6 @@ from modelviz.view.choosing.policy import (
     HEAVY,
     LIGHT,
     LIGHT_STACK,
-    LIGHT_STRAIN,
     MANY,
     VITAL,
     Batch,
@@ -56,7 +55,7 @@ class _Thrift(IntEnum):
 
     NOTHING = 0
     STACK = 1
-    """Its one repeated block gets a panel, where it would be drawn open in the overview."""
+    """Repeated blocks get panels, where they would be drawn open in the overview."""
     TOWERS = 2
     """A module around a stack stays closed, and refers to the panels of its blocks."""
     LIGHT_PARTS = 3
@@ -113,17 +112,16 @@ class _Chooser:
         self._thrift = _Thrift.NOTHING
 
     def best(self, start: Choice) -> Choice:
-        """With the panels lettered as they lie on the page, if they then fit as well."""
+        """With the panels lettered as they lie on the page."""
         choice = self._thriftiest(start)
         view = self.builder.view(choice)
-        if not view.panels[2:] or (panels := self._fitting.reading_order(view)) == view.panels[1:]:
+        if not view.panels[2:]:
             return choice
-        if not _meets_callers_first([view.panels[0], *panels]):
+        panels = _callers_first(view.panels[0], self._fitting.reading_order(view))
+        if panels == view.panels[1:]:
             return choice
         order = tuple(self.outline.patterns.of(panel.content.uses[0]) for panel in panels)
-        most = self.strain(choice, math.inf) + LIGHT_STRAIN
-        other = replace(choice, order=order)
-        return other if self.strain(other, most) < math.inf else choice
+        return replace(choice, order=order)
 
     def _thriftiest(self, start: Choice) -> Choice:
         """With no more thrift than it takes to show the heavy stacks inside."""
@@ -131,7 +129,7 @@ class _Chooser:
         if self._wanted or self.outline.marked or self.outline.forced:
             return best  # Thrift could close what has to be seen.
         opened = self.unfolder.sheets(best)[0].opened
-        if sum(map(kinds.is_stack, opened)) == 1 and _loss(self._shut(best)) > VITAL:
+        if any(map(kinds.is_stack, opened)) and _loss(self._shut(best)) > VITAL:
             other = self._choose(start, _Thrift.STACK)
             before, after = (_loss(self._shut(one, in_panels=True)) for one in (best, other))
             is_easy = self.strain(other, math.inf) < self.strain(best, math.inf) + _SECOND_BEST
@@ -321,14 +319,14 @@ class _Chooser:
                 yield replace(choice, panels=choice.panels.union(patterns[:count]))
 
 
-def _meets_callers_first(panels: list[Panel]) -> bool:
-    """Whether each panel but the first is referred to by one before it."""
-    met = {""}
-    for panel in panels:
-        if panel.letter not in met:
-            return False
-        met.update(call.letter for box in panel.content.boxes() for call in box.calls)
-    return True
+def _callers_first(overview: Panel, panels: list[Panel]) -> list[Panel]:
+    """In their order, except that each waits for a panel which refers to it."""
+    found, left, met = [overview], list(panels), set[str]()
+    while left:
+        met.update(call.letter for box in found[-1].content.boxes() for call in box.calls)
+        found.append(next((panel for panel in left if panel.letter in met), left[0]))
+        left.remove(found[-1])
+    return found[1:]
 
 
 def _place(slot: Slot) -> tuple[str, str]:
