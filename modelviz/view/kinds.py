@@ -4,6 +4,7 @@ from collections import Counter
 
 from modelviz.ir.graph import GraphKind
 from modelviz.ir.measure import weights_of
+from modelviz.passes.idioms.attention_block import CROSS_ATTENTION, SELF_ATTENTION
 from modelviz.passes.idioms.conv import chain_parts
 from modelviz.passes.matching.op_names import JOINS
 from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
@@ -129,6 +130,14 @@ def _attends(item: Item) -> bool:
     return idiom is not None and idiom.role == Role.ATTENTION
 
 
+def attends_both_ways(items: list[Item]) -> bool:
+    """Whether some are cross-attentions, and all others self-attentions."""
+    return {idiom and idiom.name for idiom in map(idiom_of, items)} == {
+        SELF_ATTENTION,
+        CROSS_ATTENTION,
+    }
+
+
 def _is_block(slot: Slot) -> bool:
     """Whether it is a block itself, around whatever it holds, as a residual one is."""
     return (_has_sum(slot) and len(slot.uses) > 1) or joins_own_paths(slot)
@@ -195,7 +204,8 @@ def is_body(slot: Slot) -> bool:
     if not block or slot.count > 1 or len(block.children) > FEW_LAYERS + 1:
         return False
     is_only = all(is_short_chain(s) or not s.children for s in block.children if s is not slot)
-    is_told = is_field_block(slot) and not any(map(_attends, slot.steps))
+    is_within = block.parent is not None and block in block.parent.children  # Else it is the panel.
+    is_told = is_field_block(slot) and (is_within or not any(map(_attends, slot.steps)))
     return is_only and not is_told and slot.share > block.share / 2
 
 
@@ -213,6 +223,12 @@ def is_joining_unit(slot: Slot) -> bool:
 def is_sequence(slot: Slot) -> bool:
     """Whether it is a mere list of layers, with no class or idiom to name a panel by."""
     return slot.first.kind == GraphKind.MODULE and not (class_of(slot) or is_field_block(slot))
+
+
+def joins_sequences(slot: Slot) -> bool:
+    """Whether it concatenates branches that are lists of layers, as an Inception module does."""
+    has_join = any(child.first.title in JOINS for child in slot.children)
+    return has_join and sum(bool(c.children) and is_sequence(c) for c in slot.children) > 1
 
 
 def is_loop_of_one_layer(slot: Slot) -> bool:

@@ -1,7 +1,7 @@
 """Blocks of one class in several forms, and blocks that are little more than one module."""
 
 from drawn import labels
-from families import IMAGE, F, Layer, conv, draw, nn
+from families import IMAGE, F, Layer, conv, draw, nn, torch
 from truth import untruths
 
 from modelviz.view.kinds import held_blocks
@@ -87,3 +87,19 @@ def test_a_container_counts_the_blocks_outside_its_stacks_too():
     outline = draw(Tapped(), "f32[2,6,32]", "f32[2,9,32]")._outline
     [model] = [slot for slot in Slot(outline, [outline.root]).children if slot.children]
     assert sum(slot.count for slot in held_blocks(model)) == 5
+
+
+class Branches(nn.Module):
+    def __init__(self):
+        super().__init__()
+        layers = ([nn.Conv2d(8, 4, 1), nn.Conv2d(4, 4, k, padding=k // 2)] for k in (3, 5))
+        self.branch_a, self.branch_b = (nn.Sequential(*pair) for pair in layers)
+
+    def forward(self, x):
+        return torch.cat([self.branch_a(x), self.branch_b(x)], 1)
+
+
+def test_repeated_blocks_that_concatenate_branches_get_a_panel():
+    diagram = draw(nn.Sequential(conv(3, 8), *(Branches() for _ in range(4))), "f32[1,3,8,8]")
+    [_, panel] = diagram._view.panels
+    assert sum(box.title.startswith("Conv") for box in panel.content.boxes()) == 4

@@ -74,21 +74,21 @@ class Block(nn.Module):
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "where"),
+    ("first", "second", "said"),
     [
-        ("0000", "1111", "second"),
-        ("0101", "0101", "every second layer"),
-        ("0101", "0100", "every second layer of the first 6"),
-        ("0110", "0100", "some layers"),
+        ("0000", "1111", "causal in second, 4 heads"),
+        ("0101", "0101", "4 heads\nevery second layer: causal"),
+        ("0101", "0100", "4 heads\nevery second layer of the first 6: causal"),
+        ("0110", "0100", "causal in some layers, 4 heads"),
     ],
 )
-def test_a_panel_says_in_which_of_its_uses_a_fact_holds(first, second, where):
+def test_a_panel_says_in_which_of_its_uses_a_fact_holds(first, second, said):
     def tower(flags):
         return Holder(layers=nn.ModuleList(Block(flag == "1") for flag in flags))
 
     model = nn.Sequential()
     model.first, model.second = tower(first), tower(second)
-    assert f"attention\ncausal in {where}, 4 heads" in labels(draw(model, "f32[2,6,32]"))
+    assert f"attention\n{said}" in labels(draw(model, "f32[2,6,32]"))
 
 
 class Inverted(nn.Module):

@@ -12,7 +12,7 @@ from modelviz.passes.matching.search import following, private, upstream, whole_
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Idiom, Role
 
-CROSS_ATTENTION = "cross-attention"
+SELF_ATTENTION, CROSS_ATTENTION = "self-attention", "cross-attention"
 
 
 def find_heads(net: Net, join: Unit) -> None:
@@ -77,7 +77,7 @@ def _as_block(core: Idiom) -> Idiom:
     """Its name says what a fact of the attention itself does."""
     is_cross = any(fact.name == "cross" and fact.value for fact in core.facts)
     facts = tuple(fact for fact in core.facts if fact.name != "cross")
-    name = CROSS_ATTENTION if is_cross else "self-attention"
+    name = CROSS_ATTENTION if is_cross else SELF_ATTENTION
     return Idiom(
         name if core.name == ATTENTION else core.name, Role.ATTENTION, facts, is_layer=False
     )

@@ -8,7 +8,7 @@ A plain line runs in the place of a missing layer, and a missing ⊕ takes its r
 They may also differ in the activation after their convolutions, in what a closed box holds, and
 in the length of one row of equal blocks.
 Equal blocks may be used differently: the first of a stack may get one tensor for two arguments,
-and a result of the last may go unread.
+and a result of the last may go unread. So does a self-attention, in the panel of a cross-attention.
 """
 
 from collections import Counter, defaultdict
@@ -21,7 +21,7 @@ from modelviz.passes.vocabulary import is_sum
 from modelviz.view.building.depths import differ_only_in_depth, is_row
 from modelviz.view.building.wires import Wire, Wires, wires_of
 from modelviz.view.choosing.choice import Part, Sheet
-from modelviz.view.kinds import activation_after, kind_of
+from modelviz.view.kinds import activation_after, attends_both_ways, kind_of
 from modelviz.view.labels.learning import state_of
 from modelviz.view.labels.names import name_of
 from modelviz.view.slots import Slot, of_any_depth, together
@@ -173,12 +173,14 @@ def _places_in(head: _Member, other: _Member) -> list[int]:
         return []
     signatures = head.sheet.top.slot.outline.repeats.signatures
     are_equal = len({signatures.get(use.id, use.id) for use in (*head.uses, *other.uses)}) == 1
-    ways = []
+    may_share_inlets, ways = are_equal or attends_both_ways([head.uses[0], other.uses[0]]), []
     for missing in combinations(_may_be_lacked(head), lacked):
         places = [place for place in range(count) if place not in missing]
         if [head.looks[place] for place in places] == other.looks and other.wires:
             wires = _without(head, missing)
-            ways += [places] * bool(wires and wires.serve(other.wires.moved(places), are_equal))
+            ways += [places] * bool(
+                wires and wires.serve(other.wires.moved(places), may_share_inlets)
+            )
 
     def likeness(places: list[int]) -> int:
         pairs = zip((head.boxes[place] for place in places), other.boxes, strict=True)

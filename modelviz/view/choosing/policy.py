@@ -35,7 +35,7 @@ _LONG_BLOCK = 14
 """A block of more parts than this would make the overview too long to take in."""
 _FEW_SUBLAYERS = 4
 """In a block of more, their names are the story, and none is replaced by its layers."""
-LIGHT_STRAIN, _HEAVY_STRAIN, _STACK_STRAIN = 0.06, 0.24, 0.45
+_LIGHT_STRAIN, _HEAVY_STRAIN, _STACK_STRAIN = 0.06, 0.24, 0.45
 """How much strain it is worth to open a light block, a heavy one, and a stack of heavy ones."""
 _TOLD_STRAIN = 0.11
 """And a heavy block whose label says nearly all: narrower boxes, but no smaller titles."""
@@ -144,7 +144,7 @@ class Policy:
         if urgency.is_forward and stage == Stage.STACK and LIGHT_STACK <= share < HEAVY:
             return _HEAVY_STRAIN
         if not urgency.is_forward or share < HEAVY:
-            return LIGHT_STRAIN
+            return _LIGHT_STRAIN
         if stage == Stage.DETAIL and all(map(kinds.is_told_by_its_label, slots)):
             return _TOLD_STRAIN
         has_word = stage == Stage.DETAIL and any(map(kinds.is_field_block, slots))
@@ -193,7 +193,7 @@ def _is_short_stack(slot: Slot) -> bool:
         take_turns = any(child.first.kind == Group.REPEAT for child in slot.children)
         return len(slot.children) < MANY and not take_turns
     body = slot.children[0] if slot.has_weights_for_each_round and not slot.children[1:] else slot
-    return len(body.children) <= _LONG_BLOCK
+    return len(body.children) <= _LONG_BLOCK and not kinds.joins_sequences(body)
 
 
 def is_trunk(slots: list[Slot]) -> bool:

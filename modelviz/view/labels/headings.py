@@ -9,7 +9,7 @@ from modelviz.passes.records import Block, Role, block_of, idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import is_call, is_method
 from modelviz.view.choosing.choice import Sheet
-from modelviz.view.kinds import is_sublayer
+from modelviz.view.kinds import attends_both_ways, is_sublayer
 from modelviz.view.labels.learning import panel_note, state_of, trainable_share
 from modelviz.view.labels.names import class_of, is_entry, module_around, name_of
 from modelviz.view.labels.optional import keeps_shape
@@ -75,6 +75,7 @@ def panel_heading(sheet: Sheet, others: list[Sheet]) -> list[str]:
     name = name_of(slot)
     kind = "" if is_method(block) and name else class_of(slot)
     idiom = block.idiom.name if block.idiom else ""
+    idiom = "attention" if attends_both_ways(slot.uses) else idiom
     is_numbered = is_entry(block.title) and not (idiom and name == block.title and "." not in name)
     what = idiom if idiom.startswith(kind or idiom) else kind  # As in "Linear + LoRA".
     names = [what or kind, idiom, name * (not kind)] if is_numbered else [name, what or kind]

@@ -17,7 +17,8 @@ _IDLE = re.compile(r"[\W_\d]*|default|func|fn|f|self|module|base_layer|<lambda>"
 """Names that a container or a wrapper gives, not an author."""
 _ENTRY = r".*\.\d+"
 _PLAIN = {
-    Role.CONV: rf"(conv(olution)?|transpose|layers?|\d_?d|\dx|[\W_\d])*|.*\dx\d.*|{_ENTRY}",
+    Role.CONV: r"(conv(olution)?|transpose|layers?|\d_?d|\dx|[\W_\d])*"
+    rf"|.*\dx\d.*|branch.*|{_ENTRY}",
     Role.NORM: rf".*norm.*|(ln|bn|gn)([\W_\d].*)?|{_ENTRY}",
     Role.ACTIVATION: rf".*(act|elu|ilu|swish|sigmoid|tanh|nonlinear).*|{_ENTRY}",
     Role.POOL: rf".*(pool|sampl).*|{_ENTRY}",

@@ -45,6 +45,13 @@ def where_text(places: list[int], uses: list[Item], outline: Outline) -> str:
     """What tells the uses at these places from the others, as in "in decoder"."""
     if module := module_around([uses[place] for place in places], uses, outline):
         return f"in {module}"
+    title, *others = {uses[place].title for place in places}
+    namesakes = [use for use in uses if use.title == title]
+    if title[:1].isalpha() and not others and len(namesakes) < len(uses):
+        if len(namesakes) == len(places):
+            return f"in {title}"
+        if module := module_around([uses[place] for place in places], namesakes, outline):
+            return f"in {module}'s {title}"
     order = sorted(range(len(uses)), key=lambda place: outline.span(uses[place]).start)
     chosen = set(places)
     ranks = [rank for rank, place in enumerate(order) if place in chosen]
@@ -56,7 +63,7 @@ def where_text(places: list[int], uses: list[Item], outline: Outline) -> str:
     count = ranks[-1] + 1
     text = periodic_text(ranks, count) if ranks[1:] else ""
     if text and (rest := module_around([uses[place] for place in order[count:]], uses, outline)):
-        return f"in {text}, but not in {rest}"
+        return f"in {text} (not in {rest})"
     return f"in {text} of the first {count}" if text else "in some layers"
 
 

@@ -14,7 +14,7 @@ from modelviz.passes.matching.search import word
 from modelviz.passes.records import Block, Fact, Item, Role
 from modelviz.passes.vocabulary import is_sum
 from modelviz.view.choosing.choice import Sheet
-from modelviz.view.kinds import activation_after, kind_of
+from modelviz.view.kinds import activation_after, attends_both_ways, kind_of
 from modelviz.view.labels.facts import role_of_block
 from modelviz.view.labels.optional import part_name, rule_for, where_text
 from modelviz.view.labels.phrases import Phrase, runs_of, series_phrase
@@ -66,6 +66,7 @@ class Variation:
                 line = f"{ACTIVATION}: {' or '.join(sorted(set(activations)))}"
                 self.legend += [line] * (line not in self.legend)
         by_rule, uses = defaultdict(list), sheet.top.slot.uses
+        self.legend += ["in self-attention, both inputs are the same"] * attends_both_ways(uses)
         for slot, having in sheet.optional.items():
             name, rule = part_name(slot, sheet), rule_for(slot, sheet)
             if rule or is_sum(slot.first):  # A ⊕ has no room for a word.
@@ -118,7 +119,13 @@ class Variation:
             self.given[use.id].setdefault(name, own[0]._replace(value=0, is_quiet=True))
         if not loud[1:]:
             places = [place for place, fact in enumerate(own) if not fact.is_quiet]
-            return Phrase(f"{series_phrase(loud).text} {where_text(places, uses, slot.outline)}")
+            text, where = series_phrase(loud).text, where_text(places, uses, slot.outline)
+            is_periodic = "every " in where  # It is worded as by the boxes that refer to the panel.
+            return (
+                Phrase(text, where.removeprefix("in "))
+                if is_periodic
+                else Phrase(f"{text} {where}")
+            )
         form = next(fact.form for fact in facts if not fact.is_quiet)
         is_own = not slot.children or name in ("heads", "window")  # Else it is a layer's within.
         is_letter = name in _LETTERS and form != "s = {}" and is_own

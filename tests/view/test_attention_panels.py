@@ -1,0 +1,102 @@
+"""The panel of an attention: who shares it, and how its branches lie."""
+
+from drawn import labels
+from families import F, draw, mlp, nn
+from geometry import crossings, lines_in, misdrawn
+from truth import untruths
+
+TOKENS = "f32[1,6,32]"
+
+
+def attend(*given, is_causal=False):
+    heads = (part.unflatten(-1, (4, 8)).transpose(1, 2) for part in given)
+    return F.scaled_dot_product_attention(*heads, is_causal=is_causal).transpose(1, 2).flatten(2)
+
+
+class Attention(nn.Module):
+    def __init__(self, is_causal=False):
+        super().__init__()
+        self.q, self.k, self.v, self.out = (nn.Linear(32, 32) for _ in range(4))
+        self.is_causal = is_causal
+
+    def forward(self, x, memory):
+        return self.out(attend(self.q(x), self.k(memory), self.v(memory), is_causal=self.is_causal))
+
+
+class Block(nn.Module):
+    def __init__(self, is_decoder):
+        super().__init__()
+        self.own, self.mlp = Attention(is_decoder), mlp(32)
+        self.cross = Attention() if is_decoder else None
+
+    def forward(self, x, memory):
+        x = x + self.own(x, x)
+        x = x + self.cross(x, memory) if self.cross else x
+        return x + self.mlp(x)
+
+
+class Tower(nn.ModuleList):
+    def forward(self, x, memory=None):
+        for block in self:
+            x = block(x, memory)
+        return x
+
+
+class Translator(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.encoder, self.decoder = (Tower(map(Block, [flag] * 3)) for flag in (False, True))
+
+    def forward(self, source, target):
+        return self.decoder(target, self.encoder(source))
+
+
+def test_self_attention_shares_the_panel_of_cross_attention():
+    diagram = draw(Translator(), TOKENS, "f32[1,5,32]")
+    assert not [*untruths(diagram)]
+    [panel] = (p for p in diagram._view.panels if p.content.title == "Attention")
+    assert len(panel.content.uses) == 9
+    assert panel.content.lines == ("in self-attention, both inputs are the same",)
+    assert "attention\ncausal in decoder's own, 4 heads" in labels(diagram)
+
+
+class Fused(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.qkv, self.out = nn.Linear(32, 96), nn.Linear(32, 32)
+        self.q_norm, self.k_norm = nn.RMSNorm(32), nn.LayerNorm(32)
+
+    def forward(self, x):
+        q, k, v = self.qkv(x).chunk(3, -1)
+        return self.out(attend(self.q_norm(q), self.k_norm(k), v))
+
+
+class Parallel(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.attn, self.mlp = nn.LayerNorm(32), Fused(), mlp(32)
+
+    def forward(self, x):
+        normed = self.norm(x)
+        return x + self.attn(normed) + self.mlp(normed)
+
+
+def parallel_blocks():
+    diagram = draw(nn.Sequential(*(Parallel() for _ in range(4))), TOKENS)
+    assert not [*untruths(diagram), *misdrawn(diagram)]
+    return diagram, {box.id: box.title for box in diagram._view.boxes()}
+
+
+def test_q_k_and_v_leave_one_layer_straight_down_and_in_that_order():
+    diagram, titles = parallel_blocks()
+    lines = [(k, way) for k, way in lines_in(diagram._figure.scene) if titles[k.source] == "qkv"]
+    assert all(len(way) == 2 for _, way in lines)
+    lines.sort(key=lambda line: line[1][0])
+    assert [titles[link.target] for link, _ in lines] == ["RMSNorm", "LayerNorm", "attention"]
+
+
+def test_the_second_branch_of_a_parallel_block_keeps_clear_of_the_residual():
+    diagram, titles = parallel_blocks()
+    ways = {titles[link.source]: way for link, way in lines_in(diagram._figure.scene)}
+    assert len(ways["attn"]) == 2 and ways["mlp"][0][0] > ways["attn"][0][0]
+    assert not crossings(diagram)
