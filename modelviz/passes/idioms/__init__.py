@@ -31,6 +31,7 @@ from modelviz.passes.idioms.plain_words import find_plain_word
 from modelviz.passes.idioms.pool import find_pool
 from modelviz.passes.idioms.quantization import find_quantization
 from modelviz.passes.idioms.recurrent import find_fused_recurrence, find_gru, find_lstm
+from modelviz.passes.idioms.response_norm import find_response_norm
 from modelviz.passes.idioms.rotary import find_partial_rotary, find_rotary
 from modelviz.passes.idioms.sampling import find_sampling
 from modelviz.passes.idioms.selections import find_selection
@@ -48,6 +49,7 @@ _IDIOMS = (
     find_linear,
     find_embedding,
     find_fused_recurrence,
+    find_response_norm,
     find_norm,
     find_input_norm,
     find_dropout,

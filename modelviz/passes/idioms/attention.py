@@ -119,7 +119,8 @@ def _written_out(net: Net, softmax: Unit) -> None:
         return
     query, key = _query_and_key(scores_unit.operands[-2:], sums[0])
     inside = {*units, *after}
-    masks = [v for unit in units[:-1] for v in unit.operands if v.unit not in inside]
+    changing = (unit for unit in units[:-1] if unit.op != "concat")
+    masks = [value for unit in changing for value in unit.operands if value.unit not in inside]
     masks += scores_unit.operands[:-2]
     queries = shape[-2] if axes[0] % len(shape) == len(shape) - 1 else shape[-1]
     width = sums[0].spec.size * keys // max(math.prod(shape), 1)
@@ -209,7 +210,7 @@ def _finish(net: Net, units: list[Unit], found: Operands) -> None:
     facts = describe(net, units, found)
     idiom = Idiom(ATTENTION, Role.ATTENTION, facts, is_layer=not has_named_parts)
     scalings = [value.unit for value in (found.query, found.key) if _is_scaling(value, units)]
-    scalings += with_weights([unit for unit in units if unit.op == "mul"])  # A temperature.
+    scalings += with_weights([u for u in units if u.op in ("mul", "concat")])  # Temperature, sinks.
     if group_first(net, [units + scalings, units], idiom):
         net.masks |= {(mask.origin.step.id, u.step.id) for mask in found.masks for u in units}
         name_biases(net, [m.unit for m in found.masks if m.unit.role != Role.ATTENTION])

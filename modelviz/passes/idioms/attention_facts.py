@@ -50,11 +50,18 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
         word("latent", _is_latent(keys, queries) and not is_cross, "low-rank latents"),
         Fact("window", side or window, "window {0}" + "×{0}" * bool(side), not (side or window)),
         Fact("fewer keys", fewer, "{}× fewer keys", is_quiet=fewer < 2),
-        word("shifted", is_shifted),
+        word("shifted", is_shifted, "shifted window"),
         word("grid", is_spread, "spread as a grid"),
         word("ALiBi", any(_is_alibi(net, mask.unit, heads) for mask in found.masks)),
+        word("sinks", any(map(_adds_sinks, units)), "learned sinks"),
         Fact("soft cap", cap, "soft cap {}", is_quiet=not cap),
     )
+
+
+def _adds_sinks(unit: Unit) -> bool:
+    """Whether it joins a column of parameters to the scores."""
+    is_learned = any(not v.unit.is_live and v.unit.is_learned for v in unit.operands)
+    return unit.op in JOINS and (unit.has_weights or is_learned)
 
 
 def heads_fact(heads: int) -> Fact:

@@ -40,11 +40,17 @@ def find_modulation(net: Net, unit: Unit) -> None:
         }
         call = whole_call(net, [*units, norm], makers.__contains__)
         widths = [u.width for u in call if u.name == "Linear"]
-        facts = (Fact("condition", widths[0], "with Linear {}"),) if len(widths) == 1 else ()
+        facts = (_condition(widths[0], scale.spec.shape),) if len(widths) == 1 else ()
         if group(net, call, idiom := Idiom(name, Role.NORM, facts)):
             _with_condition(net, unit.outermost, factor.outermost, idiom)
             return
     group(net, units, Idiom("modulation", Role.NORM))
+
+
+def _condition(width: int, scale: tuple[int, ...]) -> Fact:
+    """As in "with Linear 6×3072", for six scales, shifts and gates of the stream's width."""
+    each = max(scale[1:], default=0) or width
+    return Fact("condition", width if width % each else f"{width // each}×{each}", "with Linear {}")
 
 
 def find_modulation_table(net: Net, unit: Unit) -> None:

@@ -21,12 +21,12 @@ _FUSED = {"layer_norm": "LayerNorm", "rms_norm": "RMSNorm", "batch_norm": "Batch
 _FUSED |= {"batch_normalization": "BatchNorm"}
 _FUSED |= {"group_norm": "GroupNorm", "instance_norm": "InstanceNorm"}
 _FUSED |= {"local_response_norm": "LocalResponseNorm", "normalize": L2}
-_LENGTHS = names("norm linalg_norm linalg_vector_norm")
+LENGTHS = names("norm linalg_norm linalg_vector_norm")
 _SPREADS = names("var std var_mean std_mean")
 _MOMENTS = SUMS | _SPREADS
-_REDUCTIONS = _MOMENTS | _LENGTHS
+_REDUCTIONS = _MOMENTS | LENGTHS
 _ARITHMETIC = names("add sub mul div pow integer_pow square sqrt rsqrt reciprocal abs max maximum")
-_ALLOWED = _ARITHMETIC | _LENGTHS | _SPREADS | SUMS | LAYOUT | names("clamp clamp_min clip psum")
+_ALLOWED = _ARITHMETIC | LENGTHS | _SPREADS | SUMS | LAYOUT | names("clamp clamp_min clip psum")
 
 
 def find_norm(net: Net, unit: Unit) -> None:
@@ -91,7 +91,7 @@ def _is_frozen(net: Net, unit: Unit) -> bool:
 
 def _is_root(op: Node) -> bool:
     is_power = op.title == "pow" and op.settings.get("right") in ("0.5", "-0.5")
-    return is_power or op.title in ("sqrt", "rsqrt", "std", "std_mean") or op.title in _LENGTHS
+    return is_power or op.title in ("sqrt", "rsqrt", "std", "std_mean") or op.title in LENGTHS
 
 
 def _is_arithmetic(unit: Unit) -> bool:
@@ -148,7 +148,7 @@ def _is_square(net: Net, op: Node) -> bool:
         return len(edges) == 2 and len({(e.source, e.port) for e in edges}) == 1
     if op.title in ("pow", "integer_pow"):
         return op.settings.get("right") == "2"
-    return op.title == "square" or op.title in _SPREADS | _LENGTHS
+    return op.title == "square" or op.title in _SPREADS | LENGTHS
 
 
 def _with_scale_and_shift(net: Net, units: list[Unit], last: Unit, name: str) -> None:

@@ -6,7 +6,7 @@ from modelviz.ir.graph import NodeKind
 from modelviz.passes.idioms.sinusoids import is_sinusoidal
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import SCATTERS
+from modelviz.passes.matching.op_names import PRODUCTS, SCATTERS
 from modelviz.passes.matching.search import applies_weight, upstream, with_weights
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
@@ -63,8 +63,19 @@ def find_plain_word(net: Net, unit: Unit) -> None:
             "rows", count, "{} placeholder tokens" if _is_by_id(unit) else "{} rows by mask"
         )
         group(net, [unit], Idiom("replace", Role.OP, (rows,)))
+    elif _is_outer_product(unit):
+        terms = (unit.step.flops or 0) // (2 * unit.spec.size)
+        summed = Fact("terms", terms, "summed over {}", is_quiet=terms < 2)
+        group(net, [unit], Idiom("outer product", Role.OP, (summed,)))
     elif unit.op in _WORDS and unit.is_live:
         group(net, [unit], Idiom(_WORDS[unit.op], Role.OP))
+
+
+def _is_outer_product(unit: Unit) -> bool:
+    """Whether it is a product of two activations that has more axes than either."""
+    ranks = [sum(size > 1 for size in s.shape) for s in (unit.spec, *(v.spec for v in unit.data))]
+    is_product = unit.op in PRODUCTS and len(unit.data) == 2 and not unit.has_weights
+    return is_product and unit.spec.size > 0 and ranks[0] > max(ranks[1:])
 
 
 def _is_by_id(unit: Unit) -> bool:

@@ -45,9 +45,9 @@ def find_partial_rotary(net: Net, join: Unit) -> None:
 
 
 def _share(some: tuple[int, ...], whole: tuple[int, ...]) -> str:
-    """As in "24 of 96" for channels, or "256 of 257 tokens" for the axis before them."""
+    """As in "24 of 96 dims", or "256 of 257 tokens" for the axis before them."""
     if some[:-1] == whole[:-1]:
-        return f"{some[-1]} of {whole[-1]}"
+        return f"{some[-1]} of {whole[-1]} dims"
     cut = [(a, b) for a, b in zip(some, whole, strict=False) if a != b]
     is_of_tokens = len(some) == len(whole) and len(cut) == 1 and cut[0][1] in whole[-2:-1]
     return "{} of {} tokens".format(*cut[0]) if is_of_tokens else "a part"

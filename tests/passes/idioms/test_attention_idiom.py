@@ -266,3 +266,15 @@ def test_keys_that_are_pooled_first():
 
     model = net(forward, reduce=nn.Conv1d(4, 4, 3, 3), q=None, k=None, v=None)
     assert read(model, "f32[2,6,4]")[0] == "self-attention, 3× fewer keys:"
+
+
+@pytest.mark.parametrize("is_learned", [True, False])
+def test_a_learned_column_of_scores_is_a_sink(is_learned):
+    def formula(f, x):
+        def squash(scores):
+            sinks = f.weight(2, 4, 6, 1) if is_learned else f.zeros((2, 4, 6, 1))
+            return f.softmax(f.concatenate([scores, sinks], -1), -1)[..., :-1]
+
+        return attend(f, x, squash=squash)
+
+    assert in_both(formula)[0] == f"self-attention, 4 heads{', learned sinks' * is_learned}:"

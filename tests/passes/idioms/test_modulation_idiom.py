@@ -57,4 +57,4 @@ def test_a_norm_names_the_layer_of_its_own_that_makes_the_scale():
         return nn.functional.layer_norm(x, [8]) * (1 + scale) + shift
 
     found = read(net(forward, project=nn.Linear(3, 16)), TOKENS, "f32[2,3]")
-    assert found == ["adaLN, with Linear 16"]
+    assert found == ["adaLN, with Linear 2×8"]

@@ -61,3 +61,13 @@ def test_a_fixed_mean_and_spread_of_the_input():
 
     assert in_both(formula) == ["normalize input"]
     assert not mentions(in_both(lambda f, x: formula(f, f.linear(x, 8))), "normalize")
+
+
+@pytest.mark.parametrize("scales_itself", [True, False])
+def test_global_response_norm(scales_itself):
+    def formula(f, x):
+        length = f.linalg.norm(x, axis=(1, 2), keepdims=True)
+        share = length / (mean(length) + 1e-6)
+        return f.weight(8) * ((x if scales_itself else f.sin(x)) * share) + f.weight(8) + x
+
+    assert (in_both(formula, "f32[2,4,4,8]") == ["global response norm"]) == scales_itself

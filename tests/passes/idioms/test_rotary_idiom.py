@@ -47,7 +47,7 @@ def test_only_some_channels_are_turned():
         turned = f.concatenate([a * cos - b * sin, a * sin + b * cos], -1)
         return f.concatenate([turned, c if rest is None else rest], -1)
 
-    assert in_both(formula) == ["Linear, 12", "rotary embedding, on 8 of 12"]
+    assert in_both(formula) == ["Linear, 12", "rotary embedding, on 8 of 12 dims"]
     assert in_both(lambda f, x: formula(f, x, x))[-1] == "concat"
 
 

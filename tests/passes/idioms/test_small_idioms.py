@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import pytest
 from drawn import words
 from outlines import read
-from torch_models import nn, torch
+from torch_models import net, nn, torch
 from twins import TOKENS, hk, in_both, in_jax, in_torch, mentions
 
 import modelviz
@@ -203,3 +203,21 @@ def test_rows_that_a_mask_puts_into_a_sequence_are_counted():
 def test_fourier_transforms():
     found = in_both(lambda f, x: f.fft.irfft2(f.fft.fftshift(f.fft.rfft2(f.linear(x, 8)))))
     assert found == ["Linear, 8", "FFT", "FFT shift", "inverse FFT"]
+
+
+def test_an_outer_product_has_more_axes_than_its_factors():
+    def product(equation):
+        return in_both(lambda f, x: f.einsum(equation, f.sin(x), f.cos(x)))[-1]
+
+    assert product("sic,sjd->ijcd") == "outer product, summed over 2"
+    assert "outer" not in product("sic,sjc->sij")
+
+
+def test_two_learned_tokens_both_give_their_names():
+    def forward(self, x):
+        return self.head(torch.cat([self.first, self.second, self.enter(x)], 1))
+
+    tokens = {name: nn.Parameter(torch.zeros(1, 1, 4)) for name in ("first", "second")}
+    model = net(forward, enter=None, head=None, **tokens)
+    diagram = modelviz.trace(model, torch.ones(1, 5, 4))
+    assert "first, second" in [box.title for box in diagram._view.boxes()]
