@@ -184,6 +184,11 @@ class Flow:
         return set(self.next_in_line.values())
 
     @cached_property
+    def named_in_line(self) -> set[str]:
+        """The boxes whose straight line has a name, which needs the room of a shape."""
+        return {link.source for link in self.links if link.name and self.is_in_line(link)}
+
+    @cached_property
     def called(self) -> set[str]:
         """The letters of the panels that its boxes refer to."""
         return {call.letter for box in self.all_boxes.values() for call in box.calls}

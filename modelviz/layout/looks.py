@@ -41,7 +41,7 @@ class Detail(Enum):
     TERSE = auto()
     """Only heavy closed boxes say what they hold."""
     BARE = auto()
-    """Only the heaviest do, and shapes are given only by inputs and where streams meet."""
+    """Only the heaviest do, and shapes are given only at the ends and where streams meet."""
     TIGHT = auto()
     """None does, and titles are as small as other text, with little room around them."""
 
@@ -51,7 +51,7 @@ _TELLING = {Detail.TERSE: 0.1, Detail.BARE: 0.33, Detail.TIGHT: 1}
 
 
 def shape_of(box: Box, detail: Detail) -> str:
-    is_kept = box.form == Form.END or (box.leads_to_meeting and detail == Detail.BARE)
+    is_kept = box.form == Form.END or (box.keeps_shape and detail == Detail.BARE)
     return box.shape if detail in (Detail.FULL, Detail.TERSE) or is_kept else ""
 
 

@@ -20,6 +20,8 @@ _OUT_OF_ORDER = 0.12
 Each further such panel adds a third of it."""
 _BEFORE_CALLER = 0.05
 """What it costs besides if that one refers to it, since other letters cannot mend that."""
+_PROUD = 0.01
+"""The cost of a panel that starts above the one beside it, where it could start level."""
 _END = 0.25
 """The share of a panel's height that counts as its end."""
 _PAGE = 468 * 648
@@ -99,7 +101,9 @@ def _with(page: Packing, tile: Tile, width: float, height: float) -> Iterator[Pa
             later = [other for other, place in page.tiles[1:] if is_read_before(rect, place)]
             cost = _OUT_OF_ORDER / 3 if page.disorder else _OUT_OF_ORDER
             cost += _BEFORE_CALLER * any(tile.flow.panel.letter in t.flow.called for t in later)
-            costs = page.strain + tile.strain, page.disorder + cost * bool(later)
+            is_proud = any(top < place.top < top + down for _, place in page.tiles[1:])
+            cost = cost * bool(later) + _PROUD * is_proud
+            costs = page.strain + tile.strain, page.disorder + cost
             yield Packing((*page.tiles, (tile, rect)), (*page.taken, rect), *costs)
 
 

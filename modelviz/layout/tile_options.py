@@ -69,7 +69,7 @@ def tile_options(flow: Flow, is_sideways: bool, graphviz: Graphviz) -> list[Tile
     share, tiles = _IN_PANEL if flow.panel.letter else 1, []
     ways = [(flow, *way) for way in _arrangements(flow)]
     other = Flow(flow.panel, Beside.STUBS if flow.panel.letter else Beside.OUTPUTS)
-    if other.attached != flow.attached:
+    if other.attached != flow.attached and not flow.through:  # It could swap two tracks.
         ways.append((other, _OTHER_SIDES, next(_arrangements(other))[1]))
     for own, strain, arrangement in ways:
         usual = Style.of(own, 0, is_sideways)

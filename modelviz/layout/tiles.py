@@ -132,11 +132,16 @@ class Tile:
                 Group(self.style.look(box).marks(turned(placement.boxes[name]), hottest), box)
             )
         shapes: list[Mark] = []
-        for name in filter(onward.__contains__, placement.shapes):  # Else it is beside no line.
+        for name in filter(onward.__contains__, placement.shapes):
             box = flow.boxes[name]
             shapes += _beside_line(box.shape, placement.shapes[name], box.is_faded)
-        for link, rect in name_places(placement, lines).items():
-            shapes += _beside_line(link.name, rect, link.is_faded)
+        names = {link: link.name for link in lines}
+        for name in placement.shapes.keys() - onward:  # Its result leaves by the side.
+            box = flow.boxes[name]
+            carrying = [k for k in lines if k.source == name and k.specs == (box.result,)]
+            names |= {link: link.name or box.shape for link in carrying[-1:]}
+        for link, rect in name_places(placement, lines, names, others).items():
+            shapes += _beside_line(names[link], rect, link.is_faded)
         if self.style.apart:
             shapes += self._margin.marks(placement.breadth, placement.boxes | placement.titles)
         return [*groups, Group(shapes)] if shapes else groups

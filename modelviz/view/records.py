@@ -120,8 +120,8 @@ class Box(Struct, eq=False):
     """What a closed box holds. It is the first thing to go where room is short."""
     shape: str = ""
     """What stands beside the line that leaves it."""
-    leads_to_meeting: bool = False
-    """Whether that line meets a stream from another input. Its shape then goes last of all."""
+    keeps_shape: bool = False
+    """Whether that shape goes last of all where room is short, as where two streams meet."""
     share: float = 0
     """Of the model's parameters or FLOPs, whichever is more."""
     tone: Tone | None = None
@@ -169,9 +169,11 @@ class Box(Struct, eq=False):
 
 
 def _pairs(first: Call, second: Call) -> list[Word]:
-    """As in "(resnet a → transformer b) ×2"."""
+    """As in "(resnet a → transformer b) ×2", or "resnet a → attention b → resnet a"."""
     one, two = (call.name.removesuffix("s") for call in (first, second))
     a, b = (Word(call.letter, True) for call in (first, second))
+    if first.times > second.times:
+        return [Word(one), a, Word(f"→ {two}"), b, Word(f"→ {one}"), a]
     return [Word(f"({one}"), a, Word(f"→ {two}"), b, Word(f") ×{first.times}")]
 
 
@@ -234,7 +236,7 @@ class Link(NamedTuple):
     """A key for each tensor that it carries. A fork would call two lines with none in common
     the same."""
     name: str = ""
-    """What it is to its target, where its source has other lines. Shown if there is room."""
+    """What tells it from its source's other lines, or how many it is. Shown if there is room."""
 
 
 class Panel(Struct, eq=False):

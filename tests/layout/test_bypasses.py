@@ -3,7 +3,12 @@
 from families import conv, draw, nn, torch
 from geometry import crossings, lines_in, misdrawn
 
+from modelviz.layout.flow import Flow
 from modelviz.layout.placing.bypass_sides import crossing_on_the_left
+from modelviz.layout.placing.run_graphviz import Graphviz
+from modelviz.layout.routing.lines import _sides
+from modelviz.layout.routing.way_search import DOWN, LEFT, RIGHT
+from modelviz.layout.tile_options import plain_tile
 from modelviz.view.records import Link
 
 ROWS = {name: row for row, name in enumerate("abcdef")}
@@ -49,3 +54,10 @@ def test_many_bypasses_to_one_box_share_a_lane():
     lines = [points for _, points in lines_in(diagram._figure.scene) if points[2:]]
     assert len(lines) == 6 and len({round(min(x for x, _ in points)) for points in lines}) == 1
     assert not crossings(diagram)
+
+
+def test_a_bypass_may_leave_by_any_side_but_the_top():
+    """In the rising arm of a U, a concat may stand where it would leave, and no room lie above."""
+    flow = Flow(draw(Overlapping(), "f32[1,4,8,8]")._view.panels[0])
+    placement = plain_tile(flow, 150, False, Graphviz()).placement
+    assert [{*_sides(placement, link)[0]} for link in flow.bypasses] == [{DOWN, LEFT, RIGHT}] * 2

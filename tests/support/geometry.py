@@ -108,6 +108,11 @@ def _frame_faults(scene, rects):
     outlines = {
         f: shapes[0 if f.id.startswith("panel-") else -1].rect for f, shapes in outlines.items()
     }
+    loose = [mark for group in scene.groups if not group.subject for mark in group.marks]
+    panels = [rect for frame, rect in outlines.items() if frame.id.startswith("panel-")]
+    for text in (mark for mark in loose if isinstance(mark, Text)):
+        if any(_meets(rect_of(text), rect) and not _holds(rect, rect_of(text)) for rect in panels):
+            yield f"{text.text!r} lies under the edge of a panel"
     for frame, outline in outlines.items():
         inside, inner = {box.id for box in frame.boxes()}, set(frame.frames())
         for name, rect in rects.items():

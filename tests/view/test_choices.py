@@ -312,3 +312,19 @@ def test_a_panel_is_lettered_after_the_one_that_refers_to_it():
     overview, a, b, c = panel("", "a"), panel("a", "bc"), panel("b", ""), panel("c", "")
     assert _callers_first(overview, [c, a, b]) == [a, c, b]
     assert View([overview, c, b, a]).panels_as_met() == [overview, a, b, c]
+
+
+def test_a_block_that_keeps_its_width_has_one_letter_for_it():
+    class Widening(nn.Module):
+        def __init__(self, width, factor):
+            super().__init__()
+            self.up, self.down = conv(width, factor * width, 1), conv(factor * width, width, 1)
+            self.mix = conv(factor * width, factor * width)
+
+        def forward(self, x):
+            return x + self.down(self.mix(self.up(x)).sin())
+
+    sizes = ((3, 8, 4), (8, 12, 4), (12, 20, 2), (20, 24, 2))
+    stages = ((conv(a, b), Widening(b, factor), Widening(b, factor)) for a, b, factor in sizes)
+    said = "\n".join(labels(draw(nn.Sequential(*(m for stage in stages for m in stage)), IMAGE)))
+    assert "Conv 1×1, e·C ·" in said and "Cin" not in said

@@ -8,8 +8,10 @@ from torch_models import net
 from truth import untruths
 
 import modelviz
+from modelviz.view.labels.bundles import show_bundles
 from modelviz.view.labels.facts import resampling_text
 from modelviz.view.labels.names import class_of
+from modelviz.view.records import Box, Calling, Form, Frame, Link, Panel
 from modelviz.view.slots import Slot
 
 
@@ -51,7 +53,7 @@ def test_no_line_is_misnamed_after_a_write():
     assert operands("scaled in place").items() <= true.items()
 
 
-def test_one_line_for_two_streams_has_both_shapes():
+def test_two_streams_have_a_line_each():
     class Pair(nn.Module):
         def __init__(self):
             super().__init__()
@@ -71,7 +73,10 @@ def test_one_line_for_two_streams_has_both_shapes():
             return torch.cat([a, b])
 
     diagram = draw(Model(), "f32[3,8]", "f32[5,8]", collapse="Pair")
-    assert "[3, 8] and [5, 8]" in [box.shape for box in diagram._view.boxes()]
+    twins = [(k.name, len(way)) for k, way in lines_in(diagram._figure.scene) if k.name]
+    assert twins == [("[3, 8]", 2), ("[5, 8]", 2)]
+    assert texts(diagram.to_svg()).count("[3, 8]") == 2 and not [*misdrawn(diagram)]
+    assert "[3, 8]" not in diagram.view(collapse="Pair", shapes=False).to_svg()
 
 
 def test_like_convolutions_of_a_long_chain_are_counted():
@@ -232,3 +237,13 @@ def test_one_line_into_a_concat_says_what_it_joins():
     model = net(lambda self, x, y: torch.cat(self.pair(x, y)[::-1], 1), pair=Pair())
     diagram = draw(model, "f32[1,6,8]", "f32[1,2,8]", collapse=["pair"])
     assert "concat 2 + 6" in [box.title for box in diagram._view.boxes()]
+
+
+def test_a_line_between_two_containers_says_how_many_skips_it_carries():
+    def between(*values):
+        ends = [Box(name, name, form=Form.CLOSED, calling=Calling.HELD) for name in "ab"]
+        link = Link("a", "b", (modelviz.spec("f32[2]"),), values=frozenset(values))
+        show_bundles(panel := Panel("", Frame("", "", items=ends), [link]), True)
+        return [link.name for link in panel.links]
+
+    assert (between(1), between(1, 2, 3)) == ([""], ["×3"])

@@ -168,3 +168,20 @@ def test_the_count_of_a_failed_model_is_not_called_the_whole():
     with pytest.raises(RuntimeError) as caught:
         draw(nn.Sequential(nn.Linear(8, 4), nn.Linear(5, 2), nn.Linear(2, 2)), "f32[2,8]")
     assert "parameters before the failure" in labels(caught.value.diagram)[0]
+
+
+@pytest.mark.parametrize("noun", ["layer", "block"])
+def test_one_of_a_stack_is_called_what_the_code_calls_it(noun):
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.add_module(f"{noun}s", nn.ModuleList(Block(i % 2 == 1) for i in range(4)))
+
+        def forward(self, x):
+            for block in getattr(self, f"{noun}s"):
+                x = block(x)
+            return x
+
+    assert f"attention\n4 heads\nevery second {noun}: causal" in labels(
+        draw(Model(), "f32[2,6,32]")
+    )

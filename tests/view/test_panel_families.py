@@ -196,7 +196,7 @@ def test_a_box_that_holds_another_thing_in_some_uses_says_where():
     overview, block, *_ = diagram._view.panels
     assert [box.title for box in overview.content.boxes() if box.calls] == ["blocks ×9"]
     [inner] = (box for box in block.content.boxes() if box.title == "inner")
-    assert "differs in every third layer" in inner.lines and "(b) or (c)" in inner.details()
+    assert "differs in every third block" in inner.lines and "(b) or (c)" in inner.details()
     assert not list(untruths(diagram))
 
 
@@ -249,3 +249,9 @@ def test_no_panel_of_a_recursive_model_refers_to_itself():
     blocks = [block for block in outline.root.walk() if block.type in ("Outer", "Middle")]
     view = builder.view(Choice(panels=frozenset(map(outline.patterns.of, blocks))))
     assert [panel.content.uses[0].type for panel in view.panels[1:]] == ["Outer", "Middle", "Outer"]
+
+
+def test_a_box_that_only_the_first_block_lacks_says_so():
+    _, panel = mobile([{"expands": False}, {}], [{}, {}], [{}, {}])._view.panels
+    expand = next(box for box in panel.content.boxes() if box.uses)
+    assert "optional, not in the first layer" in expand.lines

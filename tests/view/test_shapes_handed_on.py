@@ -75,7 +75,7 @@ def test_a_sequence_leaves_its_convolution_as_the_next_layer_gets_it():
     assert shapes(draw(model, "f32[1,3,5]")) == ["[1, 3, 5]", "[1, 5, 8]"]
 
 
-def test_where_room_is_short_shapes_stay_where_streams_meet():
+def test_where_room_is_short_shapes_stay_where_streams_meet_and_at_the_output():
     def forward(self, image, text, time):
         tokens = torch.cat([self.project(self.see(image)), self.embed(text)], 1)
         return self.head(tokens * self.clock(time))
@@ -84,4 +84,5 @@ def test_where_room_is_short_shapes_stay_where_streams_meet():
     model = net(forward, **{name: nn.Linear(*pair) for name, pair in sizes.items()})
     boxes = draw(model, "f32[1,20,3]", "f32[1,30,2]", "f32[1,1,1]")._view.boxes()
     kept = {box.title: shape_of(box, Detail.BARE) for box in boxes if box.title in sizes}
-    assert kept == dict.fromkeys(sizes, "") | {"project": "[1, 20, 8]", "embed": "[1, 30, 8]"}
+    meeting = {"project": "[1, 20, 8]", "embed": "[1, 30, 8]"}
+    assert kept == dict.fromkeys(sizes, "") | meeting | {"head": "[1, 50, 4]"}

@@ -43,7 +43,8 @@ def test_a_container_gives_the_order_of_two_kinds_that_take_turns():
 
     assert said("abab") == ["(resnet (a) → mixer (b) ) ×2"]
     assert said("aabb") == ["2 resnets (a)", "2 mixers (b)"]
-    assert said("aba") == ["2 resnets (a)", "1 mixer (b)"]
+    assert said("aba") == ["resnet (a) → mixer (b) → resnet (a)"]
+    assert said("ababa") == ["3 resnets (a)", "2 mixers (b)"]
 
 
 def test_a_list_of_widths_has_none_for_a_block_without_that_letter():

@@ -57,12 +57,14 @@ class Router:
         self._taken: set[Point] = set()
         """The ends of all lines."""
 
-    def lay_straight(self, link: Link) -> None:
-        """Lays it straight along the flow or straight across it, if there is such a way."""
+    def lay_straight(self, link: Link, is_from_wide: bool = False) -> None:
+        """Lays it straight along the flow or straight across it, if there is such a way. A line
+        that `is_from_wide` keeps to the middle of its target, and not of its source."""
         lanes, boxes = self._lanes, [self._boxes[link.source], self._boxes[link.target]]
         source, target = (box.rect for box in boxes)
         axis = int(source.bottom < target.top or target.bottom < source.top)
-        middle = (boxes[0] if axis else min(boxes, key=lambda box: box.rect.height)).middle(axis)
+        narrow = boxes[is_from_wide] if axis else min(boxes, key=lambda box: box.rect.height)
+        middle = narrow.middle(axis)
         is_onward = source[axis] < target[axis]
         start, end = source[axis + 2 * is_onward], target[axis + 2 * (not is_onward)]
         for number in lanes.between(1 - axis, middle - SAME_PLACE, middle + SAME_PLACE):

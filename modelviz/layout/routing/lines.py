@@ -17,6 +17,8 @@ from modelviz.view.size_limit import tangled_count
 SPARE = 4
 """How far beyond its boxes the lines of a panel may go, with their width."""
 _BEYOND = SPARE - 0.6
+_AFTER_SHAPE = 1.5
+"""A line any nearer would look like a part of the closing bracket."""
 _PITCHES = (4.2, 4.2, 2.6, 1.8)
 """Between lanes, in each try. A try begins with the lines that found no way in the one before."""
 _MOST_TIDIED = 100
@@ -52,14 +54,16 @@ def _routed(
     """Straight lines go first, and then the others in this order."""
     flow, boxes, anchors = placement.flow, placement.boxes, placement.anchors
     bounds = Rect(0, 0, placement.breadth, placement.length).grown(_BEYOND, _BEYOND)
-    texts = [*placement.titles.values(), *placement.shapes.values(), *_badges(placement)]
+    shapes = (rect._replace(right=rect.right + _AFTER_SHAPE) for rect in placement.shapes.values())
+    texts = [*placement.titles.values(), *shapes, *_badges(placement)]
     stacked = {frame.id for frame in flow.top.frames() if frame.form == FrameForm.COPIES}
     lanes = Lanes(boxes, anchors, placement.frames, [*texts, *obstacles], bounds, pitch, stacked)
     targets = {name: Target(rect, anchors[name]) for name, rect in boxes.items()}
     router = Router(targets, lanes, is_hasty, flow.gathered)
     for link in sorted(order, key=lambda link: not flow.is_in_line(link)):
-        if flow.is_in_line(link) or _may_go_straight(placement, link):
-            router.lay_straight(link)
+        is_part = flow.splits.get(link.source, link.target) != link.target
+        if is_part or flow.is_in_line(link) or _may_go_straight(placement, link):
+            router.lay_straight(link, is_part)
     for link in (link for link in order if link not in router.lines):
         source, target = (placement.column_of.get(end) for end in link[:2])
         is_across = source is not target and not flow.is_in_line(link)
@@ -115,7 +119,7 @@ def _sides(placement: Placement, link: Link) -> tuple[Sides, Sides]:
         entering |= {LEFT: 25 * (link.target not in flow.beside)}
     elif link in flow.bypasses:
         near, far = (RIGHT, LEFT) if link in flow.on_the_right else (LEFT, RIGHT)
-        leaving, entering = {onward: 0, near: 150}, {near: 0, inward: 300, far: 300}
+        leaving, entering = {onward: 0, near: 150, far: 600}, {near: 0, inward: 300, far: 300}
     elif link.loop:
         leaving, entering = {RIGHT: 0, onward: 30, LEFT: 60}, {RIGHT: 0, inward: 30, LEFT: 60}
     if flow.forks_after_copies(link):

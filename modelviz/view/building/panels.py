@@ -11,6 +11,7 @@ from modelviz.view.building.wiring import Wiring
 from modelviz.view.choosing.choice import Part, Sheet
 from modelviz.view.heat import share_of
 from modelviz.view.labels import texts
+from modelviz.view.labels.bundles import show_bundles
 from modelviz.view.labels.calls import Calls
 from modelviz.view.labels.learning import is_left_out, learning_note
 from modelviz.view.labels.marks import add_marks
@@ -33,7 +34,6 @@ from modelviz.view.labels.shapes import (
     joined_sizes,
     remarks,
     result_of,
-    two_streams,
 )
 from modelviz.view.labels.sharding import sharding_note
 from modelviz.view.labels.variation import Variation
@@ -62,6 +62,8 @@ def make_panel(
     name_initial_states(panel)
     _explain_loops(panel)
     add_stubs(panel, top.slot.outline.given.edges, maker.inner_source)
+    if not (letter or top.slot.outline.wishes.is_literal):
+        show_bundles(panel, top.slot.outline.wishes.prints.shapes)
     if top.slot.outline.lit:
         _fade_lines(panel)
     for box in () if top.slot.outline.wishes.prints.shapes else panel.content.boxes():
@@ -79,7 +81,6 @@ class _Maker:
         """What a box is given, but for weights and constants, whose shapes are not written."""
         self.results: dict[str, list[Spec]] = defaultdict(list)
         self._lines_into = Counter(link.target for link in self.wiring.links)
-        self._lines_from = Counter(link.source for link in self.wiring.links)
         ends = {slot.id for slot in sheet.top.boxes() if is_end(slot.first)}
         links = [link for link in self.wiring.links if link.tone != Tone.REMOVED]
         going_on = {link.source for link in links if link.target not in ends and not link.loop}
@@ -151,8 +152,6 @@ class _Maker:
         data = self.data[slot.id]
         if box.form != Form.STUB and is_news(slot, shown, data, said, self.sheet.top.slot):
             box.shape = shape_text(shown)
-        if self._lines_from[slot.id] == 1 and (both := two_streams(slot, self.results[slot.id])):
-            box.shape = both
         box.lines += (
             *remarks(slot, given),
             joined_copies(slot),

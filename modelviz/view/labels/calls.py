@@ -44,7 +44,7 @@ def held_calls(letters: list[str], blocks: list[Item]) -> Calls:
     names = [name.removesuffix("_blocks") for name in names]  # As in "2 transformers".
     counts = Counter(zip(names, letters, strict=False))
     pairs = sorted(counts, key=lambda pair: names.index(pair[0]))
-    are_pairs = len(set(names)) == 1 or len(set(counts.values())) == 1
+    are_pairs = len(set(names)) == 1 or len(set(counts.values())) == 1 or len(blocks) == 3
     by_turns = len(counts) == 2 and are_pairs and all(letters) and _take_turns(letters)
     calls = (Call(letter, counts[name, letter], name, by_turns) for name, letter in pairs)
     return Calls(tuple(calls), Calling.HELD)

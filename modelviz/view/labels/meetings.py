@@ -9,7 +9,8 @@ MINOR = 8
 
 
 def mark_meetings(panel: Panel) -> None:
-    """Marks the boxes that lead there. The shapes that they give are what makes the two fit."""
+    """Marks the boxes that lead there, whose shapes are what makes the two fit; and those that
+    give an output."""
     boxes = {box.id: box for box in panel.content.boxes()}
     sources = defaultdict(list)
     for link in (link for link in panel.links if not link.loop):
@@ -22,5 +23,5 @@ def mark_meetings(panel: Panel) -> None:
         largest = max((boxes[source].result.size for source in streams), default=0)
         streams = [source for source in streams if boxes[source].result.size * MINOR > largest]
         is_meeting = streams[1:] and all(inputs[source] != inputs[name] for source in streams)
-        for source in streams if is_meeting and box.form != Form.END else ():
-            boxes[source].leads_to_meeting = True
+        for source in streams if is_meeting or box.form == Form.END else ():
+            boxes[source].keeps_shape = True

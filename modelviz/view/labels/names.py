@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 
-from modelviz.ir.graph import GraphKind
+from modelviz.ir.graph import GraphKind, NodeKind
 from modelviz.ir.measure import params_of
 from modelviz.passes.records import Block, Group, Item, Role, block_of, idiom_of
 from modelviz.passes.vocabulary import is_call, is_method, role_of, stem
@@ -165,6 +165,13 @@ def module_around(some: list[Item], items: list[Item], outline: Outline) -> str:
     return ""
 
 
+def noun_for(slot: Slot) -> str:
+    """What one of the stack around it is: a "block" if the code says so, and else a "layer"."""
+    while slot.count == 1 and slot.parent:
+        slot = slot.parent
+    return "block" if "block" in last_name(slot.members[0].title).lower() else "layer"
+
+
 def is_mere_place(name: str) -> bool:
     """Whether it only says where in the model's one list it stands, as `features.3` does."""
     return bool(re.fullmatch(rf"({_HOLDER})\.\d+", name))
@@ -232,6 +239,9 @@ def own_name(item: Item) -> str:
         is_named = block is not item and block.idiom and block.idiom.role in _NAMED_BY_WEIGHTS
         inner = [part for part in block.items() if is_named or isinstance(part, Block)]
         inner = [part for part in inner if not (inner[1:] or block.nodes) or not _is_minor(part)]
+        tokens = [part for part in inner if part.kind == NodeKind.PARAM]
+        if tokens[1:] and block.idiom and block.idiom.role == Role.EMBEDDING:
+            return ", ".join(filter(None, map(own_name, tokens)))
         heaviest = sorted(inner, key=params_of, reverse=True) if block is not item else []
         return next(filter(None, map(own_name, heaviest)), "")
     if block.kind == Group.STAGE:

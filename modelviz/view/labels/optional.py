@@ -12,9 +12,8 @@ from modelviz.ir.specs import NO_SPEC
 from modelviz.passes.records import Block, Item, idiom_of
 from modelviz.passes.vocabulary import is_sum
 from modelviz.view.choosing.choice import Sheet
-from modelviz.view.labels.names import class_of, module_around, name_of
+from modelviz.view.labels.names import class_of, module_around, name_of, noun_for
 from modelviz.view.labels.phrases import periodic_text, series_phrase
-from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
 _ORDINALS = ("first", "second", "third", "fourth")
@@ -30,6 +29,16 @@ def rule_for(box: Slot, sheet: Sheet) -> str:
     return ""
 
 
+def optional_note(box: Slot, sheet: Sheet) -> str:
+    """As in "optional, not in layers.3", if one module holds the uses that lack the box."""
+    having, uses = {use.id for use in sheet.optional[box]}, sheet.top.slot.uses
+    lacking = [use for use in uses if use.id not in having]
+    if not lacking[1:] and lacking[0] is min(uses, key=lambda use: box.outline.span(use).start):
+        return f"optional, not in the first {noun_for(box)}"
+    module = module_around(lacking, uses, box.outline)
+    return f"optional, not in {module}" if module else "optional"
+
+
 def odd_uses_note(box: Slot) -> str:
     """As in "differs in every fourth layer", if a closed box holds unlike things in its uses."""
     outline, uses = box.outline, box.members if box.depths else box.uses
@@ -38,11 +47,12 @@ def odd_uses_note(box: Slot) -> str:
         return ""
     [(usual, _)] = Counter(patterns).most_common(1)
     odd = [place for place, pattern in enumerate(patterns) if pattern != usual]
-    return f"differs {where_text(odd, uses, outline)}"
+    return f"differs {where_text(odd, uses, box)}"
 
 
-def where_text(places: list[int], uses: list[Item], outline: Outline) -> str:
-    """What tells the uses at these places from the others, as in "in decoder"."""
+def where_text(places: list[int], uses: list[Item], box: Slot) -> str:
+    """What tells the uses of a box's panel at these places from the others, as in "in decoder"."""
+    outline, noun = box.outline, noun_for(box)
     if module := module_around([uses[place] for place in places], uses, outline):
         return f"in {module}"
     title, *others = {uses[place].title for place in places}
@@ -55,16 +65,16 @@ def where_text(places: list[int], uses: list[Item], outline: Outline) -> str:
     order = sorted(range(len(uses)), key=lambda place: outline.span(uses[place]).start)
     chosen = set(places)
     ranks = [rank for rank, place in enumerate(order) if place in chosen]
-    if text := periodic_text(ranks, len(uses)):
+    if text := periodic_text(ranks, len(uses), noun):
         return f"in {text}"
     changing = {n for n, use in enumerate(uses) if isinstance(use, Block) and not keeps_shape(use)}
     if chosen == changing:
         return "where the shape changes"
     count = ranks[-1] + 1
-    text = periodic_text(ranks, count) if ranks[1:] else ""
+    text = periodic_text(ranks, count, noun) if ranks[1:] else ""
     if text and (rest := module_around([uses[place] for place in order[count:]], uses, outline)):
         return f"in {text} (not in {rest})"
-    return f"in {text} of the first {count}" if text else "in some layers"
+    return f"in {text} of the first {count}" if text else f"in some {noun}s"
 
 
 def part_name(box: Slot, sheet: Sheet) -> str:

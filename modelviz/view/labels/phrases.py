@@ -49,8 +49,8 @@ class Phrase(NamedTuple):
     """Which blocks of a row it holds for, as in "every second layer", unless it holds for all."""
 
 
-def series_phrase(facts: Sequence[Fact]) -> Phrase:
-    """What one fact is over blocks in a row."""
+def series_phrase(facts: Sequence[Fact], noun: str = "layer") -> Phrase:
+    """What one fact is over blocks in a row, of which each is called `noun`."""
     places = [place for place, fact in enumerate(facts) if not fact.is_quiet]
     if not places:
         return Phrase()
@@ -65,7 +65,7 @@ def series_phrase(facts: Sequence[Fact]) -> Phrase:
         text = f"{_listed(loud, distinct, ' and ')} by turns"
     else:
         text = _listed(loud, [values[0], values[-1]], " … ")
-    return Phrase(text, _which(places, len(facts)) if len(places) < len(facts) else "")
+    return Phrase(text, _which(places, len(facts), noun) if len(places) < len(facts) else "")
 
 
 def _listed(fact: Fact, values: list[int | str], joiner: str) -> str:
@@ -74,20 +74,20 @@ def _listed(fact: Fact, values: list[int | str], joiner: str) -> str:
     return fact.form.format(joiner.join(map(value_text, values)))
 
 
-def periodic_text(places: list[int], count: int) -> str:
+def periodic_text(places: list[int], count: int, noun: str) -> str:
     """As in "every second layer", if these places among so many are that regular."""
     for period, ordinal in _ORDINALS.items():
         for start in range(period) if count >= 2 * period else [1] * (count == period == 2):
             nth = list(range(start, count, period))
             if places == nth:
-                return f"every {ordinal} layer"
+                return f"every {ordinal} {noun}"
             if period > 2 and places == sorted(set(range(count)) - set(nth)):
-                return f"all but every {ordinal} layer"
+                return f"all but every {ordinal} {noun}"
     return ""
 
 
-def _which(places: list[int], count: int) -> str:
-    if text := periodic_text(places, count):
+def _which(places: list[int], count: int, noun: str) -> str:
+    if text := periodic_text(places, count, noun):
         return text
     if places in (list(range(len(places))), list(range(count - len(places), count))):
         which = "first" if places[0] == 0 else "last"

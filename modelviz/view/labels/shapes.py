@@ -53,15 +53,6 @@ def handed_on(slot: Slot) -> Spec | None:
     return last.layer.handed_on if isinstance(last, Step) and last.layer else None
 
 
-def two_streams(slot: Slot, leaving: list[Spec]) -> str:
-    """Both shapes, if a stack of blocks hands two tensors on by its one line."""
-    last = slot.members[slot.count - 1]
-    specs = [spec for spec in last.outputs if spec in leaving]
-    is_stack = isinstance(last, Block) and slot.count == len(slot.members) > 1
-    is_pair = len(specs) == len(set(leaving)) == 2
-    return " and ".join(map(shape_text, specs)) if is_stack and is_pair else ""
-
-
 def joined_sizes(given: list[Spec], result: Spec) -> str:
     """As in "256 + 4096", if a few arrays make up the result along one axis."""
     if given[_FEW_PARTS:] or any(len(spec.shape) != len(result.shape) for spec in given):

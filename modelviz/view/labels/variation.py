@@ -16,7 +16,8 @@ from modelviz.passes.vocabulary import is_sum
 from modelviz.view.choosing.choice import Sheet
 from modelviz.view.kinds import activation_after, attends_both_ways, kind_of
 from modelviz.view.labels.facts import role_of_block
-from modelviz.view.labels.optional import part_name, rule_for, where_text
+from modelviz.view.labels.names import noun_for
+from modelviz.view.labels.optional import optional_note, part_name, rule_for, where_text
 from modelviz.view.labels.phrases import Phrase, runs_of, series_phrase
 from modelviz.view.labels.widths import Widths, keeps_width
 from modelviz.view.slots import Slot
@@ -72,7 +73,7 @@ class Variation:
             if rule or is_sum(slot.first):  # A ⊕ has no room for a word.
                 by_rule[rule or "optional"].append(name)
             else:
-                self.notes[slot] = "optional"
+                self.notes[slot] = optional_note(slot, sheet)
             if not rule:
                 ids = {use.id for use in having}
                 self._give(uses, [word(f"without {name}", use.id not in ids) for use in uses])
@@ -84,7 +85,7 @@ class Variation:
         size = len(series) // len(self._sheet.uses_with(slot))
         parts = [tuple(series[i : i + size]) for i in range(0, len(series), size)]
         if len(set(parts)) == 1:
-            return series_phrase(parts[0])
+            return series_phrase(parts[0], noun_for(slot))
         if all(fact.is_quiet for fact in series) or name in _SHOWN_BY_SHAPES:
             return Phrase()
         if name == "width" and (width := self._widths.text(slot)):
@@ -119,7 +120,7 @@ class Variation:
             self.given[use.id].setdefault(name, own[0]._replace(value=0, is_quiet=True))
         if not loud[1:]:
             places = [place for place, fact in enumerate(own) if not fact.is_quiet]
-            text, where = series_phrase(loud).text, where_text(places, uses, slot.outline)
+            text, where = series_phrase(loud).text, where_text(places, uses, slot)
             is_periodic = "every " in where  # It is worded as by the boxes that refer to the panel.
             return (
                 Phrase(text, where.removeprefix("in "))

@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from modelviz.ir.specs import NO_SPEC
 from modelviz.passes.records import Block, Fact, idiom_of
 from modelviz.view.choosing.choice import Sheet
+from modelviz.view.labels.optional import keeps_shape
 from modelviz.view.slots import Slot
 
 LETTERS = "CDE"
@@ -39,7 +40,9 @@ class Widths:
         self._of_input: dict[Series, str] = {}
         own = () if self.is_nested else _last_widths(top)
         self.letters = _inherited(top, outer) if self.is_nested else self._own_letters(top, own)
-        self.follows_input = bool(self._of_input)
+        if self.letters.get("C") == own and all(map(keeps_shape, top.uses * bool(own))):
+            self._of_input = {k: text.replace("Cin", "C") for k, text in self._of_input.items()}
+        self.follows_input = any("Cin" in text for text in self._of_input.values())
         self.differ = bool(self._series or own or self.is_nested)
 
     def values(self, place: int) -> dict[str, int]:
