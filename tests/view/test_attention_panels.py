@@ -1,7 +1,7 @@
 """The panel of an attention: who shares it, and how its branches lie."""
 
 from drawn import labels
-from families import F, draw, mlp, nn
+from families import F, draw, mlp, nn, torch
 from geometry import crossings, lines_in, misdrawn
 from truth import untruths
 
@@ -100,3 +100,34 @@ def test_the_second_branch_of_a_parallel_block_keeps_clear_of_the_residual():
     ways = {titles[link.source]: way for link, way in lines_in(diagram._figure.scene)}
     assert len(ways["attn"]) == 2 and ways["mlp"][0][0] > ways["attn"][0][0]
     assert not crossings(diagram)
+
+
+class Placed(Attention):
+    def __init__(self, is_turned):
+        super().__init__()
+        self.is_turned = is_turned
+
+    def forward(self, x):
+        q = self.q(x).view(1, 6, 4, 8).transpose(1, 2)
+        k = self.k(x).view(1, 6, 4, 8).transpose(1, 2)
+        v = self.v(x).view(1, 6, 4, 8).transpose(1, 2)
+        if self.is_turned:
+            angles = torch.arange(6.0)[:, None] * torch.ones(8)
+            q = q * angles.cos() + torch.cat([-q[..., 4:], q[..., :4]], -1) * angles.sin()
+            k = k * angles.cos() + torch.cat([-k[..., 4:], k[..., :4]], -1) * angles.sin()
+        return self.out(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+
+
+def test_layers_without_positions_share_the_panel_of_the_others():
+    class Layer(nn.Module):
+        def __init__(self, is_turned):
+            super().__init__()
+            self.attn, self.mlp = Placed(is_turned), mlp(32)
+
+        def forward(self, x):
+            return (x := x + self.attn(x)) + self.mlp(x)
+
+    diagram = draw(nn.Sequential(*(Layer(i % 4 < 3) for i in range(8))), TOKENS)
+    said = "\n".join(labels(diagram))
+    assert said.count("Placed") == 1 and not [*untruths(diagram)]
+    assert "all but every fourth layer: rotary" in said and "without" not in said

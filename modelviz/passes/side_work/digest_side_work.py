@@ -17,6 +17,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from modelviz.ir.graph import Edge
+from modelviz.ir.measure import weights_of
 from modelviz.ir.traverse import ancestors, parent_map
 from modelviz.passes.equality.sameness import (
     DIGEST,
@@ -28,7 +29,7 @@ from modelviz.passes.equality.sameness import (
 )
 from modelviz.passes.matching.op_names import JOINS
 from modelviz.passes.matching.passive import is_identity, rejoins
-from modelviz.passes.records import Block, Item, Number, Step
+from modelviz.passes.records import Block, Group, Item, Number, Step
 from modelviz.passes.regroup import copied, with_steps
 from modelviz.passes.vocabulary import has_ordered_operands, is_end, stem
 
@@ -178,6 +179,9 @@ class _Places:
 
 
 def _sort(item: Item) -> Hashable:
+    """Equal for neighbours that may be copies. A rotation and an attention are none."""
+    if isinstance(item, Block) and item.kind == Group.IDIOM and not weights_of(item):
+        return item.id
     if isinstance(item, Block):
         return item.type or stem(item.title), item.outputs
     return item.source, item.title, item.outputs

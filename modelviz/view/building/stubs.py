@@ -135,7 +135,8 @@ def _purpose(link: Link, source: Box, reader: Box) -> str:
     """What a stand-in is to its reader, where the name of its source would not tell."""
     if reader.form == Form.PRODUCT:
         return "gate"
-    if reader.role == Role.NORM == source.role:
+    is_smaller = _size(link) < reader.result.size  # Else it is what the norm is applied to.
+    if reader.role == Role.NORM and source.role in (Role.NORM, Role.EMBEDDING) and is_smaller:
         return "shift, scale"
     is_mask = reader.role == Role.ATTENTION and all(spec.is_discrete for spec in link.specs)
     return "mask" * (is_mask and not re.search("mask|pos|ind", source.title))

@@ -29,6 +29,18 @@ def rule_for(box: Slot, sheet: Sheet) -> str:
     return ""
 
 
+def is_told_by_a_word(box: Slot, sheet: Sheet) -> bool:
+    """Whether just the uses that have the box say so themselves, as an attention says "rotary"."""
+    having, layer = {use.id for use in sheet.optional[box]}, idiom_of(box.first)
+    word = layer and layer.name.partition(" ")[0]
+
+    def says_it(use: Item) -> bool:
+        facts = idiom.facts if (idiom := idiom_of(use)) else ()
+        return any(fact.form == word and not fact.is_quiet for fact in facts)
+
+    return all(says_it(use) == (use.id in having) for use in sheet.top.slot.uses)
+
+
 def optional_note(box: Slot, sheet: Sheet) -> str:
     """As in "optional, not in layers.3", if one module holds the uses that lack the box."""
     having, uses = {use.id for use in sheet.optional[box]}, sheet.top.slot.uses

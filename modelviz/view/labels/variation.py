@@ -17,7 +17,13 @@ from modelviz.view.choosing.choice import Sheet
 from modelviz.view.kinds import activation_after, attends_both_ways, kind_of
 from modelviz.view.labels.facts import role_of_block
 from modelviz.view.labels.names import noun_for
-from modelviz.view.labels.optional import optional_note, part_name, rule_for, where_text
+from modelviz.view.labels.optional import (
+    is_told_by_a_word,
+    optional_note,
+    part_name,
+    rule_for,
+    where_text,
+)
 from modelviz.view.labels.phrases import Phrase, runs_of, series_phrase
 from modelviz.view.labels.widths import Widths, keeps_width
 from modelviz.view.slots import Slot
@@ -74,7 +80,7 @@ class Variation:
                 by_rule[rule or "optional"].append(name)
             else:
                 self.notes[slot] = optional_note(slot, sheet)
-            if not rule:
+            if not (rule or is_told_by_a_word(slot, sheet)):
                 ids = {use.id for use in having}
                 self._give(uses, [word(f"without {name}", use.id not in ids) for use in uses])
         self.legend += (
