@@ -184,9 +184,10 @@ class Flow:
         return set(self.next_in_line.values())
 
     @cached_property
-    def named_in_line(self) -> set[str]:
-        """The boxes whose straight line has a name, which needs the room of a shape."""
-        return {link.source for link in self.links if link.name and self.is_in_line(link)}
+    def names_in_line(self) -> dict[str, str]:
+        """By id, the longest name of a box's straight lines, which needs the room of a shape."""
+        named = (link for link in self.links if link.name and self.is_in_line(link))
+        return {link.source: link.name for link in sorted(named, key=lambda k: len(k.name))}
 
     @cached_property
     def called(self) -> set[str]:

@@ -1,9 +1,10 @@
 """What kind of thing a slot is, as far as that decides how an author would draw it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from modelviz.ir.graph import GraphKind
 from modelviz.ir.measure import weights_of
+from modelviz.ir.traverse import reach
 from modelviz.passes.idioms.attention_block import CROSS_ATTENTION, SELF_ATTENTION
 from modelviz.passes.idioms.conv import chain_parts
 from modelviz.passes.matching.op_names import JOINS
@@ -19,6 +20,8 @@ _MANY_SHORT = 4
 """Up to so many short chains are a block's own layers. More are blocks that it holds."""
 _MUCH_USED = 3
 """So many calls of one class, each drawn open, would fill the overview with one structure."""
+_FEW_PARTS = 8
+"""A module of more is a section of the model, and no mere holder of its embeddings."""
 _CORE = 0.75
 """A block with this share of the module around it is what that module is there for."""
 
@@ -229,6 +232,21 @@ def joins_sequences(slot: Slot) -> bool:
     """Whether it concatenates branches that are lists of layers, as an Inception module does."""
     has_join = any(child.first.title in JOINS for child in slot.children)
     return has_join and sum(bool(c.children) and is_sequence(c) for c in slot.children) > 1
+
+
+def holds_separate_paths(slot: Slot) -> bool:
+    """Whether it is a short module with two paths of layers that share no input and never meet."""
+    if slot.is_repeated or not 1 < len(slot.children) <= _FEW_PARTS:
+        return False
+    outline, span = slot.outline, slot.outline.span(slot.first)
+    steps, near = outline.steps, defaultdict(list)
+    pairs = [(source, number) for number in span for source, _ in outline.entering[number]]
+    for first, second in (*pairs, *(pair[::-1] for pair in pairs)):
+        near[steps[first].id].append(steps[second].id)
+    layers = [steps[number].id for number in span if steps[number].weights]
+    sources = {source for source, _ in pairs if source not in span}
+    paths = (reach([steps[source].id], near) for source in sources if len(sources) > 1)
+    return len({min(path) for path in paths if not path.isdisjoint(layers)}) > 1
 
 
 def is_loop_of_one_layer(slot: Slot) -> bool:

@@ -1,5 +1,6 @@
 """The panel of an attention: who shares it, and how its branches lie."""
 
+import pytest
 from drawn import labels
 from families import F, draw, mlp, nn, torch
 from geometry import crossings, lines_in, misdrawn
@@ -72,17 +73,19 @@ class Fused(nn.Module):
 
 
 class Parallel(nn.Module):
-    def __init__(self):
+    def __init__(self, adds_in_turn):
         super().__init__()
+        self.adds_in_turn = adds_in_turn
         self.norm, self.attn, self.mlp = nn.LayerNorm(32), Fused(), mlp(32)
 
     def forward(self, x):
         normed = self.norm(x)
-        return x + self.attn(normed) + self.mlp(normed)
+        first, second = self.attn(normed), self.mlp(normed)
+        return x + first + second if self.adds_in_turn else x + (first + second)
 
 
-def parallel_blocks():
-    diagram = draw(nn.Sequential(*(Parallel() for _ in range(4))), TOKENS)
+def parallel_blocks(adds_in_turn=True):
+    diagram = draw(nn.Sequential(*(Parallel(adds_in_turn) for _ in range(4))), TOKENS)
     assert not [*untruths(diagram), *misdrawn(diagram)]
     return diagram, {box.id: box.title for box in diagram._view.boxes()}
 
@@ -95,8 +98,9 @@ def test_q_k_and_v_leave_one_layer_straight_down_and_in_that_order():
     assert [titles[link.target] for link, _ in lines] == ["RMSNorm", "LayerNorm", "attention"]
 
 
-def test_the_second_branch_of_a_parallel_block_keeps_clear_of_the_residual():
-    diagram, titles = parallel_blocks()
+@pytest.mark.parametrize("adds_in_turn", [True, False])
+def test_the_second_branch_of_a_parallel_block_keeps_clear_of_the_residual(adds_in_turn):
+    diagram, titles = parallel_blocks(adds_in_turn)
     ways = {titles[link.source]: way for link, way in lines_in(diagram._figure.scene)}
     assert len(ways["attn"]) == 2 and ways["mlp"][0][0] > ways["attn"][0][0]
     assert not crossings(diagram)

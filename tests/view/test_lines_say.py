@@ -48,7 +48,7 @@ def test_the_lines_into_an_attention_are_named():
 
 
 def test_no_line_is_misnamed_after_a_write():
-    true = {"ask": "q", "both": "k, v", "place": "k"}
+    true = {"ask": "q", "both": "k, v", "place": "rest of k"}
     assert operands("written") == true
     assert operands("scaled in place").items() <= true.items()
 
@@ -74,7 +74,7 @@ def test_two_streams_have_a_line_each():
 
     diagram = draw(Model(), "f32[3,8]", "f32[5,8]", collapse="Pair")
     twins = [(k.name, len(way)) for k, way in lines_in(diagram._figure.scene) if k.name]
-    assert twins == [("[3, 8]", 2), ("[5, 8]", 2)]
+    assert twins == [("[5, 8]", 2), ("[3, 8]", 2)]
     assert texts(diagram.to_svg()).count("[3, 8]") == 2 and not [*misdrawn(diagram)]
     assert "[3, 8]" not in diagram.view(collapse="Pair", shapes=False).to_svg()
 
@@ -246,4 +246,4 @@ def test_a_line_between_two_containers_says_how_many_skips_it_carries():
         show_bundles(panel := Panel("", Frame("", "", items=ends), [link]), True)
         return [link.name for link in panel.links]
 
-    assert (between(1), between(1, 2, 3)) == ([""], ["×3"])
+    assert (between(1), between(1, 2, 3)) == ([""], ["3 skips"])

@@ -185,3 +185,17 @@ def test_one_of_a_stack_is_called_what_the_code_calls_it(noun):
     assert f"attention\n4 heads\nevery second {noun}: causal" in labels(
         draw(Model(), "f32[2,6,32]")
     )
+
+
+def test_a_last_block_that_stands_apart_says_of_how_many():
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers, self.head = nn.ModuleList(Block(False) for _ in range(5)), nn.Linear(32, 2)
+
+        def forward(self, x):
+            states = [x := layer(x) for layer in self.layers]
+            return self.head(states[-2]), x
+
+    titles = [text.partition("\n")[0] for text in labels(draw(Model(), "f32[2,6,32]"))]
+    assert [t for t in titles if t.startswith("layers")] == ["layers ×4", "layers: last of 5"]

@@ -121,3 +121,28 @@ def test_outputs_from_along_the_way_go_by_their_fields_even_after_copies():
 
     found = stand_ins(draw(Pair(), "f32[2,6,32]", "f32[2,6,32]"))
     assert sorted(found) == ["hidden", "hidden", "pooled", "pooled"]
+
+
+@pytest.mark.parametrize("meet", [False, True])
+def test_a_module_whose_paths_never_meet_is_opened(meet):
+    class Conditions(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.time, self.text = mlp(2), nn.Linear(3, 2)
+
+        def forward(self, time, text):
+            time, text = self.time(time).sin(), self.text(text).cos()
+            return time * text if meet else time, text
+
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.conditions = Conditions()
+            self.blocks = nn.Sequential(*(Layer(64, 4) for _ in range(4)))
+
+        def forward(self, x, time, text):
+            time, text = self.conditions(time, text)
+            return self.blocks(x + time.sum()) * text.mean()
+
+    diagram = draw(Model(), "f32[1,9,64]", "f32[1,2]", "f32[1,3]")
+    assert ("conditions" in [box.title for box in diagram._view.boxes()]) == meet

@@ -4,6 +4,7 @@ import pytest
 
 import modelviz
 from modelviz.view.building.stubs import add_stubs
+from modelviz.view.labels.stand_ins import name_owners, say_purpose
 from modelviz.view.records import Box, Form, Frame, Link, Panel
 
 torch = pytest.importorskip("torch")
@@ -141,3 +142,24 @@ def test_an_output_beside_its_layer_is_not_dashed():
     diagram = modelviz.trace(model, torch.ones(1, 2))
     assert [box.title for box in diagram._view.boxes() if box.form == Form.STUB] == ["a", "b"]
     assert "dash" not in diagram.to_svg() + diagram.to_dot() + diagram.to_bytes("mmd").decode()
+
+
+def test_two_gates_from_one_box_get_numbers():
+    forms = {"table": Form.BOX, "first": Form.PRODUCT, "second": Form.PRODUCT}
+    boxes = {name: Box(name, name, form=form) for name, form in forms.items()}
+
+    def said(*values):
+        fan = [
+            Link("table", k, values=frozenset([v]))
+            for k, v in zip([*forms][1:], values, strict=True)
+        ]
+        say_purpose(stub := Box("", "table"), fan[1], fan, boxes)
+        return stub.lines
+
+    assert (said(0, 1), said(0, 0)) == (("(gate 2)",), ("(gate)",))
+
+
+def test_outputs_of_one_name_say_whose_they_are():
+    stubs = [Box("", title) for title in ("pooled", "pooled", "other")]
+    name_owners(dict(zip(stubs, ("text", "image", "text"), strict=True)))
+    assert [stub.lines for stub in stubs] == [("of text",), ("of image",), ()]

@@ -141,6 +141,9 @@ def cells_of(flow: Flow, column: Column, style: Style) -> dict[str, Cell]:
             )
         if cell.shape:
             cell.right = max(cell.right, SHAPE_OFFSET + width_of(cell.shape, SMALL))
+        if not style.is_sideways and (text := flow.names_in_line.get(cell.box.id)):
+            reach = 5 * LANE + width_of(text, SMALL)  # Two lines have a name at either side.
+            cell.left, cell.right = max(cell.left, reach), max(cell.right, reach)
     _add_lanes(flow, cells)
     return cells
 

@@ -102,7 +102,7 @@ class Rows:
 
     def _close(self, name: str, row: int, bottom: float) -> float:
         """Ends the frames that end with a box. Returns where the room for the next row starts."""
-        has_name = name in self._flow.named_in_line and not self._style.is_sideways
+        has_name = name in self._flow.names_in_line and not self._style.is_sideways
         has_shape = bool(self._cells[name].shape or has_name) and not self._columns[name].is_upward
         bottom += _SHAPE * has_shape + self._cells[name].below
         for frame in self._flow.around[name][:0:-1]:

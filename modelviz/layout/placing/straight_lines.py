@@ -10,6 +10,8 @@ track, and within that takes the heaviest path:
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
+from msgspec.structs import replace
+
 from modelviz.ir.specs import Spec
 from modelviz.view.overlay import Tone
 from modelviz.view.records import Box, Form, Link
@@ -23,6 +25,7 @@ def next_in_line(
 ) -> dict[str, str]:
     """By id, the box that stands straight after each. No two have the same."""
     links = sorted(forward, key=lambda link: rows[link.target])
+    boxes = _with_level_addends(boxes, rows, links)
     trunks = {link for link in links if _is_trunk(link, boxes)} - _shortcuts(links)
     summed = {link.target for link in trunks if boxes[link.target].form == Form.SUM}
     onward = (link for link in reversed(links) if link in trunks or link.target not in summed)
@@ -48,6 +51,19 @@ def next_in_line(
         if link.source not in found and link.target not in taken and link not in shortcuts:
             found[link.source] = link.target
             taken.add(link.target)
+    return found
+
+
+def _with_level_addends(
+    boxes: Mapping[str, Box], rows: Mapping[str, int], links: list[Link]
+) -> Mapping[str, Box]:
+    """Blocks side by side that are added weigh the same, so that the code's order holds."""
+    addends, found = defaultdict(list), dict(boxes)
+    for source, target in ((boxes[link.source], boxes[link.target]) for link in links):
+        if (source.form, target.form) == (Form.CLOSED, Form.SUM):
+            addends[target.id, rows[source.id]].append(source)
+    for level in (level for level in addends.values() if level[1:]):
+        found |= {box.id: replace(box, share=max(b.share for b in level)) for box in level}
     return found
 
 

@@ -9,6 +9,7 @@ from modelviz.passes.matching.search import LONGEST, block_around, upstream, who
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
+ROUTER = "router"
 _MOST_STEPS = 20_000
 """Among the experts of one layer: a thousand of twenty steps each."""
 
@@ -53,9 +54,9 @@ def find_experts(net: Net, choice: Unit) -> None:
         word("shared", shared, "shared expert"),
         Fact("active", active, is_quiet=True),
     )
-    group(net, router, Idiom("router", Role.POOL, (picks,)))
+    group(net, router, Idiom(ROUTER, Role.POOL, (picks,)))
     given = (value for unit in experts for value in unit.data if not value.spec.is_discrete)
-    is_weighted = any(value.unit in routing or value.unit.name == "router" for value in given)
+    is_weighted = any(value.unit in routing or value.unit.name == ROUTER for value in given)
     each = _each_expert(experts, scores.width)
     group(net, experts, each._replace(then=("weighted sum",) * (is_weighted and top > 1)))
     mixture = Idiom("mixture of experts", Role.LINEAR, facts, is_layer=False)

@@ -17,7 +17,7 @@ from modelviz.view.labels.learning import is_left_out, learning_note
 from modelviz.view.labels.marks import add_marks
 from modelviz.view.labels.meetings import mark_meetings
 from modelviz.view.labels.names import with_stage
-from modelviz.view.labels.operands import name_initial_states, name_operands
+from modelviz.view.labels.operands import name_initial_states, name_operands, name_routings
 from modelviz.view.labels.optional import odd_uses_note
 from modelviz.view.labels.phrases import (
     LONGEST_LINE,
@@ -59,6 +59,7 @@ def make_panel(
     panel = Panel(letter, _touched(content, top.slot, bool(letter)), maker.links())
     mark_meetings(panel)
     name_operands(panel)
+    name_routings(panel)
     name_initial_states(panel)
     _explain_loops(panel)
     add_stubs(panel, top.slot.outline.given.edges, maker.inner_source)

@@ -80,6 +80,8 @@ class Policy:
             return Stage.WAY_TO_STACKS
         if is_like_a_stack:
             return Stage.STACK
+        if kinds.holds_separate_paths(slot):
+            return Stage.SUBLAYER
         is_inner = is_in_panel or slot.is_repeated
         is_part = self.outline.has_residual(slot.first) or kinds.is_sequence(slot)
         is_sublayer = is_part and len(slot.children) <= _SUBLAYER
@@ -133,6 +135,8 @@ class Policy:
     def worth(self, batch: Batch, slots: list[Slot]) -> float | None:
         """The strain that opening them may add; None if they stay closed on any page."""
         is_small = self.outline.is_small or self._is_small_section(slots)
+        if all(map(kinds.holds_separate_paths, slots)) and batch.stage == Stage.SUBLAYER:
+            return _STACK_STRAIN  # One box would suggest that they meet.
         if self.is_light(batch, slots) and not is_small:
             return None
         urgency, stage, share = self.urgency(batch, slots), batch.stage, _share(slots)

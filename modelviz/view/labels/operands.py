@@ -1,11 +1,12 @@
-"""What the lines into an attention or a loop carry, where their sources' names do not tell."""
+"""What lines into an attention, experts or a loop carry, where their sources do not tell."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from modelviz.ir.specs import Spec
-from modelviz.passes.records import Step
+from modelviz.passes.idioms.experts import ROUTER
+from modelviz.passes.records import Step, idiom_of
 from modelviz.view.records import Box, Form, FrameForm, Panel
 
 _USUAL_NAMES = (("q", "k", "v"), ("wq", "wk", "wv"), ("query", "key", "value"))
@@ -20,15 +21,26 @@ def name_operands(panel: Panel) -> None:
         operands = use.layer.operands if isinstance(use, Step) and use.layer else {}
         if not operands or _are_named(boxes.values()):
             continue
+        given: set[str] = set()
         for place, link in [pair for pair in enumerate(panel.links) if pair[1].target == name]:
             source = boxes[link.source]
             letters = [k for k, ids in operands.items() if not ids.isdisjoint(source.covers)]
             if len(letters) in (0, len(operands)):
                 continue
+            text = ", ".join("rest of " * (letter in given) + letter for letter in letters)
+            given.update(letters)
             if readers[source.id] == 1:
-                source.shape = ", ".join(letters)
+                source.shape = text
             else:
-                panel.links[place] = link._replace(name=", ".join(letters))
+                panel.links[place] = link._replace(name=text)
+
+
+def name_routings(panel: Panel) -> None:
+    """A router's line says what it carries. Its shape would be the count of tokens by top-k."""
+    for box in (box for box in panel.content.boxes() if box.uses and box.shape):
+        if (idiom := idiom_of(box.uses[0])) and idiom.name == ROUTER:
+            specs = (spec for link in panel.links if link.source == box.id for spec in link.specs)
+            box.shape = "choices" if all(spec.is_discrete for spec in specs) else "routing weights"
 
 
 def name_initial_states(panel: Panel) -> None:

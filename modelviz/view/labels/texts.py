@@ -140,6 +140,8 @@ def _layer_box(slot: Slot, idiom: Idiom, facts: list[str]) -> Box:
     if is_large or (len(usual) > _LONG_FACTS and not idiom.then):
         lines = _lines(usual, cases, size_notes(slot))
         return Box(slot.id, idiom.name, lines, idiom.role, is_named=True)
+    if idiom.role == Role.EMBEDDING and len(what) > _LONG_END and usual and not slot.first.weights:
+        return Box(slot.id, idiom.name, (usual, *cases), idiom.role)
     is_small = idiom.role in (Role.ACTIVATION, Role.RANDOM, Role.COLLECTIVE, Role.OP)
     notes = size_notes(slot, has_count and idiom.role != Role.CONV)
     form = Form.PILL if is_small else Form.BOX

@@ -109,7 +109,7 @@ class Variation:
     def _passed_on(self, slot: Slot, name: str, facts: list[Fact]) -> Phrase:
         own = [Fact(name, fact.value, "s = {}") for fact in facts] if name == "stride" else facts
         if name == "kernel" and not self._is_convolutional():  # Else 3×3 would be a riddle.
-            own = [f._replace(form="kernel " + f.form.removeprefix("kernel ")) for f in facts]
+            own = [fact._replace(form="k = {}") for fact in facts]
         uses = self._sheet.uses_with(slot)
         kernels = [self.given[use.id].get("kernel") for use in uses]
         if name == "stride" and [k and k.value for k in kernels] == [f.value for f in facts]:

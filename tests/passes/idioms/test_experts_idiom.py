@@ -78,3 +78,12 @@ def test_experts_that_all_run_and_are_summed_one_by_one():
         return x + sum(shares[:, number, None] * y for number, y in enumerate(results))
 
     assert in_both(formula, ROWS) == [*BOXES, "add"]
+
+
+def test_the_line_from_a_router_says_what_it_carries():
+    experts = nn.ModuleList(
+        nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.Linear(16, 8)) for _ in range(4)
+    )
+    model = net(in_a_loop, gate=nn.Linear(8, 4), experts=experts)
+    shapes = [box.shape for box in modelviz.trace(model, modelviz.spec(ROWS))._view.boxes()]
+    assert shapes.count("routing weights") == 1 and "[32, 2]" not in shapes

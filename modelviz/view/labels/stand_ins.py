@@ -1,0 +1,138 @@
+"""What a stand-in is called, and the box that it stands for."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from modelviz.ir.graph import Edge
+from modelviz.ir.measure import weights_of
+from modelviz.ir.traverse import successors
+from modelviz.passes.idioms.attention_block import CROSS_ATTENTION
+from modelviz.passes.records import Block, Group, Role, Step, idiom_of
+from modelviz.passes.regroup import depth_first
+from modelviz.view.records import Box, Form, Link
+
+_FEW_FIELDS = 2
+_CONTEXT = "context"
+"""The field's word for what cross-attention attends to."""
+_SHORT_NAME = len(_CONTEXT)
+"""In characters. A stand-in with more is much wider than one with initials."""
+_OFTEN = 4
+"""So many stand-ins with one long name would crowd the boxes that they feed."""
+
+
+def abbreviate(
+    standing_for: dict[Box, list[Box]],
+    boxes: dict[str, Box],
+    arguments: dict[str, str],
+    edges: list[Edge],
+) -> None:
+    """The stand-ins for `time_embedding` say "temb", and its own box "time_embedding (temb)", if
+    `arguments` has that short name for it and none of the panel's `boxes` has the same. Failing
+    that, initials serve where stand-ins are many, or two boxes have one title."""
+    titles = Counter(box.title for box in boxes.values())
+    arguments = arguments | {box.id: _CONTEXT for box in _contexts([*standing_for], boxes, edges)}
+
+    def short_name(box: Box, count: int) -> str:
+        argument, is_needed = arguments[box.id], count >= _OFTEN or titles[box.title] > 1
+        if 1 < len(argument) <= _SHORT_NAME < len(box.title) and argument not in titles:
+            return argument * (is_needed or box.form != Form.END)
+        return "".join(word[0] for word in re.findall(r"[^\W_]+", box.title)).upper() * is_needed
+
+    names = {
+        source: short_name(source, len(stubs))
+        for source, stubs in standing_for.items()
+        if all(stub.title == source.title for stub in stubs)
+    }
+    for source, short in names.items():
+        is_free = short not in titles and not source.touch.name
+        if short[1:] and [*names.values()].count(short) == 1 and is_free:
+            source.title += f" ({short})"
+            for stub in standing_for[source]:
+                stub.title = short
+
+
+def _contexts(sources: list[Box], boxes: dict[str, Box], edges: list[Edge]) -> Iterator[Box]:
+    """Those that only cross-attentions read, and that have not the shape of their queries."""
+    items = depth_first([use for box in boxes.values() for use in box.uses if sources])
+    crossing = [item for item in items if (i := idiom_of(item)) and i.name == CROSS_ATTENTION]
+    after = successors(edges if crossing else ())
+    for source in sources if crossing else ():
+        readers = {reader for name in source.covers for reader in after[name]}
+        others = depth_first([item for item in crossing if source.result not in item.outputs])
+        if not readers.difference(
+            source.covers, *(i.covers for i in others if isinstance(i, Step))
+        ):
+            yield source
+
+
+def name_owners(outputs: dict[Box, str]) -> None:
+    """Fields of one name say which container each belongs to, if one is given for them."""
+    titles = Counter(stub.title for stub, owner in outputs.items() if owner)
+    for stub, owner in outputs.items():
+        stub.lines = (f"of {owner}",) * bool(owner and titles[stub.title] > 1)
+
+
+def say_purpose(stub: Box, link: Link, fan: list[Link], boxes: dict[str, Box]) -> None:
+    """Adds it to the stand-in: "table (gate)", but "gate of norm1" for an adaptive norm, whose
+    own result would otherwise seem to be the gate. Two gates in its source's `fan` get numbers."""
+    source, purpose = boxes[link.source], _purpose(link, boxes)
+    gates = [*dict.fromkeys(k.values for k in fan if _purpose(k, boxes) == purpose == "gate")]
+    purpose += f" {gates.index(link.values) + 1}" if gates[1:] else ""
+    idiom = idiom_of(source.uses[0]) if source.uses and source.role == Role.NORM else None
+    if purpose and idiom and idiom.name.startswith("ada"):
+        stub.title, stub.lines = f"{purpose} of", (stub.title,)
+    elif purpose:
+        stub.lines = (f"({purpose})",)
+
+
+def _purpose(link: Link, boxes: dict[str, Box]) -> str:
+    """What a stand-in is to its reader, where the name of its source would not tell."""
+    source, reader = boxes[link.source], boxes[link.target]
+    if reader.form == Form.PRODUCT:
+        return "gate"
+    is_smaller = all(not s.is_discrete and s.size < reader.result.size for s in link.specs)
+    is_norm = reader.role == Role.NORM and is_smaller  # It is neither the data nor a mask.
+    if is_norm and (source.role == Role.NORM or not any(map(weights_of, reader.uses))):
+        return "shift, scale"
+    is_mask = reader.role == Role.ATTENTION and all(spec.is_discrete for spec in link.specs)
+    return "mask" * (is_mask and not re.search("mask|pos|ind", source.title))
+
+
+def fields_of(source: Box, output: Box, edges: list[Edge]) -> tuple[str, ...]:
+    """Which parts of a container of outputs a box gives, if they are few."""
+    layer = output.uses[0].layer if isinstance(output.uses[0], Step) else None
+    if not layer:
+        return tuple(re.findall(r"\.([^\W\d]\w*)$", output.title))
+    titles = {node.id: node.title.removeprefix(layer.title) for node in layer.nodes}
+    covers = set(source.covers)
+    fed = (titles.get(edge.target, "") for edge in edges if edge.source in covers)
+    names = [*dict.fromkeys(name.strip(".0123456789") for name in fed if name)]
+    return tuple(names) if all(names) and not names[_FEW_FIELDS:] else ()
+
+
+def name_source(box: Box, argument: str, boxes: dict[str, Box]) -> None:
+    """A box that stand-ins refer to shows its module's name, since "Linear" could be any. A sum
+    or a range has none, and takes that of the `argument` which it is to its readers."""
+    name = box.uses[0].title if box.uses and box.form == Form.BOX else ""
+    if box.form == Form.SUM:
+        box.title, box.lines, box.form, box.is_named = argument, ("sum",), Form.BOX, True
+    elif argument and box.uses and box.uses[0].kind == Group.RANGE:
+        box.title = argument
+    elif name and not box.is_named:
+        holder = re.sub(r"\.\d+$", "", name)  # The one layer of a list has the list's name.
+        layers = (other.uses[0].title for other in boxes.values() if other.form == Form.BOX)
+        name = holder if sum(title.startswith(f"{holder}.") for title in layers) == 1 else name
+        box.title, box.lines, box.is_named = name, (box.title, *box.lines), True
+
+
+def argument_of(fan: list[Link], boxes: dict[str, Box]) -> str:
+    """What the blocks at the ends of these links all call the value that they get, if they do.
+    If it is one value, those with panels decide, as a reader meets the name there again."""
+    names, is_one = set(), len({link.specs for link in fan}) == 1
+    for link in [link for link in fan if is_one and boxes[link.target].calls] or fan:
+        reader = next(iter(boxes[link.target].uses), None)
+        inputs = reader.inputs if isinstance(reader, Block) else {}
+        names.add(tuple(name for name, spec in inputs.items() if spec in link.specs))
+    [common, *others] = names
+    return common[0] if len(common) == 1 and not others and common[0].isidentifier() else ""
