@@ -38,6 +38,7 @@ def to_dot(view: View, theme: Theme, direction: str) -> str:
 class _Emitter:
     def __init__(self, view: View, theme: Theme) -> None:
         self.names, self.colors, self.hottest = view.names(), theme.colors, view.hottest
+        self.font = theme.font
 
     def fill(self, dot: graphviz.Digraph, items: list[Box | Frame]) -> None:
         for item in items:
@@ -59,6 +60,9 @@ class _Emitter:
         found = {"color": self.colors[line_color(link)]} if link.tone or link.is_faded else {}
         if link.loop or link.is_saved or link.tone == "removed":
             found["style"] = "dotted" if link.is_saved else "dashed"
+        if link.name:
+            found |= {"label": f"<{label_text(link.name)}>", "fontsize": str(_DETAIL)}
+            found |= {"fontname": self.font, "fontcolor": self.colors["detail"]}
         return found
 
     def label(self, item: Box | Frame, letter: str = "") -> str:

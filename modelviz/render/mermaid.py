@@ -87,7 +87,8 @@ def _subgraph(frame: Frame, names: dict[str, str], letter: str = "", *first: str
 
 def _arrow(link: Link) -> str:
     is_dashed = link.loop or link.is_saved or link.tone == "removed"
-    return "-.->" if is_dashed else "==>" if link.tone else "-->"
+    arrow = "-.->" if is_dashed else "==>" if link.tone else "-->"
+    return f'{arrow}|"{mermaid_text(link.name)}"|' if link.name else arrow
 
 
 def _styles(view: View, links: list[Link], theme: Theme) -> Iterator[str]:

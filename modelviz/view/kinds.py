@@ -133,12 +133,15 @@ def _attends(item: Item) -> bool:
     return idiom is not None and idiom.role == Role.ATTENTION
 
 
-def attends_both_ways(items: list[Item]) -> bool:
-    """Whether some are cross-attentions, and all others self-attentions."""
-    return {idiom and idiom.name for idiom in map(idiom_of, items)} == {
-        SELF_ATTENTION,
-        CROSS_ATTENTION,
-    }
+def attends_both_ways(items: list[Item], outline: Outline) -> bool:
+    """Whether some are cross-attentions of two inputs, and all others self-attentions of one."""
+
+    def inputs(item: Item) -> int:
+        span = outline.span(item)
+        return len({(s, e.port) for n in span for s, e in outline.entering[n] if s not in span})
+
+    found = {(idiom.name, inputs(item)) if (idiom := idiom_of(item)) else None for item in items}
+    return found == {(SELF_ATTENTION, 1), (CROSS_ATTENTION, 2)}
 
 
 def _is_block(slot: Slot) -> bool:

@@ -135,3 +135,23 @@ def test_layers_without_positions_share_the_panel_of_the_others():
     said = "\n".join(labels(diagram))
     assert said.count("Placed") == 1 and not [*untruths(diagram)]
     assert "all but every fourth layer: rotary" in said and "without" not in said
+
+
+def test_a_self_attention_of_two_inputs_is_not_said_to_have_one():
+    class Three(Attention):
+        def forward(self, q, k, v):
+            return self.out(attend(self.q(q), self.k(k), self.v(v)))
+
+    class Layer(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.own, self.cross, self.mlp = Three(), Three(), mlp(32)
+
+        def forward(self, x, memory):
+            x = x + self.own(placed := x.sin(), placed, x)
+            x = x + self.cross(x.sin(), memory.sin(), memory)
+            return x + self.mlp(x)
+
+    diagram = draw(Tower(Layer() for _ in range(3)), TOKENS, "f32[1,5,32]")
+    said = "\n".join(labels(diagram))
+    assert said.count("attention\n4 heads") == 2 and "the same" not in said

@@ -76,6 +76,8 @@ def test_two_streams_have_a_line_each():
     twins = [(k.name, len(way)) for k, way in lines_in(diagram._figure.scene) if k.name]
     assert twins == [("[5, 8]", 2), ("[3, 8]", 2)]
     assert texts(diagram.to_svg()).count("[3, 8]") == 2 and not [*misdrawn(diagram)]
+    assert '-->|"[3, 8]"|' in diagram.to_bytes("mmd").decode()
+    assert "label=<[3, 8]>" in diagram.to_dot()
     assert "[3, 8]" not in diagram.view(collapse="Pair", shapes=False).to_svg()
 
 
@@ -240,10 +242,11 @@ def test_one_line_into_a_concat_says_what_it_joins():
 
 
 def test_a_line_between_two_containers_says_how_many_skips_it_carries():
-    def between(*values):
-        ends = [Box(name, name, form=Form.CLOSED, calling=Calling.HELD) for name in "ab"]
-        link = Link("a", "b", (modelviz.spec("f32[2]"),), values=frozenset(values))
-        show_bundles(panel := Panel("", Frame("", "", items=ends), [link]), True)
-        return [link.name for link in panel.links]
+    def between(count, *others):
+        ends = [Box(name, name, form=Form.CLOSED, calling=Calling.HELD) for name in "abc"]
+        link = Link("a", "c", (modelviz.spec("f32[2]"),), values=frozenset(range(count)))
+        panel = Panel("", Frame("", "", items=ends), [link, *(Link(*pair) for pair in others)])
+        show_bundles(panel, True)
+        return panel.links[0].name
 
-    assert (between(1), between(1, 2, 3)) == ([""], ["3 skips"])
+    assert [between(1), between(3), between(3, "ab", "bc")] == ["", "3 tensors", "3 skips"]

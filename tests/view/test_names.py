@@ -187,7 +187,7 @@ def test_one_of_a_stack_is_called_what_the_code_calls_it(noun):
     )
 
 
-def test_a_last_block_that_stands_apart_says_of_how_many():
+def test_a_last_block_that_stands_apart_keeps_its_number():
     class Model(nn.Module):
         def __init__(self):
             super().__init__()
@@ -198,4 +198,4 @@ def test_a_last_block_that_stands_apart_says_of_how_many():
             return self.head(states[-2]), x
 
     titles = [text.partition("\n")[0] for text in labels(draw(Model(), "f32[2,6,32]"))]
-    assert [t for t in titles if t.startswith("layers")] == ["layers ×4", "layers: last of 5"]
+    assert [t for t in titles if t.startswith("layers")] == ["layers ×4", "layers.4"]

@@ -176,3 +176,13 @@ class OnTokens(nn.Module):
 def test_equal_blocks_of_which_the_later_get_their_images_from_tokens():
     model = nn.Sequential(nn.Conv2d(3, 4, 1), OnTokens(), OnTokens(), OnTokens())
     assert len(patterns(draw(model, "f32[1,3,6,6]"), "OnTokens")) == 1
+
+
+def test_an_odd_block_stays_apart_in_a_stack_that_follows_a_reshape():
+    def forward(self, x):
+        return self.blocks(self.enter(x).view(1, 4, 4, 4))
+
+    blocks = nn.Sequential(*(Placing() for _ in range(6)))
+    blocks[3].conv = nn.Conv2d(4, 4, 3, padding=1, padding_mode="reflect")
+    diagram = draw(net(forward, enter=nn.Linear(8, 64), blocks=blocks), "f32[1,8]")
+    assert len(patterns(diagram, "Placing")) == 2

@@ -20,6 +20,7 @@ from modelviz.passes.equality.signatures import block_signature
 from modelviz.passes.records import Block, Item, Role, Sharing, Step, idiom_of
 from modelviz.passes.vocabulary import has_ordered_operands, stem
 
+_Operands = tuple[Spec, ...]
 _MOVING = 3
 """Slices at so many places, each used as often, move from copy to copy, as `weights[i]` does."""
 
@@ -41,10 +42,15 @@ class Patterns:
         for number, port in (source for sources in repeats.sources for source in sources):
             self._read_ports[number].add(port)
         self._numbers = own_numbers(repeats.nodes, self._given)
-        self._first_equal: dict[int, int] = {}
-        """By signature. Its operands serve for all, which may get theirs by way of a reshape."""
+        self._same_as: dict[_Operands, _Operands] = {}
+        """Equal steps may get their operands by way of a reshape, or without. All that get either
+        must then be compared with each other."""
+        firsts: dict[int, _Operands] = {}
         for number, step in enumerate(repeats.nodes):
-            self._first_equal.setdefault(repeats.signatures[step.id], number)
+            given = tuple(self._given(number))
+            first = firsts.setdefault(repeats.signatures[step.id], given)
+            if first != given and (one := self._as_one(first)) != (other := self._as_one(given)):
+                self._same_as[other] = one
 
     def of(self, item: Item) -> int:
         """A number that is equal for items of one pattern. `item` may be a new block."""
@@ -58,6 +64,11 @@ class Patterns:
         """What is equal for steps of one pattern, but for a layer's name and its `then`."""
         apart = self._repeats.apart.get(step.id), step.sharing == Sharing.TIED
         return self._substance(step), self._variant(step), apart
+
+    def _as_one(self, given: _Operands) -> _Operands:
+        while given in self._same_as:
+            given = self._same_as[given]
+        return given
 
     def _variant(self, item: Item) -> int:
         """Tells apart the items that differ only in what a figure cannot state."""
@@ -99,7 +110,7 @@ class Patterns:
         # A Sequential's entries have its name.
         wording = idiom and (idiom.then, stem(step.title.rpartition(".")[2]))
         shown = frozenset(map(step.output, self._read_ports[number] or [0]))
-        given = self._given(self._first_equal[self._repeats.signatures[step.id]])
+        given = self._as_one(tuple(self._given(number)))
         stated = idiom, shown, *given, *step.weights.values()
         return (self._substance(step), wording), stated
 

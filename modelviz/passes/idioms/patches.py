@@ -15,7 +15,6 @@ PATCHES = "patch embedding"
 _SURELY_PATCHES = 8
 """A stem's stride is smaller. Windows this wide are tokens even if they stay in a grid."""
 _TRANSPOSES = ("permute", "transpose", "swapaxes", "movedim", "moveaxis")
-_PAIRS = extent("kernel", [2, 2])
 
 
 def find_patch_embedding(net: Net, unit: Unit) -> None:
@@ -53,12 +52,24 @@ def find_patch_merging(net: Net, unit: Unit) -> None:
         return
     start = [unit] * (unit.op in JOINS)
     layers = [unit, *following(unit, _projects)][len(start) :][:2]
+    layers = layers if len({layer.name == "Linear" for layer in layers}) == 2 else layers[:1]
     if not (linear := next((layer for layer in layers if layer.name == "Linear"), None)):
         return
-    is_tiled = not start and unit.source.is_learned and _tile(net, linear, unit) == _PAIRS
-    if is_tiled or _joins_quarters(unit):
+    if _joins_quarters(unit) if start else _gathers_squares(net, unit):
         idiom = Idiom("patch merging", Role.POOL, (Fact("width", linear.width, "2×2, {}"),))
         group_first(net, [start + layers, [*start, linear] * (linear is layers[0])], idiom)
+
+
+def _gathers_squares(net: Net, first: Unit) -> bool:
+    """Whether it gets features that were seen as [rows, 2, columns, 2, C] and transposed."""
+    value = first.data[0]
+    for op in (op for step in value.via for op in net.ops_of(step) if op.title in _TRANSPOSES):
+        given, made = net.given(op)[0].shape[-5:], op.output().shape[-5:]
+        if value.unit.is_learned and len(given) == 5 and given[1::2] == (2, 2):
+            rows, _, columns, _, width = given
+            is_of_features = width in value.unit.spec.shape and value.spec.shape[-1] == 4 * width
+            return is_of_features and made == (rows, columns, 2, 2, width)
+    return False
 
 
 def _projects(unit: Unit) -> bool:

@@ -72,10 +72,13 @@ def find_plain_word(net: Net, unit: Unit) -> None:
 
 
 def _is_outer_product(unit: Unit) -> bool:
-    """Whether it is a product of two activations that has more axes than either."""
+    """Whether it is a product of two activations that has more axes than either, and ends in the
+    features of both."""
     ranks = [sum(size > 1 for size in s.shape) for s in (unit.spec, *(v.spec for v in unit.data))]
     is_product = unit.op in PRODUCTS and len(unit.data) == 2 and not unit.has_weights
-    return is_product and unit.spec.size > 0 and ranks[0] > max(ranks[1:])
+    features = sorted(size for value in unit.data for size in value.spec.shape[-1:])
+    is_of_features = unit.spec.size > 0 and sorted(unit.spec.shape[-2:]) == features
+    return is_product and is_of_features and ranks[0] > max(ranks[1:])
 
 
 def _is_by_id(unit: Unit) -> bool:

@@ -13,16 +13,23 @@ from modelviz.passes.matching.search import (
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Idiom, Role
 
+_IMAGE_RANK = 4
+
 
 def find_response_norm(net: Net, ratio: Unit) -> None:
     """`x * (g / mean(g))`, where g is the length of each channel; with a scale, a bias and x."""
     if ratio.op != "div" or not (product := ratio.reader) or product.op != "mul":
         return
     units, length = back_to_one(ratio, lambda unit: unit.op in ("mean", "add"))
-    if not (length and length.op in LENGTHS and any(unit.op == "mean" for unit in units)):
+    mean = next((unit for unit in units if unit.op == "mean"), None)
+    if not (length and mean and length.op in LENGTHS and (given := length.source)):
         return
-    given = length.source
-    if {value.unit for value in product.data} != {ratio, given}:
+    image = length.data[0].spec.shape
+    if len(image) != _IMAGE_RANK or {value.unit for value in product.data} != {ratio, given}:
+        return
+    if length.spec.size not in (image[0] * image[1], image[0] * image[3]):
+        return
+    if mean.spec.size != image[0]:
         return
 
     def goes_on(unit: Unit) -> bool:

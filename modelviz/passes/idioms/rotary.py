@@ -40,17 +40,18 @@ def find_partial_rotary(net: Net, join: Unit) -> None:
         is_part = rest.part and any(value.unit is rest.unit for value in turned.unit.data)
         if turned.unit.idiom == ROTARY and turned.unit.reader is join and is_part:
             some, whole = turned.unit.spec.shape, join.spec.shape
-            part = Fact("part", _share(some, whole), "on {}", some == whole)
+            part = Fact("part", _share(turned.unit, whole), "on {}", some == whole)
             group(net, [turned.unit, join], ROTARY._replace(facts=(part,)))
 
 
-def _share(some: tuple[int, ...], whole: tuple[int, ...]) -> str:
-    """As in "24 of 96 dims", or "256 of 257 tokens" for the axis before them."""
+def _share(turned: Unit, whole: tuple[int, ...]) -> str:
+    """As in "24 of 96 dims", or "256 of 257 tokens" if a table has a row for each of those."""
+    some = turned.spec.shape
     if some[:-1] == whole[:-1]:
         return f"{some[-1]} of {whole[-1]} dims"
-    cut = [(a, b) for a, b in zip(some, whole, strict=False) if a != b]
-    is_of_tokens = len(some) == len(whole) and len(cut) == 1 and cut[0][1] in whole[-2:-1]
-    return "{} of {} tokens".format(*cut[0]) if is_of_tokens else "a part"
+    rows = {value.spec.shape[-2:-1] for value in turned.operands if not value.unit.is_learned}
+    is_of_tokens = rows == {some[-2:-1]} and some[:-2] + some[-1:] == whole[:-2] + whole[-1:]
+    return f"{some[-2]} of {whole[-2]} tokens" if is_of_tokens and some[-2] > 1 else "a part"
 
 
 def _turn(unit: Unit) -> list[Unit]:

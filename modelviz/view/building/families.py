@@ -171,9 +171,11 @@ def _places_in(head: _Member, other: _Member) -> list[int]:
     count, lacked = len(head.boxes), len(head.boxes) - len(other.boxes)
     if lacked > _MOST_MISSING or not other.boxes[1:] or Counter(other.looks) - Counter(head.looks):
         return []
-    signatures = head.sheet.top.slot.outline.repeats.signatures
+    outline = head.sheet.top.slot.outline
+    signatures = outline.repeats.signatures
     are_equal = len({signatures.get(use.id, use.id) for use in (*head.uses, *other.uses)}) == 1
-    may_share_inlets, ways = are_equal or attends_both_ways([head.uses[0], other.uses[0]]), []
+    may_share_inlets = are_equal or attends_both_ways([head.uses[0], other.uses[0]], outline)
+    ways = []
     for missing in combinations(_may_be_lacked(head), lacked):
         places = [place for place in range(count) if place not in missing]
         if [head.looks[place] for place in places] == other.looks and other.wires:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 
 from modelviz.ir.specs import Spec
+from modelviz.ir.traverse import reach
 from modelviz.view.labels.phrases import shape_text
 from modelviz.view.records import Calling, Form, Panel
 
@@ -15,8 +16,10 @@ def show_bundles(panel: Panel, has_shapes: bool) -> None:
     """
     boxes, links = {box.id: box for box in panel.content.boxes()}, []
     counts = Counter(link.source for link in panel.links)
+    after: dict[str, list[str]] = defaultdict(list)
     specs: dict[str, set[Spec]] = defaultdict(set)
     for link in panel.links:
+        after[link.source] += [link.target] * (not link.loop)
         specs[link.source].update(link.specs)
     for link in panel.links:
         source, target = boxes[link.source], boxes[link.target]
@@ -30,7 +33,9 @@ def show_bundles(panel: Panel, has_shapes: bool) -> None:
                 links.append(link._replace(specs=(spec,), values=frozenset([spec]), name=name))
             source.shape = ""
         elif is_plain and source.calling == target.calling == Calling.HELD:
-            links.append(link._replace(name=f"{len(link.values)} skips" * (len(link.values) > 1)))
+            later = reach([name for name in after[link.source] if name != link.target], after)
+            name = f"{len(link.values)} {'skips' if link.target in later else 'tensors'}"
+            links.append(link._replace(name=name * (len(link.values) > 1)))
         else:
             links.append(link)
             if is_plain and link.specs == (source.result,) and len(specs[link.source]) > 1:

@@ -75,7 +75,7 @@ def panel_heading(sheet: Sheet, others: list[Sheet]) -> list[str]:
     name = name_of(slot)
     kind = "" if is_method(block) and name else class_of(slot)
     idiom = block.idiom.name if block.idiom else ""
-    idiom = "attention" if attends_both_ways(slot.uses) else idiom
+    idiom = "attention" if sheet.variants and attends_both_ways(slot.uses, slot.outline) else idiom
     is_numbered = is_entry(block.title) and not (idiom and name == block.title and "." not in name)
     what = idiom if idiom.startswith(kind or idiom) else kind  # As in "Linear + LoRA".
     names = [what or kind, idiom, name * (not kind)] if is_numbered else [name, what or kind]

@@ -107,7 +107,7 @@ def _unindexed(slot: Slot, name: str) -> str:
     net.0, net.1, net.2     nothing: each is called what it is
     to_out.0                to_out, if it is the only one
     blocks.0, blocks ×2     blocks ×1
-    blocks ×2, blocks.2     blocks: last of 3
+    blocks ×2, blocks.2     blocks.2, as the one after them
     heads.0, heads.1        as they are
     """
     holder, outline = name.rpartition(".")[0], slot.outline
@@ -127,9 +127,9 @@ def _unindexed(slot: Slot, name: str) -> str:
     if idiom and not slot.children:
         return "" if is_bland or alike != peers else name
     if any(other.count > 1 and not is_entry(name_of(other)) for other in alike):
+        is_next = not peers[1:] and name.endswith(f".{peers[0].count}")
         holder = class_of(slot) * bool(re.fullmatch(_HOLDER, holder)) or holder
-        is_last = not peers[1:] and name.endswith(f".{peers[0].count}")
-        return f"{holder}: last of {peers[0].count + 1}" if is_last else f"{holder} ×1"
+        return name if is_next else f"{holder} ×1"
     is_only_block = class_of(slot) and not any(other.children for other in peers)
     return "" if is_only_block or (is_bland and not alike and (idiom or class_of(slot))) else name
 

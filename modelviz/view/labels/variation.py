@@ -73,7 +73,9 @@ class Variation:
                 line = f"{ACTIVATION}: {' or '.join(sorted(set(activations)))}"
                 self.legend += [line] * (line not in self.legend)
         by_rule, uses = defaultdict(list), sheet.top.slot.uses
-        self.legend += ["in self-attention, both inputs are the same"] * attends_both_ways(uses)
+        self.legend += ["in self-attention, both inputs are the same"] * attends_both_ways(
+            uses, sheet.top.slot.outline
+        )
         for slot, having in sheet.optional.items():
             name, rule = part_name(slot, sheet), rule_for(slot, sheet)
             if rule or is_sum(slot.first):  # A ⊕ has no room for a word.

@@ -71,3 +71,11 @@ def test_global_response_norm(scales_itself):
         return f.weight(8) * ((x if scales_itself else f.sin(x)) * share) + f.weight(8) + x
 
     assert (in_both(formula, "f32[2,4,4,8]") == ["global response norm"]) == scales_itself
+
+
+def test_lengths_that_compete_across_a_batch_are_no_response_norm():
+    def formula(f, x):
+        length = f.linalg.norm(x, axis=(1, 2), keepdims=True)
+        return x * (length / (length.mean(0)[None] + 1e-6))
+
+    assert not mentions(in_both(formula, "f32[2,4,4,8]"), "response")

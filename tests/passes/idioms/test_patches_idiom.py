@@ -57,3 +57,20 @@ def test_features_that_are_merged_by_a_transposition(side, said):
         return f.linear(squares.reshape(1, count, count, -1), 6)
 
     assert in_both(formula, "f32[1,8,8,3]") == ["Linear, 5", said]
+
+
+def test_merging_takes_in_no_second_linear_layer():
+    def formula(f, x):
+        squares = f.linear(x, 5).reshape(1, 4, 2, 4, 2, 5).swapaxes(2, 3)
+        return f.linear(f.linear(squares.reshape(1, 16, 20), 6), 3)
+
+    assert in_both(formula, "f32[1,8,8,3]")[1:] == ["patch merging, 2×2, 6", "Linear, 3"]
+
+
+def test_pixels_from_four_quadrants_are_no_merging():
+    def forward(self, x):
+        far = self.first(x).reshape(1, 2, 4, 2, 4, 5).permute(0, 2, 4, 1, 3, 5)
+        return self.second(far.reshape(1, 16, 20))
+
+    model = net(forward, first=nn.Linear(3, 5), second=nn.Linear(20, 6))
+    assert read(model, "f32[1,8,8,3]") == ["Linear, 5", "Linear, 6"]

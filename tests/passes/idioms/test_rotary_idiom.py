@@ -63,3 +63,14 @@ def test_a_stored_table_that_holds_both_waves_and_spares_the_class_token(width):
     model.register_buffer("table", torch.rand(5, width))
     found = read(model, "f32[2,6,8]")
     assert (found == ["Linear, 8", "rotary embedding, on 5 of 6 tokens"]) == (width == 16)
+
+
+def test_some_heads_that_are_turned_are_not_called_tokens():
+    def formula(f, x):
+        x = f.linear(x, 8)
+        (a, b), (cos, sin) = f.split(x[:, :, :2], 2), waves(f, f.arange(5))
+        cos, sin = cos[:, None], sin[:, None]
+        turned = f.concatenate([a * cos - b * sin, a * sin + b * cos], -1)
+        return f.concatenate([turned, x[:, :, 2:]], 2)
+
+    assert in_both(formula, "f32[1,5,6,8]") == ["Linear, 8", "rotary embedding, on a part"]

@@ -210,7 +210,7 @@ def test_an_outer_product_has_more_axes_than_its_factors():
         return in_both(lambda f, x: f.einsum(equation, f.sin(x), f.cos(x)))[-1]
 
     assert product("sic,sjd->ijcd") == "outer product, summed over 2"
-    assert "outer" not in product("sic,sjc->sij")
+    assert "outer" not in product("sic,sjc->sij") + product("sic,tjc->stij")
 
 
 def test_two_learned_tokens_both_give_their_names():
