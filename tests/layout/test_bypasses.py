@@ -2,7 +2,9 @@
 
 from families import conv, draw, nn, torch
 from geometry import crossings, lines_in, misdrawn
+from torch_models import net
 
+from modelviz.layout.arrangements.u_shape import as_u
 from modelviz.layout.flow import Flow
 from modelviz.layout.placing.bypass_sides import crossing_on_the_left
 from modelviz.layout.placing.run_graphviz import Graphviz
@@ -61,3 +63,13 @@ def test_a_bypass_may_leave_by_any_side_but_the_top():
     flow = Flow(draw(Overlapping(), "f32[1,4,8,8]")._view.panels[0])
     placement = plain_tile(flow, 150, False, Graphviz()).placement
     assert [{*_sides(placement, link)[0]} for link in flow.bypasses] == [{DOWN, LEFT, RIGHT}] * 2
+
+
+def test_a_split_within_a_residual_makes_no_u():
+    def forward(self, x):
+        a, b, c = self.enter(x).chunk(3, -1)
+        return x + self.leave(torch.cat([a.sin(), self.norm(b.tanh()), c], -1))
+
+    model = net(forward, enter=nn.Linear(16, 48), norm=nn.LayerNorm(16), leave=nn.Linear(48, 16))
+    diagram = draw(model, "f32[1,5,16]")
+    assert not [*as_u(Flow(diagram._view.panels[0])), *misdrawn(diagram)]
