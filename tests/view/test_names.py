@@ -6,6 +6,8 @@ import pytest
 from drawn import labels
 from families import F, conv, draw, mlp, nn, resnet
 
+from modelviz.view.labels.phrases import ordinal
+
 
 def titles(diagram):
     return [box.title for box in diagram._view.boxes() if box.title]
@@ -198,4 +200,5 @@ def test_a_last_block_that_stands_apart_keeps_its_number():
             return self.head(states[-2]), x
 
     titles = [text.partition("\n")[0] for text in labels(draw(Model(), "f32[2,6,32]"))]
-    assert [t for t in titles if t.startswith("layers")] == ["layers ×4", "layers.4"]
+    assert [t for t in titles if t.startswith("layers")] == ["layers ×4", "layers: 5th"]
+    assert [*map(ordinal, (2, 3, 12, 21, 113))] == ["2nd", "3rd", "12th", "21st", "113th"]

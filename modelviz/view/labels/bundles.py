@@ -1,11 +1,11 @@
-"""Lines of the overview that would carry several tensors from one closed box."""
+"""What the lines of the overview carry, where a closed box gives several tensors."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Mapping
 
-from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import reach
 from modelviz.view.labels.phrases import shape_text
-from modelviz.view.records import Calling, Form, Panel
+from modelviz.view.records import Calling, Form, Link, Panel
 
 
 def show_bundles(panel: Panel, has_shapes: bool) -> None:
@@ -14,30 +14,43 @@ def show_bundles(panel: Panel, has_shapes: bool) -> None:
     `[1, 256, 3072]` and `[1, 4096, 3072]`     two lines
     `[1, 320, 64, 64]` twice                   one line, "2 skips"
     """
-    boxes, links = {box.id: box for box in panel.content.boxes()}, []
-    counts = Counter(link.source for link in panel.links)
-    after: dict[str, list[str]] = defaultdict(list)
-    specs: dict[str, set[Spec]] = defaultdict(set)
+    boxes, fans, links = {box.id: box for box in panel.content.boxes()}, defaultdict(list), []
     for link in panel.links:
-        after[link.source] += [link.target] * (not link.loop)
-        specs[link.source].update(link.specs)
+        fans[link.source].append(link)
+    after = {name: [link.target for link in fan if not link.loop] for name, fan in fans.items()}
     for link in panel.links:
-        source, target = boxes[link.source], boxes[link.target]
-        is_plain = source.form == Form.CLOSED and not (link.loop or link.is_saved or link.tone)
-        is_pair = (
-            len({spec.shape for spec in link.specs}) == len(link.specs) == len(link.values) == 2
-        )
-        if is_plain and is_pair and counts[link.source] == 1 and target.form != Form.END:
-            for spec in link.specs[::-1]:  # The second line is laid at the left.
-                name = shape_text(spec) * has_shapes
-                links.append(link._replace(specs=(spec,), values=frozenset([spec]), name=name))
+        source, target, fan = boxes[link.source], boxes[link.target], fans[link.source]
+        if source.form != Form.CLOSED or link.loop or link.is_saved or link.tone:
+            links.append(link)
+        elif _is_pair(link) and not fan[1:] and target.form != Form.END:
+            links += _parted(link, has_shapes)
             source.shape = ""
-        elif is_plain and source.calling == target.calling == Calling.HELD:
-            later = reach([name for name in after[link.source] if name != link.target], after)
-            name = f"{len(link.values)} {'skips' if link.target in later else 'tensors'}"
-            links.append(link._replace(name=name * (len(link.values) > 1)))
+        elif source.calling == target.calling == Calling.HELD:
+            links.append(_counted(link, after))
         else:
             links.append(link)
-            if is_plain and link.specs == (source.result,) and len(specs[link.source]) > 1:
+            if link.specs == (source.result,) and any(k.specs != link.specs for k in fan):
                 source.shape = source.shape or shape_text(source.result) * has_shapes
     panel.links = links
+
+
+def _is_pair(link: Link) -> bool:
+    return len({spec.shape for spec in link.specs}) == len(link.specs) == len(link.values) == 2
+
+
+def _parted(link: Link, has_shapes: bool) -> list[Link]:
+    """The last first, since the second line is laid at the left."""
+    return [
+        link._replace(specs=(spec,), values=frozenset([spec]), name=shape_text(spec) * has_shapes)
+        for spec in reversed(link.specs)
+    ]
+
+
+def _counted(link: Link, after: Mapping[str, list[str]]) -> Link:
+    """Its tensors are skips if a longer way leads to its target too."""
+    if len(link.values) < 2:
+        return link
+    later = reach([name for name in after[link.source] if name != link.target], after)
+    return link._replace(
+        name=f"{len(link.values)} {'skips' if link.target in later else 'tensors'}"
+    )

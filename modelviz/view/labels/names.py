@@ -9,7 +9,7 @@ from modelviz.ir.measure import params_of
 from modelviz.passes.records import Block, Group, Item, Role, block_of, idiom_of
 from modelviz.passes.vocabulary import is_call, is_method, role_of, stem
 from modelviz.view.edits.records import UNTOUCHED
-from modelviz.view.labels.phrases import last_name
+from modelviz.view.labels.phrases import last_name, ordinal
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
@@ -107,7 +107,7 @@ def _unindexed(slot: Slot, name: str) -> str:
     net.0, net.1, net.2     nothing: each is called what it is
     to_out.0                to_out, if it is the only one
     blocks.0, blocks ×2     blocks ×1
-    blocks ×2, blocks.2     blocks.2, as the one after them
+    blocks ×2, blocks.2     blocks: 3rd
     heads.0, heads.1        as they are
     """
     holder, outline = name.rpartition(".")[0], slot.outline
@@ -129,7 +129,7 @@ def _unindexed(slot: Slot, name: str) -> str:
     if any(other.count > 1 and not is_entry(name_of(other)) for other in alike):
         is_next = not peers[1:] and name.endswith(f".{peers[0].count}")
         holder = class_of(slot) * bool(re.fullmatch(_HOLDER, holder)) or holder
-        return name if is_next else f"{holder} ×1"
+        return f"{holder}: {ordinal(peers[0].count + 1)}" if is_next else f"{holder} ×1"
     is_only_block = class_of(slot) and not any(other.children for other in peers)
     return "" if is_only_block or (is_bland and not alike and (idiom or class_of(slot))) else name
 

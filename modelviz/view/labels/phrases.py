@@ -39,6 +39,11 @@ def shape_text(spec: Spec) -> str:
     return f"[{', '.join(spec.axes)}]" if spec.axes else "scalar" * bool(spec)
 
 
+def ordinal(number: int) -> str:
+    suffixes = {} if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}
+    return f"{number}{suffixes.get(number % 10, 'th')}"
+
+
 def value_text(value: int | str) -> str:
     return f"{value:,}" if isinstance(value, int) and value >= 10_000 else str(value)
 
@@ -76,13 +81,13 @@ def _listed(fact: Fact, values: list[int | str], joiner: str) -> str:
 
 def periodic_text(places: list[int], count: int, noun: str) -> str:
     """As in "every second layer", if these places among so many are that regular."""
-    for period, ordinal in _ORDINALS.items():
+    for period, nth_word in _ORDINALS.items():
         for start in range(period) if count >= 2 * period else [1] * (count == period == 2):
             nth = list(range(start, count, period))
             if places == nth:
-                return f"every {ordinal} {noun}"
+                return f"every {nth_word} {noun}"
             if period > 2 and places == sorted(set(range(count)) - set(nth)):
-                return f"all but every {ordinal} {noun}"
+                return f"all but every {nth_word} {noun}"
     return ""
 
 
