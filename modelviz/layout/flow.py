@@ -192,7 +192,7 @@ class Flow:
     @cached_property
     def called(self) -> set[str]:
         """The letters of the panels that its boxes refer to."""
-        return {call.letter for box in self.all_boxes.values() for call in box.calls}
+        return set(self.panel.called())
 
     @cached_property
     def fed(self) -> set[str]:

@@ -167,6 +167,10 @@ def _has_sum(slot: Slot) -> bool:
     return has_sum and slot.outline.has_residual(slot.first)
 
 
+def _has_join(slot: Slot) -> bool:
+    return any(child.first.title in JOINS for child in slot.children)
+
+
 def _holds_most(parts: list[Slot], whole: Slot) -> bool:
     return sum(part.share for part in parts) > whole.share / 3
 
@@ -222,8 +226,7 @@ def is_short_chain(slot: Slot) -> bool:
 def is_joining_unit(slot: Slot) -> bool:
     """Whether it is of a class that concatenates paths, and its block has another of that class."""
     kind, siblings = class_of(slot), slot.parent.children if slot.parent else ()
-    has_join = any(child.first.title in JOINS for child in slot.children)
-    return has_join and bool(kind) and sum(class_of(other) == kind for other in siblings) > 1
+    return _has_join(slot) and bool(kind) and sum(class_of(other) == kind for other in siblings) > 1
 
 
 def is_sequence(slot: Slot) -> bool:
@@ -233,8 +236,7 @@ def is_sequence(slot: Slot) -> bool:
 
 def joins_sequences(slot: Slot) -> bool:
     """Whether it concatenates branches that are lists of layers, as an Inception module does."""
-    has_join = any(child.first.title in JOINS for child in slot.children)
-    return has_join and sum(bool(c.children) and is_sequence(c) for c in slot.children) > 1
+    return _has_join(slot) and sum(bool(c.children) and is_sequence(c) for c in slot.children) > 1
 
 
 def holds_separate_paths(slot: Slot) -> bool:

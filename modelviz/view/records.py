@@ -248,6 +248,10 @@ class Panel(Struct, eq=False):
     """Its title and lines are the panel's heading."""
     links: list[Link]
 
+    def called(self) -> list[str]:
+        """The letters that its boxes refer to, in their order."""
+        return [call.letter for box in self.content.boxes() for call in box.calls]
+
 
 class View(Struct, eq=False):
     panels: list[Panel]
@@ -272,8 +276,7 @@ class View(Struct, eq=False):
         left = {panel.letter: panel for panel in self.panels[1:]}
         met = [self.panels[0]]
         for panel in met:
-            calls = (call for box in panel.content.boxes() for call in box.calls if left)
-            met += (left.pop(call.letter) for call in calls if call.letter in left)
+            met += (left.pop(letter) for letter in panel.called() if letter in left)
         return [*met, *left.values()]
 
     def names(self) -> dict[str, str]:

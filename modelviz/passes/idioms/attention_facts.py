@@ -8,7 +8,15 @@ from modelviz.passes.idioms.linear import depth, is_projection
 from modelviz.passes.idioms.windows import find_windows
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import COUNTING, CUTS, JOINS
-from modelviz.passes.matching.search import following, history, numbers, setting, upstream, word
+from modelviz.passes.matching.search import (
+    following,
+    history,
+    numbers,
+    reads_weight,
+    setting,
+    upstream,
+    word,
+)
 from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Fact, Role
 
@@ -53,15 +61,9 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
         word("shifted", is_shifted, "shifted window"),
         word("grid", is_spread, "spread as a grid"),
         word("ALiBi", any(_is_alibi(net, mask.unit, heads) for mask in found.masks)),
-        word("sinks", any(map(_adds_sinks, units)), "learned sinks"),
+        word("sinks", any(u.op in JOINS and reads_weight(u) for u in units), "learned sinks"),
         Fact("soft cap", cap, "soft cap {}", is_quiet=not cap),
     )
-
-
-def _adds_sinks(unit: Unit) -> bool:
-    """Whether it joins a column of parameters to the scores."""
-    is_learned = any(not v.unit.is_live and v.unit.is_learned for v in unit.operands)
-    return unit.op in JOINS and (unit.has_weights or is_learned)
 
 
 def heads_fact(heads: int) -> Fact:

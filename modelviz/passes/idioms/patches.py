@@ -51,11 +51,11 @@ def find_patch_merging(net: Net, unit: Unit) -> None:
     if not (_projects(unit) or unit.op in JOINS) or not unit.source:
         return
     start = [unit] * (unit.op in JOINS)
+    if not (_joins_quarters(unit) if start else _gathers_squares(net, unit)):
+        return
     layers = [unit, *following(unit, _projects)][len(start) :][:2]
     layers = layers if len({layer.name == "Linear" for layer in layers}) == 2 else layers[:1]
-    if not (linear := next((layer for layer in layers if layer.name == "Linear"), None)):
-        return
-    if _joins_quarters(unit) if start else _gathers_squares(net, unit):
+    if linear := next((layer for layer in layers if layer.name == "Linear"), None):
         idiom = Idiom("patch merging", Role.POOL, (Fact("width", linear.width, "2×2, {}"),))
         group_first(net, [start + layers, [*start, linear] * (linear is layers[0])], idiom)
 

@@ -10,10 +10,8 @@ from modelviz.passes.matching.search import (
     is_closed,
     with_weights,
 )
-from modelviz.passes.matching.units import Unit
+from modelviz.passes.matching.units import IMAGE_RANK, Unit
 from modelviz.passes.records import Idiom, Role
-
-_IMAGE_RANK = 4
 
 
 def find_response_norm(net: Net, ratio: Unit) -> None:
@@ -25,7 +23,7 @@ def find_response_norm(net: Net, ratio: Unit) -> None:
     if not (length and mean and length.op in LENGTHS and (given := length.source)):
         return
     image = length.data[0].spec.shape
-    if len(image) != _IMAGE_RANK or {value.unit for value in product.data} != {ratio, given}:
+    if len(image) != IMAGE_RANK or {value.unit for value in product.data} != {ratio, given}:
         return
     if length.spec.size not in (image[0] * image[1], image[0] * image[3]):
         return

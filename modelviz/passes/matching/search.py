@@ -87,12 +87,14 @@ def _is_preparation(unit: Unit) -> bool:
     return not (unit.is_live or unit.idiom or (unit.step.flops and unit.spec.shape[1:]))
 
 
+def reads_weight(unit: Unit) -> bool:
+    """Whether an operand is a parameter, or is made of parameters alone."""
+    return unit.has_weights or any(not v.unit.is_live and v.unit.is_learned for v in unit.operands)
+
+
 def applies_weight(unit: Unit, op: str) -> bool:
     """Whether it is this op on one value and a parameter, as adding a bias is."""
-    is_weighted = unit.has_weights or any(
-        not v.unit.is_live and v.unit.is_learned for v in unit.operands
-    )
-    return unit.op == op and len(unit.data) <= 1 and is_weighted
+    return unit.op == op and len(unit.data) <= 1 and reads_weight(unit)
 
 
 def history(net: Net, unit: Unit, most: int = 60) -> Iterator[Node]:

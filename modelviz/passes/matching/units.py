@@ -8,6 +8,8 @@ from modelviz.ir.graph import Node, NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.passes.records import Block, Idiom, Role, Step
 
+IMAGE_RANK = 4
+
 
 class Value(Struct, frozen=True):
     """An operand, traced back to what computed it."""

@@ -7,10 +7,10 @@ from modelviz.ir.graph import NodeKind
 from modelviz.ir.traverse import of_kind
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS
+from modelviz.passes.matching.units import IMAGE_RANK
 from modelviz.passes.records import Fact, Idiom, Role, Step
 from modelviz.passes.vocabulary import is_call
 
-_IMAGE_RANK = 4
 _TILED_RANK = 6
 """The batch, the channels, and the rows and columns both of the patches and within each."""
 
@@ -19,7 +19,7 @@ def show_moves(net: Net) -> None:
     _show_unpatchify(net)
     hidden = net.passive & net.side & net.live & net.needed
     for name, step in net.steps.items():
-        is_image = name in hidden and len(step.output().shape) == _IMAGE_RANK
+        is_image = name in hidden and len(step.output().shape) == IMAGE_RANK
         idiom = is_image and (_shuffle(net, step) or _split(net, step))
         if idiom and not any(block.idiom for block in net.tree.around(name)):
             net.side.discard(name)
@@ -30,7 +30,7 @@ def _show_unpatchify(net: Net) -> None:
     """A last layer gives the pixels of each token's patch, and those are put in their places."""
     outputs = (net.units[step.id] for step in of_kind(net.steps.values(), NodeKind.OUTPUT))
     for value in (value for output in outputs for value in output.operands):
-        is_image = _IMAGE_RANK <= len(value.spec.shape) < _TILED_RANK
+        is_image = IMAGE_RANK <= len(value.spec.shape) < _TILED_RANK
         if not (
             is_image and value.unit.name == "Linear" and value.spec.size == value.unit.spec.size
         ):
@@ -71,7 +71,7 @@ def _split(net: Net, step: Step) -> Idiom | None:
     parent, whole = net.tree.parents[step.id], net.given(net.ops_of(step)[0])[0].shape
     sources = net.before[step.id]
     is_given = is_call(parent) and not any(net.tree.holds(parent.id, name) for name in sources)
-    is_of_channels = step.facts.get("axis") in ("1", "3", "-1") and len(whole) == _IMAGE_RANK
+    is_of_channels = step.facts.get("axis") in ("1", "3", "-1") and len(whole) == IMAGE_RANK
     readers = (net.units[name].outermost for name in net.after[step.id] if name in net.units)
     is_for_layer = any(reader.role == Role.CONV for reader in readers)
     if is_given and is_of_channels and is_for_layer:

@@ -323,7 +323,7 @@ def _callers_first(overview: Panel, panels: list[Panel]) -> list[Panel]:
     """In their order, except that each waits for a panel which refers to it."""
     found, left, met = [overview], list(panels), set[str]()
     while left:
-        met.update(call.letter for box in found[-1].content.boxes() for call in box.calls)
+        met.update(found[-1].called())
         found.append(next((panel for panel in left if panel.letter in met), left[0]))
         left.remove(found[-1])
     return found[1:]

@@ -135,7 +135,7 @@ class Policy:
     def worth(self, batch: Batch, slots: list[Slot]) -> float | None:
         """The strain that opening them may add; None if they stay closed on any page."""
         is_small = self.outline.is_small or self._is_small_section(slots)
-        if all(map(kinds.holds_separate_paths, slots)) and batch.stage == Stage.SUBLAYER:
+        if batch.stage == Stage.SUBLAYER and all(map(kinds.holds_separate_paths, slots)):
             return _STACK_STRAIN  # One box would suggest that they meet.
         if self.is_light(batch, slots) and not is_small:
             return None

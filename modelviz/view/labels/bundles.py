@@ -30,7 +30,7 @@ def show_bundles(panel: Panel, has_shapes: bool) -> None:
         else:
             links.append(link)
             if link.specs == (source.result,) and any(k.specs != link.specs for k in fan):
-                source.shape = source.shape or shape_text(source.result) * has_shapes
+                source.shape = source.shape or shape_text(source.result)
     panel.links = links
 
 

@@ -77,8 +77,9 @@ def say_purpose(stub: Box, link: Link, fan: list[Link], boxes: dict[str, Box]) -
     """Adds it to the stand-in: "table (gate)", but "gate of norm1" for an adaptive norm, whose
     own result would otherwise seem to be the gate. Two gates in its source's `fan` get numbers."""
     source, purpose = boxes[link.source], _purpose(link, boxes)
-    gates = [*dict.fromkeys(k.values for k in fan if _purpose(k, boxes) == purpose == "gate")]
-    purpose += f" {gates.index(link.values) + 1}" if gates[1:] else ""
+    if purpose == "gate":
+        gates = [*dict.fromkeys(k.values for k in fan if _purpose(k, boxes) == purpose)]
+        purpose += f" {gates.index(link.values) + 1}" if gates[1:] else ""
     idiom = idiom_of(source.uses[0]) if source.uses and source.role == Role.NORM else None
     if purpose and idiom and idiom.name.startswith("ada"):
         stub.title, stub.lines = f"{purpose} of", (stub.title,)
