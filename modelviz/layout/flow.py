@@ -161,6 +161,14 @@ class Flow:
     def is_in_line(self, link: Link) -> bool:
         return self.next_in_line.get(link.source) == link.target and not link.loop
 
+    @cached_property
+    def apart(self) -> list[Link]:
+        """The links that cannot fork from the straight line of their source, as they carry other
+        tensors or have another colour."""
+        straight = {link.source: link for link in self.forward if self.is_in_line(link)}
+        pairs = ((link, straight.get(link.source, link)) for link in self.forward)
+        return [k for k, main in pairs if k.values.isdisjoint(main.values) or k.tone != main.tone]
+
     def forks_after_copies(self, link: Link) -> set[Frame]:
         """The frames of copies that it leaves together with the straight line from its source.
 

@@ -4,6 +4,7 @@ from families import conv, draw, nn, torch
 from geometry import crossings, lines_in, misdrawn
 from torch_models import net
 
+import modelviz
 from modelviz.layout.arrangements.u_shape import as_u
 from modelviz.layout.flow import Flow
 from modelviz.layout.placing.bypass_sides import crossing_on_the_left
@@ -73,3 +74,16 @@ def test_a_split_within_a_residual_makes_no_u():
     model = net(forward, enter=nn.Linear(16, 48), norm=nn.LayerNorm(16), leave=nn.Linear(48, 16))
     diagram = draw(model, "f32[1,5,16]")
     assert not [*as_u(Flow(diagram._view.panels[0])), *misdrawn(diagram)]
+
+
+def test_a_shape_makes_way_for_a_removed_line():
+    def version(adds):
+        def forward(self, x):
+            y = self.down(self.up(x).relu())
+            return self.head(x + y if adds else y)
+
+        layers = {"up": nn.Linear(256, 1024), "down": nn.Linear(1024, 256)}
+        return draw(net(forward, **layers, head=nn.Linear(256, 2)), "f32[8,128,256]")
+
+    picture = modelviz.diff(version(True), version(False)).diagram
+    assert not [*crossings(picture), *misdrawn(picture)]

@@ -1,11 +1,15 @@
 """Conditioning, side outputs and dead ends must not cost a model its figure."""
 
+import math
+
 import pytest
 from drawn import fits_page, labels
 from families import IDS, IMAGE, Denoiser, F, Layer, Level, Tower, draw, mlp, nn, torch
 from geometry import misdrawn
 from truth import untruths
 
+from modelviz.view.choosing.choice import Unfolder
+from modelviz.view.choosing.policy import Batch, Policy, Stage
 from modelviz.view.records import Form
 
 
@@ -146,3 +150,6 @@ def test_a_module_whose_paths_never_meet_is_opened(meet):
 
     diagram = draw(Model(), "f32[1,9,64]", "f32[1,2]", "f32[1,3]")
     assert ("conditions" in [box.title for box in diagram._view.boxes()]) == meet
+    outline = diagram._outline
+    [slot] = [s for s in Unfolder(outline).root.children if s.first.title == "conditions"]
+    assert Policy(outline, {slot.id}).worth(Batch(Stage.SUBLAYER, "", False), [slot]) == math.inf

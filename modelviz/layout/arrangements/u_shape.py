@@ -112,7 +112,8 @@ def _nested_skips(flow: Flow, spine: list[Item]) -> list[_Skip]:
         if is_lone and not is_stack(item) and sources[item][0] in place and ends[0] in place:
             found.append((place[sources[item][0]], place[ends[0]], item))
     best: list[_Skip] = []
-    cutting = _cutting(flow)
+    parts = (link.source for link in flow.apart if not link.tone)  # A part set aside is no skip.
+    cutting = {name for name in parts if flow.boxes[name].form == Form.BOX}
     found = [skip for skip in found if skip[1] - skip[0] > 1 and spine[skip[0]].id not in cutting]
     found.sort(key=lambda skip: skip[1] - skip[0])
     for innermost in found[:_MOST_TRIED]:
@@ -123,13 +124,6 @@ def _nested_skips(flow: Flow, spine: list[Item]) -> list[_Skip]:
         best = max(best, nest, key=len)
     sizes = {list(_boxes(spine[start]))[-1].result.shape for start, _, _ in best}
     return best if len(sizes) >= _LEVELS else []
-
-
-def _cutting(flow: Flow) -> set[str]:
-    """The layers that send another part of their result aside than straight on. That is no skip."""
-    straight = {link.source: link.values for link in flow.forward if flow.is_in_line(link)}
-    others = (k for k in flow.forward if k.values.isdisjoint(straight.get(k.source, k.values)))
-    return {link.source for link in others if flow.boxes[link.source].form == Form.BOX}
 
 
 def _boxes(item: Item) -> Iterator[Box]:

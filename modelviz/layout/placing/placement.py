@@ -120,6 +120,7 @@ class Placement:
             for name, rect in part.rects.items():
                 x = part.xs[name] + shift
                 self._place_box(cells[name], rect.moved(shift, 0), x, self.column_of[name])
+        self._turn_shapes()
         breadth = max((p.right + shift for p, shift in zip(parts, shifts, strict=True)), default=0)
         lefts = [p.left + shift for p, shift in zip(parts, shifts, strict=True)]
         edges = pairwise([0, *lefts[1 : len(self._lengths)], breadth])
@@ -130,6 +131,17 @@ class Placement:
         if parts and not self.arrangement.shares_rows:
             self.column_rects += self._steps(parts[-1], shifts[-1], self.column_rects.pop())
         return breadth
+
+    def _turn_shapes(self) -> None:
+        """A shape goes left of its line, if at the right it would bar the way of another."""
+        ways = defaultdict(list)
+        for link in (link for link in self.flow.apart if link not in self.flow.bypasses):
+            ways[link.source].append(self.anchors[link.target])
+        for name in ways.keys() & self.shapes.keys():
+            x, shape = self.anchors[name], self.shapes[name]
+            turned = shape.moved(2 * x - shape.left - shape.right, 0)
+            if x < min(ways[name]) < shape.right and turned.left >= self.boxes[name].left:
+                self.shapes[name] = turned
 
     def _steps(self, part: _Measured, shift: float, column: Rect) -> list[Rect]:
         """The last column as a stair: it leaves free what lies right of all its later rows."""

@@ -135,13 +135,13 @@ class Policy:
     def worth(self, batch: Batch, slots: list[Slot]) -> float | None:
         """The strain that opening them may add; None if they stay closed on any page."""
         is_small = self.outline.is_small or self._is_small_section(slots)
-        if batch.stage == Stage.SUBLAYER and all(map(kinds.holds_separate_paths, slots)):
-            return _STACK_STRAIN  # One box would suggest that they meet.
         if self.is_light(batch, slots) and not is_small:
             return None
         urgency, stage, share = self.urgency(batch, slots), batch.stage, _share(slots)
         if urgency.is_marked or self._is_wanted(slots):
             return math.inf
+        if stage == Stage.SUBLAYER and all(map(kinds.holds_separate_paths, slots)):
+            return _STACK_STRAIN  # One box would suggest that they meet.
         is_most = is_trunk(slots) or (stage == Stage.STACK and any(s.share > _MOST for s in slots))
         if urgency.is_forward and (stage == Stage.WAY_TO_STACKS or is_most):
             return math.inf

@@ -20,26 +20,30 @@ def own_facts(slot: Slot) -> dict[str, list[Fact]]:
 
 
 def channels_text(slot: Slot) -> str:
+    return f"{width} channels" if (width := _channels(slot)) else ""
+
+
+def _channels(slot: Slot) -> int | str | None:
     """The width that a block of convolutions ends with, if all its members have the same."""
-    widths: set[object] = set()
+    widths: set[int | str | None] = set()
     for member in slot.members:
         if not isinstance(member, Block) or role_of_block(member, slot.outline) != Role.CONV:
-            return ""
+            return None
         facts = (fact for idiom in _idioms_in(member, slot.outline)[::-1] for fact in idiom.facts)
         width = next((fact.value for fact in facts if fact.name == "width"), None)
         shapes = [spec.shape for spec in member.outputs]
         is_kept = shapes and all(width in (*shape[1:2], *shape[-1:]) for shape in shapes)
         widths.add(width if is_kept and width != 1 else None)
-    return f"{widths.pop()} channels" if len(widths) == 1 and all(widths) else ""
+    return widths.pop() if len(widths) == 1 else None
 
 
 def size_text(slot: Slot) -> str:
     """As in "32×32", if a container's blocks of convolutions all give images of one size."""
     sizes = set()
     for held in held_blocks(slot):
-        width, outputs = channels_text(held).partition(" ")[0], held.members[0].outputs
+        width, outputs = _channels(held), held.members[0].outputs
         if width and outputs and len(axes := outputs[0].axes) == 4:
-            sizes.add(axes[2:] if str(outputs[0].shape[1]) == width else axes[1:3])
+            sizes.add(axes[2:] if outputs[0].shape[1] == width else axes[1:3])
     return "×".join(sizes.pop()) if len(sizes) == 1 else ""
 
 

@@ -6,6 +6,7 @@ lack it: "first: without expansion".
 """
 
 from collections import Counter
+from typing import NamedTuple
 
 from modelviz.ir.graph import Edge
 from modelviz.ir.specs import NO_SPEC
@@ -17,6 +18,14 @@ from modelviz.view.labels.phrases import periodic_text, series_phrase
 from modelviz.view.slots import Slot
 
 _ORDINALS = ("first", "second", "third", "fourth")
+
+
+class Where(NamedTuple):
+    """Which uses of a panel something holds for."""
+
+    text: str
+    period: str = ""
+    """As in "every second layer", if they are that regular."""
 
 
 def rule_for(box: Slot, sheet: Sheet) -> str:
@@ -59,34 +68,35 @@ def odd_uses_note(box: Slot) -> str:
         return ""
     [(usual, _)] = Counter(patterns).most_common(1)
     odd = [place for place, pattern in enumerate(patterns) if pattern != usual]
-    return f"differs {where_text(odd, uses, box)}"
+    return f"differs {where_of(odd, uses, box).text}"
 
 
-def where_text(places: list[int], uses: list[Item], box: Slot) -> str:
+def where_of(places: list[int], uses: list[Item], box: Slot) -> Where:
     """What tells the uses of a box's panel at these places from the others, as in "in decoder"."""
     outline, noun = box.outline, noun_for(box)
     if module := module_around([uses[place] for place in places], uses, outline):
-        return f"in {module}"
+        return Where(f"in {module}")
     title, *others = {uses[place].title for place in places}
     namesakes = [use for use in uses if use.title == title]
     if title[:1].isalpha() and not others and len(namesakes) < len(uses):
         if len(namesakes) == len(places):
-            return f"in {title}"
+            return Where(f"in {title}")
         if module := module_around([uses[place] for place in places], namesakes, outline):
-            return f"in {module}'s {title}"
+            return Where(f"in {module}'s {title}")
     order = sorted(range(len(uses)), key=lambda place: outline.span(uses[place]).start)
     chosen = set(places)
     ranks = [rank for rank, place in enumerate(order) if place in chosen]
     if text := periodic_text(ranks, len(uses), noun):
-        return f"in {text}"
+        return Where(f"in {text}", text)
     changing = {n for n, use in enumerate(uses) if isinstance(use, Block) and not keeps_shape(use)}
     if chosen == changing:
-        return "where the shape changes"
+        return Where("where the shape changes")
     count = ranks[-1] + 1
-    text = periodic_text(ranks, count, noun) if ranks[1:] else ""
-    if text and (rest := module_around([uses[place] for place in order[count:]], uses, outline)):
-        return f"in {text} (not in {rest})"
-    return f"in {text} of the first {count}" if text else f"in some {noun}s"
+    if not (text := periodic_text(ranks, count, noun) if ranks[1:] else ""):
+        return Where(f"in some {noun}s")
+    rest = module_around([uses[place] for place in order[count:]], uses, outline)
+    text += f" (not in {rest})" if rest else f" of the first {count}"
+    return Where(f"in {text}", text)
 
 
 def part_name(box: Slot, sheet: Sheet) -> str:

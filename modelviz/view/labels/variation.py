@@ -22,7 +22,7 @@ from modelviz.view.labels.optional import (
     optional_note,
     part_name,
     rule_for,
-    where_text,
+    where_of,
 )
 from modelviz.view.labels.phrases import Phrase, runs_of, series_phrase
 from modelviz.view.labels.widths import Widths, keeps_width
@@ -128,13 +128,8 @@ class Variation:
             self.given[use.id].setdefault(name, own[0]._replace(value=0, is_quiet=True))
         if not loud[1:]:
             places = [place for place, fact in enumerate(own) if not fact.is_quiet]
-            text, where = series_phrase(loud).text, where_text(places, uses, slot)
-            is_periodic = "every " in where  # It is worded as by the boxes that refer to the panel.
-            return (
-                Phrase(text, where.removeprefix("in "))
-                if is_periodic
-                else Phrase(f"{text} {where}")
-            )
+            text, where = series_phrase(loud).text, where_of(places, uses, slot)
+            return Phrase(text, where.period) if where.period else Phrase(f"{text} {where.text}")
         form = next(fact.form for fact in facts if not fact.is_quiet)
         is_own = not slot.children or name in ("heads", "window")  # Else it is a layer's within.
         is_letter = name in _LETTERS and form != "s = {}" and is_own

@@ -37,12 +37,12 @@ class Widths:
             if found := dict(zip(ids, _varying(facts, len(ids)), strict=False)):
                 self._series[slot] = tuple(found.get(use.id, 0) for use in top.uses)
         self.is_nested = any(use.id in outer for use in top.uses)
-        self._of_input: dict[Series, str] = {}
+        self._of_input: dict[Series, int | None] = {}
+        """How many times the channels of the block's input a width is; None if that differs."""
         own = () if self.is_nested else _last_widths(top)
         self.letters = _inherited(top, outer) if self.is_nested else self._own_letters(top, own)
-        if self.letters.get("C") == own and all(map(keeps_shape, top.uses * bool(own))):
-            self._of_input = {k: text.replace("Cin", "C") for k, text in self._of_input.items()}
-        self.follows_input = any("Cin" in text for text in self._of_input.values())
+        is_kept = self.letters.get("C") == own and all(map(keeps_shape, top.uses * bool(own)))
+        self.follows_input = bool(self._of_input) and not is_kept
         self.differ = bool(self._series or own or self.is_nested)
 
     def values(self, place: int) -> dict[str, int]:
@@ -55,9 +55,9 @@ class Widths:
         for slot, series in layers.items():
             factors = _times_input(series, own, top)
             if len(distinct := {*factors} - {0}) == 1:
-                self._of_input[series] = _multiple(distinct.pop(), 1, "Cin")
+                self._of_input[series] = distinct.pop()
             elif distinct and not (expansion or keeps_width(slot) or _is_multiple(series, layers)):
-                self._of_input[series], expansion = "e·Cin", factors
+                self._of_input[series], expansion = None, factors
         free = (s for k, s in layers.items() if s not in self._of_input and not keeps_width(k))
         least: list[Series] = []
         for series in sorted([*filter(None, [own]), *reversed([*free])], key=lambda s: s.count(0)):
@@ -74,7 +74,8 @@ class Widths:
         if not (series := self._series.get(slot)):
             return None
         if series in self._of_input:
-            return self._of_input[series]
+            factor, letter = self._of_input[series], "Cin" if self.follows_input else "C"
+            return _multiple(factor, 1, letter) if factor else f"e·{letter}"
         for letter, least in self.letters.items():
             if letter in LETTERS and (times := _ratio(series, least)):
                 return _multiple(*times, letter)
