@@ -8,6 +8,7 @@ from functools import cached_property
 
 from modelviz.layout.placing.bypass_sides import crossing_on_the_left
 from modelviz.layout.placing.straight_lines import are_parts, next_in_line
+from modelviz.passes.records import Role
 from modelviz.view.records import Box, Form, Frame, FrameForm, Link, Panel
 
 Item = Box | Frame
@@ -46,6 +47,7 @@ class Flow:
             self._between[frame.id][first, second] = None
         self._inner: dict[str, Rows] = {}
         for frame in reversed(list(self.top.frames())):
+            self._level_stacks(frame)
             self._inner[frame.id] = self.rows_of(self.items(frame), frame)
         self.rows = self._inner[self.top.id]
         self.forward = [
@@ -123,6 +125,22 @@ class Flow:
                 starts[item] = max(starts[item], min(starts[i] for i in after[item]) - 1)
         least = min(starts.values(), default=0)
         return {item: starts[item] - least for item in order}
+
+    def _level_stacks(self, frame: Frame) -> None:
+        """Of two towers that start together, the shorter waits so that their stacks are level."""
+        towers = [item for item in self.items(frame) if isinstance(item, Frame)]
+        stacks = [[item for item in self.items(tower) if is_stack(item)] for tower in towers]
+        if [*map(len, stacks)] != [1, 1]:
+            return
+        starts = self.starts(self.items(frame), frame)
+        (early, first), (late, second) = sorted(
+            (self.starts(self.items(tower), tower)[stack], place)
+            for place, (tower, [stack]) in enumerate(zip(towers, stacks, strict=True))
+        )
+        short, long = towers[first], towers[second]
+        if starts[short] == starts[long] and self.size(short) + late - early <= self.size(long):
+            rows = self._inner[short.id]
+            rows |= {name: row + late - early for name, row in rows.items() if row >= early}
 
     def _attach(self, beside: Beside) -> set[str]:
         """A stub or a parameter stands beside its reader, and so does a second way in or out."""
@@ -294,6 +312,26 @@ class Flow:
         return {name: ends for name, ends in sources.items() if is_join(name, ends)}
 
     @cached_property
+    def gates(self) -> dict[str, list[str]]:
+        """The products of two branches that are all of a panel's first layers, as in a gated
+        MLP; each with the ends of those branches."""
+        sources = defaultdict(list)
+        for link in self.forward:
+            sources[link.target].append(link.source)
+
+        def first(name: str) -> str:
+            while self.rows[name] > 1 and len(sources[name]) == 1 == self.fan_out[name]:
+                [name] = sources[name]
+            return name
+
+        firsts = {name for name, row in self.rows.items() if row == 1 and self.fan_out[name] == 1}
+        pairs = ((k, ends) for k, ends in [*sources.items()] if len(ends) == 2 == len(firsts))
+        products = ((k, ends) for k, ends in pairs if self.boxes[k].form == Form.PRODUCT)
+        return {
+            k: ends for k, ends in products if self.panel.letter and {*map(first, ends)} == firsts
+        }
+
+    @cached_property
     def through(self) -> dict[str, tuple[str, str]]:
         """By each join that a second track passes through, that track's boxes before and after."""
         sides = [link for link in self.forward if not self.is_in_line(link)]
@@ -372,6 +410,14 @@ _MOST_BESIDE = 3
 """More boxes than this beside one would be taller than it."""
 _MOST_ALIGNED = 12
 """Among more frames than this, none are towers that a reader would compare."""
+
+
+def is_stack(item: Item) -> bool:
+    """Whether it is, or holds, blocks that repeat."""
+    if isinstance(item, Frame):
+        return item.form in (FrameForm.COPIES, FrameForm.LOOP) or any(map(is_stack, item.items))
+    is_many = item.copies > 1 or sum(call.times for call in item.calls) > 1
+    return item.role == Role.RECURRENT or (item.form == Form.CLOSED and is_many)
 
 
 def _sorted(before: dict[Item, list[Item]]) -> list[Item]:

@@ -80,8 +80,9 @@ def _making_room(page: Packing, tile: Tile, width: float) -> Iterator[Packing]:
     if not panels and others and first.bottom < others[0].bottom:
         shift = tile.size[0] + GAP - others[0].left
         if 0 < shift <= width - place.right:
+            blank = shift * first.height / _PAGE  # The corner that it leaves empty.
             taken = tuple(rect.moved(shift, 0) for rect in page.taken)
-            yield Packing(((overview, place.moved(shift, 0)),), taken, page.strain)
+            yield Packing(((overview, place.moved(shift, 0)),), taken, page.strain, blank)
 
 
 def _with(page: Packing, tile: Tile, width: float, height: float) -> Iterator[Packing]:

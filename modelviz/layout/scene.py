@@ -41,6 +41,9 @@ class Rect(NamedTuple):
     def centre(self) -> Point:
         return (self.left + self.right) / 2, (self.top + self.bottom) / 2
 
+    def meets(self, other: "Rect") -> bool:
+        return all(self[i] < other[i + 2] and other[i] < self[i + 2] for i in (0, 1))
+
     def moved(self, x: float, y: float) -> "Rect":
         return Rect(self.left + x, self.top + y, self.right + x, self.bottom + y)
 

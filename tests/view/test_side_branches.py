@@ -151,5 +151,6 @@ def test_a_module_whose_paths_never_meet_is_opened(meet):
     diagram = draw(Model(), "f32[1,9,64]", "f32[1,2]", "f32[1,3]")
     assert ("conditions" in [box.title for box in diagram._view.boxes()]) == meet
     outline = diagram._outline
-    [slot] = [s for s in Unfolder(outline).root.children if s.first.title == "conditions"]
+    [model] = (slot for slot in Unfolder(outline).root.children if slot.children)
+    [slot] = (slot for slot in model.children if slot.first.title == "conditions")
     assert Policy(outline, {slot.id}).worth(Batch(Stage.SUBLAYER, "", False), [slot]) == math.inf

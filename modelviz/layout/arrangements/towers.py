@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from modelviz.ir.traverse import reach
 from modelviz.layout.arrangements.columns import Arrangement, Column
-from modelviz.layout.flow import Flow, Item
-from modelviz.passes.records import Role
-from modelviz.view.records import Box, Form, Frame, FrameForm
+from modelviz.layout.flow import Flow, Item, is_stack
+from modelviz.view.records import Box, Form
 
 _MOST_ITEMS = 60
 """Each item is tried as the encoder's last, and with more than this no page is near."""
@@ -34,14 +33,6 @@ def as_towers(flow: Flow) -> Iterator[Arrangement]:
     if best:
         sides = ([item for item in items if (item.id in best) == side] for side in (True, False))
         yield Arrangement([Column(flow.rows_of(side, flow.top)) for side in sides])
-
-
-def is_stack(item: Item) -> bool:
-    """Whether it is, or holds, blocks that repeat."""
-    if isinstance(item, Frame):
-        return item.form in (FrameForm.COPIES, FrameForm.LOOP) or any(map(is_stack, item.items))
-    is_many = item.copies > 1 or sum(call.times for call in item.calls) > 1
-    return item.role == Role.RECURRENT or (item.form == Form.CLOSED and is_many)
 
 
 def _is_end(item: Item) -> bool:

@@ -8,8 +8,7 @@ from operator import is_not
 from typing import NamedTuple
 
 from modelviz.layout.arrangements.columns import Arrangement, Column
-from modelviz.layout.arrangements.towers import is_stack
-from modelviz.layout.flow import Flow, Item
+from modelviz.layout.flow import Flow, Item, is_stack
 from modelviz.view.records import Box, Form, Frame
 
 _LEVELS = 2

@@ -3,7 +3,7 @@
 Here data flows towards larger y. A figure that runs from left to right is transposed at the end.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise, product
@@ -15,11 +15,12 @@ from modelviz.layout.flow import Flow
 from modelviz.layout.looks import BADGE, CARDS, Detail
 from modelviz.layout.placing.across import x_positions
 from modelviz.layout.placing.cells import BESIDE, LANE, MARGIN, SHAPE_OFFSET, Cell, Style, cells_of
+from modelviz.layout.placing.centring import centre_inlet, centre_joins
 from modelviz.layout.placing.rows import Rows
 from modelviz.layout.placing.run_graphviz import Graphviz
 from modelviz.layout.scene import Rect
 from modelviz.layout.text import SMALL, width_of
-from modelviz.view.records import Form, Frame, FrameForm
+from modelviz.view.records import Frame, FrameForm
 
 _GUTTER, _U_GUTTER, _TIGHT_U_GUTTER = 6, 24, 16
 """Between columns, besides a lane for each line from one to another; and between those of a U."""
@@ -63,10 +64,6 @@ def _interlocked(parts: list[_Measured], columns: list[Column], width: float) ->
         free = (gap for other in range(place + 1, len(parts)) for gap in gaps(place, other))
         shifts[place] += min(free, default=0) * columns[place].lean
     return shifts
-
-
-def _is_above(x: float, rect: Rect) -> bool:
-    return rect.left < x < rect.right
 
 
 def _widest_row(cells: dict[str, Cell]) -> float:
@@ -120,6 +117,7 @@ class Placement:
             for name, rect in part.rects.items():
                 x = part.xs[name] + shift
                 self._place_box(cells[name], rect.moved(shift, 0), x, self.column_of[name])
+        self._reach_joins()
         self._turn_shapes()
         breadth = max((p.right + shift for p, shift in zip(parts, shifts, strict=True)), default=0)
         lefts = [p.left + shift for p, shift in zip(parts, shifts, strict=True)]
@@ -131,6 +129,20 @@ class Placement:
         if parts and not self.arrangement.shares_rows:
             self.column_rects += self._steps(parts[-1], shifts[-1], self.column_rects.pop())
         return breadth
+
+    def _reach_joins(self) -> None:
+        """In a V, a layer moves under the join that it feeds, so that its line is straight."""
+        for name, join in self.flow.next_in_line.items():
+            if not (self.column_of[name].is_upward and self.column_of[join].lean == 1):
+                continue
+            rect, x, line = self.boxes[name], self.anchors[join], self.anchors[name]
+            left = min(x - _OVERHANG / 2, rect.left)
+            rect = rect._replace(left=left, right=max(left + rect.width, line + LANE))
+            others = (other for k, other in self.boxes.items() if k != name)
+            if name not in self.flow.beside and not any(map(rect.grown(LANE, 0).meets, others)):
+                self.boxes[name], self.anchors[name] = rect, x
+                if name in self.shapes:
+                    self.shapes[name] = self.shapes[name].moved(x - line, 0)
 
     def _turn_shapes(self) -> None:
         """A shape goes left of its line, if at the right it would bar the way of another."""
@@ -183,8 +195,9 @@ class Placement:
             inward = _INDENT * sum(cell.row >= row for row in column.steps)
             xs[name] += -inward if column.is_upward else inward
         rects = {name: self._rect(name, cells, xs) for name in column.rows}
-        self._centre_under_joins(cells, xs, rects)
-        self._centre_inlets(xs, rects)
+        centre_joins(flow, cells, xs, rects)
+        if not self.columns[1:]:
+            centre_inlet(flow, xs, rects)
         reaches: dict[Frame, list[float]] = defaultdict(list)
         rooms, row_ys = [], {cells[name].row: self._ys[name] for name in rects}
         for name, cell in cells.items():
@@ -209,46 +222,6 @@ class Placement:
             rooms.append(Rect(xs[last], self._ys[last], xs[last], self.length))
         return _Measured(xs, rects, outlines, rooms, min(reaches[flow.top]), max(reaches[flow.top]))
 
-    def _centre_under_joins(
-        self, cells: dict[str, Cell], xs: dict[str, float], rects: dict[str, Rect]
-    ) -> None:
-        """What follows a wide box that all lines pass through is moved under its middle."""
-        crowd = Counter(cell.row for cell in cells.values())
-        joins = (k for k in self.flow.joins if k in rects and k not in self.flow.through)
-        for name in sorted(joins, key=lambda k: (cells[k].row, k)):
-            row, shift = cells[name].row, rects[name].centre[0] - xs[name]
-            passing = (
-                cells[link.source].row < row < cells[link.target].row
-                for link in self.flow.bypasses
-                if link.source in cells and link.target in cells
-            )
-            if crowd[row] == 1 and cells[name].frame is self.flow.top and not any(passing):
-                for other in (other for other, cell in cells.items() if cell.row >= row):
-                    xs[other] += shift
-                    if other in rects and other != name:
-                        rects[other] = rects[other].moved(shift, 0)
-
-    def _centre_inlets(self, xs: dict[str, float], rects: dict[str, Rect]) -> None:
-        """The one line into a panel comes in above the middle of the branches that it feeds, or of
-        the box that splits into them."""
-        flow = self.flow
-        first, *others = [name for name in rects if name not in flow.fed] or [""]
-        links = [link for link in flow.links if link.source == first]
-        is_fork = links[1:] and all(flow.rows.get(link.target) == 1 for link in links)
-        is_alone = not others and not self.columns[1:] and not flow.shortcuts
-        if not (is_alone and links and flow.boxes[first].form == Form.PORT):
-            return
-        if not links[1:] and (split := links[0].target) in flow.splits:
-            xs[split] = rects[split].centre[0]
-        elif not is_fork:
-            return
-        ends = [xs[link.target] for link in links]
-        middle = (min(ends) + max(ends)) / 2
-        above = [xs[k.target] for k in links if _is_above(middle, rects[k.target])]
-        shift = next(iter(above), middle) - xs[first]  # A line near a box would hook into it.
-        if abs(shift) > LANE * bool(is_fork):
-            xs[first], rects[first] = xs[first] + shift, rects[first].moved(shift, 0)
-
     def _margin(self, frame: Frame) -> float:
         """What Graphviz leaves at both sides of a frame's content."""
         return MARGIN + max(CARDS - 1, self.style.title(frame).height * self.style.is_sideways)
@@ -258,6 +231,7 @@ class Placement:
         inside = [cells[box.id] for box in frame.boxes() if box.id in cells]
         top = min(cell.row for cell in inside)
         first = [cell for cell in inside if cell.row == top]
+        first = [cell for cell in first if cell.box and cell.box.id in self.flow.fed] or first
         names, following = {box.id for box in frame.boxes()}, self.flow.next_in_line
         entered = (following.get(name) for name in self.flow.lines[0] if name not in names)
         spine = [cells[name] for name in entered if name in names and name in cells]
@@ -278,7 +252,7 @@ class Placement:
             return rect
         widths = {k: min(cells[k].width or _OVERHANG, 2 * _OVERHANG) for k in sources}
         wide = Rect.around([Rect.at((xs[k], y), w, cell.height) for k, w in widths.items()])
-        if wide.width < rect.width or not _is_above(xs[name], wide.grown(-LANE, 0)):
+        if wide.width < rect.width or not wide.left + LANE < xs[name] < wide.right - LANE:
             wide = Rect.around([rect, wide])
         for other, near in cells.items():
             room = xs[other] - near.left - LANE, xs[other] + near.right + LANE

@@ -35,7 +35,7 @@ def name_places(
         line, width = lines[link], width_of(names[link], SMALL)
         sides = (_beside(line, width, left) for left in (SHAPE_OFFSET, -SHAPE_OFFSET - width))
         rects = (r for r in chain(*sides, _above(line, width)) if r.left >= 0)
-        free = (r for r in rects if not any(_meets(r.grown(_CLEAR, _CLEAR), t) for t in taken))
+        free = (r for r in rects if not any(map(r.grown(_CLEAR, _CLEAR).meets, taken)))
         if rect := next((r for r in free if r.right <= placement.breadth), None):
             found[link] = rect
             taken.append(rect)
@@ -60,7 +60,3 @@ def _above(line: Line, width: float) -> Iterator[Rect]:
                 start + SHAPE_OFFSET + step if start < end else start - SHAPE_OFFSET - step - width
             )
             yield Rect(left, y - _ABOVE_LINE - _HEIGHT, left + width, y - _ABOVE_LINE)
-
-
-def _meets(a: Rect, b: Rect) -> bool:
-    return a.left < b.right and b.left < a.right and a.top < b.bottom and b.top < a.bottom

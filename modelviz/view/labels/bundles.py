@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import reach
 from modelviz.view.labels.phrases import shape_text
 from modelviz.view.records import Calling, Form, Link, Panel
@@ -23,7 +24,8 @@ def show_bundles(panel: Panel, has_shapes: bool) -> None:
         if source.form != Form.CLOSED or link.loop or link.is_saved or link.tone:
             links.append(link)
         elif _is_pair(link) and not fan[1:] and target.form != Form.END:
-            links += _parted(link, has_shapes)
+            given = [spec for k in panel.links if k.target == source.id for spec in k.specs]
+            links += _parted(link, given, has_shapes)
             source.shape = ""
         elif source.calling == target.calling == Calling.HELD:
             links.append(_counted(link, after))
@@ -38,11 +40,13 @@ def _is_pair(link: Link) -> bool:
     return len({spec.shape for spec in link.specs}) == len(link.specs) == len(link.values) == 2
 
 
-def _parted(link: Link, has_shapes: bool) -> list[Link]:
-    """The last first, since the second line is laid at the left."""
+def _parted(link: Link, given: list[Spec], has_shapes: bool) -> list[Link]:
+    """Each keeps the side on which it was `given`. The last comes first, since the second line is
+    laid at the left."""
+    specs = sorted(link.specs, key=given.index) if {*link.specs} <= {*given} else link.specs
     return [
         link._replace(specs=(spec,), values=frozenset([spec]), name=shape_text(spec) * has_shapes)
-        for spec in reversed(link.specs)
+        for spec in reversed(specs)
     ]
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from modelviz.passes.records import Block, Fact, Idiom, Item, Role, idiom_of
 from modelviz.passes.vocabulary import role_of
 from modelviz.view.kinds import held_blocks
+from modelviz.view.labels.phrases import joined
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
@@ -47,13 +48,22 @@ def size_text(slot: Slot) -> str:
     return "×".join(sizes.pop()) if len(sizes) == 1 else ""
 
 
-def resampling_text(slot: Slot) -> str:
-    """As in "down 2×", if one layer of a container changes the resolution, and no block does."""
+def with_resampling(text: str, slot: Slot) -> str:
+    """As in "32×32, then down 2×", if one layer of a container changes the resolution, and no
+    block does. `text` describes those blocks."""
     own, *held = (
         [*filter(None, map(_resampling, _idioms_in(part.first, slot.outline)))]
         for part in (slot, *held_blocks(slot))
     )
-    return own[0] if len(own) == 1 and not any(held) else ""
+    if len(own) != 1 or any(held):
+        return text
+    outline = slot.outline
+    idioms = ((n, idiom_of(outline.steps[n])) for n in outline.span(slot.first))
+    [place] = (number for number, idiom in idioms if idiom and _resampling(idiom))
+    starts = [outline.span(block.first).start for block in held_blocks(slot)]
+    if min(starts) < place < max(starts):
+        return joined(text, own[0])
+    return ", then ".join(filter(None, (own[0], text) if place < min(starts) else (text, own[0])))
 
 
 def _resampling(idiom: Idiom) -> str:

@@ -11,7 +11,7 @@ from modelviz.passes.vocabulary import is_end, is_method, is_transform, role_of,
 from modelviz.view.edits.records import UNTOUCHED
 from modelviz.view.kinds import FEW_LAYERS, is_loop_of_one_layer, joins_skips
 from modelviz.view.labels.calls import Calls
-from modelviz.view.labels.facts import channels_text, resampling_text, role_of_block, size_text
+from modelviz.view.labels.facts import channels_text, role_of_block, size_text, with_resampling
 from modelviz.view.labels.names import (
     class_of,
     is_entry,
@@ -219,7 +219,7 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
         what = joined("" if is_told else kind, what)
         if is_listed:
             joins = "concat" * joins_skips(slot)
-            what = joined(joins, ", ".join(filter(None, [what, size])), resampling_text(slot))
+            what = joined(joins, with_resampling(", ".join(filter(None, [what, size])), slot))
     is_unstated = not (slot.is_exact or has_panel)
     ties = ties_within(block) if is_listed or not has_panel else []
     notes = [*size_notes(slot, has_count=not size), *ties]
