@@ -20,6 +20,8 @@ DONATED = "donated"
 """Marks an argument whose memory a `jit` may use for a result."""
 HELD = "held"
 """Marks an input or output in a plain object."""
+RETURNED_AS = "returned as"
+"""Of an output: the variable that is its member of the returned tuple."""
 SAVED = "saved"
 """How many of a PyTorch op's outputs, the last ones, only its gradient reads: a dropout's mask."""
 

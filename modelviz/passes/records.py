@@ -22,6 +22,8 @@ class Group(StrEnum):
     STAGE = "stage"
     """Calls of one class in a row, which are not all equal."""
     RANGE = "range"
+    LEVEL = "level"
+    """The neighbours at one resolution in one arm of a U."""
     ENDS = "ends"
     """Inputs or outputs that came in one container."""
     NAMED = "group"

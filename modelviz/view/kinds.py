@@ -239,6 +239,18 @@ def joins_sequences(slot: Slot) -> bool:
     return _has_join(slot) and sum(bool(c.children) and is_sequence(c) for c in slot.children) > 1
 
 
+def carries_streams(slot: Slot) -> bool:
+    """Whether each of its copies hands several arrays to the next, and not all of the last's are
+    read. Open where it stands, it would need a dashed line for each."""
+    outline, row = slot.outline, slot.rows[0]
+    if not row[1:] or weights_of(row[0]) == weights_of(row[1]):
+        return False
+    readers, (first, second, last) = outline.repeats.readers, map(outline.span, (*row[:2], row[-1]))
+    carried = [n - first.start for n in first if any(reader in second for reader in readers[n])]
+    unread = (n for n in carried if all(r in last for r in readers[last.start + n]))
+    return bool(carried[1:]) and any(True for _ in unread)
+
+
 def holds_separate_paths(slot: Slot) -> bool:
     """Whether it is a short module with two paths of layers that share no input and never meet."""
     if slot.is_repeated or not 1 < len(slot.children) <= _FEW_PARTS:

@@ -9,6 +9,7 @@ from modelviz.analysis.distribution import distribution_of
 from modelviz.analysis.fixed_tables import are_fixed_tables
 from modelviz.analysis.frozen import frozen_in
 from modelviz.ir.graph import Graph
+from modelviz.passes.group_levels import group_levels
 from modelviz.passes.pipeline import recognised, simplified
 from modelviz.passes.records import Block
 from modelviz.passes.simplifying.merge_expressions import unsimplified
@@ -64,7 +65,8 @@ class Model:
 
     @cached_property
     def regrouped(self) -> Block:
-        """The same, but a module that cuts an attention or an MLP in two gives way to it."""
+        """The same, but a module that cuts an attention or an MLP in two gives way to it, and
+        a long U has a block for each level."""
         if self.overlay.marks or self.overlay.edges:
             return self.recognised
-        return recognised(self.simple, self.traced, cuts_calls=True)
+        return group_levels(recognised(self.simple, self.traced, cuts_calls=True))

@@ -63,7 +63,7 @@ class Outline:
         self.root = hoist_constants(close_layers(root, self._is_layer))
         self.repeats = Repeats(self.root, self._apart())
         relabelled = wishes.edited.touches.keys() - wishes.expand - wishes.collapse
-        self.patterns = Patterns(self.repeats, relabelled - self.marked)
+        self.patterns = Patterns(self.root, self.repeats, relabelled - self.marked)
         self.steps = self.repeats.nodes
         touches = wishes.edited.touches
         self.hidden = self._steps_in(name for name, touch in touches.items() if touch.hide)
@@ -104,6 +104,10 @@ class Outline:
 
     def with_outer(self, names: Set[str]) -> set[str]:
         return {*names, *(block.id for name in names for block in ancestors(name, self._parents))}
+
+    def blocks_around(self, item: Item) -> list[Block]:
+        """Innermost first."""
+        return ancestors(item.id, self._parents)
 
     def is_hidden(self, item: Item) -> bool:
         return bool(self.hidden) and self.hidden.issuperset(self.span(item))

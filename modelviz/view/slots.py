@@ -18,13 +18,17 @@ from msgspec.structs import replace
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.equality.find_stages import find_stages
 from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
-from modelviz.passes.regroup import wrapped
+from modelviz.passes.regroup import depth_first, wrapped
 from modelviz.passes.vocabulary import is_level, is_sum
 from modelviz.view.edits.records import UNTOUCHED, Touch
 from modelviz.view.outline import Outline
 
 _LONG_CHAIN = 6
 """Up to so many neighbours are drawn one by one unless they are equal."""
+
+
+_SUBLAYERS = 3
+"""A decoder's block has so many. A longer row of wrappers is a stack of mixed layers."""
 
 
 class _Stretch(NamedTuple):
@@ -248,6 +252,8 @@ class Slot(Struct, eq=False, dict=True):
             kinds = {(outline.patterns.of(items[i]), items[i].outputs[:1]) for i in stage}
             if len(stage) == 2 == len(kinds) and any(map(is_sum, items)):
                 continue  # They are the two halves of a residual block.
+            if len(stage) <= _SUBLAYERS and _wrap_unlike_sublayers(items[stage.start : stage.stop]):
+                continue
             runs = [run for run in runs if run not in met]
             runs.append(_Stretch(stage, 1 if len(kinds) == 1 else len(stage), Group.STAGE))
         return (
@@ -284,6 +290,15 @@ def of_any_depth(slots: list[Slot]) -> Slot:
     joint.wrappers = [level for level in joint.wrappers if len(level) == len(rows)]
     joint.members, joint.children = [row[0] for row in rows], slots[0].children
     return joint
+
+
+def _wrap_unlike_sublayers(blocks: list[Item]) -> bool:
+    """Whether one is a wrapper around an attention, and another around an MLP."""
+    roles = []
+    for block in blocks:
+        idioms = filter(None, map(idiom_of, depth_first([block])))
+        roles.append({i.role for i in idioms if i.role == Role.ATTENTION or i.name.endswith("MLP")})
+    return {Role.ATTENTION} in roles and {Role.LINEAR} in roles
 
 
 def _with_like_layers(runs: list[_Stretch], items: list[Item], outline: Outline) -> list[_Stretch]:

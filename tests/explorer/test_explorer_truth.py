@@ -49,6 +49,11 @@ def with_own_names(graph):
     return graph
 
 
+def test_the_levels_of_a_long_u_open(crawl):
+    pictures = crawl(pytest.importorskip("families").FAMILIES["flat u"]())
+    assert any("downs.4" in address for address in pictures)
+
+
 def outside_as_one(lines):
     ends = (("outside" if re.match("(from|to) ", end) else end for end in k[:2]) for k in lines)
     return {(first, second) for first, second in ends}

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 from families import FAMILIES, IMAGE, F, Layer, PlainU, Tower, conv, draw, mlp, nn, torch
-from geometry import crossings, misdrawn, rect_of
+from geometry import crossings, lines_in, misdrawn, rect_of
 from truth import untruths
 
 from modelviz.layout.flow import Flow
@@ -257,3 +257,44 @@ def test_a_line_past_a_small_box_finds_its_way_into_a_slightly_larger_one():
         placement = plain_tile(flow, 96, True, graphviz).placement
         assert placement.breadth
     assert len(lines_of(placement)[links[2]].points) > 2
+
+
+def test_each_join_of_a_v_is_entered_straight_from_below():
+    titles = {box.id: box.title for box in family("u")._view.boxes()}
+    lines = lines_in(family("u")._figure.scene)
+    assert [len(points) for link, points in lines if titles[link.target] == "concat"] == [2] * 6
+
+
+def test_the_product_of_a_gated_mlp_lies_between_its_branches():
+    class Gated(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gate, self.up, self.down = nn.Linear(32, 99), nn.Linear(32, 99), nn.Linear(99, 32)
+
+        def forward(self, x):
+            return self.down(F.silu(self.gate(x)) * self.up(x))
+
+    layers = [Layer(32, 4) for _ in range(4)]
+    for layer in layers:
+        layer.mlp = Gated()
+    diagram = draw(nn.Sequential(*layers), "f32[1,5,32]")
+    groups = (g for g in diagram._figure.scene.groups if isinstance(g.subject, Box) and g.marks)
+    x = {group.subject.title: rect_of(group.marks[0]).centre[0] for group in groups}
+    assert x["×"] == pytest.approx((x["gate"] + x["up"]) / 2) == pytest.approx(x["down"])
+    assert not [*misdrawn(diagram), *crossings(diagram)]
+
+
+def test_the_stacks_of_two_towers_are_level():
+    def tower(name, before, after):
+        stack = Box(f"{name}-stack", "layers", form=Form.CLOSED, copies=4)
+        boxes = [Box(f"{name}{i}", "layer") for i in range(before + after)]
+        boxes.insert(before, stack)
+        return Frame(name, name, items=boxes), [Link(a.id, b.id) for a, b in pairwise(boxes)]
+
+    def rows(*towers):
+        frames, links = zip(*towers, strict=True)
+        flow = Flow(Panel("", Frame("top", "", items=[*frames]), [*links[0], *links[1]]))
+        return flow.rows["a-stack"], flow.rows["b-stack"]
+
+    assert rows(tower("a", 1, 1), tower("b", 3, 1)) == (3, 3)
+    assert rows(tower("a", 1, 3), tower("b", 3, 1)) == (1, 3)  # It would be longer.

@@ -149,6 +149,45 @@ class PlainU(nn.Module):
         return x
 
 
+class Joining(Timed):
+    def __init__(self, width):
+        super().__init__(width)
+        self.enter = nn.Conv2d(2 * width, width, 1)
+
+    def forward(self, x, time):
+        return super().forward(self.enter(x), time)
+
+
+class Entry(nn.Sequential):
+    def forward(self, x, time):
+        for layer in self:
+            x = layer(x, time) if isinstance(layer, Timed) else layer(x)
+        return x
+
+
+class FlatU(nn.Module):
+    """A U-Net that lists all its blocks in one row, with three skips a level."""
+
+    def __init__(self):
+        super().__init__()
+        self.clock, self.middle = mlp(16), Entry(Timed(8), Timed(8))
+        self.downs, self.ups = nn.ModuleList([Entry(nn.Conv2d(3, 8, 1))]), nn.ModuleList()
+        for is_last in (False, False, True):
+            self.downs += [Entry(Timed(8)), Entry(Timed(8))]
+            self.downs += [] if is_last else [Entry(nn.Conv2d(8, 8, 3, 2, 1))]
+            more = [] if is_last else [nn.Upsample(scale_factor=2)]
+            self.ups += [Entry(Joining(8)), Entry(Joining(8)), Entry(Joining(8), *more)]
+
+    def forward(self, x, time):
+        time, skips = self.clock(time), []
+        for block in self.downs:
+            skips.append(x := block(x, time))
+        x = self.middle(x, time)
+        for block in self.ups:
+            x = block(torch.cat([x, skips.pop()], 1), time)
+        return F.tanh(x)
+
+
 class Streams(nn.Module):
     """The second stream waits for the first, as the pair track of an Evoformer does."""
 
@@ -191,6 +230,7 @@ FAMILIES = {
     "towers": lambda: draw(TwoTowers(), *IDS),
     "denoiser": lambda: draw(Denoiser(), IMAGE, "f32[1,16]"),
     "u": lambda: draw(PlainU(), IMAGE),
+    "flat u": lambda: draw(FlatU(), IMAGE, "f32[1,16]"),
     "streams": lambda: draw(TwoStreams(), "f32[2,5,16]", "f32[2,5,8]"),
     "chain": lambda: draw(long_chain(), "f32[1,8,16,16]"),
 }

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from functools import cache
 from itertools import groupby
 
-from modelviz.ir.traverse import reach, successors
+from modelviz.ir.traverse import predecessors, reach, successors
 from modelviz.view.records import Calling, Form
 
 
@@ -63,6 +63,7 @@ def _untruths(view, graph, shown):
     for source, targets in flows.items():
         for target in targets:
             feeders[target].add(source)
+    idle = _with_idle_results(graph)
     looping = {edge.loop for edge in graph.all_edges()}
     loops = {g.id: {node.id for node in g.all_nodes()} for g in graph.walk() if g.id in looping}
     for panel in view.panels[1:]:
@@ -70,9 +71,18 @@ def _untruths(view, graph, shown):
             inside, own = covered_by(use) & shown, {part.id for part in use.walk()}
             around = frozenset(k for k, nodes in loops.items() if inside <= nodes and k not in own)
             inner = {name: flows_without(around)[name] & inside for name in inside}
-            faults = _use_faults(panel, inner, flows, feeders, is_in_loop=bool(around))
+            faults = _use_faults(panel, inner, flows, feeders, idle, is_in_loop=bool(around))
             yield from (f"({panel.letter}) in {use.path or use.id}: {fault}" for fault in faults)
     yield from _call_faults(view, shown)
+
+
+def _with_idle_results(graph):
+    """The nodes of which a result leads nowhere, as the last state of a recurrence may."""
+    edges = list(graph.all_edges())
+    needed = reach((n.id for n in graph.all_nodes() if n.kind == "output"), predecessors(edges))
+    read = {(edge.source, edge.port) for edge in edges if edge.target in needed}
+    several = (node for node in graph.all_nodes() if node.outputs[1:])
+    return {n.id for n in several if any((n.id, i) not in read for i in range(len(n.outputs)))}
 
 
 def _originals(panel):
@@ -131,7 +141,7 @@ def _overview_faults(panel, flows):
     yield from _compared(_drawn(panel), {p for p in _flowing(covers, flows) if may_link(*p)})
 
 
-def _use_faults(panel, inner, flows, feeders, is_in_loop):
+def _use_faults(panel, inner, flows, feeders, idle, is_in_loop):
     """`inner` has the flows within this use. What goes round a loop around it leaves and enters."""
     boxes, drawn = _originals(panel).values(), _drawn(panel)
     covers = {box: inner.keys() & box.covers for box in boxes if box.uses}
@@ -150,6 +160,7 @@ def _use_faults(panel, inner, flows, feeders, is_in_loop):
     yield from (f"what leaves {box.title} is lost" for box in leaving - left)
     if not is_in_loop:  # There, one node may feed another both in this round and in the next.
         unread = {box for box in left if not any(a is box and b.uses for a, b in drawn)}
+        unread |= {box for box in left if not idle.isdisjoint(covers[box])}
         yield from (f"nothing leaves {box.title}" for box in left - leaving - unread)
     readers, inlets = defaultdict(set), defaultdict(set)
     for box, names in covers.items():

@@ -108,9 +108,11 @@ def test_a_layer_whose_result_goes_nowhere_says_so():
 
 def test_many_stand_ins_carry_a_short_name_that_their_box_explains():
     model = Denoiser()
-    model.time_mlp = vars(model)["clock"] = model._modules.pop("clock")
+    model.timestep_mixer = vars(model)["clock"] = model._modules.pop("clock")
     titles = [box.title for box in overview(draw(model, IMAGE, "f32[1,16]"))]
-    assert titles.count("time_mlp (TM)") == 1 and titles.count("TM") == 6  # "time" is an input.
+    assert (
+        titles.count("timestep_mixer (TM)") == 1 and titles.count("TM") == 6
+    )  # "time" is an input.
 
 
 def test_sequential_parts_of_a_model_are_opened_where_they_stand():

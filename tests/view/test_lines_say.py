@@ -9,7 +9,7 @@ from truth import untruths
 
 import modelviz
 from modelviz.view.labels.bundles import show_bundles
-from modelviz.view.labels.facts import resampling_text
+from modelviz.view.labels.facts import with_resampling
 from modelviz.view.labels.names import class_of
 from modelviz.view.records import Box, Calling, Form, Frame, Link, Panel
 from modelviz.view.slots import Slot
@@ -94,20 +94,23 @@ def test_like_convolutions_of_a_long_chain_are_counted():
     assert not list(untruths(diagram))
 
 
-@pytest.mark.parametrize(("strides", "said"), [((1, 2), "down 2×"), ((1, 1), ""), ((2, 2), "")])
+@pytest.mark.parametrize(
+    ("strides", "said"),
+    [((1, 2), "C, then down 2×"), ((2, 1), "down 2×, then C"), ((1, 1), "C"), ((2, 2), "C")],
+)
 def test_a_container_tells_of_its_one_change_of_resolution(strides, said):
     class Level(nn.Module):
         def __init__(self):
             super().__init__()
             self.first, self.last = (nn.Conv2d(16, 16, 1, stride) for stride in strides)
-            self.blocks = nn.Sequential(*(Bottleneck(16, 4, 1) for _ in range(3)))
+            self.blocks = nn.Sequential(*(Bottleneck(16, 4, 1) for _ in range(9)))
 
         def forward(self, x):
             return self.last(self.blocks(self.first(x)))
 
     outline = draw(nn.Sequential(conv(3, 16), Level()), IMAGE)._outline
     [level] = (slot for slot in walk(Slot(outline, [outline.root])) if class_of(slot) == "Level")
-    assert resampling_text(level) == said
+    assert with_resampling("C", level) == said
 
 
 def walk(slot):

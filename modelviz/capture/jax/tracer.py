@@ -31,6 +31,7 @@ from modelviz.capture.jax.recording.recorder import JaxRecorder
 from modelviz.capture.jax.shardings import named_sharding, placed, result_shardings, sharding_of
 from modelviz.capture.objects.iterators import refuse_iterators
 from modelviz.capture.objects.reachable import held_arrays
+from modelviz.capture.objects.returned_names import facts_of, returned_names
 from modelviz.capture.objects.snapshot import Snapshot, seeded_generators
 from modelviz.capture.parameter_names import parameters_in
 from modelviz.capture.request import ModelFailure, Request, add_remark, without_outputs
@@ -206,7 +207,8 @@ class Tracer:
             plain = [*nests.outputs(result)]
             shapes = nests.replace(result, (struct_of(array) for _, array in plain))
             held = _held_outputs(result, {name for name, _ in plain})
-            outputs: list[tuple[str, dict[str, str]]] = [(name, {}) for name, _ in plain]
+            names = returned_names(adapters.entry(self.request.model), result)
+            outputs = [(name, facts_of(name, names)) for name, _ in plain]
             outputs += [(name, {HELD: "yes"}) for name, _ in held]
             run = run._replace(result=shapes, outputs=outputs)
             return [array for _, array in plain + held]

@@ -101,7 +101,7 @@ def run(request: Request, log: OpLog) -> Outcome:
             error = raised
         with unobserved():
             if error is None:
-                add_outputs(log, result, named)
+                add_outputs(log, entry(request.model), result, named)
             else:
                 _add_failure(log, error, (args, kwargs))
                 log.watcher.after_error()

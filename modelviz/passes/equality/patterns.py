@@ -18,6 +18,7 @@ from modelviz.passes.equality.numbers import own_numbers
 from modelviz.passes.equality.sameness import DIGEST
 from modelviz.passes.equality.signatures import block_signature
 from modelviz.passes.records import Block, Item, Role, Sharing, Step, idiom_of
+from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import has_ordered_operands, stem
 
 _Operands = tuple[Spec, ...]
@@ -26,7 +27,7 @@ _MOVING = 3
 
 
 class Patterns:
-    def __init__(self, repeats: Repeats, relabelled: Set[str] = frozenset()) -> None:
+    def __init__(self, root: Block, repeats: Repeats, relabelled: Set[str] = frozenset()) -> None:
         """Blocks that are `relabelled` are apart from their equals only as seen from outside."""
         self._repeats, self._relabelled = repeats, relabelled
         self._codes: dict[Hashable, int] = {}
@@ -51,14 +52,48 @@ class Patterns:
             first = firsts.setdefault(repeats.signatures[step.id], given)
             if first != given and (one := self._as_one(first)) != (other := self._as_one(given)):
                 self._same_as[other] = one
+        self._twins: dict[str, Item] = {}
+        """By the id of an item, the one whose pattern it takes."""
+        for block in root.walk():
+            self._find_twins(block.subgraphs)
+
+    def _find_twins(self, blocks: list[Block]) -> None:
+        """The last of several equal blocks is drawn like the one before it, even though nothing
+        reads one of its results, such as the last state of a recurrence."""
+        rows = defaultdict(list)
+        for block in blocks:
+            rows[self._repeats.signatures[block.id]].append(block)
+        for *_, before, last in (row for row in rows.values() if row[1:]):
+            lost = self._results(before) - (own := self._results(last))
+            start = self.span(last).start
+            is_unread = lost and all(port not in self._read_ports[start + n] for n, port in lost)
+            if is_unread and own < self._results(before) and self._are_alike(before, last):
+                pairs = zip(depth_first([last]), depth_first([before]), strict=True)
+                self._twins |= {item.id: twin for item, twin in pairs}
+
+    def _results(self, block: Block) -> set[tuple[int, int]]:
+        """What is read after it, each by the place of its step in the block and its port."""
+        repeats, span = self._repeats, self.span(block)
+        readers = {reader for n in span for reader in repeats.readers[n] if reader not in span}
+        read = (source for reader in readers for source in repeats.sources[reader])
+        return {(number - span.start, port) for number, port in read if number in span}
+
+    def _are_alike(self, first: Block, second: Block) -> bool:
+        one, other = ((self._signature(b), self._wiring(b)) for b in (first, second))
+        return one == other
 
     def of(self, item: Item) -> int:
         """A number that is equal for items of one pattern. `item` may be a new block."""
+        item = self._twins.get(item.id, item)
         if item.id not in self._known:
             form, variant = self._form_and_facts(item)[0], self._variant(item)
             inner = item.subgraphs if isinstance(item, Block) else ()  # They may get panels too.
             self._known[item.id] = self._code((form, variant, *map(self.of, inner)))
         return self._known[item.id]
+
+    def has_idle_result(self, item: Item) -> bool:
+        """Whether it is in a block that lacks an outlet which others of its pattern have."""
+        return item.id in self._twins
 
     def likeness(self, step: Step) -> Hashable:
         """What is equal for steps of one pattern, but for a layer's name and its `then`."""
@@ -90,6 +125,7 @@ class Patterns:
 
     def _form_and_facts(self, item: Item) -> tuple[int, int]:
         """Numbers for its layers and wiring, and for all that a figure could state of it."""
+        item = self._twins.get(item.id, item)
         if item.id not in self._parts:
             form, stated = self._of_step(item) if isinstance(item, Step) else self._of_block(item)
             is_apart = isinstance(item, Step) or item.id not in self._relabelled
@@ -125,10 +161,21 @@ class Patterns:
         return form, len(step.weights), dtypes, self._numbers.get(step.id, ())
 
     def _given(self, number: int) -> list[Spec]:
-        nodes = self._repeats.nodes
-        return [nodes[source].output(port) for source, port in self._repeats.sources[number]]
+        nodes, sources = self._repeats.nodes, self._sources(number, range(0))
+        return [nodes[source].output(port) for source, port in sources]
 
-    def _of_block(self, block: Block) -> tuple[Hashable, Hashable]:
+    def _sources(self, number: int, span: range) -> list[tuple[int, int]]:
+        """What a loop around the span hands to its next round is one with its first value."""
+        nodes, found = self._repeats.nodes, list(self._repeats.sources[number])
+        firsts = {nodes[source].output(port) for source, port in found if source < number}
+        return [
+            (source, port)
+            for source, port in found
+            if source < number or source in span or nodes[source].output(port) not in firsts
+        ]
+
+    def _wiring(self, block: Block) -> tuple[Hashable, ...]:
+        """The operands of each of its steps."""
         repeats, span = self._repeats, self.span(block)
         inlets: dict[tuple[int, int], int] = {}
         wiring = []
@@ -141,20 +188,27 @@ class Patterns:
             ]
             if not has_ordered_operands(repeats.nodes[number]):
                 operands.sort()
-            leaves = any(reader not in span for reader in repeats.readers[number])
-            wiring.append((leaves, *operands))
+            wiring.append(tuple(operands))
+        return tuple(wiring)
+
+    def _of_block(self, block: Block) -> tuple[Hashable, Hashable]:
+        repeats, span = self._repeats, self.span(block)
+        leaving = tuple([any(r not in span for r in repeats.readers[number]) for number in span])
         parts = [self._form_and_facts(item) for item in block.items()]
         content: tuple[Hashable, ...]
         content, stated = (tuple(part[side] for part in parts) for side in (0, 1))
         name = block.idiom and block.idiom.name
         if self._relabelled:
             content += tuple(repeats.apart.get(item.id) for item in block.items())
-        return (block_signature(block), name, content, tuple(wiring)), (block.idiom, stated)
+        return (block_signature(block), name, content, self._wiring(block), leaving), (
+            block.idiom,
+            stated,
+        )
 
     def _operands(self, number: int, span: range) -> list[tuple[int, int]]:
         """Values from outside that a block only concatenates are one, as slices of one would be."""
         repeats = self._repeats
-        sources = list(repeats.sources[number])
+        sources = self._sources(number, span)
         if repeats.nodes[number].title != "concat" or any(source in span for source, _ in sources):
             return sources
         readers = {reader for source, _ in sources for reader in repeats.readers[source]}

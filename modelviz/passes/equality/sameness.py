@@ -205,6 +205,8 @@ class _Formulas:
         operands = [*map(self._operand, edges)]
         if spec.dtype == "key":  # Which random key an op gets is no part of a model.
             return _Formula()
+        if node.title == "carry" and operands and not operands[0].is_constant:
+            return operands[0]
         if not edges and node.kind not in _COMPUTED:
             if value := node.facts.get(VALUE):
                 return _Formula(value, True, dtype=spec.dtype)
@@ -298,8 +300,7 @@ class _Formulas:
         node = self._nodes[edge.source]
         if source:
             self._results[source][edge.source, edge.port] = None
-        is_shown = source and node.kind != NodeKind.PARAM
-        if not formula or edge.loop or (is_shown and not formula.is_constant):
+        if not formula or edge.loop or (source and not formula.is_constant):
             spec, origin = node.output(edge.port), (edge.source, edge.port)
             formula = _Formula(
                 origin=origin, dtype=spec.dtype, start=(self._ranks[node.id], spec.shape)

@@ -10,6 +10,11 @@ from modelviz.passes.vocabulary import is_end, is_method, stem
 
 def step_signature(step: Step) -> Hashable:
     """Its `identity`; and for a layer, that of each step in it."""
+    if step.layer and _is_routed_by_value(step.layer):
+        ops = step.layer.all_nodes()
+        work = ((s.title, s.numbers, *s.settings.items(), *s.weights.values()) for s in ops)
+        results = (spec for spec in step.outputs if not spec.is_discrete)
+        return step.layer.idiom, *results, *step.facts.items(), *work
     if step.layer and not is_end(step):
         inner = (
             step_signature(item)
@@ -19,6 +24,17 @@ def step_signature(step: Step) -> Hashable:
         )
         return _said(step.layer.idiom), *step.facts.items(), *inner
     return identity(step)
+
+
+def _is_routed_by_value(layer: Block) -> bool:
+    """Whether it is a router or its experts, and finds each expert's tokens. How many those are
+    depends on the data, and is no part of the model."""
+    facts = {fact.name for fact in layer.idiom.facts} if layer.idiom else set()
+    if facts.isdisjoint(("top", "experts")):
+        return False
+    return any(
+        s.title in ("where", "nonzero") and s.output().is_discrete for s in layer.all_nodes()
+    )
 
 
 def _own_settings(block: Block) -> dict[str, str]:

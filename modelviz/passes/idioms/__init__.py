@@ -14,6 +14,7 @@ from modelviz.passes.idioms.attention import (
     find_linear_attention,
 )
 from modelviz.passes.idioms.attention_block import find_attention_block, find_heads
+from modelviz.passes.idioms.balancing_loss import find_balancing_loss
 from modelviz.passes.idioms.cache import find_cache
 from modelviz.passes.idioms.collective import find_collective
 from modelviz.passes.idioms.conv import find_conv, find_conv_block, find_norm_pair
@@ -70,6 +71,7 @@ _IDIOMS = (
     find_additive_attention,
     find_linear_attention,
     find_quantization,
+    find_balancing_loss,
     find_experts,
     find_squeeze_excite,
     find_modulation,

@@ -4,13 +4,12 @@ from modelviz.ir.graph import NodeKind
 from modelviz.passes.idioms.attention import ATTENTION
 from modelviz.passes.matching.grouping import group_first
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import CUTS, names
+from modelviz.passes.matching.op_names import CUTS, WRITES
 from modelviz.passes.matching.search import with_weights
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Idiom, Role
 
 CACHE = Idiom("key/value cache", Role.OP)
-_WRITES = names("write index_copy index_put scatter concat")
 _STORES = (NodeKind.STATE, NodeKind.CONST, NodeKind.INPUT)
 
 
@@ -19,7 +18,11 @@ def find_cache(net: Net, unit: Unit) -> None:
     stores = [
         v.unit for v in unit.operands if v.unit.step.kind in _STORES and not v.spec.is_discrete
     ]
-    if unit.op not in _WRITES or not stores or not any(v.unit.is_learned for v in unit.data):
+    if (
+        unit.op not in WRITES | {"concat"}
+        or not stores
+        or not any(v.unit.is_learned for v in unit.data)
+    ):
         return
     is_kept = any(reader.step.kind == NodeKind.OUTPUT for reader in unit.readers)
     if unit.op == "concat" and not is_kept:  # It may be a prefix, or another sequence.

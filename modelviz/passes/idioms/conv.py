@@ -130,7 +130,8 @@ def find_conv_block(net: Net, unit: Unit) -> None:
 
 
 def find_norm_pair(net: Net, norm: Unit) -> None:
-    """A module that is only a batch norm with an activation or a linear layer is one box."""
+    """A batch norm of images and its activation are one box, and so is a module that is only a
+    batch norm with an activation or a linear layer."""
     for other in (norm.reader, norm.source) if norm.name == "BatchNorm" else ():
         is_mate = other and (other.name == "Linear" or other.role == Role.ACTIVATION)
         if other and is_mate and (module := block_around(net, [norm, other])).path:
@@ -139,6 +140,9 @@ def find_norm_pair(net: Net, norm: Unit) -> None:
                 main = Role.LINEAR if other.name == "Linear" else Role.NORM
                 group(net, pair, chained([unit.idiom for unit in pair if unit.idiom], main))
                 return
+    after = norm.reader if norm.name == "BatchNorm" and norm.spec.shape[3:] else None
+    if norm.idiom and after and after.idiom and after.role == Role.ACTIVATION:
+        group(net, [norm, after], chained([norm.idiom, after.idiom], Role.NORM))
 
 
 def chained(layers: list[Idiom], main: Role = Role.CONV) -> Idiom:

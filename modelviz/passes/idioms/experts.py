@@ -1,6 +1,7 @@
 """A mixture of experts: the router, the experts that it picks from, and any that are shared."""
 
 from modelviz.ir.graph import NodeKind
+from modelviz.passes.idioms.balancing_loss import BALANCING_LOSS
 from modelviz.passes.idioms.linear import depth
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
@@ -25,7 +26,8 @@ def find_experts(net: Net, choice: Unit) -> None:
         return
     routing = _routing(scoring, choice)
     uses = [r for unit in routing for r in unit.readers if r not in routing and r not in scoring]
-    uses = [use for use in uses if use.step.kind != NodeKind.OUTPUT]
+    loss = [*{use for use in uses if use.name == BALANCING_LOSS}]
+    uses = [use for use in uses if use.step.kind != NodeKind.OUTPUT and use not in loss]
     if not uses or choice.data[0].spec.shape[-1:] != (scores.width,):
         return
     first, last = min(unit.rank for unit in uses), max(uses, key=lambda unit: unit.rank)
@@ -36,7 +38,11 @@ def find_experts(net: Net, choice: Unit) -> None:
         last = total
     parent = block_around(net, [scores, *scoring])
     early = (u for u in routing if u.rank < first and net.tree.holds(parent.id, u.step.id))
-    router = whole_call(net, [scores, *scoring, *early], _is_scalar_work)
+    router = whole_call(
+        net,
+        [scores, *scoring, *early],
+        lambda unit: _is_scalar_work(unit) or unit in routing or unit in loss,
+    )
     experts = _since(source, last, router)
     matrices = [u for u in experts if net.weight(u).shape[1:] and u.role != Role.EMBEDDING]
     is_stacked = all(net.weight(unit).shape[-3:-2] == (scores.width,) for unit in matrices)
@@ -60,7 +66,8 @@ def find_experts(net: Net, choice: Unit) -> None:
     each = _each_expert(experts, scores.width)
     group(net, experts, each._replace(then=("weighted sum",) * (is_weighted and top > 1)))
     mixture = Idiom("mixture of experts", Role.LINEAR, facts, is_layer=False)
-    group_first(net, [router + experts + shared, router + experts], mixture)
+    own = router + experts
+    group_first(net, [own + shared + loss, own + shared, own + loss, own], mixture)
 
 
 def _sums_experts(total: Unit, last: Unit, uses: list[Unit]) -> bool:
@@ -81,7 +88,7 @@ def _routing(scoring: list[Unit], choice: Unit) -> dict[Unit, None]:
     for unit in todo:
         for reader in unit.readers:
             is_own = all(value.unit in found or value.unit in scoring for value in reader.data)
-            if is_own and reader not in found and _is_scalar_work(reader):
+            if is_own and reader not in found and (reader.is_arithmetic or _is_scalar_work(reader)):
                 found[reader] = None
                 todo.append(reader)
     return found

@@ -25,8 +25,24 @@ def find_linear(net: Net, unit: Unit) -> None:
     width = _width(unit)
     if width * depth(unit) > weight.size:  # The data has more rows than it had in its scan.
         width = weight.size // depth(unit)
-    idiom = Idiom("Linear", Role.LINEAR, (Fact("width", width),))
-    with_bias(net, [unit], width, idiom)
+    facts = [Fact("width", width)]
+    if (count := _matrices(net, unit, width)) > 1:
+        facts.append(Fact("groups", count, "{} groups"))
+    with_bias(net, [unit], width, Idiom("Linear", Role.LINEAR, tuple(facts)))
+
+
+def _matrices(net: Net, unit: Unit, width: int) -> int:
+    """How many it has, each for a part of the data, as in `einsum("tef,efd->ted")`."""
+    op, size = next((op for op in unit.ops if op.flops), None), width * depth(unit)
+    if not (op and size and unit.data) or op.sharding:
+        return 1
+    others = [spec for spec in net.given(op) if spec.size != unit.data[0].spec.size]
+    stacks = [
+        spec
+        for spec in others
+        if spec.shape[2:] and spec.size == net.weight(unit).size // stacked(net, unit)
+    ]
+    return stacks[0].size // size if stacks else 1
 
 
 def _is_for_positions(value: Value) -> bool:
@@ -36,8 +52,7 @@ def _is_for_positions(value: Value) -> bool:
 
 def is_projection(unit: Unit) -> bool:
     """Whether it is a linear layer, or a convolution that reads one pixel at a time."""
-    facts = {fact.name: fact.value for fact in unit.idiom.facts} if unit.idiom else {}
-    return unit.name == "Linear" or (unit.name.startswith("Conv") and facts.get("kernel") == 1)
+    return unit.name == "Linear" or (unit.name.startswith("Conv") and unit.fact("kernel") == 1)
 
 
 def find_split(net: Net, unit: Unit) -> None:

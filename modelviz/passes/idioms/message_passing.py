@@ -35,7 +35,8 @@ def find_message_passing(net: Net, unit: Unit) -> None:
     mean = following(unit, lambda u: u.op in ("div", "mul") and _learned_operands(u) == 1)[:1]
     side += upstream((value.unit for found in mean for value in found.operands), is_side)
     units += mean
-    options = [*units, *private(side, units)], units, [unit, *private(units, [unit])]
+    options = [[*units, *private(side, units)], units, _after(gathers, units)]
+    options.append([unit, *private(units, [unit])])
     if group_first(net, options, idiom) and not is_layer:
         group(net, [unit], Idiom("aggregate at nodes", Role.POOL))
         for gather in gathers:
@@ -57,6 +58,14 @@ def _messages(net: Net, scatter: Unit, edges: int) -> tuple[list[Unit], list[Uni
         fresh = [u for u in given if u not in units and u.step.kind != NodeKind.INPUT]
         units += fresh * (len(units) <= 2 * LONGEST)
     return units, gathers
+
+
+def _after(gathers: list[Unit], units: list[Unit]) -> list[Unit]:
+    """The gathers and those of the units that follow from them, unlike the edges' own state."""
+    found = list(gathers)
+    for unit in found:
+        found += [reader for reader in unit.readers if reader in units and reader not in found]
+    return found
 
 
 def _is_taken(net: Net, unit: Unit) -> bool:

@@ -29,9 +29,11 @@ def find_mlp(net: Net, last: Unit) -> None:
     width = first.width
     if first is linear and (name != "MLP" or gate.name == "GLU"):  # One layer makes both halves.
         name, width = "gated MLP", width // 2
+    count = int(last.fact("groups") or 1)
     facts = (
+        *[Fact("experts", count, "×{}")] * (count > 1),
         word("across tokens", _mixes_tokens(net, first)),
-        Fact("width", width, "width {}"),
+        Fact("width", width // (1 if first.fact("groups") else count), "width {}"),
         Fact("activation", gate.name),
     )
     call = whole_call(net, units, lambda unit: unit.role in (Role.NORM, Role.RANDOM))

@@ -1,7 +1,9 @@
 """Normalisation layers, fused or written out."""
 
+import math
+
 from modelviz.ir.graph import Node, NodeKind
-from modelviz.passes.matching.grouping import group_first
+from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import LAYOUT, SUMS, names
 from modelviz.passes.matching.search import (
@@ -151,8 +153,25 @@ def _is_square(net: Net, op: Node) -> bool:
     return op.title == "square" or op.title in _SPREADS | LENGTHS
 
 
+def _gain(last: Unit) -> list[Unit]:
+    """A learned scale and the root of the width, which make an RMSNorm of an L2 normalisation."""
+    after = following(last, lambda unit: unit.is_scaling or applies_weight(unit, "mul"))[:2]
+    factors = [
+        unit.number("right", "left") or 0 for unit in after if unit.is_scaling and unit.op == "mul"
+    ]
+    axis = (
+        (numbers(last.step.settings.get("axis", "")) or [1])[0] if last.op == "normalize" else None
+    )
+    if len(after) != 2 or len(factors) != 1 or axis is None or not last.spec.shape[1:]:
+        return []
+    return after * math.isclose(factors[0] ** 2, last.spec.shape[axis], rel_tol=2e-3)
+
+
 def _with_scale_and_shift(net: Net, units: list[Unit], last: Unit, name: str) -> None:
     """Takes along the learned scale and shift after a norm, unless it has applied its own."""
+    gain = _gain(last) if name == L2 else []
+    if gain and group(net, with_weights(units + gain), Idiom("RMSNorm", Role.NORM)):
+        return
     after = []
     has = sum(len(unit.step.weights) for unit in with_weights(units))
     for op in ("mul", "add")[has:] if name != L2 and not (has and last.op in _FUSED) else ():

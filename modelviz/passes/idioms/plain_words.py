@@ -36,6 +36,7 @@ _FOURIER = {f"{real}fft{axes}": "FFT" for real in ("", "r", "h") for axes in (""
 _FOURIER |= {"fftshift": "FFT shift"}
 _FOURIER |= {f"i{op}": f"inverse {name}" for op, name in _FOURIER.items()}
 _WORDS |= _FOURIER | {f"fft_{op}": name for op, name in _FOURIER.items()}
+_SWAPS = ("transpose", "permute", "swapaxes", "T", "mT", "t")
 _NARROWEST = 32
 """The root of a smaller width, such as 2 or 4, is as likely a plain number."""
 _ROUNDING = 1e-3
@@ -54,8 +55,8 @@ def find_plain_word(net: Net, unit: Unit) -> None:
         shapes = [net.weight(other).shape for other in units if other.has_weights]
         if shapes and all(sum(size > 1 for size in shape) < 2 for shape in shapes):
             group(net, units, Idiom(_LEARNED[unit.op], Role.NORM))
-    elif unit.is_scaling and (name := _by_root(unit)):
-        group(net, [unit], Idiom(name, Role.OP))
+    elif unit.is_scaling and (scale := _scale(unit)):
+        group(net, [unit], Idiom(scale[0], Role.OP, (Fact("number", scale[1]),)))
     elif "zeros" in unit.op:
         group(net, [unit], Idiom("zeros", Role.OP))
     elif unit.op == "masked_scatter" and (count := _inserted_rows(unit)):
@@ -67,6 +68,10 @@ def find_plain_word(net: Net, unit: Unit) -> None:
         terms = (unit.step.flops or 0) // (2 * unit.spec.size)
         summed = Fact("terms", terms, "summed over {}", is_quiet=terms < 2)
         group(net, [unit], Idiom("outer product", Role.OP, (summed,)))
+    elif unit.op in PRODUCTS and [v.unit.name == "Softmax" for v in unit.data] == [True, False]:
+        group(net, [unit], Idiom("weighted sum", Role.POOL))
+    elif _adds_transpose(net, unit):
+        group(net, [unit], Idiom("add its transpose", Role.OP))
     elif unit.op in _WORDS and unit.is_live:
         group(net, [unit], Idiom(_WORDS[unit.op], Role.OP))
 
@@ -79,6 +84,14 @@ def _is_outer_product(unit: Unit) -> bool:
     features = sorted(size for value in unit.data for size in value.spec.shape[-1:])
     is_of_features = unit.spec.size > 0 and sorted(unit.spec.shape[-2:]) == features
     return is_product and is_of_features and ranks[0] > max(ranks[1:])
+
+
+def _adds_transpose(net: Net, unit: Unit) -> bool:
+    if unit.op != "add" or len(unit.operands) != 2 or len({v.key for v in unit.operands}) != 1:
+        return False
+    moves = [op.title for value in unit.operands for step in value.via for op in net.ops_of(step)]
+    is_kept = all(value.spec == unit.spec for value in unit.operands)
+    return is_kept and len(moves) == 1 and moves[0] in _SWAPS
 
 
 def _is_by_id(unit: Unit) -> bool:
@@ -94,12 +107,21 @@ def _inserted_rows(unit: Unit) -> int:
     return math.prod(given[0].shape[:-1]) if is_rows else 0
 
 
-def _by_root(unit: Unit) -> str:
-    """Such as "÷ √768" for a product with 0.03608, if 768 is the width. Otherwise ""."""
-    width = (unit.spec.shape or (1,))[-1]
-    factor = unit.number("right") or (unit.op == "mul" and unit.number("left"))
-    if not factor or width < _NARROWEST:
-        return ""
-    factor = factor if unit.op == "mul" else 1 / factor
-    signs = {"×": math.sqrt(width), "÷": 1 / math.sqrt(width)}
-    return next((f"{s} √{width}" for s, v in signs.items() if abs(factor / v - 1) < _ROUNDING), "")
+def _factor(scaling: Unit) -> float:
+    """What it multiplies by, also if that was computed, as `jnp.sqrt(2)` is. 0 if not known."""
+    if written := scaling.number("right") or (scaling.op == "mul" and scaling.number("left")):
+        return written if scaling.op == "mul" else 1 / written
+    found = scaling.step.numbers
+    return found[0].value if len(found) == 1 and found[0].op == "mul" else 0
+
+
+def _scale(unit: Unit) -> tuple[str, str] | None:
+    """A sign and a number, if they say more than the op does: "÷" and "√768" for a product with
+    0.03608, if 768 is the width."""
+    width, factor = (unit.spec.shape or (1,))[-1], _factor(unit)
+    for sign, power in (("×", 0.5), ("÷", -0.5)) if width >= _NARROWEST else ():
+        if abs(factor / width**power - 1) < _ROUNDING:
+            return sign, f"√{width}"
+    if unit.step.settings or not factor:
+        return None
+    return ("×", f"{factor:.4g}") if unit.op == "mul" else ("÷", f"{1 / factor:.4g}")

@@ -1,10 +1,10 @@
 """Rotary position embedding."""
 
 from modelviz.ir.graph import GraphKind
-from modelviz.passes.matching.grouping import group
+from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import JOINS, names
-from modelviz.passes.matching.search import is_closed, units_in, upstream
+from modelviz.passes.matching.search import is_closed, private, units_in, upstream
 from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Block, Fact, Idiom, Role
 
@@ -29,7 +29,9 @@ def find_rotary(net: Net, unit: Unit) -> None:
         ends = upstream(unit.readers, lambda u: u.op in ("real", "imag", "view_as_real"))
         units += ends + [r for end in ends[1:] for r in end.readers if r.op in JOINS]
     last = max(units, key=lambda unit: unit.rank)
-    if is_closed(units, last) and (block := group(net, units, ROTARY)):
+    tables = (value.unit for found in units for value in found.data if _is_table(value))
+    waves = private(upstream(tables, _makes_table), units)
+    if is_closed(units, last) and (block := group_first(net, [units + waves, units], ROTARY)):
         _unwrap(net, block)
 
 
@@ -91,6 +93,10 @@ def _is_table(value: Value) -> bool:
     return not unit.is_live or any(
         u.has(waves) or not u.is_live for u in upstream([unit], lambda u: u.op, 6)
     )
+
+
+def _makes_table(unit: Unit) -> bool:
+    return unit.is_arithmetic and unit.is_live and not (unit.is_learned or unit.spec.is_discrete)
 
 
 def _unwrap(net: Net, block: Block) -> None:

@@ -13,7 +13,12 @@ from modelviz.passes.records import Fact, Idiom, Role
 
 _TAKING = (CUTS | LOOKUPS) - {"select"}
 """That is also what the end of a conditional is called."""
-_TOKENS = {"[:,0]": "first token", "[:,-1]": "last token"}
+_TOKENS = {
+    "[:,0]": "first token",
+    "[:,-1]": "last token",
+    "[0]": "first token",
+    "[-1]": "last token",
+}
 
 
 def find_selection(net: Net, unit: Unit) -> None:
@@ -27,7 +32,8 @@ def find_selection(net: Net, unit: Unit) -> None:
         return
     given, result, part = unit.data[0].spec.shape, unit.spec.shape, unit.step.part
     cut = [new for old, new in zip(given, result, strict=False) if new != old]
-    is_token = len(given) == 3 and result == given[::2] and _has_tokens(unit)
+    is_row = result == given[::2] if given[2:] else result == given[1:] and part in _TOKENS
+    is_token = len(given) in (2, 3) and is_row and _has_tokens(unit)
     if is_mean and not is_token:
         return
     if (

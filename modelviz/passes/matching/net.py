@@ -48,7 +48,14 @@ class Net:
         self.fed = self._fed()
         """The steps that depend on an input."""
         # What a layer makes of learned tokens, such as a detector's queries, is data as well.
-        layers = (s.id for s in self.steps.values() if s.weights and s.title == "linear")
+        tokens = (
+            s.id
+            for s in self.steps.values()
+            if s.kind == NodeKind.PARAM or (s.weights and s.title in ("tile", "repeat"))
+        )
+        readers = (self.steps[name] for name in reach(tokens, self.after) - self.fed)
+        layers = [s.id for s in self.steps.values() if s.weights and s.title == "linear"]
+        layers += (s.id for s in readers if s.weights and (s.flops or s.title.endswith("_norm")))
         self.live = self.fed | reach((name for name in layers if name not in self.fed), self.after)
         self.needed = _with_ends_of_stacks(simple, self._needed()) | self.late
         self.learned = reach((s.id for s in self.steps.values() if s.weights), self.after)

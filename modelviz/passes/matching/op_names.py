@@ -26,5 +26,6 @@ SCATTERS = names(
     """scatter-add scatter_add index_add segment_sum scatter_reduce index_reduce scatter-max
     scatter_max segment_max"""
 )
+WRITES = names("write index_copy index_put scatter")
 CHOICES = names("topk top_k argmax")
 COUNTING = names("arange iota cumsum")

@@ -57,8 +57,7 @@ def passive_steps(
             op[step.id] = "upsample"
             continue
         starts |= {step.id: start} if "repeat" in name else {}
-        is_off = "dropout" in name  # Dropout that is on is of the kind random.
-        if name in LAYOUT or is_off or (is_whole and _changes_nothing(step, name)):
+        if name in LAYOUT or _is_dropout_off(step) or (is_whole and _changes_nothing(step, name)):
             found.add(step.id)
         elif is_unary and name in CUTS:
             cuts[edges[0].source, edges[0].port].append(step)
@@ -96,10 +95,14 @@ def _changes_nothing(step: Step, op: str) -> bool:
 
 
 def is_identity(step: Step) -> bool:
-    """Whether it is a module that hands on its input, or multiplies or divides that by 1."""
+    """Whether it hands on its input, as dropout that is off does, or scales that by 1."""
     sides = {"mul": ("right", "left"), "div": ("right",)}.get(_SYNONYMS.get(step.title, step.title))
     is_by_one = any((step.settings | step.facts).get(side) == "1" for side in sides or ())
-    return is_by_one or step.title == "identity"
+    return is_by_one or step.title == "identity" or _is_dropout_off(step)
+
+
+def _is_dropout_off(step: Step) -> bool:
+    return "dropout" in step.title and step.kind == NodeKind.OP  # If on, it is of the kind random.
 
 
 def _handing_on(cuts: list[Step], size: int) -> list[Step]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
-from modelviz.ir.graph import GraphKind, Node, NodeKind
+from modelviz.ir.graph import GraphKind, Node
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Block, Fact
@@ -72,14 +72,7 @@ def with_weights(units: list[Unit]) -> list[Unit]:
     # A layer that is live although it reads no data reads learned tokens, which are not its own.
     fixed = [(unit, v.unit) for unit in units for v in unit.operands if not v.unit.is_live]
     starts = [given for unit, given in fixed if unit.data or not unit.is_live]
-    starts = [given for given in starts if not any(_is_tokens(given, unit) for unit in units)]
     return units + (private(upstream(starts, _is_preparation), units) if starts else [])
-
-
-def _is_tokens(given: Unit, layer: Unit) -> bool:
-    """Whether it is a parameter that a norm is applied to, as learned queries may be."""
-    is_whole = given.step.kind == NodeKind.PARAM and given.spec == layer.spec
-    return is_whole and layer.op.endswith("_norm") and not layer.data
 
 
 def _is_preparation(unit: Unit) -> bool:

@@ -80,6 +80,8 @@ class Tree:
         """Puts neighbours in a new block, which stands where the last of them stood."""
         parent, block = self.parents[items[0].id], wrapped(items, "", Group.IDIOM)
         block.order = items[-1].order
+        while block.id in self.items:  # It lies within another around the same items.
+            block.id += "-inner"
         self.items[block.id] = {}
         for item in items:
             self.move(item, block)

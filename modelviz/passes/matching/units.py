@@ -143,8 +143,12 @@ class Unit(Struct, eq=False):
     @property
     def width(self) -> int:
         """The features or channels that a layer gives, or 0."""
+        return int(self.fact("width"))
+
+    def fact(self, name: str) -> int | str:
+        """The value of one of its idiom's facts, or 0."""
         facts = self.idiom.facts if self.idiom else ()
-        return next((int(fact.value) for fact in facts if fact.name == "width"), 0)
+        return next((fact.value for fact in facts if fact.name == name), 0)
 
     def number(self, *names: str) -> float | None:
         """The first of these settings that it has, such as the scalar that it multiplies by."""

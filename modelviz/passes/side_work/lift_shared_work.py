@@ -17,14 +17,14 @@ from modelviz.passes.vocabulary import is_call
 
 
 def lift_shared_work(net: Net) -> None:
-    """Moves what depends on no input, and a join that only the first block needs."""
+    """Moves what depends on no input but a mask, and a join that only the first block needs."""
     _lift_joins(net)
     for unit in net.current():
-        if unit.is_live or unit.step.id in net.side:
-            continue
-        readers = _shown_readers(net, unit)
-        if len(readers) > 1:
-            _lift(net, unit, readers)
+        is_mask = (unit.is_live or unit.is_learned) and bool(unit.users[1:])
+        if is_mask if unit.step.id in net.side else not unit.is_live:
+            readers = _shown_readers(net, unit)
+            if len(readers) > 1:
+                _lift(net, unit, readers)
 
 
 def _lift_joins(net: Net) -> None:
@@ -60,6 +60,14 @@ def _lift(net: Net, unit: Unit, readers: list[Unit]) -> None:
         return
     within = takewhile(lambda block: block.id != first.id, tree.around(unit.step.id))
     if any(block.kind == GraphKind.TRANSFORM for block in within):  # It runs once a round.
+        return
+    if unit.step.id in net.side:  # It joins a mask to what has been lifted.
+        if not any(
+            tree.holds(first.id, name)
+            for name in net.before[unit.step.id]
+            if name in net.live or name in net.learned
+        ):
+            tree.put_before(unit.step, first)
         return
     work = upstream([unit], lambda other: tree.holds(first.id, other.step.id))
     items: dict[str, Item] = {}

@@ -43,6 +43,14 @@ def absorb_weights(graph: Block) -> Block:
         del nodes[param.id]
         home = parent[param.id]
         outside = {user.id for user in users if not is_within(user, home)}
+        if (
+            rank > 1
+            and users[1:]
+            and not outside
+            and any(is_input_of_layer(param, u) for u in users)
+        ):
+            own[home.id].append(param)  # They are learned tokens, and start a stream.
+            continue
         handed_out = ""  # One node serves all the users outside.
         for user in users:
             is_data = rank > 1 and (user.title in _JOINS or is_input_of_layer(param, user))

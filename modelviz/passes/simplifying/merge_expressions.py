@@ -149,9 +149,9 @@ def _telling(group: list[Node], saved: set[str]) -> tuple[Node, list[Node]]:
     telling = [node for node in telling if node.id not in saved] or telling
     # The op itself follows the sums on its indices, and precedes what its gradient will need.
     named = [n for n in telling if n.call or n.title.startswith(("scatter", "gather", "dynamic_"))]
-    main = named[-1] if named else telling[0]
+    working = [node for node in telling if node.title not in RESHAPES]  # vmap adds transposes.
+    main = named[-1] if named else (working or telling)[0]
     if main.call in RESHAPES:  # A library's helper may reshape a weight among its true work.
-        working = [node for node in telling if node.title not in RESHAPES]
         main = next((node for node in working if node.title not in _ARITHMETIC), main)
     return main, telling
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 from modelviz.ir.graph import Edge
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.passes.records import Sharing
+from modelviz.passes.vocabulary import is_sum
 from modelviz.view.choosing.choice import Part, Sheet
 from modelviz.view.outline import Outline
 from modelviz.view.overlay import Tone
@@ -67,10 +68,13 @@ class Wiring:
         ]
         for part in sheet.top.walk():
             is_stack = part.slot.copies > 1 or part.slot.has_weights_for_each_round
-            if part.parts and is_stack and self._implies_its_loop(part):
+            totals = self._totals(part) if part.parts and is_stack else set()
+            if part.parts and is_stack and self._implies_its_loop(part, totals):
                 name = part.slot.id
                 self.links = [
-                    link._replace(is_implied=True) if link.loop == name else link
+                    link._replace(is_implied=link.source not in totals)
+                    if link.loop == name
+                    else link
                     for link in self.links
                 ]
 
@@ -155,12 +159,20 @@ class Wiring:
                     )
                     self._add(*ends, "", origin, end, edge)
 
-    def _implies_its_loop(self, frame: Part) -> bool:
+    def _totals(self, frame: Part) -> set[str]:
+        """The sums that only add up what each copy gives, as that of an auxiliary loss does."""
+        sums = {slot.id for slot in frame.boxes() if is_sum(slot.first)}
+        looping = [link for link in self.links if link.loop == frame.slot.id]
+        return sums.intersection(k.source for k in looping) - {
+            k.source for k in looping if k.source != k.target
+        }
+
+    def _implies_its_loop(self, frame: Part, totals: set[str]) -> bool:
         """Whether ×N says it all: what leaves a copy enters the next, as the input does."""
         inside = {slot.id for slot in frame.boxes()}
         carried, entering = defaultdict(set), defaultdict(set)
         leaving = set()
-        for link in (link for link in self.links if link.tone != Tone.REMOVED):
+        for link in (k for k in self.links if k.tone != Tone.REMOVED and k.source not in totals):
             if link.loop == frame.slot.id:
                 carried[link.source].add(link.target)
             elif link.source not in inside and link.target in inside:

@@ -113,6 +113,7 @@ class Unfolder:
             if key not in self._made:
                 members = (member for slot in slots for member in self.callees(slot, choice))
                 uses = [use for use in members if self.outline.patterns.of(use) == pattern]
+                uses.sort(key=self.outline.patterns.has_idle_result)
                 self._made[key] = Slot(self.outline, uses, parent=slots[0])
                 if all(s.wrappers and len(s.wrappers[0]) == len(s.members) for s in slots):
                     outer = [use for slot in slots for use in slot.wrappers[0]]

@@ -142,7 +142,9 @@ class _Chooser:
                 strain, other = self.strain(best, math.inf), self._choose(start, thrift)
                 gain = _loss(shut) - _loss(self._shut(other))
                 is_easier = self.strain(other, math.inf) < strain - _SECOND_BEST
-                best = other if gain >= LIGHT_STACK or (gain >= 0 and is_easier) else best
+                before, after = (_loss(self._shut(one, in_panels=True)) for one in (best, other))
+                is_as_open = gain >= 0 and after <= before + HEAVY
+                best = other if gain >= LIGHT_STACK or (is_as_open and is_easier) else best
         return best
 
     def _shut(self, choice: Choice, in_panels: bool = False) -> list[Slot]:

@@ -35,7 +35,7 @@ _LONG_BLOCK = 14
 """A block of more parts than this would make the overview too long to take in."""
 _FEW_SUBLAYERS = 4
 """In a block of more, their names are the story, and none is replaced by its layers."""
-_LIGHT_STRAIN, _HEAVY_STRAIN, _STACK_STRAIN = 0.06, 0.24, 0.45
+_LIGHT_STRAIN, _HEAVY_STRAIN, _STACK_STRAIN = 0.06, 0.32, 0.45
 """How much strain it is worth to open a light block, a heavy one, and a stack of heavy ones."""
 _TOLD_STRAIN = 0.11
 """And a heavy block whose label says nearly all: narrower boxes, but no smaller titles."""
@@ -197,7 +197,8 @@ def _is_short_stack(slot: Slot) -> bool:
         take_turns = any(child.first.kind == Group.REPEAT for child in slot.children)
         return len(slot.children) < MANY and not take_turns
     body = slot.children[0] if slot.has_weights_for_each_round and not slot.children[1:] else slot
-    return len(body.children) <= _LONG_BLOCK and not kinds.joins_sequences(body)
+    is_tangled = kinds.joins_sequences(body) or kinds.carries_streams(slot)
+    return len(body.children) <= _LONG_BLOCK and not is_tangled
 
 
 def is_trunk(slots: list[Slot]) -> bool:

@@ -73,22 +73,37 @@ def panel_heading(sheet: Sheet, others: list[Sheet]) -> list[str]:
     slot, block = sheet.top.slot, sheet.top.slot.first
     assert isinstance(block, Block)
     name = name_of(slot)
-    kind = "" if is_method(block) and name else class_of(slot)
+    kind = "" if is_method(block) and name else _called(slot)
     idiom = block.idiom.name if block.idiom else ""
     idiom = "attention" if sheet.variants and attends_both_ways(slot.uses, slot.outline) else idiom
     is_numbered = is_entry(block.title) and not (idiom and name == block.title and "." not in name)
     what = idiom if idiom.startswith(kind or idiom) else kind  # As in "Linear + LoRA".
     names = [what or kind, idiom, name * (not kind)] if is_numbered else [name, what or kind]
     names = [name, kind or idiom] if slot.touch.name else names
-    title, *lines = [*filter(None, names)] or ["block"]
+    title, *lines = [*filter(None, names)] or [_names_of_uses(slot)]
     idle = title.lower(), kind.lower() * (not slot.outline.wishes.prints.classes)
     lines = [line for line in lines if line.lower() not in idle]
-    twins = [other for other in others if kind and class_of(other.top.slot) == kind]
+    twins = [other for other in others if kind and _called(other.top.slot) == kind]
     usual = max(twins, key=lambda twin: len(twin.top.slot.uses), default=sheet)
     differences = _difference(usual, sheet) or _occasion(usual, sheet) if usual is not sheet else []
     line = "".join(_place(sheet, twins) or differences or lines[-1:])
     line = joined(line, panel_note(slot, (other.top.slot for other in others)))
     return [title, line] if line else [title]
+
+
+def _called(slot: Slot) -> str:
+    """Its class, with the method if that is not the usual one."""
+    block, kind = slot.first, class_of(slot)
+    is_other = (
+        isinstance(block, Block) and block.method and kind == block.type and not is_method(block)
+    )
+    return f"{kind}.{block.method}" if isinstance(block, Block) and is_other else kind
+
+
+def _names_of_uses(slot: Slot) -> str:
+    names = [*dict.fromkeys(use.title for use in slot.uses)]
+    is_few = len(names) == _MOST_NAMED and all(name.isidentifier() for name in names)
+    return ", ".join(names) if is_few else "block"
 
 
 def _place(sheet: Sheet, twins: list[Sheet]) -> list[str]:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from modelviz.ir.graph import GraphKind, NodeKind
-from modelviz.ir.measure import params_of
+from modelviz.ir.measure import params_of, weights_of
 from modelviz.passes.records import Block, Group, Item, Role, block_of, idiom_of
 from modelviz.passes.vocabulary import is_call, is_method, role_of, stem
 from modelviz.view.edits.records import UNTOUCHED
@@ -137,7 +137,7 @@ def _unindexed(slot: Slot, name: str) -> str:
 def with_stage(slot: Slot, around: Slot, title: str) -> str:
     """As in "stages.2: 6 blocks", for a stack in a numbered module that has no frame."""
     parent = slot.parent
-    if not parent or parent is around or parent.is_repeated or slot.touch.name:
+    if not parent or not parent.level or parent is around or parent.is_repeated or slot.touch.name:
         return title
     name, own = name_of(parent), name_of(slot)
     is_plain = slot.count > 1 and slot.children and own and title == f"{own} ×{slot.count}"
@@ -251,8 +251,14 @@ def own_name(item: Item) -> str:
         return _in_common({inner.title for inner in block.items()})
     if block.kind == Group.REPEAT:  # Only the weights name its copies, as in `layers.3.wq`.
         weights = (name for step in block.all_nodes() for name in step.weights)
-        is_plain = all(inner.kind != GraphKind.MODULE for inner in block.subgraphs)
+        modules = [inner for inner in block.subgraphs if inner.kind == GraphKind.MODULE]
+        if len(modules) == 1 and weights_of(modules[0]) == weights_of(block):
+            return modules[0].title
+        is_plain = not modules
         return "".join(re.findall(r"(\w+\.\d+)\.", next(weights, ""))[-1:]) * is_plain
+    if block.is_stack and not any(inner.kind == GraphKind.MODULE for inner in block.walk()):
+        holders = {tuple(name.split(".")[1:-1][:1]) for name in weights_of(block)}
+        return "".join(holders.pop() if len(holders) == 1 else ()) or block.title
     if block.title == "default" and (holder := re.search(r"(\w+)\.default$", block.path)):
         return holder[1]  # The dict of modules that it lies in, as in `lora_A.default`.
     return re.sub(r"^(\d+\.)+(?=\d+$)", "", block.title)

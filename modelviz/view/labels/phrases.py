@@ -114,7 +114,11 @@ def runs_of(values: Iterable[T]) -> list[tuple[T, int]]:
 
 
 def settings_text(item: Item) -> str:
-    shown = [form.format(item.settings[k]) for k, form in _SETTINGS.items() if k in item.settings]
+    shown = [
+        form.format(item.settings[k])
+        for k, form in _SETTINGS.items()
+        if item.settings.get(k, "0.0") != "0.0"
+    ]
     if item.settings.get("kernel", "").isdigit():
         shown[0] = f"kernel {shown[0]}"
     return ", ".join(shown)

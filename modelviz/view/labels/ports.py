@@ -3,7 +3,8 @@
 from itertools import pairwise
 
 from modelviz.ir.graph import GraphKind
-from modelviz.passes.records import Block, Item, Role, Step
+from modelviz.passes.idioms.balancing_loss import BALANCING_LOSS
+from modelviz.passes.records import Block, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.building.wiring import Port
 from modelviz.view.edits.ports import edited_port
@@ -55,28 +56,50 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
         return names[0].partition(".")[0]  # An argument with its residuals added keeps its name.
     ends = [outline.steps[number] for number in port.outside]
     if (port is not others[0] or not top.uses[1:]) and all(map(is_end, ends)):
-        return short_title(ends[0], outline).partition(".")[0]
+        if all({*map(_holder, ends)} <= {*map(_holder, _ends(use, top))} for use in top.uses):
+            return ", ".join(dict.fromkeys(short_title(e, outline).partition(".")[0] for e in ends))
+        return "mask" * (port.spec.dtype == "bool")
+    idiom, *other_idioms = {*map(idiom_of, ends)}
+    if not (port.is_inlet or other_idioms) and idiom and idiom.name == BALANCING_LOSS:
+        return idiom.name
     readers = {number for number, _ in outline.leaving[port.outside[0]]}
-    is_common = all(not readers.isdisjoint(outline.span(use)) for use in top.uses) or (
-        port is not others[0] and all(ends[0].title in _sources(use, top) for use in top.uses)
-    )
-    is_told = port.is_inlet and top.uses[1:] and is_common and (ends[0].layer or is_end(ends[0]))
-    titles = (short_title(_seen_from(block, end, outline), outline) for end in ends)
-    return ", ".join(dict.fromkeys(titles)) if is_told else ""
+    is_told = port.is_inlet and top.uses[1:] and (ends[0].layer or is_end(ends[0]))
+    if port is others[0]:  # The data is named only if every use gets the same.
+        is_told = is_told and all(not readers.isdisjoint(outline.span(use)) for use in top.uses)
+    titles = dict.fromkeys(_seen_as(block, end, outline) for end in ends if is_told)
+    for use in top.uses[1:] if titles else ():
+        givers = _givers(use, top)
+        titles = {title: None for title in titles if title in givers}
+    if titles:
+        return ", ".join(titles)
+    is_joined = all(outline.steps[n].title == "concat" for n in readers if n in outline.span(block))
+    return "skip" * bool(port.is_inlet and port is not others[0] and is_joined and top.uses[1:])
 
 
-def _seen_from(block: Block, step: Step, outline: Outline) -> Item:
-    """The outermost module that ends with the step and does not hold the block: an encoder,
-    rather than its last norm. If there is none, the step."""
+def _givers(use: Item, top: Slot) -> set[str]:
+    """What the steps that it reads are called."""
+    outline, span = top.outline, top.outline.span(use)
+    sources = {s for n in span for s, _ in outline.entering[n] if s not in span}
+    return {_seen_as(use, outline.steps[number], outline) for number in sources}
+
+
+def _seen_as(block: Item, step: Step, outline: Outline) -> str:
+    """The name of the outermost module that ends with the step and does not hold the block: an
+    encoder, rather than its last norm. If there is none, the step's."""
     stop = outline.span(step).stop
-    for module in outline.root.walk():
+    for module in reversed(outline.blocks_around(step)):
         span = outline.span(module) if module.kind == GraphKind.MODULE else range(0)
         if span.stop == stop and outline.span(block).start not in span:
-            return module
-    return step
+            return short_title(module, outline)
+    return short_title(step, outline)
 
 
-def _sources(use: Item, top: Slot) -> set[str]:
-    """The titles of the steps outside it that it reads."""
-    outline, span = top.outline, top.outline.span(use)
-    return {outline.steps[s].title for n in span for s, _ in outline.entering[n] if s not in span}
+def _holder(end: Step) -> str:
+    return end.title.partition(".")[0]
+
+
+def _ends(use: Item, top: Slot) -> list[Step]:
+    """The inputs that it reads, and the outputs that it gives."""
+    outline = top.outline
+    pairs = (p for n in outline.span(use) for p in (*outline.entering[n], *outline.leaving[n]))
+    return [step for number, _ in pairs if is_end(step := outline.steps[number])]

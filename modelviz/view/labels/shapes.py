@@ -105,7 +105,7 @@ def is_news(
     if top.parent:
         idiom = idiom_of(top.first)
         is_by_head = idiom is not None and idiom.role == Role.ATTENTION and len(result.shape) > 3
-        if is_by_head or "width" in said or "heads" in said:
+        if is_by_head or not said.keys().isdisjoint(("width", "widths", "heads")):
             return False
     if isinstance(slot.first, Block) and slot.is_repeated:  # Its own transposes are not drawn.
         return sorted(result.shape) not in [sorted(spec.shape) for spec in given]

@@ -37,6 +37,11 @@ def _borrows(slot: Slot) -> bool:
     )
     if slot.is_repeated or isinstance(first, Block) or not (is_table and first.weights):
         return False
+    around = slot.parent
+    while around and not around.first.sharing:
+        around = around.parent
+    if around:  # Its frame says that all in it is shared.
+        return False
     earlier = outline.steps[: outline.span(first).start]
     return any(step.weights.keys() == first.weights.keys() for step in earlier)
 

@@ -17,6 +17,8 @@ _CONTEXT = "context"
 """The field's word for what cross-attention attends to."""
 _SHORT_NAME = len(_CONTEXT)
 """In characters. A stand-in with more is much wider than one with initials."""
+_LONG_NAME = 12
+"""A shorter name is worth its room, since initials are a riddle."""
 _OFTEN = 4
 """So many stand-ins with one long name would crowd the boxes that they feed."""
 
@@ -35,9 +37,12 @@ def abbreviate(
 
     def short_name(box: Box, count: int) -> str:
         argument, is_needed = arguments[box.id], count >= _OFTEN or titles[box.title] > 1
-        if 1 < len(argument) <= _SHORT_NAME < len(box.title) and argument not in titles:
+        is_vague = len(box.title) > _SHORT_NAME or titles[box.title] > 1 or _is_unnamed(box)
+        if 1 < len(argument) <= _SHORT_NAME and is_vague and argument not in titles:
             return argument * (is_needed or box.form != Form.END)
-        return "".join(word[0] for word in re.findall(r"[^\W_]+", box.title)).upper() * is_needed
+        return "".join(word[0] for word in re.findall(r"[^\W_]+", box.title)).upper() * (
+            is_needed and (len(box.title) > _LONG_NAME or titles[box.title] > 1)
+        )
 
     names = {
         source: short_name(source, len(stubs))
@@ -50,6 +55,12 @@ def abbreviate(
             source.title += f" ({short})"
             for stub in standing_for[source]:
                 stub.title = short
+
+
+def _is_unnamed(box: Box) -> bool:
+    """Whether its title only says what it is, as "MLP" does."""
+    idiom = idiom_of(box.uses[0]) if box.uses else None
+    return bool(idiom and idiom.name == box.title)
 
 
 def _contexts(sources: list[Box], boxes: dict[str, Box], edges: list[Edge]) -> Iterator[Box]:
@@ -134,6 +145,8 @@ def argument_of(fan: list[Link], boxes: dict[str, Box]) -> str:
     for link in [link for link in fan if is_one and boxes[link.target].calls] or fan:
         reader = next(iter(boxes[link.target].uses), None)
         inputs = reader.inputs if isinstance(reader, Block) else {}
+        if isinstance(reader, Block) and reader.kind == Group.LEVEL:
+            inputs = {k: spec for call in reader.subgraphs for k, spec in call.inputs.items()}
         names.add(tuple(name for name, spec in inputs.items() if spec in link.specs))
     [common, *others] = names
     return common[0] if len(common) == 1 and not others and common[0].isidentifier() else ""

@@ -1,13 +1,23 @@
 """The title and the lines of a box or a frame."""
 
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Mapping
 
+from modelviz.ir.facts import RETURNED_AS
 from modelviz.ir.graph import NodeKind, Transform
 from modelviz.ir.specs import Spec
 from modelviz.passes.records import Block, Group, Idiom, Item, Role, Step, idiom_of
-from modelviz.passes.vocabulary import is_end, is_method, is_transform, role_of, span_text, stem
+from modelviz.passes.vocabulary import (
+    is_end,
+    is_method,
+    is_sum,
+    is_transform,
+    role_of,
+    span_text,
+    stem,
+)
 from modelviz.view.edits.records import UNTOUCHED
 from modelviz.view.kinds import FEW_LAYERS, is_loop_of_one_layer, joins_skips
 from modelviz.view.labels.calls import Calls
@@ -71,7 +81,7 @@ def box_of(slot: Slot, said: Mapping[str, Phrase], given: list[Spec], calls: Cal
         box = _op_box(slot, first, given)
     if slot.copies > 1 and not isinstance(first, Block):
         is_chain = not box.is_named and (idiom := idiom_of(first)) and idiom.then
-        box.title = f"({box.title})" if is_chain else box.title
+        box.title = f"({box.title})" if is_chain else "add" if is_sum(first) else box.title
         box.title, box.form = f"{box.title} ×{slot.copies}", Form.BOX
     is_many = slot.is_parallel or "experts" in said
     box.is_parallel = is_many and box.form in (Form.BOX, Form.CLOSED)
@@ -98,13 +108,21 @@ def frame_of(slot: Slot) -> Frame:
 
 def short_title(item: Item, outline: Outline) -> str:
     idiom, touch = idiom_of(item), outline.wishes.edited.touches.get(item.id, UNTOUCHED)
-    title = "" if idiom and is_named_by_deed(item) else item.title
+    title = "" if idiom and is_named_by_deed(item) else _as_returned(item)
     return touch.name or title or (idiom.name if idiom else "…")
+
+
+def _as_returned(item: Item) -> str:
+    """Its title, with the variable of the model's `return` in the place of an `output.1`."""
+    step = item.layer.nodes[0] if isinstance(item, Step) and item.layer and is_end(item) else item
+    name = step.facts.get(RETURNED_AS) if isinstance(step, Step) else None
+    return re.sub(r"^output\.\d+", name, item.title) if name else item.title
 
 
 def _end_title(slot: Slot) -> str:
     """A long name loses that of its container, if the rest tells it from the other ends."""
     title, siblings = slot.first.title, slot.parent.children if slot.parent else ()
+    title = title if slot.outline.wishes.is_literal else _as_returned(slot.first)
     if len(title) <= _LONG_END or slot.outline.wishes.is_literal:
         return title
     names = [last_name(other.first.title) for other in siblings if is_end(other.first)]
@@ -201,7 +219,7 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
     is_loop = is_loop_of_one_layer(slot)
     if isinstance(member, Block) and not (has_panel or idiom or is_layer or is_loop):
         contents = "" if outline.is_phase(block) else contents_text(member, outline.is_hidden)
-        if kind and _is_few_layers(slot) and not outline.wishes.is_literal:
+        if (kind or not usual) and _is_few_layers(slot) and not outline.wishes.is_literal:
             kind, contents = contents, ""  # Where room is short, they say more than its class.
     if is_loop:
         cell = idiom_of(slot.children[0].first)
@@ -218,8 +236,8 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
         is_told = is_told and (is_listed or not is_mere_place(title))
         what = joined("" if is_told else kind, what)
         if is_listed:
-            joins = "concat" * joins_skips(slot)
-            what = joined(joins, with_resampling(", ".join(filter(None, [what, size])), slot))
+            what = joined("concat" * joins_skips(slot), ", ".join(filter(None, [what, size])))
+            what = with_resampling(what, slot)
     is_unstated = not (slot.is_exact or has_panel)
     ties = ties_within(block) if is_listed or not has_panel else []
     notes = [*size_notes(slot, has_count=not size), *ties]

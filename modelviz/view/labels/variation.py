@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from modelviz.passes.matching.search import word
-from modelviz.passes.records import Block, Fact, Item, Role
+from modelviz.passes.records import Block, Fact, Item, Role, idiom_of
 from modelviz.passes.vocabulary import is_sum
 from modelviz.view.choosing.choice import Sheet
 from modelviz.view.kinds import activation_after, attends_both_ways, kind_of
@@ -110,7 +110,10 @@ class Variation:
 
     def _passed_on(self, slot: Slot, name: str, facts: list[Fact]) -> Phrase:
         own = [Fact(name, fact.value, "s = {}") for fact in facts] if name == "stride" else facts
-        if name == "kernel" and not self._is_convolutional():  # Else 3×3 would be a riddle.
+        is_pool = (idiom := idiom_of(slot.first)) and idiom.role == Role.POOL
+        if name == "kernel" and (
+            is_pool or not self._is_convolutional()
+        ):  # Else 3×3 would be a riddle.
             own = [fact._replace(form="k = {}") for fact in facts]
         uses = self._sheet.uses_with(slot)
         kernels = [self.given[use.id].get("kernel") for use in uses]

@@ -278,3 +278,48 @@ def test_a_learned_column_of_scores_is_a_sink(is_learned):
         return attend(f, x, squash=squash)
 
     assert in_both(formula)[0] == f"self-attention, 4 heads{', learned sinks' * is_learned}:"
+
+
+def test_attention_to_a_cache_that_it_writes_is_self_attention():
+    def formula(f, x, keys, values, place):
+        q, k, v = (f.linear(x, 8).reshape(2, -1, 4, 2) for _ in range(3))
+        k, v = (
+            jax.lax.dynamic_update_slice(cache, new, (0, place, 0, 0))
+            for cache, new in ((keys, k), (values, v))
+        )
+        weights = f.softmax(f.einsum("bqhd,bkhd->bhqk", q, k), -1)
+        return f.linear(f.einsum("bhqk,bkhd->bqhd", weights, v).reshape(x.shape), 8), k, v
+
+    found = in_jax(formula, "f32[2,1,8]", "f32[2,9,4,2]", "f32[2,9,4,2]", "i32[]")
+    assert found[0] == "self-attention, 4 heads:"
+
+
+def test_keys_of_a_context_joined_to_the_queries_make_cross_attention():
+    def formula(f, x, context):
+        return attend(f, x := f.linear(x, 8), f.concatenate([f.linear(context, 8), x], 1))
+
+    for read_in in (in_torch, in_jax):
+        assert mentions(read_in(formula, TOKENS, "f32[2,7,8]"), "cross-attention")
+
+
+def test_a_causal_mask_that_is_combined_with_one_of_padding():
+    def formula(f, x, ids):
+        return attend(f, x, mask=(ids > 0)[:, None, None] & jnp.tril(jnp.ones((5, 5), bool)))
+
+    assert mentions(in_jax(formula, "f32[2,5,8]", "i32[2,5]"), "causal")
+
+
+@pytest.mark.parametrize(
+    ("cut", "said"),
+    [
+        (lambda ones: jnp.triu(jnp.tril(ones), -99), "causal, 4 heads, window 100"),
+        (jnp.tril, "causal, 4 heads"),
+        (lambda ones: jnp.tril(ones) | jnp.triu(ones, -99), "4 heads"),
+        (lambda ones: jnp.tril(ones, 5), "4 heads"),
+    ],
+)
+def test_a_mask_too_large_to_compute_is_told_by_its_triangles(cut, said):
+    def formula(f, x):
+        return attend(f, x, mask=cut(jnp.ones((4096, 4096), bool)))
+
+    assert in_jax(formula, "f32[2,4096,8]")[0] == f"self-attention, {said}:"

@@ -1,9 +1,10 @@
 """Mixtures of experts."""
 
+from drawn import folds, words
 from geometry import misdrawn
 from outlines import assert_true_to, boxes
 from torch_models import net, nn, torch
-from twins import in_both
+from twins import in_both, in_jax, in_torch, mentions
 
 import modelviz
 from modelviz.render.objects import objects_of
@@ -87,3 +88,56 @@ def test_the_line_from_a_router_says_what_it_carries():
     model = net(in_a_loop, gate=nn.Linear(8, 4), experts=experts)
     shapes = [box.shape for box in modelviz.trace(model, modelviz.spec(ROWS))._view.boxes()]
     assert shapes.count("routing weights") == 1 and "[32, 2]" not in shapes
+
+
+def balanced(f, x, of_picks=True):
+    scores = f.softmax(f.linear(x, 4), -1)
+    weights, chosen = f.top_k(scores, 2)
+    picks = f.one_hot(chosen, 4) * 1.0
+    hidden = f.gelu(f.einsum("td,edf->tef", x, f.weight(4, 8, 16)))
+    results = f.einsum("tef,efd->ted", hidden, f.weight(4, 16, 8))
+    mixed = f.einsum("ted,te->td", results, (picks * weights[..., None]).sum(1))
+    load = picks.mean((0, 1)) if of_picks else f.exp(scores).mean(0)
+    return mixed, (load * scores.mean(0)).sum() * 4
+
+
+def test_a_load_balancing_loss_is_one_box_in_its_mixture():
+    found = in_torch(balanced, ROWS)
+    assert found == [*BOXES, "load-balancing loss"]
+    assert in_jax(balanced, ROWS) == found
+
+
+def test_a_number_that_counts_no_picks_is_no_balancing_loss():
+    assert not mentions(in_jax(lambda f, x: balanced(f, x, False), ROWS), "balancing")
+
+
+def test_stacked_weights_with_no_router_are_not_one_wide_mlp():
+    def formula(f, x):
+        hidden = f.gelu(f.einsum("td,edf->tef", x, f.weight(4, 8, 16)))
+        return f.einsum("tef,efd->ted", hidden, f.weight(4, 16, 8))
+
+    found = in_both(formula, ROWS)
+    assert (found[0], found[-1]) == ("MLP, ×4, width 16, GELU:", "Linear, 8, 4 groups")
+
+
+def test_experts_that_get_their_tokens_from_an_einsum():
+    def formula(f, x):
+        weights, chosen = f.top_k(f.softmax(f.linear(x, 4), -1), 1)
+        places = f.one_hot(chosen[:, 0], 4)[..., None] * f.ones((1, 1, 3))
+        shares = f.einsum("tk,tec->tec", weights, places)
+        hidden = f.einsum("ecd,edf->ecf", f.einsum("tec,td->ecd", places, x), f.weight(4, 8, 16))
+        results = f.einsum("ecf,efd->ecd", f.gelu(hidden), f.weight(4, 16, 8))
+        return f.einsum("tec,ecd->td", shares, results)
+
+    assert in_jax(formula, ROWS)[:2] == ["mixture of experts, top 1 of 4:", "router, top 1 of 4"]
+
+
+def test_layers_fold_however_many_tokens_each_expert_gets():
+    def layer():
+        experts = [nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.Linear(16, 8)) for _ in range(4)]
+        inner = net(in_a_loop, gate=nn.Linear(8, 4, False), experts=nn.ModuleList(experts))
+        return net(lambda self, x: x + self.moe(x), moe=inner)
+
+    torch.manual_seed(0)
+    diagram = modelviz.trace(nn.Sequential(*(layer() for _ in range(4))), torch.randn(64, 8))
+    assert "differs" not in words(diagram) and folds(diagram) == [4]

@@ -2,7 +2,7 @@
 
 import haiku as hk
 from drawn import words
-from twins import in_both, mentions
+from twins import in_both, in_jax, jax, mentions
 
 import modelviz
 
@@ -55,3 +55,11 @@ def test_halves_that_lie_in_dicts_have_the_names_of_those():
 
     shown = words(modelviz.trace(Adapted(), modelviz.spec("f32[2,8]")))
     assert "narrow\nLoRA A 8 → 2" in shown and "widen\nLoRA B 2 → 8" in shown
+
+
+def test_a_sum_that_vmap_transposes_is_still_a_sum():
+    def formula(f, x):
+        base, down, up = f.weight(8, 8), f.weight(2, 8), f.weight(8, 2)
+        return jax.vmap(lambda row: base @ row + f.weight(8) + up @ (down @ row))(x)
+
+    assert in_jax(formula, "f32[5,8]")[-1] == "add"

@@ -1,5 +1,9 @@
 """Messages along the edges of a graph."""
 
+from drawn import words
+from families import draw
+from torch_models import net, nn, torch
+from truth import untruths
 from twins import in_both
 
 GRAPH = "f32[5,8]", "i64[12]", "i64[12]"
@@ -58,3 +62,27 @@ def test_rounds_that_hand_on_the_state_of_the_edges_are_drawn_alike():
     found = in_both(formula, "f32[5,3]", "f32[7,3]", "i64[7]", "i64[7]")
     assert found[0] == "message passing:"
     assert found[:5] == found[5:]
+
+
+def test_rounds_whose_edges_have_a_state_of_their_own():
+    class Round(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.edge, self.node = nn.Linear(16, 8), nn.Linear(8, 8)
+
+        def forward(self, nodes, edges, senders, receivers):
+            messages = self.edge(torch.cat([nodes[senders], edges], -1))
+            total = torch.zeros_like(nodes).index_add(0, receivers, messages)
+            return nodes + self.node(total), edges + messages
+
+    def forward(self, nodes, edges, senders, receivers):
+        edges = self.encode(edges)
+        for block in self.rounds:
+            nodes, edges = block(nodes, edges, senders, receivers)
+        return nodes
+
+    model = net(forward, encode=nn.Linear(3, 8), rounds=nn.ModuleList(Round() for _ in range(4)))
+    diagram = draw(model, "f32[5,8]", "f32[12,3]", *GRAPH[1:])
+    said = words(diagram)
+    assert "rounds ×4" in said and "gather along edges" in said and "next copy" not in said
+    assert not [*untruths(diagram)]

@@ -3,7 +3,7 @@
 import pytest
 from outlines import read
 from torch_models import net, torch
-from twins import TOKENS, in_both, in_jax, mentions
+from twins import TOKENS, in_both, in_jax, in_torch, mentions
 
 
 def mean(x):
@@ -79,3 +79,11 @@ def test_lengths_that_compete_across_a_batch_are_no_response_norm():
         return x * (length / (length.mean(0)[None] + 1e-6))
 
     assert not mentions(in_both(formula, "f32[2,4,4,8]"), "response")
+
+
+@pytest.mark.parametrize(("factor", "is_rms"), [(8**0.5, True), (5, False)])
+def test_a_unit_length_with_a_gain_and_the_root_of_the_width(factor, is_rms):
+    def formula(f, x):
+        return torch.nn.functional.normalize(x, dim=1) * f.weight(1, 8, 1, 1) * factor
+
+    assert (in_torch(formula, "f32[2,8,4,4]") == ["RMSNorm"]) == is_rms

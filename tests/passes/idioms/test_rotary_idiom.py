@@ -74,3 +74,12 @@ def test_some_heads_that_are_turned_are_not_called_tokens():
         return f.concatenate([turned, x[:, :, 2:]], 2)
 
     assert in_both(formula, "f32[1,5,6,8]") == ["Linear, 8", "rotary embedding, on a part"]
+
+
+def test_tables_that_are_made_from_a_position_for_each_product():
+    def formula(f, x, place):
+        angle, (a, b) = place * f.arange(4), f.split(f.linear(x, 8), 2)
+        turned = a * f.cos(angle) - b * f.sin(angle), b * f.cos(angle) + a * f.sin(angle)
+        return f.concatenate(turned, -1)
+
+    assert in_both(formula, "f32[2,1,8]", "f32[]") == ["Linear, 8", "rotary embedding"]

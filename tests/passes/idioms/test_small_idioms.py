@@ -174,7 +174,7 @@ def test_rows_of_a_fixed_table_are_positions_if_they_are_counted():
 
 
 def test_a_factor_that_is_the_root_of_the_width():
-    assert in_both(lambda f, x: f.tanh(x) * 48**-0.5, "f32[2,48]")[1] == "÷ √48"
+    assert in_both(lambda f, x: f.tanh(x) * 48**-0.5, "f32[2,48]")[1] == "÷, √48"
     assert in_both(lambda f, x: f.tanh(x) * 50**-0.5, "f32[2,48]")[1] == "mul"
 
 
@@ -221,3 +221,22 @@ def test_two_learned_tokens_both_give_their_names():
     model = net(forward, enter=None, head=None, **tokens)
     diagram = modelviz.trace(model, torch.ones(1, 5, 4))
     assert "first, second" in [box.title for box in diagram._view.boxes()]
+
+
+def test_a_matrix_and_its_transpose():
+    def formula(f, x, axes=(0, 1)):
+        return (y := f.linear(x, 4)) + f.swapaxes(y, *axes)
+
+    assert in_both(formula, "f32[6,6,8]") == ["Linear, 4", "add its transpose"]
+    assert not mentions(in_both(lambda f, x: (y := f.linear(x, 4)) + y), "transpose")
+
+
+def test_a_factor_that_is_computed_is_given():
+    assert in_jax(lambda f, x: f.linear(x, 4) / f.sqrt(2.0)) == ["Linear, 4", "÷, 1.414"]
+
+
+def test_a_softmax_that_weights_values():
+    def formula(f, x):
+        return f.softmax(f.linear(x, 1)[..., 0], -1)[:, None] @ x
+
+    assert in_both(formula, "f32[2,5,8]")[-2:] == ["Softmax", "weighted sum"]

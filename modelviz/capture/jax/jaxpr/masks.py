@@ -56,9 +56,9 @@ def _compute(equation: Any, arrays: list[np.ndarray]) -> Any:
 
 
 def mask_name(equation: Any, operands: Sequence[Contents | None]) -> str:
-    """The name of the square constant that an equation selects by, adds or multiplies by."""
+    """The name of the square constant that an equation selects by, adds or combines with."""
     name = equation.primitive.name
-    if name not in ("select_n", "add", "mul") or all(operands):
+    if name not in ("select_n", "add", "mul", "and") or all(operands):
         return ""
     place = 0 if name == "select_n" or operands[0] else 1
     get, shape = operands[place], equation.invars[place].aval.shape

@@ -8,6 +8,7 @@ import torch
 
 from modelviz.capture.calls.stack import Kwargs
 from modelviz.capture.objects.nests import Nests
+from modelviz.capture.objects.returned_names import facts_of, returned_names
 from modelviz.capture.request import without_outputs
 from modelviz.capture.torch.recording.op_log import OpLog
 from modelviz.capture.torch.tensors import nests, spec_of
@@ -18,7 +19,7 @@ from modelviz.ir.specs import Spec
 _CACHE_ARGUMENT = re.compile("cache|past")
 
 
-def add_outputs(log: OpLog, result: Any, named: Kwargs) -> None:
+def add_outputs(log: OpLog, function: Any, result: Any, named: Kwargs) -> None:
     """Adds an event for each array. `named` has the call's arguments by name.
 
     Language models return a cache of keys and values unasked, which would add two outputs a layer.
@@ -39,11 +40,12 @@ def add_outputs(log: OpLog, result: Any, named: Kwargs) -> None:
 
     found = list(Nests(is_array, nests.open_other).opening_objects(is_closed).outputs(result))
     log.registry.remarks |= dict.fromkeys(without_outputs(result) if not found else ())
+    names = returned_names(function, result)
     public = {id(value) for name, value in found if not _is_private(name)}
     for name, value in found:
         if not (_is_private(name) and id(value) in public):
             is_plain = name in plain or (not plain and isinstance(value, torch.Tensor))
-            _add(log, name, value, is_plain)
+            _add(log, name, value, is_plain, facts_of(name, names))
 
 
 def _is_private(name: str) -> bool:
@@ -51,9 +53,9 @@ def _is_private(name: str) -> bool:
     return name.rpartition(".")[2].startswith("_")
 
 
-def _add(log: OpLog, name: str, value: Any, is_plain: bool) -> None:
+def _add(log: OpLog, name: str, value: Any, is_plain: bool, facts: dict[str, str]) -> None:
     """An output that is not a plain tensor says so, since an older trace lacks it."""
-    facts = {} if is_plain else {HELD: "yes"}
+    facts = facts | ({} if is_plain else {HELD: "yes"})
     if isinstance(value, torch.Tensor):
         if not is_plain and not log.flow.holds(value):
             return  # The object had it before the run.

@@ -1,0 +1,34 @@
+"""The auxiliary loss that spreads tokens over the experts of a mixture."""
+
+from modelviz.passes.matching.grouping import group
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.op_names import CHOICES, JOINS, PRODUCTS, SUMS
+from modelviz.passes.matching.search import following, private, upstream
+from modelviz.passes.matching.units import Unit
+from modelviz.passes.records import Idiom, Role
+
+BALANCING_LOSS = "load-balancing loss"
+
+
+def find_balancing_loss(net: Net, product: Unit) -> None:
+    """How often each expert is picked, times its mean score, summed to one number."""
+    if product.op not in PRODUCTS | {"mul"} or len(product.data) != 2:
+        return
+    means = [value.unit for value in product.data]
+    if not all(mean.op in SUMS or mean.is_scaling for mean in means):
+        return
+    scores, picks = sorted((upstream([mean], _is_plain) for mean in means), key=_has_choice)
+    after = following(product, lambda unit: unit.op in SUMS or unit.is_scaling)
+    is_number = (after or [product])[-1].spec.size == 1
+    if is_number and _has_choice(picks) and not _has_choice(scores) and {*scores} & {*picks}:
+        units = [*private(scores + picks, [product]), product, *after]
+        group(net, units, Idiom(BALANCING_LOSS, Role.OP))
+
+
+def _is_plain(unit: Unit) -> bool:
+    is_free = unit.is_arithmetic and not unit.step.flops
+    return unit.role == Role.ACTIVATION or is_free or unit.op in JOINS
+
+
+def _has_choice(units: list[Unit]) -> bool:
+    return any(unit.op in CHOICES for unit in units)

@@ -1,0 +1,47 @@
+"""A U-Net that lists all its blocks in one row is drawn level by level."""
+
+import pytest
+from drawn import labels, words
+from families import FAMILIES, IMAGE, PlainU, draw
+
+import modelviz
+from modelviz.layout.arrangements.u_shape import as_u
+from modelviz.layout.flow import Flow
+from modelviz.passes.records import Group
+
+
+@pytest.fixture(scope="module")
+def flat():
+    return FAMILIES["flat u"]()
+
+
+def levels(diagram):
+    return [block.title for block in diagram._outline.root.walk() if block.kind == Group.LEVEL]
+
+
+def test_each_resolution_of_each_arm_is_one_block(flat):
+    assert levels(flat) == [
+        "downs.1 … downs.2",
+        "downs.4 … downs.5",
+        "downs.7 … downs.8",
+        "middle",
+        "ups.0 … ups.2",
+        "ups.3 … ups.5",
+        "ups.6 … ups.8",
+    ]
+    assert [*as_u(Flow(flat._view.panels[0]))]
+    assert sum("down 2×, then" in label for label in labels(flat.view(page="16x13cm"))) == 2
+
+
+def test_its_modules_can_still_be_named(flat):
+    assert not levels(flat.view(depth=1)) and "ups.2" in words(flat.view(expand=["ups.2"]))
+    assert not modelviz.diff(flat, flat).changes
+
+
+def test_an_edit_may_name_a_list_that_a_level_has_taken_apart(flat):
+    edits = {"edit": [{"match": "ups.2", "name": "last of the lowest"}]}
+    assert "last of the lowest" in words(flat.view(edits=edits)).replace("\n", " ")
+
+
+def test_a_short_u_keeps_its_boxes():
+    assert not levels(draw(PlainU(), IMAGE))

@@ -1,0 +1,176 @@
+"""The first and the last of a row of blocks are drawn with the others, though used differently."""
+
+import jax
+import pytest
+from drawn import folds, labels, words
+from families import Layer, draw, mlp, nn, torch
+from geometry import misdrawn
+from torch_models import net
+from truth import untruths
+from twins import hk
+
+import modelviz
+
+TOKENS = "f32[2,6,16]"
+
+
+def checked(diagram):
+    assert not [*untruths(diagram), *misdrawn(diagram)]
+    return diagram
+
+
+def pairs(first):
+    return nn.ModuleList(nn.ModuleList([first(), mlp(16)]) for _ in range(5))
+
+
+def test_dropout_that_is_off_before_loose_sublayers():
+    def forward(self, x):
+        x = self.drop(x * 2)
+        for first, second in self.layers:
+            x = first(x) + x
+            x = second(x) + x
+        return x
+
+    model = net(forward, drop=nn.Dropout(0.1), layers=pairs(lambda: mlp(16, 2)))
+    assert folds(checked(draw(model, TOKENS))) == [5]
+
+
+class Reading(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.q, self.kv = nn.LayerNorm(16), nn.Linear(16, 16), nn.Linear(16, 32)
+
+    def forward(self, x, context):
+        k, v = self.kv(context).chunk(2, -1)
+        return (self.q(self.norm(x)) @ k.mT).softmax(-1) @ v
+
+
+def test_learned_latents_start_the_stream_of_their_blocks():
+    def forward(self, context):
+        x = self.latents.expand(len(context), -1, -1)
+        for first, second in self.layers:
+            x = first(x, context) + x
+            x = second(x) + x
+        return x
+
+    model = net(forward, latents=nn.Parameter(torch.zeros(3, 16)), layers=pairs(Reading))
+    diagram = checked(draw(model, "f32[1,6,16]"))
+    overview = diagram._view.panels[0]
+    titles = {box.id: box.title for box in overview.content.boxes()}
+    fed = {titles[link.target] for link in overview.links if titles[link.source] == "latents"}
+    assert folds(diagram) == [5] and len(fed) == 2 and "+" in fed
+
+
+def test_the_last_step_of_a_decoder_whose_state_is_unread():
+    def step(self, word, state):
+        result, state = self.cell(self.embed(word)[None], state)
+        return self.head(result[0]), state
+
+    def forward(self, ids, state):
+        found = []
+        for word in ids:
+            scores, state = self.decoder(word, state)
+            found.append(scores)
+        return torch.stack(found)
+
+    decoder = net(step, embed=nn.Embedding(9, 16), cell=nn.GRU(16, 16), head=nn.Linear(16, 9))
+    diagram = checked(draw(net(forward, decoder=decoder), "i64[7,2]", "f32[1,2,16]"))
+    assert folds(diagram) == [7] and "tied" not in words(diagram)
+
+
+def test_a_mask_that_the_first_block_adds_to_a_bias_for_all():
+    def attend(self, x, mask, bias):
+        bias = self.table(torch.arange(36).view(6, 6))[..., 0] + mask if bias is None else bias
+        q, k, v = self.qkv(x).chunk(3, -1)
+        return x + self.out((q @ k.mT + bias).softmax(-1) @ v), bias
+
+    def forward(self, x, mask):
+        bias = None
+        for block in self.blocks:
+            x, bias = block(x, mask * -1e9 if bias is None else mask, bias)
+        return x
+
+    blocks = [net(attend, qkv=nn.Linear(16, 48), out=nn.Linear(16, 16)) for _ in range(5)]
+    blocks[0].table = nn.Embedding(36, 1)
+    model = net(forward, blocks=nn.ModuleList(blocks))
+    assert folds(checked(draw(model, TOKENS, "f32[2,1,6]"))) == [5]
+
+
+def test_the_first_sublayer_of_a_scan_is_like_the_later_ones():
+    class Half(hk.Module):
+        def __call__(self, x):
+            hidden = hk.Linear(64)(hk.LayerNorm(-1, True, True)(x))
+            return hk.Linear(16)(jax.nn.gelu(hidden))
+
+    def block(x):
+        x += Half(name="before")(x)
+        x += hk.MultiHeadAttention(2, 8, w_init=hk.initializers.Constant(0))(*[x] * 3)
+        x += hk.Conv1D(16, 3)(jax.nn.relu(hk.Conv1D(16, 3)(jax.nn.tanh(x))))
+        return x + Half(name="after")(x)
+
+    model = hk.transform(lambda x: hk.layer_stack(4)(block)(hk.Linear(16)(x)))
+    outline = modelviz.trace(model, modelviz.spec(TOKENS))._outline
+    halves = [block for block in outline.root.walk() if block.type == "Half"]
+    assert len(halves) == 2 and len({*map(outline.patterns.of, halves)}) == 1
+
+
+class Residual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm = nn.LayerNorm(16)
+
+    def forward(self, x, sublayer):
+        return x + sublayer(self.norm(x))
+
+
+class Wrapped(Layer):
+    def __init__(self):
+        super().__init__(16, 2)
+        self.sublayer, self.norm = nn.ModuleList([Residual(), Residual()]), None
+
+    def forward(self, x):
+        x = self.sublayer[0](x, lambda y: self.attn(y, y, y, need_weights=False)[0])
+        return self.sublayer[1](x, self.mlp)
+
+
+def test_wrappers_of_an_attention_and_an_mlp_are_no_stage():
+    diagram = checked(draw(nn.Sequential(*(Wrapped() for _ in range(4))), TOKENS))
+    assert [label.partition("\n")[0] for label in labels(diagram) if " ×" in label] == [
+        "Wrapped ×4"
+    ]
+
+
+def test_a_running_total_is_the_only_dashed_line():
+    def block(self, x):
+        return x + self.mlp(x), self.score(x).mean()
+
+    def forward(self, x):
+        total = 0
+        for layer in self.layers:
+            x, loss = layer(x)
+            total = total + loss
+        return x, total
+
+    layers = [net(block, mlp=mlp(16), score=nn.Linear(16, 1)) for _ in range(6)]
+    diagram = checked(draw(net(forward, layers=nn.ModuleList(layers)), TOKENS))
+    dashed = [k for k in diagram._view.panels[0].links if k.loop and not k.is_implied]
+    assert [link.source == link.target for link in dashed] == [True]
+
+
+@pytest.mark.parametrize("is_shared", [True, False])
+def test_a_port_has_the_name_of_an_input_only_if_every_use_reads_that(is_shared):
+    def attend(self, x, allowed):
+        q, k, v = self.q(x), self.k(x), self.v(x)
+        return self.out((q @ k.mT).masked_fill(~allowed, -1e9).softmax(-1) @ v)
+
+    def forward(self, x, left, right):
+        for place, layer in enumerate(self.layers):
+            x = layer(x, left if is_shared or place < 3 else right).tanh() * (place + 2)
+        return x
+
+    names = "q", "k", "v", "out"
+    layers = [net(attend, **{name: nn.Linear(16, 16) for name in names}) for _ in range(6)]
+    model = net(forward, layers=nn.ModuleList(layers))
+    [_, panel] = checked(draw(model, TOKENS, "bool[6,6]", "bool[6,6]"))._view.panels
+    assert "right" not in (titles := {box.title for box in panel.content.boxes()})
+    assert "left" not in titles or is_shared
