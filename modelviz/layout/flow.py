@@ -152,7 +152,7 @@ class Flow:
         def is_small(box: Box, host: Box, is_source: bool) -> bool:
             if box.form == Form.PORT:  # A residual stream is never drawn from the side.
                 is_stream = host.form == Form.SUM and box.result == host.result
-                return beside >= Beside.PORTS and bool(box.title) and not is_stream
+                return beside >= Beside.PORTS and bool(box.title or not is_source) and not is_stream
             if box.form == Form.END:
                 is_aside = beside >= Beside.OUTPUTS and not is_source and host.id in going_on
                 return is_aside or box.covers in stood_for

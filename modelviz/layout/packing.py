@@ -20,6 +20,8 @@ _OUT_OF_ORDER = 0.12
 Each further such panel adds a third of it."""
 _BEFORE_CALLER = 0.05
 """What it costs besides if that one refers to it, since other letters cannot mend that."""
+_BEFORE_OVERVIEW = 0.2
+"""The cost of a panel at the left of the overview, where a reader would start."""
 _PROUD = 0.01
 """The cost of a panel that starts above the one beside it, where it could start level."""
 _END = 0.25
@@ -104,6 +106,7 @@ def _with(page: Packing, tile: Tile, width: float, height: float) -> Iterator[Pa
             cost += _BEFORE_CALLER * any(tile.flow.panel.letter in t.flow.called for t in later)
             is_proud = any(top < place.top < top + down for _, place in page.tiles[1:])
             cost = cost * bool(later) + _PROUD * is_proud
+            cost += _BEFORE_OVERVIEW * (left < page.taken[0].left and top < page.taken[0].bottom)
             costs = page.strain + tile.strain, page.disorder + cost
             yield Packing((*page.tiles, (tile, rect)), (*page.taken, rect), *costs)
 

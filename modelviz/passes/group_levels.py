@@ -5,9 +5,8 @@ res, res, down, res, res, mid, concat, res, concat, res, up, concat, res, concat
 """
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
-from itertools import groupby, takewhile
+from collections import Counter, defaultdict
+from itertools import pairwise
 
 from modelviz.ir.graph import Edge
 from modelviz.passes.records import Block, Group, Item, Step
@@ -33,20 +32,17 @@ def group_levels(root: Block) -> Block:
         leaving[edge.source].append(edge)
 
     def grouped(block: Block) -> Block:
-        named = [(inner, item) for item in block.items() for inner in _entries(item)]
-        items = [inner for inner, _ in named]
-        is_long = len(items) >= _LONG_U and not block.idiom
-        levels = [*_levels(items, steps, leaving)] if is_long else []
+        holders = {inner.id: item for item in block.items() for inner in _entries(item)}
+        items = [inner for item in block.items() for inner in _entries(item)]
+        if len(items) < _LONG_U or block.idiom:
+            return block
+        classes = Counter(item.type for item in items if isinstance(item, Block))
+        main = {i.id for i in items if isinstance(i, Block) and classes[i.type] > 1 and _is_deep(i)}
+        levels = _levels([item.id in main for item in items], *_measured(items, steps, leaving))
         for level in reversed(levels):
-            title = _title(
-                [
-                    holder
-                    for inner, holder in named[level.start : level.stop]
-                    if _is_block(inner, items)
-                ]
-            )
-            own = wrapped(items[level.start : level.stop], title, Group.LEVEL)
-            items[level.start : level.stop] = [own]
+            own = items[level.start : level.stop]
+            title = _title([holders[item.id] for item in own if item.id in main])
+            items[level.start : level.stop] = [wrapped(own, title, Group.LEVEL)]
         return holding(block, items) if levels else block
 
     return rebuilt(root, grouped)
@@ -57,53 +53,52 @@ def _entries(item: Item) -> list[Item]:
     if not isinstance(item, Block) or item.idiom or item.nodes or item.weights or item.sharing:
         return [item]
     is_list = all(re.fullmatch(r"(.*\.)?\d+", inner.title) for inner in item.subgraphs)
-    return item.items() if is_list and any(map(_is_block, item.subgraphs)) else [item]
+    return item.items() if is_list and any(map(_is_deep, item.subgraphs)) else [item]
 
 
-def _levels(
+def _is_deep(block: Block) -> bool:
+    return sum(bool(step.flops) for step in block.all_nodes()) > 1
+
+
+def _measured(
     items: list[Item], steps: dict[str, Step], leaving: dict[str, list[Edge]]
-) -> Iterator[range]:
-    """The places of the items in each level that has several. None unless there is a long U."""
+) -> tuple[dict[int, int], list[tuple[int, int]]]:
+    """By its place, the resolution of each item that gives an image; and the ends of each skip."""
     inner = ([item] if isinstance(item, Step) else item.all_nodes() for item in items)
     places = {step.id: place for place, own in enumerate(inner) for step in own}
-    sizes: dict[int, int] = {}
-    skips = []
+    sizes, skips = dict[int, int](), []
     for edge in (edge for name in places for edge in leaving[name] if not edge.loop):
         start, end = places[edge.source], places.get(edge.target, 0)
         shape = (items[start].outputs or [steps[edge.source].output(edge.port)])[0].shape
-        if end > start and shape[_SPATIAL:]:
+        if end > start and shape[_SPATIAL:] and shape[_SPATIAL] > 1:
             sizes[start] = max(sizes.get(start, 0), shape[_SPATIAL])
-            is_skip = end - start >= _SHORTEST_SKIP and not is_end(items[start]) | is_end(
-                items[end]
-            )
-            skips += [(start, end)] * (is_skip and shape[_SPATIAL] > 1)
-    starts, ends = (sorted(side) for side in zip(*skips, strict=True)) if skips else ([], [])
-    if not skips or starts[-1] >= ends[0] or ends[-1] - starts[0] < _LONG_U:
-        return
+            is_inner = not (is_end(items[start]) or is_end(items[end]))
+            skips += [(start, end)] * (is_inner and end - start >= _SHORTEST_SKIP)
+    return sizes, skips
+
+
+def _levels(
+    is_main: list[bool], sizes: dict[int, int], skips: list[tuple[int, int]]
+) -> list[range]:
+    """The places of each level that has several items; or none, if the skips make no long U.
+
+    `is_main` tells the blocks that it is built of from its stem, its head and its lone layers.
+    """
+    starts, ends = sorted(start for start, _ in skips), sorted(end for _, end in skips)
     down = [sizes[place] for place in starts]
-    if len({*down}) < 2 or down != sorted(down, reverse=True):
-        return
-    first = starts[0] + (not _is_block(items[starts[0]]))  # The stem keeps its box.
-    later = takewhile(lambda place: _is_block(items[place], items), range(ends[-1] + 1, len(items)))
-    last = max(later, default=ends[-1])
-    size = 0
-    for arm in (
-        range(first, starts[-1] + 1),
-        range(starts[-1] + 1, ends[0]),
-        range(ends[0], last + 1),
-    ):
-        for _, level in groupby(
-            [(size := sizes.get(place, size), place) for place in arm], lambda p: p[0]
-        ):
-            low, *others = (place for _, place in level)
-            yield from [range(low, others[-1] + 1)] if others else ()
-
-
-def _is_block(item: Item, among: list[Item] | None = None) -> bool:
-    """Whether it is more than a layer, and of a class that occurs again `among` these."""
-    if not isinstance(item, Block) or sum(bool(step.flops) for step in item.all_nodes()) < 2:
-        return False
-    return among is None or sum(isinstance(i, Block) and i.type == item.type for i in among) > 1
+    is_long = skips and starts[-1] < ends[0] and ends[-1] - starts[0] >= _LONG_U
+    if not is_long or down[0] == down[-1] or down != sorted(down, reverse=True):
+        return []
+    first = next((i for i in range(starts[0], starts[-1]) if is_main[i] and i in sizes), starts[-1])
+    stop = ends[-1] + 1
+    while stop < len(is_main) and is_main[stop]:
+        stop += 1
+    cuts, size = {first, starts[-1] + 1, ends[0], stop}, down[0]
+    for place in range(first, stop):
+        if sizes.get(place, size) != size:
+            cuts.add(place)
+            size = sizes[place]
+    return [range(low, high) for low, high in pairwise(sorted(cuts)) if high - low > 1]
 
 
 def _title(items: list[Item]) -> str:

@@ -70,10 +70,10 @@ def add_stubs(panel: Panel, edges: list[Edge], inner_source: Callable[[Link], st
         links.append(link)
     gone = taps | constants & {link.source for link in panel.links}
     panel.links = links
-    for source in (boxes[link.source] for link in far if boxes[link.source].result in link.specs):
-        left = [link for link in links if link.source == source.id]
-        if all(spec.size != source.result.size for link in left for spec in link.specs):
-            source.shape = ""  # The line that is left carries another tensor.
+    for box in (boxes[link.source] for link in far if boxes[link.source].result in link.specs):
+        left = (spec for link in links if link.source == box.id for spec in link.specs)
+        if all(spec.size != box.result.size for spec in left):
+            box.shape = ""  # The line that is left carries another tensor.
     abbreviate(standing_for, boxes, arguments, edges)
     name_owners(owners)
     for frame in reversed(list(panel.content.frames())) if before or after else ():

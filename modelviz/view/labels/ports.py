@@ -3,11 +3,13 @@
 from itertools import pairwise
 
 from modelviz.ir.graph import GraphKind
+from modelviz.ir.specs import NO_SPEC
 from modelviz.passes.idioms.balancing_loss import BALANCING_LOSS
 from modelviz.passes.records import Block, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.building.wiring import Port
 from modelviz.view.edits.ports import edited_port
+from modelviz.view.labels.facts import role_of_block
 from modelviz.view.labels.phrases import LONGEST_TITLE, cut, shape_text
 from modelviz.view.labels.texts import short_title
 from modelviz.view.outline import Outline
@@ -62,24 +64,36 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
     idiom, *other_idioms = {*map(idiom_of, ends)}
     if not (port.is_inlet or other_idioms) and idiom and idiom.name == BALANCING_LOSS:
         return idiom.name
-    readers = {number for number, _ in outline.leaving[port.outside[0]]}
+    edges = outline.leaving[port.outside[0]]
+    readers = {n for n, edge in edges if port.spec in (ends[0].output(edge.port), NO_SPEC)}
     is_told = port.is_inlet and top.uses[1:] and (ends[0].layer or is_end(ends[0]))
     if port is others[0]:  # The data is named only if every use gets the same.
         is_told = is_told and all(not readers.isdisjoint(outline.span(use)) for use in top.uses)
     titles = dict.fromkeys(_seen_as(block, end, outline) for end in ends if is_told)
     for use in top.uses[1:] if titles else ():
-        givers = _givers(use, top)
+        givers = _givers(use, top, readers)
         titles = {title: None for title in titles if title in givers}
     if titles:
         return ", ".join(titles)
     is_joined = all(outline.steps[n].title == "concat" for n in readers if n in outline.span(block))
-    return "skip" * bool(port.is_inlet and port is not others[0] and is_joined and top.uses[1:])
+    return "skip" * bool(
+        port.is_inlet
+        and port is not others[0]
+        and is_joined
+        and top.uses[1:]
+        and role_of_block(block, outline) == Role.CONV
+    )
 
 
-def _givers(use: Item, top: Slot) -> set[str]:
-    """What the steps that it reads are called."""
-    outline, span = top.outline, top.outline.span(use)
-    sources = {s for n in span for s, _ in outline.entering[n] if s not in span}
+def _givers(use: Item, top: Slot, readers: set[int]) -> set[str]:
+    """What the steps are called that it reads where the first use has these `readers`."""
+    outline, first, span = top.outline, top.outline.span(top.first), top.outline.span(use)
+    own = [
+        n
+        for n, twin in zip(span, first, strict=False)
+        if twin in readers or len(span) != len(first)
+    ]
+    sources = {s for n in own for s, _ in outline.entering[n] if s not in span}
     return {_seen_as(use, outline.steps[number], outline) for number in sources}
 
 
