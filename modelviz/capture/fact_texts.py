@@ -55,7 +55,12 @@ def mask_text(allowed: np.ndarray) -> str:
     first = allowed.reshape(-1, size, size)[0]
     behind, ahead = int(first[:, 0].sum()) - 1, int(first[0].sum()) - 1
     band = np.tri(size, k=ahead, dtype=bool) & ~np.tri(size, k=-behind - 1, dtype=bool)
-    if behind < 1 or not (allowed == band).all():
+    return band_text(behind, ahead, size) if (allowed == band).all() else ""
+
+
+def band_text(behind: int, ahead: int, size: int) -> str:
+    """Names the mask in which each of so many positions sees so many before and after it."""
+    if behind < 1:
         return ""
     if ahead == 0:
         return "causal" if behind == size - 1 else f"causal, window {behind + 1}"

@@ -188,13 +188,23 @@ class Flow:
         return [k for k, main in pairs if k.values.isdisjoint(main.values) or k.tone != main.tone]
 
     def forks_after_copies(self, link: Link) -> set[Frame]:
-        """The frames of copies that it leaves together with the straight line from its source.
+        """The frames of copies that it leaves with their result.
 
         Only the last copy gives that value, so a line out of their side would mislead.
         """
         following = self.next_in_line.get(link.source, link.source)
-        left = set(self.around[link.source]) - {*self.around[link.target], *self.around[following]}
+        left = set(self.around[link.source]) - set(self.around[link.target])
+        carrying = self._carried_in.get(link.source, ()) if left else ()
+        left = {f for f in left if f not in self.around[following] or f.id in carrying}
         return {frame for frame in left if frame.form == FrameForm.COPIES and not link.loop}
+
+    @cached_property
+    def _carried_in(self) -> dict[str, set[str]]:
+        """By the id of a box, the frames whose ×N says that its result goes to the next copy."""
+        found = defaultdict(set)
+        for link in (link for link in self.panel.links if link.is_implied):
+            found[link.source].add(link.loop)
+        return found
 
     @cached_property
     def shapes_of_other_lines(self) -> set[str]:
@@ -390,6 +400,16 @@ class Flow:
         """The bypasses that run in one lane, since they are too many for the side of their box."""
         counts = Counter(link.target for link in self.bypasses)
         return {link for link in self.bypasses if counts[link.target] > _MOST_BESIDE}
+
+    @cached_property
+    def skirted_frames(self) -> set[Frame]:
+        """The frames that need a lane beside them, for a residual that passes."""
+        found: set[Frame] = set()
+        for source, target, *_ in self.bypasses:
+            name, own = source, {*self.around[source], *self.around[target]}
+            while (name := self.next_in_line[name]) != target:
+                found.update(frame for frame in self.around[name] if frame not in own)
+        return found
 
     @cached_property
     def passed_frames(self) -> set[Frame]:

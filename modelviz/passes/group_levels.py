@@ -41,7 +41,7 @@ def group_levels(root: Block) -> Block:
         levels = _levels([item.id in main for item in items], *_measured(items, steps, leaving))
         for level in reversed(levels):
             own = items[level.start : level.stop]
-            title = _title([holders[item.id] for item in own if item.id in main])
+            title = _title(_named([item for item in own if item.id in main], holders, main))
             items[level.start : level.stop] = [wrapped(own, title, Group.LEVEL)]
         return holding(block, items) if levels else block
 
@@ -99,6 +99,13 @@ def _levels(
             cuts.add(place)
             size = sizes[place]
     return [range(low, high) for low, high in pairwise(sorted(cuts)) if high - low > 1]
+
+
+def _named(blocks: list[Item], holders: dict[str, Item], main: set[str]) -> list[Item]:
+    """For each block the list that holds it, unless that has blocks in another level too."""
+    others = main.difference(block.id for block in blocks)
+    shared = {holders[name].id for name in others}
+    return [block if holders[block.id].id in shared else holders[block.id] for block in blocks]
 
 
 def _title(items: list[Item]) -> str:

@@ -95,7 +95,7 @@ def held_blocks(slot: Slot) -> list[Slot]:
     held = [s for one in held for s in (one.children if one.first.kind == Group.REPEAT else [one])]
     held += _strays(slot, held, {class_of(one) for one in held} - {""})
     held = [one for one in held if class_of(one) and one.children]
-    short = [one for one in held if is_short_chain(one) and not any(map(_attends, one.steps))]
+    short = [one for one in held if is_short_chain(one) and not any(map(attends, one.steps))]
     if sum(one.count for one in short) <= _MANY_SHORT:
         held = [one for one in held if one not in short]
     classes = Counter(class_of(one) for one in held if not is_field_block(one))
@@ -125,10 +125,10 @@ def _core(slot: Slot) -> Slot:
     """The transformer block that it only projects into and out of, or else itself."""
     blocks = [child for child in slot.children if child.children and slot.count == 1]
     is_core = len(blocks) == 1 and blocks[0].share > _CORE * slot.share and class_of(blocks[0])
-    return blocks[0] if is_core and _has_sum(blocks[0]) and any(map(_attends, slot.steps)) else slot
+    return blocks[0] if is_core and _has_sum(blocks[0]) and any(map(attends, slot.steps)) else slot
 
 
-def _attends(item: Item) -> bool:
+def attends(item: Item) -> bool:
     idiom = idiom_of(item)
     return idiom is not None and idiom.role == Role.ATTENTION
 
@@ -138,7 +138,8 @@ def attends_both_ways(items: list[Item], outline: Outline) -> bool:
 
     def inputs(item: Item) -> int:
         span = outline.span(item)
-        return len({(s, e.port) for n in span for s, e in outline.entering[n] if s not in span})
+        given = {(s, e.port) for n in span for s, e in outline.entering[n] if s not in span}
+        return sum(not outline.steps[source].output(port).is_discrete for source, port in given)
 
     found = {(idiom.name, inputs(item)) if (idiom := idiom_of(item)) else None for item in items}
     return found == {(SELF_ATTENTION, 1), (CROSS_ATTENTION, 2)}
@@ -178,12 +179,12 @@ def _holds_most(parts: list[Slot], whole: Slot) -> bool:
 def is_field_block(slot: Slot) -> bool:
     """Whether the field has a word for it that says what it holds, such as attention or MLP."""
     layers = (child.first for child in slot.children if not child.children)
-    return bool(idiom_of(slot.first)) or any(map(_attends, layers))
+    return bool(idiom_of(slot.first)) or any(map(attends, layers))
 
 
 def is_sublayer(slot: Slot) -> bool:
     """Whether it is an attention, an MLP or the like, open to view or in one piece."""
-    return is_field_block(slot) if slot.children else _attends(slot.first)
+    return is_field_block(slot) if slot.children else attends(slot.first)
 
 
 def is_told_by_its_label(slot: Slot) -> bool:
@@ -205,7 +206,7 @@ def is_rest_of_block(slot: Slot) -> bool:
     is_flat = not any(other.children for other in block.children if other is not slot)
     while block.parent and not is_stack(block):
         block = block.parent
-    return is_flat and not any(map(_attends, block.steps))
+    return is_flat and not any(map(attends, block.steps))
 
 
 def is_body(slot: Slot) -> bool:
@@ -215,7 +216,7 @@ def is_body(slot: Slot) -> bool:
         return False
     is_only = all(is_short_chain(s) or not s.children for s in block.children if s is not slot)
     is_within = block.parent is not None and block in block.parent.children  # Else it is the panel.
-    is_told = is_field_block(slot) and (is_within or not any(map(_attends, slot.steps)))
+    is_told = is_field_block(slot) and (is_within or not any(map(attends, slot.steps)))
     return is_only and not is_told and slot.share > block.share / 2
 
 
@@ -247,8 +248,7 @@ def carries_streams(slot: Slot) -> bool:
         return False
     readers, (first, second, last) = outline.repeats.readers, map(outline.span, (*row[:2], row[-1]))
     carried = [n - first.start for n in first if any(reader in second for reader in readers[n])]
-    unread = (n for n in carried if all(r in last for r in readers[last.start + n]))
-    return bool(carried[1:]) and any(True for _ in unread)
+    return bool(carried[1:]) and not all(readers[last.start + n] for n in carried)
 
 
 def holds_separate_paths(slot: Slot) -> bool:

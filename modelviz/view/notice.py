@@ -3,11 +3,11 @@
 import shlex
 
 from modelviz.passes.records import Block, Group, idiom_of
-from modelviz.passes.vocabulary import is_level, role_of
+from modelviz.passes.vocabulary import is_level, role_of, span_text
 from modelviz.view.model import Model
 from modelviz.view.options import Options
 from modelviz.view.paths import matches
-from modelviz.view.records import Form, View
+from modelviz.view.records import Box, Form, View
 from modelviz.wording import listed
 
 _MOST_NAMED = 4
@@ -26,7 +26,7 @@ def closing_notice(view: View, model: Model, options: Options) -> str:
     ]
     if not closed or not options.fits_page:
         return ""
-    names = list(dict.fromkeys(block.path or box.title for box, block in closed))
+    names = list(dict.fromkeys(block.path or _range_name(box, block) for box, block in closed))
     path = next((block.path for _, block in closed if block.path), "")
     how = f"Open one with --expand {shlex.quote(path)}, or all with" if path else "Open them with"
     return (
@@ -52,6 +52,12 @@ def overflow_notice(width: float, height: float, options: Options) -> str:
         f"{page.width:.0f}×{page.height:.0f}. "
         + (f"Leave out {flags}, or give a larger --page." if flags else "Give a larger --page.")
     )
+
+
+def _range_name(box: Box, block: Block) -> str:
+    """By its modules, since its title may be that of the tensor that it gives."""
+    paths = [inner.path for inner in block.subgraphs if inner.path]
+    return span_text(paths[0], paths[-1]) if paths[1:] and "…" not in box.title else box.title
 
 
 def _holds_layers(block: Block) -> bool:

@@ -1,6 +1,6 @@
 """Which side a line takes that passes boxes of its own column."""
 
-from families import conv, draw, nn, torch
+from families import IDS, Layer, Translator, conv, draw, mlp, nn, torch
 from geometry import crossings, lines_in, misdrawn
 from torch_models import net
 
@@ -12,7 +12,7 @@ from modelviz.layout.placing.run_graphviz import Graphviz
 from modelviz.layout.routing.lines import _sides
 from modelviz.layout.routing.way_search import DOWN, LEFT, RIGHT
 from modelviz.layout.tile_options import plain_tile
-from modelviz.view.records import Link
+from modelviz.view.records import Frame, FrameForm, Link
 
 ROWS = {name: row for row, name in enumerate("abcdef")}
 
@@ -87,3 +87,29 @@ def test_a_shape_makes_way_for_a_removed_line():
 
     picture = modelviz.diff(version(True), version(False)).diagram
     assert not [*crossings(picture), *misdrawn(picture)]
+
+
+def stack_frames(diagram):
+    groups = (g for g in diagram._figure.scene.groups if isinstance(g.subject, Frame))
+    return {g.subject: g.marks[2].rect for g in groups if g.subject.form == FrameForm.COPIES}
+
+
+def test_a_residual_past_an_open_module_stays_in_the_frame_of_its_block():
+    model = nn.Sequential(*(Layer(32, 4) for _ in range(4)))
+    for layer in model:
+        layer.mlp = nn.Sequential(nn.LayerNorm(32), mlp(32))
+    diagram = draw(model, "f32[1,5,32]", expand=["mlp.1"])
+    [outline] = stack_frames(diagram).values()
+    lines = lines_in(diagram._figure.scene)
+    assert min(x for _, points in lines for x, _ in points) > outline.left
+
+
+def test_the_result_of_a_stack_leaves_below_it_for_another_column():
+    model = Translator()
+    model.encoder.norm = nn.Identity()
+    diagram = draw(model, *IDS)
+    (encoder, outline), (decoder, _) = stack_frames(diagram).items()
+    first, second = ({box.id for box in frame.boxes()} for frame in (encoder, decoder))
+    lines = lines_in(diagram._figure.scene)
+    [points] = (points for k, points in lines if k.source in first and k.target in second)
+    assert points[1][1] > outline.bottom

@@ -55,7 +55,7 @@ def test_a_block_shares_its_panel_with_its_body_and_names_its_shortcut():
     widths = [8, *[16] * 3, *[32] * 3, *[64] * 3]
     diagram = draw(nn.Sequential(conv(3, 8), *map(Residual, widths, widths[1:])), IMAGE)
     assert [panel.content.title for panel in diagram._view.panels[1:]] == ["Residual"]
-    assert "\nshortcut only where the shape changes" in said(diagram)
+    assert "\nprojection shortcut only where the shape changes" in said(diagram)
 
 
 class Former(nn.Module):

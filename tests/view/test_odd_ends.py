@@ -174,3 +174,25 @@ def test_a_port_has_the_name_of_an_input_only_if_every_use_reads_that(is_shared)
     [_, panel] = checked(draw(model, TOKENS, "bool[6,6]", "bool[6,6]"))._view.panels
     assert "right" not in (titles := {box.title for box in panel.content.boxes()})
     assert "left" not in titles or is_shared
+
+
+def test_blocks_of_a_scan_that_read_different_carries_keep_their_patterns():
+    class Cell(hk.Module):
+        def __call__(self, x, gate):
+            return hk.Linear(16)(hk.Linear(16)(x) * gate)
+
+    def step(p, q):
+        return Cell()(Cell()(p, p), q), q + 1
+
+    model = hk.transform(lambda x: hk.layer_stack(3)(step)(x, jax.numpy.zeros_like(x)))
+    outline = modelviz.trace(model, modelviz.spec(TOKENS))._outline
+    cells = [block for block in outline.root.walk() if block.type == "Cell"]
+    assert len({*map(outline.patterns.of, cells)}) == 2
+
+
+def test_dropout_of_everything_is_no_identity():
+    def block(rate):
+        return net(lambda self, x: x + self.drop(self.mlp(x)), mlp=mlp(16), drop=nn.Dropout(rate))
+
+    model = nn.Sequential(block(0), block(1.0), block(0))
+    assert 3 not in folds(modelviz.trace(model, modelviz.spec(TOKENS)).view(depth=9))

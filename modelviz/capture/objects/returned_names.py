@@ -8,13 +8,23 @@ from typing import Any
 
 from modelviz.ir.facts import RETURNED_AS
 
+_HARMLESS = (
+    "flax.linen.module",
+    "haiku._src.module",
+    "modelviz.capture.objects.signatures",
+    "torch.utils._contextlib",
+    "PjitFunction",
+)
+"""The homes or classes of the wrappers of methods, `torch.no_grad` and `jax.jit`. They have no
+public mark. If one moves, its outputs only keep their numbers."""
+
 
 def returned_names(function: Any, result: Any) -> dict[str, dict[str, str]]:
     """By the name of each member, as in `output.1`, the fact that says it is `loss`.
 
     A member has none unless it is the same variable in every statement that may have returned it.
     """
-    if type(result) not in (tuple, list):
+    if type(result) not in (tuple, list) or not _returns_its_own(function):
         return {}
     try:
         [definition] = ast.parse(textwrap.dedent(inspect.getsource(function))).body
@@ -35,6 +45,16 @@ def returned_names(function: Any, result: Any) -> dict[str, dict[str, str]]:
         for place, (name, *others) in columns
         if name and not others
     }
+
+
+def _returns_its_own(function: Any) -> bool:
+    """Whether each wrapper around its source is known to hand the result on. `jax.grad` is not."""
+    while inner := getattr(function, "__wrapped__", None):
+        home = getattr(function, "__globals__", {}).get("__name__", type(function).__name__)
+        if home not in _HARMLESS:
+            return False
+        function = inner
+    return True
 
 
 def _returned(node: ast.AST) -> Iterator[Any]:

@@ -23,7 +23,11 @@ from modelviz.capture.torch.recording.model_inputs import prepare_inputs
 from modelviz.capture.torch.recording.model_outputs import add_outputs
 from modelviz.capture.torch.recording.op_log import OpLog
 from modelviz.capture.torch.tensors import nests, unobserved
-from modelviz.capture.torch.user_objects.registry import NamedModule, is_compiled
+from modelviz.capture.torch.user_objects.registry import (
+    NamedModule,
+    is_compiled,
+    may_replace_result,
+)
 from modelviz.ir.graph import Graph, NodeKind
 
 _DEEPEST_STACK = 5000
@@ -101,7 +105,8 @@ def run(request: Request, log: OpLog) -> Outcome:
             error = raised
         with unobserved():
             if error is None:
-                add_outputs(log, entry(request.model), result, named)
+                function = None if may_replace_result(request.model) else entry(request.model)
+                add_outputs(log, function, result, named)
             else:
                 _add_failure(log, error, (args, kwargs))
                 log.watcher.after_error()

@@ -7,6 +7,7 @@ from itertools import pairwise
 from msgspec import Struct
 
 from modelviz.layout.flow import Flow, Item, Rows
+from modelviz.view.records import FrameForm
 
 _MOST_COLUMNS = 4
 _FEWEST_ROWS = 2
@@ -83,6 +84,10 @@ def wrapped(flow: Flow) -> Iterator[Arrangement]:
         for row in range(flow.rows[link.source] + 2, flow.rows[link.target] + 1):
             costs[row] += _RESIDUAL
     within = {start + i for item, start in starts.items() for i in range(1, flow.size(item))}
+    for link in flow.bypasses:  # Cut there, it would fork outside the copies that each have it.
+        entered = set(flow.around[link.target]) - set(flow.around[link.source])
+        if any(frame.form == FrameForm.COPIES for frame in entered):
+            within.update(range(flow.rows[link.source] + 1, flow.rows[link.target] + 1))
     most = 1 if flow.panel.letter else _MOST_CROSSING
     free = [row for row, sources in crossing.items() if len(sources) <= most and row not in within]
     least = max(_FEWEST_ROWS, total // (3 if flow.panel.letter else 6))

@@ -214,7 +214,7 @@ class Placement:
             left, right = min(reaches[frame]) - MARGIN - title, max(reaches[frame]) + MARGIN
             outlines[frame] = Rect(left, self._spans[frame][0], right, self._spans[frame][1])
             cards = CARDS * (frame.form == FrameForm.COPIES)
-            lane = LANE * (frame in flow.passed_frames)
+            lane = LANE * (frame in flow.skirted_frames)
             reaches[flow.around[frame.id][-1]] += left - lane, right + cards
         last = max(rects, key=lambda name: cells[name].row)
         rooms += outlines.values()

@@ -19,6 +19,8 @@ _WITH_NUMBERS = names("add sub mul div pow gt ge lt le eq ne max min clamp")
 _OPERANDS = ("left", "right", "other", "min", "max")
 _STATES_ITS_NUMBERS = (Role.RANDOM, Role.POOL)
 """A drop rate and a window, which these divide by, are on their labels."""
+_HIDING = 1e4
+"""The least that is subtracted from a score to hide it."""
 _LEAST_SIZE = 4
 """A smaller size would explain numbers that are common for other reasons, such as 2."""
 _ROUNDING = 4e-3
@@ -48,6 +50,8 @@ def own_numbers(
     for index, step in enumerate(steps):
         inner, idiom = list(step.layer.all_nodes()) if step.layer else [step], idiom_of(step)
         numbers = [number for part in inner for number in part.numbers]
+        if idiom and idiom.role == Role.ATTENTION:
+            numbers = [number for number in numbers if not _is_of_mask(number)]
         if not numbers or (idiom and idiom.role in _STATES_ITS_NUMBERS):
             continue
         specs = (*given(index), *(spec for part in inner for spec in part.outputs))
@@ -62,6 +66,12 @@ def own_numbers(
         name: tuple(number for number in numbers if (kind, number) in fixed)
         for name, (kind, numbers) in found.items()
     }
+
+
+def _is_of_mask(number: Number) -> bool:
+    """Whether it only turns zeros and ones into scores that hide a key."""
+    is_flag = number.op in ("eq", "ne", "sub") and number.value in (0, 1)
+    return is_flag or abs(number.value) >= _HIDING
 
 
 def _is_root(number: Number, sizes: Set[int]) -> bool:

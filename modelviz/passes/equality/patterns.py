@@ -10,6 +10,7 @@ in blocks that are otherwise equal, makes another pattern:
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Set
+from itertools import pairwise
 
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.specs import Spec
@@ -42,6 +43,7 @@ class Patterns:
         """By step. A figure cannot state the shape of a result that nothing reads."""
         for number, port in (source for sources in repeats.sources for source in sources):
             self._read_ports[number].add(port)
+        self._rounds = _later_rounds(root, repeats)
         self._numbers = own_numbers(repeats.nodes, self._given)
         self._same_as: dict[_Operands, _Operands] = {}
         """Equal steps may get their operands by way of a reshape, or without. All that get either
@@ -64,10 +66,9 @@ class Patterns:
         for block in blocks:
             rows[self._repeats.signatures[block.id]].append(block)
         for *_, before, last in (row for row in rows.values() if row[1:]):
-            lost = self._results(before) - (own := self._results(last))
-            start = self.span(last).start
-            is_unread = lost and all(port not in self._read_ports[start + n] for n, port in lost)
-            if is_unread and own < self._results(before) and self._are_alike(before, last):
+            usual, own, start = self._results(before), self._results(last), self.span(last).start
+            is_unread = all(port not in self._read_ports[start + n] for n, port in usual - own)
+            if own < usual and is_unread and self._are_alike(before, last):
                 pairs = zip(depth_first([last]), depth_first([before]), strict=True)
                 self._twins |= {item.id: twin for item, twin in pairs}
 
@@ -161,18 +162,9 @@ class Patterns:
         return form, len(step.weights), dtypes, self._numbers.get(step.id, ())
 
     def _given(self, number: int) -> list[Spec]:
-        nodes, sources = self._repeats.nodes, self._sources(number, range(0))
+        nodes = self._repeats.nodes
+        sources = (p for p in self._repeats.sources[number] if (*p, number) not in self._rounds)
         return [nodes[source].output(port) for source, port in sources]
-
-    def _sources(self, number: int, span: range) -> list[tuple[int, int]]:
-        """What a loop around the span hands to its next round is one with its first value."""
-        nodes, found = self._repeats.nodes, list(self._repeats.sources[number])
-        firsts = {nodes[source].output(port) for source, port in found if source < number}
-        return [
-            (source, port)
-            for source, port in found
-            if source < number or source in span or nodes[source].output(port) not in firsts
-        ]
 
     def _wiring(self, block: Block) -> tuple[Hashable, ...]:
         """The operands of each of its steps."""
@@ -206,13 +198,41 @@ class Patterns:
         )
 
     def _operands(self, number: int, span: range) -> list[tuple[int, int]]:
-        """Values from outside that a block only concatenates are one, as slices of one would be."""
+        """Values from outside that a block only concatenates are one, as slices of one would be.
+        So are the masks and biases that only its attention reads."""
         repeats = self._repeats
-        sources = self._sources(number, span)
-        if repeats.nodes[number].title != "concat" or any(source in span for source, _ in sources):
+        sources = [
+            p for p in repeats.sources[number] if p[0] in span or (*p, number) not in self._rounds
+        ]
+        step, outside = repeats.nodes[number], [pair for pair in sources if pair[0] not in span]
+        if not outside[1:]:
             return sources
-        readers = {reader for source, _ in sources for reader in repeats.readers[source]}
-        return sources[:1] if all(r == number or r not in span for r in readers) else sources
+        is_core = (idiom := idiom_of(step)) and idiom.role == Role.ATTENTION and not step.weights
+        if not (step.title == "concat" if outside == sources else is_core):
+            return sources
+        readers = {reader for source, _ in outside for reader in repeats.readers[source]}
+        is_own = all(r == number or r not in span for r in readers)
+        return [pair for pair in sources if pair not in outside[1:]] if is_own else sources
+
+
+def _later_rounds(root: Block, repeats: Repeats) -> set[tuple[int, int, int]]:
+    """Each source, port and reader by which a loop hands on a value that it was first given.
+
+    The two edges are one operand, and that from the earlier round follows the other.
+    """
+    found, spans = set(), repeats.spans
+    for first, later in pairwise(root.edges):
+        if later.loop in spans and not first.loop and first.target == later.target:
+            start, source, reader = (
+                spans[n].start for n in (first.source, later.source, later.target)
+            )
+            given, handed = (
+                repeats.nodes[start].output(first.port),
+                repeats.nodes[source].output(later.port),
+            )
+            if start not in spans[later.loop] and given == handed:
+                found.add((source, later.port, reader))
+    return found
 
 
 def _unstated(layer: Block) -> Hashable:

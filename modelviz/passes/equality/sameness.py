@@ -55,6 +55,13 @@ def identity(step: Step) -> Hashable:
     return step.kind, what, step.outputs, step.flops, step.error, *step.weights.values()
 
 
+def identity_at_any_size(step: Step) -> Hashable:
+    """The same for an op whose sizes depend on the data. It lacks the digest, which has sizes."""
+    facts = (fact for fact in step.facts.items() if fact[0] not in (DIGEST, PART))
+    dtypes = (spec.dtype for spec in step.outputs)
+    return step.title, step.numbers, *step.settings.items(), *facts, *dtypes, *step.weights.values()
+
+
 def add_digests(simple: Block, traced: Graph) -> Block:
     """Gives each step, in place, the digest of its formula, and says which have frozen weights."""
     formulas = _Formulas(simple, traced)

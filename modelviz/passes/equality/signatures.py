@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from modelviz.passes.equality.sameness import identity
+from modelviz.passes.equality.sameness import identity, identity_at_any_size
 from modelviz.passes.records import Block, Idiom, Step
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import is_end, is_method, stem
@@ -11,8 +11,7 @@ from modelviz.passes.vocabulary import is_end, is_method, stem
 def step_signature(step: Step) -> Hashable:
     """Its `identity`; and for a layer, that of each step in it."""
     if step.layer and _is_routed_by_value(step.layer):
-        ops = step.layer.all_nodes()
-        work = ((s.title, s.numbers, *s.settings.items(), *s.weights.values()) for s in ops)
+        work = map(identity_at_any_size, step.layer.all_nodes())
         results = (spec for spec in step.outputs if not spec.is_discrete)
         return step.layer.idiom, *results, *step.facts.items(), *work
     if step.layer and not is_end(step):

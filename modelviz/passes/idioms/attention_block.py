@@ -13,6 +13,9 @@ from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Idiom, Role
 
 SELF_ATTENTION, CROSS_ATTENTION = "self-attention", "cross-attention"
+_FEW_STEPS = 3
+"""More norms and rotations than this are worth a box with their attention, even without a
+projection that it shares with an MLP."""
 
 
 def find_heads(net: Net, join: Unit) -> None:
@@ -65,11 +68,13 @@ def find_attention_block(net: Net, core: Unit) -> None:
     units = [core, *private(around + projections + biases, [core])]
     units += near * any(unit.idiom == CACHE for unit in around)  # The model may return it.
     options += [units + outputs, units] if all(unit in units for unit in projections) else []
+    options += [units] * (len(units) > _FEW_STEPS and not set(projections) & set(units))
     rotary = word("rotary", any(unit.name == ROTARY.name for unit in around))
     if group_first(net, options, idiom._replace(facts=(*idiom.facts, rotary))):
         core.block.idiom = core.idiom._replace(facts=idiom.facts)
         read = (v for unit in near for v in unit.data if v.unit is projections[0])
-        if len(set(projections)) == 1 and len({value.part for value in read}) > 2:
+        is_own = len(set(projections)) == 1 and {*projections[0].readers} <= {*near, *biases}
+        if is_own and len({value.part for value in read}) > 2:
             say_split(projections[0], "into q, k, v")
 
 

@@ -144,7 +144,7 @@ def _is_cross(queries: list[Unit], keys: list[Unit], found: Operands) -> bool:
         return True
     own = origins(queries, found.query)
     if own & origins(keys, found.key) or _reads_alike(queries, keys):
-        return _adds_context(queries, keys, own)
+        return found.lengths[1] > found.lengths[0] and _adds_context(queries, keys, own)
     is_projected = all(any(unit.has_weights for unit in path) for path in (queries, keys))
     return is_projected or found.lengths[0] != found.lengths[1] or not found.width
 
@@ -153,7 +153,8 @@ def _adds_context(queries: list[Unit], keys: list[Unit], own: set[Unit]) -> bool
     """Whether the keys' layer reads another sequence joined to the queries', as in a Perceiver."""
     joins = (unit.source for unit in keys if unit.name == "Linear" and unit not in queries)
     joined = [join.data for join in joins if join and join.op in JOINS and join not in queries]
-    return any(v.unit.is_learned and v.unit not in own for parts in joined for v in parts)
+    others = (value.unit for parts in joined for value in parts if value.unit.is_learned)
+    return any(own.isdisjoint(upstream([other], lambda u: u.is_live, 6)) for other in others)
 
 
 def _reads_alike(queries: list[Unit], keys: list[Unit]) -> bool:
@@ -175,32 +176,16 @@ def _mask(net: Net, units: list[Unit], found: Operands, is_cross: bool) -> tuple
         is_causal |= bool(setting(net, units[0], "causal"))
     if not told.strip():
         ops = [op for mask in found.masks for op in history(net, mask.unit, 30)]
-        cuts = _triangles(ops + units[0].ops)
-        bands = [1 - shift for name, shift in cuts if name == "triu" and shift < 0]
-        is_band = len(cuts) == 2 and ("tril", 0) in cuts and _is_nested(net, ops) and bool(bands)
-        is_causal |= is_band or cuts in ({("tril", 0)}, {("triu", 1)})
-        window = bands[0] if is_band and bands[0] < found.lengths[1] else 0
+        cuts = {(op.call or op.title, _diagonal(op)) for op in ops + units[0].ops}
+        cuts = {cut for cut in cuts if cut[0] in ("tril", "triu")}
+        is_causal |= cuts in ({("tril", "0")}, {("triu", "1")})
     own = setting(net, units[0], "window")
     return is_causal, window or (int(own) if own.isdigit() and is_causal else 0)
 
 
-def _triangles(ops: list[Node]) -> set[tuple[str, int]]:
-    """Each `tril` and `triu`, with its diagonal. JAX adds that to the rows, less 1 for `triu`."""
-    found = set()
-    for op in ops:
-        if op.title in ("tril", "triu"):
-            found.add((op.title, (numbers(op.settings.get("shift", "")) or [0])[0]))
-        elif op.call in ("tril", "triu") and op.title == "add":
-            found.add(
-                (op.call, (numbers(op.settings.get("right", "")) or [0])[0] + (op.call == "triu"))
-            )
-    return found
-
-
-def _is_nested(net: Net, ops: list[Node]) -> bool:
-    """Whether one triangle is cut from the other, which leaves a band."""
-    pairs = ((op, net.traced[edge.source]) for op in ops for edge in net.traced_into[op.id])
-    return any({a.call or a.title, b.call or b.title} == {"tril", "triu"} for a, b in pairs)
+def _diagonal(op: Node) -> str:
+    """At which a triangle is cut. JAX adds that to the numbers of the rows."""
+    return op.settings.get("right" if op.title == "add" else "shift", "0")
 
 
 def _is_alibi(net: Net, bias: Unit, heads: int) -> bool:

@@ -31,4 +31,6 @@ def _is_plain(unit: Unit) -> bool:
 
 
 def _has_choice(units: list[Unit]) -> bool:
-    return any(unit.op in CHOICES for unit in units)
+    """Whether one of them reads the indices that a top-k or an argmax has picked."""
+    given = (value for unit in units for value in unit.data)
+    return any(v.unit.op in CHOICES and v.unit.step.output(v.port).is_discrete for v in given)

@@ -25,10 +25,9 @@ def find_linear(net: Net, unit: Unit) -> None:
     width = _width(unit)
     if width * depth(unit) > weight.size:  # The data has more rows than it had in its scan.
         width = weight.size // depth(unit)
-    facts = [Fact("width", width)]
-    if (count := _matrices(net, unit, width)) > 1:
-        facts.append(Fact("groups", count, "{} groups"))
-    with_bias(net, [unit], width, Idiom("Linear", Role.LINEAR, tuple(facts)))
+    count = _matrices(net, unit, width)
+    facts = Fact("width", width), Fact("groups", count, "{} groups", is_quiet=count == 1)
+    with_bias(net, [unit], width, Idiom("Linear", Role.LINEAR, facts))
 
 
 def _matrices(net: Net, unit: Unit, width: int) -> int:
@@ -36,13 +35,10 @@ def _matrices(net: Net, unit: Unit, width: int) -> int:
     op, size = next((op for op in unit.ops if op.flops), None), width * depth(unit)
     if not (op and size and unit.data) or op.sharding:
         return 1
-    others = [spec for spec in net.given(op) if spec.size != unit.data[0].spec.size]
-    stacks = [
-        spec
-        for spec in others
-        if spec.shape[2:] and spec.size == net.weight(unit).size // stacked(net, unit)
-    ]
-    return stacks[0].size // size if stacks else 1
+    weights = net.weight(unit).size // stacked(net, unit)
+    alike = [spec for spec in net.given(op) if spec.size == weights]
+    is_stack = len(alike) > (unit.data[0].spec.size == weights) and all(s.shape[2:] for s in alike)
+    return max(weights // size, 1) if is_stack else 1
 
 
 def _is_for_positions(value: Value) -> bool:

@@ -1,5 +1,6 @@
 """Two linear layers around an activation, with or without a gate."""
 
+from modelviz.passes.idioms.linear import depth
 from modelviz.passes.matching.grouping import group, group_first, open_calls
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.search import is_closed, whole_call, word
@@ -29,11 +30,11 @@ def find_mlp(net: Net, last: Unit) -> None:
     width = first.width
     if first is linear and (name != "MLP" or gate.name == "GLU"):  # One layer makes both halves.
         name, width = "gated MLP", width // 2
-    count = int(last.fact("groups") or 1)
+    count = int(last.fact("groups"))
     facts = (
         *[Fact("experts", count, "×{}")] * (count > 1),
         word("across tokens", _mixes_tokens(net, first)),
-        Fact("width", width // (1 if first.fact("groups") else count), "width {}"),
+        Fact("width", depth(last) if count > 1 else width, "width {}"),
         Fact("activation", gate.name),
     )
     call = whole_call(net, units, lambda unit: unit.role in (Role.NORM, Role.RANDOM))

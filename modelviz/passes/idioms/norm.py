@@ -2,7 +2,7 @@
 
 import math
 
-from modelviz.ir.graph import Node, NodeKind
+from modelviz.ir.graph import Edge, Node, NodeKind
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import LAYOUT, SUMS, names
@@ -34,7 +34,8 @@ _ALLOWED = _ARITHMETIC | LENGTHS | _SPREADS | SUMS | LAYOUT | names("clamp clamp
 def find_norm(net: Net, unit: Unit) -> None:
     """Starts from the square root, and goes forward to where the data is divided by it."""
     if unit.op in _FUSED and unit.has(frozenset(_FUSED)):
-        return _with_scale_and_shift(net, [unit], unit, _FUSED[unit.op])
+        is_other = unit.op == "normalize" and unit.step.facts.get("p", "2") not in ("2", "2.0")
+        return None if is_other else _with_scale_and_shift(net, [unit], unit, _FUSED[unit.op])
     if unit.op == "standardize" and unit.number("axis") == len(unit.spec.shape) - 1:
         return _with_scale_and_shift(net, [unit], unit, "LayerNorm")
     if unit.op == "mul" and _is_frozen(net, unit):
@@ -130,6 +131,8 @@ def _kind(net: Net, units: list[Unit], chain: list[Unit]) -> str:
     axes = {axis % rank for axis in numbers(sums[0].settings.get("axis", ""))}
     if not axes and sums[0].title == "reduce_sum":  # JAX leaves out a list of several axes.
         axes = set(range(len(sums[0].output().shape), rank))
+    if sums[0].id in net.averaged and 1 < len(axes) < rank:  # Its batch is a mapped axis.
+        return "BatchNorm"
     if not axes or len(axes) == rank:
         return "LayerNorm" if rank == 1 or any(u.has_weights for u in units) else "standardize"
     if 0 in axes and len(axes) == rank - 1:
@@ -147,24 +150,33 @@ def _is_negative_power(op: Node) -> bool:
 def _is_square(net: Net, op: Node) -> bool:
     if op.title == "mul":
         edges = net.traced_into[op.id]
-        return len(edges) == 2 and len({(e.source, e.port) for e in edges}) == 1
+        return len(edges) == 2 and len({_formula(net, edge) for edge in edges}) == 1
     if op.title in ("pow", "integer_pow"):
         return op.settings.get("right") == "2"
     return op.title == "square" or op.title in _SPREADS | LENGTHS
 
 
+def _formula(net: Net, edge: Edge) -> object:
+    """Equal for a value and itself, also where `x - mean` is written twice."""
+    op = net.traced[edge.source]
+    unit = net.units.get(op.id)
+    return (
+        (*(v.key for v in unit.operands),)
+        if unit and op.title == "sub" and unit.operands[1:]
+        else (op.id, edge.port)
+    )
+
+
 def _gain(last: Unit) -> list[Unit]:
     """A learned scale and the root of the width, which make an RMSNorm of an L2 normalisation."""
-    after = following(last, lambda unit: unit.is_scaling or applies_weight(unit, "mul"))[:2]
-    factors = [
-        unit.number("right", "left") or 0 for unit in after if unit.is_scaling and unit.op == "mul"
-    ]
-    axis = (
-        (numbers(last.step.settings.get("axis", "")) or [1])[0] if last.op == "normalize" else None
-    )
-    if len(after) != 2 or len(factors) != 1 or axis is None or not last.spec.shape[1:]:
+    facts, shape = last.step.facts, last.spec.shape
+    axes = numbers(facts.get("axis", "1"))
+    if last.op != "normalize" or len(axes) != 1 or not shape[1:]:
         return []
-    return after * math.isclose(factors[0] ** 2, last.spec.shape[axis], rel_tol=2e-3)
+    after = following(last, lambda unit: unit.is_scaling or applies_weight(unit, "mul"))[:2]
+    factors = [unit.factor for unit in after if unit.is_scaling]
+    is_root = len(factors) == 1 and math.isclose(factors[0] ** 2, shape[axes[0]], rel_tol=2e-3)
+    return after if is_root and len(after) == 2 else []
 
 
 def _with_scale_and_shift(net: Net, units: list[Unit], last: Unit, name: str) -> None:

@@ -3,11 +3,12 @@
 import math
 
 from modelviz.ir.graph import NodeKind
+from modelviz.passes.equality.spellings import one_form
 from modelviz.passes.idioms.sinusoids import is_sinusoidal
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import PRODUCTS, SCATTERS
-from modelviz.passes.matching.search import applies_weight, upstream, with_weights
+from modelviz.passes.matching.search import applies_weight, numbers, upstream, with_weights
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
@@ -36,7 +37,6 @@ _FOURIER = {f"{real}fft{axes}": "FFT" for real in ("", "r", "h") for axes in (""
 _FOURIER |= {"fftshift": "FFT shift"}
 _FOURIER |= {f"i{op}": f"inverse {name}" for op, name in _FOURIER.items()}
 _WORDS |= _FOURIER | {f"fft_{op}": name for op, name in _FOURIER.items()}
-_SWAPS = ("transpose", "permute", "swapaxes", "T", "mT", "t")
 _NARROWEST = 32
 """The root of a smaller width, such as 2 or 4, is as likely a plain number."""
 _ROUNDING = 1e-3
@@ -89,9 +89,12 @@ def _is_outer_product(unit: Unit) -> bool:
 def _adds_transpose(net: Net, unit: Unit) -> bool:
     if unit.op != "add" or len(unit.operands) != 2 or len({v.key for v in unit.operands}) != 1:
         return False
-    moves = [op.title for value in unit.operands for step in value.via for op in net.ops_of(step)]
-    is_kept = all(value.spec == unit.spec for value in unit.operands)
-    return is_kept and len(moves) == 1 and moves[0] in _SWAPS
+    moves = [op for value in unit.operands for step in value.via for op in net.ops_of(step)]
+    if len(moves) != 1 or unit.step.facts.keys() & {"alpha"} or unit.operands[0].spec != unit.spec:
+        return False
+    name, facts = one_form(moves[0], moves[0].facts, False)
+    axes = numbers(facts.get("axes", ""))
+    return name == "transpose" and sum(axis != place for place, axis in enumerate(axes)) == 2
 
 
 def _is_by_id(unit: Unit) -> bool:
@@ -107,18 +110,10 @@ def _inserted_rows(unit: Unit) -> int:
     return math.prod(given[0].shape[:-1]) if is_rows else 0
 
 
-def _factor(scaling: Unit) -> float:
-    """What it multiplies by, also if that was computed, as `jnp.sqrt(2)` is. 0 if not known."""
-    if written := scaling.number("right") or (scaling.op == "mul" and scaling.number("left")):
-        return written if scaling.op == "mul" else 1 / written
-    found = scaling.step.numbers
-    return found[0].value if len(found) == 1 and found[0].op == "mul" else 0
-
-
 def _scale(unit: Unit) -> tuple[str, str] | None:
     """A sign and a number, if they say more than the op does: "÷" and "√768" for a product with
     0.03608, if 768 is the width."""
-    width, factor = (unit.spec.shape or (1,))[-1], _factor(unit)
+    width, factor = (unit.spec.shape or (1,))[-1], unit.factor
     for sign, power in (("×", 0.5), ("÷", -0.5)) if width >= _NARROWEST else ():
         if abs(factor / width**power - 1) < _ROUNDING:
             return sign, f"√{width}"

@@ -32,8 +32,8 @@ def find_selection(net: Net, unit: Unit) -> None:
         return
     given, result, part = unit.data[0].spec.shape, unit.spec.shape, unit.step.part
     cut = [new for old, new in zip(given, result, strict=False) if new != old]
-    is_row = result == given[::2] if given[2:] else result == given[1:] and part in _TOKENS
-    is_token = len(given) in (2, 3) and is_row and _has_tokens(unit)
+    is_token = len(given) == 3 and result == given[::2] and _has_tokens(unit)
+    is_token = is_token or (len(given) == 2 and part in ("[0]", "[-1]") and _is_unbatched(unit))
     if is_mean and not is_token:
         return
     if (
@@ -83,6 +83,14 @@ def _which_token(unit: Unit) -> str:
     layers = (other.idiom for other in upstream([unit], lambda u: u.is_live) if other.idiom)
     is_causal = any(fact.name == "causal" and fact.value for i in layers for fact in i.facts)
     return f"end token (id {ids[0]})" if is_causal else f"token with id {ids[0]}"
+
+
+def _is_unbatched(unit: Unit) -> bool:
+    """Whether it reads one sequence, of the size that an attention before it gave."""
+    cores = (
+        other for other in upstream([unit], lambda u: u.is_live) if other.name.endswith(ATTENTION)
+    )
+    return any(core.spec.size == unit.data[0].spec.size for core in cores)
 
 
 def _has_tokens(unit: Unit) -> bool:

@@ -26,7 +26,7 @@ def find_sinusoids(net: Net, unit: Unit) -> None:
     waves = [other for other in angle.readers if other.op in _WAVES]
     making = upstream([angle], lambda other: other.op in _PLAIN and other.is_live)
     is_spread = any(value.spec.size < u.spec.size for u in making for value in u.data)
-    if len(waves) != 2 or not is_spread:
+    if {wave.op for wave in waves} != {*_WAVES} or not is_spread:
         return
     near = units_in(net, block_around(net, waves)) or making
     units = waves + private((other for other in making if other in near), waves)

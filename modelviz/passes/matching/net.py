@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 
@@ -56,6 +57,13 @@ class Net:
         readers = (self.steps[name] for name in reach(tokens, self.after) - self.fed)
         layers = [s.id for s in self.steps.values() if s.weights and s.title == "linear"]
         layers += (s.id for s in readers if s.weights and (s.flops or s.title.endswith("_norm")))
+        means = (step.id for step in self.steps.values() if step.title == "mean")
+        layers += (
+            name
+            for mean in means
+            for name in self.before[mean]
+            if self.steps[name].kind == NodeKind.PARAM
+        )
         self.live = self.fed | reach((name for name in layers if name not in self.fed), self.after)
         self.needed = _with_ends_of_stacks(simple, self._needed()) | self.late
         self.learned = reach((s.id for s in self.steps.values() if s.weights), self.after)
@@ -74,6 +82,19 @@ class Net:
             unit.operands = list(self._operands(unit.step))
             for value in unit.operands if name not in self.late else ():
                 value.origin.users.append(unit)
+
+    @cached_property
+    def averaged(self) -> set[str]:
+        """The traced ops that lead to a stored state at its own size, as a batch's mean does."""
+        found = {node.id for node in of_kind(self.traced.values(), NodeKind.STATE)}
+        todo = list(found)
+        for name in todo:
+            size = self.traced[name].output().size
+            given = (self.traced[edge.source] for edge in self.traced_into[name])
+            fresh = {op.id for op in given if op.output().size == size and not op.flops} - found
+            found |= fresh
+            todo += fresh
+        return found
 
     def ops_of(self, step: Step) -> list[Node]:
         """The traced ops that a step covers."""

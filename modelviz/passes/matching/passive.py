@@ -102,7 +102,9 @@ def is_identity(step: Step) -> bool:
 
 
 def _is_dropout_off(step: Step) -> bool:
-    return "dropout" in step.title and step.kind == NodeKind.OP  # If on, it is of the kind random.
+    """One that is on is of the kind random, unless it drops everything."""
+    is_total = step.settings.get("rate") in ("1", "1.0")
+    return "dropout" in step.title and step.kind == NodeKind.OP and not is_total
 
 
 def _handing_on(cuts: list[Step], size: int) -> list[Step]:

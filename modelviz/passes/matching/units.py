@@ -107,6 +107,14 @@ class Unit(Struct, eq=False):
         return self.op in ("mul", "div") and self.is_arithmetic and len(self.operands) == 1
 
     @property
+    def factor(self) -> float:
+        """What a scaling multiplies by, also if computed, as `jnp.sqrt(2)` is. 0 if not known."""
+        if written := self.number("right") or (self.op == "mul" and self.number("left")):
+            return written if self.op == "mul" else 1 / written
+        found = self.step.numbers
+        return found[0].value if len(found) == 1 and found[0].op == "mul" else 0
+
+    @property
     def is_square(self) -> bool:
         return self.op == "square" or (self.op == "pow" and self.number("right") == 2)
 

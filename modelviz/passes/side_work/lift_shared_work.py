@@ -20,11 +20,11 @@ def lift_shared_work(net: Net) -> None:
     """Moves what depends on no input but a mask, and a join that only the first block needs."""
     _lift_joins(net)
     for unit in net.current():
-        is_mask = (unit.is_live or unit.is_learned) and bool(unit.users[1:])
-        if is_mask if unit.step.id in net.side else not unit.is_live:
-            readers = _shown_readers(net, unit)
-            if len(readers) > 1:
-                _lift(net, unit, readers)
+        if unit.step.id not in net.side:
+            if not unit.is_live:
+                _lift_table(net, unit)
+        elif unit.users[1:] and (unit.is_live or unit.is_learned):
+            _lift_mask(net, unit)
 
 
 def _lift_joins(net: Net) -> None:
@@ -52,22 +52,31 @@ def _shown_readers(net: Net, unit: Unit) -> list[Unit]:
     return sorted((u for u in todo if u.step.id not in net.side), key=lambda u: u.rank)
 
 
-def _lift(net: Net, unit: Unit, readers: list[Unit]) -> None:
+def _first_holder(net: Net, unit: Unit, readers: list[Unit]) -> Item | None:
+    """The module that makes the unit and reads it, if its neighbours read it too."""
+    if not readers[1:]:
+        return None
     tree, parent = net.tree, block_around(net, [unit, *readers])
     first = tree.outermost_within(parent, unit.step.id)
     holders = {tree.outermost_within(parent, reader.step.id).id for reader in readers}
     if first.kind != GraphKind.MODULE or first.id not in holders or len(holders) < 2:
-        return
+        return None
     within = takewhile(lambda block: block.id != first.id, tree.around(unit.step.id))
-    if any(block.kind == GraphKind.TRANSFORM for block in within):  # It runs once a round.
-        return
-    if unit.step.id in net.side:  # It joins a mask to what has been lifted.
-        if not any(
-            tree.holds(first.id, name)
-            for name in net.before[unit.step.id]
-            if name in net.live or name in net.learned
-        ):
-            tree.put_before(unit.step, first)
+    is_each_round = any(block.kind == GraphKind.TRANSFORM for block in within)
+    return None if is_each_round else first
+
+
+def _lift_mask(net: Net, unit: Unit) -> None:
+    """Side work that joins a mask to a table which has been lifted, or to zeros."""
+    if first := _first_holder(net, unit, _shown_readers(net, unit)):
+        varying = (n for n in net.before[unit.step.id] if n in net.live or n in net.learned)
+        if not any(net.tree.holds(first.id, name) for name in varying):
+            net.tree.put_before(unit.step, first)
+
+
+def _lift_table(net: Net, unit: Unit) -> None:
+    tree, readers = net.tree, _shown_readers(net, unit)
+    if not (first := _first_holder(net, unit, readers)):
         return
     work = upstream([unit], lambda other: tree.holds(first.id, other.step.id))
     items: dict[str, Item] = {}

@@ -32,6 +32,7 @@ from modelviz.view.labels.shapes import (
     is_news,
     joined_copies,
     joined_sizes,
+    joins_tokens,
     remarks,
     result_of,
 )
@@ -163,6 +164,8 @@ class _Maker:
         is_bundle = len(given) > 1 == self._lines_into[slot.id] and self.sheet.pattern is None
         if box.title == "concat" and is_bundle:
             box.title += f" {joined_sizes(given, box.result) or f'{len(given)} tensors'}"
+        elif box.title == "concat" and self.sheet.pattern is None and joins_tokens(slot, given):
+            box.title = f"concat {joined_sizes(given, box.result)}".strip()
         overlay = self.outline.overlay
         is_plain = overlay.is_diff or is_left_out(slot, around)
         if is_plain and box.role not in (Role.DATA, Role.ERROR):

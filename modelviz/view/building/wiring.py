@@ -28,6 +28,8 @@ class Port(Struct, frozen=True):
     is_inlet: bool
     outside: tuple[int, ...]
     """The numbers of the steps at the other end, in the first use."""
+    inside: tuple[int, ...]
+    """Those of the steps that read or give it."""
     spec: Spec
     is_sum: bool
     """Whether only sums give its values."""
@@ -149,10 +151,13 @@ class Wiring:
             for key, edges in groups.items():
                 name = f"port-{self._top.id}-{len(self.ports)}"
                 outside = tuple(dict.fromkeys(ends[not is_inlet] for *ends, _ in edges))
+                inside = tuple(dict.fromkeys(ends[is_inlet] for *ends, _ in edges))
                 specs = [outline.steps[origin].output(edge.port) for origin, _, edge in edges]
                 spec = NO_SPEC if is_inlet and len(set(specs)) > 1 else specs[0]
                 is_sum = all(outline.steps[origin].title == "add" for origin, *_ in edges)
-                self.ports.append(Port(name, is_inlet, outside, spec, is_sum, key == _SAVED))
+                self.ports.append(
+                    Port(name, is_inlet, outside, inside, spec, is_sum, key == _SAVED)
+                )
                 for origin, end, edge in edges:
                     ends = (
                         (name, owners[end].slot.id) if is_inlet else (owners[origin].slot.id, name)

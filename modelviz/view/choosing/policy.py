@@ -38,7 +38,8 @@ _FEW_SUBLAYERS = 4
 _LIGHT_STRAIN, _HEAVY_STRAIN, _STACK_STRAIN = 0.06, 0.32, 0.45
 """How much strain it is worth to open a light block, a heavy one, and a stack of heavy ones."""
 _TOLD_STRAIN = 0.11
-"""And a heavy block whose label says nearly all: narrower boxes, but no smaller titles."""
+"""And a heavy block whose label says nearly all, or a light attention: narrower boxes, but no
+smaller titles."""
 
 
 class Stage(IntEnum):
@@ -148,7 +149,8 @@ class Policy:
         if urgency.is_forward and stage == Stage.STACK and LIGHT_STACK <= share < HEAVY:
             return _HEAVY_STRAIN
         if not urgency.is_forward or share < HEAVY:
-            return _LIGHT_STRAIN
+            is_attention = urgency.is_forward and all(kinds.attends(slot.first) for slot in slots)
+            return _TOLD_STRAIN if is_attention else _LIGHT_STRAIN
         if stage == Stage.DETAIL and all(map(kinds.is_told_by_its_label, slots)):
             return _TOLD_STRAIN
         has_word = stage == Stage.DETAIL and any(map(kinds.is_field_block, slots))

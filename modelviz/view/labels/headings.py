@@ -94,10 +94,9 @@ def panel_heading(sheet: Sheet, others: list[Sheet]) -> list[str]:
 def _called(slot: Slot) -> str:
     """Its class, with the method if that is not the usual one."""
     block, kind = slot.first, class_of(slot)
-    is_other = (
-        isinstance(block, Block) and block.method and kind == block.type and not is_method(block)
-    )
-    return f"{kind}.{block.method}" if isinstance(block, Block) and is_other else kind
+    if isinstance(block, Block) and block.method and kind == block.type and not is_method(block):
+        return f"{kind}.{block.method}"
+    return kind
 
 
 def _names_of_uses(slot: Slot) -> str:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from modelviz.ir.graph import GraphKind, NodeKind
-from modelviz.ir.measure import params_of, weights_of
+from modelviz.ir.measure import flops_of, params_of, weights_of
 from modelviz.passes.records import Block, Group, Item, Role, block_of, idiom_of
 from modelviz.passes.vocabulary import is_call, is_method, role_of, stem
 from modelviz.view.edits.records import UNTOUCHED
@@ -43,6 +43,8 @@ def name_of(slot: Slot) -> str:
     """The outermost telling name of it or its wrappers. Copies lose their number."""
     if slot.touch.name:
         return slot.touch.name
+    if slot.first.kind == Group.LEVEL:
+        return slot.first.title if not slot.uses[1:] else ""
     is_literal = slot.outline.wishes.is_literal
     idiom = idiom_of(slot.first)
     plain = _PLAIN.get(idiom.role, "") if idiom and idiom.is_layer else ""
@@ -238,10 +240,16 @@ def own_name(item: Item) -> str:
         return name_by_weights(item.weights)
     if block.kind == GraphKind.MODULE and block.title[:1].isalpha() and block.title != "default":
         return block.title
+    if block.kind == GraphKind.FUNCTION and block is not item and not block.method:
+        is_helper = block.idiom and block.idiom.role in (Role.LINEAR, Role.CONV)
+        if is_helper and (key := name_by_weights(weights_of(block))):
+            return key  # One function, such as `dense`, serves many layers.
     if block.kind == Group.IDIOM:
         is_named = block is not item and block.idiom and block.idiom.role in _NAMED_BY_WEIGHTS
         inner = [part for part in block.items() if is_named or isinstance(part, Block)]
         inner = [part for part in inner if not (inner[1:] or block.nodes) or not _is_minor(part)]
+        if block.idiom and block.idiom.role == Role.ATTENTION:  # Not after a helper, as for a cap.
+            inner = [part for part in inner if flops_of(part).known]
         tokens = [part for part in inner if part.kind == NodeKind.PARAM]
         if tokens[1:] and block.idiom and block.idiom.role == Role.EMBEDDING:
             return ", ".join(filter(None, map(own_name, tokens)))

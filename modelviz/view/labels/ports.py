@@ -3,12 +3,12 @@
 from itertools import pairwise
 
 from modelviz.ir.graph import GraphKind
-from modelviz.ir.specs import NO_SPEC
 from modelviz.passes.idioms.balancing_loss import BALANCING_LOSS
 from modelviz.passes.records import Block, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.building.wiring import Port
 from modelviz.view.edits.ports import edited_port
+from modelviz.view.kinds import attends
 from modelviz.view.labels.facts import role_of_block
 from modelviz.view.labels.phrases import LONGEST_TITLE, cut, shape_text
 from modelviz.view.labels.texts import short_title
@@ -46,7 +46,7 @@ def _joined_count(port: Port, top: Slot) -> str:
 def _name(port: Port, ports: list[Port], top: Slot) -> str:
     """One of several has the name of its argument, or of what is at its other end."""
     others = [other for other in ports if other.is_inlet == port.is_inlet and not other.is_saved]
-    outline, block = top.outline, top.first
+    block = top.first
     assert isinstance(block, Block)
     if port.is_saved:
         return "backward"
@@ -56,64 +56,60 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
     is_clear = len(names) == 1 and [other.spec for other in others].count(port.spec) == 1
     if is_clear and not names[0][-1].isdigit() and (port.is_inlet or port.is_sum):
         return names[0].partition(".")[0]  # An argument with its residuals added keeps its name.
-    ends = [outline.steps[number] for number in port.outside]
-    if (port is not others[0] or not top.uses[1:]) and all(map(is_end, ends)):
-        if all({*map(_holder, ends)} <= {*map(_holder, _ends(use, top))} for use in top.uses):
-            return ", ".join(dict.fromkeys(short_title(e, outline).partition(".")[0] for e in ends))
-        return "mask" * (port.spec.dtype == "bool")
-    idiom, *other_idioms = {*map(idiom_of, ends)}
-    if not (port.is_inlet or other_idioms) and idiom and idiom.name == BALANCING_LOSS:
-        return idiom.name
-    edges = outline.leaving[port.outside[0]]
-    readers = {n for n, edge in edges if port.spec in (ends[0].output(edge.port), NO_SPEC)}
-    is_told = port.is_inlet and top.uses[1:] and (ends[0].layer or is_end(ends[0]))
-    if port is others[0]:  # The data is named only if every use gets the same.
-        is_told = is_told and all(not readers.isdisjoint(outline.span(use)) for use in top.uses)
-    titles = dict.fromkeys(_seen_as(block, end, outline) for end in ends if is_told)
-    for use in top.uses[1:] if titles else ():
-        givers = _givers(use, top, readers)
-        titles = {title: None for title in titles if title in givers}
-    if titles:
-        return ", ".join(titles)
-    is_joined = all(outline.steps[n].title == "concat" for n in readers if n in outline.span(block))
-    return "skip" * bool(
-        port.is_inlet
-        and port is not others[0]
-        and is_joined
-        and top.uses[1:]
-        and role_of_block(block, outline) == Role.CONV
-    )
+    is_main = port is others[0] and bool(top.uses[1:])
+    return _name_from_outside(port, top, is_main)
 
 
-def _givers(use: Item, top: Slot, readers: set[int]) -> set[str]:
-    """What the steps are called that it reads where the first use has these `readers`."""
+def _name_from_outside(port: Port, top: Slot, is_main: bool) -> str:
+    """What holds of its other end in every use. The main line needs one tensor for them all."""
+    outline, ends = top.outline, [top.outline.steps[number] for number in port.outside]
+    rows = [{*port.outside}, *(_other_ends(port, top, use) for use in top.uses[1:])]
+    if all((idiom := idiom_of(end)) and idiom.name == BALANCING_LOSS for end in ends):
+        return BALANCING_LOSS
+    if is_main and not (port.is_inlet and all(port.outside[0] in row for row in rows)):
+        return ""
+    is_layer = port.is_inlet and top.uses[1:] and (ends[0].layer or is_end(ends[0]))
+    if is_layer or all(map(is_end, ends)):
+        titles = [_seen_as(top.first, end, outline) for end in ends]
+        for use, row in zip(top.uses, rows, strict=True):
+            found = {_seen_as(use, outline.steps[number], outline) for number in row}
+            titles = [title for title in titles if title in found]
+        if titles:
+            return ", ".join(dict.fromkeys(titles))
+    is_for_attention = port.is_inlet and all(attends(outline.steps[n]) for n in port.inside)
+    if is_for_attention and all(end.output().is_discrete for end in ends):
+        return "mask"
+    return "skip" * _is_skip(port, top)
+
+
+def _other_ends(port: Port, top: Slot, use: Item) -> set[int]:
+    """The steps outside another use that meet it where the port meets the first. If it has other
+    steps than that, all that meet it."""
     outline, first, span = top.outline, top.outline.span(top.first), top.outline.span(use)
-    own = [
-        n
-        for n, twin in zip(span, first, strict=False)
-        if twin in readers or len(span) != len(first)
-    ]
-    sources = {s for n in own for s, _ in outline.entering[n] if s not in span}
-    return {_seen_as(use, outline.steps[number], outline) for number in sources}
+    edges = outline.entering if port.is_inlet else outline.leaving
+    own = [span[n - first.start] for n in port.inside] if len(span) == len(first) else span
+    return {end for number in own for end, _ in edges[number] if end not in span}
+
+
+def _is_skip(port: Port, top: Slot) -> bool:
+    """Whether a block of convolutions only concatenates it, and its source has led on to that."""
+    outline, block, source = top.outline, top.first, port.outside[0]
+    assert isinstance(block, Block)
+    is_joined = port.is_inlet and all(outline.steps[n].title == "concat" for n in port.inside)
+    if not (is_joined and top.uses[1:] and role_of_block(block, outline) == Role.CONV):
+        return False
+    is_own = source not in _other_ends(port, top, top.uses[1])
+    return is_own and any(end < outline.span(block).start for end, _ in outline.leaving[source])
 
 
 def _seen_as(block: Item, step: Step, outline: Outline) -> str:
     """The name of the outermost module that ends with the step and does not hold the block: an
-    encoder, rather than its last norm. If there is none, the step's."""
+    encoder, rather than its last norm. If there is none, the step's or its container's."""
+    if is_end(step):
+        return short_title(step, outline).partition(".")[0]
     stop = outline.span(step).stop
     for module in reversed(outline.blocks_around(step)):
         span = outline.span(module) if module.kind == GraphKind.MODULE else range(0)
         if span.stop == stop and outline.span(block).start not in span:
             return short_title(module, outline)
     return short_title(step, outline)
-
-
-def _holder(end: Step) -> str:
-    return end.title.partition(".")[0]
-
-
-def _ends(use: Item, top: Slot) -> list[Step]:
-    """The inputs that it reads, and the outputs that it gives."""
-    outline = top.outline
-    pairs = (p for n in outline.span(use) for p in (*outline.entering[n], *outline.leaving[n]))
-    return [step for number, _ in pairs if is_end(step := outline.steps[number])]

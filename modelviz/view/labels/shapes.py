@@ -32,15 +32,25 @@ def result_of(slot: Slot, leaving: list[Spec]) -> Spec:
         return NO_SPEC
     if outline.is_phase(last.layer if isinstance(last, Step) and last.layer else last):
         return leaving[0] if len(set(leaving)) == 1 else NO_SPEC
-    if isinstance(last, Step) and slot.wrappers and slot.count == 1 == len(leaving):
-        outer = slot.wrappers[0][0].outputs  # The module around a layer may reshape its result.
-        if len(outer) == 1 and outer[0].size == leaving[0].size:
-            return outer[0]
+    if isinstance(last, Step) and slot.count == 1 == len(set(leaving)):
+        outer = slot.wrappers[0][0] if slot.wrappers else last.layer
+        if spec := _as_returned(leaving[0], outer.outputs if outer else ()):
+            return spec
     returned = [spec for spec in last.outputs if spec.shape in [k.shape for k in leaving]]
     if isinstance(last, Block):  # It may have reshaped that, or stacked it in a scan.
         returned += (s for s in last.outputs if any(_is_form_of(s, k) for k in leaving))
         leaving = [] if any(block.repeat > 1 for block in last.walk()) else leaving
     return next(iter([*returned, *leaving[-1:]]), NO_SPEC)
+
+
+def _as_returned(spec: Spec, outputs: tuple[Spec, ...]) -> Spec | None:
+    """A module may reshape what its layer gives. Under `vmap` it sees one example, and the op
+    may have the batch last."""
+    if len(outputs) != 1:
+        return None
+    if outputs[0].shape == spec.shape[:-1] != spec.shape[1:] and len(spec.shape) == 2:
+        return Spec(spec.shape[::-1], spec.dtype)
+    return outputs[0] if outputs[0].size == spec.size else None
 
 
 def handed_on(slot: Slot) -> Spec | None:
@@ -61,6 +71,16 @@ def joined_sizes(given: list[Spec], result: Spec) -> str:
         if sum(spec.shape[axis] for spec in given) == size:
             return " + ".join(spec.axes[axis] for spec in given)
     return ""
+
+
+def joins_tokens(slot: Slot, given: list[Spec]) -> bool:
+    """Whether it puts sequences of one width end to end, once."""
+    shapes = [spec.shape for spec in (*given, *slot.first.outputs)]
+    return (
+        not slot.is_repeated
+        and {shape[::2] for shape in shapes} == {shapes[0][::2]}
+        and {*map(len, shapes)} == {3}
+    )
 
 
 def remarks(slot: Slot, given: list[Spec]) -> tuple[str, ...]:

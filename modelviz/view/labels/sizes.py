@@ -2,7 +2,7 @@
 
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.measure import count_text, weights_of
-from modelviz.passes.records import Block, Item, Role, Sharing, block_of, idiom_of
+from modelviz.passes.records import Block, Item, Role, Sharing, Step, block_of, idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.view.labels.names import name_of
 from modelviz.view.slots import Slot
@@ -18,6 +18,8 @@ def size_notes(slot: Slot, has_count: bool = True) -> list[str]:
     chain = (uses[0] for uses in (*slot.wrappers, slot.uses))
     sharer = next((item for item in chain if item.sharing), None)
     parallel = ["in parallel"] * slot.is_parallel
+    if sharer and sharer.sharing == Sharing.TIED and _has_part(slot):
+        sharer = None
     if sharer and sharer.sharing == Sharing.TIED:
         owner = _renamed(sharer.tied_to, slot)
         return [f"tied to {owner}" if owner not in ("", name_of(slot)) else "tied", *parallel]
@@ -67,6 +69,16 @@ def ties_within(block: Block) -> list[str]:
     return ["tied weights"] * any(tied)
 
 
+def _has_part(slot: Slot) -> bool:
+    """Whether a neighbour takes another slice of the same weights."""
+    first, others = slot.first, (other.first for other in (slot.parent or slot).children)
+    if isinstance(first, Block) or not (first.part and first.weights):
+        return False
+    return any(
+        isinstance(o, Step) and o.weights == first.weights and o.part != first.part for o in others
+    )
+
+
 def _counts(slot: Slot) -> list[str]:
     """Nothing if the uses of its panel differ in size."""
     rows = slot.rows
@@ -76,6 +88,8 @@ def _counts(slot: Slot) -> list[str]:
         return []
     if slot.has_weights_for_each_round:
         return [f"{count_text(each[0])} each"]
+    if slot.copies == 1 and _has_part(slot):
+        return [f"part of {count_text(each[0])}"]
     if slot.copies == 1:
         outline = slot.outline
         is_large = outline.params(outline.root) > _TRIFLE**2 and not outline.wishes.is_literal

@@ -184,7 +184,8 @@ def _op_box(slot: Slot, step: Step, given: list[Spec]) -> Box:
         return Box(slot.id, name or last_name(step.title), (), Role.DATA, Form.STUB)
     if step.kind == NodeKind.PARAM:
         title = name if slot.touch.name or (slot.wrappers and name) else last_name(step.title)
-        return Box(slot.id, title, (joined(*notes),), Role.EMBEDDING, Form.PILL)
+        size = "×".join(str(n) for n in step.output().shape if n > 1) * (not slot.outline.is_small)
+        return Box(slot.id, title, (joined(size, *notes),), Role.EMBEDDING, Form.PILL)
     role = Role.RANDOM if step.kind == NodeKind.RANDOM else role_of(step.title) or Role.OP
     what, form = op_text(step, len(given))
     if not (slot.outline.wishes.is_literal or slot.outline.is_small):
@@ -334,6 +335,6 @@ def _block_title(slot: Slot, block: Block, has_panel: bool = False) -> tuple[str
         return f"{name}: {slot.count} blocks" if is_long else title, ""
     if slot.count > 1 or slot.depths:
         title = f"{title} ×{DEPTH if slot.depths else slot.count}".strip()
-    own, general = stem(name).lower().replace("_", ""), stem(kind).lower()
+    own, general = (stem(text).lower().replace("_", "") for text in (name, kind))
     is_in_name = own == general or (len(general) > _LONG_CLASS and general in own)
     return title, kind if name and not is_in_name else ""

@@ -323,3 +323,31 @@ def test_a_mask_too_large_to_compute_is_told_by_its_triangles(cut, said):
         return attend(f, x, mask=cut(jnp.ones((4096, 4096), bool)))
 
     assert in_jax(formula, "f32[2,4096,8]")[0] == f"self-attention, {said}:"
+
+
+def test_keys_joined_to_their_own_mean_are_still_self_attention():
+    def formula(f, x):
+        h = f.linear(x, 8)
+        return attend(f, h, f.concatenate([h.mean(1)[:, None], h], 1))
+
+    assert not mentions(in_torch(formula), "cross") and not mentions(in_jax(formula), "cross")
+
+
+def positions(size=4096):
+    return jnp.arange(size)[:, None], jnp.arange(size)[None]
+
+
+@pytest.mark.parametrize(
+    ("allowed", "said"),
+    [
+        (lambda i, j: (i >= j) & (i - j < 1024), "causal, 4 heads, window 1024"),
+        (lambda i, j: abs(j - i) <= 8, "4 heads, window 17"),
+        (lambda i, j: i <= j, "4 heads"),
+        (lambda i, j: (i >= j) & ((i - j < 8) | (j < 2)), "4 heads"),
+        (lambda i, j: (i >= j) & (i - j != 5), "4 heads"),
+        (lambda i, j: i * 2 >= j, "4 heads"),
+    ],
+)
+def test_a_large_mask_is_computed_by_its_diagonals(allowed, said):
+    found = in_jax(lambda f, x: attend(f, x, mask=allowed(*positions())), "f32[2,4096,8]")
+    assert found[0] == f"self-attention, {said}:"

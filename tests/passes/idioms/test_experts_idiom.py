@@ -1,6 +1,7 @@
 """Mixtures of experts."""
 
-from drawn import folds, words
+import pytest
+from drawn import exact_folds, folds, words
 from geometry import misdrawn
 from outlines import assert_true_to, boxes
 from torch_models import net, nn, torch
@@ -141,3 +142,37 @@ def test_layers_fold_however_many_tokens_each_expert_gets():
     torch.manual_seed(0)
     diagram = modelviz.trace(nn.Sequential(*(layer() for _ in range(4))), torch.randn(64, 8))
     assert "differs" not in words(diagram) and folds(diagram) == [4]
+
+
+def test_a_layer_whose_experts_are_frozen_does_not_fold_with_the_others():
+    def layer(is_frozen):
+        experts = nn.ModuleList(
+            nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.Linear(16, 8)) for _ in range(4)
+        )
+        inner = net(
+            in_a_loop, gate=nn.Linear(8, 4, False), experts=experts.requires_grad_(not is_frozen)
+        )
+        return net(lambda self, x: x + self.moe(x), moe=inner)
+
+    torch.manual_seed(0)
+    model = nn.Sequential(*(layer(place == 1) for place in range(3)))
+    assert 3 not in exact_folds(modelviz.trace(model, torch.randn(64, 8)))
+
+
+@pytest.mark.parametrize(("tokens", "first", "width"), [(16, (4, 8, 16), 16), (10, (8, 64), 64)])
+def test_the_width_of_stacked_layers_is_that_of_one(tokens, first, width):
+    def formula(f, x):
+        hidden = f.gelu(f.einsum("td,edf->tef" if first[2:] else "td,df->tf", x, f.weight(*first)))
+        return f.einsum(
+            "tef,efd->ted" if first[2:] else "tf,efd->ted", hidden, f.weight(4, width, 8)
+        )
+
+    assert f"width {width}," in in_torch(formula, f"f32[{tokens},8]")[0]
+
+
+def test_a_product_of_the_largest_values_and_the_mean_is_no_balancing_loss():
+    def formula(f, x):
+        h = f.softmax(f.linear(x, 4), -1)
+        return f.top_k(h, 2)[0].mean(1) @ h.mean(1)
+
+    assert not mentions(in_both(formula, ROWS), "balancing")

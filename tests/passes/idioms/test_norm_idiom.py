@@ -1,9 +1,12 @@
 """Norms that are written out."""
 
 import pytest
+from drawn import words
 from outlines import read
 from torch_models import net, torch
-from twins import TOKENS, in_both, in_jax, in_torch, mentions
+from twins import TOKENS, in_both, in_jax, in_torch, jax, mentions
+
+import modelviz
 
 
 def mean(x):
@@ -87,3 +90,30 @@ def test_a_unit_length_with_a_gain_and_the_root_of_the_width(factor, is_rms):
         return torch.nn.functional.normalize(x, dim=1) * f.weight(1, 8, 1, 1) * factor
 
     assert (in_torch(formula, "f32[2,8,4,4]") == ["RMSNorm"]) == is_rms
+
+
+def test_the_batch_norm_of_equinox_in_training():
+    eqx = pytest.importorskip("equinox")
+
+    class Stem(eqx.Module):
+        conv: eqx.nn.Conv2d
+        norm: eqx.nn.BatchNorm
+
+        def __init__(self):
+            self.conv = eqx.nn.Conv2d(3, 8, 3, key=jax.random.key(0))
+            self.norm = eqx.nn.BatchNorm(8, "batch", mode="batch")
+
+        def __call__(self, x, state):
+            return self.norm(self.conv(x), state)
+
+    said = words(modelviz.trace(Stem(), modelviz.spec("f32[3,10,10]")))
+    assert "BN" in said and "[8, 8, 8]" in said and "[1, 8, 8, 8]" not in said
+
+
+@pytest.mark.parametrize("options", [{"p": 1, "dim": 1}, {"dim": (1, 2)}])
+def test_another_length_than_that_of_the_features_is_no_rms_norm(options):
+    def formula(f, x):
+        return torch.nn.functional.normalize(x, **options) * f.weight(1, 8, 1, 1) * 8**0.5
+
+    found = in_torch(formula, "f32[2,8,4,4]")
+    assert not mentions(found, "RMS") and mentions(found, "L2") == ("p" not in options)

@@ -1,18 +1,31 @@
 """Names the constant masks of a jaxpr, such as "causal", by computing them.
 
 They are computed in NumPy, since JAX would compile each op. A mask that is made with other ops
-than those below gets no name, and is compared by the ops that made it.
+than those below gets no name, and is compared by the ops that made it. Of a large mask, only one
+value for each diagonal is computed, which serves if it is made of differences of positions.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from modelviz.capture.fact_texts import HIDING_SCORE, mask_text
+from modelviz.capture.fact_texts import HIDING_SCORE, band_text, mask_text
 
-Contents = Callable[[], np.ndarray]
+
+class Diagonals(NamedTuple):
+    """A square array whose element i, j is `values[i - j + size - 1]`."""
+
+    values: np.ndarray
+
+
+class _TooLarge(Exception):
+    """A constant would have to be computed in full."""
+
+
+Contents = Callable[[], np.ndarray | Diagonals]
 """Computes a constant. An axis along which it does not vary may have size 1."""
 
 _LARGEST = 1 << 22
@@ -22,6 +35,8 @@ _ELEMENTWISE |= {"gt": np.greater, "ge": np.greater_equal, "lt": np.less, "le": 
 _ELEMENTWISE |= {"eq": np.equal, "ne": np.not_equal, "abs": np.abs, "neg": np.negative}
 _ELEMENTWISE |= {"and": np.bitwise_and, "or": np.bitwise_or, "not": np.invert, "copy": np.asarray}
 _ELEMENTWISE |= {"select_n": lambda which, *choices: np.choose(which, choices)}
+_OF_DIFFERENCES = ("sub", "gt", "ge", "lt", "le", "eq", "ne")
+_KEEPING = ("broadcast_in_dim", "convert_element_type", "reshape", "squeeze")
 _LAYOUTS = ("iota", "broadcast_in_dim", "convert_element_type", "reshape", "squeeze", "transpose")
 
 
@@ -32,9 +47,53 @@ def contents_of(equation: Any, operands: Sequence[Contents | None]) -> Contents 
     if len(known) < len(operands) or not (name in _ELEMENTWISE or name in (*_LAYOUTS, "slice")):
         return None
     aval = equation.outvars[0].aval
-    if np.prod(aval.shape[-2:]) > _LARGEST or not isinstance(aval.dtype, np.dtype):
+    if not isinstance(aval.dtype, np.dtype):
         return None
-    return cache(lambda: np.asarray(_compute(equation, [get() for get in known]), aval.dtype))
+
+    def compute() -> np.ndarray | Diagonals:
+        given = [get() for get in known]
+        arrays = [array for array in given if isinstance(array, np.ndarray)]
+        is_small = len(arrays) == len(given) and _size(equation, arrays) <= _LARGEST
+        if is_small:
+            return np.asarray(_compute(equation, arrays), aval.dtype)
+        return Diagonals(np.asarray(_on_diagonals(equation, given), aval.dtype))
+
+    return cache(compute)
+
+
+def _size(equation: Any, arrays: list[np.ndarray]) -> int:
+    """How many elements of its last two axes must be held."""
+    name, shape = equation.primitive.name, equation.outvars[0].aval.shape
+    if name in _ELEMENTWISE:
+        shape = np.broadcast_shapes(*(array.shape for array in arrays))
+    elif name == "iota":
+        return shape[equation.params["dimension"]]
+    elif name in ("broadcast_in_dim", "convert_element_type", "transpose"):
+        return 0
+    return math.prod(shape[-2:])
+
+
+def _on_diagonals(equation: Any, given: list[np.ndarray | Diagonals]) -> np.ndarray:
+    name, shape = equation.primitive.name, equation.outvars[0].aval.shape
+    if name in _KEEPING and equation.invars[0].aval.shape[-2:] == shape[-2:]:
+        last = equation.params.get("broadcast_dimensions", range(len(shape)))[-2:]
+        if isinstance(given[0], Diagonals) and [*last] == [len(shape) - 2, len(shape) - 1]:
+            return given[0].values
+    if name not in _ELEMENTWISE or shape[-2:-1] != shape[-1:]:
+        raise _TooLarge
+    if all(isinstance(array, Diagonals) or array.size == 1 for array in given):
+        return _ELEMENTWISE[name](
+            *(a.values if isinstance(a, Diagonals) else a.ravel() for a in given)
+        )
+    size = shape[-1]
+    counts = {
+        a.shape[-2:]: a.ravel() for a in given if isinstance(a, np.ndarray) and a.size == size
+    }
+    is_counting = all((np.diff(count) == 1).all() for count in counts.values())
+    if name not in _OF_DIFFERENCES or counts.keys() != {(size, 1), (1, size)} or not is_counting:
+        raise _TooLarge
+    offsets = {(size, 1): np.arange(1 - size, size), (1, size): 0}
+    return _ELEMENTWISE[name](*(count[0] + offsets[axes] for axes, count in counts.items()))
 
 
 def _compute(equation: Any, arrays: list[np.ndarray]) -> Any:
@@ -62,16 +121,23 @@ def mask_name(equation: Any, operands: Sequence[Contents | None]) -> str:
         return ""
     place = 0 if name == "select_n" or operands[0] else 1
     get, shape = operands[place], equation.invars[place].aval.shape
-    if not get or len(shape) < 2 or shape[-1] != shape[-2] or not 1 < shape[-1] ** 2 <= _LARGEST:
+    if not get or len(shape) < 2 or shape[-1] != shape[-2] or shape[-1] < 2:
         return ""
     try:
         with np.errstate(all="ignore"):
-            mask = get()
-    except RecursionError:  # A constant from a long loop is no mask.
+            found = get()
+    except (RecursionError, _TooLarge):  # A constant from a long loop is no mask.
         return ""
+    mask = found.values if isinstance(found, Diagonals) else found
     if name == "add":
         allowed, hidden = mask == 0, mask.astype(float) <= HIDING_SCORE
     else:  # The last operand of a select is what True chooses.
         is_inverted = name == "select_n" and bool(operands[-1])
         allowed, hidden = mask == (not is_inverted), mask == is_inverted
-    return mask_text(allowed) if mask.shape[-2:] == shape[-2:] and (allowed | hidden).all() else ""
+    if not (allowed | hidden).all():
+        return ""
+    if isinstance(found, Diagonals):
+        seen = np.flatnonzero(allowed) - (shape[-1] - 1)
+        is_band = 0 in seen and len(seen) == seen[-1] - seen[0] + 1
+        return band_text(int(seen[-1]), int(-seen[0]), shape[-1]) if is_band else ""
+    return mask_text(allowed) if mask.shape[-2:] == shape[-2:] else ""

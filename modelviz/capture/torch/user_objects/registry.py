@@ -247,6 +247,14 @@ def _unpacked(packed: Any) -> list[torch.Tensor]:
     return tensors_in(parts) + inner
 
 
+def may_replace_result(model: object) -> bool:
+    """Whether a module has a forward hook or a `__call__` of its own. No public call tells."""
+    if not isinstance(model, torch.nn.Module):
+        return False
+    own = (kind for kind in type(model).__mro__ if kind is not torch.nn.Module)
+    return bool(model._forward_hooks) or any("__call__" in vars(kind) for kind in own)
+
+
 def is_compiled(module: nn.Module) -> bool:
     """Whether it is the wrapper that `torch.compile` returns, whose class has no public name."""
     return type(module).__name__ == "OptimizedModule"
