@@ -19,7 +19,7 @@ _SHORTEST_SKIP = 3
 """In items. A line past only one is a residual."""
 _SPATIAL = 2
 """This axis is one of an image's own, whether the channels come first or last."""
-_NUMBERED, _WORD = re.compile(r"\D*\d+"), re.compile(r"[^\W\d_]+(?=[._]\D)")
+_NUMBERED, _WORD = r"\D*\d+", r"[^\W\d_]+(?=[._]\D)"
 
 
 def group_levels(root: Block) -> Block:
@@ -114,7 +114,7 @@ def _title(items: list[Item]) -> str:
     names = [*dict.fromkeys(item.title for item in items if item.title)]
     rest, unlike = names[1:] * bool(names[2:]), names * (len({*map(stem, names)}) > 1)
     for start, some in ((_NUMBERED, names), (_NUMBERED, rest), (_WORD, unlike)):
-        common, *others = {found and found[0] for found in map(start.match, some)} or {""}
+        common, *others = {(re.match(start, name) or [""])[0] for name in some} or {""}
         if common and not others:
             return common
     return span_text(names[0], names[-1]) if names[1:] else "".join(names) or "level"
