@@ -28,8 +28,9 @@ def group_ends(root: Block) -> Block:
 
 def _containers(ends: list[Step], kind: str) -> dict[str, list[Step]]:
     groups = _split(ends, 1)
-    if len(ends) <= _FEW_ENDS:  # Only a named container of extra results is one box.
-        extra = {k: v for k, v in groups.items() if 2 < len(v) < len(ends) and k != kind}
+    if len(ends) <= _FEW_ENDS:  # Only a container of extra results is one box.
+        groups |= _split(groups.pop(kind, []), 2)  # A returned tuple has no name itself.
+        extra = {name: members for name, members in groups.items() if 2 < len(members) < len(ends)}
         taken = {node.id for members in extra.values() for node in members}
         return {node.id: [node] for node in ends if node.id not in taken} | extra
     if len(groups) > _MANY_ENDS:

@@ -49,10 +49,10 @@ def group_levels(root: Block) -> Block:
 
 
 def _entries(item: Item) -> list[Item]:
-    """The blocks of a module that only calls a list of them, or else the item itself."""
+    """The blocks of a module that is only a list of them, or else the item itself."""
     if not isinstance(item, Block) or item.idiom or item.nodes or item.weights or item.sharing:
         return [item]
-    is_list = all(re.fullmatch(r"(.*\.)?\d+", inner.title) for inner in item.subgraphs)
+    is_list = all(inner.path.removeprefix(f"{item.path}.").isdigit() for inner in item.subgraphs)
     return item.items() if is_list and any(map(_is_deep, item.subgraphs)) else [item]
 
 
@@ -116,5 +116,6 @@ def _title(items: list[Item]) -> str:
     for start, some in ((_NUMBERED, names), (_NUMBERED, rest), (_WORD, unlike)):
         common, *others = {(re.match(start, name) or [""])[0] for name in some} or {""}
         if common and not others:
-            return common
+            [number, *more] = {"".join(re.findall(r"\d+", name)[:1]) for name in names}
+            return f"{common} {number}" if start == _WORD and number and not more else common
     return span_text(names[0], names[-1]) if names[1:] else "".join(names) or "level"

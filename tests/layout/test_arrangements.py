@@ -298,3 +298,21 @@ def test_the_stacks_of_two_towers_are_level():
 
     assert rows(tower("a", 1, 1), tower("b", 3, 1)) == (3, 3)
     assert rows(tower("a", 1, 3), tower("b", 3, 1)) == (1, 3)  # It would be longer.
+
+
+def test_a_u_turns_at_its_lowest_resolution_though_its_arm_has_residuals():
+    class Gated(PlainU):
+        def forward(self, x):
+            skips = [self.downs[0](x)]
+            for down in self.downs[1:]:
+                skips.append(down(F.max_pool2d(skips[-1], 2)))
+            x = skips.pop()
+            for up in self.ups:
+                x = F.interpolate(x, scale_factor=2)
+                x = up(torch.cat([x, skips.pop() * x.mean(1, keepdim=True)], 1))
+            return x
+
+    groups = draw(Gated(), IMAGE)._figure.scene.groups
+    boxes = [(rect_of(g.marks[0]).top, g.subject) for g in groups if isinstance(g.subject, Box)]
+    lowest = max(top for top, _ in boxes)
+    assert min(box.result.shape[-1] for top, box in boxes if top > lowest - 8) == 4

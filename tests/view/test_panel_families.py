@@ -50,7 +50,7 @@ def letters(diagram):
 def test_the_plain_block_is_the_widening_one_without_its_shortcut():
     diagram = drawn()
     overview, panel = diagram._view.panels
-    assert panel.content.lines == ("shortcut only where the shape changes",)
+    assert panel.content.lines == ("projection shortcut only where the shape changes",)
     stages = [box for box in overview.content.boxes() if box.calls]
     assert [box.details()[1] for box in stages] == ["(a) ×3"] * 3
     assert [box.lines[0].partition(" · ")[0] for box in stages] == ["C = 16", "C = 32", "C = 64"]

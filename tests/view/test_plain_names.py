@@ -57,3 +57,24 @@ def test_a_scan_over_layers_has_the_key_of_its_weights():
     assert "layers ×5" in words(
         modelviz.trace(model, {"stem": jnp.ones((16, 16)), "layers": stack}, X)
     )
+
+
+def test_layers_that_are_stacked_along_the_second_axis_are_no_recurrence():
+    def model(params, x):
+        def body(x, own):
+            return x + jnp.tanh(x @ own["up"]) @ own["down"], None
+
+        return jax.lax.scan(body, x, jax.tree.map(lambda w: w.swapaxes(0, 1), params["layers"]))[0]
+
+    stack = {"up": jnp.ones((16, 5, 32)), "down": jnp.ones((32, 5, 16))}
+    said = words(modelviz.trace(model, {"layers": stack}, X))
+    assert "1k each" in said and "next step" not in said
+
+
+def test_the_states_in_a_returned_tuple_are_one_box():
+    def model(params, x):
+        logits = dense(params["head"], x)
+        state = [jnp.sin(x + shift) for shift in range(4)]
+        return logits, state
+
+    assert "state\n4 arrays" in labels(modelviz.trace(model, {"head": layer(16, 3)}, X))

@@ -115,13 +115,20 @@ def _nested_skips(flow: Flow, spine: list[Item]) -> list[_Skip]:
     cutting = {name for name in parts if flow.boxes[name].form == Form.BOX}
     found = [skip for skip in found if skip[1] - skip[0] > 1 and spine[skip[0]].id not in cutting]
     found.sort(key=lambda skip: skip[1] - skip[0])
+    results = [list(_boxes(item))[-1].result for item in spine]
+
+    def merit(nest: list[_Skip]) -> tuple[int, bool]:
+        """The U turns at the lowest resolution, and not in a residual of one of its arms."""
+        turn, whole = (results[skip[0] : skip[1]] for skip in (nest[0], nest[-1]))
+        return len(nest), min(r.shape[2:3] for r in turn) == min(r.shape[2:3] for r in whole)
+
     for innermost in found[:_MOST_TRIED]:
         nest = [innermost]
         for skip in found:
             is_around = skip[0] < nest[-1][0] and skip[1] > nest[-1][1]
             nest += [skip] * is_around
-        best = max(best, nest, key=len)
-    sizes = {list(_boxes(spine[start]))[-1].result.shape for start, _, _ in best}
+        best = max(best or nest, nest, key=merit)
+    sizes = {results[start].shape for start, _, _ in best}
     return best if len(sizes) >= _LEVELS else []
 
 

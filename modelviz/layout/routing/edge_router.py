@@ -28,7 +28,7 @@ _CORNERS = 3, 5
 _NEAR = 30
 """A way may turn at every lane that is this near to one of its boxes."""
 _SEARCHES = (
-    ((120, 16), 1.1, 3000),
+    ((120, 16), 1.1, 6000),
     ((120, 16), 3, 4000),
     ((60, 24), 3, 40_000),
     ((400, 400), 12, 40_000),

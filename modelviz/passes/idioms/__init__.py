@@ -24,7 +24,7 @@ from modelviz.passes.idioms.experts import find_experts
 from modelviz.passes.idioms.linear import find_linear, find_split
 from modelviz.passes.idioms.lora import find_lora, name_adapted
 from modelviz.passes.idioms.message_passing import find_message_passing
-from modelviz.passes.idioms.mlp import find_mlp
+from modelviz.passes.idioms.mlp import find_gated_linear, find_mlp
 from modelviz.passes.idioms.modulation import find_modulation, find_modulation_table
 from modelviz.passes.idioms.norm import find_input_norm, find_norm
 from modelviz.passes.idioms.patches import find_patch_embedding, find_patch_merging
@@ -33,7 +33,7 @@ from modelviz.passes.idioms.pool import find_pool
 from modelviz.passes.idioms.quantization import find_quantization
 from modelviz.passes.idioms.recurrent import find_fused_recurrence, find_gru, find_lstm
 from modelviz.passes.idioms.response_norm import find_response_norm
-from modelviz.passes.idioms.rotary import find_partial_rotary, find_rotary
+from modelviz.passes.idioms.rotary import find_partial_rotary, find_rotary, find_rotary_table
 from modelviz.passes.idioms.sampling import find_sampling
 from modelviz.passes.idioms.selections import find_selection
 from modelviz.passes.idioms.similarity import find_similarity
@@ -58,6 +58,7 @@ _IDIOMS = (
     find_lora,
     find_rotary,
     find_partial_rotary,
+    find_rotary_table,
     find_sinusoids,
     find_softmax,
     find_attention,
@@ -80,6 +81,7 @@ _IDIOMS = (
     find_patch_merging,
     find_conv_block,
     find_mlp,
+    find_gated_linear,
     find_attention_block,
     find_norm_pair,
     find_message_passing,

@@ -86,13 +86,20 @@ def _query_and_key(factors: list[Value], result: Unit) -> tuple[Value, Value]:
 
 def _with_projections(net: Net, unit: Unit) -> None:
     query = unit.operands[0]
-    shape = query.spec.shape  # [length, batch, width], with or without the batch. A mask has none.
-    like = (v for v in unit.operands if len(v.spec.shape) == len(shape) and not v.spec.is_discrete)
-    arrays = [value for value in like if value.spec.shape[1:-1] == shape[1:-1]][:3] or [query]
+    # It is [length, batch, width], with or without the batch. A mask has none. The transpose of
+    # learned queries is no step, so the result tells their shape.
+    shape = (unit.spec if unit.spec.size == query.spec.size else query.spec).shape
+    like = (
+        v for v in unit.operands[1:] if len(v.spec.shape) == len(shape) and not v.spec.is_discrete
+    )
+    arrays = [query, *(value for value in like if value.spec.shape[1:-1] == shape[1:-1])][:3]
     key, masks = arrays[:2][-1], [v for v in unit.operands if v not in arrays]
     if unit.spec.size != query.spec.size:  # The queries are a weight, and so are no operand.
         key = query
-    lengths = unit.spec.size // (math.prod(shape[1:]) or 1), (key.spec.shape or (1,))[0]
+    lengths = (
+        unit.spec.size // (math.prod(shape[1:]) or 1),
+        ((shape if key is query else key.spec.shape) or (1,))[0],
+    )
     _finish(net, [unit], Operands(query, key, masks, lengths, int(unit.number("heads") or 0), 0))
 
 

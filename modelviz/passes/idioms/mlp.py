@@ -3,9 +3,11 @@
 from modelviz.passes.idioms.linear import depth
 from modelviz.passes.matching.grouping import group, group_first, open_calls
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.search import is_closed, whole_call, word
+from modelviz.passes.matching.search import block_around, is_closed, upstream, whole_call, word
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
+
+_GATE = "sigmoid gate"
 
 
 def find_mlp(net: Net, last: Unit) -> None:
@@ -42,6 +44,29 @@ def find_mlp(net: Net, last: Unit) -> None:
     if not group_first(net, [call, units], idiom):
         open_calls(net, units)
         group(net, units, idiom)
+
+
+def find_gated_linear(net: Net, product: Unit) -> None:
+    """A linear layer times the sigmoid of another of the same input, and times any mask."""
+    if product.op != "mul" or block_around(net, [product]).idiom:
+        return
+    products = upstream(
+        [product], lambda u: u is product or (u.op == "mul" and u.reader is product)
+    )
+    factors = {v.unit for unit in products for v in unit.operands if v.unit.is_learned} - {
+        *products
+    }
+    if sorted(factor.name for factor in factors) != ["Linear", "Sigmoid"]:
+        return
+    linear, gate = sorted(factors, key=lambda unit: unit.name)
+    first = gate.source
+    if not (first and _is_linear(first) and first is not linear and first.width == linear.width):
+        return
+    units = [*products, linear, gate, first]
+    is_beside = [value.key for value in first.data] == [value.key for value in linear.data]
+    if is_beside and is_closed(units, product) and linear.idiom:
+        group(net, [first, gate], Idiom(_GATE, Role.ACTIVATION))
+        group(net, units, linear.idiom._replace(then=(_GATE,)))
 
 
 def _mixes_tokens(net: Net, first: Unit) -> bool:

@@ -3,7 +3,7 @@
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import JOINS, names
+from modelviz.passes.matching.op_names import JOINS, LOOKUPS, names
 from modelviz.passes.matching.search import is_closed, private, units_in, upstream
 from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Block, Fact, Idiom, Role
@@ -44,6 +44,15 @@ def find_partial_rotary(net: Net, join: Unit) -> None:
             some, whole = turned.unit.spec.shape, join.spec.shape
             part = Fact("part", _share(turned.unit, whole), "on {}", some == whole)
             group(net, [turned.unit, join], ROTARY._replace(facts=(part,)))
+
+
+def find_rotary_table(net: Net, unit: Unit) -> None:
+    """The rows of a stored table that only rotations read."""
+    is_lookup = (
+        unit.op in LOOKUPS and unit.is_live and not (unit.is_learned or unit.spec.is_discrete)
+    )
+    if is_lookup and unit.readers and all(reader.name == ROTARY.name for reader in unit.readers):
+        group(net, [unit], Idiom("rotary positions", Role.EMBEDDING))
 
 
 def _share(turned: Unit, whole: tuple[int, ...]) -> str:

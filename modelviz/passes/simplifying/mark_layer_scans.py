@@ -5,7 +5,8 @@ from modelviz.passes.records import Block
 
 
 def mark_layer_scans(graph: Block) -> Block:
-    """Sets `is_stack` on each scan that takes one slice of every weight in each round.
+    """Sets `is_stack` on each scan that takes one slice of every weight in each round, along
+    the first axis of all, or the second.
 
     The length alone could match by chance, as 128 steps do a width of 128. So one of the weights
     must also have an axis more than its op can use.
@@ -17,7 +18,8 @@ def mark_layer_scans(graph: Block) -> Block:
     for scan in scans:
         steps = {step.id: step for step in scan.all_nodes()}
         used = [(spec.shape, steps[name]) for spec, name in uses if name in steps]
-        scan.is_stack = all(shape[:1] == (scan.repeat,) for shape, _ in used) and any(
+        axes = [{shape[axis : axis + 1] for shape, _ in used} for axis in (0, 1)]
+        scan.is_stack = {(scan.repeat,)} in axes and any(
             len(shape) > (len(step.output().shape) if step.title.startswith("conv") else 2)
             for shape, step in used
         )

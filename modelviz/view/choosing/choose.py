@@ -133,7 +133,7 @@ class _Chooser:
             other = self._choose(start, _Thrift.STACK)
             before, after = (_loss(self._shut(one, in_panels=True)) for one in (best, other))
             is_easy = self.strain(other, math.inf) < self.strain(best, math.inf) + _SECOND_BEST
-            best = other if is_easy and before - after > VITAL else best
+            best = other if is_easy and before - after > HEAVY else best
         for thrift in (_Thrift.TOWERS, _Thrift.LIGHT_PARTS, _Thrift.ENDS):
             shut = self._shut(best)
             hides_blocks = any(kinds.stacks_in(s) or kinds.held_blocks(s) for s in shut)

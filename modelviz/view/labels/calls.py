@@ -1,5 +1,6 @@
 """How a closed box refers to the panels that show its blocks."""
 
+import re
 from collections import Counter
 from typing import NamedTuple
 
@@ -41,7 +42,7 @@ def either_of(letters: list[str]) -> Calls:
 def held_calls(letters: list[str], blocks: list[Item]) -> Calls:
     """For a container that holds these blocks, name by name."""
     names = [stem(last_name(b.title)) or (b.type if isinstance(b, Block) else "") for b in blocks]
-    names = [name.removesuffix("_blocks") for name in names]  # As in "2 transformers".
+    names = [re.sub(r"(?<=\w{5})_blocks$", "", name) for name in names]  # "2 transformers"
     counts = Counter(zip(names, letters, strict=False))
     pairs = sorted(counts, key=lambda pair: names.index(pair[0]))
     are_pairs = len(set(names)) == 1 or len(set(counts.values())) == 1 or len(blocks) == 3

@@ -35,6 +35,8 @@ _DEED = r"_?(get|compute|calculate|apply|make|build|create|prepare)_\w+"
 """A method's name that says what the code does, where the field has a word for the result."""
 _BARE_WEIGHTS = ("w", "W", "b", "weight", "kernel", "bias", "scale")
 _NAMED_BY_WEIGHTS = (Role.LINEAR, Role.CONV, Role.EMBEDDING)
+_WHOLE = 0.95
+"""A module with this share is the model, and no stage of it."""
 _SAME_START = 7
 """So many first letters in common make two names one, as in `self_attn` and "self-attention"."""
 
@@ -139,7 +141,13 @@ def _unindexed(slot: Slot, name: str) -> str:
 def with_stage(slot: Slot, around: Slot, title: str) -> str:
     """As in "stages.2: 6 blocks", for a stack in a numbered module that has no frame."""
     parent = slot.parent
-    if not parent or not parent.level or parent is around or parent.is_repeated or slot.touch.name:
+    if (
+        not parent
+        or parent.share > _WHOLE
+        or parent is around
+        or parent.is_repeated
+        or slot.touch.name
+    ):
         return title
     name, own = name_of(parent), name_of(slot)
     is_plain = slot.count > 1 and slot.children and own and title == f"{own} ×{slot.count}"
@@ -275,7 +283,8 @@ def own_name(item: Item) -> str:
 def _is_minor(part: Item) -> bool:
     """Whether it is too small a part to name a layer, as the softmax of an attention is."""
     block = block_of(part)
-    return bool(block and role_of(block.type) in (Role.ACTIVATION, Role.RANDOM))
+    role = block and (role_of(block.type) or (block.idiom and block.idiom.role))
+    return role in (Role.ACTIVATION, Role.RANDOM)
 
 
 def name_by_weights(weights: Collection[str]) -> str:

@@ -104,7 +104,9 @@ def part_name(box: Slot, sheet: Sheet) -> str:
     if _is_on_shortcut(box, sheet):
         layers = (other for other in sheet.optional if _is_on_shortcut(other, sheet))
         is_whole = len(sheet.optional[box]) == max(len(sheet.optional[other]) for other in layers)
-        return name_of(box) or ("projection shortcut" if is_whole else f"{_name(box)} in shortcut")
+        if (name := name_of(box)) not in ("", "shortcut"):  # A block without it has a plain one.
+            return name
+        return "projection shortcut" if is_whole else f"{_name(box)} in shortcut"
     names = {other: _name(other) for other in sheet.top.boxes()}
     alike = [other for other, name in names.items() if name == names[box]]
     if not alike[1:]:

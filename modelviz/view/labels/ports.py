@@ -11,6 +11,7 @@ from modelviz.view.edits.ports import edited_port
 from modelviz.view.kinds import attends
 from modelviz.view.labels.facts import role_of_block
 from modelviz.view.labels.phrases import LONGEST_TITLE, cut, shape_text
+from modelviz.view.labels.stand_ins import says_its_purpose
 from modelviz.view.labels.texts import short_title
 from modelviz.view.outline import Outline
 from modelviz.view.records import Box, Form
@@ -68,6 +69,8 @@ def _name_from_outside(port: Port, top: Slot, is_main: bool) -> str:
         return BALANCING_LOSS
     if is_main and not (port.is_inlet and all(port.outside[0] in row for row in rows)):
         return ""
+    is_for_attention = port.is_inlet and all(attends(outline.steps[n]) for n in port.inside)
+    is_mask = is_for_attention and all(end.output().is_discrete for end in ends)
     is_layer = port.is_inlet and top.uses[1:] and (ends[0].layer or is_end(ends[0]))
     if is_layer or all(map(is_end, ends)):
         titles = [_seen_as(top.first, end, outline) for end in ends]
@@ -75,11 +78,9 @@ def _name_from_outside(port: Port, top: Slot, is_main: bool) -> str:
             found = {_seen_as(use, outline.steps[number], outline) for number in row}
             titles = [title for title in titles if title in found]
         if titles:
-            return ", ".join(dict.fromkeys(titles))
-    is_for_attention = port.is_inlet and all(attends(outline.steps[n]) for n in port.inside)
-    if is_for_attention and all(end.output().is_discrete for end in ends):
-        return "mask"
-    return "skip" * _is_skip(port, top)
+            title = ", ".join(dict.fromkeys(titles))
+            return title + " (mask)" * (is_mask and not says_its_purpose(title))
+    return "mask" if is_mask else "skip" * _is_skip(port, top)
 
 
 def _other_ends(port: Port, top: Slot, use: Item) -> set[int]:

@@ -108,7 +108,12 @@ def _purpose(link: Link, boxes: dict[str, Box]) -> str:
     if is_norm and (source.role == Role.NORM or not any(map(weights_of, reader.uses))):
         return "shift, scale"
     is_mask = reader.role == Role.ATTENTION and all(spec.is_discrete for spec in link.specs)
-    return "mask" * (is_mask and not re.search("mask|pos|ind", source.title))
+    return "mask" * (is_mask and not says_its_purpose(source.title))
+
+
+def says_its_purpose(name: str) -> bool:
+    """Whether integers of this name will not be taken for data where they enter an attention."""
+    return bool(re.search("mask|pos|ind", name))
 
 
 def fields_of(source: Box, output: Box, edges: list[Edge]) -> tuple[str, ...]:

@@ -110,6 +110,7 @@ class Variation:
 
     def _passed_on(self, slot: Slot, name: str, facts: list[Fact]) -> Phrase:
         own = [Fact(name, fact.value, "s = {}") for fact in facts] if name == "stride" else facts
+        own = [fact._replace(form="drop rate {}") for fact in facts] if name == "rate" else own
         is_pool = (idiom := idiom_of(slot.first)) and idiom.role == Role.POOL
         if name == "kernel" and (
             is_pool or not self._is_convolutional()

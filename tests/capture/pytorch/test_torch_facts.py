@@ -217,7 +217,7 @@ def test_equal_calls_have_facts_of_their_own():
     def model(x):
         with torch.no_grad():
             first = x * 2
-        return first, x * 2
+        return {"first": first, "second": x * 2}
 
     first, second = facts(model)
     assert first.items() > second.items()

@@ -351,3 +351,13 @@ def positions(size=4096):
 def test_a_large_mask_is_computed_by_its_diagonals(allowed, said):
     found = in_jax(lambda f, x: attend(f, x, mask=allowed(*positions())), "f32[2,4096,8]")
     assert found[0] == f"self-attention, {said}:"
+
+
+def test_a_learned_probe_that_pools_a_batch_attends_across():
+    def forward(self, x):
+        x = self.embed(x)
+        return self.pool(self.probe.repeat(len(x), 1, 1), x, x, need_weights=False)[0]
+
+    pool, probe = nn.MultiheadAttention(8, 2, batch_first=True), nn.Parameter(torch.zeros(1, 1, 8))
+    model = net(forward, embed=nn.Linear(8, 8), pool=pool, probe=probe)
+    assert mentions(read(model, modelviz.spec("f32[4,6,8]")), "cross-attention")

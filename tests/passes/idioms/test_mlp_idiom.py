@@ -66,3 +66,15 @@ def test_an_mlp_mixes_tokens_if_they_have_changed_places_with_the_features():
 
     assert "MLP, across tokens, width 32, GELU:" in mixer(lambda x: x.swapaxes(1, 2))
     assert "MLP, width 32, GELU:" in mixer(lambda x: x.reshape(2, 8, 6))
+
+
+def test_a_linear_layer_with_a_sigmoid_gate_of_its_input():
+    def formula(f, x, mask):
+        return mask * f.sigmoid(f.linear(x, 4)) * f.linear(x, 4)
+
+    assert in_both(formula, "f32[2,6,8]", "f32[2,6,1]") == ["Linear, 4 · sigmoid gate"]
+
+
+def test_a_gate_of_another_input_stays_apart():
+    found = in_both(lambda f, x: f.sigmoid(f.linear(f.tanh(x), 4)) * f.linear(x, 4))
+    assert "Sigmoid" in found

@@ -3,7 +3,7 @@
 import pytest
 from outlines import read
 from torch_models import net, nn, torch
-from twins import in_both, mentions
+from twins import in_both, in_jax, mentions
 
 
 def waves(f, positions):
@@ -83,3 +83,13 @@ def test_tables_that_are_made_from_a_position_for_each_product():
         return f.concatenate(turned, -1)
 
     assert in_both(formula, "f32[2,1,8]", "f32[]") == ["Linear, 8", "rotary embedding"]
+
+
+def test_the_rows_of_a_stored_table_are_the_positions():
+    def formula(f, x, places):
+        table = f.cos(f.arange(160.0)).reshape(20, 2, 4)[places]
+        cos, sin = table[:, 0], table[:, 1]
+        halves = [f.split(f.linear(x, 8), 2) for _ in "qk"]
+        return [f.concatenate([a * cos - b * sin, b * cos + a * sin], -1) for a, b in halves]
+
+    assert "rotary positions" in in_jax(formula, "f32[2,6,8]", "i32[6]")
