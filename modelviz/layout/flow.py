@@ -1,12 +1,12 @@
 """A panel as a graph to lay out: which boxes follow which, in what rows, and in straight lines."""
 
-import heapq
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from enum import IntEnum
 from functools import cached_property
 
 from modelviz.layout.placing.bypass_sides import crossing_on_the_left
+from modelviz.layout.placing.first_rows import first_rows
 from modelviz.layout.placing.straight_lines import are_parts, next_in_line
 from modelviz.passes.records import Role
 from modelviz.view.records import Box, Form, Frame, FrameForm, Link, Panel
@@ -89,42 +89,12 @@ class Flow:
         return self.spread(self.starts(items, frame))
 
     def starts(self, items: Sequence[Item], frame: Frame) -> dict[Item, int]:
-        """The first row of each of these items of a frame, in an order in which data can flow.
-
-        Each comes as early as it can, except that frames side by side start together, and that a
-        branch from an input of its own ends just before the box that reads it, as far as it
-        has no frame.
-        """
+        """The first row of each of these items of a frame, in an order in which data can flow."""
         before: dict[Item, list[Item]] = {item: [] for item in items}
         for first, second in self._between[frame.id]:
             if first in before and second in before:
                 before[second].append(first)
-        order = _sorted(before)
-        sizes = {item: self.size(item) for item in items}
-        starts = _earliest(order, before, sizes, {})
-        frames = [item for item in order if isinstance(item, Frame)]
-        if 1 < len(frames) <= _MOST_ALIGNED:
-            level = {
-                one: max(
-                    starts[f] for f in frames if starts[one] <= starts[f] < starts[one] + sizes[one]
-                )
-                for one in frames
-            }
-            starts = _earliest(order, before, sizes, level)
-        after = defaultdict(list)
-        for item in order:
-            for source in before[item]:
-                after[source].append(item)
-        is_branch: dict[Item, bool] = {}
-        for item in order:
-            is_own = all(is_branch.get(first) and len(after[first]) == 1 for first in before[item])
-            is_branch[item] = is_own
-        for item in reversed(order):
-            is_fixed = isinstance(item, Frame) or item.form == Form.PORT
-            if is_branch[item] and after[item] and not is_fixed:
-                starts[item] = max(starts[item], min(starts[i] for i in after[item]) - 1)
-        least = min(starts.values(), default=0)
-        return {item: starts[item] - least for item in order}
+        return first_rows(before, {item: self.size(item) for item in items})
 
     def _level_stacks(self, frame: Frame) -> None:
         """Of two towers that start together, the shorter waits so that their stacks are level."""
@@ -428,8 +398,6 @@ _STREAM = 1 << 63
 """A line with residuals of its own counts as larger than any tensor."""
 _MOST_BESIDE = 3
 """More boxes than this beside one would be taller than it."""
-_MOST_ALIGNED = 12
-"""Among more frames than this, none are towers that a reader would compare."""
 
 
 def is_stack(item: Item) -> bool:
@@ -438,33 +406,3 @@ def is_stack(item: Item) -> bool:
         return item.form in (FrameForm.COPIES, FrameForm.LOOP) or any(map(is_stack, item.items))
     is_many = item.copies > 1 or sum(call.times for call in item.calls) > 1
     return item.role == Role.RECURRENT or (item.form == Form.CLOSED and is_many)
-
-
-def _sorted(before: dict[Item, list[Item]]) -> list[Item]:
-    """Each after its sources, and otherwise as given. A cycle is entered at its first item."""
-    items, after = list(before), defaultdict(list)
-    waiting = [len(sources) for sources in before.values()]
-    for place, sources in enumerate(before.values()):
-        for source in sources:
-            after[source].append(place)
-    ready = [place for place, count in enumerate(waiting) if not count]
-    order: dict[Item, None] = {}
-    rest = iter(items)
-    while len(order) < len(items):
-        item = items[heapq.heappop(ready)] if ready else next(i for i in rest if i not in order)
-        for place in () if item in order else after[item]:
-            waiting[place] -= 1
-            if not waiting[place]:
-                heapq.heappush(ready, place)
-        order[item] = None
-    return list(order)
-
-
-def _earliest(
-    order: list[Item], before: dict[Item, list[Item]], sizes: dict[Item, int], least: dict
-) -> dict[Item, int]:
-    starts: dict[Item, int] = {}
-    for item in order:
-        ends = (starts[source] + sizes[source] for source in before[item] if source in starts)
-        starts[item] = max(least.get(item, 0), *ends, 0)
-    return starts

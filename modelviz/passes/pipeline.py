@@ -25,7 +25,7 @@ from modelviz.passes.simplifying.merge_layers import join_pairs
 @paused_collector()
 def simplified(graph: Graph) -> Block:
     """The whole trace in the user's vocabulary: a step for each expression, and no plumbing."""
-    steps = join_pairs(absorb_weights(mark_layer_scans(simplify(graph))))
+    steps = join_pairs(absorb_weights(mark_layer_scans(simplify(graph), graph)))
     return note_sharing(mark_phases(add_digests(steps, graph)))
 
 

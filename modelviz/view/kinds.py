@@ -195,6 +195,7 @@ def is_told_by_its_label(slot: Slot) -> bool:
     if not (own := idiom_of(slot.first)):
         return count == 1
     is_more = own.role == Role.NORM or any(fact.name == "top" for fact in own.facts)
+    is_more |= attends(slot.first) and any(child.children for child in slot.children)
     return count <= FEW_LAYERS and not is_more
 
 

@@ -196,3 +196,9 @@ def test_dropout_of_everything_is_no_identity():
 
     model = nn.Sequential(block(0), block(1.0), block(0))
     assert 3 not in folds(modelviz.trace(model, modelviz.spec(TOKENS)).view(depth=9))
+
+
+def test_a_head_that_drops_its_last_axis_gives_that_shape():
+    head = net(lambda self, x: self.layer(x).squeeze(-1), layer=nn.Linear(16, 1))
+    said = words(draw(nn.Sequential(mlp(16), head, nn.Tanh()), "f32[4,16]"))
+    assert "[4]" in said and "[1, 4]" not in said

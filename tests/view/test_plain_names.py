@@ -78,3 +78,13 @@ def test_the_states_in_a_returned_tuple_are_one_box():
         return logits, state
 
     assert "state\n4 arrays" in labels(modelviz.trace(model, {"head": layer(16, 3)}, X))
+
+
+def test_shared_weights_with_as_many_heads_as_rounds_are_no_stack():
+    def model(params, x):
+        def body(x, _):
+            return jnp.tanh(jnp.einsum("btd,dhe->bthe", x, params["w"])).reshape(x.shape), None
+
+        return jax.lax.scan(body, x, length=4)[0]
+
+    assert "each" not in words(modelviz.trace(model, {"w": jnp.ones((16, 4, 4))}, X))

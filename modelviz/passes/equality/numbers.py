@@ -70,8 +70,8 @@ def own_numbers(
 
 def _is_of_mask(number: Number) -> bool:
     """Whether it only turns zeros and ones into scores that hide a key."""
-    is_flag = number.op in ("eq", "ne", "sub") and number.value in (0, 1)
-    return is_flag or abs(number.value) >= _HIDING
+    is_flag = (number.op, number.value) in (("ne", 0), ("gt", 0), ("sub", 1))
+    return is_flag or number.value <= -_HIDING
 
 
 def _is_root(number: Number, sizes: Set[int]) -> bool:

@@ -199,7 +199,7 @@ class Patterns:
 
     def _operands(self, number: int, span: range) -> list[tuple[int, int]]:
         """Values from outside that a block only concatenates are one, as slices of one would be.
-        So are the masks and biases that only its attention reads."""
+        So are the masks that only its attention reads, with each other or with its bias."""
         repeats = self._repeats
         sources = [
             p for p in repeats.sources[number] if p[0] in span or (*p, number) not in self._rounds
@@ -212,7 +212,11 @@ class Patterns:
             return sources
         readers = {reader for source, _ in outside for reader in repeats.readers[source]}
         is_own = all(r == number or r not in span for r in readers)
-        return [pair for pair in sources if pair not in outside[1:]] if is_own else sources
+        floats = [
+            pair for pair in outside if not repeats.nodes[pair[0]].output(pair[1]).is_discrete
+        ]
+        kept = floats if is_core and floats else outside[:1]
+        return [pair for pair in sources if pair[0] in span or pair in kept] if is_own else sources
 
 
 def _later_rounds(root: Block, repeats: Repeats) -> set[tuple[int, int, int]]:

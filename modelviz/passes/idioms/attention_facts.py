@@ -178,7 +178,8 @@ def _mask(net: Net, units: list[Unit], found: Operands, is_cross: bool) -> tuple
         ops = [op for mask in found.masks for op in history(net, mask.unit, 30)]
         cuts = {(op.call or op.title, _diagonal(op)) for op in ops + units[0].ops}
         cuts = {cut for cut in cuts if cut[0] in ("tril", "triu")}
-        is_causal |= cuts in ({("tril", "0")}, {("triu", "1")})
+        is_widened = any(op.title in ("or", "logical_or", "bitwise_or") for op in ops)
+        is_causal |= not is_widened and cuts in ({("tril", "0")}, {("triu", "1")})
     own = setting(net, units[0], "window")
     return is_causal, window or (int(own) if own.isdigit() and is_causal else 0)
 

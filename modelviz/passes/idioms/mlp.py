@@ -1,10 +1,12 @@
 """Two linear layers around an activation, with or without a gate."""
 
+import math
+
 from modelviz.passes.idioms.linear import depth
 from modelviz.passes.matching.grouping import group, group_first, open_calls
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.search import block_around, is_closed, upstream, whole_call, word
-from modelviz.passes.matching.units import Unit
+from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Fact, Idiom, Role
 
 _GATE = "sigmoid gate"
@@ -53,20 +55,28 @@ def find_gated_linear(net: Net, product: Unit) -> None:
     products = upstream(
         [product], lambda u: u is product or (u.op == "mul" and u.reader is product)
     )
-    factors = {v.unit for unit in products for v in unit.operands if v.unit.is_learned} - {
-        *products
-    }
-    if sorted(factor.name for factor in factors) != ["Linear", "Sigmoid"]:
+    given = [value for unit in products for value in unit.operands if value.unit not in products]
+    factors = sorted(
+        (v for v in given if not _is_mask(v, product)), key=lambda value: value.unit.name
+    )
+    if len(given) != len(products) + 1 or [v.unit.name for v in factors] != ["Linear", "Sigmoid"]:
         return
-    linear, gate = sorted(factors, key=lambda unit: unit.name)
+    linear, gate = (value.unit for value in factors)
     first = gate.source
-    if not (first and _is_linear(first) and first is not linear and first.width == linear.width):
+    if not (first and _is_linear(first) and first is not linear and linear.idiom):
         return
+    read = [[(value.key, value.via) for value in layer.data] for layer in (first, linear)]
+    shapes = {product.spec, first.spec, linear.spec, *(value.spec for value in factors)}
     units = [*products, linear, gate, first]
-    is_beside = [value.key for value in first.data] == [value.key for value in linear.data]
-    if is_beside and is_closed(units, product) and linear.idiom:
+    if read[0] == read[1] and len(shapes) == 1 and is_closed(units, product):
         group(net, [first, gate], Idiom(_GATE, Role.ACTIVATION))
         group(net, units, linear.idiom._replace(then=(_GATE,)))
+
+
+def _is_mask(factor: Value, product: Unit) -> bool:
+    """Whether it is given from outside, with one number for all the features of a place."""
+    is_given = factor.unit.is_live and not factor.unit.is_learned
+    return is_given and factor.spec.size == math.prod(product.spec.shape[:-1])
 
 
 def _mixes_tokens(net: Net, first: Unit) -> bool:

@@ -1,10 +1,12 @@
 """Tells a scan over a stack of layers from one layer that runs over time."""
 
-from modelviz.ir.graph import NodeKind
-from modelviz.passes.records import Block
+from collections import defaultdict
+
+from modelviz.ir.graph import Graph, NodeKind
+from modelviz.passes.records import Block, Step
 
 
-def mark_layer_scans(graph: Block) -> Block:
+def mark_layer_scans(graph: Block, traced: Graph) -> Block:
     """Sets `is_stack` on each scan that takes one slice of every weight in each round, along
     the first axis of all, or the second.
 
@@ -18,9 +20,25 @@ def mark_layer_scans(graph: Block) -> Block:
     for scan in scans:
         steps = {step.id: step for step in scan.all_nodes()}
         used = [(spec.shape, steps[name]) for spec, name in uses if name in steps]
-        axes = [{shape[axis : axis + 1] for shape, _ in used} for axis in (0, 1)]
-        scan.is_stack = {(scan.repeat,)} in axes and any(
+        first, second = (
+            {s[axis : axis + 1] for s, _ in used} == {(scan.repeat,)} for axis in (0, 1)
+        )
+        is_sliced = first or (second and _gets_slices(used, scan.repeat, traced))
+        scan.is_stack = is_sliced and any(
             len(shape) > (len(step.output().shape) if step.title.startswith("conv") else 2)
             for shape, step in used
         )
     return graph
+
+
+def _gets_slices(used: list[tuple[tuple[int, ...], Step]], rounds: int, traced: Graph) -> bool:
+    """Whether each of these steps that multiplies gets its weight without the second axis, or with
+    that moved to the front for the scan. Such an axis is often of heads, and fits by chance."""
+    nodes, given = {node.id: node for node in traced.all_nodes()}, defaultdict(set)
+    for edge in traced.all_edges():
+        given[edge.target].add(nodes[edge.source].output(edge.port).shape)
+    for (first, _, *rest), step in used:
+        forms = {(first, *rest), (rounds, first, *rest)}
+        if step.flops and all(forms.isdisjoint(given[name]) for name in step.covers):
+            return False
+    return True

@@ -70,7 +70,7 @@ def _name_from_outside(port: Port, top: Slot, is_main: bool) -> str:
     if is_main and not (port.is_inlet and all(port.outside[0] in row for row in rows)):
         return ""
     is_for_attention = port.is_inlet and all(attends(outline.steps[n]) for n in port.inside)
-    is_mask = is_for_attention and all(end.output().is_discrete for end in ends)
+    is_mask = is_for_attention and all(_is_mask(number, outline) for number in port.outside)
     is_layer = port.is_inlet and top.uses[1:] and (ends[0].layer or is_end(ends[0]))
     if is_layer or all(map(is_end, ends)):
         titles = [_seen_as(top.first, end, outline) for end in ends]
@@ -81,6 +81,17 @@ def _name_from_outside(port: Port, top: Slot, is_main: bool) -> str:
             title = ", ".join(dict.fromkeys(titles))
             return title + " (mask)" * (is_mask and not says_its_purpose(title))
     return "mask" if is_mask else "skip" * _is_skip(port, top)
+
+
+def _is_mask(number: int, outline: Outline) -> bool:
+    """Whether it is truth values, or tokens that are embedded too, and so tell of padding."""
+    spec, idioms = (
+        outline.steps[number].output(),
+        (idiom_of(outline.steps[n]) for n, _ in outline.leaving[number]),
+    )
+    return spec.dtype == "bool" or (
+        spec.is_discrete and any(i and i.name == "Embedding" for i in idioms)
+    )
 
 
 def _other_ends(port: Port, top: Slot, use: Item) -> set[int]:

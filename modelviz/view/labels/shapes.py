@@ -48,9 +48,10 @@ def _as_returned(spec: Spec, outputs: tuple[Spec, ...]) -> Spec | None:
     may have the batch last."""
     if len(outputs) != 1:
         return None
-    if outputs[0].shape == spec.shape[:-1] != spec.shape[1:] and len(spec.shape) == 2:
-        return Spec(spec.shape[::-1], spec.dtype)
-    return outputs[0] if outputs[0].size == spec.size else None
+    if outputs[0].size == spec.size:
+        return outputs[0]
+    is_batch_last = len(spec.shape) == 2 and outputs[0].shape == spec.shape[:1] != spec.shape[1:]
+    return Spec(spec.shape[::-1], spec.dtype) if is_batch_last else None
 
 
 def handed_on(slot: Slot) -> Spec | None:

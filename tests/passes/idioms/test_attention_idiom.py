@@ -314,11 +314,13 @@ def test_a_causal_mask_that_is_combined_with_one_of_padding():
     [
         (lambda ones: jnp.triu(jnp.tril(ones), -99), "causal, 4 heads, window 100"),
         (jnp.tril, "causal, 4 heads"),
+        (lambda ones: jnp.triu(ones).T, "causal, 4 heads"),
+        (lambda ones: jnp.tril(ones) | (jnp.arange(4096) < 8), "4 heads"),
         (lambda ones: jnp.tril(ones) | jnp.triu(ones, -99), "4 heads"),
         (lambda ones: jnp.tril(ones, 5), "4 heads"),
     ],
 )
-def test_a_mask_too_large_to_compute_is_told_by_its_triangles(cut, said):
+def test_a_large_mask_of_triangles(cut, said):
     def formula(f, x):
         return attend(f, x, mask=cut(jnp.ones((4096, 4096), bool)))
 

@@ -1,8 +1,9 @@
 """MLPs, and squeeze-and-excite."""
 
+import pytest
 from outlines import assert_true_to, boxes
 from torch_models import graph_of, net, torch
-from twins import TOKENS, in_both, mentions
+from twins import TOKENS, in_both, in_torch, mentions
 
 
 def test_plain():
@@ -77,4 +78,17 @@ def test_a_linear_layer_with_a_sigmoid_gate_of_its_input():
 
 def test_a_gate_of_another_input_stays_apart():
     found = in_both(lambda f, x: f.sigmoid(f.linear(f.tanh(x), 4)) * f.linear(x, 4))
+    assert "Sigmoid" in found
+
+
+@pytest.mark.parametrize(
+    "product",
+    [
+        lambda h, gate, x: h * (2 * gate),
+        lambda h, gate, x: h * h * gate,
+        lambda h, gate, x: h[:, :, None] * gate[..., None],
+    ],
+)
+def test_a_gated_linear_hides_no_other_factor(product):
+    found = in_torch(lambda f, x: product(f.linear(x, 8), f.sigmoid(f.linear(x, 8)), x))
     assert "Sigmoid" in found

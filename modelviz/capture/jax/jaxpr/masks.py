@@ -30,6 +30,7 @@ Contents = Callable[[], np.ndarray | Diagonals]
 
 _LARGEST = 1 << 22
 """Elements in one mask: that of 2,048 positions takes some milliseconds."""
+_MOST_MASKS = 4
 _ELEMENTWISE: dict[str, Any] = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
 _ELEMENTWISE |= {"gt": np.greater, "ge": np.greater_equal, "lt": np.less, "le": np.less_equal}
 _ELEMENTWISE |= {"eq": np.equal, "ne": np.not_equal, "abs": np.abs, "neg": np.negative}
@@ -62,7 +63,7 @@ def contents_of(equation: Any, operands: Sequence[Contents | None]) -> Contents 
 
 
 def _size(equation: Any, arrays: list[np.ndarray]) -> int:
-    """How many elements of its last two axes must be held."""
+    """How many elements of one mask must be held; or more, if there are many masks."""
     name, shape = equation.primitive.name, equation.outvars[0].aval.shape
     if name in _ELEMENTWISE:
         shape = np.broadcast_shapes(*(array.shape for array in arrays))
@@ -70,7 +71,7 @@ def _size(equation: Any, arrays: list[np.ndarray]) -> int:
         return shape[equation.params["dimension"]]
     elif name in ("broadcast_in_dim", "convert_element_type", "transpose"):
         return 0
-    return math.prod(shape[-2:])
+    return max(math.prod(shape[-2:]), math.prod(shape) // _MOST_MASKS)
 
 
 def _on_diagonals(equation: Any, given: list[np.ndarray | Diagonals]) -> np.ndarray:
@@ -79,6 +80,9 @@ def _on_diagonals(equation: Any, given: list[np.ndarray | Diagonals]) -> np.ndar
         last = equation.params.get("broadcast_dimensions", range(len(shape)))[-2:]
         if isinstance(given[0], Diagonals) and [*last] == [len(shape) - 2, len(shape) - 1]:
             return given[0].values
+    order = [*equation.params.get("permutation", ())][-2:]
+    if isinstance(given[0], Diagonals) and order == [len(shape) - 1, len(shape) - 2]:
+        return given[0].values[::-1]
     if name not in _ELEMENTWISE or shape[-2:-1] != shape[-1:]:
         raise _TooLarge
     if all(isinstance(array, Diagonals) or array.size == 1 for array in given):
