@@ -295,6 +295,8 @@ class Flow:
     def gates(self) -> dict[str, list[str]]:
         """The products of two branches that are all of a panel's first layers, as in a gated
         MLP; each with the ends of those branches."""
+        if not self.panel.letter:
+            return {}
         sources = defaultdict(list)
         for link in self.forward:
             sources[link.target].append(link.source)
@@ -307,9 +309,7 @@ class Flow:
         firsts = {name for name, row in self.rows.items() if row == 1 and self.fan_out[name] == 1}
         pairs = ((k, ends) for k, ends in [*sources.items()] if len(ends) == 2 == len(firsts))
         products = ((k, ends) for k, ends in pairs if self.boxes[k].form == Form.PRODUCT)
-        return {
-            k: ends for k, ends in products if self.panel.letter and {*map(first, ends)} == firsts
-        }
+        return {k: ends for k, ends in products if {*map(first, ends)} == firsts}
 
     @cached_property
     def through(self) -> dict[str, tuple[str, str]]:

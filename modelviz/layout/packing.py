@@ -129,11 +129,6 @@ def is_read_before(first: Rect, second: Rect) -> bool:
     return second.top >= first.bottom - _END * first.height
 
 
-def _are_near(first: Rect, second: Rect) -> bool:
-    left, top, right, bottom = first.grown(_NEAR, _NEAR)
-    return left < second.right and second.left < right and top < second.bottom > second.top < bottom
-
-
 def stretched(page: Packing) -> list[tuple[Tile, Rect]]:
     """Each panel reaches as far to the right as there is room, and panels abreast end level."""
     overview, *panels = page.tiles
@@ -147,7 +142,7 @@ def stretched(page: Packing) -> list[tuple[Tile, Rect]]:
         for side, edges in (("right", [bounds.right, *lefts]), ("bottom", bottoms)):
             for edge in sorted(edges, reverse=True):
                 larger = rect._replace(**{side: max(edge, getattr(rect, side))})
-                if not any(_are_near(larger, other) for other in others):
+                if not any(map(larger.grown(_NEAR, _NEAR).meets, others)):
                     rect = larger
                     break
         others.append(rect)

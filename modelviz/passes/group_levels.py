@@ -32,10 +32,11 @@ def group_levels(root: Block) -> Block:
         leaving[edge.source].append(edge)
 
     def grouped(block: Block) -> Block:
-        holders = {inner.id: item for item in block.items() for inner in _entries(item)}
-        items = [inner for item in block.items() for inner in _entries(item)]
+        entries = [(inner, item) for item in block.items() for inner in _entries(item)]
+        items = [inner for inner, _ in entries]
         if len(items) < _LONG_U or block.idiom:
             return block
+        holders = {inner.id: item for inner, item in entries}
         classes = Counter(item.type for item in items if isinstance(item, Block))
         main = {i.id for i in items if isinstance(i, Block) and classes[i.type] > 1 and _is_deep(i)}
         levels = _levels([item.id in main for item in items], *_measured(items, steps, leaving))

@@ -201,9 +201,9 @@ def is_told_by_its_label(slot: Slot) -> bool:
 
 def is_rest_of_block(slot: Slot) -> bool:
     """Whether it is a plain MLP in a block that is otherwise mere layers, and no transformer's."""
-    if not (slot.parent and idiom_of(slot.first) and is_told_by_its_label(slot)) or attends(
-        slot.first
-    ):
+    if attends(slot.first):
+        return False
+    if not (slot.parent and idiom_of(slot.first) and is_told_by_its_label(slot)):
         return False
     block = slot.parent
     is_flat = not any(other.children for other in block.children if other is not slot)

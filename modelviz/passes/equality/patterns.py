@@ -211,12 +211,13 @@ class Patterns:
         if not (step.title == "concat" if outside == sources else is_core):
             return sources
         readers = {reader for source, _ in outside for reader in repeats.readers[source]}
-        is_own = all(r == number or r not in span for r in readers)
+        if any(reader != number and reader in span for reader in readers):
+            return sources
         floats = [
             pair for pair in outside if not repeats.nodes[pair[0]].output(pair[1]).is_discrete
         ]
         kept = floats if is_core and floats else outside[:1]
-        return [pair for pair in sources if pair[0] in span or pair in kept] if is_own else sources
+        return [pair for pair in sources if pair[0] in span or pair in kept]
 
 
 def _later_rounds(root: Block, repeats: Repeats) -> set[tuple[int, int, int]]:

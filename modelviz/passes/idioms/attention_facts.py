@@ -21,6 +21,8 @@ from modelviz.passes.matching.search import (
 from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Fact, Role
 
+_MOVING = JOINS | CUTS | WRITES
+
 
 class Operands(NamedTuple):
     query: Value
@@ -103,7 +105,7 @@ def _path(value: Value) -> list[Unit]:
     def prepares(unit: Unit) -> bool:
         is_layer = unit.role in layers
         is_unary = unit.op and unit.source and unit.op != "add"
-        return bool(is_layer or is_unary or unit.op in JOINS | CUTS | WRITES)
+        return bool(is_layer or is_unary or unit.op in _MOVING)
 
     return upstream([value.unit], prepares, 12)
 

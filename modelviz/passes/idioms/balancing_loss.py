@@ -8,11 +8,12 @@ from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Idiom, Role
 
 BALANCING_LOSS = "load-balancing loss"
+_MULTIPLYING = PRODUCTS | {"mul"}
 
 
 def find_balancing_loss(net: Net, product: Unit) -> None:
     """How often each expert is picked, times its mean score, summed to one number."""
-    if product.op not in PRODUCTS | {"mul"} or len(product.data) != 2:
+    if product.op not in _MULTIPLYING or len(product.data) != 2:
         return
     means = [value.unit for value in product.data]
     if not all(mean.op in SUMS or mean.is_scaling for mean in means):
@@ -26,8 +27,7 @@ def find_balancing_loss(net: Net, product: Unit) -> None:
 
 
 def _is_plain(unit: Unit) -> bool:
-    is_free = unit.is_arithmetic and not unit.step.flops
-    return unit.role == Role.ACTIVATION or is_free or unit.op in JOINS
+    return unit.is_scalar_work or unit.op in JOINS
 
 
 def _has_choice(units: list[Unit]) -> bool:

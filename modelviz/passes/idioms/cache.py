@@ -15,14 +15,10 @@ _STORES = (NodeKind.STATE, NodeKind.CONST, NodeKind.INPUT)
 
 def find_cache(net: Net, unit: Unit) -> None:
     """What is written into a stored array, or joined to one, which an attention then reads."""
-    stores = [
-        v.unit for v in unit.operands if v.unit.step.kind in _STORES and not v.spec.is_discrete
-    ]
-    if (
-        unit.op not in WRITES | {"concat"}
-        or not stores
-        or not any(v.unit.is_learned for v in unit.data)
-    ):
+    if unit.op not in WRITES and unit.op != "concat":
+        return
+    has_store = any(v.unit.step.kind in _STORES and not v.spec.is_discrete for v in unit.operands)
+    if not has_store or not any(v.unit.is_learned for v in unit.data):
         return
     is_kept = any(reader.step.kind == NodeKind.OUTPUT for reader in unit.readers)
     if unit.op == "concat" and not is_kept:  # It may be a prefix, or another sequence.

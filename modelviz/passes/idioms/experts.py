@@ -19,7 +19,7 @@ def find_experts(net: Net, choice: Unit) -> None:
     """The top k of one layer's scores decide what several others make of that layer's input."""
     if choice.op not in CHOICES or not choice.data:
         return
-    scoring = upstream([choice], lambda u: u.is_live and u.is_learned and _is_scalar_work(u))
+    scoring = upstream([choice], lambda u: u.is_live and u.is_learned and u.is_scalar_work)
     layers = {v.unit for u in scoring for v in u.data if v.unit not in scoring}
     scores = layers.pop() if len(layers) == 1 else None
     if not scores or scores.name != "Linear" or not (source := scores.source):
@@ -41,7 +41,7 @@ def find_experts(net: Net, choice: Unit) -> None:
     router = whole_call(
         net,
         [scores, *scoring, *early],
-        lambda unit: _is_scalar_work(unit) or unit in routing or unit in loss,
+        lambda unit: unit.is_scalar_work or unit in routing or unit in loss,
     )
     experts = _since(source, last, router)
     matrices = [u for u in experts if net.weight(u).shape[1:] and u.role != Role.EMBEDDING]
@@ -77,10 +77,6 @@ def _sums_experts(total: Unit, last: Unit, uses: list[Unit]) -> bool:
     return any(unit in uses for unit in others + terms)
 
 
-def _is_scalar_work(unit: Unit) -> bool:
-    return unit.role == Role.ACTIVATION or (unit.is_arithmetic and not unit.step.flops)
-
-
 def _routing(scoring: list[Unit], choice: Unit) -> dict[Unit, None]:
     """The choice, and all that is computed from it and the scores alone."""
     found = {choice: None}
@@ -88,7 +84,7 @@ def _routing(scoring: list[Unit], choice: Unit) -> dict[Unit, None]:
     for unit in todo:
         for reader in unit.readers:
             is_own = all(value.unit in found or value.unit in scoring for value in reader.data)
-            if is_own and reader not in found and (reader.is_arithmetic or _is_scalar_work(reader)):
+            if is_own and reader not in found and (reader.is_arithmetic or reader.is_scalar_work):
                 found[reader] = None
                 todo.append(reader)
     return found

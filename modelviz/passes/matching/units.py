@@ -102,6 +102,11 @@ class Unit(Struct, eq=False):
         return bool(self.op) and self.step.kind == NodeKind.OP and not self.step.weights
 
     @property
+    def is_scalar_work(self) -> bool:
+        """Whether it is an activation, or arithmetic that multiplies no matrices."""
+        return self.role == Role.ACTIVATION or (self.is_arithmetic and not self.step.flops)
+
+    @property
     def is_scaling(self) -> bool:
         """Whether it multiplies or divides one array by a number."""
         return self.op in ("mul", "div") and self.is_arithmetic and len(self.operands) == 1

@@ -70,8 +70,10 @@ class Wiring:
         ]
         for part in sheet.top.walk():
             is_stack = part.slot.copies > 1 or part.slot.has_weights_for_each_round
-            totals = self._totals(part) if part.parts and is_stack else set()
-            if part.parts and is_stack and self._implies_its_loop(part, totals):
+            if not (part.parts and is_stack):
+                continue
+            totals = self._totals(part)
+            if self._implies_its_loop(part, totals):
                 name = part.slot.id
                 self.links = [
                     link._replace(is_implied=link.source not in totals)

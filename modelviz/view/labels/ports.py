@@ -64,9 +64,9 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
 def _name_from_outside(port: Port, top: Slot, is_main: bool) -> str:
     """What holds of its other end in every use. The main line needs one tensor for them all."""
     outline, ends = top.outline, [top.outline.steps[number] for number in port.outside]
-    rows = [{*port.outside}, *(_other_ends(port, top, use) for use in top.uses[1:])]
     if all((idiom := idiom_of(end)) and idiom.name == BALANCING_LOSS for end in ends):
         return BALANCING_LOSS
+    rows = [{*port.outside}, *(_other_ends(port, top, use) for use in top.uses[1:])]
     if is_main and not (port.is_inlet and all(port.outside[0] in row for row in rows)):
         return ""
     is_for_attention = port.is_inlet and all(attends(outline.steps[n]) for n in port.inside)
@@ -85,13 +85,10 @@ def _name_from_outside(port: Port, top: Slot, is_main: bool) -> str:
 
 def _is_mask(number: int, outline: Outline) -> bool:
     """Whether it is truth values, or tokens that are embedded too, and so tell of padding."""
-    spec, idioms = (
-        outline.steps[number].output(),
-        (idiom_of(outline.steps[n]) for n, _ in outline.leaving[number]),
-    )
-    return spec.dtype == "bool" or (
-        spec.is_discrete and any(i and i.name == "Embedding" for i in idioms)
-    )
+    spec = outline.steps[number].output()
+    idioms = (idiom_of(outline.steps[n]) for n, _ in outline.leaving[number])
+    is_embedded = any(idiom and idiom.name == "Embedding" for idiom in idioms)
+    return spec.dtype == "bool" or (spec.is_discrete and is_embedded)
 
 
 def _other_ends(port: Port, top: Slot, use: Item) -> set[int]:
