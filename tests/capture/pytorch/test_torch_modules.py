@@ -264,6 +264,56 @@ def test_packed_sequences():
 
     graph = graph_of(net(forward, lstm=nn.LSTM(4, 4)), torch.ones(5, 2, 4), torch.tensor([3, 5]))
     assert flows(graph, "lengths", "lstm") and flows(graph, "lstm", "output")
+    assert not graph.remark
+
+
+@pytest.mark.parametrize("layer", [nn.LSTM, nn.GRU, nn.RNN])
+@pytest.mark.parametrize("is_sorted", [True, False])
+def test_packed_sequences_are_at_full_length(layer, is_sorted):
+    def forward(self, x, lengths):
+        packed = nn.utils.rnn.pack_padded_sequence(x, lengths.cpu(), True, is_sorted)
+        padded, lengths = nn.utils.rnn.pad_packed_sequence(self.rnn(packed)[0], True)
+        (padded.sum(1) / lengths[:, None]).sum().backward()
+        return padded
+
+    model = net(forward, rnn=layer(4, 3, bidirectional=True))
+    graph = graph_of(model, modelviz.spec("f32[2,5,4]"), modelviz.spec("i64[2]"))
+    shapes = {n.title: n.outputs[0] for n in graph.all_nodes() if n.outputs}
+    assert (shapes["pack_padded_sequence"], shapes["output"]) == ("f32[10,4]", "f32[2,5,6]")
+    assert not graph.remark
+
+
+def test_packed_sequences_keep_lengths_that_the_code_states():
+    graph = graph_of(lambda x: nn.utils.rnn.pack_sequence([x, x[:1]]).data)
+    assert graph.nodes[-1].outputs == ("f32[4,4]",) and not graph.remark
+
+
+def test_a_branch_on_unpacked_lengths_shows_one_path():
+    def function(x, lengths):
+        packed = nn.utils.rnn.pack_padded_sequence(x, lengths)
+        padded, lengths = nn.utils.rnn.pad_packed_sequence(packed)
+        return padded.exp() if lengths[0] > 2 else padded
+
+    assert "one path" in graph_of(function, X, modelviz.spec("i64[4]")).remark
+
+
+@pytest.mark.parametrize("needs_values", [False, True])
+def test_batch_norm_trains_on_a_batch_of_one(needs_values):
+    def forward(self, x):
+        y = self.drop(self.norm(self.linear(x)))
+        y.sum().backward()
+        return y.exp() if needs_values and x.sum() > 0 else y
+
+    def ops(batch):
+        model = net(forward, linear=None, norm=nn.BatchNorm1d(4), drop=nn.Dropout())
+        graph = graph_of(model, modelviz.spec(f"f32[{batch},4]"))
+        assert bool(graph.remark) == needs_values
+        assert "norm.running_mean" in feeders(graph, node(graph, "batch_norm"))
+        return [(n.title, n.kind) for n in graph.all_nodes() if n.kind != "state"]
+
+    assert ops(1) == ops(2)
+    with pytest.raises(RuntimeError, match="takes 3 channels, not 4"):
+        graph_of(nn.BatchNorm1d(3), modelviz.spec("f32[1,4]"))
 
 
 def test_parameters_given_as_an_argument_count_once():

@@ -11,7 +11,7 @@ from torch import nn
 
 from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.request import Sizes
-from modelviz.capture.torch.execution import recipes
+from modelviz.capture.torch.execution import packed_sequences, recipes
 from modelviz.capture.torch.execution.budget import Budget
 from modelviz.capture.torch.execution.devices import needs_values
 from modelviz.capture.torch.execution.recipes import Origin
@@ -61,6 +61,10 @@ class Backend:
 
     def kernel(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
         return shape_rule(function, args, kwargs)
+
+    def is_table_of_sizes(self, value: Any) -> bool:
+        """Whether a tensor's values only restate shapes, so that no edge need follow them."""
+        return False
 
     def _new(self, shape: Any, dtype: torch.dtype) -> torch.Tensor:
         return torch.empty(shape, dtype=dtype, device=self.device)
@@ -162,7 +166,13 @@ class Meta(OnShapes):
         is_assertion = function.__name__ == "_is_all_true.default"
         if is_assertion and not recipes.view_of(args[0], Origin.SHAPES):
             return torch.ones([], dtype=torch.bool, device="cpu")  # An assertion chooses no path.
+        if function is torch.ops.aten._pack_padded_sequence.default:
+            return packed_sequences.pack(*args)
         return super().kernel(function, args, kwargs)
+
+    def is_table_of_sizes(self, value: Any) -> bool:
+        """The batch sizes of a packed sequence are the only integers on the CPU."""
+        return isinstance(value, torch.Tensor) and value.is_cpu and value.dtype is torch.int64
 
     def _shape_rule(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
         return self._shapes.run(function, args, kwargs)

@@ -24,6 +24,10 @@ def call_on(device: torch.device, function: Any, args: Args, kwargs: Kwargs) -> 
         return args[0]
     if function is torch.Tensor.__format__ and _is_known_integer(args[0]):
         return format(args[0].item(), args[1])  # It may be a key, as in f"expert_{index}".
+    if function is torch._pad_packed_sequence:  # It makes the lengths on the CPU.
+        padded, lengths = function(*args, **kwargs)
+        recipes.forget(lengths)  # No kernel has filled them in.
+        return padded, lengths.to(device)
     if function is torch.Tensor.__getitem__ and args[0].is_meta and recipes.view_of(args[0]):
         args = args[0], tuple(map(_with_values, args[1])) if type(args[1]) is tuple else args[1]
     elif function is torch.Tensor.to:

@@ -245,7 +245,8 @@ class OpLog:
         self.origins.mark(event.scope or self.scope, event, len(self.events))
         self.saved.note(event, made, read, did.kept())
         self.watcher.after_op(event, made, read, bool(written))
-        if title in arguments.ESCAPES and not isinstance(result, bool):
+        is_escape = title in arguments.ESCAPES and not isinstance(result, bool)
+        if is_escape and not self.backend.is_table_of_sizes(args[0]):
             self._outside(result, event)
 
     def _described(self, function: Any, args: Args, kwargs: Kwargs, operands: list[Any]) -> Kwargs:

@@ -10,6 +10,7 @@ from torch.overrides import TorchFunctionMode
 from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.torch.execution import recipes
 from modelviz.capture.torch.execution.backends import Backend
+from modelviz.capture.torch.execution.batch_norm import batch_norm_of_any_size
 from modelviz.capture.torch.execution.devices import call_on, create_on
 from modelviz.capture.torch.ops.arguments import BACKWARD, title_of
 from modelviz.capture.torch.ops.collectives import leads_to_kernel
@@ -140,9 +141,11 @@ def _observe(
                 return run_backward(log, mode, function, args, kwargs)
             if device is None:
                 result = function(*args, **kwargs)
+            elif function is torch.nn.functional.batch_norm and not log.backend.has_true_values:
+                result = batch_norm_of_any_size(*args, **kwargs)
             else:
                 result = (call_on if tensors else create_on)(device, function, args, kwargs)
-                if function is torch.tensor and not tensors and args:
+                if function in (torch.tensor, torch.as_tensor) and not tensors and args:
                     _keep_sizes(result, args[0])
         except Exception as error:
             with log.paused():
