@@ -18,6 +18,12 @@ _WEIGHT = re.compile(
     r"|(\w+_)?(weight|bias|kernel|scale|proj|embed|embedding)s?\d*",
     re.IGNORECASE,
 )
+_LONE_WEIGHT = re.compile(
+    r"[wb](_?[qkvo]|\d+|_in|_out)|w_\w+|wte|wpe|(lm_|out_)?(proj|head)(_[wb]|_weight|_bias)?"
+    r"|((tok|token|word|pos|position|positional)_|un)emb(ed|edding)?s?|embed|embedding",
+    re.IGNORECASE,
+)
+"""Outside a container, fewer names are sure: `beta`, `sample_weight` and `text_embeds` are data."""
 _NAMED_AFTER_WEIGHTS = re.compile("opt|grad|moment|update", re.IGNORECASE)
 """An optimizer's state and a gradient have the keys of the weights, but are none."""
 _STATISTIC = re.compile(
@@ -41,6 +47,16 @@ def is_weight_name(name: str) -> bool:
     return bool(_WEIGHT.fullmatch(word))
 
 
+def is_lone_weight_name(name: str) -> bool:
+    """Whether an argument with this name is one weight, as `wte` and `w_out` are."""
+    return bool(_LONE_WEIGHT.fullmatch(name))
+
+
+def is_container_name(name: str) -> bool:
+    """Whether this is a usual name for all of a model's weights, as `params` and `theta` are."""
+    return name == "parameters" or bool(_CONTAINER.fullmatch(name))
+
+
 def is_declared_parameter(name: str) -> bool:
     """Whether an array is in `params`, `parameters`, `weights` or `state.params`."""
     return bool(_DECLARED.match(name))
@@ -54,19 +70,25 @@ def parameters_in(
     They are the declared ones, if there are any or if the function uses modules. Otherwise they
     are the floats in each container that has a usual name for weights, such as `p`, or in which
     most keys are names of weights. A later container with the keys and shapes of an earlier one
-    is taken for its momentum.
+    is taken for its momentum. If no container has a usual name, the weights may be spread over the
+    arguments, as by `**params`, so a lone array beside them that is named as a weight is one too.
 
-    For example, `blocks.0.wq` and `blocks.0.wk` are parameters, and `batch.image` is not.
+    For example, `blocks.0.wq` and `wte` beside it are parameters, and `batch.image` is not.
     """
     declared = {name for name, _ in arrays if is_declared_parameter(name)}
     if declared or has_modules:
         return declared
     containers: dict[str, dict[str, Spec]] = defaultdict(dict)
+    lone = set()
     for name, array in arrays:
         container, _, key = name.partition(".")
         spec = array if isinstance(array, Spec) else spec_of(array)
-        if key and "float" in spec.dtype and not _NAMED_AFTER_WEIGHTS.search(container):
+        if "float" not in spec.dtype or _NAMED_AFTER_WEIGHTS.search(container):
+            continue
+        if key:
             containers[container][key] = spec
+        elif spec.shape and is_lone_weight_name(name):
+            lone.add(name)
     found: set[str] = set()
     earlier = []
     for container, specs in containers.items():
@@ -74,4 +96,5 @@ def parameters_in(
         if _CONTAINER.fullmatch(container) or (2 * weights > len(specs) and specs not in earlier):
             found.update(f"{container}.{key}" for key in specs)
             earlier.append(specs)
-    return found
+    is_spread = found and not any(map(_CONTAINER.fullmatch, containers))
+    return found | lone if is_spread else found

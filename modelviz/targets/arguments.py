@@ -1,30 +1,40 @@
 """Fits `--input` values and a file's `example_inputs` to a model's signature."""
 
+import functools
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from modelviz.capture.calls.stack import Args, Kwargs
+from modelviz.capture.parameter_names import is_container_name, is_lone_weight_name
 from modelviz.errors import ModelvizError, suggestion
-from modelviz.targets.inputs import holds_spec, parse_inputs
+from modelviz.targets.call_advice import WrittenTarget
+from modelviz.targets.inputs import code_in, holds_spec, parse_inputs
+from modelviz.targets.missing_arguments import how_to_give
 
-_EXAMPLES = (
-    ("key|rng", "key"),
-    ("^(is_|use_)|train|determin", "False"),
-    ("image|img|pixel", "f32[1,224,224,3]"),
-    ("token|ids|label|mask", "i32[1,128]"),
-)
+_LONGEST_DEFAULT = 30
+"""Characters of an argument's value that an error prints."""
 
 
 def arguments(
-    title: str, function: Callable[..., Any], texts: Sequence[str], example: Callable[[], Any]
+    title: str,
+    function: Callable[..., Any],
+    texts: Sequence[str],
+    example: Callable[[], Any],
+    target: WrittenTarget | None = None,
 ) -> tuple[Args, Kwargs]:
     """Returns the arguments to call `function` with, from the `texts` of `--input`.
 
-    If those hold no array, they amend what `example` returns. `title` names the model in errors.
+    If those hold no array, they amend what `example` returns. `title` names the model in errors,
+    which also say how to rewrite the `target`, if it is the user's code.
     """
-    args, kwargs = parse_inputs(texts)
+    try:
+        args, kwargs = parse_inputs(texts)
+    except ModelvizError:
+        if target:
+            _refuse_code(texts, target)
+        raise
     if args and type(args[0]) is list and not holds_spec([*args, kwargs]):
         shape = ",".join(str(n) if type(n) is int and n >= 0 else "1" for n in args[0])
         raise ModelvizError(
@@ -44,11 +54,20 @@ def arguments(
                 tuple(kwargs.pop(n, a) for n, a in zip(names, args, strict=False))
                 + args[len(names) :]
             )
-    _check(title, signature, args, kwargs, origin)
+    if isinstance(function, functools.partial):
+        args, kwargs = _past_keywords(signature, args, kwargs)
+    call = _call_text(title, signature)
+    if missing := _missing(call, signature, args, kwargs, origin):
+        given = signature.bind_partial(*args, **kwargs).arguments
+        names = list(signature.parameters)
+        raise ModelvizError(how_to_give(missing, call, names, function, given, target))
     for name, parameter in list(signature.parameters.items())[len(args) :]:
         is_array = hasattr(parameter.default, "shape") and not isinstance(parameter.default, type)
         if is_array and parameter.kind is not parameter.POSITIONAL_ONLY:
             kwargs.setdefault(name, parameter.default)  # As an argument, it becomes an input.
+    if isinstance(function, functools.partial) and any(map(is_lone_weight_name, function.keywords)):
+        trees = {k: v for k, v in function.keywords.items() if isinstance(v, dict | list | tuple)}
+        kwargs = trees | kwargs  # A lone weight is known as one only beside the others.
     return args, kwargs
 
 
@@ -60,13 +79,44 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature:
         return inspect.signature(lambda *args, **kwargs: None)
 
 
-def _check(
-    title: str, signature: inspect.Signature, args: Args, kwargs: Kwargs, origin: str
-) -> None:
-    """Raises if the arguments do not fit the signature, with the `--input` that is missing."""
+def _refuse_code(texts: Sequence[str], target: WrittenTarget) -> None:
+    """Raises if an `--input` is code that belongs in the target, as `params=init(0)` is."""
+    for name, code in filter(None, map(code_in, texts)):
+        first = vars(target.module).get(re.split(r"\W", code)[0])
+        is_own = first is not None and not inspect.ismodule(first)  # Not so `torch.ones(2, 3)`.
+        if is_own or (is_container_name(name) and "(" in code):
+            advice = target.advice([f"{name}={code}" if name else code])
+            raise ModelvizError(
+                f"--input takes a shape or a literal, not {code!r}.\n{advice}"
+            ) from None
+
+
+def _past_keywords(signature: inspect.Signature, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+    """Names the inputs that follow a keyword in the target: `x` in `fn(params=...)`, given bare."""
+    parameters = signature.parameters.values()
+    if any(p.kind is p.VAR_POSITIONAL for p in parameters):
+        return args, kwargs
+    count = sum(p.kind is not p.KEYWORD_ONLY and p.kind is not p.VAR_KEYWORD for p in parameters)
+    needed = (p for p in parameters if p.kind is p.KEYWORD_ONLY and p.default is p.empty)
+    named = dict(zip((p.name for p in needed if p.name not in kwargs), args[count:], strict=False))
+    return args[:count] + args[count + len(named) :], kwargs | named
+
+
+def _call_text(title: str, signature: inspect.Signature) -> str:
+    """Returns `fn(x, depth=2)`: without annotations, and with `...` for a value such as weights."""
+    parts = []
+    for parameter in signature.parameters.values():
+        text = str(parameter.replace(annotation=parameter.empty))
+        name, _, value = text.partition("=")
+        parts.append(f"{name}=..." if len(value) > _LONGEST_DEFAULT else text)
+    return f"{title}({', '.join(parts)})"
+
+
+def _missing(
+    call: str, signature: inspect.Signature, args: Args, kwargs: Kwargs, origin: str
+) -> list[str]:
+    """Returns the arguments that still need a value. Raises if those given do not fit."""
     parameters = list(signature.parameters.values())
-    bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
-    call = f"{title}{inspect.Signature(bare)}"
     named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     if not any(p.kind is p.VAR_KEYWORD for p in parameters):
         for name in kwargs:
@@ -79,15 +129,4 @@ def _check(
         raise ModelvizError(
             f"{call} cannot take {origin}: {error}. Give one --input for each argument."
         ) from None
-    missing = [p.name for p in named if p.default is p.empty and p.name not in bound]
-    if missing:
-        flags = " ".join(f"--input '{name}={_example(name)}'" for name in missing)
-        lead = "Give its shape" if "[" in flags and len(missing) == 1 else "Add"
-        raise ModelvizError(
-            f"{call} needs a value for {' and '.join(map(repr, missing))}.\n"
-            f"{lead}, for example: {flags}"
-        )
-
-
-def _example(name: str) -> str:
-    return next((value for words, value in _EXAMPLES if re.search(words, name)), "f32[8,784]")
+    return [p.name for p in named if p.default is p.empty and p.name not in bound]

@@ -4,7 +4,7 @@ import functools
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, chdir, contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
@@ -15,11 +15,13 @@ from modelviz import api
 from modelviz.capture import adapters
 from modelviz.capture.calls.groups import group
 from modelviz.capture.libraries.hub import Config
-from modelviz.capture.request import Request
+from modelviz.capture.request import Request, add_remark
 from modelviz.diagram import Diagram
 from modelviz.errors import ModelvizError
+from modelviz.ir.graph import Graph, NodeKind
 from modelviz.ir.readings import Readings
 from modelviz.targets.arguments import arguments
+from modelviz.targets.call_advice import WrittenTarget
 from modelviz.targets.importing import import_module, imported
 from modelviz.targets.models import named_model
 
@@ -37,7 +39,21 @@ def trace_code(
 ) -> Diagram:
     """Imports or builds a target and traces it. Given `readings`, it runs on real values."""
     with _users_code(), _request(target, inputs, groups) as request:
-        return api.trace_request(replace(request, readings=readings))
+        diagram = api.trace_request(replace(request, readings=readings))
+    if isinstance(target, str) and "**" in target:
+        _remark_on_uncounted(diagram.graph, getattr(request.model, "keywords", {}))
+    return diagram
+
+
+def _remark_on_uncounted(graph: Graph, keywords: Collection[str]) -> None:
+    """Says which floats of a target such as `fn(**params)` were not taken for weights."""
+    inputs = (n for n in graph.nodes if n.kind == NodeKind.INPUT and not n.output().is_discrete)
+    if names := [node.title for node in inputs if node.title in keywords]:
+        add_remark(
+            graph,
+            f"Drawn as inputs, and not counted as parameters: {', '.join(names)}. "
+            "To count them, draw a function that takes all weights in one argument, params.",
+        )
 
 
 @contextmanager
@@ -81,7 +97,10 @@ def _request(
     with imported(match["place"].strip()) as module, grouped(groups, module):
         model, factory = named_model(module, match["name"], match["call"])
         example = functools.partial(_example_inputs, module, model)
-        args, kwargs = arguments(match["name"], adapters.entry(model), inputs, example)
+        is_function = factory is None and adapters.owner(model) is None
+        name = target[: match.end("name")]
+        written = WrittenTarget(module, name, match["call"] or "", is_function)
+        args, kwargs = arguments(match["name"], adapters.entry(model), inputs, example, written)
         yield Request(model, args, kwargs, _title(module, match["name"]), factory)
 
 

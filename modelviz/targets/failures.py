@@ -12,6 +12,8 @@ _WANTS_INTEGERS = re.compile(
     r"(?i)\b(ind(ex|ices|exer)|input type)\b.*\b(long|int|integer)", re.DOTALL
 )
 """How the frameworks refuse floats for indices. They have no exception type for it."""
+_BATCH_OF_ONE = "more than 1 value per channel when training"
+_BATCH_ADVICE = "\nGive a batch of 2 or more, or name a function that returns the model's .eval()."
 
 
 def explained(error: Exception, debug: bool = False) -> str:
@@ -29,6 +31,7 @@ def explained(error: Exception, debug: bool = False) -> str:
     graph = partial.graph if partial else Graph("")
     hint = _failed_module(graph) or ("" if lines else "\nAdd --debug to see where.")
     hint += _integer_advice(graph) if _WANTS_INTEGERS.search(str(error)) else ""
+    hint += _BATCH_ADVICE if _BATCH_OF_ONE in str(error) else ""
     if partial and partial.cause:
         hint += f"\nA value was not finite before this. {partial.cause['text']}"
     return f"{''.join(lines)}Error: {type(error).__name__}: {error_message(error)}{hint}"

@@ -15,6 +15,7 @@ _NAMED = re.compile(r"\s*(?P<name>[^\W\d]\w*(?:\.[^=.]+)*?)\s*=(?P<value>.*)", r
 _SIZES = re.compile(r"([\w.]*(Size|Shape))?\(\[?(?=.*\d)(\s*(\d+|None)\s*,)+\s*(\d+|None)?\s*\]?\)")
 """A shape as the frameworks print it: `(8, 784)`, `(1, None, 64)` or `torch.Size([8, 784])`."""
 _FILE = re.compile(r"(?P<file>.*\.(?:npy|npz|safetensors))(?::(?P<key>.+))?", re.IGNORECASE)
+_CODE = re.compile(r"[^\W\d][\w.]*(\(.*\))?", re.DOTALL)
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -40,6 +41,15 @@ def parse_inputs(texts: Sequence[str]) -> tuple[Args, Kwargs]:
             raise ModelvizError(f"--input gives {named['name']!r} twice. Give it once.")
         holder[last] = parse_value(named["value"], last)
     return tuple(args), {name: _with_lists(value) for name, value in kwargs.items()}
+
+
+def code_in(text: str) -> tuple[str, str] | None:
+    """Returns the NAME, if any, and the VALUE of an input that is code, such as `p=init(0)`."""
+    named = _named(text := unquoted(text))
+    name, value = (named["name"], named["value"].strip()) if named else ("", text.strip())
+    if not _CODE.fullmatch(value) or value.lower() in _WORDS or _is_shape(value) or value == "key":
+        return None
+    return None if _FILE.fullmatch(value) else (name, value)
 
 
 def _named(text: str) -> re.Match[str] | None:
