@@ -10,7 +10,7 @@ from modelviz.ir.graph import Edge, NodeKind
 from modelviz.ir.measure import flops_of, weights_of
 from modelviz.ir.specs import NO_SPEC
 from modelviz.passes.equality.sameness import repeated_operands
-from modelviz.passes.records import Block, Group, Item, Role, Step
+from modelviz.passes.records import Block, Group, Item, Role, Sharing, Step
 from modelviz.passes.regroup import depth_first, holding
 
 
@@ -71,7 +71,8 @@ def close_layers(root: Block, is_layer: Callable[[Block], bool]) -> Block:
 
 def _as_step(block: Block, within: list[Item], steps: list[Step]) -> Step:
     flops = flops_of(block)
-    shared = next((item for item in within if item.sharing), block)
+    sharers = (item for item in within if item.sharing and not _is_tied_within(item, within))
+    shared = next(sharers, block)
     return Step(
         block.id,
         block.title,
@@ -87,3 +88,9 @@ def _as_step(block: Block, within: list[Item], steps: list[Step]) -> Step:
         tied_to=shared.tied_to,
         layer=block,
     )
+
+
+def _is_tied_within(item: Item, layer: list[Item]) -> bool:
+    """Whether the owner of its weight is in the same layer, as a codebook's lookup is."""
+    is_tied = item.sharing == Sharing.TIED
+    return is_tied and any(other.title == item.tied_to and not other.sharing for other in layer)

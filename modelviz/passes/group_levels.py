@@ -25,7 +25,7 @@ _NUMBERED, _WORD = r"\D*\d+", r"[^\W\d_]+(?=[._]\D)"
 def group_levels(root: Block) -> Block:
     """The same model, with a block for each level of each arm of such a U."""
     steps = {step.id: step for step in root.all_nodes()}
-    if not any(step.title.startswith("conv") for step in steps.values()):
+    if not _convolves(root):
         return root
     leaving = defaultdict(list)
     for edge in root.edges:
@@ -39,6 +39,8 @@ def group_levels(root: Block) -> Block:
         holders = {inner.id: item for inner, item in entries}
         classes = Counter(item.type for item in items if isinstance(item, Block))
         main = {i.id for i in items if isinstance(i, Block) and classes[i.type] > 1 and _is_deep(i)}
+        if not any(_convolves(item) for item in items if item.id in main):
+            return block
         levels = _levels([item.id in main for item in items], *_measured(items, steps, leaving))
         for level in reversed(levels):
             own = items[level.start : level.stop]
@@ -55,6 +57,10 @@ def _entries(item: Item) -> list[Item]:
         return [item]
     is_list = all(inner.path.removeprefix(f"{item.path}.").isdigit() for inner in item.subgraphs)
     return item.items() if is_list and any(map(_is_deep, item.subgraphs)) else [item]
+
+
+def _convolves(item: Item) -> bool:
+    return isinstance(item, Block) and any(s.title.startswith("conv") for s in item.all_nodes())
 
 
 def _is_deep(block: Block) -> bool:

@@ -61,6 +61,8 @@ def taken_copies(row: list[Item], outline: Outline) -> list[bool]:
 def stacks_in(slot: Slot) -> list[Slot]:
     """The outermost stacks in it, or itself. A stage of stacks counts as those, unless its
     blocks give one shape and each holds only a pair."""
+    if slot.is_parallel and slot.first.kind == Group.REPEAT:
+        return []  # Only the module around such branches has a name for them.
     if (slot.copies > 1 or slot.has_weights_for_each_round) and is_stack(slot):
         return [slot]
     inner = [stack for child in slot.children for stack in stacks_in(child)]
@@ -199,6 +201,12 @@ def is_told_by_its_label(slot: Slot) -> bool:
     return count <= FEW_LAYERS and not is_more
 
 
+def is_deep_mlp(slot: Slot) -> bool:
+    """Whether it is an MLP whose label lists the width of each of its layers."""
+    idiom = idiom_of(slot.first)
+    return bool(idiom and not idiom.is_layer and any(f.name == "widths" for f in idiom.facts))
+
+
 def is_rest_of_block(slot: Slot) -> bool:
     """Whether it is a plain MLP in a block that is otherwise mere layers, and no transformer's."""
     if attends(slot.first):
@@ -244,14 +252,14 @@ def joins_sequences(slot: Slot) -> bool:
 
 
 def carries_streams(slot: Slot) -> bool:
-    """Whether each of its copies hands several arrays to the next, and not all of the last's are
-    read. Open where it stands, it would need a dashed line for each."""
+    """Whether each of its copies hands arrays to the next, and not all of the last's are read.
+    Open where it stands, it would need a dashed line for each."""
     outline, row = slot.outline, slot.rows[0]
     if not row[1:] or weights_of(row[0]) == weights_of(row[1]):
         return False
     readers, (first, second, last) = outline.repeats.readers, map(outline.span, (*row[:2], row[-1]))
     carried = [n - first.start for n in first if any(reader in second for reader in readers[n])]
-    return bool(carried[1:]) and not all(readers[last.start + n] for n in carried)
+    return not all(readers[last.start + n] for n in carried)
 
 
 def holds_separate_paths(slot: Slot) -> bool:

@@ -17,13 +17,17 @@ from modelviz.passes.equality.patterns import Patterns
 from modelviz.passes.records import Block, Group, Item, block_of
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.simplifying.merge_expressions import bridged
-from modelviz.passes.vocabulary import is_backward, is_call, is_end, is_level, is_transform
+from modelviz.passes.vocabulary import (
+    SMALL_MODEL,
+    is_backward,
+    is_call,
+    is_end,
+    is_level,
+    is_transform,
+)
 from modelviz.view.edits.records import Edited, Show
 from modelviz.view.options import Prints
 from modelviz.view.overlay import Overlay, Tone
-
-_SMALL_MODEL = 16
-"""In steps. So many fill half a page."""
 
 
 class Wishes(Struct, frozen=True):
@@ -81,7 +85,7 @@ class Outline:
     @property
     def is_small(self) -> bool:
         """Whether it is so short that it is drawn as it is written, whole and by its own names."""
-        return len(self.steps) < _SMALL_MODEL
+        return len(self.steps) < SMALL_MODEL
 
     @cached_property
     def cause_step(self) -> int | None:

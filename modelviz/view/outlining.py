@@ -1,5 +1,6 @@
 """From a model and the view options to the outline that is drawn."""
 
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from modelviz.gc_pause import paused_collector
 from modelviz.passes.group_ends import group_ends
 from modelviz.passes.records import Block, Group
+from modelviz.passes.vocabulary import is_call
 from modelviz.view import paths
 from modelviz.view.edits.apply import apply_edits
 from modelviz.view.edits.matcher import Matcher
@@ -17,6 +19,8 @@ from modelviz.view.model import Model
 from modelviz.view.options import TIME, Options
 from modelviz.view.outline import Outline, Wishes
 from modelviz.view.records import View
+
+_FACTORY = r"(make|create|build|get|load|init|new)_?(model|net|network)|build|make|create"
 
 
 @paused_collector()
@@ -45,13 +49,20 @@ def outline_of(
     if options.edits:
         matcher = Matcher(root, model.modules, partial(_trees, model), unedited)
         root, wishes = matcher.finder.root, _with_edits(wishes, apply_edits(options.edits, matcher))
-    root = replace(root, title=options.title_for(root.title))
+    root = replace(root, title=options.title_for(_own_title(root)))
     overlay = model.overlay
     if options.color_by:
         overlay = with_heat(overlay, root if options.color_by == TIME else named, options.color_by)
     if options.color_by == "memory" and options.focus is None and model.peak_memory:
         overlay = replace(overlay, notes=(*overlay.notes, f"peak memory {model.peak_memory.text}"))
     return Outline(root, overlay, wishes)
+
+
+def _own_title(root: Block) -> str:
+    """The model's class, if the function that makes it has a name that any model's could have."""
+    [model] = root.subgraphs if len(root.subgraphs) == 1 else [root]
+    is_factory = re.fullmatch(_FACTORY, root.title) and is_call(model) and not model.path
+    return model.type if is_factory else root.title
 
 
 def _names_cut_call(model: Model, options: Options) -> bool:

@@ -7,38 +7,19 @@ the others. Neighbours that repeat become one slot:
     its child self_attn               one slot, whose uses are the three attention modules
 """
 
-from collections.abc import Iterator, Set
+from collections.abc import Set
 from functools import cached_property
-from itertools import groupby
-from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from modelviz.ir.graph import GraphKind
-from modelviz.passes.equality.find_stages import find_stages
-from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
-from modelviz.passes.regroup import depth_first, wrapped
-from modelviz.passes.vocabulary import is_level, is_sum
+from modelviz.passes.records import Block, Group, Item, Step, idiom_of
+from modelviz.passes.regroup import wrapped
+from modelviz.passes.vocabulary import is_level
 from modelviz.view.edits.records import UNTOUCHED, Touch
 from modelviz.view.outline import Outline
-
-_LONG_CHAIN = 6
-"""Up to so many neighbours are drawn one by one unless they are equal."""
-
-
-_SUBLAYERS = 3
-"""A decoder's block has so many. A longer row of wrappers is a stack of mixed layers."""
-
-
-class _Stretch(NamedTuple):
-    """Neighbours that get one slot."""
-
-    places: range
-    period: int
-    """How many of them make one copy."""
-    kind: Group = Group.REPEAT
-    is_parallel: bool = False
+from modelviz.view.stretches import Stretch, stretches
 
 
 class Slot(Struct, eq=False, dict=True):
@@ -164,7 +145,7 @@ class Slot(Struct, eq=False, dict=True):
     def children(self) -> list["Slot"]:
         if not self._blocks:
             return []
-        found = [self._child(stretch) for stretch in self._stretches()]
+        found = [self._child(stretch) for stretch in stretches(self._blocks[0], self.outline)]
         fuller = {c.first.type for c in found if isinstance(c.first, Block) and c.children[1:]}
         children = [child._unwrapped(fuller) for child in found]
         for child in children:
@@ -174,13 +155,13 @@ class Slot(Struct, eq=False, dict=True):
     def gathering(self, children: list["Slot"]) -> "Slot":
         """One slot for a range of its children."""
         places = range(children[0].places.start, children[-1].places.stop)
-        return self._child(_Stretch(places, len(places), Group.RANGE))
+        return self._child(Stretch(places, len(places), Group.RANGE))
 
     @cached_property
     def _blocks(self) -> list[Block]:
         return [use for use in self.uses if isinstance(use, Block)]
 
-    def _child(self, stretch: _Stretch) -> "Slot":
+    def _child(self, stretch: Stretch) -> "Slot":
         places, period = stretch.places, stretch.period
         uses = [
             items[start]
@@ -222,55 +203,6 @@ class Slot(Struct, eq=False, dict=True):
         wrappers = [self.uses, *only.wrappers]
         return Slot(self.outline, only.uses, copies, is_parallel, only.level, self.places, wrappers)
 
-    def _stretches(self) -> Iterator[_Stretch]:
-        items = self.outline.items(self._blocks[0])
-        found = {stretch.places.start: stretch for stretch in self._gathered(items)}
-        start = 0
-        while start < len(items):
-            yield (stretch := found.get(start) or _Stretch(range(start, start + 1), 1))
-            start = stretch.places.stop
-
-    def _gathered(self, items: list[Item]) -> list[_Stretch]:
-        """Runs of equal neighbours; but a stage takes the place of the runs that lie within it."""
-        outline = self.outline
-        if not outline.wishes.folds or len(items) < 2:
-            return []
-        runs = [
-            _Stretch(range(run.start, run.stop), run.period, is_parallel=not run.carried)
-            for run in outline.repeats.runs(items)
-        ]
-        if not (outline.wishes.is_literal or outline.overlay.is_diff):  # Those have no panels.
-            runs = [part for run in runs for part in self._of_one_pattern(run, items)]
-        is_made = self.first.kind in (Group.STAGE, Group.RANGE, Group.IDIOM)
-        is_whole = outline.wishes.is_literal or is_made or idiom_of(self.first)
-        for stage in () if is_whole else find_stages(items, outline.repeats):
-            met = [r for r in runs if r.places.start < stage.stop and stage.start < r.places.stop]
-            if any(r.places.start < stage.start or r.places.stop > stage.stop for r in met):
-                continue
-            if any(run.places == stage and run.period == 1 for run in met):
-                continue
-            kinds = {(outline.patterns.of(items[i]), items[i].outputs[:1]) for i in stage}
-            if len(stage) == 2 == len(kinds) and any(map(is_sum, items)):
-                continue  # They are the two halves of a residual block.
-            if len(stage) <= _SUBLAYERS and _wrap_unlike_sublayers(items[stage.start : stage.stop]):
-                continue
-            runs = [run for run in runs if run not in met]
-            runs.append(_Stretch(stage, 1 if len(kinds) == 1 else len(stage), Group.STAGE))
-        return (
-            runs if is_whole or outline.overlay.is_diff else _with_like_layers(runs, items, outline)
-        )
-
-    def _of_one_pattern(self, run: _Stretch, items: list[Item]) -> Iterator[_Stretch]:
-        """The parts of a run that one drawing can show. Equal layers may have unlike names."""
-
-        def patterns(start: int) -> list[int]:
-            copy = items[start : start + run.period]
-            return [self.outline.patterns.of(i) for i in copy if isinstance(i, Block) or i.layer]
-
-        for _, group in groupby(run.places[:: run.period], patterns):
-            if (starts := list(group))[1:]:
-                yield run._replace(places=range(starts[0], starts[-1] + run.period))
-
 
 def together(slots: list[Slot]) -> Slot:
     """One slot for the uses of all. What it holds is told from the first, as they may differ."""
@@ -290,35 +222,3 @@ def of_any_depth(slots: list[Slot]) -> Slot:
     joint.wrappers = [level for level in joint.wrappers if len(level) == len(rows)]
     joint.members, joint.children = [row[0] for row in rows], slots[0].children
     return joint
-
-
-def _wrap_unlike_sublayers(blocks: list[Item]) -> bool:
-    """Whether one is a wrapper around an attention, and another around an MLP."""
-    roles = []
-    for block in blocks:
-        idioms = filter(None, map(idiom_of, depth_first([block])))
-        roles.append({i.role for i in idioms if i.role == Role.ATTENTION or i.name.endswith("MLP")})
-    return {Role.ATTENTION} in roles and {Role.LINEAR} in roles
-
-
-def _with_like_layers(runs: list[_Stretch], items: list[Item], outline: Outline) -> list[_Stretch]:
-    """In a long chain, convolutions in a row with one label are a run, whatever they are given."""
-
-    def label(place: int) -> object:
-        idiom = idiom_of(item := items[place])
-        is_conv = isinstance(item, Step) and idiom and idiom.role == Role.CONV and not item.sharing
-        return (idiom, outline.patterns.of(item), item.settings) if is_conv else place
-
-    def is_chained(first: Item, second: Item) -> bool:
-        a, b = (outline.span(item).start for item in (first, second))
-        ends = [{end for end, _ in edges} for edges in (outline.leaving[a], outline.entering[b])]
-        return ends == [{b}, {a}]
-
-    for _, group in groupby(range(len(items)) if len(items) > _LONG_CHAIN else (), label):
-        first, *rest = group
-        row = range(first, first + 1 + len(rest))
-        met = [run for run in runs if run.places.start < row.stop and first < run.places.stop]
-        is_free = all(first <= run.places.start and run.places.stop <= row.stop for run in met)
-        if rest and is_free and all(is_chained(items[i - 1], items[i]) for i in rest):
-            runs = [*(run for run in runs if run not in met), _Stretch(row, 1)]
-    return runs

@@ -176,8 +176,8 @@ def test_no_fold_shows_every_block():
 
 
 def test_a_sum_of_equal_branches_folds_whole_and_shows_what_goes_round():
-    diagram = modelviz.trace(lambda x: sum(hk.Linear(3)(x) for _ in range(4)), X)
-    assert folds(diagram) == [4]
+    diagram = modelviz.trace(lambda x: sum(hk.Linear(3)(x) for _ in range(3)), X)
+    assert folds(diagram) == [3]
     assert [link.is_implied for link in diagram._view.panels[0].links if link.loop] == [False]
 
 

@@ -2,7 +2,8 @@
 
 import pytest
 from drawn import labels, words
-from families import FAMILIES, IMAGE, PlainU, draw
+from families import FAMILIES, IMAGE, Layer, PlainU, draw, nn
+from torch_models import net
 
 import modelviz
 from modelviz.layout.arrangements.u_shape import as_u
@@ -45,3 +46,17 @@ def test_an_edit_may_name_a_list_that_a_level_has_taken_apart(flat):
 
 def test_a_short_u_keeps_its_boxes():
     assert not levels(draw(PlainU(), IMAGE))
+
+
+def test_long_lines_past_blocks_with_no_convolution_make_no_levels():
+    def forward(self, image):
+        x = first = self.patches(image).flatten(2).mT
+        x = second = self.narrow(self.encoder(x))
+        return self.decoder(self.middle(x) + second) * first.sum()
+
+    def stack(width, count):
+        return nn.Sequential(*(Layer(width, 2) for _ in range(count)))
+
+    parts = {"encoder": stack(16, 12), "middle": stack(8, 6), "decoder": stack(8, 12)}
+    model = net(forward, patches=nn.Conv2d(3, 16, 8, 8), narrow=nn.Linear(16, 8), **parts)
+    assert not levels(draw(model, IMAGE))

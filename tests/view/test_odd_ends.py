@@ -10,6 +10,7 @@ from truth import untruths
 from twins import hk
 
 import modelviz
+from modelviz.targets.tracing import trace_target
 
 TOKENS = "f32[2,6,16]"
 
@@ -151,7 +152,7 @@ def test_a_running_total_is_the_only_dashed_line():
             total = total + loss
         return x, total
 
-    layers = [net(block, mlp=mlp(16), score=nn.Linear(16, 1)) for _ in range(6)]
+    layers = [net(block, mlp=mlp(16), score=nn.Linear(16, 1)) for _ in range(3)]
     diagram = checked(draw(net(forward, layers=nn.ModuleList(layers)), TOKENS))
     dashed = [k for k in diagram._view.panels[0].links if k.loop and not k.is_implied]
     assert [link.source == link.target for link in dashed] == [True]
@@ -202,3 +203,22 @@ def test_a_head_that_drops_its_last_axis_gives_that_shape():
     head = net(lambda self, x: self.layer(x).squeeze(-1), layer=nn.Linear(16, 1))
     said = words(draw(nn.Sequential(mlp(16), head, nn.Tanh()), "f32[4,16]"))
     assert "[4]" in said and "[1, 4]" not in said
+
+
+def test_the_only_array_of_a_tuple_is_the_output():
+    model = net(lambda self, x: (self.mlp(x), None), mlp=mlp(16))
+    assert labels(draw(model, TOKENS))[-1] == "output"
+
+
+def test_blocks_among_other_entries_of_a_list_have_their_class_for_a_name():
+    encoder = nn.Sequential(nn.Linear(16, 16), Layer(16, 2), Layer(16, 2), nn.LayerNorm(16))
+    model = net(lambda self, x: self.head(self.encoder(x)), encoder=encoder, head=mlp(16))
+    assert "Layer ×2" in words(draw(model, TOKENS))
+
+
+def test_a_factory_with_a_name_that_any_model_could_have(tmp_path):
+    names = "make_model", "tiny"
+    factories = "".join(f"def {name}(): return Layer(16, 2)\n" for name in names)
+    (tmp_path / "made.py").write_text(f"from families import Layer\n{factories}")
+    diagrams = (trace_target(f"{tmp_path}/made.py:{name}", [TOKENS]) for name in names)
+    assert [diagram._view.title for diagram in diagrams] == ["Layer", "tiny"]

@@ -113,8 +113,9 @@ def test_a_long_chain_becomes_a_range_between_its_ends():
 
     diagram = modelviz.trace(net, spec("2x8"))
     assert fits_page(diagram)
-    assert {"linear", "linear_119"} <= set(boxes(diagram))
-    assert sum("…" in title for title in boxes(diagram)) == 1
+    widths = re.findall(r"^Linear (\d+) · ReLU", words(diagram), re.MULTILINE)
+    assert (widths[0], widths[-1]) == ("10", "129")
+    assert len(re.findall(r"linear_\d+ … linear_\d+", words(diagram))) == 1
     assert "linear_60" not in words(diagram)
     assert "linear_60" in words(diagram.view(expand="linear_60"))
 

@@ -14,11 +14,15 @@ from itertools import groupby
 
 from modelviz.ir.measure import weights_of
 from modelviz.passes.equality.find_repeats import Repeats
+from modelviz.passes.idioms.total import total_name
+from modelviz.passes.matching.op_names import JOINS
 from modelviz.passes.records import Block, Item
 from modelviz.passes.vocabulary import is_call, is_end
 
 _LONG_RUN = 4
 """So many equal blocks, among others of changing shape, are a stage by themselves."""
+_MANY_COLLECTED = 5
+"""A join of fewer, such as that of a stage's first and last result, is shown line by line."""
 
 
 def find_stages(items: list[Item], repeats: Repeats) -> Iterator[range]:
@@ -46,7 +50,8 @@ def _is_block(item: Item) -> bool:
 
 
 def _follows(first: Item, second: Item, repeats: Repeats) -> bool:
-    """Whether the second is a like call that alone reads the first, the model's outputs aside."""
+    """Whether the second is a like call that alone reads the first. Outputs do not count, nor
+    does one step that sums or joins a further result of both, as of a WaveNet's layers."""
     if not (isinstance(first, Block) and isinstance(second, Block) and _is_block(second)):
         return False
     if _kind(first, repeats) != _kind(second, repeats):
@@ -55,8 +60,16 @@ def _follows(first: Item, second: Item, repeats: Repeats) -> bool:
         return False  # Its author has named the first apart from the list that follows.
     own, following = repeats.spans[first.id], repeats.spans[second.id]
     readers = {r for number in own for r in repeats.readers[number] if r not in own}
-    others = (repeats.nodes[reader] for reader in readers if reader not in following)
-    return all(map(is_end, others)) and any(reader in following for reader in readers)
+    others = {r for r in readers if r not in following and not is_end(repeats.nodes[r])}
+    is_collected = len(others) == 1 and _collects(min(others), following, repeats)
+    return (is_collected or not others) and any(reader in following for reader in readers)
+
+
+def _collects(number: int, span: range, repeats: Repeats) -> bool:
+    """Whether this step sums or joins many values, and one of them comes from the span."""
+    step, sources = repeats.nodes[number], repeats.sources[number]
+    is_join = step.title in JOINS and len(sources) >= _MANY_COLLECTED
+    return bool(total_name(step) or is_join) and any(source in span for source, _ in sources)
 
 
 def _kind(block: Block, repeats: Repeats) -> object:

@@ -18,6 +18,7 @@ from modelviz.passes.idioms.balancing_loss import find_balancing_loss
 from modelviz.passes.idioms.cache import find_cache
 from modelviz.passes.idioms.collective import find_collective
 from modelviz.passes.idioms.conv import find_conv, find_conv_block, find_norm_pair
+from modelviz.passes.idioms.dense import find_deep_mlp, find_dense_layers
 from modelviz.passes.idioms.dropout import find_dropout
 from modelviz.passes.idioms.embedding import find_embedding, find_positions, find_tokens
 from modelviz.passes.idioms.experts import find_experts
@@ -30,17 +31,23 @@ from modelviz.passes.idioms.norm import find_input_norm, find_norm
 from modelviz.passes.idioms.patches import find_patch_embedding, find_patch_merging
 from modelviz.passes.idioms.plain_words import find_plain_word
 from modelviz.passes.idioms.pool import find_pool
-from modelviz.passes.idioms.quantization import find_quantization
-from modelviz.passes.idioms.recurrent import find_fused_recurrence, find_gru, find_lstm
+from modelviz.passes.idioms.quantization import find_commitment_loss, find_quantization
+from modelviz.passes.idioms.recurrent import (
+    find_fused_recurrence,
+    find_gru,
+    find_lstm,
+    find_packing,
+)
 from modelviz.passes.idioms.response_norm import find_response_norm
 from modelviz.passes.idioms.rotary import find_partial_rotary, find_rotary, find_rotary_table
 from modelviz.passes.idioms.sampling import find_sampling
 from modelviz.passes.idioms.selections import find_selection
 from modelviz.passes.idioms.similarity import find_similarity
-from modelviz.passes.idioms.sinusoids import find_sinusoids
+from modelviz.passes.idioms.sinusoids import find_fourier_features, find_sinusoids
 from modelviz.passes.idioms.snake import find_snake
 from modelviz.passes.idioms.squared_difference import find_squared_difference
 from modelviz.passes.idioms.squeeze_excite import find_squeeze_excite
+from modelviz.passes.idioms.total import find_total
 from modelviz.passes.idioms.train_step import find_loss, find_phases
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.units import Unit
@@ -50,6 +57,7 @@ _IDIOMS = (
     find_linear,
     find_embedding,
     find_fused_recurrence,
+    find_packing,
     find_response_norm,
     find_norm,
     find_input_norm,
@@ -60,6 +68,7 @@ _IDIOMS = (
     find_partial_rotary,
     find_rotary_table,
     find_sinusoids,
+    find_fourier_features,
     find_softmax,
     find_attention,
     find_heads,
@@ -91,8 +100,20 @@ _IDIOMS = (
     find_positions,
     find_loss,
     find_squared_difference,
+    find_commitment_loss,
+    find_dense_layers,
+    find_deep_mlp,
 )
 """In the order in which they are tried: each sees the layers of those before it as single units."""
+_PLAIN_IDIOMS = (
+    find_collective,
+    find_total,
+    find_selection,
+    find_plain_word,
+    find_split,
+    name_adapted,
+)
+"""Those that are tried on what is left."""
 
 
 def recognise(net: Net) -> None:
@@ -102,7 +123,7 @@ def recognise(net: Net) -> None:
 
 def name_the_rest(net: Net) -> None:
     """Finds words for what is neither an idiom nor in `net.side`."""
-    _try(net, (find_collective, find_selection, find_plain_word, find_split, name_adapted))
+    _try(net, _PLAIN_IDIOMS)
     find_phases(net)
     find_arithmetic(net)
 

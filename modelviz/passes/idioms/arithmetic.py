@@ -58,13 +58,15 @@ def _connected(units: list[Unit]) -> Iterator[list[Unit]]:
 
 def _described(units: list[Unit]) -> Idiom:
     """A loop of `h = a * h + b` has a name. Other arithmetic is told by its commonest ops."""
-    sums = {unit for unit in units if unit.op == "add"}
-    products = (v.unit for unit in sums for v in unit.data if v.unit.op == "mul")
-    rounds = sum(any(value.unit in sums for value in unit.data) for unit in products)
-    if rounds >= _SHORTEST:
+    rounds: dict[Unit, int] = {}
+    for unit in (unit for unit in units if unit.op == "add"):
+        factors = (v.unit for term in unit.data if term.unit.op == "mul" for v in term.unit.data)
+        rounds[unit] = max((rounds.get(factor, -1) + 1 for factor in factors), default=0)
+    if max(rounds.values(), default=0) >= _SHORTEST:
         found = {unit.name or unit.op for unit in units}
+        given = {value.unit.name for unit in units for value in unit.data}
         is_read_out = not found.isdisjoint(PRODUCTS | SUMS)  # Its state has one more axis.
-        is_selective = {"Softplus", "exp"} <= found and is_read_out
+        is_selective = "exp" in found and "Softplus" in found | given and is_read_out
         return Idiom("selective scan" if is_selective else "recurrence", Role.RECURRENT)
     counts = Counter(unit.name or unit.op for unit in units)
     ops = [op for op, _ in counts.most_common(_NAMED_OPS)] + ["…"] * (len(counts) > _NAMED_OPS)

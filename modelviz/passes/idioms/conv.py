@@ -47,7 +47,7 @@ def find_conv(net: Net, unit: Unit) -> None:
     dilation = op.settings.get("dilation", "1")
     padding, trim = padding_before(net, unit), _trimming(unit, given.shape)
     reach = (kernel[-1] - 1) * numbers(dilation)[-1]
-    is_padded_left = padding and padding[0].step.settings.get("padding") == f"{reach},0"
+    is_padded_left = (padding[0].step if padding else op).settings.get("padding") == f"{reach},0"
     is_trimmed = trim and unit.spec.shape[-1] - given.shape[-1] == reach
     sizes = extent("kernel", kernel), Fact("width", width)
     facts = (
@@ -55,7 +55,7 @@ def find_conv(net: Net, unit: Unit) -> None:
         scaling("stride", stride),
         scaling("dilation", dilation),
         word("depthwise", is_depthwise),
-        word("causal", not kernel[1:] and (is_padded_left or is_trimmed)),
+        word("causal", not kernel[1:] and reach and (is_padded_left or is_trimmed)),
         Fact("groups", 1 if is_depthwise else groups, "{} groups", groups == 1 or is_depthwise),
     )
     name = "Conv" + "Transpose" * is_transposed + f"{len(kernel)}d" * (len(kernel) != 2)

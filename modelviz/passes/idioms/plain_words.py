@@ -7,7 +7,7 @@ from modelviz.passes.equality.spellings import one_form
 from modelviz.passes.idioms.sinusoids import is_sinusoidal
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import PRODUCTS, SCATTERS
+from modelviz.passes.matching.op_names import PRODUCTS, SCATTERS, names
 from modelviz.passes.matching.search import applies_weight, numbers, upstream, with_weights
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
@@ -41,6 +41,7 @@ _NARROWEST = 32
 """The root of a smaller width, such as 2 or 4, is as likely a plain number."""
 _ROUNDING = 1e-3
 """A trace gives four digits of a setting."""
+_TRANSPOSES = names("transpose swapaxes t T mT")
 _LEARNED = {"mul": "learned scale", "add": "learned bias"}
 
 
@@ -48,7 +49,8 @@ def find_plain_word(net: Net, unit: Unit) -> None:
     if unit.idiom:
         return
     if unit.step.kind == NodeKind.CONST and any(user.op == "add" for user in unit.users):
-        name = "sinusoidal positions" if is_sinusoidal(net, unit) else "fixed table"
+        name = "identity matrix" if unit.step.title == "eye" else "fixed table"
+        name = "sinusoidal positions" if is_sinusoidal(net, unit) else name
         group(net, [unit], Idiom(name, Role.EMBEDDING))
     elif unit.op in _LEARNED and unit.source and applies_weight(unit, unit.op):
         units = with_weights([unit])
@@ -70,6 +72,8 @@ def find_plain_word(net: Net, unit: Unit) -> None:
         group(net, [unit], Idiom("outer product", Role.OP, (summed,)))
     elif unit.op in PRODUCTS and [v.unit.name == "Softmax" for v in unit.data] == [True, False]:
         group(net, [unit], Idiom("weighted sum", Role.POOL))
+    elif _multiplies_by_transpose(unit):
+        group(net, [unit], Idiom("pairwise dot products", Role.OP))
     elif _adds_transpose(net, unit):
         group(net, [unit], Idiom("add its transpose", Role.OP))
     elif unit.op in _WORDS and unit.is_live:
@@ -84,6 +88,16 @@ def _is_outer_product(unit: Unit) -> bool:
     features = sorted(size for value in unit.data for size in value.spec.shape[-1:])
     is_of_features = unit.spec.size > 0 and sorted(unit.spec.shape[-2:]) == features
     return is_product and is_of_features and ranks[0] > max(ranks[1:])
+
+
+def _multiplies_by_transpose(unit: Unit) -> bool:
+    """`x @ x.T`, for rows that are not as many as they are long."""
+    if unit.op not in ("matmul", "bmm", "mm") or len(unit.data) != 2 or unit.has_weights:
+        return False
+    first, second = unit.data
+    is_turned = first.spec.shape[-2:] == second.spec.shape[:-3:-1] != second.spec.shape[-2:]
+    moves = {step.title for value in unit.data for step in value.via}
+    return first.key == second.key and is_turned and not moves.isdisjoint(_TRANSPOSES)
 
 
 def _adds_transpose(net: Net, unit: Unit) -> bool:

@@ -10,7 +10,7 @@ from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import RESIZES, names
 from modelviz.passes.matching.search import numbers, private, upstream
-from modelviz.passes.matching.units import Unit
+from modelviz.passes.matching.units import IMAGE_RANK, Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
 GLOBAL_AVERAGE = "global average pool"
@@ -31,12 +31,9 @@ def find_pool(net: Net, unit: Unit) -> None:
         group(net, [*padding_before(net, unit), unit], idiom)
     elif unit.op == "sum_pool" and unit.reader and unit.reader.op == "div":
         group(net, [unit, unit.reader], _window(unit, False, 0))
-    elif unit.op in ("mean", "max", "amax") and len(given) > 3:
-        axes = sorted(axis % len(given) for axis in numbers(unit.step.settings.get("axis", "")))
-        is_spatial = axes in (list(range(1, len(given) - 1)), list(range(2, len(given))))
-        if is_spatial and unit.is_learned:
-            name = GLOBAL_AVERAGE if unit.op == "mean" else "global max pool"
-            group(net, [unit], Idiom(name, Role.POOL))
+    elif unit.op in ("mean", "max", "amax") and (_pools_image(unit) or _pools_sequence(unit)):
+        name = GLOBAL_AVERAGE if unit.op == "mean" else "global max pool"
+        group(net, [unit], Idiom(name, Role.POOL))
     elif unit.op == "div" and _is_masked_mean(unit):
         total, count = (value.unit for value in unit.operands)
         counting = private(upstream([count], lambda other: other.is_arithmetic), [unit])
@@ -61,6 +58,29 @@ def _ends_axis_by_axis(unit: Unit) -> bool:
     if not image or not image.is_learned or len(image.spec.shape) < 3:
         return False
     return unit.spec.size * prod(image.spec.shape[-2:]) == image.spec.size
+
+
+def _pools_image(unit: Unit) -> bool:
+    if (rank := len(unit.data[0].spec.shape)) < IMAGE_RANK or not unit.is_learned:
+        return False
+    axes = sorted(axis % rank for axis in numbers(unit.step.settings.get("axis", "")))
+    return axes in (list(range(1, rank - 1)), list(range(2, rank)))
+
+
+def _pools_sequence(unit: Unit) -> bool:
+    """Whether it leaves one number for each channel that a layer has given along one axis. The
+    mean of a transformer's tokens has a word of its own."""
+    given, result = unit.data[0].spec, unit.spec
+    near = upstream([unit.data[0].unit], lambda u: u.role in (Role.NORM, Role.ACTIVATION), 2)
+    layer = near[-1].source if near else unit.data[0].unit
+    roles = (Role.CONV, Role.RECURRENT, *[Role.LINEAR] * (unit.op != "mean"))
+    if not layer or layer.role not in roles or len(given.shape) != 3 or given.size == result.size:
+        return False
+    is_plain = given.shape[1:].count(layer.width) == 1
+    if given.shape[1] == given.shape[2] and not unit.data[0].via:  # Only the axis tells.
+        axes = [axis % 3 for axis in numbers(unit.step.settings.get("axis", ""))]
+        is_plain = axes == [2 if layer.has(names("conv1d")) else 1]
+    return is_plain and result.size == given.shape[0] * layer.width
 
 
 def _is_masked_mean(unit: Unit) -> bool:

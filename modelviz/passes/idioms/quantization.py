@@ -1,10 +1,12 @@
 """Vector quantization: each vector is replaced by the nearest row of a codebook."""
 
-from modelviz.passes.matching.grouping import group_first
+from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.search import following, private, upstream, with_weights
+from modelviz.passes.matching.search import following, is_closed, private, upstream, with_weights
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
+
+_QUANTIZATION = "vector quantization"
 
 
 def find_quantization(net: Net, choice: Unit) -> None:
@@ -32,6 +34,16 @@ def find_quantization(net: Net, choice: Unit) -> None:
     steps = [u for u in lookup.readers if u.op == "sub" and u.reader and u.reader.op == "add"]
     through = [*steps, *filter(None, (unit.reader for unit in steps))]
     codes = Fact("codes", (choice.data[0].spec.shape or (1,))[-1], "{} codes")
-    group_first(
-        net, [units + through, units], Idiom("vector quantization", Role.EMBEDDING, (codes,))
-    )
+    group_first(net, [units + through, units], Idiom(_QUANTIZATION, Role.EMBEDDING, (codes,)))
+
+
+def find_commitment_loss(net: Net, total: Unit) -> None:
+    """The sum of two squared errors between vectors and their codes, either of them scaled."""
+    terms = [value.unit for value in total.operands] if total.op == "add" else []
+    errors = [term.source if term.is_scaling and term.source else term for term in terms]
+    if len({*errors}) != 2 or not all("squared" in error.name for error in errors):
+        return
+    first, second = ({value.unit for value in error.data} for error in errors)
+    is_of_codes = any(u.name == _QUANTIZATION and first == {u, u.source} for u in first)
+    if first == second and is_of_codes and is_closed([*terms, *errors], total):
+        group(net, [total, *terms, *errors], Idiom("codebook and commitment loss", Role.POOL))

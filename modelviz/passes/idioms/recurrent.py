@@ -1,6 +1,6 @@
 """LSTM and GRU cells, and the fused layers of PyTorch."""
 
-from modelviz.passes.matching.grouping import group, group_first
+from modelviz.passes.matching.grouping import group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import JOINS, PRODUCTS
 from modelviz.passes.matching.search import setting, whole_call, with_weights, word
@@ -22,7 +22,29 @@ def find_fused_recurrence(net: Net, unit: Unit) -> None:
         word("bidirectional", is_two_way),
     )
     name += " cell" * unit.op.endswith("_cell")
-    group(net, with_weights([unit]), Idiom(name, Role.RECURRENT, facts))
+    units = with_weights([unit])
+    call = whole_call(net, units, lambda other: other.spec.is_discrete or _reorders(other))
+    group_first(net, [call, units], Idiom(name, Role.RECURRENT, facts))
+
+
+def find_packing(net: Net, layer: Unit) -> None:
+    """The layer takes in the packing and the padding, and the sorting by length around them."""
+    if layer.role != Role.RECURRENT or not layer.idiom:
+        return
+    packs = [v.unit for v in layer.data if v.unit.op == "pack_padded_sequence"][:1]
+    pads = [reader for reader in layer.readers if reader.op == "pad_packed_sequence"]
+    if not packs:
+        return
+    before = [v.unit for v in packs[0].data if v.unit.reader is packs[0]]
+    after = [reader for unit in (layer, *pads) for reader in unit.readers]
+    sorting = [u for u in before + after if _reorders(u)]
+    idiom = layer.idiom._replace(facts=(*layer.idiom.facts, word("packed", True)))
+    group_first(net, [[*packs, layer, *pads, *sorting], [*packs, layer]], idiom)
+
+
+def _reorders(unit: Unit) -> bool:
+    """Whether it puts the sequences of a batch in another order."""
+    return unit.op == "index_select" and any(value.spec == unit.spec for value in unit.data)
 
 
 def find_lstm(net: Net, unit: Unit) -> None:

@@ -16,6 +16,10 @@ _TAKING = (CUTS | LOOKUPS) - {"select"}
 _TOKENS = {
     "[:,0]": "first token",
     "[:,-1]": "last token",
+    "[:,:1]": "first token",
+    "[:,-1:]": "last token",
+    ":,(0),:": "first token",
+    ":,(-1),:": "last token",
     "[0]": "first token",
     "[-1]": "last token",
 }
@@ -32,7 +36,8 @@ def find_selection(net: Net, unit: Unit) -> None:
         return
     given, result, part = unit.data[0].spec.shape, unit.spec.shape, unit.step.part
     cut = [new for old, new in zip(given, result, strict=False) if new != old]
-    is_token = len(given) == 3 and result == given[::2] and _has_tokens(unit)
+    is_one_row = len(given) == 3 and result in (given[::2], (given[0], 1, given[2]))
+    is_token = is_one_row and given != result and _has_tokens(unit)
     is_token = is_token or (len(given) == 2 and part in ("[0]", "[-1]") and _is_unbatched(unit))
     if is_mean and not is_token:
         return
@@ -79,7 +84,7 @@ def _which_token(unit: Unit) -> str:
     tests = (other.step.facts for other in indices if other.op == "eq")
     ids = [facts[name] for facts in tests for name in ("other", "right") if name in facts]
     if not ids:
-        return _TOKENS.get(unit.step.part, "one token")
+        return _TOKENS.get(unit.step.part or unit.step.facts.get("index", ""), "one token")
     layers = (other.idiom for other in upstream([unit], lambda u: u.is_live) if other.idiom)
     is_causal = any(fact.name == "causal" and fact.value for i in layers for fact in i.facts)
     return f"end token (id {ids[0]})" if is_causal else f"token with id {ids[0]}"

@@ -7,16 +7,18 @@ from modelviz.passes.matching.op_names import CUTS, JOINS, names
 from modelviz.passes.matching.search import (
     block_around,
     history,
+    is_closed,
     private,
     units_in,
     upstream,
     whole_call,
 )
 from modelviz.passes.matching.units import Unit
-from modelviz.passes.records import Idiom, Role
+from modelviz.passes.records import Fact, Idiom, Role
 
 _PLAIN = JOINS | CUTS | names("neg flip mul div outer matmul einsum pad")
 _WAVES = ("sin", "cos")
+_SINUSOIDS = "sinusoidal embedding"
 
 
 def find_sinusoids(net: Net, unit: Unit) -> None:
@@ -41,13 +43,27 @@ def find_sinusoids(net: Net, unit: Unit) -> None:
     own = next(iter(readers)).idiom if is_rotary and len(readers) == 1 else None
     if own and group(net, [*units, *readers], own):
         return  # The table is made anew for each use.
-    idiom = Idiom("rotary positions" if is_rotary else "sinusoidal embedding", Role.EMBEDDING)
+    idiom = Idiom("rotary positions" if is_rotary else _SINUSOIDS, Role.EMBEDDING)
     # A rotary table has a pair of waves for each axis of the positions.
     call = whole_call(net, units, lambda other: is_rotary and not other.is_learned)
     given = (value.unit for found in call for value in found.data)
     before = private(upstream(given, lambda u: u.op in _PLAIN and not u.is_learned), call)
     net.side.update(other.step.id for other in before if other.is_scaling)  # If it is left over.
     group_first(net, [before + call, call, units], idiom)
+
+
+def find_fourier_features(net: Net, join: Unit) -> None:
+    """A sine and a cosine of one value for each of several frequencies, written as a loop."""
+    waves = [v.unit for v in join.data if v.unit.op in _WAVES] if join.op in JOINS else []
+    angles = [wave.source for wave in waves if wave.source]
+    if not waves[2:] or [wave.op for wave in waves].count("sin") * 2 != len(waves):
+        return
+    scalings = private(upstream(angles, lambda u: u.op == "mul" and u.source), waves)
+    units = [join, *waves, *scalings]
+    given = {value.unit for unit in units for value in unit.data if value.unit not in units}
+    if len(given) == 1 and scalings and is_closed(units, join):
+        count = Fact("frequencies", len(waves) // 2, "{} frequencies")
+        group(net, units, Idiom(_SINUSOIDS, Role.EMBEDDING, (count,)))
 
 
 def is_sinusoidal(net: Net, table: Unit) -> bool:

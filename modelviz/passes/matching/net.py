@@ -14,7 +14,7 @@ from modelviz.passes.matching.passive import main_op, passive_steps
 from modelviz.passes.matching.tree import Tree
 from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Block, Step
-from modelviz.passes.vocabulary import is_transform
+from modelviz.passes.vocabulary import SMALL_MODEL, is_transform, stem
 
 _TRIFLE = 1e-5
 """A norm that leads to no output is drawn, as it may be a mistake, unless it has less than this
@@ -96,6 +96,11 @@ class Net:
             todo += fresh
         return found
 
+    @cached_property
+    def is_small(self) -> bool:
+        """Whether it is drawn as it is written. Ask only once its layers have been recognised."""
+        return len(self.current()) < SMALL_MODEL
+
     def ops_of(self, step: Step) -> list[Node]:
         """The traced ops that a step covers."""
         return [self.traced[name] for name in step.covers if name in self.traced] or [step]
@@ -166,6 +171,6 @@ def _with_ends_of_stacks(root: Block, needed: set[str]) -> set[str]:
     for block in root.walk():
         for kind, calls in groupby(block.subgraphs, attrgetter("type")):
             steps = [[*call.all_nodes()] for call in [*calls][-2:] if kind]
-            if steps[1:] and len({tuple(step.title for step in call) for call in steps}) == 1:
+            if steps[1:] and len({tuple(stem(step.title) for step in call) for call in steps}) == 1:
                 needed |= {last.id for one, last in zip(*steps, strict=True) if one.id in needed}
     return needed

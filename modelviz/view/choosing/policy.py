@@ -171,9 +171,9 @@ class Policy:
         return is_single and is_short and is_flat and is_telling
 
     def is_told_enough(self, slots: list[Slot]) -> bool:
-        is_light = _share(slots) < HEAVY and not self._is_wanted(slots)
+        is_light = _share(slots) < HEAVY or all(map(kinds.is_deep_mlp, slots))
         is_told = all(idiom_of(s.first) and kinds.is_told_by_its_label(s) for s in slots)
-        return is_light and is_told
+        return is_light and is_told and not self._is_wanted(slots)
 
     def prefers_inline(self, batch: Batch, slots: list[Slot]) -> bool:
         if batch.stage in (Stage.WAY_TO_STACKS, Stage.SUBLAYER) or self.is_gradient(slots[0]):
@@ -182,6 +182,8 @@ class Policy:
             return True
         if len(slots) >= MANY:
             return False
+        if all(kinds.is_deep_mlp(slot) and not slot.is_repeated for slot in slots):
+            return True  # A panel for two of them would have to say how they differ.
         are_in_stages = (s.parent and kinds.joins_own_paths(s.parent) for s in slots)
         if batch.is_in_panel and slots[1:] and all(are_in_stages):
             return False  # A frame would part those panels.

@@ -149,6 +149,12 @@ def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
                 f"with {', '.join(told) if len(unlike) <= _MOST_NAMED else 'other layers frozen'}"
             ]
         odd = [name_of(b) or _layer_name(b) for a, b in pairs if a.children and a.key != b.key]
+        if (
+            not odd
+            and name_of(usual.top.slot) != name_of(sheet.top.slot) != ""
+            and not is_entry(sheet.top.slot.first.title)
+        ):
+            return []  # Its name tells it apart.
         return [f"with another {', '.join(odd)}" if odd else "with other settings"]
     if {*fewer} & {*new} or {*more} & {*old}:  # Another layer is called so too.
         return []

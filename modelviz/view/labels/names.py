@@ -62,6 +62,8 @@ def name_of(slot: Slot) -> str:
             continue
         if idiom and not slot.children and _is_in_frame_of_name(slot, name):
             continue
+        if slot.count > 1 and class_of(slot) and _is_in_list_of_name(slot, name):
+            continue
         is_told = slot.count > 1 or (idiom and slot.wrappers)
         if is_told and re.fullmatch(_HOLDER, name) and class_of(slot):
             continue
@@ -105,6 +107,13 @@ def _is_in_frame_of_name(slot: Slot, name: str) -> bool:
     return bool(parent and parent.first.kind == Group.REPEAT and name_of(parent) == name)
 
 
+def _is_in_list_of_name(slot: Slot, name: str) -> bool:
+    """Whether they are some entries of a list among others, as `encoder.5` and `encoder.6` are."""
+    parent = slot.parent
+    is_named = parent and parent.first.kind == GraphKind.MODULE and parent.first.title == name
+    return bool(is_named and parent and parent.children[1:]) and not is_entry(name)
+
+
 def _unindexed(slot: Slot, name: str) -> str:
     """An entry of a list keeps its index only if that tells it from its like, or locates a mark.
 
@@ -122,7 +131,10 @@ def _unindexed(slot: Slot, name: str) -> str:
         other
         for other in (slot.parent.children if slot.parent else ())
         if other is not slot
-        if any(u[0].title.startswith(f"{holder}.") for u in (*other.wrappers, other.members))
+        if any(
+            (u[0].title or own_name(u[0])).startswith(f"{holder}.")
+            for u in (*other.wrappers, other.members)
+        )
     ]
     alike = [other for other in peers if class_of(other) == class_of(slot)]
     is_bland, idiom = re.fullmatch(_LIST, holder), idiom_of(slot.first)
@@ -248,10 +260,8 @@ def own_name(item: Item) -> str:
         return name_by_weights(item.weights)
     if block.kind == GraphKind.MODULE and block.title[:1].isalpha() and block.title != "default":
         return block.title
-    if block.kind == GraphKind.FUNCTION and block is not item and not block.method:
-        is_helper = block.idiom and block.idiom.role in (Role.LINEAR, Role.CONV)
-        if is_helper and (key := name_by_weights(weights_of(block))):
-            return key  # One function, such as `dense`, serves many layers.
+    if block is not item and (key := _helper_key(block)):
+        return key
     if block.kind == Group.IDIOM:
         is_named = block is not item and block.idiom and block.idiom.role in _NAMED_BY_WEIGHTS
         inner = [part for part in block.items() if is_named or isinstance(part, Block)]
@@ -262,7 +272,7 @@ def own_name(item: Item) -> str:
         if tokens[1:] and block.idiom and block.idiom.role == Role.EMBEDDING:
             return ", ".join(filter(None, map(own_name, tokens)))
         heaviest = sorted(inner, key=params_of, reverse=True) if block is not item else []
-        return next(filter(None, map(own_name, heaviest)), "")
+        return next(filter(None, (_helper_key(part) or own_name(part) for part in heaviest)), "")
     if block.kind == Group.STAGE:
         return _in_common({inner.title for inner in block.items()})
     if block.kind == Group.REPEAT:  # Only the weights name its copies, as in `layers.3.wq`.
@@ -278,6 +288,14 @@ def own_name(item: Item) -> str:
     if block.title == "default" and (holder := re.search(r"(\w+)\.default$", block.path)):
         return holder[1]  # The dict of modules that it lies in, as in `lora_A.default`.
     return re.sub(r"^(\d+\.)+(?=\d+$)", "", block.title)
+
+
+def _helper_key(layer: Item) -> str:
+    """The key of its weights, if it is a call of a function that serves many, such as `dense`."""
+    if not isinstance(layer, Block) or layer.kind != GraphKind.FUNCTION or layer.method:
+        return ""
+    is_helper = layer.idiom and layer.idiom.role in (Role.LINEAR, Role.CONV)
+    return name_by_weights(weights_of(layer)) if is_helper else ""
 
 
 def _is_minor(part: Item) -> bool:

@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple, TypeVar
 
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.passes.idioms.patches import PATCHES
+from modelviz.passes.matching.search import numbers
 from modelviz.passes.records import Block, Fact, Idiom, Item, Role, block_of
 from modelviz.passes.vocabulary import is_call
 
@@ -60,6 +61,9 @@ def series_phrase(facts: Sequence[Fact], noun: str = "layer") -> Phrase:
     if not places:
         return Phrase()
     loud = facts[places[0]]
+    usual = {fact.value for fact in facts if fact.is_quiet}
+    if usual == {1} and len({facts[place].value for place in places}) > 2:
+        places = [*range(len(facts))]  # Dilation 1 belongs in the series 1, 2, 4, 8.
     values = [value for value, _ in runs_of([facts[place].value for place in places])]
     distinct = list(dict.fromkeys(values))
     if len(values) > 2 and len(places) <= _MOST_VALUES:  # One for each block.
@@ -69,8 +73,22 @@ def series_phrase(facts: Sequence[Fact], noun: str = "layer") -> Phrase:
     elif len(distinct) == 2:
         text = f"{_listed(loud, distinct, ' and ')} by turns"
     else:
-        text = _listed(loud, [values[0], values[-1]], " … ")
+        text = _long_series(loud, values, distinct)
     return Phrase(text, _which(places, len(facts), noun) if len(places) < len(facts) else "")
+
+
+def _long_series(fact: Fact, values: list[int | str], distinct: list[int | str]) -> str:
+    """As in "1, 2, 4 … 512", "1, 3, 9, repeated" or, if they have no order, "8 to 97"."""
+    ordered = sorted(distinct, key=lambda value: numbers(str(value).replace(",", "")))
+    is_cycle = values == distinct * (len(values) // len(distinct))
+    again = ", repeated" * (values != distinct)
+    if is_cycle and len(distinct) <= _MOST_VALUES:
+        return _listed(fact, distinct, ", ") + again
+    if not is_cycle or distinct not in (ordered, ordered[::-1]):
+        return _listed(fact, [ordered[0], ordered[-1]], " to ")
+    doubles = all(later == 2 * value for value, later in pairwise(distinct))
+    start = ", ".join(map(value_text, distinct[: 3 if doubles else 1]))
+    return _listed(fact, [start, distinct[-1]], " … ") + again
 
 
 def _listed(fact: Fact, values: list[int | str], joiner: str) -> str:

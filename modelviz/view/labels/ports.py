@@ -28,7 +28,15 @@ def port_box(port: Port, ports: list[Port], top: Slot) -> Box:
         [own] = shapes  # A reshape on the way in is not drawn.
         alike = [spec for spec in own if spec.size == port.spec.size and port.spec not in own]
         box.shape = shape_text(alike[0] if len(set(alike)) == 1 else port.spec)
+    if not (title or top.uses[1:]) and _is_one_of_many(port, ports):
+        box.title, box.shape = shape_text(port.spec) * top.outline.wishes.prints.shapes, ""
     return edited_port(box, top.outline.wishes.edited.ports)
+
+
+def _is_one_of_many(port: Port, ports: list[Port]) -> bool:
+    """Whether only its shape can tell it from the others on its side, as in a feature pyramid."""
+    specs = [other.spec for other in ports if other.is_inlet == port.is_inlet]
+    return len(specs) > 1 == specs.count(port.spec)
 
 
 def _joined_count(port: Port, top: Slot) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import NO_SPEC, Spec
+from modelviz.passes.idioms.total import total_name
 from modelviz.passes.matching.op_names import JOINS
 from modelviz.passes.records import Block, Group, Role, Step, idiom_of
 from modelviz.passes.vocabulary import is_end
@@ -100,16 +101,21 @@ def remarks(slot: Slot, given: list[Spec]) -> tuple[str, ...]:
 
 
 def joined_copies(slot: Slot) -> str:
-    """What a row says if the one line from it to a concatenation carries the result of each."""
-    outline, rows = slot.outline, [row for row in slot.rows if row[1:]]
+    """What a row says if the one line from it to a join or a sum carries the result of each."""
+    outline, is_stage = slot.outline, slot.copies == 1 < slot.count
+    rows = [row for row in ([slot.members[: slot.count]] if is_stage else slot.rows) if row[1:]]
     if slot.is_parallel or not rows:
         return ""
     span, stop = outline.span(rows[0][0]), outline.span(rows[0][-1]).stop
     later = [r for n in span for r in outline.repeats.readers[n] if r >= stop]
-    is_joined = later and all(outline.steps[r].title in JOINS for r in later)
-    if not is_joined:  # The first copy settles it for nearly every stack.
+    name, *others = {_collector(outline.steps[reader]) for reader in later} or {""}
+    if others or not name:  # The first copy settles it for nearly every stack.
         return ""
-    return "each feeds the concat" * all(all(taken_copies(row, outline)) for row in rows)
+    return f"each feeds the {name}" * all(all(taken_copies(row, outline)) for row in rows)
+
+
+def _collector(step: Step) -> str:
+    return total_name(step) or step.title * (step.title in JOINS)
 
 
 def _is_form_of(spec: Spec, inner: Spec) -> bool:
@@ -121,7 +127,7 @@ def is_news(
 ) -> bool:
     """Whether the shape says more than the box and its inputs do. `top` is the panel's slot."""
     lasts = slot.members[slot.count - 1 :: slot.count]
-    if len({last.outputs[:1] for last in lasts}) > 1:
+    if len({last.outputs[:1] for last in (slot.members if slot.is_parallel else lasts)}) > 1:
         return False
     if top.parent:
         idiom = idiom_of(top.first)

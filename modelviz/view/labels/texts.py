@@ -29,6 +29,7 @@ from modelviz.view.labels.names import (
     is_named_by_deed,
     is_section_name,
     name_of,
+    own_name,
     says_the_same,
 )
 from modelviz.view.labels.phrases import (
@@ -109,6 +110,7 @@ def frame_of(slot: Slot) -> Frame:
 def short_title(item: Item, outline: Outline) -> str:
     idiom, touch = idiom_of(item), outline.wishes.edited.touches.get(item.id, UNTOUCHED)
     title = "" if idiom and is_named_by_deed(item) else _as_returned(item)
+    title = title or (own_name(item) if idiom and idiom.then else "")
     return touch.name or title or (idiom.name if idiom else "…")
 
 
@@ -123,7 +125,11 @@ def _end_title(slot: Slot) -> str:
     """A long name loses that of its container, if the rest tells it from the other ends."""
     title, siblings = slot.first.title, slot.parent.children if slot.parent else ()
     title = title if slot.outline.wishes.is_literal else _as_returned(slot.first)
-    if len(title) <= _LONG_END or slot.outline.wishes.is_literal:
+    if slot.outline.wishes.is_literal:
+        return title
+    if title == "output.0" and sum(other.first.kind == NodeKind.OUTPUT for other in siblings) == 1:
+        return "output"  # The rest of the tuple is None.
+    if len(title) <= _LONG_END:
         return title
     names = [last_name(other.first.title) for other in siblings if is_end(other.first)]
     return last_name(title) if names.count(last_name(title)) == 1 else title
@@ -148,7 +154,8 @@ def _layer_box(slot: Slot, idiom: Idiom, facts: list[str]) -> Box:
     is_large = idiom.role in (Role.ATTENTION, Role.MODULE)
     thens = (other.then for other in map(idiom_of, slot.uses) if other)
     then = (ACTIVATION if len({*words}) > 1 else words[0] for words in zip(*thens, strict=True))
-    what = joined(f"{idiom.name}{',' * (is_large and bool(usual))} {usual}".strip(), *then)
+    has_comma = usual and (is_large or (" " in idiom.name and re.match(r"\d+ [a-z]", usual)))
+    what = joined(f"{idiom.name}{',' * bool(has_comma)} {usual}".strip(), *then)
     if slot.outline.is_small and idiom.role == Role.ACTIVATION and not class_of(slot):
         what = _as_written(slot, what)
     if slot.touch.name or (name and name.lower() != idiom.name.lower()):

@@ -2,7 +2,7 @@
 
 import pytest
 from outlines import read
-from torch_models import nn
+from torch_models import net, nn
 from twins import TOKENS, hk, in_both, mentions
 
 STATE = "f32[2,5]"
@@ -54,3 +54,14 @@ def test_a_fused_layer():
     assert read(nn.LSTM(8, 5, 2, bidirectional=True), TOKENS) == [
         "LSTM, 5, 2 layers, bidirectional"
     ]
+
+
+@pytest.mark.parametrize("is_sorted", [True, False])
+def test_packing_is_a_word_of_the_layer(is_sorted):
+    rnn = nn.utils.rnn
+
+    def forward(self, x, lengths):
+        packed = rnn.pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=is_sorted)
+        return rnn.pad_packed_sequence(self.lstm(packed)[0], batch_first=True)[0]
+
+    assert read(net(forward, lstm=nn.LSTM(8, 5)), TOKENS, "i64[2]") == ["LSTM, 5, packed"]

@@ -240,3 +240,36 @@ def test_a_softmax_that_weights_values():
         return f.softmax(f.linear(x, 1)[..., 0], -1)[:, None] @ x
 
     assert in_both(formula, "f32[2,5,8]")[-2:] == ["Softmax", "weighted sum"]
+
+
+def test_waves_of_several_frequencies_that_a_loop_makes():
+    def features(f, x, second):
+        waves = [wave(2.0**i * x) for i in range(1, 4) for wave in (f.sin, second)]
+        return f.linear(f.concatenate([x, *waves], -1), 5)
+
+    found = in_both(lambda f, x: features(f, x, f.cos))
+    assert found == ["sinusoidal embedding, 3 frequencies", "Linear, 5"]
+    assert not mentions(in_both(lambda f, x: features(f, x, f.tanh)), "sinusoidal")
+
+
+@pytest.mark.parametrize("points", [7, 16])
+def test_the_greatest_of_each_channel_along_one_axis(points):
+    def pooled(axis):
+        model = net(lambda self, x: self.conv(x).max(axis)[0], conv=nn.Conv1d(3, 16, 1))
+        return read(model, f"f32[2,3,{points}]")[-1]
+
+    assert (pooled(2), pooled(1)) == ("global max pool", "max")
+
+
+@pytest.mark.parametrize("take", [lambda x: x[:, [-1], :], lambda x: x[:, -1:]])
+def test_the_last_token_that_keeps_its_axis(take):
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
+    assert read(net(lambda self, x: take(self.layer(x)), layer=layer), TOKENS)[-1] == "last token"
+
+
+def test_products_and_sums_that_do_not_feed_each_other_are_no_recurrence():
+    def formula(f, x):
+        y = f.linear(x, 8)
+        return f.concatenate([(y + i) * y + y for i in range(1, 9)], 1)
+
+    assert not mentions(in_both(formula), "recurrence")

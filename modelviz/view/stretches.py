@@ -1,0 +1,117 @@
+"""Which neighbours in a block are drawn as one: runs of equal ones, stages, fans and chains."""
+
+from collections.abc import Iterator
+from itertools import groupby, pairwise, starmap
+from typing import NamedTuple
+
+from modelviz.passes.equality.find_fans import find_fans
+from modelviz.passes.equality.find_repeats import Run
+from modelviz.passes.equality.find_stages import find_stages
+from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
+from modelviz.passes.regroup import depth_first
+from modelviz.passes.vocabulary import is_sum
+from modelviz.view.outline import Outline
+
+_LONG_CHAIN = 6
+"""Up to so many neighbours are drawn one by one unless they are equal."""
+_SUBLAYERS = 3
+"""A decoder's block has so many. A longer row of wrappers is a stack of mixed layers."""
+
+
+class Stretch(NamedTuple):
+    """Neighbours that get one slot."""
+
+    places: range
+    period: int
+    """How many of them make one copy."""
+    kind: Group = Group.REPEAT
+    is_parallel: bool = False
+
+
+def stretches(block: Block, outline: Outline) -> Iterator[Stretch]:
+    """All the items of a block, in order. One that joins no other is a stretch by itself."""
+    found = {stretch.places.start: stretch for stretch in _gathered(block, outline)}
+    start = 0
+    while start < len(outline.items(block)):
+        yield (stretch := found.get(start) or Stretch(range(start, start + 1), 1))
+        start = stretch.places.stop
+
+
+def _gathered(block: Block, outline: Outline) -> list[Stretch]:
+    """Runs of equal neighbours. A stage, a fan or a chain takes the place of those within it."""
+    items, is_diff = outline.items(block), outline.overlay.is_diff
+    if not outline.wishes.folds or len(items) < 2:
+        return []
+    runs = [*map(_of_run, outline.repeats.runs(items))]
+    if outline.wishes.is_literal:
+        return runs
+    if not is_diff:  # It has no panels.
+        runs = [part for run in runs for part in _of_one_pattern(run, items, outline)]
+    if block.kind in (Group.STAGE, Group.RANGE, Group.IDIOM) or block.idiom:
+        return runs
+    larger = [*_stages(items, outline)]
+    if not is_diff:
+        larger += map(_of_run, find_fans(items, outline.repeats, outline.patterns))
+        larger += _chains(items, outline)
+    for new in larger:
+        start, stop = new.places.start, new.places.stop
+        met = [run for run in runs if run.places.start < stop and start < run.places.stop]
+        is_free = all(start <= run.places.start and run.places.stop <= stop for run in met)
+        if is_free and not any(run.places == new.places and run.period == 1 for run in met):
+            runs = [*(run for run in runs if run not in met), new]
+    return runs
+
+
+def _of_run(run: Run) -> Stretch:
+    return Stretch(range(run.start, run.stop), run.period, is_parallel=not run.carried)
+
+
+def _of_one_pattern(run: Stretch, items: list[Item], outline: Outline) -> Iterator[Stretch]:
+    """The parts of a run that one drawing can show. Equal layers may have unlike names."""
+
+    def patterns(start: int) -> list[int]:
+        copy = items[start : start + run.period]
+        return [outline.patterns.of(i) for i in copy if isinstance(i, Block) or i.layer]
+
+    for _, group in groupby(run.places[:: run.period], patterns):
+        if (starts := list(group))[1:]:
+            yield run._replace(places=range(starts[0], starts[-1] + run.period))
+
+
+def _stages(items: list[Item], outline: Outline) -> Iterator[Stretch]:
+    for stage in find_stages(items, outline.repeats):
+        kinds = {(outline.patterns.of(items[i]), items[i].outputs[:1]) for i in stage}
+        if len(stage) == 2 == len(kinds) and any(map(is_sum, items)):
+            continue  # They are the two halves of a residual block.
+        if len(stage) > _SUBLAYERS or not _wrap_unlike_sublayers(items[stage.start : stage.stop]):
+            yield Stretch(stage, 1 if len(kinds) == 1 else len(stage), Group.STAGE)
+
+
+def _wrap_unlike_sublayers(blocks: list[Item]) -> bool:
+    """Whether one is a wrapper around an attention, and another around an MLP."""
+    roles = []
+    for block in blocks:
+        idioms = filter(None, map(idiom_of, depth_first([block])))
+        roles.append({i.role for i in idioms if i.role == Role.ATTENTION or i.name.endswith("MLP")})
+    return {Role.ATTENTION} in roles and {Role.LINEAR} in roles
+
+
+def _chains(items: list[Item], outline: Outline) -> Iterator[Stretch]:
+    """In a long block, layers in a row with one label, whatever they are given."""
+
+    def label(place: int) -> object:
+        idiom = idiom_of(item := items[place])
+        is_layer = idiom and (idiom.role == Role.CONV or (idiom.role == Role.LINEAR and idiom.then))
+        is_own = isinstance(item, Step) and is_layer and not item.sharing
+        return (idiom, outline.patterns.of(item), item.settings) if is_own else place
+
+    def is_chained(first: Item, second: Item) -> bool:
+        a, b = (outline.span(item).start for item in (first, second))
+        ends = [{end for end, _ in edges} for edges in (outline.leaving[a], outline.entering[b])]
+        return ends == [{b}, {a}]
+
+    for _, group in groupby(range(len(items)) if len(items) > _LONG_CHAIN else (), label):
+        first, *rest = group
+        breaks = [place for place in rest if not is_chained(items[place - 1], items[place])]
+        rows = starmap(range, pairwise([first, *breaks, first + 1 + len(rest)]))
+        yield from (Stretch(row, 1) for row in rows if row[1:])
