@@ -207,6 +207,17 @@ def is_deep_mlp(slot: Slot) -> bool:
     return bool(idiom and not idiom.is_layer and any(f.name == "widths" for f in idiom.facts))
 
 
+def is_authors_addition(slot: Slot) -> bool:
+    """Whether it is a gate in a repeated block that the field has no word for, such as CBAM's
+    channel attention. It may weigh nothing, and yet be what the paper is about."""
+    outline, span = slot.outline, slot.outline.span(slot.first)
+    if not (slot.is_repeated and class_of(slot) and weights_of(slot.first)) or idiom_of(slot.first):
+        return False
+    readers = {reader for n in span for reader, _ in outline.leaving[n] if reader not in span}
+    last = [outline.steps[n] for n in (span[-1], *readers)]
+    return any(step.title == "mul" and not step.weights for step in last) and len(span) > 2
+
+
 def is_rest_of_block(slot: Slot) -> bool:
     """Whether it is a plain MLP in a block that is otherwise mere layers, and no transformer's."""
     if attends(slot.first):
@@ -260,6 +271,20 @@ def carries_streams(slot: Slot) -> bool:
     readers, (first, second, last) = outline.repeats.readers, map(outline.span, (*row[:2], row[-1]))
     carried = [n - first.start for n in first if any(reader in second for reader in readers[n])]
     return not all(readers[last.start + n] for n in carried)
+
+
+def forks_many_sources(slot: Slot) -> bool:
+    """Whether it is a fan in which several layers read each branch's source, and those sources are
+    different neighbours. Open where it stands, it would need a line for each pair."""
+    if not (slot.is_parallel and slot.parent):
+        return False
+    outline, span = slot.outline, slot.outline.span(slot.first)
+    readers = {n for n in span for source, _ in outline.entering[n] if source not in span}
+    spans = map(outline.span, slot.uses)
+    sources = {s for own in spans for n in own for s, _ in outline.entering[n] if s not in own}
+    others = (other for other in slot.parent.children if other is not slot)
+    givers = sum(any(sources.intersection(outline.span(use)) for use in o.uses) for o in others)
+    return len(readers) > 1 and givers > 2
 
 
 def holds_separate_paths(slot: Slot) -> bool:

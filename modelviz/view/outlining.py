@@ -20,7 +20,7 @@ from modelviz.view.options import TIME, Options
 from modelviz.view.outline import Outline, Wishes
 from modelviz.view.records import View
 
-_FACTORY = r"(make|create|build|get|load|init|new)_?(model|net|network)|build|make|create"
+_FACTORY = r"(make|create|build|define|get|load|init|new)_?(model|net|network|{}|.?)"
 
 
 @paused_collector()
@@ -61,8 +61,8 @@ def outline_of(
 def _own_title(root: Block) -> str:
     """The model's class, if the function that makes it has a name that any model's could have."""
     [model] = root.subgraphs if len(root.subgraphs) == 1 else [root]
-    is_factory = re.fullmatch(_FACTORY, root.title) and is_call(model) and not model.path
-    return model.type if is_factory else root.title
+    is_factory = re.fullmatch(_FACTORY.format(re.escape(model.type)), root.title, re.IGNORECASE)
+    return model.type if is_factory and is_call(model) and not model.path else root.title
 
 
 def _names_cut_call(model: Model, options: Options) -> bool:

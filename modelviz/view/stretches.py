@@ -1,19 +1,22 @@
 """Which neighbours in a block are drawn as one: runs of equal ones, stages, fans and chains."""
 
 from collections.abc import Iterator
-from itertools import groupby, pairwise, starmap
+from itertools import chain, groupby, pairwise, starmap
 from typing import NamedTuple
 
+from modelviz.ir.measure import weights_of
 from modelviz.passes.equality.find_fans import find_fans
 from modelviz.passes.equality.find_repeats import Run
 from modelviz.passes.equality.find_stages import find_stages
 from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
-from modelviz.passes.regroup import depth_first
+from modelviz.passes.regroup import depth_first, wrapped
 from modelviz.passes.vocabulary import is_sum
 from modelviz.view.outline import Outline
 
 _LONG_CHAIN = 6
 """Up to so many neighbours are drawn one by one unless they are equal."""
+_MANY_ROUNDS = 4
+"""Fewer calls of one module in a row may each have a purpose of their own."""
 _SUBLAYERS = 3
 """A decoder's block has so many. A longer row of wrappers is a stack of mixed layers."""
 
@@ -52,7 +55,8 @@ def _gathered(block: Block, outline: Outline) -> list[Stretch]:
     larger = [*_stages(items, outline)]
     if not is_diff:
         larger += map(_of_run, find_fans(items, outline.repeats, outline.patterns))
-        larger += _chains(items, outline)
+        larger += chain(_chains(items, outline), _rounds(items, outline))
+        larger += (longer for run in runs for longer in _with_first_copy(run, items, outline))
     for new in larger:
         start, stop = new.places.start, new.places.stop
         met = [run for run in runs if run.places.start < stop and start < run.places.stop]
@@ -115,3 +119,53 @@ def _chains(items: list[Item], outline: Outline) -> Iterator[Stretch]:
         breaks = [place for place in rest if not is_chained(items[place - 1], items[place])]
         rows = starmap(range, pairwise([first, *breaks, first + 1 + len(rest)]))
         yield from (Stretch(row, 1) for row in rows if row[1:])
+
+
+def _rounds(items: list[Item], outline: Outline) -> Iterator[Stretch]:
+    """Calls of one module that each read the one before, as the steps of a decoder do. They may
+    get their other inputs in different ways."""
+
+    def call(place: int) -> object:
+        item = items[place]
+        is_shared = isinstance(item, Block) and item.sharing and weights_of(item)
+        return (is_shared, outline.repeats.signatures[item.id]) if is_shared else place
+
+    def reads(first: Item, second: Item) -> bool:
+        span = outline.span(first)
+        return any(s in span for n in outline.span(second) for s, _ in outline.entering[n])
+
+    for _, group in groupby(range(len(items)), call):
+        first, *rest = group
+        if len(rest) + 1 >= _MANY_ROUNDS and all(reads(items[i - 1], items[i]) for i in rest):
+            yield Stretch(range(first, rest[-1] + 1), 1)
+
+
+def _with_first_copy(run: Stretch, items: list[Item], outline: Outline) -> Iterator[Stretch]:
+    """A run of several items to a copy, with those before it if they differ only in what they are
+    given: the first layer of a graph network reads features of another width."""
+    start, period = run.places.start, run.period
+    if run.is_parallel or not 1 < period <= start:
+        return
+
+    def traits(place: int) -> object:
+        own = items[place : place + period]
+        span = outline.span(block := wrapped(own, "", Group.REPEAT))
+        near = range(span.start, span.stop + len(span))
+        readers = [
+            {
+                (r - span.start, True) if r in near else (r, False)
+                for r in outline.repeats.readers[n]
+            }
+            for n in span
+        ]
+        parts = [outline.steps[number].part for number in span]
+        return outline.patterns.of(block), [item.outputs for item in own], readers, parts
+
+    signatures, pairs = (
+        outline.repeats.signatures,
+        zip(items[start - period : start], items[start:], strict=False),
+    )
+    unlike = [(a, b) for a, b in pairs if signatures[a.id] != signatures[b.id]]
+    is_by_width = unlike and all(outline.params(a) != outline.params(b) for a, b in unlike)
+    if is_by_width and traits(start - period) == traits(start):
+        yield run._replace(places=range(start - period, run.places.stop))

@@ -113,3 +113,33 @@ def test_the_result_of_a_stack_leaves_below_it_for_another_column():
     lines = lines_in(diagram._figure.scene)
     [points] = (points for k, points in lines if k.source in first and k.target in second)
     assert points[1][1] > outline.bottom
+
+
+def test_a_skip_past_copies_does_not_fork_within_them():
+    def forward(self, x):
+        x = self.stem(x)
+        return self.tail(self.blocks(x)) + x
+
+    blocks = (
+        net(lambda self, x: x + self.two(self.one(x)), one=conv(8, 8), two=conv(8, 8, 1))
+        for _ in range(8)
+    )
+    model = net(forward, stem=conv(3, 8), blocks=nn.Sequential(*blocks), tail=conv(8, 8))
+    scene = draw(model, "f32[1,3,8,8]")._figure.scene
+    [frame] = [
+        g.marks[0].rect for g in scene.groups if getattr(g.subject, "form", "") == FrameForm.COPIES
+    ]
+    points = max((line for _, line in lines_in(scene)), key=lambda line: line[-1][1] - line[0][1])
+    assert min(x for x, _ in points) < frame.left
+
+
+def test_a_dense_block_is_no_u():
+    def forward(self, x):
+        parts = [x]
+        for layer in self.layers:
+            parts.append(layer(torch.cat(parts, 1)))
+        return parts[-1] + x
+
+    layers = nn.ModuleList(conv(8 * count, 8) for count in range(1, 6))
+    diagram = draw(net(forward, layers=layers), "f32[1,8,8,8]")
+    assert not [*as_u(Flow(diagram._view.panels[0]))]

@@ -47,3 +47,26 @@ def test_a_mere_reshape_to_an_image_is_no_unpatchify():
 
 def test_nor_is_a_move_of_whole_tokens():
     assert last_boxes(lambda x: x.view(1, 2, 2, 2, 2, 12).transpose(2, 3)) == ["Linear, 12"]
+
+
+def test_channels_that_become_pixels():
+    def found(*axes):
+        def forward(self, x):
+            return self.conv(x).view(1, 3, 2, 2, 6, 5).permute(*axes).reshape(1, 3, 12, 10)
+
+        return read(net(forward, conv=nn.Conv2d(3, 12, 1)), "f32[1,3,6,5]")
+
+    assert found(0, 1, 4, 2, 5, 3)[1:] == ["upsample, 2×, pixel shuffle, to 12×10"]
+    assert not found(0, 1, 2, 4, 3, 5)[1:]
+
+
+def test_only_a_padding_of_one_pixel_before_a_join_has_no_box():
+    def found(size):
+        def forward(self, x, skip):
+            return torch.cat([nn.functional.pad(self.conv(x), [0, size - 6] * 2), skip], 1)
+
+        return read(
+            net(forward, conv=nn.Conv2d(3, 3, 1)), "f32[1,3,6,6]", f"f32[1,3,{size},{size}]"
+        )
+
+    assert "pad" not in found(7) and "pad" in found(9)

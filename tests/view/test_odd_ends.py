@@ -1,9 +1,11 @@
 """The first and the last of a row of blocks are drawn with the others, though used differently."""
 
+from itertools import pairwise
+
 import jax
 import pytest
 from drawn import folds, labels, words
-from families import Layer, draw, mlp, nn, torch
+from families import Layer, conv, draw, mlp, nn, torch
 from geometry import misdrawn
 from torch_models import net
 from truth import untruths
@@ -222,3 +224,61 @@ def test_a_factory_with_a_name_that_any_model_could_have(tmp_path):
     (tmp_path / "made.py").write_text(f"from families import Layer\n{factories}")
     diagrams = (trace_target(f"{tmp_path}/made.py:{name}", [TOKENS]) for name in names)
     assert [diagram._view.title for diagram in diagrams] == ["Layer", "tiny"]
+
+
+def test_a_first_copy_that_is_given_another_width_is_drawn_with_the_others():
+    def forward(self, x):
+        for layer, norm in zip(self.layers, self.norms, strict=True):
+            x = norm(layer(x)).sin()
+        return x
+
+    def model(*widths):
+        layers = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise((16, *widths)))
+        norms = nn.ModuleList(map(nn.LayerNorm, widths))
+        return checked(draw(net(forward, layers=layers, norms=norms), TOKENS))
+
+    diagram = model(8, 8, 8, 8)
+    assert folds(diagram) == [4] and "each" not in words(diagram)
+    assert folds(model(4, 8, 8, 8, 8)) == [4]
+
+
+def test_two_stacks_of_one_name_say_whose_they_are():
+    model = nn.Transformer(16, 2, 3, 3, 32, batch_first=True)
+    outer = net(
+        lambda self, x: self.head(self.body(self.stem(x), x)),
+        body=model,
+        stem=mlp(16, 30),
+        head=mlp(16, 30),
+    )
+    text = words(draw(outer, TOKENS))
+    assert "encoder" in text and "decoder" in text
+
+
+def test_ports_have_the_keys_of_a_dict():
+    def encode(self, batch):
+        return self.mlp(self.users(batch["user"]) * self.items(batch["item"]))
+
+    tower = net(encode, users=nn.Embedding(90, 16), items=nn.Embedding(80, 16), mlp=mlp(16))
+    model = net(lambda self, batch: self.tower(batch).sum(), tower=tower)
+    diagram = modelviz.trace(model, {k: modelviz.spec("i64[2]") for k in ("user", "item")})
+    panel = diagram.view(edits={"edit": [{"match": "tower", "show": "panel"}]})._view.panels[1]
+    assert {"user", "item"} <= {box.title for box in panel.content.boxes()}
+
+
+def test_a_gate_of_one_channel_is_not_the_width_of_its_block_and_has_a_panel():
+    def attend(self, x):
+        return self.conv(torch.cat([x.mean(1, keepdim=True), x.amax(1, keepdim=True)], 1)).sigmoid()
+
+    class Block(nn.Module):
+        def __init__(self, given, width):
+            super().__init__()
+            self.first, self.second = conv(given, width), conv(width, width)
+            self.spatial = net(attend, conv=nn.Conv2d(2, 1, 3, padding=1))
+
+        def forward(self, x):
+            x = self.second(self.first(x))
+            return x * self.spatial(x)
+
+    widths = 3, 64, 64, 128, 128, 256, 256
+    diagram = draw(nn.Sequential(*map(Block, widths, widths[1:])), "f32[1,3,8,8]")
+    assert "C = 128" in words(diagram) and "Conv 3×3, 1" in words(diagram)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from modelviz.layout.arrangements.columns import Arrangement, Column
 from modelviz.layout.flow import Flow, Item, is_stack
+from modelviz.passes.matching.units import IMAGE_RANK
 from modelviz.view.records import Box, Form, Frame
 
 _LEVELS = 2
@@ -129,7 +130,9 @@ def _nested_skips(flow: Flow, spine: list[Item]) -> list[_Skip]:
             nest += [skip] * is_around
         best = max(best or nest, nest, key=merit)
     sizes = {results[start].shape for start, _, _ in best}
-    return best if len(sizes) >= _LEVELS else []
+    changing = sum(len(set(axis)) > 1 for axis in zip(*sizes, strict=False))
+    is_dense = changing == 1 and all(len(shape) >= IMAGE_RANK for shape in sizes)  # Channels only.
+    return best if len(sizes) >= _LEVELS and not is_dense else []
 
 
 def _boxes(item: Item) -> Iterator[Box]:

@@ -9,14 +9,14 @@ Graphviz's own right-angled edges run through titles and over each other, and cr
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from itertools import groupby, pairwise
 
 from modelviz.layout.routing import line_ends
 from modelviz.layout.routing.lanes import Lanes
 from modelviz.layout.routing.line_ends import SAME_PLACE, Line, Sides, Target, length_of, point_at
 from modelviz.layout.routing.way_search import DOWN, End, Search, Stops, Way
-from modelviz.layout.scene import Point
+from modelviz.layout.scene import Point, Rect
 from modelviz.view.records import Link
 
 _JOIN, _ANOTHER_STYLE, _FORK_ANOTHER_VALUE, _SAME_AGAIN = 220, 400, 60, 90
@@ -76,15 +76,30 @@ class Router:
             if is_met and is_free and link.source != link.target:
                 return self._keep(link, Line(points))
 
-    def lay(self, link: Link, leaving: Sides, entering: Sides, frames: Set[str]) -> None:
-        """Lays it the cheapest way, if there is any. It should enter no frame but `frames`."""
+    def lay(
+        self,
+        link: Link,
+        leaving: Sides,
+        entering: Sides,
+        frames: Set[str],
+        foreign: Sequence[Rect] = (),
+    ) -> None:
+        """Lays it the cheapest way, if there is any. It should enter no frame but `frames`, and
+        it neither forks nor joins within the `foreign` ones."""
+
+        def outside(ends: Iterable[End], stops: Stops) -> Iterator[End]:
+            for end in ends:
+                x, y = (self._lanes.places[axis][stops[axis][end.cell[axis]]] for axis in (0, 1))
+                if not any(r.left < x < r.right and r.top < y < r.bottom for r in foreign):
+                    yield end
+
         for counts, haste, most_steps in self._searches:
             stops = self._stops(link, 0, counts[0]), self._stops(link, 1, counts[1])
             starts = [*self._ports(link.source, self._own_sides(link, leaving), stops)]
-            starts += self._forks(link, leaving, stops)
+            starts += outside(self._forks(link, leaving, stops), stops)
             ports = self._ports(link.target, entering, stops)
             goals = [port._replace(heading=(port.heading[0], -port.heading[1])) for port in ports]
-            goals += self._joins(link, stops)
+            goals += outside(self._joins(link, stops), stops)
             if way := Search(self._lanes, stops, frames).cheapest(starts, goals, haste, most_steps):
                 return self._take(link, way)
 

@@ -70,7 +70,11 @@ def _routed(
         ends = link[:2] if link.loop or link in flow.bypasses or is_across else link[1:2]
         around = {frame.id for end in ends for frame in flow.around[end]}  # It leaves others soon.
         around -= {frame.id for frame in flow.forks_after_copies(link)}
-        router.lay(link, *_sides(placement, link), {*placement.frames} if link.is_saved else around)
+        # A fork within copies would say that each of them gives the value.
+        own = {frame.id for end in link[:2] for frame in flow.around[end]}
+        foreign = [placement.frames[name] for name in stacked - own]
+        frames = {*placement.frames} if link.is_saved else around
+        router.lay(link, *_sides(placement, link), frames, foreign)
     return router
 
 

@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from modelviz.ir.graph import GraphKind, NodeKind
+from modelviz.ir.measure import flops_of
 from modelviz.passes.equality.signatures import block_signature, step_signature
 from modelviz.passes.records import Block, Item, Step, block_of
 from modelviz.passes.regroup import rebuilt
@@ -120,11 +121,13 @@ class Repeats:
             start = best.stop if best else start + 1
 
     def _neatest(self, items: list[Item], signatures: list[int], run: Run) -> Run:
-        """A run can often start later: where less crosses between its copies, or at a layer."""
+        """A run can often start later: where less crosses between its copies, or at a layer,
+        and best at one that does more than a norm."""
 
-        def merit(option: Run) -> tuple[int, int, bool]:
+        def merit(option: Run) -> tuple[int, int, bool, bool]:
             first = items[option.start]
-            return option.copies, -option.carried, bool(_call_of(first) or first.weights)
+            is_layer = bool(_call_of(first) or first.weights)
+            return option.copies, -option.carried, is_layer, flops_of(first).known > 0
 
         best = run
         for shift in range(1, run.period):

@@ -28,6 +28,7 @@ from modelviz.ir.traverse import of_kind, predecessors, reach
 from modelviz.passes.equality.numbers import numbers_in
 from modelviz.passes.equality.spellings import Facts, number_from, one_form
 from modelviz.passes.records import Block, Number, Step
+from modelviz.passes.simplifying.drop_statistics import without_statistics
 from modelviz.passes.vocabulary import PLUMBING, has_ordered_operands
 
 DIGEST = "digest"
@@ -166,7 +167,7 @@ class _Formulas:
         self._ranks = {name: rank for rank, name in enumerate(self._nodes)}
         self._steps = {name: step.id for step in simple.all_nodes() for name in step.covers}
         self._into: dict[str, list[Edge]] = defaultdict(list)
-        for edge in sorted(traced.all_edges(), key=attrgetter("operand")):
+        for edge in sorted(without_statistics(traced), key=attrgetter("operand")):
             self._into[edge.target].append(edge)
         for name in [
             name for step in simple.all_nodes() if step.covers[1:] for name in step.covers

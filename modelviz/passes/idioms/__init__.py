@@ -22,6 +22,7 @@ from modelviz.passes.idioms.dense import find_deep_mlp, find_dense_layers
 from modelviz.passes.idioms.dropout import find_dropout
 from modelviz.passes.idioms.embedding import find_embedding, find_positions, find_tokens
 from modelviz.passes.idioms.experts import find_experts
+from modelviz.passes.idioms.factorization import find_factorization
 from modelviz.passes.idioms.linear import find_linear, find_split
 from modelviz.passes.idioms.lora import find_lora, name_adapted
 from modelviz.passes.idioms.message_passing import find_message_passing
@@ -95,6 +96,7 @@ _IDIOMS = (
     find_norm_pair,
     find_message_passing,
     find_similarity,
+    find_factorization,
     find_sampling,
     find_tokens,
     find_positions,

@@ -68,7 +68,11 @@ def _described(units: list[Unit]) -> Idiom:
         is_read_out = not found.isdisjoint(PRODUCTS | SUMS)  # Its state has one more axis.
         is_selective = "exp" in found and "Softplus" in found | given and is_read_out
         return Idiom("selective scan" if is_selective else "recurrence", Role.RECURRENT)
-    counts = Counter(unit.name or unit.op for unit in units)
+    return arithmetic(Counter(unit.name or unit.op for unit in units))
+
+
+def arithmetic(counts: Counter[str]) -> Idiom:
+    """For a formula that has these ops so often."""
     ops = [op for op, _ in counts.most_common(_NAMED_OPS)] + ["…"] * (len(counts) > _NAMED_OPS)
     return Idiom("arithmetic", Role.OP, (Fact("ops", ", ".join(ops), "({})"),))
 

@@ -9,6 +9,7 @@ from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS
 from modelviz.passes.matching.search import (
+    applies_weight,
     block_around,
     following,
     is_closed,
@@ -63,10 +64,13 @@ def find_conv(net: Net, unit: Unit) -> None:
 
 
 def _trimming(unit: Unit, given: tuple[int, ...]) -> list[Unit]:
-    """The slice that drops the end of a padded sequence, which gives it its old length again."""
-    cut = unit.reader
-    is_trim = cut and len(given) == 3 and cut.op in CUTS and cut.step.part == f"[:,:,:{given[-1]}]"
-    return [cut] if cut and is_trim else []
+    """The slice that drops the end of a padded sequence, which gives it its old length again;
+    and any bias that is added before that."""
+    bias = following(unit, lambda other: applies_weight(other, "add"))[:1]
+    cut = [unit, *bias][-1].reader
+    parts = [f"[{':,' * axes}:{given[-1]}]" for axes in (1, 2)] if len(given) == 3 else []
+    is_trim = cut and cut.op in CUTS and cut.step.part in parts and cut.spec.shape[-1] == given[-1]
+    return [*bias, cut] if cut and is_trim else []
 
 
 def padding_before(net: Net, unit: Unit) -> list[Unit]:

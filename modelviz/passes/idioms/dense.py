@@ -1,4 +1,4 @@
-"""A deep perceptron: each of its layers, with its norm and its activation, is one box."""
+"""A deep perceptron: each of its layers, with its norm, activation and dropout, is one box."""
 
 from itertools import groupby
 
@@ -21,7 +21,11 @@ def find_dense_layers(net: Net, first: Unit) -> None:
     if not (layers[1:] or (layers and layers[0][1].name == "BatchNorm")) or net.is_small:
         return
     for layer in (layer for layer in layers if not block_around(net, layer).idiom):
-        group(net, layer, chained([unit.idiom for unit in layer if unit.idiom], Role.LINEAR))
+        idiom = chained([unit.idiom for unit in layer if unit.idiom], Role.LINEAR)
+        drop = following(layer[-1], lambda other: other.name == "Dropout")[:1]
+        words = [f"Dropout {unit.fact('rate')}" for unit in drop if unit.fact("rate")]
+        if not (words and group(net, layer + drop, idiom._replace(then=(*idiom.then, *words)))):
+            group(net, layer, idiom)
 
 
 def find_deep_mlp(net: Net, first: Unit) -> None:

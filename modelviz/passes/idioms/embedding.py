@@ -98,5 +98,9 @@ def find_tokens(net: Net, unit: Unit) -> None:
             group(net, units, Idiom(name, Role.EMBEDDING))
     is_bare = not unit.operands and unit.op in LAYOUT | {"dropout"} and unit.has_weights
     if is_bare and shape[1:] and not any(reader.op in JOINS for reader in unit.readers):
-        name = f"learned token{'s' * (shape[-2] > 1)}" if shape[2:] else "learned table"
+        name = (
+            f"learned token{'s' * (max(shape[:-1]) > 1 and net.weight(unit).size > shape[-1])}"
+            if shape[2:]
+            else "learned table"
+        )
         group(net, [unit], Idiom(name, Role.EMBEDDING))

@@ -1,13 +1,15 @@
 """Names for the steps that are left, where the op's own would say little or be a riddle."""
 
 import math
+from collections import Counter
 
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.equality.spellings import one_form
+from modelviz.passes.idioms.arithmetic import arithmetic
 from modelviz.passes.idioms.sinusoids import is_sinusoidal
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import PRODUCTS, SCATTERS, names
+from modelviz.passes.matching.op_names import LAYOUT, PRODUCTS, SCATTERS, names
 from modelviz.passes.matching.search import applies_weight, numbers, upstream, with_weights
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
@@ -42,6 +44,7 @@ _NARROWEST = 32
 _ROUNDING = 1e-3
 """A trace gives four digits of a setting."""
 _TRANSPOSES = names("transpose swapaxes t T mT")
+_SIGNED = names("add sub mul div")
 _LEARNED = {"mul": "learned scale", "add": "learned bias"}
 
 
@@ -57,6 +60,8 @@ def find_plain_word(net: Net, unit: Unit) -> None:
         shapes = [net.weight(other).shape for other in units if other.has_weights]
         if shapes and all(sum(size > 1 for size in shape) < 2 for shape in shapes):
             group(net, units, Idiom(_LEARNED[unit.op], Role.NORM))
+    elif unit.op in _SIGNED and unit.is_arithmetic and len(ops := _working_ops(unit)) > 2:
+        group(net, [unit], arithmetic(ops))  # A library's formula, named after its first op.
     elif unit.is_scaling and (scale := _scale(unit)):
         group(net, [unit], Idiom(scale[0], Role.OP, (Fact("number", scale[1]),)))
     elif "zeros" in unit.op:
@@ -78,6 +83,10 @@ def find_plain_word(net: Net, unit: Unit) -> None:
         group(net, [unit], Idiom("add its transpose", Role.OP))
     elif unit.op in _WORDS and unit.is_live:
         group(net, [unit], Idiom(_WORDS[unit.op], Role.OP))
+
+
+def _working_ops(unit: Unit) -> Counter[str]:
+    return Counter(op.title for op in unit.ops if op.title not in LAYOUT and op.output().size > 1)
 
 
 def _is_outer_product(unit: Unit) -> bool:

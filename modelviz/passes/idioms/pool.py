@@ -1,6 +1,7 @@
 """Pooling and resizing."""
 
 import re
+from collections.abc import Iterable
 from itertools import takewhile
 from math import prod
 
@@ -43,12 +44,17 @@ def find_pool(net: Net, unit: Unit) -> None:
         sizes = [(old, new) for old, new in zip(given, result, strict=True) if old != new]
         sizes = sizes[-2:] if "shuffle" in unit.op else sizes
         name = "upsample" if sizes[-1][1] > sizes[-1][0] else "downsample"
-        size = Fact("size", "×".join(str(new) for _, new in sizes), "to {}")
         factors = {max(pair) / max(min(pair), 1) for pair in sizes}
         factor = int(min(factors)) if len(factors) == 1 and min(factors).is_integer() else 1
-        mode = unit.step.settings.get("mode", "")
-        facts = Fact("factor", factor, "{}×", factor == 1), Fact("mode", mode, "{}", not mode), size
-        group(net, [unit], Idiom(name, Role.POOL, facts))
+        mode = "pixel shuffle" if unit.op == "pixel_shuffle" else unit.step.settings.get("mode", "")
+        group(net, [unit], resizing(name, factor, mode, [new for _, new in sizes]))
+
+
+def resizing(name: str, factor: int, mode: str, sizes: Iterable[int]) -> Idiom:
+    """A `factor` of 1 is one that is not a whole number."""
+    size = Fact("size", "×".join(map(str, sizes)), "to {}")
+    facts = Fact("factor", factor, "{}×", factor == 1), Fact("mode", mode, "{}", not mode), size
+    return Idiom(name, Role.POOL, facts)
 
 
 def _ends_axis_by_axis(unit: Unit) -> bool:

@@ -1,9 +1,9 @@
 """Keeps what a figure leaves out in the digests of what it shows, so that no fold hides a change.
 
-A step that was dropped, such as a transpose or a mask, counts for the steps that read it. Two
+A step that was dropped, such as a transpose or a mask, counts for the steps that read it. Three
 kinds count for the block that holds them instead, since they would make one of several equal
-blocks the odd one out: a step on the way out of a block, and one on the way into the first of
-several like items.
+blocks the odd one out: a step on the way out of a block, one on the way into the first of several
+like items, and one that picks the tokens for a call of a shared module.
 
     x = x.transpose(1, 2)           counts for the model, and not for blocks[0]
     for block in blocks:
@@ -137,6 +137,9 @@ class _Places:
         way = self._way_in(edge)
         stacked = [item for item in way[:-1] if self._likes(item)[1:]]
         if not (item := next(iter(stacked or way), None)):
+            return False
+        given = self.steps[edge.source].output(edge.port)
+        if isinstance(item, Block) and item.sharing and given.is_discrete and given.dtype != "bool":
             return False
         first, *later = self._likes(item)
         is_before_first = (

@@ -1,13 +1,16 @@
 """Removes the steps that are not the story: reshapes, masks, index arithmetic, constants."""
 
+from collections import defaultdict
+
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import CUTS, MASKING, names
-from modelviz.passes.matching.units import Unit
+from modelviz.passes.matching.op_names import CUTS, JOINS, MASKING, names
+from modelviz.passes.matching.units import IMAGE_RANK, Unit
 from modelviz.passes.records import Block, Step
 from modelviz.passes.regroup import rebuilt
 from modelviz.passes.simplifying.merge_expressions import bridged
 
+_WEIGHT_AND_BIAS = 2
 _ENDS = (NodeKind.INPUT, NodeKind.OUTPUT)
 _CHOICES = names("argmax argmin argsort topk top_k sort categorical multinomial")
 
@@ -15,7 +18,7 @@ _CHOICES = names("argmax argmin argsort topk top_k sort categorical multinomial"
 def side_work(net: Net) -> set[str]:
     """The ids of the steps that a figure leaves out, unless they lie within a layer."""
     kept = _discrete_results(net) | net.late
-    found = set(net.side)
+    found = net.side | _occasional_choices(net)
     masks: set[str] = set()
     for step in reversed(net.steps.values()):
         unit = net.units.get(step.id)
@@ -25,7 +28,9 @@ def side_work(net: Net) -> set[str]:
             continue
         if unit and _makes_mask(net, unit, masks):
             masks.add(step.id)
-        elif not unit or _is_aside(unit, masks):  # With no unit, it hands on or is a dead end.
+        elif (
+            not unit or _is_aside(unit, masks) or _evens_out(unit)
+        ):  # With no unit, it hands on or is a dead end.
             found.add(step.id)
     found |= masks
     is_all = all(step.kind in _ENDS or step.id in found for step in net.steps.values())
@@ -50,6 +55,37 @@ def _is_aside(unit: Unit, masks: set[str]) -> bool:
     is_comparison = learned and sum(not value.spec.is_discrete for value in unit.data) > 1
     is_data = is_choice or len(learned) > 1 or is_comparison or unit.step.kind == NodeKind.RANDOM
     return _is_discrete(unit.step) and not is_data
+
+
+def _occasional_choices(net: Net) -> set[str]:
+    """The `argmax` between some steps of a decoder but not all, as with teacher forcing by chance.
+
+    With a box for each, no two steps would be alike.
+    """
+    by_line = defaultdict(list)
+    for unit in net.units.values():
+        if unit.op == "argmax" and not unit.merged and unit.source and unit.source.has_weights:
+            by_line[unit.step.source].append(unit)
+    found: set[str] = set()
+    for choices in (choices for choices in by_line.values() if choices[1:]):
+        weights = {name for c in choices if c.source for s in c.source.steps for name in s.weights}
+        scorers = {
+            u.outermost for u in net.units.values() if not weights.isdisjoint(u.step.weights)
+        }
+        is_shared = len(scorers) > len(choices) + 1 and len(weights) <= _WEIGHT_AND_BIAS
+        is_fed_back = all(user.step.kind != NodeKind.OUTPUT for c in choices for user in c.users)
+        found.update(choice.step.id for choice in choices if is_shared and is_fed_back)
+    return found
+
+
+def _evens_out(unit: Unit) -> bool:
+    """Whether it pads an image by the one pixel that an odd size has lost, to meet its skip."""
+    if unit.op != "pad" or not (unit.data and unit.reader and unit.reader.op in JOINS):
+        return False
+    pairs = zip(unit.data[0].spec.shape, unit.spec.shape, strict=False)
+    return len(unit.spec.shape) >= IMAGE_RANK and all(
+        new - old in (0, new % 2) for old, new in pairs
+    )
 
 
 def _is_discrete(step: Step) -> bool:

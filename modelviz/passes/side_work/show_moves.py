@@ -1,13 +1,14 @@
-"""Shows the reshapes that papers draw: channel splits and shuffles, and unpatchify."""
+"""Shows the reshapes that papers draw: channel splits, shuffles and unpatchify."""
 
-from itertools import pairwise
+from itertools import pairwise, product
 from math import prod
 
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.traverse import of_kind
+from modelviz.passes.idioms.pool import resizing
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS
-from modelviz.passes.matching.units import IMAGE_RANK
+from modelviz.passes.matching.units import IMAGE_RANK, Value
 from modelviz.passes.records import Fact, Idiom, Role, Step
 from modelviz.passes.vocabulary import is_call
 
@@ -17,6 +18,7 @@ _TILED_RANK = 6
 
 def show_moves(net: Net) -> None:
     _show_unpatchify(net)
+    _show_pixel_shuffles(net)
     hidden = net.passive & net.side & net.live & net.needed
     for name, step in net.steps.items():
         is_image = name in hidden and len(step.output().shape) == IMAGE_RANK
@@ -49,6 +51,30 @@ def _moves_patches(net: Net, step: Step, width: int) -> bool:
     shapes = (shape for op in moves if len(shape := net.given(op)[0].shape) >= _TILED_RANK)
     patches = (shape[-n:] for shape in shapes for n in (3, 4) if prod(shape[-n:]) == width)
     return any(rows == columns > 1 for patch in patches for rows, columns in pairwise(patch))
+
+
+def _show_pixel_shuffles(net: Net) -> None:
+    """The channels of each pixel of a convolution are seen as a square, and take its place."""
+    images = (u for u in net.current() if u.role == Role.CONV and len(u.spec.shape) == IMAGE_RANK)
+    for value in (value for unit in images for value in unit.as_read[:1]):
+        hidden = (step for step in value.via if step.id in net.side)
+        found = ((step, _spread(net, step, value)) for step in hidden)
+        for step, idiom in (pair for pair in found if pair[1]):
+            net.side.discard(step.id)
+            block = net.tree.wrap([step])
+            block.idiom, block.handed_on = idiom, value.spec
+
+
+def _spread(net: Net, step: Step, value: Value) -> Idiom | None:
+    given, result = value.unit.spec.shape, value.spec.shape
+    made = (op.output().shape for op in net.ops_of(step) if op.title in ("transpose", "permute"))
+    for shape, axis in product(made, (1, 2)):  # The channels come last, or first.
+        if len(shape) == _TILED_RANK and len(result) == IMAGE_RANK:
+            rows, down, columns, across = shape[axis : axis + 4]
+            sizes = [image[axis : axis + 2] for image in (given, result)]
+            if down == across > 1 and sizes == [(rows, columns), (rows * down, columns * down)]:
+                return resizing("upsample", down, "pixel shuffle", sizes[1])
+    return None
 
 
 def _shuffle(net: Net, step: Step) -> Idiom | None:

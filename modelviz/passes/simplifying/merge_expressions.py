@@ -7,6 +7,7 @@ from operator import itemgetter
 from modelviz.ir.graph import OP_KINDS, Edge, Graph, Node, NodeKind
 from modelviz.ir.traverse import of_kind, successors
 from modelviz.passes.records import Block, Step, as_block, as_step
+from modelviz.passes.simplifying.drop_statistics import without_statistics
 from modelviz.passes.simplifying.find_plumbing import find_plumbing
 from modelviz.passes.vocabulary import PLUMBING, RESHAPES, is_backward, op_name
 
@@ -18,7 +19,7 @@ _Source = tuple[str, int, str]
 def simplify(graph: Graph) -> Block:
     """Each remaining node `covers` the traced ones that it stands for. The edges into a node are
     in the order of its operands, and later steps keep them so."""
-    edges = list(graph.all_edges())
+    edges = without_statistics(graph)
     gone, constants = find_plumbing(graph, edges)
     groups, saved = _expressions(graph, gone), _saved_for_gradient(graph, edges)
     leader = {node.id: first for first, group in groups.items() for node in group}

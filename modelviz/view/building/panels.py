@@ -193,7 +193,7 @@ def _touched(item: ItemT, slot: Slot, may_fade: bool) -> ItemT:
 def _explain_loops(panel: Panel) -> None:
     looped = {link.loop for link in panel.links if not link.is_implied}
     for frame in (frame for frame in panel.content.frames() if frame.id in looped):
-        frame.lines += (f"dashed: next {'step' if frame.form == FrameForm.LOOP else 'copy'}",)
+        frame.lines += (f"dashed: next {'copy' if frame.form == FrameForm.COPIES else 'step'}",)
 
 
 def _fade_lines(panel: Panel) -> None:

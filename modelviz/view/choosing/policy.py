@@ -131,7 +131,8 @@ class Policy:
 
     def is_light(self, batch: Batch, slots: list[Slot]) -> bool:
         is_asked = self.urgency(batch, slots).is_marked or self._is_wanted(slots)
-        return _share(slots) < LIGHT and batch.stage == Stage.DETAIL and not is_asked
+        is_light = _share(slots) < LIGHT and not all(map(kinds.is_authors_addition, slots))
+        return is_light and batch.stage == Stage.DETAIL and not is_asked
 
     def worth(self, batch: Batch, slots: list[Slot]) -> float | None:
         """The strain that opening them may add; None if they stay closed on any page."""
@@ -202,6 +203,7 @@ def _is_short_stack(slot: Slot) -> bool:
         return len(slot.children) < MANY and not take_turns
     body = slot.children[0] if slot.has_weights_for_each_round and not slot.children[1:] else slot
     is_tangled = kinds.joins_sequences(body) or kinds.carries_streams(slot)
+    is_tangled = is_tangled or kinds.forks_many_sources(slot)
     return len(body.children) <= _LONG_BLOCK and not is_tangled
 
 

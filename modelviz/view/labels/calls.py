@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from modelviz.passes.records import Block, Item
-from modelviz.passes.vocabulary import stem
-from modelviz.view.labels.phrases import last_name, runs_of
+from modelviz.passes.records import Item
+from modelviz.view.labels.names import member_name
+from modelviz.view.labels.phrases import runs_of
 from modelviz.view.records import Call, Calling
 
 _MOST_CALLS = 4
@@ -41,7 +41,7 @@ def either_of(letters: list[str]) -> Calls:
 
 def held_calls(letters: list[str], blocks: list[Item]) -> Calls:
     """For a container that holds these blocks, name by name."""
-    names = [stem(last_name(b.title)) or (b.type if isinstance(b, Block) else "") for b in blocks]
+    names = [*map(member_name, blocks)]
     names = [re.sub(r"(?<=\w{5})_blocks$", "", name) for name in names]  # "2 transformers"
     counts = Counter(zip(names, letters, strict=False))
     pairs = sorted(counts, key=lambda pair: names.index(pair[0]))

@@ -151,7 +151,8 @@ def _unindexed(slot: Slot, name: str) -> str:
 
 
 def with_stage(slot: Slot, around: Slot, title: str) -> str:
-    """As in "stages.2: 6 blocks", for a stack in a numbered module that has no frame."""
+    """As in "stages.2: 6 blocks", for a stack in a numbered module that has no frame; or
+    "encoder.layers ×6", if the name alone could be another stack's."""
     parent = slot.parent
     if (
         not parent
@@ -163,10 +164,20 @@ def with_stage(slot: Slot, around: Slot, title: str) -> str:
         return title
     name, own = name_of(parent), name_of(slot)
     is_plain = slot.count > 1 and slot.children and own and title == f"{own} ×{slot.count}"
+    if is_plain and name not in ("", own) and not is_entry(name) and _has_namesake(slot, own):
+        return f"{name}.{title}"
     if not (is_plain and is_entry(name) and name != own):
         return title
     is_list = re.fullmatch(_LIST, own)
     return f"{name}: {slot.count} blocks" if is_list else f"{name}.{title}"
+
+
+def _has_namesake(stack: Slot, name: str) -> bool:
+    """Whether the module beside its own has a stack of that name too, as a decoder has `layers`."""
+    holder = stack.parent
+    others = holder.parent.children if holder and holder.parent else ()
+    inner = (slot for other in others if other is not holder for slot in other.children)
+    return any(slot.count > 1 and name_of(slot) == name for slot in inner)
 
 
 def is_section_name(slot: Slot, name: str) -> bool:
@@ -195,6 +206,14 @@ def noun_for(slot: Slot) -> str:
     while slot.count == 1 and slot.parent:
         slot = slot.parent
     return "block" if "block" in last_name(slot.members[0].title).lower() else "layer"
+
+
+def member_name(block: Item) -> str:
+    """What one of several blocks is called: "resnet" for `resnets.0`, but by its class if its
+    list has a name of its own, as `backbone.3` has."""
+    name, kind = stem(last_name(block.title)), block.type if isinstance(block, Block) else ""
+    is_holder = re.fullmatch(f"{_HOLDER}|backbone|trunk|(en|de)coder", name)
+    return kind if not name or (is_holder and kind) else name
 
 
 def is_mere_place(name: str) -> bool:
@@ -272,7 +291,7 @@ def own_name(item: Item) -> str:
         if tokens[1:] and block.idiom and block.idiom.role == Role.EMBEDDING:
             return ", ".join(filter(None, map(own_name, tokens)))
         heaviest = sorted(inner, key=params_of, reverse=True) if block is not item else []
-        return next(filter(None, (_helper_key(part) or own_name(part) for part in heaviest)), "")
+        return next(filter(None, map(_name_of_part, heaviest)), "")
     if block.kind == Group.STAGE:
         return _in_common({inner.title for inner in block.items()})
     if block.kind == Group.REPEAT:  # Only the weights name its copies, as in `layers.3.wq`.
@@ -280,14 +299,26 @@ def own_name(item: Item) -> str:
         modules = [inner for inner in block.subgraphs if inner.kind == GraphKind.MODULE]
         if len(modules) == 1 and weights_of(modules[0]) == weights_of(block):
             return modules[0].title
-        is_plain = not modules
-        return "".join(re.findall(r"(\w+\.\d+)\.", next(weights, ""))[-1:]) * is_plain
+        entries = {"".join(re.findall(r"(\w+\.\d+)\.", name)[-1:]): None for name in weights}
+        is_by_lists = len({*map(stem, entries)}) == len(entries) > 1 and all(entries)
+        names = ", ".join(map(stem, entries)) if is_by_lists else next(iter(entries), "")
+        layers = filter(None, map(block_of, block.items()))
+        paths = [b.path for layer in layers for b in layer.walk() if b.kind == GraphKind.MODULE]
+        is_own = not paths or any(path.endswith(tuple(entries)) for path in paths)
+        return names * (not modules and is_own)
     if block.is_stack and not any(inner.kind == GraphKind.MODULE for inner in block.walk()):
         holders = {tuple(name.split(".")[1:-1][:1]) for name in weights_of(block)}
         return "".join(holders.pop() if len(holders) == 1 else ()) or block.title
     if block.title == "default" and (holder := re.search(r"(\w+)\.default$", block.path)):
         return holder[1]  # The dict of modules that it lies in, as in `lora_A.default`.
     return re.sub(r"^(\d+\.)+(?=\d+$)", "", block.title)
+
+
+def _name_of_part(part: Item) -> str:
+    """A part of a chain may be a group itself, as a convolution with its padding is."""
+    is_group = isinstance(part, Block) and part.kind == Group.IDIOM and part.subgraphs
+    inner = max(part.subgraphs, key=params_of) if is_group and isinstance(part, Block) else part
+    return _helper_key(inner) or own_name(inner)
 
 
 def _helper_key(layer: Item) -> str:

@@ -77,9 +77,24 @@ def series_phrase(facts: Sequence[Fact], noun: str = "layer") -> Phrase:
     return Phrase(text, _which(places, len(facts), noun) if len(places) < len(facts) else "")
 
 
+def fan_phrase(facts: Sequence[Fact], noun: str) -> Phrase:
+    """What one fact is over branches side by side, which come in no order."""
+    values = sorted({fact.value for fact in facts}, key=_magnitude)
+    if not values[1:] or any(fact.is_quiet and fact.value != 1 for fact in facts):
+        return series_phrase(facts, noun)
+    if len(values) > _MOST_VALUES:
+        return Phrase(_listed(facts[0], [values[0], values[-1]], " to "))
+    joiner = " or " if len(values) == 2 else "/"
+    return Phrase(_listed(facts[0], values, joiner))
+
+
+def _magnitude(value: int | str) -> list[int]:
+    return numbers(str(value).replace(",", ""))
+
+
 def _long_series(fact: Fact, values: list[int | str], distinct: list[int | str]) -> str:
     """As in "1, 2, 4 … 512", "1, 3, 9, repeated" or, if they have no order, "8 to 97"."""
-    ordered = sorted(distinct, key=lambda value: numbers(str(value).replace(",", "")))
+    ordered = sorted(distinct, key=_magnitude)
     is_cycle = values == distinct * (len(values) // len(distinct))
     again = ", repeated" * (values != distinct)
     if is_cycle and len(distinct) <= _MOST_VALUES:

@@ -64,7 +64,7 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
     names = [name for name, spec in block.inputs.items() if spec == port.spec]
     is_clear = len(names) == 1 and [other.spec for other in others].count(port.spec) == 1
     if is_clear and not names[0][-1].isdigit() and (port.is_inlet or port.is_sum):
-        return names[0].partition(".")[0]  # An argument with its residuals added keeps its name.
+        return _field_of(names[0])  # An argument with its residuals added keeps its name.
     is_main = port is others[0] and bool(top.uses[1:])
     return _name_from_outside(port, top, is_main)
 
@@ -89,6 +89,11 @@ def _name_from_outside(port: Port, top: Slot, is_main: bool) -> str:
             title = ", ".join(dict.fromkeys(titles))
             return title + " (mask)" * (is_mask and not says_its_purpose(title))
     return "mask" if is_mask else "skip" * _is_skip(port, top)
+
+
+def _field_of(name: str) -> str:
+    """The last key in `batch.history`, or the container of `states.0`."""
+    return next((part for part in reversed(name.split(".")) if not part.isdigit()), name)
 
 
 def _is_mask(number: int, outline: Outline) -> bool:
@@ -123,7 +128,7 @@ def _seen_as(block: Item, step: Step, outline: Outline) -> str:
     """The name of the outermost module that ends with the step and does not hold the block: an
     encoder, rather than its last norm. If there is none, the step's or its container's."""
     if is_end(step):
-        return short_title(step, outline).partition(".")[0]
+        return _field_of(short_title(step, outline))
     stop = outline.span(step).stop
     for module in reversed(outline.blocks_around(step)):
         span = outline.span(module) if module.kind == GraphKind.MODULE else range(0)

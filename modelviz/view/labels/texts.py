@@ -211,6 +211,8 @@ def op_text(step: Step, operands: int) -> tuple[str, Form]:
         return _SIGNS[step.title], Form.SUM if step.title == "add" else Form.PRODUCT
     if sign and "right" in step.settings:
         return f"{sign} {step.settings['right']}", Form.PILL
+    if step.title in ("add", "mul") and "left" in step.settings:
+        return f"{sign} {step.settings['left']}", Form.PILL
     if sign and "left" in step.settings:
         return f"{step.settings['left']} {sign}", Form.PILL
     return f"{step.title} {settings_text(step)}".strip(), Form.PILL

@@ -24,7 +24,7 @@ from modelviz.view.labels.optional import (
     rule_for,
     where_of,
 )
-from modelviz.view.labels.phrases import Phrase, runs_of, series_phrase
+from modelviz.view.labels.phrases import Phrase, fan_phrase, runs_of, series_phrase
 from modelviz.view.labels.widths import Widths, keeps_width
 from modelviz.view.slots import Slot
 
@@ -93,7 +93,8 @@ class Variation:
         size = len(series) // len(self._sheet.uses_with(slot))
         parts = [tuple(series[i : i + size]) for i in range(0, len(series), size)]
         if len(set(parts)) == 1:
-            return series_phrase(parts[0], noun_for(slot))
+            is_in_fan = any(around.is_parallel for around in (slot, slot.parent) if around)
+            return (fan_phrase if is_in_fan else series_phrase)(parts[0], noun_for(slot))
         if all(fact.is_quiet for fact in series) or name in _SHOWN_BY_SHAPES:
             return Phrase()
         if name == "width" and (width := self._widths.text(slot)):

@@ -132,13 +132,14 @@ def _times_input(series: Series, own: Series, top: Slot) -> Series:
 
 
 def _last_widths(top: Slot) -> Series:
-    """Those of the last layer in each use, however deep: the width of the block itself."""
+    """Those of the last layer in each use, however deep: the width of the block itself. A layer
+    of width 1 only makes a gate."""
     facts = []
     for use in top.uses:
         span = top.outline.span(use)
         idioms = map(idiom_of, reversed(top.outline.steps[span.start : span.stop]))
         found = (f for idiom in idioms if idiom for f in idiom.facts if f.name == "width")
-        last = next(found, Fact("width", ""))
+        last = next((fact for fact in found if fact.value != 1), Fact("width", ""))
         is_own = any(last.value in spec.shape for spec in use.outputs) or not use.outputs
         facts.append(last if is_own else Fact("width", ""))
     return _varying(facts, len(facts))

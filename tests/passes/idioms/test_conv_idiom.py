@@ -84,3 +84,16 @@ def test_a_norm_joins_the_convolution_after_it_only_if_that_downsamples():
 
 def test_a_spectral_norm_is_part_of_its_layer():
     assert read(nn.utils.spectral_norm(nn.Conv2d(4, 6, 3)).eval(), IMAGE) == ["Conv, 3×3, 6"]
+
+
+def test_a_causal_convolution_of_one_example():
+    import equinox as eqx
+    import jax
+
+    def found(padding, cut):
+        layer = eqx.nn.Conv1d(4, 4, 3, padding=padding, key=jax.random.key(0))
+        return read(eqx.nn.Sequential([layer, eqx.nn.Lambda(cut)]), "f32[4,9]")
+
+    assert found(2, lambda x: x[:, :9]) == found([(2, 0)], lambda x: x)
+    assert found([(2, 0)], lambda x: x) == ["Conv1d, 4, kernel 3, causal"]
+    assert found([(0, 2)], lambda x: x) == ["Conv1d, 4, kernel 3"]

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 from drawn import words
 from families import draw, nn
+from outlines import read
 from torch_models import net
 from twins import in_both
 
@@ -40,3 +41,8 @@ def test_a_light_module_of_such_layers_gives_all_its_widths():
 
 def test_one_with_two_activations_is_not_said_to_have_one():
     assert "8 → 6" not in words(with_head(perceptron(512, 8, 6, 2, second=nn.GELU)))
+
+
+def test_dropout_that_is_on_joins_the_box():
+    layers = (m for _ in range(6) for m in (nn.Linear(8, 8), nn.ReLU(), nn.Dropout(0.25)))
+    assert read(nn.Sequential(*layers), "f32[2,8]") == ["Linear, 8 · ReLU · Dropout 0.25"] * 6

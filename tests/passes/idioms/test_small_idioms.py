@@ -273,3 +273,10 @@ def test_products_and_sums_that_do_not_feed_each_other_are_no_recurrence():
         return f.concatenate([(y + i) * y + y for i in range(1, 9)], 1)
 
     assert not mentions(in_both(formula), "recurrence")
+
+
+def test_a_formula_of_a_library_is_not_called_after_its_first_op():
+    def formula(f, x):
+        return jax.scipy.stats.norm.logpdf(f.linear(x, 8))
+
+    assert in_jax(formula)[1].startswith("arithmetic")
