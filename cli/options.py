@@ -37,7 +37,8 @@ model_options = all_of(
         "inputs",
         multiple=True,
         metavar="[NAME=]VALUE",
-        help="An array spec such as 'f32[8,784]', or a Python literal. One for each argument.",
+        help="An array spec such as 'f32[8,784]', or a Python literal. One for each argument; "
+        "batch.image=... gives an entry of a dict, and xs.0=... of a list.",
     ),
     click.option(
         "--group",

@@ -71,7 +71,8 @@ def parameters_in(
     are the floats in each container that has a usual name for weights, such as `p`, or in which
     most keys are names of weights. A later container with the keys and shapes of an earlier one
     is taken for its momentum. If no container has a usual name, the weights may be spread over the
-    arguments, as by `**params`, so a lone array beside them that is named as a weight is one too.
+    arguments, as by `**params`, so a lone array beside them that is named as a weight is one too,
+    unless it has a row for each example.
 
     For example, `blocks.0.wq` and `wte` beside it are parameters, and `batch.image` is not.
     """
@@ -79,7 +80,7 @@ def parameters_in(
     if declared or has_modules:
         return declared
     containers: dict[str, dict[str, Spec]] = defaultdict(dict)
-    lone = set()
+    lone, batches = {}, set()
     for name, array in arrays:
         container, _, key = name.partition(".")
         spec = array if isinstance(array, Spec) else spec_of(array)
@@ -88,7 +89,9 @@ def parameters_in(
         if key:
             containers[container][key] = spec
         elif spec.shape and is_lone_weight_name(name):
-            lone.add(name)
+            lone[name] = spec.shape[0]
+        elif spec.shape[1:]:
+            batches.add(spec.shape[0])
     found: set[str] = set()
     earlier = []
     for container, specs in containers.items():
@@ -97,4 +100,4 @@ def parameters_in(
             found.update(f"{container}.{key}" for key in specs)
             earlier.append(specs)
     is_spread = found and not any(map(_CONTAINER.fullmatch, containers))
-    return found | lone if is_spread else found
+    return found.union(name for name, rows in lone.items() if is_spread and rows not in batches)

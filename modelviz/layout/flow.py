@@ -9,9 +9,8 @@ from modelviz.layout.placing.bypass_sides import crossing_on_the_left
 from modelviz.layout.placing.first_rows import first_rows
 from modelviz.layout.placing.straight_lines import are_parts, next_in_line
 from modelviz.passes.records import Role
-from modelviz.view.records import Box, Form, Frame, FrameForm, Link, Panel
+from modelviz.view.records import Box, Form, Frame, FrameForm, Link, Panel, Shown
 
-Item = Box | Frame
 Rows = dict[str, int]
 """By the id of a box, its row."""
 
@@ -40,7 +39,7 @@ class Flow:
         """By the id of a box, the small boxes that stand beside it and take no row."""
         self.attached = self._attach(beside)
         self.boxes = {k: box for k, box in self.all_boxes.items() if k not in self.attached}
-        self._between: dict[str, dict[tuple[Item, Item], None]] = defaultdict(dict)
+        self._between: dict[str, dict[tuple[Shown, Shown], None]] = defaultdict(dict)
         inner = [k for k in self.links if k.source in self.boxes and k.target in self.boxes]
         for link in (link for link in inner if not link.loop):
             frame, first, second = self.meeting(link)
@@ -55,29 +54,29 @@ class Flow:
         ]
         """The links that lead to a later row."""
 
-    def items(self, frame: Frame) -> list[Item]:
+    def items(self, frame: Frame) -> list[Shown]:
         return [item for item in frame.items if item.id not in self.attached]
 
-    def between(self, frame: Frame) -> list[tuple[Item, Item]]:
+    def between(self, frame: Frame) -> list[tuple[Shown, Shown]]:
         """The pairs of its items between which data flows."""
         return list(self._between[frame.id])
 
-    def meeting(self, link: Link) -> tuple[Frame, Item, Item]:
+    def meeting(self, link: Link) -> tuple[Frame, Shown, Shown]:
         """The innermost frame around both ends, and the item in it that holds each."""
         first, second = map(self.way_to, link[:2])
         pairs = enumerate(zip(first, second, strict=False))
         depth = next((i for i, (a, b) in pairs if a is not b), len(first) - 1)
         return self.around[link.source][depth - 1], first[depth], second[depth]
 
-    def way_to(self, name: str) -> list[Item]:
+    def way_to(self, name: str) -> list[Shown]:
         """The frames around a box, outermost first, and then the box."""
         return [*self.around[name], self.all_boxes[name]]
 
-    def size(self, item: Item) -> int:
+    def size(self, item: Shown) -> int:
         """How many rows it takes."""
         return max(self._inner[item.id].values(), default=0) + 1 if isinstance(item, Frame) else 1
 
-    def spread(self, starts: dict[Item, int]) -> Rows:
+    def spread(self, starts: dict[Shown, int]) -> Rows:
         """The row of each box, given the first row of each item."""
         rows: Rows = {}
         for item, start in starts.items():
@@ -85,12 +84,12 @@ class Flow:
             rows |= {name: start + row for name, row in inner.items()}
         return rows
 
-    def rows_of(self, items: Sequence[Item], frame: Frame) -> Rows:
+    def rows_of(self, items: Sequence[Shown], frame: Frame) -> Rows:
         return self.spread(self.starts(items, frame))
 
-    def starts(self, items: Sequence[Item], frame: Frame) -> dict[Item, int]:
+    def starts(self, items: Sequence[Shown], frame: Frame) -> dict[Shown, int]:
         """The first row of each of these items of a frame, in an order in which data can flow."""
-        before: dict[Item, list[Item]] = {item: [] for item in items}
+        before: dict[Shown, list[Shown]] = {item: [] for item in items}
         for first, second in self._between[frame.id]:
             if first in before and second in before:
                 before[second].append(first)
@@ -400,7 +399,7 @@ _MOST_BESIDE = 3
 """More boxes than this beside one would be taller than it."""
 
 
-def is_stack(item: Item) -> bool:
+def is_stack(item: Shown) -> bool:
     """Whether it is, or holds, blocks that repeat."""
     if isinstance(item, Frame):
         return item.form in (FrameForm.COPIES, FrameForm.LOOP) or any(map(is_stack, item.items))

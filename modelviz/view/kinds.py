@@ -22,6 +22,8 @@ _MUCH_USED = 3
 """So many calls of one class, each drawn open, would fill the overview with one structure."""
 _FEW_PARTS = 8
 """A module of more is a section of the model, and no mere holder of its embeddings."""
+_MANY_SOURCES = 3
+"""Lines from so many boxes to each of several layers cannot be laid without crossings."""
 _CORE = 0.75
 """A block with this share of the module around it is what that module is there for."""
 
@@ -207,7 +209,7 @@ def is_deep_mlp(slot: Slot) -> bool:
     return bool(idiom and not idiom.is_layer and any(f.name == "widths" for f in idiom.facts))
 
 
-def is_authors_addition(slot: Slot) -> bool:
+def is_unnamed_gate(slot: Slot) -> bool:
     """Whether it is a gate in a repeated block that the field has no word for, such as CBAM's
     channel attention. It may weigh nothing, and yet be what the paper is about."""
     outline, span = slot.outline, slot.outline.span(slot.first)
@@ -215,7 +217,9 @@ def is_authors_addition(slot: Slot) -> bool:
         return False
     readers = {reader for n in span for reader, _ in outline.leaving[n] if reader not in span}
     last = [outline.steps[n] for n in (span[-1], *readers)]
-    return any(step.title == "mul" and not step.weights for step in last) and len(span) > 2
+    return (
+        any(step.title == "mul" and not step.weights for step in last) and len(span) >= FEW_LAYERS
+    )
 
 
 def is_rest_of_block(slot: Slot) -> bool:
@@ -284,7 +288,7 @@ def forks_many_sources(slot: Slot) -> bool:
     sources = {s for own in spans for n in own for s, _ in outline.entering[n] if s not in own}
     others = (other for other in slot.parent.children if other is not slot)
     givers = sum(any(sources.intersection(outline.span(use)) for use in o.uses) for o in others)
-    return len(readers) > 1 and givers > 2
+    return len(readers) > 1 and givers >= _MANY_SOURCES
 
 
 def holds_separate_paths(slot: Slot) -> bool:

@@ -218,6 +218,9 @@ class Frame(Struct, eq=False):
                 yield item
 
 
+Shown = Box | Frame
+
+
 class Link(NamedTuple):
     """Data flows from one box to another."""
 

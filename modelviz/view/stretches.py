@@ -161,11 +161,16 @@ def _with_first_copy(run: Stretch, items: list[Item], outline: Outline) -> Itera
         parts = [outline.steps[number].part for number in span]
         return outline.patterns.of(block), [item.outputs for item in own], readers, parts
 
-    signatures, pairs = (
-        outline.repeats.signatures,
-        zip(items[start - period : start], items[start:], strict=False),
-    )
+    def sources(place: int) -> set[tuple[int, int]]:
+        """What each step of a copy reads from before the first."""
+        span = outline.span(wrapped(items[place : place + period], "", Group.REPEAT))
+        read = ((n - span.start, s) for n in span for s, _ in outline.repeats.sources[n])
+        return {pair for pair in read if pair[1] < outline.span(items[start - period]).start}
+
+    signatures = outline.repeats.signatures
+    pairs = zip(items[start - period : start], items[start : start + period], strict=True)
     unlike = [(a, b) for a, b in pairs if signatures[a.id] != signatures[b.id]]
     is_by_width = unlike and all(outline.params(a) != outline.params(b) for a, b in unlike)
-    if is_by_width and traits(start - period) == traits(start):
+    is_alike = is_by_width and traits(start - period) == traits(start)
+    if is_alike and sources(start) <= sources(start - period):
         yield run._replace(places=range(start - period, run.places.stop))

@@ -143,3 +143,18 @@ def test_a_dense_block_is_no_u():
     layers = nn.ModuleList(conv(8 * count, 8) for count in range(1, 6))
     diagram = draw(net(forward, layers=layers), "f32[1,8,8,8]")
     assert not [*as_u(Flow(diagram._view.panels[0]))]
+
+
+def test_the_indices_of_pools_are_the_skips_of_a_u():
+    def forward(self, x):
+        places = []
+        for layer in self.downs:
+            x, indices = nn.functional.max_pool2d(layer(x), 2, return_indices=True)
+            places.append(indices)
+        for layer in self.ups:
+            x = layer(nn.functional.max_unpool2d(x, places.pop(), 2))
+        return x
+
+    downs, ups = (nn.ModuleList(conv(8, 8, k) for k in (1, 3, 5)) for _ in range(2))
+    diagram = draw(net(forward, downs=downs, ups=ups), "f32[1,8,32,32]")
+    assert [*as_u(Flow(diagram._view.panels[0]))] and not [*misdrawn(diagram)]

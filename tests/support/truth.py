@@ -1,10 +1,12 @@
 """Holds a view against its trace. Each function yields what is untrue, so none should yield."""
 
+import copy
 from collections import Counter, defaultdict
 from functools import cache
 from itertools import groupby
 
 from modelviz.ir.traverse import predecessors, reach, successors
+from modelviz.passes.simplifying.drop_statistics import without_statistics
 from modelviz.view.records import Calling, Form
 
 
@@ -17,17 +19,26 @@ def untruths(diagram):
     view, options, outline = diagram._view, diagram._options, diagram._outline
     hidden = {name for number in outline.hidden for name in outline.steps[number].covers}
     shown = {name for box in view.panels[0].content.boxes() for name in box.covers}
+    graph = diagram.graph if options.ops else _without_idle_statistics(diagram.graph)
     if options.focus:  # What lies far from the focus is not shown, but has not vanished either.
         model = diagram._model
         bases = [model.raw] if options.ops else [model.recognised, model.simple]
-        yield from min(
-            (list(_untruths(view, diagram.graph, covered_by(b))) for b in bases), key=len
-        )
+        yield from min((list(_untruths(view, graph, covered_by(b))) for b in bases), key=len)
     else:
         yield from _lost(diagram.graph, shown | hidden)
         yield from (f"{name} is hidden, but has a box" for name in hidden & shown)
         ends = {node.id for node in diagram.graph.nodes if node.kind in ("input", "output")}
-        yield from _untruths(view, diagram.graph, shown | hidden & ends)  # Panels keep their ports.
+        yield from _untruths(view, graph, shown | hidden & ends)  # Panels keep their ports.
+
+
+def _without_idle_statistics(graph):
+    kept = without_statistics(graph)
+    if len(kept) == len([*graph.all_edges()]):
+        return graph
+    graph = copy.deepcopy(graph)
+    for part in graph.walk():
+        part.edges = kept if part is graph else []
+    return graph
 
 
 def _flows(graph, shown, without=frozenset()):

@@ -139,15 +139,21 @@ def test_weights_that_are_spread_over_arguments(library):
 
 
 @pytest.mark.parametrize(
-    ("tree", "lone", "count"),
-    [("blocks", "w_out", 32), ("blocks", "sample_weight", 16), ("p", "w_out", 16)],
+    ("tree", "lone", "batch", "count"),
+    [
+        ("blocks", "w_out", 2, 32),
+        ("blocks", "sample_weight", 2, 16),
+        ("p", "w_out", 2, 16),
+        ("blocks", "embedding", 4, 16),
+    ],
 )
-def test_a_lone_array_is_a_weight_only_by_a_sure_name_beside_spread_weights(tree, lone, count):
+def test_a_lone_array_is_a_weight_only_by_a_sure_name_beside_spread_weights(
+    tree, lone, batch, count
+):
     square = modelviz.spec("f32[4,4]")
 
     def net(x, **given):
         return x @ given[tree][0]["w"] @ given[lone]
 
-    assert (
-        modelviz.trace(net, square, **{tree: [{"w": square}], lone: square}).graph.params == count
-    )
+    given = {tree: [{"w": square}], lone: square}
+    assert modelviz.trace(net, modelviz.spec(f"f32[{batch},4]"), **given).graph.params == count

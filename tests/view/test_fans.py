@@ -8,7 +8,7 @@ from torch_models import net
 from truth import untruths
 
 from modelviz.passes.records import Fact
-from modelviz.view.labels.phrases import series_phrase
+from modelviz.view.labels.phrases import fan_phrase, series_phrase
 
 IMAGE = "f32[1,8,64,64]"
 
@@ -107,9 +107,40 @@ def test_a_sum_that_leaves_a_layer_out_is_not_said_to_have_each():
         ([2, 4, 8, 16, 32, 64], "2, 4, 8 … 64"),
         ([9, 8, 7, 6, 5, 3], "9 … 3"),
         ([2, 3, 9] * 3, "2, 3, 9, repeated"),
+        ([2, 3, 3, 9, 2, 3, 9, 9], "2 to 9"),
         ([5, 2, 90, 4, 7, 8], "2 to 90"),
         ([2, 3, 4, 5, 6, 7, 2, 3], "2 to 7"),
     ],
 )
 def test_a_long_series_claims_only_the_order_that_it_has(values, text):
     assert series_phrase([Fact("n", value) for value in values]).text == text
+
+
+def branches(widths, **options):
+    def forward(self, x):
+        return torch.cat([branch(x) for branch in self.branches], 1)
+
+    inner = (nn.Sequential(nn.Linear(8, 8), nn.GELU(), nn.Linear(8, n)) for n in widths)
+    return checked(draw(net(forward, branches=nn.ModuleList(inner)), "f32[2,8]", **options))
+
+
+def test_an_edited_branch_leaves_its_fan():
+    edits = {"edit": [{"match": "branches.2", "name": "Mine"}]}
+    assert "Mine" in words(branches([3, 4, 5, 6, 7, 9, 10], edits=edits))
+
+
+def test_the_join_of_a_fan_counts_tensors_and_not_shapes():
+    assert "concat 6 tensors" in words(branches([2, 4, 2, 4, 4, 6]))
+
+
+@pytest.mark.parametrize(
+    ("values", "text"),
+    [
+        (["0.05", "0.3", "0.1", "0.15", "0.5", "0.2"], "0.05 to 0.5"),
+        (["10×4", "20×64", "30×2", "40×4", "50×4", "500×8"], "of various sizes"),
+        (["1×7", 3, "7×1"], "1×7 or 3×3 or 7×1"),
+    ],
+)
+def test_a_fan_gives_a_range_only_if_all_lie_in_it(values, text):
+    facts = [Fact("n", v, "{0}×{0}" if isinstance(v, int) else "{}") for v in values]
+    assert fan_phrase(facts, "layer").text == text

@@ -25,6 +25,7 @@ def second_norms_feeders(diagram):
 def test_running_statistics_do_not_join_two_calls_in_training():
     diagram = siamese(lambda self, a, b: self.encoder(a) * self.encoder(b))
     assert "batch_norm" not in second_norms_feeders(diagram)
+    assert not [*untruths(diagram)]
     outline = diagram._outline
     first, second = (block for block in outline.root.walk() if block.title == "encoder")
     assert outline.patterns.of(first) == outline.patterns.of(second)
@@ -65,3 +66,19 @@ def test_the_steps_of_a_decoder_with_teacher_forcing_are_drawn_once(forced):
 
 def test_a_choice_in_every_step_is_drawn():
     assert "argmax" in words(decoder(lambda t: False))
+
+
+def test_statistics_that_the_model_reads_keep_their_edges():
+    def forward(self, a, b):
+        self.encoder(a)
+        return self.encoder(b).sum() + self.encoder[0][1].running_mean
+
+    assert "batch_norm" in second_norms_feeders(siamese(forward))
+
+
+def test_a_choice_that_is_not_fed_back_is_drawn():
+    def forward(self, *views):
+        scores = [self.head(view) for view in views]
+        return [nn.functional.cross_entropy(scores[i + 2], scores[i].argmax(1)) for i in (0, 1)]
+
+    assert "argmax" in words(draw(net(forward, head=None), *["f32[2,4]"] * 4))

@@ -35,12 +35,16 @@ def test_an_inlet_of_a_panel_has_stand_ins():
     assert [box.title for box in panel.content.boxes() if box.form == Form.STUB] == ["clock"] * 2
 
 
+def any_outline():
+    return modelviz.trace(lambda x: x + 1, modelviz.spec("f32[2]"))._outline
+
+
 def test_a_constant_that_is_one_of_several_outputs():
     forms = {"mask": Form.STUB, "a": Form.BOX, "b": Form.BOX}
     forms |= dict.fromkeys(["early", "masked", "last"], Form.END)
     boxes = [Box(name, name, form=form, uses=[name]) for name, form in forms.items()]
     links = [Link(*pair.split()) for pair in ("mask a", "a b", "a early", "mask masked", "b last")]
-    add_stubs(panel := Panel("", Frame("all", "", items=boxes), links), [], lambda _: "")
+    add_stubs(panel := Panel("", Frame("all", "", items=boxes), links), any_outline(), lambda _: "")
     ends = {name for link in panel.links for name in link[:2]}
     assert ends == {box.id for box in panel.content.boxes()}
 
@@ -153,7 +157,7 @@ def test_two_gates_from_one_box_get_numbers():
             Link("table", k, values=frozenset([v]))
             for k, v in zip([*forms][1:], values, strict=True)
         ]
-        say_purpose(stub := Box("", "table"), fan[1], fan, boxes)
+        say_purpose(stub := Box("", "table"), fan[1], fan, boxes, any_outline())
         return stub.lines
 
     assert (said(0, 1), said(0, 0)) == (("(gate 2)",), ("(gate)",))

@@ -23,8 +23,6 @@ from modelviz.ir.measure import bytes_text
 _QUICK = 10**9
 """Bytes. A real run of this size takes about a second. A larger one is not made only to get a
 familiar error, nor on weights that would be random anyway if made-up values serve."""
-_ONE_PATH = "This model was run on real values, so the picture shows one path through it."
-_MADE_UP = "This model was run on made-up values, so the picture shows one path through it."
 
 
 def capture(request: Request) -> Graph:
@@ -51,8 +49,16 @@ def capture(request: Request) -> Graph:
         graph, failure = shapes.graph, _explained(shapes.error, request.title, size, limit)
     if failure is not None:
         raise ModelFailure(failure, graph)
-    graph.remark = f"{_ONE_PATH} {graph.remark}".strip()
+    graph.remark = _one_path("real", shapes.error, graph)
     return graph
+
+
+def _one_path(kind: str, error: Exception, graph: Graph) -> str:
+    """The remark on a run with values of this kind, after one on shapes has raised the error."""
+    source = error_source(error) if needs_values(error) else ""
+    cause = f", which {source} needs" * bool(source)
+    said = f"This model was run on {kind} values{cause}, so the picture shows one path through it."
+    return f"{said} {graph.remark}".strip()
 
 
 def _on_made_up_values(request: Request, error: Exception) -> Graph | None:
@@ -60,7 +66,7 @@ def _on_made_up_values(request: Request, error: Exception) -> Graph | None:
     if not needs_values(error):
         return None
     graph, failure = _first_that_runs(request, Meta(makes_up=True), Fake(makes_up=True))
-    graph.remark = f"{_MADE_UP} {graph.remark}".strip()
+    graph.remark = _one_path("made-up", error, graph)
     return None if failure else graph
 
 

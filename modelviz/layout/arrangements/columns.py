@@ -6,8 +6,8 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from modelviz.layout.flow import Flow, Item, Rows
-from modelviz.view.records import FrameForm
+from modelviz.layout.flow import Flow, Rows
+from modelviz.view.records import FrameForm, Shown
 
 _MOST_COLUMNS = 4
 _FEWEST_ROWS = 2
@@ -54,7 +54,7 @@ def narrowed(flow: Flow, most: int) -> Iterator[Arrangement]:
         if natural[first] < natural[second]:
             before[second].append(first)
             after[first].append(second)
-    heights: dict[Item, int] = {}
+    heights: dict[Shown, int] = {}
     """How far the last row of each item is above the bottom."""
     crowd, todo = Counter(), [item for item in natural if not after[item]]
     while todo:

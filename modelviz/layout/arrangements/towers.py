@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from modelviz.ir.traverse import reach
 from modelviz.layout.arrangements.columns import Arrangement, Column
-from modelviz.layout.flow import Flow, Item, is_stack
-from modelviz.view.records import Box, Form
+from modelviz.layout.flow import Flow, is_stack
+from modelviz.view.records import Box, Form, Shown
 
 _MOST_ITEMS = 60
 """Each item is tried as the encoder's last, and with more than this no page is near."""
@@ -35,5 +35,5 @@ def as_towers(flow: Flow) -> Iterator[Arrangement]:
         yield Arrangement([Column(flow.rows_of(side, flow.top)) for side in sides])
 
 
-def _is_end(item: Item) -> bool:
+def _is_end(item: Shown) -> bool:
     return isinstance(item, Box) and item.form in (Form.END, Form.PORT)

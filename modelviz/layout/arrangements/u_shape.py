@@ -8,28 +8,28 @@ from operator import is_not
 from typing import NamedTuple
 
 from modelviz.layout.arrangements.columns import Arrangement, Column
-from modelviz.layout.flow import Flow, Item, is_stack
+from modelviz.layout.flow import Flow, is_stack
 from modelviz.passes.matching.units import IMAGE_RANK
-from modelviz.view.records import Box, Form, Frame
+from modelviz.view.records import Box, Form, Frame, Shown
 
 _LEVELS = 2
 """So many skips within each other, at different sizes, make a U. A panel needs one more."""
 _MOST_TRIED = 40
 """Of the shortest skips, so many are tried as the innermost."""
 _SMALL = (Form.PILL, Form.SUM, Form.PRODUCT)
-_Skip = tuple[int, int, Item | None]
+_Skip = tuple[int, int, Shown | None]
 """The places of its ends in the spine, and the item on its way if there is one."""
 
 
 class _Heights(NamedTuple):
     """For each column from left to right, how high above the bottom each of its items is."""
 
-    outside: dict[Item, int]
-    left: dict[Item, int]
-    centre: dict[Item, int]
-    joins: dict[Item, int]
+    outside: dict[Shown, int]
+    left: dict[Shown, int]
+    centre: dict[Shown, int]
+    joins: dict[Shown, int]
     """A small join stands on its skip, beside the box that reads it."""
-    right: dict[Item, int]
+    right: dict[Shown, int]
 
 
 def as_u(flow: Flow) -> Iterator[Arrangement]:
@@ -37,7 +37,7 @@ def as_u(flow: Flow) -> Iterator[Arrangement]:
 
     The first is a V with its joins beside the right arm, and the last is the narrowest.
     """
-    spine: list[Item] = []
+    spine: list[Shown] = []
     for name in flow.lines[0] if flow.lines else ():
         item = flow.way_to(name)[1]
         spine += [item] * (item not in spine[-1:])
@@ -69,7 +69,7 @@ def as_u(flow: Flow) -> Iterator[Arrangement]:
 
 
 def _heights(
-    flow: Flow, spine: list[Item], skips: list[_Skip], moves_joins: bool
+    flow: Flow, spine: list[Shown], skips: list[_Skip], moves_joins: bool
 ) -> tuple[_Heights, list[int]]:
     """Those of the spine and of what lies on the skips; and the height of each skip."""
     low, high, _ = skips[0]
@@ -98,7 +98,7 @@ def _heights(
     return heights, levels[:-1]
 
 
-def _nested_skips(flow: Flow, spine: list[Item]) -> list[_Skip]:
+def _nested_skips(flow: Flow, spine: list[Shown]) -> list[_Skip]:
     """The most that lie within each other, innermost first."""
     place = {item: number for number, item in enumerate(spine)}
     pairs = flow.between(flow.top)
@@ -112,7 +112,8 @@ def _nested_skips(flow: Flow, spine: list[Item]) -> list[_Skip]:
         if is_lone and not is_stack(item) and sources[item][0] in place and ends[0] in place:
             found.append((place[sources[item][0]], place[ends[0]], item))
     best: list[_Skip] = []
-    parts = (link.source for link in flow.apart if not link.tone)  # A part set aside is no skip.
+    floats = (link for link in flow.apart if not all(spec.is_discrete for spec in link.specs))
+    parts = (link.source for link in floats if not link.tone)  # A part set aside is no skip.
     cutting = {name for name in parts if flow.boxes[name].form == Form.BOX}
     found = [skip for skip in found if skip[1] - skip[0] > 1 and spine[skip[0]].id not in cutting]
     found.sort(key=lambda skip: skip[1] - skip[0])
@@ -135,7 +136,7 @@ def _nested_skips(flow: Flow, spine: list[Item]) -> list[_Skip]:
     return best if len(sizes) >= _LEVELS and not is_dense else []
 
 
-def _boxes(item: Item) -> Iterator[Box]:
+def _boxes(item: Shown) -> Iterator[Box]:
     return item.boxes() if isinstance(item, Frame) else iter([item])
 
 

@@ -3,14 +3,13 @@
 import heapq
 from collections import defaultdict
 
-from modelviz.view.records import Box, Form, Frame
+from modelviz.view.records import Form, Frame, Shown
 
-Item = Box | Frame
 _MOST_ALIGNED = 12
 """Among more frames than this, none are towers that a reader would compare."""
 
 
-def first_rows(before: dict[Item, list[Item]], sizes: dict[Item, int]) -> dict[Item, int]:
+def first_rows(before: dict[Shown, list[Shown]], sizes: dict[Shown, int]) -> dict[Shown, int]:
     """`before` has the items that each reads, and `sizes` how many rows each takes.
 
     Each comes as early as it can, except that frames side by side start together, and that a
@@ -32,7 +31,7 @@ def first_rows(before: dict[Item, list[Item]], sizes: dict[Item, int]) -> dict[I
     for item in order:
         for source in before[item]:
             after[source].append(item)
-    is_branch: dict[Item, bool] = {}
+    is_branch: dict[Shown, bool] = {}
     for item in order:
         is_own = all(is_branch.get(first) and len(after[first]) == 1 for first in before[item])
         is_branch[item] = is_own
@@ -44,7 +43,7 @@ def first_rows(before: dict[Item, list[Item]], sizes: dict[Item, int]) -> dict[I
     return {item: starts[item] - least for item in order}
 
 
-def _sorted(before: dict[Item, list[Item]]) -> list[Item]:
+def _sorted(before: dict[Shown, list[Shown]]) -> list[Shown]:
     """Each after its sources, and otherwise as given. A cycle is entered at its first item."""
     items, after = list(before), defaultdict(list)
     waiting = [len(sources) for sources in before.values()]
@@ -52,7 +51,7 @@ def _sorted(before: dict[Item, list[Item]]) -> list[Item]:
         for source in sources:
             after[source].append(place)
     ready = [place for place, count in enumerate(waiting) if not count]
-    order: dict[Item, None] = {}
+    order: dict[Shown, None] = {}
     rest = iter(items)
     while len(order) < len(items):
         item = items[heapq.heappop(ready)] if ready else next(i for i in rest if i not in order)
@@ -65,9 +64,9 @@ def _sorted(before: dict[Item, list[Item]]) -> list[Item]:
 
 
 def _earliest(
-    order: list[Item], before: dict[Item, list[Item]], sizes: dict[Item, int], least: dict
-) -> dict[Item, int]:
-    starts: dict[Item, int] = {}
+    order: list[Shown], before: dict[Shown, list[Shown]], sizes: dict[Shown, int], least: dict
+) -> dict[Shown, int]:
+    starts: dict[Shown, int] = {}
     for item in order:
         ends = (starts[source] + sizes[source] for source in before[item] if source in starts)
         starts[item] = max(least.get(item, 0), *ends, 0)

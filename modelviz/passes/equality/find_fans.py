@@ -11,7 +11,7 @@ from modelviz.ir.measure import weights_of
 from modelviz.passes.equality.find_repeats import Repeats, Run
 from modelviz.passes.equality.patterns import Patterns
 from modelviz.passes.records import Group, Item
-from modelviz.passes.regroup import wrapped
+from modelviz.passes.regroup import depth_first, wrapped
 from modelviz.passes.vocabulary import is_end
 
 _MANY = 5
@@ -46,6 +46,10 @@ def _fan(
         pairs = ((n - span.start, r) for n in span for r in repeats.readers[n] if r not in span)
         return {(n, -1 if is_end(repeats.nodes[reader]) else reader) for n, reader in pairs}
 
+    def apart(item: Item) -> list[object]:
+        """What the user's edits say of it, and whether it is shared."""
+        return [(repeats.apart.get(part.id), part.sharing) for part in depth_first([item])]
+
     if patterns.of(items[start]) != patterns.of(items[start + period]):
         return None
     first, count, most = branch(0), 1, (len(items) - start) // period
@@ -53,7 +57,7 @@ def _fan(
         return None
     # With the same readers, no branch reads another: the last would have to read itself.
     while count < most and ends(other := branch(count)) == usual:
-        if patterns.of(other) != patterns.of(first):
+        if patterns.of(other) != patterns.of(first) or apart(other) != apart(first):
             break
         count += 1
     if count < _MANY_CALLS or not (weights := weights_of(first)):

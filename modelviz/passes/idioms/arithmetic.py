@@ -72,7 +72,7 @@ def _described(units: list[Unit]) -> Idiom:
 
 
 def arithmetic(counts: Counter[str]) -> Idiom:
-    """For a formula that has these ops so often."""
+    """The idiom of a formula that has these ops so often. It names the commonest."""
     ops = [op for op, _ in counts.most_common(_NAMED_OPS)] + ["…"] * (len(counts) > _NAMED_OPS)
     return Idiom("arithmetic", Role.OP, (Fact("ops", ", ".join(ops), "({})"),))
 

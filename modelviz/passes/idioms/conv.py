@@ -118,10 +118,11 @@ def find_conv_block(net: Net, unit: Unit) -> None:
     def joins(*units: Unit) -> Block | None:
         return group(net, units, chained([link.idiom for link in units if link.idiom]))
 
-    activation = unit.source
+    drop = [unit.source] if unit.source and unit.source.name == "Dropout" else []
+    activation = [unit, *drop][-1].source
     norm = activation.source if activation and activation.role == Role.ACTIVATION else None
-    is_before = activation and norm and norm.name in _SHORT and is_closed([norm, activation], unit)
-    if activation and norm and is_before and joins(norm, activation, unit):
+    before = [norm, activation, *drop] if activation and norm and norm.name in _SHORT else []
+    if before and is_closed(before, unit) and joins(*before, unit):
         return
     after = following(unit, lambda u: u.role in (Role.NORM, Role.ACTIVATION) and u.source)[:2]
     is_strided = any(fact.name == "stride" and not fact.is_quiet for fact in unit.idiom.facts)
@@ -157,7 +158,8 @@ def chained(layers: list[Idiom], main: Role = Role.CONV) -> Idiom:
 
 
 def short_name(layer: Idiom) -> str:
-    return _SHORT.get(layer.name, layer.name)
+    rates = (str(fact.value) for fact in layer.facts if fact.name == "rate" and not fact.is_quiet)
+    return " ".join([_SHORT.get(layer.name, layer.name), *rates])
 
 
 def chain_parts(block: Block) -> list[Block]:

@@ -8,7 +8,7 @@ from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.search import block_around, following, units_in
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
-from modelviz.passes.vocabulary import is_call
+from modelviz.passes.vocabulary import RESHAPES, is_call
 
 
 def find_dense_layers(net: Net, first: Unit) -> None:
@@ -21,11 +21,10 @@ def find_dense_layers(net: Net, first: Unit) -> None:
     if not (layers[1:] or (layers and layers[0][1].name == "BatchNorm")) or net.is_small:
         return
     for layer in (layer for layer in layers if not block_around(net, layer).idiom):
-        idiom = chained([unit.idiom for unit in layer if unit.idiom], Role.LINEAR)
         drop = following(layer[-1], lambda other: other.name == "Dropout")[:1]
-        words = [f"Dropout {unit.fact('rate')}" for unit in drop if unit.fact("rate")]
-        if not (words and group(net, layer + drop, idiom._replace(then=(*idiom.then, *words)))):
-            group(net, layer, idiom)
+        for units in (layer + drop, layer):
+            if group(net, units, chained([u.idiom for u in units if u.idiom], Role.LINEAR)):
+                break
 
 
 def find_deep_mlp(net: Net, first: Unit) -> None:
@@ -39,8 +38,10 @@ def find_deep_mlp(net: Net, first: Unit) -> None:
         return
     *hidden, last = (unit.idiom.then for unit in layers if unit.idiom)
     is_row = [*map(_next_layer, layers[:-1])] == layers[1:]
-    if is_row and {*hidden, last or hidden[0]} == {hidden[0]}:
-        facts = Fact("widths", _widths(layers)), Fact("activation", " · ".join(hidden[0]))
+    is_turned = any(s.title in RESHAPES for u in layers[1:] for v in u.data for s in v.via)
+    if is_row and not is_turned and {*hidden, last or hidden[0]} == {hidden[0]}:
+        between = " · ".join(hidden[0]) + " after each" * bool(last)
+        facts = Fact("widths", _widths(layers)), Fact("activation", between)
         group(net, held, Idiom("MLP", Role.LINEAR, facts, is_layer=False))
 
 

@@ -16,6 +16,7 @@ def find_dropout(net: Net, unit: Unit) -> None:
     if "dropout" in unit.op:
         kept = unit.number("right")  # Where one function does it all, it divides by this.
         rate = unit.step.settings.get("rate", f"{1 - kept:.4g}" if kept else "")
+        rate = f"{number:.4g}" if (number := unit.number("rate")) else rate
         group(net, [unit], Idiom("Dropout", Role.RANDOM, (Fact("rate", rate, is_quiet=not rate),)))
         return
     noise = [unit, *following(unit, lambda u: u.is_arithmetic and len(u.operands) == 1)]
@@ -29,6 +30,7 @@ def find_dropout(net: Net, unit: Unit) -> None:
         is_computed = not scale.step.settings and len(scale.operands) == 1  # From constants alone.
         if 0 < kept < 1 or (is_computed and unit.op == "bernoulli"):
             is_whole = keep.spec.shape[1:] and keep.spec.shape[0] == unit.spec.size
+            is_whole = is_whole and not keep.has_weights  # The rows of a table are no examples.
             rate_fact = Fact("rate", f"{1 - kept:.4g}" if kept else "", is_quiet=not kept)
             idiom = Idiom("DropPath" if is_whole else "Dropout", Role.RANDOM, (rate_fact,))
             group(net, [*noise, keep, scale], idiom)

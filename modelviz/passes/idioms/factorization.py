@@ -16,7 +16,8 @@ def find_factorization(net: Net, difference: Unit) -> None:
     if not (summed and squared and _squares(square) and _squares(squared)):
         return
     units = [square, total, summed, squared, difference]
-    is_of_one = {v.key for v in summed.data} == {v.key for v in squared.data}
+    is_of_one = len({(v.key, *(s.id for s in v.via)) for v in (*summed.data, *squared.data)}) == 1
+    is_of_one = is_of_one and not any(v.via for u in (square, total, difference) for v in u.data)
     is_along_one_axis = (
         summed.op == total.op == "sum" and summed.step.settings == total.step.settings
     )

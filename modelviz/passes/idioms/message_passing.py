@@ -56,6 +56,7 @@ def _messages(net: Net, scatter: Unit, edges: int) -> tuple[list[Unit], list[Uni
         else:
             given = [u for u in given if u.spec.shape[:1] == (edges,) and not _is_taken(net, u)]
         fresh = [u for u in given if u not in units and u.step.kind != NodeKind.INPUT]
+        fresh = [u for u in fresh if not _is_for_all_rounds(u, scatter)]
         units += fresh * (len(units) <= 2 * LONGEST)
     return units, gathers
 
@@ -66,6 +67,11 @@ def _after(gathers: list[Unit], units: list[Unit]) -> list[Unit]:
     for unit in found:
         found += [reader for reader in unit.readers if reader in units and reader not in found]
     return found
+
+
+def _is_for_all_rounds(unit: Unit, scatter: Unit) -> bool:
+    """Whether it is a feature of the edges that calls after this one read too, as a distance is."""
+    return not unit.is_learned and any(reader.rank > scatter.rank for reader in unit.readers)
 
 
 def _is_taken(net: Net, unit: Unit) -> bool:

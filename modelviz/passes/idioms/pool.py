@@ -30,6 +30,9 @@ def find_pool(net: Net, unit: Unit) -> None:
     elif match := _POOL.fullmatch(unit.op):
         idiom = _window(unit, match[2] == "max", int((match[3] or "0")[0]))
         group(net, [*padding_before(net, unit), unit], idiom)
+    elif unit.op.startswith("max_unpool"):
+        size = Fact("size", "×".join(map(str, result[2:])), "to {}")
+        group(net, [unit], Idiom("MaxUnpool", Role.POOL, (size,)))
     elif unit.op == "sum_pool" and unit.reader and unit.reader.op == "div":
         group(net, [unit, unit.reader], _window(unit, False, 0))
     elif unit.op in ("mean", "max", "amax") and (_pools_image(unit) or _pools_sequence(unit)):
@@ -51,7 +54,7 @@ def find_pool(net: Net, unit: Unit) -> None:
 
 
 def resizing(name: str, factor: int, mode: str, sizes: Iterable[int]) -> Idiom:
-    """A `factor` of 1 is one that is not a whole number."""
+    """An up- or downsampling to these sizes. A `factor` of 1 stands for one that is not whole."""
     size = Fact("size", "×".join(map(str, sizes)), "to {}")
     facts = Fact("factor", factor, "{}×", factor == 1), Fact("mode", mode, "{}", not mode), size
     return Idiom(name, Role.POOL, facts)
@@ -79,7 +82,7 @@ def _pools_sequence(unit: Unit) -> bool:
     given, result = unit.data[0].spec, unit.spec
     near = upstream([unit.data[0].unit], lambda u: u.role in (Role.NORM, Role.ACTIVATION), 2)
     layer = near[-1].source if near else unit.data[0].unit
-    roles = (Role.CONV, Role.RECURRENT, *[Role.LINEAR] * (unit.op != "mean"))
+    roles = (Role.CONV, *[Role.LINEAR] * (unit.op != "mean"))
     if not layer or layer.role not in roles or len(given.shape) != 3 or given.size == result.size:
         return False
     is_plain = given.shape[1:].count(layer.width) == 1
@@ -102,7 +105,8 @@ def _is_masked_mean(unit: Unit) -> bool:
 def _window(unit: Unit, is_max: bool, axes: int) -> Idiom:
     """`axes` is the number in the name of PyTorch's op, and 0 in JAX."""
     given, result = unit.data[0].spec.shape, unit.spec.shape
-    kernel = numbers(unit.step.settings.get("kernel", ""))
+    settings = unit.step.facts | unit.step.settings
+    kernel = numbers(settings.get("kernel", ""))
     left = result[-axes:] if axes else [n for m, n in zip(given, result, strict=False) if m != n]
     if set(left) == {1} and (axes or len(left) == len(given) - 2):
         return Idiom("global max pool" if is_max else GLOBAL_AVERAGE, Role.POOL)
@@ -112,5 +116,8 @@ def _window(unit: Unit, is_max: bool, axes: int) -> Idiom:
     stride = unit.step.settings.get("stride", "1")
     if axes and "stride" not in unit.step.settings and given[-1] >= 2 * result[-1]:
         stride = str(kernel[0])  # PyTorch's default.
+    if not axes and len(kernel) == len(given) - 2 > 2 and kernel[0] == 1 and 1 in given[1:]:
+        kernel, stride = kernel[1:], stride.removeprefix("1×")  # One example's batch, under vmap.
+        stride = stride.partition("×")[0] if len({*numbers(stride)}) == 1 else stride
     kernel = kernel * axes if axes and not kernel[1:] else kernel
     return Idiom(name, Role.POOL, (extent("kernel", kernel), scaling("stride", stride)))

@@ -7,6 +7,7 @@ from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
 _QUANTIZATION = "vector quantization"
+_SQUARED_ERRORS = ("squared error loss", "mean squared difference")
 
 
 def find_quantization(net: Net, choice: Unit) -> None:
@@ -41,7 +42,7 @@ def find_commitment_loss(net: Net, total: Unit) -> None:
     """The sum of two squared errors between vectors and their codes, either of them scaled."""
     terms = [value.unit for value in total.operands] if total.op == "add" else []
     errors = [term.source if term.is_scaling and term.source else term for term in terms]
-    if len({*errors}) != 2 or not all("squared" in error.name for error in errors):
+    if len({*errors}) != 2 or not all(error.name in _SQUARED_ERRORS for error in errors):
         return
     first, second = ({value.unit for value in error.data} for error in errors)
     is_of_codes = any(u.name == _QUANTIZATION and first == {u, u.source} for u in first)

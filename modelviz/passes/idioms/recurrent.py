@@ -3,7 +3,7 @@
 from modelviz.passes.matching.grouping import group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import JOINS, PRODUCTS
-from modelviz.passes.matching.search import setting, whole_call, with_weights, word
+from modelviz.passes.matching.search import setting, upstream, whole_call, with_weights, word
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
@@ -43,8 +43,11 @@ def find_packing(net: Net, layer: Unit) -> None:
 
 
 def _reorders(unit: Unit) -> bool:
-    """Whether it puts the sequences of a batch in another order."""
-    return unit.op == "index_select" and any(value.spec == unit.spec for value in unit.data)
+    """Whether it sorts the sequences of a batch by length, or puts them back."""
+    if unit.op != "index_select" or not any(value.spec == unit.spec for value in unit.data):
+        return False
+    making = upstream((value.unit for value in unit.data), lambda other: other.spec.is_discrete)
+    return any(other.op == "sort" for other in making)
 
 
 def find_lstm(net: Net, unit: Unit) -> None:
@@ -99,7 +102,7 @@ def _gate(activation: Unit | None, steps: int = _DEEPEST_SUM) -> list[Unit]:
 def _sum(unit: Unit, steps: int) -> list[Unit]:
     """The units of a sum of linear layers, in which a gate may scale a layer's input or result."""
     given = [value.unit for value in unit.operands]
-    if unit.name == "Linear" or (unit.op in PRODUCTS and unit.is_learned):
+    if unit.name == "Linear" or unit.role == Role.CONV or (unit.op in PRODUCTS and unit.is_learned):
         is_own = steps and len(given) == 1 and given[0].reader is unit
         gate, squash = _factors(given[0], "Sigmoid", "Tanh") if is_own else (None, None)
         reset = [] if squash else _gate(gate, steps - 1)  # With a tanh, it is an LSTM's result.
@@ -114,6 +117,10 @@ def _sum(unit: Unit, steps: int) -> list[Unit]:
 def _finish(net: Net, units: list[Unit], name: str) -> None:
     """The first unit gives the new state."""
     idiom = Idiom(name, Role.RECURRENT, (Fact("width", (units[0].spec.shape or (1,))[-1]),))
+    if conv := next((unit for unit in units if unit.idiom and unit.role == Role.CONV), None):
+        channels = conv.width * units[0].spec.size // conv.spec.size
+        kernel = [fact for fact in conv.idiom.facts if fact.name == "kernel"] if conv.idiom else []
+        idiom = Idiom(f"Conv{name}", Role.RECURRENT, (*kernel, Fact("width", channels)))
     units = with_weights(list(dict.fromkeys(units)))
     call = whole_call(net, units, lambda unit: unit.op in JOINS or not unit.is_live)
     group_first(net, [call, units], idiom)

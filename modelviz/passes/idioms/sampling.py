@@ -3,7 +3,7 @@
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import names
-from modelviz.passes.matching.search import private, upstream
+from modelviz.passes.matching.search import private, upstream, with_weights
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Idiom, Role
 
@@ -18,6 +18,9 @@ def find_sampling(net: Net, unit: Unit) -> None:
         noise = [v.unit for v in product.data if v.unit.op in ("normal", "randn", "randn_like")]
         if noise and product.is_learned:
             units = [unit, product, *noise]
+            if len(product.data) == 1:  # The spread is a weight, and does not follow the data.
+                group(net, with_weights(units), Idiom("add scaled noise", Role.RANDOM))
+                return
             spread = private(upstream((v.unit for v in product.data), _makes_spread), units)
             if not group(net, units + spread, _SAMPLE) and group(net, units, _SAMPLE) and spread:
                 group(net, spread, Idiom("standard deviation", Role.OP))  # The encoder made it.

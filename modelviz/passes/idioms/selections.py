@@ -6,13 +6,14 @@ from modelviz.ir.specs import Spec
 from modelviz.passes.idioms.attention import ATTENTION
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import CUTS, LOOKUPS
+from modelviz.passes.matching.op_names import CUTS, LOOKUPS, names
 from modelviz.passes.matching.search import upstream
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
 _TAKING = (CUTS | LOOKUPS) - {"select"}
 """That is also what the end of a conditional is called."""
+_SEQUENCE_FIRST = names("multi_head_attention_forward")
 _TOKENS = {
     "[:,0]": "first token",
     "[:,-1]": "last token",
@@ -102,4 +103,11 @@ def _has_tokens(unit: Unit) -> bool:
     """Whether the middle axis is one of tokens, as it is at the end of a transformer or a mixer."""
     if unit.op == "mean" and unit.source and unit.source.name in ("LayerNorm", "RMSNorm"):
         return True
-    return any(other.name.endswith(ATTENTION) for other in upstream([unit], lambda u: u.is_live))
+    cores = (u for u in upstream([unit], lambda u: u.is_live) if u.name.endswith(ATTENTION))
+    return any(not _is_batch_of(core, unit.data[0].spec.shape[1]) for core in cores)
+
+
+def _is_batch_of(core: Unit, size: int) -> bool:
+    """Whether only its batch has this size. PyTorch's own layer has that after the tokens."""
+    shape, axis = core.spec.shape, int(core.has(_SEQUENCE_FIRST))
+    return shape[axis : axis + 1] == (size,) and shape.count(size) == 1

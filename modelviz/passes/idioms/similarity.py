@@ -4,7 +4,7 @@ from modelviz.passes.idioms.norm import L2
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import PRODUCTS
-from modelviz.passes.matching.search import following, private, with_weights
+from modelviz.passes.matching.search import following, numbers, private, with_weights
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Idiom, Role
 
@@ -30,7 +30,13 @@ def find_similarity(net: Net, unit: Unit) -> None:
 
 
 def _find_pairwise(net: Net, product: Unit) -> None:
-    """`(a * b).sum(-1)`."""
+    """Groups `(a * b).sum(axis)`, if that is the axis along which both have length 1."""
     total, rank = product.reader, len(product.spec.shape)
-    if total and total.op == "sum" and total.step.settings.get("axis") in ("-1", str(rank - 1)):
+    if not (total and total.op == "sum" and rank) or any(value.via for value in product.operands):
+        return
+    ops = (op for unit in (total, *(value.unit for value in product.operands)) for op in unit.ops)
+    axes = [
+        op.facts.get("axis", "1") for op in ops if "axis" in op.facts or op.title == "normalize"
+    ]
+    if len({axis % rank for text in axes for axis in numbers(text)}) == 1:
         group(net, [product, total], _COSINE)

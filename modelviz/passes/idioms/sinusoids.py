@@ -1,5 +1,6 @@
 """Sines and cosines of positions or of a timestep."""
 
+from modelviz.passes.equality.sameness import DIGEST
 from modelviz.passes.idioms.rotary import ROTARY
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
@@ -55,15 +56,24 @@ def find_sinusoids(net: Net, unit: Unit) -> None:
 def find_fourier_features(net: Net, join: Unit) -> None:
     """A sine and a cosine of one value for each of several frequencies, written as a loop."""
     waves = [v.unit for v in join.data if v.unit.op in _WAVES] if join.op in JOINS else []
-    angles = [wave.source for wave in waves if wave.source]
-    if not waves[2:] or [wave.op for wave in waves].count("sin") * 2 != len(waves):
+    if not waves[2:]:
         return
+    angles = [wave.source for wave in waves if wave.source]
     scalings = private(upstream(angles, lambda u: u.op == "mul" and u.source), waves)
     units = [join, *waves, *scalings]
-    given = {value.unit for unit in units for value in unit.data if value.unit not in units}
-    if len(given) == 1 and scalings and is_closed(units, join):
-        count = Fact("frequencies", len(waves) // 2, "{} frequencies")
+    given = {value.key for unit in units for value in unit.data if value.unit not in units}
+    sines, cosines = (
+        sorted(_frequency(wave, scalings) for wave in waves if wave.op == op) for op in _WAVES
+    )
+    if len(given) == 1 and sines == cosines == sorted({*sines}) and is_closed(units, join):
+        count = Fact("frequencies", len(sines), "{} frequencies")
         group(net, units, Idiom(_SINUSOIDS, Role.EMBEDDING, (count,)))
+
+
+def _frequency(wave: Unit, scalings: list[Unit]) -> str:
+    """What is equal for two waves whose angles are scaled alike."""
+    own = upstream((value.unit for value in wave.data), scalings.__contains__)
+    return " ".join(unit.step.facts[DIGEST] + unit.step.part for unit in own)
 
 
 def is_sinusoidal(net: Net, table: Unit) -> bool:

@@ -9,6 +9,8 @@ from modelviz.ir.specs import Spec
 from modelviz.passes.records import Block, Idiom, Role, Step
 
 IMAGE_RANK = 4
+ROUNDING = 1e-3
+"""How exact a `factor` is: a trace gives four digits of a setting."""
 
 
 class Value(Struct, frozen=True):

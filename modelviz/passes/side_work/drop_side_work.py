@@ -1,6 +1,6 @@
 """Removes the steps that are not the story: reshapes, masks, index arithmetic, constants."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.matching.net import Net
@@ -10,7 +10,8 @@ from modelviz.passes.records import Block, Step
 from modelviz.passes.regroup import rebuilt
 from modelviz.passes.simplifying.merge_expressions import bridged
 
-_WEIGHT_AND_BIAS = 2
+_FEW_STEPS = 3
+"""A table that is read more often than this is in a loop."""
 _ENDS = (NodeKind.INPUT, NodeKind.OUTPUT)
 _CHOICES = names("argmax argmin argsort topk top_k sort categorical multinomial")
 
@@ -28,10 +29,8 @@ def side_work(net: Net) -> set[str]:
             continue
         if unit and _makes_mask(net, unit, masks):
             masks.add(step.id)
-        elif (
-            not unit or _is_aside(unit, masks) or _evens_out(unit)
-        ):  # With no unit, it hands on or is a dead end.
-            found.add(step.id)
+        elif not unit or _is_aside(unit, masks) or _pads_for_skip(unit):
+            found.add(step.id)  # One with no unit hands on, or is a dead end.
     found |= masks
     is_all = all(step.kind in _ENDS or step.id in found for step in net.steps.values())
     return set() if is_all else found
@@ -62,30 +61,30 @@ def _occasional_choices(net: Net) -> set[str]:
 
     With a box for each, no two steps would be alike.
     """
-    by_line = defaultdict(list)
-    for unit in net.units.values():
-        if unit.op == "argmax" and not unit.merged and unit.source and unit.source.has_weights:
-            by_line[unit.step.source].append(unit)
-    found: set[str] = set()
-    for choices in (choices for choices in by_line.values() if choices[1:]):
-        weights = {name for c in choices if c.source for s in c.source.steps for name in s.weights}
-        scorers = {
-            u.outermost for u in net.units.values() if not weights.isdisjoint(u.step.weights)
-        }
-        is_shared = len(scorers) > len(choices) + 1 and len(weights) <= _WEIGHT_AND_BIAS
-        is_fed_back = all(user.step.kind != NodeKind.OUTPUT for c in choices for user in c.users)
-        found.update(choice.step.id for choice in choices if is_shared and is_fed_back)
-    return found
+    lookups, fed = Counter[frozenset[str]](), defaultdict(list)
+    for unit in (unit for unit in net.current() if unit.name == "Embedding"):
+        table = frozenset(name for step in unit.steps for name in step.weights)
+        lookups[table] += 1
+        if (choice := unit.source) and choice.op == "argmax" and choice.reader is unit:
+            fed[table].append(choice.step.id)
+    steps = {table: count - 1 for table, count in lookups.items()}  # The first token is given.
+    return {
+        name
+        for table, names in fed.items()
+        if len(names) < steps[table] >= _FEW_STEPS
+        for name in names
+    }
 
 
-def _evens_out(unit: Unit) -> bool:
+def _pads_for_skip(unit: Unit) -> bool:
     """Whether it pads an image by the one pixel that an odd size has lost, to meet its skip."""
-    if unit.op != "pad" or not (unit.data and unit.reader and unit.reader.op in JOINS):
+    join = unit.reader if unit.op == "pad" and unit.data else None
+    if not (join and join.op in JOINS) or len(shape := unit.spec.shape) < IMAGE_RANK:
         return False
-    pairs = zip(unit.data[0].spec.shape, unit.spec.shape, strict=False)
-    return len(unit.spec.shape) >= IMAGE_RANK and all(
-        new - old in (0, new % 2) for old, new in pairs
-    )
+    if join.spec.shape[2:-1] != shape[2:-1]:  # A skip is joined along the channels.
+        return False
+    sizes = zip(unit.data[0].spec.shape, shape, join.spec.shape, strict=False)
+    return all(new - old in (0, new % 2 * (new == joined)) for old, new, joined in sizes)
 
 
 def _is_discrete(step: Step) -> bool:

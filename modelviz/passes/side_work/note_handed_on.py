@@ -10,6 +10,7 @@ from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.passes.idioms.patches import PATCHES
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.units import Unit
+from modelviz.passes.records import Role
 
 _SEQUENCE_RANK = 3
 
@@ -27,7 +28,7 @@ def note_handed_on(net: Net) -> None:
             spec = _only({value.spec for value in unit.as_read})
             if spec.size == own.size and 0 < len(spec.shape) < len(own.shape):
                 unit.block.handed_on = spec
-        elif len(own.shape) == _SEQUENCE_RANK and ("Conv1d" in unit.name or _feeds_linears(unit)):
+        elif len(own.shape) == _SEQUENCE_RANK and (unit.role == Role.CONV or _feeds_linears(unit)):
             spec = _only({value.spec for value in unit.as_read})
             if spec.shape != own.shape and sorted(spec.shape) == sorted(own.shape):
                 unit.block.handed_on = spec

@@ -58,21 +58,27 @@ def _show_pixel_shuffles(net: Net) -> None:
     images = (u for u in net.current() if u.role == Role.CONV and len(u.spec.shape) == IMAGE_RANK)
     for value in (value for unit in images for value in unit.as_read[:1]):
         hidden = (step for step in value.via if step.id in net.side)
-        found = ((step, _spread(net, step, value)) for step in hidden)
+        found = ((step, _pixel_shuffle(net, step, value)) for step in hidden)
         for step, idiom in (pair for pair in found if pair[1]):
             net.side.discard(step.id)
             block = net.tree.wrap([step])
             block.idiom, block.handed_on = idiom, value.spec
 
 
-def _spread(net: Net, step: Step, value: Value) -> Idiom | None:
+def _pixel_shuffle(net: Net, step: Step, value: Value) -> Idiom | None:
+    """The upsampling that this step does, if it does one. In a smaller image, sizes could not tell
+    the rows from the squares."""
     given, result = value.unit.spec.shape, value.spec.shape
     made = (op.output().shape for op in net.ops_of(step) if op.title in ("transpose", "permute"))
     for shape, axis in product(made, (1, 2)):  # The channels come last, or first.
         if len(shape) == _TILED_RANK and len(result) == IMAGE_RANK:
             rows, down, columns, across = shape[axis : axis + 4]
             sizes = [image[axis : axis + 2] for image in (given, result)]
-            if down == across > 1 and sizes == [(rows, columns), (rows * down, columns * down)]:
+            if (
+                rows * columns > down * across
+                and down == across > 1
+                and sizes == [(rows, columns), (rows * down, columns * down)]
+            ):
                 return resizing("upsample", down, "pixel shuffle", sizes[1])
     return None
 

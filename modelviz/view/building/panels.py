@@ -28,11 +28,10 @@ from modelviz.view.labels.phrases import (
 )
 from modelviz.view.labels.ports import port_box
 from modelviz.view.labels.shapes import (
+    concat_title,
     handed_on,
     is_news,
     joined_copies,
-    joined_sizes,
-    joins_tokens,
     remarks,
     result_of,
 )
@@ -63,7 +62,7 @@ def make_panel(
     name_routings(panel)
     name_initial_states(panel)
     _explain_loops(panel)
-    add_stubs(panel, top.slot.outline.given.edges, maker.inner_source)
+    add_stubs(panel, top.slot.outline, maker.inner_source)
     if not (letter or top.slot.outline.wishes.is_literal):
         show_bundles(panel, top.slot.outline.wishes.prints.shapes)
     if top.slot.outline.lit:
@@ -161,11 +160,9 @@ class _Maker:
         )
         if self.sheet.variants and not (calls.say_all and calls.calling != Calling.EITHER):
             box.lines += (odd_uses_note(slot),)
-        is_bundle = len(given) > 1 == self._lines_into[slot.id] and self.sheet.pattern is None
-        if box.title == "concat" and is_bundle:
-            box.title += f" {joined_sizes(given, box.result) or f'{len(given)} tensors'}"
-        elif box.title == "concat" and self.sheet.pattern is None and joins_tokens(slot, given):
-            box.title = f"concat {joined_sizes(given, box.result)}".strip()
+        if box.title == "concat" and self.sheet.pattern is None:
+            is_bundle = len(given) > 1 == self._lines_into[slot.id]
+            box.title = concat_title(slot, box.result, is_bundle)
         overlay = self.outline.overlay
         is_plain = overlay.is_diff or is_left_out(slot, around)
         if is_plain and box.role not in (Role.DATA, Role.ERROR):

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from modelviz.ir.graph import Edge
 from modelviz.passes.records import Role
 from modelviz.passes.vocabulary import stem
 from modelviz.view.labels.meetings import MINOR
@@ -17,19 +16,20 @@ from modelviz.view.labels.stand_ins import (
     name_source,
     say_purpose,
 )
+from modelviz.view.outline import Outline
 from modelviz.view.records import Box, Form, Frame, FrameForm, Link, Panel
 
 _FAR, _MANY = 3, 3
 """Lines to so many readers, each so many boxes down the longest path, would tangle the figure."""
 
 
-def add_stubs(panel: Panel, edges: list[Edge], inner_source: Callable[[Link], str]) -> None:
+def add_stubs(panel: Panel, outline: Outline, inner_source: Callable[[Link], str]) -> None:
     """A constant stands beside each box that reads it, and so does a tensor that steers boxes
     afar. If the model has several outputs from along its way, each stands beside its source.
 
-    `edges` are those of the model with its layers open. `inner_source` gives a closer name for
-    where a link comes from than its box's title, or none.
+    `inner_source` gives a closer name for where a link comes from than its box's title, or none.
     """
+    edges = outline.given.edges
     boxes = {box.id: box for box in panel.content.boxes()}
     fed = {link.target for link in panel.links}
     constants = {box.id for box in boxes.values() if box.form == Form.STUB} - fed
@@ -56,7 +56,7 @@ def add_stubs(panel: Panel, edges: list[Edge], inner_source: Callable[[Link], st
             before[link.target].append(stub := _stand_in(boxes[link.source], name))
             stub.title = inner_source(link) or stub.title
             standing_for[boxes[link.source]].append(stub)
-            say_purpose(stub, link, fans[link.source], boxes)
+            say_purpose(stub, link, fans[link.source], boxes, outline)
             link = link._replace(source=name)
         elif link.target in taps:
             after[folds.get(link.source, link.source)].append(
@@ -111,7 +111,7 @@ def _far_links(panel: Panel, boxes: dict[str, Box]) -> set[Link]:
     def may_go(link: Link) -> bool:
         target, source = boxes[link.target], boxes[link.source]
         is_join = target.form in (Form.SUM, Form.END, Form.PORT) or target.title == "concat"
-        is_told = bool(source.title) and source.form != Form.PRODUCT
+        is_told = source.title[:1].isalnum() and source.form != Form.PRODUCT
         if source.form == Form.SUM:
             fan = leaving[link.source]
             is_told = len(fan) > _MANY and bool(argument_of(fan, boxes))

@@ -131,7 +131,7 @@ class Policy:
 
     def is_light(self, batch: Batch, slots: list[Slot]) -> bool:
         is_asked = self.urgency(batch, slots).is_marked or self._is_wanted(slots)
-        is_light = _share(slots) < LIGHT and not all(map(kinds.is_authors_addition, slots))
+        is_light = _share(slots) < LIGHT and not all(map(kinds.is_unnamed_gate, slots))
         return is_light and batch.stage == Stage.DETAIL and not is_asked
 
     def worth(self, batch: Batch, slots: list[Slot]) -> float | None:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from modelviz.ir.graph import GraphKind, NodeKind
 from modelviz.ir.measure import flops_of, params_of, weights_of
-from modelviz.passes.records import Block, Group, Item, Role, block_of, idiom_of
+from modelviz.passes.records import Block, Group, Item, Role, Sharing, block_of, idiom_of
 from modelviz.passes.vocabulary import is_call, is_method, role_of, stem
 from modelviz.view.edits.records import UNTOUCHED
 from modelviz.view.labels.phrases import last_name, ordinal
@@ -212,7 +212,7 @@ def member_name(block: Item) -> str:
     """What one of several blocks is called: "resnet" for `resnets.0`, but by its class if its
     list has a name of its own, as `backbone.3` has."""
     name, kind = stem(last_name(block.title)), block.type if isinstance(block, Block) else ""
-    is_holder = re.fullmatch(f"{_HOLDER}|backbone|trunk|(en|de)coder", name)
+    is_holder = re.fullmatch(f"{_HOLDER}|backbone|trunk|(en|de)coder|(down|up|mid|middle)s?", name)
     return kind if not name or (is_holder and kind) else name
 
 
@@ -276,7 +276,7 @@ def says_the_same(name: str, other: str) -> bool:
 def own_name(item: Item) -> str:
     block = block_of(item)
     if block is None:
-        return name_by_weights(item.weights)
+        return "" if item.sharing == Sharing.TIED else name_by_weights(item.weights)
     if block.kind == GraphKind.MODULE and block.title[:1].isalpha() and block.title != "default":
         return block.title
     if block is not item and (key := _helper_key(block)):

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from modelviz.ir.graph import Edge
 from modelviz.ir.specs import NO_SPEC
-from modelviz.passes.records import Block, Item, idiom_of
+from modelviz.passes.records import Block, Item, Role, idiom_of
 from modelviz.passes.vocabulary import is_sum
 from modelviz.view.choosing.choice import Sheet
+from modelviz.view.kinds import is_sublayer
 from modelviz.view.labels.names import class_of, module_around, name_of, noun_for
 from modelviz.view.labels.phrases import periodic_text, series_phrase
 from modelviz.view.slots import Slot
@@ -48,6 +49,14 @@ def is_told_by_a_word(box: Slot, sheet: Sheet) -> bool:
         return any(fact.form == word and not fact.is_quiet for fact in facts)
 
     return all(says_it(use) == (use.id in having) for use in sheet.top.slot.uses)
+
+
+def goes_with_sublayer(box: Slot, sheet: Sheet) -> bool:
+    """Whether it is the norm or the sum of an attention or an MLP that the same uses lack."""
+    is_minor = is_sum(box.first) or ((idiom := idiom_of(box.first)) and idiom.role == Role.NORM)
+    having = [use.id for use in sheet.optional[box]]
+    others = (slot for slot, uses in sheet.optional.items() if [use.id for use in uses] == having)
+    return bool(is_minor) and any(map(is_sublayer, others))
 
 
 def optional_note(box: Slot, sheet: Sheet) -> str:

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import groupby, pairwise
+from operator import le
 from typing import NamedTuple, TypeVar
 
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.passes.idioms.patches import PATCHES
-from modelviz.passes.matching.search import numbers
 from modelviz.passes.records import Block, Fact, Idiom, Item, Role, block_of
 from modelviz.passes.vocabulary import is_call
 
@@ -24,6 +24,8 @@ _SETTINGS |= {"causal": "causal", "layers": "{} layers", "bidirectional": "bidir
 _ORDINALS = {2: "second", 3: "third", 4: "fourth", 5: "fifth", 6: "sixth"}
 _MINOR_ROLES = (Role.NORM, Role.ACTIVATION, Role.RANDOM)
 """The first to be left out of a long list of what a box holds."""
+_SERIES = 3
+"""So many values show the rule of a series."""
 _MOST_VALUES = 5
 """More different values than this are given as their least and their greatest."""
 
@@ -60,56 +62,69 @@ def series_phrase(facts: Sequence[Fact], noun: str = "layer") -> Phrase:
     places = [place for place, fact in enumerate(facts) if not fact.is_quiet]
     if not places:
         return Phrase()
-    loud = facts[places[0]]
-    usual = {fact.value for fact in facts if fact.is_quiet}
-    if usual == {1} and len({facts[place].value for place in places}) > 2:
-        places = [*range(len(facts))]  # Dilation 1 belongs in the series 1, 2, 4, 8.
-    values = [value for value, _ in runs_of([facts[place].value for place in places])]
-    distinct = list(dict.fromkeys(values))
-    if len(values) > 2 and len(places) <= _MOST_VALUES:  # One for each block.
-        values = [facts[place].value for place in places]
-    if len(values) <= _MOST_VALUES:
-        text = _listed(loud, values, " then " if len(values) == 2 else ", ")
+    loud = [facts[place] for place in places]
+    usual = {fact.value for fact in facts if fact.is_quiet and fact.name == "dilation"}
+    if usual == {1} and len({*loud}) >= _SERIES and len(runs_of(facts)) == len(facts):
+        loud, places = [*facts], [*range(len(facts))]  # 1 belongs in the series 1, 2, 4, 8.
+    changes = [fact for fact, _ in runs_of(loud)]
+    distinct = list(dict.fromkeys(changes))
+    if len(changes) > 2 and len(loud) <= _MOST_VALUES:  # One for each block.
+        changes = loud
+    if len(changes) <= _MOST_VALUES:
+        text = _listed(changes, " then " if len(changes) == 2 else ", ")
     elif len(distinct) == 2:
-        text = f"{_listed(loud, distinct, ' and ')} by turns"
+        text = f"{_listed(distinct, ' and ')} by turns"
     else:
-        text = _long_series(loud, values, distinct)
+        text = _long_series(loud, distinct)
     return Phrase(text, _which(places, len(facts), noun) if len(places) < len(facts) else "")
 
 
 def fan_phrase(facts: Sequence[Fact], noun: str) -> Phrase:
     """What one fact is over branches side by side, which come in no order."""
-    values = sorted({fact.value for fact in facts}, key=_magnitude)
-    if not values[1:] or any(fact.is_quiet and fact.value != 1 for fact in facts):
+    distinct = sorted(dict.fromkeys(facts), key=_sizes)
+    if not distinct[1:] or any(fact.is_quiet for fact in facts):
         return series_phrase(facts, noun)
-    if len(values) > _MOST_VALUES:
-        return Phrase(_listed(facts[0], [values[0], values[-1]], " to "))
-    joiner = " or " if len(values) == 2 else "/"
-    return Phrase(_listed(facts[0], values, joiner))
+    return Phrase(_range(distinct) if distinct[_MOST_VALUES:] else _listed(distinct, " or "))
 
 
-def _magnitude(value: int | str) -> list[int]:
-    return numbers(str(value).replace(",", ""))
-
-
-def _long_series(fact: Fact, values: list[int | str], distinct: list[int | str]) -> str:
+def _long_series(facts: list[Fact], distinct: list[Fact]) -> str:
     """As in "1, 2, 4 … 512", "1, 3, 9, repeated" or, if they have no order, "8 to 97"."""
-    ordered = sorted(distinct, key=_magnitude)
-    is_cycle = values == distinct * (len(values) // len(distinct))
-    again = ", repeated" * (values != distinct)
+    is_cycle = distinct != facts == distinct * (len(facts) // len(distinct))
+    again = ", repeated" * is_cycle
     if is_cycle and len(distinct) <= _MOST_VALUES:
-        return _listed(fact, distinct, ", ") + again
-    if not is_cycle or distinct not in (ordered, ordered[::-1]):
-        return _listed(fact, [ordered[0], ordered[-1]], " to ")
-    doubles = all(later == 2 * value for value, later in pairwise(distinct))
-    start = ", ".join(map(value_text, distinct[: 3 if doubles else 1]))
-    return _listed(fact, [start, distinct[-1]], " … ") + again
+        return _listed(distinct, ", ") + again
+    sizes = [_sizes(fact) for fact in (distinct if is_cycle else facts)]
+    if sizes not in (sorted(sizes), sorted(sizes, reverse=True)) or any(s[1:] for s in sizes):
+        return _range(distinct)
+    if not all(later == [2 * size for size in one] for one, later in pairwise(sizes)):
+        return _listed([distinct[0], distinct[-1]], " … ") + again
+    start = distinct[0]._replace(value=", ".join(value_text(f.value) for f in distinct[:_SERIES]))
+    return _listed([start, distinct[-1]], " … ") + again
 
 
-def _listed(fact: Fact, values: list[int | str], joiner: str) -> str:
-    if fact.form.count("{") > 1:  # As in 3×3.
-        return joiner.join(fact.form.format(value_text(value)) for value in values)
-    return fact.form.format(joiner.join(map(value_text, values)))
+def _range(facts: list[Fact]) -> str:
+    """As in "50×8 to 900×8", if one of them is the least in each of its sizes and one the most."""
+    ordered = sorted(facts, key=_sizes)
+    least, most = _sizes(ordered[0]), _sizes(ordered[-1])
+    is_ranged = least and all(
+        len(own) == len(least) == len(most) and all(map(le, least, own)) and all(map(le, own, most))
+        for own in map(_sizes, facts)
+    )
+    return _listed([ordered[0], ordered[-1]], " to ") if is_ranged else "of various sizes"
+
+
+def _sizes(fact: Fact) -> list[float]:
+    """The numbers in its value: one for a rate, and two for a table."""
+    found = re.findall(r"\d+(?:\.\d+)?(?:e-?\d+)?", str(fact.value).replace(",", ""))
+    return [*map(float, found)]
+
+
+def _listed(facts: list[Fact], joiner: str) -> str:
+    """Their values in one form, as in "stride 2 then 1", or else each in its own."""
+    form, *others = {fact.form for fact in facts}
+    if others or form.count("{") > 1:  # As in 3×3.
+        return joiner.join(fact.form.format(value_text(fact.value)) for fact in facts)
+    return form.format(joiner.join(value_text(fact.value) for fact in facts))
 
 
 def periodic_text(places: list[int], count: int, noun: str) -> str:

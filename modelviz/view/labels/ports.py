@@ -11,7 +11,7 @@ from modelviz.view.edits.ports import edited_port
 from modelviz.view.kinds import attends
 from modelviz.view.labels.facts import role_of_block
 from modelviz.view.labels.phrases import LONGEST_TITLE, cut, shape_text
-from modelviz.view.labels.stand_ins import says_its_purpose
+from modelviz.view.labels.stand_ins import is_mask, says_its_purpose
 from modelviz.view.labels.texts import short_title
 from modelviz.view.outline import Outline
 from modelviz.view.records import Box, Form
@@ -78,7 +78,7 @@ def _name_from_outside(port: Port, top: Slot, is_main: bool) -> str:
     if is_main and not (port.is_inlet and all(port.outside[0] in row for row in rows)):
         return ""
     is_for_attention = port.is_inlet and all(attends(outline.steps[n]) for n in port.inside)
-    is_mask = is_for_attention and all(_is_mask(number, outline) for number in port.outside)
+    masks = is_for_attention and all(is_mask(number, outline) for number in port.outside)
     is_layer = port.is_inlet and top.uses[1:] and (ends[0].layer or is_end(ends[0]))
     if is_layer or all(map(is_end, ends)):
         titles = [_seen_as(top.first, end, outline) for end in ends]
@@ -87,21 +87,13 @@ def _name_from_outside(port: Port, top: Slot, is_main: bool) -> str:
             titles = [title for title in titles if title in found]
         if titles:
             title = ", ".join(dict.fromkeys(titles))
-            return title + " (mask)" * (is_mask and not says_its_purpose(title))
-    return "mask" if is_mask else "skip" * _is_skip(port, top)
+            return title + " (mask)" * (masks and not says_its_purpose(title))
+    return "mask" if masks else "skip" * _is_skip(port, top)
 
 
 def _field_of(name: str) -> str:
     """The last key in `batch.history`, or the container of `states.0`."""
     return next((part for part in reversed(name.split(".")) if not part.isdigit()), name)
-
-
-def _is_mask(number: int, outline: Outline) -> bool:
-    """Whether it is truth values, or tokens that are embedded too, and so tell of padding."""
-    spec = outline.steps[number].output()
-    idioms = (idiom_of(outline.steps[n]) for n, _ in outline.leaving[number])
-    is_embedded = any(idiom and idiom.name == "Embedding" for idiom in idioms)
-    return spec.dtype == "bool" or (spec.is_discrete and is_embedded)
 
 
 def _other_ends(port: Port, top: Slot, use: Item) -> set[int]:

@@ -65,7 +65,19 @@ def handed_on(slot: Slot) -> Spec | None:
     return last.layer.handed_on if isinstance(last, Step) and last.layer else None
 
 
-def joined_sizes(given: list[Spec], result: Spec) -> str:
+def concat_title(slot: Slot, result: Spec, is_bundle: bool) -> str:
+    """With what it joins, if those are sequences, or come by one line and so are a bundle."""
+    outline = slot.outline
+    read = outline.repeats.sources[outline.span(slot.first).start]
+    steps = ((outline.steps[number], port) for number, port in read)
+    given = [(step.layer and step.layer.handed_on) or step.output(port) for step, port in steps]
+    if is_bundle:
+        return f"concat {_joined_sizes(given, result) or f'{len(given)} tensors'}"
+    is_told = given[1:] and _joins_tokens(slot, given)
+    return f"concat {_joined_sizes(given, result) if is_told else ''}".strip()
+
+
+def _joined_sizes(given: list[Spec], result: Spec) -> str:
     """As in "256 + 4096", if a few arrays make up the result along one axis."""
     if given[_FEW_PARTS:] or any(len(spec.shape) != len(result.shape) for spec in given):
         return ""
@@ -75,7 +87,7 @@ def joined_sizes(given: list[Spec], result: Spec) -> str:
     return ""
 
 
-def joins_tokens(slot: Slot, given: list[Spec]) -> bool:
+def _joins_tokens(slot: Slot, given: list[Spec]) -> bool:
     """Whether it puts sequences of one width end to end, once."""
     shapes = [spec.shape for spec in (*given, *slot.first.outputs)]
     return (

@@ -10,6 +10,7 @@ from modelviz.ir.traverse import successors
 from modelviz.passes.idioms.attention_block import CROSS_ATTENTION
 from modelviz.passes.records import Block, Group, Role, Step, idiom_of
 from modelviz.passes.regroup import depth_first
+from modelviz.view.outline import Outline
 from modelviz.view.records import Box, Form, Link
 
 _FEW_FIELDS = 2
@@ -84,12 +85,14 @@ def name_owners(outputs: dict[Box, str]) -> None:
         stub.lines = (f"of {owner}",) * bool(owner and titles[stub.title] > 1)
 
 
-def say_purpose(stub: Box, link: Link, fan: list[Link], boxes: dict[str, Box]) -> None:
+def say_purpose(
+    stub: Box, link: Link, fan: list[Link], boxes: dict[str, Box], outline: Outline
+) -> None:
     """Adds it to the stand-in: "table (gate)", but "gate of norm1" for an adaptive norm, whose
     own result would otherwise seem to be the gate. Two gates in its source's `fan` get numbers."""
-    source, purpose = boxes[link.source], _purpose(link, boxes)
+    source, purpose = boxes[link.source], _purpose(link, boxes, outline)
     if purpose == "gate":
-        gates = [*dict.fromkeys(k.values for k in fan if _purpose(k, boxes) == purpose)]
+        gates = [*dict.fromkeys(k.values for k in fan if _purpose(k, boxes, outline) == purpose)]
         purpose += f" {gates.index(link.values) + 1}" if gates[1:] else ""
     idiom = idiom_of(source.uses[0]) if source.uses and source.role == Role.NORM else None
     if purpose and idiom and idiom.name.startswith("ada"):
@@ -98,7 +101,7 @@ def say_purpose(stub: Box, link: Link, fan: list[Link], boxes: dict[str, Box]) -
         stub.lines = (f"({purpose})",)
 
 
-def _purpose(link: Link, boxes: dict[str, Box]) -> str:
+def _purpose(link: Link, boxes: dict[str, Box], outline: Outline) -> str:
     """What a stand-in is to its reader, where the name of its source would not tell."""
     source, reader = boxes[link.source], boxes[link.target]
     if reader.form == Form.PRODUCT:
@@ -107,8 +110,19 @@ def _purpose(link: Link, boxes: dict[str, Box]) -> str:
     is_norm = reader.role == Role.NORM and is_smaller  # It is neither the data nor a mask.
     if is_norm and (source.role == Role.NORM or not any(map(weights_of, reader.uses))):
         return "shift, scale"
-    is_mask = reader.role == Role.ATTENTION and all(spec.is_discrete for spec in link.specs)
-    return "mask" * (is_mask and not says_its_purpose(source.title))
+    if reader.role != Role.ATTENTION or says_its_purpose(source.title):
+        return ""
+    steps = [outline.span(use).start for use in source.uses if isinstance(use, Step)]
+    is_boolean = all(spec.dtype == "bool" for spec in link.specs)
+    return "mask" * (is_boolean or any(is_mask(number, outline) for number in steps))
+
+
+def is_mask(number: int, outline: Outline) -> bool:
+    """Whether it is truth values, or tokens that are embedded too, and so tell of padding."""
+    spec = outline.steps[number].output()
+    idioms = (idiom_of(outline.steps[n]) for n, _ in outline.leaving[number])
+    is_embedded = any(idiom and idiom.name == "Embedding" for idiom in idioms)
+    return spec.dtype == "bool" or (spec.is_discrete and is_embedded)
 
 
 def says_its_purpose(name: str) -> bool:

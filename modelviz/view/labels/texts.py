@@ -7,9 +7,11 @@ from collections.abc import Mapping
 
 from modelviz.ir.facts import RETURNED_AS
 from modelviz.ir.graph import NodeKind, Transform
+from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import Spec
 from modelviz.passes.records import Block, Group, Idiom, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import (
+    is_call,
     is_end,
     is_method,
     is_sum,
@@ -156,7 +158,7 @@ def _layer_box(slot: Slot, idiom: Idiom, facts: list[str]) -> Box:
     then = (ACTIVATION if len({*words}) > 1 else words[0] for words in zip(*thens, strict=True))
     has_comma = usual and (is_large or (" " in idiom.name and re.match(r"\d+ [a-z]", usual)))
     what = joined(f"{idiom.name}{',' * bool(has_comma)} {usual}".strip(), *then)
-    if slot.outline.is_small and idiom.role == Role.ACTIVATION and not class_of(slot):
+    if slot.outline.is_small and idiom.role == Role.ACTIVATION and not _is_mixed(slot.outline):
         what = _as_written(slot, what)
     if slot.touch.name or (name and name.lower() != idiom.name.lower()):
         is_told = says_the_same(name, idiom.name) and not (idiom.then or usual.isdigit())
@@ -176,6 +178,16 @@ def _layer_box(slot: Slot, idiom: Idiom, facts: list[str]) -> Box:
 def _lines(what: str, cases: list[str], notes: list[str]) -> tuple[str, ...]:
     """What it is and its size, and then what differs between its copies."""
     return joined(what, *notes), *cases
+
+
+def _is_mixed(outline: Outline) -> bool:
+    """Whether some activation has the field's spelling anyway, as a module or in a chain."""
+    layers = (step.layer for step in outline.steps if step.layer)
+    return any(
+        layer.idiom.then or (layer.idiom.role == Role.ACTIVATION and is_call(layer))
+        for layer in layers
+        if layer.idiom
+    )
 
 
 def _as_written(slot: Slot, name: str) -> str:
@@ -319,6 +331,14 @@ def _end_beside(slot: Slot) -> str:
     return ""
 
 
+def _is_unrolled(slot: Slot) -> bool:
+    """Whether its copies are one recurrent layer at one time after another."""
+    first, *later = slot.rows[0]
+    if slot.is_parallel or not later or weights_of(first) != weights_of(later[0]):
+        return False
+    return any(idiom and idiom.role == Role.RECURRENT for idiom in map(idiom_of, slot.steps))
+
+
 def _block_title(slot: Slot, block: Block, has_panel: bool = False) -> tuple[str, str]:
     """A title, and what else names it. If it `has_panel`, the heading of that gives its class."""
     name, kind = name_of(slot), class_of(slot)
@@ -344,6 +364,7 @@ def _block_title(slot: Slot, block: Block, has_panel: bool = False) -> tuple[str
         return f"{name}: {slot.count} blocks" if is_long else title, ""
     if slot.count > 1 or slot.depths:
         title = f"{title} ×{DEPTH if slot.depths else slot.count}".strip()
+        title += " steps" * _is_unrolled(slot)
     own, general = (stem(text).lower().replace("_", "") for text in (name, kind))
     is_in_name = own == general or (len(general) > _LONG_CLASS and general in own)
     return title, kind if name and not is_in_name else ""

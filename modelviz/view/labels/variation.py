@@ -18,6 +18,7 @@ from modelviz.view.kinds import activation_after, attends_both_ways, kind_of
 from modelviz.view.labels.facts import role_of_block
 from modelviz.view.labels.names import noun_for
 from modelviz.view.labels.optional import (
+    goes_with_sublayer,
     is_told_by_a_word,
     optional_note,
     part_name,
@@ -82,7 +83,7 @@ class Variation:
                 by_rule[rule or "optional"].append(name)
             else:
                 self.notes[slot] = optional_note(slot, sheet)
-            if not (rule or is_told_by_a_word(slot, sheet)):
+            if not (rule or is_told_by_a_word(slot, sheet) or goes_with_sublayer(slot, sheet)):
                 ids = {use.id for use in having}
                 self._give(uses, [word(f"without {name}", use.id not in ids) for use in uses])
         self.legend += (

@@ -50,9 +50,9 @@ def test_objects_with_slots():
 def test_a_numpy_array_is_an_input(convert):
     graph = graph_of(lambda image: torch.exp(convert(image)), np.ones((2, 3), "float32"))
     assert specs(graph, "input") == {"image": "f32[2,3]"} and flows(graph, "image", "output")
-    assert "No line" not in graph.remark
+    assert "leave PyTorch" not in graph.remark
     scaled = graph_of(lambda image: torch.exp(convert(image / 2)), np.ones((2, 3), "float32"))
-    assert "values of image outside" in scaled.remark
+    assert "values of image leave" in scaled.remark
 
 
 def test_an_optimizer_among_the_arguments_is_no_data():
@@ -92,7 +92,7 @@ def test_a_cache_counts_where_the_call_gives_one():
 def test_results_that_are_no_tensors(leave, spec):
     graph = graph_of(lambda x: leave(torch.exp(x)))
     ((name, found),) = specs(graph, "output").items()
-    assert found == spec and flows(graph, "x", name) and "No line" not in graph.remark
+    assert found == spec and flows(graph, "x", name) and "leave PyTorch" not in graph.remark
 
 
 @pytest.mark.parametrize("use", [lambda x, n: x + n, lambda x, n: x[:n], lambda x, n: x[n]])
@@ -104,7 +104,10 @@ def test_an_integer_keeps_its_edge_and_an_equal_one_gets_none(use):
     graph = graph_of(model, torch.ones(3, 4), torch.tensor([2]))
     assert flows(graph, "counts", "given") and not flows(graph, "counts", "fixed")
     *_, given, fixed = (node for node in graph.all_nodes() if node.kind == "op")
-    assert (given.facts, given.part) == (fixed.facts, fixed.part) and "No line" not in graph.remark
+    assert (given.facts, given.part) == (
+        fixed.facts,
+        fixed.part,
+    ) and "leave PyTorch" not in graph.remark
 
 
 def test_a_list_of_sizes_keeps_its_edge_and_an_equal_list_gets_none():
@@ -114,7 +117,7 @@ def test_a_list_of_sizes_keeps_its_edge_and_an_equal_list_gets_none():
 
     graph = graph_of(model, X, torch.tensor([1, 2]))
     assert flows(graph, "sizes", "cut") and not flows(graph, "sizes", "fixed")
-    assert "No line" not in graph.remark
+    assert "leave PyTorch" not in graph.remark
 
 
 def elsewhere(x):

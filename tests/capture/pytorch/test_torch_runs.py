@@ -42,6 +42,7 @@ def test_a_constant_that_an_input_is_written_into_has_no_value():
         return x.exp() if total.sum() > 0 else x
 
     graph = graph_of(function, torch.ones(3, 4))
+    assert "which test_torch_runs.py:" in graph.remark
     assert "one path" in graph.remark and "exp" in [n.title for n in graph.nodes]
 
 

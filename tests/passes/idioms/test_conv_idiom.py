@@ -97,3 +97,8 @@ def test_a_causal_convolution_of_one_example():
     assert found(2, lambda x: x[:, :9]) == found([(2, 0)], lambda x: x)
     assert found([(2, 0)], lambda x: x) == ["Conv1d, 4, kernel 3, causal"]
     assert found([(0, 2)], lambda x: x) == ["Conv1d, 4, kernel 3"]
+
+
+def test_dropout_between_an_activation_and_its_convolution():
+    layers = nn.GroupNorm(2, 4), nn.SiLU(), nn.Dropout(0.1), nn.Conv2d(4, 6, 3)
+    assert read(nn.Sequential(*layers), IMAGE) == ["GN · SiLU · Dropout 0.1 · Conv, 3×3, 6"]

@@ -46,3 +46,7 @@ def test_one_with_two_activations_is_not_said_to_have_one():
 def test_dropout_that_is_on_joins_the_box():
     layers = (m for _ in range(6) for m in (nn.Linear(8, 8), nn.ReLU(), nn.Dropout(0.25)))
     assert read(nn.Sequential(*layers), "f32[2,8]") == ["Linear, 8 · ReLU · Dropout 0.25"] * 6
+
+
+def test_an_activation_after_the_last_layer_is_told():
+    assert "ReLU after each" in words(with_head(perceptron(512, 8, 6, 2).append(nn.ReLU())))

@@ -2,7 +2,7 @@
 
 import pytest
 from outlines import read
-from torch_models import net, nn
+from torch_models import net, nn, torch
 from twins import TOKENS, hk, in_both, mentions
 
 STATE = "f32[2,5]"
@@ -65,3 +65,25 @@ def test_packing_is_a_word_of_the_layer(is_sorted):
         return rnn.pad_packed_sequence(self.lstm(packed)[0], batch_first=True)[0]
 
     assert read(net(forward, lstm=nn.LSTM(8, 5)), TOKENS, "i64[2]") == ["LSTM, 5, packed"]
+
+
+def test_a_cell_whose_gates_are_a_convolution():
+    def forward(self, x, h, c):
+        i, forget, g, o = self.gates(torch.cat([x, h], 1)).chunk(4, 1)
+        c = forget.sigmoid() * c + i.sigmoid() * g.tanh()
+        return o.sigmoid() * c.tanh(), c
+
+    model = net(forward, gates=nn.Conv2d(7, 20, 3, padding=1))
+    found = read(model, "f32[1,2,6,6]", "f32[1,5,6,6]", "f32[1,5,6,6]")
+    assert found[-1] == "ConvLSTM cell, 3×3, 5"
+
+
+def test_a_reordering_of_features_is_no_part_of_a_packed_layer():
+    rnn = nn.utils.rnn
+
+    def forward(self, x, lengths, order):
+        packed = rnn.pack_padded_sequence(x, lengths, batch_first=True)
+        return rnn.pad_packed_sequence(self.gru(packed)[0])[0].index_select(2, order)
+
+    found = read(net(forward, gru=nn.GRU(8, 5)), TOKENS, "i64[2]", "i64[5]")
+    assert found == ["GRU, 5, packed", "gather"]

@@ -13,3 +13,8 @@ def test_a_mean_and_a_spread():
 
 def test_noise_of_a_fixed_size_is_none():
     assert not mentions(in_torch(lambda f, x: f.linear(x, 8) + 0.1 * f.normal(x.shape)), "sample")
+
+
+def test_noise_with_a_learned_scale_is_no_sample():
+    found = in_both(lambda f, x: f.linear(x, 8) + f.weight(1) * f.normal(x.shape))
+    assert found[-1] == "add scaled noise"

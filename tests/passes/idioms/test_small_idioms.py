@@ -280,3 +280,30 @@ def test_a_formula_of_a_library_is_not_called_after_its_first_op():
         return jax.scipy.stats.norm.logpdf(f.linear(x, 8))
 
     assert in_jax(formula)[1].startswith("arithmetic")
+
+
+def test_the_last_example_of_a_batch_that_comes_second_is_no_token():
+    layer = nn.TransformerEncoderLayer(8, 2, 16).eval()
+    found = read(net(lambda self, x: self.layer(x)[:, -1:], layer=layer), "f32[5,3,8]")
+    assert found[-1] == "take, last of 3"
+
+
+def test_waves_of_unlike_frequencies_are_no_embedding():
+    def formula(f, x):
+        return f.linear(
+            f.concatenate([f.sin(2 * x), f.cos(3 * x), f.sin(5 * x), f.cos(7 * x)], -1), 5
+        )
+
+    assert not mentions(in_both(formula), "sinusoidal")
+
+
+def test_a_constant_with_no_box_is_named():
+    assert in_both(lambda f, x: f.linear(x, 8) - f.cos(f.arange(8.0)))[-1] == "−, constant"
+
+
+def test_a_pool_with_indices_and_its_inverse():
+    def forward(self, x):
+        return self.unpool(*self.pool(x))
+
+    model = net(forward, pool=nn.MaxPool2d(2, return_indices=True), unpool=nn.MaxUnpool2d(2))
+    assert read(model, "f32[1,3,8,8]") == ["MaxPool, 2×2, stride 2", "MaxUnpool, to 8×8"]

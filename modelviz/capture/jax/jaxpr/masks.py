@@ -31,6 +31,7 @@ Contents = Callable[[], np.ndarray | Diagonals]
 _LARGEST = 1 << 22
 """Elements in one mask: that of 2,048 positions takes some milliseconds."""
 _MOST_MASKS = 4
+"""So many of that size may be held at once, as for a few heads or a small batch."""
 _ELEMENTWISE: dict[str, Any] = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
 _ELEMENTWISE |= {"gt": np.greater, "ge": np.greater_equal, "lt": np.less, "le": np.less_equal}
 _ELEMENTWISE |= {"eq": np.equal, "ne": np.not_equal, "abs": np.abs, "neg": np.negative}

@@ -133,7 +133,7 @@ class OpLog:
         if lost := [event for event in self._exits if event.varies and event not in read]:
             first, more = lost[0], " and others" * (len(lost) > 1)
             place = f" at {first.fields['source']}" if first.fields.get("source") else ""
-            yield f"No line follows the values of {first.title}{place}{more} outside PyTorch."
+            yield f"The values of {first.title}{place}{more} leave PyTorch, so edges may be lost."
         if self.unopened:
             yield f"What happens inside {' and '.join(sorted(self.unopened))} is not shown."
 
