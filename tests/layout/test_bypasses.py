@@ -1,5 +1,6 @@
 """Which side a line takes that passes boxes of its own column."""
 
+from drawn import words
 from families import IDS, Layer, Translator, conv, draw, mlp, nn, torch
 from geometry import crossings, lines_in, misdrawn
 from torch_models import net
@@ -158,3 +159,4 @@ def test_the_indices_of_pools_are_the_skips_of_a_u():
     downs, ups = (nn.ModuleList(conv(8, 8, k) for k in (1, 3, 5)) for _ in range(2))
     diagram = draw(net(forward, downs=downs, ups=ups), "f32[1,8,32,32]")
     assert [*as_u(Flow(diagram._view.panels[0]))] and not [*misdrawn(diagram)]
+    assert words(diagram).count("indices") == 2

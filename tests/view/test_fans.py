@@ -93,6 +93,7 @@ def test_layers_that_all_feed_one_sum_are_one_stack(total, name, cycles):
     text = "\n".join(labels(diagram))
     assert f"layers ×{6 * cycles}" in text and f"each feeds the {name}" in text
     assert "dilation 1, 2, 4 … 32" + ", repeated" * (cycles > 1) in text
+    assert ("to the sum" in text) == (name == "sum")
     assert len(diagram._view.panels) == 2 and "optional" not in text
 
 

@@ -282,3 +282,16 @@ def test_a_gate_of_one_channel_is_not_the_width_of_its_block_and_has_a_panel():
     widths = 3, 64, 64, 128, 128, 256, 256
     diagram = draw(nn.Sequential(*map(Block, widths, widths[1:])), "f32[1,3,8,8]")
     assert "C = 128" in words(diagram) and "Conv 3×3, 1" in words(diagram)
+
+
+def test_entries_of_a_mixed_list_are_called_by_their_class():
+    class Mix(nn.Sequential):
+        pass
+
+    parts = (
+        m for n in (2, 3, 4) for m in (nn.Linear(16, 16), Layer(16, 2), Mix(mlp(16, n), nn.Tanh()))
+    )
+    model = net(
+        lambda self, x: [x := layer(x) for layer in self.model][-1], model=nn.ModuleList(parts)
+    )
+    assert "model.4" not in words(draw(model, TOKENS))

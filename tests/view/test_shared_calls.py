@@ -8,6 +8,7 @@ from torch_models import net
 from truth import untruths
 
 import modelviz
+from modelviz.passes.equality.find_stages import find_stages
 
 
 def siamese(forward):
@@ -82,3 +83,11 @@ def test_a_choice_that_is_not_fed_back_is_drawn():
         return [nn.functional.cross_entropy(scores[i + 2], scores[i].argmax(1)) for i in (0, 1)]
 
     assert "argmax" in words(draw(net(forward, head=None), *["f32[2,4]"] * 4))
+
+
+def test_a_backbone_and_its_projector_are_no_stage():
+    backbone = nn.Sequential(conv(3, 8), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    projector = nn.Sequential(nn.Linear(8, 8), nn.Tanh(), nn.LayerNorm(8))
+    model = net(lambda m, x: m.projector(m.backbone(x)), backbone=backbone, projector=projector)
+    outline = draw(model, IMAGE)._outline
+    assert not [*find_stages(outline.root.subgraphs[0].items(), outline.repeats)]

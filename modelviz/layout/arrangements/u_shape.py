@@ -17,11 +17,11 @@ _LEVELS = 2
 _MOST_TRIED = 40
 """Of the shortest skips, so many are tried as the innermost."""
 _SMALL = (Form.PILL, Form.SUM, Form.PRODUCT)
-_Skip = tuple[int, int, Shown | None]
+Skip = tuple[int, int, Shown | None]
 """The places of its ends in the spine, and the item on its way if there is one."""
 
 
-class _Heights(NamedTuple):
+class Heights(NamedTuple):
     """For each column from left to right, how high above the bottom each of its items is."""
 
     outside: dict[Shown, int]
@@ -37,16 +37,13 @@ def as_u(flow: Flow) -> Iterator[Arrangement]:
 
     The first is a V with its joins beside the right arm, and the last is the narrowest.
     """
-    spine: list[Shown] = []
-    for name in flow.lines[0] if flow.lines else ():
-        item = flow.way_to(name)[1]
-        spine += [item] * (item not in spine[-1:])
-    skips = _nested_skips(flow, spine)
+    spine = spine_of(flow)
+    skips = nested_skips(flow, spine)
     if len(skips) < _LEVELS + bool(flow.panel.letter):
         return
     is_plain = not flow.attached and all(isinstance(item, Box) for item in spine)
     for is_v, is_lifted in [(True, False)] * is_plain + [(False, False), (False, True)]:
-        heights, levels = _heights(flow, spine, skips, is_v)
+        heights, levels = heights_in_u(flow, spine, skips, is_v)
         _add_branches(flow, heights)
         if is_lifted and not _lift_branches(flow, heights):
             break
@@ -68,15 +65,20 @@ def as_u(flow: Flow) -> Iterator[Arrangement]:
             yield Arrangement(columns, shares_rows=True)
 
 
-def _heights(
-    flow: Flow, spine: list[Shown], skips: list[_Skip], moves_joins: bool
-) -> tuple[_Heights, list[int]]:
+def spine_of(flow: Flow) -> list[Shown]:
+    """The outermost items along its longest straight line."""
+    return [*dict.fromkeys(flow.way_to(name)[1] for line in flow.lines[:1] for name in line)]
+
+
+def heights_in_u(
+    flow: Flow, spine: list[Shown], skips: list[Skip], moves_joins: bool
+) -> tuple[Heights, list[int]]:
     """Those of the spine and of what lies on the skips; and the height of each skip."""
     low, high, _ = skips[0]
     turn = spine[low + 1 : high]
     bottom = turn[(len(turn) - 1) // 2] if len(turn) % 2 or len(turn) > 2 else None
     middle = spine.index(bottom) if bottom else (low + high + 1) // 2
-    heights, levels = _Heights({}, {}, {bottom: 0} if bottom else {}, {}, {}), []
+    heights, levels = Heights({}, {}, {bottom: 0} if bottom else {}, {}, {}), []
     arms = [iter(spine[:middle][::-1]), iter(spine[middle + bool(bottom) :])]
     reached = [flow.size(bottom) if bottom else 0] * 2
     skip_ends = {end for _, end, _ in skips}
@@ -98,11 +100,11 @@ def _heights(
     return heights, levels[:-1]
 
 
-def _nested_skips(flow: Flow, spine: list[Shown]) -> list[_Skip]:
+def nested_skips(flow: Flow, spine: list[Shown]) -> list[Skip]:
     """The most that lie within each other, innermost first."""
     place = {item: number for number, item in enumerate(spine)}
     pairs = flow.between(flow.top)
-    found: list[_Skip] = [(place[a], place[b], None) for a, b in pairs if a in place and b in place]
+    found: list[Skip] = [(place[a], place[b], None) for a, b in pairs if a in place and b in place]
     sources, readers = defaultdict(list), defaultdict(list)
     for first, second in pairs:
         sources[second].append(first)
@@ -111,7 +113,7 @@ def _nested_skips(flow: Flow, spine: list[Shown]) -> list[_Skip]:
         is_lone = item not in place and len(ends) == 1 == len(sources[item])
         if is_lone and not is_stack(item) and sources[item][0] in place and ends[0] in place:
             found.append((place[sources[item][0]], place[ends[0]], item))
-    best: list[_Skip] = []
+    best: list[Skip] = []
     floats = (link for link in flow.apart if not all(spec.is_discrete for spec in link.specs))
     parts = (link.source for link in floats if not link.tone)  # A part set aside is no skip.
     cutting = {name for name in parts if flow.boxes[name].form == Form.BOX}
@@ -119,7 +121,7 @@ def _nested_skips(flow: Flow, spine: list[Shown]) -> list[_Skip]:
     found.sort(key=lambda skip: skip[1] - skip[0])
     results = [list(_boxes(item))[-1].result for item in spine]
 
-    def merit(nest: list[_Skip]) -> tuple[int, bool]:
+    def merit(nest: list[Skip]) -> tuple[int, bool]:
         """The U turns at the lowest resolution, and not in a residual of one of its arms."""
         turn, whole = (results[skip[0] : skip[1]] for skip in (nest[0], nest[-1]))
         return len(nest), min(r.shape[2:3] for r in turn) == min(r.shape[2:3] for r in whole)
@@ -140,7 +142,7 @@ def _boxes(item: Shown) -> Iterator[Box]:
     return item.boxes() if isinstance(item, Frame) else iter([item])
 
 
-def _add_branches(flow: Flow, heights: _Heights) -> None:
+def _add_branches(flow: Flow, heights: Heights) -> None:
     """What is off the spine goes above the right arm if it follows from that, outside the left
     arm if it leads there, and otherwise between the arms."""
     outside, left, centre, _, right = heights
@@ -156,7 +158,7 @@ def _add_branches(flow: Flow, heights: _Heights) -> None:
         placed[item] = side[item] = max((placed[b] + flow.size(b) for b in readers), default=0)
 
 
-def _lift_branches(flow: Flow, heights: _Heights) -> bool:
+def _lift_branches(flow: Flow, heights: Heights) -> bool:
     """Moves what is outside the left arm above the U, if that has boxes abreast and so is wide."""
     outside = heights.outside
     if len({*outside.values()}) == len(outside):

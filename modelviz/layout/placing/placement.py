@@ -24,6 +24,8 @@ from modelviz.view.records import Frame, FrameForm
 
 _GUTTER, _U_GUTTER, _TIGHT_U_GUTTER = 6, 24, 16
 """Between columns, besides a lane for each line from one to another; and between those of a U."""
+_WIDEST_U_GUTTER = 34
+"""It grows up to this for a word on a skip, such as "indices"."""
 _STEP = 24
 """The lines that leave a box turn within this distance after it."""
 _ROUNDING = 2
@@ -105,7 +107,9 @@ class Placement:
     def breadth(self) -> float:
         """Its size across the flow. Asking for it places everything."""
         parts = [*map(self._measured, self.columns, self._cells)]
-        gutter = _TIGHT_U_GUTTER if self.style.detail == Detail.TIGHT else _U_GUTTER
+        names = (width_of(k.name, SMALL) + 2 * SHAPE_OFFSET + 1 for k in self.flow.apart if k.name)
+        gutter = max([_U_GUTTER, *(width for width in names if width < _WIDEST_U_GUTTER)])
+        gutter = _TIGHT_U_GUTTER if self.style.detail == Detail.TIGHT else gutter
         shifts = (
             _interlocked(parts, self.columns, gutter)
             if self.arrangement.shares_rows

@@ -17,7 +17,7 @@ from modelviz.passes.equality.find_repeats import Repeats
 from modelviz.passes.idioms.total import total_name
 from modelviz.passes.matching.op_names import JOINS
 from modelviz.passes.records import Block, Item
-from modelviz.passes.vocabulary import is_call, is_end
+from modelviz.passes.vocabulary import is_call, is_end, stem
 
 _LONG_RUN = 4
 """So many equal blocks, among others of changing shape, are a stage by themselves."""
@@ -73,7 +73,9 @@ def _collects(number: int, span: range, repeats: Repeats) -> bool:
 
 
 def _kind(block: Block, repeats: Repeats) -> object:
-    return block.kind, block.type, block.method, repeats.apart.get(block.id)
+    """A list of layers has no class of its own, so its name tells `backbone` from `projector`."""
+    name = stem(block.title) if block.type == "Sequential" else block.type
+    return block.kind, name, block.method, repeats.apart.get(block.id)
 
 
 def _has_known_extras(items: list[Item], row: range, repeats: Repeats) -> bool:

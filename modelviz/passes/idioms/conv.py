@@ -44,6 +44,8 @@ def find_conv(net: Net, unit: Unit) -> None:
     else:
         axis = -min(len(kernel) + 1, len(op.output().shape))
         width, channels = op.output().shape[axis], (given.shape[axis:] or (0,))[0]
+    if groups > 1 and given.shape[:1] == (1,) and _has_kernel_for_each_example(unit, groups):
+        width, groups = width // groups, 1
     is_depthwise = groups > 1 and groups == channels
     dilation = op.settings.get("dilation", "1")
     padding, trim = padding_before(net, unit), _trimming(unit, given.shape)
@@ -61,6 +63,17 @@ def find_conv(net: Net, unit: Unit) -> None:
     )
     name = "Conv" + "Transpose" * is_transposed + f"{len(kernel)}d" * (len(kernel) != 2)
     with_bias(net, [*padding, unit, *trim], width, Idiom(name, Role.CONV, facts))
+
+
+def _has_kernel_for_each_example(conv: Unit, groups: int) -> bool:
+    """Whether its groups are a batch that is folded into the channels, as in a modulated one. The
+    kernel is then computed from the data, with one more axis."""
+    kernels = (value for value in conv.operands[1:] if value.unit.is_live)
+    return any(
+        v.unit.spec.shape == (groups, v.spec.shape[0] // groups, *v.spec.shape[1:])
+        for v in kernels
+        if v.spec.shape
+    )
 
 
 def _trimming(unit: Unit, given: tuple[int, ...]) -> list[Unit]:

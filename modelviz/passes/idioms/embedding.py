@@ -13,7 +13,7 @@ from modelviz.passes.matching.search import (
     with_weights,
     word,
 )
-from modelviz.passes.matching.units import Unit
+from modelviz.passes.matching.units import IMAGE_RANK, Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
 POSITIONS = "position embedding"
@@ -103,4 +103,5 @@ def find_tokens(net: Net, unit: Unit) -> None:
             if shape[2:]
             else "learned table"
         )
+        name = "learned image" if len(shape) == IMAGE_RANK else name
         group(net, [unit], Idiom(name, Role.EMBEDDING))

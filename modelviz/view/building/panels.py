@@ -17,7 +17,12 @@ from modelviz.view.labels.learning import is_left_out, learning_note
 from modelviz.view.labels.marks import add_marks
 from modelviz.view.labels.meetings import mark_meetings
 from modelviz.view.labels.names import with_stage
-from modelviz.view.labels.operands import name_initial_states, name_operands, name_routings
+from modelviz.view.labels.operands import (
+    name_indices,
+    name_initial_states,
+    name_operands,
+    name_routings,
+)
 from modelviz.view.labels.optional import odd_uses_note
 from modelviz.view.labels.phrases import (
     LONGEST_LINE,
@@ -60,6 +65,7 @@ def make_panel(
     mark_meetings(panel)
     name_operands(panel)
     name_routings(panel)
+    name_indices(panel)
     name_initial_states(panel)
     _explain_loops(panel)
     add_stubs(panel, top.slot.outline, maker.inner_source)

@@ -35,6 +35,8 @@ _DEED = r"_?(get|compute|calculate|apply|make|build|create|prepare)_\w+"
 """A method's name that says what the code does, where the field has a word for the result."""
 _BARE_WEIGHTS = ("w", "W", "b", "weight", "kernel", "bias", "scale")
 _NAMED_BY_WEIGHTS = (Role.LINEAR, Role.CONV, Role.EMBEDDING)
+_MIXED = 3
+"""In a list of so many classes, an entry's class says more than its place."""
 _WHOLE = 0.95
 """A module with this share is the model, and no stage of it."""
 _SAME_START = 7
@@ -146,6 +148,8 @@ def _unindexed(slot: Slot, name: str) -> str:
         is_next = not peers[1:] and name.endswith(f".{peers[0].count}")
         holder = class_of(slot) * bool(re.fullmatch(_HOLDER, holder)) or holder
         return f"{holder}: {ordinal(peers[0].count + 1)}" if is_next else f"{holder} ×1"
+    if is_mere_place(name) and class_of(slot) and len({*map(class_of, peers)}) >= _MIXED:
+        return ""
     is_only_block = class_of(slot) and not any(other.children for other in peers)
     return "" if is_only_block or (is_bland and not alike and (idiom or class_of(slot))) else name
 

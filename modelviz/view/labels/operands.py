@@ -43,6 +43,15 @@ def name_routings(panel: Panel) -> None:
             box.shape = "choices" if all(spec.is_discrete for spec in specs) else "routing weights"
 
 
+def name_indices(panel: Panel) -> None:
+    """A pool's line of integers carries the places of its maxima, and is no skip of features."""
+    layers = ((box.id, idiom_of(box.uses[0])) for box in panel.content.boxes() if box.uses)
+    pools = {name for name, idiom in layers if idiom and idiom.name == "MaxPool"}
+    for place, link in enumerate(panel.links):
+        if link.source in pools and all(spec.is_discrete for spec in link.specs):
+            panel.links[place] = link._replace(name="indices")
+
+
 def name_initial_states(panel: Panel) -> None:
     """Says so beside the line of a layer whose result only starts a loop's state off."""
     boxes = {box.id: box for box in panel.content.boxes()}

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.idioms.balancing_loss import BALANCING_LOSS
+from modelviz.passes.idioms.total import total_name
 from modelviz.passes.records import Block, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.building.wiring import Port
@@ -65,6 +66,9 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
     is_clear = len(names) == 1 and [other.spec for other in others].count(port.spec) == 1
     if is_clear and not names[0][-1].isdigit() and (port.is_inlet or port.is_sum):
         return _field_of(names[0])  # An argument with its residuals added keeps its name.
+    is_one_value = port.is_inlet and [other.spec for other in others].count(port.spec) == 1
+    if is_one_value and len(names) == 2 and all(name.isalpha() for name in names):
+        return ", ".join(names)  # It is given for both, as for `k` and `v`.
     is_main = port is others[0] and bool(top.uses[1:])
     return _name_from_outside(port, top, is_main)
 
@@ -75,6 +79,8 @@ def _name_from_outside(port: Port, top: Slot, is_main: bool) -> str:
     if all((idiom := idiom_of(end)) and idiom.name == BALANCING_LOSS for end in ends):
         return BALANCING_LOSS
     rows = [{*port.outside}, *(_other_ends(port, top, use) for use in top.uses[1:])]
+    if not port.is_inlet and len(ends) == 1 and (total := total_name(ends[0])):
+        return f"to the {total}" * all(port.outside[0] in row for row in rows)
     if is_main and not (port.is_inlet and all(port.outside[0] in row for row in rows)):
         return ""
     is_for_attention = port.is_inlet and all(attends(outline.steps[n]) for n in port.inside)

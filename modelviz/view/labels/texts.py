@@ -21,7 +21,12 @@ from modelviz.passes.vocabulary import (
     stem,
 )
 from modelviz.view.edits.records import UNTOUCHED
-from modelviz.view.kinds import FEW_LAYERS, is_loop_of_one_layer, joins_skips
+from modelviz.view.kinds import (
+    FEW_LAYERS,
+    held_blocks,
+    is_loop_of_one_layer,
+    joins_skips,
+)
 from modelviz.view.labels.calls import Calls
 from modelviz.view.labels.facts import channels_text, role_of_block, size_text, with_resampling
 from modelviz.view.labels.names import (
@@ -64,6 +69,8 @@ _HEAVY_NORM = 0.02
 """A norm gives its count of parameters only above this share, as an adaptive one has."""
 _OWN_LAYERS = 0.25
 """The share of a container at which its own layers are named beside its blocks."""
+_OWN_BLOCK = 0.1
+"""And the share at which an MLP or an attention is, such as a projector after a backbone."""
 _LIGHT_RANGE, _FEW_NAMES = 0.05, 6
 """A range at an end of the model, below this share and with so few layers, lists them by name."""
 
@@ -226,7 +233,7 @@ def op_text(step: Step, operands: int) -> tuple[str, Form]:
     if step.title in ("add", "mul") and "left" in step.settings:
         return f"{sign} {step.settings['left']}", Form.PILL
     if sign and "left" in step.settings:
-        return f"{step.settings['left']} {sign}", Form.PILL
+        return f"{step.settings['left']} {sign} x", Form.PILL
     return f"{step.title} {settings_text(step)}".strip(), Form.PILL
 
 
@@ -279,6 +286,13 @@ def _is_few_layers(slot: Slot) -> bool:
 
 def _own_layers(container: Slot) -> str:
     """As in "with 4 Conv", if much of a container lies outside the blocks that it refers to."""
+    held, params = held_blocks(container), container.outline.params
+    others = (c for c in container.children if c.children and idiom_of(c.first) and c not in held)
+    large = (
+        other for other in others if params(other.first) > _OWN_BLOCK * params(container.first)
+    )
+    if names := ", ".join(filter(None, map(name_of, large))):
+        return f"with {names}"
     layers = (child for child in container.children if not child.children)
     heavy = [child for child in layers if idiom_of(child.first) and child.first.weights]
     if sum(child.share for child in heavy) < _OWN_LAYERS * container.share:

@@ -14,7 +14,7 @@ from modelviz.passes.matching.search import word
 from modelviz.passes.records import Block, Fact, Item, Role, idiom_of
 from modelviz.passes.vocabulary import is_sum
 from modelviz.view.choosing.choice import Sheet
-from modelviz.view.kinds import activation_after, attends_both_ways, kind_of
+from modelviz.view.kinds import activation_after, attends, attends_both_ways, kind_of
 from modelviz.view.labels.facts import role_of_block
 from modelviz.view.labels.names import noun_for
 from modelviz.view.labels.optional import (
@@ -85,7 +85,9 @@ class Variation:
                 self.notes[slot] = optional_note(slot, sheet)
             if not (rule or is_told_by_a_word(slot, sheet) or goes_with_sublayer(slot, sheet)):
                 ids = {use.id for use in having}
-                self._give(uses, [word(f"without {name}", use.id not in ids) for use in uses])
+                is_rare = attends(slot.first) and 2 * len(ids) < len(uses)
+                text = f"{'with' if is_rare else 'without'} {name}"
+                self._give(uses, [word(text, (use.id in ids) == is_rare) for use in uses])
         self.legend += (
             f"{' and '.join(dict.fromkeys(names))} {rule}" for rule, names in by_rule.items()
         )
