@@ -44,7 +44,7 @@ def find_conv(net: Net, unit: Unit) -> None:
     else:
         axis = -min(len(kernel) + 1, len(op.output().shape))
         width, channels = op.output().shape[axis], (given.shape[axis:] or (0,))[0]
-    if groups > 1 and given.shape[:1] == (1,) and _has_kernel_for_each_example(unit, groups):
+    if groups > 1 and given.shape[:1] == (1,) and _has_kernel_for_each_example(net, unit, groups):
         width, groups = width // groups, 1
     is_depthwise = groups > 1 and groups == channels
     dilation = op.settings.get("dilation", "1")
@@ -65,9 +65,12 @@ def find_conv(net: Net, unit: Unit) -> None:
     with_bias(net, [*padding, unit, *trim], width, Idiom(name, Role.CONV, facts))
 
 
-def _has_kernel_for_each_example(conv: Unit, groups: int) -> bool:
+def _has_kernel_for_each_example(net: Net, conv: Unit, groups: int) -> bool:
     """Whether its groups are a batch that is folded into the channels, as in a modulated one. The
     kernel is then computed from the data, with one more axis."""
+    moves = (net.traced[edge.source] for op in conv.ops for edge in net.traced_into[op.id][:1])
+    if not any(net.given(op)[0].shape[:1] == (groups,) for op in moves):
+        return False
     kernels = (value for value in conv.operands[1:] if value.unit.is_live)
     return any(
         v.unit.spec.shape == (groups, v.spec.shape[0] // groups, *v.spec.shape[1:])
@@ -166,8 +169,10 @@ def find_norm_pair(net: Net, norm: Unit) -> None:
 def chained(layers: list[Idiom], main: Role = Role.CONV) -> Idiom:
     """The one idiom for these in a row, of which one has the `main` role."""
     end = 1 + [layer.role for layer in layers].index(main)
-    words = [*map(short_name, layers)]
-    return layers[end - 1]._replace(name=" · ".join(words[:end]), then=tuple(words[end:]))
+    rates = (f for layer in layers[:end] for f in layer.facts if f.name == "rate")
+    facts = *layers[end - 1].facts, *(rate._replace(form="drop rate {}") for rate in rates)
+    name = " · ".join(_SHORT.get(layer.name, layer.name) for layer in layers[:end])
+    return layers[end - 1]._replace(name=name, facts=facts, then=(*map(short_name, layers[end:]),))
 
 
 def short_name(layer: Idiom) -> str:

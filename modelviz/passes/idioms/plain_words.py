@@ -91,6 +91,8 @@ def _constant_operand(net: Net, unit: Unit) -> str:
     """Its value or the word for it, if that is the second operand of a sign and has no box."""
     if unit.op not in _SIGNS or not unit.is_arithmetic or unit.step.settings or len(unit.data) != 1:
         return ""
+    if unit.step.facts.keys() & {"alpha", "rounding_mode"} or net.may_lack_edges:
+        return ""
     given = [edge.source for edge in net.traced_into[unit.ops[-1].id]]
     others = [value.unit for value in unit.operands if not value.unit.is_live]
     if len(given) != 2 or any(other.step.id not in net.side for other in others):

@@ -31,7 +31,7 @@ def find_pool(net: Net, unit: Unit) -> None:
         idiom = _window(unit, match[2] == "max", int((match[3] or "0")[0]))
         group(net, [*padding_before(net, unit), unit], idiom)
     elif unit.op.startswith("max_unpool"):
-        size = Fact("size", "×".join(map(str, result[2:])), "to {}")
+        size = Fact("size", "×".join(map(str, result[-numbers(unit.op)[0] :])), "to {}")
         group(net, [unit], Idiom("MaxUnpool", Role.POOL, (size,)))
     elif unit.op == "sum_pool" and unit.reader and unit.reader.op == "div":
         group(net, [unit, unit.reader], _window(unit, False, 0))
@@ -114,10 +114,11 @@ def _window(unit: Unit, is_max: bool, axes: int) -> Idiom:
     if not kernel:
         return Idiom(name, Role.POOL, (Fact("size", "×".join(map(str, left)), "to {}"),))
     stride = unit.step.settings.get("stride", "1")
-    if axes and "stride" not in unit.step.settings and given[-1] >= 2 * result[-1]:
+    padding = (numbers(settings.get("padding", "")) or [0])[-1]
+    is_strided = (
+        given[-1] >= 2 * result[-1] and result[-1] != given[-1] + 2 * padding - kernel[-1] + 1
+    )
+    if axes and "stride" not in unit.step.settings and is_strided:
         stride = str(kernel[0])  # PyTorch's default.
-    if not axes and len(kernel) == len(given) - 2 > 2 and kernel[0] == 1 and 1 in given[1:]:
-        kernel, stride = kernel[1:], stride.removeprefix("1×")  # One example's batch, under vmap.
-        stride = stride.partition("×")[0] if len({*numbers(stride)}) == 1 else stride
     kernel = kernel * axes if axes and not kernel[1:] else kernel
     return Idiom(name, Role.POOL, (extent("kernel", kernel), scaling("stride", stride)))

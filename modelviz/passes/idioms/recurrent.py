@@ -117,10 +117,17 @@ def _sum(unit: Unit, steps: int) -> list[Unit]:
 def _finish(net: Net, units: list[Unit], name: str) -> None:
     """The first unit gives the new state."""
     idiom = Idiom(name, Role.RECURRENT, (Fact("width", (units[0].spec.shape or (1,))[-1]),))
-    if conv := next((unit for unit in units if unit.idiom and unit.role == Role.CONV), None):
-        channels = conv.width * units[0].spec.size // conv.spec.size
-        kernel = [fact for fact in conv.idiom.facts if fact.name == "kernel"] if conv.idiom else []
-        idiom = Idiom(f"Conv{name}", Role.RECURRENT, (*kernel, Fact("width", channels)))
+    if convs := [unit for unit in units if unit.role == Role.CONV]:
+        facts, *others = {_window_facts(conv) for conv in convs}
+        if others:  # One label could not be true of them all.
+            return
+        width = Fact("width", convs[0].width * units[0].spec.size // convs[0].spec.size)
+        idiom = Idiom(f"Conv{name}", Role.RECURRENT, (*facts[:1], width, *facts[1:]))
     units = with_weights(list(dict.fromkeys(units)))
     call = whole_call(net, units, lambda unit: unit.op in JOINS or not unit.is_live)
     group_first(net, [call, units], idiom)
+
+
+def _window_facts(conv: Unit) -> tuple[Fact, ...]:
+    """All that is said of a convolution but its width, starting with its kernel."""
+    return tuple(fact for fact in (conv.idiom.facts if conv.idiom else ()) if fact.name != "width")

@@ -27,7 +27,7 @@ class Net:
     def __init__(self, simple: Block, traced: Graph, cuts_calls: bool = False) -> None:
         self.cuts_calls = cuts_calls
         """Whether a call may give way to an idiom that ends within it."""
-        self.edges = simple.edges
+        self.edges, self.may_lack_edges = simple.edges, bool(traced.remark)
         self.steps = {step.id: step for step in sorted(simple.all_nodes(), key=attrgetter("order"))}
         self.before, self.after = predecessors(self.edges), successors(self.edges)
         self.into: dict[str, list[Edge]] = defaultdict(list)

@@ -73,7 +73,8 @@ def series_phrase(facts: Sequence[Fact], noun: str = "layer") -> Phrase:
     if len(changes) <= _MOST_VALUES:
         text = _listed(changes, " then " if len(changes) == 2 else ", ")
     elif len(distinct) == 2:
-        text = f"{_listed(distinct, ' and ')} by turns"
+        is_regular = any(loud[period:] == loud[:-period] for period in range(2, len(loud) // 2 + 1))
+        text = f"{_listed(distinct, ' and ')} by turns" if is_regular else _listed(distinct, " or ")
     else:
         text = _long_series(loud, distinct)
     return Phrase(text, _which(places, len(facts), noun) if len(places) < len(facts) else "")
@@ -96,7 +97,8 @@ def _long_series(facts: list[Fact], distinct: list[Fact]) -> str:
     sizes = [_sizes(fact) for fact in (distinct if is_cycle else facts)]
     if sizes not in (sorted(sizes), sorted(sizes, reverse=True)) or any(s[1:] for s in sizes):
         return _range(distinct)
-    if not all(later == [2 * size for size in one] for one, later in pairwise(sizes)):
+    doubles = all(later == [2 * size for size in one] for one, later in pairwise(sizes))
+    if not doubles or distinct[0].form.count("{") > 1:
         return _listed([distinct[0], distinct[-1]], " … ") + again
     start = distinct[0]._replace(value=", ".join(value_text(f.value) for f in distinct[:_SERIES]))
     return _listed([start, distinct[-1]], " … ") + again

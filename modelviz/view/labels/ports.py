@@ -18,6 +18,9 @@ from modelviz.view.outline import Outline
 from modelviz.view.records import Box, Form
 from modelviz.view.slots import Slot
 
+_KEYS_AND_VALUES = (["k", "v"], ["key", "value"], ["keys", "values"])
+"""The arguments of an attention that are often given one tensor."""
+
 
 def port_box(port: Port, ports: list[Port], top: Slot) -> Box:
     """`top` is the slot that the panel shows. It gives a shape only if all its uses agree."""
@@ -67,8 +70,8 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
     if is_clear and not names[0][-1].isdigit() and (port.is_inlet or port.is_sum):
         return _field_of(names[0])  # An argument with its residuals added keeps its name.
     is_one_value = port.is_inlet and [other.spec for other in others].count(port.spec) == 1
-    if is_one_value and len(names) == 2 and all(name.isalpha() for name in names):
-        return ", ".join(names)  # It is given for both, as for `k` and `v`.
+    if is_one_value and attends(block) and [name.lower() for name in names] in _KEYS_AND_VALUES:
+        return ", ".join(names)
     is_main = port is others[0] and bool(top.uses[1:])
     return _name_from_outside(port, top, is_main)
 

@@ -346,11 +346,16 @@ def _end_beside(slot: Slot) -> str:
 
 
 def _is_unrolled(slot: Slot) -> bool:
-    """Whether its copies are one recurrent layer at one time after another."""
+    """Whether its copies are one cell, or one layer on sequences of length 1, time after time."""
     first, *later = slot.rows[0]
     if slot.is_parallel or not later or weights_of(first) != weights_of(later[0]):
         return False
-    return any(idiom and idiom.role == Role.RECURRENT for idiom in map(idiom_of, slot.steps))
+    layers = ((step, idiom) for step in slot.steps if (idiom := idiom_of(step)))
+    return any(
+        idiom.role == Role.RECURRENT
+        and (idiom.name.endswith("cell") or 1 in step.output().shape[:2])
+        for step, idiom in layers
+    )
 
 
 def _block_title(slot: Slot, block: Block, has_panel: bool = False) -> tuple[str, str]:

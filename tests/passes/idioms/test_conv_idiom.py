@@ -101,7 +101,9 @@ def test_a_causal_convolution_of_one_example():
 
 def test_dropout_between_an_activation_and_its_convolution():
     layers = nn.GroupNorm(2, 4), nn.SiLU(), nn.Dropout(0.1), nn.Conv2d(4, 6, 3)
-    assert read(nn.Sequential(*layers), IMAGE) == ["GN · SiLU · Dropout 0.1 · Conv, 3×3, 6"]
+    assert read(nn.Sequential(*layers), IMAGE) == [
+        "GN · SiLU · Dropout · Conv, 3×3, 6, drop rate 0.1"
+    ]
 
 
 def test_a_batch_that_is_folded_into_groups_is_not_counted_as_channels():
@@ -111,4 +113,4 @@ def test_a_batch_that_is_folded_into_groups_is_not_counted_as_channels():
 
     model = net(forward, weight=nn.Parameter(nn.Conv2d(4, 6, 3).weight.detach()))
     assert read(model, "f32[3,4,8,8]", "f32[3,4]")[-1] == "Conv, 3×3, 6"
-    assert read(nn.Conv2d(12, 18, 3, groups=3), "f32[1,12,8,8]") == ["Conv, 3×3, 18, 3 groups"]
+    assert read(model, "f32[1,12,8,8]", "f32[3,4]")[-1] == "Conv, 3×3, 18, 3 groups"

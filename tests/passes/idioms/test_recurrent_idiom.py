@@ -87,3 +87,16 @@ def test_a_reordering_of_features_is_no_part_of_a_packed_layer():
 
     found = read(net(forward, gru=nn.GRU(8, 5)), TOKENS, "i64[2]", "i64[5]")
     assert found == ["GRU, 5, packed", "gather"]
+
+
+def test_gates_of_unlike_kernels_keep_their_boxes():
+    def forward(self, x, h, c):
+        i, forget, g, o = (self.given(x) + self.own(h)).chunk(4, 1)
+        return o.sigmoid() * (forget.sigmoid() * c + i.sigmoid() * g.tanh()).tanh()
+
+    def found(kernel):
+        own = nn.Conv2d(5, 20, kernel, padding="same")
+        model = net(forward, given=nn.Conv2d(5, 20, 3, padding=1), own=own)
+        return read(model, *["f32[1,5,6,6]"] * 3)
+
+    assert mentions(found(3), "ConvLSTM") and not mentions(found(5), "ConvLSTM")

@@ -307,3 +307,12 @@ def test_a_pool_with_indices_and_its_inverse():
 
     model = net(forward, pool=nn.MaxPool2d(2, return_indices=True), unpool=nn.MaxUnpool2d(2))
     assert read(model, "f32[1,3,8,8]") == ["MaxPool, 2×2, stride 2", "MaxUnpool, to 8×8"]
+
+
+def test_a_sum_with_a_factor_is_not_called_plus():
+    found = in_torch(lambda f, x: f.add(f.linear(x, 8), f.cos(f.arange(8.0)), alpha=-1))
+    assert not mentions(found, "constant")
+
+
+def test_a_stride_of_one_that_halves_a_small_image():
+    assert read(nn.MaxPool2d(3, 1), "f32[1,3,4,4]") == ["MaxPool, 3×3"]
