@@ -147,3 +147,17 @@ def test_the_join_of_a_fan_counts_tensors_and_not_shapes():
 def test_a_fan_gives_a_range_only_if_all_lie_in_it(values, text):
     facts = [Fact("n", v, "{0}×{0}" if isinstance(v, int) else "{}") for v in values]
     assert fan_phrase(facts, "layer").text == text
+
+
+def test_branches_with_names_of_their_own_keep_them():
+    names = "age", "city", "clicks", "device", "hour", "query"
+
+    def forward(self, *given):
+        return torch.cat([tower(x) for tower, x in zip(self.children(), given, strict=True)], 1)
+
+    towers = {
+        name: nn.Sequential(nn.Linear(4 + i, 8), nn.GELU(), nn.Linear(8, 8))
+        for i, name in enumerate(names)
+    }
+    text = words(checked(draw(net(forward, **towers), *(f"f32[2,{4 + i}]" for i in range(6)))))
+    assert all(name in text for name in names)

@@ -12,7 +12,7 @@ from modelviz.passes.equality.find_repeats import Repeats, Run
 from modelviz.passes.equality.patterns import Patterns
 from modelviz.passes.records import Group, Item
 from modelviz.passes.regroup import depth_first, wrapped
-from modelviz.passes.vocabulary import is_end
+from modelviz.passes.vocabulary import is_end, stem
 
 _MANY = 5
 """So many boxes do not fit side by side."""
@@ -47,8 +47,9 @@ def _fan(
         return {(n, -1 if is_end(repeats.nodes[reader]) else reader) for n, reader in pairs}
 
     def apart(item: Item) -> list[object]:
-        """What the user's edits say of it, and whether it is shared."""
-        return [(repeats.apart.get(part.id), part.sharing) for part in depth_first([item])]
+        """What its author and the user's edits call it, and whether it is shared."""
+        parts = depth_first([item])
+        return [(stem(part.title), repeats.apart.get(part.id), part.sharing) for part in parts]
 
     if patterns.of(items[start]) != patterns.of(items[start + period]):
         return None
