@@ -31,6 +31,8 @@ _COMMUTATIVE = _words(
     or xor logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor"""
 )
 
+SIGNS = {"add": "+", "sub": "−", "mul": "×", "div": "÷"}
+
 SMALL_MODEL = 16
 """In layers and ops. A model of fewer fills half a page at most, and is drawn as it is written."""
 

@@ -56,9 +56,12 @@ def _fan(
     first, count, most = branch(0), 1, (len(items) - start) // period
     if not (usual := ends(first)):
         return None
+    if ends(branch(1)) != usual:  # As in any stack, for which nothing more need be computed.
+        return None
+    pattern, names = patterns.of(first), apart(first)
     # With the same readers, no branch reads another: the last would have to read itself.
     while count < most and ends(other := branch(count)) == usual:
-        if patterns.of(other) != patterns.of(first) or apart(other) != apart(first):
+        if patterns.of(other) != pattern or apart(other) != names:
             break
         count += 1
     if count < _MANY_CALLS or not (weights := weights_of(first)):

@@ -98,10 +98,11 @@ def find_tokens(net: Net, unit: Unit) -> None:
             group(net, units, Idiom(name, Role.EMBEDDING))
     is_bare = not unit.operands and unit.op in LAYOUT | {"dropout"} and unit.has_weights
     if is_bare and shape[1:] and not any(reader.op in JOINS for reader in unit.readers):
-        name = (
-            f"learned token{'s' * (max(shape[:-1]) > 1 and net.weight(unit).size > shape[-1])}"
-            if shape[2:]
-            else "learned table"
-        )
-        name = "learned image" if len(shape) == IMAGE_RANK else name
+        if len(shape) == IMAGE_RANK:
+            name = "learned image"
+        elif shape[2:]:
+            are_many = max(shape[:-1]) > 1 and net.weight(unit).size > shape[-1]
+            name = "learned tokens" if are_many else "learned token"
+        else:
+            name = "learned table"
         group(net, [unit], Idiom(name, Role.EMBEDDING))

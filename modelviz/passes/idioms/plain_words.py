@@ -13,6 +13,7 @@ from modelviz.passes.matching.op_names import LAYOUT, PRODUCTS, SCATTERS, names
 from modelviz.passes.matching.search import applies_weight, numbers, upstream, with_weights
 from modelviz.passes.matching.units import ROUNDING, Unit
 from modelviz.passes.records import Fact, Idiom, Role
+from modelviz.passes.vocabulary import SIGNS
 
 _WORDS = {
     "masked_scatter": "insert by mask",
@@ -44,7 +45,6 @@ _NARROWEST = 32
 _FORMULA = 3
 """One sum or product may be two ops, with its `alpha`. So many different ones are a formula."""
 _TRANSPOSES = names("transpose swapaxes t T mT")
-_SIGNS = {"add": "+", "sub": "−", "mul": "×", "div": "÷"}
 _LEARNED = {"mul": "learned scale", "add": "learned bias"}
 
 
@@ -60,12 +60,12 @@ def find_plain_word(net: Net, unit: Unit) -> None:
         shapes = [net.weight(other).shape for other in units if other.has_weights]
         if shapes and all(sum(size > 1 for size in shape) < 2 for shape in shapes):
             group(net, units, Idiom(_LEARNED[unit.op], Role.NORM))
-    elif unit.op in _SIGNS and unit.is_arithmetic and len(ops := _working_ops(unit)) >= _FORMULA:
+    elif unit.op in SIGNS and unit.is_arithmetic and len(ops := _working_ops(unit)) >= _FORMULA:
         group(net, [unit], arithmetic(ops))  # A library's formula, named after its first op.
     elif unit.is_scaling and (scale := _scale(unit)):
         group(net, [unit], Idiom(scale[0], Role.OP, (Fact("number", scale[1]),)))
-    elif constant := _constant_operand(net, unit):
-        group(net, [unit], Idiom(_SIGNS[unit.op], Role.OP, (Fact("number", constant),)))
+    elif _applies_constant(net, unit):
+        group(net, [unit], Idiom(SIGNS[unit.op], Role.OP, (Fact("number", "constant"),)))
     elif "zeros" in unit.op:
         group(net, [unit], Idiom("zeros", Role.OP))
     elif unit.op == "masked_scatter" and (count := _inserted_rows(unit)):
@@ -87,20 +87,18 @@ def find_plain_word(net: Net, unit: Unit) -> None:
         group(net, [unit], Idiom(_WORDS[unit.op], Role.OP))
 
 
-def _constant_operand(net: Net, unit: Unit) -> str:
-    """Its value or the word for it, if that is the second operand of a sign and has no box."""
-    if unit.op not in _SIGNS or not unit.is_arithmetic or unit.step.settings or len(unit.data) != 1:
-        return ""
+def _applies_constant(net: Net, unit: Unit) -> bool:
+    """Whether it is a sign whose second operand is a constant that has no box."""
+    if unit.op not in SIGNS or not unit.is_arithmetic or unit.step.settings or len(unit.data) != 1:
+        return False
     if unit.step.facts.keys() & {"alpha", "rounding_mode"} or net.may_lack_edges:
-        return ""
+        return False
     given = [edge.source for edge in net.traced_into[unit.ops[-1].id]]
     others = [value.unit for value in unit.operands if not value.unit.is_live]
     if len(given) != 2 or any(other.step.id not in net.side for other in others):
-        return ""
+        return False
     is_second = given[0] in {*unit.data[0].unit.step.covers} or unit.op in ("add", "mul")
-    return "constant" * (
-        is_second and given[0] != given[1] and not any(u.is_learned for u in others)
-    )
+    return is_second and given[0] != given[1] and not any(u.is_learned for u in others)
 
 
 def _working_ops(unit: Unit) -> Counter[str]:

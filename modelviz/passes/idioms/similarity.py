@@ -21,12 +21,11 @@ def find_similarity(net: Net, unit: Unit) -> None:
     if all(other and other.name == L2 for other in given):
         before = private((v.unit for v in unit.data if v.unit.op == "mul"), [unit])
         after = following(unit, lambda other: other.op in ("mul", "div", "add") and other.source)
-        idiom = _COSINE
         has_bias = any(other.op == "add" for other in after)
         is_scaled = bool(before) or any(other.op != "add" for other in after)
-        scaled = idiom._replace(name="scaled " * is_scaled + idiom.name + " + bias" * has_bias)
+        scaled = _COSINE._replace(name="scaled " * is_scaled + _COSINE.name + " + bias" * has_bias)
         if not group(net, with_weights([*before, unit, *after]), scaled):
-            group(net, [unit], idiom)
+            group(net, [unit], _COSINE)
 
 
 def _find_pairwise(net: Net, product: Unit) -> None:

@@ -66,10 +66,11 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
     if not others[1:]:
         return ""
     names = [name for name, spec in block.inputs.items() if spec == port.spec]
-    is_clear = len(names) == 1 and [other.spec for other in others].count(port.spec) == 1
+    has_own_shape = [other.spec for other in others].count(port.spec) == 1
+    is_clear = len(names) == 1 and has_own_shape
     if is_clear and not names[0][-1].isdigit() and (port.is_inlet or port.is_sum):
         return _field_of(names[0])  # An argument with its residuals added keeps its name.
-    is_one_value = port.is_inlet and [other.spec for other in others].count(port.spec) == 1
+    is_one_value = port.is_inlet and has_own_shape
     if is_one_value and attends(block) and [name.lower() for name in names] in _KEYS_AND_VALUES:
         return ", ".join(names)
     is_main = port is others[0] and bool(top.uses[1:])

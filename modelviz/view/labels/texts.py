@@ -11,6 +11,7 @@ from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import Spec
 from modelviz.passes.records import Block, Group, Idiom, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import (
+    SIGNS,
     is_call,
     is_end,
     is_method,
@@ -55,7 +56,7 @@ from modelviz.view.outline import Outline
 from modelviz.view.records import Box, Calling, Form, Frame, FrameForm
 from modelviz.view.slots import Slot
 
-_SIGNS = {"add": "+", "mul": "×", "sub": "−", "div": "÷", "pow": "^", "power": "^"}
+_SIGNS = SIGNS | {"pow": "^", "power": "^"}
 _SIGNS |= {"gt": ">", "lt": "<", "ge": "≥", "le": "≤", "eq": "=", "ne": "≠"}
 _VERBS = {"sub": "subtract", "mul": "multiply", "div": "divide", "neg": "negate"}
 _ERROR_WIDTH, _ERROR_LINES = 52, 6
