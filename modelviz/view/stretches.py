@@ -66,6 +66,11 @@ def _gathered(block: Block, outline: Outline) -> list[Stretch]:
     return runs
 
 
+def _drawn_as(item: Item, outline: Outline) -> object:
+    """Equal for items that may be copies in one frame."""
+    return outline.patterns.of(item), outline.patterns.training(item)
+
+
 def _of_run(run: Run) -> Stretch:
     return Stretch(range(run.start, run.stop), run.period, is_parallel=not run.carried)
 
@@ -84,7 +89,7 @@ def _of_one_pattern(run: Stretch, items: list[Item], outline: Outline) -> Iterat
 
 def _stages(items: list[Item], outline: Outline) -> Iterator[Stretch]:
     for stage in find_stages(items, outline.repeats):
-        kinds = {(outline.patterns.of(items[i]), items[i].outputs[:1]) for i in stage}
+        kinds = {(_drawn_as(items[i], outline), items[i].outputs[:1]) for i in stage}
         if len(stage) == 2 == len(kinds) and any(map(is_sum, items)):
             continue  # They are the two halves of a residual block.
         if len(stage) > _SUBLAYERS or not _wrap_unlike_sublayers(items[stage.start : stage.stop]):
@@ -107,7 +112,7 @@ def _chains(items: list[Item], outline: Outline) -> Iterator[Stretch]:
         idiom = idiom_of(item := items[place])
         is_layer = idiom and (idiom.role == Role.CONV or (idiom.role == Role.LINEAR and idiom.then))
         is_own = isinstance(item, Step) and is_layer and not item.sharing
-        return (idiom, outline.patterns.of(item), item.settings) if is_own else place
+        return (idiom, _drawn_as(item, outline), item.settings) if is_own else place
 
     def is_chained(first: Item, second: Item) -> bool:
         a, b = (outline.span(item).start for item in (first, second))
@@ -159,7 +164,7 @@ def _with_first_copy(run: Stretch, items: list[Item], outline: Outline) -> Itera
             for n in span
         ]
         parts = [outline.steps[number].part for number in span]
-        return outline.patterns.of(block), [item.outputs for item in own], readers, parts
+        return _drawn_as(block, outline), [item.outputs for item in own], readers, parts
 
     def sources(place: int) -> set[tuple[int, int]]:
         """What each step of a copy reads from before the first."""

@@ -46,11 +46,27 @@ def test_a_frozen_frame_speaks_for_all_in_it():
     assert ["×3" in text for text in texts if "frozen" in text] == [True]
 
 
-def test_panels_that_differ_only_in_being_frozen_say_so():
+def test_blocks_that_differ_only_in_being_frozen_share_a_panel():
+    overview, *panels = stack(lambda name: name < "3")._view.panels
+    [panel] = (panel for panel in panels if panel.content.uses[0].type == "Block")
+    assert len(panel.content.uses) == 8
+    assert "frozen" not in str([box.lines for box in panel.content.boxes()])
+    stacks = [box for box in overview.content.boxes() if box.calls]
+    assert [(box.copies, "frozen" in box.lines[0]) for box in stacks] == [(3, True), (5, False)]
+
+
+def test_blocks_with_different_parts_frozen_keep_their_own_panels():
     edits = {"edit": [{"match": "mlp", "show": "panel"}]}
-    view = stack(lambda name: name < "4").view(edits=edits)._view
-    lines = ["".join(panel.content.lines) for panel in view.panels[1:]]
-    assert [line.split()[-1] for line in lines] == ["frozen", "trainable"]
+    view = stack(lambda name: ("mlp.0" if name < "4" else "mlp.2") in name).view(edits=edits)._view
+    frozen = [
+        [box.uses[0].title for box in panel.content.boxes() if "frozen" in str(box.lines)]
+        for panel in view.panels[1:]
+    ]
+    assert frozen == [["mlp.0"], ["mlp.2"]]
+
+
+def test_a_row_says_which_of_its_blocks_are_frozen():
+    assert "every second layer frozen" in words(stack(lambda name: int(name[0]) % 2))
 
 
 def test_norms_that_alone_learn_stand_out():

@@ -47,9 +47,10 @@ def _fan(
         return {(n, -1 if is_end(repeats.nodes[reader]) else reader) for n, reader in pairs}
 
     def apart(item: Item) -> list[object]:
-        """What its author and the user's edits call it, and whether it is shared."""
+        """What its author and the user's edits call it, and whether it is shared or frozen."""
         parts = depth_first([item])
-        return [(stem(part.title), repeats.apart.get(part.id), part.sharing) for part in parts]
+        names = ((stem(part.title), repeats.apart.get(part.id), part.sharing) for part in parts)
+        return [*names, patterns.training(item)]
 
     if patterns.of(items[start]) != patterns.of(items[start + period]):
         return None

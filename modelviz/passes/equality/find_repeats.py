@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from modelviz.ir.graph import GraphKind, NodeKind
 from modelviz.ir.measure import flops_of
+from modelviz.passes.equality.sameness import training_of
 from modelviz.passes.equality.signatures import block_signature, step_signature
 from modelviz.passes.records import Block, Item, Step, block_of
 from modelviz.passes.regroup import rebuilt
@@ -65,6 +66,10 @@ class Repeats:
         """By id, the numbers of the steps in each item."""
         self.signatures: dict[str, int] = {}
         """By id: equal for items with equal ops, shapes and settings. Wiring is not in it."""
+        self.computations: list[int] = []
+        """For each step, the same but for what is frozen."""
+        self.training: list[tuple[tuple[bool, bool], ...]] = []
+        """For each step, what is frozen."""
         self.apart = apart
         self._codes: dict[Hashable, int] = {}
         self._number(root)
@@ -87,7 +92,10 @@ class Repeats:
         key: Hashable
         if isinstance(item, Step):
             self.nodes.append(item)
-            key = step_signature(item)
+            what = step_signature(item), self.apart.get(item.id)
+            self.computations.append(self._codes.setdefault(what, len(self._codes)))
+            self.training.append(training_of(item))
+            key = self.computations[-1], self.training[-1], "step"
         else:
             children = tuple([self._number(child) for child in item.items()])
             key = block_signature(item), *item.settings.items(), children

@@ -10,7 +10,7 @@ in blocks that are otherwise equal, makes another pattern:
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Set
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.specs import Spec
@@ -49,9 +49,9 @@ class Patterns:
         """Equal steps may get their operands by way of a reshape, or without. All that get either
         must then be compared with each other."""
         firsts: dict[int, _Operands] = {}
-        for number, step in enumerate(repeats.nodes):
+        for number in range(len(repeats.nodes)):
             given = tuple(self._given(number))
-            first = firsts.setdefault(repeats.signatures[step.id], given)
+            first = firsts.setdefault(repeats.computations[number], given)
             if first != given and (one := self._as_one(first)) != (other := self._as_one(given)):
                 self._same_as[other] = one
         self._twins: dict[str, Item] = {}
@@ -92,6 +92,12 @@ class Patterns:
             self._known[item.id] = self._code((form, variant, *map(self.of, inner)))
         return self._known[item.id]
 
+    def training(self, item: Item) -> tuple[tuple[bool, bool], ...]:
+        """Which of its weights are frozen. If all are, that makes no other pattern: the box that
+        refers to a panel says so. But only items that agree in this may be drawn as copies."""
+        span = self.span(item)
+        return (*chain.from_iterable(self._repeats.training[span.start : span.stop]),)
+
     def has_idle_result(self, item: Item) -> bool:
         """Whether it is in a block that lacks an outlet which others of its pattern have."""
         return item.id in self._twins
@@ -116,10 +122,11 @@ class Patterns:
 
     def _signature(self, item: Item) -> Hashable:
         span, signatures = self.span(item), self._repeats.signatures
-        steps = [signatures[step.id] for step in self._repeats.nodes[span.start : span.stop]]
+        steps = self._repeats.computations[span.start : span.stop]
         counts = self._places[signatures.get(item.id, -1)].values()
         is_fixed = len(counts) > 1 and (len(counts) < _MOVING or len(set(counts)) > 1)
-        return *steps, is_fixed and self._slices(span)
+        training = self.training(item)
+        return *steps, is_fixed and self._slices(span), len(set(training)) > 1 and training
 
     def _slices(self, span: range) -> Hashable:
         return tuple([step.part for step in self._repeats.nodes[span.start : span.stop]])

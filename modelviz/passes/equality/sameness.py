@@ -48,12 +48,25 @@ def identity(step: Step) -> Hashable:
     """Equal for steps that compute the same from their operands, whatever their names."""
     if step.kind in END_KINDS:
         return step.id
-    what: Hashable = step.facts.get(DIGEST), step.facts.get(FROZEN), step.facts.get(NO_GRAD)
+    what: Hashable = step.facts.get(DIGEST)
     if DIGEST not in step.facts:  # A traced node, in a view of every op.
         name = step.title if step.kind in (NodeKind.OP, NodeKind.RANDOM) else ""
         facts = (fact for fact in step.facts.items() if fact[0] != "part")
         what = name, *step.settings.items(), *facts
     return step.kind, what, step.outputs, step.flops, step.error, *step.weights.values()
+
+
+def training_of(step: Step) -> tuple[tuple[bool, bool], ...]:
+    """For each of its weights, whether it is declared frozen, and whether gradients are off."""
+    if not step.weights:
+        return ()
+    return tuple(
+        [
+            (flag == "yes", NO_GRAD in part.facts)
+            for part in (step.layer.all_nodes() if step.layer else [step])
+            for flag in (part.facts[FROZEN].split(",") if FROZEN in part.facts else part.weights)
+        ]
+    )
 
 
 def identity_at_any_size(step: Step) -> Hashable:

@@ -6,6 +6,8 @@ from weakref import WeakKeyDictionary
 
 from modelviz.ir.measure import count_text, share_text, weights_of
 from modelviz.passes.records import Item, Role, block_of, idiom_of
+from modelviz.view.labels.names import noun_for
+from modelviz.view.labels.phrases import which_of
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
@@ -106,10 +108,21 @@ def learning_note(slot: Slot, around: Slot) -> str:
     if word == "frozen":
         idiom = idiom_of(slot.first)
         return "" if is_mostly_frozen and idiom and idiom.role == Role.NORM else word
+    if which := _frozen_members(slot):
+        return f"{which} frozen"
     each = {counts_of([use], outline.overlay.frozen) for use in slot.uses}
     if len(each) > 1 or not outline.wishes.prints.params:
         return word
     return Counts(*(count // stacked_rounds(slot) for count in each.pop())).text
+
+
+def _frozen_members(slot: Slot) -> str:
+    """As in "first 8", if some of its blocks are frozen throughout, and the others not at all."""
+    words = [counts_of([member], slot.outline.overlay.frozen).word for member in slot.members]
+    own = words[: slot.count]
+    if {*own} != {"frozen", "trainable"} or words != own * (len(words) // len(own)):
+        return ""
+    return which_of([i for i, word in enumerate(own) if word == "frozen"], len(own), noun_for(slot))
 
 
 def reuses_weights(slot: Slot) -> bool:

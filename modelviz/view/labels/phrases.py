@@ -77,7 +77,7 @@ def series_phrase(facts: Sequence[Fact], noun: str = "layer") -> Phrase:
         text = f"{_listed(distinct, ' and ')} by turns" if is_regular else _listed(distinct, " or ")
     else:
         text = _long_series(loud, distinct)
-    return Phrase(text, _which(places, len(facts), noun) if len(places) < len(facts) else "")
+    return Phrase(text, which_of(places, len(facts), noun) if len(places) < len(facts) else "")
 
 
 def fan_phrase(facts: Sequence[Fact], noun: str) -> Phrase:
@@ -141,7 +141,8 @@ def periodic_text(places: list[int], count: int, noun: str) -> str:
     return ""
 
 
-def _which(places: list[int], count: int, noun: str) -> str:
+def which_of(places: list[int], count: int, noun: str) -> str:
+    """As in "first 3" or "every second layer", for these places among so many."""
     if text := periodic_text(places, count, noun):
         return text
     if places in (list(range(len(places))), list(range(count - len(places), count))):
