@@ -4,6 +4,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 from modelviz.capture.calls.stack import Args, Kwargs
@@ -61,6 +62,8 @@ def arguments(
         given = signature.bind_partial(*args, **kwargs).arguments
         names = list(signature.parameters)
         raise ModelvizError(how_to_give(missing, call, names, function, given, target))
+    if hasattr(getattr(function, "func", function), "__wrapped__"):
+        args, kwargs = _by_position(signature, args, kwargs)
     for name, parameter in list(signature.parameters.items())[len(args) :]:
         is_array = hasattr(parameter.default, "shape") and not isinstance(parameter.default, type)
         if is_array and parameter.kind is not parameter.POSITIONAL_ONLY:
@@ -100,6 +103,16 @@ def _past_keywords(signature: inspect.Signature, args: Args, kwargs: Kwargs) -> 
     needed = (p for p in parameters if p.kind is p.KEYWORD_ONLY and p.default is p.empty)
     named = dict(zip((p.name for p in needed if p.name not in kwargs), args[count:], strict=False))
     return args[:count] + args[count + len(named) :], kwargs | named
+
+
+def _by_position(signature: inspect.Signature, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+    """Passes named inputs in their places, since a wrapper such as `jax.vmap` may count those."""
+    needed = takewhile(
+        lambda p: p.name in kwargs and p.kind is p.POSITIONAL_OR_KEYWORD and p.default is p.empty,
+        list(signature.parameters.values())[len(args) :],
+    )
+    moved = {parameter.name: kwargs[parameter.name] for parameter in needed}
+    return (*args, *moved.values()), {k: value for k, value in kwargs.items() if k not in moved}
 
 
 def _call_text(title: str, signature: inspect.Signature) -> str:

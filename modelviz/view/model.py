@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from modelviz.analysis.distribution import distribution_of
 from modelviz.analysis.fixed_tables import are_fixed_tables
 from modelviz.analysis.frozen import frozen_in
+from modelviz.analysis.moving_averages import MovingAverages, moving_averages
 from modelviz.ir.graph import Graph
 from modelviz.passes.group_levels import group_levels
 from modelviz.passes.pipeline import recognised, simplified
@@ -34,7 +35,18 @@ class Model:
             return self._given_overlay
         frozen, distribution = frozen_in(self.traced), distribution_of(self.traced)
         frozen = frozenset() if are_fixed_tables(self.traced, frozen) else frozen
-        return replace(self._given_overlay, frozen=frozen, distribution=distribution)
+        told = replace(self._given_overlay, frozen=frozen, distribution=distribution)
+        return replace(told, averaged=self._averages.sources)
+
+    @cached_property
+    def _averages(self) -> MovingAverages:
+        return MovingAverages({}, self.traced) if self._given else moving_averages(self.traced)
+
+    @cached_property
+    def _for_figure(self) -> tuple[Block, Graph]:
+        """`simple` and the trace, without the updates of weights that a figure tells in words."""
+        graph = self._averages.graph
+        return self.simple if graph is self.traced else simplified(graph), graph
 
     @cached_property
     def peak_memory(self) -> "PeakMemory | None":
@@ -61,7 +73,7 @@ class Model:
     def recognised(self) -> Block:
         """In the field's words, and without side work."""
         marked = {*self.overlay.marks, *(end for edge in self.overlay.edges for end in edge)}
-        return recognised(self.simple, self.traced, keep=marked)
+        return recognised(*self._for_figure, keep=marked)
 
     @cached_property
     def regrouped(self) -> Block:
@@ -69,4 +81,4 @@ class Model:
         a long U has a block for each level."""
         if self.overlay.marks or self.overlay.edges:
             return self.recognised
-        return group_levels(recognised(self.simple, self.traced, cuts_calls=True))
+        return group_levels(recognised(*self._for_figure, cuts_calls=True))

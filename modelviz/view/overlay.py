@@ -55,6 +55,8 @@ class Overlay(Struct, frozen=True):
     """In a diff, all that has no mark is drawn plain, and left closed."""
     frozen: Set[str] = frozenset()
     """The names of the weights that do not learn."""
+    averaged: Mapping[str, str] = {}
+    """By the name of a weight, that of the one whose moving average it is."""
     distribution: Distribution | None = None
     readings: "Readings | None" = None
     """What a run on real values has shown. Unlike a mark, it keeps nothing from folding."""

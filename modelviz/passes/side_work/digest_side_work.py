@@ -148,15 +148,17 @@ class _Places:
         return not is_before_first or self._runs[self._line(edge.source)] > 1
 
     def carriers(self, dropped: str) -> Iterable[str]:
-        """The steps that stand for its block: those of one item that is in no repeat, or else all.
-        A step of its own is best, since that makes no inner block unlike its equals."""
-        parent = self._blocks[self._homes[dropped]]
-        for item in sorted(parent.items(), key=lambda item: isinstance(item, Block)):
-            if not self._likes(item)[1:] and not is_end(item):
-                return (
-                    [step.id for step in item.all_nodes()] if isinstance(item, Block) else [item.id]
-                )
-        return [step.id for step in parent.all_nodes()]
+        """The steps that stand for its block: one that is in no repeat, or else all of the
+        innermost block that is in none. The fewer, the fewer blocks become unlike their equals."""
+        item: Item = self._blocks[self._homes[dropped]]
+        while isinstance(item, Block):
+            lone = [one for one in item.items() if not (self._likes(one)[1:] or is_end(one))]
+            if not lone:
+                return [step.id for step in item.all_nodes()]
+            item = min(
+                lone, key=lambda one: len([*one.all_nodes()]) if isinstance(one, Block) else 0
+            )
+        return [item.id]
 
     def _likes(self, item: Item) -> list[str]:
         """The ids of its neighbours of the same sort, and its own."""

@@ -98,6 +98,8 @@ def learning_note(slot: Slot, around: Slot) -> str:
     "trainable" is news only where most is frozen. There a frozen norm goes without saying.
     """
     outline, word = slot.outline, state_of(slot)
+    if (followed := _followed(slot)) and not _followed(around):
+        return f"moving average of {followed}"
     if not word or reuses_weights(slot) or word == state_of(around) != "partly frozen":
         return ""
     outer = counts_of(around.uses, outline.overlay.frozen)
@@ -114,6 +116,17 @@ def learning_note(slot: Slot, around: Slot) -> str:
     if len(each) > 1 or not outline.wishes.prints.params:
         return word
     return Counts(*(count // stacked_rounds(slot) for count in each.pop())).text
+
+
+def _followed(slot: Slot) -> str:
+    """The name of the module whose moving average it is, if it is that in all its weights."""
+    averaged = slot.outline.overlay.averaged
+    own = {name for use in slot.uses for name in weights_of(use)} if averaged else set()
+    if not own or not own <= averaged.keys():
+        return ""
+    sources = {averaged[name] for name in own}
+    modules = (block for block in slot.outline.given.walk() if block.path)
+    return next((m.title for m in modules if weights_of(m).keys() == sources), "other weights")
 
 
 def _frozen_members(slot: Slot) -> str:

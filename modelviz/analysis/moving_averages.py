@@ -1,0 +1,119 @@
+"""Finds the weights that a forward pass moves towards others, as in a momentum encoder.
+
+    key.data = 0.99 * key.data + 0.01 * query.data          key is a moving average of query
+
+Each op on nothing but weights is followed as a sum of those weights, each with a factor.
+"""
+
+import copy
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from operator import attrgetter
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from modelviz.ir.facts import FROZEN, NO_GRAD
+from modelviz.ir.graph import Edge, Graph, Node, NodeKind
+from modelviz.ir.traverse import parent_map, predecessors, reach, successors
+
+_Sum = dict[str, float]
+"""By the name of a weight, its factor."""
+_KEEPING = ("set_data", "copy", "detach", "data", "clone", "to")
+
+
+class MovingAverages(Struct, frozen=True):
+    sources: Mapping[str, str]
+    """By the name of a weight, that of the one which it follows."""
+    graph: Graph
+    """The trace without those updates: each layer reads its own weights."""
+
+
+def moving_averages(graph: Graph) -> MovingAverages:
+    marks = (
+        NO_GRAD in n.facts or FROZEN in n.facts or n.title == "set_data" for n in graph.all_nodes()
+    )
+    if not any(marks):
+        return MovingAverages({}, graph)
+    nodes, edges = {node.id: node for node in graph.all_nodes()}, list(graph.all_edges())
+    sums, after, parents = _sums(nodes, edges), successors(edges), parent_map(graph)
+    pairs = {name: pair for name, own in sums.items() if (pair := _averaged(own))}
+
+    def is_read_by_owner(name: str) -> bool:
+        """Whether it has taken the weight's place. Else it is a mere blend of two."""
+        readers = (reader for reader in after[name] if reader not in pairs)
+        owner = pairs[name][0].rpartition(".")[0]
+        return all(nodes[r].kind == NodeKind.OP and parents[r].path == owner for r in readers)
+
+    work = reach(pairs, predecessors(edges))
+    is_private = all(work.issuperset(after[n]) for n in work - pairs.keys() if not nodes[n].weights)
+    if not (pairs and is_private and all(map(is_read_by_owner, pairs))):
+        return MovingAverages({}, graph)
+    gone = {name for name in work if name in pairs or work.issuperset(after[name])}
+    return MovingAverages(dict(pairs.values()), _without(graph, gone, pairs))
+
+
+def _sums(nodes: Mapping[str, Node], edges: list[Edge]) -> dict[str, _Sum]:
+    """By node, the sum of weights that it is, if it is one."""
+    params = (node for node in nodes.values() if node.kind == NodeKind.PARAM)
+    sums = {node.id: dict.fromkeys(node.weights, 1.0) for node in params}
+    before = predecessors(sorted(edges, key=attrgetter("operand")))
+    for node in sorted(nodes.values(), key=attrgetter("order")):
+        sources = before.get(node.id, ())
+        if not sources or not all(source in sums for source in sources):
+            continue
+        if len(factors := _factors(node, len(sources))) == len(sources):
+            total: _Sum = defaultdict(float)
+            for source, factor in zip(sources, factors, strict=True):
+                for name, own in sums[source].items():
+                    total[name] += factor * own
+            sums[node.id] = total
+    return sums
+
+
+def _factors(op: Node, operands: int) -> list[float]:
+    """What it multiplies each operand by before it adds them. Empty if it does anything else."""
+    numbers = [
+        float(op.facts[k]) for k in ("right", "left", "alpha", "weight") if _is_number(op, k)
+    ]
+    match op.title, operands, numbers:
+        case "mul", 1, [factor]:
+            return [factor]
+        case "add" | "sub", 2, _:
+            return [1, math.prod(numbers) * (1 if op.title == "add" else -1)]
+        case "lerp", 2, [share]:
+            return [1 - share, share]
+    return [1] * (op.title in _KEEPING)
+
+
+def _is_number(op: Node, fact: str) -> bool:
+    return op.facts.get(fact, "").replace("e-", "").replace(".", "", 1).isdecimal()
+
+
+def _averaged(total: _Sum) -> tuple[str, str] | None:
+    """The weight that it mostly is and the one that it moves towards, if it is such a blend."""
+    if len(total) != 2 or min(total.values()) <= 0 or not math.isclose(sum(total.values()), 1):
+        return None
+    source, own = sorted(total, key=total.__getitem__)
+    return (own, source) if total[own] > total[source] else None
+
+
+def _without(graph: Graph, gone: set[str], pairs: Mapping[str, tuple[str, str]]) -> Graph:
+    graph = copy.deepcopy(graph)
+    nodes, parents = {node.id: node for node in graph.all_nodes()}, parent_map(graph)
+    params = {name: n for n in nodes.values() if n.kind == NodeKind.PARAM for name in n.weights}
+    edges = [edge for edge in graph.all_edges() if edge.target not in gone]
+    read = {(e.target, name) for e in edges for name in nodes[e.source].weights}
+    kept = [edge for edge in edges if edge.source not in gone]
+    for edge in (edge for edge in edges if edge.source in gone):
+        if (edge.target, name := pairs[edge.source][0]) not in read:
+            order = nodes[edge.target].order - 1
+            param = replace(params[name], id=f"{edge.source}-{edge.target}", order=order)
+            parents[edge.target].nodes.insert(0, param)
+            kept.append(replace(edge, source=param.id, port=0))
+    for part in reversed(list(graph.walk())):
+        part.nodes = [node for node in part.nodes if node.id not in gone]
+        part.subgraphs = [inner for inner in part.subgraphs if inner.nodes or inner.subgraphs]
+        part.edges = kept if part is graph else []
+    return graph
