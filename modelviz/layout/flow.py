@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from enum import IntEnum
 from functools import cached_property
 
+from modelviz.layout.placing.buses import buses_among
 from modelviz.layout.placing.bypass_sides import crossing_on_the_left
 from modelviz.layout.placing.first_rows import first_rows
-from modelviz.layout.placing.straight_lines import are_parts, next_in_line
+from modelviz.layout.placing.straight_lines import are_parts, grid_lines, next_in_line
 from modelviz.passes.records import Role
 from modelviz.view.records import Box, Form, Frame, FrameForm, Link, Panel, Shown
 
@@ -143,7 +144,12 @@ class Flow:
     @cached_property
     def next_in_line(self) -> dict[str, str]:
         """By id, the box that stands straight after each."""
-        return next_in_line(self.boxes, self.rows, self.forward)
+        return self.grid or next_in_line(self.boxes, self.rows, self.forward)
+
+    @cached_property
+    def grid(self) -> dict[str, str]:
+        """The same, if the boxes make a grid."""
+        return grid_lines(self.boxes, self.rows, self.forward)
 
     def is_in_line(self, link: Link) -> bool:
         return self.next_in_line.get(link.source) == link.target and not link.loop
@@ -209,7 +215,7 @@ class Flow:
 
         A lone layer on a residual stands where plain residuals run. Side inputs keep clear of
         those, and of several, the largest tensors are nearest to the main line. So does a branch
-        that is added within a residual, or right after it.
+        that joins within a residual, or is added right after it.
         """
         main, *others = self.lines or [[]]
         inputs = [line for line in others if line[0] not in self.fed]
@@ -223,7 +229,8 @@ class Flow:
             name
             for source, target, *_ in (link for link in self.bypasses if link.source in main)
             for name in main[main.index(source) + 1 : main.index(target) + 2]
-            if self.boxes[name].form == Form.SUM and name != target
+            if name != target
+            and (self.boxes[name].form == Form.SUM or self.rows[name] < self.rows[target])
         }
         summed = {link.source for link in self.forward if link.target in passed}
         for line in (line for line in others if line[-1] in summed and line[0] in self.fed):
@@ -357,7 +364,7 @@ class Flow:
         loops have the right."""
         tracks = {self.line_of[after] for _, after in self.through.values()}
         by_line = defaultdict(list)
-        for link in self.bypasses:
+        for link in self.bypasses - self.bus_starts.keys():
             by_line[self.line_of[link.source]].append(link)
         found = {link for line in tracks for link in by_line.pop(line, ())}
         if any(link.loop for link in self.links):
@@ -367,8 +374,21 @@ class Flow:
     @cached_property
     def gathered(self) -> set[Link]:
         """The bypasses that run in one lane, since they are too many for the side of their box."""
-        counts = Counter(link.target for link in self.bypasses)
-        return {link for link in self.bypasses if counts[link.target] > _MOST_BESIDE}
+        single = self.bypasses - self.bus_starts.keys()
+        counts = Counter(link.target for link in single)
+        return {link for link in single if counts[link.target] > _MOST_BESIDE}
+
+    @cached_property
+    def buses(self) -> list[list[Link]]:
+        """The dense skips within one frame, which share a lane."""
+        straight = {link.target: link for link in self.forward if self.is_in_line(link)}
+        found = buses_among(self.bypasses, self.rows, straight)
+        return [bus for bus in found if len({self.around[n] for k in bus for n in k[:2]}) == 1]
+
+    @cached_property
+    def bus_starts(self) -> dict[Link, str]:
+        """For each of those, the id of the box at which its lane starts."""
+        return {link: bus[0].source for bus in self.buses for link in bus}
 
     @cached_property
     def skirted_frames(self) -> set[Frame]:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from modelviz.layout.arrangements.columns import Arrangement, as_one_column, narrowed, wrapped
+from modelviz.layout.arrangements.grid import as_grid
 from modelviz.layout.arrangements.pyramid import as_pyramid
 from modelviz.layout.arrangements.towers import as_towers
 from modelviz.layout.arrangements.tracks import as_tracks
@@ -112,7 +113,7 @@ def _text_width(part: float, is_sideways: bool) -> float:
 
 
 def _arrangements(flow: Flow) -> Iterator[tuple[float, Arrangement]]:
-    shapes = [*as_pyramid(flow), *as_u(flow)]
+    shapes = [*as_grid(flow)] or [*as_pyramid(flow), *as_u(flow)]
     telling = [*shapes, *as_towers(flow), *as_tracks(flow)]
     yield from ((_SECOND * place, arrangement) for place, arrangement in enumerate(telling))
     base = _UNTOLD_U if shapes else _UNTOLD * bool(telling)

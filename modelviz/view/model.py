@@ -10,9 +10,9 @@ from modelviz.analysis.fixed_tables import are_fixed_tables
 from modelviz.analysis.frozen import frozen_in
 from modelviz.analysis.moving_averages import MovingAverages, moving_averages
 from modelviz.ir.graph import Graph
-from modelviz.passes.group_levels import group_levels
 from modelviz.passes.pipeline import recognised, simplified
 from modelviz.passes.records import Block
+from modelviz.passes.regrouping import regrouped
 from modelviz.passes.simplifying.merge_expressions import unsimplified
 from modelviz.view.overlay import Overlay
 from modelviz.view.paths import Modules
@@ -78,7 +78,7 @@ class Model:
     @cached_property
     def regrouped(self) -> Block:
         """The same, but a module that cuts an attention or an MLP in two gives way to it, and
-        a long U has a block for each level."""
+        a U has the blocks of its figure."""
         if self.overlay.marks or self.overlay.edges:
             return self.recognised
-        return group_levels(recognised(*self._for_figure, cuts_calls=True))
+        return regrouped(recognised(*self._for_figure, cuts_calls=True))

@@ -131,7 +131,7 @@ def _line_faults(view, scene, rects, obstacles):
     wanted = Counter(link for panel in view.panels for link in panel.links if not link.is_implied)
     if Counter(link for link, _ in lines) != wanted:
         yield "the scene does not have the links of the view"
-    pieces = []
+    pieces, ends = [], {link[:2] for link in wanted}
     for link, points in lines:
         name = f"{titles[link.source]} → {titles[link.target]}"
         for end, point in ((link.source, points[0]), (link.target, points[-1])):
@@ -147,7 +147,8 @@ def _line_faults(view, scene, rects, obstacles):
         )
         pieces += [(link, name, piece) for piece in own]
     for (first, one, a), (second, other, b) in combinations(pieces, 2):
-        if first.source != second.source and first.target != second.target:
+        # Where lines run together, each source seems to reach each target.
+        if not ends >= {(first.source, second.target), (second.source, first.target)}:
             across, along = sorted(min(a[i + 2], b[i + 2]) - max(a[i], b[i]) for i in (0, 1))
             if across > -1 and along > 1:
                 yield f"{one} runs over {other}"

@@ -185,7 +185,7 @@ def _add_lanes(flow: Flow, cells: dict[str, Cell]) -> None:
     after = defaultdict(list)
     for link in flow.forward:
         after[link.source].append(link.target)
-    last: dict[tuple[str, bool, bool], int] = {}
+    last: dict[tuple[str, bool, bool, bool], int] = {}
     tops: dict[str, str] = {}
     for link in sorted(flow.links, key=lambda link: flow.rows.get(link.source, 0)):
         if link.source in cells and link.target in cells:
@@ -194,10 +194,11 @@ def _add_lanes(flow: Flow, cells: dict[str, Cell]) -> None:
                 start = tops.setdefault(end, start)
             is_bypass = link in flow.bypasses
             if is_bypass or flow.rows[link.source] >= flow.rows[link.target] or link.loop:
-                key = start, is_bypass, is_bypass and link not in flow.on_the_right
+                is_left = is_bypass and link not in flow.on_the_right
+                key = flow.bus_starts.get(link, start), is_bypass, is_left, link in flow.bus_starts
                 last[key] = max(last.get(key, 0), flow.rows[end])
     passing: dict[tuple[str, bool], int] = defaultdict(int)
-    for (start, is_bypass, is_left), row in last.items():
+    for (start, is_bypass, is_left, _), row in last.items():
         todo = [start]
         seen = set[str]() if is_bypass else {start}
         for name in todo:

@@ -222,6 +222,9 @@ class Placement:
             reaches[flow.around[frame.id][-1]] += left - lane, right + cards
         last = max(rects, key=lambda name: cells[name].row)
         rooms += outlines.values()
+        for link in (k for k in flow.bypasses if flow.grid and k.target in rects):
+            x, top = xs[link.target], self._ys[flow.next_in_line[link.source]]
+            rooms.append(Rect(x - cells[link.target].left, top, x, self._ys[link.target]))
         if last in flow.lines[0]:  # The spine goes on to the bottom of a U.
             rooms.append(Rect(xs[last], self._ys[last], xs[last], self.length))
         return _Measured(xs, rects, outlines, rooms, min(reaches[flow.top]), max(reaches[flow.top]))

@@ -13,11 +13,14 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from modelviz.ir.specs import Spec
+from modelviz.passes.records import Role
 from modelviz.view.overlay import Tone
 from modelviz.view.records import Box, Form, Link
 
 _WEIGHT = 3
 """The whole model weighs as much as so many boxes, when paths are compared."""
+_RELAYS = 3
+"""So many blocks that each end a skip and start another make a grid."""
 
 
 def next_in_line(
@@ -51,6 +54,30 @@ def next_in_line(
         if link.source not in found and link.target not in taken and link not in shortcuts:
             found[link.source] = link.target
             taken.add(link.target)
+    return found
+
+
+def grid_lines(
+    boxes: Mapping[str, Box], rows: Mapping[str, int], forward: list[Link]
+) -> dict[str, str]:
+    """The same with a line for each resolution, if skips lead from block to block at several of
+    them. Else nothing."""
+    links = sorted(forward, key=lambda link: rows[link.target])
+    sizes = {k: box.result.shape[2:3] for k, box in boxes.items() if box.result.shape[3:]}
+    level = [k for k in links if sizes.get(k.source, ()) == sizes.get(k.target)]
+    blocks = {k for k, box in boxes.items() if (box.form, box.role) == (Form.CLOSED, Role.CONV)}
+    inner = {link for link in level if blocks.issuperset(link[:2])}
+    skips = inner & _shortcuts(links) if len(inner) > _RELAYS else set()
+    relays = {link.source for link in skips} & {link.target for link in skips}
+    if len(relays) < _RELAYS or len({sizes[name] for name in relays}) == 1:
+        return {}
+    found: dict[str, str] = {}
+    ends = [
+        link for link in links if Form.END in (boxes[link.source].form, boxes[link.target].form)
+    ]
+    for link in (*sorted(level, key=lambda link: link not in inner), *ends):
+        if link.source not in found and link.target not in found.values():
+            found[link.source] = link.target
     return found
 
 

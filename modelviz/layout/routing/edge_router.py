@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from itertools import groupby, pairwise
 
 from modelviz.layout.routing import line_ends
-from modelviz.layout.routing.lanes import Lanes
+from modelviz.layout.routing.lanes import ABOVE_BOX, BESIDE_BOX, Lanes
 from modelviz.layout.routing.line_ends import SAME_PLACE, Line, Sides, Target, length_of, point_at
 from modelviz.layout.routing.way_search import DOWN, End, Search, Stops, Way
 from modelviz.layout.scene import Point, Rect
@@ -75,6 +75,26 @@ class Router:
             )
             if is_met and is_free and link.source != link.target:
                 return self._keep(link, Line(points))
+
+    def lay_bus(self, bus: list[Link], passed: list[Rect], after: Mapping[str, str]) -> None:
+        """Lays them along one lane left of the `passed` boxes, if that is free. Each forks above
+        the box that stands straight `after` its source."""
+        lanes, boxes, lines = self._lanes, self._boxes, {}
+        x = lanes.nearest(0, min(rect.left for rect in passed) - BESIDE_BOX)
+        for link in bus:
+            source, target = boxes[link.source], boxes[link.target].rect
+            start = lanes.nearest(0, source.anchor), source.rect.bottom
+            top = lanes.nearest(1, boxes[after[link.source]].rect.top - ABOVE_BOX)
+            y = lanes.nearest(1, target.centre[1])
+            points = [start, (start[0], top), (x, top), (x, y), (target.left, y)]
+            if not (start[1] < top < y and lanes.is_open(points[1:])):
+                return
+            is_first = link.source == bus[0].source  # Only its corner has no other value yet.
+            forks = points[1 : 3 - is_first] + [points[3]] * (link.target != bus[-1].target)
+            own = length_of(points[: 2 + is_first]) + SAME_PLACE
+            lines[link] = Line(points, forks, math.inf, own)
+        for link, line in lines.items():
+            self._keep(link, line)
 
     def lay(
         self,

@@ -15,6 +15,8 @@ ARROW_ROOM = 5.5
 """No line turns nearer than this to the box that it enters."""
 BELOW = 2.5
 """How near a line may pass below a box. Beside one, it keeps a lane's distance."""
+BESIDE_BOX, ABOVE_BOX = 8, 7
+"""Each box has a lane so far from either side, and one so far above it."""
 _SKIN = 2
 """How near a line that goes straight out of one box may pass by another."""
 _BESIDE_OUTLINE = 3
@@ -41,9 +43,9 @@ class Lanes:
         The `stacked` frames have cards behind them, which stick out at the right and below.
         """
         rects = sorted(boxes.values(), key=lambda rect: -rect.height)
-        sides = [x for rect in rects for x in (rect.left - 8, rect.right + 8)]
+        sides = [x for rect in rects for x in (rect.left - BESIDE_BOX, rect.right + BESIDE_BOX)]
         sides += (rect.left - _BESIDE_OUTLINE - 1 for rect in frames.values())
-        middles, tops = [rect.centre[1] for rect in rects], [rect.top - 7 for rect in rects]
+        middles, tops = [rect.centre[1] for rect in rects], [rect.top - ABOVE_BOX for rect in rects]
         self.places = (
             _spaced([*anchors.values()], sides, bounds.left, bounds.right, pitch),
             _spaced(middles, tops, bounds.top, bounds.bottom, pitch),
@@ -72,6 +74,18 @@ class Lanes:
     def between(self, axis: int, low: float, high: float) -> range:
         """The numbers of the places on an axis from one coordinate to another."""
         return range(bisect_left(self.places[axis], low), bisect_right(self.places[axis], high))
+
+    def nearest(self, axis: int, place: float) -> float:
+        return min(self.places[axis], key=lambda other: abs(other - place))
+
+    def is_open(self, points: list[Point]) -> bool:
+        """Whether nothing lies on a way along lanes, from a line to the side of a box."""
+        for start, end in pairwise(points):
+            axis = int(start[0] == end[0])
+            lane = axis, bisect_left(self.places[1 - axis], start[1 - axis])
+            if not self.is_free(lane, start[axis], end[axis], 2):
+                return False
+        return True
 
     def is_free(self, lane: Lane, start: float, end: float, skins: int) -> bool:
         """Whether a line can leave a box at `start`; with two `skins`, to enter one at `end`."""

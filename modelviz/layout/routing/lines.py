@@ -64,6 +64,11 @@ def _routed(
         is_part = flow.splits.get(link.source, link.target) != link.target
         if is_part or flow.is_in_line(link) or _may_go_straight(placement, link):
             router.lay_straight(link, is_part)
+    for bus in flow.buses:
+        line = flow.lines[flow.line_of[bus[0].source]]
+        passed = line[line.index(bus[0].source) + 1 : line.index(bus[-1].target) + 1]
+        if len({id(placement.column_of[name]) for name in (bus[0].source, *passed)}) == 1:
+            router.lay_bus(bus, [boxes[name] for name in passed], flow.next_in_line)
     for link in (link for link in order if link not in router.lines):
         source, target = (placement.column_of.get(end) for end in link[:2])
         is_across = source is not target and not flow.is_in_line(link)

@@ -215,7 +215,7 @@ class Patterns:
         if not outside[1:]:
             return sources
         is_core = (idiom := idiom_of(step)) and idiom.role == Role.ATTENTION and not step.weights
-        if not (step.title == "concat" if outside == sources else is_core):
+        if not (step.title == "concat" or (is_core and outside != sources)):
             return sources
         readers = {reader for source, _ in outside for reader in repeats.readers[source]}
         if any(reader != number and reader in span for reader in readers):

@@ -15,6 +15,7 @@ from modelviz.passes.idioms.attention import (
 )
 from modelviz.passes.idioms.attention_block import find_attention_block, find_heads
 from modelviz.passes.idioms.balancing_loss import find_balancing_loss
+from modelviz.passes.idioms.branches import find_branches
 from modelviz.passes.idioms.cache import find_cache
 from modelviz.passes.idioms.collective import find_collective
 from modelviz.passes.idioms.conv import find_conv, find_conv_block, find_norm_pair
@@ -94,6 +95,7 @@ _IDIOMS = (
     find_gated_linear,
     find_attention_block,
     find_norm_pair,
+    find_branches,
     find_message_passing,
     find_similarity,
     find_factorization,

@@ -72,7 +72,7 @@ def name_of(slot: Slot) -> str:
         if (
             idiom
             and not slot.outline.is_small
-            and (re.fullmatch(_NUMBERED, name) or _is_one_of_branches(slot, name))
+            and (_is_made_up(slot, name) or _is_one_of_branches(slot, name))
         ):
             continue
         is_list = len(uses) < len(slot.members) and uses is not slot.uses
@@ -209,7 +209,9 @@ def noun_for(slot: Slot) -> str:
     """What one of the stack around it is: a "block" if the code says so, and else a "layer"."""
     while slot.count == 1 and slot.parent:
         slot = slot.parent
-    return "block" if "block" in last_name(slot.members[0].title).lower() else "layer"
+    first = slot.members[0]
+    is_block = first.kind == Group.LEVEL or "block" in last_name(first.title).lower()
+    return "block" if is_block else "layer"
 
 
 def member_name(block: Item) -> str:
@@ -238,6 +240,12 @@ def _in_common(names: set[str]) -> str:
         if len(found) == 1:
             return next(iter(found))
     return ""
+
+
+def _is_made_up(slot: Slot, name: str) -> bool:
+    """Whether the framework has numbered a layer, for want of a name."""
+    is_by_class = not slot.children and re.fullmatch(rf"{re.escape(class_of(slot))}_\d+", name)
+    return bool(is_by_class or re.fullmatch(_NUMBERED, name))
 
 
 def _is_one_of_branches(slot: Slot, name: str) -> bool:

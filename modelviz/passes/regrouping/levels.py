@@ -5,50 +5,33 @@ res, res, down, res, res, mid, concat, res, concat, res, up, concat, res, concat
 """
 
 import re
-from collections import Counter, defaultdict
 from itertools import pairwise
 
-from modelviz.ir.graph import Edge
-from modelviz.passes.records import Block, Group, Item, Step
-from modelviz.passes.regroup import holding, rebuilt, wrapped
+from modelviz.passes.records import Block, Group, Item
+from modelviz.passes.regroup import holding, wrapped
+from modelviz.passes.regrouping.neighbours import LONG, Wiring, convolves, is_deep, main_blocks
 from modelviz.passes.vocabulary import is_end, span_text, stem
 
-_LONG_U = 26
-"""With fewer items from its first skip to its last, a U fits a page as it is."""
 _SHORTEST_SKIP = 3
 """In items. A line past only one is a residual."""
-_SPATIAL = 2
-"""This axis is one of an image's own, whether the channels come first or last."""
 _NUMBERED, _WORD = r"\D*\d+", r"[^\W\d_]+(?=[._]\D)"
 
 
-def group_levels(root: Block) -> Block:
-    """The same model, with a block for each level of each arm of such a U."""
-    steps = {step.id: step for step in root.all_nodes()}
-    if not _convolves(root):
-        return root
-    leaving = defaultdict(list)
-    for edge in root.edges:
-        leaving[edge.source].append(edge)
-
-    def grouped(block: Block) -> Block:
-        entries = [(inner, item) for item in block.items() for inner in _entries(item)]
-        items = [inner for inner, _ in entries]
-        if len(items) < _LONG_U or block.idiom:
-            return block
-        holders = {inner.id: item for inner, item in entries}
-        classes = Counter(item.type for item in items if isinstance(item, Block))
-        main = {i.id for i in items if isinstance(i, Block) and classes[i.type] > 1 and _is_deep(i)}
-        if not any(_convolves(item) for item in items if item.id in main):
-            return block
-        levels = _levels([item.id in main for item in items], *_measured(items, steps, leaving))
-        for level in reversed(levels):
-            own = items[level.start : level.stop]
-            title = _title(_named([item for item in own if item.id in main], holders, main))
-            items[level.start : level.stop] = [wrapped(own, title, Group.LEVEL)]
-        return holding(block, items) if levels else block
-
-    return rebuilt(root, grouped)
+def with_levels(block: Block, wiring: Wiring) -> Block:
+    """With a block for each level of each arm, if it is such a U."""
+    entries = [(inner, item) for item in block.items() for inner in _entries(item)]
+    items = [inner for inner, _ in entries]
+    if len(items) < LONG or block.idiom:
+        return block
+    holders, main = {inner.id: item for inner, item in entries}, main_blocks(items)
+    if not any(convolves(item) for item in items if item.id in main):
+        return block
+    levels = _levels([item.id in main for item in items], *_measured(items, wiring))
+    for level in reversed(levels):
+        own = items[level.start : level.stop]
+        title = _title(_named([item for item in own if item.id in main], holders, main))
+        items[level.start : level.stop] = [wrapped(own, title, Group.LEVEL)]
+    return holding(block, items) if levels else block
 
 
 def _entries(item: Item) -> list[Item]:
@@ -56,29 +39,15 @@ def _entries(item: Item) -> list[Item]:
     if not isinstance(item, Block) or item.idiom or item.nodes or item.weights or item.sharing:
         return [item]
     is_list = all(inner.path.removeprefix(f"{item.path}.").isdigit() for inner in item.subgraphs)
-    return item.items() if is_list and any(map(_is_deep, item.subgraphs)) else [item]
+    return item.items() if is_list and any(map(is_deep, item.subgraphs)) else [item]
 
 
-def _convolves(item: Item) -> bool:
-    return isinstance(item, Block) and any(s.title.startswith("conv") for s in item.all_nodes())
-
-
-def _is_deep(block: Block) -> bool:
-    return sum(bool(step.flops) for step in block.all_nodes()) > 1
-
-
-def _measured(
-    items: list[Item], steps: dict[str, Step], leaving: dict[str, list[Edge]]
-) -> tuple[dict[int, int], list[tuple[int, int]]]:
+def _measured(items: list[Item], wiring: Wiring) -> tuple[dict[int, int], list[tuple[int, int]]]:
     """By its place, the resolution of each item that gives an image; and the ends of each skip."""
-    inner = ([item] if isinstance(item, Step) else item.all_nodes() for item in items)
-    places = {step.id: place for place, own in enumerate(inner) for step in own}
     sizes, skips = dict[int, int](), []
-    for edge in (edge for name in places for edge in leaving[name] if not edge.loop):
-        start, end = places[edge.source], places.get(edge.target, 0)
-        shape = (items[start].outputs or [steps[edge.source].output(edge.port)])[0].shape
-        if end > start and shape[_SPATIAL:] and shape[_SPATIAL] > 1:
-            sizes[start] = max(sizes.get(start, 0), shape[_SPATIAL])
+    for start, end, size in wiring.among(items):
+        if end > start and size > 1:
+            sizes[start] = max(sizes.get(start, 0), size)
             is_inner = not (is_end(items[start]) or is_end(items[end]))
             skips += [(start, end)] * (is_inner and end - start >= _SHORTEST_SKIP)
     return sizes, skips
@@ -93,7 +62,7 @@ def _levels(
     """
     starts, ends = sorted(start for start, _ in skips), sorted(end for _, end in skips)
     down = [sizes[place] for place in starts]
-    is_long = skips and starts[-1] < ends[0] and ends[-1] - starts[0] >= _LONG_U
+    is_long = skips and starts[-1] < ends[0] and ends[-1] - starts[0] >= LONG
     if not is_long or down[0] == down[-1] or down != sorted(down, reverse=True):
         return []
     first = next((i for i in range(starts[0], starts[-1]) if is_main[i] and i in sizes), starts[-1])

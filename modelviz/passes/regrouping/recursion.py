@@ -1,0 +1,45 @@
+"""Unrolls a U that is written as a module which holds another of its class.
+
+Level(down, Level(down, Level(conv), up), up)      Level(down, down, conv, up, up)
+"""
+
+from modelviz.ir.graph import GraphKind
+from modelviz.passes.records import Block, Item
+from modelviz.passes.regroup import holding
+from modelviz.passes.regrouping.neighbours import SPATIAL
+
+_LEVELS = 3
+"""A module within one other of its class may be a mere wrapper."""
+
+
+def unrolled(block: Block) -> Block:
+    """Without the inner levels of each such module. What they held takes their place."""
+    nested, level = [], block
+    while way := _way_to_like(level):
+        nested += way
+        level = way[-1]
+    levels = [one for one in (block, *nested) if one.type == block.type]
+    sizes = {spec.shape[SPATIAL:][:1] for one in levels for spec in one.outputs[:1]}
+    gone = {inner.id for inner in nested} if len(levels) >= _LEVELS and len(sizes) > 1 else set()
+
+    def items(outer: Block) -> list[Item]:
+        found: list[Item] = [*outer.nodes]
+        for inner in outer.subgraphs:
+            found += items(inner) if inner.id in gone else [unrolled(inner)]
+        return found
+
+    new = holding(block, items(block))
+    new.edges = block.edges
+    for inner in (inner for inner in nested if inner.id in gone):
+        new.weights = new.weights | inner.weights
+    return new
+
+
+def _way_to_like(block: Block) -> list[Block]:
+    """The one module of its class that it calls, after the list that holds it, if one does."""
+    if block.kind != GraphKind.MODULE or block.idiom or block.type == "Sequential":
+        return []
+    ways = [[inner] for inner in block.subgraphs]
+    ways += ([a, b] for a in block.subgraphs if a.type == "Sequential" for b in a.subgraphs)
+    ways = [way for way in ways if (way[-1].kind, way[-1].type) == (block.kind, block.type)]
+    return ways[0] if len(ways) == 1 and not any(b.sharing or b.idiom for b in ways[0]) else []
