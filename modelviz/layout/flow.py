@@ -225,12 +225,14 @@ class Flow:
                 size = max(self.boxes[name].result.size for name in line)
                 size = _STREAM if any(link.source in line for link in self.bypasses) else size
                 found |= dict.fromkeys(line, (1, -size * bool(inputs[1:])))
+        entering = Counter(link.target for link in self.forward)
         passed = {
             name
             for source, target, *_ in (link for link in self.bypasses if link.source in main)
             for name in main[main.index(source) + 1 : main.index(target) + 2]
             if name != target
-            and (self.boxes[name].form == Form.SUM or self.rows[name] < self.rows[target])
+            if self.boxes[name].form == Form.SUM
+            or (self.rows[name] < self.rows[target] and entering[name] == 2)
         }
         summed = {link.source for link in self.forward if link.target in passed}
         for line in (line for line in others if line[-1] in summed and line[0] in self.fed):
@@ -382,8 +384,11 @@ class Flow:
     def buses(self) -> list[list[Link]]:
         """The dense skips within one frame, which share a lane."""
         straight = {link.target: link for link in self.forward if self.is_in_line(link)}
-        found = buses_among(self.bypasses, self.rows, straight)
-        return [bus for bus in found if len({self.around[n] for k in bus for n in k[:2]}) == 1]
+        found = []
+        for bus in buses_among(self.bypasses, self.rows, straight):
+            passed = (name for k in bus for name in (self.next_in_line[k.source], k.target))
+            found += [bus] * (len({self.around[name] for name in passed}) == 1)
+        return found
 
     @cached_property
     def bus_starts(self) -> dict[Link, str]:

@@ -45,6 +45,7 @@ _NAMES = {
     "swish": "silu",
     "concatenate": "concat",
     "cat": "concat",
+    "vstack": "concat",
     "add_any": "add",
     "select_n": "where",
     "integer_pow": "pow",

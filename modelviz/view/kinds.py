@@ -9,7 +9,7 @@ from modelviz.passes.idioms.attention_block import CROSS_ATTENTION, SELF_ATTENTI
 from modelviz.passes.idioms.conv import chain_parts
 from modelviz.passes.matching.op_names import JOINS
 from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
-from modelviz.passes.vocabulary import stem
+from modelviz.passes.vocabulary import is_method, is_sum, stem
 from modelviz.view.labels.names import class_of
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
@@ -87,11 +87,20 @@ def holds_stacks(slot: Slot) -> bool:
     return stacks != [slot] and _holds_most(stacks, slot) and not _is_block(slot)
 
 
+def holds_towers(slot: Slot) -> bool:
+    """Whether it is a method that calls several modules, each around a stack of its own class."""
+    towers = [stacks_in(child)[0] for child in slot.children if holds_stacks(child)]
+    is_own = isinstance(slot.first, Block) and is_method(slot.first)
+    return is_own and len({kind_of(stack.members[0]) for stack in towers}) > 1
+
+
 def held_blocks(slot: Slot) -> list[Slot]:
     """The blocks that a mere container is made of: its stacks, or blocks that take turns in it."""
     if is_stack(slot) or is_field_block(slot) or _has_sum(slot) or joins_own_paths(slot):
         return []
     held = slot.children
+    if any(is_sum(child.first) for child in held) and not holds_stacks(slot):
+        return []
     if holds_stacks(slot):
         others = [child for child in slot.children if not stacks_in(child)]
         counts = Counter(map(class_of, others))
@@ -99,7 +108,8 @@ def held_blocks(slot: Slot) -> list[Slot]:
     held = [s for one in held for s in (one.children if one.first.kind == Group.REPEAT else [one])]
     held += _strays(slot, held, {class_of(one) for one in held} - {""})
     held = [one for one in held if class_of(one) and one.children]
-    short = [one for one in held if is_short_chain(one) and not any(map(attends, one.steps))]
+    short = [one for one in held if is_short_chain(one) and one.first.kind != Group.STAGE]
+    short = [one for one in short if not any(map(attends, one.steps))]
     if sum(one.count for one in short) <= _MANY_SHORT:
         held = [one for one in held if one not in short]
     classes = Counter(class_of(one) for one in held if not is_field_block(one))
@@ -151,6 +161,9 @@ def attends_both_ways(items: list[Item], outline: Outline) -> bool:
 
 def _is_block(slot: Slot) -> bool:
     """Whether it is a block itself, around whatever it holds, as a residual one is."""
+    is_much_used = slot.outline.calls_by_class[class_of(slot)] >= _MUCH_USED
+    if is_much_used and class_of(slot) and slot.children and is_sum(slot.children[-1].first):
+        return True
     return (_has_sum(slot) and len(slot.uses) > 1) or joins_own_paths(slot)
 
 
@@ -244,6 +257,14 @@ def is_body(slot: Slot) -> bool:
     is_within = block.parent is not None and block in block.parent.children  # Else it is the panel.
     is_told = is_field_block(slot) and (is_within or not any(map(attends, slot.steps)))
     return is_only and not is_told and slot.share > block.share / 2
+
+
+def is_step_of_loop(slot: Slot) -> bool:
+    """Whether it is all that a loop over time does, and has a recurrent layer."""
+    loop = slot.parent
+    if not loop or loop.rounds == 1 or loop.has_weights_for_each_round or loop.children[1:]:
+        return False
+    return any(idiom and idiom.role == Role.RECURRENT for idiom in map(idiom_of, slot.steps))
 
 
 def is_short_chain(slot: Slot) -> bool:

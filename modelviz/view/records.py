@@ -152,7 +152,8 @@ class Box(Struct, eq=False):
             by_turns = calls[0].by_turns  # That needs no counts, nor does one letter a block.
             is_mixed = bool(calls[1:]) and len(drawn) < count and not by_turns
             title = f"{count} {name.removesuffix('s')}{'s' * (count > 1)}"
-            phrases.append([Word(title + ":" * (is_mixed and bool(drawn)))])
+            mark = ":" if len(drawn) == len(calls) else ", of which"
+            phrases.append([Word(title + mark * (is_mixed and bool(drawn)))])
             for call in drawn:
                 phrases[-1] += *[Word(str(call.times))] * is_mixed, Word(call.letter, True)
             phrases[-1] += [Word("by turns")] * by_turns

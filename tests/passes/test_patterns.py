@@ -30,3 +30,19 @@ def test_equal_patterns_have_parts_of_equal_patterns_whatever_is_asked_first():
     inner = [outline.patterns.of(block.subgraphs[0]) for block in reversed(blocks)][::-1]
     assert outer[0] == outer[1] != outer[2]
     assert inner[0] == inner[1] != inner[2]
+
+
+def test_a_reshape_in_one_tower_leaves_its_blocks_like_those_of_the_other():
+    from families import Layer, draw, nn
+    from torch_models import net
+
+    def forward(self, x):
+        x = self.second(self.first(x).transpose(0, 1).contiguous().transpose(0, 1))
+        return x.reshape(-1, 16)
+
+    def tower():
+        return nn.Sequential(nn.Linear(16, 16), Layer(16, 2), Layer(16, 2))
+
+    outline = draw(net(forward, first=tower(), second=tower()), "f32[2,5,16]")._outline
+    layers = [block for block in outline.root.walk() if block.type == "Layer"]
+    assert len(layers) == 4 and len({*map(outline.patterns.of, layers)}) == 1

@@ -149,6 +149,61 @@ class PlainU(nn.Module):
         return x
 
 
+def double(given, made):
+    return nn.Sequential(conv(given, made), conv(made, made))
+
+
+class NestedU(nn.Module):
+    def __init__(self, levels=5):
+        super().__init__()
+        self.levels, self.head = levels, nn.Conv2d(4, 1, 1)
+        for j in range(levels):
+            for i in range(levels - j):
+                given = (4 << i) * (j + 2) if j else 2 << i if i else 3
+                setattr(self, f"x{i}_{j}", double(given, 4 << i))
+
+    def forward(self, x):
+        rows = []
+        for depth in range(self.levels):
+            x = F.max_pool2d(rows[-1][0], 2) if rows else x
+            rows.append([getattr(self, f"x{depth}_0")(x)])
+            for i in reversed(range(depth)):
+                joined = torch.cat([*rows[i], F.interpolate(rows[i + 1][-1], scale_factor=2)], 1)
+                rows[i].append(getattr(self, f"x{i}_{depth - i}")(joined))
+        return self.head(rows[0][-1])
+
+
+class RecursiveU(nn.Module):
+    def __init__(self, given=3, width=8, depth=3):
+        super().__init__()
+        self.encode = double(given, width)
+        self.inner = RecursiveU(width, 2 * width, depth - 1) if depth else None
+        self.decode = double(3 * width, width) if depth else None
+
+    def forward(self, x):
+        x = self.encode(x)
+        if not self.inner:
+            return x
+        below = F.interpolate(self.inner(F.max_pool2d(x, 2)), scale_factor=2)
+        return self.decode(torch.cat([x, below], 1))
+
+
+class Dense(nn.Module):
+    """Each layer reads the input and all earlier results, unless it `skips` the second's."""
+
+    def __init__(self, skips=False):
+        super().__init__()
+        widths = (8, 12, 16, 20 - 4 * skips)
+        self.convs, self.skips = nn.ModuleList(conv(n, 4) for n in widths), skips
+        self.last = nn.Conv2d(4, 8, 1)
+
+    def forward(self, x):
+        a = self.convs[0](x)
+        b = self.convs[1](torch.cat([x, a], 1))
+        c = self.convs[2](torch.cat([x, a, b], 1))
+        return x + self.last(self.convs[3](torch.cat([x, a, *[b][self.skips :], c], 1)))
+
+
 class Joining(Timed):
     def __init__(self, width):
         super().__init__(width)
@@ -231,6 +286,9 @@ FAMILIES = {
     "denoiser": lambda: draw(Denoiser(), IMAGE, "f32[1,16]"),
     "u": lambda: draw(PlainU(), IMAGE),
     "flat u": lambda: draw(FlatU(), IMAGE, "f32[1,16]"),
+    "nested u": lambda: draw(NestedU(), IMAGE),
+    "recursive u": lambda: draw(RecursiveU(), IMAGE),
+    "dense": lambda: draw(nn.Sequential(Dense(), Dense(), Dense()), "f32[1,8,16,16]"),
     "streams": lambda: draw(TwoStreams(), "f32[2,5,16]", "f32[2,5,8]"),
     "chain": lambda: draw(long_chain(), "f32[1,8,16,16]"),
 }

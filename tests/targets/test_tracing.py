@@ -61,3 +61,12 @@ def test_floats_for_indices_get_advice(name, advised):
     with pytest.raises((TypeError, ValueError)) as caught:
         trace_target(f"m.py:{name}", ["2x5"])
     assert ("i32[2,5]" in explained(caught.value)) == advised
+
+
+def test_a_named_input_has_its_place_in_a_vmap():
+    code = "import jax\ndef one(w, x): return x @ w\nf = jax.vmap(one, in_axes=(None, 0))"
+    Path("v.py").write_text(code)
+    graph = trace_target("v.py:f", ["x=f32[8,4]", "w=f32[4,2]"]).graph
+    assert {node.title: node.outputs for node in graph.nodes if node.kind == "output"} == {
+        "output": ("f32[8,2]",)
+    }

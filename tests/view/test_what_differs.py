@@ -27,7 +27,9 @@ def test_a_missing_sublayer_is_named_without_its_norm_and_sum():
 
 def test_a_container_says_that_its_blocks_take_turns():
     def said(letters):
-        calls, calling = held_calls(letters, [Block(f"layers.{i}") for i in range(len(letters))])
+        calls, calling = held_calls(
+            letters, [Block(f"layers.{i}") for i in range(len(letters))], ""
+        )
         return Box("", "", calls=calls, calling=calling).details()
 
     assert said([*"ababab"]) == ["6 layers (a) (b) by turns"]
@@ -38,7 +40,7 @@ def test_a_container_gives_the_order_of_two_kinds_that_take_turns():
     def said(letters):
         names = {"a": "resnets", "b": "mixers"}
         blocks = [Block(f"{names[letter]}.{i}") for i, letter in enumerate(letters)]
-        calls, calling = held_calls([*letters], blocks)
+        calls, calling = held_calls([*letters], blocks, "")
         return Box("", "", calls=calls, calling=calling).details()
 
     assert said("abab") == ["(resnet (a) → mixer (b) ) ×2"]

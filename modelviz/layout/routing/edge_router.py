@@ -2,7 +2,7 @@
 
 A line starts at a side of its source, or forks from another line of that source. It ends at a side
 of its target, or joins another line to that target. Otherwise lines only cross, and no line is
-joined before it forks, so that none shows a false path.
+joined before it forks, so that none shows a false path. Only dense skips, which have none, may be.
 
 Graphviz's own right-angled edges run through titles and over each other, and crash on some graphs.
 """

@@ -58,6 +58,8 @@ def own_numbers(
         sizes = {size for spec in specs for size in spec.shape}
         heads = [int(f.value) for f in (idiom.facts if idiom else ()) if f.name == "heads"]
         sizes |= {count * spec.shape[-1] for count in heads for spec in specs if spec.shape}
+        weighed = (spec.shape for part in inner if part.weights for spec in part.outputs)
+        sizes |= {math.prod(shape[i:]) for shape in weighed for i in range(len(shape))}  # A fan-in.
         sizes = {size for size in sizes if size >= _LEAST_SIZE}
         kind = idiom.name if idiom else ""
         found[step.id] = kind, sorted(numbers)

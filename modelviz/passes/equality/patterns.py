@@ -39,6 +39,10 @@ class Patterns:
         """By signature, how often its items take each set of slices."""
         for name, span in repeats.spans.items():
             self._places[repeats.signatures[name]][self._slices(span)] += 1
+        self._class_places: dict[str, set[Hashable]] = defaultdict(set)
+        """The same by class, for blocks that move along an array as their size changes."""
+        for block in (block for block in root.walk() if block.type):
+            self._class_places[block.type].add(self._slices(repeats.spans[block.id]))
         self._read_ports: dict[int, set[int]] = defaultdict(set)
         """By step. A figure cannot state the shape of a result that nothing reads."""
         for number, port in (source for sources in repeats.sources for source in sources):
@@ -125,6 +129,8 @@ class Patterns:
         steps = self._repeats.computations[span.start : span.stop]
         counts = self._places[signatures.get(item.id, -1)].values()
         is_fixed = len(counts) > 1 and (len(counts) < _MOVING or len(set(counts)) > 1)
+        if is_fixed and isinstance(item, Block):
+            is_fixed = len(self._class_places[item.type]) < 2 * _MOVING
         training = self.training(item)
         return *steps, is_fixed and self._slices(span), len(set(training)) > 1 and training
 

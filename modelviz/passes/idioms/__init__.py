@@ -28,10 +28,11 @@ from modelviz.passes.idioms.linear import find_linear, find_split
 from modelviz.passes.idioms.lora import find_lora, name_adapted
 from modelviz.passes.idioms.message_passing import find_message_passing
 from modelviz.passes.idioms.mlp import find_gated_linear, find_mlp
+from modelviz.passes.idioms.modulated_conv import find_modulated_conv
 from modelviz.passes.idioms.modulation import find_modulation, find_modulation_table
 from modelviz.passes.idioms.norm import find_input_norm, find_norm
 from modelviz.passes.idioms.patches import find_patch_embedding, find_patch_merging
-from modelviz.passes.idioms.plain_words import find_plain_word
+from modelviz.passes.idioms.plain_words import find_plain_word, find_product
 from modelviz.passes.idioms.pool import find_pool
 from modelviz.passes.idioms.quantization import find_commitment_loss, find_quantization
 from modelviz.passes.idioms.recurrent import (
@@ -63,6 +64,7 @@ _IDIOMS = (
     find_response_norm,
     find_norm,
     find_input_norm,
+    find_modulated_conv,
     find_dropout,
     find_pool,
     find_lora,
@@ -130,6 +132,7 @@ def name_the_rest(net: Net) -> None:
     _try(net, _PLAIN_IDIOMS)
     find_phases(net)
     find_arithmetic(net)
+    _try(net, [find_product])
 
 
 def _try(net: Net, idioms: Iterable[Callable[[Net, Unit], None]]) -> None:

@@ -28,12 +28,21 @@ def find_arithmetic(net: Net) -> None:
         stretch = list(found)
         if stretch[-1].op == "add" and any(v.unit not in stretch for v in stretch[-1].data):
             stretch.pop()  # The end of a residual connection.
-        for part in _connected(stretch) if parent and len(stretch) >= _SHORTEST else ():
-            if sum(bool(unit.op) for unit in part) >= _SHORTEST:
+        for part in _connected(stretch) if parent and stretch[1:] else ():
+            if part[1:] and (name := _counted_input(part)):
+                group_first(net, [part], Idiom(f"f({name})", Role.OP))
+            elif sum(bool(unit.op) for unit in part) >= _SHORTEST:
                 idiom = _described(part)
                 gate = _gate(part) if idiom.role == Role.RECURRENT else []
                 part = [unit for unit in part if unit not in gate]
                 group_first(net, [with_weights(part), part], idiom)
+
+
+def _counted_input(units: list[Unit]) -> str:
+    """The one input that they compute other integers from, such as lengths after a stride."""
+    given, *others = {value.unit for unit in units for value in unit.data} - {*units} or {units[0]}
+    is_counting = all(unit.spec.is_discrete for unit in (given, *units))
+    return given.step.title * (is_counting and not others and given.step.kind == NodeKind.INPUT)
 
 
 def _gate(units: list[Unit]) -> list[Unit]:

@@ -98,7 +98,7 @@ def find_tokens(net: Net, unit: Unit) -> None:
             group(net, units, Idiom(name, Role.EMBEDDING))
     is_bare = not unit.operands and unit.op in LAYOUT | {"dropout"} and unit.has_weights
     if is_bare and shape[1:] and not any(reader.op in JOINS for reader in unit.readers):
-        if len(shape) == IMAGE_RANK:
+        if len(shape) == IMAGE_RANK and sum(size > 1 for size in net.weight(unit).shape) > 2:
             name = "learned image"
         elif shape[2:]:
             are_many = max(shape[:-1]) > 1 and net.weight(unit).size > shape[-1]

@@ -10,7 +10,7 @@ from modelviz.passes.idioms.sinusoids import is_sinusoidal
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import LAYOUT, PRODUCTS, SCATTERS, names
-from modelviz.passes.matching.search import applies_weight, numbers, upstream, with_weights
+from modelviz.passes.matching.search import LONGEST, applies_weight, numbers, upstream, with_weights
 from modelviz.passes.matching.units import ROUNDING, Unit
 from modelviz.passes.records import Fact, Idiom, Role
 from modelviz.passes.vocabulary import SIGNS
@@ -64,6 +64,8 @@ def find_plain_word(net: Net, unit: Unit) -> None:
         group(net, [unit], arithmetic(ops))  # A library's formula, named after its first op.
     elif unit.is_scaling and (scale := _scale(unit)):
         group(net, [unit], Idiom(scale[0], Role.OP, (Fact("number", scale[1]),)))
+    elif _is_own_outer_product(unit):
+        group(net, [unit], Idiom("outer product with itself", Role.OP))
     elif _applies_constant(net, unit):
         group(net, [unit], Idiom(SIGNS[unit.op], Role.OP, (Fact("number", "constant"),)))
     elif "zeros" in unit.op:
@@ -87,6 +89,16 @@ def find_plain_word(net: Net, unit: Unit) -> None:
         group(net, [unit], Idiom(_WORDS[unit.op], Role.OP))
 
 
+def find_product(net: Net, unit: Unit) -> None:
+    """A product that is part of no formula. As a fact, its equation may differ within a panel."""
+    if unit.op not in PRODUCTS or not unit.is_arithmetic:
+        return
+    if buffer := _buffer_read(net, unit):
+        group(net, [unit], Idiom("product", Role.LINEAR, (Fact("buffer", buffer, "with {}"),)))
+    elif equation := unit.step.settings.get("equation"):
+        group(net, [unit], Idiom(unit.op, Role.LINEAR, (Fact("equation", equation),)))
+
+
 def _applies_constant(net: Net, unit: Unit) -> bool:
     """Whether it is a sign whose second operand is a constant that has no box."""
     if unit.op not in SIGNS or not unit.is_arithmetic or unit.step.settings or len(unit.data) != 1:
@@ -98,7 +110,37 @@ def _applies_constant(net: Net, unit: Unit) -> bool:
     if len(given) != 2 or any(other.step.id not in net.side for other in others):
         return False
     is_second = given[0] in {*unit.data[0].unit.step.covers} or unit.op in ("add", "mul")
-    return is_second and given[0] != given[1] and not any(u.is_learned for u in others)
+    covers = {*unit.data[0].unit.step.covers}
+    are_data = all(not covers.isdisjoint(_moved_from(net, name)) for name in given)
+    return is_second and not are_data and not any(u.is_learned for u in others)
+
+
+def _moved_from(net: Net, name: str) -> list[str]:
+    """A traced op, and those before it for as long as each has one operand."""
+    found = [name]
+    while len(edges := net.traced_into[found[-1]]) == 1 and len(found) < LONGEST:
+        found.append(edges[0].source)
+    return found
+
+
+def _is_own_outer_product(unit: Unit) -> bool:
+    """`mask[:, None] * mask[None, :]`."""
+    if unit.op != "mul" or not unit.is_arithmetic or not unit.source or unit.step.settings:
+        return False
+    given, shape = unit.source.spec, unit.spec.shape
+    is_squared = bool(given.shape) and unit.spec.size == given.size * given.shape[-1] > given.size
+    is_alone = all(value.unit is unit.source for value in unit.operands)
+    return is_alone and is_squared and shape[-2:] == given.shape[-1:] * 2 and not unit.step.numbers
+
+
+def _buffer_read(net: Net, unit: Unit) -> str:
+    """The name of the stored array, such as a queue, by which it multiplies its one operand."""
+    if len(unit.data) != 1:
+        return ""
+    given = (edge.source for op in unit.ops for edge in net.traced_into[op.id])
+    origins = (net.traced[_moved_from(net, name)[-1]] for name in given)
+    names = {node.title.rpartition(".")[2] for node in origins if node.kind == NodeKind.STATE}
+    return names.pop() if len(names) == 1 else ""
 
 
 def _working_ops(unit: Unit) -> Counter[str]:

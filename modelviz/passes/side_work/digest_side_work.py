@@ -99,7 +99,8 @@ def digest_side_work(whole: Block, shown: Block) -> Block:
             parts[step.id], carried[step.id] = part, numbers
 
     for name, found in routes.items():  # By line, since the last block's result may go unread.
-        if (places.steps[name].source, found.text) in for_blocks:
+        is_idle = not (found.text or found.part or ports[name] - {0})  # As a division by 1 is.
+        if (places.steps[name].source, found.text) in for_blocks and not is_idle:
             for carrier in places.carriers(name):
                 notes[carrier].add(f"{found.text}{found.part}{sorted(ports[name] - {0})}")
 
@@ -180,7 +181,9 @@ class _Places:
         return []
 
     def _line(self, dropped: str) -> Hashable:
-        return self._homes[dropped], self.steps[dropped].source, self.steps[dropped].facts[DIGEST]
+        """Equal for the runs of one line. Slices may also be written out, one for each block."""
+        step = self.steps[dropped]
+        return self._homes[dropped], "" if step.part else step.source, step.facts[DIGEST]
 
 
 def _sort(item: Item) -> Hashable:

@@ -7,6 +7,7 @@ Conv1d, transposed    [1, 1500, 768]      if all its readers get the sequence so
 """
 
 from modelviz.ir.specs import NO_SPEC, Spec
+from modelviz.passes.idioms.modulated_conv import MODULATED
 from modelviz.passes.idioms.patches import PATCHES
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.units import Unit
@@ -28,6 +29,9 @@ def note_handed_on(net: Net) -> None:
             spec = _only({value.spec for value in unit.as_read})
             if spec.size == own.size and 0 < len(spec.shape) < len(own.shape):
                 unit.block.handed_on = spec
+        elif unit.name.startswith(MODULATED):  # It has the batch among its channels.
+            spec = _only({value.spec for value in unit.as_read})
+            unit.block.handed_on = spec if spec.size == own.size else None
         elif len(own.shape) == _SEQUENCE_RANK and (unit.role == Role.CONV or _feeds_linears(unit)):
             spec = _only({value.spec for value in unit.as_read})
             if spec.shape != own.shape and sorted(spec.shape) == sorted(own.shape):

@@ -10,7 +10,7 @@ from modelviz.ir.measure import weights_of
 from modelviz.ir.traverse import ancestors, of_kind, parent_map, predecessors, successors
 from modelviz.passes.records import Block, Sharing, Step
 from modelviz.passes.regroup import copied, rebuilt
-from modelviz.passes.vocabulary import is_call, is_transform
+from modelviz.passes.vocabulary import is_call, is_method, is_transform
 
 _JOINS = ("add", "concat", "stack")
 _FEW_USERS = 3
@@ -91,7 +91,7 @@ def note_sharing(graph: Block) -> Block:
     """Notes `shared` on a module called again, and `tied` on a second layer that uses a weight."""
     parent = parent_map(graph)
     parts = _forward_parts(graph)
-    modules = [part for part in parts if part.kind == GraphKind.MODULE]
+    modules = [part for part in parts if is_call(part) and not is_method(part)]
     uses = Counter(map(_call, modules))
     keys = {p.id: (*_call(p), *weights_of(p)) for p in modules if uses[_call(p)] > 1}
     calls = Counter(  # A wrapper that calls its like is one use.
@@ -136,7 +136,7 @@ def note_sharing(graph: Block) -> Block:
 
 
 def _call(block: Graph) -> tuple[str, str]:
-    return block.path, block.method
+    return block.path if block.kind == GraphKind.MODULE else block.type, block.method
 
 
 def _key(weight: str) -> str:

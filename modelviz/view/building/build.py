@@ -110,7 +110,7 @@ class Builder:
         """`letters` are those of its callees in all its uses."""
         own = letters[: len(letters) * slot.copies // len(slot.uses)]
         if choice.listed and slot.key in choice.listed:
-            return held_calls(own, self.unfolder.callees(slot, choice))
+            return held_calls(own, self.unfolder.callees(slot, choice), slot.first.title)
         if len(own) == 1 < len(set(letters)):
             return either_of(letters)
         return calls_of(own)

@@ -111,9 +111,12 @@ def _families(members: list[_Member], with_letter: Set[str]) -> Iterator[dict[_M
         head, *others = members
         family = {head: list(range(len(head.boxes)))}
         told = {_traits(head, family[head])}
-        for other in others:
+        for count, other in enumerate(others):
             places = _places_in(head, other)
+            rivals = (rival for rival in others[:count] if rival not in family)
             is_told = places and _traits(other, places) not in told
+            if is_told and any(_suits_better(rival, other, head, places) for rival in rivals):
+                continue
             if is_told and _rows_agree(family | {other: places}, with_letter):
                 family[other] = places
                 told.add(_traits(other, places))
@@ -183,12 +186,17 @@ def _places_in(head: _Member, other: _Member) -> list[int]:
             ways += [places] * bool(
                 wires and wires.serve(other.wires.moved(places), may_share_inlets)
             )
+    return max(ways, key=lambda places: _likeness(head, other, places), default=[])
 
-    def likeness(places: list[int]) -> int:
-        pairs = zip((head.boxes[place] for place in places), other.boxes, strict=True)
-        return sum(len(_words(first) & _words(second)) for first, second in pairs)
 
-    return max(ways, key=likeness, default=[])
+def _likeness(head: _Member, other: _Member, places: list[int]) -> int:
+    pairs = zip((head.boxes[place] for place in places), other.boxes, strict=True)
+    return sum(len(_words(first) & _words(second)) for first, second in pairs)
+
+
+def _suits_better(rival: _Member, other: _Member, head: _Member, places: list[int]) -> bool:
+    theirs = _places_in(rival, other)
+    return bool(theirs) and _likeness(rival, other, theirs) > _likeness(head, other, places)
 
 
 def _may_be_lacked(head: _Member) -> list[int]:

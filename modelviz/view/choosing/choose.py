@@ -180,6 +180,19 @@ class _Chooser:
             batch, slots = max(batches.items(), key=lambda pair: self._policy.urgency(*pair))
             self._tried.update((batch, slot.key) for slot in slots)
             choice = self._opened(batch, slots, choice)
+            choice = choice if batch.stage == Stage.DETAIL else self._with_kin(choice)
+        return choice
+
+    def _with_kin(self, choice: Choice) -> Choice:
+        """With the other forms of each block that has a panel, if that panel can show them too."""
+        boxes = (box for sheet in self.unfolder.sheets(choice) for box in sheet.top.boxes())
+        for box in [box for box in boxes if choice.panels and box.children]:
+            called = self.unfolder.called(box, choice)
+            if called and min(called) < 0 <= max(called):
+                patterns = map(self.outline.patterns.of, self.unfolder.callees(box, choice))
+                way = replace(choice, panels=choice.panels.union(patterns))
+                if len(self.builder.sheets(way)) == len(self.builder.sheets(choice)):
+                    choice = self._least_strained([way], _SECOND_BEST) or choice
         return choice
 
     def _outermost(self, choice: Choice) -> list[Slot]:
@@ -272,8 +285,12 @@ class _Chooser:
         if any(kinds.is_control_flow(slot) or self._policy.is_gradient(slot) for slot in slots):
             return
         if batch.stage == Stage.WAY_TO_STACKS:
-            held = [*map(kinds.held_blocks, slots)]
-            listed = replace(choice, listed=choice.listed.union(slot.key for slot in slots))
+            outer = [*filter(kinds.holds_towers, slots)]  # Each of those is listed by itself.
+            towers = [slot for slot in slots if slot not in outer]
+            held, listed = [*map(kinds.held_blocks, towers)], _inlined(outer, choice)
+            listed = replace(listed, listed=choice.listed.union(slot.key for slot in towers))
+            if not towers and is_spared:
+                yield listed
             is_open = is_trunk(slots) and self.strain(_inlined(slots, choice), math.inf) < math.inf
             if all(held) and not is_open:
                 yield from self._with_panels([s for inner in held for s in inner], listed, False)

@@ -190,8 +190,11 @@ class Policy:
             return False  # A frame would part those panels.
         if batch.stage == Stage.STACK:
             are_unlike = len({slot.key for slot in slots}) == len(slots)
-            return are_unlike and all(map(_is_short_stack, slots))
+            are_fans = all(slot.is_parallel for slot in slots)
+            return (are_unlike or are_fans) and all(map(_is_short_stack, slots))
         slot = slots[0]
+        if not slots[1:] and not batch.is_in_panel and kinds.is_step_of_loop(slot):
+            return True  # In a panel, its state would be lines that come from nowhere.
         if slots[1:] or slot.is_repeated:
             return False
         return not kinds.is_field_block(slot) or slot.share > _MOST

@@ -39,9 +39,9 @@ def either_of(letters: list[str]) -> Calls:
     return Calls(tuple(Call(letter, 1) for letter in dict.fromkeys(letters)), Calling.EITHER)
 
 
-def held_calls(letters: list[str], blocks: list[Item]) -> Calls:
+def held_calls(letters: list[str], blocks: list[Item], holder: str) -> Calls:
     """For a container that holds these blocks, name by name."""
-    names = [*map(member_name, blocks)]
+    names = [member_name(block, holder) for block in blocks]
     names = [re.sub(r"(?<=\w{5})_blocks$", "", name) for name in names]  # "2 transformers"
     counts = Counter(zip(names, letters, strict=False))
     pairs = sorted(counts, key=lambda pair: names.index(pair[0]))

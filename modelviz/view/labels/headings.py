@@ -149,6 +149,8 @@ def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
                 f"with {', '.join(told) if len(unlike) <= _MOST_NAMED else 'other layers frozen'}"
             ]
         odd = [name_of(b) or _layer_name(b) for a, b in pairs if a.children and a.key != b.key]
+        scales = [(a.first, b.first) for a, b in pairs if a.first.title in ("mul", "div")]
+        odd += ["scale"] * any(a.settings != b.settings for a, b in scales)
         if (
             not odd
             and name_of(usual.top.slot) != name_of(sheet.top.slot) != ""

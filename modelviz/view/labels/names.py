@@ -34,7 +34,7 @@ _NUMBERED = r"linear_\d+|Dense(General)?_\d+|Embed_\d+"
 _DEED = r"_?(get|compute|calculate|apply|make|build|create|prepare)_\w+"
 """A method's name that says what the code does, where the field has a word for the result."""
 _BARE_WEIGHTS = ("w", "W", "b", "weight", "kernel", "bias", "scale")
-_NAMED_BY_WEIGHTS = (Role.LINEAR, Role.CONV, Role.EMBEDDING)
+_NAMED_BY_WEIGHTS = (Role.LINEAR, Role.CONV, Role.EMBEDDING, Role.ACTIVATION)
 _MIXED = 3
 """In a list of so many classes, an entry's class says more than its place."""
 _WHOLE = 0.95
@@ -72,7 +72,9 @@ def name_of(slot: Slot) -> str:
         if (
             idiom
             and not slot.outline.is_small
-            and (_is_made_up(slot, name) or _is_one_of_branches(slot, name))
+            and (
+                all(_is_made_up(slot, title) for title in titles) or _is_one_of_branches(slot, name)
+            )
         ):
             continue
         is_list = len(uses) < len(slot.members) and uses is not slot.uses
@@ -192,6 +194,12 @@ def is_section_name(slot: Slot, name: str) -> bool:
     return bool(slot.wrappers) and slot.wrappers[0][0].title == name and has_peer
 
 
+def is_name_of_whole(slot: Slot, name: str) -> bool:
+    """Whether it names a function that runs once and holds the copies, as `encode` does."""
+    outer, *others = slot.wrappers[0] if slot.wrappers else slot.uses
+    return not others and outer.kind == GraphKind.FUNCTION and outer.title == name
+
+
 def module_around(some: list[Item], items: list[Item], outline: Outline) -> str:
     """The name of the outermost module that holds these and no other of the items, if that name
     is its alone."""
@@ -207,19 +215,19 @@ def module_around(some: list[Item], items: list[Item], outline: Outline) -> str:
 
 def noun_for(slot: Slot) -> str:
     """What one of the stack around it is: a "block" if the code says so, and else a "layer"."""
-    while slot.count == 1 and slot.parent:
+    while slot.count == 1 and slot.parent and slot.first.kind != Group.LEVEL:
         slot = slot.parent
     first = slot.members[0]
     is_block = first.kind == Group.LEVEL or "block" in last_name(first.title).lower()
     return "block" if is_block else "layer"
 
 
-def member_name(block: Item) -> str:
+def member_name(block: Item, holder: str) -> str:
     """What one of several blocks is called: "resnet" for `resnets.0`, but by its class if its
-    list has a name of its own, as `backbone.3` has."""
+    list has a name of its own, as `backbone.3` has, or is the `holder` whose box lists it."""
     name, kind = stem(last_name(block.title)), block.type if isinstance(block, Block) else ""
     is_holder = re.fullmatch(f"{_HOLDER}|backbone|trunk|(en|de)coder|(down|up|mid|middle)s?", name)
-    return kind if not name or (is_holder and kind) else name
+    return kind if not name or ((is_holder or name == holder) and kind) else name
 
 
 def is_mere_place(name: str) -> bool:
@@ -299,6 +307,9 @@ def own_name(item: Item) -> str:
         inner = [part for part in inner if not (inner[1:] or block.nodes) or not _is_minor(part)]
         if block.idiom and block.idiom.role == Role.ATTENTION:  # Not after a helper, as for a cap.
             inner = [part for part in inner if flops_of(part).known]
+        if is_named and block.idiom and any(f.name == "experts" for f in block.idiom.facts):
+            inner = [part for part in inner if isinstance(part, Block) and part.title]
+            return own_name(max(inner, key=params_of)) if inner else "experts"
         tokens = [part for part in inner if part.kind == NodeKind.PARAM]
         if tokens[1:] and block.idiom and block.idiom.role == Role.EMBEDDING:
             return ", ".join(filter(None, map(own_name, tokens)))

@@ -157,7 +157,8 @@ def _name(box: Slot) -> str:
     if is_sum(box.first):
         return "residual"
     idiom = idiom_of(box.first)
-    return name_of(box) or (idiom.name if idiom else class_of(box) or box.first.title)
+    title = "scale" if box.first.title in ("mul", "div") and box.first.settings else box.first.title
+    return name_of(box) or (idiom.name if idiom else class_of(box) or title)
 
 
 def keeps_shape(use: Item) -> bool:

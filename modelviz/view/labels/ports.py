@@ -71,10 +71,21 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
     if is_clear and not names[0][-1].isdigit() and (port.is_inlet or port.is_sum):
         return _field_of(names[0])  # An argument with its residuals added keeps its name.
     is_one_value = port.is_inlet and has_own_shape
-    if is_one_value and attends(block) and [name.lower() for name in names] in _KEYS_AND_VALUES:
+    if (
+        is_one_value
+        and attends(block)
+        and [name.lower().strip("_") for name in names] in _KEYS_AND_VALUES
+    ):
         return ", ".join(names)
     is_main = port is others[0] and bool(top.uses[1:])
-    return _name_from_outside(port, top, is_main)
+    return _name_from_outside(port, top, is_main) or _discrete_argument(port, others, block)
+
+
+def _discrete_argument(port: Port, inlets: list[Port], block: Block) -> str:
+    """A block's one argument of integers or truth values, if this is the one line for such."""
+    names = [name for name, spec in block.inputs.items() if spec.is_discrete]
+    lines = [other for other in inlets if other.is_inlet and other.spec.is_discrete]
+    return _field_of(names[0]) if len(names) == 1 and lines == [port] else ""
 
 
 def _name_from_outside(port: Port, top: Slot, is_main: bool) -> str:

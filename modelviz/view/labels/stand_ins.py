@@ -53,7 +53,7 @@ def abbreviate(
     for source, short in names.items():
         is_free = short not in titles and not source.touch.name
         if short[1:] and [*names.values()].count(short) == 1 and is_free:
-            source.title += f" ({short})"
+            source.title += f" ({short})" * (not source.title.endswith(f"_{short}"))
             for stub in standing_for[source]:
                 stub.title = short
 

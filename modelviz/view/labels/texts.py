@@ -34,8 +34,10 @@ from modelviz.view.labels.names import (
     class_of,
     is_entry,
     is_mere_place,
+    is_name_of_whole,
     is_named_by_deed,
     is_section_name,
+    name_by_weights,
     name_of,
     own_name,
     says_the_same,
@@ -169,7 +171,7 @@ def _layer_box(slot: Slot, idiom: Idiom, facts: list[str]) -> Box:
     if slot.outline.is_small and idiom.role == Role.ACTIVATION and not _is_mixed(slot.outline):
         what = _as_written(slot, what)
     if slot.touch.name or (name and name.lower() != idiom.name.lower()):
-        is_told = says_the_same(name, idiom.name) and not (idiom.then or usual.isdigit())
+        is_told = says_the_same(name, idiom.name) and not (idiom.then or _is_bare_size(usual))
         lines = _lines(usual if is_told else what, cases, size_notes(slot, has_count))
         return Box(slot.id, name, lines, idiom.role, is_named=True)
     if is_large or (len(usual) > _LONG_FACTS and not idiom.then):
@@ -181,6 +183,11 @@ def _layer_box(slot: Slot, idiom: Idiom, facts: list[str]) -> Box:
     notes = size_notes(slot, has_count and idiom.role != Role.CONV)
     form = Form.PILL if is_small else Form.BOX
     return Box(slot.id, what, (joined(*notes), *cases), idiom.role, form)
+
+
+def _is_bare_size(text: str) -> bool:
+    """As "768" and "4C" are, which need the name of their layer."""
+    return bool(re.fullmatch(r"[\d,.]*[A-Z]?(/\d+)?", text) and text)
 
 
 def _lines(what: str, cases: list[str], notes: list[str]) -> tuple[str, ...]:
@@ -211,6 +218,7 @@ def _op_box(slot: Slot, step: Step, given: list[Spec]) -> Box:
         return Box(slot.id, name or last_name(step.title), (), Role.DATA, Form.STUB)
     if step.kind == NodeKind.PARAM:
         title = name if slot.touch.name or (slot.wrappers and name) else last_name(step.title)
+        title = name_by_weights([step.title]) or title if title == "weight" else title
         size = "×".join(str(n) for n in step.output().shape if n > 1) * (not slot.outline.is_small)
         return Box(slot.id, title, (joined(size, *notes),), Role.EMBEDDING, Form.PILL)
     role = Role.RANDOM if step.kind == NodeKind.RANDOM else role_of(step.title) or Role.OP
@@ -382,6 +390,8 @@ def _block_title(slot: Slot, block: Block, has_panel: bool = False) -> tuple[str
         title = f"{name}: {kind} ×{slot.count}"
         is_long = len(title) > LONGEST_TITLE or (has_panel and len(kind) > _LONG_CLASS)
         return f"{name}: {slot.count} blocks" if is_long else title, ""
+    if slot.count > 1 and not kind and is_name_of_whole(slot, name):
+        return f"{name}: {slot.count} blocks", ""
     if slot.count > 1 or slot.depths:
         title = f"{title} ×{DEPTH if slot.depths else slot.count}".strip()
         title += " steps" * _is_unrolled(slot)

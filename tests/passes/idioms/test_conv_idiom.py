@@ -114,3 +114,43 @@ def test_a_batch_that_is_folded_into_groups_is_not_counted_as_channels():
     model = net(forward, weight=nn.Parameter(nn.Conv2d(4, 6, 3).weight.detach()))
     assert read(model, "f32[3,4,8,8]", "f32[3,4]")[-1] == "Conv, 3×3, 6"
     assert read(model, "f32[1,12,8,8]", "f32[3,4]")[-1] == "Conv, 3×3, 18, 3 groups"
+
+
+def modulated(is_demodulated, widths=(8,), has_style=True):
+    from drawn import words
+    from torch_models import net, nn, torch
+
+    import modelviz
+
+    class Styled(nn.Module):
+        def __init__(self, given, made):
+            super().__init__()
+            self.weight = nn.Parameter(torch.zeros(1, made, given, 3, 3))
+            self.affine = nn.Linear(16, given) if has_style else lambda w: w[:, :given].sin()
+
+        def forward(self, x, w):
+            batch, given, *size = x.shape
+            kernel = (given * 9) ** -0.5 * self.weight * self.affine(w).view(batch, 1, -1, 1, 1)
+            if is_demodulated:
+                kernel = kernel * torch.rsqrt(kernel.pow(2).sum([2, 3, 4], keepdim=True) + 1e-8)
+            x, kernel = x.reshape(1, -1, *size), kernel.view(-1, given, 3, 3)
+            return nn.functional.conv2d(x, kernel, padding=1, groups=batch).view(batch, -1, *size)
+
+    def forward(self, x, w):
+        for layer in self.layers:
+            x = layer(x, w)
+        return x
+
+    model = net(forward, layers=nn.ModuleList(map(Styled, (4, *widths), widths)))
+    return words(modelviz.trace(model, *map(modelviz.spec, ("f32[2,4,6,6]", "f32[2,16]"))))
+
+
+def test_a_kernel_that_a_style_scales():
+    assert "modulated Conv 3×3, 8, demodulated" in modulated(True).replace("\n", " ")
+    assert "modulated Conv 3×3, 8" in (plain := modulated(False)) and "demodulated" not in plain
+    assert "[1, 16, 6, 6]" not in plain
+    assert "modulated" not in modulated(True, has_style=False)
+
+
+def test_a_scale_by_the_fan_in_makes_no_other_pattern():
+    assert modulated(True, range(8, 48, 4)).count("modulated Conv") == 1

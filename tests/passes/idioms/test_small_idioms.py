@@ -316,3 +316,39 @@ def test_a_sum_with_a_factor_is_not_called_plus():
 
 def test_a_stride_of_one_that_halves_a_small_image():
     assert read(nn.MaxPool2d(3, 1), "f32[1,3,4,4]") == ["MaxPool, 3×3"]
+
+
+def test_the_product_of_an_input_with_itself_has_no_constant():
+    def formula(f, x, mask):
+        return f.linear(x, 6) * (mask[:, None] * mask[None, :])
+
+    assert "outer product with itself" in in_both(formula, "f32[6,8]", "f32[6]")
+    found = in_both(lambda f, x: f.linear(x[:, :, None] - x[:, None, :], 4), "f32[6,8]")
+    assert not mentions(found, "constant") and not mentions(found, "outer")
+
+
+def test_lengths_that_are_returned_are_one_box():
+    def forward(self, x, lengths):
+        return self.a(x), ((lengths - 1) // 2 - 1) // 2
+
+    specs = map(modelviz.spec, ("f32[2,4]", "i64[2]"))
+    assert "f(lengths)" in words(modelviz.trace(net(forward, a=None), *specs))
+
+
+def test_a_product_names_the_buffer_that_it_reads():
+    model = net(lambda self, x: self.a(x) @ self.queue.clone(), a=None)
+    model.register_buffer("queue", torch.randn(4, 32))
+    assert "product with queue" in words(modelviz.trace(model, modelviz.spec("f32[2,4]")))
+
+
+def test_tokens_that_are_repeated_on_two_axes_are_no_image():
+    def forward(self, x):
+        return self.a(x) + self.latents.repeat(2, 3, 1, 1)
+
+    model = net(forward, a=None, latents=nn.Parameter(torch.zeros(5, 4)))
+    assert "image" not in words(modelviz.trace(model, modelviz.spec("f32[2,3,5,4]")))
+
+
+def test_an_activation_of_a_weight_names_it():
+    model = net(lambda s, x: x + s.a(x) * s.gate.tanh(), a=None, gate=nn.Parameter(torch.zeros(1)))
+    assert "gate" in words(modelviz.trace(model, modelviz.spec("f32[2,4]"))).splitlines()

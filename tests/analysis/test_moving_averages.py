@@ -1,0 +1,63 @@
+"""A momentum encoder is told in words, and drawn like the encoder that it follows."""
+
+import copy
+
+import pytest
+from drawn import labels, words
+from torch_models import net, nn, torch
+from truth import untruths
+
+import modelviz
+from modelviz.analysis.moving_averages import moving_averages
+
+
+def assigned(key, query):
+    key.data = key.data * 0.99 + query.data * (1 - 0.99)
+
+
+UPDATES = [
+    assigned,
+    lambda key, query: key.data.mul_(0.99).add_(query.data, alpha=0.01),
+    lambda key, query: key.mul_(0.99).add_(0.01 * query.detach()),
+    lambda key, query: key.lerp_(query, 1e-5),
+    lambda key, query: key.copy_(key * 0.99 + query * 0.01),
+    lambda key, query: key.sub_(0.01 * (key - query)),
+]
+
+
+def pair(update):
+    def forward(self, x):
+        y = self.query(x)
+        with torch.no_grad():
+            for key, query in zip(self.key.parameters(), self.query.parameters(), strict=True):
+                update(key, query)
+        return y - self.key(x)
+
+    query = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 4))
+    model = net(forward, query=query, key=copy.deepcopy(query).requires_grad_(False))
+    return modelviz.trace(model, modelviz.spec("f32[2,4]"))
+
+
+@pytest.mark.parametrize("update", UPDATES)
+def test_an_update_has_a_word_and_no_boxes(update):
+    diagram = pair(update)
+    assert [text.split()[0] for text in labels(diagram) if "moving average of query" in text] == [
+        "key"
+    ]
+    assert "×" not in words(diagram) and not [*untruths(diagram)]
+    assert len([*diagram.view(ops=True)._view.boxes()]) > 20
+
+
+def test_a_sum_that_is_no_average_stays_as_it_is():
+    graph = pair(lambda key, query: key.add_(query, alpha=0.01)).graph
+    assert moving_averages(graph).graph is graph
+
+
+def test_a_blend_that_takes_no_weights_place_stays_as_it_is():
+    def forward(self, x):
+        with torch.no_grad():
+            blend = 0.9 * self.a.weight + 0.1 * self.b.weight
+        return x @ blend
+
+    graph = modelviz.trace(net(forward, a=None, b=None), modelviz.spec("f32[2,4]")).graph
+    assert not moving_averages(graph).sources
