@@ -62,8 +62,7 @@ def arguments(
         given = signature.bind_partial(*args, **kwargs).arguments
         names = list(signature.parameters)
         raise ModelvizError(how_to_give(missing, call, names, function, given, target))
-    if hasattr(getattr(function, "func", function), "__wrapped__"):
-        args, kwargs = _by_position(signature, args, kwargs)
+    args, kwargs = by_position(function, args, kwargs)
     for name, parameter in list(signature.parameters.items())[len(args) :]:
         is_array = hasattr(parameter.default, "shape") and not isinstance(parameter.default, type)
         if is_array and parameter.kind is not parameter.POSITIONAL_ONLY:
@@ -105,11 +104,13 @@ def _past_keywords(signature: inspect.Signature, args: Args, kwargs: Kwargs) -> 
     return args[:count] + args[count + len(named) :], kwargs | named
 
 
-def _by_position(signature: inspect.Signature, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
-    """Passes named inputs in their places, since a wrapper such as `jax.vmap` may count those."""
+def by_position(function: Any, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+    """Puts named arguments in their places for a wrapper that counts those, as `jax.vmap` does."""
+    if not hasattr(getattr(function, "func", function), "__wrapped__"):
+        return args, kwargs
     needed = takewhile(
         lambda p: p.name in kwargs and p.kind is p.POSITIONAL_OR_KEYWORD and p.default is p.empty,
-        list(signature.parameters.values())[len(args) :],
+        list(signature_of(function).parameters.values())[len(args) :],
     )
     moved = {parameter.name: kwargs[parameter.name] for parameter in needed}
     return (*args, *moved.values()), {k: value for k, value in kwargs.items() if k not in moved}

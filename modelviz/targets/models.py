@@ -9,7 +9,7 @@ from typing import Any
 from modelviz import api
 from modelviz.capture import adapters
 from modelviz.errors import ModelvizError, suggestion
-from modelviz.targets.arguments import signature_of
+from modelviz.targets.arguments import by_position, signature_of
 from modelviz.targets.call_syntax import checked_attribute, written_arguments
 
 
@@ -26,7 +26,8 @@ def named_model(
         value, first = checked_attribute(value, rest[0], first), rest.pop(0)
     factory = None
     if call or _may_build(value):
-        args, kwargs = written_arguments(module, name, call or "()")
+        unnamed, named = written_arguments(module, name, call or "()")
+        args, kwargs = by_position(value, tuple(unnamed), named)
         make = functools.partial(value, *args, **kwargs) if callable(value) else value
         if missing := _missing(make, first):
             if isinstance(value, type) or rest:

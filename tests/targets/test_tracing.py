@@ -70,3 +70,15 @@ def test_a_named_input_has_its_place_in_a_vmap():
     assert {node.title: node.outputs for node in graph.nodes if node.kind == "output"} == {
         "output": ("f32[8,2]",)
     }
+
+
+def test_a_model_that_needs_values_gets_those_of_a_file():
+    import numpy as np
+
+    pytest.importorskip("torch")
+    np.save("ids.npy", np.array([7, 0, 7, 7]))
+    Path("t.py").write_text(
+        "import torch\ndef f(ids): return torch.ones(int((ids == 7).sum())) + 1"
+    )
+    graph = trace_target("t.py:f", ["ids=@ids.npy"]).graph
+    assert [node.outputs for node in graph.nodes if node.kind == "output"] == [("f32[3]",)]

@@ -12,7 +12,7 @@ _LOOKUPS = ("embedding", "embedding_bag", "gather", "getitem", "index_select")
 
 
 class Loaded(Spec):
-    """An array from a file. A trace takes it for its spec, and a probe does not make it up."""
+    """An array from a file. It serves as its spec until a model needs its values."""
 
     values: np.ndarray
 

@@ -119,7 +119,8 @@ def _explained(error: Exception, title: str, size: int, limit: int) -> Exception
     explanation = ModelvizError(
         f"{title} needs the values in its tensors{place}, so shapes alone cannot draw it. "
         f"A real run may take {bytes_text(limit)} of memory, and this one needs {need}.\n"
-        f"{advice(size)}, or draw a smaller version of the model."
+        f"{advice(size)}, or draw a smaller version of the model.\n"
+        "If it expects certain values, such as special tokens, give them: --input NAME=@FILE.npy"
     )
     explanation.__cause__ = error
     return explanation

@@ -9,9 +9,10 @@ from modelviz.capture.calls.stack import Args, Kwargs
 from modelviz.capture.objects.iterators import refuse_iterators
 from modelviz.capture.objects.reachable import held_arrays, reached
 from modelviz.capture.parameter_names import parameters_in
+from modelviz.capture.probing.made_up import Loaded
 from modelviz.capture.torch.recording.events import Event
 from modelviz.capture.torch.recording.op_log import OpLog
-from modelviz.capture.torch.tensors import nests, spec_of
+from modelviz.capture.torch.tensors import dtype_of, nests, spec_of
 from modelviz.capture.torch.user_objects.distributed import sharding_of
 from modelviz.ir.facts import HELD
 from modelviz.ir.graph import NodeKind
@@ -50,7 +51,9 @@ def prepare_inputs(
         if isinstance(array, torch.nn.Parameter):
             twins.append(registry.stand_in(array, name))
             continue
-        twins.append(log.backend.stand_in(array))
+        twins.append(
+            log.backend.stand_in(_as_tensor(array) if isinstance(array, Loaded) else array)
+        )
         event = registry.leaf(twins[-1], name, kind)
         event.fields["sharding"] = sharding_of(array)
         inputs += [event] * (kind == NodeKind.INPUT)
@@ -65,3 +68,9 @@ def prepare_inputs(
         event.fields["facts"] = {HELD: "yes"}
     args, kwargs = nests.replace(call, twins)
     return args, kwargs, inputs
+
+
+def _as_tensor(array: Loaded) -> torch.Tensor:
+    """PyTorch reads no bfloat16 from NumPy."""
+    values = array.values.astype(np.float32) if array.dtype == "bfloat16" else array.values
+    return torch.tensor(values, dtype=dtype_of(array), device="cpu")
