@@ -1,6 +1,6 @@
 """Making blocks that hold other items than they did."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 
 from msgspec.structs import replace
 
@@ -58,3 +58,16 @@ def depth_first(items: Sequence[Item]) -> list[Item]:
         if not isinstance(item, Node):
             todo += reversed(item.items())
     return found
+
+
+def dissolved(root: Block, gone: Set[str]) -> Block:
+    """With the items of these blocks in their places."""
+
+    def opened(block: Block) -> Block:
+        inner = [part for part in block.subgraphs if part.id in gone]
+        kept = [item for item in block.items() if item.id not in gone]
+        new = holding(block, [*kept, *(item for part in inner for item in part.items())])
+        new.weights = new.weights | {k: size for part in inner for k, size in part.weights.items()}
+        return new
+
+    return rebuilt(root, opened)

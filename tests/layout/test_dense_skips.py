@@ -1,5 +1,7 @@
 """Skips that lead from block to block: a shared lane for each row of them, and a grid."""
 
+from itertools import pairwise
+
 from families import FAMILIES, IMAGE, Dense, NestedU, draw, nn
 from geometry import crossings, lines_in, misdrawn
 from truth import untruths
@@ -7,6 +9,7 @@ from truth import untruths
 from modelviz.layout.arrangements.grid import as_grid
 from modelviz.layout.arrangements.u_shape import as_u
 from modelviz.layout.flow import Flow
+from modelviz.passes.regrouping.grids import makes_grid
 
 
 def flows(diagram):
@@ -48,3 +51,23 @@ def test_a_module_that_holds_its_like_is_unrolled_into_a_u():
     assert [*as_u(flows(diagram)[0])]
     assert "inner" not in {block.title for block in diagram._outline.root.walk()}
     assert "inner" in {block.title for block in diagram.view(expand=["inner"])._outline.root.walk()}
+
+
+def test_an_encoder_and_a_decoder_give_way_to_their_u_and_its_heads_have_a_column():
+    diagram = FAMILIES["supervised u"]()
+    flow = flows(diagram)[0]
+    heads = next(as_u(flow)).columns[-1]
+    assert [
+        flow.boxes[name].title for name in heads.rows if "output" in flow.boxes[name].title
+    ] == [
+        "output.1",
+        "output.2",
+        "output.3",
+    ]
+    assert not {"Encoder", "Decoder"} & {block.type for block in diagram._outline.root.walk()}
+    assert not crossings(diagram)
+
+
+def test_a_u_with_two_blocks_at_each_level_is_no_grid():
+    sizes = dict(enumerate((32, 16, 8, 4, 8, 8, 16, 16, 32, 32)))
+    assert not makes_grid([*pairwise(sizes), (2, 4), (1, 6), (0, 8)], sizes)

@@ -188,6 +188,34 @@ class RecursiveU(nn.Module):
         return self.decode(torch.cat([x, below], 1))
 
 
+class Encoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stages = nn.ModuleList(
+            double(a, b) for a, b in ((3, 8), (8, 16), (16, 32), (32, 64), (64, 128))
+        )
+
+    def forward(self, x):
+        skips = []
+        for stage in self.stages:
+            skips.append(stage(F.max_pool2d(skips[-1], 2) if skips else x))
+        return skips
+
+
+class Decoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stages = nn.ModuleList(double(3 * width, width) for width in (64, 32, 16, 8))
+        self.heads = nn.ModuleList(nn.Conv2d(width, 2, 1) for width in (64, 32, 16, 8))
+
+    def forward(self, skips):
+        x, results = skips[-1], []
+        for stage, head, skip in zip(self.stages, self.heads, skips[-2::-1], strict=True):
+            x = stage(torch.cat([F.interpolate(x, scale_factor=2), skip], 1))
+            results.append(head(x))
+        return results[::-1]
+
+
 class Dense(nn.Module):
     """Each layer reads the input and all earlier results, unless it `skips` the second's."""
 
@@ -288,6 +316,7 @@ FAMILIES = {
     "flat u": lambda: draw(FlatU(), IMAGE, "f32[1,16]"),
     "nested u": lambda: draw(NestedU(), IMAGE),
     "recursive u": lambda: draw(RecursiveU(), IMAGE),
+    "supervised u": lambda: draw(nn.Sequential(Encoder(), Decoder()), IMAGE),
     "dense": lambda: draw(nn.Sequential(Dense(), Dense(), Dense()), "f32[1,8,16,16]"),
     "streams": lambda: draw(TwoStreams(), "f32[2,5,16]", "f32[2,5,8]"),
     "chain": lambda: draw(long_chain(), "f32[1,8,16,16]"),

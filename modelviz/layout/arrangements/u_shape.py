@@ -16,6 +16,8 @@ _LEVELS = 2
 """So many skips within each other, at different sizes, make a U. A panel needs one more."""
 _MOST_TRIED = 40
 """Of the shortest skips, so many are tried as the innermost."""
+_HEADS = 3
+"""So many branches off the right arm get a column of their own."""
 _SMALL = (Form.PILL, Form.SUM, Form.PRODUCT)
 Skip = tuple[int, int, Shown | None]
 """The places of its ends in the spine, and the item on its way if there is one."""
@@ -30,6 +32,8 @@ class Heights(NamedTuple):
     joins: dict[Shown, int]
     """A small join stands on its skip, beside the box that reads it."""
     right: dict[Shown, int]
+    heads: dict[Shown, int]
+    """What branches off the right arm below its top, as under deep supervision."""
 
 
 def as_u(flow: Flow) -> Iterator[Arrangement]:
@@ -48,11 +52,14 @@ def as_u(flow: Flow) -> Iterator[Arrangement]:
         if is_lifted and not _lift_branches(flow, heights):
             break
         top = max(height + flow.size(item) for side in heights for item, height in side.items())
-        outside, left, centre, joins, _ = (
+        outside, left, centre, joins, *_ = (
             flow.spread({item: top - height - flow.size(item) for item, height in side.items()})
             for side in heights
         )
-        right = {name: top - 1 - row for name, row in flow.spread(heights.right).items()}
+        right, heads = (
+            {name: top - 1 - row for name, row in flow.spread(side).items()}
+            for side in heights[-2:]
+        )
         steps = tuple(top - level for level in levels[1:] if is_v)
         columns = [
             Column(outside, is_mirrored=True, is_above=is_lifted),
@@ -60,6 +67,7 @@ def as_u(flow: Flow) -> Iterator[Arrangement]:
             Column(centre, is_between=True, lean=0.5),
             Column(joins, is_upward=True, is_between=True, lean=1, steps=steps),
             Column(right, is_upward=True, steps=steps),
+            Column(heads, is_upward=True),
         ]
         if sum(len(column.rows) for column in columns) == len(flow.boxes):
             yield Arrangement(columns, shares_rows=True)
@@ -78,7 +86,7 @@ def heights_in_u(
     turn = spine[low + 1 : high]
     bottom = turn[(len(turn) - 1) // 2] if len(turn) % 2 or len(turn) > 2 else None
     middle = spine.index(bottom) if bottom else (low + high + 1) // 2
-    heights, levels = Heights({}, {}, {bottom: 0} if bottom else {}, {}, {}), []
+    heights, levels = Heights({}, {}, {bottom: 0} if bottom else {}, {}, {}, {}), []
     arms = [iter(spine[:middle][::-1]), iter(spine[middle + bool(bottom) :])]
     reached = [flow.size(bottom) if bottom else 0] * 2
     skip_ends = {end for _, end, _ in skips}
@@ -145,12 +153,19 @@ def _boxes(item: Shown) -> Iterator[Box]:
 def _add_branches(flow: Flow, heights: Heights) -> None:
     """What is off the spine goes above the right arm if it follows from that, outside the left
     arm if it leads there, and otherwise between the arms."""
-    outside, left, centre, _, right = heights
+    outside, left, centre, _, right, heads = heights
     pairs = flow.between(flow.top)
     order = list(flow.starts(flow.items(flow.top), flow.top))
     placed = {item: height for side in heights for item, height in side.items()}
+    arm = {*right, *centre}
+    lower = {a for a, b in pairs if a in arm and b not in placed and (a in right or not centre[a])}
+    has_heads = len(lower) >= _HEADS
     for item in (item for item in order if item not in placed):
-        if above := [right[a] + flow.size(a) for a, b in pairs if b is item and a in right]:
+        sources = [a for a, b in pairs if b is item]
+        if has_heads and sources and all(a in lower or a in heads for a in sources):
+            height = max(heads[a] + flow.size(a) if a in heads else placed[a] for a in sources)
+            placed[item] = heads[item] = height
+        elif above := [right[a] + flow.size(a) for a, b in pairs if b is item and a in right]:
             placed[item] = right[item] = max(above)
     for item in (item for item in reversed(order) if item not in placed):
         readers = [b for a, b in pairs if a is item and b in placed]

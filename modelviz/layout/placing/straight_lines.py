@@ -14,13 +14,12 @@ from msgspec.structs import replace
 
 from modelviz.ir.specs import Spec
 from modelviz.passes.records import Role
+from modelviz.passes.regrouping.grids import makes_grid
 from modelviz.view.overlay import Tone
 from modelviz.view.records import Box, Form, Link
 
 _WEIGHT = 3
 """The whole model weighs as much as so many boxes, when paths are compared."""
-_RELAYS = 3
-"""So many blocks that each end a skip and start another make a grid."""
 
 
 def next_in_line(
@@ -62,15 +61,14 @@ def grid_lines(
 ) -> dict[str, str]:
     """The same with a line for each resolution, if skips lead from block to block at several of
     them. Else nothing."""
-    links = sorted(forward, key=lambda link: rows[link.target])
-    sizes = {k: box.result.shape[2:3] for k, box in boxes.items() if box.result.shape[3:]}
-    level = [k for k in links if sizes.get(k.source, ()) == sizes.get(k.target)]
-    blocks = {k for k, box in boxes.items() if (box.form, box.role) == (Form.CLOSED, Role.CONV)}
-    inner = {link for link in level if blocks.issuperset(link[:2])}
-    skips = inner & _shortcuts(links) if len(inner) > _RELAYS else set()
-    relays = {link.source for link in skips} & {link.target for link in skips}
-    if len(relays) < _RELAYS or len({sizes[name] for name in relays}) == 1:
+    images = {k: box for k, box in boxes.items() if box.result.shape[3:]}
+    sizes = {k: box.result.shape[2] for k, box in images.items()}
+    blocks = {k: size for k, size in sizes.items() if images[k].role == Role.CONV}
+    if not makes_grid([link[:2] for link in forward], blocks):
         return {}
+    links = sorted(forward, key=lambda link: rows[link.target])
+    level = [link for link in links if sizes.get(link.source, 0) == sizes.get(link.target)]
+    inner = {link for link in level if boxes[link.target].form == Form.CLOSED}
     found: dict[str, str] = {}
     ends = [
         link for link in links if Form.END in (boxes[link.source].form, boxes[link.target].form)

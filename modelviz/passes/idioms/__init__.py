@@ -18,7 +18,12 @@ from modelviz.passes.idioms.balancing_loss import find_balancing_loss
 from modelviz.passes.idioms.branches import find_branches
 from modelviz.passes.idioms.cache import find_cache
 from modelviz.passes.idioms.collective import find_collective
-from modelviz.passes.idioms.conv import find_conv, find_conv_block, find_norm_pair
+from modelviz.passes.idioms.conv import (
+    find_conv,
+    find_conv_block,
+    find_norm_pair,
+    find_separable_conv,
+)
 from modelviz.passes.idioms.dense import find_deep_mlp, find_dense_layers
 from modelviz.passes.idioms.dropout import find_dropout
 from modelviz.passes.idioms.embedding import find_embedding, find_positions, find_tokens
@@ -57,6 +62,7 @@ from modelviz.passes.matching.units import Unit
 
 _IDIOMS = (
     find_conv,
+    find_separable_conv,
     find_linear,
     find_embedding,
     find_fused_recurrence,

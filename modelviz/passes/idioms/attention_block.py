@@ -26,8 +26,15 @@ def find_heads(net: Net, join: Unit) -> None:
     given = {value.key for core in cores for value in core.data}
     if any(c.idiom != one or c.reader is not join for c in cores) or len(given) < 3 * len(cores):
         return
+    own = cores[0].fact("heads")
+    is_by_rows = (
+        int(own) > 1
+        and own in join.spec.shape[:-1]
+        and join.spec.shape[-1:] == cores[0].spec.shape[-1:]
+    )
+    times = 1 if is_by_rows else len(cores)  # Each then has all heads, and a part of the tokens.
     facts = tuple(
-        heads_fact(max(int(fact.value), 1) * len(cores)) if fact.name == "heads" else fact
+        heads_fact(max(int(fact.value), 1) * times) if fact.name == "heads" else fact
         for fact in one.facts
     )
     if not group(net, [*cores, join], one._replace(facts=facts)):  # Each head is a module.

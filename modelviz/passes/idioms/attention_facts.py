@@ -167,12 +167,12 @@ def _reads_alike(queries: list[Unit], keys: list[Unit]) -> bool:
     return bool(tokens[0] & tokens[1])
 
 
-def _mask(net: Net, units: list[Unit], found: Operands, is_cross: bool) -> tuple[bool, int]:
+def _mask(net: Net, units: list[Unit], found: Operands, is_cross: bool) -> tuple[bool, int | str]:
     """Whether it is causal, and its window or 0."""
     steps = [unit.step for unit in units]
     making = upstream((mask.unit for mask in found.masks), lambda unit: not unit.idiom, 6)
     told = " ".join(step.facts.get(MASK, "") for step in steps + [u.step for u in making])
-    window = next(iter(numbers(told)), 0)
+    window: int | str = next(iter(numbers(told)), 0)
     is_causal = "causal" in told or any("causal" in step.settings for step in steps)
     if found.masks and not is_cross:
         is_causal |= bool(setting(net, units[0], "causal"))
@@ -182,8 +182,17 @@ def _mask(net: Net, units: list[Unit], found: Operands, is_cross: bool) -> tuple
         cuts = {cut for cut in cuts if cut[0] in ("tril", "triu")}
         is_widened = any(op.title in ("or", "logical_or", "bitwise_or") for op in ops)
         is_causal |= not is_widened and cuts in ({("tril", "0")}, {("triu", "1")})
+        window = 0 if is_widened else _band(cuts)
     own = setting(net, units[0], "window")
     return is_causal, window or (int(own) if own.isdigit() and is_causal else 0)
+
+
+def _band(cuts: set[tuple[str, str]]) -> str | int:
+    """As in "±4095", if two triangles leave so many keys at either side of each query. JAX gives
+    an upper triangle by the diagonal before it."""
+    reaches = [int(k) for cut, k in cuts if cut == "tril" and k.isdigit() and int(k)]
+    bands = (k for k in reaches if cuts & {("triu", str(-k)), ("triu", str(-k - 1))})
+    return next((f"±{k}" for k in bands if len(reaches) == 1), 0)
 
 
 def _diagonal(op: Node) -> str:

@@ -8,6 +8,7 @@ from modelviz.passes.matching.units import IMAGE_RANK, Unit
 from modelviz.passes.records import Fact, Idiom, Role
 from modelviz.passes.vocabulary import SMALL_MODEL
 
+BRANCHES = "branches"
 _FEWEST = 3
 """Two branches are a shortcut or a skip as often as not."""
 _LAYERS = (Role.CONV, Role.POOL, Role.NORM, Role.ACTIVATION)
@@ -26,4 +27,4 @@ def find_branches(net: Net, unit: Unit) -> None:
     others = len(net.tree.items[block_around(net, units).id]) - len(units)
     if others >= SMALL_MODEL and sum(other.role == Role.CONV for other in units) >= _FEWEST:
         count = Fact("branches", len(ends), "concat of {}")
-        group(net, units, Idiom("branches", Role.CONV, (count,), is_layer=False))
+        group(net, units, Idiom(BRANCHES, Role.CONV, (count,), is_layer=False))

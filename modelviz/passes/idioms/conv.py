@@ -21,6 +21,7 @@ from modelviz.passes.matching.search import (
 )
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Block, Fact, Idiom, Role
+from modelviz.passes.vocabulary import is_call
 
 _CONV = re.compile(r"conv(_general_dilated|_transpose)?(\dd)?")
 _SHORT = {"BatchNorm": "BN", "LayerNorm": "LN", "GroupNorm": "GN", "InstanceNorm": "IN"}
@@ -124,6 +125,24 @@ def _spread(net: Net, unit: Unit, before: int, after: int) -> str:
     """The stride of a transposed convolution in JAX, which spreads its input out instead."""
     own = setting(net, unit, "stride")
     return own if own and "stride" not in unit.step.settings else ""
+
+
+def find_separable_conv(net: Net, unit: Unit) -> None:
+    """A module that is only a depthwise convolution and then a pointwise one."""
+    first = unit.source
+    if not (first and first.idiom and first.fact("depthwise") and first.reader is unit):
+        return
+    is_pointwise = unit.name == first.name and unit.fact("kernel") == unit.fact("stride") == 1
+    module = block_around(net, [first, unit])
+    if (
+        is_pointwise
+        and unit.fact("groups") == 1
+        and is_call(module)
+        and len(units_in(net, module)) == 2
+    ):
+        own = (fact for fact in first.idiom.facts if fact.name != "depthwise")
+        facts = tuple(f._replace(value=unit.width) if f.name == "width" else f for f in own)
+        group(net, [first, unit], Idiom(f"separable {first.name}", Role.CONV, facts))
 
 
 def find_conv_block(net: Net, unit: Unit) -> None:

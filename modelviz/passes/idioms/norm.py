@@ -36,6 +36,8 @@ def find_norm(net: Net, unit: Unit) -> None:
     if unit.op in _FUSED and unit.has(frozenset(_FUSED)):
         is_other = unit.op == "normalize" and unit.step.facts.get("p", "2") not in ("2", "2.0")
         return None if is_other else _with_scale_and_shift(net, [unit], unit, _FUSED[unit.op])
+    if unit.op == "batch_normalization" and any(map(_is_root, unit.ops)):  # Keras's, in JAX.
+        return _with_scale_and_shift(net, [unit], unit, "BatchNorm")
     if unit.op == "standardize" and unit.number("axis") == len(unit.spec.shape) - 1:
         return _with_scale_and_shift(net, [unit], unit, "LayerNorm")
     if unit.op == "mul" and _is_frozen(net, unit):

@@ -65,7 +65,9 @@ def find_plain_word(net: Net, unit: Unit) -> None:
     elif unit.is_scaling and (scale := _scale(unit)):
         group(net, [unit], Idiom(scale[0], Role.OP, (Fact("number", scale[1]),)))
     elif _is_own_outer_product(unit):
-        group(net, [unit], Idiom("outer product with itself", Role.OP))
+        given = unit.data[0].unit.step
+        name = f"pairs of {given.title}" if given.kind == NodeKind.INPUT else "outer product"
+        group(net, [unit], Idiom(name, Role.OP))
     elif _applies_constant(net, unit):
         group(net, [unit], Idiom(SIGNS[unit.op], Role.OP, (Fact("number", "constant"),)))
     elif "zeros" in unit.op:

@@ -87,9 +87,12 @@ def dissolve_helpers(net: Net) -> None:
         if block.path.startswith(caller.path) or block.sharing or not (own := weights_of(block)):
             continue
         if all(name.startswith(caller.path + ".") for name in own):
-            for inner in block.walk():
-                if inner.kind == GraphKind.MODULE and not inner.weights:
-                    tree.dissolve(inner)
+            todo = [block]
+            for inner in todo:  # The caller's own layers stay, as in a Sequential made on the spot.
+                if not any(name.startswith(inner.path + ".") for name in weights_of(inner)):
+                    todo += inner.subgraphs
+                    if inner.kind == GraphKind.MODULE and not inner.weights:
+                        tree.dissolve(inner)
 
 
 def dissolve_sums(net: Net) -> None:

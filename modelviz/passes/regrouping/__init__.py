@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from modelviz.passes.records import Block
 from modelviz.passes.regroup import rebuilt
+from modelviz.passes.regrouping.arms import without_arms
 from modelviz.passes.regrouping.cells import with_cells
 from modelviz.passes.regrouping.levels import with_levels
 from modelviz.passes.regrouping.neighbours import Wiring, convolves
@@ -17,4 +18,6 @@ def regrouped(root: Block) -> Block:
     wiring = Wiring({step.id: step for step in root.all_nodes()}, defaultdict(list))
     for edge in root.edges:
         wiring.leaving[edge.source].append(edge)
-    return rebuilt(unrolled(root), lambda block: with_cells(with_levels(block, wiring), wiring))
+    return rebuilt(
+        without_arms(unrolled(root)), lambda block: with_cells(with_levels(block, wiring), wiring)
+    )

@@ -1,53 +1,61 @@
 """Takes each block of a grid together with the resampling and the join that lead to it.
 
-In a grid, such as a nested U-Net's, a block both ends skips and starts others:
-
-    a, pool, b, up, concat, c, pool, d, up, concat, e, up, concat, f
-    a, [pool, b], [up, concat, c], [pool, d], [up, concat, e], [up, concat, f]
+a, pool, b, up, concat, c, pool, d, up, concat, e, up, concat, f
+a, [pool, b], [up, concat, c], [pool, d], [up, concat, e], [up, concat, f]
 """
 
 from collections import defaultdict
 
 from msgspec.structs import replace
 
-from modelviz.passes.matching.op_names import JOINS
-from modelviz.passes.records import Block, Group
+from modelviz.passes.records import Block, Group, Item
 from modelviz.passes.regroup import holding, wrapped
-from modelviz.passes.regrouping.neighbours import LONG, Wiring, main_blocks
-from modelviz.passes.vocabulary import is_end
+from modelviz.passes.regrouping.grids import makes_grid
+from modelviz.passes.regrouping.neighbours import Wire, Wiring, main_blocks
+from modelviz.passes.vocabulary import SMALL_MODEL, is_end
 
-_RELAYS = 3
-"""So many blocks that end and start skips, at more than one resolution, make a grid."""
 _LEAD = 3
 """A block's own way in has at most a resampling, its convolution and a join."""
 
 
 def with_cells(block: Block, wiring: Wiring) -> Block:
     items = block.items()
-    if len(items) < LONG or block.idiom:
+    if len(items) < SMALL_MODEL or block.idiom or not (main := main_blocks(items)):
         return block
-    main, readers, sizes = main_blocks(items), defaultdict(set), {}
-    for start, end, size in wiring.among(items):
+    wires = [*wiring.among(items)]
+    cells = _cells(items, main, wires)
+    if not _is_grid(cells, wires):
+        return block
+    classes = {_class_of(items[cell[-1]]) for cell in cells if cell[1:]}
+    for cell in reversed(cells):
+        *lead, last = items[cell.start : cell.stop]
+        if _class_of(last) in classes:  # Like things are drawn alike.
+            whole = wrapped([*lead, last], last.title, Group.LEVEL)
+            items[cell.start : cell.stop] = [replace(whole, outputs=last.outputs)]
+    return holding(block, items)
+
+
+def _cells(items: list[Item], main: set[str], wires: list[Wire]) -> list[range]:
+    """The places of each `main` block, with the few items before it that only lead to it."""
+    readers, cells = defaultdict(set), []
+    for start, end, _ in wires:
         readers[start].add(end)
-        sizes[start] = size
-    cells = []
     for last in (place for place, item in enumerate(items) if item.id in main):
         first = last
-        while first > max(last - _LEAD, 0) and not (
-            items[first - 1].id in main or is_end(items[first - 1])
-        ):
-            if not readers[first - 1] <= {*range(first, last + 1)}:
+        for place in range(last - 1, max(last - _LEAD, 0) - 1, -1):
+            is_own = items[place].id not in main and not is_end(items[place])
+            if not (is_own and readers[place] <= {*range(first, last + 1)}):
                 break
-            first -= 1
+            first = place
         cells.append(range(first, last + 1))
-    joins = {place for place, item in enumerate(items) if item.title in JOINS}
-    relays = [cell[-1] for cell in cells if joins & {*cell} and joins & readers[cell[-1]]]
-    resolutions = [sizes[place] for place in relays if len(readers[place]) > 1]
-    is_nested = sum(bool(joins & {*cell[1:]}) for cell in cells) > _RELAYS  # A resampling is first.
-    if len(resolutions) < _RELAYS or len(set(resolutions)) == 1 or not is_nested:
-        return block
-    for cell in reversed(cells):
-        own = items[cell.start : cell.stop]
-        whole = wrapped(own, own[-1].title, Group.LEVEL)
-        items[cell.start : cell.stop] = [replace(whole, outputs=own[-1].outputs)]
-    return holding(block, items)
+    return cells
+
+
+def _is_grid(cells: list[range], wires: list[Wire]) -> bool:
+    homes = {place: cell[-1] for cell in cells for place in cell}
+    pairs = {(homes.get(wire.start, wire.start), homes.get(wire.end, wire.end)) for wire in wires}
+    return makes_grid(pairs, {wire.start: wire.size for wire in wires if wire.size})
+
+
+def _class_of(item: Item) -> str:
+    return item.type if isinstance(item, Block) else ""

@@ -9,9 +9,11 @@ from itertools import pairwise
 
 from modelviz.passes.records import Block, Group, Item
 from modelviz.passes.regroup import holding, wrapped
-from modelviz.passes.regrouping.neighbours import LONG, Wiring, convolves, is_deep, main_blocks
+from modelviz.passes.regrouping.neighbours import Wiring, convolves, is_deep, main_blocks
 from modelviz.passes.vocabulary import is_end, span_text, stem
 
+_LONG_U = 26
+"""With fewer items from its first skip to its last, a U fits a page as it is."""
 _SHORTEST_SKIP = 3
 """In items. A line past only one is a residual."""
 _NUMBERED, _WORD = r"\D*\d+", r"[^\W\d_]+(?=[._]\D)"
@@ -21,7 +23,7 @@ def with_levels(block: Block, wiring: Wiring) -> Block:
     """With a block for each level of each arm, if it is such a U."""
     entries = [(inner, item) for item in block.items() for inner in _entries(item)]
     items = [inner for inner, _ in entries]
-    if len(items) < LONG or block.idiom:
+    if len(items) < _LONG_U or block.idiom:
         return block
     holders, main = {inner.id: item for inner, item in entries}, main_blocks(items)
     if not any(convolves(item) for item in items if item.id in main):
@@ -62,7 +64,7 @@ def _levels(
     """
     starts, ends = sorted(start for start, _ in skips), sorted(end for _, end in skips)
     down = [sizes[place] for place in starts]
-    is_long = skips and starts[-1] < ends[0] and ends[-1] - starts[0] >= LONG
+    is_long = skips and starts[-1] < ends[0] and ends[-1] - starts[0] >= _LONG_U
     if not is_long or down[0] == down[-1] or down != sorted(down, reverse=True):
         return []
     first = next((i for i in range(starts[0], starts[-1]) if is_main[i] and i in sizes), starts[-1])

@@ -7,8 +7,6 @@ from typing import NamedTuple
 from modelviz.ir.graph import Edge
 from modelviz.passes.records import Block, Item, Step
 
-LONG = 26
-"""With fewer items from its first skip to its last, a U fits a page as it is."""
 SPATIAL = 2
 """This axis is one of an image's own, whether the channels come first or last."""
 

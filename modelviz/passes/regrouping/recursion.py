@@ -4,35 +4,27 @@ Level(down, Level(down, Level(conv), up), up)      Level(down, down, conv, up, u
 """
 
 from modelviz.ir.graph import GraphKind
-from modelviz.passes.records import Block, Item
-from modelviz.passes.regroup import holding
+from modelviz.passes.records import Block
+from modelviz.passes.regroup import dissolved
 from modelviz.passes.regrouping.neighbours import SPATIAL
 
 _LEVELS = 3
 """A module within one other of its class may be a mere wrapper."""
 
 
-def unrolled(block: Block) -> Block:
+def unrolled(root: Block) -> Block:
     """Without the inner levels of each such module. What they held takes their place."""
-    nested, level = [], block
-    while way := _way_to_like(level):
-        nested += way
-        level = way[-1]
-    levels = [one for one in (block, *nested) if one.type == block.type]
-    sizes = {spec.shape[SPATIAL:][:1] for one in levels for spec in one.outputs[:1]}
-    gone = {inner.id for inner in nested} if len(levels) >= _LEVELS and len(sizes) > 1 else set()
-
-    def items(outer: Block) -> list[Item]:
-        found: list[Item] = [*outer.nodes]
-        for inner in outer.subgraphs:
-            found += items(inner) if inner.id in gone else [unrolled(inner)]
-        return found
-
-    new = holding(block, items(block))
-    new.edges = block.edges
-    for inner in (inner for inner in nested if inner.id in gone):
-        new.weights = new.weights | inner.weights
-    return new
+    gone: set[str] = set()
+    for block in (block for block in root.walk() if block.id not in gone):
+        nested, level = [], block
+        while way := _way_to_like(level):
+            nested += way
+            level = way[-1]
+        levels = [one for one in (block, *nested) if one.type == block.type]
+        sizes = {spec.shape[SPATIAL:][:1] for one in levels for spec in one.outputs[:1]}
+        if len(levels) >= _LEVELS and len(sizes) > 1:
+            gone.update(inner.id for inner in nested)
+    return dissolved(root, gone) if gone else root
 
 
 def _way_to_like(block: Block) -> list[Block]:

@@ -93,7 +93,7 @@ def note_sharing(graph: Block) -> Block:
     parts = _forward_parts(graph)
     modules = [part for part in parts if is_call(part) and not is_method(part)]
     uses = Counter(map(_call, modules))
-    keys = {p.id: (*_call(p), *weights_of(p)) for p in modules if uses[_call(p)] > 1}
+    keys = {p.id: (*_call(p), *sorted(weights_of(p))) for p in modules if uses[_call(p)] > 1}
     calls = Counter(  # A wrapper that calls its like is one use.
         key
         for name, key in keys.items()

@@ -22,7 +22,7 @@ from modelviz.view.building.depths import differ_only_in_depth, is_row
 from modelviz.view.building.wires import Wire, Wires, wires_of
 from modelviz.view.choosing.choice import Part, Sheet
 from modelviz.view.kinds import activation_after, attends_both_ways, kind_of
-from modelviz.view.labels.learning import state_of
+from modelviz.view.labels.learning import is_partly_frozen, state_of
 from modelviz.view.labels.names import name_of
 from modelviz.view.slots import Slot, of_any_depth, together
 
@@ -47,7 +47,11 @@ class _Member:
     @cached_property
     def looks(self) -> list[Hashable]:
         """What each box must share with the one that it is drawn as."""
-        return [(self._look(b), 1 if is_row(b) else b.copies, state_of(b)) for b in self.boxes]
+        is_mixed = is_partly_frozen(self.sheet.top.slot)
+        return [
+            (self._look(b), 1 if is_row(b) else b.copies, state_of(b) * is_mixed)
+            for b in self.boxes
+        ]
 
     def _look(self, box: Slot) -> Hashable:
         first, patterns = box.first, box.outline.patterns

@@ -116,6 +116,7 @@ def _far_links(panel: Panel, boxes: dict[str, Box]) -> set[Link]:
             fan = leaving[link.source]
             is_told = len(fan) > _MANY and bool(argument_of(fan, boxes))
         is_peer = source.form == Form.CLOSED and stem(source.title) == stem(target.title)
+        is_peer |= source.role == target.role == Role.CONV and not is_minor(link)  # A skip.
         return is_told and not (is_join or is_peer or link.is_saved or link.tone)
 
     found: set[Link] = set()

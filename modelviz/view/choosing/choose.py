@@ -28,6 +28,7 @@ from modelviz.view.choosing.policy import (
     Batch,
     Policy,
     Stage,
+    Urgency,
     is_trunk,
 )
 from modelviz.view.choosing.shorten import Shortener
@@ -177,11 +178,19 @@ class _Chooser:
             choice = self._shortener.shortened(choice)  # What the user opens may exceed the page.
         self._strain = self.strain(choice, math.inf)
         while batches := self._batches(choice):
-            batch, slots = max(batches.items(), key=lambda pair: self._policy.urgency(*pair))
+            batch, slots = max(batches.items(), key=lambda pair: self._urgency(*pair, choice))
             self._tried.update((batch, slot.key) for slot in slots)
             choice = self._opened(batch, slots, choice)
             choice = choice if batch.stage == Stage.DETAIL else self._with_kin(choice)
         return choice
+
+    def _urgency(self, batch: Batch, slots: list[Slot], choice: Choice) -> Urgency:
+        """The last forms of a stack wait for its panel to take shape, as that may serve them."""
+        urgency = self._policy.urgency(batch, slots)
+        is_begun = all(max(self.unfolder.called(slot, choice), default=-1) >= 0 for slot in slots)
+        if is_begun and batch.stage == Stage.STACK:
+            return replace(urgency, stage=Stage.SUBLAYER, is_section=False, rank=-1)
+        return urgency
 
     def _with_kin(self, choice: Choice) -> Choice:
         """With the other forms of each block that has a panel, if that panel can show them too."""

@@ -70,6 +70,12 @@ def state_of(slot: Slot) -> str:
     return words.pop() if len(words) == 1 else ""
 
 
+def is_partly_frozen(slot: Slot) -> bool:
+    """Whether one of its uses has both weights that learn and weights that do not."""
+    frozen = slot.outline.overlay.frozen
+    return bool(frozen) and any(all(counts_of([use], frozen)) for use in slot.uses)
+
+
 def is_left_out(slot: Slot, around: Slot) -> bool:
     """Whether it is frozen while others learn. Those keep their colours, and so stand out.
 

@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 from modelviz.ir.graph import GraphKind, NodeKind
 from modelviz.ir.measure import flops_of, params_of, weights_of
+from modelviz.passes.idioms.branches import BRANCHES
 from modelviz.passes.records import Block, Group, Item, Role, Sharing, block_of, idiom_of
 from modelviz.passes.vocabulary import is_call, is_method, role_of, stem
 from modelviz.view.edits.records import UNTOUCHED
@@ -13,7 +14,9 @@ from modelviz.view.labels.phrases import last_name, ordinal
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
-_IDLE = re.compile(r"[\W_\d]*|default|func|fn|f|self|module|base_layer|<lambda>", re.IGNORECASE)
+_IDLE = re.compile(
+    r"[\W_\d]*|default|func|fn|f|self|(all_)?modules?|base_layer|<lambda>", re.IGNORECASE
+)
 """Names that a container or a wrapper gives, not an author."""
 _ENTRY = r".*\.\d+"
 _PLAIN = {
@@ -252,7 +255,8 @@ def _in_common(names: set[str]) -> str:
 
 def _is_made_up(slot: Slot, name: str) -> bool:
     """Whether the framework has numbered a layer, for want of a name."""
-    is_by_class = not slot.children and re.fullmatch(rf"{re.escape(class_of(slot))}_\d+", name)
+    layer, kind = None if slot.children else block_of(slot.first), re.sub(r"_\d+$", "", name)
+    is_by_class = layer and kind != name and any(block.type == kind for block in layer.walk())
     return bool(is_by_class or re.fullmatch(_NUMBERED, name))
 
 
@@ -301,6 +305,9 @@ def own_name(item: Item) -> str:
         return block.title
     if block is not item and (key := _helper_key(block)):
         return key
+    if block.idiom and block.idiom.name == BRANCHES:  # Their join may be a layer with a name.
+        last = block.items()[-1]
+        return last.title * (last.kind == GraphKind.MODULE)
     if block.kind == Group.IDIOM:
         is_named = block is not item and block.idiom and block.idiom.role in _NAMED_BY_WEIGHTS
         inner = [part for part in block.items() if is_named or isinstance(part, Block)]

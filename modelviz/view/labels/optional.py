@@ -118,8 +118,8 @@ def part_name(box: Slot, sheet: Sheet) -> str:
         return "projection shortcut" if is_whole else f"{_name(box)} in shortcut"
     names = {other: _name(other) for other in sheet.top.boxes()}
     alike = [other for other, name in names.items() if name == names[box]]
-    if not alike[1:]:
-        return names[box]
+    if all(sheet.optional.get(other) == sheet.optional.get(box) for other in alike):
+        return names[box]  # There is no other, or a use lacks all or none.
     kernels = [_kernel(other) for other in alike]
     if (kernel := _kernel(box)) and kernels.count(kernel) == 1:
         return f"{names[box]} {kernel}"

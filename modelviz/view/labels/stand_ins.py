@@ -20,6 +20,7 @@ _SHORT_NAME = len(_CONTEXT)
 """In characters. A stand-in with more is much wider than one with initials."""
 _LONG_NAME = 12
 """A shorter name is worth its room, since initials are a riddle."""
+_MOST_INITIALS = 4
 _OFTEN = 4
 """So many stand-ins with one long name would crowd the boxes that they feed."""
 
@@ -41,9 +42,9 @@ def abbreviate(
         is_vague = len(box.title) > _SHORT_NAME or titles[box.title] > 1 or _is_unnamed(box)
         if 1 < len(argument) <= _SHORT_NAME and is_vague and argument not in titles:
             return argument * (is_needed or box.form != Form.END)
-        return "".join(word[0] for word in re.findall(r"[^\W_]+", box.title)).upper() * (
-            is_needed and (len(box.title) > _LONG_NAME or titles[box.title] > 1)
-        )
+        initials = "".join(word[0] for word in re.findall(r"[^\W_]+", box.title)).upper()
+        is_long = len(box.title) > _LONG_NAME or titles[box.title] > 1
+        return initials * (is_needed and is_long and len(initials) <= _MOST_INITIALS)
 
     names = {
         source: short_name(source, len(stubs))
@@ -139,7 +140,8 @@ def fields_of(source: Box, output: Box, edges: list[Edge]) -> tuple[str, ...]:
     covers = set(source.covers)
     fed = (titles.get(edge.target, "") for edge in edges if edge.source in covers)
     names = [*dict.fromkeys(name.strip(".0123456789") for name in fed if name)]
-    return tuple(names) if all(names) and not names[_FEW_FIELDS:] else ()
+    is_whole = names[1:] and len(names) == len(titles)  # The container's name then says it.
+    return tuple(names) if all(names) and not (is_whole or names[_FEW_FIELDS:]) else ()
 
 
 def name_source(box: Box, argument: str, boxes: dict[str, Box]) -> None:

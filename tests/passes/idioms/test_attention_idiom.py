@@ -1,5 +1,7 @@
 """Attention, with its projections."""
 
+from functools import partial
+
 import pytest
 from outlines import assert_true_to, read
 from torch_models import net, nn, torch
@@ -363,3 +365,27 @@ def test_a_learned_probe_that_pools_a_batch_attends_across():
     pool, probe = nn.MultiheadAttention(8, 2, batch_first=True), nn.Parameter(torch.zeros(1, 1, 8))
     model = net(forward, embed=nn.Linear(8, 8), pool=pool, probe=probe)
     assert mentions(read(model, modelviz.spec("f32[4,6,8]")), "cross-attention")
+
+
+def test_a_band_around_a_given_mask_is_a_window():
+    def banded(f, x, mask, reach):
+        ones = f.ones_like(mask)
+        mask = f.triu(ones, -reach) & f.tril(ones, 2) & mask
+        q, k, v = (f.linear(x, 8) for _ in range(3))
+        scores = f.where(mask, q @ k.swapaxes(-1, -2), -1e9)
+        return f.linear(f.softmax(scores, -1) @ v, 8)
+
+    for reach, is_told in ((2, True), (4, False)):
+        found = in_both(partial(banded, reach=reach), "f32[2,6,8]", "bool[2,6,6]")
+        assert mentions(found, "window ±2") == is_told
+
+
+def test_attention_window_by_window_keeps_its_heads():
+    def formula(f, x):
+        q, k, v = (f.linear(x, 32).reshape(1, 12, 4, 8).swapaxes(1, 2) for _ in range(3))
+        parts = zip(*(t.split(6, 2) for t in (q, k, v)), strict=True)
+        results = [torch.nn.functional.scaled_dot_product_attention(*part) for part in parts]
+        return f.linear(torch.cat(results, 2).swapaxes(1, 2).reshape(1, 12, 32), 32)
+
+    found = in_torch(formula, "f32[1,12,32]")
+    assert mentions(found, "4 heads") and not mentions(found, "8 heads")

@@ -1,9 +1,12 @@
 """Convolutions, with what follows them in the same box."""
 
 import pytest
+from drawn import words
 from outlines import read
-from torch_models import net, nn
+from torch_models import net, nn, torch
 from twins import hk, jax
+
+import modelviz
 
 IMAGE = "f32[1,4,8,8]"
 
@@ -117,11 +120,6 @@ def test_a_batch_that_is_folded_into_groups_is_not_counted_as_channels():
 
 
 def modulated(is_demodulated, widths=(8,), has_style=True):
-    from drawn import words
-    from torch_models import net, nn, torch
-
-    import modelviz
-
     class Styled(nn.Module):
         def __init__(self, given, made):
             super().__init__()
@@ -154,3 +152,12 @@ def test_a_kernel_that_a_style_scales():
 
 def test_a_scale_by_the_fan_in_makes_no_other_pattern():
     assert modulated(True, range(8, 48, 4)).count("modulated Conv") == 1
+
+
+def test_a_module_of_a_depthwise_and_a_pointwise_convolution_is_separable():
+    def found(*between):
+        pair = nn.Sequential(nn.Conv2d(4, 4, 3, 2, groups=4), *between, nn.Conv2d(4, 8, 1))
+        return words(modelviz.trace(nn.Sequential(pair, nn.ReLU()), modelviz.spec("f32[1,4,8,8]")))
+
+    assert "separable Conv 3×3, 8, stride 2" in found()
+    assert "separable" not in found(nn.BatchNorm2d(4))

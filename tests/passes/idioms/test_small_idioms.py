@@ -322,7 +322,9 @@ def test_the_product_of_an_input_with_itself_has_no_constant():
     def formula(f, x, mask):
         return f.linear(x, 6) * (mask[:, None] * mask[None, :])
 
-    assert "outer product with itself" in in_both(formula, "f32[6,8]", "f32[6]")
+    for found in (in_torch, in_jax):
+        boxes = found(formula, "f32[6,8]", "f32[6]")
+        assert mentions(boxes, "pairs of ") and not mentions(boxes, "constant")
     found = in_both(lambda f, x: f.linear(x[:, :, None] - x[:, None, :], 4), "f32[6,8]")
     assert not mentions(found, "constant") and not mentions(found, "outer")
 
@@ -352,3 +354,12 @@ def test_tokens_that_are_repeated_on_two_axes_are_no_image():
 def test_an_activation_of_a_weight_names_it():
     model = net(lambda s, x: x + s.a(x) * s.gate.tanh(), a=None, gate=nn.Parameter(torch.zeros(1)))
     assert "gate" in words(modelviz.trace(model, modelviz.spec("f32[2,4]"))).splitlines()
+
+
+def test_a_product_with_one_hot_rows_is_an_embedding():
+    assert in_jax(lambda f, ids: f.one_hot(ids, 50) @ f.weight(50, 8), "i64[2,6]") == [
+        "Embedding, 50×8"
+    ]
+    assert not mentions(
+        in_jax(lambda f, ids: f.linear(f.one_hot(ids, 50), 8), "i64[2,6]"), "Embedding"
+    )
