@@ -165,3 +165,11 @@ def test_a_function_around_a_model():
     with pytest.raises(ModelvizError, match="Build its model first"):
         modelviz.trace(lambda x: unbuilt(x), X)
     assert not unbuilt.weights
+
+
+def test_a_batch_norm_without_a_scale_joins_its_convolution():
+    chain = [layers.Conv2D(4, 3), layers.BatchNormalization(scale=False), layers.ReLU()]
+    diagram = modelviz.trace(
+        keras.Sequential([keras.Input((8, 8, 3)), *chain]), spec("f32[1,8,8,3]")
+    )
+    assert "BN · ReLU" in diagram.to_svg()

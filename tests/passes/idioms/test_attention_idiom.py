@@ -368,16 +368,18 @@ def test_a_learned_probe_that_pools_a_batch_attends_across():
 
 
 def test_a_band_around_a_given_mask_is_a_window():
+    """It is wider than the sequence, so the mask's values do not show it."""
+
     def banded(f, x, mask, reach):
         ones = f.ones_like(mask)
-        mask = f.triu(ones, -reach) & f.tril(ones, 2) & mask
+        mask = f.triu(ones, -reach) & f.tril(ones, 20) & mask
         q, k, v = (f.linear(x, 8) for _ in range(3))
         scores = f.where(mask, q @ k.swapaxes(-1, -2), -1e9)
         return f.linear(f.softmax(scores, -1) @ v, 8)
 
-    for reach, is_told in ((2, True), (4, False)):
+    for reach, is_told in ((20, True), (40, False)):
         found = in_both(partial(banded, reach=reach), "f32[2,6,8]", "bool[2,6,6]")
-        assert mentions(found, "window ±2") == is_told
+        assert mentions(found, "window ±20") == is_told
 
 
 def test_attention_window_by_window_keeps_its_heads():
