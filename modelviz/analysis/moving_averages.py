@@ -8,14 +8,15 @@ Each op on nothing but weights is followed as a sum of those weights, each with 
 import copy
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from modelviz.ir.facts import FROZEN, NO_GRAD
+from modelviz.ir.facts import FROZEN
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind
+from modelviz.ir.measure import weights_of
 from modelviz.ir.traverse import parent_map, predecessors, reach, successors
 
 _Sum = dict[str, float]
@@ -27,31 +28,36 @@ class MovingAverages(Struct, frozen=True):
     sources: Mapping[str, str]
     """By the name of a weight, that of the one which it follows."""
     graph: Graph
-    """The trace without those updates: each layer reads its own weights."""
+    """The trace without those updates, unless some weights are read by nothing else."""
 
 
 def moving_averages(graph: Graph) -> MovingAverages:
-    marks = (
-        NO_GRAD in n.facts or FROZEN in n.facts or n.title == "set_data" for n in graph.all_nodes()
-    )
-    if not any(marks):
-        return MovingAverages({}, graph)
+    """No trace says which op writes in place. So a blend counts if it is of a frozen weight and
+    another, is made outside the frozen one's layer, and is read by nothing else."""
+    none = MovingAverages({}, graph)
+    frozen = {name for node in graph.all_nodes() if FROZEN in node.facts for name in node.weights}
+    if not frozen:
+        return none
     nodes, edges = {node.id: node for node in graph.all_nodes()}, list(graph.all_edges())
     sums, after, parents = _sums(nodes, edges), successors(edges), parent_map(graph)
-    pairs = {name: pair for name, own in sums.items() if (pair := _averaged(own))}
+    pairs = {name: pair for name, own in sums.items() if (pair := _averaged(own, frozen))}
 
-    def is_read_by_owner(name: str) -> bool:
-        """Whether it has taken the weight's place. Else it is a mere blend of two."""
-        readers = (reader for reader in after[name] if reader not in pairs)
+    def takes_its_place(name: str) -> bool:
         owner = pairs[name][0].rpartition(".")[0]
-        return all(nodes[r].kind == NodeKind.OP and parents[r].path == owner for r in readers)
+        readers = (nodes[reader] for reader in after[name] if reader not in pairs)
+        is_read_by_owner = all(
+            r.kind == NodeKind.OP and parents[r.id].path == owner for r in readers
+        )
+        return is_read_by_owner and parents[name].path != owner
 
     work = reach(pairs, predecessors(edges))
     is_private = all(work.issuperset(after[n]) for n in work - pairs.keys() if not nodes[n].weights)
-    if not (pairs and is_private and all(map(is_read_by_owner, pairs))):
-        return MovingAverages({}, graph)
+    if not (pairs and is_private and all(map(takes_its_place, pairs))):
+        return none
     gone = {name for name in work if name in pairs or work.issuperset(after[name])}
-    return MovingAverages(dict(pairs.values()), _without(graph, gone, pairs))
+    rest = _without(graph, gone, pairs)
+    is_whole = weights_of(rest).keys() == weights_of(graph).keys()
+    return MovingAverages(dict(pairs.values()), rest if is_whole else graph)
 
 
 def _sums(nodes: Mapping[str, Node], edges: list[Edge]) -> dict[str, _Sum]:
@@ -74,9 +80,12 @@ def _sums(nodes: Mapping[str, Node], edges: list[Edge]) -> dict[str, _Sum]:
 
 def _factors(op: Node, operands: int) -> list[float]:
     """What it multiplies each operand by before it adds them. Empty if it does anything else."""
-    numbers = [
-        float(op.facts[k]) for k in ("right", "left", "alpha", "weight") if _is_number(op, k)
-    ]
+    try:
+        numbers = [
+            float(op.facts[k]) for k in ("right", "left", "alpha", "weight") if k in op.facts
+        ]
+    except ValueError:
+        return []
     match op.title, operands, numbers:
         case "mul", 1, [factor]:
             return [factor]
@@ -87,16 +96,13 @@ def _factors(op: Node, operands: int) -> list[float]:
     return [1] * (op.title in _KEEPING)
 
 
-def _is_number(op: Node, fact: str) -> bool:
-    return op.facts.get(fact, "").replace("e-", "").replace(".", "", 1).isdecimal()
-
-
-def _averaged(total: _Sum) -> tuple[str, str] | None:
-    """The weight that it mostly is and the one that it moves towards, if it is such a blend."""
+def _averaged(total: _Sum, frozen: Set[str]) -> tuple[str, str] | None:
+    """The frozen weight and the one that it moves towards, if it is such a blend. Of two frozen
+    weights, it is the one that counts for more."""
     if len(total) != 2 or min(total.values()) <= 0 or not math.isclose(sum(total.values()), 1):
         return None
-    source, own = sorted(total, key=total.__getitem__)
-    return (own, source) if total[own] > total[source] else None
+    source, own = sorted(total, key=lambda name: (name in frozen, total[name]))
+    return (own, source) if own in frozen else None
 
 
 def _without(graph: Graph, gone: set[str], pairs: Mapping[str, tuple[str, str]]) -> Graph:

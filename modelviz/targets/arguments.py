@@ -105,8 +105,10 @@ def _past_keywords(signature: inspect.Signature, args: Args, kwargs: Kwargs) -> 
 
 
 def by_position(function: Any, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
-    """Puts named arguments in their places for a wrapper that counts those, as `jax.vmap` does."""
-    if not hasattr(getattr(function, "func", function), "__wrapped__"):
+    """Puts named arguments in their places for JAX's transforms, as `jax.vmap` counts those."""
+    wrapper = getattr(function, "func", function)
+    maker = getattr(wrapper, "__globals__", {}).get("__name__", type(wrapper).__module__)
+    if not (hasattr(wrapper, "__wrapped__") and maker.startswith(("jax.", "jaxlib."))):
         return args, kwargs
     needed = takewhile(
         lambda p: p.name in kwargs and p.kind is p.POSITIONAL_OR_KEYWORD and p.default is p.empty,

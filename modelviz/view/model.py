@@ -43,10 +43,10 @@ class Model:
         return MovingAverages({}, self.traced) if self._given else moving_averages(self.traced)
 
     @cached_property
-    def _for_figure(self) -> tuple[Block, Graph]:
-        """`simple` and the trace, without the updates of weights that a figure tells in words."""
+    def for_figure(self) -> Block:
+        """`simple`, without the updates of weights that the default figure tells in words."""
         graph = self._averages.graph
-        return self.simple if graph is self.traced else simplified(graph), graph
+        return self.simple if graph is self.traced else simplified(graph)
 
     @cached_property
     def peak_memory(self) -> "PeakMemory | None":
@@ -73,7 +73,7 @@ class Model:
     def recognised(self) -> Block:
         """In the field's words, and without side work."""
         marked = {*self.overlay.marks, *(end for edge in self.overlay.edges for end in edge)}
-        return recognised(*self._for_figure, keep=marked)
+        return recognised(self.simple, self.traced, keep=marked)
 
     @cached_property
     def regrouped(self) -> Block:
@@ -81,4 +81,4 @@ class Model:
         a U has the blocks of its figure."""
         if self.overlay.marks or self.overlay.edges:
             return self.recognised
-        return regrouped(recognised(*self._for_figure, cuts_calls=True))
+        return regrouped(recognised(self.for_figure, self._averages.graph, cuts_calls=True))

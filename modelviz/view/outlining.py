@@ -35,7 +35,7 @@ def outline_of(
     elif names_modules or _names_cut_call(model, options):
         root = model.recognised
     else:
-        root = model.regrouped
+        root, named = model.regrouped, model.for_figure
     if options.focus is not None:
         from modelviz.passes.focus import focus
 

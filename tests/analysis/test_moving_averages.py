@@ -61,3 +61,19 @@ def test_a_blend_that_takes_no_weights_place_stays_as_it_is():
 
     graph = modelviz.trace(net(forward, a=None, b=None), modelviz.spec("f32[2,4]")).graph
     assert not moving_averages(graph).sources
+
+
+def test_the_frozen_weight_is_the_average_whatever_the_momentum():
+    diagram = pair(lambda key, query: key.lerp_(query, 0.7))
+    assert "moving average of query" in " ".join(labels(diagram))
+    assert "26%" in words(diagram.view(color_by="params"))
+
+
+def test_a_layer_that_blends_its_own_weights_keeps_both():
+    def forward(self, x):
+        return nn.functional.linear(x, 0.9 * self.a + 0.1 * self.b)
+
+    weights = {"a": nn.Parameter(torch.zeros(4, 4), False), "b": nn.Parameter(torch.zeros(4, 4))}
+    model = nn.Sequential(nn.Linear(4, 4), net(forward, **weights))
+    text = words(modelviz.trace(model, modelviz.spec("f32[2,4]")))
+    assert "52 parameters" in text and "average" not in text

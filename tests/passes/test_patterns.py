@@ -46,3 +46,24 @@ def test_a_reshape_in_one_tower_leaves_its_blocks_like_those_of_the_other():
     outline = draw(net(forward, first=tower(), second=tower()), "f32[2,5,16]")._outline
     layers = [block for block in outline.root.walk() if block.type == "Layer"]
     assert len(layers) == 4 and len({*map(outline.patterns.of, layers)}) == 1
+
+
+def test_blocks_that_join_other_inputs_to_their_own_value_differ():
+    from families import draw, nn, torch
+    from torch_models import net
+
+    class Joining(nn.Module):
+        def __init__(self, repeats):
+            super().__init__()
+            self.a, self.b, self.repeats = nn.Linear(4, 4), nn.Linear(12, 4), repeats
+
+        def forward(self, x, y, z):
+            return self.b(torch.cat([self.a(x), y, y if self.repeats else z], 1)).relu()
+
+    def forward(self, x, y, z):
+        return self.second(self.first(x, y, z), y, z)
+
+    outline = draw(
+        net(forward, first=Joining(False), second=Joining(True)), *["f32[2,4]"] * 3
+    )._outline
+    assert len({outline.patterns.of(b) for b in outline.root.walk() if b.type == "Joining"}) == 2

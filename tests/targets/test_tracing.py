@@ -82,3 +82,15 @@ def test_a_model_that_needs_values_gets_those_of_a_file():
     )
     graph = trace_target("t.py:f", ["ids=@ids.npy"]).graph
     assert [node.outputs for node in graph.nodes if node.kind == "output"] == [("f32[3]",)]
+
+
+def test_named_arguments_stay_named_for_a_decorator_of_the_user():
+    code = """
+import functools
+def by_name(f):
+    return functools.wraps(f)(lambda **named: f(**named))
+@by_name
+def f(x, times): return x * times
+"""
+    Path("d.py").write_text("import jax" + code)
+    assert trace_target("d.py:f(times=3)", ["x=f32[2]"]).graph.nodes

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from modelviz.ir.specs import Spec
 from modelviz.passes.records import Role
 from modelviz.passes.regrouping.grids import makes_grid
+from modelviz.passes.regrouping.neighbours import SPATIAL
 from modelviz.view.overlay import Tone
 from modelviz.view.records import Box, Form, Link
 
@@ -62,7 +63,7 @@ def grid_lines(
     """The same with a line for each resolution, if skips lead from block to block at several of
     them. Else nothing."""
     images = {k: box for k, box in boxes.items() if box.result.shape[3:]}
-    sizes = {k: box.result.shape[2] for k, box in images.items()}
+    sizes = {k: box.result.shape[SPATIAL] for k, box in images.items()}
     blocks = {k: size for k, size in sizes.items() if images[k].role == Role.CONV}
     if not makes_grid([link[:2] for link in forward], blocks):
         return {}
@@ -73,7 +74,8 @@ def grid_lines(
     ends = [
         link for link in links if Form.END in (boxes[link.source].form, boxes[link.target].form)
     ]
-    for link in (*sorted(level, key=lambda link: link not in inner), *ends):
+    tails = [link for link in links if blocks.get(link.target) == max(blocks.values())]
+    for link in (*sorted(level, key=lambda link: link not in inner), *ends, *tails):
         if link.source not in found and link.target not in found.values():
             found[link.source] = link.target
     return found

@@ -18,13 +18,16 @@ from modelviz.passes.equality.find_repeats import Repeats
 from modelviz.passes.equality.numbers import own_numbers
 from modelviz.passes.equality.sameness import DIGEST
 from modelviz.passes.equality.signatures import block_signature
-from modelviz.passes.records import Block, Item, Role, Sharing, Step, idiom_of
+from modelviz.passes.records import Block, Group, Item, Role, Sharing, Step, idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import has_ordered_operands, stem
 
 _Operands = tuple[Spec, ...]
 _MOVING = 3
 """Slices at so many places, each used as often, move from copy to copy, as `weights[i]` does."""
+_MOVING_IN_CLASS = 6
+"""Blocks of one class that take more different slices than the few parts of one layer, such as
+q, k and v, move along an array too, even if their sizes change on the way."""
 
 
 class Patterns:
@@ -40,7 +43,7 @@ class Patterns:
         for name, span in repeats.spans.items():
             self._places[repeats.signatures[name]][self._slices(span)] += 1
         self._class_places: dict[str, set[Hashable]] = defaultdict(set)
-        """The same by class, for blocks that move along an array as their size changes."""
+        """By class, the sets of slices that its blocks take."""
         for block in (block for block in root.walk() if block.type):
             self._class_places[block.type].add(self._slices(repeats.spans[block.id]))
         self._read_ports: dict[int, set[int]] = defaultdict(set)
@@ -130,7 +133,7 @@ class Patterns:
         counts = self._places[signatures.get(item.id, -1)].values()
         is_fixed = len(counts) > 1 and (len(counts) < _MOVING or len(set(counts)) > 1)
         if is_fixed and isinstance(item, Block):
-            is_fixed = len(self._class_places[item.type]) < 2 * _MOVING
+            is_fixed = len(self._class_places[item.type]) < _MOVING_IN_CLASS
         training = self.training(item)
         return *steps, is_fixed and self._slices(span), len(set(training)) > 1 and training
 
@@ -189,7 +192,7 @@ class Patterns:
                 (source - span.start, port)
                 if source in span
                 else (-1, inlets.setdefault((source, port), len(inlets)))
-                for source, port in self._operands(number, span)
+                for source, port in self._operands(number, span, block.kind == Group.LEVEL)
             ]
             if not has_ordered_operands(repeats.nodes[number]):
                 operands.sort()
@@ -210,9 +213,10 @@ class Patterns:
             stated,
         )
 
-    def _operands(self, number: int, span: range) -> list[tuple[int, int]]:
+    def _operands(self, number: int, span: range, has_skips: bool) -> list[tuple[int, int]]:
         """Values from outside that a block only concatenates are one, as slices of one would be.
-        So are the masks that only its attention reads, with each other or with its bias."""
+        So are the masks that only its attention reads, with each other or with its bias;
+        and in a block that `has_skips`, those which it joins to a value of its own."""
         repeats = self._repeats
         sources = [
             p for p in repeats.sources[number] if p[0] in span or (*p, number) not in self._rounds
@@ -221,7 +225,8 @@ class Patterns:
         if not outside[1:]:
             return sources
         is_core = (idiom := idiom_of(step)) and idiom.role == Role.ATTENTION and not step.weights
-        if not (step.title == "concat" or (is_core and outside != sources)):
+        is_join = step.title == "concat" and (has_skips or outside == sources)
+        if not (is_join or (is_core and outside != sources)):
             return sources
         readers = {reader for source, _ in outside for reader in repeats.readers[source]}
         if any(reader != number and reader in span for reader in readers):

@@ -40,9 +40,11 @@ def find_arithmetic(net: Net) -> None:
 
 def _counted_input(units: list[Unit]) -> str:
     """The one input that they compute other integers from, such as lengths after a stride."""
-    given, *others = {value.unit for unit in units for value in unit.data} - {*units} or {units[0]}
-    is_counting = all(unit.spec.is_discrete for unit in (given, *units))
-    return given.step.title * (is_counting and not others and given.step.kind == NodeKind.INPUT)
+    given = {value.unit for unit in units for value in unit.data} - {*units}
+    if len(given) != 1 or not all(unit.spec.is_discrete for unit in (*given, *units)):
+        return ""
+    step = given.pop().step
+    return step.title if step.kind == NodeKind.INPUT else ""
 
 
 def _gate(units: list[Unit]) -> list[Unit]:

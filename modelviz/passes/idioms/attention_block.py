@@ -26,13 +26,7 @@ def find_heads(net: Net, join: Unit) -> None:
     given = {value.key for core in cores for value in core.data}
     if any(c.idiom != one or c.reader is not join for c in cores) or len(given) < 3 * len(cores):
         return
-    own = cores[0].fact("heads")
-    is_by_rows = (
-        int(own) > 1
-        and own in join.spec.shape[:-1]
-        and join.spec.shape[-1:] == cores[0].spec.shape[-1:]
-    )
-    times = 1 if is_by_rows else len(cores)  # Each then has all heads, and a part of the tokens.
+    times = 1 if _joins_tokens(join, int(cores[0].fact("heads"))) else len(cores)
     facts = tuple(
         heads_fact(max(int(fact.value), 1) * times) if fact.name == "heads" else fact
         for fact in one.facts
@@ -42,6 +36,13 @@ def find_heads(net: Net, join: Unit) -> None:
         units = [*cores, join, *private(layers, cores)]
         after = following(join, lambda u: u.name == "Linear" or u.role == Role.RANDOM)[:2]
         group_first(net, [units + after, units], _as_block(one._replace(facts=facts)))
+
+
+def _joins_tokens(join: Unit, heads: int) -> bool:
+    """Whether each part has all these heads and some of the tokens, as a window has."""
+    part, whole = join.operands[0].spec.shape[:-1], join.spec.shape[:-1]
+    grown = [old for old, new in zip(part, whole, strict=False) if old != new]
+    return heads > 1 and len(part) == len(whole) and heads in whole and grown not in ([], [heads])
 
 
 def find_attention_block(net: Net, core: Unit) -> None:

@@ -22,6 +22,8 @@ from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Fact, Role
 
 _MOVING = JOINS | CUTS | WRITES
+_TRIANGLES = ("tril", "triu")
+_NEGATIONS = ("not", "logical_not", "bitwise_not", "invert", "eq")
 
 
 class Operands(NamedTuple):
@@ -179,20 +181,29 @@ def _mask(net: Net, units: list[Unit], found: Operands, is_cross: bool) -> tuple
     if not told.strip():
         ops = [op for mask in found.masks for op in history(net, mask.unit, 30)]
         cuts = {(op.call or op.title, _diagonal(op)) for op in ops + units[0].ops}
-        cuts = {cut for cut in cuts if cut[0] in ("tril", "triu")}
+        cuts = {cut for cut in cuts if cut[0] in _TRIANGLES}
         is_widened = any(op.title in ("or", "logical_or", "bitwise_or") for op in ops)
         is_causal |= not is_widened and cuts in ({("tril", "0")}, {("triu", "1")})
-        window = 0 if is_widened else _band(cuts)
+        window = 0 if is_widened else _band(ops, units)
     own = setting(net, units[0], "window")
     return is_causal, window or (int(own) if own.isdigit() and is_causal else 0)
 
 
-def _band(cuts: set[tuple[str, str]]) -> str | int:
-    """As in "±4095", if two triangles leave so many keys at either side of each query. JAX gives
-    an upper triangle by the diagonal before it."""
-    reaches = [int(k) for cut, k in cuts if cut == "tril" and k.isdigit() and int(k)]
-    bands = (k for k in reaches if cuts & {("triu", str(-k)), ("triu", str(-k - 1))})
-    return next((f"±{k}" for k in bands if len(reaches) == 1), 0)
+def _band(ops: list[Node], units: list[Unit]) -> str | int:
+    """As in "±4095", if two triangles leave so many keys at either side of each query, and the
+    `units` of the attention keep those. JAX gives an upper triangle by the diagonal before it."""
+    cuts = (
+        op for op in ops if op.title in _TRIANGLES or (op.title == "add" and op.call in _TRIANGLES)
+    )
+    found = {
+        (op.call or op.title, diagonal + (op.title == "add" and op.call == "triu"))
+        for op in cuts
+        for diagonal in numbers(_diagonal(op))
+    }
+    reach = max((diagonal for _, diagonal in found), default=0)
+    flips = sum(op.title in _NEGATIONS for op in ops) + any(u.op == "masked_fill" for u in units)
+    is_band = reach > 0 and found == {("tril", reach), ("triu", -reach)}
+    return f"±{reach}" if is_band and flips % 2 == 0 else 0
 
 
 def _diagonal(op: Node) -> str:

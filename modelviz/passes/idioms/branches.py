@@ -16,7 +16,7 @@ _LAYERS = (Role.CONV, Role.POOL, Role.NORM, Role.ACTIVATION)
 
 def find_branches(net: Net, unit: Unit) -> None:
     """Only in a long row of other layers, where they would take the room of the whole page."""
-    if unit.op not in JOINS or len(unit.data) < _FEWEST or len(unit.spec.shape) < IMAGE_RANK:
+    if unit.op != "concat" or len(unit.data) < _FEWEST or len(unit.spec.shape) < IMAGE_RANK:
         return
     units, fork = back_to_one(unit, lambda other: other.role in _LAYERS or other.op in JOINS)
     ends = [value.unit for value in unit.data]

@@ -24,7 +24,7 @@ _SHORT_NUMBERS = 10_000
 def find_embedding(net: Net, unit: Unit) -> None:
     if unit.op in LOOKUPS and unit.source and not unit.is_learned and _is_fixed_table(net, unit):
         group(net, with_weights([unit]), Idiom("fixed positions", Role.EMBEDDING))
-    if unit.name == "Linear" and (hot := unit.source) and _is_one_hot(hot, unit):
+    if unit.name == "Linear" and (hot := unit.source) and _is_one_hot(net, hot, unit):
         group(net, [hot, unit], _table("Embedding", hot.spec.shape[-1], unit.width))
     table = net.weight(unit).shape if unit.op in LOOKUPS or unit.op == "slice" else ()
     if len(table) != 2 or unit.spec.shape[-1:] != table[1:]:
@@ -39,10 +39,11 @@ def find_embedding(net: Net, unit: Unit) -> None:
         group_first(net, [with_weights([unit]), [unit]], idiom)
 
 
-def _is_one_hot(unit: Unit, linear: Unit) -> bool:
+def _is_one_hot(net: Net, unit: Unit, linear: Unit) -> bool:
     """Whether it makes a row for each id, for a product with a table that has no bias."""
     ids = [value.spec for value in unit.data if value.spec.is_discrete]
-    is_hot = unit.op in ("one_hot", "eq") and len(ids) == 1 and unit.reader is linear
+    is_counted = unit.op == "eq" and any(op.title in COUNTING for op in history(net, unit, 8))
+    is_hot = (unit.op == "one_hot" or is_counted) and len(ids) == 1 and unit.reader is linear
     weights = [size for step in linear.steps for size in step.weights.values()]
     rows = unit.spec.shape[-1] if unit.spec.shape else 0
     return is_hot and weights == [rows * linear.width] and ids[0].size * rows == unit.spec.size

@@ -1,5 +1,6 @@
 """A convolution whose kernel is scaled for each example, as in a style-based generator."""
 
+from modelviz.passes.idioms.norm import L2
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.search import private, upstream, with_weights, word
@@ -13,10 +14,11 @@ def find_modulated_conv(net: Net, conv: Unit) -> None:
     """Its kernel is a weight times the result of a linear layer, and may then be normalised."""
     if conv.role != Role.CONV or not conv.idiom or conv.has_weights or not conv.operands[1:]:
         return
-    work = upstream([conv.operands[1].unit], lambda u: u.op == "mul" or u.name == "L2 normalize", 4)
+    kernel = conv.operands[1].unit
+    work = upstream([kernel], lambda u: u.op == "mul" or (u is kernel and u.name == L2), 4)
     styles = {value.unit for unit in work for value in unit.data} - {*work}
     units = [conv, *with_weights(private(work, [conv]))]
     has_kernel = any(net.weight(unit).size > conv.width for unit in units if unit is not conv)
     if [style.name for style in styles] == ["Linear"] and has_kernel and {*work} <= {*units}:
-        facts = *conv.idiom.facts, word("demodulated", any(unit.idiom for unit in work))
+        facts = *conv.idiom.facts, word("demodulated", kernel.name == L2)
         group(net, units, conv.idiom._replace(name=f"{MODULATED} {conv.name}", facts=facts))

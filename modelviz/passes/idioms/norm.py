@@ -41,7 +41,10 @@ def find_norm(net: Net, unit: Unit) -> None:
     if unit.op == "standardize" and unit.number("axis") == len(unit.spec.shape) - 1:
         return _with_scale_and_shift(net, [unit], unit, "LayerNorm")
     if unit.op == "mul" and _is_frozen(net, unit):
-        return _with_scale_and_shift(net, [unit], unit, "BatchNorm")
+        shift = unit.source  # It may subtract the stored mean first.
+        is_own = shift and shift.op == "sub" and shift.source and shift.reader is unit
+        units = [shift, unit] if shift and is_own and not shift.has_weights else [unit]
+        return _with_scale_and_shift(net, units, unit, "BatchNorm")
     if not unit.op or not any(map(_is_root, unit.ops)):
         return None
     chain = [unit, *following(unit, _is_arithmetic)]

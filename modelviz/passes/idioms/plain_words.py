@@ -64,7 +64,7 @@ def find_plain_word(net: Net, unit: Unit) -> None:
         group(net, [unit], arithmetic(ops))  # A library's formula, named after its first op.
     elif unit.is_scaling and (scale := _scale(unit)):
         group(net, [unit], Idiom(scale[0], Role.OP, (Fact("number", scale[1]),)))
-    elif _is_own_outer_product(unit):
+    elif _is_own_outer_product(net, unit):
         given = unit.data[0].unit.step
         name = f"pairs of {given.title}" if given.kind == NodeKind.INPUT else "outer product"
         group(net, [unit], Idiom(name, Role.OP))
@@ -125,14 +125,16 @@ def _moved_from(net: Net, name: str) -> list[str]:
     return found
 
 
-def _is_own_outer_product(unit: Unit) -> bool:
+def _is_own_outer_product(net: Net, unit: Unit) -> bool:
     """`mask[:, None] * mask[None, :]`."""
     if unit.op != "mul" or not unit.is_arithmetic or not unit.source or unit.step.settings:
         return False
     given, shape = unit.source.spec, unit.spec.shape
     is_squared = bool(given.shape) and unit.spec.size == given.size * given.shape[-1] > given.size
+    factors = {spec.shape[-2:] for spec in net.given(unit.ops[-1])}
     is_alone = all(value.unit is unit.source for value in unit.operands)
-    return is_alone and is_squared and shape[-2:] == given.shape[-1:] * 2 and not unit.step.numbers
+    is_crossed = bool(shape) and factors == {(shape[-1], 1), (1, shape[-1])}
+    return is_alone and is_squared and is_crossed and not unit.step.numbers
 
 
 def _buffer_read(net: Net, unit: Unit) -> str:
@@ -140,7 +142,8 @@ def _buffer_read(net: Net, unit: Unit) -> str:
     if len(unit.data) != 1:
         return ""
     given = (edge.source for op in unit.ops for edge in net.traced_into[op.id])
-    origins = (net.traced[_moved_from(net, name)[-1]] for name in given)
+    ways = ([net.traced[step] for step in _moved_from(net, name)] for name in given)
+    origins = (origin for *moves, origin in ways if all(op.title in LAYOUT for op in moves))
     names = {node.title.rpartition(".")[2] for node in origins if node.kind == NodeKind.STATE}
     return names.pop() if len(names) == 1 else ""
 

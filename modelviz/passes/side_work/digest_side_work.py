@@ -156,9 +156,7 @@ class _Places:
             lone = [one for one in item.items() if not (self._likes(one)[1:] or is_end(one))]
             if not lone:
                 return [step.id for step in item.all_nodes()]
-            item = min(
-                lone, key=lambda one: len([*one.all_nodes()]) if isinstance(one, Block) else 0
-            )
+            item = min(lone, key=_bulk)
         return [item.id]
 
     def _likes(self, item: Item) -> list[str]:
@@ -184,6 +182,13 @@ class _Places:
         """Equal for the runs of one line. Slices may also be written out, one for each block."""
         step = self.steps[dropped]
         return self._homes[dropped], "" if step.part else step.source, step.facts[DIGEST]
+
+
+def _bulk(item: Item) -> tuple[int, int]:
+    """Least for a step or a layer, which have no panel; most for an MLP or the like, which has."""
+    if isinstance(item, Step):
+        return 0, 0
+    return 1 if not item.idiom else 0 if item.idiom.is_layer else 2, len([*item.all_nodes()])
 
 
 def _sort(item: Item) -> Hashable:

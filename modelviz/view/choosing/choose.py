@@ -194,12 +194,14 @@ class _Chooser:
 
     def _with_kin(self, choice: Choice) -> Choice:
         """With the other forms of each block that has a panel, if that panel can show them too."""
-        boxes = (box for sheet in self.unfolder.sheets(choice) for box in sheet.top.boxes())
-        for box in [box for box in boxes if choice.panels and box.children]:
-            called = self.unfolder.called(box, choice)
-            if called and min(called) < 0 <= max(called):
-                patterns = map(self.outline.patterns.of, self.unfolder.callees(box, choice))
-                way = replace(choice, panels=choice.panels.union(patterns))
+        forms: dict[str, set[int]] = defaultdict(set)
+        for sheet in self.unfolder.sheets(choice) if choice.panels else ():
+            for box in filter(self._policy.may_open, sheet.top.boxes()):
+                for callee in self.unfolder.callees(box, choice):
+                    forms[kinds.kind_of(callee)].add(self.outline.patterns.of(callee))
+        for own in (own for own in forms.values() if own & choice.panels):
+            for pattern in sorted(own - choice.panels)[:_MOST_VARIANTS]:
+                way = replace(choice, panels=choice.panels | {pattern})
                 if len(self.builder.sheets(way)) == len(self.builder.sheets(choice)):
                     choice = self._least_strained([way], _SECOND_BEST) or choice
         return choice

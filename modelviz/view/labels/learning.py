@@ -136,10 +136,11 @@ def _followed(slot: Slot) -> str:
 
 
 def _frozen_members(slot: Slot) -> str:
-    """As in "first 8", if some of its blocks are frozen throughout, and the others not at all."""
+    """As in "first 8", if some of its blocks are frozen throughout, and others not at all.
+    One that is partly frozen has a panel of its own."""
     words = [counts_of([member], slot.outline.overlay.frozen).word for member in slot.members]
     own = words[: slot.count]
-    if {*own} != {"frozen", "trainable"} or words != own * (len(words) // len(own)):
+    if not {*own} >= {"frozen", "trainable"} or words != own * (len(words) // len(own)):
         return ""
     return which_of([i for i, word in enumerate(own) if word == "frozen"], len(own), noun_for(slot))
 

@@ -363,3 +363,9 @@ def test_a_product_with_one_hot_rows_is_an_embedding():
     assert not mentions(
         in_jax(lambda f, ids: f.linear(f.one_hot(ids, 50), 8), "i64[2,6]"), "Embedding"
     )
+
+
+def test_a_comparison_with_one_number_makes_no_embedding():
+    assert not mentions(
+        in_torch(lambda f, x: (x == 0).float() @ f.weight(1, 8), "i64[4,1]"), "Embedding"
+    )
