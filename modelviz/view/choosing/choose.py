@@ -178,7 +178,8 @@ class _Chooser:
             choice = self._shortener.shortened(choice)  # What the user opens may exceed the page.
         self._strain = self.strain(choice, math.inf)
         while batches := self._batches(choice):
-            batch, slots = max(batches.items(), key=lambda pair: self._urgency(*pair, choice))
+            batch = max(batches, key=lambda one: self._urgency(one, batches[one], choice))
+            slots = batches[batch]
             self._tried.update((batch, slot.key) for slot in slots)
             choice = self._opened(batch, slots, choice)
             choice = choice if batch.stage == Stage.DETAIL else self._with_kin(choice)
