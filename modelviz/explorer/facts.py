@@ -12,7 +12,7 @@ from modelviz.passes.records import Block, Item, Role, Sharing, Step
 from modelviz.passes.regroup import holding
 from modelviz.passes.vocabulary import is_end, role_of
 from modelviz.view.labels.phrases import contents_text, last_name, settings_text
-from modelviz.view.labels.texts import op_text
+from modelviz.view.labels.step_texts import op_text
 from modelviz.view.model import Model
 from modelviz.view.overlay import Tone
 from modelviz.view.records import Form

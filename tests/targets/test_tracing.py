@@ -94,3 +94,12 @@ def f(x, times): return x * times
 """
     Path("d.py").write_text("import jax" + code)
     assert trace_target("d.py:f(times=3)", ["x=f32[2]"]).graph.nodes
+
+
+def test_a_remark_tells_of_lengths_that_were_made_up():
+    pytest.importorskip("torch")
+    Path("n.py").write_text(
+        "import torch\ndef f(x, lengths): return x[:, : int(lengths.max())] + 1"
+    )
+    remark = trace_target("n.py:f", ["x=f32[2,9]", "lengths=i64[2]"]).graph.remark
+    assert "lengths was taken as 1" in remark

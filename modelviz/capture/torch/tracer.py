@@ -15,10 +15,12 @@ from modelviz.capture.torch.execution.backends import Backend, Fake, Meta, Real
 from modelviz.capture.torch.execution.budget import Budget, OverLimit
 from modelviz.capture.torch.execution.devices import needs_values
 from modelviz.capture.torch.recording.op_log import OpLog
-from modelviz.capture.torch.run import Outcome, module_of, run, seeded
+from modelviz.capture.torch.run import Outcome, arguments_of, module_of, run, seeded
+from modelviz.capture.torch.tensors import nests
 from modelviz.errors import ModelvizError
 from modelviz.ir.graph import Graph
 from modelviz.ir.measure import bytes_text
+from modelviz.ir.specs import Spec
 
 _QUICK = 10**9
 """Bytes. A real run of this size takes about a second. A larger one is not made only to get a
@@ -49,7 +51,7 @@ def capture(request: Request) -> Graph:
         graph, failure = shapes.graph, _explained(shapes.error, request.title, size, limit)
     if failure is not None:
         raise ModelFailure(failure, graph)
-    graph.remark = _one_path("real", shapes.error, graph)
+    graph.remark = f"{_one_path('real', shapes.error, graph)} {_made_up_lengths(request)}".strip()
     return graph
 
 
@@ -59,6 +61,14 @@ def _one_path(kind: str, error: Exception, graph: Graph) -> str:
     cause = f", which {source} needs" * bool(source)
     said = f"This model was run on {kind} values{cause}, so the picture shows one path through it."
     return f"{said} {graph.remark}".strip()
+
+
+def _made_up_lengths(request: Request) -> str:
+    """A spec of integers is filled with ones, and a model may cut its sequences to that length."""
+    arrays = nests.arrays(arguments_of(request))
+    specs = (name for name, a in arrays if type(a) is Spec and a.is_discrete and not a.shape[1:])
+    name = next((name for name in specs if "len" in name.lower()), "")
+    return f"{name} was taken as 1: give it with --input {name}=@FILE.npy." * bool(name)
 
 
 def _on_made_up_values(request: Request, error: Exception) -> Graph | None:

@@ -32,6 +32,7 @@ from modelviz.view.labels.phrases import (
     shape_text,
 )
 from modelviz.view.labels.ports import port_box
+from modelviz.view.labels.range_texts import listed_layers
 from modelviz.view.labels.shapes import (
     concat_title,
     handed_on,
@@ -41,6 +42,7 @@ from modelviz.view.labels.shapes import (
     result_of,
 )
 from modelviz.view.labels.sharding import sharding_note
+from modelviz.view.labels.short_titles import short_title
 from modelviz.view.labels.variation import Variation
 from modelviz.view.overlay import Tone
 from modelviz.view.records import Box, Calling, Form, Frame, FrameForm, Link, Panel
@@ -129,9 +131,9 @@ class _Maker:
         origins = self.wiring.origins[link[:2]]
         if slot.first.kind == Group.RANGE and all(map(is_end, slot.steps)):
             return ", ".join(self.outline.steps[number].title for number in sorted(origins))
-        givers = [k for k in texts.listed_layers(slot) if origins & {*self.outline.span(k)}]
+        givers = [k for k in listed_layers(slot) if origins & {*self.outline.span(k)}]
         is_all = origins <= {number for item in givers for number in self.outline.span(item)}
-        return ", ".join(texts.short_title(item, self.outline) for item in givers) * is_all
+        return ", ".join(short_title(item, self.outline) for item in givers) * is_all
 
     def item(self, part: Part, around: Slot) -> Box | Frame:
         if part.parts is None:

@@ -17,7 +17,7 @@ from modelviz.passes.idioms.conv import chain_parts, short_name
 from modelviz.passes.records import Block, Group, Idiom, Item, Step, idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import is_end
-from modelviz.view.labels.names import name_by_weights
+from modelviz.view.labels.own_names import name_by_weights
 from modelviz.view.labels.phrases import facts_lines, joined, last_name, series_phrase
 from modelviz.view.paths import Modules, path_ends_with
 

@@ -12,8 +12,8 @@ from modelviz.view.edits.ports import edited_port
 from modelviz.view.kinds import attends
 from modelviz.view.labels.facts import role_of_block
 from modelviz.view.labels.phrases import LONGEST_TITLE, cut, shape_text
+from modelviz.view.labels.short_titles import short_title
 from modelviz.view.labels.stand_ins import is_mask, says_its_purpose
-from modelviz.view.labels.texts import short_title
 from modelviz.view.outline import Outline
 from modelviz.view.records import Box, Form
 from modelviz.view.slots import Slot

@@ -1,27 +1,21 @@
 """The title and the lines of a box or a frame."""
 
-import re
 import textwrap
 from collections import Counter
 from collections.abc import Mapping
 
-from modelviz.ir.facts import RETURNED_AS
-from modelviz.ir.graph import NodeKind, Transform
+from modelviz.ir.graph import Transform
 from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import Spec
-from modelviz.passes.records import Block, Group, Idiom, Item, Role, Step, idiom_of
+from modelviz.passes.records import Block, Group, Role, Step, idiom_of
 from modelviz.passes.vocabulary import (
-    SIGNS,
-    is_call,
     is_end,
     is_method,
     is_sum,
     is_transform,
     role_of,
-    span_text,
     stem,
 )
-from modelviz.view.edits.records import UNTOUCHED
 from modelviz.view.kinds import (
     FEW_LAYERS,
     held_blocks,
@@ -35,11 +29,8 @@ from modelviz.view.labels.names import (
     is_entry,
     is_mere_place,
     is_name_of_whole,
-    is_named_by_deed,
     is_section_name,
-    name_by_weights,
     name_of,
-    own_name,
     says_the_same,
 )
 from modelviz.view.labels.phrases import (
@@ -48,34 +39,24 @@ from modelviz.view.labels.phrases import (
     contents_text,
     facts_lines,
     joined,
-    last_name,
     series_phrase,
     settings_text,
 )
+from modelviz.view.labels.range_texts import LIGHT_RANGE, range_box
+from modelviz.view.labels.short_titles import end_title
 from modelviz.view.labels.sizes import size_notes, ties_within
-from modelviz.view.labels.variation import ACTIVATION, DEPTH
-from modelviz.view.outline import Outline
+from modelviz.view.labels.step_texts import box_lines, layer_box, op_box
+from modelviz.view.labels.variation import DEPTH
 from modelviz.view.records import Box, Calling, Form, Frame, FrameForm
 from modelviz.view.slots import Slot
 
-_SIGNS = SIGNS | {"pow": "^", "power": "^"}
-_SIGNS |= {"gt": ">", "lt": "<", "ge": "≥", "le": "≤", "eq": "=", "ne": "≠"}
-_VERBS = {"sub": "subtract", "mul": "multiply", "div": "divide", "neg": "negate"}
 _ERROR_WIDTH, _ERROR_LINES = 52, 6
-_LONG_FACTS = 36
-"""More characters than this go below the name of a layer, and not after it."""
 _LONG_CLASS = 16
 """A class with more characters than this would make the box of each stage wide."""
-_LONG_END = 24
-"""An input or an output with more characters than this is wider than the layer beside it."""
-_HEAVY_NORM = 0.02
-"""A norm gives its count of parameters only above this share, as an adaptive one has."""
 _OWN_LAYERS = 0.25
 """The share of a container at which its own layers are named beside its blocks."""
 _OWN_BLOCK = 0.1
 """And the share at which an MLP or an attention is, such as a projector after a backbone."""
-_LIGHT_RANGE, _FEW_NAMES = 0.05, 6
-"""A range at an end of the model, below this share and with so few layers, lists them by name."""
 
 
 def box_of(slot: Slot, said: Mapping[str, Phrase], given: list[Spec], calls: Calls) -> Box:
@@ -83,15 +64,15 @@ def box_of(slot: Slot, said: Mapping[str, Phrase], given: list[Spec], calls: Cal
     first, facts = slot.first, facts_lines(said.values())
     if isinstance(first, Block):
         is_range = first.kind == Group.RANGE
-        box = _range_box(slot, first) if is_range else _block_box(slot, first, facts, calls)
+        box = range_box(slot, first) if is_range else _block_box(slot, first, facts, calls)
     elif is_end(first):
         count = len(first.layer.nodes) if first.layer else 0
         lines = (f"{count} arrays",) * (count > 0)
-        box = Box(slot.id, slot.touch.name or _end_title(slot), lines, Role.DATA, Form.END)
+        box = Box(slot.id, slot.touch.name or end_title(slot), lines, Role.DATA, Form.END)
     elif idiom := idiom_of(first):
-        box = _layer_box(slot, idiom, facts)
+        box = layer_box(slot, idiom, facts)
     else:
-        box = _op_box(slot, first, given)
+        box = op_box(slot, first, given)
     if slot.copies > 1 and not isinstance(first, Block):
         is_chain = not box.is_named and (idiom := idiom_of(first)) and idiom.then
         box.title = f"({box.title})" if is_chain else "add" if is_sum(first) else box.title
@@ -119,34 +100,6 @@ def frame_of(slot: Slot) -> Frame:
     return Frame(slot.id, title, (line,), form)
 
 
-def short_title(item: Item, outline: Outline) -> str:
-    idiom, touch = idiom_of(item), outline.wishes.edited.touches.get(item.id, UNTOUCHED)
-    title = "" if idiom and is_named_by_deed(item) else _as_returned(item)
-    title = title or (own_name(item) if idiom and idiom.then else "")
-    return touch.name or title or (idiom.name if idiom else "…")
-
-
-def _as_returned(item: Item) -> str:
-    """Its title, with the variable of the model's `return` in the place of an `output.1`."""
-    step = item.layer.nodes[0] if isinstance(item, Step) and item.layer and is_end(item) else item
-    name = step.facts.get(RETURNED_AS) if isinstance(step, Step) else None
-    return re.sub(r"^output\.\d+", name, item.title) if name else item.title
-
-
-def _end_title(slot: Slot) -> str:
-    """A long name loses that of its container, if the rest tells it from the other ends."""
-    title, siblings = slot.first.title, slot.parent.children if slot.parent else ()
-    title = title if slot.outline.wishes.is_literal else _as_returned(slot.first)
-    if slot.outline.wishes.is_literal:
-        return title
-    if title == "output.0" and sum(other.first.kind == NodeKind.OUTPUT for other in siblings) == 1:
-        return "output"  # The rest of the tuple is None.
-    if len(title) <= _LONG_END:
-        return title
-    names = [last_name(other.first.title) for other in siblings if is_end(other.first)]
-    return last_name(title) if names.count(last_name(title)) == 1 else title
-
-
 def _failed_step(slot: Slot) -> Step | None:
     steps = (s for step in slot.steps for s in (step.layer.all_nodes() if step.layer else [step]))
     return next((step for step in steps if step.error), None)
@@ -158,92 +111,6 @@ def _error_box(slot: Slot, plain: Box, failed: Step, given: list[Spec]) -> Box:
     lines = class_of(slot), f"given {inputs}" * bool(inputs), *message, failed.source
     title = failed.title if plain.form in (Form.SUM, Form.PRODUCT) else plain.title
     return Box(slot.id, f"✗ {title}", lines, Role.ERROR, is_named=True)
-
-
-def _layer_box(slot: Slot, idiom: Idiom, facts: list[str]) -> Box:
-    name, (usual, *cases) = name_of(slot), facts
-    has_count = idiom.role != Role.NORM or slot.share > _HEAVY_NORM
-    is_large = idiom.role in (Role.ATTENTION, Role.MODULE)
-    thens = (other.then for other in map(idiom_of, slot.uses) if other)
-    then = (ACTIVATION if len({*words}) > 1 else words[0] for words in zip(*thens, strict=True))
-    has_comma = usual and (is_large or (" " in idiom.name and re.match(r"\d+ [a-z]", usual)))
-    what = joined(f"{idiom.name}{',' * bool(has_comma)} {usual}".strip(), *then)
-    if slot.outline.is_small and idiom.role == Role.ACTIVATION and not _is_mixed(slot.outline):
-        what = _as_written(slot, what)
-    if slot.touch.name or (name and name.lower() != idiom.name.lower()):
-        is_told = says_the_same(name, idiom.name) and not (idiom.then or _is_bare_size(usual))
-        lines = _lines(usual if is_told else what, cases, size_notes(slot, has_count))
-        return Box(slot.id, name, lines, idiom.role, is_named=True)
-    if is_large or (len(usual) > _LONG_FACTS and not idiom.then):
-        lines = _lines(usual, cases, size_notes(slot))
-        return Box(slot.id, idiom.name, lines, idiom.role, is_named=True)
-    if idiom.role == Role.EMBEDDING and len(what) > _LONG_END and usual and not slot.first.weights:
-        return Box(slot.id, idiom.name, (usual, *cases), idiom.role)
-    is_small = idiom.role in (Role.ACTIVATION, Role.RANDOM, Role.COLLECTIVE, Role.OP)
-    notes = size_notes(slot, has_count and idiom.role != Role.CONV)
-    form = Form.PILL if is_small else Form.BOX
-    return Box(slot.id, what, (joined(*notes), *cases), idiom.role, form)
-
-
-def _is_bare_size(text: str) -> bool:
-    """As "768" and "4C" are, which need the name of their layer."""
-    return bool(re.fullmatch(r"[\d,.]*[A-Z]?(/\d+)?", text) and text)
-
-
-def _lines(what: str, cases: list[str], notes: list[str]) -> tuple[str, ...]:
-    """What it is and its size, and then what differs between its copies."""
-    return joined(what, *notes), *cases
-
-
-def _is_mixed(outline: Outline) -> bool:
-    """Whether some activation has the field's spelling anyway, as a module or in a chain."""
-    layers = (step.layer for step in outline.steps if step.layer)
-    return any(
-        layer.idiom.then or (layer.idiom.role == Role.ACTIVATION and is_call(layer))
-        for layer in layers
-        if layer.idiom
-    )
-
-
-def _as_written(slot: Slot, name: str) -> str:
-    """The function that the code calls, if it is only spelled otherwise than the field's name."""
-    layer = slot.first.layer if isinstance(slot.first, Step) else None
-    titles = [step.title for step in layer.all_nodes()] if layer else []
-    return titles[0] if titles == [name.lower()] else name
-
-
-def _op_box(slot: Slot, step: Step, given: list[Spec]) -> Box:
-    name, notes = name_of(slot), size_notes(slot)
-    if step.kind in (NodeKind.CONST, NodeKind.STATE):
-        return Box(slot.id, name or last_name(step.title), (), Role.DATA, Form.STUB)
-    if step.kind == NodeKind.PARAM:
-        title = name if slot.touch.name or (slot.wrappers and name) else last_name(step.title)
-        title = name_by_weights([step.title]) or title if title == "weight" else title
-        size = "×".join(str(n) for n in step.output().shape if n > 1) * (not slot.outline.is_small)
-        return Box(slot.id, title, (joined(size, *notes),), Role.EMBEDDING, Form.PILL)
-    role = Role.RANDOM if step.kind == NodeKind.RANDOM else role_of(step.title) or Role.OP
-    what, form = op_text(step, len(given))
-    if not (slot.outline.wishes.is_literal or slot.outline.is_small):
-        what = _VERBS.get(what, what)
-    if slot.touch.name or slot.touch.note or (name and name.lower() != step.title.lower()):
-        role = role_of(class_of(slot)) or role
-        return Box(slot.id, name or step.title, (joined(what, *notes),), role, is_named=True)
-    if step.weights:
-        return Box(slot.id, what, (joined(", ".join(map(last_name, step.weights)), *notes),), role)
-    return Box(slot.id, what, (), role if form == Form.PILL else Role.DATA, form)
-
-
-def op_text(step: Step, operands: int) -> tuple[str, Form]:
-    sign = _SIGNS.get(step.title)
-    if step.title in ("add", "mul") and operands > 1 and not step.weights:
-        return _SIGNS[step.title], Form.SUM if step.title == "add" else Form.PRODUCT
-    if sign and "right" in step.settings:
-        return f"{sign} {step.settings['right']}", Form.PILL
-    if step.title in ("add", "mul") and "left" in step.settings:
-        return f"{sign} {step.settings['left']}", Form.PILL
-    if sign and "left" in step.settings:
-        return f"{step.settings['left']} {sign} x", Form.PILL
-    return f"{step.title} {settings_text(step)}".strip(), Form.PILL
 
 
 def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
@@ -279,7 +146,7 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
     is_unstated = not (slot.is_exact or has_panel)
     ties = ties_within(block) if is_listed or not has_panel else []
     notes = [*size_notes(slot, has_count=not size), *ties]
-    lines = _lines(what, cases, [*notes, "not all equal" * is_unstated])
+    lines = box_lines(what, cases, [*notes, "not all equal" * is_unstated])
     lines += (_own_layers(slot),) if is_listed else ()
     form = Form.BOX if is_layer else Form.CLOSED
     role = role_of_block(block, outline)
@@ -289,7 +156,7 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
 def _is_few_layers(slot: Slot) -> bool:
     """Whether the field has a word for each of its few layers, of which it has several."""
     parts = [child for child in slot.children if child.children or idiom_of(child.first)]
-    is_light = slot.count == 1 and slot.share < _LIGHT_RANGE
+    is_light = slot.count == 1 and slot.share < LIGHT_RANGE
     return is_light and 1 < len(parts) <= FEW_LAYERS and all(idiom_of(p.first) for p in parts)
 
 
@@ -311,47 +178,6 @@ def _own_layers(container: Slot) -> str:
     idioms = (idiom_of(child.first) for child in heavy for _ in range(child.copies))
     counts = Counter(idiom.name for idiom in idioms if idiom and idiom.role != Role.NORM)
     return "with " * bool(counts) + ", ".join(f"{count} {name}" for name, count in counts.items())
-
-
-def _range_box(slot: Slot, block: Block) -> Box:
-    items = [item for item in slot.outline.items(block) if not slot.outline.is_hidden(item)]
-    if all(map(is_end, items)):
-        names = ", ".join(item.title for item in items)
-        return Box(slot.id, f"{len(items)} more {items[0].kind}s", (names,), Role.DATA, Form.END)
-    blocks: list[Item] = [item for item in items if isinstance(item, Block) and item.title]
-    named = blocks if blocks[1:] else _layers_in(slot) or items
-    first, last = (short_title(item, slot.outline) for item in (named[0], named[-1]))
-    title = span_text(first, last) if named[1:] else f"{first} …"
-    contents = contents_text(block, slot.outline.is_hidden)
-    if slot.share < _LIGHT_RANGE and named[1:] and _layers_in(slot)[1:] and _end_beside(slot):
-        title = f"{_end_beside(slot)} layers"
-    if listed := listed_layers(slot):
-        contents = ", ".join(short_title(item, slot.outline) for item in listed)
-    lines = joined(*size_notes(slot)), contents
-    return Box(slot.id, title, lines, Role.MODULE, Form.CLOSED, is_named=True)
-
-
-def listed_layers(slot: Slot) -> list[Item]:
-    """Those of a short, light range at an end of the model. Any other slot lists none."""
-    is_light = slot.first.kind == Group.RANGE and slot.share < _LIGHT_RANGE
-    layers = _layers_in(slot) if is_light and _end_beside(slot) else []
-    return layers if 1 < len(layers) <= _FEW_NAMES else []
-
-
-def _layers_in(slot: Slot) -> list[Item]:
-    assert isinstance(slot.first, Block)
-    items = (item for item in slot.outline.items(slot.first) if not slot.outline.is_hidden(item))
-    return [i for i in items if (isinstance(i, Block) and i.title) or idiom_of(i) or i.weights]
-
-
-def _end_beside(slot: Slot) -> str:
-    """The kind of end, if a range reads only inputs, or only outputs read it."""
-    outline, span = slot.outline, slot.outline.span(slot.first)
-    for kind, edges in ((NodeKind.INPUT, outline.entering), (NodeKind.OUTPUT, outline.leaving)):
-        ends = {outline.steps[end].kind for n in span for end, _ in edges[n] if end not in span}
-        if ends == {kind}:
-            return kind
-    return ""
 
 
 def _is_unrolled(slot: Slot) -> bool:
