@@ -255,3 +255,25 @@ def test_a_box_that_only_the_first_block_lacks_says_so():
     _, panel = mobile([{"expands": False}, {}], [{}, {}], [{}, {}])._view.panels
     expand = next(box for box in panel.content.boxes() if box.uses)
     assert "optional, not in the first layer" in expand.lines
+
+
+def test_a_layer_of_a_shortcut_is_missed_only_by_blocks_that_have_the_shortcut():
+    class Block(nn.Module):
+        def __init__(self, given, made, stride):
+            super().__init__()
+            self.a, self.b = nn.Conv2d(given, made, 3, stride, 1), nn.Conv2d(made, made, 3, 1, 1)
+            pool = [nn.AvgPool2d(2)] * (stride > 1)
+            self.skip = nn.Sequential(*pool, *[nn.Conv2d(given, made, 1)] * (given != made))
+
+        def forward(self, x):
+            return (self.b(self.a(x).relu()) + self.skip(x)).relu()
+
+    sizes = ((8, 16), (16, 32), (32, 32))
+    rows = (
+        [Block(given, made, 2), Block(made, made, 1), Block(made, made, 1)] for given, made in sizes
+    )
+    diagram = modelviz.trace(
+        nn.Sequential(*(nn.Sequential(*row) for row in rows)), modelviz.spec("f32[1,8,32,32]")
+    )
+    lines = [line for box in diagram._view.boxes() for line in box.lines if "without" in line]
+    assert lines == ["first: without Conv in shortcut"]

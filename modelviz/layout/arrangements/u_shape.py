@@ -16,6 +16,8 @@ _LEVELS = 2
 """So many skips within each other, at different sizes, make a U. A panel needs one more."""
 _MOST_TRIED = 40
 """Of the shortest skips, so many are tried as the innermost."""
+_TRUNK = 0.5
+"""A box with more than this share, such as a transformer, is where the U turns."""
 _HEADS = 3
 """So many branches off the right arm get a column of their own."""
 _SMALL = (Form.PILL, Form.SUM, Form.PRODUCT)
@@ -85,6 +87,8 @@ def heights_in_u(
     low, high, _ = skips[0]
     turn = spine[low + 1 : high]
     bottom = turn[(len(turn) - 1) // 2] if len(turn) % 2 or len(turn) > 2 else None
+    trunks = (item for item in turn if isinstance(item, Box) and item.share > _TRUNK)
+    bottom = next(trunks, bottom) if bottom else None
     middle = spine.index(bottom) if bottom else (low + high + 1) // 2
     heights, levels = Heights({}, {}, {bottom: 0} if bottom else {}, {}, {}, {}), []
     arms = [iter(spine[:middle][::-1]), iter(spine[middle + bool(bottom) :])]

@@ -106,7 +106,8 @@ def _far_links(panel: Panel, boxes: dict[str, Box]) -> set[Link]:
 
     def only_steers(link: Link) -> bool:
         is_discrete = all(spec.is_discrete for spec in link.specs)
-        return is_minor(link) and (major[link.target] == 1 or is_discrete)
+        is_stream = not is_discrete and _size(link) == boxes[link.target].result.size
+        return is_minor(link) and not is_stream and (major[link.target] == 1 or is_discrete)
 
     def may_go(link: Link) -> bool:
         target, source = boxes[link.target], boxes[link.source]

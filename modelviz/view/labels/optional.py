@@ -39,6 +39,15 @@ def rule_for(box: Slot, sheet: Sheet) -> str:
     return ""
 
 
+def lacking_by_rule(box: Slot, sheet: Sheet) -> set[str]:
+    """The uses that lack the whole shortcut on which the box lies, as the heading's rule says."""
+    shortcut = [other for other in sheet.optional if _is_on_shortcut(other, sheet)]
+    if box not in shortcut or not any(rule_for(other, sheet) for other in shortcut):
+        return set()
+    having = {use.id for other in shortcut for use in sheet.optional[other]}
+    return {use.id for use in sheet.top.slot.uses} - having
+
+
 def is_told_by_a_word(box: Slot, sheet: Sheet) -> bool:
     """Whether just the uses that have the box say so themselves, as an attention says "rotary"."""
     having, layer = {use.id for use in sheet.optional[box]}, idiom_of(box.first)

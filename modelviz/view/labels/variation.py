@@ -20,6 +20,7 @@ from modelviz.view.labels.names import noun_for
 from modelviz.view.labels.optional import (
     goes_with_sublayer,
     is_told_by_a_word,
+    lacking_by_rule,
     optional_note,
     part_name,
     rule_for,
@@ -87,7 +88,9 @@ class Variation:
                 ids = {use.id for use in having}
                 is_rare = attends(slot.first) and 2 * len(ids) < len(uses)
                 text = f"{'with' if is_rare else 'without'} {name}"
-                self._give(uses, [word(text, (use.id in ids) == is_rare) for use in uses])
+                ruled = set() if is_rare else lacking_by_rule(slot, sheet)
+                is_said = ((use.id in ids) == is_rare and use.id not in ruled for use in uses)
+                self._give(uses, [word(text, says) for says in is_said])
         self.legend += (
             f"{' and '.join(dict.fromkeys(names))} {rule}" for rule, names in by_rule.items()
         )
