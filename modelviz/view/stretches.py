@@ -10,7 +10,7 @@ from modelviz.passes.equality.find_repeats import Run
 from modelviz.passes.equality.find_stages import find_stages
 from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
 from modelviz.passes.regroup import depth_first, wrapped
-from modelviz.passes.vocabulary import is_sum
+from modelviz.passes.vocabulary import is_method, is_sum
 from modelviz.view.outline import Outline
 
 _LONG_CHAIN = 6
@@ -127,12 +127,14 @@ def _chains(items: list[Item], outline: Outline) -> Iterator[Stretch]:
 
 
 def _rounds(items: list[Item], outline: Outline) -> Iterator[Stretch]:
-    """Calls of one module that each read the one before, as the steps of a decoder do. They may
-    get their other inputs in different ways."""
+    """Calls of one module or method that each read the one before, as the steps of a decoder do.
+    They may get their other inputs in different ways."""
 
     def call(place: int) -> object:
         item = items[place]
-        is_shared = isinstance(item, Block) and item.sharing and weights_of(item)
+        is_shared = (
+            isinstance(item, Block) and (item.sharing or is_method(item)) and weights_of(item)
+        )
         return (is_shared, outline.repeats.signatures[item.id]) if is_shared else place
 
     def reads(first: Item, second: Item) -> bool:

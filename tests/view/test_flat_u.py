@@ -60,3 +60,24 @@ def test_long_lines_past_blocks_with_no_convolution_make_no_levels():
     parts = {"encoder": stack(16, 12), "middle": stack(8, 6), "decoder": stack(8, 12)}
     model = net(forward, patches=nn.Conv2d(3, 16, 8, 8), narrow=nn.Linear(16, 8), **parts)
     assert not levels(draw(model, IMAGE))
+
+
+def test_the_steps_of_a_decoder_that_convolves_are_no_levels():
+    import torch
+
+    class Decoder(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.conv, self.cell = nn.Conv1d(8, 8, 3, padding=1), nn.GRUCell(8, 8)
+
+        def decode(self, x, state):
+            return self.cell(x + self.conv(state[..., None])[..., 0], state)
+
+        def forward(self, frames, state):
+            results = []
+            for time in range(len(frames) - 1):
+                results.append(state := self.decode(frames[time], state))
+            return torch.stack(results)
+
+    diagram = draw(Decoder(), "f32[31,2,8]", "f32[2,8]")
+    assert not levels(diagram) and "×30" in words(diagram) and "slice" not in words(diagram)

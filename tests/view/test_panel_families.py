@@ -8,6 +8,7 @@ from families import conv, draw, mlp, nn, torch
 from torch_models import net
 from truth import untruths
 
+import modelviz
 from modelviz.view.building.build import Builder
 from modelviz.view.choosing.choice import Choice
 

@@ -12,6 +12,8 @@ from modelviz.passes.vocabulary import op_name
 
 _JOINS_AND_CUTS = JOINS | CUTS
 _MOVES = _JOINS_AND_CUTS | LAYOUT
+_MANY_STEPS = 8
+"""A loop of more may leave one row unread, as a decoder does with its last target."""
 _SYNONYMS = {"power": "pow", "multiply": "mul", "subtract": "sub", "negative": "neg"}
 _SYNONYMS |= {"divide": "div", "true_divide": "div"}
 
@@ -112,4 +114,5 @@ def _handing_on(cuts: list[Step], size: int) -> list[Step]:
     splits = [step for step in cuts if step.outputs[1:] or step.output().size == size]
     slices = [step for step in cuts if not step.outputs[1:] and step.output().size != size]
     shared = sum({step.part or step.id: step.output().size for step in slices}.values())
+    shared += slices[0].output().size if slices[_MANY_STEPS:] else 0
     return cuts if slices[1:] and shared >= size else splits

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from modelviz.ir.graph import Edge
 from modelviz.passes.records import Block, Item, Step
+from modelviz.passes.vocabulary import is_method
 
 SPATIAL = 2
 """This axis is one of an image's own, whether the channels come first or last."""
@@ -35,8 +36,9 @@ class Wiring(NamedTuple):
 
 
 def main_blocks(items: list[Item]) -> set[str]:
-    """The ids of those that have several layers, and whose class is called more than once."""
-    blocks = [item for item in items if isinstance(item, Block)]
+    """The ids of those that have several layers, and whose class is called more than once. The
+    steps of a decoder, which are calls of one method, are none."""
+    blocks = [item for item in items if isinstance(item, Block) and not is_method(item)]
     classes = Counter(block.type for block in blocks)
     return {block.id for block in blocks if classes[block.type] > 1 and is_deep(block)}
 
