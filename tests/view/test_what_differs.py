@@ -80,7 +80,7 @@ def test_a_block_with_half_a_shortcut_is_not_said_to_have_none():
     stages = (nn.Sequential(Shortcut(a, b, s), Shortcut(b, b), Shortcut(b, b)) for a, b, s in sizes)
     diagram = draw(nn.Sequential(conv(3, 8), *stages), IMAGE)
     first = next(box for box in diagram._view.boxes() if box.calls)
-    assert "without AvgPool in shortcut" in first.lines[0]
+    assert "first: without AvgPool in shortcut" in first.lines
 
 
 def test_a_stride_that_is_the_kernel_needs_no_letter_of_its_own():
