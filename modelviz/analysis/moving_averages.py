@@ -14,9 +14,8 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from modelviz.ir.facts import FROZEN
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind
-from modelviz.ir.measure import weights_of
+from modelviz.ir.measure import frozen_weights, weights_of
 from modelviz.ir.traverse import parent_map, predecessors, reach, successors
 
 _Sum = dict[str, float]
@@ -35,8 +34,7 @@ def moving_averages(graph: Graph) -> MovingAverages:
     """No trace says which op writes in place. So a blend counts if it is of a frozen weight and
     another, is made outside the frozen one's layer, and is read by nothing else."""
     none = MovingAverages({}, graph)
-    frozen = {name for node in graph.all_nodes() if FROZEN in node.facts for name in node.weights}
-    if not frozen:
+    if not (frozen := frozen_weights(graph)):
         return none
     nodes, edges = {node.id: node for node in graph.all_nodes()}, list(graph.all_edges())
     sums, after, parents = _sums(nodes, edges), successors(edges), parent_map(graph)

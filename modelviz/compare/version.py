@@ -6,9 +6,10 @@ from operator import attrgetter
 
 from modelviz.ir.facts import OPTIMIZER
 from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind, Transform
+from modelviz.ir.measure import frozen_weights
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import ancestors, parent_map, predecessors, successors
-from modelviz.passes.equality.sameness import frozen_weights, hidden_writes, is_constant
+from modelviz.passes.equality.sameness import hidden_writes, is_constant
 from modelviz.passes.pipeline import simplified
 from modelviz.passes.records import Block, Item, Step
 from modelviz.passes.vocabulary import is_call, is_transform

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from modelviz.ir.facts import FROZEN
 from modelviz.ir.graph import OP_KINDS, Graph, GraphKind, Node
 
 
@@ -25,6 +26,11 @@ def weights_of(item: Node | Graph) -> dict[str, int]:
     for graph in item.walk():
         found |= graph.own_weights()
     return found
+
+
+def frozen_weights(traced: Graph) -> set[str]:
+    """The names of the parameters that the trace marks as frozen."""
+    return {name for node in traced.all_nodes() if FROZEN in node.facts for name in node.weights}
 
 
 def params_of(item: Node | Graph) -> int:

@@ -2,28 +2,19 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from enum import IntEnum
 from functools import cached_property
 
+from modelviz.layout.placing.beside import MOST_BESIDE, Beside, small_boxes
+from modelviz.layout.placing.branches import gates_in, joins_in, splits_in
 from modelviz.layout.placing.buses import buses_among
 from modelviz.layout.placing.bypass_sides import crossing_on_the_left
 from modelviz.layout.placing.first_rows import first_rows
-from modelviz.layout.placing.straight_lines import are_parts, grid_lines, next_in_line
+from modelviz.layout.placing.straight_lines import grid_lines, next_in_line
 from modelviz.passes.records import Role
-from modelviz.view.records import Box, Form, Frame, FrameForm, Link, Panel, Shown
+from modelviz.view.records import Form, Frame, FrameForm, Link, Panel, Shown
 
 Rows = dict[str, int]
 """By the id of a box, its row."""
-
-
-class Beside(IntEnum):
-    """What stands beside a box rather than in a row of its own. Each includes those before it."""
-
-    STUBS = 0
-    PORTS = 1
-    """A panel's second way in or out."""
-    OUTPUTS = 2
-    """The outputs of a box from which the model goes on."""
 
 
 class Flow:
@@ -36,9 +27,9 @@ class Flow:
         for frame in self.top.frames():
             outer = (*self.around[frame.id], frame)
             self.around |= dict.fromkeys((item.id for item in frame.items), outer)
-        self.beside: dict[str, list[Box]] = defaultdict(list)
+        self.beside = small_boxes(self.all_boxes, self.links, self.around, beside)
         """By the id of a box, the small boxes that stand beside it and take no row."""
-        self.attached = self._attach(beside)
+        self.attached = {box.id for boxes in self.beside.values() for box in boxes}
         self.boxes = {k: box for k, box in self.all_boxes.items() if k not in self.attached}
         self._between: dict[str, dict[tuple[Shown, Shown], None]] = defaultdict(dict)
         inner = [k for k in self.links if k.source in self.boxes and k.target in self.boxes]
@@ -111,35 +102,6 @@ class Flow:
         if starts[short] == starts[long] and self.size(short) + late - early <= self.size(long):
             rows = self._inner[short.id]
             rows |= {name: row + late - early for name, row in rows.items() if row >= early}
-
-    def _attach(self, beside: Beside) -> set[str]:
-        """A stub or a parameter stands beside its reader, and so does a second way in or out."""
-        degrees = Counter(end for link in self.links for end in link[:2])
-        entering, leaving = (Counter(link[end] for link in self.links) for end in (1, 0))
-        stood_for = {box.covers for box in self.all_boxes.values() if box.form == Form.STUB}
-        going_on = {k.source for k in self.links if self.all_boxes[k.target].form != Form.END}
-
-        def is_small(box: Box, host: Box, is_source: bool) -> bool:
-            if box.form == Form.PORT:  # A residual stream is never drawn from the side.
-                is_stream = host.form == Form.SUM and box.result == host.result
-                return beside >= Beside.PORTS and bool(box.title or not is_source) and not is_stream
-            if box.form == Form.END:
-                is_aside = beside >= Beside.OUTPUTS and not is_source and host.id in going_on
-                return is_aside or box.covers in stood_for
-            return box.form == Form.STUB or is_source
-
-        attached: set[str] = set()
-        for link in reversed(self.links):
-            for name, host, others in ((*link[:2], entering), (*link[1::-1], leaving)):
-                box = self.all_boxes[name]
-                is_near = self.around[name] == self.around[host] and host not in attached
-                is_extra = others[host] > 1 and len(self.beside[host]) < _MOST_BESIDE
-                is_free = degrees[name] == 1 and is_near and is_extra
-                if is_free and is_small(box, self.all_boxes[host], name == link.source):
-                    self.beside[host].insert(0, box)
-                    attached.add(name)
-                    others[host] -= 1
-        return attached
 
     @cached_property
     def next_in_line(self) -> dict[str, str]:
@@ -267,57 +229,15 @@ class Flow:
 
     @cached_property
     def splits(self) -> dict[str, str]:
-        """The boxes that hand a part of their result to each of several branches, as one layer
-        for q, k and v does; each with the box in which those meet."""
-        leaving, entering = defaultdict(list), Counter(link.target for link in self.forward)
-        for link in self.forward:
-            leaving[link.source].append(link)
-
-        def end(link: Link) -> str:
-            while entering[link.target] == 1 == self.fan_out[link.target]:
-                [link] = leaving[link.target]
-            return link.target
-
-        fans = {name: fan for name, fan in leaving.items() if are_parts(fan)}
-        ends = {name: {*map(end, fan)} for name, fan in fans.items()}
-        return {name: found.pop() for name, found in ends.items() if len(found) == 1}
+        return splits_in(self.forward)
 
     @cached_property
     def joins(self) -> dict[str, list[str]]:
-        """The boxes in which branches from one fork meet, each with the ends of those branches."""
-        sources = defaultdict(list)
-        for link in (link for link in self.forward if link not in self.bypasses):
-            sources[link.target].append(link.source)
-
-        def is_join(name: str, ends: list[str]) -> bool:
-            gaps = [self.rows[name] - self.rows[end] for end in ends]
-            is_near = bool(ends[3:]) or max(gaps) <= (_LONGEST_BRANCH if ends[2:] else 1)
-            is_level = all(self.around[end] == self.around[name] for end in ends)
-            is_plain = self.boxes[name].form in (Form.BOX, Form.PILL, Form.CLOSED)
-            is_last = all(self.fan_out[end] == 1 or self.splits.get(end) == name for end in ends)
-            return len(ends) > 1 and is_near and is_level and is_plain and is_last
-
-        return {name: ends for name, ends in sources.items() if is_join(name, ends)}
+        return joins_in(self.boxes, self.rows, self.forward, self.around, self.bypasses)
 
     @cached_property
     def gates(self) -> dict[str, list[str]]:
-        """The products of two branches that are all of a panel's first layers, as in a gated
-        MLP; each with the ends of those branches."""
-        if not self.panel.letter:
-            return {}
-        sources = defaultdict(list)
-        for link in self.forward:
-            sources[link.target].append(link.source)
-
-        def first(name: str) -> str:
-            while self.rows[name] > 1 and len(sources[name]) == 1 == self.fan_out[name]:
-                [name] = sources[name]
-            return name
-
-        firsts = {name for name, row in self.rows.items() if row == 1 and self.fan_out[name] == 1}
-        pairs = ((k, ends) for k, ends in [*sources.items()] if len(ends) == 2 == len(firsts))
-        products = ((k, ends) for k, ends in pairs if self.boxes[k].form == Form.PRODUCT)
-        return {k: ends for k, ends in products if {*map(first, ends)} == firsts}
+        return gates_in(self.boxes, self.rows, self.forward) if self.panel.letter else {}
 
     @cached_property
     def through(self) -> dict[str, tuple[str, str]]:
@@ -378,7 +298,7 @@ class Flow:
         """The bypasses that run in one lane, since they are too many for the side of their box."""
         single = self.bypasses - self.bus_starts.keys()
         counts = Counter(link.target for link in single)
-        return {link for link in single if counts[link.target] > _MOST_BESIDE}
+        return {link for link in single if counts[link.target] > MOST_BESIDE}
 
     @cached_property
     def buses(self) -> list[list[Link]]:
@@ -416,12 +336,8 @@ class Flow:
         }
 
 
-_LONGEST_BRANCH = 4
-"""In rows. A box is widened for a line from farther away only if it has no side left for it."""
 _STREAM = 1 << 63
 """A line with residuals of its own counts as larger than any tensor."""
-_MOST_BESIDE = 3
-"""More boxes than this beside one would be taller than it."""
 
 
 def is_stack(item: Shown) -> bool:

@@ -15,8 +15,9 @@ from modelviz.layout.arrangements.towers import as_towers
 from modelviz.layout.arrangements.tracks import as_tracks
 from modelviz.layout.arrangements.u_shape import as_u
 from modelviz.layout.chart_margin import set_apart
-from modelviz.layout.flow import Beside, Flow
+from modelviz.layout.flow import Flow
 from modelviz.layout.looks import Detail
+from modelviz.layout.placing.beside import Beside
 from modelviz.layout.placing.cells import Style
 from modelviz.layout.placing.run_graphviz import Graphviz
 from modelviz.layout.tiles import Tile

@@ -89,9 +89,10 @@ def holds_stacks(slot: Slot) -> bool:
 
 def holds_towers(slot: Slot) -> bool:
     """Whether it is a method that calls several modules, each around a stack of its own class."""
+    if not (isinstance(slot.first, Block) and is_method(slot.first)):
+        return False
     towers = [stacks_in(child)[0] for child in slot.children if holds_stacks(child)]
-    is_own = isinstance(slot.first, Block) and is_method(slot.first)
-    return is_own and len({kind_of(stack.members[0]) for stack in towers}) > 1
+    return len({kind_of(stack.members[0]) for stack in towers}) > 1
 
 
 def held_blocks(slot: Slot) -> list[Slot]:

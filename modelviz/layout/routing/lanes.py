@@ -81,8 +81,7 @@ class Lanes:
     def is_open(self, points: list[Point]) -> bool:
         """Whether nothing lies on a way along lanes, from a line to the side of a box."""
         for start, end in pairwise(points):
-            axis = int(start[0] == end[0])
-            lane = axis, bisect_left(self.places[1 - axis], start[1 - axis])
+            axis, _ = lane = self._lane(start, end)
             if not self.is_free(lane, start[axis], end[axis], 2):
                 return False
         return True
@@ -96,14 +95,13 @@ class Lanes:
 
     def is_crossed(self, start: Point, end: Point) -> bool:
         """Whether a straight piece of line would meet another after its start."""
-        axis = int(start[0] == end[0])
-        lane = axis, bisect_left(self.places[1 - axis], start[1 - axis])
+        axis, _ = lane = self._lane(start, end)
         along = self.between(axis, *sorted((start[axis], end[axis])))
         return bool(self.crossed[lane] & mask_of(along[1:] if start < end else along[:-1]))
 
     def occupy(self, start: Point, end: Point) -> None:
         """Puts a straight piece of line on its lane, and on those that are too near to it."""
-        axis = int(start[0] == end[0])
+        axis, _ = self._lane(start, end)
         along, place = self.between(axis, *sorted((start[axis], end[axis]))), start[1 - axis]
         for number in self.between(1 - axis, place - self._least_gap, place + self._least_gap):
             self.solid[axis, number] |= mask_of(along)
@@ -111,6 +109,11 @@ class Lanes:
         bit = mask_of(self.between(1 - axis, place, place))
         for number in along:
             self.crossed[1 - axis, number] |= bit
+
+    def _lane(self, start: Point, end: Point) -> Lane:
+        """The one on which a straight piece of line lies."""
+        axis = int(start[0] == end[0])
+        return axis, bisect_left(self.places[1 - axis], start[1 - axis])
 
     def _through(self, rect: Rect) -> Iterator[tuple[Lane, int]]:
         """Each lane that passes through a rectangle, and the part of it that does."""

@@ -23,6 +23,7 @@ from msgspec.structs import replace
 
 from modelviz.ir.facts import FROZEN, NO_GRAD, PART, SAVED, VALUE, results_of
 from modelviz.ir.graph import END_KINDS, Edge, Graph, Node, NodeKind
+from modelviz.ir.measure import frozen_weights
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import of_kind, predecessors, reach
 from modelviz.passes.equality.numbers import numbers_in
@@ -101,11 +102,6 @@ def _of_values(facts: Facts) -> Facts:
 def is_constant(step: Step) -> bool:
     """Whether it is a constant or a fixed buffer, and so is in the digests of its readers."""
     return step.kind == NodeKind.CONST or (step.kind == NodeKind.STATE and VALUE in step.facts)
-
-
-def frozen_weights(traced: Graph) -> set[str]:
-    """The names of the parameters that training leaves as they are."""
-    return {name for node in traced.all_nodes() if FROZEN in node.facts for name in node.weights}
 
 
 def hidden_writes(simple: Block, traced: Graph) -> dict[str, list[str]]:

@@ -24,8 +24,10 @@ def without_arms(root: Block) -> Block:
     """By a block, for each resolution at which it joins a value from outside: the source."""
     for edge in (edge for edge in root.edges if steps[edge.target].title in JOINS):
         size, source = steps[edge.target].output().shape[SPATIAL:-1][:1], steps[edge.source]
+        if not size or is_end(source):
+            continue
         own = {block.id for block in ancestors(edge.source, parents)}
-        for block in ancestors(edge.target, parents) if size and not is_end(source) else ():
+        for block in ancestors(edge.target, parents):
             if block.id not in own and is_call(block) and not block.sharing:
                 skips[block.id].setdefault(size, edge.source)
     gone = set()

@@ -188,7 +188,10 @@ def _bulk(item: Item) -> tuple[int, int]:
     """Least for a step or a layer, which have no panel; most for an MLP or the like, which has."""
     if isinstance(item, Step):
         return 0, 0
-    return 1 if not item.idiom else 0 if item.idiom.is_layer else 2, len([*item.all_nodes()])
+    steps = len([*item.all_nodes()])
+    if not item.idiom:
+        return 1, steps
+    return 0 if item.idiom.is_layer else 2, steps
 
 
 def _sort(item: Item) -> Hashable:

@@ -262,3 +262,8 @@ def _has_sections(slots: list[Slot]) -> bool:
     towers = sum(map(holds_stacks, sections)) + len(stacks)
     is_few = 1 < (towers or len(sections)) <= _MOST_SECTIONS >= len(sections) / 2
     return is_few and all(stack.wrappers and len(stack.wrappers[0]) == 1 for stack in stacks)
+
+
+def inlined(slots: list[Slot], choice: Choice) -> Choice:
+    """The choice with these slots open where they stand."""
+    return replace(choice, inline=choice.inline.union(slot.key for slot in slots))

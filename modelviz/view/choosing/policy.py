@@ -74,7 +74,7 @@ class Urgency(Struct, frozen=True, order=True):
 class Policy:
     def __init__(self, outline: Outline, wanted: Set[str]) -> None:
         """The blocks that are `wanted` are opened in any way that fits."""
-        self.outline, self._wanted = outline, wanted
+        self.outline, self.wanted = outline, wanted
 
     def stage(self, slot: Slot, is_in_panel: bool, is_like_a_stack: bool) -> Stage:
         if kinds.holds_stacks(slot) or kinds.is_control_flow(slot) or kinds.held_blocks(slot):
@@ -127,7 +127,7 @@ class Policy:
         return Urgency(is_marked, not self.is_gradient(slots[0]), batch.stage, is_section, rank)
 
     def _is_wanted(self, slots: list[Slot]) -> bool:
-        return bool(self._wanted) and any(slot.is_in(self._wanted) for slot in slots)
+        return bool(self.wanted) and any(slot.is_in(self.wanted) for slot in slots)
 
     def is_light(self, batch: Batch, slots: list[Slot]) -> bool:
         is_asked = self.urgency(batch, slots).is_marked or self._is_wanted(slots)

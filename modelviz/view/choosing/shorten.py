@@ -1,15 +1,15 @@
 """Makes a figure that is too long fit its page, by drawing neighbours as one box."""
 
-import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Iterator, Set
 from itertools import accumulate, groupby
 
 from msgspec.structs import replace
 
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.vocabulary import is_end, stem
-from modelviz.view.choosing.choice import Choice, Unfolder
+from modelviz.view.choosing.choice import Choice
+from modelviz.view.choosing.room import Room
 from modelviz.view.slots import Slot
 
 _EASY = 0.6
@@ -21,14 +21,8 @@ _Stretch = list[tuple[range, Slot]]
 
 
 class Shortener:
-    def __init__(
-        self, unfolder: Unfolder, strain: Callable[[Choice, float], float], most: int
-    ) -> None:
-        """`most` is the number of boxes beyond which nothing fits."""
-        self.unfolder, self._strain, self._most = unfolder, strain, most
-
-    def fits(self, choice: Choice, most: float = math.inf) -> bool:
-        return self._strain(choice, most) < math.inf
+    def __init__(self, room: Room) -> None:
+        self.unfolder, self._room = room.builder.unfolder, room
 
     def with_ends_gathered(self, choice: Choice) -> Choice | None:
         """With one box for all inputs but the first, and one for all outputs but the first."""
@@ -51,19 +45,21 @@ class Shortener:
 
     def shortened(self, choice: Choice, within: list[Slot] | None = None) -> Choice:
         """Makes ranges until the figure fits, sparing what is marked for as long as possible."""
-        if self.fits(choice):
+        if self._room.fits(choice):
             return choice
         if gathered := self.with_ends_gathered(choice):
-            choice = gathered if self.fits(gathered) else choice
+            choice = gathered if self._room.fits(gathered) else choice
         outline = self.unfolder.outline
         for keep in (outline.marked | outline.forced, outline.forced):
             shortest = choice
             for slot, stretch in self._stretches(choice, keep, within):
                 shortest = _with_ranges(shortest, slot, [_places(stretch)])
-            if not self.fits(shortest):  # Then no smaller range is worth a try.
+            if not self._room.fits(shortest):  # Then no smaller range is worth a try.
                 choice = shortest
                 continue
-            while not self.fits(choice) and (found := list(self._stretches(choice, keep, within))):
+            while not self._room.fits(choice) and (
+                found := list(self._stretches(choice, keep, within))
+            ):
                 choice = self._with_range(choice, *max(found, key=lambda pair: len(pair[1])))
             break
         return choice
@@ -94,8 +90,8 @@ class Shortener:
             )
             return _with_ranges(choice, slot, [_places(stretch[start : start + count])])
 
-        counts = range(max(2, len(stretch) - self._most), len(stretch))
-        index = bisect_left(counts, True, key=lambda count: self.fits(ranged(count), _EASY))
+        counts = range(max(2, len(stretch) - self._room.most_boxes), len(stretch))
+        index = bisect_left(counts, True, key=lambda count: self._room.fits(ranged(count), _EASY))
         return ranged(counts[index] if index < len(counts) else len(stretch))
 
 

@@ -21,6 +21,7 @@ _SHORT_NAME = len(_CONTEXT)
 _LONG_NAME = 12
 """A shorter name is worth its room, since initials are a riddle."""
 _MOST_INITIALS = 4
+"""More capitals are as wide as a short word, and say less."""
 _OFTEN = 4
 """So many stand-ins with one long name would crowd the boxes that they feed."""
 
