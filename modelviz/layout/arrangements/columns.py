@@ -7,7 +7,7 @@ from itertools import pairwise
 from msgspec import Struct
 
 from modelviz.layout.flow import Flow, Rows
-from modelviz.view.records import FrameForm, Shown
+from modelviz.view.records import FrameForm, Link, Shown
 
 _MOST_COLUMNS = 4
 _FEWEST_ROWS = 2
@@ -31,6 +31,12 @@ class Column(Struct, frozen=True):
     """In a U, the share of the free room at its right by which it moves there."""
     steps: tuple[int, ...] = ()
     """The rows from each of which on it stands further in, as the arm of a V does."""
+    faces_left: bool = False
+    """Whether its residuals keep to the right and its side inputs to the left, where lines come
+    from another tower."""
+
+    def takes_right(self, bypass: Link, flow: Flow) -> bool:
+        return self.faces_left != (bypass in flow.on_the_right)
 
 
 class Arrangement(Struct, frozen=True):

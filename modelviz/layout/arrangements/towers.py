@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from modelviz.ir.traverse import reach
 from modelviz.layout.arrangements.columns import Arrangement, Column
-from modelviz.layout.flow import Flow, is_stack
+from modelviz.layout.flow import Flow, Rows, is_stack
 from modelviz.view.records import Box, Form, Shown
 
 _MOST_ITEMS = 60
@@ -32,7 +32,23 @@ def as_towers(flow: Flow) -> Iterator[Arrangement]:
             best = tower
     if best:
         sides = ([item for item in items if (item.id in best) == side] for side in (True, False))
-        yield Arrangement([Column(flow.rows_of(side, flow.top)) for side in sides])
+        encoder, decoder = (flow.rows_of(side, flow.top) for side in sides)
+        faces_left = _enters_residual(flow, encoder)
+        yield Arrangement([Column(encoder), Column(decoder, faces_left=faces_left)])
+
+
+def _enters_residual(flow: Flow, encoder: Rows) -> bool:
+    """Whether a line from the encoder would cross a residual at the left of the decoder. Loops and
+    dense skips have their own sides, so a decoder with those is not turned."""
+    if flow.buses or any(link.loop for link in flow.links):
+        return False
+    fed = {k.target for k in flow.forward if k.source in encoder and k.target not in encoder}
+    return any(
+        flow.line_of[name] == flow.line_of[link.source]
+        and flow.rows[link.source] < flow.rows[name] < flow.rows[link.target]
+        for link in flow.bypasses
+        for name in fed
+    )
 
 
 def _is_end(item: Shown) -> bool:

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
+from modelviz.layout.arrangements.columns import Column
 from modelviz.layout.flow import Flow
 from modelviz.layout.placing.cells import Cell
 from modelviz.layout.placing.run_graphviz import Graphviz, LayoutFailed
@@ -25,7 +26,11 @@ _MOST_PASSING = 4000
 
 
 def x_positions(
-    flow: Flow, cells: dict[str, Cell], margin: Callable[[Frame], float], graphviz: Graphviz
+    flow: Flow,
+    column: Column,
+    cells: dict[str, Cell],
+    margin: Callable[[Frame], float],
+    graphviz: Graphviz,
 ) -> dict[str, float]:
     """The middle of each cell. The cells of long lines are added to `cells`."""
     edges = _edges(flow, cells)
@@ -34,8 +39,10 @@ def x_positions(
     names = {name: f"n{number}" for number, name in enumerate(cells)}
     sides = {k: (2 * math.ceil(c.left / 2), 2 * math.ceil(c.right / 2)) for k, c in cells.items()}
     members = defaultdict(list)
-    for name, cell in sorted(cells.items(), key=lambda pair: flow.precedence.get(pair[0], (0, 0))):
-        members[cell.frame.id].append(f"{names[name]}[label={_node_label(*sides[name])}]")
+    for name in sorted(
+        cells, key=lambda k: flow.precedence.get(k, (0, 0)), reverse=column.faces_left
+    ):
+        members[cells[name].frame.id].append(f"{names[name]}[label={_node_label(*sides[name])}]")
     clusters: dict[str, str] = {}
     for number, frame in reversed(list(enumerate(flow.top.frames()))):
         inner = [clusters[item.id] for item in frame.items if item.id in clusters]

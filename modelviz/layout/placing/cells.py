@@ -144,7 +144,7 @@ def cells_of(flow: Flow, column: Column, style: Style) -> dict[str, Cell]:
         if not style.is_sideways and (text := flow.names_in_line.get(cell.box.id)):
             reach = 5 * LANE + width_of(text, SMALL)  # Two lines have a name at either side.
             cell.left, cell.right = max(cell.left, reach), max(cell.right, reach)
-    _add_lanes(flow, cells)
+    _add_lanes(flow, column, cells)
     return cells
 
 
@@ -180,7 +180,7 @@ def _even_fans(flow: Flow, cells: dict[str, Cell]) -> None:
             cell.height = height if cell.height > _NEARLY * height else cell.height
 
 
-def _add_lanes(flow: Flow, cells: dict[str, Cell]) -> None:
+def _add_lanes(flow: Flow, column: Column, cells: dict[str, Cell]) -> None:
     """Room for bypasses beside all that they pass, and for loops at the right."""
     after = defaultdict(list)
     for link in flow.forward:
@@ -194,7 +194,7 @@ def _add_lanes(flow: Flow, cells: dict[str, Cell]) -> None:
                 start = tops.setdefault(end, start)
             is_bypass = link in flow.bypasses
             if is_bypass or flow.rows[link.source] >= flow.rows[link.target] or link.loop:
-                is_left = is_bypass and link not in flow.on_the_right
+                is_left = is_bypass and not column.takes_right(link, flow)
                 key = flow.bus_starts.get(link, start), is_bypass, is_left, link in flow.bus_starts
                 last[key] = max(last.get(key, 0), flow.rows[end])
     passing: dict[tuple[str, bool], int] = defaultdict(int)
@@ -208,9 +208,13 @@ def _add_lanes(flow: Flow, cells: dict[str, Cell]) -> None:
         line = next((line for line in flow.lines if start in line), [])
         for name in seen & cells.keys():
             passing[name, is_left] += 1
-        passed = [cells[name] for name in line if is_left and name in seen and name in cells]
+        passed = [cells[name] for name in line if name in seen and name in cells]
         for cell in passed:  # The lane is straight, so narrow boxes need as much room as wide ones.
-            cell.left = max(other.left for other in passed if other.frame is cell.frame)
+            level = [other for other in passed if other.frame is cell.frame]
+            if is_left:
+                cell.left = max(other.left for other in level)
+            elif column.faces_left:
+                cell.right = max(other.right for other in level)
     for (name, is_left), count in passing.items():
         room = 3 + LANE * count
         cells[name].left += room * is_left

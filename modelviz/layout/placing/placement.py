@@ -191,7 +191,7 @@ class Placement:
         frames = [frame for frame in flow.top.frames() if frame in held]
         for frame in () if self.style.is_sideways else frames:
             self._make_room_for_title(frame, cells)
-        xs = x_positions(flow, cells, self._margin, self._graphviz)
+        xs = x_positions(flow, column, cells, self._margin, self._graphviz)
         for first, second in (pair for line in flow.lines for pair in pairwise(line)):
             if first in xs and second in xs and abs(xs[first] - xs[second]) <= _ROUNDING:
                 xs[second] = xs[first]
@@ -219,7 +219,10 @@ class Placement:
             outlines[frame] = Rect(left, self._spans[frame][0], right, self._spans[frame][1])
             cards = CARDS * (frame.form == FrameForm.COPIES)
             lane = LANE * (frame in flow.skirted_frames)
-            reaches[flow.around[frame.id][-1]] += left - lane, right + cards
+            sides = (
+                [left, right + cards + lane] if column.faces_left else [left - lane, right + cards]
+            )
+            reaches[flow.around[frame.id][-1]] += sides
         last = max(rects, key=lambda name: cells[name].row)
         rooms += outlines.values()
         for link in (k for k in flow.bypasses if flow.grid and k.target in rects):

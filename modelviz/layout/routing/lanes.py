@@ -110,6 +110,10 @@ class Lanes:
         for number in along:
             self.crossed[1 - axis, number] |= bit
 
+    def close(self, points: list[Point]) -> None:
+        """Lets no other line cross a straight one."""
+        self._fill(self.closed, Rect.around([Rect.at(point, 1, 1) for point in points]))
+
     def _lane(self, start: Point, end: Point) -> Lane:
         """The one on which a straight piece of line lies."""
         axis = int(start[0] == end[0])

@@ -64,6 +64,8 @@ def _routed(
         is_part = flow.splits.get(link.source, link.target) != link.target
         if is_part or flow.is_in_line(link) or _may_go_straight(placement, link):
             router.lay_straight(link, is_part)
+    for link in (link for link in router.lines if not flow.attached.isdisjoint(link[:2])):
+        lanes.close(router.lines[link].points)  # It is too short to be crossed and still be read.
     for bus in flow.buses:
         line = flow.lines[flow.line_of[bus[0].source]]
         passed = line[line.index(bus[0].source) + 1 : line.index(bus[-1].target) + 1]
@@ -127,7 +129,7 @@ def _sides(placement: Placement, link: Link) -> tuple[Sides, Sides]:
     elif source is not target and flow.next_in_line.get(link.source) == link.target:
         entering |= {LEFT: 25 * (link.target not in flow.beside)}
     elif link in flow.bypasses:
-        near, far = (RIGHT, LEFT) if link in flow.on_the_right else (LEFT, RIGHT)
+        near, far = (RIGHT, LEFT) if target and target.takes_right(link, flow) else (LEFT, RIGHT)
         leaving, entering = {onward: 0, near: 150, far: 600}, {near: 0, inward: 300, far: 300}
     elif link.loop:
         leaving, entering = {RIGHT: 0, onward: 30, LEFT: 60}, {RIGHT: 0, inward: 30, LEFT: 60}
