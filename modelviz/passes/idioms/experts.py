@@ -24,11 +24,13 @@ def find_experts(net: Net, choice: Unit) -> None:
     scores = layers.pop() if len(layers) == 1 else None
     if not scores or scores.name != "Linear" or not (source := scores.source):
         return
-    routing = _routing(scoring, choice)
+    if not (choices := _choices(scoring, choice, scores.width)):
+        return
+    routing = _routing(scoring, choices)
     uses = [r for unit in routing for r in unit.readers if r not in routing and r not in scoring]
     loss = [*{use for use in uses if use.name == BALANCING_LOSS}]
     uses = [use for use in uses if use.step.kind != NodeKind.OUTPUT and use not in loss]
-    if not uses or choice.data[0].spec.shape[-1:] != (scores.width,):
+    if not uses:
         return
     first, last = min(unit.rank for unit in uses), max(uses, key=lambda unit: unit.rank)
     for _ in range(LONGEST):  # On to where the results of a token's experts have been summed.
@@ -51,7 +53,7 @@ def find_experts(net: Net, choice: Unit) -> None:
     is_dispatched = any(unit in uses and unit.op in LOOKUPS for unit in takers)
     if not (matrices and takers and (count > 1 or is_dispatched)):
         return
-    top = int(choice.number("top") or 1)
+    top = sum(int(one.number("top") or 1) for one in choices)
     shared = _shared(source, last, router + experts)
     active = _params(router + shared) + _params(experts) * top // count
     picks = Fact("top", f"{top} of {scores.width}", "top {}")
@@ -77,13 +79,35 @@ def _sums_experts(total: Unit, last: Unit, uses: list[Unit]) -> bool:
     return any(unit in uses for unit in others + terms)
 
 
-def _routing(scoring: list[Unit], choice: Unit) -> dict[Unit, None]:
-    """The choice, and all that is computed from it and the scores alone."""
-    found = {choice: None}
-    todo = [choice]
+def _choices(scoring: list[Unit], last: Unit, count: int) -> list[Unit]:
+    """Those that pick experts; none unless `last` is the last among all `count` of them.
+
+    An earlier one counts if experts get its picks, as where the best is masked to find the second
+    best. One that only narrows the field for the last, as the score of a group does, picks none.
+    """
+
+    def is_among_all(unit: Unit) -> bool:
+        return unit.op in CHOICES and [v.spec.shape[-1:] for v in unit.data[:1]] == [(count,)]
+
+    def is_used(choice: Unit) -> bool:
+        own = _routing([unit for unit in scoring if unit is not last], [choice], barred=last)
+        return any(reader not in scoring for unit in own for reader in unit.readers)
+
+    if [*filter(is_among_all, _routing(scoring, [last]))] != [last]:
+        return []
+    return [unit for unit in scoring if is_among_all(unit) and (unit is last or is_used(unit))]
+
+
+def _routing(
+    scoring: list[Unit], choices: list[Unit], barred: Unit | None = None
+) -> dict[Unit, None]:
+    """The choices, and all that is computed from them and the scores alone."""
+    found = dict.fromkeys(choices)
+    todo = list(choices)
     for unit in todo:
         for reader in unit.readers:
             is_own = all(value.unit in found or value.unit in scoring for value in reader.data)
+            is_own = is_own and reader is not barred
             if is_own and reader not in found and (reader.is_arithmetic or reader.is_scalar_work):
                 found[reader] = None
                 todo.append(reader)

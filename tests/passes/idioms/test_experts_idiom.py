@@ -176,3 +176,28 @@ def test_a_product_of_the_largest_values_and_the_mean_is_no_balancing_loss():
         return f.top_k(h, 2)[0].mean(1) @ h.mean(1)
 
     assert not mentions(in_both(formula, ROWS), "balancing")
+
+
+def _weighed(f, x, shares):
+    hidden = f.gelu(f.einsum("td,edf->tef", x, f.weight(8, 8, 16)))
+    return f.einsum("ted,te->td", f.einsum("tef,efd->ted", hidden, f.weight(8, 16, 8)), shares)
+
+
+def test_the_best_two_that_score_a_group_are_not_the_experts_that_run():
+    def by_groups(f, x):
+        scores = f.sigmoid(f.linear(x, 8))
+        group = f.top_k(scores.reshape(32, 1, 8), 2)[0].sum(-1)
+        weights, chosen = f.top_k(scores * f.one_hot(f.top_k(group, 1)[1], 1).sum(1), 3)
+        return _weighed(f, x, (f.one_hot(chosen, 8) * weights[..., None]).sum(1))
+
+    assert in_both(by_groups, ROWS)[0] == "mixture of experts, top 3 of 8:"
+
+
+def test_the_best_and_then_the_second_best_are_two_experts():
+    def in_turn(f, x):
+        scores = f.softmax(f.linear(x, 8), -1)
+        best = f.one_hot(scores.argmax(-1), 8)
+        second = f.one_hot((scores * (1 - best)).argmax(-1), 8)
+        return _weighed(f, x, scores * (best + second))
+
+    assert in_both(in_turn, ROWS)[0] == "mixture of experts, top 2 of 8:"
