@@ -149,11 +149,13 @@ def attends(item: Item) -> bool:
 
 
 def attends_both_ways(items: list[Item], outline: Outline) -> bool:
-    """Whether some are cross-attentions of two inputs, and all others self-attentions of one."""
+    """Whether some are cross-attentions of two inputs, and all others self-attentions of one.
+    A mask or a bias does not count."""
 
     def inputs(item: Item) -> int:
         span = outline.span(item)
-        given = {(s, e.port) for n in span for s, e in outline.entering[n] if s not in span}
+        readers = (n for n in span if len(span) == 1 or not attends(outline.steps[n]))
+        given = {(s, e.port) for n in readers for s, e in outline.entering[n] if s not in span}
         return sum(not outline.steps[source].output(port).is_discrete for source, port in given)
 
     found = {(idiom.name, inputs(item)) if (idiom := idiom_of(item)) else None for item in items}

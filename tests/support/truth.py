@@ -183,7 +183,8 @@ def _use_faults(panel, inner, flows, feeders, idle, is_in_loop):
     for boxes in readers.values():
         if not boxes <= set().union(*(f for f in inlets.values() if is_in_loop or f <= boxes)):
             yield f"no inlet feeds just {sorted(box.title for box in boxes)}"
-    for fed in () if is_in_loop else inlets.values():
+    lackable = {port for port in inlets if port.lines}  # Its note says which uses have it.
+    for fed in () if is_in_loop else (inlets[port] for port in inlets.keys() - lackable):
         if not any(fed <= boxes for boxes in readers.values()):
             yield f"nothing feeds all of {sorted(box.title for box in fed)}"
 

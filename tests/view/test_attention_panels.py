@@ -9,9 +9,9 @@ from truth import untruths
 TOKENS = "f32[1,6,32]"
 
 
-def attend(*given, is_causal=False):
+def attend(*given, **options):
     heads = (part.unflatten(-1, (4, 8)).transpose(1, 2) for part in given)
-    return F.scaled_dot_product_attention(*heads, is_causal=is_causal).transpose(1, 2).flatten(2)
+    return F.scaled_dot_product_attention(*heads, **options).transpose(1, 2).flatten(2)
 
 
 class Attention(nn.Module):
@@ -59,6 +59,58 @@ def test_self_attention_shares_the_panel_of_cross_attention():
     assert len(panel.content.uses) == 9
     assert panel.content.lines == ("in self-attention, both inputs are the same",)
     assert "attention\ncausal in decoder's own, 4 heads" in labels(diagram)
+
+
+def test_the_line_from_the_encoder_crosses_no_residual():
+    diagram = draw(Translator(), TOKENS, "f32[1,5,32]")
+    assert not [*misdrawn(diagram)] and not crossings(diagram)
+
+
+class Biased(Attention):
+    def forward(self, x, memory, bias=None):
+        return self.out(attend(self.q(x), self.k(memory), self.v(memory), attn_mask=bias))
+
+
+class BiasedBlock(nn.Module):
+    def __init__(self, is_decoder):
+        super().__init__()
+        self.own, self.mlp, self.cross = Biased(), mlp(32), Biased() if is_decoder else None
+
+    def forward(self, x, memory, own=None, cross=None):
+        x = x + self.own(x, x, own)
+        x = x + self.cross(x, memory, cross) if self.cross else x
+        return x + self.mlp(x)
+
+
+class BiasedTranslator(nn.Module):
+    def __init__(self, to_decoder):
+        super().__init__()
+        blocks = (map(BiasedBlock, [flag] * 3) for flag in (False, True))
+        self.encoder, self.decoder = map(BiasedTower, blocks)
+        self.to_decoder = to_decoder
+
+    def forward(self, source, target, padding):
+        memory = self.encoder(source, None, own=padding)
+        return self.decoder(target, memory, **{self.to_decoder: padding})
+
+
+class BiasedTower(nn.ModuleList):
+    def forward(self, x, memory, **masks):
+        for block in self:
+            x = block(x, memory, **masks)
+        return x
+
+
+@pytest.mark.parametrize(
+    ("to_decoder", "note"), [("own", "(only in own)"), ("cross", "(not in decoder's own)")]
+)
+@pytest.mark.parametrize("mask", ["bool[1,1,1,6]", "f32[1,1,1,6]"])
+def test_attentions_with_a_mask_and_without_share_a_panel(to_decoder, note, mask):
+    diagram = draw(BiasedTranslator(to_decoder), TOKENS, TOKENS, mask)
+    assert not [*untruths(diagram), *misdrawn(diagram)]
+    [panel] = (p for p in diagram._view.panels if p.content.title == "Biased")
+    assert len(panel.content.uses) == 9
+    assert [box.lines for box in panel.content.boxes() if box.lines and not box.uses] == [(note,)]
 
 
 class Fused(nn.Module):

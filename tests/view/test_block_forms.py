@@ -1,10 +1,13 @@
 """Blocks of one class in several forms, and blocks that are little more than one module."""
 
+import pytest
 from drawn import labels
 from families import IMAGE, F, Layer, conv, draw, nn, torch
 from truth import untruths
 
+from modelviz.passes.matching.search import word
 from modelviz.view.kinds import held_blocks
+from modelviz.view.labels.phrases import facts_lines, series_phrase
 from modelviz.view.records import Calling
 from modelviz.view.slots import Slot
 
@@ -103,3 +106,46 @@ def test_repeated_blocks_that_concatenate_branches_get_a_panel():
     diagram = draw(nn.Sequential(conv(3, 8), *(Branches() for _ in range(4))), "f32[1,3,8,8]")
     [_, panel] = diagram._view.panels
     assert sum(box.title.startswith("Conv") for box in panel.content.boxes()) == 4
+
+
+class Mobile(nn.Module):
+    def __init__(self, is_fused, rate=0.0):
+        super().__init__()
+        spatial = (
+            [conv(32, 64)] if is_fused else [conv(32, 64, 1), nn.Conv2d(64, 64, 3, 1, 1, groups=64)]
+        )
+        self.body, self.rate = nn.Sequential(*spatial, nn.Conv2d(64, 32, 1)), rate
+
+    def forward(self, x):
+        return x + F.dropout(self.body(x), self.rate)
+
+
+def test_a_block_with_a_depthwise_convolution_is_no_form_of_one_without():
+    fused, plain = ([Mobile(flag) for _ in range(3)] for flag in (True, False))
+    stages = nn.Sequential(*fused), nn.MaxPool2d(2), nn.Sequential(*plain), nn.MaxPool2d(2)
+    diagram = draw(nn.Sequential(conv(3, 32), *stages, Mobile(True), Mobile(False)), IMAGE)
+    assert "optional" not in said(diagram) and len(diagram._view.panels) == 3
+
+
+@pytest.mark.parametrize("order", [(1, 2, 3, 4, 5, 6), (1, 2, 3, 5, 4, 6)])
+def test_drop_rates_that_rise_with_depth_are_told_once(order):
+    pairs = (
+        nn.Sequential(Mobile(True, a / 10), Mobile(True, b / 10))
+        for a, b in zip(order[::2], order[1::2], strict=True)
+    )
+    layers = (layer for pair in pairs for layer in (pair, nn.MaxPool2d(2)))
+    text = said(draw(nn.Sequential(conv(3, 32), *layers), IMAGE))
+    rises = order == tuple(sorted(order))
+    assert ("0.1 to 0.6, rising with depth" in text) == rises == ("drop rate" not in text)
+
+
+def test_two_things_that_hold_in_every_second_layer_by_turns_are_told_apart():
+    even, odd = (
+        [word(name, place % 2 == start) for place in range(4)]
+        for name, start in (("rotary", 0), ("causal", 1))
+    )
+    assert facts_lines(map(series_phrase, [even, odd]))[1:] == [
+        "every second layer from the 1st: rotary",
+        "every second layer from the 2nd: causal",
+    ]
+    assert facts_lines([series_phrase(even)])[1:] == ["every second layer: rotary"]

@@ -153,4 +153,4 @@ def test_a_module_whose_paths_never_meet_is_opened(meet):
     outline = diagram._outline
     [model] = (slot for slot in Unfolder(outline).root.children if slot.children)
     [slot] = (slot for slot in model.children if slot.first.title == "conditions")
-    assert Policy(outline, {slot.id}).worth(Batch(Stage.SUBLAYER, "", False), [slot]) == math.inf
+    assert Policy(outline, {slot.id}).worth(Batch(Stage.SUBLAYER, "", False), [slot], 0) == math.inf

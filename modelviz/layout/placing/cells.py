@@ -27,6 +27,8 @@ _FRAME_TITLE = 84
 """The width of a frame's title: it must fit between the frame's side and the line that enters."""
 _SMALL_TEXT = 0.6
 """The share of the usual width of text that a box has if it stands beside another."""
+_NOTED_PORT = 50
+"""In points. Any narrower, a port with a note would have a line for each word."""
 _FEW_INPUTS = 3
 """So many inputs side by side have room for their whole names."""
 _NEARLY = 0.7
@@ -63,7 +65,10 @@ class Style(Struct, frozen=True):
     def look(self, box: Box) -> Look:
         if box.id in self.small:
             detail = Detail.TIGHT if self.detail == Detail.TIGHT else Detail.BARE
-            return look_of(box, self.text_width * _SMALL_TEXT, box.form == Form.END, detail)
+            least = _NOTED_PORT * (box.form == Form.PORT and bool(box.lines))
+            return look_of(
+                box, max(self.text_width * _SMALL_TEXT, least), box.form == Form.END, detail
+            )
         is_wide = box.id in self.wide and not self.is_sideways
         most = self.text_width * (1 + is_wide)
         return look_of(box, most, self.is_sideways, self.detail, box.id in self.apart)

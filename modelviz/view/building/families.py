@@ -5,8 +5,8 @@
              depthwise → project
 
 A plain line runs in the place of a missing layer, and a missing ⊕ takes its residual with it.
-They may also differ in the activation after their convolutions, in what a closed box holds, and
-in the length of one row of equal blocks.
+They may also differ in the activation after their convolutions, in what a closed box holds,
+in the length of one row of equal blocks, and in whether an attention gets a mask or a bias.
 Equal blocks may be used differently: the first of a stack may get one tensor for two arguments,
 and a result of the last may go unread. So does a self-attention, in the panel of a cross-attention.
 """
@@ -21,15 +21,15 @@ from modelviz.passes.vocabulary import is_sum
 from modelviz.view.building.depths import differ_only_in_depth, is_row
 from modelviz.view.building.wires import Wire, Wires, wires_of
 from modelviz.view.choosing.choice import Part, Sheet
-from modelviz.view.kinds import activation_after, attends_both_ways, kind_of
+from modelviz.view.kinds import activation_after, attends, attends_both_ways, kind_of
 from modelviz.view.labels.learning import is_partly_frozen, state_of
 from modelviz.view.labels.names import name_of
 from modelviz.view.slots import Slot, of_any_depth, together
 
 _MOST_MISSING = 3
-"""A reader cannot picture a block from a drawing that has more boxes too many."""
+"""A reader cannot picture a block from a drawing that has more boxes too many, beside one ⊕."""
 _MOST_BOXES = 30
-"""No longer panel fits a page, and the ways to leave out boxes grow as the cube of this."""
+"""No longer panel fits a page, and the ways to leave out boxes grow as a power of this."""
 _SHORT_BLOCK = 6
 """Of so few boxes, a paper draws the form with a projection shortcut beside the plain one."""
 
@@ -57,7 +57,8 @@ class _Member:
         first, patterns = box.first, box.outline.patterns
         if isinstance(first, Step):
             then = idiom.then if (idiom := idiom_of(first)) else ()
-            return patterns.likeness(first), *(word != self.activation and word for word in then)
+            words = (word != self.activation and word for word in then)
+            return patterns.likeness(first), _sort_of_conv(first), *words
         called = self._called(box)
         if (box.count == 1 == box.rounds or is_row(box)) and len(called) in (0, len(box.uses)):
             return kind_of(first), first.idiom and first.idiom.name
@@ -71,7 +72,30 @@ class _Member:
 
     @cached_property
     def wires(self) -> Wires | None:
+        """Without the line of a mask or a bias, which other members may lack."""
+        cores = {
+            place
+            for place, box in enumerate(self.boxes)
+            if isinstance(box.first, Step) and attends(box.first) and not box.first.weights
+        }
+        return self._all_wires and self._all_wires.without_side_inlets(cores)
+
+    @cached_property
+    def biased(self) -> frozenset[int]:
+        """The places of the attentions that get such a line."""
+        if not (self.wires and self._all_wires):
+            return frozenset()
+        return frozenset(link.target for link in self._all_wires.links - self.wires.links)
+
+    @cached_property
+    def _all_wires(self) -> Wires | None:
         return wires_of(self.sheet)
+
+
+def _sort_of_conv(step: Step) -> Hashable:
+    """Whether it is depthwise, and whether pointwise. To the field, those are other layers."""
+    facts = {fact.name: fact.value for fact in idiom.facts} if (idiom := idiom_of(step)) else {}
+    return bool(facts.get("depthwise")), facts.get("kernel") == 1
 
 
 def with_families(sheets: list[Sheet], called: Callable[[Slot], list[int]]) -> list[Sheet]:
@@ -170,20 +194,24 @@ def _are_plain_and_projecting(family: dict[_Member, list[int]]) -> bool:
 def _traits(member: _Member, places: list[int]) -> Hashable:
     """What a figure can tell of it. Two members that agree in these differ in what it cannot."""
     inner = ((box.key, box.count) for box in member.boxes if isinstance(box.first, Block))
-    return tuple(places), member.activation, member.wires, *inner
+    return tuple(places), member.activation, member.wires, member.biased, *inner
 
 
 def _places_in(head: _Member, other: _Member) -> list[int]:
     """Of the ways in which it is the head without some boxes, the one with the likest labels."""
     count, lacked = len(head.boxes), len(head.boxes) - len(other.boxes)
-    if lacked > _MOST_MISSING or not other.boxes[1:] or Counter(other.looks) - Counter(head.looks):
+    if not other.boxes[1:] or Counter(other.looks) - Counter(head.looks):
+        return []
+    surplus = Counter(head.looks) - Counter(other.looks)
+    candidates = [place for place in _may_be_lacked(head) if head.looks[place] in surplus]
+    if lacked > _MOST_MISSING + any(is_sum(head.boxes[place].first) for place in candidates):
         return []
     outline = head.sheet.top.slot.outline
     signatures = outline.repeats.signatures
     are_equal = len({signatures.get(use.id, use.id) for use in (*head.uses, *other.uses)}) == 1
     may_share_inlets = are_equal or attends_both_ways([head.uses[0], other.uses[0]], outline)
     ways = []
-    for missing in combinations(_may_be_lacked(head), lacked):
+    for missing in combinations(candidates, lacked):
         places = [place for place in range(count) if place not in missing]
         if [head.looks[place] for place in places] == other.looks and other.wires:
             wires = _without(head, missing)
@@ -225,7 +253,7 @@ def _without(head: _Member, missing: tuple[int, ...]) -> Wires | None:
 def _merged(family: dict[_Member, list[int]]) -> Sheet:
     head, *others = family
     top = together([member.sheet.top.slot for member in family])
-    top.children, optional = [], {}
+    top.children, optional, biased = [], {}, {}
     for having in _columns(family).values():
         boxes = [*having.values()]
         box = of_any_depth(boxes) if _differ_in_depth(boxes) else together(boxes)
@@ -233,10 +261,13 @@ def _merged(family: dict[_Member, list[int]]) -> Sheet:
         top.children.append(box)
         if len(having) < len(family):
             optional[box] = [use for member in having for use in member.uses]
+        fed = [m for m, own in having.items() if m.boxes.index(own) in m.biased]
+        if 0 < len(fed) < len(having):
+            biased[box] = [use for member in fed for use in member.uses]
     opened = [slot for member in family for slot in member.sheet.opened]
     variants = tuple(other.sheet.pattern for other in others)
     parts = Part(top, [*map(Part, top.children)])
-    return Sheet(head.sheet.pattern, parts, opened, variants, optional)
+    return Sheet(head.sheet.pattern, parts, opened, variants, optional, biased)
 
 
 def _callers_first(sheets: list[Sheet], called: Callable[[Slot], list[int]]) -> list[Sheet]:

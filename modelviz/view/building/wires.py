@@ -1,6 +1,7 @@
 """The links of a panel by the places of their boxes, so that two panels can be compared."""
 
 from collections import Counter, defaultdict
+from collections.abc import Set
 from typing import NamedTuple
 
 from modelviz.passes.records import Step, idiom_of
@@ -37,6 +38,14 @@ class Wires(NamedTuple):
         links = (k._replace(source=sources[0]) if k.source == place else k for k in kept)
         leaving = (sources[0] if box == place else box for box in self.leaving)
         return Wires(frozenset(links), frozenset(leaving))
+
+    def without_side_inlets(self, places: Set[int]) -> "Wires":
+        """Without the inlets that feed nothing but a box at one of these places."""
+        targets = defaultdict(set)
+        for link in (link for link in self.links if link.source < 0):
+            targets[link.source].add(link.target)
+        side = {inlet for inlet, fed in targets.items() if len(fed) == 1 and fed <= places}
+        return self._replace(links=frozenset(k for k in self.links if k.source not in side))
 
     def moved(self, places: list[int]) -> "Wires":
         """With its boxes at these places."""

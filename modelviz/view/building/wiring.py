@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from modelviz.ir.graph import Edge
 from modelviz.ir.specs import NO_SPEC, Spec
-from modelviz.passes.records import Sharing
+from modelviz.passes.records import Item, Sharing
 from modelviz.passes.vocabulary import is_sum
 from modelviz.view.choosing.choice import Part, Sheet
 from modelviz.view.outline import Outline
@@ -35,6 +35,8 @@ class Port(Struct, frozen=True):
     """Whether only sums give its values."""
     is_saved: bool = False
     """Whether only the backward pass reads them. One port serves all such boxes."""
+    uses: list[Item] = []
+    """Those of the panel that have it, if others lack it. The numbers are then of the first."""
 
 
 class _Owner(Struct, frozen=True):
@@ -130,7 +132,9 @@ class Wiring:
     def _link_ports(self) -> None:
         outline, owners, span = self._outline, self._owners, self._outline.span(self._top.first)
         readers: dict[Hashable, list[tuple[int, int, Edge]]] = defaultdict(list)
-        inlets: dict[Hashable, list[tuple[int, int, Edge]]] = defaultdict(list)
+        inlets: dict[tuple[frozenset[Slot], Hashable], list[tuple[int, int, Edge]]] = defaultdict(
+            list
+        )
         outlets: dict[Hashable, list[tuple[int, int, Edge]]] = defaultdict(list)
         for number, owner in owners.items():
             for origin, edge in outline.entering[number]:
@@ -149,6 +153,9 @@ class Wiring:
             origin, _, edge = edges[0]  # What goes round a loop is one with its first value.
             value = outline.steps[origin].output(edge.port) if is_looped else (origin, edge.port)
             inlets[slots, is_operand and value] += edges  # A ⊕ with one line would be a riddle.
+        for box, uses in self._sheet.biased.items():
+            inlets = {key: edges for key, edges in inlets.items() if key[0] != {box}}
+            self._link_bias(box, uses)
         for is_inlet, groups in ((True, inlets), (False, outlets)):
             for key, edges in groups.items():
                 name = f"port-{self._top.id}-{len(self.ports)}"
@@ -165,6 +172,19 @@ class Wiring:
                         (name, owners[end].slot.id) if is_inlet else (owners[origin].slot.id, name)
                     )
                     self._add(*ends, "", origin, end, edge)
+
+    def _link_bias(self, box: Slot, uses: list[Item]) -> None:
+        """Reads the first of the `uses` that give this attention a mask or a bias."""
+        outline, span = self._outline, self._outline.span(uses[0])
+        own = [n for n in (outline.span(use).start for use in box.uses) if n in span]
+        others = {origin for n in span if n not in own for origin, _ in outline.entering[n]}
+        edges = [(s, n, edge) for n in own for s, edge in outline.entering[n] if s not in span]
+        edges = [edge for edge in edges if edge[0] not in others] or edges
+        name, outside = f"bias-{box.id}", tuple(dict.fromkeys(origin for origin, *_ in edges))
+        spec = outline.steps[outside[0]].output(edges[0][2].port)
+        self.ports.append(Port(name, True, outside, tuple(own), spec, False, uses=uses))
+        for origin, end, edge in edges:
+            self._add(name, box.id, "", origin, end, edge)
 
     def _totals(self, frame: Part) -> set[str]:
         """The sums that only add up what each copy gives, as that of an auxiliary loss does."""

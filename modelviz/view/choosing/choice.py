@@ -83,6 +83,8 @@ class Sheet(Struct, eq=False):
     """The other patterns of its family, which it shows as well."""
     optional: Mapping[Slot, list[Item]] = {}
     """For each box that some of its uses lack, those that have it."""
+    biased: Mapping[Slot, list[Item]] = {}
+    """For each attention that gets a mask or a bias in only some uses, those uses."""
 
     def uses_with(self, box: Slot) -> list[Item]:
         return self.optional.get(box, self.top.slot.uses)

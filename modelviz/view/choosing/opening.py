@@ -122,7 +122,7 @@ class Opener:
     def _opened(self, batch: Batch, slots: list[Slot], choice: Choice) -> Choice:
         """The choice with these slots shown inside, if there is a way that fits."""
         policy, is_marked = self._policy, self._policy.urgency(batch, slots).is_marked
-        if (worth := policy.worth(batch, slots)) is None:
+        if (worth := policy.worth(batch, slots, self._strain)) is None:
             return choice
         is_inline = is_marked or policy.is_light(batch, slots)
         ways = [inlined(slots, choice)] if is_inline else self._ways.to_open(batch, slots, choice)

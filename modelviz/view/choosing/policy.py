@@ -37,9 +37,12 @@ _FEW_SUBLAYERS = 4
 """In a block of more, their names are the story, and none is replaced by its layers."""
 _LIGHT_STRAIN, _HEAVY_STRAIN, _STACK_STRAIN = 0.06, 0.32, 0.45
 """How much strain it is worth to open a light block, a heavy one, and a stack of heavy ones."""
+_WITH_ATTENTION = 0.66
+"""The wide panel of an attention that is much of the model may bring the page to this strain: it
+then has narrow boxes, but keeps its U."""
 _TOLD_STRAIN = 0.11
-"""And a heavy block whose label says nearly all, or a light attention: narrower boxes, but no
-smaller titles."""
+"""What it is worth to open a heavy block whose label says nearly all, or a light attention:
+narrower boxes, but no smaller titles."""
 
 
 class Stage(IntEnum):
@@ -134,8 +137,8 @@ class Policy:
         is_light = _share(slots) < LIGHT and not all(map(kinds.is_unnamed_gate, slots))
         return is_light and batch.stage == Stage.DETAIL and not is_asked
 
-    def worth(self, batch: Batch, slots: list[Slot]) -> float | None:
-        """The strain that opening them may add; None if they stay closed on any page."""
+    def worth(self, batch: Batch, slots: list[Slot], strain: float) -> float | None:
+        """What opening them may add to this `strain`; None if they stay closed on any page."""
         is_small = self.outline.is_small or self._is_small_section(slots)
         if self.is_light(batch, slots) and not is_small:
             return None
@@ -156,7 +159,9 @@ class Policy:
             return _TOLD_STRAIN
         has_word = stage == Stage.DETAIL and any(map(kinds.is_field_block, slots))
         is_story = stage == Stage.STACK or share > (_NEARLY_ALL if has_word else VITAL)
-        return _STACK_STRAIN if is_story else _HEAVY_STRAIN
+        is_attention = share > VITAL and all(kinds.attends(slot.first) for slot in slots)
+        spare = (_WITH_ATTENTION - strain) * is_attention
+        return max(_STACK_STRAIN if is_story else _HEAVY_STRAIN, spare)
 
     def is_long(self, slots: list[Slot]) -> bool:
         return is_trunk(slots) and len(slots[0].children) > 2 * _SUBLAYER

@@ -27,6 +27,9 @@ class Where(NamedTuple):
     text: str
     period: str = ""
     """As in "every second layer", if they are that regular."""
+    start: int = 0
+    """The place of the first of those."""
+    is_exact: bool = True
 
 
 def rule_for(box: Slot, sheet: Sheet) -> str:
@@ -63,9 +66,15 @@ def is_told_by_a_word(box: Slot, sheet: Sheet) -> bool:
 def goes_with_sublayer(box: Slot, sheet: Sheet) -> bool:
     """Whether it is the norm or the sum of an attention or an MLP that the same uses lack."""
     is_minor = is_sum(box.first) or ((idiom := idiom_of(box.first)) and idiom.role == Role.NORM)
-    having = [use.id for use in sheet.optional[box]]
+    return bool(is_minor and _sublayer_with(box, sheet))
+
+
+def _sublayer_with(box: Slot, sheet: Sheet) -> Slot | None:
+    """The last attention or MLP up to the box that the same uses have, or else the next."""
+    having, start = [use.id for use in sheet.optional[box]], box.outline.span(box.first).start
     others = (slot for slot, uses in sheet.optional.items() if [use.id for use in uses] == having)
-    return bool(is_minor) and any(map(is_sublayer, others))
+    places = {slot: box.outline.span(slot.first).start for slot in others if is_sublayer(slot)}
+    return min(places, key=lambda s: (places[s] > start, abs(places[s] - start)), default=None)
 
 
 def optional_note(box: Slot, sheet: Sheet) -> str:
@@ -76,6 +85,16 @@ def optional_note(box: Slot, sheet: Sheet) -> str:
         return f"optional, not in the first {noun_for(box)}"
     module = module_around(lacking, uses, box.outline)
     return f"optional, not in {module}" if module else "optional"
+
+
+def some_uses_note(having: list[Item], top: Slot) -> str:
+    """As in "only in self_attn" or "not in decoder's self_attn", whichever is the more exact."""
+    ids, uses = {use.id for use in having}, top.uses
+    for start, has in (("only", True), ("not", False)):
+        where = where_of([n for n, use in enumerate(uses) if (use.id in ids) == has], uses, top)
+        if where.is_exact:
+            return f"{start} {where.text}"
+    return "optional"
 
 
 def odd_uses_note(box: Slot) -> str:
@@ -105,16 +124,16 @@ def where_of(places: list[int], uses: list[Item], box: Slot) -> Where:
     chosen = set(places)
     ranks = [rank for rank, place in enumerate(order) if place in chosen]
     if text := periodic_text(ranks, len(uses), noun):
-        return Where(f"in {text}", text)
+        return Where(f"in {text}", text, ranks[0])
     changing = {n for n, use in enumerate(uses) if isinstance(use, Block) and not keeps_shape(use)}
     if chosen == changing:
         return Where("where the shape changes")
     count = ranks[-1] + 1
     if not (text := periodic_text(ranks, count, noun) if ranks[1:] else ""):
-        return Where(f"in some {noun}s")
+        return Where(f"in some {noun}s", is_exact=False)
     rest = module_around([uses[place] for place in order[count:]], uses, outline)
     text += f" (not in {rest})" if rest else f" of the first {count}"
-    return Where(f"in {text}", text)
+    return Where(f"in {text}", text, ranks[0])
 
 
 def part_name(box: Slot, sheet: Sheet) -> str:
@@ -125,6 +144,8 @@ def part_name(box: Slot, sheet: Sheet) -> str:
         if (name := name_of(box)) not in ("", "shortcut"):  # A block without it has a plain one.
             return name
         return "projection shortcut" if is_whole else f"{_name(box)} in shortcut"
+    if is_sum(box.first) and (sublayer := _sublayer_with(box, sheet)):
+        return f"residual around {_name(sublayer)}"
     names = {other: _name(other) for other in sheet.top.boxes()}
     alike = [other for other, name in names.items() if name == names[box]]
     if all(sheet.optional.get(other) == sheet.optional.get(box) for other in alike):

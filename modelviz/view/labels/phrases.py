@@ -55,6 +55,8 @@ class Phrase(NamedTuple):
     text: str = ""
     where: str = ""
     """Which blocks of a row it holds for, as in "every second layer", unless it holds for all."""
+    start: int = 0
+    """The place of the first of those."""
 
 
 def series_phrase(facts: Sequence[Fact], noun: str = "layer") -> Phrase:
@@ -77,7 +79,9 @@ def series_phrase(facts: Sequence[Fact], noun: str = "layer") -> Phrase:
         text = f"{_listed(distinct, ' and ')} by turns" if is_regular else _listed(distinct, " or ")
     else:
         text = _long_series(loud, distinct)
-    return Phrase(text, which_of(places, len(facts), noun) if len(places) < len(facts) else "")
+    if len(places) == len(facts):
+        return Phrase(text)
+    return Phrase(text, which_of(places, len(facts), noun), places[0])
 
 
 def fan_phrase(facts: Sequence[Fact], noun: str) -> Phrase:
@@ -154,7 +158,10 @@ def which_of(places: list[int], count: int, noun: str) -> str:
 def facts_lines(phrases: Iterable[Phrase]) -> list[str]:
     """A line for what holds throughout, which may be empty, and one for each other case."""
     texts: dict[str, list[str]] = {"": []}
-    for text, where in phrases:
+    phrases = list(phrases)
+    for text, where, start in phrases:
+        if any(other.where == where and other.start != start for other in phrases):
+            where += f" from the {ordinal(start + 1)}"
         texts.setdefault(where, []).extend([text] * bool(text))
     return [f"{where}: " * bool(where) + ", ".join(part) for where, part in texts.items()]
 

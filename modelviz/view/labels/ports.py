@@ -2,6 +2,8 @@
 
 from itertools import pairwise
 
+from msgspec.structs import replace
+
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.idioms.balancing_loss import BALANCING_LOSS
 from modelviz.passes.idioms.total import total_name
@@ -11,6 +13,7 @@ from modelviz.view.building.wiring import Port
 from modelviz.view.edits.ports import edited_port
 from modelviz.view.kinds import attends
 from modelviz.view.labels.facts import role_of_block
+from modelviz.view.labels.optional import some_uses_note
 from modelviz.view.labels.phrases import LONGEST_TITLE, cut, shape_text
 from modelviz.view.labels.short_titles import short_title
 from modelviz.view.labels.stand_ins import is_mask, says_its_purpose
@@ -24,6 +27,8 @@ _KEYS_AND_VALUES = (["k", "v"], ["key", "value"], ["keys", "values"])
 
 def port_box(port: Port, ports: list[Port], top: Slot) -> Box:
     """`top` is the slot that the panel shows. It gives a shape only if all its uses agree."""
+    if port.uses:
+        return _partial_port(port, ports, top)
     title = cut(_joined_count(port, top) or _name(port, ports, top), LONGEST_TITLE)
     box = Box(port.id, title, (), Role.DATA, Form.PORT, result=port.spec)
     box.covers = tuple(name for n in port.outside for name in top.outline.steps[n].covers)
@@ -35,6 +40,14 @@ def port_box(port: Port, ports: list[Port], top: Slot) -> Box:
     if not (title or top.uses[1:]) and _is_one_of_many(port, ports):
         box.title, box.shape = shape_text(port.spec) * top.outline.wishes.prints.shapes, ""
     return edited_port(box, top.outline.wishes.edited.ports)
+
+
+def _partial_port(port: Port, ports: list[Port], top: Slot) -> Box:
+    """It is named after the uses that have it, and says which those are."""
+    box = port_box(replace(port, uses=[]), ports, replace(top, uses=port.uses))
+    box.title, box.shape = box.title or "mask or bias", ""
+    box.lines = (f"({some_uses_note(port.uses, top)})",)
+    return box
 
 
 def _is_one_of_many(port: Port, ports: list[Port]) -> bool:

@@ -9,6 +9,7 @@ panel gives its own values:
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 
 from modelviz.passes.matching.search import word
 from modelviz.passes.records import Block, Fact, Item, Role, idiom_of
@@ -39,6 +40,8 @@ ACTIVATION = "act"
 """It stands, as a letter does, for an activation that differs."""
 DEPTH = "n"
 """It stands for a number of blocks that differs."""
+_GROWING = 5
+"""Fewer drop rates take little room in the boxes that refer to the panel."""
 _SHOWN_BY_SHAPES = ("size",)
 
 
@@ -110,6 +113,8 @@ class Variation:
         if name == "split":
             self.omits = True
             return Phrase("split")
+        if name == "rate" and (growth := _growth(slot, series)):
+            return Phrase(growth)
         if name != "width" and all(len(set(part)) == 1 for part in parts):
             return self._passed_on(slot, name, [part[0] for part in parts])
         self.omits = True
@@ -140,7 +145,9 @@ class Variation:
         if not loud[1:]:
             places = [place for place, fact in enumerate(own) if not fact.is_quiet]
             text, where = series_phrase(loud).text, where_of(places, uses, slot)
-            return Phrase(text, where.period) if where.period else Phrase(f"{text} {where.text}")
+            if where.period:
+                return Phrase(text, where.period, where.start)
+            return Phrase(f"{text} {where.text}")
         form = next(fact.form for fact in facts if not fact.is_quiet)
         is_own = not slot.children or name in ("heads", "window")  # Else it is a layer's within.
         is_letter = name in _LETTERS and form != "s = {}" and is_own
@@ -153,6 +160,16 @@ class Variation:
     def _give(self, uses: list[Item], facts: list[Fact]) -> None:
         for use, fact in zip(uses, facts, strict=True):
             self.given[use.id][fact.name] = fact
+
+
+def _growth(slot: Slot, rates: list[Fact]) -> str:
+    """As in "0.01 to 0.2, rising with depth", if each later use drops more than the one before."""
+    if len(rates) != len(slot.members) or any(rate.is_quiet for rate in rates):
+        return ""
+    starts = (slot.outline.span(member).start for member in slot.members)
+    values = [float(rate.value) for _, rate in sorted(zip(starts, rates, strict=True))]
+    is_growing = len(values) >= _GROWING and all(a < b for a, b in pairwise(values))
+    return f"{values[0]:g} to {values[-1]:g}, rising with depth" * is_growing
 
 
 def with_given(
