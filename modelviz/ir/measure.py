@@ -60,12 +60,13 @@ def memory_of(item: Node | Graph) -> int:
 
 
 def count_text(count: int) -> str:
-    """850, 1.5k, 786k, 2.36M, 124.4M, 70.6B."""
+    """850, 1.5k, 786k, 2.36M, 124.4M, 70.6B, 1.74T."""
     if count < 1000:
         return str(count)
     if count < 999_500:
         return f"{count / 1e3:.{int(count < 99_950)}f}".removesuffix(".0") + "k"
     scale, unit = (1e6, "M") if count < 999_950_000 else (1e9, "B")
+    scale, unit = (scale, unit) if count < 999_950_000_000 else (1e12, "T")
     return f"{count / scale:.{2 if count < 10 * scale else 1}f}".rstrip("0").rstrip(".") + unit
 
 

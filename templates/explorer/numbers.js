@@ -11,7 +11,8 @@ function rounded(value, digits) {
 function countText(count) {
   if (count < 1000) return String(count);
   if (count < 999_500) return `${rounded(count / 1e3, count < 99_950 ? 1 : 0)}k`;
-  const [scale, unit] = count < 999_950_000 ? [1e6, "M"] : [1e9, "B"];
+  const [scale, unit] =
+    count < 999_950_000 ? [1e6, "M"] : count < 999_950_000_000 ? [1e9, "B"] : [1e12, "T"];
   return `${rounded(count / scale, count < 10 * scale ? 2 : 1)}${unit}`;
 }
 

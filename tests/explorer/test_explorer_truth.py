@@ -192,6 +192,7 @@ def test_an_open_fold_hands_on_to_its_next_copy_by_dashed_lines(crawl):
 
 def test_the_page_writes_amounts_as_python_does(browser):
     counts = [*range(950, 3000, 25), 99_950, 100_500, 999_499, 1_125_000, 12_250_000, 10**10]
+    counts += [999_949_000_000, 1_739_000_000_000]
     page = browser.new_page()
     page.add_script_tag(content=render("explorer/numbers.js"))
     texts = "[countText(n), siText(n, 'B'), flopsText({flops: n}), percentText(n / 20000)]"

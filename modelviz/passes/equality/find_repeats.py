@@ -17,7 +17,7 @@ from modelviz.passes.equality.sameness import training_of
 from modelviz.passes.equality.signatures import block_signature, step_signature
 from modelviz.passes.records import Block, Item, Step, block_of
 from modelviz.passes.regroup import rebuilt
-from modelviz.passes.vocabulary import has_ordered_operands, is_call, stem
+from modelviz.passes.vocabulary import has_ordered_operands, is_backward, is_call, stem
 
 _MAX_PERIOD = 600
 """The most neighbours in one copy. It bounds the search, and no block in use comes near it."""
@@ -73,6 +73,10 @@ class Repeats:
         self.apart = apart
         self._codes: dict[Hashable, int] = {}
         self._number(root)
+        blocks = (*root.walk(), *(step for step in self.nodes if step.layer))
+        late = (item for item in blocks if is_backward(block_of(item) or item))
+        self.late = {number for item in late for number in self.spans[item.id]}
+        """The numbers of the steps in a backward pass."""
         self.sources: list[dict[tuple[int, int], None]] = [{} for _ in self.nodes]
         """For each step, the numbers and ports that it reads, in the order of its operands."""
         self.readers: list[list[int]] = [[] for _ in self.nodes]

@@ -50,8 +50,8 @@ def _is_block(item: Item) -> bool:
 
 
 def _follows(first: Item, second: Item, repeats: Repeats) -> bool:
-    """Whether the second is a like call that alone reads the first. Outputs do not count, nor
-    does one step that sums or joins a further result of both, as of a WaveNet's layers."""
+    """Whether the second is a like call that alone reads the first. Outputs and gradients do not
+    count, nor does one step that sums or joins a further result of both, as in a WaveNet."""
     if not (isinstance(first, Block) and isinstance(second, Block) and _is_block(second)):
         return False
     if _kind(first, repeats) != _kind(second, repeats):
@@ -61,6 +61,7 @@ def _follows(first: Item, second: Item, repeats: Repeats) -> bool:
     own, following = repeats.spans[first.id], repeats.spans[second.id]
     readers = {r for number in own for r in repeats.readers[number] if r not in own}
     others = {r for r in readers if r not in following and not is_end(repeats.nodes[r])}
+    others -= repeats.late
     is_collected = len(others) == 1 and _collects(min(others), following, repeats)
     return (is_collected or not others) and any(reader in following for reader in readers)
 

@@ -2,6 +2,8 @@
 
 import math
 
+from msgspec.structs import replace
+
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.idioms.attention_facts import Operands, describe
 from modelviz.passes.idioms.attention_operands import qkv_givers
@@ -44,6 +46,8 @@ def _fused(net: Net, unit: Unit) -> None:
     query, key = unit.operands[0], unit.operands[:2][-1]
     if count < 3 or min(map(len, (query.spec.shape, key.spec.shape, unit.spec.shape))) < 2:
         return
+    if key.spec.shape[-1] < query.spec.shape[-1]:  # It is the first of the parts that were written.
+        key = replace(key, spec=net.given(op)[1])
     heads = unit.spec.shape[-3] if unit.spec.shape[3:] else 0
     masks = unit.operands[-1:] if count > 3 and unit.operands[1:] else []
     lengths = query.spec.shape[-2], key.spec.shape[-2]

@@ -107,9 +107,15 @@ def _path(value: Value) -> list[Unit]:
     def prepares(unit: Unit) -> bool:
         is_layer = unit.role in layers
         is_unary = unit.op and unit.source and unit.op != "add"
-        return bool(is_layer or is_unary or unit.op in _MOVING)
+        return bool(is_layer or is_unary or unit.op in _MOVING) or _adds_own_conv(unit)
 
     return upstream([value.unit], prepares, 12)
+
+
+def _adds_own_conv(unit: Unit) -> bool:
+    """Whether it is `k + conv(k)`, which mixes a projection with its neighbours."""
+    terms = [value.unit for value in unit.data] if unit.op == "add" else []
+    return any(term.role == Role.CONV and term.source in terms for term in terms)
 
 
 def _is_latent(keys: list[Unit], queries: list[Unit]) -> bool:

@@ -6,11 +6,19 @@ from modelviz.passes.idioms.linear import depth
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CHOICES, LOOKUPS
-from modelviz.passes.matching.search import LONGEST, block_around, upstream, whole_call, word
+from modelviz.passes.matching.search import (
+    LONGEST,
+    block_around,
+    following,
+    upstream,
+    whole_call,
+    word,
+)
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
 ROUTER = "router"
+_SHARED_BY_ALL = (Role.LINEAR, Role.NORM)
 _MOST_STEPS = 20_000
 """Among the experts of one layer: a thousand of twenty steps each."""
 
@@ -45,17 +53,21 @@ def find_experts(net: Net, choice: Unit) -> None:
         [scores, *scoring, *early],
         lambda unit: unit.is_scalar_work or unit in routing or unit in loss,
     )
-    experts = _since(source, last, router)
+    narrowing = _before_dispatch(source, uses)
+    experts = _since(source, last, router + narrowing)
     matrices = [u for u in experts if net.weight(u).shape[1:] and u.role != Role.EMBEDDING]
     is_stacked = all(net.weight(unit).shape[-3:-2] == (scores.width,) for unit in matrices)
     count = scores.width if is_stacked else _ends(experts, matrices)
-    takers = [unit for unit in experts if any(value.unit is source for value in unit.data)]
+    tokens = [*narrowing, source][0]
+    takers = [unit for unit in experts if any(value.unit is tokens for value in unit.data)]
     is_dispatched = any(unit in uses and unit.op in LOOKUPS for unit in takers)
     if not (matrices and takers and (count > 1 or is_dispatched)):
         return
     top = sum(int(one.number("top") or 1) for one in choices)
-    shared = _shared(source, last, router + experts)
-    active = _params(router + shared) + _params(experts) * top // count
+    widening = following(last, lambda unit: bool(narrowing) and unit.name == "Linear")[:1]
+    latent = narrowing + widening
+    shared = _shared(source, [*widening, last][0], router + experts + latent)
+    active = _params(router + shared + latent) + _params(experts) * top // count
     picks = Fact("top", f"{top} of {scores.width}", "top {}")
     facts = (
         picks,
@@ -68,8 +80,19 @@ def find_experts(net: Net, choice: Unit) -> None:
     each = _each_expert(experts, scores.width)
     group(net, experts, each._replace(then=("weighted sum",) * (is_weighted and top > 1)))
     mixture = Idiom("mixture of experts", Role.LINEAR, facts, is_layer=False)
-    own = router + experts
+    own = router + experts + latent
     group_first(net, [own + shared + loss, own + shared, own + loss, own], mixture)
+
+
+def _before_dispatch(source: Unit, uses: list[Unit]) -> list[Unit]:
+    """The layers that all tokens pass between `source` and the experts, the last first, as where
+    those work in a narrower space."""
+    for dispatch in (use for use in uses if use.op in LOOKUPS):
+        given = (value.unit for value in dispatch.data if not value.spec.is_discrete)
+        layers = upstream(given, lambda u: u.rank > source.rank and u.role in _SHARED_BY_ALL, 2)
+        if layers and layers[-1].source is source and all(layer.reader for layer in layers):
+            return layers
+    return []
 
 
 def _sums_experts(total: Unit, last: Unit, uses: list[Unit]) -> bool:

@@ -68,7 +68,7 @@ def _name_results(net: Net) -> None:
     names = {prefix: _result_name(net, steps) for prefix, steps in members.items()}
     counts = Counter(names.values())
     for prefix, name in names.items():
-        is_sure = name and counts[name] == 1 and (name == "loss" or counts["params"] == 1)
+        is_sure = name and counts[name] == 1 and (name != "opt_state" or counts["params"] == 1)
         for step in members[prefix] if is_sure else ():
             net.tree.change(replace(step, title=name + step.title.removeprefix(prefix)))
 
@@ -81,6 +81,8 @@ def _result_name(net: Net, steps: list[Step]) -> str:
         return "loss"
     if phases != {Transform.UPDATE}:
         return ""
+    if {"params", "opt_state"} <= {"".join(step.title.split(".")[2:3]) for step in steps}:
+        return "state"
     is_updated = all(any(net.steps[name].weights for name in net.before[s.id]) for s in steps)
     is_alike = sorted(step.output() for step in steps) == sorted(net.weights.values())
     return "params" if is_updated and is_alike else "opt_state"

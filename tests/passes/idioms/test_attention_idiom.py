@@ -391,3 +391,25 @@ def test_attention_window_by_window_keeps_its_heads():
 
     found = in_torch(formula, "f32[1,12,32]")
     assert mentions(found, "4 heads") and not mentions(found, "8 heads")
+
+
+def test_a_key_that_is_written_in_two_halves_has_all_the_heads():
+    def formula(f, x):
+        q, own, v = (f.linear(x, 4 * n).view(2, 6, 4, n).transpose(1, 2) for n in (4, 2, 4))
+        k = own.new_empty(2, 4, 6, 4)
+        k[..., :2].copy_(own)
+        k[..., 2:].copy_(f.linear(x, 2)[:, None].expand(-1, 4, -1, -1))
+        return nn.functional.scaled_dot_product_attention(q, k, v)
+
+    assert mentions(in_torch(formula), "4 heads") and not mentions(in_torch(formula), "key/value")
+
+
+def test_keys_that_are_mixed_with_their_neighbours_are_of_the_same_sequence():
+    def forward(self, x):
+        k = self.k(x)
+        k = k + self.mix(k.mT).mT
+        return nn.functional.scaled_dot_product_attention(self.q(x), k, self.v(x))
+
+    layers = {name: nn.Linear(8, 8) for name in "qkv"}
+    found = read(net(forward, mix=nn.Conv1d(8, 8, 3, padding=1, groups=8), **layers), TOKENS)
+    assert mentions(found, "attention") and not mentions(found, "cross")

@@ -201,3 +201,19 @@ def test_the_best_and_then_the_second_best_are_two_experts():
         return _weighed(f, x, scores * (best + second))
 
     assert in_both(in_turn, ROWS)[0] == "mixture of experts, top 2 of 8:"
+
+
+def test_experts_that_work_in_a_narrower_space():
+    def forward(self, x):
+        weights, chosen = self.gate(x).softmax(-1).topk(2)
+        rows = self.down(x)[torch.arange(32).repeat_interleave(2)[chosen.flatten().argsort()]]
+        hidden = torch.einsum("td,tdf->tf", rows, self.first[chosen.flatten()]).relu()
+        results = torch.einsum("tf,tfd->td", hidden, self.second[chosen.flatten()])
+        return self.up((results.view(32, 2, 2) * weights[..., None]).sum(1))
+
+    layers = {"gate": nn.Linear(8, 4), "down": nn.Linear(8, 2), "up": nn.Linear(2, 8)}
+    model = net(forward, **layers)
+    model.first, model.second = (nn.Parameter(torch.zeros(4, *s)) for s in ((2, 16), (16, 2)))
+    found = boxes(assert_true_to(modelviz.trace(model, modelviz.spec(ROWS)).graph))
+    assert found[0] == "mixture of experts, top 2 of 4:" and found[-1] == "Linear, 8"
+    assert sorted(found[1:3]) == ["Linear, 2", "router, top 2 of 4"]

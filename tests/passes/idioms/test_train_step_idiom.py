@@ -44,6 +44,8 @@ def boxes_in_jax(optimizer, loss):
         (optax.adam(0.1), "Adam"),
         (optax.chain(optax.clip_by_global_norm(1), optax.adamw(0.1)), "AdamW"),
         (optax.lamb(0.1), "LAMB"),
+        (optax.lars(0.1), "LARS"),
+        (optax.adafactor(0.1), "Adafactor"),
         (optax.lion(0.1), "Lion"),
         (optax.adabelief(0.1), "AdaBelief"),
         (optax.adagrad(0.1), "Adagrad"),

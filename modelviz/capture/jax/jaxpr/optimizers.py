@@ -15,6 +15,8 @@ _NAMES = {
     ("trace",): "SGD with momentum",
     ("scale_by_adam",): "Adam",
     ("scale_by_adam", "scale_by_trust_ratio"): "LAMB",
+    ("scale_by_trust_ratio", "trace"): "LARS",
+    ("scale_by_factored_rms", "clip_by_block_rms", "scale_by_param_block_rms"): "Adafactor",
     ("scale_by_lion",): "Lion",
     ("scale_by_belief",): "AdaBelief",
     ("scale_by_rss",): "Adagrad",
