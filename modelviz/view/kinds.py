@@ -148,6 +148,12 @@ def attends(item: Item) -> bool:
     return idiom is not None and idiom.role == Role.ATTENTION
 
 
+def mixes_tokens(slot: Slot) -> bool:
+    """Whether it is an attention, or a recurrence with its projections in the place of one."""
+    roles = {idiom.role for step in slot.steps if (idiom := idiom_of(step))}
+    return attends(slot.first) or (Role.RECURRENT in roles and not _has_sum(slot))
+
+
 def attends_both_ways(items: list[Item], outline: Outline) -> bool:
     """Whether some are cross-attentions of two inputs, and all others self-attentions of one.
     A mask or a bias does not count."""

@@ -63,6 +63,8 @@ class Call(Struct, frozen=True):
     """What they are called in a container that holds them."""
     by_turns: bool = False
     """Whether they alternate there with its other blocks."""
+    rounds: int = 1
+    """How often the row of all its box's calls comes. `times` counts the blocks of one round."""
 
 
 class Word(NamedTuple):
@@ -141,6 +143,8 @@ class Box(Struct, eq=False):
         """As in "(a) then (b) ×2"; or for a container, one phrase a name, as in "6 layers (a)"."""
         if self.calling != Calling.HELD:
             words = [word for call in self.calls for word in (Word(self.calling), *_words(call))]
+            if words and (rounds := self.calls[0].rounds) > 1:
+                return [[Word("("), *words[1:], Word(f") ×{rounds}")]]
             return [words[1:]] * bool(words)
         if len({call.name for call in self.calls if call.by_turns}) > 1:
             return [_pairs(*self.calls)]

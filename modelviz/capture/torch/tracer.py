@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import torch
 
-from modelviz.capture.error_texts import error_source
+from modelviz.capture.error_texts import error_source, gist
 from modelviz.capture.probing.memory_limit import advice, least_bytes, memory_limit
 from modelviz.capture.request import ModelFailure, Request
 from modelviz.capture.torch.building.without_weights import without_weights
@@ -38,17 +38,20 @@ def capture(request: Request) -> Graph:
         limit = min(limit, _QUICK)
     size, module = least_bytes(shapes.graph), module_of(request.model)
     is_wasteful = size > _QUICK and module is not None and lacks_values(module)
-    if is_wasteful and (made_up := _on_made_up_values(request, shapes.error)):
-        return made_up
+    made_up = _on_made_up_values(request, shapes.error) if is_wasteful else None
+    if made_up and not made_up.error:
+        return made_up.graph
     try:
         if size > limit:
             raise OverLimit
         real = Real(limit)
         graph, failure = run(_with_weights(request, real.budget), OpLog(real))
     except OverLimit:
-        if not is_wasteful and (made_up := _on_made_up_values(request, shapes.error)):
-            return made_up
-        graph, failure = shapes.graph, _explained(shapes.error, request.title, size, limit)
+        made_up = made_up or _on_made_up_values(request, shapes.error)
+        if made_up and not made_up.error:
+            return made_up.graph
+        later = made_up.error if made_up else None
+        graph, failure = shapes.graph, _explained(shapes.error, later, request.title, size, limit)
     if failure is not None:
         raise ModelFailure(failure, graph)
     graph.remark = f"{_one_path('real', shapes.error, graph)} {_made_up_lengths(request)}".strip()
@@ -71,13 +74,13 @@ def _made_up_lengths(request: Request) -> str:
     return f"{name} was taken as 1: give it with --input {name}=@FILE.npy." * bool(name)
 
 
-def _on_made_up_values(request: Request, error: Exception) -> Graph | None:
+def _on_made_up_values(request: Request, error: Exception) -> Outcome | None:
     """Runs without weights a model that has failed on shapes with this error."""
     if not needs_values(error):
         return None
-    graph, failure = _first_that_runs(request, Meta(makes_up=True), Fake(makes_up=True))
-    graph.remark = _one_path("made-up", error, graph)
-    return None if failure else graph
+    outcome = _first_that_runs(request, Meta(makes_up=True), Fake(makes_up=True))
+    outcome.graph.remark = _one_path("made-up", error, outcome.graph)
+    return outcome
 
 
 def on_shapes(request: Request) -> Outcome:
@@ -121,15 +124,21 @@ def lacks_values(module: torch.nn.Module) -> bool:
     return any(tensor.is_meta for tensor in (*module.parameters(), *module.buffers()))
 
 
-def _explained(error: Exception, title: str, size: int, limit: int) -> Exception:
+def _explained(
+    error: Exception, later: Exception | None, title: str, size: int, limit: int
+) -> Exception:
+    """`error` is that of the run on shapes, and `later` that of the one on made-up values."""
     if not needs_values(error):
         return error
+    tried = (
+        f"On made-up values it fails: {gist(later)}\n" if later and not needs_values(later) else ""
+    )
     place = f" at {source}" if (source := error_source(error)) else ""
     need = f"at least {bytes_text(size)}" if size > limit else "more"
     explanation = ModelvizError(
         f"{title} needs the values in its tensors{place}, so shapes alone cannot draw it. "
         f"A real run may take {bytes_text(limit)} of memory, and this one needs {need}.\n"
-        f"{advice(size)}, or draw a smaller version of the model.\n"
+        f"{advice(size)}, or draw a smaller version of the model.\n{tried}"
         "If it expects certain values, such as special tokens, give them: --input NAME=@FILE.npy"
     )
     explanation.__cause__ = error

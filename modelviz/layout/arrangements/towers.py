@@ -20,6 +20,7 @@ def as_towers(flow: Flow) -> Iterator[Arrangement]:
         after[first.id].append(second.id)
     stacks = {item.id for item in items if is_stack(item)}
     inputs = {item.id for item in items if _is_end(item) and not before[item.id]}
+    inputs -= {box.id for box in flow.boxes.values() if box.result.dtype == "bool"}  # Mere flags.
     best: set[str] = set()
     for item in items if stacks and len(inputs) > 1 and len(items) <= _MOST_ITEMS else ():
         tower = reach([item.id], before)

@@ -17,6 +17,7 @@ from modelviz.passes.idioms.attention_block import find_attention_block, find_he
 from modelviz.passes.idioms.balancing_loss import find_balancing_loss
 from modelviz.passes.idioms.branches import find_branches
 from modelviz.passes.idioms.cache import find_cache
+from modelviz.passes.idioms.chunked_scan import find_chunked_scan
 from modelviz.passes.idioms.collective import find_collective
 from modelviz.passes.idioms.conv import (
     find_conv,
@@ -45,6 +46,7 @@ from modelviz.passes.idioms.recurrent import (
     find_gru,
     find_lstm,
     find_packing,
+    find_state_reset,
 )
 from modelviz.passes.idioms.response_norm import find_response_norm
 from modelviz.passes.idioms.rotary import find_partial_rotary, find_rotary, find_rotary_table
@@ -88,6 +90,8 @@ _IDIOMS = (
     find_activation,
     find_lstm,
     find_gru,
+    find_state_reset,
+    find_chunked_scan,
     find_additive_attention,
     find_linear_attention,
     find_quantization,

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from modelviz.ir.graph import NodeKind
+from modelviz.passes.idioms.chunked_scan import SELECTIVE_SCAN
 from modelviz.passes.matching.grouping import group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import PRODUCTS, SUMS
@@ -78,7 +79,7 @@ def _described(units: list[Unit]) -> Idiom:
         given = {value.unit.name for unit in units for value in unit.data}
         is_read_out = not found.isdisjoint(PRODUCTS | SUMS)  # Its state has one more axis.
         is_selective = "exp" in found and "Softplus" in found | given and is_read_out
-        return Idiom("selective scan" if is_selective else "recurrence", Role.RECURRENT)
+        return Idiom(SELECTIVE_SCAN if is_selective else "recurrence", Role.RECURRENT)
     return arithmetic(Counter(unit.name or unit.op for unit in units))
 
 

@@ -57,6 +57,7 @@ def find_attention_block(net: Net, core: Unit) -> None:
         for value in core.data
         if not any((value.origin.step.id, step.id) in net.masks for step in core.steps)
     ]
+    operands = list(given)
     around = upstream(given, lambda u: _prepares(u) and u.is_live and u.is_learned)
     given += [value.unit for unit in around for value in unit.data]
     if not (projections := [unit for unit in given if is_projection(unit)]):
@@ -82,6 +83,9 @@ def find_attention_block(net: Net, core: Unit) -> None:
         core.block.idiom = core.idiom._replace(facts=idiom.facts)
         read = (v for unit in near for v in unit.data if v.unit is projections[0])
         is_own = len(set(projections)) == 1 and {*projections[0].readers} <= {*near, *biases}
+        is_own &= all(
+            any(u is projections[0] for u in upstream([g], lambda u: u in near)) for g in operands
+        )
         if is_own and len({value.part for value in read}) > 2:
             say_split(projections[0], "into q, k, v")
 

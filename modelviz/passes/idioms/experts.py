@@ -25,16 +25,16 @@ _MOST_STEPS = 20_000
 
 def find_experts(net: Net, choice: Unit) -> None:
     """The top k of one layer's scores decide what several others make of that layer's input."""
-    if choice.op not in CHOICES or not choice.data:
+    if not (_is_choice(choice) and choice.data):
         return
     scoring = upstream([choice], lambda u: u.is_live and u.is_learned and u.is_scalar_work)
     layers = {v.unit for u in scoring for v in u.data if v.unit not in scoring}
     scores = layers.pop() if len(layers) == 1 else None
     if not scores or scores.name != "Linear" or not (source := scores.source):
         return
-    if not (choices := _choices(scoring, choice, scores.width)):
+    if not (choices := _choices([scores, *scoring], choice, scores.width)):
         return
-    routing = _routing(scoring, choices)
+    routing = _routing([scores, *scoring], choices)
     uses = [r for unit in routing for r in unit.readers if r not in routing and r not in scoring]
     loss = [*{use for use in uses if use.name == BALANCING_LOSS}]
     uses = [use for use in uses if use.step.kind != NodeKind.OUTPUT and use not in loss]
@@ -56,8 +56,8 @@ def find_experts(net: Net, choice: Unit) -> None:
     narrowing = _before_dispatch(source, uses)
     experts = _since(source, last, router + narrowing)
     matrices = [u for u in experts if net.weight(u).shape[1:] and u.role != Role.EMBEDDING]
-    is_stacked = all(net.weight(unit).shape[-3:-2] == (scores.width,) for unit in matrices)
-    count = scores.width if is_stacked else _ends(experts, matrices)
+    stacked = _stacked(net, matrices, scores.width)
+    count = stacked or _ends(experts, matrices)
     tokens = [*narrowing, source][0]
     takers = [unit for unit in experts if any(value.unit is tokens for value in unit.data)]
     is_dispatched = any(unit in uses and unit.op in LOOKUPS for unit in takers)
@@ -67,7 +67,7 @@ def find_experts(net: Net, choice: Unit) -> None:
     widening = following(last, lambda unit: bool(narrowing) and unit.name == "Linear")[:1]
     latent = narrowing + widening
     shared = _shared(source, [*widening, last][0], router + experts + latent)
-    active = _params(router + shared + latent) + _params(experts) * top // count
+    active = _params(router + shared + latent) + _params(experts) * min(top, count) // count
     picks = Fact("top", f"{top} of {scores.width}", "top {}")
     facts = (
         picks,
@@ -77,7 +77,7 @@ def find_experts(net: Net, choice: Unit) -> None:
     group(net, router, Idiom(ROUTER, Role.POOL, (picks,)))
     given = (value for unit in experts for value in unit.data if not value.spec.is_discrete)
     is_weighted = any(value.unit in routing or value.unit.name == ROUTER for value in given)
-    each = _each_expert(experts, scores.width)
+    each = _each_expert(experts, stacked or scores.width)
     group(net, experts, each._replace(then=("weighted sum",) * (is_weighted and top > 1)))
     mixture = Idiom("mixture of experts", Role.LINEAR, facts, is_layer=False)
     own = router + experts + latent
@@ -95,11 +95,24 @@ def _before_dispatch(source: Unit, uses: list[Unit]) -> list[Unit]:
     return []
 
 
+def _stacked(net: Net, matrices: list[Unit], choices: int) -> int:
+    """How many experts each of the weights holds, or 0. Some `choices` may be of no expert."""
+    counts = {net.weight(unit).shape[-3:-2] for unit in matrices}
+    count = max(counts.pop(), default=0) if len(counts) == 1 else 0
+    return count if choices // 2 < count <= choices else 0
+
+
 def _sums_experts(total: Unit, last: Unit, uses: list[Unit]) -> bool:
     """Whether it adds the weighted result of the last expert to those of earlier ones."""
     others = [value.unit for value in total.data if value.unit is not last]
     terms = [value.unit for other in others if other.op == "add" for value in other.data]
     return any(unit in uses for unit in others + terms)
+
+
+def _is_choice(unit: Unit) -> bool:
+    """PyTorch's `max` along an axis gives the place of the best too."""
+    gives_place = unit.op == "max" and any(value.spec.is_discrete for value in unit.as_read)
+    return unit.op in CHOICES or gives_place
 
 
 def _choices(scoring: list[Unit], last: Unit, count: int) -> list[Unit]:
@@ -110,7 +123,7 @@ def _choices(scoring: list[Unit], last: Unit, count: int) -> list[Unit]:
     """
 
     def is_among_all(unit: Unit) -> bool:
-        return unit.op in CHOICES and [v.spec.shape[-1:] for v in unit.data[:1]] == [(count,)]
+        return _is_choice(unit) and [v.spec.shape[-1:] for v in unit.data[:1]] == [(count,)]
 
     def is_used(choice: Unit) -> bool:
         own = _routing([unit for unit in scoring if unit is not last], [choice], barred=last)

@@ -42,6 +42,8 @@ _FOURIER |= {f"i{op}": f"inverse {name}" for op, name in _FOURIER.items()}
 _WORDS |= _FOURIER | {f"fft_{op}": name for op, name in _FOURIER.items()}
 _NARROWEST = 32
 """The root of a smaller width, such as 2 or 4, is as likely a plain number."""
+_LARGEST_POOL = 9
+"""A window of 3×3. A longer axis is one of channels or of all tokens."""
 _FORMULA = 3
 """One sum or product may be two ops, with its `alpha`. So many different ones are a formula."""
 _TRANSPOSES = names("transpose swapaxes t T mT")
@@ -87,6 +89,8 @@ def find_plain_word(net: Net, unit: Unit) -> None:
         group(net, [unit], Idiom("pairwise dot products", Role.OP))
     elif _adds_transpose(net, unit):
         group(net, [unit], Idiom("add its transpose", Role.OP))
+    elif unit.op in ("max", "amax") and (count := _pooled_count(unit)):
+        group(net, [unit], Idiom("max", Role.POOL, (Fact("count", count, "of each {}"),)))
     elif unit.op in _WORDS and unit.is_live:
         group(net, [unit], Idiom(_WORDS[unit.op], Role.OP))
 
@@ -99,6 +103,17 @@ def find_product(net: Net, unit: Unit) -> None:
         group(net, [unit], Idiom("product", Role.LINEAR, (Fact("buffer", buffer, "with {}"),)))
     elif equation := unit.step.settings.get("equation"):
         group(net, [unit], Idiom(unit.op, Role.LINEAR, (Fact("equation", equation),)))
+
+
+def _pooled_count(unit: Unit) -> int:
+    """How many of its features' values along one inner axis it reduces to one, or else 0."""
+    if len(unit.operands) != 1 or not unit.is_learned or not unit.is_arithmetic:
+        return 0
+    given, result = unit.operands[0].spec, unit.spec
+    axes = [axis % max(len(given.shape), 1) for axis in numbers(unit.step.settings.get("axis", ""))]
+    is_inner = len(axes) == 1 and 0 < axes[0] < len(given.shape) - 1
+    count = given.shape[axes[0]] if is_inner else 0
+    return count if count <= _LARGEST_POOL and result.size * count == given.size else 0
 
 
 def _applies_constant(net: Net, unit: Unit) -> bool:

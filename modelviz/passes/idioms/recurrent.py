@@ -1,8 +1,8 @@
 """LSTM and GRU cells, and the fused layers of PyTorch."""
 
-from modelviz.passes.matching.grouping import group_first
+from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import JOINS, PRODUCTS
+from modelviz.passes.matching.op_names import JOINS, MASKING, PRODUCTS
 from modelviz.passes.matching.search import setting, upstream, whole_call, with_weights, word
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
@@ -77,6 +77,24 @@ def find_gru(net: Net, unit: Unit) -> None:
         gates = {v.unit for u in terms + inner for v in u.operands if v.unit.name == "Sigmoid"}
         if len(gates) == len(inner) == 1 and (update := _gate(gates.pop())):
             return _finish(net, [last, *terms, *inner, *update, *candidate], "GRU cell")
+
+
+def find_state_reset(net: Net, cell: Unit) -> None:
+    """A cell in a loop whose state is replaced where a flag says so, as at an episode's end."""
+    if cell.role != Role.RECURRENT or not cell.idiom:
+        return
+    own = {step.id for step in cell.steps}
+    given = dict.fromkeys(value.unit for value in cell.operands)
+    resets = [
+        unit
+        for unit in given
+        if unit.op in MASKING and unit.is_arithmetic and unit.reader is cell
+        if any(edge.loop and edge.source in own for edge in net.into[unit.step.id])
+        if any(value.spec.is_discrete and not value.unit.is_learned for value in unit.data)
+    ]
+    if resets:
+        facts = *cell.idiom.facts, word("reset", True, "state reset by a flag")
+        group(net, [*resets, cell], cell.idiom._replace(facts=facts))
 
 
 def _later(unit: Unit, steps: int) -> list[Unit]:

@@ -13,8 +13,8 @@ _TURNS = names("neg flip roll view_as_complex complex")
 
 
 def find_rotary(net: Net, unit: Unit) -> None:
-    """`a * cos ± b * sin`, where a and b are parts of one array and the tables are not learned.
-    The two tables may be the halves of one."""
+    """`a * cos ± b * sin`, where a and b are parts of one array. The tables are fixed, or are the
+    waves of learned angles. They may be the halves of one."""
     units = _turn(unit)
     if not units:
         return
@@ -96,8 +96,14 @@ def _is_turn(unit: Unit) -> bool:
 
 def _is_table(value: Value) -> bool:
     unit = value.unit
-    if unit.is_learned or unit.spec.is_discrete:
+    if unit.spec.is_discrete:
         return False
+    if unit.is_learned:  # Its angles may be, as those of a class token are.
+        moved = upstream([unit], lambda u: u.op in JOINS or u.is_scaling, 4)
+        ends = {unit, *(v.unit for u in moved for v in u.operands)} - {*moved}
+        if any(u.has_weights for u in moved):
+            return False
+        return all(end.op in ("cos", "sin") for end in ends if end.is_learned)
     waves = names("cos sin polar exp")
     return not unit.is_live or any(
         u.has(waves) or not u.is_live for u in upstream([unit], lambda u: u.op, 6)

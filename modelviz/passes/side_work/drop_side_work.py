@@ -13,6 +13,7 @@ from modelviz.passes.simplifying.merge_expressions import bridged
 _FEW_STEPS = 3
 """A table that is read more often than this is in a loop."""
 _ENDS = (NodeKind.INPUT, NodeKind.OUTPUT)
+_TO_PYTHON = names("item tolist numpy")
 _CHOICES = names("argmax argmin argsort topk top_k sort categorical multinomial")
 
 
@@ -29,7 +30,7 @@ def side_work(net: Net) -> set[str]:
             continue
         if unit and _makes_mask(net, unit, masks):
             masks.add(step.id)
-        elif not unit or _is_aside(unit, masks) or _pads_for_skip(unit):
+        elif not unit or _is_aside(unit, masks) or _pads_for_skip(unit) or _cuts_nothing(unit):
             found.add(step.id)  # One with no unit hands on, or is a dead end.
     found |= masks
     is_all = all(step.kind in _ENDS or step.id in found for step in net.steps.values())
@@ -48,6 +49,8 @@ def _is_aside(unit: Unit, masks: set[str]) -> bool:
     """Whether it is a constant or index arithmetic. A choice that the model makes is neither."""
     if not (unit.is_live or unit.is_learned):
         return not _is_shown_constant(unit, masks)
+    if unit.op in _TO_PYTHON and all(value.spec.is_discrete for value in unit.operands):
+        return not unit.is_learned
     learned = [value.spec for value in unit.operands if value.unit.is_learned]
     is_choice = unit.op in _CHOICES and not all(spec.is_discrete for spec in learned)
     # What gathers choices stays too. Else each round of a decoder would have a line to all later.
@@ -74,6 +77,14 @@ def _occasional_choices(net: Net) -> set[str]:
         if len(names) < steps[table] >= _FEW_STEPS
         for name in names
     }
+
+
+def _cuts_nothing(unit: Unit) -> bool:
+    """Whether it cuts an array at places that the data gives, and all of it is one part, as where
+    packed images are split and there is one."""
+    sizes = [value.spec.size for value in unit.data if value.spec and not value.spec.is_discrete]
+    is_cut = unit.op in CUTS - {"index", "select"} and unit.is_arithmetic
+    return is_cut and sizes == [spec.size for spec in unit.step.outputs]
 
 
 def _pads_for_skip(unit: Unit) -> bool:

@@ -35,9 +35,10 @@ def add_stubs(panel: Panel, outline: Outline, inner_source: Callable[[Link], str
     constants = {box.id for box in boxes.values() if box.form == Form.STUB} - fed
     far, taps, folds = _far_links(panel, boxes), _taps(panel, boxes), _outermost_folds(panel)
     sources = dict.fromkeys(link.source for link in far)
-    arguments = {s: argument_of([k for k in panel.links if k.source == s], boxes) for s in sources}
-    for source, argument in arguments.items():
-        name_source(boxes[source], argument, boxes)
+    leaving = {s: [link for link in panel.links if link.source == s] for s in sources}
+    arguments = {source: argument_of(fan, boxes) for source, fan in leaving.items()}
+    for source, fan in leaving.items():
+        name_source(boxes[source], arguments[source], fan, boxes)
     taps -= {link.target for link in panel.links if link.source in constants}
     before: dict[str, list[Box]] = defaultdict(list)
     after: dict[str, list[Box]] = defaultdict(list)

@@ -37,9 +37,9 @@ _FEW_SUBLAYERS = 4
 """In a block of more, their names are the story, and none is replaced by its layers."""
 _LIGHT_STRAIN, _HEAVY_STRAIN, _STACK_STRAIN = 0.06, 0.32, 0.45
 """How much strain it is worth to open a light block, a heavy one, and a stack of heavy ones."""
-_WITH_ATTENTION = 0.66
-"""The wide panel of an attention that is much of the model may bring the page to this strain: it
-then has narrow boxes, but keeps its U."""
+_WITH_MIXER = 0.68
+"""The wide panel of an attention or a scan that is much of the model may bring the page to this
+strain: it then has narrow boxes, but keeps its U."""
 _TOLD_STRAIN = 0.11
 """What it is worth to open a heavy block whose label says nearly all, or a light attention:
 narrower boxes, but no smaller titles."""
@@ -159,8 +159,7 @@ class Policy:
             return _TOLD_STRAIN
         has_word = stage == Stage.DETAIL and any(map(kinds.is_field_block, slots))
         is_story = stage == Stage.STACK or share > (_NEARLY_ALL if has_word else VITAL)
-        is_attention = share > VITAL and all(kinds.attends(slot.first) for slot in slots)
-        spare = (_WITH_ATTENTION - strain) * is_attention
+        spare = (_WITH_MIXER - strain) * (share > VITAL and all(map(kinds.mixes_tokens, slots)))
         return max(_STACK_STRAIN if is_story else _HEAVY_STRAIN, spare)
 
     def is_long(self, slots: list[Slot]) -> bool:
@@ -213,6 +212,11 @@ def _is_short_stack(slot: Slot) -> bool:
     is_tangled = kinds.joins_sequences(body) or kinds.carries_streams(slot)
     is_tangled = is_tangled or kinds.forks_many_sources(slot)
     return len(body.children) <= _LONG_BLOCK and not is_tangled
+
+
+def holds_short_blocks(stage: Slot) -> bool:
+    """Whether its blocks would be drawn where they stand, once it is open."""
+    return all(map(_is_short_stack, stage.children))
 
 
 def is_trunk(slots: list[Slot]) -> bool:

@@ -18,6 +18,7 @@ from modelviz.view.choosing.policy import (
     Batch,
     Policy,
     Stage,
+    holds_short_blocks,
     is_trunk,
 )
 from modelviz.view.choosing.room import MOST_PANELS, Room
@@ -56,6 +57,8 @@ class Ways:
             are_mixed = all(len({*map(self.outline.patterns.of, s.members)}) > 1 for s in slots)
             if are_mixed and added <= len(slots):  # Where they stand, each form would be drawn.
                 yield every
+                if not all(map(holds_short_blocks, slots)) and self._room.fits(every):
+                    return  # Its parts would only refer to the same panel.
             prefers_inline = self._thrift != Thrift.STACK
         is_tower = batch.stage == Stage.WAY_TO_STACKS and all(map(kinds.held_blocks, slots))
         is_spared = self._thrift >= Thrift.TOWERS and is_tower and not is_trunk(slots)

@@ -31,6 +31,10 @@ def calls_of(letters: list[str]) -> Calls:
         return Calls(tuple(Call(*pair) for pair in Counter(letters).items()), Calling.BY_TURNS)
     if len(runs) <= _MOST_CALLS:
         return Calls(tuple(Call(*run) for run in runs))
+    for rounds in (n for n in range(len(runs) // 2, 1, -1) if not len(letters) % n):
+        row = letters[: len(letters) // rounds]
+        if row * rounds == letters and len(runs_of(row)) < _MOST_CALLS:
+            return Calls(tuple(Call(*run, rounds=rounds) for run in runs_of(row)))
     return Calls(tuple(Call(*pair) for pair in Counter(letters).items()), Calling.COUNTED)
 
 

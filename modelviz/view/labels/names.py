@@ -239,11 +239,16 @@ def is_entry(name: str) -> bool:
     return name[-1:].isdigit()
 
 
+def is_numbered(name: str) -> bool:
+    """Whether Haiku or Linen has made it up for one of its own layers."""
+    return bool(re.fullmatch(_NUMBERED, name))
+
+
 def _is_made_up(slot: Slot, name: str) -> bool:
     """Whether the framework has numbered a layer, for want of a name."""
     layer, kind = None if slot.children else block_of(slot.first), re.sub(r"_\d+$", "", name)
     is_by_class = layer and kind != name and any(block.type == kind for block in layer.walk())
-    return bool(is_by_class or re.fullmatch(_NUMBERED, name))
+    return bool(is_by_class or is_numbered(name))
 
 
 def _is_one_of_branches(slot: Slot, name: str) -> bool:

@@ -24,6 +24,8 @@ _SETTINGS |= {"causal": "causal", "layers": "{} layers", "bidirectional": "bidir
 _ORDINALS = {2: "second", 3: "third", 4: "fourth", 5: "fifth", 6: "sixth"}
 _MINOR_ROLES = (Role.NORM, Role.ACTIVATION, Role.RANDOM)
 """The first to be left out of a long list of what a box holds."""
+_WRAPPER = r"Sequential|Func$"
+"""Classes that say nothing of what they hold."""
 _SERIES = 3
 """So many values show the rule of a series."""
 _MOST_VALUES = 5
@@ -77,11 +79,20 @@ def series_phrase(facts: Sequence[Fact], noun: str = "layer") -> Phrase:
     elif len(distinct) == 2:
         is_regular = any(loud[period:] == loud[:-period] for period in range(2, len(loud) // 2 + 1))
         text = f"{_listed(distinct, ' and ')} by turns" if is_regular else _listed(distinct, " or ")
+        text = _with_exception(loud, noun) * (len(loud) == len(facts)) or text
     else:
         text = _long_series(loud, distinct)
     if len(places) == len(facts):
         return Phrase(text)
     return Phrase(text, which_of(places, len(facts), noun), places[0])
+
+
+def _with_exception(facts: list[Fact], noun: str) -> str:
+    """As in "C = 256 (512 in every sixth layer)", if the rarer of two values is that regular."""
+    (usual, count), (rare, fewer) = Counter(facts).most_common()
+    where = periodic_text([n for n, fact in enumerate(facts) if fact == rare], len(facts), noun)
+    other = value_text(rare.value) if "=" in rare.form else _listed([rare], "")
+    return f"{_listed([usual], '')} ({other} in {where})" * bool(where and count > fewer + 1)
 
 
 def fan_phrase(facts: Sequence[Fact], noun: str) -> Phrase:
@@ -212,7 +223,7 @@ def contents_text(block: Block, is_hidden: Callable[[Item], bool], most: int = 4
         elif inner.idiom:
             minor |= {inner.idiom.name} if inner.idiom.role in _MINOR_ROLES else set()
             modules[_short_label(inner.idiom)] += 1
-        elif is_call(inner) and inner.path != block.path and not re.match("Sequential", inner.type):
+        elif is_call(inner) and inner.path != block.path and not re.match(_WRAPPER, inner.type):
             modules[inner.type] += 1
         else:
             todo += reversed(inner.items())

@@ -79,6 +79,7 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
     if not others[1:]:
         return ""
     names = [name for name, spec in block.inputs.items() if spec == port.spec]
+    names = names or _arguments_cut_from(port, others, block)
     has_own_shape = [other.spec for other in others].count(port.spec) == 1
     is_clear = len(names) == 1 and has_own_shape
     if is_clear and not names[0][-1].isdigit() and (port.is_inlet or port.is_sum):
@@ -92,6 +93,20 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
         return ", ".join(names)
     is_main = port is others[0] and bool(top.uses[1:])
     return _name_from_outside(port, top, is_main) or _discrete_argument(port, others, block)
+
+
+def _arguments_cut_from(port: Port, inlets: list[Port], block: Block) -> list[str]:
+    """Those that have the shape of one row of what enters, and of no other inlet."""
+    shape, taken = port.spec.shape, {other.spec for other in inlets}
+    rows = {shape[:axis] + shape[axis + 1 :] for axis in range(len(shape)) if shape[axis] > 1}
+    free = {
+        name: spec for name, spec in block.inputs.items() if spec not in taken and "." not in name
+    }
+    return [
+        name
+        for name, spec in free.items()
+        if port.is_inlet and spec.shape in rows and spec.dtype == port.spec.dtype
+    ]
 
 
 def _discrete_argument(port: Port, inlets: list[Port], block: Block) -> str:

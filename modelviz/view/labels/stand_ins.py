@@ -8,8 +8,9 @@ from modelviz.ir.graph import Edge
 from modelviz.ir.measure import weights_of
 from modelviz.ir.traverse import successors
 from modelviz.passes.idioms.attention_block import CROSS_ATTENTION
-from modelviz.passes.records import Block, Group, Role, Step, idiom_of
+from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
 from modelviz.passes.regroup import depth_first
+from modelviz.view.labels.names import is_numbered
 from modelviz.view.outline import Outline
 from modelviz.view.records import Box, Form, Link
 
@@ -96,11 +97,15 @@ def say_purpose(
     if purpose == "gate":
         gates = [*dict.fromkeys(k.values for k in fan if _purpose(k, boxes, outline) == purpose)]
         purpose += f" {gates.index(link.values) + 1}" if gates[1:] else ""
-    idiom = idiom_of(source.uses[0]) if source.uses and source.role == Role.NORM else None
-    if purpose and idiom and idiom.name.startswith("ada"):
+    if purpose and source.role == Role.NORM and any(map(_is_adaptive_norm, source.uses[:1])):
         stub.title, stub.lines = f"{purpose} of", (stub.title,)
     elif purpose:
         stub.lines = (f"({purpose})",)
+
+
+def _is_adaptive_norm(item: Item) -> bool:
+    idiom = idiom_of(item)
+    return bool(idiom and idiom.role == Role.NORM and idiom.name.startswith("ada"))
 
 
 def _purpose(link: Link, boxes: dict[str, Box], outline: Outline) -> str:
@@ -145,14 +150,20 @@ def fields_of(source: Box, output: Box, edges: list[Edge]) -> tuple[str, ...]:
     return tuple(names) if all(names) and not (is_whole or names[_FEW_FIELDS:]) else ()
 
 
-def name_source(box: Box, argument: str, boxes: dict[str, Box]) -> None:
+def name_source(box: Box, argument: str, fan: list[Link], boxes: dict[str, Box]) -> None:
     """A box that stand-ins refer to shows its module's name, since "Linear" could be any. A sum
-    or a range has none, and takes that of the `argument` which it is to its readers."""
+    or a range has none, and takes that of the `argument` which it is to its readers. A layer
+    with no telling name whose `fan` of links leads to an adaptive norm is the modulation."""
+    readers = (use for link in fan for use in boxes[link.target].uses[:1])
+    modulates = box.role == Role.LINEAR and any(map(_is_adaptive_norm, readers))
+    modulates = modulates and all(other.title != "modulation" for other in boxes.values())
     name = box.uses[0].title if box.uses and box.form == Form.BOX else ""
     if box.form == Form.SUM:
         box.title, box.lines, box.form, box.is_named = argument, ("sum",), Form.BOX, True
     elif argument and box.uses and box.uses[0].kind == Group.RANGE:
         box.title = argument
+    elif is_numbered(name) and not box.is_named and modulates:
+        box.title, box.lines, box.is_named = "modulation", (box.title, *box.lines), True
     elif name and not box.is_named:
         holder = re.sub(r"\.\d+$", "", name)  # The one layer of a list has the list's name.
         layers = (other.uses[0].title for other in boxes.values() if other.form == Form.BOX)
