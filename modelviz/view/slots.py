@@ -37,6 +37,8 @@ class Slot(Struct, eq=False, dict=True):
     parent: "Slot | None" = None
     depths: tuple[int, ...] = ()
     """How many equal blocks each use holds, if that differs. Its members are the first of each."""
+    alternatives: list["Slot"] = []
+    """If its uses are blocks of several kinds, a slot for those of each, the most used first."""
 
     @cached_property
     def first(self) -> Item:

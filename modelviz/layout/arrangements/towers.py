@@ -33,9 +33,8 @@ def as_towers(flow: Flow) -> Iterator[Arrangement]:
             best = tower
     if best:
         sides = ([item for item in items if (item.id in best) == side] for side in (True, False))
-        encoder, decoder = (flow.rows_of(side, flow.top) for side in sides)
-        faces_left = _enters_residual(flow, encoder)
-        yield Arrangement([Column(encoder), Column(decoder, faces_left=faces_left)])
+        left, right = (flow.rows_of(side, flow.top) for side in sides)
+        yield Arrangement([Column(left), Column(right, faces_left=_enters_residual(flow, left))])
 
 
 def _enters_residual(flow: Flow, encoder: Rows) -> bool:

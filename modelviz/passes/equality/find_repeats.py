@@ -73,7 +73,7 @@ class Repeats:
         self.apart = apart
         self._codes: dict[Hashable, int] = {}
         self._number(root)
-        blocks = (*root.walk(), *(step for step in self.nodes if step.layer))
+        blocks: list[Item] = [*root.walk(), *(step for step in self.nodes if step.layer)]
         late = (item for item in blocks if is_backward(block_of(item) or item))
         self.late = {number for item in late for number in self.spans[item.id]}
         """The numbers of the steps in a backward pass."""

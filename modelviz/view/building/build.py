@@ -8,6 +8,7 @@ from modelviz.view.building.panels import make_panel
 from modelviz.view.choosing.choice import Choice, Sheet, Unfolder
 from modelviz.view.edits.ports import shown_ports
 from modelviz.view.kinds import kind_of
+from modelviz.view.labels.alternatives import alternatives_box
 from modelviz.view.labels.calls import Calls, calls_of, either_of, held_calls
 from modelviz.view.labels.facts import own_facts
 from modelviz.view.labels.headings import figure_heading, panel_heading
@@ -101,7 +102,8 @@ class Builder:
         calls: dict[Slot, Calls],
     ) -> Panel:
         heading = [*heading, *variation.legend, "sizes differ from use to use" * variation.omits]
-        key = _parts(sheet), letter, str([heading, *calls.values(), *variation.phrases.values()])
+        said = [*variation.phrases.values(), *(b.lines for b in variation.alternatives.values())]
+        key = _parts(sheet), letter, str([heading, *calls.values(), *said])
         if key not in self._panels:
             self._panels[key] = make_panel(sheet, letter, heading, variation, calls)
         return self._panels[key]
@@ -112,7 +114,9 @@ class Builder:
         if choice.listed and slot.key in choice.listed:
             return held_calls(own, self.unfolder.callees(slot, choice), slot.first.title)
         if len(own) == 1 < len(set(letters)):
-            return either_of(letters)
+            by_use = dict(zip((use.id for use in slot.members), letters, strict=True))
+            kinds = slot.alternatives or [slot]
+            return either_of([by_use[use.id] for kind in kinds for use in kind.members])
         return calls_of(own)
 
     def _variations(self, sheets: list[Sheet], choice: Choice) -> dict[Sheet, Variation]:
@@ -121,7 +125,7 @@ class Builder:
         callees = {s: self.unfolder.callees(s, choice) for x in sheets for s in x.top.boxes()}
         widths = {}
         for sheet in sheets:
-            top, boxes = sheet.top.slot, list(sheet.top.boxes())
+            top, boxes = sheet.top.slot, [box for box in sheet.top.boxes() if not box.alternatives]
             own = {slot: some for slot in boxes if (some := self._own_facts(slot).get("width"))}
             found = widths[sheet] = Widths(sheet, own, outer)
             values = {use.id: found.values(place) for place, use in enumerate(top.uses)}
@@ -135,8 +139,11 @@ class Builder:
             facts = {
                 s: with_given(self._own_facts(s), callees[s], len(sheet.uses_with(s)), given)
                 for s in sheet.top.boxes()
+                if not s.alternatives
             }
             variations[sheet] = Variation(sheet, facts, widths[sheet])
+            mixed = (slot for slot in sheet.top.boxes() if slot.alternatives)
+            variations[sheet].alternatives = {s: alternatives_box(s, given) for s in mixed}
             given |= variations[sheet].given
         return variations
 

@@ -7,6 +7,9 @@
 A plain line runs in the place of a missing layer, and a missing ⊕ takes its residual with it.
 They may also differ in the activation after their convolutions, in what a closed box holds,
 in the length of one row of equal blocks, and in whether an attention gets a mask or a bias.
+Where that leaves many panels of one class, as in a model whose layers have one of two mixers and
+one of two MLPs, a closed box may also hold another kind of block in some uses.
+
 Equal blocks may be used differently: the first of a stack may get one tensor for two arguments,
 and a result of the last may go unread. So does a self-attention, in the panel of a cross-attention.
 """
@@ -28,6 +31,8 @@ from modelviz.view.slots import Slot, of_any_depth, together
 
 _MOST_MISSING = 3
 """A reader cannot picture a block from a drawing that has more boxes too many, beside one ⊕."""
+_MANY_FORMS = 3
+"""Two forms of a block are clearest side by side. More leave no room for what is in them."""
 _MOST_BOXES = 30
 """No longer panel fits a page, and the ways to leave out boxes grow as a power of this."""
 _SHORT_BLOCK = 6
@@ -37,7 +42,9 @@ _SHORT_BLOCK = 6
 class _Member:
     """A sheet, as far as its likeness to others goes."""
 
-    def __init__(self, sheet: Sheet, called: Callable[[Slot], list[int]]) -> None:
+    def __init__(self, sheet: Sheet, called: Callable[[Slot], list[int]], is_loose: bool) -> None:
+        """If it `is_loose`, a closed box is like any other of its name."""
+        self._is_loose = is_loose
         self.sheet, self.boxes, self._called = sheet, list(sheet.top.boxes()), called
         self.uses = sheet.top.slot.uses
         activations = {activation_after(box.first) for box in self.boxes} - {""}
@@ -60,6 +67,8 @@ class _Member:
             words = (word != self.activation and word for word in then)
             return patterns.likeness(first), _sort_of_conv(first), *words
         called = self._called(box)
+        if self._is_loose and box.count == 1 == box.rounds and first.title.isidentifier():
+            return first.title
         if (box.count == 1 == box.rounds or is_row(box)) and len(called) in (0, len(box.uses)):
             return kind_of(first), first.idiom and first.idiom.name
         return kind_of(box.members[0]), box.is_parallel, self.inside(box)
@@ -92,6 +101,10 @@ class _Member:
         return wires_of(self.sheet)
 
 
+_Family = dict[_Member, list[int]]
+"""Its fullest member first, and for each member the places of its boxes in that."""
+
+
 def _sort_of_conv(step: Step) -> Hashable:
     """Whether it is depthwise, and whether pointwise. To the field, those are other layers."""
     facts = {fact.name: fact.value for fact in idiom.facts} if (idiom := idiom_of(step)) else {}
@@ -112,7 +125,7 @@ def with_families(sheets: list[Sheet], called: Callable[[Slot], list[int]]) -> l
     for group in reversed([group for group in by_kind.values() if group[1:]]):  # Inner ones first.
         own = {sheet.pattern for sheet in group}
         group = [s for s in group if all(own.isdisjoint(called(box)) for box in s.top.boxes())]
-        for family in _families([_Member(sheet, called_heads) for sheet in group], with_letter):
+        for family in _best_families(group, called_heads, with_letter):
             merged = _merged(family)
             if any(box.depths for box in merged.top.boxes()):
                 with_letter.update(use.id for use in merged.top.slot.uses)
@@ -121,6 +134,21 @@ def with_families(sheets: list[Sheet], called: Callable[[Slot], list[int]]) -> l
     left = [sheet for sheet in panels if sheet.pattern not in heads]
     ordered = _callers_first(left, called_heads) if heads else []
     return [overview, *ordered] if ordered else sheets
+
+
+def _best_families(
+    sheets: list[Sheet], called: Callable[[Slot], list[int]], with_letter: Set[str]
+) -> list[_Family]:
+    """Loose ones, if there would be many panels otherwise, and those leave fewer."""
+
+    def panel_count(families: list[_Family]) -> int:
+        return len(sheets) - sum(len(family) - 1 for family in families)
+
+    strict = [*_families([_Member(sheet, called, False) for sheet in sheets], with_letter)]
+    if panel_count(strict) < _MANY_FORMS:
+        return strict
+    loose = [*_families([_Member(sheet, called, True) for sheet in sheets], with_letter)]
+    return min(strict, loose, key=panel_count)
 
 
 def _may_join(sheet: Sheet) -> bool:
@@ -132,8 +160,7 @@ def _may_join(sheet: Sheet) -> bool:
     return is_flat and len(sheet.top.parts or ()) <= _MOST_BOXES and not is_apart
 
 
-def _families(members: list[_Member], with_letter: Set[str]) -> Iterator[dict[_Member, list[int]]]:
-    """Each with its fullest member first, and for each member the places of its boxes in that."""
+def _families(members: list[_Member], with_letter: Set[str]) -> Iterator[_Family]:
     members.sort(key=_fullness, reverse=True)
     while members:
         head, *others = members
@@ -153,7 +180,7 @@ def _families(members: list[_Member], with_letter: Set[str]) -> Iterator[dict[_M
         members = [other for other in others if other not in family]
 
 
-def _columns(family: dict[_Member, list[int]]) -> dict[int, dict[_Member, Slot]]:
+def _columns(family: _Family) -> dict[int, dict[_Member, Slot]]:
     """By place, the box of each member that has one there."""
     found: dict[int, dict[_Member, Slot]] = defaultdict(dict)
     for member, places in family.items():
@@ -166,7 +193,7 @@ def _differ_in_depth(boxes: Iterable[Slot]) -> bool:
     return len({box.count for box in boxes}) > 1
 
 
-def _rows_agree(family: dict[_Member, list[int]], with_letter: Set[str]) -> bool:
+def _rows_agree(family: _Family, with_letter: Set[str]) -> bool:
     """Whether its rows of blocks hold the same in each member, but for one that can say "×n"."""
     uneven = []
     for boxes in _columns(family).values():
@@ -181,7 +208,7 @@ def _fullness(member: _Member) -> tuple[int, int, int]:
     return len(member.boxes), member.wires.ports if member.wires else 0, len(member.uses)
 
 
-def _are_plain_and_projecting(family: dict[_Member, list[int]]) -> bool:
+def _are_plain_and_projecting(family: _Family) -> bool:
     """Whether they are two short blocks that differ in a layer from the inlet to a sum."""
     head, other, *rest = family
     lacked = set(family[head]) - set(family[other])
@@ -250,14 +277,14 @@ def _without(head: _Member, missing: tuple[int, ...]) -> Wires | None:
     return wires
 
 
-def _merged(family: dict[_Member, list[int]]) -> Sheet:
+def _merged(family: _Family) -> Sheet:
     head, *others = family
     top = together([member.sheet.top.slot for member in family])
     top.children, optional, biased = [], {}, {}
     for having in _columns(family).values():
         boxes = [*having.values()]
         box = of_any_depth(boxes) if _differ_in_depth(boxes) else together(boxes)
-        box.parent = top
+        box.parent, box.alternatives = top, _alternatives(boxes)
         top.children.append(box)
         if len(having) < len(family):
             optional[box] = [use for member in having for use in member.uses]
@@ -268,6 +295,16 @@ def _merged(family: dict[_Member, list[int]]) -> Sheet:
     variants = tuple(other.sheet.pattern for other in others)
     parts = Part(top, [*map(Part, top.children)])
     return Sheet(head.sheet.pattern, parts, opened, variants, optional, biased)
+
+
+def _alternatives(boxes: list[Slot]) -> list[Slot]:
+    """None if they are of one kind."""
+    by_kind = defaultdict(list)
+    for box in (box for box in boxes if isinstance(box.first, Block)):
+        idiom = idiom_of(box.first)
+        by_kind[kind_of(box.first), idiom and idiom.name].append(box)
+    kinds = map(together, by_kind.values()) if len(by_kind) > 1 and boxes[0].count == 1 else ()
+    return sorted(kinds, key=lambda kind: -len(kind.uses))
 
 
 def _callers_first(sheets: list[Sheet], called: Callable[[Slot], list[int]]) -> list[Sheet]:

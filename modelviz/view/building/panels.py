@@ -153,7 +153,7 @@ class _Maker:
 
     def _box(self, slot: Slot, around: Slot) -> Box:
         said, given, calls = self.variation.phrases[slot], self.given[slot.id], self.calls[slot]
-        box = texts.box_of(slot, said, given, calls)
+        box = self.variation.alternatives.get(slot) or texts.box_of(slot, said, given, calls)
         box.covers, box.share, (box.calls, box.calling) = slot.covers, slot.share, calls
         box.title = with_stage(slot, around, box.title)
         box.result = result_of(slot, self.results[slot.id])
@@ -166,7 +166,8 @@ class _Maker:
             joined_copies(slot),
             self.variation.notes.get(slot, ""),
         )
-        if self.sheet.variants and not (calls.say_all and calls.calling != Calling.EITHER):
+        is_told = slot.alternatives or (calls.say_all and calls.calling != Calling.EITHER)
+        if self.sheet.variants and not is_told:
             box.lines += (odd_uses_note(slot),)
         if box.title == "concat" and self.sheet.pattern is None:
             is_bundle = len(given) > 1 == self._lines_into[slot.id]

@@ -128,7 +128,8 @@ def where_of(places: list[int], uses: list[Item], box: Slot) -> Where:
     changing = {n for n, use in enumerate(uses) if isinstance(use, Block) and not keeps_shape(use)}
     if chosen == changing:
         return Where("where the shape changes")
-    count = ranks[-1] + 1
+    if (count := ranks[-1] + 1) == len(ranks) > 1:
+        return Where(f"in the first {count} {noun}s")
     if not (text := periodic_text(ranks, count, noun) if ranks[1:] else ""):
         return Where(f"in some {noun}s", is_exact=False)
     rest = module_around([uses[place] for place in order[count:]], uses, outline)

@@ -29,6 +29,7 @@ from modelviz.view.labels.optional import (
 )
 from modelviz.view.labels.phrases import Phrase, fan_phrase, runs_of, series_phrase
 from modelviz.view.labels.widths import Widths, keeps_width
+from modelviz.view.records import Box
 from modelviz.view.slots import Slot
 
 Facts = Mapping[str, list[Fact]]
@@ -55,6 +56,8 @@ class Variation:
         """What each box of the panel says of each of its facts."""
         self.notes: dict[Slot, str] = {}
         """What a box of the panel says if some uses lack it."""
+        self.alternatives: dict[Slot, Box] = {}
+        """The boxes that hold unlike blocks in its uses, and tell of each kind."""
         self.legend = ["Cin: channels of its input"] * widths.follows_input
         self._sheet, self._widths, uses = sheet, widths, sheet.top.slot.uses
         for letter, values in () if widths.is_nested else widths.letters.items():

@@ -256,3 +256,15 @@ def test_a_weight_that_is_cast_to_its_own_dtype_counts_once_on_fake_tensors():
 
     graph = modelviz.trace(Net(4, 2), modelviz.spec("f32[3,4]")).graph
     assert (graph.params, graph.remark) == (10, "")
+
+
+def test_an_error_for_want_of_memory_says_why_made_up_values_did_not_serve(monkeypatch):
+    def forward(self, x, ids):
+        if (ids == 7).sum() != 3:
+            raise ValueError("The text has no three image tokens.")
+        return self.layer(x)
+
+    monkeypatch.setenv("MODELVIZ_MEMORY_LIMIT", "0")
+    specs = map(modelviz.spec, ("f32[2,8]", "i64[5]"))
+    with pytest.raises(modelviz.ModelvizError, match="made-up values it fails: The text has no"):
+        modelviz.trace(net(forward, layer=nn.Linear(8, 8)), *specs)

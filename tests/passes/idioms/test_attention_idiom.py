@@ -413,3 +413,12 @@ def test_keys_that_are_mixed_with_their_neighbours_are_of_the_same_sequence():
     layers = {name: nn.Linear(8, 8) for name in "qkv"}
     found = read(net(forward, mix=nn.Conv1d(8, 8, 3, padding=1, groups=8), **layers), TOKENS)
     assert mentions(found, "attention") and not mentions(found, "cross")
+
+
+def test_a_layer_for_keys_and_values_is_not_said_to_give_the_queries():
+    def formula(f, x):
+        k, v = f.split(f.linear(x, 16), 2)
+        k = f.concatenate([k[..., 4:], -k[..., :4]], -1)
+        return nn.functional.scaled_dot_product_attention(f.tanh(x), k, v)
+
+    assert not mentions(in_torch(formula), "q, k, v")

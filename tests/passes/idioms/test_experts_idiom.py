@@ -217,3 +217,12 @@ def test_experts_that_work_in_a_narrower_space():
     found = boxes(assert_true_to(modelviz.trace(model, modelviz.spec(ROWS)).graph))
     assert found[0] == "mixture of experts, top 2 of 4:" and found[-1] == "Linear, 8"
     assert sorted(found[1:3]) == ["Linear, 2", "router, top 2 of 4"]
+
+
+def test_the_best_may_be_found_by_max_and_a_choice_may_be_of_no_expert():
+    def formula(f, x):
+        best, place = f.linear(x, 12).softmax(-1).max(-1)
+        return _weighed(f, x, f.one_hot(place, 12)[:, :8] * best[:, None])
+
+    found = in_torch(formula, ROWS)
+    assert found[0] == "mixture of experts, top 1 of 12:" and mentions(found, "MLP, ×8")

@@ -3,7 +3,7 @@
 import pytest
 from outlines import read
 from torch_models import net, nn, torch
-from twins import TOKENS, hk, in_both, mentions
+from twins import TOKENS, hk, in_both, jnp, mentions
 
 STATE = "f32[2,5]"
 
@@ -100,3 +100,15 @@ def test_gates_of_unlike_kernels_keep_their_boxes():
         return read(model, *["f32[1,5,6,6]"] * 3)
 
     assert mentions(found(3), "ConvLSTM") and not mentions(found(5), "ConvLSTM")
+
+
+@pytest.mark.parametrize("resets", [True, False])
+def test_a_state_that_is_reset_where_an_episode_ends(resets):
+    def agent(x, done):
+        cell = hk.LSTM(4)
+        core = hk.ResetCore(cell) if resets else cell
+        given = (x, done) if resets else jnp.where(done[..., None], 0, x)
+        return hk.dynamic_unroll(core, given, cell.initial_state(2))[0]
+
+    found = read(agent, "f32[5,2,8]", "bool[5,2]")
+    assert bool(mentions(found, "state reset by a flag")) == resets != ("where" in found)

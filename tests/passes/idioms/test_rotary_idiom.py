@@ -93,3 +93,13 @@ def test_the_rows_of_a_stored_table_are_the_positions():
         return [f.concatenate([a * cos - b * sin, b * cos + a * sin], -1) for a, b in halves]
 
     assert "rotary positions" in in_jax(formula, "f32[2,6,8]", "i32[6]")
+
+
+@pytest.mark.parametrize("are_waves", [True, False])
+def test_learned_tables_turn_only_if_they_are_the_waves_of_angles(are_waves):
+    def formula(f, x):
+        q, angles = f.linear(x, 8), f.weight(6, 8)
+        cos, sin = (f.cos(angles), f.sin(angles)) if are_waves else (f.tanh(angles), f.exp(angles))
+        return q * cos + f.concatenate([-q[..., 4:], q[..., :4]], -1) * sin
+
+    assert bool(mentions(in_both(formula), "rotary embedding")) == are_waves

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 from drawn import words
-from outlines import read
+from outlines import assert_true_to, boxes, read
 from torch_models import net, nn, torch
 from twins import TOKENS, hk, in_both, in_jax, in_torch, mentions
 
@@ -369,3 +369,20 @@ def test_a_comparison_with_one_number_makes_no_embedding():
     assert not mentions(
         in_torch(lambda f, x: (x == 0).float() @ f.weight(1, 8), "i64[4,1]"), "Embedding"
     )
+
+
+@pytest.mark.parametrize(("count", "said"), [(4, "max, of each 4"), (12, "max")])
+def test_the_greatest_of_a_few_tokens_is_a_pool(count, said):
+    found = in_jax(
+        lambda f, x: f.tanh(f.linear(x, 8)).reshape(2, count, -1, 8).max(1), "f32[2,24,8]"
+    )
+    assert found[-1] == said
+
+
+def test_a_split_by_lengths_that_leaves_one_part_has_no_box():
+    def forward(self, x, lengths):
+        return torch.cat([self.last(part) for part in self.first(x).split(lengths.tolist())])
+
+    model = net(forward, first=nn.Linear(8, 8), last=nn.Linear(8, 4))
+    graph = modelviz.trace(model, torch.ones(6, 8), torch.tensor([6])).graph
+    assert boxes(assert_true_to(graph)) == ["Linear, 8", "Linear, 4"]

@@ -1,0 +1,90 @@
+"""Stacks whose layers have one of several mixers, and one of several MLPs."""
+
+import pytest
+from drawn import labels
+from families import F, draw, mlp, nn, torch
+from geometry import misdrawn
+from truth import untruths
+
+from modelviz.passes.records import Fact
+from modelviz.view.labels.calls import calls_of
+from modelviz.view.labels.phrases import series_phrase
+from modelviz.view.records import Calling
+
+
+class Attention(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.qkv, self.out = nn.Linear(32, 96), nn.Linear(32, 32)
+
+    def forward(self, x):
+        return self.out(F.scaled_dot_product_attention(*self.qkv(x).chunk(3, -1)))
+
+
+class ShortConv(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.out = nn.Linear(32, 64), nn.Linear(32, 32)
+        self.conv = nn.Conv1d(32, 32, 3, padding=1)
+
+    def forward(self, x):
+        first, second = self.first(x).chunk(2, -1)
+        return self.out(second * self.conv(torch.sigmoid(first).mT).mT)
+
+
+class Gated(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gate, self.up, self.down = nn.Linear(32, 64), nn.Linear(32, 64), nn.Linear(64, 32)
+
+    def forward(self, x):
+        return self.down(F.silu(self.gate(x)) * self.up(x))
+
+
+class Hybrid(nn.Module):
+    def __init__(self, attends, is_gated):
+        super().__init__()
+        self.first, self.second = nn.LayerNorm(32), nn.LayerNorm(32)
+        self.mixer = Attention() if attends else ShortConv()
+        self.ffn = Gated() if is_gated else mlp(32)
+
+    def forward(self, x):
+        x = x + self.mixer(self.first(x))
+        return x + self.ffn(self.second(x))
+
+
+def stack(plain):
+    layers = (Hybrid(place % 4 == 3, place >= plain) for place in range(12))
+    diagram = draw(nn.Sequential(*layers), "f32[1,6,32]")
+    assert not [*untruths(diagram), *misdrawn(diagram)]
+    return diagram, [panel for panel in diagram._view.panels if panel.content.title == "Hybrid"]
+
+
+def test_two_forms_have_a_panel_each_and_their_cycle_is_told():
+    diagram, panels = stack(plain=0)
+    assert len(panels) == 2
+    assert "( (a) ×3 then (b) ) ×3" in "\n".join(labels(diagram))
+
+
+def test_more_forms_share_a_panel_whose_boxes_tell_of_each_kind():
+    _, [panel] = stack(plain=2)
+    boxes = {box.title: box for box in panel.content.boxes()}
+    usual, rare = boxes["mixer"].lines
+    assert usual.startswith("ShortConv") and rare.startswith(
+        "in every fourth layer: self-attention"
+    )
+    usual, rare = boxes["ffn"].lines
+    assert usual.startswith("gated MLP, width 64") and rare.startswith("in the first 2 layers: MLP")
+
+
+@pytest.mark.parametrize("letters", ["aabaabaaa", "aabaabaabb"])
+def test_a_row_that_is_nearly_a_cycle_is_only_counted(letters):
+    assert calls_of(list(letters)).calling == Calling.COUNTED
+
+
+def test_a_value_that_is_another_now_and_then_does_not_take_turns():
+    def text(*values):
+        return series_phrase([Fact("C", value, "C = {}") for value in values * 3]).text
+
+    assert text(8, 8, 8, 16) == "C = 8 (16 in every fourth layer)"
+    assert text(8, 16) == "C = 8 and 16 by turns"
