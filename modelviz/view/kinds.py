@@ -87,6 +87,15 @@ def holds_stacks(slot: Slot) -> bool:
     return stacks != [slot] and _holds_most(stacks, slot) and not _is_block(slot)
 
 
+def repeats_stacks(slot: Slot) -> bool:
+    """Whether it is copies of a row of a stack's blocks, as where every third one is read. A panel
+    of it would only refer to theirs."""
+    inner = slot.children if slot.first.kind == Group.REPEAT else []
+    return (
+        len({*map(class_of, inner)}) == 1 and bool(class_of(inner[0])) and any(map(is_stack, inner))
+    )
+
+
 def holds_towers(slot: Slot) -> bool:
     """Whether it is a method that calls several modules, each around a stack of its own class."""
     if not (isinstance(slot.first, Block) and is_method(slot.first)):

@@ -88,3 +88,46 @@ def test_a_value_that_is_another_now_and_then_does_not_take_turns():
 
     assert text(8, 8, 8, 16) == "C = 8 (16 in every fourth layer)"
     assert text(8, 16) == "C = 8 and 16 by turns"
+
+
+class Turning(Attention):
+    def __init__(self, turns):
+        super().__init__()
+        self.turns = turns
+
+    def forward(self, x):
+        q, k, v = self.qkv(x).chunk(3, -1)
+        angles = torch.arange(6.0)[:, None] * torch.ones(32)
+        turn = lambda y: (
+            y * angles.cos() + torch.cat([-y[..., 16:], y[..., :16]], -1) * angles.sin()
+        )
+        q, k = (turn(q), turn(k)) if self.turns else (q, k)
+        return self.out(F.scaled_dot_product_attention(q, k, v))
+
+
+def test_a_word_counts_for_a_block_whose_own_panel_has_it_throughout():
+    layers = [Hybrid(True, place > 0) for place in range(16)]
+    for place, layer in enumerate(layers):
+        layer.mixer = Turning(place % 4 != 3)
+    diagram = draw(nn.Sequential(*layers), "f32[1,6,32]")
+    [stage] = (box for box in diagram._view.panels[0].content.boxes() if box.calls)
+    assert "all but every fourth layer: rotary" in stage.lines
+
+
+class Tapped(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList(Hybrid(True, True) for _ in range(17))
+
+    def forward(self, x):
+        taps = []
+        for place, layer in enumerate(self.layers):
+            x = layer(x)
+            taps += [x] * (place >= 4 and place % 3 == 1)
+        return torch.cat(taps, -1)
+
+
+def test_a_stack_that_is_read_now_and_then_has_no_panel_that_only_refers_to_another():
+    diagram = draw(Tapped(), "f32[1,6,32]")
+    assert not [*untruths(diagram)]
+    assert "block" not in [panel.content.title for panel in diagram._view.panels]

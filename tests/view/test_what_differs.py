@@ -52,7 +52,7 @@ def test_a_container_gives_the_order_of_two_kinds_that_take_turns():
 def test_a_list_of_widths_has_none_for_a_block_without_that_letter():
     members = [Block(f"stage{i}", id=str(i), type="Stage") for i in range(4)]
     given = {str(i): {"C": Fact("C", 96 << i, "C = {}")} for i in (1, 2, 3)}
-    assert series_phrase(with_given({}, members, 1, given)["C"]) == (
+    assert series_phrase(with_given({}, members, 1, given, {})["C"]) == (
         "C = 192, 384, 768",
         "last 3",
         1,

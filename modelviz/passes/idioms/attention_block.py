@@ -115,7 +115,12 @@ def _prepares(unit: Unit) -> bool:
 def _belongs(unit: Unit, core: Unit) -> bool:
     """Whether a module that holds this besides the attention is still no more than that."""
     if unit.role == Role.ACTIVATION:
-        return unit.name == "Sigmoid"  # The gate of the result.
+        gated = (
+            [value.unit for value in unit.reader.data]
+            if unit.reader and unit.reader.op == "mul"
+            else []
+        )
+        return unit.name == "Sigmoid" or core in gated  # The gate of the result.
     if unit.op == "add" and unit.rank > core.rank:  # A residual connection is to be seen.
         return len(unit.operands) < 2
     if unit.role == Role.CONV and unit.rank > core.rank and not is_projection(unit):

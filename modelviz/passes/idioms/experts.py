@@ -8,6 +8,7 @@ from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CHOICES, LOOKUPS
 from modelviz.passes.matching.search import (
     LONGEST,
+    applies_weight,
     block_around,
     following,
     upstream,
@@ -27,7 +28,7 @@ def find_experts(net: Net, choice: Unit) -> None:
     """The top k of one layer's scores decide what several others make of that layer's input."""
     if not (_is_choice(choice) and choice.data):
         return
-    scoring = upstream([choice], lambda u: u.is_live and u.is_learned and u.is_scalar_work)
+    scoring = upstream([choice], lambda u: u.is_live and u.is_learned and _adjusts_scores(u))
     layers = {v.unit for u in scoring for v in u.data if v.unit not in scoring}
     scores = layers.pop() if len(layers) == 1 else None
     if not scores or scores.name != "Linear" or not (source := scores.source):
@@ -51,7 +52,7 @@ def find_experts(net: Net, choice: Unit) -> None:
     router = whole_call(
         net,
         [scores, *scoring, *early],
-        lambda unit: unit.is_scalar_work or unit in routing or unit in loss,
+        lambda unit: _adjusts_scores(unit) or unit in routing or unit in loss,
     )
     narrowing = _before_dispatch(source, uses)
     experts = _since(source, last, router + narrowing)
@@ -107,6 +108,11 @@ def _sums_experts(total: Unit, last: Unit, uses: list[Unit]) -> bool:
     others = [value.unit for value in total.data if value.unit is not last]
     terms = [value.unit for other in others if other.op == "add" for value in other.data]
     return any(unit in uses for unit in others + terms)
+
+
+def _adjusts_scores(unit: Unit) -> bool:
+    """A bias that balances the load may be a parameter."""
+    return unit.is_scalar_work or applies_weight(unit, "add")
 
 
 def _is_choice(unit: Unit) -> bool:

@@ -134,17 +134,21 @@ class Builder:
                 rows = _by_use(slot, callees[slot], len(own_values))
                 outer |= {m.id: n for n, row in zip(own_values, rows, strict=True) for m in row}
         given: dict[str, dict[str, Fact]] = {}
+        common: dict[str, dict[str, Fact]] = {}
         variations = {}
         for sheet in reversed(sheets):
             facts = {
-                s: with_given(self._own_facts(s), callees[s], len(sheet.uses_with(s)), given)
+                s: with_given(
+                    self._own_facts(s), callees[s], len(sheet.uses_with(s)), given, common
+                )
                 for s in sheet.top.boxes()
                 if not s.alternatives
             }
             variations[sheet] = Variation(sheet, facts, widths[sheet])
             mixed = (slot for slot in sheet.top.boxes() if slot.alternatives)
-            variations[sheet].alternatives = {s: alternatives_box(s, given) for s in mixed}
+            variations[sheet].alternatives = {s: alternatives_box(s, given, common) for s in mixed}
             given |= variations[sheet].given
+            common |= {use.id: variations[sheet].common for use in sheet.top.slot.uses}
         return variations
 
 

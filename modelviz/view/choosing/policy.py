@@ -82,6 +82,8 @@ class Policy:
     def stage(self, slot: Slot, is_in_panel: bool, is_like_a_stack: bool) -> Stage:
         if kinds.holds_stacks(slot) or kinds.is_control_flow(slot) or kinds.held_blocks(slot):
             return Stage.WAY_TO_STACKS
+        if kinds.repeats_stacks(slot):
+            return Stage.WAY_TO_STACKS
         if is_like_a_stack:
             return Stage.STACK
         if kinds.holds_separate_paths(slot):

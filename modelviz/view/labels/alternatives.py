@@ -5,25 +5,26 @@ mixture of experts, top 8 of 256 · 1.82B
 in layers.0: gated MLP, width 9216, SiLU · 63.7M
 """
 
-from collections.abc import Mapping
-
-from modelviz.passes.records import Block, Fact, Role, idiom_of
+from modelviz.passes.records import Block, Role, idiom_of
 from modelviz.view.labels.facts import own_facts, role_of_block
 from modelviz.view.labels.names import class_of, name_of, noun_for
 from modelviz.view.labels.optional import where_of
 from modelviz.view.labels.phrases import facts_lines, joined, series_phrase
 from modelviz.view.labels.sizes import size_notes
-from modelviz.view.labels.variation import with_given
+from modelviz.view.labels.variation import ByUse, with_given
 from modelviz.view.records import Box, Form
 from modelviz.view.slots import Slot
 
 
-def alternatives_box(slot: Slot, given: Mapping[str, Mapping[str, Fact]]) -> Box:
-    """`given` has the values of the letters in the panels that it refers to, by use."""
+def alternatives_box(slot: Slot, given: ByUse, common: ByUse) -> Box:
+    """`given` and `common` have the facts of the panels that it refers to."""
     lines, roles = [], set()
     for kind in slot.alternatives:
         assert isinstance(kind.first, Block)
-        idiom, facts = idiom_of(kind.first), with_given(own_facts(kind), kind.uses, 1, given)
+        idiom, facts = (
+            idiom_of(kind.first),
+            with_given(own_facts(kind), kind.uses, 1, given, common),
+        )
         usual, *cases = facts_lines(series_phrase(s, noun_for(slot)) for s in facts.values())
         what = ", ".join(filter(None, (idiom.name if idiom else class_of(kind), usual)))
         where = "" if kind is slot.alternatives[0] else f"{_where(kind, slot)}: "

@@ -13,7 +13,7 @@ from modelviz.ir.specs import NO_SPEC
 from modelviz.passes.records import Block, Item, Role, idiom_of
 from modelviz.passes.vocabulary import is_sum
 from modelviz.view.choosing.choice import Sheet
-from modelviz.view.kinds import is_sublayer
+from modelviz.view.kinds import is_sublayer, kind_of
 from modelviz.view.labels.names import class_of, module_around, name_of, noun_for
 from modelviz.view.labels.phrases import periodic_text, series_phrase
 from modelviz.view.slots import Slot
@@ -81,10 +81,25 @@ def optional_note(box: Slot, sheet: Sheet) -> str:
     """As in "optional, not in layers.3", if one module holds the uses that lack the box."""
     having, uses = {use.id for use in sheet.optional[box]}, sheet.top.slot.uses
     lacking = [use for use in uses if use.id not in having]
-    if not lacking[1:] and lacking[0] is min(uses, key=lambda use: box.outline.span(use).start):
+    if _is_first(lacking, sheet):
         return f"optional, not in the first {noun_for(box)}"
     module = module_around(lacking, uses, box.outline)
     return f"optional, not in {module}" if module else "optional"
+
+
+def lacks_only_first(box: Slot, sheet: Sheet) -> bool:
+    """Whether its own note says all: that the first use lacks this norm or dropout."""
+    having, idiom = {use.id for use in sheet.optional[box]}, idiom_of(box.first)
+    lacking = [use for use in sheet.top.slot.uses if use.id not in having]
+    return bool(idiom and idiom.role in (Role.NORM, Role.RANDOM)) and _is_first(lacking, sheet)
+
+
+def _is_first(some: list[Item], sheet: Sheet) -> bool:
+    """Whether they are one use, before which no block of its kind runs."""
+    outline, kind = sheet.top.slot.outline, kind_of(some[0])
+    others = (block for block in outline.root.walk() if kind_of(block) == kind)
+    starts = (outline.span(block).start for block in (*others, *sheet.top.slot.uses))
+    return not some[1:] and outline.span(some[0]).start == min(starts)
 
 
 def some_uses_note(having: list[Item], top: Slot) -> str:
@@ -103,7 +118,9 @@ def odd_uses_note(box: Slot) -> str:
     patterns = [*map(outline.patterns.of, uses)]
     if not box.children or len(set(patterns)) == 1:
         return ""
-    [(usual, _)] = Counter(patterns).most_common(1)
+    [(usual, count)] = Counter(patterns).most_common(1)
+    if count == 1 and patterns[2:]:
+        return f"differs from {noun_for(box)} to {noun_for(box)}"
     odd = [place for place, pattern in enumerate(patterns) if pattern != usual]
     return f"differs {where_of(odd, uses, box).text}"
 

@@ -82,6 +82,7 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
     names = names or _arguments_cut_from(port, others, block)
     has_own_shape = [other.spec for other in others].count(port.spec) == 1
     is_clear = len(names) == 1 and has_own_shape
+    is_clear = is_clear and not _is_padding(port, top)
     if is_clear and not names[0][-1].isdigit() and (port.is_inlet or port.is_sum):
         return _field_of(names[0])  # An argument with its residuals added keeps its name.
     is_one_value = port.is_inlet and has_own_shape
@@ -93,6 +94,15 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
         return ", ".join(names)
     is_main = port is others[0] and bool(top.uses[1:])
     return _name_from_outside(port, top, is_main) or _discrete_argument(port, others, block)
+
+
+def _is_padding(port: Port, top: Slot) -> bool:
+    """Whether it is tokens that only tell attentions of padding. An argument of their shape is
+    then more likely the positions."""
+    outline = top.outline
+    is_for_attention = port.is_inlet and all(attends(outline.steps[n]) for n in port.inside)
+    are_tokens = port.spec.dtype != "bool" and all(is_mask(n, outline) for n in port.outside)
+    return is_for_attention and are_tokens
 
 
 def _arguments_cut_from(port: Port, inlets: list[Port], block: Block) -> list[str]:

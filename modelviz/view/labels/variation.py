@@ -22,6 +22,7 @@ from modelviz.view.labels.optional import (
     goes_with_sublayer,
     is_told_by_a_word,
     lacking_by_rule,
+    lacks_only_first,
     optional_note,
     part_name,
     rule_for,
@@ -35,6 +36,8 @@ from modelviz.view.slots import Slot
 Facts = Mapping[str, list[Fact]]
 """By name, a fact for each member of a slot."""
 
+ByUse = Mapping[str, Mapping[str, Fact]]
+"""By the id of a use of a panel, facts by name."""
 _LETTERS = {"kernel": "k", "stride": "s", "heads": "h", "window": "w"}
 _LETTERS |= {"dilation": "d", "groups": "g"}
 ACTIVATION = "act"
@@ -50,6 +53,8 @@ class Variation:
     def __init__(self, sheet: Sheet, boxes: Mapping[Slot, Facts], widths: Widths) -> None:
         self.given: dict[str, dict[str, Fact]] = defaultdict(dict)
         """By the id of a use, the facts that a box which refers to it must state."""
+        self.common: dict[str, Fact] = {}
+        """The words that hold in all its uses, which the panel says itself."""
         self.omits = False
         """Whether something differs that neither the panel nor those boxes state."""
         self.phrases: dict[Slot, dict[str, Phrase]] = defaultdict(dict)
@@ -90,7 +95,8 @@ class Variation:
                 by_rule[rule or "optional"].append(name)
             else:
                 self.notes[slot] = optional_note(slot, sheet)
-            if not (rule or is_told_by_a_word(slot, sheet) or goes_with_sublayer(slot, sheet)):
+            is_told = rule or lacks_only_first(slot, sheet) or is_told_by_a_word(slot, sheet)
+            if not (is_told or goes_with_sublayer(slot, sheet)):
                 ids = {use.id for use in having}
                 is_rare = attends(slot.first) and 2 * len(ids) < len(uses)
                 text = f"{'with' if is_rare else 'without'} {name}"
@@ -104,6 +110,8 @@ class Variation:
     def _phrase(self, slot: Slot, name: str, series: list[Fact]) -> Phrase:
         size = len(series) // len(self._sheet.uses_with(slot))
         parts = [tuple(series[i : i + size]) for i in range(0, len(series), size)]
+        if len(set(series)) == 1 and not series[0].is_quiet and slot not in self._sheet.optional:
+            self.common |= {name: series[0]} if _is_word(series[0]) else {}
         if len(set(parts)) == 1:
             is_in_fan = any(around.is_parallel for around in (slot, slot.parent) if around)
             return (fan_phrase if is_in_fan else series_phrase)(parts[0], noun_for(slot))
@@ -165,6 +173,11 @@ class Variation:
             self.given[use.id][fact.name] = fact
 
 
+def _is_word(fact: Fact) -> bool:
+    """Whether it is said of a block itself, as "rotary" is, and not of how a panel differs."""
+    return "{" not in fact.form and not fact.name.startswith(("with ", "without "))
+
+
 def _growth(slot: Slot, rates: list[Fact]) -> str:
     """As in "0.01 to 0.2, rising with depth", if each later use drops more than the one before."""
     if len(rates) != len(slot.members) or any(rate.is_quiet for rate in rates):
@@ -175,16 +188,24 @@ def _growth(slot: Slot, rates: list[Fact]) -> str:
     return f"{values[0]:g} to {values[-1]:g}, rising with depth" * is_growing
 
 
-def with_given(
-    own: Facts, members: list[Item], uses: int, given: Mapping[str, Mapping[str, Fact]]
-) -> Facts:
-    """A box's own facts, and the values of the letters in its panels, in all `uses` of the box."""
+def with_given(own: Facts, members: list[Item], uses: int, given: ByUse, common: ByUse) -> Facts:
+    """A box's own facts, and the values of the letters in its panels, in all `uses` of the box.
+    A word that differs in one of those panels may be `common` to the uses of another."""
     facts, rows = dict(own), [given.get(member.id, {}) for member in members]
     kinds, each = [*map(kind_of, members)] if any(rows) else [], len(members) // uses
     said = {name for name, series in own.items() if not all(fact.is_quiet for fact in series)}
     for name in sorted({name for row in rows for name in row} - said):
-        found = [row.get(name) for row in rows]
+        found = [
+            row.get(name) or common.get(m.id, {}).get(name)
+            for m, row in zip(members, rows, strict=True)
+        ]
         blank = next(filter(None, found))._replace(value=0, is_quiet=True)
+        having = {kind for kind, fact in zip(kinds, found, strict=True) if fact}
+        is_undrawn = (
+            k in having and m.id not in common for k, m in zip(kinds, members, strict=True)
+        )
+        if _is_word(blank) and any(is_undrawn):
+            continue  # Nothing tells whether it holds for a block that has no panel.
         parts = (slice(start, start + each) for start in range(0, len(rows), each))
         facts[name] = [f for part in parts for f in _filled(found[part], kinds[part], blank)]
     if "C" in facts:

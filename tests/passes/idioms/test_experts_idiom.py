@@ -226,3 +226,12 @@ def test_the_best_may_be_found_by_max_and_a_choice_may_be_of_no_expert():
 
     found = in_torch(formula, ROWS)
     assert found[0] == "mixture of experts, top 1 of 12:" and mentions(found, "MLP, ×8")
+
+
+def test_a_bias_on_the_scores_may_be_a_parameter():
+    def formula(f, x):
+        scores = f.sigmoid(f.linear(x, 8))
+        chosen = f.top_k(scores + f.weight(8), 2)[1]
+        return _weighed(f, x, f.one_hot(chosen, 8).sum(1) * scores)
+
+    assert in_both(formula, ROWS)[0] == "mixture of experts, top 2 of 8:"
