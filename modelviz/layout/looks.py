@@ -78,6 +78,7 @@ class Look:
         rows = [*map(_width, self._calls)]
         most = max([most, *rows]) * (_ONE_LINE if rows and box.calling == Calling.HELD else 1)
         text = Paragraph.of([] if self.is_round else lines, most)
+        self.is_wrapped = len(text) > sum(bool(line.text) for line in lines) or len(rows) > 1
         self.text = Charted.below(text, left_inside(box.charts, is_apart), most)
         self._text_height = self.text.height + _CALLS_HEIGHT * len(self._calls)
         padding = {Form.END: (16, 4.4), Form.STUB: (7, 2.6), Form.PORT: (2, 0)}.get(box.form)

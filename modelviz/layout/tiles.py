@@ -128,9 +128,8 @@ class Tile:
             )
             groups.append(Group(line_marks(link, points, forks), link))
         for name, box in flow.all_boxes.items():
-            groups.append(
-                Group(self.style.look(box).marks(turned(placement.boxes[name]), hottest), box)
-            )
+            look = placement.looks.get(name) or self.style.look(box)
+            groups.append(Group(look.marks(turned(placement.boxes[name]), hottest), box))
         shapes: list[Mark] = []
         for name in filter(onward.__contains__, placement.shapes):
             box = flow.boxes[name]

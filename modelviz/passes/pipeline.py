@@ -3,7 +3,7 @@
 from collections.abc import Set
 
 from modelviz.gc_pause import paused_collector
-from modelviz.ir.graph import Graph
+from modelviz.ir.graph import Edge, Graph
 from modelviz.passes.equality.sameness import add_digests
 from modelviz.passes.idioms import name_the_rest, recognise
 from modelviz.passes.matching.grouping import dissolve_helpers, dissolve_sums
@@ -23,9 +23,9 @@ from modelviz.passes.simplifying.merge_layers import join_pairs
 
 
 @paused_collector()
-def simplified(graph: Graph) -> Block:
+def simplified(graph: Graph, left_out: Set[Edge] = frozenset()) -> Block:
     """The whole trace in the user's vocabulary: a step for each expression, and no plumbing."""
-    steps = join_pairs(absorb_weights(mark_layer_scans(simplify(graph), graph)))
+    steps = join_pairs(absorb_weights(mark_layer_scans(simplify(graph, left_out), graph)))
     return note_sharing(mark_phases(add_digests(steps, graph)))
 
 

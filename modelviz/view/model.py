@@ -9,6 +9,7 @@ from modelviz.analysis.distribution import distribution_of
 from modelviz.analysis.fixed_tables import are_fixed_tables
 from modelviz.analysis.frozen import frozen_in
 from modelviz.analysis.moving_averages import MovingAverages, moving_averages
+from modelviz.analysis.returned_statistics import returned_statistics
 from modelviz.ir.graph import Graph
 from modelviz.passes.pipeline import recognised, simplified
 from modelviz.passes.records import Block
@@ -44,9 +45,11 @@ class Model:
 
     @cached_property
     def for_figure(self) -> Block:
-        """`simple`, without the updates of weights that the default figure tells in words."""
+        """`simple`, without the updates of weights that the default figure tells in words, and
+        without the running statistics that a train step returns."""
         graph = self._averages.graph
-        return self.simple if graph is self.traced else simplified(graph)
+        left_out = frozenset() if self._given else returned_statistics(graph)
+        return self.simple if graph is self.traced and not left_out else simplified(graph, left_out)
 
     @cached_property
     def peak_memory(self) -> "PeakMemory | None":

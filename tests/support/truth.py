@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from functools import cache
 from itertools import groupby
 
+from modelviz.analysis.returned_statistics import returned_statistics
 from modelviz.ir.traverse import predecessors, reach, successors
 from modelviz.passes.simplifying.drop_statistics import without_statistics
 from modelviz.view.records import Calling, Form
@@ -19,7 +20,7 @@ def untruths(diagram):
     view, options, outline = diagram._view, diagram._options, diagram._outline
     hidden = {name for number in outline.hidden for name in outline.steps[number].covers}
     shown = {name for box in view.panels[0].content.boxes() for name in box.covers}
-    graph = diagram.graph if options.ops else _without_idle_statistics(diagram.graph)
+    graph = diagram.graph if options.ops else _without_idle_statistics(diagram.graph, outline)
     if options.focus:  # What lies far from the focus is not shown, but has not vanished either.
         model = diagram._model
         bases = [model.raw] if options.ops else [model.recognised, model.simple]
@@ -31,8 +32,12 @@ def untruths(diagram):
         yield from _untruths(view, graph, shown | hidden & ends)  # Panels keep their ports.
 
 
-def _without_idle_statistics(graph):
-    kept = without_statistics(graph)
+def _without_idle_statistics(graph, outline):
+    wishes = outline.wishes
+    is_default = not (wishes.is_literal or wishes.expand or wishes.collapse or wishes.focus)
+    is_default = is_default and not outline.overlay.marks
+    returned = returned_statistics(graph) if is_default else ()
+    kept = [edge for edge in without_statistics(graph) if edge not in returned]
     if len(kept) == len([*graph.all_edges()]):
         return graph
     graph = copy.deepcopy(graph)

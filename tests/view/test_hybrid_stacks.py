@@ -98,9 +98,10 @@ class Turning(Attention):
     def forward(self, x):
         q, k, v = self.qkv(x).chunk(3, -1)
         angles = torch.arange(6.0)[:, None] * torch.ones(32)
-        turn = lambda y: (
-            y * angles.cos() + torch.cat([-y[..., 16:], y[..., :16]], -1) * angles.sin()
-        )
+
+        def turn(y):
+            return y * angles.cos() + torch.cat([-y[..., 16:], y[..., :16]], -1) * angles.sin()
+
         q, k = (turn(q), turn(k)) if self.turns else (q, k)
         return self.out(F.scaled_dot_product_attention(q, k, v))
 
@@ -131,3 +132,25 @@ def test_a_stack_that_is_read_now_and_then_has_no_panel_that_only_refers_to_anot
     diagram = draw(Tapped(), "f32[1,6,32]")
     assert not [*untruths(diagram)]
     assert "block" not in [panel.content.title for panel in diagram._view.panels]
+
+
+def test_the_values_of_one_kind_are_in_the_order_of_the_layers():
+    layers = [Hybrid(place % 4 == 3, place >= 2) for place in range(12)]
+    for layer in (layer for layer in layers[6:] if isinstance(layer.mixer, ShortConv)):
+        layer.mixer.conv = nn.Conv1d(32, 32, 7, padding=3)
+    assert "ShortConv, kernel 3 then 7" in "\n".join(
+        labels(draw(nn.Sequential(*layers), "f32[1,6,32]"))
+    )
+
+
+def test_layers_are_counted_in_their_stack_and_not_among_those_of_one_panel():
+    layers = [Hybrid(place % 4 == 3, place not in (2, 3)) for place in range(12)]
+    for layer in layers[:2]:
+        layer.mixer = nn.Linear(32, 32)
+    text = "\n".join(labels(draw(nn.Sequential(*layers), "f32[1,6,32]")))
+    assert "in every fourth layer: self-attention" in text and "first 2" not in text
+
+
+def test_a_kind_that_the_user_has_renamed_keeps_its_name():
+    diagram = stack(plain=2)[0].view(edits={"edit": [{"match": "Attention", "name": "Global"}]})
+    assert any(label.startswith("Global") for label in labels(diagram))

@@ -46,12 +46,16 @@ def step(state, x):
     return state.apply_gradients(grads=grads, **new), value
 
 
-@pytest.fixture(scope="module")
-def diagram():
+def traced(step):
     x = jax.numpy.ones((2, 8, 8, 3))
     variables = Net().init(jax.random.key(0), x)
     state = State.create(apply_fn=Net().apply, tx=optax.sgd(0.1, 0.9), **variables)
     return modelviz.trace(step, state, x)
+
+
+@pytest.fixture(scope="module")
+def diagram():
+    return traced(step)
 
 
 def test_the_returned_statistics_leave_each_layer_one_box(diagram):
@@ -63,3 +67,13 @@ def test_the_returned_statistics_leave_each_layer_one_box(diagram):
 def test_a_stage_has_the_count_that_it_has_without_a_backward_pass(diagram):
     titles = [box.title for box in diagram._view.panels[0].content.boxes()]
     assert [title for title in titles if "Block" in title] == ["Block ×3", "Block ×4"]
+
+
+def test_a_diff_still_sees_which_statistics_are_returned(diagram):
+    def swapping(state, x):
+        new, value = step(state, x)
+        stats = new.batch_stats
+        stats = stats | {"Block_1": stats["Block_2"], "Block_2": stats["Block_1"]}
+        return new.replace(batch_stats=stats), value
+
+    assert "returns" in str(modelviz.diff(diagram, traced(swapping)))

@@ -33,6 +33,8 @@ _FEW_INPUTS = 3
 """So many inputs side by side have room for their whole names."""
 _NEARLY = 0.7
 """A box this near to the width of the others in its line gets theirs in any case."""
+_REWRAPPED = 0.9, 0.7
+"""The shares of a widened box that are tried for its text, which may run a little over."""
 _ENTRY = 14
 """The room that a line needs to pass one box and enter the top of the next, clear of its corner."""
 
@@ -73,6 +75,17 @@ class Style(Struct, frozen=True):
         most = self.text_width * (1 + is_wide)
         return look_of(box, most, self.is_sideways, self.detail, box.id in self.apart)
 
+    def look_within(self, box: Box, width: float) -> Look:
+        """With longer lines, if a box that has been widened to `width` then takes fewer."""
+        own = self.look(box)
+        if self.is_sideways or box.id in self.small or not own.is_wrapped or width <= own.width:
+            return own
+        for part in _REWRAPPED:
+            look = look_of(box, width * part, False, self.detail, box.id in self.apart)
+            if look.width <= width:
+                return look if look.height < own.height else own
+        return own
+
     def size(self, box: Box) -> tuple[float, float]:
         """Across the flow, and along it."""
         look = self.look(box)
@@ -100,6 +113,7 @@ class Cell(Struct):
     """The room that those small boxes take, if they stand below it instead."""
     shape: str = ""
     """What stands beside the line that leaves it."""
+    look: Look | None = None
     line: str = ""
     """For a point on a long line, the id of the box that the line belongs to."""
 
@@ -113,8 +127,12 @@ def cells_of(flow: Flow, column: Column, style: Style) -> dict[str, Cell]:
     for name, row in column.rows.items():
         box = flow.boxes[name]
         cells[name] = Cell(row, flow.around[name][-1], box, *style.size(box))
-        cell = cells[name]
-        cell.beside = flow.beside.get(name, [])
+        cells[name].beside = flow.beside.get(name, [])
+    _even_out(flow, cells, style)
+    for name, cell in cells.items():
+        box = flow.boxes[name]
+        cell.look = style.look_within(box, cell.width)
+        cell.height -= style.look(box).height - cell.look.height
         heights = [style.size(small)[1] for small in cell.beside]
         if column.is_between and heights:
             widths = [style.size(small)[0] + 2 for small in cell.beside]
@@ -131,7 +149,6 @@ def cells_of(flow: Flow, column: Column, style: Style) -> dict[str, Cell]:
                 )
         is_held = style.is_sideways or name in style.small
         cell.shape = "" if is_held or column.is_between else shape_of(box, style.detail)
-    _even_out(flow, cells, style)
     _even_fans(flow, cells)
     for cell in cells.values():
         assert cell.box

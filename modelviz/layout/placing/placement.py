@@ -86,6 +86,8 @@ class Placement:
         self.boxes: dict[str, Rect] = {}
         self.anchors: dict[str, float] = {}
         """The x of the line through each box. It is off centre in a box that has been widened."""
+        self.looks = {k: c.look for cells in self._cells for k, c in cells.items() if c.look}
+        """Those of the boxes that take a row."""
         self.frames: dict[str, Rect] = {}
         self.titles: dict[str, Rect] = {}
         self.shapes: dict[str, Rect] = {}

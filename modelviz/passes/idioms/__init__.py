@@ -27,7 +27,12 @@ from modelviz.passes.idioms.conv import (
 )
 from modelviz.passes.idioms.dense import find_deep_mlp, find_dense_layers
 from modelviz.passes.idioms.dropout import find_dropout
-from modelviz.passes.idioms.embedding import find_embedding, find_positions, find_tokens
+from modelviz.passes.idioms.embedding import (
+    find_blended_rows,
+    find_embedding,
+    find_positions,
+    find_tokens,
+)
 from modelviz.passes.idioms.experts import find_experts
 from modelviz.passes.idioms.factorization import find_factorization
 from modelviz.passes.idioms.linear import find_linear, find_split
@@ -67,6 +72,7 @@ _IDIOMS = (
     find_separable_conv,
     find_linear,
     find_embedding,
+    find_blended_rows,
     find_fused_recurrence,
     find_packing,
     find_response_norm,

@@ -4,6 +4,8 @@ Such code has no loop over tokens. It sums the logarithms of the decays, and wei
 with the exponentials of those sums.
 """
 
+from itertools import pairwise
+
 from modelviz.ir.graph import GraphKind, NodeKind
 from modelviz.passes.matching.grouping import group_first
 from modelviz.passes.matching.net import Net
@@ -15,6 +17,8 @@ from modelviz.passes.records import Idiom, Role
 SELECTIVE_SCAN = "selective scan"
 _MOST_STEPS = 2000
 """A triangular system that is solved row by row takes some hundred."""
+_PRODUCTS = 3
+"""Those of queries with keys, of the result with values, and of keys with values for the state."""
 _MANY_ROWS = 15
 """So many writes into one chunk's matrix solve such a system."""
 
@@ -38,11 +42,12 @@ def find_chunked_scan(net: Net, total: Unit) -> None:
         body |= dict.fromkeys(fresh)
         todo += fresh
     ops = [unit.op for unit in body]
-    if "exp" not in ops or sum(op in PRODUCTS | SUMS for op in ops) < 3:
+    has_pairs = any(unit.op == "exp" and _is_square(unit) for unit in body)
+    if not has_pairs or sum(op in PRODUCTS | SUMS for op in ops) < _PRODUCTS:
         return
     given = (value.unit for unit in body for value in unit.operands)
     units = [*body, *private(upstream(given, is_part, _MOST_STEPS), body)]
-    writes = sum(op in WRITES for op in ops)
+    writes = sum(u.op in WRITES and len({*u.spec.shape[-2:]}) == 1 for u in body)
     solves = writes >= _MANY_ROWS or any("solve" in op or op.endswith("inv") for op in ops)
     idiom = Idiom("gated delta rule" if solves else SELECTIVE_SCAN, Role.RECURRENT)
     if group_first(net, [with_weights(units), units, [*body]], idiom):
@@ -65,6 +70,11 @@ def _has_decays(last: Unit) -> bool:
     """Whether it is made of the data times `exp(A)`, for a parameter A."""
     terms = upstream([last], _is_elementwise, 8)
     return any(unit.op == "exp" and unit.is_learned and not unit.is_live for unit in terms)
+
+
+def _is_square(unit: Unit) -> bool:
+    """Whether it has a value for each pair of a chunk's tokens."""
+    return any(first == second > 1 for first, second in pairwise(unit.spec.shape))
 
 
 def _is_gate(unit: Unit) -> bool:

@@ -8,6 +8,7 @@ from modelviz.passes.matching.op_names import COUNTING, JOINS, LAYOUT, LOOKUPS
 from modelviz.passes.matching.search import (
     following,
     history,
+    private,
     upstream,
     whole_call,
     with_weights,
@@ -17,6 +18,10 @@ from modelviz.passes.matching.units import IMAGE_RANK, Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
 POSITIONS = "position embedding"
+_CORNERS = 2, 4, 8, 16
+"""So many rows are blended in a linear or a cubic interpolation."""
+_MOST_PLACES = 200
+"""In steps: the arithmetic that finds those rows and their weights."""
 _SHORT_NUMBERS = 10_000
 """Larger ones are written with commas."""
 
@@ -37,6 +42,26 @@ def find_embedding(net: Net, unit: Unit) -> None:
     scaled = idiom._replace(facts=(*idiom.facts, word("scaled", True))) if scaling else idiom
     if not group_first(net, [checked, units], scaled):
         group_first(net, [with_weights([unit]), [unit]], idiom)
+
+
+def find_blended_rows(net: Net, total: Unit) -> None:
+    """A few rows of a table, summed with weights that no layer makes, as in an interpolation."""
+    product = total.source if total.op == "sum" else None
+    if not (product and product.op == "mul" and product.reader is total and product.data[1:]):
+        return
+    shares, rows = sorted((value.unit for value in product.data[:2]), key=lambda u: u.is_learned)
+    is_blend = rows.idiom and rows.name == "Embedding" and rows.reader is product
+    count = product.spec.size // max(total.spec.size, 1)
+    if not (rows.idiom and is_blend and count in _CORNERS) or shares.is_learned:
+        return
+    given = (value.unit for unit in (product, rows) for value in unit.data)
+    units = [rows, product, total]
+    places = private(
+        upstream(given, lambda u: u.is_arithmetic and not u.is_learned, _MOST_PLACES), units
+    )
+    group_first(
+        net, [units + places, units], rows.idiom._replace(then=(f"weighted sum of {count} rows",))
+    )
 
 
 def _is_one_hot(net: Net, unit: Unit, linear: Unit) -> bool:

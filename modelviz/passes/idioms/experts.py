@@ -117,8 +117,23 @@ def _adjusts_scores(unit: Unit) -> bool:
 
 def _is_choice(unit: Unit) -> bool:
     """PyTorch's `max` along an axis gives the place of the best too."""
-    gives_place = unit.op == "max" and any(value.spec.is_discrete for value in unit.as_read)
-    return unit.op in CHOICES or gives_place
+    return unit.op in CHOICES or (unit.op == "max" and _picks(unit, []))
+
+
+def _picks(choice: Unit, scoring: list[Unit]) -> bool:
+    """Whether its indices, or what is made of them alone, serve more than `scoring` or outputs."""
+    own = [choice]
+    for unit in own:
+        for reader in (r for r in unit.readers if r.step.kind != NodeKind.OUTPUT and r not in own):
+            if unit is choice and not any(
+                v.unit is unit and v.spec.is_discrete for v in reader.data
+            ):
+                continue
+            if reader.is_arithmetic and all(value.unit in own for value in reader.data):
+                own.append(reader)
+            elif reader not in scoring:
+                return True
+    return False
 
 
 def _choices(scoring: list[Unit], last: Unit, count: int) -> list[Unit]:
@@ -131,25 +146,20 @@ def _choices(scoring: list[Unit], last: Unit, count: int) -> list[Unit]:
     def is_among_all(unit: Unit) -> bool:
         return _is_choice(unit) and [v.spec.shape[-1:] for v in unit.data[:1]] == [(count,)]
 
-    def is_used(choice: Unit) -> bool:
-        own = _routing([unit for unit in scoring if unit is not last], [choice], barred=last)
-        return any(reader not in scoring for unit in own for reader in unit.readers)
-
     if [*filter(is_among_all, _routing(scoring, [last]))] != [last]:
         return []
-    return [unit for unit in scoring if is_among_all(unit) and (unit is last or is_used(unit))]
+    return [
+        unit for unit in scoring if is_among_all(unit) and (unit is last or _picks(unit, scoring))
+    ]
 
 
-def _routing(
-    scoring: list[Unit], choices: list[Unit], barred: Unit | None = None
-) -> dict[Unit, None]:
+def _routing(scoring: list[Unit], choices: list[Unit]) -> dict[Unit, None]:
     """The choices, and all that is computed from them and the scores alone."""
     found = dict.fromkeys(choices)
     todo = list(choices)
     for unit in todo:
         for reader in unit.readers:
             is_own = all(value.unit in found or value.unit in scoring for value in reader.data)
-            is_own = is_own and reader is not barred
             if is_own and reader not in found and (reader.is_arithmetic or reader.is_scalar_work):
                 found[reader] = None
                 todo.append(reader)

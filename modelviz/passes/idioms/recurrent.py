@@ -90,11 +90,19 @@ def find_state_reset(net: Net, cell: Unit) -> None:
         for unit in given
         if unit.op in MASKING and unit.is_arithmetic and unit.reader is cell
         if any(edge.loop and edge.source in own for edge in net.into[unit.step.id])
-        if any(value.spec.is_discrete and not value.unit.is_learned for value in unit.data)
+        if _replaces_whole_rows(unit)
     ]
-    if resets:
+    is_carried = any(edge.loop and edge.source in own for name in own for edge in net.into[name])
+    if resets and not is_carried:
         facts = *cell.idiom.facts, word("reset", True, "state reset by a flag")
         group(net, [*resets, cell], cell.idiom._replace(facts=facts))
+
+
+def _replaces_whole_rows(where: Unit) -> bool:
+    """Whether it chooses by one flag for each sequence, which no layer has made."""
+    flags = [value for value in where.data if value.spec.is_discrete]
+    is_by_unit = any(flag.spec.shape[-1:] == where.spec.shape[-1:] for flag in flags)
+    return len(flags) == 1 and not (is_by_unit or flags[0].unit.is_learned)
 
 
 def _later(unit: Unit, steps: int) -> list[Unit]:

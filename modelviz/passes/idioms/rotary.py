@@ -76,6 +76,9 @@ def _turn(unit: Unit) -> list[Unit]:
     pairs = [sorted(product.operands, key=_is_table) for product in products]
     if any(len(pair) != 2 or not _is_table(pair[1]) for pair in pairs):
         return []
+    waves = [_learned_wave(pair[1].unit) for pair in pairs if pair[1].unit.is_learned]
+    if waves and {wave.op for wave in waves if wave} != {"cos", "sin"}:
+        return []
     turns = upstream((pair[0].unit for pair in pairs), _is_turn, 8)
     read = [pair[0] for pair in pairs] + [value for turn in turns for value in turn.operands]
     taken = [value for value in read if value.unit not in turns]
@@ -99,15 +102,21 @@ def _is_table(value: Value) -> bool:
     if unit.spec.is_discrete:
         return False
     if unit.is_learned:  # Its angles may be, as those of a class token are.
-        moved = upstream([unit], lambda u: u.op in JOINS or u.is_scaling, 4)
-        ends = {unit, *(v.unit for u in moved for v in u.operands)} - {*moved}
-        if any(u.has_weights for u in moved):
-            return False
-        return all(end.op in ("cos", "sin") for end in ends if end.is_learned)
+        return bool(_learned_wave(unit))
     waves = names("cos sin polar exp")
     return not unit.is_live or any(
         u.has(waves) or not u.is_live for u in upstream([unit], lambda u: u.op, 6)
     )
+
+
+def _learned_wave(table: Unit) -> Unit | None:
+    """The cosine or sine that is all its learned part, unless a layer makes the angles."""
+    moved = upstream([table], lambda u: (u.op in JOINS or u.is_scaling) and not u.has_weights, 4)
+    ends = {table, *(value.unit for unit in moved for value in unit.operands)} - {*moved}
+    wave, *others = [end for end in ends if end.is_learned] or [table]
+    making = upstream([wave], lambda unit: unit.is_learned)
+    is_wave = wave.op in ("cos", "sin") and not any(unit.idiom for unit in making)
+    return wave if is_wave and not others else None
 
 
 def _makes_table(unit: Unit) -> bool:

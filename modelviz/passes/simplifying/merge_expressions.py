@@ -1,7 +1,7 @@
 """From traced ops to the user's vocabulary: one node an expression, and no plumbing."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from operator import itemgetter
 
 from modelviz.ir.graph import OP_KINDS, Edge, Graph, Node, NodeKind
@@ -16,10 +16,11 @@ _Source = tuple[str, int, str]
 """A node, one of its outputs, and the loop that is crossed on the way from it."""
 
 
-def simplify(graph: Graph) -> Block:
+def simplify(graph: Graph, left_out: Set[Edge] = frozenset()) -> Block:
     """Each remaining node `covers` the traced ones that it stands for. The edges into a node are
     in the order of its operands, and later steps keep them so."""
     edges = without_statistics(graph)
+    edges = [edge for edge in edges if edge not in left_out] if left_out else edges
     gone, constants = find_plumbing(graph, edges)
     groups, saved = _expressions(graph, gone), _saved_for_gradient(graph, edges)
     leader = {node.id: first for first, group in groups.items() for node in group}

@@ -67,7 +67,8 @@ class _Member:
             words = (word != self.activation and word for word in then)
             return patterns.likeness(first), _sort_of_conv(first), *words
         called = self._called(box)
-        if self._is_loose and box.count == 1 == box.rounds and first.title.isidentifier():
+        is_free = box.count == 1 == box.rounds and not box.touched_uses
+        if self._is_loose and is_free and first.title.isidentifier():
             return first.title
         if (box.count == 1 == box.rounds or is_row(box)) and len(called) in (0, len(box.uses)):
             return kind_of(first), first.idiom and first.idiom.name
@@ -145,10 +146,18 @@ def _best_families(
         return len(sheets) - sum(len(family) - 1 for family in families)
 
     strict = [*_families([_Member(sheet, called, False) for sheet in sheets], with_letter)]
-    if panel_count(strict) < _MANY_FORMS:
+    if panel_count(strict) < _MANY_FORMS or not _are_mixed(sheets):
         return strict
     loose = [*_families([_Member(sheet, called, True) for sheet in sheets], with_letter)]
     return min(strict, loose, key=panel_count)
+
+
+def _are_mixed(sheets: list[Sheet]) -> bool:
+    """Whether each form stands next to another somewhere. Else each stage can name its own."""
+    outline = sheets[0].top.slot.outline
+    spans = [[*map(outline.span, sheet.top.slot.uses)] for sheet in sheets]
+    ends = [{end for span in own for end in (span.start, span.stop)} for own in spans]
+    return all(any(own & other for other in ends if other is not own) for own in ends)
 
 
 def _may_join(sheet: Sheet) -> bool:
@@ -304,7 +313,10 @@ def _alternatives(boxes: list[Slot]) -> list[Slot]:
         idiom = idiom_of(box.first)
         by_kind[kind_of(box.first), idiom and idiom.name].append(box)
     kinds = map(together, by_kind.values()) if len(by_kind) > 1 and boxes[0].count == 1 else ()
-    return sorted(kinds, key=lambda kind: -len(kind.uses))
+    found = sorted(kinds, key=lambda kind: -len(kind.uses))
+    for kind in found:
+        kind.uses.sort(key=lambda use: kind.outline.span(use).start)
+    return found
 
 
 def _callers_first(sheets: list[Sheet], called: Callable[[Slot], list[int]]) -> list[Sheet]:

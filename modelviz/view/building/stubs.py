@@ -55,7 +55,8 @@ def add_stubs(panel: Panel, outline: Outline, inner_source: Callable[[Link], str
             link = link._replace(source=name, loop="", is_implied=False)
         elif link in far:
             before[link.target].append(stub := _stand_in(boxes[link.source], name))
-            stub.title = inner_source(link) or stub.title
+            is_named = arguments[link.source] == stub.title
+            stub.title = stub.title if is_named else inner_source(link) or stub.title
             standing_for[boxes[link.source]].append(stub)
             say_purpose(stub, link, fans[link.source], boxes, outline)
             link = link._replace(source=name)

@@ -38,8 +38,9 @@ class Shortener:
     def with_light_parts_gathered(self, choice: Choice) -> Choice:
         """With one box for each run of light neighbours."""
         for slot, stretch in list(self._stretches(choice, frozenset(), None)):
-            for run in (branch for light in _light_runs(stretch) for branch in _branches(light)):
-                if len(run) >= _FEWEST_LIGHT and sum(s.share for _, s in run) < _LIGHT:
+            long = (run for run in _light_runs(stretch) if len(run) >= _FEWEST_LIGHT)
+            for run in (branch for light in long for branch in _branches(light)):
+                if run[1:] and sum(s.share for _, s in run) < _LIGHT:
                     choice = _with_ranges(choice, slot, [_places(run)])
         return choice
 
@@ -103,7 +104,7 @@ def _light_runs(stretch: _Stretch) -> list[_Stretch]:
 
 
 def _branches(run: _Stretch) -> list[_Stretch]:
-    """The run, cut wherever no line goes from one part to the other, if that leaves a long part.
+    """The run, cut wherever no line goes from one part to the other, unless each is then alone.
 
     time_proj, time_mlp, label_mlp, add | conv_in
     """
@@ -116,7 +117,7 @@ def _branches(run: _Stretch) -> list[_Stretch]:
             parts[-1].append(pair)
         else:
             parts.append([pair])
-    return parts if max(map(len, parts)) >= _FEWEST_LIGHT else [run]
+    return parts if any(part[1:] for part in parts) else [run]
 
 
 def _places(stretch: _Stretch) -> range:

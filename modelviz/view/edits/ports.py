@@ -42,5 +42,5 @@ def edited_port(port: Box, touches: Mapping[str, Touch]) -> Box:
     """Changes the port. If it is hidden, only its label goes, and its line stays."""
     port.touch = touch = touches.get(port_key(port.title), UNTOUCHED)
     port.title = "" if touch.hide else touch.name or port.title
-    port.lines = () if touch.hide else tuple(touch.note.splitlines())
+    port.lines += () if touch.hide else tuple(touch.note.splitlines())
     return port

@@ -8,10 +8,11 @@ in layers.0: gated MLP, width 9216, SiLU · 63.7M
 from modelviz.passes.records import Block, Role, idiom_of
 from modelviz.view.labels.facts import own_facts, role_of_block
 from modelviz.view.labels.names import class_of, name_of, noun_for
-from modelviz.view.labels.optional import where_of
-from modelviz.view.labels.phrases import facts_lines, joined, series_phrase
+from modelviz.view.labels.optional import odd_uses_note
+from modelviz.view.labels.phrases import facts_lines, joined, ordinal, series_phrase
 from modelviz.view.labels.sizes import size_notes
 from modelviz.view.labels.variation import ByUse, with_given
+from modelviz.view.labels.where import where_of
 from modelviz.view.records import Box, Form
 from modelviz.view.slots import Slot
 
@@ -29,6 +30,7 @@ def alternatives_box(slot: Slot, given: ByUse, common: ByUse) -> Box:
         what = ", ".join(filter(None, (idiom.name if idiom else class_of(kind), usual)))
         where = "" if kind is slot.alternatives[0] else f"{_where(kind, slot)}: "
         lines += [where + joined(what, *size_notes(kind)), *(f"of those, {c}" for c in cases)]
+        lines += [f"of those, it {note}"] if (note := odd_uses_note(kind)) and not cases else []
         roles.add(role_of_block(kind.first, slot.outline))
     role = Role.MODULE if len(roles) > 1 else roles.pop()
     return Box(slot.id, name_of(slot), tuple(lines), role, Form.CLOSED, is_named=True)
@@ -37,4 +39,6 @@ def alternatives_box(slot: Slot, given: ByUse, common: ByUse) -> Box:
 def _where(kind: Slot, slot: Slot) -> str:
     ids = {use.id for use in kind.uses}
     where = where_of([n for n, use in enumerate(slot.uses) if use.id in ids], slot.uses, slot)
+    if where.period and slot.alternatives[2:]:  # Another kind may come as often.
+        return f"{where.text} from the {ordinal(where.start + 1)}"
     return where.text if where.is_exact else f"in {len(ids)} of {len(slot.uses)} {noun_for(slot)}s"

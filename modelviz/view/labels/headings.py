@@ -12,9 +12,9 @@ from modelviz.view.choosing.choice import Sheet
 from modelviz.view.kinds import attends_both_ways, is_sublayer
 from modelviz.view.labels.learning import panel_note, state_of, trainable_share
 from modelviz.view.labels.names import class_of, is_entry, module_around, name_of
-from modelviz.view.labels.optional import keeps_shape
 from modelviz.view.labels.phrases import joined
 from modelviz.view.labels.sharding import mesh_line
+from modelviz.view.labels.where import keeps_shape
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 

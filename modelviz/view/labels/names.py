@@ -22,7 +22,7 @@ _PLAIN = {
     rf"|.*\dx\d.*|branch.*|{_ENTRY}",
     Role.NORM: rf".*norm.*|(ln|bn|gn)([\W_\d].*)?|{_ENTRY}",
     Role.ACTIVATION: rf".*(act|elu|ilu|swish|sigmoid|tanh|nonlinear).*|{_ENTRY}",
-    Role.POOL: rf".*(pool|sampl).*|{_ENTRY}",
+    Role.POOL: rf".*(pool|sampl).*|pad(ding)?|{_ENTRY}",
     Role.RANDOM: rf".*drop.*|{_ENTRY}",
 }
 """Names that say no more than the layer's own words do."""

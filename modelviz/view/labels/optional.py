@@ -6,30 +6,18 @@ lack it: "first: without expansion".
 """
 
 from collections import Counter
-from typing import NamedTuple
 
 from modelviz.ir.graph import Edge
-from modelviz.ir.specs import NO_SPEC
-from modelviz.passes.records import Block, Item, Role, idiom_of
+from modelviz.passes.records import Item, Role, idiom_of
 from modelviz.passes.vocabulary import is_sum
 from modelviz.view.choosing.choice import Sheet
 from modelviz.view.kinds import is_sublayer, kind_of
 from modelviz.view.labels.names import class_of, module_around, name_of, noun_for
-from modelviz.view.labels.phrases import periodic_text, series_phrase
+from modelviz.view.labels.phrases import series_phrase
+from modelviz.view.labels.where import keeps_shape, where_of
 from modelviz.view.slots import Slot
 
 _ORDINALS = ("first", "second", "third", "fourth")
-
-
-class Where(NamedTuple):
-    """Which uses of a panel something holds for."""
-
-    text: str
-    period: str = ""
-    """As in "every second layer", if they are that regular."""
-    start: int = 0
-    """The place of the first of those."""
-    is_exact: bool = True
 
 
 def rule_for(box: Slot, sheet: Sheet) -> str:
@@ -103,13 +91,13 @@ def _is_first(some: list[Item], sheet: Sheet) -> bool:
 
 
 def some_uses_note(having: list[Item], top: Slot) -> str:
-    """As in "only in self_attn" or "not in decoder's self_attn", whichever is the more exact."""
+    """As in "only in self_attn" or "not in decoder's self_attn", whichever is shorter."""
     ids, uses = {use.id for use in having}, top.uses
+    notes = []
     for start, has in (("only", True), ("not", False)):
         where = where_of([n for n, use in enumerate(uses) if (use.id in ids) == has], uses, top)
-        if where.is_exact:
-            return f"{start} {where.text}"
-    return "optional"
+        notes += [f"{start} {where.text}"] * where.is_exact
+    return min(notes, key=len, default="optional")
 
 
 def odd_uses_note(box: Slot) -> str:
@@ -123,35 +111,6 @@ def odd_uses_note(box: Slot) -> str:
         return f"differs from {noun_for(box)} to {noun_for(box)}"
     odd = [place for place, pattern in enumerate(patterns) if pattern != usual]
     return f"differs {where_of(odd, uses, box).text}"
-
-
-def where_of(places: list[int], uses: list[Item], box: Slot) -> Where:
-    """What tells the uses of a box's panel at these places from the others, as in "in decoder"."""
-    outline, noun = box.outline, noun_for(box)
-    if module := module_around([uses[place] for place in places], uses, outline):
-        return Where(f"in {module}")
-    title, *others = {uses[place].title for place in places}
-    namesakes = [use for use in uses if use.title == title]
-    if title[:1].isalpha() and not others and len(namesakes) < len(uses):
-        if len(namesakes) == len(places):
-            return Where(f"in {title}")
-        if module := module_around([uses[place] for place in places], namesakes, outline):
-            return Where(f"in {module}'s {title}")
-    order = sorted(range(len(uses)), key=lambda place: outline.span(uses[place]).start)
-    chosen = set(places)
-    ranks = [rank for rank, place in enumerate(order) if place in chosen]
-    if text := periodic_text(ranks, len(uses), noun):
-        return Where(f"in {text}", text, ranks[0])
-    changing = {n for n, use in enumerate(uses) if isinstance(use, Block) and not keeps_shape(use)}
-    if chosen == changing:
-        return Where("where the shape changes")
-    if (count := ranks[-1] + 1) == len(ranks) > 1:
-        return Where(f"in the first {count} {noun}s")
-    if not (text := periodic_text(ranks, count, noun) if ranks[1:] else ""):
-        return Where(f"in some {noun}s", is_exact=False)
-    rest = module_around([uses[place] for place in order[count:]], uses, outline)
-    text += f" (not in {rest})" if rest else f" of the first {count}"
-    return Where(f"in {text}", text, ranks[0])
 
 
 def part_name(box: Slot, sheet: Sheet) -> str:
@@ -207,9 +166,3 @@ def _name(box: Slot) -> str:
     idiom = idiom_of(box.first)
     title = "scale" if box.first.title in ("mul", "div") and box.first.settings else box.first.title
     return name_of(box) or (idiom.name if idiom else class_of(box) or title)
-
-
-def keeps_shape(use: Item) -> bool:
-    assert isinstance(use, Block)
-    given, result = (next(iter(specs), NO_SPEC) for specs in (use.inputs.values(), use.outputs))
-    return given.shape == result.shape

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from functools import lru_cache
 from itertools import groupby, pairwise
 from operator import le
@@ -144,14 +144,16 @@ def _listed(facts: list[Fact], joiner: str) -> str:
     return form.format(joiner.join(value_text(fact.value) for fact in facts))
 
 
-def periodic_text(places: list[int], count: int, noun: str) -> str:
-    """As in "every second layer", if these places among so many are that regular."""
+def periodic_text(places: list[int], count: int, noun: str, among: Set[int] | None = None) -> str:
+    """As in "every second layer", if these places among so many are that regular. Only those
+    that it is `among` count, if that is given."""
+    every = [place for place in range(count) if among is None or place in among]
     for period, nth_word in _ORDINALS.items():
         for start in range(period) if count >= 2 * period else [1] * (count == period == 2):
-            nth = list(range(start, count, period))
+            nth = [place for place in every if place % period == start]
             if places == nth:
                 return f"every {nth_word} {noun}"
-            if period > 2 and places == sorted(set(range(count)) - set(nth)):
+            if period > 2 and places == sorted(set(every) - set(nth)):
                 return f"all but every {nth_word} {noun}"
     return ""
 

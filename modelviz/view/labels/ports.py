@@ -27,9 +27,8 @@ _KEYS_AND_VALUES = (["k", "v"], ["key", "value"], ["keys", "values"])
 
 def port_box(port: Port, ports: list[Port], top: Slot) -> Box:
     """`top` is the slot that the panel shows. It gives a shape only if all its uses agree."""
-    if port.uses:
-        return _partial_port(port, ports, top)
-    title = cut(_joined_count(port, top) or _name(port, ports, top), LONGEST_TITLE)
+    having = replace(top, uses=port.uses) if port.uses else top  # It is named after those.
+    title = cut(_joined_count(port, having) or _name(port, ports, having), LONGEST_TITLE)
     box = Box(port.id, title, (), Role.DATA, Form.PORT, result=port.spec)
     box.covers = tuple(name for n in port.outside for name in top.outline.steps[n].covers)
     shapes = {tuple(use.inputs.values()) for use in top.uses if isinstance(use, Block)}
@@ -37,17 +36,12 @@ def port_box(port: Port, ports: list[Port], top: Slot) -> Box:
         [own] = shapes  # A reshape on the way in is not drawn.
         alike = [spec for spec in own if spec.size == port.spec.size and port.spec not in own]
         box.shape = shape_text(alike[0] if len(set(alike)) == 1 else port.spec)
-    if not (title or top.uses[1:]) and _is_one_of_many(port, ports):
+    if port.uses:
+        box.title, box.shape = title or "mask or bias", ""
+        box.lines = (f"({some_uses_note(port.uses, top)})",)
+    elif not (title or top.uses[1:]) and _is_one_of_many(port, ports):
         box.title, box.shape = shape_text(port.spec) * top.outline.wishes.prints.shapes, ""
     return edited_port(box, top.outline.wishes.edited.ports)
-
-
-def _partial_port(port: Port, ports: list[Port], top: Slot) -> Box:
-    """It is named after the uses that have it, and says which those are."""
-    box = port_box(replace(port, uses=[]), ports, replace(top, uses=port.uses))
-    box.title, box.shape = box.title or "mask or bias", ""
-    box.lines = (f"({some_uses_note(port.uses, top)})",)
-    return box
 
 
 def _is_one_of_many(port: Port, ports: list[Port]) -> bool:
@@ -92,7 +86,7 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
         and [name.lower().strip("_") for name in names] in _KEYS_AND_VALUES
     ):
         return ", ".join(names)
-    is_main = port is others[0] and bool(top.uses[1:])
+    is_main = port is others[0] and bool(top.uses[1:]) and not port.uses
     return _name_from_outside(port, top, is_main) or _discrete_argument(port, others, block)
 
 

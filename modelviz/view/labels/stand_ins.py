@@ -128,7 +128,7 @@ def is_mask(number: int, outline: Outline) -> bool:
     """Whether it is truth values, or tokens that are embedded too, and so tell of padding."""
     spec = outline.steps[number].output()
     idioms = (idiom_of(outline.steps[n]) for n, _ in outline.leaving[number])
-    is_embedded = any(idiom and idiom.name == "Embedding" for idiom in idioms)
+    is_embedded = any(idiom and idiom.name == "Embedding" and not idiom.then for idiom in idioms)
     return spec.dtype == "bool" or (spec.is_discrete and is_embedded)
 
 

@@ -26,9 +26,9 @@ from modelviz.view.labels.optional import (
     optional_note,
     part_name,
     rule_for,
-    where_of,
 )
 from modelviz.view.labels.phrases import Phrase, fan_phrase, runs_of, series_phrase
+from modelviz.view.labels.where import where_of
 from modelviz.view.labels.widths import Widths, keeps_width
 from modelviz.view.records import Box
 from modelviz.view.slots import Slot

@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from modelviz.ir.specs import NO_SPEC
 from modelviz.passes.records import Block, Fact, idiom_of
 from modelviz.view.choosing.choice import Sheet
-from modelviz.view.labels.optional import keeps_shape
+from modelviz.view.labels.where import keeps_shape
 from modelviz.view.slots import Slot
 
 LETTERS = "CDE"

@@ -27,3 +27,12 @@ def test_it_is_one_box_beside_its_gate(solves, name):
 def test_a_running_sum_of_anything_else_is_none():
     found = in_torch(lambda f, x: chunk(f, x, decays=False), TOKENS)
     assert not mentions(found, "scan") and not mentions(found, "delta")
+
+
+def test_the_transmittance_along_a_ray_is_none():
+    def render(f, x):
+        density = f.softplus(f.linear(x, 1)) * f.weight(1).exp()
+        weights = (-density.cumsum(1)).exp() * density
+        return (weights * f.linear(x, 3)).sum(1), (weights * x).sum(1), weights.sum(1)
+
+    assert not mentions(in_torch(render, TOKENS), "scan")

@@ -235,3 +235,22 @@ def test_a_bias_on_the_scores_may_be_a_parameter():
         return _weighed(f, x, f.one_hot(chosen, 8).sum(1) * scores)
 
     assert in_both(formula, ROWS)[0] == "mixture of experts, top 2 of 8:"
+
+
+def test_the_greatest_score_alone_picks_no_expert():
+    def formula(f, x):
+        scores = f.linear(x, 8).softmax(-1)
+        best, place = scores.max(-1)
+        return _weighed(f, x, scores / best[:, None]), place
+
+    assert not mentions(in_torch(formula, ROWS), "top")
+
+
+def test_a_best_that_is_only_masked_and_returned_does_not_count():
+    def formula(f, x):
+        scores = f.softmax(f.linear(x, 8), -1)
+        best = scores.argmax(-1)
+        second = f.one_hot((scores * (1 - f.one_hot(best, 8))).argmax(-1), 8)
+        return _weighed(f, x, scores * second), best
+
+    assert mentions(in_torch(formula, ROWS), "top 1 of 8")

@@ -112,3 +112,19 @@ def test_a_state_that_is_reset_where_an_episode_ends(resets):
 
     found = read(agent, "f32[5,2,8]", "bool[5,2]")
     assert bool(mentions(found, "state reset by a flag")) == resets != ("where" in found)
+
+
+@pytest.mark.parametrize("flags", ["bool[5,2]", "bool[5,2,4]"])
+def test_teacher_forcing_and_a_mask_on_units_are_no_reset(flags):
+    def decoder(x, given):
+        cell = hk.GRU(4)
+
+        def step(inputs, state):
+            x, flag = inputs
+            if flag.ndim == 1:
+                return cell(jnp.where(flag[:, None], x, state), state)
+            return cell(x, jnp.where(flag, state, 0))
+
+        return hk.dynamic_unroll(step, (x, given), jnp.zeros((2, 4)))[0]
+
+    assert not mentions(read(decoder, "f32[5,2,4]", flags), "reset")

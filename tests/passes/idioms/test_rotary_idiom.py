@@ -103,3 +103,11 @@ def test_learned_tables_turn_only_if_they_are_the_waves_of_angles(are_waves):
         return q * cos + f.concatenate([-q[..., 4:], q[..., :4]], -1) * sin
 
     assert bool(mentions(in_both(formula), "rotary embedding")) == are_waves
+
+
+def test_angles_that_a_layer_makes_are_no_positions():
+    def formula(f, x):
+        q, angles = f.linear(x, 8), f.linear(x, 8)
+        return q * f.cos(angles) + f.concatenate([-q[..., 4:], q[..., :4]], -1) * f.sin(angles)
+
+    assert not mentions(in_both(formula), "rotary")

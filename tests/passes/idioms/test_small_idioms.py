@@ -386,3 +386,14 @@ def test_a_split_by_lengths_that_leaves_one_part_has_no_box():
     model = net(forward, first=nn.Linear(8, 8), last=nn.Linear(8, 4))
     graph = modelviz.trace(model, torch.ones(6, 8), torch.tensor([6])).graph
     assert boxes(assert_true_to(graph)) == ["Linear, 8", "Linear, 4"]
+
+
+@pytest.mark.parametrize("is_learned", [False, True])
+def test_rows_that_are_blended_by_fixed_weights_are_one_lookup(is_learned):
+    def forward(self, places):
+        corners = places.floor().long()[:, None] + torch.arange(4)
+        shares = self.shares(places[:, None]) if is_learned else (places[:, None] - corners).abs()
+        return (self.table(corners) * shares[..., None]).sum(1)
+
+    found = read(net(forward, table=nn.Embedding(20, 8), shares=nn.Linear(1, 4)), "f32[6]")
+    assert bool(mentions(found, "weighted sum of 4 rows")) != is_learned
