@@ -2,7 +2,9 @@
 
 import pytest
 
+from modelviz.layout.placing.cells import Style
 from modelviz.layout.text import Line, Paragraph
+from modelviz.view.records import Box
 
 
 @pytest.mark.parametrize(
@@ -15,3 +17,11 @@ from modelviz.layout.text import Line, Paragraph
 )
 def test_a_norm_stays_with_its_activation(text, most, rows):
     assert [line.text for line in Paragraph.of([Line(text)], most)] == rows
+
+
+def test_a_box_that_is_widened_to_its_neighbours_takes_longer_lines():
+    box = Box("a", "conv_out", ("GN · SiLU · Conv 3×3, 4 · 12.2k",))
+    style = Style(50, is_sideways=False)
+    own, wide = style.look(box), style.look_within(box, 140)
+    assert wide.height < own.height and own.width < wide.width <= 140
+    assert style.look_within(box, own.width) is own

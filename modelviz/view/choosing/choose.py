@@ -36,6 +36,8 @@ _PAPER_BOXES, _MOST_BOXES = 72, 150
 """More than a reader can take in: on a page of a paper, and on any."""
 _CRAMPED = 0.8
 """A figure with more strain than this has lost its arrangement, or the room for its words."""
+_CLUTTER = 6
+"""So many light boxes fewer free about the room that a panel takes."""
 _RANGE_LOSS = 10
 """A range hides the names and the wiring of its blocks, and is so much worse than a closed box."""
 
@@ -105,14 +107,26 @@ class _Chooser:
             shut = self._shut(best)
             hides_blocks = any(kinds.stacks_in(s) or kinds.held_blocks(s) for s in shut)
             is_cramped = thrift == Thrift.LIGHT_PARTS and self._room.strain(best) > _CRAMPED
-            if (hides_blocks or is_cramped) and self._saves_room(thrift, best):
+            is_cluttered = thrift == Thrift.LIGHT_PARTS and self._is_cluttered(best)
+            if (hides_blocks or is_cramped or is_cluttered) and self._saves_room(thrift, best):
                 strain, other = self._room.strain(best), self._choose(start, thrift)
                 gain = _loss(shut) - _loss(self._shut(other))
                 is_easier = self._room.strain(other) < strain - SECOND_BEST
                 before, after = (_loss(self._shut(one, in_panels=True)) for one in (best, other))
                 is_as_open = gain >= 0 and after <= before + HEAVY
                 best = other if gain >= LIGHT_STACK or (is_as_open and is_easier) else best
+                best = other if is_cluttered and gain >= 0 and before - after > HEAVY else best
         return best
+
+    def _is_cluttered(self, choice: Choice) -> bool:
+        """Whether many light boxes take the room of a heavy block's panel."""
+        if _loss(self._shut(choice, in_panels=True)) <= VITAL:
+            return False
+        if self._saves_room(Thrift.TOWERS, choice):  # That thrift would close the towers too.
+            return False
+        gathered = Shortener(self._room).with_light_parts_gathered(choice)
+        before, after = (len([*self.unfolder.sheets(c)[0].top.boxes()]) for c in (choice, gathered))
+        return before - after >= _CLUTTER
 
     def _shut(self, choice: Choice, in_panels: bool = False) -> list[Slot]:
         """The heavy boxes of the overview, or of all panels too, whose blocks no panel shows."""
