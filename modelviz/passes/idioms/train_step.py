@@ -10,7 +10,7 @@ from modelviz.ir.facts import OPTIMIZER
 from modelviz.ir.graph import GraphKind, Node, NodeKind, Transform
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import LAYOUT, LOOKUPS, MASKING, SUMS, names
+from modelviz.passes.matching.op_names import LAYOUT, LOOKUPS, MASKING, PRODUCTS, SUMS, names
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Idiom, Role, Step
 from modelviz.passes.vocabulary import is_transform
@@ -93,11 +93,22 @@ def _loss(net: Net, steps: list[Step]) -> str:
     units = (net.units[step.id] for step in steps if step.id in net.units)
     terms = [unit for unit in units if unit.is_learned and unit.op not in _AVERAGING]
     ops = [unit.op for unit in terms]
+    last = max(terms, key=lambda unit: unit.rank).op if terms else ""
+    is_entropy = last == "log_softmax" or _library_loss(last) == "cross-entropy"
+    if is_entropy and any(map(_compares_examples, terms)):
+        return "cross-entropy of similarities"
     if len(ops) == 2 and ops[0] == "sub" and terms[1].is_square:
         return "squared error"
     if ops == ["log_softmax"]:
         return "cross-entropy"
     return _library_loss(ops[0]) if len(ops) == 1 else ""
+
+
+def _compares_examples(unit: Unit) -> bool:
+    """Whether it multiplies each of a batch's results with each, as a contrastive loss does."""
+    is_square = len(unit.spec.shape) == 2 and len(set(unit.spec.shape)) == 1
+    are_results = bool(unit.data) and all(value.unit.is_learned for value in unit.operands)
+    return unit.op in PRODUCTS and is_square and are_results and not unit.has_weights
 
 
 def _optimizer(net: Net, ops: list[Node]) -> str:

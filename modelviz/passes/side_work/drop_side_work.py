@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS, JOINS, MASKING, names
-from modelviz.passes.matching.units import IMAGE_RANK, Unit
+from modelviz.passes.matching.search import upstream
+from modelviz.passes.matching.units import IMAGE_RANK, Unit, Value
 from modelviz.passes.records import Block, Step
 from modelviz.passes.regroup import rebuilt
 from modelviz.passes.simplifying.merge_expressions import bridged
@@ -49,8 +50,8 @@ def _is_aside(unit: Unit, masks: set[str]) -> bool:
     """Whether it is a constant or index arithmetic. A choice that the model makes is neither."""
     if not (unit.is_live or unit.is_learned):
         return not _is_shown_constant(unit, masks)
-    if unit.op in _TO_PYTHON and all(value.spec.is_discrete for value in unit.operands):
-        return not unit.is_learned
+    if unit.op in _TO_PYTHON:
+        return _come_of_integers(unit.data)
     learned = [value.spec for value in unit.operands if value.unit.is_learned]
     is_choice = unit.op in _CHOICES and not all(spec.is_discrete for spec in learned)
     # What gathers choices stays too. Else each round of a decoder would have a line to all later.
@@ -84,7 +85,14 @@ def _cuts_nothing(unit: Unit) -> bool:
     packed images are split and there is one."""
     sizes = [value.spec.size for value in unit.data if value.spec and not value.spec.is_discrete]
     is_cut = unit.op in CUTS - {"index", "select"} and unit.is_arithmetic
-    return is_cut and sizes == [spec.size for spec in unit.step.outputs]
+    is_whole = is_cut and sizes == [spec.size for spec in unit.step.outputs]
+    return is_whole and _come_of_integers(unit.data[1:])
+
+
+def _come_of_integers(values: list[Value]) -> bool:
+    """Whether no float leads to them. A line that goes on from one would seem to carry data."""
+    making = upstream((value.unit for value in values), lambda unit: unit.is_live)
+    return all(unit.spec.is_discrete or unit.op in _TO_PYTHON for unit in making)
 
 
 def _pads_for_skip(unit: Unit) -> bool:

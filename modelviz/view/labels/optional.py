@@ -122,7 +122,7 @@ def part_name(box: Slot, sheet: Sheet) -> str:
             return name
         return "projection shortcut" if is_whole else f"{_name(box)} in shortcut"
     if is_sum(box.first) and (sublayer := _sublayer_with(box, sheet)):
-        return f"residual around {_name(sublayer)}"
+        return f"{_name(sublayer)} with its residual"
     names = {other: _name(other) for other in sheet.top.boxes()}
     alike = [other for other, name in names.items() if name == names[box]]
     if all(sheet.optional.get(other) == sheet.optional.get(box) for other in alike):

@@ -63,6 +63,7 @@ def test_an_optimizer_is_named_only_if_its_ops_leave_no_doubt(optimizer, name):
         (lambda x, y: -(jax.nn.log_softmax(x) * y).sum(-1), "cross-entropy"),
         (lambda x, y: (x - y) ** 2, "squared error"),
         (lambda x, y: (x - y) ** 4, "loss"),
+        (lambda x, y: -jax.nn.log_softmax(x @ x.T) * jnp.eye(2), "cross-entropy of similarities"),
         (lambda x, y: optax.l2_loss(x, y) + jnp.abs(x), "loss"),
     ],
 )
