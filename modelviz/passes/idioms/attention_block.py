@@ -83,9 +83,7 @@ def find_attention_block(net: Net, core: Unit) -> None:
         core.block.idiom = core.idiom._replace(facts=idiom.facts)
         read = (v for unit in near for v in unit.data if v.unit is projections[0])
         is_own = len(set(projections)) == 1 and {*projections[0].readers} <= {*near, *biases}
-        is_own &= all(
-            any(u is projections[0] for u in upstream([g], lambda u: u in near)) for g in operands
-        )
+        is_own &= all(projections[0] in upstream([one], near.__contains__) for one in operands)
         if is_own and len({value.part for value in read}) > 2:
             say_split(projections[0], "into q, k, v")
 
@@ -115,19 +113,17 @@ def _prepares(unit: Unit) -> bool:
 def _belongs(unit: Unit, core: Unit) -> bool:
     """Whether a module that holds this besides the attention is still no more than that."""
     if unit.role == Role.ACTIVATION:
-        gated = (
-            [value.unit for value in unit.reader.data]
-            if unit.reader and unit.reader.op == "mul"
-            else []
-        )
-        return unit.name == "Sigmoid" or core in gated  # The gate of the result.
+        return unit.name == "Sigmoid" or core in _factors(unit.reader)  # The gate of the result.
     if unit.op == "add" and unit.rank > core.rank:  # A residual connection is to be seen.
         return len(unit.operands) < 2
     if unit.role == Role.CONV and unit.rank > core.rank and not is_projection(unit):
         return False
     if is_projection(unit) and unit.rank > core.rank and unit.source:  # Or is it a later layer?
-        gated = [value.unit for value in unit.source.data] if unit.source.op == "mul" else []
-        return unit.source.rank <= core.rank or core in gated
+        return unit.source.rank <= core.rank or core in _factors(unit.source)
     is_lookup = unit.role == Role.EMBEDDING and unit.has_weights and unit.is_live
     is_lookup &= not unit.name.endswith("bias")
     return not is_lookup and unit.role not in (Role.ATTENTION, Role.RECURRENT)
+
+
+def _factors(unit: Unit | None) -> list[Unit]:
+    return [value.unit for value in unit.data] if unit and unit.op == "mul" else []

@@ -50,18 +50,15 @@ def find_blended_rows(net: Net, total: Unit) -> None:
     if not (product and product.op == "mul" and product.reader is total and product.data[1:]):
         return
     shares, rows = sorted((value.unit for value in product.data[:2]), key=lambda u: u.is_learned)
-    is_blend = rows.idiom and rows.name == "Embedding" and rows.reader is product
+    is_blend = rows.name == "Embedding" and rows.reader is product
     count = product.spec.size // max(total.spec.size, 1)
     if not (rows.idiom and is_blend and count in _CORNERS) or shares.is_learned:
         return
     given = (value.unit for unit in (product, rows) for value in unit.data)
     units = [rows, product, total]
-    places = private(
-        upstream(given, lambda u: u.is_arithmetic and not u.is_learned, _MOST_PLACES), units
-    )
-    group_first(
-        net, [units + places, units], rows.idiom._replace(then=(f"weighted sum of {count} rows",))
-    )
+    places = upstream(given, lambda u: u.is_arithmetic and not u.is_learned, _MOST_PLACES)
+    idiom = rows.idiom._replace(then=(f"weighted sum of {count} rows",))
+    group_first(net, [units + private(places, units), units], idiom)
 
 
 def _is_one_hot(net: Net, unit: Unit, linear: Unit) -> bool:
