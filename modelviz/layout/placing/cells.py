@@ -68,9 +68,8 @@ class Style(Struct, frozen=True):
         if box.id in self.small:
             detail = Detail.TIGHT if self.detail == Detail.TIGHT else Detail.BARE
             least = _NOTED_PORT * (box.form == Form.PORT and bool(box.lines))
-            return look_of(
-                box, max(self.text_width * _SMALL_TEXT, least), box.form == Form.END, detail
-            )
+            most = max(self.text_width * _SMALL_TEXT, least)
+            return look_of(box, most, box.form == Form.END, detail)
         is_wide = box.id in self.wide and not self.is_sideways
         most = self.text_width * (1 + is_wide)
         return look_of(box, most, self.is_sideways, self.detail, box.id in self.apart)
@@ -230,12 +229,13 @@ def _add_lanes(flow: Flow, column: Column, cells: dict[str, Cell]) -> None:
         line = next((line for line in flow.lines if start in line), [])
         for name in seen & cells.keys():
             passing[name, is_left] += 1
-        passed = [cells[name] for name in line if name in seen and name in cells]
+        is_residual = is_left or column.faces_left
+        passed = [cells[name] for name in line if is_residual and name in seen and name in cells]
         for cell in passed:  # The lane is straight, so narrow boxes need as much room as wide ones.
             level = [other for other in passed if other.frame is cell.frame]
             if is_left:
                 cell.left = max(other.left for other in level)
-            elif column.faces_left:
+            else:
                 cell.right = max(other.right for other in level)
     for (name, is_left), count in passing.items():
         room = 3 + LANE * count

@@ -221,10 +221,8 @@ class Placement:
             outlines[frame] = Rect(left, self._spans[frame][0], right, self._spans[frame][1])
             cards = CARDS * (frame.form == FrameForm.COPIES)
             lane = LANE * (frame in flow.skirted_frames)
-            sides = (
-                [left, right + cards + lane] if column.faces_left else [left - lane, right + cards]
-            )
-            reaches[flow.around[frame.id][-1]] += sides
+            before, after = (0, lane) if column.faces_left else (lane, 0)
+            reaches[flow.around[frame.id][-1]] += left - before, right + cards + after
         last = max(rects, key=lambda name: cells[name].row)
         rooms += outlines.values()
         for link in (k for k in flow.bypasses if flow.grid and k.target in rects):

@@ -19,6 +19,8 @@ from modelviz.view.records import Link
 from modelviz.view.slots import Slot
 
 _SAVED = "saved"
+_Edges = list[tuple[int, int, Edge]]
+"""Each with the numbers of the steps at its ends."""
 
 
 class Port(Struct, frozen=True):
@@ -131,11 +133,9 @@ class Wiring:
 
     def _link_ports(self) -> None:
         outline, owners, span = self._outline, self._owners, self._outline.span(self._top.first)
-        readers: dict[Hashable, list[tuple[int, int, Edge]]] = defaultdict(list)
-        inlets: dict[tuple[frozenset[Slot], Hashable], list[tuple[int, int, Edge]]] = defaultdict(
-            list
-        )
-        outlets: dict[Hashable, list[tuple[int, int, Edge]]] = defaultdict(list)
+        readers: dict[Hashable, _Edges] = defaultdict(list)
+        inlets: dict[tuple[frozenset[Slot], Hashable], _Edges] = defaultdict(list)
+        outlets: dict[Hashable, _Edges] = defaultdict(list)
         for number, owner in owners.items():
             for origin, edge in outline.entering[number]:
                 if origin not in span or (origin in owners and self._goes_round(edge)):

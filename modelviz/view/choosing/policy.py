@@ -80,9 +80,8 @@ class Policy:
         self.outline, self.wanted = outline, wanted
 
     def stage(self, slot: Slot, is_in_panel: bool, is_like_a_stack: bool) -> Stage:
-        if kinds.holds_stacks(slot) or kinds.is_control_flow(slot) or kinds.held_blocks(slot):
-            return Stage.WAY_TO_STACKS
-        if kinds.repeats_stacks(slot):
+        is_holder = kinds.holds_stacks(slot) or kinds.repeats_stacks(slot)
+        if is_holder or kinds.is_control_flow(slot) or kinds.held_blocks(slot):
             return Stage.WAY_TO_STACKS
         if is_like_a_stack:
             return Stage.STACK

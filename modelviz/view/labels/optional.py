@@ -84,10 +84,12 @@ def lacks_only_first(box: Slot, sheet: Sheet) -> bool:
 
 def _is_first(some: list[Item], sheet: Sheet) -> bool:
     """Whether they are one use, before which no block of its kind runs."""
+    if some[1:]:
+        return False
     outline, kind = sheet.top.slot.outline, kind_of(some[0])
     others = (block for block in outline.root.walk() if kind_of(block) == kind)
     starts = (outline.span(block).start for block in (*others, *sheet.top.slot.uses))
-    return not some[1:] and outline.span(some[0]).start == min(starts)
+    return outline.span(some[0]).start == min(starts)
 
 
 def some_uses_note(having: list[Item], top: Slot) -> str:

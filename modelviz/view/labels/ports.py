@@ -75,8 +75,7 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
     names = [name for name, spec in block.inputs.items() if spec == port.spec]
     names = names or _arguments_cut_from(port, others, block)
     has_own_shape = [other.spec for other in others].count(port.spec) == 1
-    is_clear = len(names) == 1 and has_own_shape
-    is_clear = is_clear and not _is_padding(port, top)
+    is_clear = len(names) == 1 and has_own_shape and not _is_padding(port, top)
     if is_clear and not names[0][-1].isdigit() and (port.is_inlet or port.is_sum):
         return _field_of(names[0])  # An argument with its residuals added keeps its name.
     is_one_value = port.is_inlet and has_own_shape
@@ -93,22 +92,22 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
 def _is_padding(port: Port, top: Slot) -> bool:
     """Whether it is tokens that only tell attentions of padding. An argument of their shape is
     then more likely the positions."""
-    outline = top.outline
+    return port.spec.dtype != "bool" and _masks(port, top.outline)
+
+
+def _masks(port: Port, outline: Outline) -> bool:
     is_for_attention = port.is_inlet and all(attends(outline.steps[n]) for n in port.inside)
-    are_tokens = port.spec.dtype != "bool" and all(is_mask(n, outline) for n in port.outside)
-    return is_for_attention and are_tokens
+    return is_for_attention and all(is_mask(number, outline) for number in port.outside)
 
 
 def _arguments_cut_from(port: Port, inlets: list[Port], block: Block) -> list[str]:
     """Those that have the shape of one row of what enters, and of no other inlet."""
     shape, taken = port.spec.shape, {other.spec for other in inlets}
     rows = {shape[:axis] + shape[axis + 1 :] for axis in range(len(shape)) if shape[axis] > 1}
-    free = {
-        name: spec for name, spec in block.inputs.items() if spec not in taken and "." not in name
-    }
     return [
         name
-        for name, spec in free.items()
+        for name, spec in block.inputs.items()
+        if spec not in taken and "." not in name
         if port.is_inlet and spec.shape in rows and spec.dtype == port.spec.dtype
     ]
 
@@ -130,8 +129,7 @@ def _name_from_outside(port: Port, top: Slot, is_main: bool) -> str:
         return f"to the {total}" * all(port.outside[0] in row for row in rows)
     if is_main and not (port.is_inlet and all(port.outside[0] in row for row in rows)):
         return ""
-    is_for_attention = port.is_inlet and all(attends(outline.steps[n]) for n in port.inside)
-    masks = is_for_attention and all(is_mask(number, outline) for number in port.outside)
+    masks = _masks(port, outline)
     is_layer = port.is_inlet and top.uses[1:] and (ends[0].layer or is_end(ends[0]))
     if is_layer or all(map(is_end, ends)):
         titles = [_seen_as(top.first, end, outline) for end in ends]

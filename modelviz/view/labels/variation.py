@@ -70,6 +70,9 @@ class Variation:
         for slot, facts in boxes.items():
             for name, series in facts.items():
                 self.phrases[slot][name] = self._phrase(slot, name, series)
+                is_common = len(set(series)) == 1 and slot not in sheet.optional
+                if is_common and _is_word(series[0]) and not series[0].is_quiet:
+                    self.common[name] = series[0]
         if sheet.variants:
             self._tell_variants()
 
@@ -110,8 +113,6 @@ class Variation:
     def _phrase(self, slot: Slot, name: str, series: list[Fact]) -> Phrase:
         size = len(series) // len(self._sheet.uses_with(slot))
         parts = [tuple(series[i : i + size]) for i in range(0, len(series), size)]
-        if len(set(series)) == 1 and not series[0].is_quiet and slot not in self._sheet.optional:
-            self.common |= {name: series[0]} if _is_word(series[0]) else {}
         if len(set(parts)) == 1:
             is_in_fan = any(around.is_parallel for around in (slot, slot.parent) if around)
             return (fan_phrase if is_in_fan else series_phrase)(parts[0], noun_for(slot))
