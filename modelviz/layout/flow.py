@@ -233,7 +233,9 @@ class Flow:
 
     @cached_property
     def joins(self) -> dict[str, list[str]]:
-        return joins_in(self.boxes, self.rows, self.forward, self.around, self.bypasses)
+        return joins_in(
+            self.boxes, self.rows, self.forward, self.around, self.bypasses, self.splits
+        )
 
     @cached_property
     def gates(self) -> dict[str, list[str]]:

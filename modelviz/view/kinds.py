@@ -159,7 +159,7 @@ def attends(item: Item) -> bool:
 
 def mixes_tokens(slot: Slot) -> bool:
     """Whether it is an attention, or a recurrence with its projections in the place of one."""
-    roles = {idiom.role for step in slot.steps if (idiom := idiom_of(step))}
+    roles = (idiom.role for step in slot.steps if (idiom := idiom_of(step)))
     return attends(slot.first) or (Role.RECURRENT in roles and not _has_sum(slot))
 
 

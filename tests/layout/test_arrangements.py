@@ -4,7 +4,7 @@ from functools import cache
 from itertools import pairwise
 
 import pytest
-from families import FAMILIES, IMAGE, F, Layer, PlainU, Tower, conv, draw, mlp, nn, torch
+from families import FAMILIES, IMAGE, F, Gated, Layer, PlainU, Tower, conv, draw, mlp, nn, torch
 from geometry import crossings, lines_in, misdrawn, rect_of
 from truth import untruths
 
@@ -266,17 +266,9 @@ def test_each_join_of_a_v_is_entered_straight_from_below():
 
 
 def test_the_product_of_a_gated_mlp_lies_between_its_branches():
-    class Gated(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.gate, self.up, self.down = nn.Linear(32, 99), nn.Linear(32, 99), nn.Linear(99, 32)
-
-        def forward(self, x):
-            return self.down(F.silu(self.gate(x)) * self.up(x))
-
     layers = [Layer(32, 4) for _ in range(4)]
     for layer in layers:
-        layer.mlp = Gated()
+        layer.mlp = Gated(99)
     diagram = draw(nn.Sequential(*layers), "f32[1,5,32]")
     groups = (g for g in diagram._figure.scene.groups if isinstance(g.subject, Box) and g.marks)
     x = {group.subject.title: rect_of(group.marks[0]).centre[0] for group in groups}
@@ -301,7 +293,7 @@ def test_the_stacks_of_two_towers_are_level():
 
 
 def test_a_u_turns_at_its_lowest_resolution_though_its_arm_has_residuals():
-    class Gated(PlainU):
+    class GatedSkips(PlainU):
         def forward(self, x):
             skips = [self.downs[0](x)]
             for down in self.downs[1:]:
@@ -312,7 +304,7 @@ def test_a_u_turns_at_its_lowest_resolution_though_its_arm_has_residuals():
                 x = up(torch.cat([x, skips.pop() * x.mean(1, keepdim=True)], 1))
             return x
 
-    groups = draw(Gated(), IMAGE)._figure.scene.groups
+    groups = draw(GatedSkips(), IMAGE)._figure.scene.groups
     boxes = [(rect_of(g.marks[0]).top, g.subject) for g in groups if isinstance(g.subject, Box)]
     lowest = max(top for top, _ in boxes)
     assert min(box.result.shape[-1] for top, box in boxes if top > lowest - 8) == 4

@@ -22,6 +22,16 @@ def mlp(width, factor=4):
     return nn.Sequential(nn.Linear(width, hidden), nn.GELU(), nn.Linear(hidden, width))
 
 
+class Gated(nn.Module):
+    def __init__(self, hidden):
+        super().__init__()
+        self.gate, self.up = nn.Linear(32, hidden), nn.Linear(32, hidden)
+        self.down = nn.Linear(hidden, 32)
+
+    def forward(self, x):
+        return self.down(F.silu(self.gate(x)) * self.up(x))
+
+
 class Bottleneck(nn.Module):
     def __init__(self, given, width, stride):
         super().__init__()

@@ -2,7 +2,7 @@
 
 import pytest
 from drawn import labels
-from families import F, draw, mlp, nn, torch
+from families import F, Gated, draw, mlp, nn, torch
 from geometry import misdrawn
 from truth import untruths
 
@@ -32,21 +32,12 @@ class ShortConv(nn.Module):
         return self.out(second * self.conv(torch.sigmoid(first).mT).mT)
 
 
-class Gated(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.gate, self.up, self.down = nn.Linear(32, 64), nn.Linear(32, 64), nn.Linear(64, 32)
-
-    def forward(self, x):
-        return self.down(F.silu(self.gate(x)) * self.up(x))
-
-
 class Hybrid(nn.Module):
     def __init__(self, attends, is_gated):
         super().__init__()
         self.first, self.second = nn.LayerNorm(32), nn.LayerNorm(32)
         self.mixer = Attention() if attends else ShortConv()
-        self.ffn = Gated() if is_gated else mlp(32)
+        self.ffn = Gated(64) if is_gated else mlp(32)
 
     def forward(self, x):
         x = x + self.mixer(self.first(x))

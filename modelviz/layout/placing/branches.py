@@ -34,10 +34,10 @@ def joins_in(
     forward: list[Link],
     around: Mapping[str, tuple[Frame, ...]],
     bypasses: Set[Link],
+    splits: Mapping[str, str],
 ) -> dict[str, list[str]]:
     """The boxes in which branches from one fork meet, each with the ends of those branches."""
     fan_out = Counter(link.source for link in forward)
-    splits = splits_in(forward)
     sources = defaultdict(list)
     for link in (link for link in forward if link not in bypasses):
         sources[link.target].append(link.source)

@@ -50,8 +50,7 @@ def _counted_input(units: list[Unit]) -> str:
 
 def _gate(units: list[Unit]) -> list[Unit]:
     """The product that ends them and its factor, if that is an activation of something else."""
-    factors = [value.unit for value in units[-1].data] if units[-1].op == "mul" else []
-    gates = [u for u in factors if u.role == Role.ACTIVATION and u.source not in units]
+    gates = [u for u in units[-1].factors if u.role == Role.ACTIVATION and u.source not in units]
     return gates and [*gates, units[-1]]
 
 

@@ -113,17 +113,14 @@ def _prepares(unit: Unit) -> bool:
 def _belongs(unit: Unit, core: Unit) -> bool:
     """Whether a module that holds this besides the attention is still no more than that."""
     if unit.role == Role.ACTIVATION:
-        return unit.name == "Sigmoid" or core in _factors(unit.reader)  # The gate of the result.
+        is_gate = unit.reader is not None and core in unit.reader.factors
+        return unit.name == "Sigmoid" or is_gate  # The gate of the result.
     if unit.op == "add" and unit.rank > core.rank:  # A residual connection is to be seen.
         return len(unit.operands) < 2
     if unit.role == Role.CONV and unit.rank > core.rank and not is_projection(unit):
         return False
     if is_projection(unit) and unit.rank > core.rank and unit.source:  # Or is it a later layer?
-        return unit.source.rank <= core.rank or core in _factors(unit.source)
+        return unit.source.rank <= core.rank or core in unit.source.factors
     is_lookup = unit.role == Role.EMBEDDING and unit.has_weights and unit.is_live
     is_lookup &= not unit.name.endswith("bias")
     return not is_lookup and unit.role not in (Role.ATTENTION, Role.RECURRENT)
-
-
-def _factors(unit: Unit | None) -> list[Unit]:
-    return [value.unit for value in unit.data] if unit and unit.op == "mul" else []

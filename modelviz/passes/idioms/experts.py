@@ -33,9 +33,10 @@ def find_experts(net: Net, choice: Unit) -> None:
     scores = layers.pop() if len(layers) == 1 else None
     if not scores or scores.name != "Linear" or not (source := scores.source):
         return
-    if not (choices := _choices([scores, *scoring], choice, scores.width)):
+    scored = [scores, *scoring]
+    if not (choices := _choices(scored, choice, scores.width)):
         return
-    routing = _routing([scores, *scoring], choices)
+    routing = _routing(scored, choices)
     uses = [r for unit in routing for r in unit.readers if r not in routing and r not in scoring]
     loss = [*{use for use in uses if use.name == BALANCING_LOSS}]
     uses = [use for use in uses if use.step.kind != NodeKind.OUTPUT and use not in loss]
@@ -47,11 +48,11 @@ def find_experts(net: Net, choice: Unit) -> None:
             last = max(last.readers, key=lambda unit: unit.rank)
     while (total := last.reader) and total.op == "add" and _sums_experts(total, last, uses):
         last = total
-    parent = block_around(net, [scores, *scoring])
+    parent = block_around(net, scored)
     early = (u for u in routing if u.rank < first and net.tree.holds(parent.id, u.step.id))
     router = whole_call(
         net,
-        [scores, *scoring, *early],
+        [*scored, *early],
         lambda unit: _adjusts_scores(unit) or unit in routing or unit in loss,
     )
     narrowing = _before_dispatch(source, uses)
@@ -122,13 +123,14 @@ def _is_choice(unit: Unit) -> bool:
 
 def _picks(choice: Unit, scoring: list[Unit]) -> bool:
     """Whether its indices, or what is made of them alone, serve more than `scoring` or outputs."""
+
+    def reads_indices(reader: Unit) -> bool:
+        return any(value.unit is choice and value.spec.is_discrete for value in reader.data)
+
     own = [choice]
     for unit in own:
-        for reader in (r for r in unit.readers if r.step.kind != NodeKind.OUTPUT and r not in own):
-            if unit is choice and not any(
-                v.unit is unit and v.spec.is_discrete for v in reader.data
-            ):
-                continue
+        readers = filter(reads_indices, unit.readers) if unit is choice else unit.readers
+        for reader in (r for r in readers if r.step.kind != NodeKind.OUTPUT and r not in own):
             if reader.is_arithmetic and all(value.unit in own for value in reader.data):
                 own.append(reader)
             elif reader not in scoring:

@@ -98,7 +98,7 @@ def _is_masked_mean(unit: Unit) -> bool:
         return False
     product, count = unit.data[0].unit.source, unit.data[1].unit
     sums = [u for u in upstream([count], lambda u: u.is_arithmetic, 2) if u.op == "sum"]
-    factors = [value.unit for value in product.data] if product and product.op == "mul" else []
+    factors = product.factors if product else []
     return any(total.source in factors for total in sums)
 
 

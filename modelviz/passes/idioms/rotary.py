@@ -114,9 +114,10 @@ def _learned_wave(table: Unit) -> Unit | None:
     moved = upstream([table], lambda u: (u.op in JOINS or u.is_scaling) and not u.has_weights, 4)
     ends = {table, *(value.unit for unit in moved for value in unit.operands)} - {*moved}
     wave, *others = [end for end in ends if end.is_learned] or [table]
+    if others or wave.op not in ("cos", "sin"):
+        return None
     making = upstream([wave], lambda unit: unit.is_learned)
-    is_wave = wave.op in ("cos", "sin") and not any(unit.idiom for unit in making)
-    return wave if is_wave and not others else None
+    return None if any(unit.idiom for unit in making) else wave
 
 
 def _makes_table(unit: Unit) -> bool:

@@ -137,6 +137,11 @@ class Unit(Struct, eq=False):
         return found.pop() if len(found) == 1 else None
 
     @property
+    def factors(self) -> list[Unit]:
+        """What computed its data, if it is an elementwise product."""
+        return [value.unit for value in self.data] if self.op == "mul" else []
+
+    @property
     def readers(self) -> list[Unit]:
         return list(dict.fromkeys(user.outermost for user in self.users))
 

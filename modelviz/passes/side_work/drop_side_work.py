@@ -14,6 +14,8 @@ from modelviz.passes.simplifying.merge_expressions import bridged
 _FEW_STEPS = 3
 """A table that is read more often than this is in a loop."""
 _ENDS = (NodeKind.INPUT, NodeKind.OUTPUT)
+_SPLITS = CUTS - {"index", "select"}
+"""These keep the order of what they take."""
 _TO_PYTHON = names("item tolist numpy")
 _CHOICES = names("argmax argmin argsort topk top_k sort categorical multinomial")
 
@@ -83,9 +85,10 @@ def _occasional_choices(net: Net) -> set[str]:
 def _cuts_nothing(unit: Unit) -> bool:
     """Whether it cuts an array at places that the data gives, and all of it is one part, as where
     packed images are split and there is one."""
+    if unit.op not in _SPLITS or not unit.is_arithmetic:
+        return False
     sizes = [value.spec.size for value in unit.data if value.spec and not value.spec.is_discrete]
-    is_cut = unit.op in CUTS - {"index", "select"} and unit.is_arithmetic
-    is_whole = is_cut and sizes == [spec.size for spec in unit.step.outputs]
+    is_whole = sizes == [spec.size for spec in unit.step.outputs]
     return is_whole and _come_of_integers(unit.data[1:])
 
 

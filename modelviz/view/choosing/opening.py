@@ -33,11 +33,8 @@ SECOND_BEST = 0.21
 class Opener:
     def __init__(self, room: Room, policy: Policy, thrift: Thrift) -> None:
         self._room, self._policy, self._thrift = room, policy, thrift
-        self.builder, self.unfolder, self.outline = (
-            room.builder,
-            room.builder.unfolder,
-            policy.outline,
-        )
+        self.builder, self.outline = room.builder, policy.outline
+        self.unfolder = room.builder.unfolder
         self._shortener = Shortener(room)
         self._ways = Ways(room, policy, thrift)
         self._strain = 0.0

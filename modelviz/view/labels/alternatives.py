@@ -22,10 +22,8 @@ def alternatives_box(slot: Slot, given: ByUse, common: ByUse) -> Box:
     lines, roles = [], set()
     for kind in slot.alternatives:
         assert isinstance(kind.first, Block)
-        idiom, facts = (
-            idiom_of(kind.first),
-            with_given(own_facts(kind), kind.uses, 1, given, common),
-        )
+        idiom = idiom_of(kind.first)
+        facts = with_given(own_facts(kind), kind.uses, 1, given, common)
         usual, *cases = facts_lines(series_phrase(s, noun_for(slot)) for s in facts.values())
         what = ", ".join(filter(None, (idiom.name if idiom else class_of(kind), usual)))
         where = "" if kind is slot.alternatives[0] else f"{_where(kind, slot)}: "
