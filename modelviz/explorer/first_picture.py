@@ -11,7 +11,7 @@ from modelviz.render.theme import load_theme
 from modelviz.view.heat import share_of, with_heat
 from modelviz.view.options import MEASURES, TIME
 from modelviz.view.overlay import Overlay
-from modelviz.view.records import Box, Form, Frame
+from modelviz.view.records import SMALL_FORMS, Box, Frame
 
 
 def first_picture(
@@ -29,7 +29,7 @@ def first_picture(
             "uses": _numbers_by_use(box.uses[: box.copies], tree),
             "title": box.title,
             "words": " ".join(box.details() if isinstance(box, Box) else box.lines),
-            "isStub": isinstance(box, Box) and box.form in (Form.STUB, Form.PORT),
+            "isStub": isinstance(box, Box) and box.form in SMALL_FORMS,
             "match": matches.get(name),
         }
         if overlay.readings and box.uses and box.uses[0].kind not in (Group.RANGE, Group.ENDS):

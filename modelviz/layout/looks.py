@@ -11,7 +11,7 @@ from modelviz.layout.charts import Charted, left_inside
 from modelviz.layout.scene import Mark, Path, Point, Rect, Shape, Text
 from modelviz.layout.text import NORMAL, SMALL, Line, Paragraph, width_of
 from modelviz.passes.records import Role
-from modelviz.view.records import Box, Calling, Form, Frame, FrameForm, Link, Word
+from modelviz.view.records import SMALL_FORMS, Box, Calling, Form, Frame, FrameForm, Link, Word
 
 HEAT_STEPS = 10
 """A theme has the colours `heat.0` to `heat.10`."""
@@ -22,6 +22,7 @@ BADGE = 5.2
 CARDS = 4
 """How far the cards behind a frame or a box of copies stick out."""
 _CIRCLE, _ARROW = 11, 4.5
+_RADII = {Form.END: 7, Form.STUB: 5, Form.TAP: 5}
 _DASHED, _DOTTED = (2.5, 1.8), (0.8, 1.6)
 _BOLD = 1.3
 """The weight of what is marked, highlighted or has failed."""
@@ -64,7 +65,7 @@ class Look:
         """`most` is the width of text. Where lines have no room beside them, it `holds_shape`.
         If `is_apart`, its charts stand in a margin."""
         self.box = box
-        is_small = box.form in (Form.STUB, Form.PORT)
+        is_small = box.form in SMALL_FORMS
         title = Line(box.title, SMALL if detail == Detail.TIGHT else NORMAL, box.is_named, "text")
         lines = [Line(box.title) if is_small else title, *map(Line, box.lines)]
         self.is_round = box.form in (Form.SUM, Form.PRODUCT)
@@ -81,7 +82,8 @@ class Look:
         self.is_wrapped = len(text) > sum(bool(line.text) for line in lines) or len(rows) > 1
         self.text = Charted.below(text, left_inside(box.charts, is_apart), most)
         self._text_height = self.text.height + _CALLS_HEIGHT * len(self._calls)
-        padding = {Form.END: (16, 4.4), Form.STUB: (7, 2.6), Form.PORT: (2, 0)}.get(box.form)
+        padding = (7, 2.6) if is_small else (16, 4.4) if box.form == Form.END else None
+        padding = padding if box.has_outline else (2, 0)
         across, down = padding or ((6, 2.6) if detail == Detail.TIGHT else (11, 4.4))
         self.width = max([self.text.width, *rows]) + across
         self.height = self._text_height + down
@@ -99,10 +101,10 @@ class Look:
         box, (x, y) = self.box, rect.centre
         fill, line = box_colors(box, hottest)
         weight = _BOLD if is_bold(box) else 0.7
-        is_dashed = box.is_dashed or box.tone == "removed"
-        radius = {Form.END: 7, Form.STUB: 5}.get(box.form, _CIRCLE / 2 if self.is_round else 3.5)
+        is_dashed = box.form == Form.STUB or box.tone == "removed"
+        radius = _RADII.get(box.form, _CIRCLE / 2 if self.is_round else 3.5)
         marks: list[Mark] = []
-        if box.form != Form.PORT:
+        if box.has_outline:
             outline = Shape(rect, radius, fill, line, weight, _DASHED * is_dashed)
             marks += _with_cards(outline) if self._cards else [outline]
         if self.is_round:
@@ -173,7 +175,7 @@ def box_colors(box: Box, hottest: float | None) -> tuple[str, str]:
     if box.heat is not None:
         fill, line = f"heat.{round(HEAT_STEPS * math.sqrt(box.heat / (hottest or 1)))}", "op.line"
         line = f"{key}.line" if box.touch.color else line
-    elif box.is_dashed and key == box.role:
+    elif box.form == Form.STUB and key == box.role:
         line = "frame.line"
     return FADED * box.is_faded + fill, FADED * box.is_faded + line
 

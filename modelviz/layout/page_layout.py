@@ -75,14 +75,16 @@ class Layout(Fitting):
         packed = stretched(fitted or self._unbounded(view))
         heading = self._heading(view, self._room[0] if fitted else math.inf)
         legend = Legend(view, self._room[0] if fitted else PAGES["paper"].width)
-        top = _MARGIN + _above(heading, legend)
-        width = max(heading.width, legend.width, *(rect.right for _, rect in packed))
-        height = top + max(rect.bottom for _, rect in packed)
+        top = _MARGIN + _with_gap(heading.height + legend.height)
+        foot = _foot(view, self._room[0] if fitted else math.inf)
+        width = max(heading.width, legend.width, foot.width, *(rect.right for _, rect in packed))
+        height = top + max(rect.bottom for _, rect in packed) + _with_gap(foot.height)
         overview, place = packed[0]
         if all(rect.top > place.bottom for _, rect in packed[1:]):  # It is alone in its band.
             packed[0] = overview, place._replace(right=width)
         marks: list[Mark] = [*heading.marks((_MARGIN, _MARGIN), is_centred=False)]
         marks += (placed(mark, _MARGIN, _MARGIN + heading.height) for mark in legend.marks)
+        marks += foot.marks((_MARGIN, height - foot.height), is_centred=False)
         groups, rects = [], [rect.moved(_MARGIN, top) for _, rect in packed]
         for (tile, _), rect in zip(packed, rects, strict=True):
             groups += tile.groups(rect, view.hottest, rects[1:] if rect is rects[0] else [])
@@ -123,9 +125,10 @@ class Layout(Fitting):
         no part, so the panels keep their places if they get others."""
         width, height = self._room
         heading = self._heading(view, width)
-        height -= _above(heading, Legend(view, width))
+        foot = _foot(view, width)
+        height -= _with_gap(heading.height + Legend(view, width).height) + _with_gap(foot.height)
         overview, *panels = map(self._tiles, view.panels_as_met())
-        for tile in overview if heading.width <= width else ():
+        for tile in overview if max(heading.width, foot.width) <= width else ():
             if tile.strain <= most and (packing := pack(tile, panels, width, height, most)):
                 yield packing
 
@@ -160,9 +163,13 @@ class Layout(Fitting):
         return packing
 
 
-def _above(heading: Paragraph, legend: Legend) -> float:
-    """The height of what stands above the overview."""
-    height = heading.height + legend.height
+def _foot(view: View, width: float) -> Paragraph:
+    lines = view.footnote if width == math.inf else [" ".join(view.footnote)]
+    return Paragraph.within([*map(Line, lines)], width)
+
+
+def _with_gap(height: float) -> float:
+    """The room for text of this height above the panels or below them."""
     return height and height + 6
 
 

@@ -97,6 +97,7 @@ class Scene(Struct):
     width: float
     height: float
     heading: list[Mark] = []
+    """With the legend and the footnote."""
     groups: list[Group] = []
     """From back to front."""
     scale: float = 1

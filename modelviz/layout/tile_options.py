@@ -37,6 +37,8 @@ _TEXTS = (
     (0.33, Detail.TIGHT, 0.46),
 )
 """A share of that width, how much is said, and the strain."""
+_LOW_TEXT = (1.8, Detail.FULL, 0.02)
+"""Sideways, longer lines make a panel lower."""
 _IN_PANEL = 0.65
 """Narrow text strains a panel less than the overview, by this factor."""
 _ABREAST = {3: 0.06, 2: 0.1, 1: 0.28}
@@ -76,7 +78,7 @@ def tile_options(flow: Flow, is_sideways: bool, graphviz: Graphviz) -> list[Tile
         ways.append((other, _OTHER_SIDES, next(_arrangements(other))[1]))
     for own, strain, arrangement in ways:
         usual = Style.of(own, 0, is_sideways)
-        for part, detail, narrow in _TEXTS:
+        for part, detail, narrow in (*_TEXTS, *[_LOW_TEXT] * is_sideways):
             style = replace(usual, text_width=_text_width(part, is_sideways), detail=detail)
             tiles.append(Tile(own, arrangement, style, graphviz, strain + narrow * share))
     for arrangement in as_u(flow) if is_sideways else ():  # Upright, it still leads to the right.

@@ -87,7 +87,14 @@ def _as_step(block: Block, within: list[Item], steps: list[Step]) -> Step:
         sharing=shared.sharing,
         tied_to=shared.tied_to,
         layer=block,
+        cuts=_cuts_outside(steps),
     )
+
+
+def _cuts_outside(steps: list[Step]) -> tuple[tuple[str, str], ...]:
+    cuts = [cut for step in steps for cut in step.cuts]
+    own = {step.id for step in steps} if cuts else set()
+    return tuple(cut for cut in cuts if cut[0] not in own)
 
 
 def _is_tied_within(item: Item, layer: list[Item]) -> bool:

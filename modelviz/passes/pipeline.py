@@ -12,6 +12,7 @@ from modelviz.passes.records import Block
 from modelviz.passes.side_work.digest_side_work import digest_side_work
 from modelviz.passes.side_work.drop_side_work import drop_side_work, side_work
 from modelviz.passes.side_work.lift_shared_work import lift_shared_work
+from modelviz.passes.side_work.note_cuts import note_cuts
 from modelviz.passes.side_work.note_handed_on import note_handed_on
 from modelviz.passes.side_work.show_lost_parts import show_lost_parts
 from modelviz.passes.side_work.show_moves import show_moves
@@ -52,4 +53,4 @@ def recognised(
     note_handed_on(net)
     lift_shared_work(net)
     whole = net.tree.built(net.edges)
-    return digest_side_work(whole, drop_side_work(whole, net.side))
+    return note_cuts(net, digest_side_work(whole, drop_side_work(whole, net.side)))

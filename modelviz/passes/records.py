@@ -99,6 +99,8 @@ class Step(Node):
     """The block that `close_layers` has made into this one step."""
     numbers: tuple[Number, ...] = ()
     """The scales and thresholds in its formula. Unlike its digest, they do not take in sizes."""
+    cuts: tuple[tuple[str, str], ...] = ()
+    """If it reads a part that a hidden split has cut: each operand's source, and which part."""
 
 
 class Block(Graph):

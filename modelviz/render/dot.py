@@ -10,7 +10,7 @@ from modelviz.view.records import Box, Form, Frame, FrameForm, Link, View
 from modelviz.view.tooltips import tooltip
 
 _TITLE, _DETAIL = 11, 9
-_SHAPES = {Form.SUM: "circle", Form.PRODUCT: "circle", Form.PORT: "plaintext"}
+_SHAPES = {Form.SUM: "circle", Form.PRODUCT: "circle"}
 
 
 def to_dot(view: View, theme: Theme, direction: str) -> str:
@@ -19,6 +19,7 @@ def to_dot(view: View, theme: Theme, direction: str) -> str:
     overview, *panels = view.panels
     dot = graphviz.Digraph("modelviz")
     heading = replace(overview.content, title=view.title * view.has_title)
+    heading.lines += view.footnote
     dot.attr(label=emitter.label(heading), labelloc="t", **text)
     dot.attr(bgcolor=colors["background"], rankdir=direction, newrank="true", ranksep="0.25")
     dot.attr("node", shape="box", style="rounded,filled", width="0", height="0.25", **text)
@@ -45,9 +46,9 @@ class _Emitter:
             if isinstance(item, Frame):
                 self.add_frame(dot, item)
                 continue
-            paint = self._paint(item, box_colors(item, self.hottest), item.is_dashed)
-            shape = {"shape": _SHAPES[item.form]} if item.form in _SHAPES else {}
-            dot.node(self.names[item.id], label=self.label(item), **paint, **shape)
+            paint = self._paint(item, box_colors(item, self.hottest), item.form == Form.STUB)
+            shape = _SHAPES.get(item.form) if item.has_outline else "plaintext"
+            dot.node(self.names[item.id], label=self.label(item), **paint, shape=shape)
 
     def add_frame(self, dot: graphviz.Digraph, frame: Frame, letter: str = "") -> None:
         cluster = graphviz.Digraph(self.names[frame.id])

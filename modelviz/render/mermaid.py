@@ -11,14 +11,14 @@ from modelviz.escape import mermaid_text, mermaid_title
 from modelviz.layout.looks import FADED, box_colors, frame_colors, is_bold, line_color
 from modelviz.render.theme import Theme
 from modelviz.view.options import Options
-from modelviz.view.records import Box, Form, Frame, FrameForm, Link, View
+from modelviz.view.records import SMALL_FORMS, Box, Form, Frame, FrameForm, Link, View
 
 MOST_EDGES, MOST_CHARACTERS = 500, 50_000
 """Mermaid's `maxEdges` and `maxTextSize`. Only the page that draws a diagram can raise them."""
 
 _SPACING = {"nodeSpacing": 28, "padding": 8, "wrappingWidth": 420}
 _BRACKETS = {Form.CLOSED: ("[[", "]]"), Form.SUM: ("((", "))"), Form.PRODUCT: ("((", "))")}
-_BRACKETS |= dict.fromkeys((Form.PILL, Form.STUB, Form.END, Form.PORT), ("([", "])"))
+_BRACKETS |= dict.fromkeys((Form.PILL, Form.END, *SMALL_FORMS), ("([", "])"))
 _DASHED = ",stroke-dasharray:4 3"
 
 
@@ -37,7 +37,7 @@ def to_mermaid(view: View, theme: Theme, options: Options) -> str:
     body += [f"{names[link.source]} {_arrow(link)} {names[link.target]}" for link in links]
     body += _styles(view, links, theme)
     facts, *notes = overview.content.lines or ("",)
-    body = [*_notes(notes, theme), *body]
+    body = [*_notes([*notes, *view.footnote], theme), *body]
     gap = 52 if len(names) > len([*view.boxes()]) + 1 else 28  # Half is the room for a title.
     config = json.dumps({"flowchart": _SPACING | {"rankSpacing": gap}})
     title = " · ".join(filter(None, [view.title * view.has_title, facts]))
@@ -102,7 +102,7 @@ def _styles(view: View, links: list[Link], theme: Theme) -> Iterator[str]:
         text = FADED * item.is_faded + "text"
         style = f"fill:{colors[fill]},stroke:{colors[line]},color:{colors[text]}"
         style += ",stroke-width:2px" * is_bold(item)
-        is_dashed = item.is_dashed if isinstance(item, Box) else item.form == FrameForm.SHARED
+        is_dashed = item.form in (Form.STUB, FrameForm.SHARED)
         style += _DASHED * (is_dashed or item.tone == "removed")
         users[style].append(names[item.id])
     for number, (style, members) in enumerate(users.items()):

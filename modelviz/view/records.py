@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from modelviz.ir.graph import NodeKind
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.passes.records import Item, Role
 from modelviz.view.edits.records import UNTOUCHED, Touch
@@ -31,7 +30,13 @@ class Form(StrEnum):
     STUB = "stub"
     """A constant, or a stand-in for a distant box, beside the box that reads it."""
     PORT = "port"
-    """Where a line enters or leaves a panel. It has no outline."""
+    """Where a line enters or leaves a panel."""
+    TAP = "tap"
+    """An output that the model returns on its way, beside the box that gives it."""
+
+
+SMALL_FORMS = (Form.STUB, Form.PORT, Form.TAP)
+"""Such boxes only name what is at the other end of a line."""
 
 
 class FrameForm(StrEnum):
@@ -60,7 +65,7 @@ class Call(Struct, frozen=True):
     letter: str
     times: int
     name: str = ""
-    """What they are called in a container that holds them."""
+    """What they are called in a container that holds them, or among a box's alternatives."""
     by_turns: bool = False
     """Whether they alternate there with its other blocks."""
     rounds: int = 1
@@ -135,12 +140,15 @@ class Box(Struct, eq=False):
     charts: tuple[Chart, ...] = ()
 
     @property
-    def is_dashed(self) -> bool:
-        """A stub is, unless it stands for an output: that is drawn nowhere else."""
-        return self.form == Form.STUB and not (self.uses and self.uses[0].kind == NodeKind.OUTPUT)
+    def has_outline(self) -> bool:
+        """A port is only a label. So is a tap, unless the user has given it a look."""
+        is_styled = self.touch.color or self.touch.highlight
+        return self.form != Form.PORT and (self.form != Form.TAP or bool(is_styled))
 
     def call_phrases(self) -> list[list[Word]]:
         """As in "(a) then (b) ×2"; or for a container, one phrase a name, as in "6 layers (a)"."""
+        if self.calling == Calling.EITHER and all(call.name for call in self.calls):
+            return [[Word(c.name), Word(c.letter, True)] for c in self.calls if c.letter]
         if self.calling != Calling.HELD:
             words = [word for call in self.calls for word in (Word(self.calling), *_words(call))]
             if words and (rounds := self.calls[0].rounds) > 1:
@@ -267,6 +275,7 @@ class View(Struct, eq=False):
     hottest: float | None = None
     """Under an overlay of shares, the greatest share of any box."""
     has_title: bool = True
+    footnote: tuple[str, ...] = ()
     legend: list[tuple[Box, str]] = []
     """Blank boxes, and what their looks mean."""
     unseen: list[str] = []

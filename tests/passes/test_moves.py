@@ -70,3 +70,31 @@ def test_only_a_padding_of_one_pixel_before_a_join_has_no_box():
         )
 
     assert "pad" not in found(7) and "pad" in found(9)
+
+
+def projected(move, width):
+    def forward(self, x):
+        return self.last(move(self.first(x).tanh()))
+
+    return read(net(forward, first=nn.Linear(5, 4), last=nn.Linear(width, 3)), "f32[1,36,5]")
+
+
+def test_tokens_that_are_read_as_one():
+    def squares(x):
+        return x.view(1, 2, 3, 2, 3, 4).transpose(2, 3).reshape(1, 4, 36).relu()
+
+    assert mentions(projected(lambda x: x.view(1, 9, 16), 16), "merges 4 tokens")
+    assert not mentions(projected(squares, 36), "merge")  # No layer reads them so.
+
+
+def test_tokens_that_a_lone_layer_reads_as_one_get_a_box():
+    def forward(self, x):
+        return self.last(self.norm(x).view(1, 9, 20))
+
+    model = net(forward, norm=nn.LayerNorm(5), last=nn.Linear(20, 3))
+    assert read(model, "f32[1,36,5]") == ["LayerNorm", "merge tokens, 4 to 1", "Linear, 3"]
+
+
+def test_a_transposed_or_flattened_sequence_has_no_merged_tokens():
+    assert not mentions(projected(lambda x: x.mT, 36), "merge")
+    assert not mentions(projected(lambda x: x.view(1, 1, 144), 144), "merge")

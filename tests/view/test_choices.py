@@ -48,7 +48,7 @@ def test_two_towers_of_one_pattern_have_one_panel_and_their_own_values():
 
 def test_outputs_from_along_the_way_stand_beside_their_sources():
     forms = {box.title: box.form for box in overview(family("towers"))}
-    assert [forms[name] for name in ("scores", "asked", "found")] == [Form.END, *[Form.STUB] * 2]
+    assert [forms[name] for name in ("scores", "asked", "found")] == [Form.END, *[Form.TAP] * 2]
 
 
 def test_containers_with_no_room_to_open_all_list_their_blocks():

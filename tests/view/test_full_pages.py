@@ -4,9 +4,11 @@ from functools import cache
 
 from drawn import labels
 from families import IDS, Layer, Tower, Translator, conv, draw, nn, torch
-from geometry import misdrawn
+from geometry import misdrawn, rect_of
 from truth import untruths
 
+import modelviz
+from modelviz.layout.scene import Text
 from modelviz.layout.text import LARGE, width_of
 from modelviz.view.records import Form
 
@@ -114,3 +116,13 @@ def test_a_closed_block_of_convolutions_gives_its_channels():
     first = nn.Sequential(conv(3, 8), conv(8, 24))
     model = nn.Sequential(first, nn.MaxPool2d(2), nn.Flatten(), nn.Linear(384, 2))
     assert "24 channels" in "".join(labels(draw(model, "f32[1,3,8,8]", collapse="0")))
+
+
+def test_a_remark_is_a_footnote_that_fits_the_page():
+    diagram = draw(Translator(), *IDS, page="column")
+    diagram.graph.remark = remark = "It shows one path, " * 6 + "of many."
+    scene = modelviz.Diagram(diagram.graph).view(page="column")._figure.scene
+    foot = [mark for mark in scene.heading if isinstance(mark, Text) and mark.text in remark]
+    lowest = max(rect_of(mark).bottom for group in scene.groups for mark in group.marks)
+    assert " ".join(mark.text for mark in foot) == remark and scene.fits_page
+    assert all(lowest < mark.at[1] < scene.height for mark in foot)

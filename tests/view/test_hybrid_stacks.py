@@ -145,3 +145,17 @@ def test_layers_are_counted_in_their_stack_and_not_among_those_of_one_panel():
 def test_a_kind_that_the_user_has_renamed_keeps_its_name():
     diagram = stack(plain=2)[0].view(edits={"edit": [{"match": "Attention", "name": "Global"}]})
     assert any(label.startswith("Global") for label in labels(diagram))
+
+
+def test_two_forms_share_a_panel_only_where_that_makes_room_for_what_is_in_them():
+    layers = (Hybrid(True, place >= 3) for place in range(12))
+    model = nn.Sequential(*layers)
+
+    def mixed(page):
+        diagram = draw(model, "f32[1,6,32]", page=page)
+        assert not [*untruths(diagram), *misdrawn(diagram)]
+        return [text for text in labels(diagram) if "in the first 3 layers" in text]
+
+    assert not mixed("paper")
+    [box] = mixed("234x330pt")
+    assert "gated MLP" in box and "other" not in box

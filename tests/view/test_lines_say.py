@@ -253,3 +253,15 @@ def test_a_line_between_two_containers_says_how_many_skips_it_carries():
         return panel.links[0].name
 
     assert [between(1), between(3), between(3, "ab", "bc")] == ["", "3 tensors", "3 skips"]
+
+
+@pytest.mark.parametrize(("second", "forks"), [(slice(4, None), 0), (slice(None), 1)])
+def test_the_parts_of_any_result_do_not_fork_from_one_line(second, forks):
+    def forward(self, x):
+        x = self.norm(x)
+        return self.left(x[:, :4] if second.start else x), self.right(x[:, second])
+
+    model = net(forward, norm=nn.LayerNorm(8), left=nn.Linear(8, 3), right=nn.Linear(8, 5))
+    links = draw(model, "f32[1,10,8]")._view.panels[0].links
+    first, other = (link.values for link in links if link.source == links[0].target)
+    assert len(first & other) == forks

@@ -123,8 +123,13 @@ def test_outputs_from_along_the_way_go_by_their_fields_even_after_copies():
             sides = {"left": {"hidden": a, "pooled": c}, "right": {"hidden": b, "pooled": d}}
             return {"scores": c @ d.mT, "sum": c + d, **sides}
 
-    found = stand_ins(draw(Pair(), "f32[2,6,32]", "f32[2,6,32]"))
-    assert sorted(found) == ["hidden", "hidden", "pooled", "pooled"]
+    boxes = draw(Pair(), "f32[2,6,32]", "f32[2,6,32]")._view.boxes()
+    assert sorted(box.title for box in boxes if box.form == Form.TAP) == [
+        "hidden",
+        "hidden",
+        "pooled",
+        "pooled",
+    ]
 
 
 @pytest.mark.parametrize("meet", [False, True])

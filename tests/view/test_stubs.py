@@ -4,7 +4,7 @@ import pytest
 
 import modelviz
 from modelviz.view.building.stubs import add_stubs
-from modelviz.view.labels.stand_ins import name_owners, say_purpose
+from modelviz.view.labels.stand_ins import say_purpose
 from modelviz.view.records import Box, Form, Frame, Link, Panel
 
 torch = pytest.importorskip("torch")
@@ -137,15 +137,18 @@ def test_what_only_cross_attentions_read_is_the_context(adds_it, said):
     assert f"encoder_states ({said})" in [box.title for box in boxes]
 
 
-def test_an_output_beside_its_layer_is_not_dashed():
+def test_an_output_beside_its_layer_is_only_a_name_unless_it_is_coloured():
     class Model(nn.ModuleList):
         def forward(self, x):
             return {name: (x := layer(x)) for name, layer in zip("abc", self, strict=True)}
 
     model = Model(nn.Linear(width, width + 1) for width in (2, 3, 4))
     diagram = modelviz.trace(model, torch.ones(1, 2))
-    assert [box.title for box in diagram._view.boxes() if box.form == Form.STUB] == ["a", "b"]
+    assert [box.title for box in diagram._view.boxes() if not box.has_outline] == ["a", "b"]
     assert "dash" not in diagram.to_svg() + diagram.to_dot() + diagram.to_bytes("mmd").decode()
+    edited = diagram.view(edits={"edit": [{"match": "a", "color": "gold"}]})
+    assert [box.title for box in edited._view.boxes() if not box.has_outline] == ["b"]
+    assert all(diagram.to_bytes(kind) for kind in ("drawio", "tex"))
 
 
 def test_two_gates_from_one_box_get_numbers():
@@ -161,9 +164,3 @@ def test_two_gates_from_one_box_get_numbers():
         return stub.lines
 
     assert (said(0, 1), said(0, 0)) == (("(gate 2)",), ("(gate)",))
-
-
-def test_outputs_of_one_name_say_whose_they_are():
-    stubs = [Box("", title) for title in ("pooled", "pooled", "other")]
-    name_owners(dict(zip(stubs, ("text", "image", "text"), strict=True)))
-    assert [stub.lines for stub in stubs] == [("of text",), ("of image",), ()]

@@ -39,7 +39,7 @@ def small_boxes(
         if box.form == Form.END:
             is_aside = beside >= Beside.OUTPUTS and not is_source and host.id in going_on
             return is_aside or box.covers in stood_for
-        return box.form == Form.STUB or is_source
+        return box.form in (Form.STUB, Form.TAP) or is_source
 
     attached: set[str] = set()
     found: dict[str, list[Box]] = defaultdict(list)

@@ -1,7 +1,7 @@
 """An attention together with its projections, and heads that are computed one by one."""
 
 from modelviz.passes.idioms.attention import ATTENTION, LINEAR_ATTENTION
-from modelviz.passes.idioms.attention_facts import heads_fact
+from modelviz.passes.idioms.attention_facts import group_fact, heads_fact
 from modelviz.passes.idioms.cache import CACHE
 from modelviz.passes.idioms.linear import depth, is_projection, say_split
 from modelviz.passes.idioms.rotary import ROTARY
@@ -21,16 +21,18 @@ projection that it shares with an MLP."""
 def find_heads(net: Net, join: Unit) -> None:
     """Equal attentions, each with its own queries, keys and values, whose results are joined."""
     cores = [value.unit for value in join.operands] if join.op in JOINS else []
-    if not cores[1:] or cores[0].name != ATTENTION or not (one := cores[0].idiom):
+    if not cores or cores[0].name != ATTENTION or not (one := cores[0].idiom):
+        return
+    if not cores[1:] and cores[0].reader is join:  # A loop over the parts of a batch has one.
+        group(net, [*cores, join], one)
         return
     given = {value.key for core in cores for value in core.data}
     if any(c.idiom != one or c.reader is not join for c in cores) or len(given) < 3 * len(cores):
         return
-    times = 1 if _joins_tokens(join, int(cores[0].fact("heads"))) else len(cores)
-    facts = tuple(
-        heads_fact(max(int(fact.value), 1) * times) if fact.name == "heads" else fact
-        for fact in one.facts
-    )
+    heads = int(cores[0].fact("heads"))
+    tokens = _tokens_joined(join, heads)
+    whole = group_fact(tokens) if tokens else heads_fact(max(heads, 1) * len(cores))
+    facts = tuple(whole if fact.name == whole.name else fact for fact in one.facts)
     if not group(net, [*cores, join], one._replace(facts=facts)):  # Each head is a module.
         layers = (v.unit for core in cores for v in core.data if v.unit.name == "Linear")
         units = [*cores, join, *private(layers, cores)]
@@ -38,11 +40,14 @@ def find_heads(net: Net, join: Unit) -> None:
         group_first(net, [units + after, units], _as_block(one._replace(facts=facts)))
 
 
-def _joins_tokens(join: Unit, heads: int) -> bool:
-    """Whether each part has all these heads and some of the tokens, as a window has."""
-    part, whole = join.operands[0].spec.shape[:-1], join.spec.shape[:-1]
-    grown = [old for old, new in zip(part, whole, strict=False) if old != new]
-    return heads > 1 and len(part) == len(whole) and heads in whole and grown not in ([], [heads])
+def _tokens_joined(join: Unit, heads: int) -> int | str:
+    """How many each part has, if it has all these heads and some of the tokens, as a window has.
+    Else 0."""
+    whole, parts = join.spec.shape[:-1], [value.spec.shape[:-1] for value in join.operands]
+    sizes = {old for part in parts for old, new in zip(part, whole, strict=False) if old != new}
+    if heads < 2 or len(parts[0]) != len(whole) or heads not in whole or sizes in (set(), {heads}):
+        return 0
+    return max(sizes) if len(sizes) == 1 else f"up to {max(sizes)}"
 
 
 def find_attention_block(net: Net, core: Unit) -> None:

@@ -51,6 +51,8 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
     side, is_spread, is_shifted = find_windows(net, queries, last, found.lengths[1])
     is_pooled = any(u.role in (Role.CONV, Role.POOL) and u not in queries for u in keys)
     fewer = found.lengths[0] // max(found.lengths[1], 1) if is_pooled and not is_cross else 1
+    is_told = side or window or is_pooled or is_cross
+    group = 0 if is_told else _group_size(keys, found)
     caps = [
         unit.reader.number("right", "left") for unit in units if unit.op == "tanh" and unit.reader
     ]
@@ -62,6 +64,7 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
         Fact("key/value heads", shared, "{} key/value", is_quiet=shared == heads),
         word("latent", _is_latent(keys, queries) and not is_cross, "low-rank latents"),
         Fact("window", side or window, "window {0}" + "×{0}" * bool(side), not (side or window)),
+        group_fact(group),
         Fact("fewer keys", fewer, "{}× fewer keys", is_quiet=fewer < 2),
         word("shifted", is_shifted, "shifted window"),
         word("grid", is_spread, "spread as a grid"),
@@ -69,6 +72,21 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
         word("sinks", any(u.op in JOINS and reads_weight(u) for u in units), "learned sinks"),
         Fact("soft cap", cap, "soft cap {}", is_quiet=not cap),
     )
+
+
+def _group_size(keys: list[Unit], found: Operands) -> int:
+    """The number of keys, if the sequence that they were projected from has been cut into groups
+    of so many, and each group attends only to itself."""
+    layer = next((unit for unit in keys if unit.name == "Linear"), None)
+    shape, count = layer.spec.shape if layer else (), found.lengths[1]
+    if len(shape) != 3 or count < 2 or count in shape[:2] or shape[1] % count:
+        return 0
+    is_whole = found.key.spec.size % (shape[0] * shape[1]) == 0
+    return count if is_whole and count != found.heads and found.lengths[0] <= count else 0
+
+
+def group_fact(tokens: int | str) -> Fact:
+    return Fact("group", tokens, "in groups of {} tokens", is_quiet=not tokens)
 
 
 def heads_fact(heads: int) -> Fact:

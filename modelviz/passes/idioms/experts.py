@@ -3,6 +3,7 @@
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.idioms.balancing_loss import BALANCING_LOSS
 from modelviz.passes.idioms.linear import depth
+from modelviz.passes.idioms.mlp import GATED_MLP
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CHOICES, LOOKUPS
@@ -205,4 +206,4 @@ def _each_expert(experts: list[Unit], count: int) -> Idiom:
         return Idiom("experts", Role.LINEAR, (many,))
     is_gated = any(value.unit.op == "mul" for value in down.data[:1])
     facts = many, Fact("width", hidden[0], "width {}"), Fact("activation", activation)
-    return Idiom("gated MLP" if is_gated else "MLP", Role.LINEAR, facts)
+    return Idiom(GATED_MLP if is_gated else "MLP", Role.LINEAR, facts)

@@ -67,7 +67,7 @@ def find_split(net: Net, unit: Unit) -> None:
     is_by_width = len(sizes) == len(parts) and sum(sizes) == unit.width
     if is_by_width and not unit.idiom.then:
         say_split(unit, " + ".join(map(str, sizes)) if len(set(sizes)) > 1 else f"in {len(sizes)}")
-    elif unit.block:  # The quiet fact keeps its lines apart.
+    elif unit.block:  # The quiet fact gives its line the shape of a part.
         then = *unit.idiom.then, *[f"split in {len(sizes)}"] * is_by_width
         facts = *unit.idiom.facts, Fact("split", len(parts), is_quiet=True)
         unit.block.idiom = unit.idiom._replace(facts=facts, then=then)

@@ -11,6 +11,8 @@ from modelviz.passes.records import Fact, Idiom, Role
 
 _GATE = "sigmoid gate"
 
+GATED_MLP = "gated MLP"
+
 
 def find_mlp(net: Net, last: Unit) -> None:
     if last.name != "Linear" or not (hidden := last.source):
@@ -19,7 +21,7 @@ def find_mlp(net: Net, last: Unit) -> None:
     if hidden.role == Role.RANDOM and hidden.source:
         units.append(hidden := hidden.source)
     if hidden.op == "mul" and len(hidden.operands) == 2:
-        name = "gated MLP"
+        name = GATED_MLP
         gate, linear = sorted((value.unit for value in hidden.operands), key=_is_linear)
     else:
         name, gate, linear = "MLP", hidden, hidden.source or hidden
@@ -33,7 +35,7 @@ def find_mlp(net: Net, last: Unit) -> None:
         return
     width = first.width
     if first is linear and (name != "MLP" or gate.name == "GLU"):  # One layer makes both halves.
-        name, width = "gated MLP", width // 2
+        name, width = GATED_MLP, width // 2
     count = int(last.fact("groups"))
     facts = (
         *[Fact("experts", count, "×{}")] * (count > 1),

@@ -83,12 +83,12 @@ def _occasional_choices(net: Net) -> set[str]:
 
 
 def _cuts_nothing(unit: Unit) -> bool:
-    """Whether it cuts an array at places that the data gives, and all of it is one part, as where
-    packed images are split and there is one."""
+    """Whether it cuts an array at places that the data gives, and keeps all of it, as where packed
+    images or their windows are split."""
     if unit.op not in _SPLITS or not unit.is_arithmetic:
         return False
     sizes = [value.spec.size for value in unit.data if value.spec and not value.spec.is_discrete]
-    is_whole = sizes == [spec.size for spec in unit.step.outputs]
+    is_whole = sizes == [sum(spec.size for spec in unit.step.outputs)]
     return is_whole and _come_of_integers(unit.data[1:])
 
 

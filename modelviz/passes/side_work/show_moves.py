@@ -1,4 +1,4 @@
-"""Shows the reshapes that papers draw: channel splits, shuffles and unpatchify."""
+"""Shows the reshapes that papers draw: channel splits, shuffles, merged tokens and unpatchify."""
 
 from itertools import pairwise, product
 from math import prod
@@ -7,7 +7,8 @@ from modelviz.ir.graph import NodeKind
 from modelviz.ir.traverse import of_kind
 from modelviz.passes.idioms.pool import resizing
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import CUTS
+from modelviz.passes.matching.op_names import CUTS, PRODUCTS
+from modelviz.passes.matching.search import upstream
 from modelviz.passes.matching.units import IMAGE_RANK, Value
 from modelviz.passes.records import Fact, Idiom, Role, Step
 from modelviz.passes.vocabulary import is_call
@@ -19,6 +20,7 @@ _TILED_RANK = 6
 def show_moves(net: Net) -> None:
     _show_unpatchify(net)
     _show_pixel_shuffles(net)
+    _show_merged_tokens(net)
     hidden = net.passive & net.side & net.live & net.needed
     for name, step in net.steps.items():
         is_image = name in hidden and len(step.output().shape) == IMAGE_RANK
@@ -81,6 +83,38 @@ def _pixel_shuffle(net: Net, step: Step, value: Value) -> Idiom | None:
             ):
                 return resizing("upsample", down, "pixel shuffle", sizes[1])
     return None
+
+
+def _show_merged_tokens(net: Net) -> None:
+    """A layer gets the features of several tokens as those of one, as an image's projector may."""
+    layers = (u for u in net.current() if u.role in (Role.LINEAR, Role.NORM) and u.source)
+    for value in (value for unit in layers for value in unit.data[:1] if value.via):
+        step = value.via[0]
+        if step.id not in net.side or not (count := _merged_count(value)):
+            continue
+        holder = next((block for block in net.tree.around(step.id) if block.idiom), None)
+        if not (holder and holder.idiom):
+            net.side.discard(step.id)
+            block = net.tree.wrap([step])
+            block.idiom = Idiom("merge tokens", Role.POOL, (Fact("count", count, "{} to 1"),))
+            block.handed_on = value.spec
+        elif holder.idiom.role == Role.LINEAR:
+            facts = *holder.idiom.facts, Fact("merged", count, "merges {} tokens")
+            holder.idiom = holder.idiom._replace(facts=facts)
+
+
+def _merged_count(value: Value) -> int:
+    """`k`, if a sequence of [T, C] is read as [T / k, k·C]. Joined heads are no such thing, nor is
+    a transposed sequence that happens to be k·C long."""
+    given, read = value.origin.step.output(value.port).shape, value.spec.shape
+    if len(given) != len(read) or len(read) not in (2, 3) or given[:-2] != read[:-2] or 0 in given:
+        return 0
+    count, rest = divmod(read[-1], given[-1])
+    is_merged = count > 1 < read[-2] and not rest and given[-2] == count * read[-2] != read[-1]
+    before = upstream([value.unit], lambda unit: unit.role not in (Role.LINEAR, Role.NORM), 2)
+    is_of_heads = any(unit.role == Role.ATTENTION or unit.op in PRODUCTS for unit in before)
+    is_of_features = value.unit.is_learned and value.unit.role != Role.CONV and not is_of_heads
+    return count if is_merged and is_of_features else 0
 
 
 def _shuffle(net: Net, step: Step) -> Idiom | None:

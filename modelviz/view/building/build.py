@@ -8,10 +8,10 @@ from modelviz.view.building.panels import make_panel
 from modelviz.view.choosing.choice import Choice, Sheet, Unfolder
 from modelviz.view.edits.ports import shown_ports
 from modelviz.view.kinds import kind_of
-from modelviz.view.labels.alternatives import alternatives_box
+from modelviz.view.labels.alternatives import alternatives_box, kind_name
 from modelviz.view.labels.calls import Calls, calls_of, either_of, held_calls
 from modelviz.view.labels.facts import own_facts
-from modelviz.view.labels.headings import figure_heading, panel_heading
+from modelviz.view.labels.headings import figure_heading, footnote, panel_heading
 from modelviz.view.labels.legend import legend_of
 from modelviz.view.labels.variation import Variation, with_given
 from modelviz.view.labels.widths import Widths
@@ -32,6 +32,7 @@ class Builder:
         self.outline, self.unfolder = outline, Unfolder(outline)
         self._own_facts = cache(own_facts)
         self._heading = cache(lambda *opened: figure_heading(opened, outline))
+        self._footnote = footnote(outline)
         self._sheets: dict[object, list[Sheet]] = {}
         self._panels: dict[object, Panel] = {}
         self.view = cache(self._view)
@@ -43,9 +44,10 @@ class Builder:
             return sheets
         from modelviz.view.building.families import with_families
 
-        key = choice.listed, *map(_parts, sheets)
+        key = choice.listed, choice.many_forms, *map(_parts, sheets)
         if key not in self._sheets:
-            self._sheets[key] = with_families(sheets, partial(self.unfolder.called, choice=choice))
+            called = partial(self.unfolder.called, choice=choice)
+            self._sheets[key] = with_families(sheets, called, choice.many_forms)
         return self._sheets[key]
 
     def _view(self, choice: Choice) -> View:
@@ -69,7 +71,7 @@ class Builder:
             }
             heading, letter = self._heading_of(sheet, sheets[1:]), letters[sheet.pattern]
             panels.append(self._panel(sheet, letter, heading, variations[sheet], calls))
-        view = View(panels, has_title=self.outline.wishes.prints.title)
+        view = View(panels, has_title=self.outline.wishes.prints.title, footnote=self._footnote)
         if self.outline.overlay.shares is not None:
             view.hottest = max((box.heat or 0 for box in view.boxes()), default=0)
         view.legend = legend_of(view) if self.outline.wishes.prints.legend else []
@@ -116,7 +118,7 @@ class Builder:
         if len(own) == 1 < len(set(letters)):
             by_use = dict(zip((use.id for use in slot.members), letters, strict=True))
             kinds = slot.alternatives or [slot]
-            return either_of([by_use[use.id] for kind in kinds for use in kind.members])
+            return either_of([(by_use[use.id], kind_name(k)) for k in kinds for use in k.members])
         return calls_of(own)
 
     def _variations(self, sheets: list[Sheet], choice: Choice) -> dict[Sheet, Variation]:

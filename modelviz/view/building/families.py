@@ -31,8 +31,6 @@ from modelviz.view.slots import Slot, of_any_depth, together
 
 _MOST_MISSING = 3
 """A reader cannot picture a block from a drawing that has more boxes too many, beside one ⊕."""
-_MANY_FORMS = 3
-"""Two forms of a block are clearest side by side. More leave no room for what is in them."""
 _MOST_BOXES = 30
 """No longer panel fits a page, and the ways to leave out boxes grow as a power of this."""
 _SHORT_BLOCK = 6
@@ -112,7 +110,9 @@ def _sort_of_conv(step: Step) -> Hashable:
     return bool(facts.get("depthwise")), facts.get("kernel") == 1
 
 
-def with_families(sheets: list[Sheet], called: Callable[[Slot], list[int]]) -> list[Sheet]:
+def with_families(
+    sheets: list[Sheet], called: Callable[[Slot], list[int]], many_forms: int
+) -> list[Sheet]:
     """The sheets, with one for each family. `called` gives the patterns that a box refers to."""
     overview, *panels = sheets
     heads: dict[int | None, int | None] = {}
@@ -126,7 +126,7 @@ def with_families(sheets: list[Sheet], called: Callable[[Slot], list[int]]) -> l
     for group in reversed([group for group in by_kind.values() if group[1:]]):  # Inner ones first.
         own = {sheet.pattern for sheet in group}
         group = [s for s in group if all(own.isdisjoint(called(box)) for box in s.top.boxes())]
-        for family in _best_families(group, called_heads, with_letter):
+        for family in _best_families(group, called_heads, with_letter, many_forms):
             merged = _merged(family)
             if any(box.depths for box in merged.top.boxes()):
                 with_letter.update(use.id for use in merged.top.slot.uses)
@@ -138,7 +138,7 @@ def with_families(sheets: list[Sheet], called: Callable[[Slot], list[int]]) -> l
 
 
 def _best_families(
-    sheets: list[Sheet], called: Callable[[Slot], list[int]], with_letter: Set[str]
+    sheets: list[Sheet], called: Callable[[Slot], list[int]], with_letter: Set[str], many: int
 ) -> list[_Family]:
     """Loose ones, if there would be many panels otherwise, and those leave fewer."""
 
@@ -146,7 +146,7 @@ def _best_families(
         return len(sheets) - sum(len(family) - 1 for family in families)
 
     strict = [*_families([_Member(sheet, called, False) for sheet in sheets], with_letter)]
-    if panel_count(strict) < _MANY_FORMS or not _are_mixed(sheets):
+    if panel_count(strict) < many or not _are_mixed(sheets):
         return strict
     loose = [*_families([_Member(sheet, called, True) for sheet in sheets], with_letter)]
     return min(strict, loose, key=panel_count)

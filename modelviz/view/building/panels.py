@@ -45,7 +45,7 @@ from modelviz.view.labels.sharding import sharding_note
 from modelviz.view.labels.short_titles import short_title
 from modelviz.view.labels.variation import Variation
 from modelviz.view.overlay import Tone
-from modelviz.view.records import Box, Calling, Form, Frame, FrameForm, Link, Panel
+from modelviz.view.records import SMALL_FORMS, Box, Calling, Form, Frame, FrameForm, Link, Panel
 from modelviz.view.slots import Slot
 
 ItemT = TypeVar("ItemT", Box, Frame)
@@ -112,10 +112,9 @@ class _Maker:
         late |= {port.id for port in self.wiring.ports if port.is_saved}
         ends = {slot.id for slot in self.sheet.top.boxes() if is_end(slot.first)}
         going_on = {link.source for link in links if link.target not in late | ends} - late
-        split = {slot.id for slot, said in self.variation.phrases.items() if "split" in said}
 
         def finished(link: Link) -> Link:
-            values = frozenset([link.target]) if link.source in split else link.values
+            values = link.values
             if link.source not in going_on:  # One output may be the transpose of another.
                 values |= {link.target}
             is_saved = link.target in late and link.source in going_on
@@ -205,7 +204,7 @@ def _explain_loops(panel: Panel) -> None:
 def _fade_lines(panel: Panel) -> None:
     """A line stays as it is if a box at either end does. Ports and stand-ins follow their lines."""
     boxes = {box.id: box for box in panel.content.boxes()}
-    small = {name for name, box in boxes.items() if box.form in (Form.PORT, Form.STUB)}
+    small = {name for name, box in boxes.items() if box.form in SMALL_FORMS}
     lit = {k for k, box in boxes.items() if box.touch.highlight or not (box.is_faded or k in small)}
     panel.links = [link._replace(is_faded=lit.isdisjoint(link[:2])) for link in panel.links]
     near = {end for link in panel.links if not link.is_faded for end in link[:2]}

@@ -12,7 +12,6 @@ from modelviz.view.labels.stand_ins import (
     abbreviate,
     argument_of,
     fields_of,
-    name_owners,
     name_source,
     say_purpose,
 )
@@ -44,7 +43,6 @@ def add_stubs(panel: Panel, outline: Outline, inner_source: Callable[[Link], str
     after: dict[str, list[Box]] = defaultdict(list)
     links: list[Link] = []
     standing_for: dict[Box, list[Box]] = defaultdict(list)
-    owners: dict[Box, str] = {}
     fans = defaultdict(list)
     for link in (link for link in panel.links if link in far):
         fans[link.source].append(link)
@@ -54,20 +52,17 @@ def add_stubs(panel: Panel, outline: Outline, inner_source: Callable[[Link], str
             before[link.target].append(replace(boxes[link.source], id=name, shape=""))
             link = link._replace(source=name, loop="", is_implied=False)
         elif link in far:
-            before[link.target].append(stub := _stand_in(boxes[link.source], name))
+            before[link.target].append(stub := _stand_in(boxes[link.source], name, Form.STUB))
             is_named = arguments[link.source] == stub.title
             stub.title = stub.title if is_named else inner_source(link) or stub.title
             standing_for[boxes[link.source]].append(stub)
             say_purpose(stub, link, fans[link.source], boxes, outline)
             link = link._replace(source=name)
         elif link.target in taps:
-            after[folds.get(link.source, link.source)].append(
-                stub := _stand_in(boxes[link.target], name)
-            )
+            stub = _stand_in(boxes[link.target], name, Form.TAP)
+            after[folds.get(link.source, link.source)].append(stub)
             if fields := fields_of(boxes[link.source], boxes[link.target], edges):
                 stub.title = stub.touch.name or ", ".join(fields)
-                is_unframed = boxes[link.source] in panel.content.items
-                owners[stub] = boxes[link.target].uses[0].title.partition(".")[0] * is_unframed
             link = link._replace(target=name)
         links.append(link)
     gone = taps | constants & {link.source for link in panel.links}
@@ -77,17 +72,14 @@ def add_stubs(panel: Panel, outline: Outline, inner_source: Callable[[Link], str
         if all(spec.size != box.result.size for spec in left):
             box.shape = ""  # The line that is left carries another tensor.
     abbreviate(standing_for, boxes, arguments, edges)
-    name_owners(owners)
     for frame in reversed(list(panel.content.frames())) if before or after else ():
         kept = (i for i in frame.items if (i.items if isinstance(i, Frame) else i.id not in gone))
         frame.items = [new for i in kept for new in (*before[i.id], i, *after[i.id])]
 
 
-def _stand_in(box: Box, name: str) -> Box:
+def _stand_in(box: Box, name: str, form: Form) -> Box:
     title = box.touch.name or box.title.partition(" ×")[0]
-    return Box(
-        name, title, (), Role.DATA, Form.STUB, covers=box.covers, uses=box.uses, touch=box.touch
-    )
+    return Box(name, title, (), Role.DATA, form, covers=box.covers, uses=box.uses, touch=box.touch)
 
 
 def _far_links(panel: Panel, boxes: dict[str, Box]) -> set[Link]:

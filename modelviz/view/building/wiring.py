@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from modelviz.ir.graph import Edge
 from modelviz.ir.specs import NO_SPEC, Spec
-from modelviz.passes.records import Item, Sharing
+from modelviz.passes.records import Item, Sharing, Step
 from modelviz.passes.vocabulary import is_sum
 from modelviz.view.choosing.choice import Part, Sheet
 from modelviz.view.outline import Outline
@@ -63,13 +63,14 @@ class Wiring:
         self._specs: dict[tuple[str, str, str, Tone | None], dict[Spec, None]] = defaultdict(dict)
         self.origins: dict[tuple[str, str], set[int]] = defaultdict(set)
         """By the ids of two boxes, the steps whose values go from one to the other."""
-        self._values: dict[tuple[str, str], set[Hashable]] = defaultdict(set)
+        self._parts: dict[tuple[str, str], dict[Hashable, set[str]]] = defaultdict(dict)
+        """By the ids of two boxes and by tensor, the parts of it that go from one to the other."""
         self.ports: list[Port] = []
         self._link_inside()
         if self._is_panel:
             self._link_ports()
         self.links = [
-            Link(a, b, tuple(specs), loop, tone=tone, values=frozenset(self._values[a, b]))
+            Link(a, b, tuple(specs), loop, tone=tone, values=_values(self._parts[a, b]))
             for (a, b, loop, tone), specs in self._specs.items()
         ]
         for part in sheet.top.walk():
@@ -127,7 +128,8 @@ class Wiring:
         self.origins[source, target].add(origin)
         owner = self._owners.get(origin)  # Each copy in a frame gives the same, in its turn.
         place = origin - owner.start if owner and owner.folds else origin
-        self._values[source, target].add((place, edge.port))
+        parts = _parts_read(self._outline.steps[origin], self._outline.steps[end])
+        self._parts[source, target].setdefault((place, edge.port), set()).update(parts)
         for tone in self._outline.tones.get((origin, end)) or [None]:
             self._specs[source, target, loop, tone][spec] = None
 
@@ -213,6 +215,17 @@ class Wiring:
         )
         is_shared = frame.slot.first.sharing == Sharing.SHARED
         return is_begun and carried.keys() <= leaving and not is_shared
+
+
+def _values(parts: dict[Hashable, set[str]]) -> frozenset[Hashable]:
+    return frozenset(key if "" in own else (key, *sorted(own)) for key, own in parts.items())
+
+
+def _parts_read(source: Step, reader: Step) -> set[str]:
+    """What hidden splits leave of a step's result for a reader. The whole is the empty text."""
+    own = (source.layer.all_nodes() if source.layer else [source]) if reader.cuts else ()
+    ids = {step.id for step in own}
+    return {part for name, part in reader.cuts if name in ids} or {""}
 
 
 def _fold_between(source: _Owner, target: _Owner) -> str:

@@ -26,6 +26,8 @@ from modelviz.view.labels.names import class_of
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
+MANY_FORMS = 3
+"""Two forms of a block are clearest side by side. More leave no room for what is in them."""
 _SECTION = 0.02
 """The least share of a module that gets a frame as one section of the model, as a tower does."""
 _MOST_SECTIONS = 3
@@ -48,11 +50,13 @@ class Choice(Struct, frozen=True):
     """For a slot, the stretches of its children that are one box each."""
     order: tuple[int, ...] = ()
     """The patterns in the order of their letters, if not in that in which boxes call them."""
+    many_forms: int = MANY_FORMS
+    """So many forms of a block share a panel, even if a box then holds several kinds of block."""
     depth: float = 0
     """All that lies fewer modules deep than this is open."""
 
     def __hash__(self) -> int:
-        return hash((self.inline, self.panels, self.listed, *self.ranges.values()))
+        return hash((self.inline, self.panels, self.listed, self.many_forms, *self.ranges.values()))
 
 
 class Part(Struct, eq=False):

@@ -46,6 +46,8 @@ class Opener:
         inner = [child for child in self.unfolder.root.children if not is_end(child.first)]
         is_one_block = len(inner) == 1 == inner[0].count and not kinds.is_control_flow(inner[0])
         choice = inlined(inner * is_one_block, start)  # One box would say nothing.
+        if self._thrift == Thrift.STACK:
+            choice = replace(choice, many_forms=2)
         if self._thrift == Thrift.ENDS:
             choice = self._shortener.with_ends_gathered(choice) or choice
         if self._thrift >= Thrift.LIGHT_PARTS:

@@ -33,13 +33,17 @@ class Thrift(IntEnum):
 
     NOTHING = 0
     STACK = 1
-    """Repeated blocks get panels, where they would be drawn open in the overview."""
+    """Repeated blocks get panels, where they would be drawn open in the overview; and two forms of
+    a block share one."""
     TOWERS = 2
     """A module around a stack stays closed, and refers to the panels of its blocks."""
     LIGHT_PARTS = 3
     """As well as that, light neighbours are one box."""
     ENDS = 4
     """And so are many inputs or outputs."""
+
+    def includes(self, other: "Thrift") -> bool:
+        return other == self or Thrift.TOWERS <= other < self
 
 
 class Ways:

@@ -22,16 +22,20 @@ def alternatives_box(slot: Slot, given: ByUse, common: ByUse) -> Box:
     lines, roles = [], set()
     for kind in slot.alternatives:
         assert isinstance(kind.first, Block)
-        idiom = idiom_of(kind.first)
         facts = with_given(own_facts(kind), kind.uses, 1, given, common)
         usual, *cases = facts_lines(series_phrase(s, noun_for(slot)) for s in facts.values())
-        what = ", ".join(filter(None, (idiom.name if idiom else class_of(kind), usual)))
+        what = ", ".join(filter(None, (kind_name(kind), usual)))
         where = "" if kind is slot.alternatives[0] else f"{_where(kind, slot)}: "
         lines += [where + joined(what, *size_notes(kind)), *(f"of those, {c}" for c in cases)]
         lines += [f"of those, it {note}"] if (note := odd_uses_note(kind)) and not cases else []
         roles.add(role_of_block(kind.first, slot.outline))
     role = Role.MODULE if len(roles) > 1 else roles.pop()
     return Box(slot.id, name_of(slot), tuple(lines), role, Form.CLOSED, is_named=True)
+
+
+def kind_name(kind: Slot) -> str:
+    idiom = idiom_of(kind.first)
+    return idiom.name if idiom else class_of(kind)
 
 
 def _where(kind: Slot, slot: Slot) -> str:

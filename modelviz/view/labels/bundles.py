@@ -5,12 +5,13 @@ from collections.abc import Mapping
 
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import reach
+from modelviz.passes.records import Block
 from modelviz.view.labels.phrases import shape_text
-from modelviz.view.records import Calling, Form, Link, Panel
+from modelviz.view.records import Box, Calling, Form, Link, Panel
 
 
 def show_bundles(panel: Panel, has_shapes: bool) -> None:
-    """Two streams get a line each, with its shape. The skips of a container say how many they are.
+    """Two streams get a line each, with a name. The skips of a container say how many they are.
 
     `[1, 256, 3072]` and `[1, 4096, 3072]`     two lines
     `[1, 320, 64, 64]` twice                   one line, "2 skips"
@@ -25,7 +26,7 @@ def show_bundles(panel: Panel, has_shapes: bool) -> None:
             links.append(link)
         elif _is_pair(link) and not fan[1:] and target.form != Form.END:
             given = [spec for k in panel.links if k.target == source.id for spec in k.specs]
-            links += _parted(link, given, has_shapes)
+            links += _parted(link, given, _stream_names(source, link, has_shapes))
             source.shape = ""
         elif source.calling == target.calling == Calling.HELD:
             links.append(_counted(link, after))
@@ -40,12 +41,23 @@ def _is_pair(link: Link) -> bool:
     return len({spec.shape for spec in link.specs}) == len(link.specs) == len(link.values) == 2
 
 
-def _parted(link: Link, given: list[Spec], has_shapes: bool) -> list[Link]:
+def _stream_names(source: Box, link: Link, has_shapes: bool) -> dict[Spec, str]:
+    """Each has the name of the one argument of its shape, as the ports of the box's panel do; or
+    else its shape."""
+    block = source.uses[0]
+    inputs = block.inputs if isinstance(block, Block) and source.calls else {}
+    names = {spec: name for name, spec in inputs.items() if spec in link.specs}
+    if sum(spec in link.specs for spec in inputs.values()) == len(names) == len(link.specs):
+        return names
+    return {spec: shape_text(spec) * has_shapes for spec in link.specs}
+
+
+def _parted(link: Link, given: list[Spec], names: dict[Spec, str]) -> list[Link]:
     """Each keeps the side on which it was `given`. The last comes first, since the second line is
     laid at the left."""
     specs = sorted(link.specs, key=given.index) if {*link.specs} <= {*given} else link.specs
     return [
-        link._replace(specs=(spec,), values=frozenset([spec]), name=shape_text(spec) * has_shapes)
+        link._replace(specs=(spec,), values=frozenset([spec]), name=names[spec])
         for spec in reversed(specs)
     ]
 

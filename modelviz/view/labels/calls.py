@@ -38,9 +38,12 @@ def calls_of(letters: list[str]) -> Calls:
     return Calls(tuple(Call(*pair) for pair in Counter(letters).items()), Calling.COUNTED)
 
 
-def either_of(letters: list[str]) -> Calls:
-    """For a box that holds one block, with these letters in the uses of its panel."""
-    return Calls(tuple(Call(letter, 1) for letter in dict.fromkeys(letters)), Calling.EITHER)
+def either_of(letters: list[tuple[str, str]]) -> Calls:
+    """For a box that holds one block, with these letters in the uses of its panel. Each has the
+    name of its kind of block, which is told if it tells them apart."""
+    names = dict(letters)
+    are_told = len({*letters}) == len(names) == len({*names.values()})
+    return Calls(tuple(Call(k, 1, name * are_told) for k, name in names.items()), Calling.EITHER)
 
 
 def held_calls(letters: list[str], blocks: list[Item], holder: str) -> Calls:

@@ -18,7 +18,7 @@ from modelviz.view.labels.where import keeps_shape
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
-_REMARK_WIDTH, _REMARK_LINES = 100, 5
+_REMARK_WIDTH, _REMARK_LINES = 120, 5
 _UNUSED = 0.02
 """Above this share, parameters that no op reads would keep the boxes' counts from adding up."""
 _MOST_NAMED = 2
@@ -46,14 +46,17 @@ def figure_heading(outermost: tuple[Slot, ...], outline: Outline) -> list[str]:
         f"{count_text(count - idle)} active" * (0 < idle < count and not overlay.is_diff),
         ", ".join(f"{name} = {value}" for name, value in root.dimensions.items()),
     )
-    remark = textwrap.wrap(root.remark, _REMARK_WIDTH, max_lines=_REMARK_LINES)
     return [
         root.title,
         facts * prints.title,
         *filter(None, [mesh_line(outline)]),
         *overlay.notes,
-        *remark,
     ]
+
+
+def footnote(outline: Outline) -> tuple[str, ...]:
+    """The lines of what capture has remarked, such as that it saw only one path."""
+    return (*textwrap.wrap(outline.root.remark, _REMARK_WIDTH, max_lines=_REMARK_LINES),)
 
 
 def _idle_params(outline: Outline) -> int:

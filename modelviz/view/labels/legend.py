@@ -23,7 +23,7 @@ def legend_of(view: View) -> list[tuple[Box, str]]:
     """A blank sample of each colour and sign that the figure uses, with its meaning."""
     boxes = [box for box in view.boxes() if not box.touch.color]
     roles = {box.role for box in boxes if box.heat is None and not box.tone}
-    forms = {box.form for box in boxes if box.form != Form.STUB or box.is_dashed}
+    forms = {box.form for box in boxes}
     return [
         *((Box("", "", role=role), text) for role, text in _ROLES.items() if role in roles),
         *(

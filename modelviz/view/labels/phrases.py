@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.passes.idioms.patches import PATCHES
-from modelviz.passes.records import Block, Fact, Idiom, Item, Role, block_of
+from modelviz.passes.records import Block, Fact, Idiom, Item, Role, block_of, idiom_of
 from modelviz.passes.vocabulary import is_call
 
 T = TypeVar("T")
@@ -208,6 +208,12 @@ def _short_label(idiom: Idiom) -> str:
     return " ".join([idiom.name, *(series_phrase([fact]).text for fact in sizes)])
 
 
+def _only_wraps(call: Block) -> bool:
+    """Whether its class says less than what it holds."""
+    layer = idiom_of(call.nodes[0]) if len(call.nodes) == 1 and not call.subgraphs else None
+    return bool((layer and layer.role != Role.OP) or re.match(_WRAPPER, call.type))
+
+
 def contents_text(block: Block, is_hidden: Callable[[Item], bool], most: int = 44) -> str:
     """What a closed box holds: its modules by class or, if it has none, its ops."""
     modules: Counter[str] = Counter()
@@ -225,7 +231,7 @@ def contents_text(block: Block, is_hidden: Callable[[Item], bool], most: int = 4
         elif inner.idiom:
             minor |= {inner.idiom.name} if inner.idiom.role in _MINOR_ROLES else set()
             modules[_short_label(inner.idiom)] += 1
-        elif is_call(inner) and inner.path != block.path and not re.match(_WRAPPER, inner.type):
+        elif is_call(inner) and inner.path != block.path and not _only_wraps(inner):
             modules[inner.type] += 1
         else:
             todo += reversed(inner.items())

@@ -81,13 +81,6 @@ def _contexts(sources: list[Box], boxes: dict[str, Box], edges: list[Edge]) -> I
             yield source
 
 
-def name_owners(outputs: dict[Box, str]) -> None:
-    """Fields of one name say which container each belongs to, if one is given for them."""
-    titles = Counter(stub.title for stub, owner in outputs.items() if owner)
-    for stub, owner in outputs.items():
-        stub.lines = (f"of {owner}",) * bool(owner and titles[stub.title] > 1)
-
-
 def say_purpose(
     stub: Box, link: Link, fan: list[Link], boxes: dict[str, Box], outline: Outline
 ) -> None:

@@ -177,7 +177,8 @@ def _own_layers(container: Slot) -> str:
         return f"with {name}"
     idioms = (idiom_of(child.first) for child in heavy for _ in range(child.copies))
     counts = Counter(idiom.name for idiom in idioms if idiom and idiom.role != Role.NORM)
-    return "with " * bool(counts) + ", ".join(f"{count} {name}" for name, count in counts.items())
+    layers_text = ", ".join(f"{n} {name}".removeprefix("1 ") for name, n in counts.items())
+    return "with " * bool(counts) + layers_text
 
 
 def _is_unrolled(slot: Slot) -> bool:

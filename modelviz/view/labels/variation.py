@@ -89,6 +89,7 @@ class Variation:
                 line = f"{ACTIVATION}: {' or '.join(sorted(set(activations)))}"
                 self.legend += [line] * (line not in self.legend)
         by_rule, uses = defaultdict(list), sheet.top.slot.uses
+        to_tell = defaultdict(list)
         self.legend += ["in self-attention, both inputs are the same"] * attends_both_ways(
             uses, sheet.top.slot.outline
         )
@@ -102,10 +103,12 @@ class Variation:
             if not (is_told or goes_with_sublayer(slot, sheet)):
                 ids = {use.id for use in having}
                 is_rare = attends(slot.first) and 2 * len(ids) < len(uses)
-                text = f"{'with' if is_rare else 'without'} {name}"
                 ruled = set() if is_rare else lacking_by_rule(slot, sheet)
                 is_said = ((use.id in ids) == is_rare and use.id not in ruled for use in uses)
-                self._give(uses, [word(text, says) for says in is_said])
+                to_tell["with" if is_rare else "without", *is_said].append(name)
+        for (verb, *said), names in to_tell.items():
+            text = f"{verb} {(' and ' if verb == 'with' else ' or ').join(dict.fromkeys(names))}"
+            self._give(uses, [word(text, says) for says in said])
         self.legend += (
             f"{' and '.join(dict.fromkeys(names))} {rule}" for rule, names in by_rule.items()
         )

@@ -1,7 +1,8 @@
 """Attention within windows of an image."""
 
+import pytest
 from drawn import boxes, words
-from families import F, draw, nn
+from families import F, draw, nn, torch
 from torch_models import net
 
 SIDE = 4
@@ -46,3 +47,31 @@ def test_a_grid_may_be_cut_as_tiles_whose_axes_are_then_swapped():
 
     model = net(forward, qkv=nn.Linear(8, 24), out=nn.Linear(8, 8))
     assert "spread as a grid" in words(draw(model, "f32[1,12,12,8]")).replace("\n", " ")
+
+
+def attending(attend):
+    def forward(self, x):
+        q, k, v = self.qkv(x).view(1, 24, 3, 2, 4).permute(2, 0, 3, 1, 4)
+        return self.out(attend(q, k, v).reshape(1, 2, 24, 4).transpose(1, 2).flatten(2))
+
+    model = net(forward, qkv=nn.Linear(8, 24), out=nn.Linear(8, 8))
+    return words(draw(model, "f32[1,24,8]")).replace("\n", " ")
+
+
+def test_a_sequence_that_is_cut_into_groups():
+    def in_groups(*qkv):
+        return F.scaled_dot_product_attention(*(x.reshape(1, 2, 4, 6, 4) for x in qkv))
+
+    assert "in groups of 6 tokens" in attending(in_groups)
+    assert "groups" not in attending(F.scaled_dot_product_attention)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "said"), [([8, 8, 8], "groups of 8 tokens"), ([10, 10, 4], "groups of up to 10")]
+)
+def test_groups_that_attend_one_after_the_other(sizes, said):
+    def in_turn(*qkv):
+        groups = zip(*(x.split(sizes, 2) for x in qkv), strict=True)
+        return torch.cat([F.scaled_dot_product_attention(*group) for group in groups], 2)
+
+    assert said in attending(in_turn)
