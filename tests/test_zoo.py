@@ -114,3 +114,12 @@ def test_only_what_the_library_cannot_build_or_run_is_set_aside(tmp_path, monkey
     page = gallery.write_gallery(tmp_path).read_text()
     assert page.index("<h3>misfed") < page.index("<h3>fine") < page.index("<h3>unbuilt")
     assert "no &lt;width&gt;" in page and (tmp_path / "mine" / "fine.svg").exists()
+
+
+def test_a_number_that_the_config_lacks_is_unconfirmed(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1])
+    unconfirmed = importlib.import_module("benchmarks.zoo.facts").unconfirmed
+    diagram = modelviz.trace(nn.TransformerEncoderLayer(16, 4), torch.ones(5, 2, 16))
+    assert unconfirmed(diagram, {"text": {"num_heads": [2, 8]}, "layers": 4}) == ["4 heads"]
+    assert not unconfirmed(diagram, {"text": {"num_heads": [2, 4]}})
+    assert not unconfirmed(diagram, {"layers": 2})

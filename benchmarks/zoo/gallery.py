@@ -50,6 +50,7 @@ def write_gallery(folder: Path) -> Path:
 
 def _card(result: Result) -> str:
     text = f"{result.library}: {result.verdict}. {result.cause} {result.remark}"
+    text += f" Unconfirmed: {', '.join(result.unconfirmed)}." * bool(result.unconfirmed)
     parts = [f"<h3>{escape(result.name)}</h3><p>{escape(text)}</p>"]
     if result.bare_share is not None:
         link = quote(result.file(Path(), "svg").as_posix())

@@ -18,6 +18,8 @@ class Result:
     set_aside: str = ""
     """Why the library itself cannot build or run this config."""
     bare_share: float | None = None
+    unconfirmed: list[str] = field(default_factory=list)
+    """What its figure says, and its config does not."""
     remark: str = ""
     traceback: str = ""
     seconds: float = 0
@@ -54,5 +56,7 @@ def tally(results: list[Result]) -> str:
     bare = sum(result.bare_share or 0 for result in drawn) / max(len(drawn), 1)
     return (
         f"{passed} of {len(counted)} pass ({passed / max(len(counted), 1):.1%}): {checks}; "
-        f"{bare:.0%} bare ops on average; {len(results) - len(counted)} set aside"
+        f"{bare:.0%} bare ops on average; "
+        f"{sum(bool(r.unconfirmed) for r in drawn)} with unconfirmed facts; "
+        f"{len(results) - len(counted)} set aside"
     )

@@ -10,7 +10,8 @@ from modelviz.api import trace_request
 from modelviz.files import write_atomically
 
 from .checks import bare_share, faults
-from .libraries import Library
+from .facts import unconfirmed
+from .libraries import Library, Transformers
 from .own_failures import cause, own_failure, own_gap
 from .results import Result, read
 
@@ -54,6 +55,8 @@ def examine(library: Library, result: Result, folder: Path) -> None:
         params = sum(parameter.numel() for parameter in request.model.parameters())
         result.faults = dict(reversed([*faults(diagram, params)]))
         result.bare_share, result.remark = bare_share(diagram), diagram.graph.remark
+        if isinstance(library, Transformers):
+            result.unconfirmed = unconfirmed(diagram, request.model.config.to_dict())
         write_atomically(result.file(folder, "svg"), diagram.to_svg().encode())
     except Exception as error:
         result.faults, result.traceback = {"draws": cause(error)}, traceback.format_exc(-8)

@@ -146,9 +146,9 @@ class Builder:
                 for s in sheet.top.boxes()
                 if not s.alternatives
             }
-            variations[sheet] = Variation(sheet, facts, widths[sheet])
             mixed = (slot for slot in sheet.top.boxes() if slot.alternatives)
-            variations[sheet].alternatives = {s: alternatives_box(s, given, common) for s in mixed}
+            alternatives = {slot: alternatives_box(slot, given, common) for slot in mixed}
+            variations[sheet] = Variation(sheet, facts, widths[sheet], alternatives)
             given |= variations[sheet].given
             common |= {use.id: variations[sheet].common for use in sheet.top.slot.uses}
         return variations

@@ -11,7 +11,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
-from modelviz.passes.matching.search import word
 from modelviz.passes.records import Block, Fact, Item, Role, idiom_of
 from modelviz.passes.vocabulary import is_sum
 from modelviz.view.choosing.choice import Sheet
@@ -50,7 +49,13 @@ _SHOWN_BY_SHAPES = ("size",)
 
 
 class Variation:
-    def __init__(self, sheet: Sheet, boxes: Mapping[Slot, Facts], widths: Widths) -> None:
+    def __init__(
+        self,
+        sheet: Sheet,
+        boxes: Mapping[Slot, Facts],
+        widths: Widths,
+        alternatives: dict[Slot, Box],
+    ) -> None:
         self.given: dict[str, dict[str, Fact]] = defaultdict(dict)
         """By the id of a use, the facts that a box which refers to it must state."""
         self.common: dict[str, Fact] = {}
@@ -61,7 +66,7 @@ class Variation:
         """What each box of the panel says of each of its facts."""
         self.notes: dict[Slot, str] = {}
         """What a box of the panel says if some uses lack it."""
-        self.alternatives: dict[Slot, Box] = {}
+        self.alternatives = alternatives
         """The boxes that hold unlike blocks in its uses, and tell of each kind."""
         self.legend = ["Cin: channels of its input"] * widths.follows_input
         self._sheet, self._widths, uses = sheet, widths, sheet.top.slot.uses
@@ -108,7 +113,7 @@ class Variation:
                 to_tell["with" if is_rare else "without", *is_said].append(name)
         for (verb, *said), names in to_tell.items():
             text = f"{verb} {(' and ' if verb == 'with' else ' or ').join(dict.fromkeys(names))}"
-            self._give(uses, [word(text, says) for says in said])
+            self._give(uses, [Fact(text, text, is_quiet=not says) for says in said])
         self.legend += (
             f"{' and '.join(dict.fromkeys(names))} {rule}" for rule, names in by_rule.items()
         )
@@ -178,8 +183,8 @@ class Variation:
 
 
 def _is_word(fact: Fact) -> bool:
-    """Whether it is said of a block itself, as "rotary" is, and not of how a panel differs."""
-    return "{" not in fact.form and not fact.name.startswith(("with ", "without "))
+    """Whether it has no value to tell, as "rotary" has none."""
+    return "{" not in fact.form
 
 
 def _growth(slot: Slot, rates: list[Fact]) -> str:
