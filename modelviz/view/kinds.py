@@ -98,11 +98,10 @@ def repeats_stacks(slot: Slot) -> bool:
 
 
 def holds_towers(slot: Slot) -> bool:
-    """Whether it is a method that calls several modules, each around a stack of its own class."""
-    if not (isinstance(slot.first, Block) and is_method(slot.first)):
+    """Whether it is a method that calls modules around stacks, whose names say more than its."""
+    if not (isinstance(slot.first, Block) and is_method(slot.first) and slot.children[1:]):
         return False
-    towers = [stacks_in(child)[0] for child in slot.children if holds_stacks(child)]
-    return len({kind_of(stack.members[0]) for stack in towers}) > 1
+    return any(holds_stacks(c) and c.first.kind == GraphKind.MODULE for c in slot.children)
 
 
 def held_blocks(slot: Slot) -> list[Slot]:
@@ -237,6 +236,12 @@ def is_told_by_its_label(slot: Slot) -> bool:
 
 def is_gated_mlp(slot: Slot) -> bool:
     return bool((idiom := idiom_of(slot.first)) and idiom.name == GATED_MLP)
+
+
+def is_embedding(slot: Slot) -> bool:
+    """Whether its only weights are tables and norms."""
+    roles = {idiom and idiom.role for idiom in (idiom_of(s) for s in slot.steps if s.weights)}
+    return roles - {Role.NORM} == {Role.EMBEDDING}
 
 
 def is_deep_mlp(slot: Slot) -> bool:

@@ -19,7 +19,6 @@ from modelviz.view.choosing.policy import (
     Policy,
     is_trunk,
     loss_if_closed,
-    loss_if_listed,
 )
 from modelviz.view.choosing.room import MOST_PANELS, Room
 from modelviz.view.choosing.shorten import Shortener
@@ -31,7 +30,7 @@ from modelviz.view.records import Panel, View
 
 _PAPER_BOXES, _MOST_BOXES = 72, 150
 """More than a reader can take in: on a page of a paper, and on any."""
-_PRICES = {Thrift.STACK: 0.2, Thrift.TOWERS: 0.7, Thrift.LIGHT_PARTS: 0.3, Thrift.ENDS: 0.2}
+_PRICES = {Thrift.STACK: 0.2, Thrift.TOWERS: 0.7, Thrift.LIGHT_PARTS: 0.45, Thrift.ENDS: 0.2}
 """The strain that is as bad as what each thrift takes from the overview."""
 
 
@@ -103,15 +102,10 @@ class _Chooser:
 
     def _cost(self, choice: Choice) -> float:
         """Its strain, and what a reader loses to closed boxes."""
-        cost = self._room.strain(choice)
-        for box in (box for sheet in self.unfolder.sheets(choice) for box in sheet.top.boxes()):
-            if box.id in self.outline.wishes.collapse:
-                continue
-            if max(self.unfolder.called(box, choice), default=-1) < 0:
-                cost += loss_if_closed(box)
-            elif box.key in choice.listed:
-                cost += loss_if_listed(box)
-        return cost
+        boxes = (box for sheet in self.unfolder.sheets(choice) for box in sheet.top.boxes())
+        shut = (box for box in boxes if max(self.unfolder.called(box, choice), default=-1) < 0)
+        unasked = (box for box in shut if box.id not in self.outline.wishes.collapse)
+        return self._room.strain(choice) + sum(map(loss_if_closed, unasked))
 
     def _saves_room(self, thrift: Thrift, choice: Choice) -> bool:
         overview, *panels = self.builder.sheets(choice)

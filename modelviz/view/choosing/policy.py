@@ -45,10 +45,10 @@ _TOLD_STRAIN = 0.11
 narrower boxes, but no smaller titles."""
 
 
-_RANGE_LOSS, _BLOCKS_LOSS, _UNNAMED_LOSS, _NAMED_LOSS, _MLP_LOSS = 20, 6, 3, 1.6, 0.6
+_RANGE_LOSS, _BLOCKS_LOSS, _UNNAMED_LOSS, _NAMED_LOSS, _USUAL_LOSS = 20, 6, 3, 1.6, 0.6
 """The strain that is as bad as the whole model in closed boxes: ranges, which hide even the names
 of their blocks; boxes of blocks; blocks with no word in the field; those with one; and gated
-MLPs, which are all alike."""
+MLPs and embeddings, which are all alike."""
 
 
 class Stage(IntEnum):
@@ -215,21 +215,15 @@ def loss_if_closed(slot: Slot) -> float:
     """What a reader loses if nothing shows it inside, as a strain. A light box loses nothing."""
     if not slot.children or slot.share < LIGHT_STACK:
         return 0
-    if slot.count == 1 and kinds.is_told_by_its_label(slot):
-        return 0
     if slot.first.kind == Group.RANGE:
         return slot.share * _RANGE_LOSS
     if kinds.stacks_in(slot) or kinds.held_blocks(slot):
         return slot.share * _BLOCKS_LOSS
-    if kinds.is_gated_mlp(slot):
-        return slot.share * _MLP_LOSS
+    if slot.count == 1 and kinds.is_told_by_its_label(slot):
+        return 0
+    if kinds.is_gated_mlp(slot) or kinds.is_embedding(slot):
+        return slot.share * _USUAL_LOSS
     return slot.share * (_NAMED_LOSS if kinds.is_field_block(slot) else _UNNAMED_LOSS)
-
-
-def loss_if_listed(container: Slot) -> float:
-    """The same for one that refers to panels for its blocks, and so hides only its other layers."""
-    hidden = container.share - _share(kinds.held_blocks(container))
-    return hidden * _UNNAMED_LOSS if hidden >= LIGHT_STACK else 0
 
 
 def _is_short_stack(slot: Slot) -> bool:

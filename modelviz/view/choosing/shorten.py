@@ -71,7 +71,7 @@ class Shortener:
         """Each run of neighbours that may become one box, with the slot that it is in."""
 
         def may_go(pair: tuple[range, Slot]) -> bool:
-            return not is_end(pair[1].first) and not pair[1].is_in(keep)
+            return not all(map(is_end, pair[1].steps)) and not pair[1].is_in(keep)
 
         wanted = self.unfolder.outline.wishes.expand
         for slot in within or self.unfolder.sheets(choice)[0].opened:
