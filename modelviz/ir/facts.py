@@ -22,6 +22,8 @@ HELD = "held"
 """Marks an input or output in a plain object."""
 RETURNED_AS = "returned as"
 """Of an output: the variable that is its member of the returned tuple."""
+REVERSE = "reverse"
+"""Of a scan's carry: that the scan runs from its last step to its first."""
 SAVED = "saved"
 """How many of a PyTorch op's outputs, the last ones, only its gradient reads: a dropout's mask."""
 

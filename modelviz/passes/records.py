@@ -116,6 +116,8 @@ class Block(Graph):
     idiom: Idiom | None = None
     is_stack: bool = False
     """Whether it is a scan over layers, with other weights in each round."""
+    runs_backwards: bool = False
+    """Whether it is a scan from the last step to the first."""
     operands: dict[str, frozenset[str]] = field(default_factory=dict)
     """By what its idiom calls each, as an attention does q, k and v: the steps that give it."""
     handed_on: Spec | None = None

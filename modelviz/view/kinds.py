@@ -98,10 +98,13 @@ def repeats_stacks(slot: Slot) -> bool:
 
 
 def holds_towers(slot: Slot) -> bool:
-    """Whether it is a method that calls modules around stacks, whose names say more than its."""
+    """Whether it is a method that calls modules around stacks, each of a class of its own. Their
+    names say more than the method's."""
     if not (isinstance(slot.first, Block) and is_method(slot.first) and slot.children[1:]):
         return False
-    return any(holds_stacks(c) and c.first.kind == GraphKind.MODULE for c in slot.children)
+    towers = (c for c in slot.children if c.first.kind == GraphKind.MODULE and holds_stacks(c))
+    classes = [kind_of(stacks_in(tower)[0].members[0]) for tower in towers]
+    return 0 < len(classes) == len(set(classes))
 
 
 def held_blocks(slot: Slot) -> list[Slot]:

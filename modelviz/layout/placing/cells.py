@@ -165,7 +165,7 @@ def cells_of(flow: Flow, column: Column, style: Style) -> dict[str, Cell]:
         if not style.is_sideways and (text := flow.names_in_line.get(cell.box.id)):
             reach = 5 * LANE + width_of(text, SMALL)  # Two lines have a name at either side.
             cell.left, cell.right = max(cell.left, reach), max(cell.right, reach)
-    _add_lanes(flow, column, cells)
+    _add_lanes(flow, column, cells, style.is_sideways)
     return cells
 
 
@@ -201,7 +201,7 @@ def _even_fans(flow: Flow, cells: dict[str, Cell]) -> None:
             cell.height = height if cell.height > _NEARLY * height else cell.height
 
 
-def _add_lanes(flow: Flow, column: Column, cells: dict[str, Cell]) -> None:
+def _add_lanes(flow: Flow, column: Column, cells: dict[str, Cell], is_sideways: bool) -> None:
     """Room for bypasses beside all that they pass, and for loops at the right."""
     after = defaultdict(list)
     for link in flow.forward:
@@ -218,10 +218,12 @@ def _add_lanes(flow: Flow, column: Column, cells: dict[str, Cell]) -> None:
                 is_left = is_bypass and not column.takes_right(link, flow)
                 key = flow.bus_starts.get(link, start), is_bypass, is_left, link in flow.bus_starts
                 last[key] = max(last.get(key, 0), flow.rows[end])
+    # Sideways, a box is too low for a second tensor to leave it onwards.
+    parting = {link.source for link in flow.apart if link in flow.bypasses and is_sideways}
     passing: dict[tuple[str, bool], int] = defaultdict(int)
     for (start, is_bypass, is_left, _), row in last.items():
         todo = [start]
-        seen = set[str]() if is_bypass else {start}
+        seen = set[str]() if is_bypass and start not in parting else {start}
         for name in todo:
             fresh = [n for n in after[name] if n not in seen and flow.rows[n] <= row - is_bypass]
             seen.update(fresh)

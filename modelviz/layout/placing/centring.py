@@ -15,9 +15,12 @@ def centre_joins(
     crowd = Counter(cell.row for cell in cells.values())
     joins = (k for k in (*flow.joins, *flow.gates) if k in rects and k not in flow.through)
     bypasses = [link for link in flow.bypasses if link.source in cells and link.target in cells]
+    joined = {end for ends in flow.joins.values() for end in ends}
     for name in sorted(joins, key=lambda k: (cells[k].row, k)):
         row, ends = cells[name].row, [xs[end] for end in flow.gates.get(name, ()) if end in xs]
         is_passed = any(cells[k.source].row < row < cells[k.target].row for k in bypasses)
+        if flow.fan_out[name] == 2 and flow.next_in_line.get(name) in joined:
+            continue  # It forks for the next join at once, and each would stand further aside.
         if crowd[row] == 1 and cells[name].frame is flow.top and not is_passed:
             shift = (sum(ends) / 2 if ends[1:] else rects[name].centre[0]) - xs[name]
             for other in (other for other, cell in cells.items() if cell.row >= row):

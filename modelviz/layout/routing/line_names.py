@@ -1,5 +1,6 @@
 """Finds room for the name of a line, once all lines are laid."""
 
+import math
 from collections.abc import Iterator, Mapping
 from itertools import chain, pairwise
 
@@ -32,7 +33,7 @@ def name_places(
         taken += frame._replace(bottom=frame.top), frame._replace(top=frame.bottom)
     found = {}
     for link in named:
-        line, width = lines[link], width_of(names[link], SMALL)
+        line, width = _before_joins(lines[link]), width_of(names[link], SMALL)
         sides = (_beside(line, width, left) for left in (SHAPE_OFFSET, -SHAPE_OFFSET - width))
         rects = (r for r in chain(*sides, _above(line, width)) if r.left >= 0)
         free = (r for r in rects if not any(map(r.grown(_CLEAR, _CLEAR).meets, taken)))
@@ -40,6 +41,19 @@ def name_places(
             found[link] = rect
             taken.append(rect)
     return found
+
+
+def _before_joins(line: Line) -> Line:
+    """Its way up to where it meets another line to its target, which the name is not true of."""
+    points, left = line.points[:1], line.forkable_to
+    for start, end in pairwise(line.points):
+        length = math.dist(start, end)
+        if length >= left:
+            x, y = (a + (b - a) * left / (length or 1) for a, b in zip(start, end, strict=True))
+            return Line([*points, (x, y)])
+        points.append(end)
+        left -= length
+    return line
 
 
 def _beside(line: Line, width: float, left: float) -> Iterator[Rect]:

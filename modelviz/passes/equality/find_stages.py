@@ -14,9 +14,11 @@ from itertools import groupby
 
 from modelviz.ir.measure import weights_of
 from modelviz.passes.equality.find_repeats import Repeats
+from modelviz.passes.idioms.attention import ATTENTION
 from modelviz.passes.idioms.total import total_name
 from modelviz.passes.matching.op_names import JOINS
-from modelviz.passes.records import Block, Item
+from modelviz.passes.records import Block, Item, idiom_of
+from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import is_call, is_end, stem
 
 _LONG_RUN = 4
@@ -58,12 +60,23 @@ def _follows(first: Item, second: Item, repeats: Repeats) -> bool:
         return False
     if second.title.endswith(".0") and not re.search(r"\d", first.title):
         return False  # Its author has named the first apart from the list that follows.
+    if _is_sublayer(first, second):
+        return False
     own, following = repeats.spans[first.id], repeats.spans[second.id]
     readers = {r for number in own for r in repeats.readers[number] if r not in own}
     others = {r for r in readers if r not in following and not is_end(repeats.nodes[r])}
     others -= repeats.late
     is_collected = len(others) == 1 and _collects(min(others), following, repeats)
     return (is_collected or not others) and any(reader in following for reader in readers)
+
+
+def _is_sublayer(*pair: Block) -> bool:
+    """Whether they are entries of a list of lists, of which one attends and the other does not,
+    as `layers.3.0` and `layers.3.1` are the two halves of a transformer's block."""
+    if not all(re.search(r"\.\d+\.\d+$", block.title) for block in pair):
+        return False
+    idioms = (filter(None, map(idiom_of, depth_first([block]))) for block in pair)
+    return len({any(idiom.name.endswith(ATTENTION) for idiom in own) for own in idioms}) > 1
 
 
 def _collects(number: int, span: range, repeats: Repeats) -> bool:

@@ -40,7 +40,11 @@ from modelviz.passes.idioms.lora import find_lora, name_adapted
 from modelviz.passes.idioms.message_passing import find_message_passing
 from modelviz.passes.idioms.mlp import find_gated_linear, find_mlp
 from modelviz.passes.idioms.modulated_conv import find_modulated_conv
-from modelviz.passes.idioms.modulation import find_modulation, find_modulation_table
+from modelviz.passes.idioms.modulation import (
+    find_modulation,
+    find_modulation_layer,
+    find_modulation_table,
+)
 from modelviz.passes.idioms.norm import find_input_norm, find_norm
 from modelviz.passes.idioms.patches import find_patch_embedding, find_patch_merging
 from modelviz.passes.idioms.plain_words import find_plain_word, find_product
@@ -56,7 +60,7 @@ from modelviz.passes.idioms.recurrent import (
 from modelviz.passes.idioms.response_norm import find_response_norm
 from modelviz.passes.idioms.rotary import find_partial_rotary, find_rotary, find_rotary_table
 from modelviz.passes.idioms.sampling import find_sampling
-from modelviz.passes.idioms.selections import find_selection
+from modelviz.passes.idioms.selections import find_selection, find_sum_in_part
 from modelviz.passes.idioms.similarity import find_similarity
 from modelviz.passes.idioms.sinusoids import find_fourier_features, find_sinusoids
 from modelviz.passes.idioms.snake import find_snake
@@ -105,6 +109,7 @@ _IDIOMS = (
     find_experts,
     find_squeeze_excite,
     find_modulation,
+    find_modulation_layer,
     find_modulation_table,
     find_patch_embedding,
     find_patch_merging,
@@ -130,6 +135,7 @@ _IDIOMS = (
 _PLAIN_IDIOMS = (
     find_collective,
     find_total,
+    find_sum_in_part,
     find_selection,
     find_plain_word,
     find_split,

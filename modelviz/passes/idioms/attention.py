@@ -11,7 +11,7 @@ from modelviz.passes.idioms.linear import depth, is_projection
 from modelviz.passes.idioms.position_bias import name_biases
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import MASKING, PRODUCTS, names
+from modelviz.passes.matching.op_names import JOINS, MASKING, PRODUCTS, names
 from modelviz.passes.matching.search import (
     LONGEST,
     following,
@@ -122,13 +122,16 @@ def _written_out(net: Net, softmax: Unit) -> None:
     after = following(softmax, _is_on_weights)
     sums = [unit for unit in (after or [softmax])[-1].readers if _is_product(unit)]
     shape = (after or [softmax])[-1].spec.shape
-    if len(sums) != 1 or not _is_product(scores_unit) or len(shape) < 2 or len(axes) != 1:
+    if len(sums) != 1 or not _is_product(scores_unit) or not shape or len(axes) != 1:
         return
     after += _noise(after)
     keys = shape[axes[0] % len(shape)]
     if depth(sums[0]) not in (0, keys):
         return
     query, key = _query_and_key(scores_unit.operands[-2:], sums[0])
+    if not shape[1:]:  # One query, as in a step of a decoder with no batch.
+        shape, axes = (1, keys), [-1]
+        query, key = sorted((query, key), key=lambda value: value.spec.size)
     inside = {*units, *after}
     changing = (unit for unit in units[:-1] if unit.op != "concat")
     masks = [value for unit in changing for value in unit.operands if value.unit not in inside]
@@ -222,6 +225,7 @@ def _finish(net: Net, units: list[Unit], found: Operands) -> None:
     idiom = Idiom(ATTENTION, Role.ATTENTION, facts, is_layer=not has_named_parts)
     scalings = [value.unit for value in (found.query, found.key) if _is_scaling(value, units)]
     scalings += with_weights([u for u in units if u.op in ("mul", "concat")])  # Temperature, sinks.
+    scalings += [u for u in with_weights(units) if u.op in JOINS and u.has_weights]  # Biases.
     if group_first(net, [units + scalings, units], idiom):
         net.masks |= {(mask.origin.step.id, u.step.id) for mask in found.masks for u in units}
         name_biases(net, [m.unit for m in found.masks if m.unit.role != Role.ATTENTION])

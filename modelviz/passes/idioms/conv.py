@@ -59,11 +59,19 @@ def find_conv(net: Net, unit: Unit) -> None:
         scaling("stride", stride),
         scaling("dilation", dilation),
         word("depthwise", is_depthwise),
+        word("standardized", _is_standardized(unit), "WS"),
         word("causal", not kernel[1:] and reach and (is_padded_left or is_trimmed)),
         Fact("groups", 1 if is_depthwise else groups, "{} groups", groups == 1 or is_depthwise),
     )
     name = "Conv" + "Transpose" * is_transposed + f"{len(kernel)}d" * (len(kernel) != 2)
     with_bias(net, [*padding, unit, *trim], width, Idiom(name, Role.CONV, facts))
+
+
+def _is_standardized(conv: Unit) -> bool:
+    """Whether its kernel loses its mean and is divided by its deviation before each use."""
+    ops = {op.call or op.title for unit in with_weights([conv]) for op in unit.ops}
+    is_by_hand = "sub" in ops and ops & {"mean", "var_mean"} and ops & {"var", "std", "var_mean"}
+    return bool(is_by_hand or "batch_norm" in ops)
 
 
 def _has_kernel_for_each_example(net: Net, conv: Unit, groups: int) -> bool:

@@ -1,5 +1,6 @@
 """Tables whose rows are looked up, positions, and learned tokens."""
 
+from modelviz.passes.idioms.linear import stacked
 from modelviz.passes.idioms.patches import PATCHES
 from modelviz.passes.idioms.sinusoids import is_sinusoidal
 from modelviz.passes.matching.grouping import group, group_first
@@ -106,6 +107,8 @@ def find_positions(net: Net, unit: Unit) -> None:
         [value for value in unit.operands if not value.unit.is_live] if unit.op == "add" else []
     )
     if len(tables) != 1 or not unit.source or tables[0].unit.idiom:
+        return
+    if tables[0].spec.shape[:-1] == (stacked(net, unit),):  # It has a bias for each layer.
         return
     table, shape = tables[0].unit, tables[0].spec.shape
     steps = upstream([unit.source], lambda u: u.is_scaling or u.op in JOINS or u.op == "add", 3)

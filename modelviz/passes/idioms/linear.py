@@ -5,6 +5,7 @@ from operator import mul
 
 from modelviz.analysis.distribution import flops_on_one_device
 from modelviz.ir.graph import NodeKind, Transform
+from modelviz.ir.specs import Spec
 from modelviz.passes.matching.grouping import group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import LOOKUPS, PRODUCTS
@@ -64,6 +65,8 @@ def find_split(net: Net, unit: Unit) -> None:
     sizes = [
         new for s in shapes for old, new in zip(whole, s, strict=False) if new < old == unit.width
     ]
+    if not sizes and _has_axis_for_parts(net, unit, [net.steps[k].output(p) for k, p in parts]):
+        sizes = [unit.width // len(parts)] * len(parts)
     is_by_width = len(sizes) == len(parts) and sum(sizes) == unit.width
     if is_by_width and not unit.idiom.then:
         say_split(unit, " + ".join(map(str, sizes)) if len(set(sizes)) > 1 else f"in {len(sizes)}")
@@ -71,6 +74,13 @@ def find_split(net: Net, unit: Unit) -> None:
         then = *unit.idiom.then, *[f"split in {len(sizes)}"] * is_by_width
         facts = *unit.idiom.facts, Fact("split", len(parts), is_quiet=True)
         unit.block.idiom = unit.idiom._replace(facts=facts, then=then)
+
+
+def _has_axis_for_parts(net: Net, unit: Unit, parts: list[Spec]) -> bool:
+    """Whether its weight, and not its data, has an axis as long as these equal parts are many."""
+    count, rows = len(parts), unit.data[0].spec.shape if unit.data else ()
+    are_equal = all(part.size * count == unit.spec.size for part in parts)
+    return are_equal and net.weight(unit).shape.count(count) == 1 and count not in rows
 
 
 def say_split(unit: Unit, how: str) -> None:

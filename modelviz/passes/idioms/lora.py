@@ -6,6 +6,7 @@ from itertools import pairwise, permutations
 from modelviz.passes.idioms.linear import depth
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.op_names import CUTS
 from modelviz.passes.matching.search import is_closed
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
@@ -15,26 +16,36 @@ def find_lora(net: Net, unit: Unit) -> None:
     """`base(x) + scale * up(down(x))`, where `down` is far narrower than x and the result."""
     if unit.op != "add" or len(unit.operands) != 2:
         return
-    for base, last in permutations(value.unit for value in unit.operands):
+    for given, last in permutations(value.unit for value in unit.operands):
+        base = _cut_from(given)
         adapter = _adapter(last) if base.role in (Role.LINEAR, Role.CONV) else []
         layers = [other for other in adapter if other.role == base.role]
         if len(layers) != 2 or not base.idiom or not base.data:
             continue
         up, down = layers
+        width = base.width if given is base else given.spec.shape[-1]
         is_beside = [v.key for v in adapter[-1].data] == [v.key for v in base.data]
-        is_narrow = 2 * down.width <= min(base.width, depth(base)) and up.width == base.width
-        if is_beside and is_narrow and is_closed([unit, base, *adapter], unit):
-            rank = Fact("rank", down.width, "rank {}")
+        is_narrow = 2 * down.width <= min(width, depth(base)) and up.width == width
+        if is_beside and is_narrow and is_closed([unit, given, *adapter], unit):
             widths = depth(down), down.width, up.width
             halves = (adapter[adapter.index(down) :], adapter[: adapter.index(down)])
-            if _name_halves(net, halves, widths):
-                own = (
-                    f._replace(is_quiet=True) if f.name == "width" else f for f in base.idiom.facts
-                )
-                facts = *own, rank
-                adapted = base.idiom._replace(facts=facts, is_layer=False)
-                group(net, [base, *adapter, unit], adapted, merge=True)
+            if _name_halves(net, halves, widths) and given is base:
+                group(net, [base, *adapter, unit], _adapted(base.idiom, widths[1]), merge=True)
             return
+
+
+def _cut_from(unit: Unit) -> Unit:
+    """What a slice is taken of, before any write, as q is of a fused qkv. Or the unit itself."""
+    if unit.op not in CUTS or not (whole := unit.source):
+        return unit
+    while whole.op == "write" and whole.data:
+        whole = whole.data[0].unit
+    return whole
+
+
+def _adapted(base: Idiom, rank: int) -> Idiom:
+    own = (fact._replace(is_quiet=True) if fact.name == "width" else fact for fact in base.facts)
+    return base._replace(facts=(*own, Fact("rank", rank, "rank {}")), is_layer=False)
 
 
 def _name_halves(net: Net, halves: Iterable[list[Unit]], widths: Iterable[int]) -> bool:

@@ -1,18 +1,22 @@
 """A scale and a shift that are computed from a condition, such as a timestep."""
 
+from modelviz.passes.idioms.conv import chained
 from modelviz.passes.idioms.linear import depth
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS
 from modelviz.passes.matching.search import (
     applies_weight,
+    block_around,
     private,
+    units_in,
     upstream,
     whole_call,
     with_weights,
 )
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
+from modelviz.passes.vocabulary import is_call
 
 
 def find_modulation(net: Net, unit: Unit) -> None:
@@ -51,6 +55,18 @@ def _condition(width: int, scale: tuple[int, ...]) -> Fact:
     """As in "with Linear 6×3072", for six scales, shifts and gates of the stream's width."""
     each = max(scale[1:], default=0) or width
     return Fact("condition", width if width % each else f"{width // each}×{each}", "with Linear {}")
+
+
+def find_modulation_layer(net: Net, unit: Unit) -> None:
+    """A module that is only an activation and a linear layer, which an adaptive norm reads."""
+    activation = unit.source if unit.name == "Linear" else None
+    if not (activation and activation.role == Role.ACTIVATION and activation.reader is unit):
+        return
+    module = block_around(net, [activation, unit])
+    is_read = any(reader.name.startswith(("ada", "modulation")) for reader in unit.readers)
+    if is_read and is_call(module) and units_in(net, module) == [activation, unit]:
+        layers = [layer.idiom for layer in (activation, unit) if layer.idiom]
+        group(net, [activation, unit], chained(layers, Role.LINEAR))
 
 
 def find_modulation_table(net: Net, unit: Unit) -> None:

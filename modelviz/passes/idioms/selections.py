@@ -7,7 +7,7 @@ from modelviz.passes.idioms.attention import ATTENTION
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS, LOOKUPS, names
-from modelviz.passes.matching.search import upstream
+from modelviz.passes.matching.search import is_closed, upstream
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
@@ -61,6 +61,18 @@ def find_selection(net: Net, unit: Unit) -> None:
     group(net, [unit], idiom)
 
 
+def find_sum_in_part(net: Net, write: Unit) -> None:
+    """`x[..., :8] += y`."""
+    if write.op != "write" or len(write.data) != 2:
+        return
+    whole, total = write.data
+    terms = (value.unit for value in total.unit.data if total.unit.op == "add")
+    for cut in (term for term in terms if term.op in CUTS and term.source is whole.unit):
+        end = _end_taken(cut.step.part, whole.spec, cut.spec)
+        if end and cut.step.part == write.step.part and is_closed([cut, total.unit], write):
+            group(net, [cut, total.unit, write], Idiom("add to", Role.OP, (Fact("part", end),)))
+
+
 def slice_idiom(part: str, given: Spec, result: Spec) -> Idiom:
     if end := _end_taken(part, given, result):
         return Idiom("take", Role.OP, (Fact("part", end),))
@@ -84,11 +96,12 @@ def _which_token(unit: Unit) -> str:
     indices = upstream((v.unit for v in unit.data), lambda other: other.spec.is_discrete, 3)
     tests = (other.step.facts for other in indices if other.op == "eq")
     ids = [facts[name] for facts in tests for name in ("other", "right") if name in facts]
-    if not ids:
+    if not ids and not any(u.op == "argmax" and not u.is_learned for u in indices):
         return _TOKENS.get(unit.step.part or unit.step.facts.get("index", ""), "one token")
     layers = (other.idiom for other in upstream([unit], lambda u: u.is_live) if other.idiom)
     is_causal = any(fact.name == "causal" and fact.value for i in layers for fact in i.facts)
-    return f"end token (id {ids[0]})" if is_causal else f"token with id {ids[0]}"
+    which = f"id {ids[0]}" if ids else "the highest id"
+    return f"end token ({which})" if is_causal else f"token with {which}"
 
 
 def _is_unbatched(unit: Unit) -> bool:

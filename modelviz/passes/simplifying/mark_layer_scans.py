@@ -1,8 +1,9 @@
-"""Tells a scan over a stack of layers from one layer that runs over time."""
+"""Tells a scan over a stack of layers from one layer that runs over time, either way."""
 
 from collections import defaultdict
 
-from modelviz.ir.graph import Graph, NodeKind
+from modelviz.ir.facts import REVERSE
+from modelviz.ir.graph import Graph, Node, NodeKind
 from modelviz.passes.records import Block, Step
 
 
@@ -17,7 +18,9 @@ def mark_layer_scans(graph: Block, traced: Graph) -> Block:
         return graph
     params = {n.id: n.output() for n in graph.all_nodes() if n.kind == NodeKind.PARAM}
     uses = [(params[edge.source], edge.target) for edge in graph.edges if edge.source in params]
+    backwards = {g.id for g in traced.walk() if any(map(_is_reversed, g.nodes))}
     for scan in scans:
+        scan.runs_backwards = scan.id in backwards
         steps = {step.id: step for step in scan.all_nodes()}
         used = [(spec.shape, steps[name]) for spec, name in uses if name in steps]
         first, second = (
@@ -29,6 +32,10 @@ def mark_layer_scans(graph: Block, traced: Graph) -> Block:
             for shape, step in used
         )
     return graph
+
+
+def _is_reversed(node: Node) -> bool:
+    return node.title == "carry" and REVERSE in node.facts
 
 
 def _gets_slices(used: list[tuple[tuple[int, ...], Step]], rounds: int, traced: Graph) -> bool:

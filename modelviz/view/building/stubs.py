@@ -88,8 +88,9 @@ def _far_links(panel: Panel, boxes: dict[str, Box]) -> set[Link]:
     links = sorted((link for link in panel.links if not link.loop), key=lambda k: place[k.target])
     depth, largest = dict.fromkeys(boxes, 0), dict.fromkeys(boxes, 0)
     leaving = defaultdict(list)
-    for link in links:
+    for link in links * 2:  # A box that ends late may be listed after one of its readers.
         depth[link.target] = max(depth[link.target], depth[link.source] + 1)
+    for link in links:
         largest[link.target] = max(largest[link.target], _size(link))
         leaving[link.source].append(link)
 
@@ -112,6 +113,11 @@ def _far_links(panel: Panel, boxes: dict[str, Box]) -> set[Link]:
             is_told = len(fan) > _MANY and bool(argument_of(fan, boxes))
         is_peer = source.form == Form.CLOSED and stem(source.title) == stem(target.title)
         is_peer |= source.role == target.role == Role.CONV and not is_minor(link)  # A skip.
+        is_peer |= (source.role, source.form, target.role) == (
+            Role.LINEAR,
+            Form.BOX,
+            Role.ATTENTION,
+        )
         return is_told and not (is_join or is_peer or link.is_saved or link.tone)
 
     found: set[Link] = set()

@@ -19,6 +19,7 @@ from modelviz.view.choosing.policy import (
     Policy,
     is_trunk,
     loss_if_closed,
+    loss_if_undrawn,
 )
 from modelviz.view.choosing.room import MOST_PANELS, Room
 from modelviz.view.choosing.shorten import Shortener
@@ -102,10 +103,15 @@ class _Chooser:
 
     def _cost(self, choice: Choice) -> float:
         """Its strain, and what a reader loses to closed boxes."""
-        boxes = (box for sheet in self.unfolder.sheets(choice) for box in sheet.top.boxes())
-        shut = (box for box in boxes if max(self.unfolder.called(box, choice), default=-1) < 0)
-        unasked = (box for box in shut if box.id not in self.outline.wishes.collapse)
-        return self._room.strain(choice) + sum(map(loss_if_closed, unasked))
+        cost = self._room.strain(choice)
+        for box in (box for sheet in self.unfolder.sheets(choice) for box in sheet.top.boxes()):
+            called = self.unfolder.called(box, choice)
+            if max(called, default=-1) >= 0:
+                callees = zip(self.unfolder.callees(box, choice), called, strict=True)
+                cost += loss_if_undrawn([block for block, p in callees if p < 0], self.outline)
+            elif box.id not in self.outline.wishes.collapse:
+                cost += loss_if_closed(box)
+        return cost
 
     def _saves_room(self, thrift: Thrift, choice: Choice) -> bool:
         overview, *panels = self.builder.sheets(choice)

@@ -7,7 +7,7 @@ from enum import IntEnum
 from msgspec import Struct
 
 from modelviz.ir.graph import Transform
-from modelviz.passes.records import Block, Group, Role, idiom_of
+from modelviz.passes.records import Block, Group, Item, Role, idiom_of
 from modelviz.passes.vocabulary import is_call, is_transform
 from modelviz.view import kinds
 from modelviz.view.outline import Outline
@@ -224,6 +224,11 @@ def loss_if_closed(slot: Slot) -> float:
     if kinds.is_gated_mlp(slot) or kinds.is_embedding(slot):
         return slot.share * _USUAL_LOSS
     return slot.share * (_NAMED_LOSS if kinds.is_field_block(slot) else _UNNAMED_LOSS)
+
+
+def loss_if_undrawn(blocks: list[Item], outline: Outline) -> float:
+    """The same for those blocks of a box that have no panel, where its others have one."""
+    return outline.share(blocks) * _UNNAMED_LOSS
 
 
 def _is_short_stack(slot: Slot) -> bool:

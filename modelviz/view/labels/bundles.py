@@ -26,6 +26,7 @@ def show_bundles(panel: Panel, has_shapes: bool) -> None:
             links.append(link)
         elif _is_pair(link) and not fan[1:] and target.form != Form.END:
             given = [spec for k in panel.links if k.target == source.id for spec in k.specs]
+            given = [] if target.title.startswith("concat") else given  # Its label has the order.
             links += _parted(link, given, _stream_names(source, link, has_shapes))
             source.shape = ""
         elif source.calling == target.calling == Calling.HELD:

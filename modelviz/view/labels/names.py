@@ -59,6 +59,8 @@ def name_of(slot: Slot) -> str:
             return name
         if is_named_by_deed(uses[0]) and (idiom or _wraps_module(slot, uses)):
             continue
+        if idiom and not slot.children and _wraps_module(slot, uses):
+            continue
         if idiom and _is_entry_of_entry(slot, name, titles):
             continue
         if idiom and not slot.children and _is_in_frame_of_name(slot, name):
@@ -248,7 +250,15 @@ def _is_made_up(slot: Slot, name: str) -> bool:
     """Whether the framework has numbered a layer, for want of a name."""
     layer, kind = None if slot.children else block_of(slot.first), re.sub(r"_\d+$", "", name)
     is_by_class = layer and kind != name and any(block.type == kind for block in layer.walk())
+    is_by_class = is_by_class or (layer and _is_numbered_by_haiku(slot, layer))
     return bool(is_by_class or is_numbered(name))
+
+
+def _is_numbered_by_haiku(slot: Slot, layer: Block) -> bool:
+    """As `conv_unit`, `conv_unit_1` and `conv_unit_2` are, if their class is ConvUnit."""
+    siblings = (other.first.title for other in (slot.parent.children if slot.parent else ()))
+    own = re.sub(r"_\d+$", "", layer.title)
+    return own.replace("_", "") == layer.type.lower() and {own, f"{own}_1"} <= {*siblings}
 
 
 def _is_one_of_branches(slot: Slot, name: str) -> bool:

@@ -71,6 +71,8 @@ def concat_title(slot: Slot, result: Spec, is_bundle: bool) -> str:
     read = outline.repeats.sources[outline.span(slot.first).start]
     steps = ((outline.steps[number], port) for number, port in read)
     given = [(step.layer and step.layer.handed_on) or step.output(port) for step, port in steps]
+    if isinstance(slot.first, Step) and slot.first.cuts:  # It joins parts of what it is given.
+        return "concat"
     if is_bundle:
         return f"concat {_joined_sizes(given, result) or f'{len(given)} tensors'}"
     is_told = given[1:] and _joins_tokens(slot, given)

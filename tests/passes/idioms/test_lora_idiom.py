@@ -2,7 +2,7 @@
 
 import haiku as hk
 from drawn import words
-from twins import in_both, in_jax, jax, mentions
+from twins import in_both, in_jax, in_torch, jax, mentions
 
 import modelviz
 
@@ -63,3 +63,25 @@ def test_a_sum_that_vmap_transposes_is_still_a_sum():
         return jax.vmap(lambda row: base @ row + f.weight(8) + up @ (down @ row))(x)
 
     assert in_jax(formula, "f32[5,8]")[-1] == "add"
+
+
+def test_adapters_on_parts_of_a_fused_layer():
+    def fused(f, x, rank=2):
+        qkv = f.linear(x, 24)
+        qkv[:, :, :8] += x @ f.weight(8, rank) @ f.weight(rank, 8)
+        qkv[:, :, 16:] += x @ f.weight(8, rank) @ f.weight(rank, 8)
+        return f.tanh(qkv)
+
+    found = in_torch(fused)
+    assert found.count("LoRA A, 8 → 2") == found.count("LoRA B, 2 → 8") == 2
+    assert "add to, first 8 of 24" in found and "add to, last 8 of 24" in found
+    assert not mentions(in_torch(lambda f, x: fused(f, x, rank=8)), "LoRA")
+
+
+def test_a_sum_that_is_written_to_another_part_is_not_added_to_it():
+    def moved(f, x):
+        whole = f.linear(x, 24)
+        whole[:, :, 16:] = whole[:, :, :8] + f.linear(x, 8)
+        return f.tanh(whole)
+
+    assert not mentions(in_torch(moved), "add to")

@@ -58,3 +58,16 @@ def test_a_norm_names_the_layer_of_its_own_that_makes_the_scale():
 
     found = read(net(forward, project=nn.Linear(3, 16)), TOKENS, "f32[2,3]")
     assert found == ["adaLN, with Linear 2×8"]
+
+
+def test_a_module_that_only_makes_the_scale_and_the_shift_is_one_layer():
+    def boxes(use):
+        def forward(self, x, condition):
+            parts = self.maker(condition).chunk(2, -1)
+            return use(nn.functional.layer_norm(x, [8]), *parts).tanh()
+
+        maker = nn.Sequential(nn.SiLU(), nn.Linear(3, 16))
+        return read(net(forward, maker=maker), TOKENS, "f32[2,1,3]")
+
+    assert boxes(lambda x, a, b: x * (1 + a) + b) == ["SiLU · Linear, 16", "adaLN", "Tanh"]
+    assert "SiLU" in boxes(lambda x, a, b: x.maximum(a) - b)

@@ -14,6 +14,7 @@ from modelviz.capture.jax.jaxpr.subgraphs import Place
 from modelviz.capture.jax.jaxpr.values import Value
 from modelviz.capture.jax.jaxpr.wiring import Wiring
 from modelviz.capture.names import path_under
+from modelviz.ir.facts import REVERSE
 from modelviz.ir.graph import Graph, GraphKind, Transform
 
 Walk = Callable[[Any, Sequence[Value], Place, Expression | None], list[Value]]
@@ -56,7 +57,7 @@ class Flow:
             place.graph, title, values, outputs=(spec_of(variable.aval),), **fields
         )
         if self.params.get("reverse"):
-            node.facts["reverse"] = "True"
+            node.facts[REVERSE] = "True"
         return Value(Port(node))
 
     def carry(self, place: Place, body: Any, first: int, values: Sequence[Value]) -> list[Value]:

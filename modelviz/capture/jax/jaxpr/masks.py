@@ -120,11 +120,12 @@ def _compute(equation: Any, arrays: list[np.ndarray]) -> Any:
 
 
 def mask_name(equation: Any, operands: Sequence[Contents | None]) -> str:
-    """The name of the square constant that an equation selects by, adds or combines with."""
+    """The name of the square constant that an equation selects by, adds, subtracts or combines
+    with."""
     name = equation.primitive.name
-    if name not in ("select_n", "add", "mul", "and") or all(operands):
+    if name not in ("select_n", "add", "sub", "mul", "and") or all(operands):
         return ""
-    place = 0 if name == "select_n" or operands[0] else 1
+    place = 0 if name == "select_n" or (operands[0] and name != "sub") else 1
     get, shape = operands[place], equation.invars[place].aval.shape
     if not get or len(shape) < 2 or shape[-1] != shape[-2] or shape[-1] < 2:
         return ""
@@ -134,8 +135,9 @@ def mask_name(equation: Any, operands: Sequence[Contents | None]) -> str:
     except (RecursionError, _TooLarge):  # A constant from a long loop is no mask.
         return ""
     mask = found.values if isinstance(found, Diagonals) else found
-    if name == "add":
-        allowed, hidden = mask == 0, mask.astype(float) <= HIDING_SCORE
+    if name in ("add", "sub"):
+        scores = mask.astype(float) * (1 if name == "add" else -1)
+        allowed, hidden = mask == 0, scores <= HIDING_SCORE
     else:  # The last operand of a select is what True chooses.
         is_inverted = name == "select_n" and bool(operands[-1])
         allowed, hidden = mask == (not is_inverted), mask == is_inverted

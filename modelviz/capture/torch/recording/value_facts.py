@@ -19,6 +19,7 @@ from modelviz.ir.facts import UNKNOWN
 
 _TRUE_ALLOWS = {"scaled_dot_product_attention": True, "where": True, "mul": True, "add": True}
 _TRUE_ALLOWS |= {"masked_fill": False, "multi_head_attention_forward": False, "baddbmm": True}
+_TRUE_ALLOWS |= {"sub": True}
 """The ops that take masks, and whether True marks the positions that are seen."""
 
 
@@ -48,6 +49,8 @@ class ValueFacts:
             masks = masks if function is not torch.Tensor.where else []
         elif not masks and title in ("add", "mul", "baddbmm"):
             masks = list(args[: 1 if title == "baddbmm" else 2])
+        elif title == "sub":
+            masks = list(args[1:2])
         for mask in masks:
             is_square = isinstance(mask, torch.Tensor) and is_dense(mask) and mask.dim() > 1
             if is_square and mask.shape[-1] == mask.shape[-2] > 1 and (view := view_of(mask)):
@@ -85,10 +88,11 @@ def _value_text(tensor: torch.Tensor) -> str:
 
 
 def _mask_name(title: str, true_allows: bool, mask: torch.Tensor) -> str:
-    if title == "mul" or (mask.dtype == torch.bool and title != "add"):
+    if title == "mul" or (mask.dtype == torch.bool and title not in ("add", "sub")):
         allowed, hidden = mask == int(true_allows), mask == int(not true_allows)
     elif mask.is_floating_point():
-        allowed, hidden = mask == 0, mask.float() <= HIDING_SCORE
+        scores = -mask.float() if title == "sub" else mask.float()
+        allowed, hidden = mask == 0, scores <= HIDING_SCORE
     else:
         return ""
     return mask_text(allowed.numpy()) if mask.numel() and (allowed | hidden).all() else ""

@@ -1,0 +1,100 @@
+"""Layers as some authors write them, each beside a near miss."""
+
+import pytest
+from drawn import labels, words
+from outlines import read
+from torch_models import net, nn, torch
+from twins import hk, in_both, in_torch, jax, jnp, mentions
+
+import modelviz
+
+F = nn.functional
+
+
+@pytest.mark.parametrize(("sign", "is_causal"), [(1, True), (-1, False)])
+def test_a_mask_that_is_subtracted(sign, is_causal):
+    def formula(f, x):
+        q, k, v = f.split(f.linear(x, 24), 3)
+        hidden = (f.arange(6)[None] > f.arange(6)[:, None]) * (sign * 1e10)
+        return f.softmax(q @ k.mT - hidden, -1) @ v
+
+    assert mentions(in_both(formula), "causal") == is_causal
+
+
+def test_one_query_with_no_batch():
+    def formula(f, state, memory):
+        return f.softmax(f.linear(memory, 5) @ f.linear(state, 5), -1) @ memory
+
+    assert mentions(in_both(formula, "f32[3]", "f32[7,8]"), "cross-attention")
+
+
+@pytest.mark.parametrize(("centres", "is_said"), [(True, True), (False, False)])
+def test_standardized_weights(centres, is_said):
+    def forward(self, x):
+        weight = self.conv.weight
+        mean, spread = weight.mean((1, 2, 3), True), weight.var((1, 2, 3), keepdim=True)
+        return F.conv2d(x, (weight - mean if centres else weight) / (spread + 1e-5).sqrt())
+
+    [box] = read(net(forward, conv=nn.Conv2d(3, 4, 3, bias=False)), "f32[1,3,8,8]")
+    assert ("WS" in box) == is_said
+
+
+def test_a_layer_whose_weight_has_an_axis_for_its_parts():
+    def formula(f, x):
+        both = f.einsum("btd,dch->btch", x, f.weight(8, 3, 5))
+        return f.sin(both[:, :, 0]), f.cos(both[:, :, 1]), f.exp(both[:, :, 2])
+
+    def of_examples(f, x):
+        both = f.einsum("btd,dch->btch", x, f.weight(8, 3, 5))
+        return f.sin(both[0]), f.cos(both[1]), f.exp(both[2])
+
+    assert "split in 3" in in_both(formula)[0]
+    assert "split in" not in in_both(of_examples, "f32[3,6,8]")[0]
+
+
+def test_the_token_with_the_highest_id():
+    def formula(f, ids):
+        x = F.embedding(ids, f.weight(9, 8))
+        q, k, v = f.split(f.linear(x, 24), 3)
+        x = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+        return x[torch.arange(2), ids.argmax(-1)]
+
+    assert in_torch(formula, "i64[2,6]")[-1] == "end token (the highest id)"
+
+
+def test_biases_that_are_joined_for_a_fused_attention_have_no_box():
+    def forward(self, x):
+        bias = torch.cat([layer.bias for layer in self.qkv])
+        q, k, v = (layer.weight for layer in self.qkv)
+        given = x, x, x, 8, 2, None, bias, None, None, False, 0.0, self.out.weight, self.out.bias
+        weights = {"q_proj_weight": q, "k_proj_weight": k, "v_proj_weight": v}
+        return F.multi_head_attention_forward(*given, use_separate_proj_weight=True, **weights)[0]
+
+    layers = nn.ModuleList(nn.Linear(8, 8) for _ in range(3))
+    model = net(forward, qkv=layers, out=nn.Linear(8, 8))
+    assert read(model, "f32[6,2,8]") == ["self-attention, 2 heads"]
+
+
+def test_a_bias_after_the_residual_of_a_scan_over_layers_is_no_position():
+    def model(ids):
+        def layer(x, weights):
+            return x + x @ weights[0] + weights[1], None
+
+        shapes = {"table": (9, 8), "w": (4, 8, 8), "b": (4, 8)}
+        table, *weights = (hk.get_parameter(*pair, init=jnp.zeros) for pair in shapes.items())
+        return jax.lax.scan(layer, table[ids], weights)[0]
+
+    assert "position" not in words(modelviz.trace(model, modelviz.spec("i32[2,6]")))
+
+
+def test_a_recurrence_that_runs_backwards_says_so():
+    def model(x):
+        cells = hk.LSTM(4), hk.LSTM(4)
+        both = (
+            hk.dynamic_unroll(cell, x, cell.initial_state(2), reverse=bool(place))[0]
+            for place, cell in enumerate(cells)
+        )
+        return jnp.concatenate([*both], -1)
+
+    found = labels(modelviz.trace(model, modelviz.spec("f32[6,2,8]")))
+    assert ["backwards" in text for text in found if "steps" in text] == [False, True]
