@@ -22,7 +22,8 @@ BADGE = 5.2
 CARDS = 4
 """How far the cards behind a frame or a box of copies stick out."""
 _CIRCLE, _ARROW = 11, 4.5
-_RADII = {Form.END: 7, Form.STUB: 5, Form.TAP: 5}
+_RADII = {Form.END: 7, Form.STUB: 5}
+_PADDINGS = {Form.END: (16, 4.4), Form.STUB: (7, 2.6), Form.PORT: (2, 0), Form.TAP: (3, 1)}
 _DASHED, _DOTTED = (2.5, 1.8), (0.8, 1.6)
 _BOLD = 1.3
 """The weight of what is marked, highlighted or has failed."""
@@ -82,9 +83,9 @@ class Look:
         self.is_wrapped = len(text) > sum(bool(line.text) for line in lines) or len(rows) > 1
         self.text = Charted.below(text, left_inside(box.charts, is_apart), most)
         self._text_height = self.text.height + _CALLS_HEIGHT * len(self._calls)
-        padding = (7, 2.6) if is_small else (16, 4.4) if box.form == Form.END else None
-        padding = padding if box.has_outline else (2, 0)
-        across, down = padding or ((6, 2.6) if detail == Detail.TIGHT else (11, 4.4))
+        across, down = _PADDINGS.get(box.form) or (
+            (6, 2.6) if detail == Detail.TIGHT else (11, 4.4)
+        )
         self.width = max([self.text.width, *rows]) + across
         self.height = self._text_height + down
         if is_apart and any(chart.bars for chart in box.charts):
@@ -104,7 +105,7 @@ class Look:
         is_dashed = box.form == Form.STUB or box.tone == "removed"
         radius = _RADII.get(box.form, _CIRCLE / 2 if self.is_round else 3.5)
         marks: list[Mark] = []
-        if box.has_outline:
+        if box.form != Form.PORT:
             outline = Shape(rect, radius, fill, line, weight, _DASHED * is_dashed)
             marks += _with_cards(outline) if self._cards else [outline]
         if self.is_round:
@@ -177,6 +178,8 @@ def box_colors(box: Box, hottest: float | None) -> tuple[str, str]:
         line = f"{key}.line" if box.touch.color else line
     elif box.form == Form.STUB and key == box.role:
         line = "frame.line"
+    elif box.form == Form.TAP and key == box.role and not box.touch.highlight:
+        fill = line = "frame.fill"  # It is there to be clicked, and not to be seen.
     return FADED * box.is_faded + fill, FADED * box.is_faded + line
 
 

@@ -10,7 +10,7 @@ from modelviz.view.records import Box, Form, Frame, FrameForm, Link, View
 from modelviz.view.tooltips import tooltip
 
 _TITLE, _DETAIL = 11, 9
-_SHAPES = {Form.SUM: "circle", Form.PRODUCT: "circle"}
+_SHAPES = {Form.SUM: "circle", Form.PRODUCT: "circle", Form.PORT: "plaintext"}
 
 
 def to_dot(view: View, theme: Theme, direction: str) -> str:
@@ -47,8 +47,8 @@ class _Emitter:
                 self.add_frame(dot, item)
                 continue
             paint = self._paint(item, box_colors(item, self.hottest), item.form == Form.STUB)
-            shape = _SHAPES.get(item.form) if item.has_outline else "plaintext"
-            dot.node(self.names[item.id], label=self.label(item), **paint, shape=shape)
+            shape = {"shape": _SHAPES[item.form]} if item.form in _SHAPES else {}
+            dot.node(self.names[item.id], label=self.label(item), **paint, **shape)
 
     def add_frame(self, dot: graphviz.Digraph, frame: Frame, letter: str = "") -> None:
         cluster = graphviz.Digraph(self.names[frame.id])

@@ -73,7 +73,7 @@ def _thing(
     item: Box | Frame, marks: list[Mark], lines: dict[Link, tuple[Path, list[Shape]]]
 ) -> tuple[Thing, list[Mark]]:
     """It, and the marks on it that are neither its outline nor its label."""
-    if isinstance(item, Box) and not item.has_outline:  # It is where its lines end.
+    if item.form == Form.PORT:  # It has no outline, so it is where its lines end.
         ends = [line.points[0] for link, (line, _) in lines.items() if link.source == item.id]
         ends += [line.points[-1] for link, (line, _) in lines.items() if link.target == item.id]
         rect = Rect.around(Rect.at(end, 1, 1) for end in ends or [(0, 0)])

@@ -30,7 +30,7 @@ class Form(StrEnum):
     STUB = "stub"
     """A constant, or a stand-in for a distant box, beside the box that reads it."""
     PORT = "port"
-    """Where a line enters or leaves a panel."""
+    """Where a line enters or leaves a panel. It has no outline."""
     TAP = "tap"
     """An output that the model returns on its way, beside the box that gives it."""
 
@@ -138,12 +138,6 @@ class Box(Struct, eq=False):
     """The user's edits of it. Its title and lines have their words already."""
     is_faded: bool = False
     charts: tuple[Chart, ...] = ()
-
-    @property
-    def has_outline(self) -> bool:
-        """A port is only a label. So is a tap, unless the user has given it a look."""
-        is_styled = self.touch.color or self.touch.highlight
-        return self.form != Form.PORT and (self.form != Form.TAP or bool(is_styled))
 
     def call_phrases(self) -> list[list[Word]]:
         """As in "(a) then (b) ×2"; or for a container, one phrase a name, as in "6 layers (a)"."""

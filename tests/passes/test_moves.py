@@ -1,5 +1,6 @@
 """Splits and shuffles of channels get a box, and so does unpatchify; other reshapes get none."""
 
+import pytest
 from outlines import read
 from torch_models import net, nn, torch
 from twins import mentions
@@ -72,29 +73,41 @@ def test_only_a_padding_of_one_pixel_before_a_join_has_no_box():
     assert "pad" not in found(7) and "pad" in found(9)
 
 
-def projected(move, width):
+def projected(move, width, attends=True, shape="f32[1,36,5]"):
     def forward(self, x):
-        return self.last(move(self.first(x).tanh()))
+        if attends:
+            x = x + nn.functional.scaled_dot_product_attention(*self.qkv(x).chunk(3, -1))
+        return self.last(move(self.norm(self.first(x))))
 
-    return read(net(forward, first=nn.Linear(5, 4), last=nn.Linear(width, 3)), "f32[1,36,5]")
+    layers = {"qkv": nn.Linear(5, 15), "first": nn.Linear(5, 4), "norm": nn.LayerNorm(4)}
+    return read(net(forward, **layers, last=nn.Linear(width, 3)), shape)
 
 
-def test_tokens_that_are_read_as_one():
+def test_tokens_that_a_layer_reads_as_one():
     def squares(x):
-        return x.view(1, 2, 3, 2, 3, 4).transpose(2, 3).reshape(1, 4, 36).relu()
+        return x.view(1, 2, 3, 2, 3, 4).transpose(2, 3).reshape(1, 4, 36)
 
-    assert mentions(projected(lambda x: x.view(1, 9, 16), 16), "merges 4 tokens")
-    assert not mentions(projected(squares, 36), "merge")  # No layer reads them so.
+    assert "merge tokens, 4 to 1" in projected(lambda x: x.view(1, 9, 16), 16)
+    assert "merge tokens, 9 to 1" in projected(squares, 36)
 
 
-def test_tokens_that_a_lone_layer_reads_as_one_get_a_box():
+@pytest.mark.parametrize(
+    ("move", "width"),
+    [
+        (lambda x: x.mT, 36),
+        (lambda x: x.view(1, 1, 144), 144),
+        (lambda x: x.transpose(1, 2).reshape(1, 2, 72), 72),
+    ],
+)
+def test_a_transposed_or_flattened_sequence_has_no_merged_tokens(move, width):
+    assert not mentions(projected(move, width), "merge")
+
+
+def test_nor_have_pairs_of_examples_or_heads_that_are_joined_again():
     def forward(self, x):
-        return self.last(self.norm(x).view(1, 9, 20))
+        x = x + nn.functional.scaled_dot_product_attention(x.sin(), x.cos(), x)
+        return self.last(self.norm(self.first(x).view(2, -1, 8)).view(2, 6, 32))
 
-    model = net(forward, norm=nn.LayerNorm(5), last=nn.Linear(20, 3))
-    assert read(model, "f32[1,36,5]") == ["LayerNorm", "merge tokens, 4 to 1", "Linear, 3"]
-
-
-def test_a_transposed_or_flattened_sequence_has_no_merged_tokens():
-    assert not mentions(projected(lambda x: x.mT, 36), "merge")
-    assert not mentions(projected(lambda x: x.view(1, 1, 144), 144), "merge")
+    model = net(forward, first=nn.Linear(5, 32), norm=nn.LayerNorm(8), last=nn.Linear(32, 3))
+    assert not mentions(read(model, "f32[2,6,5]"), "merge")
+    assert not mentions(projected(lambda x: x.view(4, 8), 8, False, "f32[8,5]"), "merge")

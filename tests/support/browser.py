@@ -35,4 +35,4 @@ def visit(browser, file, address="", size=(1400, 900), **options):
         yield page
     finally:
         context.close()
-        assert not problems
+        assert not problems, problems

@@ -5,7 +5,7 @@ from itertools import combinations, pairwise
 
 from modelviz.layout.scene import Path, Rect, Shape, Text
 from modelviz.layout.text import width_of
-from modelviz.view.records import Box, Frame, Link
+from modelviz.view.records import Box, Form, Frame, Link
 
 TOUCH = 0.3
 """In points. Things that overlap by less only touch."""
@@ -16,7 +16,7 @@ def misdrawn(diagram):
     boxes = {g.subject.id: g for g in scene.groups if isinstance(g.subject, Box)}
     if boxes.keys() != {box.id for box in view.boxes()}:
         yield "the scene does not have the boxes of the view"
-    rects = {k: outline_of(g) for k, g in boxes.items() if g.subject.has_outline}
+    rects = {k: outline_of(g) for k, g in boxes.items() if g.subject.form != Form.PORT}
     marks = [*scene.heading, *(mark for group in scene.groups for mark in group.marks)]
     texts = [(mark.text, rect_of(mark)) for mark in marks if isinstance(mark, Text)]
     named = [(boxes[name].subject.title, rect) for name, rect in rects.items()]

@@ -265,3 +265,12 @@ def test_the_parts_of_any_result_do_not_fork_from_one_line(second, forks):
     links = draw(model, "f32[1,10,8]")._view.panels[0].links
     first, other = (link.values for link in links if link.source == links[0].target)
     assert len(first & other) == forks
+
+
+def test_the_first_parts_of_two_splits_are_two_tensors():
+    def forward(self, x):
+        x = self.both(x)
+        return self.left(x.split([8, 16], -1)[0]), self.right(x.split([16, 8], -1)[0])
+
+    model = net(forward, both=nn.Linear(8, 24), left=nn.Linear(8, 3), right=nn.Linear(16, 5))
+    assert len(starts_of_lines(draw(model, "f32[1,10,8]"), "both")) == 2

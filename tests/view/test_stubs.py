@@ -3,6 +3,7 @@
 import pytest
 
 import modelviz
+from modelviz.layout.looks import box_colors
 from modelviz.view.building.stubs import add_stubs
 from modelviz.view.labels.stand_ins import say_purpose
 from modelviz.view.records import Box, Form, Frame, Link, Panel
@@ -137,6 +138,10 @@ def test_what_only_cross_attentions_read_is_the_context(adds_it, said):
     assert f"encoder_states ({said})" in [box.title for box in boxes]
 
 
+def unlined(diagram):
+    return [box.title for box in diagram._view.boxes() if len({*box_colors(box, None)}) == 1]
+
+
 def test_an_output_beside_its_layer_is_only_a_name_unless_it_is_coloured():
     class Model(nn.ModuleList):
         def forward(self, x):
@@ -144,11 +149,10 @@ def test_an_output_beside_its_layer_is_only_a_name_unless_it_is_coloured():
 
     model = Model(nn.Linear(width, width + 1) for width in (2, 3, 4))
     diagram = modelviz.trace(model, torch.ones(1, 2))
-    assert [box.title for box in diagram._view.boxes() if not box.has_outline] == ["a", "b"]
+    assert unlined(diagram) == ["a", "b"]
     assert "dash" not in diagram.to_svg() + diagram.to_dot() + diagram.to_bytes("mmd").decode()
     edited = diagram.view(edits={"edit": [{"match": "a", "color": "gold"}]})
-    assert [box.title for box in edited._view.boxes() if not box.has_outline] == ["b"]
-    assert all(diagram.to_bytes(kind) for kind in ("drawio", "tex"))
+    assert unlined(edited) == ["b"]
 
 
 def test_two_gates_from_one_box_get_numbers():

@@ -23,15 +23,18 @@ def find_heads(net: Net, join: Unit) -> None:
     cores = [value.unit for value in join.operands] if join.op in JOINS else []
     if not cores or cores[0].name != ATTENTION or not (one := cores[0].idiom):
         return
-    if not cores[1:] and cores[0].reader is join:  # A loop over the parts of a batch has one.
-        group(net, [*cores, join], one)
+    if not cores[1:]:  # A loop over the parts of a batch may have one.
+        if cores[0].reader is join and join.spec.size == cores[0].spec.size:
+            group(net, [*cores, join], one)
         return
     given = {value.key for core in cores for value in core.data}
     if any(c.idiom != one or c.reader is not join for c in cores) or len(given) < 3 * len(cores):
         return
     heads = int(cores[0].fact("heads"))
-    tokens = _tokens_joined(join, heads)
-    whole = group_fact(tokens) if tokens else heads_fact(max(heads, 1) * len(cores))
+    if _keeps_heads(join, heads):
+        whole = group_fact(_group_size(join, cores))
+    else:
+        whole = heads_fact(max(heads, 1) * len(cores))
     facts = tuple(whole if fact.name == whole.name else fact for fact in one.facts)
     if not group(net, [*cores, join], one._replace(facts=facts)):  # Each head is a module.
         layers = (v.unit for core in cores for v in core.data if v.unit.name == "Linear")
@@ -40,12 +43,19 @@ def find_heads(net: Net, join: Unit) -> None:
         group_first(net, [units + after, units], _as_block(one._replace(facts=facts)))
 
 
-def _tokens_joined(join: Unit, heads: int) -> int | str:
-    """How many each part has, if it has all these heads and some of the tokens, as a window has.
-    Else 0."""
+def _keeps_heads(join: Unit, heads: int) -> bool:
+    """Whether each part has all these heads, and some of the tokens or of the batch."""
+    part, whole = join.operands[0].spec.shape[:-1], join.spec.shape[:-1]
+    grown = [old for old, new in zip(part, whole, strict=False) if old != new]
+    return heads > 1 and len(part) == len(whole) and heads in whole and grown not in ([], [heads])
+
+
+def _group_size(join: Unit, cores: list[Unit]) -> int | str:
+    """How many tokens each part has, if it attends to as many keys as it has queries. Else 0."""
     whole, parts = join.spec.shape[:-1], [value.spec.shape[:-1] for value in join.operands]
     sizes = {old for part in parts for old, new in zip(part, whole, strict=False) if old != new}
-    if heads < 2 or len(parts[0]) != len(whole) or heads not in whole or sizes in (set(), {heads}):
+    given = ({v.spec.shape[:-1] for v in core.data if not v.spec.is_discrete} for core in cores)
+    if parts[0][0] != whole[0] or any(len(shapes) > 1 for shapes in given):
         return 0
     return max(sizes) if len(sizes) == 1 else f"up to {max(sizes)}"
 

@@ -75,14 +75,17 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
 
 
 def _group_size(keys: list[Unit], found: Operands) -> int:
-    """The number of keys, if the sequence that they were projected from has been cut into groups
-    of so many, and each group attends only to itself."""
+    """The number of keys, if the sequence that they were projected from has only been cut into
+    groups of so many, and each group attends to itself."""
     layer = next((unit for unit in keys if unit.name == "Linear"), None)
-    shape, count = layer.spec.shape if layer else (), found.lengths[1]
-    if len(shape) != 3 or count < 2 or count in shape[:2] or shape[1] % count:
+    if not (layer and len(shape := layer.spec.shape) == 3 and layer.spec.size):
         return 0
-    is_whole = found.key.spec.size % (shape[0] * shape[1]) == 0
-    return count if is_whole and count != found.heads and found.lengths[0] <= count else 0
+    (queries, count), tokens = found.lengths, shape[1]
+    is_moved = any(unit.op in _MOVING or unit.op == "roll" for unit in keys[: keys.index(layer)])
+    is_cut = count > 1 and not tokens % count and tokens not in found.key.spec.shape
+    is_whole = layer.spec.size in (found.key.spec.size * parts for parts in (1, 2, 3))  # As qkv.
+    is_plain = is_whole and count not in (shape[0], found.heads) and queries <= count
+    return count if is_cut and is_plain and not is_moved else 0
 
 
 def group_fact(tokens: int | str) -> Fact:

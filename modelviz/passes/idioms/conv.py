@@ -24,6 +24,8 @@ from modelviz.passes.records import Block, Fact, Idiom, Role
 from modelviz.passes.vocabulary import is_call
 
 _CONV = re.compile(r"conv(_general_dilated|_transpose)?(\dd)?")
+_STANDARDIZING = ("sub",), ("mean", "var_mean"), ("var", "std", "var_mean"), ("div", "rsqrt")
+"""It takes one op of each of these."""
 _SHORT = {"BatchNorm": "BN", "LayerNorm": "LN", "GroupNorm": "GN", "InstanceNorm": "IN"}
 
 
@@ -70,8 +72,8 @@ def find_conv(net: Net, unit: Unit) -> None:
 def _is_standardized(conv: Unit) -> bool:
     """Whether its kernel loses its mean and is divided by its deviation before each use."""
     ops = {op.call or op.title for unit in with_weights([conv]) for op in unit.ops}
-    is_by_hand = "sub" in ops and ops & {"mean", "var_mean"} and ops & {"var", "std", "var_mean"}
-    return bool(is_by_hand or "batch_norm" in ops)
+    is_by_hand = not any(map(ops.isdisjoint, _STANDARDIZING)) and ops.isdisjoint(("sign", "round"))
+    return is_by_hand or "batch_norm" in ops
 
 
 def _has_kernel_for_each_example(net: Net, conv: Unit, groups: int) -> bool:

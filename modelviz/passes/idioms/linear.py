@@ -77,10 +77,13 @@ def find_split(net: Net, unit: Unit) -> None:
 
 
 def _has_axis_for_parts(net: Net, unit: Unit, parts: list[Spec]) -> bool:
-    """Whether its weight, and not its data, has an axis as long as these equal parts are many."""
-    count, rows = len(parts), unit.data[0].spec.shape if unit.data else ()
-    are_equal = all(part.size * count == unit.spec.size for part in parts)
-    return are_equal and net.weight(unit).shape.count(count) == 1 and count not in rows
+    """Whether each part is one entry along an axis that its weight has, and its data has not."""
+    count, whole = len(parts), unit.spec.shape
+    rows = unit.data[0].spec.shape if unit.data else ()
+    if count in rows or not whole.count(count) == net.weight(unit).shape.count(count) == 1:
+        return False
+    rest = [size for size in whole if size not in (1, count)]
+    return all([size for size in part.shape if size != 1] == rest for part in parts)
 
 
 def say_split(unit: Unit, how: str) -> None:

@@ -35,8 +35,9 @@ def find_lora(net: Net, unit: Unit) -> None:
 
 
 def _cut_from(unit: Unit) -> Unit:
-    """What a slice is taken of, before any write, as q is of a fused qkv. Or the unit itself."""
-    if unit.op not in CUTS or not (whole := unit.source):
+    """What some features are cut from, before any write, as q is from a qkv. Or the unit."""
+    whole, shape = unit.source, unit.spec.shape
+    if unit.op not in CUTS or not (whole and shape) or whole.spec.shape[:-1] != shape[:-1]:
         return unit
     while whole.op == "write" and whole.data:
         whole = whole.data[0].unit

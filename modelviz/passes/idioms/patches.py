@@ -6,7 +6,7 @@ from modelviz.passes.idioms.conv import extent
 from modelviz.passes.idioms.linear import depth
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import JOINS
+from modelviz.passes.matching.op_names import JOINS, TRANSPOSES
 from modelviz.passes.matching.search import following, numbers
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
@@ -14,7 +14,6 @@ from modelviz.passes.records import Fact, Idiom, Role
 PATCHES = "patch embedding"
 _SURELY_PATCHES = 8
 """A stem's stride is smaller. Windows this wide are tokens even if they stay in a grid."""
-_TRANSPOSES = ("permute", "transpose", "swapaxes", "movedim", "moveaxis")
 
 
 def find_patch_embedding(net: Net, unit: Unit) -> None:
@@ -40,7 +39,7 @@ def _tile(net: Net, linear: Unit, first: Unit) -> Fact | None:
     """The size of the squares that a transposition has moved to the axis which the layer sums."""
     for op in (op for step in first.data[0].via for op in net.ops_of(step)):
         last = op.output().shape[-3:]
-        is_cut = op.title in _TRANSPOSES and len(op.output().shape) >= 5
+        is_cut = op.title in TRANSPOSES and len(op.output().shape) >= 5
         if is_cut and prod(last) == depth(linear) and last[1] in (last[0], last[2]):
             return extent("kernel", [last[1]] * 2)
     return None
@@ -63,7 +62,7 @@ def find_patch_merging(net: Net, unit: Unit) -> None:
 def _gathers_squares(net: Net, first: Unit) -> bool:
     """Whether it gets features that were seen as [rows, 2, columns, 2, C] and transposed."""
     value = first.data[0]
-    for op in (op for step in value.via for op in net.ops_of(step) if op.title in _TRANSPOSES):
+    for op in (op for step in value.via for op in net.ops_of(step) if op.title in TRANSPOSES):
         given, made = net.given(op)[0].shape[-5:], op.output().shape[-5:]
         if value.unit.is_learned and len(given) == 5 and given[1::2] == (2, 2):
             rows, _, columns, _, width = given

@@ -66,8 +66,11 @@ def find_sum_in_part(net: Net, write: Unit) -> None:
     if write.op != "write" or len(write.data) != 2:
         return
     whole, total = write.data
-    terms = (value.unit for value in total.unit.data if total.unit.op == "add")
-    for cut in (term for term in terms if term.op in CUTS and term.source is whole.unit):
+    is_plain = total.unit.op == "add" and len(total.unit.data) == 2 and not total.via
+    terms = (v.unit for v in total.unit.data if not v.via and "alpha" not in total.unit.step.facts)
+    for cut in (
+        term for term in terms if is_plain and term.op in CUTS and term.source is whole.unit
+    ):
         end = _end_taken(cut.step.part, whole.spec, cut.spec)
         if end and cut.step.part == write.step.part and is_closed([cut, total.unit], write):
             group(net, [cut, total.unit, write], Idiom("add to", Role.OP, (Fact("part", end),)))
@@ -96,12 +99,18 @@ def _which_token(unit: Unit) -> str:
     indices = upstream((v.unit for v in unit.data), lambda other: other.spec.is_discrete, 3)
     tests = (other.step.facts for other in indices if other.op == "eq")
     ids = [facts[name] for facts in tests for name in ("other", "right") if name in facts]
-    if not ids and not any(u.op == "argmax" and not u.is_learned for u in indices):
+    if not ids and not any(_finds_highest_id(value.unit) for value in unit.data):
         return _TOKENS.get(unit.step.part or unit.step.facts.get("index", ""), "one token")
     layers = (other.idiom for other in upstream([unit], lambda u: u.is_live) if other.idiom)
     is_causal = any(fact.name == "causal" and fact.value for i in layers for fact in i.facts)
     which = f"id {ids[0]}" if ids else "the highest id"
     return f"end token ({which})" if is_causal else f"token with {which}"
+
+
+def _finds_highest_id(index: Unit) -> bool:
+    """Whether it is the argmax of the very ids that are embedded."""
+    ids = index.source if index.op == "argmax" else None
+    return bool(ids and any(reader.name == "Embedding" for reader in ids.readers))
 
 
 def _is_unbatched(unit: Unit) -> bool:

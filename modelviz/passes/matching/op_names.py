@@ -12,6 +12,7 @@ LAYOUT = (PLUMBING | RESHAPES) | names(
     detach matrix_transpose atleast_1d atleast_2d atleast_3d astype asarray array"""
 )
 """These move, copy or cast values, and compute none."""
+TRANSPOSES = names("permute transpose swapaxes movedim moveaxis t T mT")
 CUTS = SLICES | names("index select split_with_sizes tensor_split array_split")
 JOINS = names("concat concatenate cat stack hstack")
 PRODUCTS = names(

@@ -5,6 +5,7 @@
 The lines from `joint` to the readers of these two carry different tensors, so they must not fork.
 """
 
+from modelviz.passes.equality.sameness import DIGEST
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import JOINS
 from modelviz.passes.matching.units import Value
@@ -18,7 +19,10 @@ def note_cuts(net: Net, shown: Block) -> Block:
     def part(value: Value) -> str:
         if any(step.title in JOINS for step in value.via):  # It has been put together again.
             return ""
-        return "".join(f"{net.steps[name].part}#{port}" for name, port in value.part)
+        cuts = ((net.steps[name], port) for name, port in value.part)
+        return "".join(
+            f"{cut.facts[DIGEST]}{cut.part}{port}{cut.output(port)}" for cut, port in cuts
+        )
 
     def noted(step: Step) -> Step:
         operands = net.units[step.id].operands if step.id in net.units else ()

@@ -7,7 +7,7 @@ from modelviz.ir.graph import NodeKind
 from modelviz.ir.traverse import of_kind
 from modelviz.passes.idioms.pool import resizing
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import CUTS, PRODUCTS
+from modelviz.passes.matching.op_names import CUTS, TRANSPOSES
 from modelviz.passes.matching.search import upstream
 from modelviz.passes.matching.units import IMAGE_RANK, Value
 from modelviz.passes.records import Fact, Idiom, Role, Step
@@ -90,7 +90,7 @@ def _show_merged_tokens(net: Net) -> None:
     layers = (u for u in net.current() if u.role in (Role.LINEAR, Role.NORM) and u.source)
     for value in (value for unit in layers for value in unit.data[:1] if value.via):
         step = value.via[0]
-        if step.id not in net.side or not (count := _merged_count(value)):
+        if step.id not in net.side or not (count := _merged_count(net, value)):
             continue
         holder = next((block for block in net.tree.around(step.id) if block.idiom), None)
         if not (holder and holder.idiom):
@@ -103,18 +103,21 @@ def _show_merged_tokens(net: Net) -> None:
             holder.idiom = holder.idiom._replace(facts=facts)
 
 
-def _merged_count(value: Value) -> int:
-    """`k`, if a sequence of [T, C] is read as [T / k, k·C]. Joined heads are no such thing, nor is
-    a transposed sequence that happens to be k·C long."""
+def _merged_count(net: Net, value: Value) -> int:
+    """`k`, if a transformer's sequence of [T, C] is read as [T / k, k·C]. Heads that are joined
+    again are no such thing, nor is a transposed sequence."""
     given, read = value.origin.step.output(value.port).shape, value.spec.shape
     if len(given) != len(read) or len(read) not in (2, 3) or given[:-2] != read[:-2] or 0 in given:
         return 0
     count, rest = divmod(read[-1], given[-1])
-    is_merged = count > 1 < read[-2] and not rest and given[-2] == count * read[-2] != read[-1]
-    before = upstream([value.unit], lambda unit: unit.role not in (Role.LINEAR, Role.NORM), 2)
-    is_of_heads = any(unit.role == Role.ATTENTION or unit.op in PRODUCTS for unit in before)
-    is_of_features = value.unit.is_learned and value.unit.role != Role.CONV and not is_of_heads
-    return count if is_merged and is_of_features else 0
+    if rest or not count > 1 < read[-2] or given[-2] != count * read[-2]:
+        return 0
+    moves = (op for step in value.via for op in net.ops_of(step) if op.title in TRANSPOSES)
+    is_turned = any(net.given(op)[0].shape[-1:] != op.output().shape[-1:] for op in moves)
+    before = upstream([value.unit], lambda unit: unit.is_live)
+    widths = {unit.width for unit in before if unit.name == "Linear"}
+    attends = any(unit.role == Role.ATTENTION for unit in before[1:])
+    return count if attends and given[-1] in widths and not is_turned else 0
 
 
 def _shuffle(net: Net, step: Step) -> Idiom | None:

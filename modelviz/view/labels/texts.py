@@ -207,7 +207,7 @@ def _block_title(slot: Slot, block: Block, has_panel: bool = False) -> tuple[str
         is_as_written = slot.outline.wishes.is_literal or slot.outline.is_small
         loop = block.title if is_as_written or not is_over_time else ""
         title = f"{name or loop} ×{block.repeat}".lstrip() + " steps" * is_over_time
-        is_untold = block.runs_backwards and not re.search("back|bwd|rev", name)
+        is_untold = block.runs_backwards and not re.search(r"backward|bwd|reverse", name)
         kind = joined(loop * bool(name), "backwards" * (is_over_time and is_untold))
         return title + f", ×{slot.count}" * (slot.count > 1), kind
     title = name or kind or (block.idiom.name if block.idiom else block.type)

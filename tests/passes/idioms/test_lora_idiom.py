@@ -1,6 +1,7 @@
 """Low-rank adapters."""
 
 import haiku as hk
+import pytest
 from drawn import words
 from twins import in_both, in_jax, in_torch, jax, mentions
 
@@ -85,3 +86,27 @@ def test_a_sum_that_is_written_to_another_part_is_not_added_to_it():
         return f.tanh(whole)
 
     assert not mentions(in_torch(moved), "add to")
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        lambda part, other: part + 3,
+        lambda part, other: part.mT + other,
+        lambda part, other: other.add(part, alpha=0.5),
+    ],
+)
+def test_nor_is_a_sum_that_does_more_or_has_no_second_line(changed):
+    def formula(f, x):
+        whole = f.linear(x, 24)
+        whole[:, :, :6] = changed(whole[:, :, :6], f.linear(x, 6))
+        return f.tanh(whole)
+
+    assert not mentions(in_torch(formula), "add to")
+
+
+def test_one_number_or_one_token_of_a_layer_has_no_adapter():
+    def formula(f, x):
+        return f.linear(x, 8)[0] + f.linear(f.linear(x, 2), 8)
+
+    assert not mentions(in_torch(formula, "f32[8]") + in_torch(formula), "LoRA")

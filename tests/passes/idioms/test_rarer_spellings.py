@@ -28,12 +28,18 @@ def test_one_query_with_no_batch():
     assert mentions(in_both(formula, "f32[3]", "f32[7,8]"), "cross-attention")
 
 
-@pytest.mark.parametrize(("centres", "is_said"), [(True, True), (False, False)])
-def test_standardized_weights(centres, is_said):
+@pytest.mark.parametrize(
+    ("kernel", "is_said"),
+    [
+        (lambda w, mean, spread: (w - mean) / (spread + 1e-5).sqrt(), True),
+        (lambda w, mean, spread: w / (spread + 1e-5).sqrt(), False),
+        (lambda w, mean, spread: (w - mean).sign() * spread, False),
+    ],
+)
+def test_standardized_weights(kernel, is_said):
     def forward(self, x):
-        weight = self.conv.weight
-        mean, spread = weight.mean((1, 2, 3), True), weight.var((1, 2, 3), keepdim=True)
-        return F.conv2d(x, (weight - mean if centres else weight) / (spread + 1e-5).sqrt())
+        w = self.conv.weight
+        return F.conv2d(x, kernel(w, w.mean((1, 2, 3), True), w.var((1, 2, 3), keepdim=True)))
 
     [box] = read(net(forward, conv=nn.Conv2d(3, 4, 3, bias=False)), "f32[1,3,8,8]")
     assert ("WS" in box) == is_said
@@ -52,14 +58,30 @@ def test_a_layer_whose_weight_has_an_axis_for_its_parts():
     assert "split in" not in in_both(of_examples, "f32[3,6,8]")[0]
 
 
-def test_the_token_with_the_highest_id():
+def test_a_cut_along_the_examples_is_no_split_of_the_features():
+    def formula(f, x):
+        first, second = f.linear(x, 2).chunk(2)
+        return first.sin(), second.cos()
+
+    assert "split in" not in in_torch(formula, "f32[6,8]")[0]
+
+
+@pytest.mark.parametrize(
+    ("index", "said"),
+    [
+        (lambda ids: ids.argmax(-1), "end token (the highest id)"),
+        (lambda ids: ids.argmax(-1) - 1, "one token"),
+        (lambda ids: (torch.arange(6) * (ids > 0)).argmax(-1), "one token"),
+    ],
+)
+def test_the_token_with_the_highest_id(index, said):
     def formula(f, ids):
         x = F.embedding(ids, f.weight(9, 8))
         q, k, v = f.split(f.linear(x, 24), 3)
         x = F.scaled_dot_product_attention(q, k, v, is_causal=True)
-        return x[torch.arange(2), ids.argmax(-1)]
+        return x[torch.arange(2), index(ids)]
 
-    assert in_torch(formula, "i64[2,6]")[-1] == "end token (the highest id)"
+    assert in_torch(formula, "i64[2,6]")[-1] == said
 
 
 def test_biases_that_are_joined_for_a_fused_attention_have_no_box():

@@ -75,3 +75,59 @@ def test_groups_that_attend_one_after_the_other(sizes, said):
         return torch.cat([F.scaled_dot_product_attention(*group) for group in groups], 2)
 
     assert said in attending(in_turn)
+
+
+def looking_back(q, k, v):
+    q, k, v = (x.reshape(1, 2, 4, 6, 4) for x in (q, k, v))
+    return F.scaled_dot_product_attention(q, *(torch.cat([x.roll(1, 2), x], 3) for x in (k, v)))
+
+
+def in_chunks_of_queries(q, k, v):
+    ends = (8, 16, 24)
+    parts = (
+        F.scaled_dot_product_attention(q[:, :, end - 8 : end], k[:, :, :end], v[:, :, :end])
+        for end in ends
+    )
+    return torch.cat([*parts], 2)
+
+
+def across_channels(q, k, v):
+    return ((q.mT @ k).softmax(-1) @ v.mT).mT
+
+
+def to_the_last_half(q, k, v):
+    return F.scaled_dot_product_attention(q[:, :, -1:], k[:, :, -12:], v[:, :, -12:]).expand_as(q)
+
+
+@pytest.mark.parametrize(
+    "attend", [looking_back, in_chunks_of_queries, across_channels, to_the_last_half]
+)
+def test_what_is_no_group_of_tokens(attend):
+    assert "groups" not in attending(attend)
+
+
+def test_examples_that_attend_one_after_the_other_are_no_groups():
+    def forward(self, x):
+        q, k, v = self.qkv(x).view(6, 10, 3, 2, 4).permute(2, 0, 3, 1, 4)
+        parts = zip(q.split(3), k.split(3), v.split(3), strict=True)
+        return torch.cat([F.scaled_dot_product_attention(*part) for part in parts])
+
+    assert "groups" not in words(draw(net(forward, qkv=nn.Linear(8, 24)), "f32[6,10,8]"))
+
+
+def test_an_attention_does_not_swallow_the_concat_of_a_constant():
+    def forward(self, x):
+        x = F.scaled_dot_product_attention(*self.qkv(x).chunk(3, -1))
+        return self.out(torch.cat([x, torch.zeros(1, 3, 8)], 1))
+
+    model = net(forward, qkv=nn.Linear(8, 24), out=nn.Linear(8, 8))
+    assert "concat" in words(draw(model, "f32[1,4,8]", depth=3))
+
+
+def test_an_empty_sequence_of_keys_is_drawn():
+    def forward(self, x, memory):
+        keys = (torch.cat([part, memory], 1) for part in self.kv(x[:, :0]).chunk(2, -1))
+        return F.scaled_dot_product_attention(x, *keys)
+
+    model = net(forward, kv=nn.Linear(8, 16))
+    assert "attention" in words(draw(model, "f32[1,4,8]", "f32[1,6,8]"))

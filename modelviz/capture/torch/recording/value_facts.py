@@ -34,7 +34,7 @@ class ValueFacts:
     def ask_mask(self, event: Event, function: Any, args: Args, kwargs: Kwargs) -> None:
         """Does nothing unless the op applies a square constant to something that varies."""
         title, facts = event.title, event.fields["facts"]
-        if title not in _TRUE_ALLOWS or not event.varies:
+        if title not in _TRUE_ALLOWS or not event.varies or (title == "sub" and "alpha" in kwargs):
             return
         if facts.get("causal") == "True" and title == "scaled_dot_product_attention":
             facts["mask"] = "causal"
