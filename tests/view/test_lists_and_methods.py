@@ -1,7 +1,7 @@
 """Names and counts where the code's containers are not the paper's blocks."""
 
-from drawn import folds, labels, texts
-from families import F, Tower, conv, draw, mlp, nn, torch
+from drawn import folds, label, labels, texts
+from families import Bottleneck, F, Tower, conv, draw, mlp, nn, torch
 from geometry import misdrawn, outline_of
 from torch_models import net
 from truth import untruths
@@ -142,3 +142,23 @@ def test_gathered_inputs_stay_apart_from_gathered_layers():
     shortener = Shortener(Room(builder, Fitting(), 72))
     choice = shortener.with_light_parts_gathered(shortener.with_ends_gathered(Choice()))
     assert "4 more inputs" in [box.title for box in builder.view(choice).boxes()]
+
+
+def test_a_closed_holder_of_unlike_blocks_gives_their_channels():
+    class Attending(Residual):
+        def forward(self, x):
+            return super().forward(x.flatten(2).mT).mT.reshape(x.shape)
+
+    class Level(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.resnets = nn.ModuleList(Bottleneck(32, 8, 1) for _ in range(2))
+            self.attentions = nn.ModuleList(Attending(Attention()) for _ in range(2))
+
+        def forward(self, x):
+            for resnet, attention in zip(self.resnets, self.attentions, strict=True):
+                x = attention(resnet(x))
+            return x
+
+    model = nn.Sequential(conv(3, 32), Level())
+    assert "32 channels" in label(draw(model, "f32[1,3,8,8]", collapse="Level"), "1")

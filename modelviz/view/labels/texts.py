@@ -138,6 +138,9 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
         is_undrawn = not any(call.letter for call in calls.calls)  # Else its letters give widths.
         is_undrawn |= slot.count == 1 and not is_listed  # It is the only use, or has none to give.
         what = usual or settings_text(block) or channels_text(slot) * is_undrawn
+        widths = set() if calls.calls else {*map(channels_text, held_blocks(slot))} - {""}
+        if len(widths) == 1:  # No panel gives it.
+            what = ", ".join(dict.fromkeys(filter(None, [*widths, what])))
         is_told = has_panel and (what or is_listed or slot.rounds > 1 or len(kind) > _LONG_CLASS)
         is_told = is_told and (is_listed or not is_mere_place(title))
         what = joined("" if is_told else kind, what)
