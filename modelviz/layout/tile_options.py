@@ -46,7 +46,7 @@ _ABREAST = {3: 0.06, 2: 0.1, 1: 0.28}
 _WRAPPED, _MORE_COLUMNS = 0.26, 0.06
 _CROSSING = 0.12
 """The strain of each further tensor that goes from one wrapped column to another."""
-_UNTOLD, _UNTOLD_U = 0.4, 0.7
+_UNTOLD, _UNTOLD_U = 0.4, 1.0
 """The strain of not showing towers or tracks that the wiring has; and a U."""
 _SECOND = 0.05
 """The strain of the next best of those."""

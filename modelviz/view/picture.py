@@ -31,7 +31,7 @@ def _node(box: Box) -> Step:
     if isinstance(first, Step):
         node = replace(first, id=box.id, covers=box.covers, title=first.title or box.title)
     else:
-        kind = next(first.all_nodes()).kind if box.form == Form.END else NodeKind.OP
+        kind = next(first.all_nodes()).kind if box.form in (Form.END, Form.TAP) else NodeKind.OP
         node = Step(box.id, first.title or box.title, kind, first.outputs, first.order)
         node.covers, node.error, node.layer = box.covers, error_in(first), first
     is_copy = box.form == Form.STUB and node.kind not in (NodeKind.CONST, NodeKind.STATE)

@@ -32,7 +32,7 @@ class Form(StrEnum):
     PORT = "port"
     """Where a line enters or leaves a panel. It has no outline."""
     TAP = "tap"
-    """An output that the model returns on its way, beside the box that gives it."""
+    """An output that the model returns on its way, or one of many inputs, beside its box."""
 
 
 SMALL_FORMS = (Form.STUB, Form.PORT, Form.TAP)

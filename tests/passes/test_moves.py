@@ -111,3 +111,11 @@ def test_nor_have_pairs_of_examples_or_heads_that_are_joined_again():
     model = net(forward, first=nn.Linear(5, 32), norm=nn.LayerNorm(8), last=nn.Linear(32, 3))
     assert not mentions(read(model, "f32[2,6,5]"), "merge")
     assert not mentions(projected(lambda x: x.view(4, 8), 8, False, "f32[8,5]"), "merge")
+
+
+def test_the_pairs_of_frames_between_the_recurrences_of_a_pyramid():
+    def forward(self, x):
+        return self.second(self.first(x)[0].reshape(1, 6, 16))[0]
+
+    first, second = (nn.LSTM(width, 8, batch_first=True) for width in (5, 16))
+    assert "merge tokens, 2 to 1" in read(net(forward, first=first, second=second), "f32[1,12,5]")

@@ -1,7 +1,7 @@
 """Names and counts where the code's containers are not the paper's blocks."""
 
 from drawn import folds, label, labels, texts
-from families import Bottleneck, F, Tower, conv, draw, mlp, nn, torch
+from families import F, Tower, conv, draw, mlp, nn, torch
 from geometry import misdrawn, outline_of
 from torch_models import net
 from truth import untruths
@@ -131,7 +131,7 @@ def test_a_concat_of_parts_does_not_give_the_lengths_of_the_wholes():
     assert "concat" in texts(diagram.to_svg())
 
 
-def test_gathered_inputs_stay_apart_from_gathered_layers():
+def test_gathered_inputs_are_one_box_only_where_they_go_one_way():
     def model(x, a, b, c, d):
         for other in (a, b, c, d):
             x = x + hk.Linear(32)(other)
@@ -142,6 +142,13 @@ def test_gathered_inputs_stay_apart_from_gathered_layers():
     shortener = Shortener(Room(builder, Fitting(), 72))
     choice = shortener.with_light_parts_gathered(shortener.with_ends_gathered(Choice()))
     assert "4 more inputs" in [box.title for box in builder.view(choice).boxes()]
+    view = builder.view(shortener.with_ends_gathered(Choice()))
+    boxes = {box.id: box for box in view.boxes()}
+    named = {boxes[k.source].title: boxes[k.target] for k in view.panels[0].links}
+    assert [named[name].uses[0].title for name in "abcd"] == [
+        "linear",
+        *(f"linear_{n}" for n in (1, 2, 3)),
+    ]
 
 
 def test_a_closed_holder_of_unlike_blocks_gives_their_channels():
@@ -149,10 +156,14 @@ def test_a_closed_holder_of_unlike_blocks_gives_their_channels():
         def forward(self, x):
             return super().forward(x.flatten(2).mT).mT.reshape(x.shape)
 
+    class Resnet(nn.ModuleList):
+        def forward(self, x):
+            return x + self[2](self[1](self[0](x)))
+
     class Level(nn.Module):
         def __init__(self):
             super().__init__()
-            self.resnets = nn.ModuleList(Bottleneck(32, 8, 1) for _ in range(2))
+            self.resnets = nn.ModuleList(Resnet(conv(32, 32, k) for k in (1, 3, 5)) for _ in "ab")
             self.attentions = nn.ModuleList(Attending(Attention()) for _ in range(2))
 
         def forward(self, x):

@@ -4,6 +4,7 @@ import pytest
 
 import modelviz
 from modelviz.layout.looks import box_colors
+from modelviz.passes.records import Step
 from modelviz.view.building.stubs import add_stubs
 from modelviz.view.labels.stand_ins import say_purpose
 from modelviz.view.records import Box, Form, Frame, Link, Panel
@@ -43,7 +44,7 @@ def any_outline():
 def test_a_constant_that_is_one_of_several_outputs():
     forms = {"mask": Form.STUB, "a": Form.BOX, "b": Form.BOX}
     forms |= dict.fromkeys(["early", "masked", "last"], Form.END)
-    boxes = [Box(name, name, form=form, uses=[name]) for name, form in forms.items()]
+    boxes = [Box(name, name, form=form, uses=[Step(name, name)]) for name, form in forms.items()]
     links = [Link(*pair.split()) for pair in ("mask a", "a b", "a early", "mask masked", "b last")]
     add_stubs(panel := Panel("", Frame("all", "", items=boxes), links), any_outline(), lambda _: "")
     ends = {name for link in panel.links for name in link[:2]}

@@ -19,8 +19,9 @@ def centre_joins(
     for name in sorted(joins, key=lambda k: (cells[k].row, k)):
         row, ends = cells[name].row, [xs[end] for end in flow.gates.get(name, ()) if end in xs]
         is_passed = any(cells[k.source].row < row < cells[k.target].row for k in bypasses)
-        if flow.fan_out[name] == 2 and flow.next_in_line.get(name) in joined:
-            continue  # It forks for the next join at once, and each would stand further aside.
+        forks = (k for k in (name, flow.next_in_line.get(name, "")) if flow.fan_out[k] == 2)
+        if any(flow.next_in_line.get(fork) in joined for fork in forks):
+            continue  # It soon forks for the next join, and each would stand further aside.
         if crowd[row] == 1 and cells[name].frame is flow.top and not is_passed:
             shift = (sum(ends) / 2 if ends[1:] else rects[name].centre[0]) - xs[name]
             for other in (other for other, cell in cells.items() if cell.row >= row):

@@ -2,10 +2,12 @@
 
 import math
 from collections import Counter
+from itertools import product
 
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.equality.spellings import one_form
 from modelviz.passes.idioms.arithmetic import arithmetic
+from modelviz.passes.idioms.linear import depth, stacked
 from modelviz.passes.idioms.sinusoids import is_sinusoidal
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
@@ -42,6 +44,8 @@ _FOURIER |= {f"i{op}": f"inverse {name}" for op, name in _FOURIER.items()}
 _WORDS |= _FOURIER | {f"fft_{op}": name for op, name in _FOURIER.items()}
 _NARROWEST = 32
 """The root of a smaller width, such as 2 or 4, is as likely a plain number."""
+_VOCABULARY = 10_000
+"""A layer with more results gives logits, which may be scaled by the width that it reads."""
 _LARGEST_POOL = 9
 """A window of 3×3. A longer axis is one of channels or of all tokens."""
 _FORMULA = 3
@@ -60,6 +64,9 @@ def find_plain_word(net: Net, unit: Unit) -> None:
     elif unit.op in _LEARNED and unit.source and applies_weight(unit, unit.op):
         units = with_weights([unit])
         shapes = [net.weight(other).shape for other in units if other.has_weights]
+        shapes = [
+            shape[shape[:1] == (stacked(net, unit),) and len(shape) > 1 :] for shape in shapes
+        ]
         if shapes and all(sum(size > 1 for size in shape) < 2 for shape in shapes):
             group(net, units, Idiom(_LEARNED[unit.op], Role.NORM))
     elif unit.op in SIGNS and unit.is_arithmetic and len(ops := _working_ops(unit)) >= _FORMULA:
@@ -214,9 +221,13 @@ def _inserted_rows(unit: Unit) -> int:
 def _scale(unit: Unit) -> tuple[str, str] | None:
     """A sign and a number, if they say more than the op does: "÷" and "√768" for a product with
     0.03608, if 768 is the width."""
-    width, factor = (unit.spec.shape or (1,))[-1], unit.factor
-    for sign, power in (("×", 0.5), ("÷", -0.5)) if width >= _NARROWEST else ():
-        if abs(factor / width**power - 1) < ROUNDING:
+    is_after_layer = (
+        unit.source and unit.source.name == "Linear" and unit.source.width > _VOCABULARY
+    )
+    widths = *unit.spec.shape[-1:], depth(unit.source) if unit.source and is_after_layer else 0
+    factor = unit.factor
+    for width, (sign, power) in product(widths, (("×", 0.5), ("÷", -0.5))):
+        if width >= _NARROWEST and abs(factor / width**power - 1) < ROUNDING:
             return sign, f"√{width}"
     if unit.step.settings or not factor:
         return None

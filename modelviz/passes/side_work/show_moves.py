@@ -86,9 +86,10 @@ def _pixel_shuffle(net: Net, step: Step, value: Value) -> Idiom | None:
 
 
 def _show_merged_tokens(net: Net) -> None:
-    """A layer gets the features of several tokens as those of one, as an image's projector may."""
-    layers = (u for u in net.current() if u.role in (Role.LINEAR, Role.NORM) and u.source)
-    for value in (value for unit in layers for value in unit.data[:1] if value.via):
+    """A layer gets the features of several tokens as those of one, as an image's projector may, or
+    the next recurrence of a pyramid."""
+    layers = (u for u in net.current() if u.role in (Role.LINEAR, Role.NORM, Role.RECURRENT))
+    for value in (value for unit in layers for value in unit.data if value.via):
         step = value.via[0]
         if step.id not in net.side or not (count := _merged_count(net, value)):
             continue
@@ -97,16 +98,16 @@ def _show_merged_tokens(net: Net) -> None:
             net.side.discard(step.id)
             block = net.tree.wrap([step])
             block.idiom = Idiom("merge tokens", Role.POOL, (Fact("count", count, "{} to 1"),))
-            block.handed_on = value.spec
+            block.handed_on = step.output()
         elif holder.idiom.role == Role.LINEAR:
             facts = *holder.idiom.facts, Fact("merged", count, "merges {} tokens")
             holder.idiom = holder.idiom._replace(facts=facts)
 
 
 def _merged_count(net: Net, value: Value) -> int:
-    """`k`, if a transformer's sequence of [T, C] is read as [T / k, k·C]. Heads that are joined
+    """`k`, if a sequence of [T, C] is read as [T / k, k·C]. Heads that are joined
     again are no such thing, nor is a transposed sequence."""
-    given, read = value.origin.step.output(value.port).shape, value.spec.shape
+    given, read = value.origin.step.output(value.port).shape, value.via[0].output().shape
     if len(given) != len(read) or len(read) not in (2, 3) or given[:-2] != read[:-2] or 0 in given:
         return 0
     count, rest = divmod(read[-1], given[-1])
@@ -117,7 +118,9 @@ def _merged_count(net: Net, value: Value) -> int:
     before = upstream([value.unit], lambda unit: unit.is_live)
     widths = {unit.width for unit in before if unit.name == "Linear"}
     attends = any(unit.role == Role.ATTENTION for unit in before[1:])
-    return count if attends and given[-1] in widths and not is_turned else 0
+    is_sequence = attends and given[-1] in widths
+    is_sequence |= any(unit.role == Role.RECURRENT for unit in before[:3])
+    return count if is_sequence and not is_turned else 0
 
 
 def _shuffle(net: Net, step: Step) -> Idiom | None:

@@ -5,9 +5,10 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from modelviz.passes.records import Role
+from modelviz.passes.records import Group, Role
 from modelviz.passes.vocabulary import stem
 from modelviz.view.labels.meetings import MINOR
+from modelviz.view.labels.phrases import LONGEST_LINE
 from modelviz.view.labels.stand_ins import (
     abbreviate,
     argument_of,
@@ -38,7 +39,8 @@ def add_stubs(panel: Panel, outline: Outline, inner_source: Callable[[Link], str
     arguments = {source: argument_of(fan, boxes) for source, fan in leaving.items()}
     for source, fan in leaving.items():
         name_source(boxes[source], arguments[source], fan, boxes)
-    taps -= {link.target for link in panel.links if link.source in constants}
+    scattered = _scattered_inputs(panel, outline, inner_source)
+    taps -= {link.target for link in panel.links if link.source in constants | scattered}
     before: dict[str, list[Box]] = defaultdict(list)
     after: dict[str, list[Box]] = defaultdict(list)
     links: list[Link] = []
@@ -51,6 +53,9 @@ def add_stubs(panel: Panel, outline: Outline, inner_source: Callable[[Link], str
         if link.source in constants:
             before[link.target].append(replace(boxes[link.source], id=name, shape=""))
             link = link._replace(source=name, loop="", is_implied=False)
+        elif link.source in scattered:
+            before[link.target].append(stub := _stand_in(boxes[link.source], name, Form.TAP))
+            stub.title, link = inner_source(link), link._replace(source=name)
         elif link in far:
             before[link.target].append(stub := _stand_in(boxes[link.source], name, Form.STUB))
             is_named = arguments[link.source] == stub.title
@@ -65,7 +70,7 @@ def add_stubs(panel: Panel, outline: Outline, inner_source: Callable[[Link], str
                 stub.title = stub.touch.name or ", ".join(fields)
             link = link._replace(target=name)
         links.append(link)
-    gone = taps | constants & {link.source for link in panel.links}
+    gone = taps | scattered | constants & {link.source for link in panel.links}
     panel.links = links
     for box in (boxes[link.source] for link in far if boxes[link.source].result in link.specs):
         left = (spec for link in links if link.source == box.id for spec in link.specs)
@@ -127,6 +132,20 @@ def _far_links(panel: Panel, boxes: dict[str, Box]) -> set[Link]:
         depths = {depth[k.target] for k in fan if may_go(k)}
         is_tangle = sum(d - depth[source] >= _FAR for d in depths) >= _MANY
         found.update(later if is_tangle else filter(only_steers, later))
+    return found
+
+
+def _scattered_inputs(
+    panel: Panel, outline: Outline, inner_source: Callable[[Link], str]
+) -> set[str]:
+    """The box of gathered inputs, if they are all read and go different ways. Its lines would not
+    tell which is which, so each reader gets the names of its own, if those are short."""
+    found = set()
+    for box in (box for box in panel.content.boxes() if box.form == Form.END):
+        is_range = box.uses[0].kind == Group.RANGE
+        if is_range and all(outline.leaving[number] for number in outline.span(box.uses[0])):
+            names = {inner_source(link) for link in panel.links if link.source == box.id}
+            found |= {box.id} if len(names) > 1 and max(map(len, names)) <= LONGEST_LINE else set()
     return found
 
 

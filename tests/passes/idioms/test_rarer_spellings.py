@@ -106,7 +106,8 @@ def test_a_bias_after_the_residual_of_a_scan_over_layers_is_no_position():
         table, *weights = (hk.get_parameter(*pair, init=jnp.zeros) for pair in shapes.items())
         return jax.lax.scan(layer, table[ids], weights)[0]
 
-    assert "position" not in words(modelviz.trace(model, modelviz.spec("i32[2,6]")))
+    shown = words(modelviz.trace(model, modelviz.spec("i32[2,6]")))
+    assert "learned bias" in shown and "position" not in shown
 
 
 def test_a_recurrence_that_runs_backwards_says_so():
@@ -120,3 +121,8 @@ def test_a_recurrence_that_runs_backwards_says_so():
 
     found = labels(modelviz.trace(model, modelviz.spec("f32[6,2,8]")))
     assert ["backwards" in text for text in found if "steps" in text] == [False, True]
+
+
+@pytest.mark.parametrize(("words", "said"), [(20_000, "÷, √64"), (100, "div")])
+def test_logits_that_are_scaled_by_the_width_before_them(words, said):
+    assert in_both(lambda f, x: f.linear(x, words) / 8, "f32[2,6,64]")[-1] == said
