@@ -2,7 +2,7 @@
 
 import pytest
 from drawn import labels
-from families import F, Gated, draw, mlp, nn, torch
+from families import Attention, F, Gated, draw, mlp, nn, torch
 from geometry import misdrawn
 from truth import untruths
 
@@ -10,15 +10,6 @@ from modelviz.passes.records import Fact
 from modelviz.view.labels.calls import calls_of
 from modelviz.view.labels.phrases import series_phrase
 from modelviz.view.records import Calling
-
-
-class Attention(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.qkv, self.out = nn.Linear(32, 96), nn.Linear(32, 32)
-
-    def forward(self, x):
-        return self.out(F.scaled_dot_product_attention(*self.qkv(x).chunk(3, -1)))
 
 
 class ShortConv(nn.Module):

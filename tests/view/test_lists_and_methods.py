@@ -1,7 +1,7 @@
 """Names and counts where the code's containers are not the paper's blocks."""
 
 from drawn import folds, label, labels, texts
-from families import F, Tower, conv, draw, mlp, nn, torch
+from families import Attention, Tower, conv, draw, mlp, nn, torch
 from geometry import misdrawn, outline_of
 from torch_models import net
 from truth import untruths
@@ -25,15 +25,6 @@ class Residual(nn.Module):
 
     def forward(self, x):
         return x + self.inner(self.norm(x))
-
-
-class Attention(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.qkv, self.out = nn.Linear(32, 96), nn.Linear(32, 32)
-
-    def forward(self, x):
-        return self.out(F.scaled_dot_product_attention(*self.qkv(x).chunk(3, -1)))
 
 
 def test_a_list_of_pairs_of_wrappers_counts_its_pairs():
