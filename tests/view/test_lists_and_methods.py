@@ -57,23 +57,22 @@ def test_a_closed_tower_has_its_own_name_and_not_that_of_the_method_around_it():
     assert boxes["eyes"].calls and "projector" in boxes
 
 
-def test_a_layer_keeps_its_name_in_a_method_that_only_calls_it():
-    class Model(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.widen, self.rest = nn.Linear(8, 32), Tower(32, 4).layers
+class Helped(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.widen, self.rest = nn.Linear(32, 64), nn.Linear(64, 32)
 
-        def expand(self, x):
-            return self.widen(x).view(1, 6, 32)
+    def encode(self, x):
+        return self.widen(x).view(1, 6, 64)
 
-        def forward(self, x):
-            x = self.expand(x)
-            for layer in self.rest:
-                x = layer(x)
-            return x
+    def forward(self, x):
+        return x + self.rest(self.encode(x).sin())
 
-    shown = texts(draw(Model(), "f32[6,8]").to_svg())
-    assert "widen" in shown and "expand" not in shown
+
+def test_a_method_that_only_calls_a_layer_names_it_in_a_model_but_not_in_a_block():
+    blocks = nn.Sequential(*(Helped() for _ in range(6)))
+    alone, repeated = (texts(draw(one, "f32[1,6,32]").to_svg()) for one in (Helped(), blocks))
+    assert "encode" in alone and "widen" in repeated and "encode" not in repeated
 
 
 def test_the_names_that_haiku_makes_of_a_class_are_not_shown():

@@ -59,8 +59,8 @@ def name_of(slot: Slot) -> str:
             return name
         if is_named_by_deed(uses[0]) and (idiom or _wraps_module(slot, uses)):
             continue
-        if idiom and not slot.children and _wraps_module(slot, uses):
-            continue
+        if idiom and not slot.children and slot.is_repeated and _wraps_module(slot, uses):
+            continue  # A block's helper. The model's own `encode` says more than its layer's name.
         if idiom and _is_entry_of_entry(slot, name, titles):
             continue
         if idiom and not slot.children and _is_in_frame_of_name(slot, name):
