@@ -12,7 +12,9 @@ from typing import Any
 from modelviz.ir.specs import Spec
 
 _DECLARED = re.compile(r"((train_?)?state\.)?param(eter)?s(\.|$)|weights\.")
-_CONTAINER = re.compile(r"p|ws?|theta|variables|(\w+_)?(params|weights)(_\w+)?", re.IGNORECASE)
+_CONTAINER = re.compile(
+    r"p|ws?|theta|variables|lora|adapters?|(\w+_)?(params|weights)(_\w+)?", re.IGNORECASE
+)
 _WEIGHT = re.compile(
     r"[wb][qkvo]?\d*|[wb]_\w+|\w+_[wb]|g|gamma|beta|wte|wpe"
     r"|(\w+_)?(weight|bias|kernel|scale|proj|embed|embedding)s?\d*",
@@ -24,6 +26,7 @@ _LONE_WEIGHT = re.compile(
     re.IGNORECASE,
 )
 """Outside a container, fewer names are sure: `beta`, `sample_weight` and `text_embeds` are data."""
+_ADAPTERS = re.compile("lora|adapter", re.IGNORECASE)
 _NAMED_AFTER_WEIGHTS = re.compile("opt|grad|moment|update", re.IGNORECASE)
 """An optimizer's state and a gradient have the keys of the weights, but are none."""
 _STATISTIC = re.compile(
@@ -67,17 +70,17 @@ def parameters_in(
 ) -> set[str]:
     """The names of the parameters among a function's named arrays.
 
-    They are the declared ones, if there are any or if the function uses modules. Otherwise they
-    are the floats in each container that has a usual name for weights, such as `p`, or in which
-    most keys are names of weights. A later container with the keys and shapes of an earlier one
-    is taken for its momentum. If no container has a usual name, the weights may be spread over the
-    arguments, as by `**params`, so a lone array beside them that is named as a weight is one too,
-    unless it has a row for each example.
+    They are the declared ones, if there are any or if the function uses modules, with those that
+    `_beside` finds. Otherwise they are the floats in each container that has a usual name for
+    weights, such as `p`, or in which most keys are names of weights. A later container with the
+    keys and shapes of an earlier one is taken for its momentum. If no container has a usual name,
+    the weights may be spread over the arguments, as by `**params`, so a lone array beside them
+    that is named as a weight is one too, unless it has a row for each example.
 
     For example, `blocks.0.wq` and `wte` beside it are parameters, and `batch.image` is not.
     """
     declared = {name for name, _ in arrays if is_declared_parameter(name)}
-    if declared or has_modules:
+    if has_modules and not declared:
         return declared
     containers: dict[str, dict[str, Spec]] = defaultdict(dict)
     lone, batches = {}, set()
@@ -92,6 +95,8 @@ def parameters_in(
             lone[name] = spec.shape[0]
         elif spec.shape[1:]:
             batches.add(spec.shape[0])
+    if declared:
+        return declared | _beside(declared, containers)
     found: set[str] = set()
     earlier = []
     for container, specs in containers.items():
@@ -101,3 +106,26 @@ def parameters_in(
             earlier.append(specs)
     is_spread = found and not any(map(_CONTAINER.fullmatch, containers))
     return found.union(name for name, rows in lone.items() if is_spread and rows not in batches)
+
+
+def _beside(declared: set[str], containers: dict[str, dict[str, Spec]]) -> set[str]:
+    """The weights in a container such as `lora_params`, which adds to the declared ones.
+
+    It must have a matrix that they lack, unlike a copy such as `target_params`. Outside an adapter,
+    that must be named as a weight, unlike the settings in `camera_params`.
+    """
+    known = {
+        (key.rpartition("params.")[2], spec)
+        for container, specs in containers.items()
+        for key, spec in specs.items()
+        if f"{container}.{key}" in declared
+    }
+    found: set[str] = set()
+    for container, specs in containers.items():
+        own = {(key.rpartition("params.")[2], spec) for key, spec in specs.items()}
+        new = (key for key, spec in own - known if spec.shape[1:])
+        if is_container_name(container) and any(
+            is_weight_name(key) or _ADAPTERS.search(container) for key in new
+        ):
+            found.update(f"{container}.{key}" for key in specs)
+    return found

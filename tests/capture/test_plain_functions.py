@@ -128,6 +128,42 @@ def test_weights_that_a_function_closes_over_are_parameters_and_a_table_is_not()
     assert sorted(titles(graph, "param")) == ["weights.b", "weights.w"]
 
 
+@pytest.mark.parametrize(
+    ("name", "keys", "added"),
+    [
+        ("lora_params", {"a": (4, 2), "b": (2, 4)}, 16),
+        ("lora", {"down": (4, 2), "up": (2, 4)}, 16),
+        ("head_params", {"w": (4, 3), "b": (3,)}, 15),
+        ("target_params", {"w": (4, 4), "b": (4,)}, 0),
+        ("camera_params", {"intrinsics": (3, 3)}, 0),
+        ("env_params", {"g": (), "mass": ()}, 0),
+    ],
+)
+@pytest.mark.parametrize("bound", [(), ("other",), ("params", "other")])
+def test_weights_beside_the_declared_ones(name, keys, added, bound):
+    def net(x, **named):
+        return dense(named["params"], x) + sum(array.sum() for array in named[name].values())
+
+    given = {
+        "params": {"w": jnp.ones((4, 4)), "b": jnp.ones(4)},
+        name: {key: jnp.ones(shape) for key, shape in keys.items()},
+    }
+    closed = {key: given.pop(key) for key in (name if k == "other" else k for k in bound)}
+    assert modelviz.trace(functools.partial(net, **closed), X, **given).graph.params == 20 + added
+
+
+def test_an_adapter_is_given_and_its_base_is_closed_over():
+    params, lora = {"w": jnp.ones((4, 4)), "b": jnp.ones(4)}, [spec("f32[4,2]"), spec("f32[2,4]")]
+    graph = modelviz.trace(lambda lora, x: dense(params, x) + x @ lora[0] @ lora[1], lora, X).graph
+    assert graph.params == 36
+
+
+def test_weights_that_a_function_closes_over_need_no_values():
+    params = jax.eval_shape(lambda: [{"w": jnp.ones((4, 4)), "b": jnp.ones(4)} for _ in "ab"])
+    graph = modelviz.trace(lambda x: dense(params[1], dense(params[0], x)), X).graph
+    assert graph.params == 40 and "params.0.w" in titles(graph, "param")
+
+
 def test_pytorch_functions_have_subgraphs_too():
     torch = pytest.importorskip("torch")
 

@@ -79,6 +79,12 @@ def test_code_in_an_input_is_moved_to_the_target():
     assert "only its shape" in error_of("plain.py:net", "x=jnp.ones(2, 4)")
 
 
+@pytest.mark.parametrize("name", ["", "params="])
+def test_weights_in_a_target_need_no_values(name):
+    target = f"plain.py:net({name}jax.eval_shape(init_params, jax.random.key(0)))"
+    assert trace_target(target, ["x=f32[2,4]"]).graph.params == 15
+
+
 def test_weights_without_an_init_function():
     Path("bare.py").write_text("import jax\ndef net(theta, x): return x")
     assert advised(error_of("bare.py:net", "x=2x4")) == "bare.py:net(theta=...)"

@@ -241,8 +241,9 @@ class Tracer:
             leaf.sharding = sharding_of(named_sharding(array), spec_of(leaf.aval))
         walker_class = Planner if self.recorder.is_probing else Walker
         walker = walker_class(self.request.title, self.recorder, leaves)
-        if not params and not graph_stack.has_modules:
-            params = parameters_in(self.closed_over, spec_of, has_modules=False)
+        if not graph_stack.has_modules:
+            reached = self._inputs + self._held + self.closed_over
+            params |= parameters_in(reached, spec_of, has_modules=False)
         walker.leaves.name_constants(self._held, NodeKind.INPUT)
         weights = (pair for pair in self.closed_over + self._held if pair[0] in params)
         walker.leaves.name_constants(weights, NodeKind.PARAM)

@@ -7,10 +7,12 @@ from typing import Any
 import jax
 
 from modelviz.capture import adapters
-from modelviz.capture.adapters.protocol import Split
+from modelviz.capture.adapters.protocol import Split, Variable
 from modelviz.capture.jax import versions
-from modelviz.capture.jax.arrays import nests
+from modelviz.capture.jax.arrays import nests, spec_of
 from modelviz.capture.objects.closures import Swapper
+from modelviz.capture.parameter_names import parameters_in
+from modelviz.ir.graph import NodeKind
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,15 @@ class WeightHolders:
             pairs = [("" if [k] == models else self._found[k][1], self._found[k][0]) for k in keys]
             if keys:
                 self._splits.append((keys, adapter.split(pairs)))
+        if shapes := self._weights_without_values():
+            self._splits.append(([id(v.array) for v in shapes], Split(shapes, list)))
         self.variables = [variable for _, split in self._splits for variable in split.variables]
+
+    def _weights_without_values(self) -> list[Variable]:
+        """Those from `jax.eval_shape`. A function cannot compute with them as they are."""
+        shapes = [pair for pair in self.closed_over if isinstance(pair[1], jax.ShapeDtypeStruct)]
+        names = parameters_in(shapes, spec_of, has_modules=False)
+        return [Variable(name, NodeKind.PARAM, array) for name, array in shapes if name in names]
 
     def hide(self, value: Any) -> Any:
         """`value` with a slot for each holder, so that its arrays are not taken for inputs."""
