@@ -202,6 +202,26 @@ def test_scripted_inputs_have_their_names():
     assert titles(graph, "input") == ["input1", "input2"]
 
 
+def test_a_sparse_buffer_that_is_not_read_needs_no_real_run():
+    model = nn.Linear(4, 4)
+    model.register_buffer("heads", torch.eye(3, dtype=torch.bool).to_sparse())
+    graph = graph_of(model)
+    assert not graph.remark and graph.unused_state == {"heads": "bool[3,3]"}
+
+
+def test_a_sparse_tensor_that_is_read_has_its_entries():
+    graph = modelviz.trace(lambda edges: edges.indices(), torch.eye(3).to_sparse()).graph
+    assert node(graph, "output").outputs == ("i64[2,3]",)
+
+
+def test_values_that_leave_at_one_place_name_no_others():
+    def model(x):
+        return x * len([row.tolist() for row in x])
+
+    remark = modelviz.trace(model, X).graph.remark
+    assert "leave PyTorch" in remark and "and others" not in remark
+
+
 def test_both_branches_of_a_cond():
     def forward(self, x):
         return torch.cond(x.sum() > 0, lambda x: self.a(x).relu(), lambda x: self.b(x), (x,))

@@ -88,6 +88,7 @@ class OnShapes(Backend):
     def __init__(self, makes_up: bool = False) -> None:
         self._makes_up, self._reads = makes_up, 0
         self._seeds = itertools.count()
+        self._has_sparse = False
 
     def stand_in(self, original: Any) -> torch.Tensor:
         twin = super().stand_in(original)
@@ -102,7 +103,18 @@ class OnShapes(Backend):
                 recipes.make_up(twin, original.detach().cpu)
         return twin
 
+    def _like(self, original: torch.Tensor) -> torch.Tensor:
+        """A sparse stand-in has no entries, so it only serves a run that does not read it."""
+        if not original.is_sparse:
+            return super()._like(original)
+        self._has_sparse = True
+        return torch.empty(
+            original.shape, dtype=original.dtype, layout=original.layout, device=self.device
+        )
+
     def kernel(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
+        if self._has_sparse and any(tensor.is_sparse for tensor in tensors_in((args, kwargs))):
+            raise NotImplementedError("A meta tensor cannot stand for a sparse one.")
         if function is torch.ops.aten.index.Tensor:  # Only a mask's values set the result's size.
             args = args[0], [part for index in args[1] for part in self._positions(index)]
         if kernel_of(function).reads_values and self._knows(args):

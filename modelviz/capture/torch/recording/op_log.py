@@ -131,7 +131,8 @@ class OpLog:
         """Sentences on what the run could not follow."""
         read = {source.event for event in self.events for source in event.sources}
         if lost := [event for event in self._exits if event.varies and event not in read]:
-            first, more = lost[0], " and others" * (len(lost) > 1)
+            places = {(event.title, event.fields.get("source")) for event in lost}
+            first, more = lost[0], " and others" * (len(places) > 1)
             place = f" at {first.fields['source']}" if first.fields.get("source") else ""
             yield f"The values of {first.title}{place}{more} leave PyTorch, so edges may be lost."
         if self.unopened:
