@@ -1,6 +1,7 @@
 """Attention, from the scores to the weighted sum."""
 
 import math
+from itertools import pairwise
 
 from msgspec.structs import replace
 
@@ -79,13 +80,16 @@ def _first_product(net: Net, unit: Unit) -> list[Value]:
 
 
 def _query_and_key(factors: list[Value], result: Unit) -> tuple[Value, Value]:
-    """An einsum may take them in either order. There are as many results as queries."""
+    """An einsum may take them in either order. There are as many results as queries, and only
+    the heads of keys are repeated."""
     first, second = factors[0], factors[:2][-1]
-    return (
-        (second, first)
-        if second.spec.size == result.spec.size != first.spec.size
-        else (first, second)
-    )
+    is_key = first.spec.size != result.spec.size or _is_repeated(first) > _is_repeated(second)
+    return (second, first) if second.spec.size == result.spec.size and is_key else (first, second)
+
+
+def _is_repeated(value: Value) -> bool:
+    sizes = [step.output().size for step in value.via] + [value.origin.step.output(value.port).size]
+    return value.unit.is_live and any(after > before for after, before in pairwise(sizes))
 
 
 def _with_projections(net: Net, unit: Unit) -> None:

@@ -200,10 +200,14 @@ def _each_expert(experts: list[Unit], count: int) -> Idiom:
     many = Fact("experts", count, "×{}")
     layers = [unit for unit in experts if unit.has_weights and unit.role != Role.EMBEDDING]
     down = max(layers, key=lambda unit: (bool(depth(unit)), unit.rank))
-    hidden = (depth(down),) if depth(down) else down.data and down.data[0].spec.shape[-1:]
+    if down.op in LOOKUPS and down.reader:  # Each token gathers the matrices of its experts.
+        down = down.reader
+    given = [v for v in down.data if v.unit not in layers or v.unit.op not in LOOKUPS]
+    given = [value for value in given if not value.spec.is_discrete]
+    hidden = (depth(down),) if depth(down) else given and given[0].spec.shape[-1:]
     activation = next((unit.name for unit in experts if unit.role == Role.ACTIVATION), "")
     if not hidden or not activation:
         return Idiom("experts", Role.LINEAR, (many,))
-    is_gated = any(value.unit.op == "mul" for value in down.data[:1])
+    is_gated = any(value.unit.op == "mul" for value in given[:1])
     facts = many, Fact("width", hidden[0], "width {}"), Fact("activation", activation)
     return Idiom(GATED_MLP if is_gated else "MLP", Role.LINEAR, facts)

@@ -16,12 +16,14 @@ _TAKING = (CUTS | LOOKUPS) - {"select"}
 _SEQUENCE_FIRST = names("multi_head_attention_forward")
 _TOKENS = {
     "[:,0]": "first token",
+    "[:,1]": "second token",
     "[:,-1]": "last token",
     "[:,:1]": "first token",
     "[:,-1:]": "last token",
     ":,(0),:": "first token",
     ":,(-1),:": "last token",
     "[0]": "first token",
+    "[1]": "second token",
     "[-1]": "last token",
 }
 
@@ -39,7 +41,8 @@ def find_selection(net: Net, unit: Unit) -> None:
     cut = [new for old, new in zip(given, result, strict=False) if new != old]
     is_one_row = len(given) == 3 and result in (given[::2], (given[0], 1, given[2]))
     is_token = is_one_row and given != result and _has_tokens(unit)
-    is_token = is_token or (len(given) == 2 and part in ("[0]", "[-1]") and _is_unbatched(unit))
+    is_row = len(given) == 2 and part in ("[0]", "[1]", "[-1]")
+    is_token = is_token or (is_row and _is_unbatched(unit))
     if is_mean and not is_token:
         return
     if (

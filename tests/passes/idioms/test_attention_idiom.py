@@ -66,6 +66,23 @@ def test_weights_that_are_no_softmax():
     assert not mentions(in_both(lambda f, x: attend(f, x, squash=f.sigmoid)), "attention")
 
 
+@pytest.mark.parametrize("tokens", [6, 4096])
+@pytest.mark.parametrize(("window", "said"), [(0, ""), (3, ", window 3")])
+def test_with_the_heads_between_queries_and_keys(tokens, window, said):
+    def formula(f, x):
+        q, k, v = (f.linear(x, 2 * n).reshape(2, tokens, n, 2) for n in (4, 1, 1))
+        mask = jnp.tril(jnp.ones((tokens, tokens), bool))
+        mask = jnp.triu(mask, 1 - window) if window else mask
+        scores = jnp.einsum("btnh,bsnh->btns", q, jnp.repeat(k, 4, 2))
+        weights = f.softmax(jnp.where(mask[:, None], scores, -1e30), -1)
+        return f.linear(
+            jnp.einsum("btns,bsnh->btnh", weights, jnp.repeat(v, 4, 2)).reshape(x.shape), 8
+        )
+
+    found = in_jax(formula, f"f32[2,{tokens},8]")
+    assert f"attention, causal, 4 heads, 1 key/value{said}" in found
+
+
 def test_fused_with_fewer_heads_for_keys():
     def formula(f, x):
         q, k, v = (f.linear(x, 2 * n).view(2, 6, n, 2).transpose(1, 2) for n in (4, 2, 2))

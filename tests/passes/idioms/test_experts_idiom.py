@@ -41,6 +41,16 @@ def test_stacked_weights():
     assert in_both(mixture, ROWS) == BOXES
 
 
+def test_each_token_gathers_the_matrices_of_its_experts():
+    def formula(f, x):
+        weights, chosen = f.top_k(f.softmax(f.linear(x, 4), -1), 2)
+        gate, up = (f.einsum("td,tedf->tef", x, f.weight(4, 8, 16)[chosen]) for _ in "ab")
+        results = f.einsum("tef,tefd->ted", f.gelu(gate) * up, f.weight(4, 16, 8)[chosen])
+        return f.einsum("ted,te->td", results, weights)
+
+    assert in_both(formula, ROWS) == [*BOXES[:2], f"gated {BOXES[2]}"]
+
+
 def test_a_loop_over_experts_and_its_active_parameters():
     torch.manual_seed(0)
     experts = [nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.Linear(16, 8)) for _ in range(4)]

@@ -397,3 +397,9 @@ def test_rows_that_are_blended_by_fixed_weights_are_one_lookup(is_learned):
 
     found = read(net(forward, table=nn.Embedding(20, 8), shares=nn.Linear(1, 4)), "f32[6]")
     assert bool(mentions(found, "weighted sum of 4 rows")) != is_learned
+
+
+def test_the_second_token():
+    layer = nn.TransformerEncoderLayer(8, 2, 16, 0, batch_first=True)
+    model = net(lambda self, x: self.layer(x)[:, 1], layer=layer)
+    assert read(model, TOKENS)[-1] == "second token"

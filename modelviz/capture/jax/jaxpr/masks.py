@@ -19,6 +19,8 @@ class Diagonals(NamedTuple):
     """A square array whose element i, j is `values[i - j + size - 1]`."""
 
     values: np.ndarray
+    rows: int = -2
+    """The axis of i. That of j is the last, and the array does not vary along any other."""
 
 
 class _TooLarge(Exception):
@@ -38,7 +40,7 @@ _ELEMENTWISE |= {"eq": np.equal, "ne": np.not_equal, "abs": np.abs, "neg": np.ne
 _ELEMENTWISE |= {"and": np.bitwise_and, "or": np.bitwise_or, "not": np.invert, "copy": np.asarray}
 _ELEMENTWISE |= {"select_n": lambda which, *choices: np.choose(which, choices)}
 _OF_DIFFERENCES = ("sub", "gt", "ge", "lt", "le", "eq", "ne")
-_KEEPING = ("broadcast_in_dim", "convert_element_type", "reshape", "squeeze")
+_KEEPING = ("convert_element_type", "reshape", "squeeze")
 _LAYOUTS = ("iota", "broadcast_in_dim", "convert_element_type", "reshape", "squeeze", "transpose")
 
 
@@ -58,7 +60,8 @@ def contents_of(equation: Any, operands: Sequence[Contents | None]) -> Contents 
         is_small = len(arrays) == len(given) and _size(equation, arrays) <= _LARGEST
         if is_small:
             return np.asarray(_compute(equation, arrays), aval.dtype)
-        return Diagonals(np.asarray(_on_diagonals(equation, given), aval.dtype))
+        values, rows = _on_diagonals(equation, given)
+        return Diagonals(np.asarray(values, aval.dtype), rows)
 
     return cache(compute)
 
@@ -75,21 +78,18 @@ def _size(equation: Any, arrays: list[np.ndarray]) -> int:
     return max(math.prod(shape[-2:]), math.prod(shape) // _MOST_MASKS)
 
 
-def _on_diagonals(equation: Any, given: list[np.ndarray | Diagonals]) -> np.ndarray:
+def _on_diagonals(equation: Any, given: list[np.ndarray | Diagonals]) -> Diagonals:
     name, shape = equation.primitive.name, equation.outvars[0].aval.shape
-    if name in _KEEPING and equation.invars[0].aval.shape[-2:] == shape[-2:]:
-        last = equation.params.get("broadcast_dimensions", range(len(shape)))[-2:]
-        if isinstance(given[0], Diagonals) and [*last] == [len(shape) - 2, len(shape) - 1]:
-            return given[0].values
-    order = [*equation.params.get("permutation", ())][-2:]
-    if isinstance(given[0], Diagonals) and order == [len(shape) - 1, len(shape) - 2]:
-        return given[0].values[::-1]
-    if name not in _ELEMENTWISE or shape[-2:-1] != shape[-1:]:
+    if name not in _ELEMENTWISE:
+        if not isinstance(given[0], Diagonals):
+            raise _TooLarge
+        return _moved(equation, given[0])
+    rows = {array.rows for array in given if isinstance(array, Diagonals)}
+    if len(rows) == 1 and all(isinstance(array, Diagonals) or array.size == 1 for array in given):
+        values = (a.values if isinstance(a, Diagonals) else a.ravel() for a in given)
+        return Diagonals(_ELEMENTWISE[name](*values), rows.pop())
+    if shape[-2:-1] != shape[-1:]:
         raise _TooLarge
-    if all(isinstance(array, Diagonals) or array.size == 1 for array in given):
-        return _ELEMENTWISE[name](
-            *(a.values if isinstance(a, Diagonals) else a.ravel() for a in given)
-        )
     size = shape[-1]
     counts = {
         a.shape[-2:]: a.ravel() for a in given if isinstance(a, np.ndarray) and a.size == size
@@ -98,7 +98,22 @@ def _on_diagonals(equation: Any, given: list[np.ndarray | Diagonals]) -> np.ndar
     if name not in _OF_DIFFERENCES or counts.keys() != {(size, 1), (1, size)} or not is_counting:
         raise _TooLarge
     offsets = {(size, 1): np.arange(1 - size, size), (1, size): 0}
-    return _ELEMENTWISE[name](*(count[0] + offsets[axes] for axes, count in counts.items()))
+    return Diagonals(_ELEMENTWISE[name](*(n[0] + offsets[axes] for axes, n in counts.items())))
+
+
+def _moved(equation: Any, mask: Diagonals) -> Diagonals:
+    """After an op of one operand that may have laid it out anew."""
+    name, shape = equation.primitive.name, equation.outvars[0].aval.shape
+    before, rank, rows = equation.invars[0].aval.shape, len(shape), mask.rows
+    if name == "broadcast_in_dim":
+        axes = equation.params["broadcast_dimensions"]
+        if axes[-1] == rank - 1:
+            return mask._replace(rows=axes[rows] - rank)
+    elif name in _KEEPING and before[rows:] == shape[rows:]:
+        return mask
+    elif rows == -2 and [*equation.params.get("permutation", ())][-2:] == [rank - 1, rank - 2]:
+        return Diagonals(mask.values[::-1])
+    raise _TooLarge
 
 
 def _compute(equation: Any, arrays: list[np.ndarray]) -> Any:
@@ -121,13 +136,13 @@ def _compute(equation: Any, arrays: list[np.ndarray]) -> Any:
 
 def mask_name(equation: Any, operands: Sequence[Contents | None]) -> str:
     """The name of the square constant that an equation selects by, adds, subtracts or combines
-    with."""
+    with. An axis of heads may lie between its rows and its columns."""
     name = equation.primitive.name
     if name not in ("select_n", "add", "sub", "mul", "and") or all(operands):
         return ""
     place = 0 if name == "select_n" or (operands[0] and name != "sub") else 1
     get, shape = operands[place], equation.invars[place].aval.shape
-    if not get or len(shape) < 2 or shape[-1] != shape[-2] or shape[-1] < 2:
+    if not get or len(shape) < 2 or shape[-1] not in shape[-3:-1] or shape[-1] < 2:
         return ""
     try:
         with np.errstate(all="ignore"):
@@ -147,4 +162,6 @@ def mask_name(equation: Any, operands: Sequence[Contents | None]) -> str:
         seen = np.flatnonzero(allowed) - (shape[-1] - 1)
         is_band = 0 in seen and len(seen) == seen[-1] - seen[0] + 1
         return band_text(int(seen[-1]), int(-seen[0]), shape[-1]) if is_band else ""
-    return mask_text(allowed) if mask.shape[-2:] == shape[-2:] else ""
+    if mask.shape[-3:] == (shape[-1], 1, shape[-1]):
+        allowed = allowed[..., 0, :]
+    return mask_text(allowed) if allowed.shape[-2:] == (shape[-1], shape[-1]) else ""
