@@ -9,7 +9,8 @@ from types import ModuleType
 from modelviz.capture.objects.signatures import left_open
 from modelviz.targets.example_values import is_key_name
 
-_MAKERS = (r"(init|make|create|build|random|get|load)\w*_(param(eter)?s|weights)", r"init\w*")
+_MAKES = "(init|make|create|build|random|get|load)"
+_MAKERS = (rf"{_MAKES}\w*_(param(eter)?s|weights)", r"init\w*")
 """The names of functions that make weights, the surest first."""
 _KEY_MAKERS = {"jax": "{}.random.PRNGKey(0)", "jax.random": "{}.PRNGKey(0)"}
 
@@ -48,10 +49,18 @@ class WrittenTarget:
             for name, value in names.items()
             if callable(value) and getattr(value, "__module__", "") == self.module.__name__
         ]
-        for pattern in (f"init_{argument}", *_MAKERS):
+        kind = re.sub(r"_?(param(eter)?s|weights)_?", "", argument)  # As "lora" in lora_params.
+        for pattern in (f"init_{argument}", *[rf"{_MAKES}_{kind}\w*"] * bool(kind), *_MAKERS):
             if len(found := [name for name in own if re.fullmatch(pattern, name)]) == 1:
                 return self._call_of(found[0])
         return "..."
+
+    def without_values(self, setting: str) -> str:
+        """Returns `params=jax.eval_shape(init, key)` for `params=init(key)`, or nothing."""
+        name, _, code = setting.partition("=")
+        function, _, rest = code.partition("(")
+        is_of_key = rest == f"{self._key()})" and rest.startswith("jax.")
+        return f"{name}=jax.eval_shape({function}, {rest}" * is_of_key
 
     def _call_of(self, function: str) -> str:
         """Returns a call with a random key where it needs one, and `...` for all else it needs."""

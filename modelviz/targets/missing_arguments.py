@@ -32,6 +32,8 @@ def how_to_give(
         lines.append(f"Weights come from your code. {target.advice(settings)}")
         if target.is_function and any("..." in setting for setting in settings):
             lines.append("In place of ..., write a literal, a name in the file, or a call of one.")
+        elif target.is_function and (abstract := target.without_values(settings[0])):
+            lines.append(f"To make no weights, write {abstract}")
     elif target and target.is_function and any(map(is_lone_weight_name, missing)):
         spread = target.advice([f"**{target.weights('params')}"])
         lines.append(f"Weights can come from a dict in your code. {spread}")

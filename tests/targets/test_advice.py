@@ -79,6 +79,18 @@ def test_code_in_an_input_is_moved_to_the_target():
     assert "only its shape" in error_of("plain.py:net", "x=jnp.ones(2, 4)")
 
 
+def test_the_advice_to_make_no_weights_works():
+    setting = error_of("plain.py:net", "x=2x4").partition("To make no weights, write ")[2]
+    assert "eval_shape" in setting
+    assert trace_target(f"plain.py:net({setting})", ["x=2x4"]).graph.params == 15
+
+
+def test_each_container_of_weights_gets_its_own_init_function():
+    adapted = "def init_lora(key): pass\ndef adapted(params, lora_params, x): pass"
+    Path("adapted.py").write_text(PLAIN + adapted)
+    assert "lora_params=init_lora(" in advised(error_of("adapted.py:adapted", "x=2x4"))
+
+
 @pytest.mark.parametrize("name", ["", "params="])
 def test_weights_in_a_target_need_no_values(name):
     target = f"plain.py:net({name}jax.eval_shape(init_params, jax.random.key(0)))"
