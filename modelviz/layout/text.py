@@ -20,7 +20,7 @@ _UNKNOWN = 1.05
 """The width, in ems, given to a character that the font lacks. That is enough for CJK."""
 _BREAKS = (
     r"(?<= · )(?<!\b[A-Z]N · )|(?<=: )",
-    r"(?<=, )(?![^\[]*\])",
+    r"(?<=, )(?![^\[]*\]|(?<=\b[a-z], )[a-z]\b(?! =))",
     r"(?<= )(?!×(?!\d+ steps)|= |· |steps)(?<![=×,] )(?<!^\d )",
     r"(?<=[_./-])|(?<=[a-z])(?=[A-Z][a-z])",
 )

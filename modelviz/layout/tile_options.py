@@ -57,8 +57,8 @@ _TURNED = 0.02
 """The strain of a short chain, or of a U, that lies across the flow."""
 _CHARTS_INSIDE = 0.22
 """The strain of small charts within boxes that could have large ones in a margin."""
-_MOST_TURNED = 3
-"""A panel with more straight lines side by side than this is no lower for being turned."""
+_MOST_TURNED = 4
+"""A panel with more straight lines side by side than this gains no room by being turned."""
 
 
 def plain_tile(flow: Flow, text_width: float, is_sideways: bool, graphviz: Graphviz) -> Tile:

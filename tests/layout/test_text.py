@@ -19,6 +19,11 @@ def test_a_norm_stays_with_its_activation(text, most, rows):
     assert [line.text for line in Paragraph.of([Line(text)], most)] == rows
 
 
+def test_a_list_of_letters_stays_on_one_line():
+    rows = Paragraph.of([Line("Linear 4224, split into q, k, v")], 78)
+    assert [line.text for line in rows] == ["Linear 4224,", "split into q, k, v"]
+
+
 def test_a_box_that_is_widened_to_its_neighbours_takes_longer_lines():
     box = Box("a", "conv_out", ("GN · SiLU · Conv 3×3, 4 · 12.2k",))
     style = Style(50, is_sideways=False)
