@@ -31,6 +31,8 @@ _COMMUTATIVE = _words(
     or xor logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor"""
 )
 
+SIDES = frozenset({"left", "right"})
+"""The settings that hold a number which an op computes with."""
 SIGNS = {"add": "+", "sub": "−", "mul": "×", "div": "÷"}
 
 SMALL_MODEL = 16
@@ -141,6 +143,6 @@ def stem(name: str) -> str:
 
 def span_text(first: str, last: str) -> str:
     """`block_0 … block_11`; a long name that they have in common is given once."""
-    number = re.search(r"\d+$", last)
+    number = re.search(r"\d[\d._]*$", last)
     is_long = len(first + last) > 24 and stem(first) == stem(last)
     return f"{first} … {number[0] if number and is_long else last}"

@@ -207,3 +207,21 @@ def test_a_self_attention_of_two_inputs_is_not_said_to_have_one():
     diagram = draw(Tower(Layer() for _ in range(3)), TOKENS, "f32[1,5,32]")
     said = "\n".join(labels(diagram))
     assert said.count("attention\n4 heads") == 2 and "the same" not in said
+
+
+def test_a_port_that_is_a_bias_in_some_uses_is_not_called_a_mask():
+    class Mixed(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = nn.ModuleList(Biased() for _ in range(6))
+            self.table = nn.Linear(32, 6)
+
+        def forward(self, x, keep):
+            given = keep, self.table(x)
+            for number, layer in enumerate(self.layers):
+                x = x + layer(x, x, given[number > 2])
+            return x
+
+    diagram = draw(Mixed(), TOKENS, "bool[6,6]")
+    said = [label.partition("\n")[0] for label in labels(diagram)]
+    assert "mask or bias" in said and "mask" not in said

@@ -6,6 +6,7 @@ import pytest
 from drawn import labels
 from families import F, conv, draw, mlp, nn, resnet
 
+from modelviz.passes.vocabulary import span_text
 from modelviz.view.labels.phrases import ordinal
 
 
@@ -202,3 +203,7 @@ def test_a_last_block_that_stands_apart_keeps_its_number():
     titles = [text.partition("\n")[0] for text in labels(draw(Model(), "f32[2,6,32]"))]
     assert [t for t in titles if t.startswith("layers")] == ["layers ×4", "layers: 5th"]
     assert [*map(ordinal, (2, 3, 12, 21, 113))] == ["2nd", "3rd", "12th", "21st", "113th"]
+
+
+def test_a_span_of_nested_entries_keeps_every_index_of_its_end():
+    assert span_text("output_blocks.7.2", "output_blocks.11.1") == "output_blocks.7.2 … 11.1"

@@ -86,11 +86,14 @@ def test_a_parameter_that_is_handed_out_is_one_box():
     assert not [*untruths(diagram)]
 
 
-@pytest.mark.parametrize(("scale", "count"), [(lambda w: w**-0.5, 1), (lambda w: 3 / w, 3)])
-def test_a_scale_by_the_root_of_the_whole_width_goes_without_saying(scale, count):
+@pytest.mark.parametrize(
+    ("scale", "is_said"), [(lambda w: w**-0.5, False), (lambda w: 3 / w, True)]
+)
+def test_a_scale_by_the_root_of_the_whole_width_goes_without_saying(scale, is_said):
     rows = ([nn.Linear(a, b), Reader(b, scale(b))] for a, b in ((16, 40), (40, 56), (56, 88)))
     diagram = draw(nn.Sequential(*(layer for row in rows for layer in row)), TOKENS)
-    assert len(patterns(diagram, "Reader")) == count
+    assert len(patterns(diagram, "Reader")) == 1
+    assert any("a constant varies" in label for label in labels(diagram)) == is_said
 
 
 def test_a_reshape_on_the_way_out_of_a_block_does_not_change_its_modules():

@@ -139,6 +139,19 @@ def test_what_only_cross_attentions_read_is_the_context(adds_it, said):
     assert f"encoder_states ({said})" in [box.title for box in boxes]
 
 
+def test_a_panel_calls_the_context_as_the_overview_does():
+    class Model(nn.ModuleList):
+        def forward(self, x, encoder_states):
+            for layer in self:
+                x = layer(x, encoder_states).sin()
+            return x
+
+    model = Model(Attending(width, False) for width in range(9, 14))
+    diagram = modelviz.trace(model, torch.ones(1, 64, 8), torch.ones(1, 2, 3))
+    ports = {box.title for box in diagram._view.boxes() if box.form == Form.PORT}
+    assert "context" in ports and "encoder_states" not in ports
+
+
 def unlined(diagram):
     return [box.title for box in diagram._view.boxes() if len({*box_colors(box, None)}) == 1]
 

@@ -8,7 +8,8 @@ A digest takes in sizes, so it says nothing about two blocks of different widths
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 
 from modelviz.ir.specs import Spec
 from modelviz.passes.equality.spellings import Facts
@@ -23,6 +24,8 @@ _HIDING = 1e4
 """The least that is subtracted from a score to hide it."""
 _LEAST_SIZE = 4
 """A smaller size would explain numbers that are common for other reasons, such as 2."""
+_MOVING = 3
+"""A number with fewer values marks kinds of block, which are clearest in a panel each."""
 _ROUNDING = 4e-3
 """That of bfloat16, in which a scale may have been computed."""
 
@@ -68,6 +71,18 @@ def own_numbers(
         name: tuple(number for number in numbers if (kind, number) in fixed)
         for name, (kind, numbers) in found.items()
     }
+
+
+def moving_numbers(steps: Sequence[Step], numbers: Mapping[str, tuple[Number, ...]]) -> set[str]:
+    """The ids of the steps whose code has other `numbers` in block after block, as a scale by the
+    inverse of a block's depth does."""
+    by_code = defaultdict(list)
+    for step in (step for step in steps if numbers.get(step.id)):
+        inner = step.layer.all_nodes() if step.layer else [step]
+        sources = frozenset(part.source for part in inner if part.numbers)
+        by_code[sources, *(number.op for number in numbers[step.id])].append(step.id)
+    rows = (row for row in by_code.values() if len({numbers[name] for name in row}) >= _MOVING)
+    return {name for row in rows for name in row}
 
 
 def _is_of_mask(number: Number) -> bool:

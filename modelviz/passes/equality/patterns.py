@@ -6,6 +6,8 @@ in blocks that are otherwise equal, makes another pattern:
 
     Linear 64 → ReLU      and   Linear 128 → ReLU     one pattern; the width differs
     Linear 64 → × 0.5     and   Linear 64 → × 0.25    two patterns
+
+But a number that has yet more values is part of one pattern, and the figure says that it varies.
 """
 
 from collections import Counter, defaultdict
@@ -15,12 +17,12 @@ from itertools import chain, pairwise
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.passes.equality.find_repeats import Repeats
-from modelviz.passes.equality.numbers import own_numbers
+from modelviz.passes.equality.numbers import moving_numbers, own_numbers
 from modelviz.passes.equality.sameness import DIGEST
 from modelviz.passes.equality.signatures import block_signature
 from modelviz.passes.records import Block, Group, Item, Role, Sharing, Step, idiom_of
 from modelviz.passes.regroup import depth_first
-from modelviz.passes.vocabulary import has_ordered_operands, stem
+from modelviz.passes.vocabulary import SIDES, has_ordered_operands, stem
 
 _Operands = tuple[Spec, ...]
 _MOVING = 3
@@ -52,6 +54,7 @@ class Patterns:
             self._read_ports[number].add(port)
         self._rounds = _later_rounds(root, repeats)
         self._numbers = own_numbers(repeats.nodes, self._given)
+        self._moving = moving_numbers(repeats.nodes, self._numbers)
         self._same_as: dict[_Operands, _Operands] = {}
         """Equal steps may get their operands by way of a reshape, or without. All that get either
         must then be compared with each other."""
@@ -104,6 +107,15 @@ class Patterns:
         refers to a panel says so. But only items that agree in this may be drawn as copies."""
         span = self.span(item)
         return (*chain.from_iterable(self._repeats.training[span.start : span.stop]),)
+
+    def differ_in_numbers(self, items: list[Item]) -> bool:
+        """Whether these have numbers that differ, and yet make no other pattern."""
+        spans = map(self.span, items if self._moving else ())
+        steps = (self._repeats.nodes[span.start : span.stop] for span in spans)
+        return len({tuple(filter(None, map(self._moving_in, row))) for row in steps} - {()}) > 1
+
+    def _moving_in(self, step: Step) -> Hashable:
+        return self._numbers[step.id] if step.id in self._moving else ()
 
     def has_idle_result(self, item: Item) -> bool:
         """Whether it is in a block that lacks an outlet which others of its pattern have."""
@@ -164,18 +176,21 @@ class Patterns:
         wording = idiom and (idiom.then, stem(step.title.rpartition(".")[2]))
         shown = frozenset(map(step.output, self._read_ports[number] or [0]))
         given = self._as_one(tuple(self._given(number)))
-        stated = idiom, shown, *given, *step.weights.values()
+        stated = idiom, shown, self._moving_in(step), *given, *step.weights.values()
         return (self._substance(step), wording), stated
 
     def _substance(self, step: Step) -> Hashable:
+        is_moving = step.id in self._moving
         if step.layer and step.layer.idiom:
             form: Hashable = step.layer.idiom.name, _unstated(step.layer)
         elif step.kind in (NodeKind.OP, NodeKind.RANDOM):
-            form = stem(step.title), step.error, *step.settings.items()
+            settings = step.settings.items()
+            fixed = ((name, "" if is_moving and name in SIDES else text) for name, text in settings)
+            form = stem(step.title), step.error, *fixed
         else:
             form = step.kind
         dtypes = frozenset(spec.dtype for spec in step.outputs)
-        return form, len(step.weights), dtypes, self._numbers.get(step.id, ())
+        return form, len(step.weights), dtypes, is_moving or self._numbers.get(step.id, ())
 
     def _given(self, number: int) -> list[Spec]:
         nodes = self._repeats.nodes

@@ -6,7 +6,12 @@ It follows the wires from that unit (`matching/search.py`), and calls `group` if
 from collections.abc import Callable, Iterable
 from operator import attrgetter
 
-from modelviz.passes.idioms.activation import find_activation, find_formula, find_softmax
+from modelviz.passes.idioms.activation import (
+    find_activation,
+    find_formula,
+    find_scaled_activation,
+    find_softmax,
+)
 from modelviz.passes.idioms.arithmetic import find_arithmetic
 from modelviz.passes.idioms.attention import (
     find_additive_attention,
@@ -113,6 +118,7 @@ _IDIOMS = (
     find_modulation_table,
     find_patch_embedding,
     find_patch_merging,
+    find_scaled_activation,
     find_conv_block,
     find_mlp,
     find_gated_linear,

@@ -5,10 +5,18 @@ import operator
 from collections.abc import Callable
 from functools import lru_cache
 
+from modelviz.ir.graph import GraphKind
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import names
-from modelviz.passes.matching.search import back_to_one, history, is_closed, upstream
+from modelviz.passes.matching.search import (
+    back_to_one,
+    block_around,
+    history,
+    is_closed,
+    units_in,
+    upstream,
+)
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
@@ -65,6 +73,15 @@ def find_activation(net: Net, unit: Unit) -> None:
         name = "ReLU6"
     if name:
         group(net, [unit], Idiom(name, Role.ACTIVATION))
+
+
+def find_scaled_activation(net: Net, unit: Unit) -> None:
+    """A module that is only an activation and a gain, which keeps the variance as it was."""
+    gain = unit.reader if unit.role == Role.ACTIVATION else None
+    if gain and gain.is_scaling and gain.factor:
+        module = block_around(net, [unit, gain])
+        if module.kind == GraphKind.MODULE and module.path and len(units_in(net, module)) == 2:
+            group(net, [unit, gain], Idiom(f"{unit.name} × {gain.factor:.4g}", Role.ACTIVATION))
 
 
 def find_formula(net: Net, unit: Unit) -> None:

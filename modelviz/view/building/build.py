@@ -13,6 +13,7 @@ from modelviz.view.labels.calls import Calls, calls_of, either_of, held_calls
 from modelviz.view.labels.facts import own_facts
 from modelviz.view.labels.headings import figure_heading, footnote, panel_heading
 from modelviz.view.labels.legend import legend_of
+from modelviz.view.labels.stand_ins import contexts_in
 from modelviz.view.labels.variation import Variation, with_given
 from modelviz.view.labels.widths import Widths
 from modelviz.view.outline import Outline
@@ -63,14 +64,15 @@ class Builder:
             places = {pattern: place for place, pattern in enumerate((None, *choice.order))}
             order.sort(key=lambda sheet: places.get(sheet.pattern, len(places)))
         letters = dict(zip([sheet.pattern for sheet in order], _LETTERS, strict=False))
-        variations, panels = self._variations(sheets, choice), []
+        variations, panels, contexts = self._variations(sheets, choice), [], frozenset[str]()
         for sheet in order:
             calls = {
                 slot: self._calls(slot, [letters.get(p, "") for p in called[slot]], choice)
                 for slot in sheet.top.boxes()
             }
             heading, letter = self._heading_of(sheet, sheets[1:]), letters[sheet.pattern]
-            panels.append(self._panel(sheet, letter, heading, variations[sheet], calls))
+            panels.append(self._panel(sheet, letter, heading, variations[sheet], calls, contexts))
+            contexts = contexts if letter else contexts_in(panels[0])
         view = View(panels, has_title=self.outline.wishes.prints.title, footnote=self._footnote)
         if self.outline.overlay.shares is not None:
             view.hottest = max((box.heat or 0 for box in view.boxes()), default=0)
@@ -102,12 +104,13 @@ class Builder:
         heading: list[str],
         variation: Variation,
         calls: dict[Slot, Calls],
+        contexts: frozenset[str],
     ) -> Panel:
         heading = [*heading, *variation.legend, "sizes differ from use to use" * variation.omits]
         said = [*variation.phrases.values(), *(b.lines for b in variation.alternatives.values())]
-        key = _parts(sheet), letter, str([heading, *calls.values(), *said])
+        key = _parts(sheet), letter, contexts, str([heading, *calls.values(), *said])
         if key not in self._panels:
-            self._panels[key] = make_panel(sheet, letter, heading, variation, calls)
+            self._panels[key] = make_panel(sheet, letter, heading, variation, calls, contexts)
         return self._panels[key]
 
     def _calls(self, slot: Slot, letters: list[str], choice: Choice) -> Calls:

@@ -1,6 +1,7 @@
 """Makes the boxes, frames and links of one panel."""
 
 from collections import Counter, defaultdict
+from collections.abc import Set
 from typing import TypeVar
 
 from modelviz.ir.specs import Spec
@@ -13,6 +14,7 @@ from modelviz.view.heat import share_of
 from modelviz.view.labels import texts
 from modelviz.view.labels.bundles import show_bundles
 from modelviz.view.labels.calls import Calls
+from modelviz.view.labels.constants import constants_note
 from modelviz.view.labels.learning import is_left_out, learning_note
 from modelviz.view.labels.marks import add_marks
 from modelviz.view.labels.meetings import mark_meetings
@@ -31,7 +33,7 @@ from modelviz.view.labels.phrases import (
     joined,
     shape_text,
 )
-from modelviz.view.labels.ports import port_box
+from modelviz.view.labels.ports import as_given, port_box
 from modelviz.view.labels.range_texts import listed_layers
 from modelviz.view.labels.shapes import (
     concat_title,
@@ -52,14 +54,19 @@ ItemT = TypeVar("ItemT", Box, Frame)
 
 
 def make_panel(
-    sheet: Sheet, letter: str, heading: list[str], variation: Variation, calls: dict[Slot, Calls]
+    sheet: Sheet,
+    letter: str,
+    heading: list[str],
+    variation: Variation,
+    calls: dict[Slot, Calls],
+    contexts: Set[str],
 ) -> Panel:
     maker, top = _Maker(sheet, variation, calls), sheet.top
-    ports = maker.wiring.ports
+    ports = [as_given(port, maker.wiring.ports, top.slot) for port in maker.wiring.ports]
     items = [
-        *(port_box(port, ports, top.slot) for port in ports if port.is_inlet),
+        *(port_box(port, ports, top.slot, contexts) for port in ports if port.is_inlet),
         *(maker.item(part, top.slot) for part in top.parts or ()),
-        *(port_box(port, ports, top.slot) for port in ports if not port.is_inlet),
+        *(port_box(port, ports, top.slot, contexts) for port in ports if not port.is_inlet),
     ]
     title, *lines = heading
     content = Frame(f"panel-{letter}", title, tuple(lines), items=items, uses=top.slot.uses)
@@ -168,6 +175,8 @@ class _Maker:
         is_told = slot.alternatives or (calls.say_all and calls.calling != Calling.EITHER)
         if self.sheet.variants and not is_told:
             box.lines += (odd_uses_note(slot),)
+        if not calls.say_all:
+            box.lines += (constants_note(slot),)
         if box.title == "concat" and self.sheet.pattern is None:
             is_bundle = len(given) > 1 == self._lines_into[slot.id]
             box.title = concat_title(slot, box.result, is_bundle)
@@ -187,7 +196,7 @@ def _touched(item: ItemT, slot: Slot, may_fade: bool) -> ItemT:
     outline, item.touch = slot.outline, slot.touch
     is_phrase = isinstance(item, Box) and not item.is_named
     if not item.touch.name:
-        item.title = cut(item.title, LONGEST_LINE if is_phrase else LONGEST_TITLE)
+        item.title = cut(item.title, 2 * LONGEST_LINE if is_phrase else LONGEST_TITLE)
     notes = item.touch.note.splitlines() if item.id == slot.id else []
     item.lines = tuple([cut(line, 2 * LONGEST_LINE) for line in item.lines if line] + notes)
     if outline.lit and may_fade:

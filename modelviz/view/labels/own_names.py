@@ -30,6 +30,9 @@ def own_name(item: Item) -> str:
         return "" if item.sharing == Sharing.TIED else name_by_weights(item.weights)
     if block.kind == GraphKind.MODULE and block.title[:1].isalpha() and block.title != "default":
         return block.title
+    is_adapted = block.idiom and any(fact.name == "rank" for fact in block.idiom.facts)
+    if is_adapted and block.kind == GraphKind.FUNCTION and not block.method:
+        return name_by_weights(weights_of(max(block.items(), key=params_of))) or block.title
     if block is not item and (key := _helper_key(block)):
         return key
     if block.idiom and block.idiom.name == BRANCHES:  # Their join may be a layer with a name.

@@ -74,7 +74,8 @@ def series_phrase(facts: Sequence[Fact], noun: str = "layer") -> Phrase:
     distinct = list(dict.fromkeys(changes))
     if len(changes) > 2 and len(loud) <= _MOST_VALUES:  # One for each block.
         changes = loud
-    if len(changes) <= _MOST_VALUES:
+    is_back_and_forth = len(distinct) == 2 and changes[3:] and loud[_MOST_VALUES:]
+    if len(changes) <= _MOST_VALUES and not is_back_and_forth:
         text = _listed(changes, " then " if len(changes) == 2 else ", ")
     elif len(distinct) == 2:
         is_regular = any(loud[period:] == loud[:-period] for period in range(2, len(loud) // 2 + 1))

@@ -1,12 +1,15 @@
 """What a panel says where a line enters or leaves it."""
 
+from collections.abc import Set
 from itertools import pairwise
+from math import prod
 
 from msgspec.structs import replace
 
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.idioms.balancing_loss import BALANCING_LOSS
 from modelviz.passes.idioms.total import total_name
+from modelviz.passes.matching.units import IMAGE_RANK
 from modelviz.passes.records import Block, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.building.wiring import Port
@@ -16,7 +19,7 @@ from modelviz.view.labels.facts import role_of_block
 from modelviz.view.labels.optional import some_uses_note
 from modelviz.view.labels.phrases import LONGEST_TITLE, cut, shape_text
 from modelviz.view.labels.short_titles import short_title
-from modelviz.view.labels.stand_ins import is_mask, says_its_purpose
+from modelviz.view.labels.stand_ins import CONTEXT, is_mask, says_its_purpose
 from modelviz.view.outline import Outline
 from modelviz.view.records import Box, Form
 from modelviz.view.slots import Slot
@@ -25,10 +28,13 @@ _KEYS_AND_VALUES = (["k", "v"], ["key", "value"], ["keys", "values"])
 """The arguments of an attention that are often given one tensor."""
 
 
-def port_box(port: Port, ports: list[Port], top: Slot) -> Box:
-    """`top` is the slot that the panel shows. It gives a shape only if all its uses agree."""
+def port_box(port: Port, ports: list[Port], top: Slot, contexts: Set[str]) -> Box:
+    """`top` is the slot that the panel shows. It gives a shape only if all its uses agree.
+
+    `contexts` are the traced nodes that the overview calls so."""
     having = replace(top, uses=port.uses) if port.uses else top  # It is named after those.
     title = cut(_joined_count(port, having) or _name(port, ports, having), LONGEST_TITLE)
+    title = CONTEXT if title and _is_always_from(contexts, port, having) else title
     box = Box(port.id, title, (), Role.DATA, Form.PORT, result=port.spec)
     box.covers = tuple(name for n in port.outside for name in top.outline.steps[n].covers)
     shapes = {tuple(use.inputs.values()) for use in top.uses if isinstance(use, Block)}
@@ -42,6 +48,28 @@ def port_box(port: Port, ports: list[Port], top: Slot) -> Box:
     elif not (title or top.uses[1:]) and _is_one_of_many(port, ports):
         box.title, box.shape = shape_text(port.spec) * top.outline.wishes.prints.shapes, ""
     return edited_port(box, top.outline.wishes.edited.ports)
+
+
+def as_given(port: Port, ports: list[Port], top: Slot) -> Port:
+    """With the shape of its argument, if it gets all that the rounds of an earlier scan gave."""
+    outline, block = top.outline, top.first
+    if not (port.is_inlet and isinstance(block, Block)):
+        return port
+    around = outline.blocks_around(outline.steps[port.outside[0]])
+    loops = (loop for loop in around if loop.repeat > 1)
+    rounds = prod(
+        loop.repeat for loop in loops if outline.span(block).start not in outline.span(loop)
+    )
+    taken = {other.spec.size for other in ports if other.is_inlet}
+    stacked = {s for s in block.inputs.values() if s.size == rounds * port.spec.size not in taken}
+    return replace(port, spec=stacked.pop()) if len(stacked) == 1 else port
+
+
+def _is_always_from(nodes: Set[str], port: Port, top: Slot) -> bool:
+    source = port.outside[0]
+    if not port.is_inlet or port.outside[1:] or nodes.isdisjoint(top.outline.steps[source].covers):
+        return False
+    return all(source in _other_ends(port, top, use) for use in top.uses[1:])
 
 
 def _is_one_of_many(port: Port, ports: list[Port]) -> bool:
@@ -139,7 +167,16 @@ def _name_from_outside(port: Port, top: Slot, is_main: bool) -> str:
         if titles:
             title = ", ".join(dict.fromkeys(titles))
             return title + " (mask)" * (masks and not says_its_purpose(title))
-    return "mask" if masks else "skip" * _is_skip(port, top)
+    if masks:
+        return "mask or bias" if any(_is_bias(n, outline) for row in rows for n in row) else "mask"
+    return "skip" * _is_skip(port, top)
+
+
+def _is_bias(number: int, outline: Outline) -> bool:
+    """Whether it is floats that only attentions read, with no projection between."""
+    readers = (outline.steps[reader] for reader, _ in outline.leaving[number])
+    is_direct = all(attends(reader) and not reader.weights for reader in readers)
+    return is_direct and not outline.steps[number].output().is_discrete
 
 
 def _field_of(name: str) -> str:
@@ -157,11 +194,13 @@ def _other_ends(port: Port, top: Slot, use: Item) -> set[int]:
 
 
 def _is_skip(port: Port, top: Slot) -> bool:
-    """Whether a block of convolutions only concatenates it, and its source has led on to that."""
+    """Whether a block of convolutions gets it as an image or only concatenates it, and its source
+    has led on to that block."""
     outline, block, source = top.outline, top.first, port.outside[0]
     assert isinstance(block, Block)
-    is_joined = port.is_inlet and all(outline.steps[n].title == "concat" for n in port.inside)
-    if not (is_joined and top.uses[1:] and role_of_block(block, outline) == Role.CONV):
+    is_joined = all(outline.steps[n].title == "concat" for n in port.inside)
+    is_given = port.is_inlet and (is_joined or len(port.spec.shape) >= IMAGE_RANK)
+    if not (is_given and top.uses[1:] and role_of_block(block, outline) == Role.CONV):
         return False
     is_own = source not in _other_ends(port, top, top.uses[1])
     return is_own and any(end < outline.span(block).start for end, _ in outline.leaving[source])

@@ -12,12 +12,12 @@ from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.view.labels.names import is_numbered
 from modelviz.view.outline import Outline
-from modelviz.view.records import Box, Form, Link
+from modelviz.view.records import Box, Form, Link, Panel
 
 _FEW_FIELDS = 2
-_CONTEXT = "context"
+CONTEXT = "context"
 """The field's word for what cross-attention attends to."""
-_SHORT_NAME = len(_CONTEXT)
+_SHORT_NAME = len(CONTEXT)
 """In characters. A stand-in with more is much wider than one with initials."""
 _LONG_NAME = 12
 """A shorter name is worth its room, since initials are a riddle."""
@@ -37,7 +37,7 @@ def abbreviate(
     `arguments` has that short name for it and none of the panel's `boxes` has the same. Failing
     that, initials serve where stand-ins are many, or two boxes have one title."""
     titles = Counter(box.title for box in boxes.values())
-    arguments = arguments | {box.id: _CONTEXT for box in _contexts([*standing_for], boxes, edges)}
+    arguments = arguments | {box.id: CONTEXT for box in _contexts([*standing_for], boxes, edges)}
 
     def short_name(box: Box, count: int) -> str:
         argument, is_needed = arguments[box.id], count >= _OFTEN or titles[box.title] > 1
@@ -59,6 +59,12 @@ def abbreviate(
             source.title += f" ({short})" * (not source.title.endswith(f"_{short}"))
             for stub in standing_for[source]:
                 stub.title = short
+
+
+def contexts_in(overview: Panel) -> frozenset[str]:
+    """The traced nodes that its stand-ins call the context."""
+    stubs = (box for box in overview.content.boxes() if box.form == Form.STUB)
+    return frozenset(name for box in stubs if box.title == CONTEXT for name in box.covers)
 
 
 def _is_unnamed(box: Box) -> bool:

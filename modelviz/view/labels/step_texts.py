@@ -10,6 +10,7 @@ from modelviz.passes.vocabulary import (
     is_call,
     role_of,
 )
+from modelviz.view.labels.constants import with_all_operands
 from modelviz.view.labels.names import (
     class_of,
     name_of,
@@ -39,6 +40,7 @@ _HEAVY_NORM = 0.02
 
 def layer_box(slot: Slot, idiom: Idiom, facts: list[str]) -> Box:
     name, (usual, *cases) = name_of(slot), facts
+    name = "" if idiom.name == f"LoRA {name.upper()}" and not slot.touch.name else name
     has_count = idiom.role != Role.NORM or slot.share > _HEAVY_NORM
     is_large = idiom.role in (Role.ATTENTION, Role.MODULE)
     thens = (other.then for other in map(idiom_of, slot.uses) if other)
@@ -99,7 +101,7 @@ def op_box(slot: Slot, step: Step, given: list[Spec]) -> Box:
         size = "×".join(str(n) for n in step.output().shape if n > 1) * (not slot.outline.is_small)
         return Box(slot.id, title, (joined(size, *notes),), Role.EMBEDDING, Form.PILL)
     role = Role.RANDOM if step.kind == NodeKind.RANDOM else role_of(step.title) or Role.OP
-    what, form = op_text(step, len(given))
+    what, form = op_text(with_all_operands(slot, step), len(given))
     if not (slot.outline.wishes.is_literal or slot.outline.is_small):
         what = _VERBS.get(what, what)
     if slot.touch.name or slot.touch.note or (name and name.lower() != step.title.lower()):

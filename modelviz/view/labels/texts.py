@@ -3,12 +3,12 @@
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from modelviz.ir.graph import Transform
 from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import Spec
-from modelviz.passes.records import Block, Group, Role, Step, idiom_of
+from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import (
     is_end,
     is_method,
@@ -151,7 +151,9 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
     ties = ties_within(block) if is_listed or not has_panel else []
     notes = [*size_notes(slot, has_count=not size), *ties]
     lines = box_lines(what, cases, [*notes, "not all equal" * is_unstated])
-    lines += (_own_layers(slot),) if is_listed else ()
+    if is_listed:
+        lines += (own := _own_layers(slot),)
+        contents = contents or ("" if own else _with_layers(_stem(slot)))
     form = Form.BOX if is_layer else Form.CLOSED
     role = role_of_block(block, outline)
     return Box(slot.id, title, lines, role, form, is_named=True, contents=contents)
@@ -179,10 +181,29 @@ def _own_layers(container: Slot) -> str:
         return ""
     if len(heavy) == 1 == heavy[0].copies and (name := name_of(heavy[0])):
         return f"with {name}"
-    idioms = (idiom_of(child.first) for child in heavy for _ in range(child.copies))
-    counts = Counter(idiom.name for idiom in idioms if idiom and idiom.role != Role.NORM)
-    layers_text = ", ".join(f"{n} {name}".removeprefix("1 ") for name, n in counts.items())
-    return "with " * bool(counts) + layers_text
+    return _with_layers([child.first for child in heavy for _ in range(child.copies)])
+
+
+def _with_layers(layers: Sequence[Item]) -> str:
+    idioms = filter(None, map(idiom_of, layers))
+    counts = Counter(idiom.name for idiom in idioms if idiom.role != Role.NORM)
+    text = ", ".join(f"{n} {name}".removeprefix("1 ") for name, n in counts.items())
+    return "with " * bool(counts) + text
+
+
+def _stem(tower: Slot) -> list[Step]:
+    """The convolutions or the table by which it turns a model's input into what its blocks get."""
+    outline, start = tower.outline, tower.outline.span(tower.first).start
+    starts = (outline.span(held.first).start for held in held_blocks(tower))
+    numbers = range(start, min(starts, default=start))
+    layers = [
+        number
+        for number in numbers
+        if (idiom := idiom_of(step := outline.steps[number])) and step.weights
+        if idiom.role == Role.CONV or idiom.name == "Embedding"
+    ]
+    sources = (source for number in layers for source, _ in outline.entering[number])
+    return [outline.steps[n] for n in layers] * any(is_end(outline.steps[s]) for s in sources)
 
 
 def _is_unrolled(slot: Slot) -> bool:

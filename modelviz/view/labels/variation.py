@@ -70,6 +70,8 @@ class Variation:
         """The boxes that hold unlike blocks in its uses, and tell of each kind."""
         self.legend = ["Cin: channels of its input"] * widths.follows_input
         self._sheet, self._widths, uses = sheet, widths, sheet.top.slot.uses
+        self._blanks: dict[str, Fact] = {}
+        """What a use gives for a fact if it lacks every box that has it."""
         for letter, values in () if widths.is_nested else widths.letters.items():
             self._give(uses, [Fact(letter, n, f"{letter} = {{}}", not n) for n in values])
         for slot, facts in boxes.items():
@@ -78,6 +80,8 @@ class Variation:
                 is_common = len(set(series)) == 1 and slot not in sheet.optional
                 if is_common and _is_word(series[0]) and not series[0].is_quiet:
                     self.common[name] = series[0]
+        for use in uses if self._blanks else ():
+            self.given[use.id] = self._blanks | self.given[use.id]
         if sheet.variants:
             self._tell_variants()
 
@@ -152,16 +156,15 @@ class Variation:
         kernels = [self.given[use.id].get("kernel") for use in uses]
         if name == "stride" and [k and k.value for k in kernels] == [f.value for f in facts]:
             return Phrase(f"stride {_LETTERS['kernel']}")
-        known = [self.given[use.id].get(name) for use in uses]
-        if any(known) and known != own:  # Another box of the panel has taken that name.
+        known = [self.given[use.id].get(name, fact) for use, fact in zip(uses, own, strict=True)]
+        if known != own:  # Another box of the panel has taken that name.
             self.omits = True
             return Phrase("stride varies" * (name == "stride"))
         loud = list(dict.fromkeys(fact for fact in own if not fact.is_quiet))
         if loud[1:] and name in _LETTERS.keys() - {"dilation"}:  # Even the usual value is told.
             own = [fact._replace(is_quiet=not fact.value) for fact in own]
         self._give(uses, own)
-        for use in self._sheet.top.slot.uses:  # One that lacks the box has no value to give.
-            self.given[use.id].setdefault(name, own[0]._replace(value=0, is_quiet=True))
+        self._blanks.setdefault(name, own[0]._replace(value=0, is_quiet=True))
         if not loud[1:]:
             places = [place for place, fact in enumerate(own) if not fact.is_quiet]
             text, where = series_phrase(loud).text, where_of(places, uses, slot)

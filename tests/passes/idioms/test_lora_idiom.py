@@ -3,7 +3,7 @@
 import haiku as hk
 import pytest
 from drawn import words
-from twins import in_both, in_jax, in_torch, jax, mentions
+from twins import in_both, in_jax, in_torch, jax, jnp, mentions
 
 import modelviz
 
@@ -110,3 +110,19 @@ def test_one_number_or_one_token_of_a_layer_has_no_adapter():
         return f.linear(x, 8)[0] + f.linear(f.linear(x, 2), 8)
 
     assert not mentions(in_torch(formula, "f32[8]") + in_torch(formula), "LoRA")
+
+
+def test_an_adapted_function_is_named_by_the_key_of_its_base():
+    def lora_linear(x, p, lora):
+        return x @ p["w"] + p["b"] + x @ lora["A"] @ lora["B"]
+
+    def net(params, lora, x):
+        first, second = (lora_linear(x, params[key], lora[key]) for key in ("left", "right"))
+        return first * second
+
+    def each(**shapes):
+        return {side: {k: jnp.ones(n) for k, n in shapes.items()} for side in ("left", "right")}
+
+    diagram = modelviz.trace(net, each(w=(8, 8), b=8), each(A=(8, 2), B=(2, 8)), jnp.ones((3, 8)))
+    shown = words(diagram).splitlines()
+    assert {"left", "right"} <= set(shown) and "A" not in shown
