@@ -41,5 +41,9 @@ def focus(graph: Block, part: Block) -> Block:
             edges[replace(edge, source=name, port=port, loop="")] = None
         elif leaves:
             edges[replace(edge, target=end(NodeKind.OUTPUT, edge.target, edge)[0], loop="")] = None
-    root = Block(part.path or part.title, [*ends.values()], [*edges], [part], id=graph.id)
+    shown = part
+    for outer in (outer for first in part.items()[:1] for outer in ancestors(first.id, parent)):
+        if isinstance(outer, Block) and outer.is_stack and outer.id not in frames:
+            shown = replace(outer, nodes=[], subgraphs=[shown])  # Its weights are of all rounds.
+    root = Block(part.path or part.title, [*ends.values()], [*edges], [shown], id=graph.id)
     return replace(root, params=params_of(part), remark=graph.remark, dimensions=graph.dimensions)

@@ -11,7 +11,7 @@ from modelviz.passes.idioms.mlp import GATED_MLP
 from modelviz.passes.matching.op_names import JOINS
 from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import is_method, is_sum, stem
-from modelviz.view.labels.names import class_of
+from modelviz.view.labels.names import class_of, name_of
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
@@ -109,18 +109,20 @@ def holds_towers(slot: Slot) -> bool:
 
 def held_blocks(slot: Slot) -> list[Slot]:
     """The blocks that a mere container is made of: its stacks, or blocks that take turns in it."""
-    if is_stack(slot) or is_field_block(slot) or _has_sum(slot) or joins_own_paths(slot):
+    if is_stack(slot) or is_field_block(slot) or joins_own_paths(slot):
         return []
     held = slot.children
-    if any(is_sum(child.first) for child in held) and not holds_stacks(slot):
+    has_sum = _has_sum(slot) or (any(is_sum(c.first) for c in held) and not holds_stacks(slot))
+    if has_sum and slot.first.kind != Group.LEVEL:  # A level's sum is the residual of one block.
         return []
     if holds_stacks(slot):
         others = [child for child in slot.children if not stacks_in(child)]
         counts = Counter(map(class_of, others))
         held = stacks_in(slot) + [child for child in others if counts[class_of(child)] > 1]
-    held = [s for one in held for s in (one.children if one.first.kind == Group.REPEAT else [one])]
+    rows = [one for one in held if one.first.kind == Group.REPEAT and not _is_of_sublayers(one)]
+    held = [s for one in held for s in (one.children if one in rows else [one])]
     held += _strays(slot, held, {class_of(one) for one in held} - {""})
-    held = [one for one in held if class_of(one) and one.children]
+    held = [one for one in held if (class_of(one) or _is_of_sublayers(one)) and one.children]
     short = [one for one in held if is_short_chain(one) and one.first.kind != Group.STAGE]
     short = [one for one in short if not any(map(attends, one.steps))]
     if sum(one.count for one in short) <= _MANY_SHORT:
@@ -128,6 +130,16 @@ def held_blocks(slot: Slot) -> list[Slot]:
     classes = Counter(class_of(one) for one in held if not is_field_block(one))
     is_repeated = max(classes.values(), default=0) > 1 or holds_stacks(slot)
     return [*map(_core, held)] if is_repeated and _holds_most(held, slot) else []
+
+
+def _is_of_sublayers(slot: Slot) -> bool:
+    """Whether each of its copies is a block that no module holds: wrappers of one class, around
+    an attention and around something else."""
+    if slot.first.kind != Group.REPEAT or slot.is_parallel:
+        return False
+    attending = {any(map(attends, child.steps)) for child in slot.children}
+    classes = {*map(class_of, slot.children)}
+    return len(attending) == 2 and len(classes) == 1 and all(classes)
 
 
 def joins_skips(container: Slot) -> bool:
@@ -223,6 +235,16 @@ def is_field_block(slot: Slot) -> bool:
 def is_sublayer(slot: Slot) -> bool:
     """Whether it is an attention, an MLP or the like, open to view or in one piece."""
     return is_field_block(slot) if slot.children else attends(slot.first)
+
+
+def only_norms_a_sublayer(slot: Slot) -> bool:
+    """Whether it is a nameless wrapper in a block, of a norm and an attention or an MLP. Its class
+    would hide theirs."""
+    if len(slot.children) != 2 or slot.count > 1 or not slot.is_repeated or idiom_of(slot.first):
+        return False
+    norms = [c for c in slot.children if (i := idiom_of(c.first)) and i.role == Role.NORM]
+    is_pair = len(norms) == 1 and any(is_sublayer(c) for c in slot.children if c not in norms)
+    return is_pair and not name_of(slot)
 
 
 def is_told_by_its_label(slot: Slot) -> bool:

@@ -1,5 +1,6 @@
 """Which layers are called tied or shared."""
 
+from drawn import words
 from torch_models import graph_of, net, nn, torch
 
 import modelviz
@@ -57,3 +58,9 @@ def test_a_function_that_is_called_twice_on_one_weight_is_shared():
     ids = modelviz.spec("i32[4]")
     outline = modelviz.trace(model, {"table": modelviz.spec("f32[9,8]")}, ids, ids)._outline
     assert [b.sharing for b in outline.given.walk() if b.type == "embed"] == ["shared"] * 2
+
+
+def test_a_table_that_its_own_module_looks_up_and_multiplies_by_is_tied():
+    model = net(lambda self, ids: self.mix(self.table[ids]) @ self.table.T, mix=None)
+    model.table = nn.Parameter(torch.zeros(50, 4))
+    assert "tied to table" in words(modelviz.trace(model, modelviz.spec("i64[2,6]")))

@@ -54,11 +54,11 @@ def test_blocks_that_differ_in_the_op_too_are_not_one():
     assert {"× 0.6 to 0.9\nvaries by layer", "+ 0.2 to 0.4\nvaries by layer"} <= set(said)
 
 
-@pytest.mark.parametrize("is_module", [True, False])
-def test_an_activation_with_a_gain_is_one_layer_if_it_is_a_module(is_module):
-    def gained(_, x):
-        return torch.relu(x) * 1.7
-
-    act = net(gained) if is_module else lambda x: gained(None, x)
-    model = net(lambda self, x: self.act(self.conv(x)), conv=nn.Conv2d(3, 8, 3), act=act)
-    assert ("ReLU × 1.7" in words(draw(model, "f32[1,3,8,8]"))) == is_module
+@pytest.mark.parametrize(
+    ("activation", "factor", "said"),
+    [(torch.relu, 1.7, "ReLU × 1.7"), (torch.relu, 6, "ReLU"), (torch.tanh, 1.7, "Tanh")],
+)
+def test_a_rectifier_with_its_gain_is_one_layer(activation, factor, said):
+    model = net(lambda self, x: activation(self.conv(x)) * factor, conv=nn.Conv2d(3, 8, 3))
+    shown = words(draw(model, "f32[1,3,8,8]")).replace(" · 224 params", "")
+    assert f"Conv 3×3, 8 · {said}" in shown.splitlines()

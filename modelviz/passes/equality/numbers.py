@@ -57,6 +57,8 @@ def own_numbers(
             numbers = [number for number in numbers if not _is_of_mask(number)]
         if not numbers or (idiom and idiom.role in _STATES_ITS_NUMBERS):
             continue
+        if idiom and any(fact.name == "standardized" and fact.value for fact in idiom.facts):
+            continue  # Its numbers are its fan-in, in one power or another.
         specs = (*given(index), *(spec for part in inner for spec in part.outputs))
         sizes = {size for spec in specs for size in spec.shape}
         heads = [int(f.value) for f in (idiom.facts if idiom else ()) if f.name == "heads"]

@@ -5,16 +5,13 @@ import operator
 from collections.abc import Callable
 from functools import lru_cache
 
-from modelviz.ir.graph import GraphKind
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import names
 from modelviz.passes.matching.search import (
     back_to_one,
-    block_around,
     history,
     is_closed,
-    units_in,
     upstream,
 )
 from modelviz.passes.matching.units import Unit
@@ -65,23 +62,31 @@ _TOLERANCE = 2e-3
 _Line = tuple[str, tuple[int, ...], float | None, float | None]
 """An op, the earlier lines that it reads (0 for x), and the numbers on its left and right."""
 _LAST = names("mul div max maximum min minimum pow square")
+_CLIPS = names("hardtanh clip clamp")
+_MOST_GAIN = 2
+"""The usual rectifiers need between 1.2 and 1.8. A greater factor has another purpose."""
 
 
 def find_activation(net: Net, unit: Unit) -> None:
     name = _NAMES.get(unit.op.replace("_", ""))
-    if name == "Hardtanh" and (unit.number("min"), unit.number("max")) == (0, 6):
+    if unit.op in _CLIPS and len(unit.operands) == 1 and _bounds(unit) == (0, 6):
         name = "ReLU6"
     if name:
         group(net, [unit], Idiom(name, Role.ACTIVATION))
 
 
+def _bounds(clip: Unit) -> tuple[float | None, ...]:
+    """JAX takes the maximum with the lower one, and then the minimum with the upper one."""
+    ops = [op.title for op in clip.ops if op.title in ("max", "min")]
+    is_by_ops = ops == ["max", "min"] and clip.step.facts.get("operand 0") == "0; 6"
+    return (0, 6) if is_by_ops else (clip.number("min"), clip.number("max"))
+
+
 def find_scaled_activation(net: Net, unit: Unit) -> None:
-    """A module that is only an activation and a gain, which keeps the variance as it was."""
-    gain = unit.reader if unit.role == Role.ACTIVATION else None
-    if gain and gain.is_scaling and gain.factor:
-        module = block_around(net, [unit, gain])
-        if module.kind == GraphKind.MODULE and module.path and len(units_in(net, module)) == 2:
-            group(net, [unit, gain], Idiom(f"{unit.name} × {gain.factor:.4g}", Role.ACTIVATION))
+    """A rectifier with the gain that makes up for the variance which it takes."""
+    gain = unit.reader if unit.name.endswith("LU") else None
+    if gain and gain.is_scaling and 1 < gain.factor < _MOST_GAIN:
+        group(net, [unit, gain], Idiom(f"{unit.name} × {gain.factor:.4g}", Role.ACTIVATION))
 
 
 def find_formula(net: Net, unit: Unit) -> None:

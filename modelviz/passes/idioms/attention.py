@@ -37,7 +37,19 @@ def find_attention(net: Net, unit: Unit) -> None:
     elif unit.op == "attention" and unit.operands:
         _library_call(net, unit)
     elif unit.op == "softmax" or unit.name == "Softmax":
-        _written_out(net, unit)
+        _written_out(net, unit, [])
+    elif unit.op == "exp" and (division := _late_division(unit)):
+        _written_out(net, unit, division)
+
+
+def _late_division(power: Unit) -> list[Unit]:
+    """The sum of a softmax and the division by it, if that comes only after the values."""
+    totals = [reader for reader in power.readers if reader.op == "sum"]
+    division = totals[0].reader if len(totals) == 1 and len(power.readers) == 2 else None
+    if not division or division.op != "div" or len(division.data) != 2:
+        return []
+    product = division.data[0].unit
+    return [*totals, division] * (product in power.readers and product.reader is division)
 
 
 def _fused(net: Net, unit: Unit) -> None:
@@ -111,15 +123,16 @@ def _with_projections(net: Net, unit: Unit) -> None:
     _finish(net, [unit], Operands(query, key, masks, lengths, int(unit.number("heads") or 0), 0))
 
 
-def _written_out(net: Net, softmax: Unit) -> None:
-    """A product of two activations, scaled and masked, whose softmax weights a third."""
+def _written_out(net: Net, softmax: Unit, division: list[Unit]) -> None:
+    """A product of two activations, scaled and masked, whose softmax weights a third. With a late
+    `division`, the `softmax` is only its exponential."""
     units = [softmax]
     while len(units) < LONGEST and (units[-1] is softmax or units[-1].op in _ON_SCORES):
         scores = [v.unit for v in units[-1].operands if _leads_to_scores(v.unit)]
         if not scores:
             return
         units.append(scores[0])
-    told = (step.settings["axis"] for step in softmax.steps if "axis" in step.settings)
+    told = (s.settings["axis"] for s in [*division, softmax][0].steps if "axis" in s.settings)
     scores_unit, axes = units[-1], numbers(next(told, "-1"))
     largest = (v.unit for unit in units for v in unit.data if v.unit.op in ("max", "amax"))
     units[1:1] = private(largest, units)
@@ -144,7 +157,7 @@ def _written_out(net: Net, softmax: Unit) -> None:
     width = sums[0].spec.size * keys // max(math.prod(shape), 1)
     heads = shape[1] if len(shape) == 4 and keys == shape[-1] else 0
     found = Operands(query, key, masks, (queries, keys), heads, width)
-    _finish(net, [*units, *after, *sums], found)
+    _finish(net, [*units, *after, *sums, *division], found)
 
 
 def find_additive_attention(net: Net, softmax: Unit) -> None:

@@ -1,11 +1,13 @@
 """What a figure says of an attention: heads, causal, cross, window."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 from modelviz.ir.facts import MASK
 from modelviz.ir.graph import Node
 from modelviz.passes.idioms.linear import depth, is_projection
+from modelviz.passes.idioms.rotary import ROTARY
 from modelviz.passes.idioms.windows import find_windows
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import COUNTING, CUTS, JOINS, WRITES
@@ -111,13 +113,21 @@ def _key_heads(found: Operands, heads: int) -> int:
     """Compares the sizes of one query and one key, before any head of the key was repeated."""
     key, (queries, keys) = found.key, found.lengths
     size = key.spec.size
-    sizes = [step.output().size for step in key.via] + [key.origin.step.output(key.port).size]
-    for step, (after, before) in zip(key.via, pairwise(sizes), strict=True):
-        if step.title in CUTS:
-            break
+    for after, before in _sizes_on_the_way(key):
         size = size * before // after if after > before else size
     shared, rest = divmod(heads * size * queries, found.query.spec.size * keys or 1)
     return shared if shared and not rest and heads % shared == 0 else heads
+
+
+def _sizes_on_the_way(key: Value) -> Iterator[tuple[int, int]]:
+    """After and before each passive step, back through any rotary embedding to a cut or a layer."""
+    sizes = [step.output().size for step in key.via] + [key.origin.step.output(key.port).size]
+    for step, pair in zip(key.via, pairwise(sizes), strict=True):
+        if step.title in CUTS:
+            return
+        yield pair
+    if key.unit.name == ROTARY.name and key.unit.data:
+        yield from _sizes_on_the_way(max(key.unit.data, key=lambda value: value.spec.size))
 
 
 def _path(value: Value) -> list[Unit]:

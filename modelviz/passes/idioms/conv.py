@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from modelviz.passes.idioms.linear import depth, with_bias
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import CUTS
+from modelviz.passes.matching.op_names import CUTS, names
 from modelviz.passes.matching.search import (
     applies_weight,
     block_around,
@@ -65,8 +65,17 @@ def find_conv(net: Net, unit: Unit) -> None:
         word("causal", not kernel[1:] and reach and (is_padded_left or is_trimmed)),
         Fact("groups", 1 if is_depthwise else groups, "{} groups", groups == 1 or is_depthwise),
     )
+    if is_depthwise and width == channels * math.prod(kernel) and _has_unit_kernel(unit):
+        group(net, [unit], Idiom("patches", Role.OP, (sizes[0], *facts[2:4])))
+        return
     name = "Conv" + "Transpose" * is_transposed + f"{len(kernel)}d" * (len(kernel) != 2)
     with_bias(net, [*padding, unit, *trim], width, Idiom(name, Role.CONV, facts))
+
+
+def _has_unit_kernel(conv: Unit) -> bool:
+    """Whether its kernel is an identity matrix, which is how JAX cuts an image into patches."""
+    is_fixed = not conv.has_weights and len(conv.operands) == 1
+    return is_fixed and conv.has(names("iota")) and conv.has(names("eq"))
 
 
 def _is_standardized(conv: Unit) -> bool:

@@ -30,7 +30,7 @@ def find_experts(net: Net, choice: Unit) -> None:
     if not (_is_choice(choice) and choice.data):
         return
     scoring = upstream([choice], lambda u: u.is_live and u.is_learned and _adjusts_scores(u))
-    layers = {v.unit for u in scoring for v in u.data if v.unit not in scoring}
+    layers = {v.unit for u in scoring for v in u.data if v.unit.is_learned} - {*scoring}
     scores = layers.pop() if len(layers) == 1 else None
     if not scores or scores.name != "Linear" or not (source := scores.source):
         return
@@ -119,7 +119,8 @@ def _adjusts_scores(unit: Unit) -> bool:
 
 def _is_choice(unit: Unit) -> bool:
     """PyTorch's `max` along an axis gives the place of the best too."""
-    return unit.op in CHOICES or (unit.op == "max" and _picks(unit, []))
+    is_of_scores = unit.op == "max" and not any(value.spec.is_discrete for value in unit.data)
+    return unit.op in CHOICES or (is_of_scores and _picks(unit, []))
 
 
 def _picks(choice: Unit, scoring: list[Unit]) -> bool:
@@ -157,9 +158,10 @@ def _choices(scoring: list[Unit], last: Unit, count: int) -> list[Unit]:
 
 
 def _routing(scoring: list[Unit], choices: list[Unit]) -> dict[Unit, None]:
-    """The choices, and all that is computed from them and the scores alone."""
-    found = dict.fromkeys(choices)
-    todo = list(choices)
+    """The choices and the best scores, and all that is computed from them and the scores alone."""
+    best = (r for unit in scoring for r in unit.readers if r.op == "max" and not _is_choice(r))
+    todo = [*choices, *(unit for unit in best if unit not in scoring)]
+    found = dict.fromkeys(todo)
     for unit in todo:
         for reader in unit.readers:
             is_own = all(value.unit in found or value.unit in scoring for value in reader.data)

@@ -156,7 +156,7 @@ class _Places:
             lone = [one for one in item.items() if not (self._likes(one)[1:] or is_end(one))]
             if not lone:
                 return [step.id for step in item.all_nodes()]
-            item = min(lone, key=_bulk)
+            item = min(lone, key=lambda one: _bulk(one, self.steps[dropped]))
         return [item.id]
 
     def _likes(self, item: Item) -> list[str]:
@@ -184,14 +184,17 @@ class _Places:
         return self._homes[dropped], "" if step.part else step.source, step.facts[DIGEST]
 
 
-def _bulk(item: Item) -> tuple[int, int]:
-    """Least for a step or a layer, which have no panel; most for an MLP or the like, which has."""
+def _bulk(item: Item, dropped: Step) -> tuple[int, int]:
+    """Least for a step or a layer, which have no panel; most for an MLP or the like, which has.
+    Of those, the one next to the dropped step is likeliest to be what that serves."""
     if isinstance(item, Step):
         return 0, 0
     steps = len([*item.all_nodes()])
     if not item.idiom:
         return 1, steps
-    return 0 if item.idiom.is_layer else 2, steps
+    if item.idiom.is_layer:
+        return 0, steps
+    return 2, min(abs(step.order - dropped.order) for step in item.all_nodes())
 
 
 def _sort(item: Item) -> Hashable:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from modelviz.ir.graph import Graph, GraphKind, NodeKind, Transform
 from modelviz.ir.measure import weights_of
 from modelviz.ir.traverse import ancestors, of_kind, parent_map, predecessors, successors
+from modelviz.passes.matching.op_names import LOOKUPS
 from modelviz.passes.records import Block, Sharing, Step
 from modelviz.passes.regroup import copied, rebuilt
 from modelviz.passes.vocabulary import is_call, is_method, is_transform
@@ -118,6 +119,7 @@ def note_sharing(graph: Block) -> Block:
             owner, other = owners.setdefault(name, (user, node))
             first = owner if isinstance(owner, Block) else parent[owner.id]
             is_same = owner is user or (layer is not None and _call(first) == _call(layer))
+            is_same &= not (owner is other and other.title in LOOKUPS and node.flops)
             if not (is_same or is_handed_down(node, other)):
                 notes[user.id] = (
                     Sharing.TIED,

@@ -20,6 +20,7 @@ from modelviz.view.kinds import (
     is_sublayer,
     joins_own_paths,
     kind_of,
+    only_norms_a_sublayer,
     stacks_in,
 )
 from modelviz.view.labels.names import class_of
@@ -196,7 +197,9 @@ class Unfolder:
             return True
         if first.id not in outline.repeats.spans and slot.is_in(outline.forced):
             return True
-        is_only_content = is_only_content or _is_part_of_forward(slot)
+        is_only_content = (
+            is_only_content or _is_part_of_forward(slot) or only_norms_a_sublayer(slot)
+        )
         is_plain = slot.count == 1 and first.kind not in (Group.RANGE, GraphKind.TRANSFORM)
         return is_only_content and is_plain and not outline.wishes.is_literal
 

@@ -137,7 +137,8 @@ def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
     changes = min(_changes(*named), _changes(old, new), key=_changed_count)
     lacked = _main_boxes([slot for _, a, b, _, _ in changes for slot in theirs[a:b]])
     added = _main_boxes([slot for *_, c, d in changes for slot in own[c:d]])
-    fewer = [name_of(slot) or _layer_name(slot) for slot in lacked]
+    taken = {"", *map(name_of, own)}
+    fewer = [_layer_name(slot) if name_of(slot) in taken else name_of(slot) for slot in lacked]
     fewer = ["projection shortcut" if name == "shortcut" else name for name in fewer]
     more = [*map(_layer_name if fewer else _added_name, added)]
     apart = sheet.top.slot.outline.wishes.edited.apart

@@ -228,7 +228,7 @@ def member_name(block: Item, holder: str) -> str:
     list has a name of its own, as `backbone.3` has, or is the `holder` whose box lists it."""
     name, kind = stem(last_name(block.title)), block.type if isinstance(block, Block) else ""
     is_holder = re.fullmatch(f"{_HOLDER}|backbone|trunk|(en|de)coder|(down|up|mid|middle)s?", name)
-    return kind if not name or ((is_holder or name == holder) and kind) else name
+    return (kind or "block") if not name or ((is_holder or name == holder) and kind) else name
 
 
 def is_mere_place(name: str) -> bool:

@@ -32,6 +32,7 @@ from modelviz.view.slots import Slot
 _SIGNS = SIGNS | {"pow": "^", "power": "^"}
 _SIGNS |= {"gt": ">", "lt": "<", "ge": "≥", "le": "≤", "eq": "=", "ne": "≠"}
 _VERBS = {"sub": "subtract", "mul": "multiply", "div": "divide", "neg": "negate"}
+_VERBS |= {"amax": "max", "amin": "min"}
 _LONG_FACTS = 36
 """More characters than this go below the name of a layer, and not after it."""
 _HEAVY_NORM = 0.02

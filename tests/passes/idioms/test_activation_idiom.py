@@ -31,3 +31,8 @@ def test_a_factor_that_is_computed():
         return 0.5 * x * (1 + f.tanh(f.sqrt(2 / f.pi) * (x + 0.044715 * x**3)))
 
     assert in_jax(formula) == ["GELU"]
+
+
+@pytest.mark.parametrize(("most", "is_relu6"), [(6, True), (5, False)])
+def test_a_clip_to_six(most, is_relu6):
+    assert ("ReLU6" in in_both(lambda f, x: f.linear(x, 8).clip(0, most))) == is_relu6

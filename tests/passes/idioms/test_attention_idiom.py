@@ -83,6 +83,30 @@ def test_with_the_heads_between_queries_and_keys(tokens, window, said):
     assert f"attention, causal, 4 heads, 1 key/value{said}" in found
 
 
+@pytest.mark.parametrize("divides_by_its_sum", [True, False])
+def test_with_the_softmax_divided_after_the_values(divides_by_its_sum):
+    def formula(f, x):
+        q, k, v = (f.linear(x, 8).reshape(2, 6, 4, 2) for _ in "qkv")
+        weights = f.exp(f.einsum("bqhd,bkhd->bhqk", q, k))
+        mixed, total = f.einsum("bhqk,bkhd->bhqd", weights, v), weights.sum(-1)[..., None]
+        return mixed / total if divides_by_its_sum else mixed * total
+
+    assert ("attention, 4 heads" in in_both(formula)) == divides_by_its_sum
+
+
+def test_keys_that_are_repeated_before_they_are_turned():
+    def turned(y):
+        angles = torch.arange(6.0)[:, None] * torch.ones(4)
+        return y * angles.cos() + torch.cat((-y[..., 2:], y[..., :2]), -1) * angles.sin()
+
+    def formula(f, x):
+        q, k, v = (f.linear(x, 4 * n).view(2, 6, n, 4).transpose(1, 2) for n in (4, 2, 2))
+        k, v = (y.repeat_interleave(2, 1) for y in (k, v))
+        return nn.functional.scaled_dot_product_attention(turned(q), turned(k), v)
+
+    assert "attention, 4 heads, 2 key/value" in in_torch(formula)
+
+
 def test_fused_with_fewer_heads_for_keys():
     def formula(f, x):
         q, k, v = (f.linear(x, 2 * n).view(2, 6, n, 2).transpose(1, 2) for n in (4, 2, 2))

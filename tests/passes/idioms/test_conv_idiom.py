@@ -4,7 +4,7 @@ import pytest
 from drawn import words
 from outlines import read
 from torch_models import net, nn, torch
-from twins import hk, jax
+from twins import hk, in_jax, jax
 
 import modelviz
 
@@ -161,3 +161,10 @@ def test_a_module_of_a_depthwise_and_a_pointwise_convolution_is_separable():
 
     assert "separable Conv 3×3, 8, stride 2" in found()
     assert "separable" not in found(nn.BatchNorm2d(4))
+
+
+def test_patches_are_no_depthwise_convolution():
+    def formula(f, x):
+        return f.linear(jax.lax.conv_general_dilated_patches(x, (3, 3), (2, 2), "SAME"), 8)
+
+    assert in_jax(formula, "f32[1,3,8,8]")[0] == "patches, 3×3, stride 2"

@@ -5,7 +5,7 @@ from drawn import exact_folds, folds, words
 from geometry import misdrawn
 from outlines import assert_true_to, boxes
 from torch_models import net, nn, torch
-from twins import in_both, in_jax, in_torch, mentions
+from twins import in_both, in_jax, in_torch, jnp, mentions
 
 import modelviz
 from modelviz.render.objects import objects_of
@@ -49,6 +49,45 @@ def test_each_token_gathers_the_matrices_of_its_experts():
         return f.einsum("ted,te->td", results, weights)
 
     assert in_both(formula, ROWS) == [*BOXES[:2], f"gated {BOXES[2]}"]
+
+
+def dispatched(f, x, combine):
+    """`combine` has the weight of each token in each of an expert's places."""
+    given = jnp.einsum("td,tec->ecd", x, (combine > 0).astype(x.dtype))
+    hidden = f.gelu(jnp.einsum("ecd,edf->ecf", given, f.weight(4, 8, 16)))
+    return jnp.einsum(
+        "ecd,tec->td", jnp.einsum("ecf,efd->ecd", hidden, f.weight(4, 16, 8)), combine
+    )
+
+
+def test_one_expert_for_each_token_within_a_capacity():
+    def formula(f, x):
+        scores = f.softmax(f.linear(x, 4), -1)
+        chosen = f.one_hot(scores.argmax(-1), 4)
+        places = f.one_hot((jnp.cumsum(chosen, 0) * chosen).astype(int) - 1, 12)
+        return dispatched(f, x, scores.max(-1)[:, None, None] * places)
+
+    assert in_jax(formula, ROWS)[:2] == ["mixture of experts, top 1 of 4:", "router, top 1 of 4"]
+
+
+def test_the_greatest_of_places_in_a_buffer_is_no_pick():
+    def formula(f, x):
+        scores = f.softmax(f.linear(x, 4), -1)
+        chosen = f.one_hot(f.top_k(scores, 2)[1].T.ravel(), 4).astype(int)
+        places = (jnp.cumsum(chosen, 0) * chosen - 1).reshape(2, -1, 4).max(0)
+        return dispatched(f, x, scores[..., None] * f.one_hot(places, 20))
+
+    assert in_jax(formula, ROWS)[:2] == BOXES[:2]
+
+
+def test_scores_that_are_masked_for_padding():
+    def formula(f, x, ids):
+        weights, chosen = f.top_k(f.softmax(f.linear(x, 4), -1) * (ids > 0)[:, None], 2)
+        hidden = f.gelu(f.einsum("td,edf->tef", x, f.weight(4, 8, 16)))
+        results = f.einsum("tef,efd->ted", hidden, f.weight(4, 16, 8))
+        return f.einsum("ted,te->td", results, (f.one_hot(chosen, 4) * weights[..., None]).sum(1))
+
+    assert in_both(formula, ROWS, "i32[32]") == BOXES
 
 
 def test_a_loop_over_experts_and_its_active_parameters():
