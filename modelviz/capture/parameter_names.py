@@ -12,9 +12,7 @@ from typing import Any
 from modelviz.ir.specs import Spec
 
 _DECLARED = re.compile(r"((train_?)?state\.)?param(eter)?s(\.|$)|weights\.")
-_CONTAINER = re.compile(
-    r"p|ws?|theta|variables|lora|adapters?|(\w+_)?(params|weights)(_\w+)?", re.IGNORECASE
-)
+_CONTAINER = re.compile(r"p|ws?|theta|variables|(\w+_)?(params|weights)(_\w+)?", re.IGNORECASE)
 _WEIGHT = re.compile(
     r"[wb][qkvo]?\d*|[wb]_\w+|\w+_[wb]|g|gamma|beta|wte|wpe"
     r"|(\w+_)?(weight|bias|kernel|scale|proj|embed|embedding)s?\d*",
@@ -26,7 +24,7 @@ _LONE_WEIGHT = re.compile(
     re.IGNORECASE,
 )
 """Outside a container, fewer names are sure: `beta`, `sample_weight` and `text_embeds` are data."""
-_ADAPTERS = re.compile("lora|adapter", re.IGNORECASE)
+_ADAPTER = re.compile(r"(lora|adapters?)(_params|_weights)?\.", re.IGNORECASE)
 _NAMED_AFTER_WEIGHTS = re.compile("opt|grad|moment|update", re.IGNORECASE)
 """An optimizer's state and a gradient have the keys of the weights, but are none."""
 _STATISTIC = re.compile(
@@ -57,7 +55,7 @@ def is_lone_weight_name(name: str) -> bool:
 
 def is_container_name(name: str) -> bool:
     """Whether this is a usual name for all of a model's weights, as `params` and `theta` are."""
-    return name == "parameters" or bool(_CONTAINER.fullmatch(name))
+    return name == "parameters" or bool(_CONTAINER.fullmatch(name)) or is_in_adapter(f"{name}.")
 
 
 def is_declared_parameter(name: str) -> bool:
@@ -65,22 +63,39 @@ def is_declared_parameter(name: str) -> bool:
     return bool(_DECLARED.match(name))
 
 
+def is_in_adapter(name: str) -> bool:
+    """Whether an array is in a container such as `lora_params`, which adds to a model's weights."""
+    return bool(_ADAPTER.match(name))
+
+
 def parameters_in(
     arrays: Sequence[tuple[str, Any]], spec_of: Callable[[Any], Spec], has_modules: bool
 ) -> set[str]:
-    """The names of the parameters among a function's named arrays.
+    """The names of the parameters among a function's named arrays: the model's, and the matrices
+    and vectors of any adapter. A model that holds its own weights is given an adapter's results."""
+    specs = ((n, a if isinstance(a, Spec) else spec_of(a)) for n, a in arrays if is_in_adapter(n))
+    added = {name for name, spec in specs if spec.shape and not spec.is_discrete}
+    others = [pair for pair in arrays if not is_in_adapter(pair[0])]
+    own = _of_model(others, spec_of, has_modules)
+    return own if has_modules and not own else own | added
 
-    They are the declared ones, if there are any or if the function uses modules, with those that
-    `_beside` finds. Otherwise they are the floats in each container that has a usual name for
-    weights, such as `p`, or in which most keys are names of weights. A later container with the
-    keys and shapes of an earlier one is taken for its momentum. If no container has a usual name,
-    the weights may be spread over the arguments, as by `**params`, so a lone array beside them
-    that is named as a weight is one too, unless it has a row for each example.
+
+def _of_model(
+    arrays: Sequence[tuple[str, Any]], spec_of: Callable[[Any], Spec], has_modules: bool
+) -> set[str]:
+    """The names of the parameters among arrays that are in no adapter.
+
+    They are the declared ones, if there are any or if the function uses modules. Otherwise they
+    are the floats in each container that has a usual name for weights, such as `p`, or in which
+    most keys are names of weights. A later container with the keys and shapes of an earlier one
+    is taken for its momentum. If no container has a usual name, the weights may be spread over the
+    arguments, as by `**params`, so a lone array beside them that is named as a weight is one too,
+    unless it has a row for each example.
 
     For example, `blocks.0.wq` and `wte` beside it are parameters, and `batch.image` is not.
     """
     declared = {name for name, _ in arrays if is_declared_parameter(name)}
-    if has_modules and not declared:
+    if declared or has_modules:
         return declared
     containers: dict[str, dict[str, Spec]] = defaultdict(dict)
     lone, batches = {}, set()
@@ -95,8 +110,6 @@ def parameters_in(
             lone[name] = spec.shape[0]
         elif spec.shape[1:]:
             batches.add(spec.shape[0])
-    if declared:
-        return declared | _beside(declared, containers)
     found: set[str] = set()
     earlier = []
     for container, specs in containers.items():
@@ -106,26 +119,3 @@ def parameters_in(
             earlier.append(specs)
     is_spread = found and not any(map(_CONTAINER.fullmatch, containers))
     return found.union(name for name, rows in lone.items() if is_spread and rows not in batches)
-
-
-def _beside(declared: set[str], containers: dict[str, dict[str, Spec]]) -> set[str]:
-    """The weights in a container such as `lora_params`, which adds to the declared ones.
-
-    It must have a matrix that they lack, unlike a copy such as `target_params`. Outside an adapter,
-    that must be named as a weight, unlike the settings in `camera_params`.
-    """
-    known = {
-        (key.rpartition("params.")[2], spec)
-        for container, specs in containers.items()
-        for key, spec in specs.items()
-        if f"{container}.{key}" in declared
-    }
-    found: set[str] = set()
-    for container, specs in containers.items():
-        own = {(key.rpartition("params.")[2], spec) for key, spec in specs.items()}
-        new = (key for key, spec in own - known if spec.shape[1:])
-        if is_container_name(container) and any(
-            is_weight_name(key) or _ADAPTERS.search(container) for key in new
-        ):
-            found.update(f"{container}.{key}" for key in specs)
-    return found

@@ -99,6 +99,8 @@ class Step(Node):
     """The block that `close_layers` has made into this one step."""
     numbers: tuple[Number, ...] = ()
     """The scales and thresholds in its formula. Unlike its digest, they do not take in sizes."""
+    routes: str = ""
+    """A digest of the side work on the way to its operands, which its own digest takes in."""
     cuts: tuple[tuple[str, str], ...] = ()
     """If it reads a part that a hidden split has cut: each operand's source, and which part."""
 

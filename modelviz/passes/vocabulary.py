@@ -143,6 +143,7 @@ def stem(name: str) -> str:
 
 def span_text(first: str, last: str) -> str:
     """`block_0 … block_11`; a long name that they have in common is given once."""
-    number = re.search(r"\d[\d._]*$", last)
+    number = re.search(r"(?<![^\W_])\d+([._]\d+)*$|\d+$", last)
     is_long = len(first + last) > 24 and stem(first) == stem(last)
-    return f"{first} … {number[0] if number and is_long else last}"
+    is_short = is_long and number and first.startswith(last[: number.start()])
+    return f"{first} … {number[0] if number and is_short else last}"

@@ -133,9 +133,9 @@ def test_weights_that_a_function_closes_over_are_parameters_and_a_table_is_not()
     [
         ("lora_params", {"a": (4, 2), "b": (2, 4)}, 16),
         ("lora", {"down": (4, 2), "up": (2, 4)}, 16),
-        ("head_params", {"w": (4, 3), "b": (3,)}, 15),
-        ("target_params", {"w": (4, 4), "b": (4,)}, 0),
-        ("camera_params", {"intrinsics": (3, 3)}, 0),
+        ("adapter", {"w": (4, 3), "b": (3,), "alpha": ()}, 15),
+        ("target_params", {"w": (4, 3), "b": (3,)}, 0),
+        ("camera_params", {"proj": (3, 3)}, 0),
         ("env_params", {"g": (), "mass": ()}, 0),
     ],
 )
@@ -156,6 +156,27 @@ def test_an_adapter_is_given_and_its_base_is_closed_over():
     params, lora = {"w": jnp.ones((4, 4)), "b": jnp.ones(4)}, [spec("f32[4,2]"), spec("f32[2,4]")]
     graph = modelviz.trace(lambda lora, x: dense(params, x) + x @ lora[0] @ lora[1], lora, X).graph
     assert graph.params == 36
+
+
+def test_what_a_module_gets_from_an_adapter_is_an_input():
+    graph = modelviz.trace(lambda x, adapter: hk.Linear(4)(x) + adapter[0], X, [X]).graph
+    assert graph.params == 20
+
+
+def test_shapes_that_a_function_only_reads_are_no_weights():
+    expected = {"w": jax.ShapeDtypeStruct((4, 4), "float32")}
+
+    def net(params, x):
+        assert isinstance(expected["w"], jax.ShapeDtypeStruct)
+        return dense(params, x)
+
+    assert modelviz.trace(net, layers(1)[0], X).graph.params == 20
+
+
+def test_a_table_that_is_closed_over_beside_given_weights_is_none():
+    schedule = {"beta": jnp.ones(4)}
+    graph = modelviz.trace(lambda p, x: dense(p, x) * schedule["beta"], layers(1)[0], X).graph
+    assert graph.params == 20
 
 
 def test_weights_that_a_function_closes_over_need_no_values():

@@ -63,6 +63,21 @@ def test_what_a_scan_has_stacked_enters_with_that_shape():
     assert {("h", "[2, 16]"), ("memory", "[7, 2, 16]")} <= set(ports(diagram.view(edits=edits)))
 
 
+def test_the_last_state_of_a_scan_enters_with_its_own_shape():
+    class Head(hk.Module):
+        def __call__(self, outputs, state):
+            return hk.Linear(4)(jnp.tanh(hk.Linear(16)(state)) + state)
+
+    def classify(source):
+        core = hk.GRU(16)
+        return Head()(*hk.dynamic_unroll(core, source, core.initial_state(2)))
+
+    diagram = modelviz.trace(classify, modelviz.spec("f32[7,2,8]"))
+    assert ("", "[2, 16]") in ports(
+        diagram.view(edits={"edit": [{"match": "Head", "show": "panel"}]})
+    )
+
+
 def test_a_closed_tower_names_its_stem():
     def tower(stem, enter):
         def forward(self, x):

@@ -207,3 +207,4 @@ def test_a_last_block_that_stands_apart_keeps_its_number():
 
 def test_a_span_of_nested_entries_keeps_every_index_of_its_end():
     assert span_text("output_blocks.7.2", "output_blocks.11.1") == "output_blocks.7.2 … 11.1"
+    assert span_text("residual_conv3x3_0", "residual_conv3x3_5") == "residual_conv3x3_0 … 5"

@@ -47,6 +47,16 @@ def test_a_layer_says_that_it_holds_such_a_number():
     assert "attention\na constant varies by layer" in labels(diagram)
 
 
+def test_such_a_number_hides_no_other_difference():
+    def inner(factor, axis):
+        return lambda y: nn.functional.normalize(y, dim=axis) * factor
+
+    factors = (0.9, 0.7, 0.6, 0.4, 0.3, 0.2)
+    blocks = (Block(inner(factor, int(factor > 0.5))) for factor in factors)
+    said = labels(draw(nn.Sequential(*blocks), ROWS))
+    assert {"× 0.6 to 0.9\nvaries by layer", "× 0.2 to 0.4\nvaries by layer"} <= set(said)
+
+
 def test_blocks_that_differ_in_the_op_too_are_not_one():
     ops = [lambda y, n=n: y * n for n in (0.9, 0.7, 0.6)]
     ops += [lambda y, n=n: y + n for n in (0.4, 0.3, 0.2)]

@@ -133,10 +133,18 @@ def capture_twin(request: Request, run: Run) -> Graph:
         model, args, kwargs = holders.fill((request.model, args, kwargs), values)
         return run(model, key, args, kwargs)
 
-    try:
+    def traced() -> Graph:
         with tracing(dataclasses.replace(request, args=args, kwargs=kwargs)) as tracer:
             tracer.closed_over = holders.closed_over
             return tracer.graph(apply, holders.variables)
+
+    try:
+        try:
+            return traced()
+        except ModelFailure:  # Shapes stay as they are for a function that only reads them.
+            if not holders.take_in_shapes():
+                raise
+        return traced()
     except ModelFailure as failure:
         if isinstance(failure.error, ModelvizError):  # No fault of the model's.
             raise failure.error from None

@@ -33,7 +33,7 @@ from modelviz.capture.objects.iterators import refuse_iterators
 from modelviz.capture.objects.reachable import held_arrays
 from modelviz.capture.objects.returned_names import facts_of, returned_names
 from modelviz.capture.objects.snapshot import Snapshot, seeded_generators
-from modelviz.capture.parameter_names import parameters_in
+from modelviz.capture.parameter_names import is_in_adapter, parameters_in
 from modelviz.capture.request import ModelFailure, Request, add_remark, without_outputs
 from modelviz.errors import ModelvizError
 from modelviz.ir.facts import HELD
@@ -242,8 +242,10 @@ class Tracer:
         walker_class = Planner if self.recorder.is_probing else Walker
         walker = walker_class(self.request.title, self.recorder, leaves)
         if not graph_stack.has_modules:
-            reached = self._inputs + self._held + self.closed_over
-            params |= parameters_in(reached, spec_of, has_modules=False)
+            closed = parameters_in(self.closed_over, spec_of, has_modules=False)
+            params.update(
+                closed if all(map(is_in_adapter, params)) else filter(is_in_adapter, closed)
+            )
         walker.leaves.name_constants(self._held, NodeKind.INPUT)
         weights = (pair for pair in self.closed_over + self._held if pair[0] in params)
         walker.leaves.name_constants(weights, NodeKind.PARAM)

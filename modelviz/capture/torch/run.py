@@ -113,7 +113,7 @@ def run(request: Request, log: OpLog) -> Outcome:
             graph = _assemble(request.title, log, inputs)
     with unobserved():
         log.values.answer()
-    return Outcome(graph, error)
+    return Outcome(graph, error or log.backend.refusal)
 
 
 def arguments_of(request: Request) -> Kwargs:

@@ -18,13 +18,14 @@ from modelviz.passes.records import Number, Role, Step, idiom_of
 
 _WITH_NUMBERS = names("add sub mul div pow gt ge lt le eq ne max min clamp")
 _OPERANDS = ("left", "right", "other", "min", "max")
+NUMBER_FACTS = (*_OPERANDS, "scale")
 _STATES_ITS_NUMBERS = (Role.RANDOM, Role.POOL)
 """A drop rate and a window, which these divide by, are on their labels."""
 _HIDING = 1e4
 """The least that is subtracted from a score to hide it."""
 _LEAST_SIZE = 4
 """A smaller size would explain numbers that are common for other reasons, such as 2."""
-_MOVING = 3
+_MANY_VALUES = 3
 """A number with fewer values marks kinds of block, which are clearest in a panel each."""
 _ROUNDING = 4e-3
 """That of bfloat16, in which a scale may have been computed."""
@@ -83,7 +84,7 @@ def moving_numbers(steps: Sequence[Step], numbers: Mapping[str, tuple[Number, ..
         inner = step.layer.all_nodes() if step.layer else [step]
         sources = frozenset(part.source for part in inner if part.numbers)
         by_code[sources, *(number.op for number in numbers[step.id])].append(step.id)
-    rows = (row for row in by_code.values() if len({numbers[name] for name in row}) >= _MOVING)
+    rows = (row for row in by_code.values() if len({numbers[name] for name in row}) >= _MANY_VALUES)
     return {name for row in rows for name in row}
 
 

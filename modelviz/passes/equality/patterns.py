@@ -17,7 +17,7 @@ from itertools import chain, pairwise
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.passes.equality.find_repeats import Repeats
-from modelviz.passes.equality.numbers import moving_numbers, own_numbers
+from modelviz.passes.equality.numbers import NUMBER_FACTS, moving_numbers, own_numbers
 from modelviz.passes.equality.sameness import DIGEST
 from modelviz.passes.equality.signatures import block_signature
 from modelviz.passes.records import Block, Group, Item, Role, Sharing, Step, idiom_of
@@ -55,6 +55,10 @@ class Patterns:
         self._rounds = _later_rounds(root, repeats)
         self._numbers = own_numbers(repeats.nodes, self._given)
         self._moving = moving_numbers(repeats.nodes, self._numbers)
+        self._computations = [
+            _but_for_numbers(step) if step.id in self._moving else computation
+            for step, computation in zip(repeats.nodes, repeats.computations, strict=True)
+        ]
         self._same_as: dict[_Operands, _Operands] = {}
         """Equal steps may get their operands by way of a reshape, or without. All that get either
         must then be compared with each other."""
@@ -141,7 +145,7 @@ class Patterns:
 
     def _signature(self, item: Item) -> Hashable:
         span, signatures = self.span(item), self._repeats.signatures
-        steps = self._repeats.computations[span.start : span.stop]
+        steps = self._computations[span.start : span.stop]
         counts = self._places[signatures.get(item.id, -1)].values()
         is_fixed = len(counts) > 1 and (len(counts) < _MOVING or len(set(counts)) > 1)
         if is_fixed and isinstance(item, Block):
@@ -176,7 +180,7 @@ class Patterns:
         wording = idiom and (idiom.then, stem(step.title.rpartition(".")[2]))
         shown = frozenset(map(step.output, self._read_ports[number] or [0]))
         given = self._as_one(tuple(self._given(number)))
-        stated = idiom, shown, self._moving_in(step), *given, *step.weights.values()
+        stated = idiom, shown, *given, *step.weights.values()
         return (self._substance(step), wording), stated
 
     def _substance(self, step: Step) -> Hashable:
@@ -271,6 +275,18 @@ def _later_rounds(root: Block, repeats: Repeats) -> set[tuple[int, int, int]]:
             if start not in spans[later.loop] and given == handed:
                 found.add((source, later.port, reader))
     return found
+
+
+def _but_for_numbers(step: Step) -> Hashable:
+    """What is equal for steps that differ in nothing but their numbers."""
+
+    def rest(part: Step) -> Hashable:
+        facts = (part.settings | part.facts).items()
+        others = (fact for fact in facts if fact[0] not in (DIGEST, *NUMBER_FACTS))
+        return part.title, part.routes, part.outputs, *others
+
+    inner = step.layer.all_nodes() if step.layer else [step]
+    return tuple(rest(part) if part.numbers else part.facts.get(DIGEST) for part in inner)
 
 
 def _unstated(layer: Block) -> Hashable:

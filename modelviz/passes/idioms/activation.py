@@ -8,12 +8,7 @@ from functools import lru_cache
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import names
-from modelviz.passes.matching.search import (
-    back_to_one,
-    history,
-    is_closed,
-    upstream,
-)
+from modelviz.passes.matching.search import back_to_one, history, is_closed, upstream
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
 
@@ -69,7 +64,8 @@ _MOST_GAIN = 2
 
 def find_activation(net: Net, unit: Unit) -> None:
     name = _NAMES.get(unit.op.replace("_", ""))
-    if unit.op in _CLIPS and len(unit.operands) == 1 and _bounds(unit) == (0, 6):
+    is_clip = unit.op in _CLIPS and len(unit.operands) == 1 and not unit.spec.is_discrete
+    if is_clip and _bounds(unit) == (0, 6):
         name = "ReLU6"
     if name:
         group(net, [unit], Idiom(name, Role.ACTIVATION))
@@ -84,7 +80,7 @@ def _bounds(clip: Unit) -> tuple[float | None, ...]:
 
 def find_scaled_activation(net: Net, unit: Unit) -> None:
     """A rectifier with the gain that makes up for the variance which it takes."""
-    gain = unit.reader if unit.name.endswith("LU") else None
+    gain = unit.reader if unit.name.endswith(("ReLU", "ELU", "SiLU")) else None
     if gain and gain.is_scaling and 1 < gain.factor < _MOST_GAIN:
         group(net, [unit, gain], Idiom(f"{unit.name} × {gain.factor:.4g}", Role.ACTIVATION))
 

@@ -44,7 +44,8 @@ def find_attention(net: Net, unit: Unit) -> None:
 
 def _late_division(power: Unit) -> list[Unit]:
     """The sum of a softmax and the division by it, if that comes only after the values."""
-    totals = [reader for reader in power.readers if reader.op == "sum"]
+    last = "-1", str(len(power.spec.shape) - 1)
+    totals = [r for r in power.readers if r.op == "sum" and r.step.settings.get("axis") in last]
     division = totals[0].reader if len(totals) == 1 and len(power.readers) == 2 else None
     if not division or division.op != "div" or len(division.data) != 2:
         return []
@@ -93,15 +94,16 @@ def _first_product(net: Net, unit: Unit) -> list[Value]:
 
 def _query_and_key(factors: list[Value], result: Unit) -> tuple[Value, Value]:
     """An einsum may take them in either order. There are as many results as queries, and only
-    the heads of keys are repeated."""
+    the heads of keys are repeated as those of the values are."""
     first, second = factors[0], factors[:2][-1]
-    is_key = first.spec.size != result.spec.size or _is_repeated(first) > _is_repeated(second)
+    values = (value for value in result.operands if not value.spec.is_discrete and value != first)
+    is_grouped = _is_repeated(first) > _is_repeated(second) and any(map(_is_repeated, values))
+    is_key = first.spec.size != result.spec.size or is_grouped
     return (second, first) if second.spec.size == result.spec.size and is_key else (first, second)
 
 
 def _is_repeated(value: Value) -> bool:
-    sizes = [step.output().size for step in value.via] + [value.origin.step.output(value.port).size]
-    return value.unit.is_live and any(after > before for after, before in pairwise(sizes))
+    return value.unit.is_live and any(after > before for after, before in pairwise(value.sizes))
 
 
 def _with_projections(net: Net, unit: Unit) -> None:
@@ -132,7 +134,7 @@ def _written_out(net: Net, softmax: Unit, division: list[Unit]) -> None:
         if not scores:
             return
         units.append(scores[0])
-    told = (s.settings["axis"] for s in [*division, softmax][0].steps if "axis" in s.settings)
+    told = (step.settings["axis"] for step in softmax.steps if "axis" in step.settings)
     scores_unit, axes = units[-1], numbers(next(told, "-1"))
     largest = (v.unit for unit in units for v in unit.data if v.unit.op in ("max", "amax"))
     units[1:1] = private(largest, units)

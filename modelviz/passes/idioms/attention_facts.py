@@ -121,8 +121,7 @@ def _key_heads(found: Operands, heads: int) -> int:
 
 def _sizes_on_the_way(key: Value) -> Iterator[tuple[int, int]]:
     """After and before each passive step, back through any rotary embedding to a cut or a layer."""
-    sizes = [step.output().size for step in key.via] + [key.origin.step.output(key.port).size]
-    for step, pair in zip(key.via, pairwise(sizes), strict=True):
+    for step, pair in zip(key.via, pairwise(key.sizes), strict=True):
         if step.title in CUTS:
             return
         yield pair

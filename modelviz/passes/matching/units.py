@@ -30,6 +30,11 @@ class Value(Struct, frozen=True):
         return self.origin.outermost
 
     @property
+    def sizes(self) -> list[int]:
+        """After each of the steps on the way, and then as it was computed."""
+        return [*(step.output().size for step in self.via), self.origin.step.output(self.port).size]
+
+    @property
     def key(self) -> tuple[object, ...]:
         """Equal for operands that hold the same numbers."""
         return self.origin, self.port, self.part

@@ -108,7 +108,8 @@ def digest_side_work(whole: Block, shown: Block) -> Block:
         if step.id not in notes:
             return step
         new = copied(step)
-        new.facts = step.facts | {DIGEST: digest(step.facts[DIGEST], sorted(notes[step.id]))}
+        new.routes = digest(sorted(notes[step.id]))
+        new.facts = step.facts | {DIGEST: digest(step.facts[DIGEST], new.routes)}
         new.part, new.numbers = parts[step.id] + step.part, carried[step.id] + step.numbers
         return new
 

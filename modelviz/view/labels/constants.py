@@ -25,7 +25,7 @@ def _ranges(slot: Slot) -> dict[str, str]:
     first, found = slot.first, {}
     if isinstance(first, Step) and not first.layer and len(first.numbers) == 1:
         for side in first.settings.keys() & SIDES:
-            values = {use.settings.get(side, "") for use in slot.uses}
+            values = {use.settings[side] for use in slot.uses if side in use.settings}
             if len(values) > 1 and slot.outline.patterns.differ_in_numbers(slot.uses):
                 least, *between, most = sorted(values, key=float)
                 found[side] = f"{least} {'to' if between else 'or'} {most}"

@@ -154,7 +154,10 @@ def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
             ]
         odd = [name_of(b) or _layer_name(b) for a, b in pairs if a.children and a.key != b.key]
         scales = [(a.first, b.first) for a, b in pairs if a.first.title in ("mul", "div")]
-        odd += ["scale"] * any(a.settings != b.settings for a, b in scales)
+        patterns = sheet.top.slot.outline.patterns
+        odd += ["scale"] * any(
+            a.settings != b.settings and not patterns.differ_in_numbers([a, b]) for a, b in scales
+        )
         if (
             not odd
             and name_of(usual.top.slot) != name_of(sheet.top.slot) != ""

@@ -51,7 +51,8 @@ def port_box(port: Port, ports: list[Port], top: Slot, contexts: Set[str]) -> Bo
 
 
 def as_given(port: Port, ports: list[Port], top: Slot) -> Port:
-    """With the shape of its argument, if it gets all that the rounds of an earlier scan gave."""
+    """The port, with the shape of the argument that is all its rounds stacked, if it comes from a
+    scan beside the block. It may instead be the last round's, if an argument is left for that."""
     outline, block = top.outline, top.first
     if not (port.is_inlet and isinstance(block, Block)):
         return port
@@ -62,10 +63,13 @@ def as_given(port: Port, ports: list[Port], top: Slot) -> Port:
     )
     taken = {other.spec.size for other in ports if other.is_inlet}
     stacked = {s for s in block.inputs.values() if s.size == rounds * port.spec.size not in taken}
-    return replace(port, spec=stacked.pop()) if len(stacked) == 1 else port
+    alike = sum(other.is_inlet and other.spec == port.spec for other in ports)
+    is_stacked = len(stacked) == 1 and alike > [*block.inputs.values()].count(port.spec)
+    return replace(port, spec=stacked.pop()) if is_stacked else port
 
 
 def _is_always_from(nodes: Set[str], port: Port, top: Slot) -> bool:
+    """Whether all uses of the panel get the same value there, from these traced nodes."""
     source = port.outside[0]
     if not port.is_inlet or port.outside[1:] or nodes.isdisjoint(top.outline.steps[source].covers):
         return False

@@ -32,7 +32,9 @@ def range_box(slot: Slot, block: Block) -> Box:
     if slot.share < LIGHT_RANGE and named[1:] and _layers_in(slot)[1:] and _end_beside(slot):
         title = f"{_end_beside(slot)} layers"
     if listed := listed_layers(slot):
-        contents = ", ".join(dict.fromkeys(short_title(item, slot.outline) for item in listed))
+        name, *others = dict.fromkeys(short_title(item, slot.outline) for item in listed)
+        title = title if others else name
+        contents = ", ".join([name, *others]) if others else f"{len(listed)} layers"
     lines = joined(*size_notes(slot)), contents
     return Box(slot.id, title, lines, Role.MODULE, Form.CLOSED, is_named=True)
 

@@ -214,6 +214,16 @@ def test_a_sparse_tensor_that_is_read_has_its_entries():
     assert node(graph, "output").outputs == ("i64[2,3]",)
 
 
+def test_a_sparse_product_is_drawn_even_if_the_model_would_catch_its_failure():
+    def model(edges, x):
+        try:
+            return edges @ x
+        except RuntimeError:
+            return x.sin()
+
+    assert titles(modelviz.trace(model, torch.eye(3).to_sparse(), X).graph) == ["matmul"]
+
+
 def test_values_that_leave_at_one_place_name_no_others():
     def model(x):
         return x * len([row.tolist() for row in x])

@@ -36,3 +36,7 @@ def test_a_factor_that_is_computed():
 @pytest.mark.parametrize(("most", "is_relu6"), [(6, True), (5, False)])
 def test_a_clip_to_six(most, is_relu6):
     assert ("ReLU6" in in_both(lambda f, x: f.linear(x, 8).clip(0, most))) == is_relu6
+
+
+def test_a_clip_of_indices_is_no_activation():
+    assert "ReLU6" not in in_both(lambda f, ids: f.weight(7, 8)[ids.clip(0, 6)], "i32[2,6]")

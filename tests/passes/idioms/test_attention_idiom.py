@@ -83,15 +83,23 @@ def test_with_the_heads_between_queries_and_keys(tokens, window, said):
     assert f"attention, causal, 4 heads, 1 key/value{said}" in found
 
 
-@pytest.mark.parametrize("divides_by_its_sum", [True, False])
-def test_with_the_softmax_divided_after_the_values(divides_by_its_sum):
+@pytest.mark.parametrize(("axis", "divides"), [(-1, True), (-1, False), (-2, True)])
+def test_with_the_softmax_divided_after_the_values(axis, divides):
     def formula(f, x):
         q, k, v = (f.linear(x, 8).reshape(2, 6, 4, 2) for _ in "qkv")
         weights = f.exp(f.einsum("bqhd,bkhd->bhqk", q, k))
-        mixed, total = f.einsum("bhqk,bkhd->bhqd", weights, v), weights.sum(-1)[..., None]
-        return mixed / total if divides_by_its_sum else mixed * total
+        mixed, total = f.einsum("bhqk,bkhd->bhqd", weights, v), weights.sum(axis)[..., None]
+        return mixed / total if divides else mixed * total
 
-    assert ("attention, 4 heads" in in_both(formula)) == divides_by_its_sum
+    assert ("attention, 4 heads" in in_both(formula)) == (divides and axis == -1)
+
+
+def test_queries_that_are_repeated_are_no_shared_keys():
+    def formula(f, x):
+        q, k, v = (f.linear(x, 2 * n).view(2, 6, n, 2).transpose(1, 2) for n in (2, 4, 4))
+        return (q.repeat_interleave(2, 1) @ k.mT).softmax(-1) @ v
+
+    assert "attention, 4 heads" in in_torch(formula)
 
 
 def test_keys_that_are_repeated_before_they_are_turned():

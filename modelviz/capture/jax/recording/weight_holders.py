@@ -42,15 +42,17 @@ class WeightHolders:
             pairs = [("" if [k] == models else self._found[k][1], self._found[k][0]) for k in keys]
             if keys:
                 self._splits.append((keys, adapter.split(pairs)))
-        if shapes := self._weights_without_values():
-            self._splits.append(([id(v.array) for v in shapes], Split(shapes, list)))
         self.variables = [variable for _, split in self._splits for variable in split.variables]
 
-    def _weights_without_values(self) -> list[Variable]:
-        """Those from `jax.eval_shape`. A function cannot compute with them as they are."""
+    def take_in_shapes(self) -> bool:
+        """Makes variables of the closed-over weights that are from `jax.eval_shape`, with which no
+        function can compute. Returns whether there were any."""
         shapes = [pair for pair in self.closed_over if isinstance(pair[1], jax.ShapeDtypeStruct)]
         names = parameters_in(shapes, spec_of, has_modules=False)
-        return [Variable(name, NodeKind.PARAM, array) for name, array in shapes if name in names]
+        found = [Variable(name, NodeKind.PARAM, array) for name, array in shapes if name in names]
+        self._splits.append(([id(variable.array) for variable in found], Split(found, list)))
+        self.variables += found
+        return bool(found)
 
     def hide(self, value: Any) -> Any:
         """`value` with a slot for each holder, so that its arrays are not taken for inputs."""

@@ -32,6 +32,8 @@ class Backend:
     device: torch.device | None = torch.device("cpu")
     """It replaces any device that the model names. None leaves those as they are."""
     has_true_values = False
+    refusal: Exception | None = None
+    """What it has raised for a kernel that a real run would do. The model may have caught it."""
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -114,7 +116,8 @@ class OnShapes(Backend):
 
     def kernel(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
         if self._has_sparse and any(tensor.is_sparse for tensor in tensors_in((args, kwargs))):
-            raise NotImplementedError("A meta tensor cannot stand for a sparse one.")
+            self.refusal = NotImplementedError("A meta tensor cannot stand for a sparse one.")
+            raise self.refusal
         if function is torch.ops.aten.index.Tensor:  # Only a mask's values set the result's size.
             args = args[0], [part for index in args[1] for part in self._positions(index)]
         if kernel_of(function).reads_values and self._knows(args):
