@@ -126,3 +126,21 @@ def test_a_remark_is_a_footnote_that_fits_the_page():
     lowest = max(rect_of(mark).bottom for group in scene.groups for mark in group.marks)
     assert " ".join(mark.text for mark in foot) == remark and scene.fits_page
     assert all(lowest < mark.at[1] < scene.height for mark in foot)
+
+
+def test_four_branches_are_turned_to_fit_a_column():
+    class Branches(nn.Module):
+        def __init__(self, width):
+            super().__init__()
+            self.rows = nn.ModuleList(
+                nn.Sequential(conv(width, width // 8, 1), conv(width // 8, width // 4, kernel))
+                for kernel in (3, 5, 7, 9)
+            )
+
+        def forward(self, x):
+            return torch.cat([row(x) for row in self.rows], 1)
+
+    blocks = (Branches(64) for _ in range(6))
+    diagram = draw(nn.Sequential(conv(3, 64), *blocks), "f32[1,3,16,16]", page="200x648pt")
+    assert sum(box.title.startswith("Conv") for box in diagram._view.boxes()) == 9
+    assert diagram._figure.scene.fits_page and not [*misdrawn(diagram)]

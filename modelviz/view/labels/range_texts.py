@@ -33,8 +33,7 @@ def range_box(slot: Slot, block: Block) -> Box:
         title = f"{_end_beside(slot)} layers"
     if listed := listed_layers(slot):
         name, *others = dict.fromkeys(short_title(item, slot.outline) for item in listed)
-        title = title if others else name
-        contents = ", ".join([name, *others]) if others else f"{len(listed)} layers"
+        title, contents = (title, ", ".join([name, *others])) if others else (name, "")
     lines = joined(*size_notes(slot)), contents
     return Box(slot.id, title, lines, Role.MODULE, Form.CLOSED, is_named=True)
 
