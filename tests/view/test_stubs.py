@@ -148,8 +148,8 @@ def test_a_panel_calls_the_context_as_the_overview_does():
 
     model = Model(Attending(width, False) for width in range(9, 14))
     diagram = modelviz.trace(model, torch.ones(1, 64, 8), torch.ones(1, 2, 3))
-    ports = {box.title for box in diagram._view.boxes() if box.form == Form.PORT}
-    assert "context" in ports and "encoder_states" not in ports
+    ports = {box.title: box.lines for box in diagram._view.boxes() if box.form == Form.PORT}
+    assert ports["encoder_states"] == ("(context)",)
 
 
 def unlined(diagram):

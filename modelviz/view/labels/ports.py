@@ -34,7 +34,6 @@ def port_box(port: Port, ports: list[Port], top: Slot, contexts: Set[str]) -> Bo
     `contexts` are the traced nodes that the overview calls so."""
     having = replace(top, uses=port.uses) if port.uses else top  # It is named after those.
     title = cut(_joined_count(port, having) or _name(port, ports, having), LONGEST_TITLE)
-    title = CONTEXT if title and _is_always_from(contexts, port, having) else title
     box = Box(port.id, title, (), Role.DATA, Form.PORT, result=port.spec)
     box.covers = tuple(name for n in port.outside for name in top.outline.steps[n].covers)
     shapes = {tuple(use.inputs.values()) for use in top.uses if isinstance(use, Block)}
@@ -47,6 +46,8 @@ def port_box(port: Port, ports: list[Port], top: Slot, contexts: Set[str]) -> Bo
         box.lines = (f"({some_uses_note(port.uses, top)})",)
     elif not (title or top.uses[1:]) and _is_one_of_many(port, ports):
         box.title, box.shape = shape_text(port.spec) * top.outline.wishes.prints.shapes, ""
+    elif title not in ("", CONTEXT) and _is_always_from(contexts, port, top):
+        box.lines = (f"({CONTEXT})",)
     return edited_port(box, top.outline.wishes.edited.ports)
 
 
