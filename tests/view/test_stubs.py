@@ -124,8 +124,7 @@ class Attending(nn.Module):
         return x * encoder_states.mean() if self.adds_it else x
 
 
-@pytest.mark.parametrize(("adds_it", "said"), [(False, "context"), (True, "ES")])
-def test_what_only_cross_attentions_read_is_the_context(adds_it, said):
+def attending_layers(adds_it):
     class Model(nn.ModuleList):
         def forward(self, x, encoder_states):
             for layer in self:
@@ -133,21 +132,18 @@ def test_what_only_cross_attentions_read_is_the_context(adds_it, said):
             return x
 
     model = Model(Attending(width, adds_it) for width in range(9, 14))
-    diagram = modelviz.trace(model, torch.ones(1, 64, 8), torch.ones(1, 2, 3))
-    boxes = [*diagram.view(collapse=["Attending"])._view.boxes()]
+    return modelviz.trace(model, torch.ones(1, 64, 8), torch.ones(1, 2, 3))
+
+
+@pytest.mark.parametrize(("adds_it", "said"), [(False, "context"), (True, "ES")])
+def test_what_only_cross_attentions_read_is_the_context(adds_it, said):
+    boxes = [*attending_layers(adds_it).view(collapse=["Attending"])._view.boxes()]
     assert {box.title for box in boxes if box.form == Form.STUB} == {said}
     assert f"encoder_states ({said})" in [box.title for box in boxes]
 
 
 def test_a_panel_calls_the_context_as_the_overview_does():
-    class Model(nn.ModuleList):
-        def forward(self, x, encoder_states):
-            for layer in self:
-                x = layer(x, encoder_states).sin()
-            return x
-
-    model = Model(Attending(width, False) for width in range(9, 14))
-    diagram = modelviz.trace(model, torch.ones(1, 64, 8), torch.ones(1, 2, 3))
+    diagram = attending_layers(adds_it=False)
     ports = {box.title: box.lines for box in diagram._view.boxes() if box.form == Form.PORT}
     assert ports["encoder_states"] == ("(context)",)
 

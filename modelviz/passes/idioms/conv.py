@@ -56,18 +56,18 @@ def find_conv(net: Net, unit: Unit) -> None:
     is_padded_left = (padding[0].step if padding else op).settings.get("padding") == f"{reach},0"
     is_trimmed = trim and unit.spec.shape[-1] - given.shape[-1] == reach
     sizes = extent("kernel", kernel), Fact("width", width)
+    spacing = scaling("stride", stride), scaling("dilation", dilation)
+    if is_depthwise and width == channels * math.prod(kernel) and _has_unit_kernel(unit):
+        group(net, [unit], Idiom("patches", Role.OP, (sizes[0], *spacing)))
+        return
     facts = (
         *(sizes if kernel[1:] else sizes[::-1]),  # "Conv 3×3, 64" but "Conv1d 64, kernel 3".
-        scaling("stride", stride),
-        scaling("dilation", dilation),
+        *spacing,
         word("depthwise", is_depthwise),
         word("standardized", _is_standardized(unit), "WS"),
         word("causal", not kernel[1:] and reach and (is_padded_left or is_trimmed)),
         Fact("groups", 1 if is_depthwise else groups, "{} groups", groups == 1 or is_depthwise),
     )
-    if is_depthwise and width == channels * math.prod(kernel) and _has_unit_kernel(unit):
-        group(net, [unit], Idiom("patches", Role.OP, (sizes[0], *facts[2:4])))
-        return
     name = "Conv" + "Transpose" * is_transposed + f"{len(kernel)}d" * (len(kernel) != 2)
     with_bias(net, [*padding, unit, *trim], width, Idiom(name, Role.CONV, facts))
 

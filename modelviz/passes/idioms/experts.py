@@ -204,8 +204,8 @@ def _each_expert(experts: list[Unit], count: int) -> Idiom:
     down = max(layers, key=lambda unit: (bool(depth(unit)), unit.rank))
     if down.op in LOOKUPS and down.reader:  # Each token gathers the matrices of its experts.
         down = down.reader
-    given = [v for v in down.data if v.unit not in layers or v.unit.op not in LOOKUPS]
-    given = [value for value in given if not value.spec.is_discrete]
+    gathered = [unit for unit in layers if unit.op in LOOKUPS]
+    given = [v for v in down.data if v.unit not in gathered and not v.spec.is_discrete]
     hidden = (depth(down),) if depth(down) else given and given[0].spec.shape[-1:]
     activation = next((unit.name for unit in experts if unit.role == Role.ACTIVATION), "")
     if not hidden or not activation:

@@ -74,5 +74,10 @@ def _adapter(last: Unit) -> list[Unit]:
 
 def name_adapted(net: Net, unit: Unit) -> None:
     """An adapted layer has kept the name of its base until now, so that other idioms knew it."""
-    if unit.block and (idiom := unit.idiom) and any(fact.name == "rank" for fact in idiom.facts):
+    if unit.block and (idiom := unit.idiom) and is_adapted(idiom):
         unit.block.idiom = idiom._replace(name=f"{idiom.name} + LoRA")
+
+
+def is_adapted(idiom: Idiom) -> bool:
+    """Whether it is a layer together with its adapter."""
+    return any(fact.name == "rank" for fact in idiom.facts)

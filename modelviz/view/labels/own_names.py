@@ -6,6 +6,7 @@ from collections.abc import Collection
 from modelviz.ir.graph import GraphKind, NodeKind
 from modelviz.ir.measure import flops_of, params_of, weights_of
 from modelviz.passes.idioms.branches import BRANCHES
+from modelviz.passes.idioms.lora import is_adapted
 from modelviz.passes.records import Block, Group, Item, Role, Sharing, block_of
 from modelviz.passes.vocabulary import role_of, stem
 from modelviz.view.labels.phrases import last_name
@@ -30,8 +31,8 @@ def own_name(item: Item) -> str:
         return "" if item.sharing == Sharing.TIED else name_by_weights(item.weights)
     if block.kind == GraphKind.MODULE and block.title[:1].isalpha() and block.title != "default":
         return block.title
-    is_adapted = block.idiom and any(fact.name == "rank" for fact in block.idiom.facts)
-    if is_adapted and block.kind == GraphKind.FUNCTION and not block.method:
+    is_function = block.kind == GraphKind.FUNCTION and not block.method
+    if is_function and block.idiom and is_adapted(block.idiom):
         return name_by_weights(weights_of(max(block.items(), key=params_of))) or block.title
     if block is not item and (key := _helper_key(block)):
         return key

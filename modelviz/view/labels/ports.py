@@ -62,10 +62,12 @@ def as_given(port: Port, ports: list[Port], top: Slot) -> Port:
     rounds = prod(
         loop.repeat for loop in loops if outline.span(block).start not in outline.span(loop)
     )
-    taken = {other.spec.size for other in ports if other.is_inlet}
-    stacked = {s for s in block.inputs.values() if s.size == rounds * port.spec.size not in taken}
-    alike = sum(other.is_inlet and other.spec == port.spec for other in ports)
-    is_stacked = len(stacked) == 1 and alike > [*block.inputs.values()].count(port.spec)
+    size, inlets = rounds * port.spec.size, [other.spec for other in ports if other.is_inlet]
+    if any(spec.size == size for spec in inlets):  # As its own is, if it comes from no scan.
+        return port
+    arguments = [*block.inputs.values()]
+    stacked = {spec for spec in arguments if spec.size == size}
+    is_stacked = len(stacked) == 1 and inlets.count(port.spec) > arguments.count(port.spec)
     return replace(port, spec=stacked.pop()) if is_stacked else port
 
 
