@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from modelviz.ir.facts import CAUSAL, LOOKS_AHEAD
+
 LARGEST_DIGESTED = 1 << 28
 """Bytes. Reading a larger constant would make a trace noticeably slower."""
 HIDING_SCORE = -1e4
@@ -42,7 +44,7 @@ def digest(data: Any) -> str:
 
 
 def mask_text(allowed: np.ndarray) -> str:
-    """Names a mask that is causal, banded or both. Returns "" for any other.
+    """Names a mask that is a triangle or a band. Returns "" for any other.
 
     `allowed[..., i, j]` says whether position i sees position j. A window is the number of
     positions that one in the middle sees, itself included.
@@ -53,15 +55,21 @@ def mask_text(allowed: np.ndarray) -> str:
     """
     size = allowed.shape[-1]
     first = allowed.reshape(-1, size, size)[0]
-    behind, ahead = int(first[:, 0].sum()) - 1, int(first[0].sum()) - 1
+    behind = int(np.flatnonzero(first[:, 0]).max(initial=-1))
+    ahead = int(np.flatnonzero(first[0]).max(initial=-1))
     band = np.tri(size, k=ahead, dtype=bool) & ~np.tri(size, k=-behind - 1, dtype=bool)
     return band_text(behind, ahead, size) if (allowed == band).all() else ""
 
 
 def band_text(behind: int, ahead: int, size: int) -> str:
-    """Names the mask in which each of so many positions sees so many before and after it."""
-    if behind < 1:
-        return ""
-    if ahead == 0:
-        return "causal" if behind == size - 1 else f"causal, window {behind + 1}"
-    return f"window {2 * ahead + 1}" if ahead == behind < size - 1 else ""
+    """Names the mask in which each of so many positions sees so many before and after it.
+
+    One that sees -1 before it does not see itself either.
+    """
+    least, most = sorted((behind, ahead))
+    if least == 0 < most:
+        side = LOOKS_AHEAD if ahead else CAUSAL
+        return side if most == size - 1 else f"{side}, window {most + 1}"
+    if (behind, ahead) == (-1, size - 1):
+        return "only later positions"
+    return f"window {2 * ahead + 1}" if 0 < ahead == behind < size - 1 else ""

@@ -78,7 +78,8 @@ def _library_call(net: Net, unit: Unit) -> None:
     shapes = query.spec.shape[-3:], key.spec.shape[-3:]
     masks = [v for v in unit.operands if v.spec.is_discrete or v.spec.shape[-3:] not in shapes]
     lengths = query.spec.shape[-3], key.spec.shape[-3]
-    _finish(net, [unit], Operands(query, key, masks, lengths, *query.spec.shape[-2:]))
+    heads, width = query.spec.shape[-2:]
+    _finish(net, [unit], Operands(query, key, masks, lengths, heads, width))
 
 
 def _first_product(net: Net, unit: Unit) -> list[Value]:
@@ -158,7 +159,8 @@ def _written_out(net: Net, softmax: Unit, division: list[Unit]) -> None:
     queries = shape[-2] if axes[0] % len(shape) == len(shape) - 1 else shape[-1]
     width = sums[0].spec.size * keys // max(math.prod(shape), 1)
     heads = shape[1] if len(shape) == 4 and keys == shape[-1] else 0
-    found = Operands(query, key, masks, (queries, keys), heads, width)
+    has_keys_first = axes[0] % len(shape) < len(shape) - 1 and shape[-1] == keys
+    found = Operands(query, key, masks, (queries, keys), heads, width, has_keys_first)
     _finish(net, [*units, *after, *sums, *division], found)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from modelviz.ir.facts import MASK
+from modelviz.ir.facts import CAUSAL, LOOKS_AHEAD, MASK
 from modelviz.ir.graph import Node
 from modelviz.passes.idioms.linear import depth, is_projection
 from modelviz.passes.idioms.rotary import ROTARY
@@ -39,6 +39,8 @@ class Operands(NamedTuple):
     """As the shapes suggest, or 0."""
     width: int
     """Of one head's values, or 0."""
+    has_keys_first: bool = False
+    """Whether the scores have a row for each key, so that a mask lies the other way round."""
 
 
 def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
@@ -46,7 +48,7 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
     heads = _heads(net, last, found)
     if found.heads and heads == found.lengths[0] != found.heads:  # The heads follow the queries.
         found = found._replace(lengths=(found.heads, found.lengths[1]))
-    shared = _key_heads(found, heads) if found.width else heads
+    shared = _key_heads(found, heads, last.spec.size) if found.width else heads
     queries, keys = _path(found.query), _path(found.key)
     is_cross = _is_cross(queries, keys, found)
     is_causal, window = _mask(net, units, found, is_cross)
@@ -109,12 +111,14 @@ def _heads(net: Net, last: Unit, found: Operands) -> int:
     return found.heads or next(iter(numbers(setting(net, last, "heads"))), 0)
 
 
-def _key_heads(found: Operands, heads: int) -> int:
+def _key_heads(found: Operands, heads: int, results: int) -> int:
     """Compares the sizes of one query and one key, before any head of the key was repeated."""
     key, (queries, keys) = found.key, found.lengths
-    size = key.spec.size
+    size, made = key.spec.size, key.unit.spec
     for after, before in _sizes_on_the_way(key):
         size = size * before // after if after > before else size
+    if keys in made.shape[:-1] and (made.shape[0] == 1 or made.size == keys * made.shape[-1]):
+        size *= results // (heads * queries * found.width or 1)  # It serves the whole batch.
     shared, rest = divmod(heads * size * queries, found.query.spec.size * keys or 1)
     return shared if shared and not rest and heads % shared == 0 else heads
 
@@ -210,14 +214,15 @@ def _mask(net: Net, units: list[Unit], found: Operands, is_cross: bool) -> tuple
     steps = [unit.step for unit in units]
     making = upstream((mask.unit for mask in found.masks), lambda unit: not unit.idiom, 6)
     told = " ".join(step.facts.get(MASK, "") for step in steps + [u.step for u in making])
-    window: int | str = next(iter(numbers(told)), 0)
-    is_causal = "causal" in told or any("causal" in step.settings for step in steps)
-    if found.masks and not is_cross:
+    wanted, opposite = (LOOKS_AHEAD, CAUSAL) if found.has_keys_first else (CAUSAL, LOOKS_AHEAD)
+    window: int | str = 0 if opposite in told else next(iter(numbers(told)), 0)
+    is_causal = wanted in told or any("causal" in step.settings for step in steps)
+    if found.masks and not is_cross and opposite not in told:
         is_causal |= bool(setting(net, units[0], "causal"))
     if not told.strip():
         ops = [op for mask in found.masks for op in history(net, mask.unit, 30)]
         cuts = {(op.call or op.title, _diagonal(op)) for op in ops + units[0].ops}
-        cuts = {cut for cut in cuts if cut[0] in _TRIANGLES}
+        cuts = {cut for cut in cuts if cut[0] in _TRIANGLES and not found.has_keys_first}
         is_widened = any(op.title in ("or", "logical_or", "bitwise_or") for op in ops)
         is_causal |= not is_widened and cuts in ({("tril", "0")}, {("triu", "1")})
         window = 0 if is_widened else _band(ops, units)

@@ -32,7 +32,9 @@ class Value(Struct, frozen=True):
     @property
     def sizes(self) -> list[int]:
         """After each of the steps on the way, and then as it was computed."""
-        return [*(step.output().size for step in self.via), self.origin.step.output(self.port).size]
+        ports = dict(self.part)
+        on_the_way = (step.output(ports.get(step.id, 0)).size for step in self.via)
+        return [*on_the_way, self.origin.step.output(self.port).size]
 
     @property
     def key(self) -> tuple[object, ...]:

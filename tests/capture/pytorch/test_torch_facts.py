@@ -157,10 +157,12 @@ def distance():
         ("causal", lambda x: torch.where(distance() < 0, -1e9, x)),
         ("causal, window 3", lambda x: torch.where((distance() >= 0) & (distance() < 3), x, -1e9)),
         ("window 5", lambda x: x.masked_fill(distance().abs() > 2, -1e9)),
-        (None, lambda x: x.masked_fill(distance() > 0, -1e9)),
+        ("looks ahead", lambda x: x.masked_fill(distance() > 0, -1e9)),
+        ("only later positions", lambda x: x.masked_fill(distance() >= 0, -1e9)),
+        (None, lambda x: x.masked_fill(distance() <= 0, -1e9)),
         (None, lambda x: x.masked_fill(distance() < -1, -1e9)),
         (None, lambda x: x + distance().clamp(max=0).float()),
-        (None, lambda x: x.masked_fill((distance() < 0) | (x > 1), -1e9)),
+        ("causal", lambda x: x.masked_fill((distance() < 0) | (x > 1), -1e9)),
     ],
 )
 def test_masks(mask, apply):

@@ -138,7 +138,7 @@ def mask_name(equation: Any, operands: Sequence[Contents | None]) -> str:
     """The name of the square constant that an equation selects by, adds, subtracts or combines
     with. An axis of heads may lie between its rows and its columns."""
     name = equation.primitive.name
-    if name not in ("select_n", "add", "sub", "mul", "and") or all(operands):
+    if name not in ("select_n", "add", "sub", "mul", "and", "or") or all(operands):
         return ""
     place = 0 if name == "select_n" or (operands[0] and name != "sub") else 1
     get, shape = operands[place], equation.invars[place].aval.shape
@@ -153,14 +153,14 @@ def mask_name(equation: Any, operands: Sequence[Contents | None]) -> str:
     if name in ("add", "sub"):
         scores = mask.astype(float) * (1 if name == "add" else -1)
         allowed, hidden = mask == 0, scores <= HIDING_SCORE
-    else:  # The last operand of a select is what True chooses.
-        is_inverted = name == "select_n" and bool(operands[-1])
+    else:  # The last operand of a select is what True chooses. An "or" joins what is hidden.
+        is_inverted = name == "or" or (name == "select_n" and bool(operands[-1]))
         allowed, hidden = mask == (not is_inverted), mask == is_inverted
     if not (allowed | hidden).all():
         return ""
     if isinstance(found, Diagonals):
         seen = np.flatnonzero(allowed) - (shape[-1] - 1)
-        is_band = 0 in seen and len(seen) == seen[-1] - seen[0] + 1
+        is_band = len(seen) and len(seen) == seen[-1] - seen[0] + 1
         return band_text(int(seen[-1]), int(-seen[0]), shape[-1]) if is_band else ""
     if mask.shape[-3:] == (shape[-1], 1, shape[-1]):
         allowed = allowed[..., 0, :]

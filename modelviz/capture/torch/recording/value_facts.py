@@ -3,6 +3,7 @@
 They are asked for during a run and worked out after it, for the events that got a node.
 """
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -17,10 +18,14 @@ from modelviz.capture.torch.recording.events import Event
 from modelviz.capture.torch.tensors import is_dense
 from modelviz.ir.facts import UNKNOWN
 
-_TRUE_ALLOWS = {"scaled_dot_product_attention": True, "where": True, "mul": True, "add": True}
+_TRUE_ALLOWS = {"scaled_dot_product_attention": True, "where": True, "add": True}
 _TRUE_ALLOWS |= {"masked_fill": False, "multi_head_attention_forward": False, "baddbmm": True}
-_TRUE_ALLOWS |= {"sub": True}
+_JOINING = {"and": True, "logical_and": True, "or": False, "logical_or": False, "mul": True}
+_TRUE_ALLOWS |= _JOINING | {"sub": True, "getitem": True}
 """The ops that take masks, and whether True marks the positions that are seen."""
+
+
+_ROWS = re.compile(r"(None,)*\*(,:\d*)?").fullmatch
 
 
 class ValueFacts:
@@ -47,7 +52,9 @@ class ValueFacts:
             chosen = args[1] if len(args) > 1 else named.get("self")
             true_allows = isinstance(chosen, torch.Tensor) and view_of(chosen) is None
             masks = masks if function is not torch.Tensor.where else []
-        elif not masks and title in ("add", "mul", "baddbmm"):
+        elif title == "getitem":  # The rows of a decoder's present positions.
+            masks = list(args[:1]) if _ROWS(facts.get("index", "")) else []
+        elif not masks and title in ("add", "baddbmm", *_JOINING):
             masks = list(args[: 1 if title == "baddbmm" else 2])
         elif title == "sub":
             masks = list(args[1:2])

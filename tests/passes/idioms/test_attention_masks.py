@@ -1,0 +1,90 @@
+"""Which masks make an attention causal, and when its keys have fewer heads."""
+
+import pytest
+from outlines import read
+from torch_models import net, nn, torch
+from twins import TOKENS, in_both, in_torch, mentions
+
+import modelviz
+
+
+def heads(f, x, count=4):
+    return f.linear(x, 2 * count).reshape(x.shape[0], -1, count, 2).swapaxes(1, 2)
+
+
+def masked(hide, axis=-1):
+    def formula(f, x, *more):
+        q, k, v = (heads(f, x) for _ in "qkv")
+        rows, columns = (q, k) if axis == -1 else (k, q)
+        weights = f.softmax(hide(f, rows @ columns.mT, *more), axis)
+        return (weights if axis == -1 else weights.mT) @ v
+
+    return formula
+
+
+@pytest.mark.parametrize(
+    ("triangle", "keeps", "axis", "is_causal"),
+    [
+        (("tril", 0), True, -1, True),
+        (("tril", 0), False, -1, False),
+        (("triu", 1), False, -1, True),
+        (("triu", 1), True, -1, False),
+        (("tril", 0), True, -2, False),
+        (("triu", 0), True, -2, True),
+        (("triu", 1), True, -2, False),
+    ],
+)
+def test_it_depends_on_what_is_kept_and_where_the_keys_are(triangle, keeps, axis, is_causal):
+    def hide(f, scores):
+        mask = getattr(f, triangle[0])(f.ones((6, 6)), triangle[1]) > 0
+        return f.where(mask, scores, -1e9) if keeps else f.where(mask, -1e9, scores)
+
+    found = in_both(masked(hide, axis))
+    assert mentions(found, "attention") and mentions(found, "causal") == is_causal
+
+
+def test_later_positions_that_are_hidden_with_the_padding():
+    def hide(f, scores, ids):
+        return f.where((f.triu(f.ones((6, 6)), 1) > 0) | (ids == 0)[:, None, None], -1e9, scores)
+
+    assert mentions(in_both(masked(hide), TOKENS, "i64[2,6]"), "causal")
+
+
+@pytest.mark.parametrize(("cut", "is_causal"), [(torch.tril, True), (torch.triu, False)])
+def test_rows_of_a_stored_mask_that_an_input_picks(cut, is_causal):
+    def forward(self, x, places):
+        q, k, v = self.qkv(x).view(2, 6, 3, 4, 2).permute(2, 0, 3, 1, 4)
+        return nn.functional.scaled_dot_product_attention(q, k, v, self.mask[None, None, places])
+
+    model = net(forward, qkv=nn.Linear(8, 24), mask=cut(torch.ones(6, 6, dtype=torch.bool)))
+    assert mentions(read(model, *map(modelviz.spec, (TOKENS, "i64[6]"))), "causal") == is_causal
+
+
+@pytest.mark.parametrize("shared", ["q", "kv"])
+@pytest.mark.parametrize("spread", ["broadcast", "left as it is", "without its batch"])
+def test_one_sequence_for_a_whole_batch_has_all_its_heads(shared, spread):
+    def formula(f, x, one):
+        def made(name):
+            y = heads(f, one if name in shared else x)
+            if name not in shared or spread == "left as it is":
+                return y
+            return f.broadcast_to(y, (2, 4, 6, 2)) if spread == "broadcast" else y[0]
+
+        y = f.softmax(made("q") @ made("k").mT, -1) @ made("v")
+        return f.linear(y.swapaxes(1, 2).reshape(x.shape), 8)
+
+    found = in_both(formula, TOKENS, "f32[1,6,8]")
+    assert mentions(found, "4 heads") and not mentions(found, "key/value")
+
+
+def test_keys_that_are_split_off_beside_wider_queries():
+    def turned(y):
+        angles = torch.arange(6.0)[:, None] * torch.ones(4)
+        return y * angles.cos() + torch.cat((-y[..., 2:], y[..., :2]), -1) * angles.sin()
+
+    def formula(f, x):
+        parts = f.linear(x, 32).view(2, 6, 2, 4, 4).permute(0, 2, 3, 1, 4).split((2, 1, 1), 2)
+        q, k, v = (y.expand(2, 2, 2, 6, 4).reshape(2, 4, 6, 4) for y in parts)
+        return (turned(q) @ turned(k).mT).softmax(-1) @ v
+
+    assert mentions(in_torch(formula), "4 heads, 2 key/value")
