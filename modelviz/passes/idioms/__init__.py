@@ -66,6 +66,7 @@ from modelviz.passes.idioms.response_norm import find_response_norm
 from modelviz.passes.idioms.rotary import find_partial_rotary, find_rotary, find_rotary_table
 from modelviz.passes.idioms.sampling import find_sampling
 from modelviz.passes.idioms.selections import find_selection, find_sum_in_part
+from modelviz.passes.idioms.shuffle import find_shuffle
 from modelviz.passes.idioms.similarity import find_similarity
 from modelviz.passes.idioms.sinusoids import find_fourier_features, find_sinusoids
 from modelviz.passes.idioms.snake import find_snake
@@ -129,6 +130,7 @@ _IDIOMS = (
     find_similarity,
     find_factorization,
     find_sampling,
+    find_shuffle,
     find_tokens,
     find_positions,
     find_loss,

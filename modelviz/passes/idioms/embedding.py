@@ -130,8 +130,13 @@ def find_tokens(net: Net, unit: Unit) -> None:
     shape = unit.spec.shape
     if unit.op in JOINS and len(unit.data) == 1 and len(unit.data[0].spec.shape) == len(shape) > 1:
         units, count = with_weights([unit]), shape[-2] - unit.data[0].spec.shape[-2]
+        own = [other for other in units if net.weight(other).size <= count * shape[-1]]
+        units = own if any(other.has_weights for other in own) else units  # Not the positions.
         if count and any(other.has_weights for other in units):
-            name = "concat class token" if count == 1 else f"concat {count} learned tokens"
+            weights = {k: size for u in units for s in u.steps for k, size in s.weights.items()}
+            is_one = [*weights.values()] == [shape[-1]]
+            many = f"concat learned token ×{count}" if is_one else f"concat {count} learned tokens"
+            name = "concat class token" if count == 1 else many
             group(net, units, Idiom(name, Role.EMBEDDING))
     is_bare = not unit.operands and unit.op in LAYOUT | {"dropout"} and unit.has_weights
     if is_bare and shape[1:] and not any(reader.op in JOINS for reader in unit.readers):

@@ -26,6 +26,20 @@ def test_patches_that_are_cut_by_a_transposition():
     assert in_both(formula, "f32[1,8,8,3]") == ["patch embedding, 4×4, 6"]
 
 
+@pytest.mark.parametrize(
+    ("shape", "cut", "equation"),
+    [
+        ("1,3,8,8", (1, 3, 2, 4, 2, 4), "nchpwq,pqcd->nhwd"),
+        ("1,8,8,3", (1, 2, 4, 2, 4, 3), "nhpwqc,pqcd->nhwd"),
+    ],
+)
+def test_patches_that_are_summed_where_they_lie(shape, cut, equation):
+    def formula(f, image):
+        return f.einsum(equation, image.reshape(cut), f.weight(4, 4, 3, 6))
+
+    assert in_both(formula, f"f32[{shape}]") == ["patch embedding, 4×4, 6"]
+
+
 def test_patches_that_are_normalised_first():
     def forward(self, image):
         return self.layers(image.reshape(1, 2, 4, 2, 4, 3).swapaxes(2, 3).reshape(1, 4, 48))
