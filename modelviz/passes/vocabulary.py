@@ -142,7 +142,10 @@ def stem(name: str) -> str:
 
 
 def span_text(first: str, last: str) -> str:
-    """`block_0 … block_11`; a long name that they have in common is given once."""
+    """`block_0 … block_11`; a long name that they have in common is given once. Either may be
+    such a text itself."""
+    first, (start, _, last) = first.partition(" … ")[0], last.rpartition(" … ")
+    last = re.sub(r"\d+([._]\d+)*$", "", start) * last[:1].isdigit() + last
     number = re.search(r"(?<![^\W_])\d+([._]\d+)*$|\d+$", last)
     is_long = len(first + last) > 24 and stem(first) == stem(last)
     is_short = is_long and number and first.startswith(last[: number.start()])

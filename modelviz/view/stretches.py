@@ -10,7 +10,7 @@ from modelviz.passes.equality.find_repeats import Run
 from modelviz.passes.equality.find_stages import find_stages
 from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
 from modelviz.passes.regroup import depth_first, wrapped
-from modelviz.passes.vocabulary import is_method, is_sum
+from modelviz.passes.vocabulary import is_end, is_method, is_sum, stem
 from modelviz.view.outline import Outline
 
 _LONG_CHAIN = 6
@@ -76,11 +76,15 @@ def _of_run(run: Run) -> Stretch:
 
 
 def _of_one_pattern(run: Stretch, items: list[Item], outline: Outline) -> Iterator[Stretch]:
-    """The parts of a run that one drawing can show. Equal layers may have unlike names."""
+    """The parts of a run that one drawing can show. Equal layers may have unlike names. The
+    blocks of a list that give skips are not counted with a block of another name after them."""
+    first, last = outline.span(items[run.places[0]]), outline.span(items[run.places[-1]])
+    readers = (outline.steps[r] for r in outline.repeats.readers[first[-1]] if r >= last.stop)
+    gives_skips = not run.is_parallel and not all(map(is_end, readers))
 
-    def patterns(start: int) -> list[int]:
-        copy = items[start : start + run.period]
-        return [outline.patterns.of(i) for i in copy if isinstance(i, Block) or i.layer]
+    def patterns(start: int) -> list[tuple[int, str]]:
+        copy = (i for i in items[start : start + run.period] if isinstance(i, Block) or i.layer)
+        return [(outline.patterns.of(i), stem(i.title) * gives_skips) for i in copy]
 
     for _, group in groupby(run.places[:: run.period], patterns):
         if (starts := list(group))[1:]:

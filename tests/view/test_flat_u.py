@@ -81,3 +81,9 @@ def test_the_steps_of_a_decoder_that_convolves_are_no_levels():
 
     diagram = draw(Decoder(), "f32[31,2,8]", "f32[2,8]")
     assert not levels(diagram) and "×30" in words(diagram) and "slice" not in words(diagram)
+
+
+def test_a_level_gives_the_shape_of_its_last_block_and_not_of_a_skip(flat):
+    boxes = flat.view(page="16x13cm")._view.boxes()
+    found = [box for box in boxes if box.uses and box.uses[0].kind == Group.LEVEL]
+    assert found and all(box.result == box.uses[0].items()[-1].outputs[0] for box in found)

@@ -7,6 +7,8 @@ res, res, down, res, res, mid, concat, res, concat, res, up, concat, res, concat
 import re
 from itertools import pairwise
 
+from msgspec.structs import replace
+
 from modelviz.passes.records import Block, Group, Item
 from modelviz.passes.regroup import holding, wrapped
 from modelviz.passes.regrouping.neighbours import Wiring, convolves, is_deep, main_blocks
@@ -32,7 +34,8 @@ def with_levels(block: Block, wiring: Wiring) -> Block:
     for level in reversed(levels):
         own = items[level.start : level.stop]
         title = _title(_named([item for item in own if item.id in main], holders, main))
-        items[level.start : level.stop] = [wrapped(own, title, Group.LEVEL)]
+        whole = replace(wrapped(own, title, Group.LEVEL), outputs=own[-1].outputs)
+        items[level.start : level.stop] = [whole]
     return holding(block, items) if levels else block
 
 

@@ -9,11 +9,14 @@ from msgspec.structs import replace
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.vocabulary import is_end, stem
 from modelviz.view.choosing.choice import Choice
+from modelviz.view.choosing.lower_u import lowering_ranges
 from modelviz.view.choosing.room import Room
 from modelviz.view.slots import Slot
 
 _EASY = 0.6
 """A figure that has lost boxes to a range must not be cramped as well."""
+_WITH_U = 0.99
+"""A figure that has given up its U is more strained than this."""
 _LIGHT, _FEWEST_LIGHT = 0.05, 3
 """So many neighbours, with less than this share of the model in all, are worth making one box."""
 _Stretch = list[tuple[range, Slot]]
@@ -46,7 +49,10 @@ class Shortener:
 
     def shortened(self, choice: Choice, within: list[Slot] | None = None) -> Choice:
         """Makes ranges until the figure fits, sparing what is marked for as long as possible."""
-        if self._room.fits(choice):
+        if self._room.fits(choice, _WITH_U):
+            return choice
+        lower = (way for way in self._lower_us(choice, within) if self._room.fits(way, _EASY))
+        if (choice := next(lower, choice)) and self._room.fits(choice):
             return choice
         if gathered := self.with_ends_gathered(choice):
             choice = gathered if self._room.fits(gathered) else choice
@@ -64,6 +70,15 @@ class Shortener:
                 choice = self._with_range(choice, *max(found, key=lambda pair: len(pair[1])))
             break
         return choice
+
+    def _lower_us(self, choice: Choice, within: list[Slot] | None) -> Iterator[Choice]:
+        """Each way to lower a U in the overview: as it is, and with its light parts gathered."""
+        outline = self.unfolder.outline
+        for slot, stretch in [*self._stretches(choice, outline.marked | outline.forced, within)]:
+            for ranges in lowering_ranges([child for _, child in stretch]):
+                places = [_places(stretch[r.start : r.stop]) for r in ranges if len(r) > 1]
+                yield (way := _with_ranges(choice, slot, places))
+                yield self.with_light_parts_gathered(way)
 
     def _stretches(
         self, choice: Choice, keep: Set[str], within: list[Slot] | None

@@ -29,13 +29,18 @@ def show_bundles(panel: Panel, has_shapes: bool) -> None:
             given = [] if target.title.startswith("concat") else given  # Its label has the order.
             links += _parted(link, given, _stream_names(source, link, has_shapes))
             source.shape = ""
-        elif source.calling == target.calling == Calling.HELD:
+        elif source.calling == target.calling == Calling.HELD or _are_rows(source, target, link):
             links.append(_counted(link, after))
         else:
             links.append(link)
             if link.specs == (source.result,) and any(k.specs != link.specs for k in fan):
                 source.shape = source.shape or shape_text(source.result)
     panel.links = links
+
+
+def _are_rows(source: Box, target: Box, link: Link) -> bool:
+    """Whether both are rows of blocks, and it has a value for each block of either."""
+    return len(source.uses) == len(target.uses) == len(link.values) > 2
 
 
 def _is_pair(link: Link) -> bool:

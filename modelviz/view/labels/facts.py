@@ -92,7 +92,8 @@ def role_of_block(block: Block, outline: Outline) -> Role:
     roles = Counter(idiom.role for idiom in _idioms_in(block, outline))
     if roles[Role.ATTENTION]:
         is_plain = roles[Role.ATTENTION] == 1 and not outline.has_residual(block)
-        return Role.ATTENTION if is_plain and not roles[Role.CONV] else Role.MODULE
+        has_mlp = any(part.idiom and part.idiom.name.endswith("MLP") for part in block.walk())
+        return Role.ATTENTION if is_plain and not (roles[Role.CONV] or has_mlp) else Role.MODULE
     main = max((Role.CONV, Role.RECURRENT, Role.EMBEDDING), key=roles.__getitem__)
     if roles[main] and roles[main] >= roles[Role.LINEAR]:
         return main

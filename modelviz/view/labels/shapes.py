@@ -125,7 +125,10 @@ def joined_copies(slot: Slot) -> str:
     name, *others = {_collector(outline.steps[reader]) for reader in later} or {""}
     if others or not name:  # The first copy settles it for nearly every stack.
         return ""
-    return f"each feeds the {name}" * all(all(taken_copies(row, outline)) for row in rows)
+    last = outline.span(rows[0][-1])
+    is_one = any(r in later for n in last for r in outline.repeats.readers[n])
+    text = f"each feeds {'the' if is_one else 'a'} {name}"
+    return text * all(all(taken_copies(row, outline)) for row in rows)
 
 
 def _collector(step: Step) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from modelviz.ir.graph import Edge
 from modelviz.ir.measure import weights_of
+from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import successors
 from modelviz.passes.idioms.attention_block import CROSS_ATTENTION
 from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
@@ -176,9 +177,14 @@ def argument_of(fan: list[Link], boxes: dict[str, Box]) -> str:
     names, is_one = set(), len({link.specs for link in fan}) == 1
     for link in [link for link in fan if is_one and boxes[link.target].calls] or fan:
         reader = next(iter(boxes[link.target].uses), None)
-        inputs = reader.inputs if isinstance(reader, Block) else {}
-        if isinstance(reader, Block) and reader.kind == Group.LEVEL:
-            inputs = {k: spec for call in reader.subgraphs for k, spec in call.inputs.items()}
+        inputs = _inputs(reader) if isinstance(reader, Block) else {}
         names.add(tuple(name for name, spec in inputs.items() if spec in link.specs))
     [common, *others] = names
     return common[0] if len(common) == 1 and not others and common[0].isidentifier() else ""
+
+
+def _inputs(block: Block) -> dict[str, Spec]:
+    """Its arguments, or those of the calls in a level or a range."""
+    if block.kind not in (Group.LEVEL, Group.RANGE):
+        return block.inputs
+    return {name: spec for call in block.subgraphs for name, spec in _inputs(call).items()}
