@@ -116,7 +116,8 @@ def held_blocks(slot: Slot) -> list[Slot]:
     if has_sum and slot.first.kind != Group.LEVEL:  # A level's sum is the residual of one block.
         return []
     if holds_stacks(slot):
-        others = [child for child in slot.children if not stacks_in(child)]
+        stacked = {*map(class_of, stacks_in(slot))} - {""}
+        others = [c for c in slot.children if not (stacks_in(c) or _strays(c, [], stacked))]
         counts = Counter(map(class_of, others))
         held = stacks_in(slot) + [child for child in others if counts[class_of(child)] > 1]
     rows = [one for one in held if one.first.kind == Group.REPEAT and not _is_of_sublayers(one)]

@@ -46,7 +46,7 @@ class Model:
     @cached_property
     def for_figure(self) -> Block:
         """`simple`, without the updates of weights that the default figure tells in words, and
-        without the running statistics that a train step returns."""
+        without the lines of the running statistics that are returned."""
         graph = self._averages.graph
         left_out = frozenset() if self._given else returned_statistics(graph)
         return self.simple if graph is self.traced and not left_out else simplified(graph, left_out)

@@ -94,8 +94,9 @@ def _of_one_pattern(run: Stretch, items: list[Item], outline: Outline) -> Iterat
 def _stages(items: list[Item], outline: Outline) -> Iterator[Stretch]:
     for stage in find_stages(items, outline.repeats):
         kinds = {(_drawn_as(items[i], outline), items[i].outputs[:1]) for i in stage}
-        if len(stage) == 2 == len(kinds) and any(map(is_sum, items)):
-            continue  # They are the two halves of a residual block.
+        names = {items[i].title for i in stage if items[i].title.isalpha()}
+        if len(stage) == 2 and (len(names) == 2 or (len(kinds) == 2 and any(map(is_sum, items)))):
+            continue  # Each has a purpose of its own, or they are the halves of a residual block.
         if len(stage) > _SUBLAYERS or not _wrap_unlike_sublayers(items[stage.start : stage.stop]):
             yield Stretch(stage, 1 if len(kinds) == 1 else len(stage), Group.STAGE)
 

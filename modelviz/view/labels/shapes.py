@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from modelviz.analysis.returned_statistics import names_statistic
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import NO_SPEC, Spec
@@ -102,6 +103,8 @@ def _joins_tokens(slot: Slot, given: list[Spec]) -> bool:
 def remarks(slot: Slot, given: list[Spec]) -> tuple[str, ...]:
     """An output's own shape, if a reshape that is not drawn has made it; or that a box is idle."""
     first, outline = slot.first, slot.outline
+    if _holds_statistics(slot):
+        return ("running statistics", "of each batch norm")
     if first.kind == NodeKind.OUTPUT and isinstance(first, Step) and not first.layer:
         is_news = given and first.output().shape not in [spec.shape for spec in given]
         return (shape_text(first.output()),) * bool(is_news and outline.wishes.prints.shapes)
@@ -112,6 +115,16 @@ def remarks(slot: Slot, given: list[Spec]) -> tuple[str, ...]:
         return ("not read",) * (is_whole and not is_read)
     has_own = bool(weights_of(first)) and not reuses_weights(slot)  # An update writes in place.
     return ("leads to no output",) * (is_whole and not is_read and has_own)
+
+
+def _holds_statistics(slot: Slot) -> bool:
+    """Whether it is an end with no line, by which a JAX function gets or returns them."""
+    first, outline = slot.first, slot.outline
+    if not (isinstance(first, Step) and is_end(first)):
+        return False
+    number, ends = outline.span(first).start, first.layer.nodes if first.layer else [first]
+    has_line = outline.entering[number] or outline.leaving[number]
+    return not has_line and all("." in end.title and names_statistic(end.title) for end in ends)
 
 
 def joined_copies(slot: Slot) -> str:
