@@ -8,7 +8,9 @@ import re
 
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind
 
-names_statistic = re.compile(r"(.*[\W_])?(mean|var)(_ema)?([\W_](average|hidden|counter))?").fullmatch
+names_statistic = re.compile(
+    r"(.*[\W_])?(mean|var)(_ema)?([\W_](average|hidden|counter))?"
+).fullmatch
 """Whether Haiku or Flax would keep a batch norm's under this name."""
 
 

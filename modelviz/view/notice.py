@@ -3,7 +3,7 @@
 import shlex
 
 from modelviz.passes.records import Block, Group, idiom_of
-from modelviz.passes.vocabulary import is_level, role_of, span_text
+from modelviz.passes.vocabulary import is_level, is_method, role_of, span_text
 from modelviz.view.model import Model
 from modelviz.view.options import Options
 from modelviz.view.paths import matches
@@ -26,7 +26,9 @@ def closing_notice(view: View, model: Model, options: Options) -> str:
     ]
     if not closed or not options.fits_page:
         return ""
-    names = list(dict.fromkeys(block.path or _range_name(box, block) for box, block in closed))
+    names = list(
+        dict.fromkeys(_call_name(block) or _range_name(box, block) for box, block in closed)
+    )
     path = next((block.path for _, block in closed if block.path), "")
     how = f"Open one with --expand {shlex.quote(path)}, or all with" if path else "Open them with"
     return (
@@ -52,6 +54,11 @@ def overflow_notice(width: float, height: float, options: Options) -> str:
         f"{page.width:.0f}×{page.height:.0f}. "
         + (f"Leave out {flags}, or give a larger --page." if flags else "Give a larger --page.")
     )
+
+
+def _call_name(block: Block) -> str:
+    """A method has the path of its module, which may be open around it."""
+    return f"{block.path}.{block.method}" if block.path and is_method(block) else block.path
 
 
 def _range_name(box: Box, block: Block) -> str:

@@ -3,6 +3,7 @@
 import heapq
 from collections import defaultdict
 
+from modelviz.ir.graph import NodeKind
 from modelviz.view.records import Form, Frame, Shown
 
 _MOST_ALIGNED = 12
@@ -39,8 +40,14 @@ def first_rows(before: dict[Shown, list[Shown]], sizes: dict[Shown, int]) -> dic
         is_fixed = isinstance(item, Frame) or item.form == Form.PORT
         if is_branch[item] and after[item] and not is_fixed:
             starts[item] = max(starts[item], min(starts[i] for i in after[item]) - 1)
+        elif not (before[item] or after[item]) and _is_output(item):  # It tells of its lines.
+            starts[item] = max(start + sizes[other] for other, start in starts.items()) - 1
     least = min(starts.values(), default=0)
     return {item: starts[item] - least for item in order}
+
+
+def _is_output(item: Shown) -> bool:
+    return item.form == Form.END and any(use.kind == NodeKind.OUTPUT for use in item.uses)
 
 
 def _sorted(before: dict[Shown, list[Shown]]) -> list[Shown]:

@@ -34,6 +34,9 @@ _INDENT = 11
 """Of each level of a V."""
 _OVERHANG = 20
 """How far a box in which branches join reaches beyond the outermost of their lines."""
+_FOR_TRACK = 2
+"""What stands beside a box that two tracks pass through is this much nearer, so that the residual
+of the second can go round it."""
 
 
 class _Measured(Struct, frozen=True):
@@ -175,10 +178,11 @@ class Placement:
         """How far each column is moved, to leave a lane for each line from one to another."""
         flow, x, earlier, shifts = self.flow, 0.0, set[str](), []
         for part in parts:
-            crossing = {
-                k.source for k in flow.links if (k.source in earlier) != (k.target in earlier)
-            }
-            gutter = _GUTTER + LANE * len(crossing) + LANE / 2 * self.style.is_sideways
+            crossing = [k for k in flow.links if (k.source in earlier) != (k.target in earlier)]
+            lanes = len({link.source for link in crossing}) + self.style.is_sideways / 2
+            gutter = _GUTTER + LANE * lanes
+            if len(crossing) == 1 and crossing[0].name and not self.style.is_sideways:
+                gutter = max(gutter, width_of(crossing[0].name, SMALL) + 2 * SHAPE_OFFSET + 1)
             shifts.append(x + gutter * bool(earlier) - part.left)
             x = part.right + shifts[-1]
             earlier |= {
@@ -307,6 +311,7 @@ class Placement:
             x, y = x - sum(width + 2 for width, _ in sizes) / 2, rect.bottom + BESIDE
         else:
             x, y = rect.right + BESIDE, rect.centre[1] - cell.beside_height / 2
+            x -= _FOR_TRACK * bool(cell.box and cell.box.id in self.flow.through)
             y += BADGE / 2 * (bool(sizes[1:]) and self.style.look(cell.box).has_badge)
         for box, (width, height) in zip(cell.beside, sizes, strict=True):
             left = rect.left - BESIDE - width if column.is_mirrored else x

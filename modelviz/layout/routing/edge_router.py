@@ -165,12 +165,15 @@ class Router:
                 yield end._replace(cost=end.cost + cost)
 
     def _joins(self, link: Link, stops: Stops) -> Iterator[End]:
-        """Saved activations, and gathered lines, are many, and join as soon as they can."""
+        """Saved activations, and gathered lines, are many, and join as soon as they can. But a
+        dotted line that ran against the flow would seem to feed what it passes."""
+        top = self._boxes[link.source].rect.top if link.is_saved else -math.inf
         for other in self._entering[link.target]:
             is_alike = len({(k.loop, k.is_saved, k.tone) for k in (link, other)}) == 1
             alike = (0, 0) if link.is_saved or {link, other} <= self._gathered else (_JOIN, 0.5)
             cost, per_point = alike if is_alike else (_ANOTHER_STYLE, 1)
-            yield from line_ends.joins(self.lines[other], cost, per_point, self._lanes, stops)
+            ends = line_ends.joins(self.lines[other], cost, per_point, self._lanes, stops)
+            yield from (end for end in ends if self._lanes.places[1][stops[1][end.cell[1]]] > top)
 
     def _take(self, link: Link, way: Way) -> None:
         start, points, end, cost = way

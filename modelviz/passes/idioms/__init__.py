@@ -67,7 +67,7 @@ from modelviz.passes.idioms.rotary import find_partial_rotary, find_rotary, find
 from modelviz.passes.idioms.sampling import find_sampling
 from modelviz.passes.idioms.selections import find_selection, find_sum_in_part
 from modelviz.passes.idioms.shuffle import find_shuffle
-from modelviz.passes.idioms.similarity import find_similarity
+from modelviz.passes.idioms.similarity import find_contrastive_loss, find_similarity
 from modelviz.passes.idioms.sinusoids import find_fourier_features, find_sinusoids
 from modelviz.passes.idioms.snake import find_snake
 from modelviz.passes.idioms.squared_difference import find_squared_difference
@@ -128,6 +128,7 @@ _IDIOMS = (
     find_branches,
     find_message_passing,
     find_similarity,
+    find_contrastive_loss,
     find_factorization,
     find_sampling,
     find_shuffle,

@@ -53,7 +53,9 @@ def find_conv(net: Net, unit: Unit) -> None:
     dilation = op.settings.get("dilation", "1")
     padding, trim = padding_before(net, unit), _trimming(unit, given.shape)
     reach = (kernel[-1] - 1) * numbers(dilation)[-1]
-    is_padded_left = (padding[0].step if padding else op).settings.get("padding") == f"{reach},0"
+    pad = unit.source.step if unit.source and unit.source.op == "pad" else op
+    by_axis = pad.facts.get("padding_config", "").replace("(0,0,0)", "").strip(",")  # In JAX.
+    is_padded_left = pad.settings.get("padding") == f"{reach},0" or by_axis == f"({reach},0,0)"
     is_trimmed = trim and unit.spec.shape[-1] - given.shape[-1] == reach
     sizes = extent("kernel", kernel), Fact("width", width)
     spacing = scaling("stride", stride), scaling("dilation", dilation)

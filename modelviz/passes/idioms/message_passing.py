@@ -9,6 +9,8 @@ from modelviz.passes.matching.search import LONGEST, following, private, upstrea
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Idiom, Role
 
+GRAPH_ATTENTION = "graph attention"
+
 
 def find_message_passing(net: Net, unit: Unit) -> None:
     """A scatter of messages, which are made of rows that the same number of indices has taken."""
@@ -31,7 +33,7 @@ def find_message_passing(net: Net, unit: Unit) -> None:
     idiom = Idiom("message passing", Role.ATTENTION, is_layer=is_layer)
     if softmax:
         facts = (heads_fact(softmax[0].spec.size // max(edges, 1)),)
-        idiom = idiom._replace(name="graph attention", facts=facts)
+        idiom = idiom._replace(name=GRAPH_ATTENTION, facts=facts)
     mean = following(unit, lambda u: u.op in ("div", "mul") and _learned_operands(u) == 1)[:1]
     side += upstream((value.unit for found in mean for value in found.operands), is_side)
     units += mean

@@ -4,6 +4,7 @@ import re
 
 from modelviz.ir.specs import Spec
 from modelviz.passes.idioms.attention import ATTENTION
+from modelviz.passes.idioms.message_passing import GRAPH_ATTENTION
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS, LOOKUPS, names
@@ -43,6 +44,10 @@ def find_selection(net: Net, unit: Unit) -> None:
     is_token = is_one_row and given != result and _has_tokens(unit)
     is_row = len(given) == 2 and part in ("[0]", "[1]", "[-1]")
     is_token = is_token or (is_row and _is_unbatched(unit))
+    core = unit.source if unit.source and unit.source.name == GRAPH_ATTENTION else None
+    if is_mean and is_one_row and core and core.fact("heads") == given[1]:
+        group(net, [unit], Idiom("mean of heads", Role.POOL))
+        return
     if is_mean and not is_token:
         return
     if (
@@ -129,6 +134,7 @@ def _has_tokens(unit: Unit) -> bool:
     if unit.op == "mean" and unit.source and unit.source.name in ("LayerNorm", "RMSNorm"):
         return True
     cores = (u for u in upstream([unit], lambda u: u.is_live) if u.name.endswith(ATTENTION))
+    cores = (core for core in cores if core.name != GRAPH_ATTENTION)
     return any(not _is_batch_of(core, unit.data[0].spec.shape[1]) for core in cores)
 
 

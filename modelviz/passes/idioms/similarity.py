@@ -1,14 +1,24 @@
 """The similarity of each vector of one set with each of another, or with its partner."""
 
+from itertools import islice
+
 from modelviz.passes.idioms.norm import L2
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import PRODUCTS
-from modelviz.passes.matching.search import following, numbers, private, with_weights
+from modelviz.passes.matching.op_names import COUNTING, PRODUCTS, names
+from modelviz.passes.matching.search import (
+    LONGEST,
+    following,
+    is_closed,
+    numbers,
+    private,
+    with_weights,
+)
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Idiom, Role
 
 _COSINE = Idiom("cosine similarity", Role.ATTENTION)
+_DIAGONALS = names("diag diagonal _diag trace")
 
 
 def find_similarity(net: Net, unit: Unit) -> None:
@@ -39,3 +49,29 @@ def _find_pairwise(net: Net, product: Unit) -> None:
     ]
     if len({axis % rank for text in axes for axis in numbers(text)}) == 1:
         group(net, [product, total], _COSINE)
+
+
+def find_contrastive_loss(net: Net, scores: Unit) -> None:
+    """A cross-entropy over a square of similarities whose right answers lie on its diagonal, along
+    one axis or both, with the arithmetic that makes one number of it."""
+    shape = scores.spec.shape
+    if _COSINE.name not in scores.name or len(shape) != 2 or shape[0] != shape[1]:
+        return
+    units = [reader for reader in scores.readers if _is_entropy(reader)]
+    ways = len(units)
+    for unit in islice(units, LONGEST):
+        after = (r for r in unit.readers if r.is_arithmetic and r not in units)
+        units += [r for r in after if all(value.unit in units for value in r.data)]
+    last = max(units, key=lambda unit: unit.rank, default=scores)
+    ops = (op for unit in units for op in unit.ops)
+    labels = (v.unit for unit in units for v in unit.operands if not v.unit.is_live)
+    is_diagonal = any((op.call or op.title) in _DIAGONALS for op in ops) or any(
+        label.has(COUNTING) and label.spec.shape == shape[:1] for label in labels
+    )
+    if is_diagonal and not last.spec.shape and is_closed(units, last):
+        group(net, units, Idiom("symmetric " * (ways == 2) + "contrastive loss", Role.POOL))
+
+
+def _is_entropy(unit: Unit) -> bool:
+    is_alone = len({value.unit for value in unit.data}) == 1
+    return is_alone and (unit.name == "LogSoftmax" or "cross_entropy" in unit.op)

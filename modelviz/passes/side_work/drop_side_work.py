@@ -17,6 +17,7 @@ _ENDS = (NodeKind.INPUT, NodeKind.OUTPUT)
 _SPLITS = CUTS - {"index", "select"}
 """These keep the order of what they take."""
 _TO_PYTHON = names("item tolist numpy")
+_FLIPS = names("flip rev")
 _CHOICES = names("argmax argmin argsort topk top_k sort categorical multinomial")
 
 
@@ -59,7 +60,8 @@ def _is_aside(unit: Unit, masks: set[str]) -> bool:
     # What gathers choices stays too. Else each round of a decoder would have a line to all later.
     is_comparison = learned and sum(not value.spec.is_discrete for value in unit.data) > 1
     is_data = is_choice or len(learned) > 1 or is_comparison or unit.step.kind == NodeKind.RANDOM
-    return _is_discrete(unit.step) and not is_data
+    is_reversal = unit.op in _FLIPS and any(reader.name == "Embedding" for reader in unit.readers)
+    return _is_discrete(unit.step) and not (is_data or is_reversal)
 
 
 def _occasional_choices(net: Net) -> set[str]:

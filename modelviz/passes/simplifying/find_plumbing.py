@@ -53,6 +53,9 @@ def find_plumbing(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
         of_data = reach(of_kind(NodeKind.INPUT, NodeKind.PARAM, NodeKind.STATE), after)
         wasted -= reach([*ends, *of_data], before)
 
+    # The last of a stack may turn a result that nothing reads, and is like the others all the same.
+    turns = {_turn(nodes[name]) for name in needed if nodes[name].title == "transpose"}
+
     def vanishes(node: Node) -> bool:
         if node.id in wasted and not node.flops:
             return True
@@ -60,9 +63,8 @@ def find_plumbing(graph: Graph, edges: list[Edge]) -> tuple[set[str], set[str]]:
             return False
         if node.id in stores:
             return True
-        if node.id in bookkeeping or (
-            ends and node.id not in needed and _is_reshape_or_check(node)
-        ):
+        is_idle = ends and node.id not in needed and _is_reshape_or_check(node)
+        if node.id in bookkeeping or (is_idle and _turn(node) not in turns):
             return True
         if node.title in PLUMBING and node.kind == NodeKind.OP:
             is_start = not before[node.id]
@@ -138,3 +140,7 @@ def _keep_modules(graph: Graph, gone: set[str], live: set[str]) -> None:
             gone -= passing
             if passing:
                 shown.add(part.id)
+
+
+def _turn(node: Node) -> tuple[object, ...]:
+    return node.source, node.title, node.outputs

@@ -20,6 +20,7 @@ from modelviz.view.labels.marks import add_marks
 from modelviz.view.labels.meetings import mark_meetings
 from modelviz.view.labels.names import with_stage
 from modelviz.view.labels.operands import (
+    name_handed_states,
     name_indices,
     name_initial_states,
     name_operands,
@@ -76,6 +77,7 @@ def make_panel(
     name_routings(panel)
     name_indices(panel)
     name_initial_states(panel)
+    name_handed_states(panel)
     _explain_loops(panel)
     add_stubs(panel, top.slot.outline, maker.inner_source)
     if not (letter or top.slot.outline.wishes.is_literal):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache
+from itertools import pairwise
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -23,7 +24,7 @@ from modelviz.view.kinds import (
     only_norms_a_sublayer,
     stacks_in,
 )
-from modelviz.view.labels.names import class_of
+from modelviz.view.labels.names import class_of, is_entry, name_of
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
@@ -223,7 +224,8 @@ class Unfolder:
             peers = (s for s in (slot.parent or slot).children if _is_method(s) and s.share > _PEER)
             return not all(map(_leads_to_section, {slot, *peers}))
         is_scope = first.kind == GraphKind.FUNCTION and not first.type
-        return is_scope or bool(first.method) or is_peer or _is_odd_block(slot)
+        is_told_apart = is_peer or _is_odd_block(slot) or _is_one_of_branches(slot)
+        return is_scope or bool(first.method) or is_told_apart
 
 
 def _is_method(slot: Slot) -> bool:
@@ -243,6 +245,24 @@ def _is_odd_block(slot: Slot) -> bool:
     has_join = any(child.first.title in JOINS for child in slot.children[1:-1])
     is_block = (has_sublayer and has_sum) or (has_join and calls[class_of(slot)] == 1)
     return is_block and any(is_stack(s) or joins_own_paths(s) for s in slot.parent.children)
+
+
+def _is_one_of_branches(slot: Slot) -> bool:
+    """Whether it runs beside its like, as a policy head and a value head do, and only the names
+    of their modules tell which is which."""
+
+    def is_branch(one: Slot) -> bool:
+        name = name_of(one) if one.first.kind == GraphKind.MODULE and not one.is_repeated else ""
+        is_lost = one.children[1:] and not any(map(name_of, one.children))
+        return bool(name and is_lost and not is_entry(name))
+
+    def reads(later: Slot, earlier: Slot) -> bool:
+        span, own = (slot.outline.span(one.first) for one in (earlier, later))
+        return any(source in span for n in own for source, _ in slot.outline.entering[n])
+
+    row = slot.parent.children if slot.parent and is_branch(slot) else [slot]
+    pairs = (pair for pair in pairwise(row) if slot in pair)
+    return any(is_branch(a) and is_branch(b) and not reads(b, a) for a, b in pairs)
 
 
 def _leads_to_section(method: Slot) -> bool:
@@ -269,6 +289,7 @@ def _has_sections(slots: list[Slot]) -> bool:
     sections = [slot for slot in inner if _is_section(slot)]
     stacks = [slot for slot in inner if is_stack(slot)]  # One that has a module is a tower too.
     towers = sum(map(holds_stacks, sections)) + len(stacks)
+    towers = sum(bool(stacks_in(slot)) for slot in sections) if towers == 1 else towers
     is_few = 1 < (towers or len(sections)) <= _MOST_SECTIONS >= len(sections) / 2
     return is_few and all(stack.wrappers and len(stack.wrappers[0]) == 1 for stack in stacks)
 

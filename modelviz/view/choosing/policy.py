@@ -104,7 +104,7 @@ class Policy:
             is_inner
             and is_among_few
             and (is_sublayer or is_short)
-            and not kinds.is_joining_unit(slot)
+            and not (kinds.is_joining_unit(slot) or kinds.is_deep_mlp(slot))
         ):
             return Stage.SUBLAYER
         return Stage.DETAIL

@@ -164,7 +164,10 @@ def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
             and not is_entry(sheet.top.slot.first.title)
         ):
             return []  # Its name tells it apart.
-        return [f"with another {', '.join(odd)}" if odd else "with other settings"]
+        odd = odd or ["settings"]
+        return [
+            f"with {'other' if odd[1:] or odd[0].endswith('s') else 'another'} {', '.join(odd)}"
+        ]
     if {*fewer} & {*new} or {*more} & {*old}:  # Another layer is called so too.
         return []
     more, fewer = [*dict.fromkeys(more)], [*dict.fromkeys(fewer)]

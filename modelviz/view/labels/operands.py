@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from modelviz.ir.specs import Spec
 from modelviz.passes.idioms.experts import ROUTER
-from modelviz.passes.records import Step, idiom_of
+from modelviz.passes.records import Role, Step, idiom_of
 from modelviz.view.records import Box, Form, FrameForm, Panel
 
 _USUAL_NAMES = (("q", "k", "v"), ("wq", "wk", "wv"), ("query", "key", "value"))
@@ -64,6 +64,20 @@ def name_initial_states(panel: Panel) -> None:
             is_layer = boxes[name].form in (Form.BOX, Form.PILL, Form.CLOSED)
             if is_layer and given[name] and given[name] <= carried:
                 boxes[name].shape = f"initial state {boxes[name].shape}".strip()
+
+
+def name_handed_states(panel: Panel) -> None:
+    """A recurrent layer that reads embedded tokens can only get its state from another one."""
+    boxes = {box.id: box for box in panel.content.boxes()}
+    links = [k for k in panel.links if boxes[k.target].role == Role.RECURRENT and not k.loop]
+    tokens = {k.target: k.specs[0] for k in links if boxes[k.source].role == Role.EMBEDDING}
+    named = {
+        link: link._replace(name="initial state")
+        for link in links
+        if link.target in tokens and boxes[link.source].role == Role.RECURRENT
+        if all(spec.size < tokens[link.target].size for spec in link.specs)
+    }
+    panel.links = [named.get(link, link) for link in panel.links]
 
 
 def _are_named(boxes: Iterable[Box]) -> bool:

@@ -10,7 +10,7 @@ from modelviz.ir.graph import GraphKind
 from modelviz.passes.idioms.balancing_loss import BALANCING_LOSS
 from modelviz.passes.idioms.total import total_name
 from modelviz.passes.matching.units import IMAGE_RANK
-from modelviz.passes.records import Block, Item, Role, Step, idiom_of
+from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.building.wiring import Port
 from modelviz.view.edits.ports import edited_port
@@ -52,8 +52,9 @@ def port_box(port: Port, ports: list[Port], top: Slot, contexts: Set[str]) -> Bo
 
 
 def as_given(port: Port, ports: list[Port], top: Slot) -> Port:
-    """The port, with the shape of the argument that is all its rounds stacked, if it comes from a
-    scan beside the block. It may instead be the last round's, if an argument is left for that."""
+    """The port, with the shape of the argument that a reshape with no box makes of it; or that is
+    all its rounds stacked, if it comes from a scan beside the block. It may instead be the last
+    round's, if an argument is left for that."""
     outline, block = top.outline, top.first
     if not (port.is_inlet and isinstance(block, Block)):
         return port
@@ -63,7 +64,7 @@ def as_given(port: Port, ports: list[Port], top: Slot) -> Port:
         loop.repeat for loop in loops if outline.span(block).start not in outline.span(loop)
     )
     size, inlets = rounds * port.spec.size, [other.spec for other in ports if other.is_inlet]
-    if any(spec.size == size for spec in inlets):  # As its own is, if it comes from no scan.
+    if sum(spec.size == size for spec in inlets) > (rounds == 1):
         return port
     arguments = [*block.inputs.values()]
     stacked = {spec for spec in arguments if spec.size == size}
@@ -108,7 +109,7 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
     if not others[1:]:
         return ""
     names = [name for name, spec in block.inputs.items() if spec == port.spec]
-    names = names or _arguments_cut_from(port, others, block)
+    names = names or _arguments_cut_from(port, others, block) or _arguments_around(port, top)
     has_own_shape = [other.spec for other in others].count(port.spec) == 1
     is_clear = len(names) == 1 and has_own_shape and not _is_padding(port, top)
     if is_clear and not names[0][-1].isdigit() and (port.is_inlet or port.is_sum):
@@ -145,6 +146,20 @@ def _arguments_cut_from(port: Port, inlets: list[Port], block: Block) -> list[st
         if spec not in taken and "." not in name
         if port.is_inlet and spec.shape in rows and spec.dtype == port.spec.dtype
     ]
+
+
+def _arguments_around(port: Port, top: Slot) -> list[str]:
+    """For an idiom that is no call, those of the call around it that have the port's shape, if its
+    value comes from outside that."""
+    outline, first = top.outline, top.first
+    if not port.is_inlet or first.kind != Group.IDIOM:
+        return []
+    around = outline.blocks_around(outline.steps[outline.span(first).start])
+    holders = (b for b in around if b.inputs and len(outline.span(b)) > len(outline.span(first)))
+    call = next(holders, None)
+    if not call or any(number in outline.span(call) for number in port.outside):
+        return []
+    return [name for name, spec in call.inputs.items() if spec == port.spec]
 
 
 def _discrete_argument(port: Port, inlets: list[Port], block: Block) -> str:

@@ -112,7 +112,7 @@ def remarks(slot: Slot, given: list[Spec]) -> tuple[str, ...]:
     is_read = any(reader not in span for span in spans for n in span for reader in readers[n])
     is_whole = not (outline.marked or outline.wishes.focus or outline.wishes.is_literal)
     if first.kind == NodeKind.INPUT:
-        return ("not read",) * (is_whole and not is_read)
+        return ("not read",) * (is_whole and not is_read and not outline.root.remark)
     has_own = bool(weights_of(first)) and not reuses_weights(slot)  # An update writes in place.
     return ("leads to no output",) * (is_whole and not is_read and has_own)
 

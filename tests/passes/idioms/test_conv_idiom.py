@@ -168,3 +168,14 @@ def test_patches_are_no_depthwise_convolution():
         return f.linear(jax.lax.conv_general_dilated_patches(x, (3, 3), (2, 2), "SAME"), 8)
 
     assert in_jax(formula, "f32[1,3,8,8]")[0] == "patches, 3×3, stride 2"
+
+
+@pytest.mark.parametrize(("sides", "count"), [((2, 0), 2), ((1, 1), 0)])
+def test_one_padding_on_the_left_for_two_convolutions(sides, count):
+    from twins import hk, in_jax, jnp
+
+    def formula(f, x):
+        padded = jnp.pad(x, ((0, 0), sides, (0, 0)))
+        return hk.Conv1D(4, 3, padding="VALID")(padded) * hk.Conv1D(4, 3, padding="VALID")(padded)
+
+    assert sum("causal" in box for box in in_jax(formula)) == count

@@ -4,7 +4,7 @@ from drawn import words
 from families import draw
 from torch_models import net, nn, torch
 from truth import untruths
-from twins import in_both
+from twins import in_both, in_jax
 
 GRAPH = "f32[5,8]", "i64[12]", "i64[12]"
 
@@ -86,3 +86,13 @@ def test_rounds_whose_edges_have_a_state_of_their_own():
     said = words(diagram)
     assert "rounds ×4" in said and "gather along edges" in said and "next copy" not in said
     assert not [*untruths(diagram)]
+
+
+def test_the_mean_after_a_graph_attention_is_over_its_heads():
+    def formula(f, x, source, target):
+        h = f.linear(x, 8).reshape(5, 2, 4)
+        scores = f.exp((h * f.weight(2, 4)).sum(-1)[source] + (h * f.weight(2, 4)).sum(-1)[target])
+        weights = scores / (f.segment_sum(scores, target, 5)[target] + 1e-9)
+        return f.segment_sum(h[source] * weights[..., None], target, 5).mean(1)
+
+    assert in_jax(formula, "f32[5,3]", "i64[7]", "i64[7]")[-1] == "mean of heads"
