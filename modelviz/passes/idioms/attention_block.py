@@ -13,6 +13,7 @@ from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Idiom, Role
 
 SELF_ATTENTION, CROSS_ATTENTION = "self-attention", "cross-attention"
+_NORMS = ("RMSNorm", "LayerNorm")
 _FEW_STEPS = 3
 """More norms and rotations than this are worth a box with their attention, even without a
 projection that it shares with an MLP."""
@@ -94,13 +95,23 @@ def find_attention_block(net: Net, core: Unit) -> None:
     options += [units + outputs, units] if all(unit in units for unit in projections) else []
     options += [units] * (len(units) > _FEW_STEPS and not set(projections) & set(units))
     rotary = word("rotary", any(unit.name == ROTARY.name for unit in around))
-    if group_first(net, options, idiom._replace(facts=(*idiom.facts, rotary))):
+    normed = word("QK norm", _norms_queries_and_keys(around, core))
+    if group_first(net, options, idiom._replace(facts=(*idiom.facts, normed, rotary))):
         core.block.idiom = core.idiom._replace(facts=idiom.facts)
         read = (v for unit in near for v in unit.data if v.unit is projections[0])
         is_own = len(set(projections)) == 1 and {*projections[0].readers} <= {*near, *biases}
         is_own &= all(projections[0] in upstream([one], near.__contains__) for one in operands)
         if is_own and len({value.part for value in read}) > 2:
             say_split(projections[0], "into q, k, v")
+
+
+def _norms_queries_and_keys(around: list[Unit], core: Unit) -> bool:
+    """Whether two or more norms stand between the projections and the attention, and one of its
+    three operands passes none."""
+    norms = [unit for unit in around if unit.name in _NORMS]
+    given = [value.unit for value in core.data if value.unit.is_learned]
+    passes = [any(u in norms for u in upstream([one], around.__contains__)) for one in given]
+    return bool(norms[1:]) and sum(passes) == 2 < len(passes)
 
 
 def _as_block(core: Idiom) -> Idiom:
