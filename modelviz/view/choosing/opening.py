@@ -19,6 +19,7 @@ from modelviz.view.choosing.policy import (
     Policy,
     Stage,
     Urgency,
+    is_trunk,
 )
 from modelviz.view.choosing.room import Room
 from modelviz.view.choosing.shorten import Shortener
@@ -125,6 +126,8 @@ class Opener:
             return choice
         is_inline = is_marked or policy.is_light(batch, slots)
         ways = [inlined(slots, choice)] if is_inline else self._ways.to_open(batch, slots, choice)
+        if self._thrift >= Thrift.LIGHT_PARTS and is_trunk(slots) and not is_marked:
+            ways = (self._shortener.with_light_parts_gathered(way, slots) for way in ways)
         if best := self._least_strained(ways, worth):
             return best
         if batch.kind and (is_marked or self._policy.is_long(slots)):

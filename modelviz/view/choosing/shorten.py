@@ -38,9 +38,9 @@ class Shortener:
                 ranges.append(range(places[1].start, places[-1].stop))
         return _with_ranges(choice, root, ranges) if ranges else None
 
-    def with_light_parts_gathered(self, choice: Choice) -> Choice:
-        """With one box for each run of light neighbours."""
-        for slot, stretch in list(self._stretches(choice, frozenset(), None)):
+    def with_light_parts_gathered(self, choice: Choice, within: list[Slot] | None = None) -> Choice:
+        """With one box for each run of light neighbours, in these slots or in the overview."""
+        for slot, stretch in list(self._stretches(choice, frozenset(), within)):
             long = (run for run in _light_runs(stretch) if len(run) >= _FEWEST_LIGHT)
             for run in (branch for light in long for branch in _branches(light)):
                 if run[1:] and sum(s.share for _, s in run) < _LIGHT:

@@ -1,6 +1,7 @@
 """What a box says that stands for neighbours which the page has no room for."""
 
 from modelviz.ir.graph import NodeKind
+from modelviz.ir.measure import weights_of
 from modelviz.passes.records import Block, Group, Item, Role, idiom_of
 from modelviz.passes.vocabulary import (
     is_end,
@@ -28,6 +29,8 @@ def range_box(slot: Slot, block: Block) -> Box:
     named = blocks if blocks[1:] else _layers_in(slot) or items
     first, last = (short_title(item, slot.outline) for item in (named[0], named[-1]))
     title = span_text(first, last) if named[1:] else f"{first} …"
+    if len(heavy := [*filter(weights_of, items)]) == 1 and heavy[0].title.isalpha():
+        title = heavy[0].title  # The rest only lead to it and from it.
     contents = contents_text(block, slot.outline.is_hidden)
     if slot.share < LIGHT_RANGE and named[1:] and _layers_in(slot)[1:] and _end_beside(slot):
         title = f"{_end_beside(slot)} layers"
