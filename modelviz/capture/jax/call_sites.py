@@ -96,6 +96,13 @@ def is_switch(equation: Any) -> bool:
     return any(code.co_name == "switch" for code in inside)
 
 
+def drops_device_axis(equation: Any) -> bool:
+    """Whether it is the squeeze by which a `pmap` hands each device its own part of an argument."""
+    codes = internals.frames_of(equation)[0] if equation.primitive.name == "squeeze" else ()
+    inside = itertools.takewhile(lambda code: library_of(code.co_filename) == "jax", codes)
+    return any(c.co_name == "<lambda>" and c.co_filename.endswith("pmap.py") for c in inside)
+
+
 def library_function(jaxpr: Any) -> str:
     """The name of the public JAX function, such as relu, that a sub-jaxpr was traced from."""
     name, file = versions.traced_function(jaxpr)

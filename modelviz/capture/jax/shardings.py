@@ -49,9 +49,15 @@ def _on_mesh(entries: list[Any], mesh: dict[Any, int], whole: Spec) -> Sharding:
     axes = [*map(_names, entries), *[()] * rank][:rank]
     parts = (math.prod(mesh.get(name, 1) for name in names) for names in axes)
     shard = Spec([-(-size // n) for size, n in zip(whole.shape, parts, strict=True)], whole.dtype)
-    texts = (repr(names if names[1:] else names[0] if names else None) for names in axes)
+    called = [(*map(_called, names),) for names in axes]
+    texts = (repr(names if names[1:] else names[0] if names else None) for names in called)
     placement = f"P({', '.join(texts)})" * any(axes)
-    return Sharding({str(name): size for name, size in mesh.items()}, placement, shard)
+    return Sharding({_called(name): size for name, size in mesh.items()}, placement, shard)
+
+
+def _called(axis: Any) -> str:
+    """JAX makes up a name for the axis of a `pmap` that has none."""
+    return "devices" if str(axis).startswith(("_internal_pmap", "<axis ")) else str(axis)
 
 
 def _names(entry: Any) -> tuple[Any, ...]:
@@ -95,8 +101,8 @@ def device_fields(equation: Any, mesh: Mapping[Any, int], is_work: bool) -> dict
     if kind := _COLLECTIVES.get(equation.primitive.name):
         # A number is an axis of the array, which is what vmap makes of its own name.
         names = [name for name in _names(internals.axes_of(equation)) if not isinstance(name, int)]
-        group = Sharding({str(name): mesh.get(name, 1) for name in names})
+        group = Sharding({_called(name): mesh.get(name, 1) for name in names})
         return {"collective": kind, "sharding": group} if names else {}
     if mesh and is_work:
-        return {"sharding": Sharding({str(name): size for name, size in mesh.items()})}
+        return {"sharding": Sharding({_called(name): size for name, size in mesh.items()})}
     return {}

@@ -3,8 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -52,6 +52,8 @@ class Leaf:
     is_donated: bool = False
     sharding: Sharding | None = None
     """Where it was when it was given, or else where it is first put."""
+    on_one_device: Any = None
+    """The abstract value that a `pmap` gives each device, if it maps this array."""
     partition_spec: Any = None
     """What its framework has noted for it, which counts if it is put nowhere."""
     uses: list[tuple[Graph, Cast | None, Node, int]] = field(default_factory=list)
@@ -99,6 +101,19 @@ def is_stopped(cast: Cast | None) -> bool:
     while cast and cast.title != "stop_gradient":
         cast = cast.before
     return cast is not None
+
+
+def _as_replica(leaf: Leaf) -> None:
+    """Under `pmap` a variable is stacked once for each device. The model has one of those."""
+
+    @cache
+    def unsqueezed(cast: Cast | None) -> Cast | None:
+        before = cast and unsqueezed(cast.before)
+        return replace(cast, before=before) if cast and cast.title != "squeeze" else before
+
+    leaf.aval, leaf.array = leaf.on_one_device, None
+    leaf.uses = [(graph, unsqueezed(cast), node, n) for graph, cast, node, n in leaf.uses]
+    leaf.sharding = leaf.sharding and Sharding(leaf.sharding.mesh, "", spec_of(leaf.aval))
 
 
 def _identity(array: Any) -> Hashable:
@@ -174,6 +189,8 @@ class Leaves:
         meshes = [leaf.sharding.mesh for leaf in self._leaves if leaf.sharding]
         meshes.insert(0, versions.current_mesh())
         for leaf in self._leaves:
+            if leaf.on_one_device and leaf.kind in (NodeKind.PARAM, NodeKind.STATE):
+                _as_replica(leaf)
             if leaf.partition_spec and not leaf.sharding:
                 leaf.sharding = annotated(leaf.partition_spec, meshes, spec_of(leaf.aval))
             fields: dict[str, Any] = {"kind": leaf.kind, "outputs": (spec_of(leaf.aval),)}
