@@ -8,10 +8,12 @@ import re
 
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind
 
-names_statistic = re.compile(
-    r"(.*[\W_])?(mean|var)(_ema)?([\W_](average|hidden|counter))?"
-).fullmatch
-"""Whether Haiku or Flax would keep a batch norm's under this name."""
+STATISTIC = "statistic"
+"""The fact of a figure's output that has lost its line so."""
+_IN_HAIKU_OR_FLAX = r"(mean|var)(_ema)?([\W_](average|hidden|counter))?"
+_IN_EQUINOX = r"(batch|ema)_(counter|first_time_index|state_index\.[01])"
+names_statistic = re.compile(rf"(.*[\W_])?({_IN_HAIKU_OR_FLAX}|{_IN_EQUINOX})").fullmatch
+"""Whether a framework would keep a batch norm's under this name."""
 
 
 def is_statistic(node: Node) -> bool:
@@ -26,5 +28,12 @@ def returned_statistics(graph: Graph) -> frozenset[Edge]:
     edges = list(graph.all_edges())
     written = {edge.target for edge in edges if is_statistic(nodes[edge.target])}
     returned = [edge for edge in edges if nodes[edge.target].kind == NodeKind.OUTPUT]
-    found = [e for e in returned if e.source in written and names_statistic(nodes[e.target].title)]
-    return frozenset(found if len(found) < len(returned) else ())
+    stacking = {  # A pmap gives each result an axis for its devices.
+        edge.target: edge
+        for edge in edges
+        if edge.source in written and nodes[edge.target].title == "broadcast_in_dim"
+    }
+    for edge in (edge for edge in edges if nodes[edge.target].kind != NodeKind.OUTPUT):
+        stacking.pop(edge.source, None)
+    found = [edge for edge in returned if edge.source in written or edge.source in stacking]
+    return frozenset([*found, *stacking.values()] if len(found) < len(returned) else ())

@@ -70,7 +70,20 @@ def arguments(
     if isinstance(function, functools.partial) and any(map(is_lone_weight_name, function.keywords)):
         trees = {k: v for k, v in function.keywords.items() if isinstance(v, dict | list | tuple)}
         kwargs = trees | kwargs  # A lone weight is known as one only beside the others.
+    if isinstance(function, functools.partial):  # Only as arguments are they traced.
+        kwargs = {k: v for k, v in function.keywords.items() if _holds_struct(v)} | kwargs
     return args, kwargs
+
+
+def _holds_struct(value: Any) -> bool:
+    """Whether it is JAX's stand-in for an array, or a container of such."""
+    parts = value.values() if isinstance(value, dict) else value
+    is_container = isinstance(value, dict | list | tuple)
+    return (
+        any(map(_holds_struct, parts))
+        if is_container
+        else type(value).__name__ == "ShapeDtypeStruct"
+    )
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:

@@ -9,10 +9,11 @@ from modelviz.analysis.distribution import distribution_of
 from modelviz.analysis.fixed_tables import are_fixed_tables
 from modelviz.analysis.frozen import frozen_in
 from modelviz.analysis.moving_averages import MovingAverages, moving_averages
-from modelviz.analysis.returned_statistics import returned_statistics
+from modelviz.analysis.returned_statistics import STATISTIC, returned_statistics
 from modelviz.ir.graph import Graph
 from modelviz.passes.pipeline import recognised, simplified
 from modelviz.passes.records import Block
+from modelviz.passes.regroup import with_steps
 from modelviz.passes.regrouping import regrouped
 from modelviz.passes.simplifying.merge_expressions import unsimplified
 from modelviz.view.overlay import Overlay
@@ -49,7 +50,13 @@ class Model:
         without the lines of the running statistics that are returned."""
         graph = self._averages.graph
         left_out = frozenset() if self._given else returned_statistics(graph)
-        return self.simple if graph is self.traced and not left_out else simplified(graph, left_out)
+        if graph is self.traced and not left_out:
+            return self.simple
+        outputs = {edge.target for edge in left_out}
+        return with_steps(
+            simplified(graph, left_out),
+            lambda s: replace(s, facts=s.facts | {STATISTIC: "yes"}) if s.id in outputs else s,
+        )
 
     @cached_property
     def peak_memory(self) -> "PeakMemory | None":

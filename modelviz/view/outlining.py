@@ -60,7 +60,8 @@ def outline_of(
 
 def _own_title(root: Block) -> str:
     """The model's class, if the function that makes it has a name that any model's could have."""
-    [model] = root.subgraphs if len(root.subgraphs) == 1 else [root]
+    parts = [part for part in root.subgraphs if part.kind != Group.ENDS]
+    [model] = parts if len(parts) == 1 else [root]
     is_factory = re.fullmatch(_FACTORY.format(re.escape(model.type)), root.title, re.IGNORECASE)
     return model.type if is_factory and is_call(model) and not model.path else root.title
 

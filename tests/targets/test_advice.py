@@ -97,6 +97,16 @@ def test_weights_in_a_target_need_no_values(name):
     assert trace_target(target, ["x=f32[2,4]"]).graph.params == 15
 
 
+def test_a_state_in_a_target_needs_no_values_either():
+    Path("stateful.py").write_text(
+        PLAIN + "def step(params, cache, x): return net(params, x) + cache['k'][0]"
+    )
+    weights = "jax.eval_shape(init_params, jax.random.key(0))"
+    cache = "{'k': jax.ShapeDtypeStruct((5, 3), 'f')}"
+    graph = trace_target(f"stateful.py:step(params={weights}, cache={cache})", ["x=2x4"]).graph
+    assert graph.params == 15 and "cache.k" in {node.title for node in graph.nodes}
+
+
 def test_weights_without_an_init_function():
     Path("bare.py").write_text("import jax\ndef net(theta, x): return x")
     assert advised(error_of("bare.py:net", "x=2x4")) == "bare.py:net(theta=...)"

@@ -8,7 +8,7 @@ from typing import Any
 
 from modelviz.capture.adapters.protocol import Adapter
 from modelviz.capture.calls.stack import Interceptor
-from modelviz.capture.objects.reachable import modules_behind
+from modelviz.capture.objects.reachable import modules_behind, reached
 from modelviz.capture.request import Request
 from modelviz.capture.torch import run, tracer
 from modelviz.capture.torch.building import without_weights
@@ -43,8 +43,11 @@ class PyTorch(Adapter):
 
     def traces_function(self, request: Request) -> bool:
         """Goes by tensors in the inputs, else by what the function names or its file imports."""
-        given = _packages({"": (request.args, request.kwargs)})
-        if "torch" in given:
+        inputs = {"": (request.args, request.kwargs)}
+        given = _packages(inputs)
+        # A JAX module's `jax.nn` may seem to name the `nn` that its file has from PyTorch.
+        objects = (isinstance(v, torch.Tensor | torch.nn.Module) for _, v in reached(inputs))
+        if "torch" in given and (not given & _JAX or any(objects)):
             return True
         named = given | _packages({"": request.model})
         if not named & (_JAX | _TORCH):

@@ -173,6 +173,9 @@ def _add_branches(flow: Flow, heights: Heights) -> None:
             placed[item] = right[item] = max(above)
     for item in (item for item in reversed(order) if item not in placed):
         readers = [b for a, b in pairs if a is item and b in placed]
+        if not any(item in pair for pair in pairs):  # It tells of its lines in words.
+            placed[item] = heads[item] = max(right.values()) - len(heads)
+            continue
         side = outside if any(b in left or b in outside for b in readers) else centre
         placed[item] = side[item] = max((placed[b] + flow.size(b) for b in readers), default=0)
 

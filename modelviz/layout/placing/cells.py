@@ -139,10 +139,7 @@ def cells_of(flow: Flow, column: Column, style: Style) -> dict[str, Cell]:
             cell.width = max(cell.width, sum(widths) - min(widths) + 2 * LANE)
         else:
             cell.beside_height = sum(heights) + 2 * len(heights) - 2
-            if heights[1:] and box.form in (
-                Form.BOX,
-                Form.CLOSED,
-            ):  # So that their lines are level.
+            if heights[1:] and box.form not in (Form.SUM, Form.PRODUCT):  # Their lines are level.
                 cell.height = max(
                     cell.height, cell.beside_height + BADGE * style.look(box).has_badge
                 )

@@ -113,7 +113,16 @@ def tracks(boxes: Mapping[str, Box], links: list[Link]) -> tuple[dict[Link, str]
         entering[link.target].append(link)
         results[link.source] += link.specs
 
-    def likeness(link: Link) -> tuple[bool, bool, bool, int, float]:
+    going_on = {link.source for link in links if boxes[link.target].form != Form.END}
+    returned = {(k.source, s) for k in links if boxes[k.target].form == Form.END for s in k.specs}
+
+    def is_state(link: Link) -> bool:
+        """Whether it is an input that a box only updates and returns, as a cache is."""
+        is_beside = boxes[link.source].form == Form.END and link.target in going_on
+        is_beside = is_beside and boxes[link.target].role != Role.RECURRENT
+        return is_beside and any((link.target, spec) in returned for spec in link.specs)
+
+    def likeness(link: Link) -> tuple[bool, bool, bool, bool, int, float]:
         source, target = boxes[link.source], boxes[link.target]
         made = results[link.target] or [target.result]
         has_size = any(spec.size == other.size for spec in link.specs for other in made)
@@ -122,7 +131,7 @@ def tracks(boxes: Mapping[str, Box], links: list[Link]) -> tuple[dict[Link, str]
         is_summed = link in shortcuts or source.form == Form.SUM or is_stream
         is_residual = target.form == Form.SUM and is_summed
         size = max((spec.size for spec in link.specs), default=0) * has_size
-        return has_size, has_rank, is_residual, size, up_to[link.source]
+        return not is_state(link), has_size, has_rank, is_residual, size, up_to[link.source]
 
     of_links: dict[Link, str] = {}
     of_boxes = {name: name for name in boxes}

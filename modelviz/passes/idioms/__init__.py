@@ -74,6 +74,7 @@ from modelviz.passes.idioms.squared_difference import find_squared_difference
 from modelviz.passes.idioms.squeeze_excite import find_squeeze_excite
 from modelviz.passes.idioms.total import find_total
 from modelviz.passes.idioms.train_step import find_loss, find_phases
+from modelviz.passes.idioms.weight_decay import find_weight_decay
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.units import Unit
 
@@ -135,6 +136,7 @@ _IDIOMS = (
     find_tokens,
     find_positions,
     find_loss,
+    find_weight_decay,
     find_squared_difference,
     find_commitment_loss,
     find_dense_layers,

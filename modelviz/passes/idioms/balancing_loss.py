@@ -9,6 +9,8 @@ from modelviz.passes.records import Idiom, Role
 
 BALANCING_LOSS = "load-balancing loss"
 _MULTIPLYING = PRODUCTS | {"mul"}
+_MOST_STEPS = 1000
+"""It may sum over the routers of a hundred layers, in a few steps for each."""
 
 
 def find_balancing_loss(net: Net, product: Unit) -> None:
@@ -18,10 +20,12 @@ def find_balancing_loss(net: Net, product: Unit) -> None:
     means = [value.unit for value in product.data]
     if not all(mean.op in SUMS or mean.is_scaling for mean in means):
         return
-    scores, picks = sorted((upstream([mean], _is_plain) for mean in means), key=_has_choice)
     after = following(product, lambda unit: unit.op in SUMS or unit.is_scaling)
-    is_number = (after or [product])[-1].spec.size == 1
-    if is_number and _has_choice(picks) and not _has_choice(scores) and {*scores} & {*picks}:
+    if (after or [product])[-1].spec.size != 1:
+        return
+    making = (upstream([mean], _is_plain, _MOST_STEPS) for mean in means)
+    scores, picks = sorted(making, key=_has_choice)
+    if _has_choice(picks) and not _has_choice(scores) and {*scores} & {*picks}:
         units = [*private(scores + picks, [product]), product, *after]
         group(net, units, Idiom(BALANCING_LOSS, Role.OP))
 

@@ -136,9 +136,9 @@ def _kind(net: Net, units: list[Unit], chain: list[Unit]) -> str:
     axes = {axis % rank for axis in numbers(sums[0].settings.get("axis", ""))}
     if not axes and sums[0].title == "reduce_sum":  # JAX leaves out a list of several axes.
         axes = set(range(len(sums[0].output().shape), rank))
-    if (
-        sums[0].id in net.averaged and axes == {*range(1, rank)} and rank > 2
-    ):  # Its batch is a mapped axis.
+    is_mapped = sums[0].id in net.averaged and axes == {*range(1, rank)} and rank > 2
+    is_summed = any(op.title == "psum" and op.settings.get("axis") == "0" for op in ops)
+    if is_mapped or is_summed:  # Its batch is the axis of a vmap, unbound or bound.
         return "BatchNorm"
     if not axes or len(axes) == rank:
         return "LayerNorm" if rank == 1 or any(u.has_weights for u in units) else "standardize"

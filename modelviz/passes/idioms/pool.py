@@ -121,4 +121,12 @@ def _window(unit: Unit, is_max: bool, axes: int) -> Idiom:
     if axes and "stride" not in unit.step.settings and is_strided:
         stride = str(kernel[0])  # PyTorch's default.
     kernel = kernel * axes if axes and not kernel[1:] else kernel
+    shapes = (op.output().shape for op in unit.ops if len(op.output().shape) > len(given))
+    if not axes and kernel[2:] and kernel[0] == 1 and any(shape[1] == 1 for shape in shapes):
+        kernel, stride = kernel[1:], _without_first(stride)  # It is a batch of one, under a vmap.
     return Idiom(name, Role.POOL, (extent("kernel", kernel), scaling("stride", stride)))
+
+
+def _without_first(stride: str) -> str:
+    sizes = stride.split("×")[1:] or [stride]
+    return "×".join(sizes[:1] if len(set(sizes)) == 1 else sizes)

@@ -48,9 +48,8 @@ def find_partial_rotary(net: Net, join: Unit) -> None:
 
 def find_rotary_table(net: Net, unit: Unit) -> None:
     """The rows of a stored table that only rotations read."""
-    is_lookup = (
-        unit.op in LOOKUPS and unit.is_live and not (unit.is_learned or unit.spec.is_discrete)
-    )
+    takes_rows = unit.op in LOOKUPS or (unit.op == "slice" and unit.has(LOOKUPS))
+    is_lookup = takes_rows and unit.is_live and not (unit.is_learned or unit.spec.is_discrete)
     if is_lookup and unit.readers and all(reader.name == ROTARY.name for reader in unit.readers):
         group(net, [unit], Idiom("rotary positions", Role.EMBEDDING))
 

@@ -50,7 +50,9 @@ def find_selection(net: Net, unit: Unit) -> None:
         return
     if is_mean and not is_token:
         return
-    if (
+    if unit.has(names("dynamic_slice")) and any(value.spec.is_discrete for value in unit.data):
+        idiom = Idiom("slice at an index", Role.OP)
+    elif (
         len(given) == len(result) > 2
         and len(cut) > 1
         and given[0] == result[0]

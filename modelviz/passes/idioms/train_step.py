@@ -77,7 +77,8 @@ def _result_name(net: Net, steps: list[Step]) -> str:
     sources = (source for step in steps for source in net.before[step.id])
     around = (b for name in sources for b in net.tree.around(name) if b.kind == GraphKind.TRANSFORM)
     phases = {block.type for block in around}
-    if phases == {Transform.LOSS} and not steps[1:] and not steps[0].output().shape:
+    scalars = (not net.steps[name].output().shape for name in net.before[steps[0].id])
+    if phases == {Transform.LOSS} and not steps[1:] and all(scalars):  # A pmap stacks them.
         return "loss"
     if phases != {Transform.UPDATE}:
         return ""

@@ -139,8 +139,10 @@ class Unit(Struct, eq=False):
 
     @property
     def source(self) -> Unit | None:
-        """What computed its data, if one unit did."""
+        """What computed its data, if one unit did. The key of a dropout is no data."""
         found = {unit for value in self.operands if (unit := value.origin.outermost).is_live}
+        if len(found) > 1 and self.role == Role.RANDOM:
+            found = {v.unit for v in self.data if not (v.spec.is_discrete or v.spec.dtype == "key")}
         return found.pop() if len(found) == 1 else None
 
     @property

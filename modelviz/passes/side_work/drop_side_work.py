@@ -59,9 +59,18 @@ def _is_aside(unit: Unit, masks: set[str]) -> bool:
     is_choice = unit.op in _CHOICES and not all(spec.is_discrete for spec in learned)
     # What gathers choices stays too. Else each round of a decoder would have a line to all later.
     is_comparison = learned and sum(not value.spec.is_discrete for value in unit.data) > 1
+    is_comparison = is_comparison or (unit.op in ("eq", "ne") and _scores_a_choice(unit))
     is_data = is_choice or len(learned) > 1 or is_comparison or unit.step.kind == NodeKind.RANDOM
     is_reversal = unit.op in _FLIPS and any(reader.name == "Embedding" for reader in unit.readers)
     return _is_discrete(unit.step) and not (is_data or is_reversal)
+
+
+def _scores_a_choice(comparison: Unit) -> bool:
+    """Whether it holds the model's choice against an input, as an accuracy does."""
+    given = [value.unit for value in comparison.data]
+    return any(u.op in _CHOICES for u in given) and any(
+        u.step.kind == NodeKind.INPUT for u in given
+    )
 
 
 def _occasional_choices(net: Net) -> set[str]:

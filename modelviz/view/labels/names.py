@@ -251,6 +251,7 @@ def _is_made_up(slot: Slot, name: str) -> bool:
     layer, kind = None if slot.children else block_of(slot.first), re.sub(r"_\d+$", "", name)
     is_by_class = layer and kind != name and any(block.type == kind for block in layer.walk())
     is_by_class = is_by_class or (layer and _is_numbered_by_haiku(slot, layer))
+    is_by_class = is_by_class or (layer and name == layer.type.lower() and name.endswith("loss"))
     return bool(is_by_class or is_numbered(name))
 
 

@@ -108,6 +108,8 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
         return "backward"
     if not others[1:]:
         return ""
+    if _brings_mask_and_bias(port, top):
+        return "mask or bias"
     names = [name for name, spec in block.inputs.items() if spec == port.spec]
     names = names or _arguments_cut_from(port, others, block) or _arguments_around(port, top)
     has_own_shape = [other.spec for other in others].count(port.spec) == 1
@@ -121,8 +123,21 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
         and [name.lower().strip("_") for name in names] in _KEYS_AND_VALUES
     ):
         return ", ".join(names)
-    is_main = port is others[0] and bool(top.uses[1:]) and not port.uses
+    main = others[0] if port.is_inlet else max(others, key=lambda other: other.inside[-1])
+    is_main = port is main and bool(top.uses[1:]) and not port.uses
     return _name_from_outside(port, top, is_main) or _discrete_argument(port, others, block)
+
+
+def _brings_mask_and_bias(port: Port, top: Slot) -> bool:
+    """Whether it enters an attention in the panel of that, and its argument's name would leave
+    out a learned bias."""
+    outline = top.outline
+    is_for_core = port.is_inlet and all(attends(outline.steps[n]) for n in port.inside)
+    if not (is_for_core and attends(top.first)):
+        return False
+    ends = {number for use in top.uses for number in _other_ends(port, top, use)}
+    has_bias = any(outline.steps[n].weights and _is_bias(n, outline) for n in ends)
+    return has_bias and any(outline.steps[n].output().is_discrete for n in ends)
 
 
 def _is_padding(port: Port, top: Slot) -> bool:

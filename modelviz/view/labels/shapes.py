@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from modelviz.analysis.returned_statistics import names_statistic
+from modelviz.analysis.returned_statistics import STATISTIC, names_statistic
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import NO_SPEC, Spec
@@ -103,8 +103,8 @@ def _joins_tokens(slot: Slot, given: list[Spec]) -> bool:
 def remarks(slot: Slot, given: list[Spec]) -> tuple[str, ...]:
     """An output's own shape, if a reshape that is not drawn has made it; or that a box is idle."""
     first, outline = slot.first, slot.outline
-    if _holds_statistics(slot):
-        return ("running statistics", "of each batch norm")
+    if any(held := _statistics_among(slot)):
+        return ("with " * (not all(held)) + "running statistics", "of each batch norm")
     if first.kind == NodeKind.OUTPUT and isinstance(first, Step) and not first.layer:
         is_news = given and first.output().shape not in [spec.shape for spec in given]
         return (shape_text(first.output()),) * bool(is_news and outline.wishes.prints.shapes)
@@ -117,14 +117,16 @@ def remarks(slot: Slot, given: list[Spec]) -> tuple[str, ...]:
     return ("leads to no output",) * (is_whole and not is_read and has_own)
 
 
-def _holds_statistics(slot: Slot) -> bool:
-    """Whether it is an end with no line, by which a JAX function gets or returns them."""
+def _statistics_among(slot: Slot) -> list[bool]:
+    """For each array of an end, whether a JAX function gets or returns it with no line."""
     first, outline = slot.first, slot.outline
     if not (isinstance(first, Step) and is_end(first)):
-        return False
-    number, ends = outline.span(first).start, first.layer.nodes if first.layer else [first]
-    has_line = outline.entering[number] or outline.leaving[number]
-    return not has_line and all("." in end.title and names_statistic(end.title) for end in ends)
+        return []
+    ends = first.layer.nodes if first.layer else [first]
+    if first.kind == NodeKind.OUTPUT:
+        return [STATISTIC in end.facts for end in ends]
+    is_read = outline.leaving[outline.span(first).start]
+    return [not is_read and "." in end.title and bool(names_statistic(end.title)) for end in ends]
 
 
 def joined_copies(slot: Slot) -> str:

@@ -2,6 +2,7 @@
 
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.measure import count_text, weights_of
+from modelviz.passes.idioms.weight_decay import WEIGHT_DECAY
 from modelviz.passes.records import Block, Item, Role, Sharing, Step, block_of, idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.view.labels.names import name_of
@@ -18,6 +19,8 @@ def size_notes(slot: Slot, has_count: bool = True) -> list[str]:
     chain = (uses[0] for uses in (*slot.wrappers, slot.uses))
     sharer = next((item for item in chain if item.sharing), None)
     parallel = ["in parallel"] * slot.is_parallel
+    if (idiom := idiom_of(slot.first)) and idiom.name == WEIGHT_DECAY:
+        return [f"of {count_text(slot.outline.params(slot.first))} weights"]
     if sharer and sharer.sharing == Sharing.TIED and _has_part(slot):
         sharer = None
     if sharer and sharer.sharing == Sharing.TIED:
@@ -73,6 +76,8 @@ def _has_part(slot: Slot) -> bool:
     """Whether a neighbour takes another slice of the same weights."""
     first, others = slot.first, (other.first for other in (slot.parent or slot).children)
     if isinstance(first, Block) or not (first.part and first.weights):
+        return False
+    if (idiom := idiom_of(first)) and idiom.name == "Embedding":  # The part is of its ids.
         return False
     return any(
         isinstance(o, Step) and o.weights == first.weights and o.part != first.part for o in others
