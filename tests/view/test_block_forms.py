@@ -6,7 +6,7 @@ from families import IMAGE, F, Layer, conv, draw, nn, torch
 from truth import untruths
 
 from modelviz.passes.matching.search import word
-from modelviz.view.kinds import held_blocks
+from modelviz.view.containers import held_blocks
 from modelviz.view.labels.phrases import facts_lines, series_phrase
 from modelviz.view.records import Calling
 from modelviz.view.slots import Slot

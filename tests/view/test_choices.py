@@ -10,7 +10,7 @@ from families import FAMILIES, IMAGE, Bottleneck, Denoiser, F, Layer, conv, draw
 
 import modelviz
 from modelviz.view.choosing.choose import _callers_first
-from modelviz.view.kinds import held_blocks
+from modelviz.view.containers import held_blocks
 from modelviz.view.labels.names import class_of
 from modelviz.view.records import Box, Call, Calling, Form, Frame, FrameForm, Panel, View
 from modelviz.view.slots import Slot

@@ -5,7 +5,8 @@ from collections.abc import Set
 from modelviz.passes.records import Block
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import is_call
-from modelviz.view.kinds import kind_of, taken_copies
+from modelviz.view.containers import taken_copies
+from modelviz.view.kinds import kind_of
 from modelviz.view.slots import Slot
 
 

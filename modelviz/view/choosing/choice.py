@@ -12,17 +12,14 @@ from modelviz.ir.graph import GraphKind
 from modelviz.passes.matching.op_names import JOINS
 from modelviz.passes.records import Block, Group, Item
 from modelviz.passes.vocabulary import is_end, is_method, is_sum
+from modelviz.view.containers import held_blocks, holds_stacks, joins_own_paths, stacks_in
 from modelviz.view.edits.records import UNTOUCHED
 from modelviz.view.kinds import (
-    held_blocks,
-    holds_stacks,
     is_control_flow,
     is_stack,
     is_sublayer,
-    joins_own_paths,
     kind_of,
     only_norms_a_sublayer,
-    stacks_in,
 )
 from modelviz.view.labels.names import class_of, is_entry, name_of
 from modelviz.view.outline import Outline

@@ -10,7 +10,7 @@ from collections.abc import Set
 from msgspec.structs import replace
 
 from modelviz.errors import ModelvizError
-from modelviz.view import kinds
+from modelviz.view import containers, kinds
 from modelviz.view.building.build import Builder
 from modelviz.view.choosing.choice import Choice
 from modelviz.view.choosing.fitting import Fitting
@@ -122,7 +122,7 @@ class _Chooser:
             return Shortener(self._room).with_ends_gathered(choice) not in (None, choice)
         if thrift == Thrift.LIGHT_PARTS:
             return Shortener(self._room).with_light_parts_gathered(choice) != choice
-        towers = [*filter(kinds.held_blocks, overview.opened[1:])]
+        towers = [*filter(containers.held_blocks, overview.opened[1:])]
         return bool(towers) and not is_trunk(towers)
 
     def _choose(self, start: Choice, thrift: Thrift) -> Choice:

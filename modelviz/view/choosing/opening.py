@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from modelviz.passes.vocabulary import is_end
-from modelviz.view import kinds
+from modelviz.view import containers, kinds
 from modelviz.view.choosing.choice import Choice, inlined
 from modelviz.view.choosing.policy import (
     MANY,
@@ -100,7 +100,7 @@ class Opener:
             if min(self.unfolder.called(slot, choice), default=-1) < 0
         ]
         stacked = [kinds.kind_of(slot.members[0]) for slot, _ in closed if kinds.is_stack(slot)]
-        containers = [slot for slot, _ in closed if kinds.held_blocks(slot)]
+        holders = [slot for slot, _ in closed if containers.held_blocks(slot)]
         stages = {
             slot: self._policy.stage(slot, is_in_panel, kinds.kind_of(slot.members[0]) in stacked)
             for slot, is_in_panel in closed
@@ -113,7 +113,7 @@ class Opener:
                 stage = Stage.DETAIL  # Like things are drawn alike.
             batch = Batch(stage, "", is_in_panel)
             is_joint = stage != Stage.DETAIL and (stage != Stage.STACK or len(stacked) < MANY)
-            is_one_of_many = len(containers) >= MANY and slot in containers
+            is_one_of_many = len(holders) >= MANY and slot in holders
             if not is_joint or ((batch, slot.key) in self._tried and not is_one_of_many):
                 batch = Batch(stage, kind, is_in_panel and stage != Stage.DETAIL)
             found[batch].append(slot)

@@ -9,7 +9,7 @@ from msgspec import Struct
 from modelviz.ir.graph import Transform
 from modelviz.passes.records import Block, Group, Item, Role, idiom_of
 from modelviz.passes.vocabulary import is_call, is_transform
-from modelviz.view import kinds
+from modelviz.view import containers, kinds
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
@@ -86,8 +86,8 @@ class Policy:
         self.outline, self.wanted = outline, wanted
 
     def stage(self, slot: Slot, is_in_panel: bool, is_like_a_stack: bool) -> Stage:
-        is_holder = kinds.holds_stacks(slot) or kinds.repeats_stacks(slot)
-        if is_holder or kinds.is_control_flow(slot) or kinds.held_blocks(slot):
+        is_holder = containers.holds_stacks(slot) or containers.repeats_stacks(slot)
+        if is_holder or kinds.is_control_flow(slot) or containers.held_blocks(slot):
             return Stage.WAY_TO_STACKS
         if is_like_a_stack:
             return Stage.STACK
@@ -196,7 +196,7 @@ class Policy:
             return False
         if all(kinds.is_deep_mlp(slot) and not slot.is_repeated for slot in slots):
             return True  # A panel for two of them would have to say how they differ.
-        are_in_stages = (s.parent and kinds.joins_own_paths(s.parent) for s in slots)
+        are_in_stages = (s.parent and containers.joins_own_paths(s.parent) for s in slots)
         if batch.is_in_panel and slots[1:] and all(are_in_stages):
             return False  # A frame would part those panels.
         if batch.stage == Stage.STACK:
@@ -217,7 +217,7 @@ def loss_if_closed(slot: Slot) -> float:
         return 0
     if slot.first.kind == Group.RANGE:
         return slot.share * _RANGE_LOSS
-    if kinds.stacks_in(slot) or kinds.held_blocks(slot):
+    if containers.stacks_in(slot) or containers.held_blocks(slot):
         return slot.share * _BLOCKS_LOSS
     if slot.count == 1 and kinds.is_told_by_its_label(slot):
         return 0

@@ -8,7 +8,7 @@ from enum import IntEnum
 from msgspec.structs import replace
 
 from modelviz.passes.records import Group
-from modelviz.view import kinds
+from modelviz.view import containers, kinds
 from modelviz.view.choosing.choice import Choice, inlined
 from modelviz.view.choosing.policy import (
     HEAVY,
@@ -64,16 +64,16 @@ class Ways:
                 if not all(map(holds_short_blocks, slots)) and self._room.fits(every):
                     return  # Its parts would only refer to the same panel.
             prefers_inline = self._thrift != Thrift.STACK
-        is_tower = batch.stage == Stage.WAY_TO_STACKS and all(map(kinds.held_blocks, slots))
+        is_tower = batch.stage == Stage.WAY_TO_STACKS and all(map(containers.held_blocks, slots))
         is_spared = self._thrift >= Thrift.TOWERS and is_tower and not is_trunk(slots)
         if prefers_inline and not is_spared:
             yield inlined(slots, choice)
         if any(kinds.is_control_flow(slot) or self._policy.is_gradient(slot) for slot in slots):
             return
         if batch.stage == Stage.WAY_TO_STACKS:
-            outer = [*filter(kinds.holds_towers, slots)]  # Each of those is listed by itself.
+            outer = [*filter(containers.holds_towers, slots)]  # Each of those is listed by itself.
             towers = [slot for slot in slots if slot not in outer]
-            held, listed = [*map(kinds.held_blocks, towers)], inlined(outer, choice)
+            held, listed = [*map(containers.held_blocks, towers)], inlined(outer, choice)
             listed = replace(listed, listed=choice.listed.union(slot.key for slot in towers))
             if not towers and is_spared:
                 yield listed

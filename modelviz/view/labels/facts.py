@@ -4,7 +4,7 @@ from collections import Counter
 
 from modelviz.passes.records import Block, Fact, Idiom, Item, Role, idiom_of
 from modelviz.passes.vocabulary import role_of
-from modelviz.view.kinds import held_blocks
+from modelviz.view.containers import held_blocks
 from modelviz.view.labels.phrases import joined
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot

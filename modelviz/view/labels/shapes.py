@@ -10,7 +10,7 @@ from modelviz.passes.idioms.total import total_name
 from modelviz.passes.matching.op_names import JOINS
 from modelviz.passes.records import Block, Group, Role, Step, idiom_of
 from modelviz.passes.vocabulary import is_end
-from modelviz.view.kinds import taken_copies
+from modelviz.view.containers import taken_copies
 from modelviz.view.labels.learning import reuses_weights
 from modelviz.view.labels.phrases import shape_text
 from modelviz.view.slots import Slot

@@ -17,12 +17,8 @@ from modelviz.passes.vocabulary import (
     role_of,
     stem,
 )
-from modelviz.view.kinds import (
-    FEW_LAYERS,
-    held_blocks,
-    is_loop_of_one_layer,
-    joins_skips,
-)
+from modelviz.view.containers import held_blocks, joins_skips
+from modelviz.view.kinds import FEW_LAYERS, is_loop_of_one_layer
 from modelviz.view.labels.calls import Calls
 from modelviz.view.labels.facts import channels_text, role_of_block, size_text, with_resampling
 from modelviz.view.labels.names import (
