@@ -76,3 +76,8 @@ def caller_source() -> str:
     while frame and library_of_code(frame.f_code):
         frame = frame.f_back
     return source_text(frame.f_code.co_filename, frame.f_lineno) if frame else ""
+
+
+def home_of(cls: type) -> str:
+    """The name of its module. A class of jaxlib's, which a `pmap` holds, has none."""
+    return getattr(cls, "__module__", "")

@@ -31,7 +31,11 @@ assert {n.title: n.outputs for n in mapped.graph.all_nodes() if n.weights} == {
     n.title: n.outputs for n in alone.graph.all_nodes() if n.weights
 }
 said = "\n".join(labels(mapped))
-assert said.count("BatchNorm") == 2 and "running statistics" in said and "_internal" not in said
+assert (
+    said.count("BN · ReLU") + said.count("BatchNorm") == 2
+    and "running statistics" in said
+    and "_internal" not in said
+), said
 
 plain = jax.pmap(lambda params, x: x @ params["w"] + params["b"])
 weights = replicated({"w": jnp.ones((3, 5)), "b": jnp.ones(5)})

@@ -23,6 +23,7 @@ from modelviz.capture.jax.tracer import jit_context, tracing
 from modelviz.capture.names import joined
 from modelviz.capture.probing.rebuilding import probe_built_anew
 from modelviz.capture.request import ModelFailure, Request
+from modelviz.capture.sources import home_of
 from modelviz.errors import ModelvizError
 from modelviz.ir.graph import Graph, NodeKind
 
@@ -51,7 +52,7 @@ class PlainJax(Adapter):
     def holds_weights(self, value: Any) -> bool:
         """An optimizer's state."""
         cls = type(value)
-        return cls.__module__.startswith("optax.") and cls.__name__.endswith("State")
+        return home_of(cls).startswith("optax.") and cls.__name__.endswith("State")
 
     def split(self, pairs: list[tuple[str, Any]]) -> Split:
         variables = [

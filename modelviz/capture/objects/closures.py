@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from modelviz.capture.names import joined
 from modelviz.capture.objects.nests import Opened, open_attributes, open_builtin
-from modelviz.capture.sources import is_installed, library_of
+from modelviz.capture.sources import home_of, is_installed, library_of
 
 _DEEPEST = 24
 _EMPTY = CellType()
@@ -165,6 +165,6 @@ def _global_names(code: CodeType) -> tuple[str, ...]:
 
 def _open_object(value: Any) -> Opened | None:
     """An instance of a class of the user's, such as a trainer."""
-    is_own = is_users(sys.modules.get(type(value).__module__))
+    is_own = is_users(sys.modules.get(home_of(type(value))))
     is_plain = is_own or isinstance(value, SimpleNamespace)
     return open_attributes(value) if is_plain and hasattr(value, "__dict__") else None

@@ -10,7 +10,7 @@ import numpy as np
 
 from modelviz.capture.objects.closures import closed_over, names_in
 from modelviz.capture.objects.nests import attributes_of
-from modelviz.capture.sources import library_of_code
+from modelviz.capture.sources import home_of, library_of_code
 
 _DEPTH = 4
 """Steps from a function or an argument. `self.parts["encoder"].net` takes four."""
@@ -93,6 +93,6 @@ def modules_behind(named: dict[str, Any]) -> set[str]:
             found |= {value.__module__ or "", *imported}
         else:
             classes = (value if isinstance(value, type) else type(value)).__mro__
-            found |= {cls.__module__ for cls in classes}
+            found |= {*map(home_of, classes)}
             found.add(str(getattr(value, "__module__", "")))
     return found

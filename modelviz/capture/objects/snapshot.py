@@ -16,6 +16,7 @@ import numpy as np
 
 from modelviz.capture.objects.closures import closed_over, is_users, names_in
 from modelviz.capture.objects.nests import slots_of
+from modelviz.capture.sources import home_of
 
 DEPTH = 8
 """Steps from a module or an argument. A trainer's scheduler's optimizer's rates take five."""
@@ -108,7 +109,7 @@ class Snapshot:
     def _object(self, value: Any) -> list[Any]:
         attributes = getattr(value, "__dict__", None)
         attributes = attributes if isinstance(attributes, dict) else {}
-        is_service = type(value).__module__.startswith(_SERVICES)
+        is_service = home_of(type(value)).startswith(_SERVICES)
         is_outside = any(isinstance(part, _OUTSIDE) for part in attributes.values())
         if (
             is_service
@@ -175,7 +176,7 @@ def seeded_generators() -> Iterator[None]:
 
 
 def _is_users_class(cls: type) -> bool:
-    return is_users(sys.modules.get(cls.__module__))
+    return is_users(sys.modules.get(home_of(cls)))
 
 
 def _class_data(cls: type) -> set[str]:

@@ -103,6 +103,9 @@ def _is_root(op: Node) -> bool:
 
 
 def _is_arithmetic(unit: Unit) -> bool:
+    """A stored flag may choose between the moments and their running averages, as in Equinox."""
+    if unit.op == "select" and len(unit.spec.shape) == 1:
+        return not any(value.spec.is_discrete for value in unit.data)
     return bool(unit.op) and (unit.op in _ALLOWED or all(op.title in _ALLOWED for op in unit.ops))
 
 
