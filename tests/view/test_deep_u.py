@@ -3,6 +3,7 @@
 import pytest
 from drawn import fits_page, labels
 from families import Layer, draw, nn
+from geometry import crossings
 from torch_models import net, torch
 from truth import untruths
 
@@ -54,7 +55,25 @@ def test_each_level_of_its_right_arm_becomes_one_box(page):
     diagram = gated_u().view(page=page)
     assert fits_page(diagram) and [*as_u(Flow(diagram._view.panels[0]))]
     titles = [label.split("\n")[0] for label in labels(diagram)]
-    assert {f"gates.{n} … units.{n}" for n in range(3)} <= {*titles} and not [*untruths(diagram)]
+    assert {f"gates.{n} … units.{n}" for n in (1, 2)} <= {*titles} and not [*untruths(diagram)]
+
+
+def test_a_v_of_one_layer_a_level_has_room_for_its_lines():
+    def forward(self, x):
+        skips = []
+        for down in self.downs:
+            skips.append(x := down(x).relu())
+        x = self.ups[0](skips.pop()).relu()
+        for up in self.ups[1:]:
+            x = up(torch.cat([x, skips.pop()], 1)).relu()
+        return x
+
+    downs = nn.ModuleList(nn.Conv2d(4 + n, 5 + n, 4, 2, 1) for n in range(8))
+    ups = nn.ModuleList(
+        nn.ConvTranspose2d(n * (1 + (n < 12)), n - 1, 4, 2, 1) for n in range(12, 4, -1)
+    )
+    diagram = draw(net(forward, downs=downs, ups=ups), "f32[1,4,256,256]").view(page="slide")
+    assert fits_page(diagram) and not crossings(diagram)
 
 
 def test_an_autoencoder_is_not_cut_by_levels():

@@ -143,6 +143,8 @@ class Rows:
         flow, cells = self._flow, self._cells
         if link.source not in cells or (link.loop and link.source != link.target):
             return None
+        if self._steps_aside(link):
+            return cells[link.source].row
         if self._changes_column(link) and link.target in cells:  # It is in a U.
             return cells[link.source].row + 1 if descends(flow, link, self._columns) else None
         following = flow.next_in_line.get(link.source, "")
@@ -153,6 +155,13 @@ class Rows:
         if following in cells or self._changes_column(link) or flow.fan_out[link.source] > 1:
             return cells[link.source].row + (not self._columns[link.source].is_upward)
         return None
+
+    def _steps_aside(self, link: Link) -> bool:
+        """Whether it leads up a V to a join, from a box that has another join beside it."""
+        joins = self._columns.get(link.target)
+        if not (joins and joins.is_between and joins.is_upward and self._flow.is_in_line(link)):
+            return False
+        return self._cells[link.source].row in joins.rows.values()
 
     def _enters_from_above(self, link: Link) -> bool:
         """Whether it is the main line into its target, and yet is not straight."""

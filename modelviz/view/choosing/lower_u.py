@@ -29,14 +29,15 @@ def lowering_ranges(row: list[Slot]) -> Iterator[list[range]]:
     left, right = _arm(levels[bottom::-1]), _arm(levels[bottom:])
     if not right or sum(_leads_to(row, level, right[0].start) for level in left) < _SKIPS:
         return
-    if right[1:]:  # The layers of the head have the resolution of the top level.
-        yield [*right[:-1], right[-1][: len(right[-2])]]
-    yield right
-    yield left + right
+    with_head = right  # Its layers have the resolution of the top level.
+    right = [*right[:-1], right[-1][: len(right[-2])]] if right[1:] else right
+    yield from (right, *[with_head] * (len(right[0]) > 1), left + right)
     turn = levels[bottom][1]
-    yield [*left, range(turn[0], turn[-1] + 1), *right]
-    for depth in range(1, min(len(left), len(right))):
-        yield [*left[depth:], range(left[depth - 1].start, right[depth - 1].stop), *right[depth:]]
+    for depth, level in enumerate([range(turn[0], turn[-1] + 1), *left[:-1]]):
+        below = range(level.start, turn[-1])  # The last at the turn leads up the arm in any case.
+        above = [one for one in right if not _leads_to(row, below, one.start)]
+        if len(above) >= _SKIPS:
+            yield [*left[depth:], range(level.start, above[0].start), *above]
 
 
 def _resolution(slot: Slot) -> int:

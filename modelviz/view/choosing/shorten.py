@@ -15,8 +15,6 @@ from modelviz.view.slots import Slot
 
 _EASY = 0.6
 """A figure that has lost boxes to a range must not be cramped as well."""
-_WITH_U = 0.99
-"""A figure that has given up its U is more strained than this."""
 _LIGHT, _FEWEST_LIGHT = 0.05, 3
 """So many neighbours, with less than this share of the model in all, are worth making one box."""
 _Stretch = list[tuple[range, Slot]]
@@ -49,11 +47,11 @@ class Shortener:
 
     def shortened(self, choice: Choice, within: list[Slot] | None = None) -> Choice:
         """Makes ranges until the figure fits, sparing what is marked for as long as possible."""
-        if self._room.fits(choice, _WITH_U):
+        if self._room.fits(choice):
             return choice
-        lower = (way for way in self._lower_us(choice, within) if self._room.fits(way, _EASY))
-        if (choice := next(lower, choice)) and self._room.fits(choice):
-            return choice
+        for way in self._lower_us(choice, within):
+            if self._room.fits(way, _EASY):
+                return way
         if gathered := self.with_ends_gathered(choice):
             choice = gathered if self._room.fits(gathered) else choice
         outline = self.unfolder.outline
