@@ -46,7 +46,7 @@ class Diagram:
 
     @classmethod
     def _of_model(cls, model: Model, findings: "Findings | None" = None) -> "Diagram":
-        diagram = cls(model.traced)
+        diagram = cls(model.recorded)
         diagram._model, diagram._findings = model, findings
         return diagram
 
@@ -178,7 +178,7 @@ class Diagram:
 
         options = changed_options(self._options, {} if depth is None else {"depth": depth})
         extra = probe_columns(self._findings) if self._findings else None
-        return Summary(self.graph, options, extra, macs)
+        return Summary(self._model.traced, options, extra, macs)
 
     def explore(self) -> "Explorer":
         """Returns a page on which to go inside any box. It shows in a notebook.

@@ -14,14 +14,14 @@ from dataclasses import replace
 from operator import attrgetter
 
 from modelviz.compare.one_op_backward import close_backward_passes, needs_one_op
-from modelviz.ir.facts import DONATED, HELD, NO_GRAD, RETURNED_AS
+from modelviz.ir.facts import DONATED, HELD, MAPPED, NO_GRAD, RETURNED_AS
 from modelviz.ir.graph import OP_KINDS, Graph, GraphKind, Node, NodeKind
 from modelviz.ir.measure import params_of
 from modelviz.ir.traverse import parent_map
 from modelviz.passes.vocabulary import is_backward
 
 _LEAVES = (NodeKind.PARAM, NodeKind.STATE, NodeKind.CONST, NodeKind.INPUT)
-_NEVER_COMPARED = frozenset({NO_GRAD, DONATED, RETURNED_AS})
+_NEVER_COMPARED = frozenset({NO_GRAD, DONATED, MAPPED, RETURNED_AS})
 _EXEC_SOURCE = "<string>:"
 """How the source of an op starts if its code has no file."""
 

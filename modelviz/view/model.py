@@ -9,7 +9,8 @@ from modelviz.analysis.distribution import distribution_of
 from modelviz.analysis.fixed_tables import are_fixed_tables
 from modelviz.analysis.frozen import frozen_in
 from modelviz.analysis.moving_averages import MovingAverages, moving_averages
-from modelviz.analysis.returned_statistics import STATISTIC, returned_statistics
+from modelviz.analysis.replicas import without_replicas
+from modelviz.analysis.running_statistics import STATISTIC, returned_statistics
 from modelviz.ir.graph import Graph
 from modelviz.passes.pipeline import recognised, simplified
 from modelviz.passes.records import Block
@@ -28,7 +29,12 @@ class Model:
         self, traced: Graph, simple: Block | None = None, overlay: Overlay | None = None
     ) -> None:
         """A diff brings its own `simple` graph, of both versions, and an `overlay` of changes."""
-        self.traced, self._given, self._given_overlay = traced, simple, overlay or Overlay()
+        self.recorded, self._given, self._given_overlay = traced, simple, overlay or Overlay()
+
+    @cached_property
+    def traced(self) -> Graph:
+        """The recorded trace, with one of each weight that is replicated for a `pmap`."""
+        return self.recorded if self._given else without_replicas(self.recorded)
 
     @cached_property
     def overlay(self) -> Overlay:

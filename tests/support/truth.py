@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from functools import cache
 from itertools import groupby
 
-from modelviz.analysis.returned_statistics import returned_statistics
+from modelviz.analysis.running_statistics import returned_statistics
 from modelviz.ir.traverse import predecessors, reach, successors
 from modelviz.passes.simplifying.drop_statistics import without_statistics
 from modelviz.view.records import Calling, Form

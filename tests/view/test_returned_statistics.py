@@ -1,14 +1,14 @@
 """A JAX function that returns its running statistics is drawn like one that keeps them."""
 
 import pytest
-from drawn import labels
+from drawn import label, labels
 from truth import untruths
 from twins import hk, jax, jnp
 
 import modelviz
 
 IMAGE = jnp.ones((2, 8, 8, 3))
-TOLD = "running statistics\nof each batch norm"
+TOLD = "running statistics\nof each norm"
 
 
 class Block(hk.Module):
@@ -39,14 +39,14 @@ def test_its_layers_stay_whole_and_its_ends_say_what_they_hold():
     diagram = applied(lambda x: Encoder()(x), IMAGE)
     said = labels(diagram)
     assert not [*untruths(diagram)] and "Conv 3×3, 8 · BN · ReLU" in "\n".join(said)
-    assert sum(label.endswith(TOLD) for label in said) == 2
-    assert not any("not read" in label for label in said)
+    assert sum(text.endswith(TOLD) for text in said) == 2
+    assert not any("not read" in text for text in said)
 
 
 def test_with_a_depth_they_have_their_lines():
     diagram = applied(lambda x: Encoder()(x), IMAGE).view(depth=2)
     assert not [*untruths(diagram)]
-    assert not any(label.startswith("output") and TOLD in label for label in labels(diagram))
+    assert not any(text.startswith("output") and TOLD in text for text in labels(diagram))
 
 
 def test_they_keep_their_lines_if_nothing_else_is_returned():
@@ -81,3 +81,28 @@ def test_a_later_call_that_normalises_by_them_keeps_its_line(is_training):
     for number in todo:
         todo += {source for source, _ in outline.entering[number]} - {*todo}
     assert (sum(outline.steps[n].kind == "input" for n in todo) > 1) != is_training
+
+
+def test_updates_keep_their_lines_if_a_later_call_normalises_by_what_they_stored():
+    def forward(first, second, third):
+        norm = hk.BatchNorm(True, True, 0.9)
+        norm(hk.Linear(3, name="early")(first), True), norm(second, True)
+        return norm(third, False)
+
+    assert "leads to no output" not in label(applied(forward, IMAGE, IMAGE, IMAGE), "early")
+
+
+def test_a_state_that_is_only_called_a_mean_keeps_its_line():
+    def forward(x):
+        old = hk.get_state("mean", (3,), init=jnp.zeros)
+        hk.set_state("mean", 0.9 * old + 0.1 * hk.Linear(3, name="teacher")(x).mean((0, 1, 2)))
+        return hk.Linear(3)(x)
+
+    said = "\n".join(labels(applied(forward, IMAGE)))
+    assert TOLD not in said and "leads to no output" not in said
+
+
+def test_an_unread_input_that_is_called_a_variance():
+    batch = {"x": IMAGE, "log_var": IMAGE}
+    said = "\n".join(labels(modelviz.trace(hk.transform(lambda b: hk.Linear(3)(b["x"])), batch)))
+    assert "not read" in said and TOLD not in said

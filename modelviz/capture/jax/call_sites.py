@@ -96,11 +96,16 @@ def is_switch(equation: Any) -> bool:
     return any(code.co_name == "switch" for code in inside)
 
 
-def drops_device_axis(equation: Any) -> bool:
-    """Whether it is the squeeze by which a `pmap` hands each device its own part of an argument."""
-    codes = internals.frames_of(equation)[0] if equation.primitive.name == "squeeze" else ()
+def mapped_by_pmap(equation: Any) -> list[bool]:
+    """For each operand, whether a `pmap` takes its first axis for that of the devices here. Since
+    JAX 0.8 it does so by a squeeze of its own. Empty for other equations."""
+    if equation.primitive.name == versions.PMAP:
+        return [axis == 0 for axis in equation.params["in_axes"]]
+    if equation.primitive.name != "squeeze" or tuple(equation.params["dimensions"]) != (0,):
+        return []
+    codes = internals.frames_of(equation)[0]
     inside = itertools.takewhile(lambda code: library_of(code.co_filename) == "jax", codes)
-    return any(c.co_name == "<lambda>" and c.co_filename.endswith("pmap.py") for c in inside)
+    return [any(c.co_name == "<lambda>" and c.co_filename.endswith("pmap.py") for c in inside)]
 
 
 def library_function(jaxpr: Any) -> str:

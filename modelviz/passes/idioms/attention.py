@@ -72,7 +72,7 @@ def _fused(net: Net, unit: Unit) -> None:
 
 def _library_call(net: Net, unit: Unit) -> None:
     """`dot_product_attention` in JAX and Flax takes [batch, length, heads, width]."""
-    query, key = _query_and_key(_first_product(net, unit) or unit.operands, unit)
+    query, key = _query_and_key(first_product(net, unit) or unit.operands, unit)
     if min(len(query.spec.shape), len(key.spec.shape), len(unit.spec.shape)) < 3:
         return
     shapes = query.spec.shape[-3:], key.spec.shape[-3:]
@@ -82,7 +82,7 @@ def _library_call(net: Net, unit: Unit) -> None:
     _finish(net, [unit], Operands(query, key, masks, lengths, heads, width))
 
 
-def _first_product(net: Net, unit: Unit) -> list[Value]:
+def first_product(net: Net, unit: Unit) -> list[Value]:
     """Those operands of a library's function that it multiplies first."""
     ends = {name: v for v in unit.operands for name in (*v.via, v.origin.step)[0].covers}
     found = []

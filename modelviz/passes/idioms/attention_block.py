@@ -1,6 +1,6 @@
 """An attention together with its projections, and heads that are computed one by one."""
 
-from modelviz.passes.idioms.attention import ATTENTION, LINEAR_ATTENTION
+from modelviz.passes.idioms.attention import ATTENTION, LINEAR_ATTENTION, first_product
 from modelviz.passes.idioms.attention_facts import group_fact, heads_fact
 from modelviz.passes.idioms.cache import CACHE
 from modelviz.passes.idioms.linear import depth, is_projection, say_split
@@ -95,7 +95,7 @@ def find_attention_block(net: Net, core: Unit) -> None:
     options += [units + outputs, units] if all(unit in units for unit in projections) else []
     options += [units] * (len(units) > _FEW_STEPS and not set(projections) & set(units))
     rotary = word("rotary", any(unit.name == ROTARY.name for unit in around))
-    normed = word("QK norm", _norms_queries_and_keys(around, core))
+    normed = word("QK norm", _norms_queries_and_keys(net, around, core))
     if group_first(net, options, idiom._replace(facts=(*idiom.facts, normed, rotary))):
         core.block.idiom = core.idiom._replace(facts=idiom.facts)
         read = (v for unit in near for v in unit.data if v.unit is projections[0])
@@ -105,13 +105,13 @@ def find_attention_block(net: Net, core: Unit) -> None:
             say_split(projections[0], "into q, k, v")
 
 
-def _norms_queries_and_keys(around: list[Unit], core: Unit) -> bool:
-    """Whether two or more norms stand between the projections and the attention, and one of its
-    three operands passes none."""
-    norms = [unit for unit in around if unit.name in _NORMS]
-    given = [value.unit for value in core.data if value.unit.is_learned]
-    passes = [any(u in norms for u in upstream([one], around.__contains__)) for one in given]
-    return bool(norms[1:]) and sum(passes) == 2 < len(passes)
+def _norms_queries_and_keys(net: Net, around: list[Unit], core: Unit) -> bool:
+    """Whether both factors of its scores pass a norm after their projections."""
+    if sum(unit.name in _NORMS for unit in around) < 2:
+        return False
+    factors = first_product(net, core) or core.data[:2]
+    ways = (upstream([value.unit], around.__contains__) for value in factors)
+    return all(any(unit.name in _NORMS for unit in way) for way in ways)
 
 
 def _as_block(core: Idiom) -> Idiom:

@@ -25,6 +25,8 @@ from modelviz.passes.records import Fact, Role
 
 _MOVING = JOINS | CUTS | WRITES
 _TRIANGLES = ("tril", "triu")
+_ORS = ("or", "logical_or", "bitwise_or")
+_HIDING = ("masked_fill", "multi_head_attention_forward")
 _NEGATIONS = ("not", "logical_not", "bitwise_not", "invert", "eq")
 
 
@@ -117,7 +119,7 @@ def _key_heads(found: Operands, heads: int, results: int) -> int:
     size, made = key.spec.size, key.unit.spec
     for after, before in _sizes_on_the_way(key):
         size = size * before // after if after > before else size
-    if keys in made.shape[:-1] and (made.shape[0] == 1 or made.size == keys * made.shape[-1]):
+    if keys > 1 and (made.shape[:2] == (1, keys) or made.shape[:-1] == (keys,)):
         size *= results // (heads * queries * found.width or 1)  # It serves the whole batch.
     shared, rest = divmod(heads * size * queries, found.query.spec.size * keys or 1)
     return shared if shared and not rest and heads % shared == 0 else heads
@@ -212,8 +214,8 @@ def _reads_alike(queries: list[Unit], keys: list[Unit]) -> bool:
 def _mask(net: Net, units: list[Unit], found: Operands, is_cross: bool) -> tuple[bool, int | str]:
     """Whether it is causal, and its window or 0."""
     steps = [unit.step for unit in units]
-    making = upstream((mask.unit for mask in found.masks), lambda unit: not unit.idiom, 6)
-    told = " ".join(step.facts.get(MASK, "") for step in steps + [u.step for u in making])
+    making = [unit.step for mask in found.masks for unit in _telling(mask.unit, units)]
+    told = " ".join(step.facts.get(MASK, "") for step in steps + making)
     wanted, opposite = (LOOKS_AHEAD, CAUSAL) if found.has_keys_first else (CAUSAL, LOOKS_AHEAD)
     window: int | str = 0 if opposite in told else next(iter(numbers(told)), 0)
     is_causal = wanted in told or any("causal" in step.settings for step in steps)
@@ -223,11 +225,25 @@ def _mask(net: Net, units: list[Unit], found: Operands, is_cross: bool) -> tuple
         ops = [op for mask in found.masks for op in history(net, mask.unit, 30)]
         cuts = {(op.call or op.title, _diagonal(op)) for op in ops + units[0].ops}
         cuts = {cut for cut in cuts if cut[0] in _TRIANGLES and not found.has_keys_first}
-        is_widened = any(op.title in ("or", "logical_or", "bitwise_or") for op in ops)
+        is_widened = any(op.title in _ORS for op in ops)
         is_causal |= not is_widened and cuts in ({("tril", "0")}, {("triu", "1")})
         window = 0 if is_widened else _band(ops, units)
     own = setting(net, units[0], "window")
     return is_causal, window or (int(own) if own.isdigit() and is_causal else 0)
+
+
+def _telling(mask: Unit, attention: list[Unit]) -> list[Unit]:
+    """The steps that make a mask, as far as the name of a constant in them holds of the whole.
+
+    That of an "or" takes True for hidden, and that of picked rows for seen.
+    """
+    hides = any(unit.op in _HIDING for unit in attention)
+    if mask.op in _ORS:
+        return [mask] * hides
+    if mask.op == "index" and MASK in mask.step.facts:
+        return [mask] * (attention[0].op == "attention")
+    making = upstream([mask], lambda unit: not (unit.idiom or unit.op in _ORS), 6)
+    return [unit for unit in making if unit.op != "index"]
 
 
 def _band(ops: list[Node], units: list[Unit]) -> str | int:

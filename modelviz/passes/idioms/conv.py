@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 
+from modelviz.ir.graph import Node
 from modelviz.passes.idioms.linear import depth, with_bias
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
@@ -54,8 +55,8 @@ def find_conv(net: Net, unit: Unit) -> None:
     padding, trim = padding_before(net, unit), _trimming(unit, given.shape)
     reach = (kernel[-1] - 1) * numbers(dilation)[-1]
     pad = unit.source.step if unit.source and unit.source.op == "pad" else op
-    by_axis = pad.facts.get("padding_config", "").replace("(0,0,0)", "").strip(",")  # In JAX.
-    is_padded_left = pad.settings.get("padding") == f"{reach},0" or by_axis == f"({reach},0,0)"
+    is_padded_left = pad.settings.get("padding") == f"{reach},0"
+    is_padded_left = is_padded_left or _padded_left(pad, reach) not in (0, channels)
     is_trimmed = trim and unit.spec.shape[-1] - given.shape[-1] == reach
     sizes = extent("kernel", kernel), Fact("width", width)
     spacing = scaling("stride", stride), scaling("dilation", dilation)
@@ -72,6 +73,14 @@ def find_conv(net: Net, unit: Unit) -> None:
     )
     name = "Conv" + "Transpose" * is_transposed + f"{len(kernel)}d" * (len(kernel) != 2)
     with_bias(net, [*padding, unit, *trim], width, Idiom(name, Role.CONV, facts))
+
+
+def _padded_left(pad: Node, reach: int) -> int:
+    """The new size of the one axis before which JAX's pad puts so much; or 0."""
+    sides = numbers(pad.facts.get("padding_config", ""))
+    if [*filter(None, sides)] != [reach] or (place := sides.index(reach)) % 3:
+        return 0
+    return pad.output().shape[place // 3]
 
 
 def _has_unit_kernel(conv: Unit) -> bool:

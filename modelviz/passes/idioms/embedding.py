@@ -131,9 +131,9 @@ def find_tokens(net: Net, unit: Unit) -> None:
     if unit.op in JOINS and len(unit.data) == 1 and len(unit.data[0].spec.shape) == len(shape) > 1:
         units, count = with_weights([unit]), shape[-2] - unit.data[0].spec.shape[-2]
         own = [other for other in units if net.weight(other).size <= count * shape[-1]]
+        weights = {k: size for u in units for s in u.steps for k, size in s.weights.items()}
         units = own if any(other.has_weights for other in own) else units  # Not the positions.
         if count and any(other.has_weights for other in units):
-            weights = {k: size for u in units for s in u.steps for k, size in s.weights.items()}
             is_one = [*weights.values()] == [shape[-1]]
             many = f"concat learned token ×{count}" if is_one else f"concat {count} learned tokens"
             name = "concat class token" if count == 1 else many

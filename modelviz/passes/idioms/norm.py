@@ -140,7 +140,7 @@ def _kind(net: Net, units: list[Unit], chain: list[Unit]) -> str:
     if not axes and sums[0].title == "reduce_sum":  # JAX leaves out a list of several axes.
         axes = set(range(len(sums[0].output().shape), rank))
     is_mapped = sums[0].id in net.averaged and axes == {*range(1, rank)} and rank > 2
-    is_summed = any(op.title == "psum" and op.settings.get("axis") == "0" for op in ops)
+    is_summed = any(op.title == "psum" and op.id in net.averaged for op in ops)
     if is_mapped or is_summed:  # Its batch is the axis of a vmap, unbound or bound.
         return "BatchNorm"
     if not axes or len(axes) == rank:

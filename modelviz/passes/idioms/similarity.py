@@ -5,7 +5,7 @@ from itertools import islice
 from modelviz.passes.idioms.norm import L2
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import COUNTING, PRODUCTS, names
+from modelviz.passes.matching.op_names import COUNTING, PRODUCTS, TRANSPOSES, names
 from modelviz.passes.matching.search import (
     LONGEST,
     following,
@@ -18,7 +18,7 @@ from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Idiom, Role
 
 _COSINE = Idiom("cosine similarity", Role.ATTENTION)
-_DIAGONALS = names("diag diagonal _diag trace")
+_DIAGONALS = names("diag diagonal")
 
 
 def find_similarity(net: Net, unit: Unit) -> None:
@@ -57,21 +57,28 @@ def find_contrastive_loss(net: Net, scores: Unit) -> None:
     shape = scores.spec.shape
     if _COSINE.name not in scores.name or len(shape) != 2 or shape[0] != shape[1]:
         return
-    units = [reader for reader in scores.readers if _is_entropy(reader)]
-    ways = len(units)
+    entropies = [reader for reader in scores.readers if _is_entropy(reader)]
+    units = list(entropies)
     for unit in islice(units, LONGEST):
         after = (r for r in unit.readers if r.is_arithmetic and r not in units)
         units += [r for r in after if all(value.unit in units for value in r.data)]
     last = max(units, key=lambda unit: unit.rank, default=scores)
-    ops = (op for unit in units for op in unit.ops)
-    labels = (v.unit for unit in units for v in unit.operands if not v.unit.is_live)
-    is_diagonal = any((op.call or op.title) in _DIAGONALS for op in ops) or any(
-        label.has(COUNTING) and label.spec.shape == shape[:1] for label in labels
-    )
-    if is_diagonal and not last.spec.shape and is_closed(units, last):
-        group(net, units, Idiom("symmetric " * (ways == 2) + "contrastive loss", Role.POOL))
+    if not last.spec.shape and is_closed(units, last):
+        name = "symmetric " * (len({*map(_axis, entropies)}) == 2) + "contrastive loss"
+        group(net, units, Idiom(name, Role.POOL))
 
 
 def _is_entropy(unit: Unit) -> bool:
-    is_alone = len({value.unit for value in unit.data}) == 1
-    return is_alone and (unit.name == "LogSoftmax" or "cross_entropy" in unit.op)
+    """Whether it is a cross-entropy that takes the n-th score of the n-th row for the right one."""
+    if unit.name == "LogSoftmax" and (pick := unit.reader):
+        return pick.op in _DIAGONALS and pick.spec.shape == unit.spec.shape[:1]
+    labels = [value.unit for value in unit.operands if not value.unit.is_live]
+    ops = [op for label in labels for op in label.ops]
+    is_counted = len(ops) == 1 and ops[0].title in COUNTING and ops[0].facts.keys() <= {"axis"}
+    return "cross_entropy" in unit.op and is_counted and not labels[0].operands
+
+
+def _axis(entropy: Unit) -> int:
+    """Of the similarities, along which it runs."""
+    turns = sum(step.title in TRANSPOSES for step in entropy.data[0].via)
+    return (int(entropy.step.settings.get("axis", 1)) + turns) % 2

@@ -85,7 +85,13 @@ def _result_name(net: Net, steps: list[Step]) -> str:
     if {"params", "opt_state"} <= {"".join(step.title.split(".")[2:3]) for step in steps}:
         return "state"
     is_updated = all(any(net.steps[name].weights for name in net.before[s.id]) for s in steps)
-    is_alike = sorted(step.output() for step in steps) == sorted(net.weights.values())
+    shapes, weights = (
+        [s.shape for s in some] for some in ([s.output() for s in steps], net.weights.values())
+    )
+    is_alike = sorted(weights) in (
+        sorted(shapes),
+        sorted(shape[1:] for shape in shapes),
+    )  # A pmap's.
     return "params" if is_updated and is_alike else "opt_state"
 
 

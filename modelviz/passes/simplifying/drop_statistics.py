@@ -1,14 +1,9 @@
 """Leaves out the running statistics that one call of a batch norm hands to the next."""
 
-from collections import Counter, defaultdict
-from itertools import islice
+from collections import defaultdict
 
-from modelviz.analysis.returned_statistics import is_statistic
+from modelviz.analysis.running_statistics import handed_on_statistics
 from modelviz.ir.graph import Edge, Graph, NodeKind
-from modelviz.ir.traverse import of_kind, successors
-
-_LONGEST_UPDATE = 16
-"""In ops: a moving average, and the correction of its start at zero."""
 
 
 def without_statistics(graph: Graph) -> list[Edge]:
@@ -18,7 +13,8 @@ def without_statistics(graph: Graph) -> list[Edge]:
     edges would join the two calls of a Siamese network at every layer. They stay if anything else
     reads those statistics.
     """
-    edges = _without_updates(graph, list(graph.all_edges()))
+    in_jax = handed_on_statistics(graph)
+    edges = [e for e in graph.all_edges() if e not in in_jax] if in_jax else list(graph.all_edges())
     calls = (node for node in graph.all_nodes() if node.title == "batch_norm")
     if not (norms := {node.id for node in calls if node.facts.get("training") == "True"}):
         return edges
@@ -34,22 +30,3 @@ def without_statistics(graph: Graph) -> list[Edge]:
         return bool(common) and used.isdisjoint(common)
 
     return [edge for edge in edges if not is_idle(edge)]
-
-
-def _without_updates(graph: Graph, edges: list[Edge]) -> list[Edge]:
-    """Where a norm is written out, as in JAX: without the edges from a statistic that several calls
-    write to the ops that only make its next value. The first call is then like the others."""
-    states = {node.id: node.title for node in graph.all_nodes() if is_statistic(node)}
-    writes = Counter(states[edge.target] for edge in edges if edge.target in states)
-    if not (sources := {name for name, title in states.items() if writes[title] > 1}):
-        return edges
-    after = successors(edges)
-    outputs = {node.id for node in of_kind(graph.all_nodes(), NodeKind.OUTPUT)}
-
-    def only_updates(start: str) -> bool:
-        todo = [start]
-        for name in islice(todo, _LONGEST_UPDATE):
-            todo += (r for r in after[name] if r not in states and r not in todo)
-        return len(todo) <= _LONGEST_UPDATE and outputs.isdisjoint(todo)
-
-    return [e for e in edges if e.loop or e.source not in sources or not only_updates(e.target)]

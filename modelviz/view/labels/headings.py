@@ -164,7 +164,8 @@ def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
             and not is_entry(sheet.top.slot.first.title)
         ):
             return []  # Its name tells it apart.
-        odd = odd or ["settings"]
+        if not odd:
+            return ["with other settings"]
         return [
             f"with {'other' if odd[1:] or odd[0].endswith('s') else 'another'} {', '.join(odd)}"
         ]

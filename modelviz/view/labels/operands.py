@@ -70,12 +70,19 @@ def name_handed_states(panel: Panel) -> None:
     """A recurrent layer that reads embedded tokens can only get its state from another one."""
     boxes = {box.id: box for box in panel.content.boxes()}
     links = [k for k in panel.links if boxes[k.target].role == Role.RECURRENT and not k.loop]
-    tokens = {k.target: k.specs[0] for k in links if boxes[k.source].role == Role.EMBEDDING}
+    tables = (k for k in links if boxes[k.source].role == Role.EMBEDDING)
+    looped = {link.target for link in panel.links if link.loop}
+    tokens = {
+        link.target: axes
+        for link in tables
+        if len(axes := link.specs[0].shape[:-1]) == 2
+        if link.target in looped or boxes[link.target].result.shape[:-1] == axes
+    }
     named = {
         link: link._replace(name="initial state")
         for link in links
         if link.target in tokens and boxes[link.source].role == Role.RECURRENT
-        if all(spec.size < tokens[link.target].size for spec in link.specs)
+        if all(spec.shape[:-1] != tokens[link.target] for spec in link.specs)
     }
     panel.links = [named.get(link, link) for link in panel.links]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from modelviz.analysis.returned_statistics import STATISTIC, names_statistic
+from modelviz.analysis.running_statistics import STATISTIC, is_haikus_statistic
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import NO_SPEC, Spec
@@ -104,7 +104,7 @@ def remarks(slot: Slot, given: list[Spec]) -> tuple[str, ...]:
     """An output's own shape, if a reshape that is not drawn has made it; or that a box is idle."""
     first, outline = slot.first, slot.outline
     if any(held := _statistics_among(slot)):
-        return ("with " * (not all(held)) + "running statistics", "of each batch norm")
+        return ("with " * (not all(held)) + "running statistics", "of each norm")
     if first.kind == NodeKind.OUTPUT and isinstance(first, Step) and not first.layer:
         is_news = given and first.output().shape not in [spec.shape for spec in given]
         return (shape_text(first.output()),) * bool(is_news and outline.wishes.prints.shapes)
@@ -126,7 +126,7 @@ def _statistics_among(slot: Slot) -> list[bool]:
     if first.kind == NodeKind.OUTPUT:
         return [STATISTIC in end.facts for end in ends]
     is_read = outline.leaving[outline.span(first).start]
-    return [not is_read and "." in end.title and bool(names_statistic(end.title)) for end in ends]
+    return [not is_read and bool(is_haikus_statistic(end.title)) for end in ends]
 
 
 def joined_copies(slot: Slot) -> str:

@@ -1,5 +1,7 @@
 """What a box says of its parameters, and of sharing them."""
 
+from math import prod
+
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.measure import count_text, weights_of
 from modelviz.passes.idioms.weight_decay import WEIGHT_DECAY
@@ -77,8 +79,12 @@ def _has_part(slot: Slot) -> bool:
     first, others = slot.first, (other.first for other in (slot.parent or slot).children)
     if isinstance(first, Block) or not (first.part and first.weights):
         return False
-    if (idiom := idiom_of(first)) and idiom.name == "Embedding":  # The part is of its ids.
-        return False
+    given = (
+        slot.outline.steps[n] for n, _ in slot.outline.entering[slot.outline.span(first).start]
+    )
+    rows = prod(first.output().shape[:-1])
+    if any(ids.output().is_discrete and ids.output().size > rows for ids in given):
+        return False  # The part is of those.
     return any(
         isinstance(o, Step) and o.weights == first.weights and o.part != first.part for o in others
     )

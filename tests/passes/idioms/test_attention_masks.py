@@ -45,9 +45,27 @@ def test_it_depends_on_what_is_kept_and_where_the_keys_are(triangle, keeps, axis
 
 def test_later_positions_that_are_hidden_with_the_padding():
     def hide(f, scores, ids):
-        return f.where((f.triu(f.ones((6, 6)), 1) > 0) | (ids == 0)[:, None, None], -1e9, scores)
+        return scores.masked_fill((f.triu(f.ones((6, 6)), 1) > 0) | (ids == 0)[:, None, None], -1e9)
 
-    assert mentions(in_both(masked(hide), TOKENS, "i64[2,6]"), "causal")
+    assert mentions(in_torch(masked(hide), TOKENS, "i64[2,6]"), "causal")
+
+
+def test_a_prefix_that_every_position_sees_is_not_causal():
+    def hide(f, scores, ids):
+        seen = (f.tril(f.ones((6, 6))) > 0) & (ids > 0)[:, None, None]
+        return f.where(seen | (ids == 7)[:, None, None], scores, -1e9)
+
+    assert not mentions(in_both(masked(hide), TOKENS, "i64[2,6]"), "causal")
+
+
+@pytest.mark.parametrize(("normed", "is_told"), [("qk", True), ("kv", False), ("q", False)])
+def test_norms_of_the_queries_and_the_keys(normed, is_told):
+    def formula(f, x):
+        made = {name: heads(f, x) for name in "qkv"}
+        made |= {name: nn.functional.rms_norm(made[name], [2], f.weight(2)) for name in normed}
+        return nn.functional.scaled_dot_product_attention(*made.values())
+
+    assert mentions(in_torch(formula), "QK norm") == is_told
 
 
 @pytest.mark.parametrize(("cut", "is_causal"), [(torch.tril, True), (torch.triu, False)])

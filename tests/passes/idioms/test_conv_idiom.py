@@ -178,4 +178,4 @@ def test_one_padding_on_the_left_for_two_convolutions(sides, count):
         padded = jnp.pad(x, ((0, 0), sides, (0, 0)))
         return hk.Conv1D(4, 3, padding="VALID")(padded) * hk.Conv1D(4, 3, padding="VALID")(padded)
 
-    assert sum("causal" in box for box in in_jax(formula)) == count
+    assert sum("causal" in box for box in in_jax(formula, "f32[2,6,5]")) == count

@@ -138,7 +138,7 @@ def mask_name(equation: Any, operands: Sequence[Contents | None]) -> str:
     """The name of the square constant that an equation selects by, adds, subtracts or combines
     with. An axis of heads may lie between its rows and its columns."""
     name = equation.primitive.name
-    if name not in ("select_n", "add", "sub", "mul", "and", "or") or all(operands):
+    if name not in ("select_n", "add", "sub", "mul", "and") or all(operands):
         return ""
     place = 0 if name == "select_n" or (operands[0] and name != "sub") else 1
     get, shape = operands[place], equation.invars[place].aval.shape
@@ -153,8 +153,8 @@ def mask_name(equation: Any, operands: Sequence[Contents | None]) -> str:
     if name in ("add", "sub"):
         scores = mask.astype(float) * (1 if name == "add" else -1)
         allowed, hidden = mask == 0, scores <= HIDING_SCORE
-    else:  # The last operand of a select is what True chooses. An "or" joins what is hidden.
-        is_inverted = name == "or" or (name == "select_n" and bool(operands[-1]))
+    else:  # The last operand of a select is what True chooses.
+        is_inverted = name == "select_n" and bool(operands[-1])
         allowed, hidden = mask == (not is_inverted), mask == is_inverted
     if not (allowed | hidden).all():
         return ""

@@ -3,8 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -14,11 +14,12 @@ import numpy as np
 from modelviz.capture.builder import Builder, Port
 from modelviz.capture.jax import internals, versions
 from modelviz.capture.jax.arrays import spec_of
+from modelviz.capture.jax.call_sites import mapped_by_pmap
 from modelviz.capture.jax.jaxpr.facts import value_text
 from modelviz.capture.jax.jaxpr.masks import Contents
 from modelviz.capture.jax.shardings import annotated, named_sharding, sharding_of
 from modelviz.capture.names import distinct
-from modelviz.ir.facts import DONATED, FROZEN, HELD, VALUE
+from modelviz.ir.facts import DONATED, FROZEN, HELD, MAPPED, VALUE
 from modelviz.ir.graph import Graph, Node, NodeKind, Sharding
 
 
@@ -50,10 +51,9 @@ class Leaf:
     is_frozen: bool = False
     is_held: bool = False
     is_donated: bool = False
+    is_mapped: bool = False
     sharding: Sharding | None = None
     """Where it was when it was given, or else where it is first put."""
-    on_one_device: Any = None
-    """The abstract value that a `pmap` gives each device, if it maps this array."""
     partition_spec: Any = None
     """What its framework has noted for it, which counts if it is put nowhere."""
     uses: list[tuple[Graph, Cast | None, Node, int]] = field(default_factory=list)
@@ -101,19 +101,6 @@ def is_stopped(cast: Cast | None) -> bool:
     while cast and cast.title != "stop_gradient":
         cast = cast.before
     return cast is not None
-
-
-def _as_replica(leaf: Leaf) -> None:
-    """Under `pmap` a variable is stacked once for each device. The model has one of those."""
-
-    @cache
-    def unsqueezed(cast: Cast | None) -> Cast | None:
-        before = cast and unsqueezed(cast.before)
-        return replace(cast, before=before) if cast and cast.title != "squeeze" else before
-
-    leaf.aval, leaf.array = leaf.on_one_device, None
-    leaf.uses = [(graph, unsqueezed(cast), node, n) for graph, cast, node, n in leaf.uses]
-    leaf.sharding = leaf.sharding and Sharding(leaf.sharding.mesh, "", spec_of(leaf.aval))
 
 
 def _identity(array: Any) -> Hashable:
@@ -174,6 +161,9 @@ class Leaves:
         for value in compress(operands, internals.donated(equation)):
             if value.leaf and not (value.port or value.cast):
                 value.leaf.is_donated = True
+        for value in compress(operands, mapped_by_pmap(equation)):
+            if value.leaf and not (value.port or value.cast):
+                value.leaf.is_mapped = True
         wanted = internals.operand_shardings(equation)
         for value, atom, named in zip(operands, equation.invars, wanted, strict=False):
             if named and (leaf := value.leaf) and not (value.port or leaf.sharding):
@@ -189,8 +179,6 @@ class Leaves:
         meshes = [leaf.sharding.mesh for leaf in self._leaves if leaf.sharding]
         meshes.insert(0, versions.current_mesh())
         for leaf in self._leaves:
-            if leaf.on_one_device and leaf.kind in (NodeKind.PARAM, NodeKind.STATE):
-                _as_replica(leaf)
             if leaf.partition_spec and not leaf.sharding:
                 leaf.sharding = annotated(leaf.partition_spec, meshes, spec_of(leaf.aval))
             fields: dict[str, Any] = {"kind": leaf.kind, "outputs": (spec_of(leaf.aval),)}
@@ -207,6 +195,8 @@ class Leaves:
                 fields["facts"] = {VALUE: text} if (text := value_text(leaf.array)) else {}
             if leaf.is_donated:
                 fields["facts"] = fields.get("facts", {}) | {DONATED: "yes"}
+            if leaf.is_mapped:
+                fields["facts"] = fields.get("facts", {}) | {MAPPED: "yes"}
             self._add_uses(leaf, fields, empty)
             if not leaf.uses and leaf.kind != NodeKind.CONST:
                 self._builder.node(self._builder.root, leaf.name, **fields).order = 0

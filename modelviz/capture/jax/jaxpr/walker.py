@@ -11,7 +11,7 @@ from modelviz.capture.builder import Builder, Port
 from modelviz.capture.error_texts import error_source, error_text
 from modelviz.capture.jax import internals, versions
 from modelviz.capture.jax.arrays import spec_of
-from modelviz.capture.jax.call_sites import drops_device_axis, optax_step, site_of
+from modelviz.capture.jax.call_sites import optax_step, site_of
 from modelviz.capture.jax.jaxpr import control_flow, ops
 from modelviz.capture.jax.jaxpr.expressions import Expression, Expressions
 from modelviz.capture.jax.jaxpr.facts import op_facts
@@ -116,17 +116,13 @@ class Walker:
         if body is not None:
             if not within:
                 place = self._subgraphs.of_jitted(place, equation, expression.site.source)
-            pairs = zip(operands, body.invars, strict=True) if name == versions.PMAP else ()
-            for value, own in pairs:
-                if value.leaf and not value.port and own.aval.ndim < value.leaf.aval.ndim:
-                    value.leaf.on_one_device = own.aval
             outer, self._mesh = self._mesh, self._mesh | internals.manual_axes(equation)
             results = self.jaxpr(body, operands, place.afresh(), within)
             self._mesh = outer
             return results
         if name in ops.PAIRWISE and len(operands) == len(equation.outvars):
-            each = zip(operands, equation.outvars, strict=True)
-            return [self._op(equation, [a], [b], place.graph, expression)[0] for a, b in each]
+            pairs = zip(operands, equation.outvars, strict=True)
+            return [self._op(equation, [a], [b], place.graph, expression)[0] for a, b in pairs]
         return self._op(equation, operands, equation.outvars, place.graph, expression)
 
     def _op(
@@ -135,11 +131,8 @@ class Walker:
         name = equation.primitive.name
         fields: dict[str, Any] = {"source": at.site.source, "call": at.site.call}
         fields |= {"outputs": tuple(spec_of(v.aval) for v in results), "call_id": at.call_id}
-        if len(operands) == 1 and (leaf := operands[0].leaf) and not operands[0].port:
-            if is_own_part := drops_device_axis(equation):
-                leaf.on_one_device = results[0].aval
-            if is_own_part or name in ops.CASTS:
-                return [operands[0]._replace(cast=Cast(graph, name, fields, operands[0].cast))]
+        if name in ops.CASTS and len(operands) == 1 and operands[0].leaf and not operands[0].port:
+            return [operands[0]._replace(cast=Cast(graph, name, fields, operands[0].cast))]
         flops = None if at.site.is_custom else op_flops(equation)
         devices = math.prod(self._mesh.values())
         part, contents = ops.part_taken(equation, at.site.call), [v.contents for v in operands]

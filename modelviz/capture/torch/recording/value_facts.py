@@ -20,7 +20,7 @@ from modelviz.ir.facts import UNKNOWN
 
 _TRUE_ALLOWS = {"scaled_dot_product_attention": True, "where": True, "add": True}
 _TRUE_ALLOWS |= {"masked_fill": False, "multi_head_attention_forward": False, "baddbmm": True}
-_JOINING = {"and": True, "logical_and": True, "or": False, "logical_or": False, "mul": True}
+_JOINING = {"or": False, "logical_or": False, "mul": True}
 _TRUE_ALLOWS |= _JOINING | {"sub": True, "getitem": True}
 """The ops that take masks, and whether True marks the positions that are seen."""
 
