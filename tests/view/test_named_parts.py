@@ -132,3 +132,13 @@ def test_an_encoder_that_reads_backwards_and_hands_on_its_states():
     assert titles(diagram).count("lstm ×4") == 2 and {"flip", "encoder"} <= {*titles(diagram)}
     assert "initial state" in words(diagram) and not [*untruths(diagram)]
     assert not crossings(diagram)
+
+
+@pytest.mark.parametrize("learns", [True, False])
+def test_a_table_of_positions_that_does_not_learn_is_called_fixed(learns):
+    def forward(self, ids):
+        return self.layer(self.embed(ids) + self.places(torch.arange(6)))
+
+    places = nn.Embedding(16, 8).requires_grad_(learns)
+    model = net(forward, embed=nn.Embedding(50, 8), places=places, layer=Layer(8, 2))
+    assert ("fixed" in words(draw(model, "i64[1,6]"))) != learns

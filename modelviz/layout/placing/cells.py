@@ -54,7 +54,7 @@ class Style(Struct, frozen=True):
     def of(
         cls, flow: Flow, text_width: float, is_sideways: bool, detail: Detail = Detail.FULL
     ) -> "Style":
-        wide = {name for name, sources in flow.joins.items() if sources[2:] or name in flow.through}
+        wide = {name for name, sources in flow.joins.items() if sources[2:]} - flow.through.keys()
         wide |= {name for name, join in flow.splits.items() if join in flow.joins}
         inputs = {k for k, box in flow.boxes.items() if box.form == Form.END} - flow.fed
         crowded = inputs if len(inputs) > _FEW_INPUTS and not is_sideways else set()

@@ -14,6 +14,7 @@ from modelviz.view.labels.stand_ins import (
     argument_of,
     fields_of,
     name_source,
+    outputs_of,
     say_purpose,
 )
 from modelviz.view.outline import Outline
@@ -41,6 +42,7 @@ def add_stubs(panel: Panel, outline: Outline, inner_source: Callable[[Link], str
         name_source(boxes[source], arguments[source], fan, boxes)
     scattered = _scattered_inputs(panel, outline, inner_source)
     taps -= {link.target for link in panel.links if link.source in constants | scattered}
+    taps = {k for k in taps if all(outline.entering[n] for n in outline.span(boxes[k].uses[0]))}
     before: dict[str, list[Box]] = defaultdict(list)
     after: dict[str, list[Box]] = defaultdict(list)
     links: list[Link] = []
@@ -66,7 +68,8 @@ def add_stubs(panel: Panel, outline: Outline, inner_source: Callable[[Link], str
         elif link.target in taps:
             stub = _stand_in(boxes[link.target], name, Form.TAP)
             after[folds.get(link.source, link.source)].append(stub)
-            if fields := fields_of(boxes[link.source], boxes[link.target], edges):
+            source, output = boxes[link.source], boxes[link.target]
+            if fields := outputs_of(source, output, outline) or fields_of(source, output, edges):
                 stub.title = stub.touch.name or ", ".join(fields)
             link = link._replace(target=name)
         links.append(link)

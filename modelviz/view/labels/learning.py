@@ -5,6 +5,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from modelviz.ir.measure import count_text, share_text, weights_of
+from modelviz.passes.equality.sameness import training_of
 from modelviz.passes.records import Item, Role, block_of, idiom_of
 from modelviz.view.labels.names import noun_for
 from modelviz.view.labels.phrases import which_of
@@ -106,6 +107,8 @@ def learning_note(slot: Slot, around: Slot) -> str:
     outline, word = slot.outline, state_of(slot)
     if (followed := _followed(slot)) and not _followed(around):
         return f"moving average of {followed}"
+    if not outline.overlay.frozen and _is_fixed_table(slot):
+        return "fixed"
     if not word or reuses_weights(slot) or word == state_of(around) != "partly frozen":
         return ""
     outer = counts_of(around.uses, outline.overlay.frozen)
@@ -154,3 +157,12 @@ def reuses_weights(slot: Slot) -> bool:
 def stacked_rounds(slot: Slot) -> int:
     """For how many rounds of a scan over layers its weights are. A label speaks of one."""
     return slot.outline.params(slot.first) // (slot.outline.params_each(slot.first) or 1) or 1
+
+
+def _is_fixed_table(slot: Slot) -> bool:
+    """Whether it is a table that asks for no gradient, in a model that is not called frozen."""
+    idiom = idiom_of(slot.first)
+    if not (idiom and idiom.role == Role.EMBEDDING) or slot.outline.overlay.is_diff:
+        return False
+    flags = [is_frozen for step in slot.steps for is_frozen, _ in training_of(step)]
+    return bool(flags) and all(flags)

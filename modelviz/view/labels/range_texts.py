@@ -23,7 +23,7 @@ LIGHT_RANGE, _FEW_NAMES = 0.05, 6
 def range_box(slot: Slot, block: Block) -> Box:
     items = [item for item in slot.outline.items(block) if not slot.outline.is_hidden(item)]
     if all(map(is_end, items)):
-        names = ", ".join(item.title for item in items)
+        names = ", ".join(short_title(item, slot.outline) for item in items)
         return Box(slot.id, f"{len(items)} more {items[0].kind}s", (names,), Role.DATA, Form.END)
     blocks: list[Item] = [item for item in items if isinstance(item, Block) and item.title]
     named = blocks if blocks[1:] else _layers_in(slot) or items

@@ -12,10 +12,11 @@ from modelviz.passes.idioms.attention_block import CROSS_ATTENTION
 from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.view.labels.names import is_numbered
+from modelviz.view.labels.short_titles import short_title
 from modelviz.view.outline import Outline
 from modelviz.view.records import Box, Form, Link, Panel
 
-_FEW_FIELDS = 2
+_FEW_FIELDS, _FEW_OUTPUTS = 2, 3
 CONTEXT = "context"
 """The field's word for what cross-attention attends to."""
 _SHORT_NAME = len(CONTEXT)
@@ -135,6 +136,15 @@ def is_mask(number: int, outline: Outline) -> bool:
 def says_its_purpose(name: str) -> bool:
     """Whether integers of this name will not be taken for data where they enter an attention."""
     return bool(re.search("mask|pos|ind", name))
+
+
+def outputs_of(source: Box, gathered: Box, outline: Outline) -> tuple[str, ...]:
+    """Which of the outputs in a range a box gives, if they are few."""
+    ends = outline.span(gathered.uses[0]) if gathered.uses[0].kind == Group.RANGE else range(0)
+    own = {number for use in source.uses for number in outline.span(use)} if ends else set()
+    fed = [n for n in ends if any(origin in own for origin, _ in outline.entering[n])]
+    names = (short_title(outline.steps[number], outline) for number in fed)
+    return () if fed[_FEW_OUTPUTS:] else tuple(names)
 
 
 def fields_of(source: Box, output: Box, edges: list[Edge]) -> tuple[str, ...]:
