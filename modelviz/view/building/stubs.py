@@ -68,8 +68,8 @@ def add_stubs(panel: Panel, outline: Outline, inner_source: Callable[[Link], str
         elif link.target in taps:
             stub = _stand_in(boxes[link.target], name, Form.TAP)
             after[folds.get(link.source, link.source)].append(stub)
-            source, output = boxes[link.source], boxes[link.target]
-            if fields := outputs_of(source, output, outline) or fields_of(source, output, edges):
+            giver, output = boxes[link.source], boxes[link.target]
+            if fields := outputs_of(giver, output, outline) or fields_of(giver, output, edges):
                 stub.title = stub.touch.name or ", ".join(fields)
             link = link._replace(target=name)
         links.append(link)
