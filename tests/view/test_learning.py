@@ -119,7 +119,7 @@ def test_the_explorer_tells_what_learns():
     assert '["parameters","166,080 trainable (62%)"]' in page.replace('", "', '","')
 
 
-def test_a_fixed_table_of_positions_is_not_worth_a_word():
+def test_a_fixed_table_of_positions_does_not_make_a_model_frozen():
     from torch_models import nn, torch
 
     class Net(nn.Module):
@@ -139,7 +139,7 @@ def test_a_fixed_table_of_positions_is_not_worth_a_word():
         return modelviz.trace(model, modelviz.spec("i64[2,8]"))
 
     quiet = drawn("positions")
-    assert labels(quiet) == labels(drawn())
+    assert [text.replace(" · fixed", "") for text in labels(quiet)] == labels(drawn())
     assert quiet.summary().total["trainable"] == 2 * 50 * 64 + 2 * 64
     for frozen in (["tokens"], ["norm"], ["head"], ["positions", "head"]):
         assert "trainable" in labels(drawn(*frozen))[0]

@@ -42,7 +42,8 @@ def add_stubs(panel: Panel, outline: Outline, inner_source: Callable[[Link], str
         name_source(boxes[source], arguments[source], fan, boxes)
     scattered = _scattered_inputs(panel, outline, inner_source)
     taps -= {link.target for link in panel.links if link.source in constants | scattered}
-    taps = {k for k in taps if all(outline.entering[n] for n in outline.span(boxes[k].uses[0]))}
+    ranges = {k: outline.span(use) for k in taps if (use := boxes[k].uses[0]).kind == Group.RANGE}
+    taps -= {k for k, ends in ranges.items() if not all(outline.entering[n] for n in ends)}
     before: dict[str, list[Box]] = defaultdict(list)
     after: dict[str, list[Box]] = defaultdict(list)
     links: list[Link] = []
