@@ -12,8 +12,6 @@ from itertools import islice
 from modelviz.ir.graph import Edge, Graph, NodeKind
 from modelviz.ir.traverse import parent_map, predecessors, reach, successors
 
-STATISTIC = "statistic"
-"""The fact of a figure's output that has lost its line so."""
 _IN_HAIKU_OR_FLAX = r"(mean|var)(_ema)?([\W_](average|hidden|counter))?"
 _IN_EQUINOX = r"(batch|ema)_(counter|first_time_index|state_index\.[01])"
 _is_named = re.compile(rf"(.*[\W_])?({_IN_HAIKU_OR_FLAX}|{_IN_EQUINOX})").fullmatch
@@ -41,8 +39,8 @@ class _Statistics:
         self.ends = outputs | stacking
         results = [o for o in outputs if (self.written | stacking).isdisjoint(self._before[o])]
         work = (name for name, node in nodes.items() if node.flops)
-        self.needed = reach([*results, *work], self._before) if results else set(nodes)
-        """The nodes that more than stored statistics depend on."""
+        self.needed = reach([*results, *work], self._before) if self.written else set()
+        """The nodes that more than stored statistics depend on. Most models store none."""
         parents = parent_map(graph) if self.written else {}
         norms = {parents[n].id for n in self.written if results and self._stores_a_moment(n)}
         self.written = {name for name in self.written if parents[name].id in norms}

@@ -10,7 +10,8 @@ from modelviz.analysis.fixed_tables import are_fixed_tables
 from modelviz.analysis.frozen import frozen_in
 from modelviz.analysis.moving_averages import MovingAverages, moving_averages
 from modelviz.analysis.replicas import without_replicas
-from modelviz.analysis.running_statistics import STATISTIC, returned_statistics
+from modelviz.analysis.running_statistics import returned_statistics
+from modelviz.ir.facts import STATISTIC
 from modelviz.ir.graph import Graph
 from modelviz.passes.pipeline import recognised, simplified
 from modelviz.passes.records import Block

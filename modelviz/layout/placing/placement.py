@@ -112,7 +112,7 @@ class Placement:
     def breadth(self) -> float:
         """Its size across the flow. Asking for it places everything."""
         parts = [*map(self._measured, self.columns, self._cells)]
-        names = (width_of(k.name, SMALL) + 2 * SHAPE_OFFSET + 1 for k in self.flow.apart if k.name)
+        names = (_room_for(link.name) for link in self.flow.apart if link.name)
         gutter = max([_U_GUTTER, *(width for width in names if width < _WIDEST_U_GUTTER)])
         gutter = _TIGHT_U_GUTTER if self.style.detail == Detail.TIGHT else gutter
         shifts = (
@@ -182,7 +182,7 @@ class Placement:
             lanes = len({link.source for link in crossing}) + self.style.is_sideways / 2
             gutter = _GUTTER + LANE * lanes
             if len(crossing) == 1 and crossing[0].name and not self.style.is_sideways:
-                gutter = max(gutter, width_of(crossing[0].name, SMALL) + 2 * SHAPE_OFFSET + 1)
+                gutter = max(gutter, _room_for(crossing[0].name))
             shifts.append(x + gutter * bool(earlier) - part.left)
             x = part.right + shifts[-1]
             earlier |= {
@@ -318,3 +318,8 @@ class Placement:
             self.boxes[box.id] = Rect(left, y, left + width, y + height)
             self.anchors[box.id] = left + width / 2
             x, y = (x + width + 2, y) if cell.below else (x, y + height + 2)
+
+
+def _room_for(name: str) -> float:
+    """The length of a level line that has this name above it."""
+    return width_of(name, SMALL) + 2 * SHAPE_OFFSET + 1

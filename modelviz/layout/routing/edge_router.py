@@ -109,7 +109,7 @@ class Router:
 
         def outside(ends: Iterable[End], stops: Stops) -> Iterator[End]:
             for end in ends:
-                x, y = (self._lanes.places[axis][stops[axis][end.cell[axis]]] for axis in (0, 1))
+                x, y = (self._place(end, stops, axis) for axis in (0, 1))
                 if not any(r.left < x < r.right and r.top < y < r.bottom for r in foreign):
                     yield end
 
@@ -173,7 +173,10 @@ class Router:
             alike = (0, 0) if link.is_saved or {link, other} <= self._gathered else (_JOIN, 0.5)
             cost, per_point = alike if is_alike else (_ANOTHER_STYLE, 1)
             ends = line_ends.joins(self.lines[other], cost, per_point, self._lanes, stops)
-            yield from (end for end in ends if self._lanes.places[1][stops[1][end.cell[1]]] > top)
+            yield from (end for end in ends if self._place(end, stops, 1) > top)
+
+    def _place(self, end: End, stops: Stops, axis: int) -> float:
+        return self._lanes.places[axis][stops[axis][end.cell[axis]]]
 
     def _take(self, link: Link, way: Way) -> None:
         start, points, end, cost = way

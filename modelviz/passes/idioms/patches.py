@@ -38,9 +38,9 @@ def find_patch_embedding(net: Net, unit: Unit) -> None:
 def _tile(net: Net, linear: Unit, first: Unit) -> Fact | None:
     """The size of the squares that the layer sums: moved to one axis, or where they were cut."""
     given, weight = first.data[0].spec.shape, net.weight(linear).shape
-    for rows in (given[-4:], given[-5:-1]) if len(given) >= 5 else ():  # Channels first or last.
-        is_cut = len(first.data[0].unit.spec.shape) == len(given) - 2
-        if is_cut and rows[1] == rows[3] > 1 and weight.count(rows[1]) >= 2 and len(weight) == 4:
+    has_cut_axes = len(given) >= 5 and len(given) == len(first.data[0].unit.spec.shape) + 2
+    for rows in (given[-4:], given[-5:-1]) if has_cut_axes else ():  # Channels first or last.
+        if rows[1] == rows[3] > 1 and weight.count(rows[1]) >= 2 and len(weight) == 4:
             return extent("kernel", [rows[1]] * 2)
     for op in (op for step in first.data[0].via for op in net.ops_of(step)):
         last = op.output().shape[-3:]

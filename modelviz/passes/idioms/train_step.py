@@ -85,13 +85,9 @@ def _result_name(net: Net, steps: list[Step]) -> str:
     if {"params", "opt_state"} <= {"".join(step.title.split(".")[2:3]) for step in steps}:
         return "state"
     is_updated = all(any(net.steps[name].weights for name in net.before[s.id]) for s in steps)
-    shapes, weights = (
-        [s.shape for s in some] for some in ([s.output() for s in steps], net.weights.values())
-    )
-    is_alike = sorted(weights) in (
-        sorted(shapes),
-        sorted(shape[1:] for shape in shapes),
-    )  # A pmap's.
+    shapes = sorted(step.output().shape for step in steps)
+    on_one_device = sorted(shape[1:] for shape in shapes)
+    is_alike = sorted(spec.shape for spec in net.weights.values()) in (shapes, on_one_device)
     return "params" if is_updated and is_alike else "opt_state"
 
 

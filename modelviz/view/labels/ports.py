@@ -132,8 +132,7 @@ def _brings_mask_and_bias(port: Port, top: Slot) -> bool:
     """Whether it enters an attention in the panel of that, and its argument's name would leave
     out a learned bias."""
     outline = top.outline
-    is_for_core = port.is_inlet and all(attends(outline.steps[n]) for n in port.inside)
-    if not (is_for_core and attends(top.first)):
+    if not (_enters_attention(port, outline) and attends(top.first)):
         return False
     ends = {number for use in top.uses for number in _other_ends(port, top, use)}
     has_bias = any(outline.steps[n].weights and _is_bias(n, outline) for n in ends)
@@ -147,8 +146,11 @@ def _is_padding(port: Port, top: Slot) -> bool:
 
 
 def _masks(port: Port, outline: Outline) -> bool:
-    is_for_attention = port.is_inlet and all(attends(outline.steps[n]) for n in port.inside)
-    return is_for_attention and all(is_mask(number, outline) for number in port.outside)
+    return _enters_attention(port, outline) and all(is_mask(n, outline) for n in port.outside)
+
+
+def _enters_attention(port: Port, outline: Outline) -> bool:
+    return port.is_inlet and all(attends(outline.steps[n]) for n in port.inside)
 
 
 def _arguments_cut_from(port: Port, inlets: list[Port], block: Block) -> list[str]:

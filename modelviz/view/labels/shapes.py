@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from modelviz.analysis.running_statistics import STATISTIC, is_haikus_statistic
+from modelviz.analysis.running_statistics import is_haikus_statistic
+from modelviz.ir.facts import STATISTIC
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import NO_SPEC, Spec
