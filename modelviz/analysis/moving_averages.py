@@ -1,6 +1,7 @@
-"""Finds the weights that a forward pass moves towards others, as in a momentum encoder.
+"""Finds the weights that are moved towards others, as in a momentum encoder or a target network.
 
     key.data = 0.99 * key.data + 0.01 * query.data          key is a moving average of query
+    return new, 0.99 * target + 0.01 * new                  target is one of what `new` updates
 
 Each op on nothing but weights is followed as a sum of those weights, each with a factor.
 """
@@ -14,31 +15,37 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
+from modelviz.analysis.phases import Phases
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind
-from modelviz.ir.measure import frozen_weights, weights_of
+from modelviz.ir.measure import weights_of
 from modelviz.ir.traverse import parent_map, predecessors, reach, successors
 
 _Sum = dict[str, float]
 """By the name of a weight, its factor."""
 _KEEPING = ("set_data", "copy", "detach", "data", "clone", "to")
+_WRITTEN = (NodeKind.OUTPUT, NodeKind.STATE)
 
 
 class MovingAverages(Struct, frozen=True):
     sources: Mapping[str, str]
     """By the name of a weight, that of the one which it follows."""
     graph: Graph
-    """The trace without those updates, unless some weights are read by nothing else."""
+    """The trace without those updates, unless they are returned, or some weights are read by
+    nothing else."""
 
 
-def moving_averages(graph: Graph) -> MovingAverages:
+def moving_averages(graph: Graph, frozen: Set[str]) -> MovingAverages:
     """No trace says which op writes in place. So a blend counts if it is of a frozen weight and
     another, is made outside the frozen one's layer, and is read by nothing else."""
     none = MovingAverages({}, graph)
-    if not (frozen := frozen_weights(graph)):
+    if not frozen:
         return none
     nodes, edges = {node.id: node for node in graph.all_nodes()}, list(graph.all_edges())
-    sums, after, parents = _sums(nodes, edges), successors(edges), parent_map(graph)
+    late, after, parents = Phases(graph, edges).update, successors(edges), parent_map(graph)
+    sums = _sums(nodes, edges, late)
     pairs = {name: pair for name, own in sums.items() if (pair := _averaged(own, frozen))}
+    if late and pairs and all(nodes[r].kind in _WRITTEN for name in pairs for r in after[name]):
+        return MovingAverages(dict(pairs[name] for name in pairs if after[name]), graph)
 
     def takes_its_place(name: str) -> bool:
         owner = pairs[name][0].rpartition(".")[0]
@@ -58,13 +65,17 @@ def moving_averages(graph: Graph) -> MovingAverages:
     return MovingAverages(dict(pairs.values()), rest if is_whole else graph)
 
 
-def _sums(nodes: Mapping[str, Node], edges: list[Edge]) -> dict[str, _Sum]:
-    """By node, the sum of weights that it is, if it is one."""
+def _sums(nodes: Mapping[str, Node], edges: list[Edge], late: Set[str]) -> dict[str, _Sum]:
+    """By node, the sum of weights that it is, if it is one. A weight stays itself when something
+    `late`, which follows from a gradient, is added to it."""
     params = (node for node in nodes.values() if node.kind == NodeKind.PARAM)
     sums = {node.id: dict.fromkeys(node.weights, 1.0) for node in params}
     before = predecessors(sorted(edges, key=attrgetter("operand")))
     for node in sorted(nodes.values(), key=attrgetter("order")):
         sources = before.get(node.id, ())
+        weights = [s for s in sources if nodes[s].kind == NodeKind.PARAM]
+        if node.id in late and node.title in ("add", "sub") and len(weights) == 1:
+            sums[node.id] = sums[weights[0]]
         if not sources or not all(source in sums for source in sources):
             continue
         if len(factors := _factors(node, len(sources))) == len(sources):

@@ -42,14 +42,18 @@ class Model:
         """The given one, with what the trace itself tells. A diff shows only its changes."""
         if self._given_overlay.is_diff:
             return self._given_overlay
-        frozen, distribution = frozen_in(self.traced), distribution_of(self.traced)
-        frozen = frozenset() if are_fixed_tables(self.traced, frozen) else frozen
+        frozen = frozenset() if are_fixed_tables(self.traced, self._frozen) else self._frozen
+        distribution = distribution_of(self.traced)
         told = replace(self._given_overlay, frozen=frozen, distribution=distribution)
         return replace(told, averaged=self._averages.sources)
 
     @cached_property
+    def _frozen(self) -> frozenset[str]:
+        return frozen_in(self.traced)
+
+    @cached_property
     def _averages(self) -> MovingAverages:
-        return MovingAverages({}, self.traced) if self._given else moving_averages(self.traced)
+        return moving_averages(self.traced, frozenset() if self._given else self._frozen)
 
     @cached_property
     def for_figure(self) -> Block:

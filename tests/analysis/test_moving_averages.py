@@ -8,6 +8,7 @@ from torch_models import net, nn, torch
 from truth import untruths
 
 import modelviz
+from modelviz.analysis.frozen import frozen_in
 from modelviz.analysis.moving_averages import moving_averages
 
 
@@ -50,7 +51,7 @@ def test_an_update_has_a_word_and_no_boxes(update):
 
 def test_a_sum_that_is_no_average_stays_as_it_is():
     graph = pair(lambda key, query: key.add_(query, alpha=0.01)).graph
-    assert moving_averages(graph).graph is graph
+    assert moving_averages(graph, frozen_in(graph)).graph is graph
 
 
 def test_a_blend_that_takes_no_weights_place_stays_as_it_is():
@@ -60,7 +61,7 @@ def test_a_blend_that_takes_no_weights_place_stays_as_it_is():
         return x @ blend
 
     graph = modelviz.trace(net(forward, a=None, b=None), modelviz.spec("f32[2,4]")).graph
-    assert not moving_averages(graph).sources
+    assert not moving_averages(graph, frozen_in(graph)).sources
 
 
 def test_the_frozen_weight_is_the_average_whatever_the_momentum():
@@ -77,3 +78,30 @@ def test_a_layer_that_blends_its_own_weights_keeps_both():
     model = nn.Sequential(nn.Linear(4, 4), net(forward, **weights))
     text = words(modelviz.trace(model, modelviz.spec("f32[2,4]")))
     assert "52 parameters" in text and "average" not in text
+
+
+@pytest.mark.parametrize(("share", "of_new"), [(0.01, True), (0.01, False), (0.5, True)])
+def test_a_jax_step_returns_the_average_of_its_target_network(share, of_new):
+    jax, linen, optax = map(pytest.importorskip, ("jax", "flax.linen", "optax"))
+
+    class Critic(linen.Module):
+        @linen.compact
+        def __call__(self, x):
+            return linen.Dense(2)(linen.relu(linen.Dense(8)(x)))
+
+    def step(params, target_params, x):
+        def loss(params):
+            return ((Critic().apply(params, x) - Critic().apply(target_params, x)) ** 2).mean()
+
+        optimizer = optax.sgd(0.1)
+        updates, _ = optimizer.update(jax.grad(loss)(params), optimizer.init(params))
+        new = optax.apply_updates(params, updates)
+        followed = new if of_new else params
+        return new, jax.tree.map(lambda t, p: 0.99 * t + share * p, target_params, followed)
+
+    x = jax.numpy.ones((3, 4))
+    weights = [Critic().init(jax.random.key(seed), x) for seed in (0, 1)]
+    said = " ".join(labels(modelviz.trace(step, *weights, x)))
+    is_average = share == 0.01
+    assert ("moving average of the trained Critic" in said) == is_average
+    assert ("SGD · moving average" in said) == is_average

@@ -274,3 +274,29 @@ def test_the_first_parts_of_two_splits_are_two_tensors():
 
     model = net(forward, both=nn.Linear(8, 24), left=nn.Linear(8, 3), right=nn.Linear(16, 5))
     assert len(starts_of_lines(draw(model, "f32[1,10,8]"), "both")) == 2
+
+
+class Grouped(nn.Module):
+    """Four heads share two of keys and values. With `cut`, a layer's axis is cut another way."""
+
+    def __init__(self, cut=False):
+        super().__init__()
+        self.q, self.k, self.v, self.cut = (
+            nn.Linear(16, 32),
+            nn.Linear(16, 16),
+            nn.Linear(16, 16),
+            cut,
+        )
+
+    def forward(self, x):
+        query = self.q(x) * 0.5
+        query = query.view(1, 6, 8, 4).transpose(2, 3) if self.cut else query.view(1, 6, 4, 8)
+        key, value = (f(x).view(1, 6, 2, 8).repeat_interleave(2, 2) for f in (self.k, self.v))
+        return F.scaled_dot_product_attention(*(y.transpose(1, 2) for y in (query, key, value)))
+
+
+@pytest.mark.parametrize("cut", [False, True])
+def test_the_lines_into_an_attention_give_their_heads(cut):
+    shapes = {box.title: box.shape for box in draw(Grouped(cut), "f32[1,6,16]")._view.boxes()}
+    assert (shapes["k"], shapes["v"]) == ("2 × 8", "2 × 8")
+    assert shapes["q"] == ("[1, 6, 32]" if cut else "4 × 8")

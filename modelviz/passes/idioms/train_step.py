@@ -85,9 +85,9 @@ def _result_name(net: Net, steps: list[Step]) -> str:
     if {"params", "opt_state"} <= {"".join(step.title.split(".")[2:3]) for step in steps}:
         return "state"
     is_updated = all(any(net.steps[name].weights for name in net.before[s.id]) for s in steps)
-    shapes = sorted(step.output().shape for step in steps)
-    on_one_device = sorted(shape[1:] for shape in shapes)
-    is_alike = sorted(spec.shape for spec in net.weights.values()) in (shapes, on_one_device)
+    arrays = sorted((step.output().shape, step.output().dtype) for step in steps)
+    on_one_device = sorted((shape[1:], dtype) for shape, dtype in arrays)
+    is_alike = sorted((w.shape, w.dtype) for w in net.weights.values()) in (arrays, on_one_device)
     return "params" if is_updated and is_alike else "opt_state"
 
 

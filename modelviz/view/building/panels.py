@@ -32,17 +32,16 @@ from modelviz.view.labels.phrases import (
     LONGEST_TITLE,
     cut,
     joined,
-    shape_text,
 )
 from modelviz.view.labels.ports import as_given, port_box
 from modelviz.view.labels.range_texts import listed_layers
 from modelviz.view.labels.shapes import (
     concat_title,
     handed_on,
-    is_news,
     joined_copies,
     remarks,
     result_of,
+    shape_after,
 )
 from modelviz.view.labels.sharding import sharding_note
 from modelviz.view.labels.short_titles import short_title
@@ -165,10 +164,8 @@ class _Maker:
         box.covers, box.share, (box.calls, box.calling) = slot.covers, slot.share, calls
         box.title = with_stage(slot, around, box.title)
         box.result = result_of(slot, self.results[slot.id])
-        shown = box.result if (spec := self._handed[slot.id]) is None else spec
-        data = self.data[slot.id]
-        if box.form != Form.STUB and is_news(slot, shown, data, said, self.sheet.top.slot):
-            box.shape = shape_text(shown)
+        if box.form != Form.STUB:
+            box.shape = shape_after(slot, box.result, self.data[slot.id], said, self.sheet.top.slot)
         box.lines += (
             *remarks(slot, given),
             joined_copies(slot),

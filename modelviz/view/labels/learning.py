@@ -4,9 +4,11 @@ from collections.abc import Iterable, Set
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from modelviz.ir.graph import Transform
 from modelviz.ir.measure import count_text, share_text, weights_of
 from modelviz.passes.equality.sameness import training_of
 from modelviz.passes.records import Item, Role, block_of, idiom_of
+from modelviz.passes.vocabulary import is_call, is_transform
 from modelviz.view.labels.names import noun_for
 from modelviz.view.labels.phrases import which_of
 from modelviz.view.outline import Outline
@@ -107,6 +109,8 @@ def learning_note(slot: Slot, around: Slot) -> str:
     outline, word = slot.outline, state_of(slot)
     if (followed := _followed(slot)) and not _followed(around):
         return f"moving average of {followed}"
+    if _updates_averages(slot):
+        return "moving average"
     if not outline.overlay.frozen and _is_fixed_table(slot):
         return "fixed"
     if not word or reuses_weights(slot) or word == state_of(around) != "partly frozen":
@@ -134,8 +138,15 @@ def _followed(slot: Slot) -> str:
     if not own or not own <= averaged.keys():
         return ""
     sources = {averaged[name] for name in own}
-    modules = (block for block in slot.outline.given.walk() if block.path)
-    return next((m.title for m in modules if weights_of(m).keys() == sources), "other weights")
+    modules = filter(is_call, slot.outline.given.walk())
+    title = next((m.title for m in modules if weights_of(m).keys() == sources), "other weights")
+    return "the trained " * (title == slot.first.title) + title
+
+
+def _updates_averages(slot: Slot) -> bool:
+    averaged, block = slot.outline.overlay.averaged, block_of(slot.first)
+    is_update = averaged and block and is_transform(block, Transform.UPDATE)
+    return bool(is_update and block and averaged.keys() & weights_of(block).keys())
 
 
 def _frozen_members(slot: Slot) -> str:

@@ -9,7 +9,7 @@ from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.passes.idioms.total import total_name
 from modelviz.passes.matching.op_names import JOINS
-from modelviz.passes.records import Block, Group, Role, Step, idiom_of
+from modelviz.passes.records import Block, Group, Role, Step, block_of, idiom_of
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.containers import taken_copies
 from modelviz.view.labels.learning import reuses_weights
@@ -155,7 +155,25 @@ def _is_form_of(spec: Spec, inner: Spec) -> bool:
     return spec.size == inner.size or spec.shape[1:] == inner.shape
 
 
-def is_news(
+def shape_after(
+    slot: Slot, result: Spec, given: list[Spec], said: Mapping[str, object], top: Slot
+) -> str:
+    """What stands beside the line that leaves it. Heads are given alone, as in "32 × 128"."""
+    shown, idiom = result if (spec := handed_on(slot)) is None else spec, idiom_of(slot.first)
+    if (
+        spec
+        and idiom
+        and idiom.name == "Linear"
+        and "split" not in said
+        and spec.shape[:-2] == slot.first.outputs[0].shape[:-1]
+    ):
+        each = (block and block.handed_on for block in map(block_of, slot.uses))
+        is_alike = all(other and other.shape[-2:] == spec.shape[-2:] for other in each)
+        return " × ".join(spec.axes[-2:]) * is_alike
+    return shape_text(shown) * _is_news(slot, shown, given, said, top)
+
+
+def _is_news(
     slot: Slot, result: Spec, given: list[Spec], said: Mapping[str, object], top: Slot
 ) -> bool:
     """Whether the shape says more than the box and its inputs do. `top` is the panel's slot."""
