@@ -292,3 +292,15 @@ def test_a_train_step_counts_running_averages_once_and_keeps_its_batch_norm():
     assert diagram.summary().total["state"] == 16
     assert "BatchNorm" in words(diagram) and "rsqrt" not in words(diagram)
     assert not [*untruths(diagram)]
+
+
+def test_a_sown_value_makes_no_large_weight(monkeypatch):
+    class Sowing(nn.Module):
+        @nn.compact
+        def __call__(self, x):
+            y = nn.Dense(4096)(x)
+            self.sow("losses", "size", y.sum())
+            return y
+
+    monkeypatch.setattr("modelviz.capture.jax.buffers.jax.jit", lambda f: pytest.fail("It ran."))
+    assert modelviz.trace(Sowing(), modelviz.spec("f32[2,4096]")).graph.params == 4097 * 4096
