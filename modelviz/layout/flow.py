@@ -135,6 +135,15 @@ class Flow:
         left = {f for f in left if f not in self.around[following] or f.id in carrying}
         return {frame for frame in left if frame.form == FrameForm.COPIES and not link.loop}
 
+    def forks_in_copies(self, link: Link) -> list[Frame]:
+        """The frames of copies that it enters as the residual of their first layers.
+
+        Each copy adds its own input. A fork before the frame would give them all the first's.
+        """
+        following = self.next_in_line.get(link.source) if link in self.bypasses else None
+        shared = set(self.around[following]) - set(self.around[link.source]) if following else ()
+        return [f for f in self.around[link.target] if f in shared and f.form == FrameForm.COPIES]
+
     @cached_property
     def _carried_in(self) -> dict[str, set[str]]:
         """By the id of a box, the frames whose ×N says that its result goes to the next copy."""

@@ -1,7 +1,7 @@
 """Which side a line takes that passes boxes of its own column."""
 
 from drawn import words
-from families import IDS, Layer, Translator, conv, draw, mlp, nn, torch
+from families import IDS, F, Layer, Translator, conv, draw, mlp, nn, torch
 from geometry import crossings, lines_in, misdrawn
 from torch_models import net
 
@@ -160,3 +160,43 @@ def test_the_indices_of_pools_are_the_skips_of_a_u():
     diagram = draw(net(forward, downs=downs, ups=ups), "f32[1,8,32,32]")
     assert [*as_u(Flow(diagram._view.panels[0]))] and not [*misdrawn(diagram)]
     assert words(diagram).count("indices") == 2
+
+
+class Hybrid(nn.Module):
+    """A U whose bottom is a stack of residual blocks, on the way up."""
+
+    def __init__(self):
+        super().__init__()
+        self.downs = nn.ModuleList(nn.Conv2d(4 * 2**i, 8 * 2**i, 3, 2, 1) for i in range(4))
+        self.position = nn.Parameter(torch.zeros(4, 64))
+        self.blocks = nn.Sequential(*(TwoMlps() for _ in range(6)))
+        self.ups = nn.ModuleList(nn.Conv2d(96 // 2**i, 32 // 2**i, 3, 1, 1) for i in range(3))
+
+    def forward(self, x):
+        skips = [x := down(x).relu() for down in self.downs]
+        x = self.blocks(x.flatten(2).mT + self.position).mT.reshape(x.shape)
+        for up, skip in zip(self.ups, skips[-2::-1], strict=True):
+            x = up(torch.cat([F.interpolate(x, scale_factor=2), skip], 1)).relu()
+        return x
+
+
+class TwoMlps(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = (nn.Sequential(nn.LayerNorm(64), mlp(64, n)) for n in (2, 4))
+
+    def forward(self, x):
+        x = x + self.first(x)
+        return x + self.second(x)
+
+
+def test_a_residual_forks_within_its_copies_on_the_way_up_a_u():
+    diagram = draw(Hybrid(), "f32[1,4,32,32]")
+    scene = diagram._figure.scene
+    [frame] = (g for g in scene.groups if getattr(g.subject, "form", "") == FrameForm.COPIES)
+    inside, (left, top, right, bottom) = {b.id for b in frame.subject.boxes()}, frame.marks[2].rect
+    entering = [p for k, p in lines_in(scene) if k.source not in inside and k.target in inside]
+    main, residual = sorted(entering, key=len)
+    assert main[-1][1] < main[-2][1] and not [*misdrawn(diagram)]
+    x, y = residual[len(main) - 1]
+    assert left < x < right and top < y < bottom

@@ -96,7 +96,8 @@ def wrapped(flow: Flow) -> Iterator[Arrangement]:
             within.update(range(flow.rows[link.source] + 1, flow.rows[link.target] + 1))
     most = 1 if flow.panel.letter else _MOST_CROSSING
     free = [row for row, sources in crossing.items() if len(sources) <= most and row not in within]
-    least = max(_FEWEST_ROWS, total // (3 if flow.panel.letter else 6))
+    has_ports = bool(flow.panel.letter)  # One of them takes a row in the first and last column.
+    least = max(_FEWEST_ROWS + has_ports, total // (3 if has_ports else 6))
     free = [row for row in free if least <= row <= total - least]
     for count in range(2, min(_MOST_COLUMNS, total // (_FEWEST_ROWS + 1)) + 1) if free else ():
         evenly = (total * i / count for i in range(1, count))

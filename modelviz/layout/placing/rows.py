@@ -105,6 +105,7 @@ class Rows:
         has_name = name in self._flow.names_in_line and not self._style.is_sideways
         has_shape = bool(self._cells[name].shape or has_name) and not self._columns[name].is_upward
         bottom += _SHAPE * has_shape + self._cells[name].below
+        bottom += (_ARROW + _BUS) * self._forks_below_in_frame(name)
         for frame in self._flow.around[name][:0:-1]:
             if self._spans[frame][-1] == row:
                 top, end = self.frames[frame]
@@ -113,6 +114,14 @@ class Rows:
                 self.frames[frame] = top, bottom
                 bottom += CARDS * (frame.form == FrameForm.COPIES)
         return bottom
+
+    def _forks_below_in_frame(self, name: str) -> bool:
+        """Whether it starts copies in a column that runs upwards, and their residual passes it."""
+        flow = self._flow
+        links = flow.bypasses if self._columns[name].is_upward else ()
+        return any(
+            flow.next_in_line.get(k.source) == name and flow.forks_in_copies(k) for k in links
+        )
 
     def _count_buses(self) -> dict[int, int]:
         """By row, how many lines run across in the gap above it."""
@@ -151,7 +160,7 @@ class Rows:
         if link.source == link.target:
             return cells[link.source].row
         if following in cells and link in flow.bypasses:
-            return cells[following].row
+            return cells[following].row + self._columns[following].is_upward
         if following in cells or self._changes_column(link) or flow.fan_out[link.source] > 1:
             return cells[link.source].row + (not self._columns[link.source].is_upward)
         return None

@@ -103,25 +103,33 @@ class Router:
         entering: Sides,
         frames: Set[str],
         foreign: Sequence[Rect] = (),
+        homes: Sequence[Rect] = (),
     ) -> None:
         """Lays it the cheapest way, if there is any. It should enter no frame but `frames`, and
-        it neither forks nor joins within the `foreign` ones."""
+        start in all of its `homes`. It neither forks nor joins within the `foreign` frames."""
+
+        def count_around(end: End, stops: Stops, rects: Sequence[Rect]) -> int:
+            x, y = (self._place(end, stops, axis) for axis in (0, 1))
+            return sum(r.left < x < r.right and r.top < y < r.bottom for r in rects)
 
         def outside(ends: Iterable[End], stops: Stops) -> Iterator[End]:
-            for end in ends:
-                x, y = (self._place(end, stops, axis) for axis in (0, 1))
-                if not any(r.left < x < r.right and r.top < y < r.bottom for r in foreign):
-                    yield end
+            return (end for end in ends if not (foreign and count_around(end, stops, foreign)))
 
         for counts, haste, most_steps in self._searches:
             stops = self._stops(link, 0, counts[0]), self._stops(link, 1, counts[1])
             starts = [*self._ports(link.source, self._own_sides(link, leaving), stops)]
             starts += outside(self._forks(link, leaving, stops), stops)
+            at_home = [
+                end for end in starts if homes and count_around(end, stops, homes) == len(homes)
+            ]
             ports = self._ports(link.target, entering, stops)
             goals = [port._replace(heading=(port.heading[0], -port.heading[1])) for port in ports]
             goals += outside(self._joins(link, stops), stops)
-            if way := Search(self._lanes, stops, frames).cheapest(starts, goals, haste, most_steps):
-                return self._take(link, way)
+            for some in filter(None, (at_home, starts)):
+                if way := Search(self._lanes, stops, frames).cheapest(
+                    some, goals, haste, most_steps
+                ):
+                    return self._take(link, way)
 
     def _own_sides(self, link: Link, sides: Sides) -> Sides:
         """Where a line with just its values leaves below, it would rather fork from that."""

@@ -59,7 +59,7 @@ class Lanes:
         self.crossed: Masks = defaultdict(int)
         self.outlines: Masks = defaultdict(int)
         self.frames: dict[Lane, list[tuple[str, int]]] = defaultdict(list)
-        side = pitch - 0.2
+        side = pitch - 0.3  # The narrowest gutter between columns must keep a lane open.
         for rect in rects:
             self._fill(self.solid, rect.grown(_SKIN, _SKIN))
             left, top, right, bottom = rect

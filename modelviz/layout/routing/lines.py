@@ -81,7 +81,8 @@ def _routed(
         own = {frame.id for end in link[:2] for frame in flow.around[end]}
         foreign = [placement.frames[name] for name in stacked - own]
         frames = {*placement.frames} if link.is_saved else around
-        router.lay(link, *_sides(placement, link), frames, foreign)
+        homes = [placement.frames[frame.id] for frame in flow.forks_in_copies(link)]
+        router.lay(link, *_sides(placement, link), frames, foreign, homes)
     return router
 
 
@@ -93,6 +94,8 @@ def _urgency(placement: Placement, link: Link, sign: int) -> tuple[object, ...]:
     drop, length = abs(target.top - source.bottom), math.dist(source.centre, target.centre)
     if link.is_saved:
         return True, True, True, -drop
+    if flow.is_in_line(link) and any(k.source == link.source for k in flow.bypasses):
+        return False, False, False, -math.inf  # The residual forks from it.
     if link in flow.gathered:
         return False, False, True, -drop
     if is_round and sign < 0 and link.source not in flow.lines[0] and flow.fan_out[link.source] > 1:
