@@ -71,7 +71,7 @@ def close_layers(root: Block, is_layer: Callable[[Block], bool]) -> Block:
 
 def _as_step(block: Block, within: list[Item], steps: list[Step]) -> Step:
     flops = flops_of(block)
-    sharers = (item for item in within if item.sharing and not _is_tied_within(item, within))
+    sharers = (item for item in within if item.sharing and not _is_shared_within(item, within))
     shared = next(sharers, block)
     return Step(
         block.id,
@@ -97,7 +97,10 @@ def _cuts_outside(steps: list[Step]) -> tuple[tuple[str, str], ...]:
     return tuple(cut for cut in cuts if cut[0] not in own)
 
 
-def _is_tied_within(item: Item, layer: list[Item]) -> bool:
-    """Whether the owner of its weight is in the same layer, as a codebook's lookup is."""
-    is_tied = item.sharing == Sharing.TIED
-    return is_tied and any(other.title == item.tied_to and not other.sharing for other in layer)
+def _is_shared_within(item: Item, layer: list[Item]) -> bool:
+    """Whether its other call, or the owner of its weight, is in the same layer, as a codebook's
+    lookup is."""
+    if item.sharing == Sharing.TIED:
+        return any(other.title == item.tied_to and not other.sharing for other in layer)
+    calls = (other for other in layer if isinstance(other, Block) and other is not item)
+    return isinstance(item, Block) and any(other.path == item.path != "" for other in calls)

@@ -7,6 +7,7 @@ from modelviz.ir.measure import weights_of
 from modelviz.ir.traverse import reach
 from modelviz.passes.idioms.attention_block import CROSS_ATTENTION, SELF_ATTENTION
 from modelviz.passes.idioms.conv import chain_parts
+from modelviz.passes.idioms.lora import adapters_in, is_adapted
 from modelviz.passes.idioms.mlp import GATED_MLP
 from modelviz.passes.matching.op_names import JOINS
 from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
@@ -115,6 +116,12 @@ def is_told_by_its_label(slot: Slot) -> bool:
     is_more = own.role == Role.NORM or any(fact.name == "top" for fact in own.facts)
     is_more |= attends(slot.first) and any(child.children for child in slot.children)
     return count <= FEW_LAYERS and not is_more
+
+
+def holds_adapter(slot: Slot) -> bool:
+    """Whether it has a low-rank adapter, or is a layer with one. That is the model's news."""
+    block, idiom = slot.first, idiom_of(slot.first)
+    return isinstance(block, Block) and bool(adapters_in(block) or (idiom and is_adapted(idiom)))
 
 
 def is_gated_mlp(slot: Slot) -> bool:

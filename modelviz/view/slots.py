@@ -195,7 +195,8 @@ class Slot(Struct, eq=False, dict=True):
             return self
         if only.count > 1 and first.type in fuller:
             return self
-        is_block = only.children and first.type in self.outline.stacked
+        is_loop = only.rounds > 1 and not only.has_weights_for_each_round
+        is_block = only.children and first.type in self.outline.stacked and not is_loop
         is_holder = isinstance(only.first, Block) and only.first.type in self.outline.stacked
         if only.count == 1 and is_block and not is_holder:
             return self

@@ -229,3 +229,18 @@ def test_a_fold_shows_what_goes_round_if_only_its_first_copy_gets_one_array_twic
 
     diagram = modelviz.trace(net, X)
     assert folds(diagram) == [4] and "dashed: next copy" in words(diagram)
+
+
+def test_a_pair_does_not_take_the_start_of_a_longer_block():
+    def step(layer, x, context):
+        return jnp.tanh(jnp.concatenate([x, context], -1) @ layer["a"]) @ layer["b"]
+
+    def decode(params, x, context):
+        for place, layer in enumerate(params["layers"]):
+            y = step(layer, jnp.sin(x), context)
+            x = x + y if place else y
+        return x
+
+    layers = [{"a": jnp.ones((8, 4)), "b": jnp.ones((4, 4))} for _ in range(7)]
+    x = jnp.ones((2, 4))
+    assert folds(modelviz.trace(decode, {"layers": layers}, x, x + 1)) == [6]

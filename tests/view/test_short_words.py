@@ -176,5 +176,5 @@ class Strided(nn.Module):
 
 
 def test_a_stride_that_has_no_letter_is_not_left_to_look_like_one():
-    blocks = (Strided(step, step) for step in (1, 2, 1, 1, 2, 1))
+    blocks = (Strided(step, 2 * step - 1) for step in (1, 2, 1, 1, 2, 1))
     assert "stride varies" in "".join(labels(draw(nn.Sequential(conv(3, 8), *blocks), IMAGE)))

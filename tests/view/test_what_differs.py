@@ -1,6 +1,6 @@
 """Headings and boxes tell a reader what sets one block apart, and what the boxes do not show."""
 
-from drawn import words
+from drawn import labels, words
 from families import IMAGE, F, Layer, conv, draw, nn
 from torch_models import net
 
@@ -111,3 +111,23 @@ def test_a_stage_of_one_block_is_numbered_as_the_others_are():
     model = net(lambda self, x: self.stages(x), stages=nn.Sequential(*stages))
     boxes = draw(model, "f32[1,8,32,32]")._view.panels[0].content.boxes()
     assert [box.title[:8] for box in boxes if box.calls] == ["stages.0", "stages.1", "stages.2"]
+
+
+class Separable(nn.Module):
+    def __init__(self, kernel, stride):
+        super().__init__()
+        self.space = nn.Conv3d(4, 4, (1, kernel, kernel), (1, stride, stride))
+        self.time = nn.Conv3d(4, 4, (kernel, 1, 1), (stride, 1, 1))
+
+    def forward(self, x):
+        return self.time(self.space(x).relu()).relu()
+
+
+def test_kernels_along_different_axes_share_a_letter():
+    blocks = (
+        nn.Sequential(Separable(k, s), nn.MaxPool3d(2, 1)) for k, s in [(7, 2), (3, 1), (5, 1)] * 3
+    )
+    model = nn.Sequential(*(layer for block in blocks for layer in block))
+    shown = " ".join(labels(draw(model, "f32[1,4,200,200,200]")))
+    assert "1×k×k, 4, stride 1×s×s" in shown and "k×1×1, 4, stride s×1×1" in shown
+    assert "k = 7, s = 2" in shown and "k = 3, s = 1" in shown

@@ -114,8 +114,8 @@ class Repeats:
         places = defaultdict(list)
         for index, signature in enumerate(signatures):
             places[signature].append(index)
-        start = 0
-        while start < len(items):
+
+        def longest(start: int) -> Run | None:
             same = places[signatures[start]]
             later = bisect_right(same, start)
             best = None
@@ -127,6 +127,14 @@ class Repeats:
                 run = self._run(items, signatures, start, period)
                 if run and (best is None or run.stop > best.stop):
                     best = run
+            return best
+
+        start = 0
+        while start < len(items):
+            best = longest(start)
+            if best and best.copies == 2:  # Its second copy may be how a longer block starts.
+                later = longest(start + best.period)
+                best = None if later and later.copies > 2 and later.period > best.period else best
             if best:
                 best = self._neatest(items, signatures, best)
                 yield best

@@ -40,9 +40,11 @@ from modelviz.passes.idioms.embedding import (
 )
 from modelviz.passes.idioms.experts import find_experts
 from modelviz.passes.idioms.factorization import find_factorization
+from modelviz.passes.idioms.leaky import find_leaky_rectifier
 from modelviz.passes.idioms.linear import find_linear, find_split
-from modelviz.passes.idioms.lora import find_lora, name_adapted
+from modelviz.passes.idioms.lora import find_dora, find_lora, name_adapted
 from modelviz.passes.idioms.message_passing import find_message_passing
+from modelviz.passes.idioms.mixed_conv import find_mixed_conv
 from modelviz.passes.idioms.mlp import find_gated_linear, find_mlp
 from modelviz.passes.idioms.modulated_conv import find_modulated_conv
 from modelviz.passes.idioms.modulation import (
@@ -80,6 +82,7 @@ from modelviz.passes.matching.units import Unit
 
 _IDIOMS = (
     find_conv,
+    find_mixed_conv,
     find_separable_conv,
     find_linear,
     find_embedding,
@@ -93,6 +96,7 @@ _IDIOMS = (
     find_dropout,
     find_pool,
     find_lora,
+    find_dora,
     find_rotary,
     find_partial_rotary,
     find_rotary_table,
@@ -104,6 +108,7 @@ _IDIOMS = (
     find_cache,
     find_formula,
     find_snake,
+    find_leaky_rectifier,
     find_activation,
     find_lstm,
     find_gru,

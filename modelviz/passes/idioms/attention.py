@@ -130,7 +130,7 @@ def _written_out(net: Net, softmax: Unit, division: list[Unit]) -> None:
     """A product of two activations, scaled and masked, whose softmax weights a third. With a late
     `division`, the `softmax` is only its exponential."""
     units = [softmax]
-    while len(units) < LONGEST and (units[-1] is softmax or units[-1].op in _ON_SCORES):
+    while len(units) < LONGEST and (units[-1] is softmax or _is_on_scores(units[-1])):
         scores = [v.unit for v in units[-1].operands if _leads_to_scores(v.unit)]
         if not scores:
             return
@@ -169,8 +169,8 @@ def find_additive_attention(net: Net, softmax: Unit) -> None:
     score = softmax.source if softmax.name == "Softmax" else None
     masked = [score] if score and score.op in MASKING else []
     if score and masked:
-        score = next((value.unit for value in score.data if value.unit.name == "Linear"), None)
-    squash = score.source if score and score.name == "Linear" and score.width == 1 else None
+        score = next((value.unit for value in score.data if _gives_one_number(value.unit)), None)
+    squash = score.source if score and _gives_one_number(score) else None
     total = squash.source if squash and squash.name == "Tanh" else None
     readers = softmax.readers if total else []
     sums = [reader for reader in readers if _is_product(reader) or reader.op == "mul"]
@@ -181,6 +181,13 @@ def find_additive_attention(net: Net, softmax: Unit) -> None:
     units += private((value.unit for value in total.data if value.unit.name == "Linear"), units)
     if group(net, units, Idiom("additive attention", Role.ATTENTION, is_layer=False)):
         group(net, sums, Idiom("weighted sum", Role.POOL))
+
+
+def _gives_one_number(unit: Unit) -> bool:
+    """Whether it is a layer of width 1, or a product with a learned vector."""
+    is_vector = unit.op in PRODUCTS and unit.has_weights and unit.source
+    is_summed = is_vector and unit.spec.size * depth(unit) == unit.data[0].spec.size
+    return bool(is_summed) or (unit.name == "Linear" and unit.width == 1)
 
 
 def find_linear_attention(net: Net, last: Unit) -> None:
@@ -216,16 +223,27 @@ def _is_product(unit: Unit) -> bool:
 def _leads_to_scores(unit: Unit, steps: int = 8) -> bool:
     if _is_product(unit):
         return unit.is_live
-    sources = (
-        value.unit for value in unit.data if value.spec.shape[-2:-1] == unit.spec.shape[-2:-1]
-    )
+    sources = [v.unit for v in unit.data if v.spec.shape[-2:-1] == unit.spec.shape[-2:-1]]
+    sources = [value.unit for value in unit.data] if _mixes_heads(unit) else sources
     return (
-        steps > 0 and unit.op in _ON_SCORES and any(_leads_to_scores(s, steps - 1) for s in sources)
+        steps > 0 and _is_on_scores(unit) and any(_leads_to_scores(s, steps - 1) for s in sources)
     )
+
+
+def _mixes_heads(unit: Unit) -> bool:
+    """Whether it is a square layer on a number for each pair of tokens and each head."""
+    tokens = [size for size in unit.spec.shape[1:] if size != unit.width]
+    is_on_pairs = len(unit.spec.shape) == 4 and len(tokens) == 2 and len({*tokens}) == 1
+    return unit.name == "Linear" and is_on_pairs and unit.width == depth(unit)
+
+
+def _is_on_scores(unit: Unit) -> bool:
+    return unit.op in _ON_SCORES or _mixes_heads(unit)
 
 
 def _is_on_weights(unit: Unit) -> bool:
-    return unit.role == Role.RANDOM or unit.op in MASKING or unit.op in ("mul", "index")
+    is_masking = unit.op in MASKING or unit.op in ("mul", "index")
+    return unit.role == Role.RANDOM or is_masking or _mixes_heads(unit)
 
 
 def _noise(units: list[Unit]) -> list[Unit]:

@@ -1,7 +1,7 @@
 """An attention together with its projections, and heads that are computed one by one."""
 
 from modelviz.passes.idioms.attention import ATTENTION, LINEAR_ATTENTION, first_product
-from modelviz.passes.idioms.attention_facts import group_fact, heads_fact
+from modelviz.passes.idioms.attention_facts import TALKING, group_fact, heads_fact
 from modelviz.passes.idioms.cache import CACHE
 from modelviz.passes.idioms.linear import depth, is_projection, say_split
 from modelviz.passes.idioms.rotary import ROTARY
@@ -14,6 +14,7 @@ from modelviz.passes.records import Idiom, Role
 
 SELF_ATTENTION, CROSS_ATTENTION = "self-attention", "cross-attention"
 _NORMS = ("RMSNorm", "LayerNorm")
+_NORMED = ("Linear", ROTARY.name)
 _FEW_STEPS = 3
 """More norms and rotations than this are worth a box with their attention, even without a
 projection that it shares with an MLP."""
@@ -65,7 +66,8 @@ def find_attention_block(net: Net, core: Unit) -> None:
     """Names the module that holds them, or puts a group around them if it holds more."""
     if core.name not in (ATTENTION, LINEAR_ATTENTION) or not core.block or not core.idiom:
         return
-    if any(step.weights and step.flops for step in core.steps):  # One op holds the projections too.
+    has_layers = any(step.weights and step.flops for step in core.steps)
+    if has_layers and not core.fact(TALKING):  # One op holds the projections too.
         group(net, [core], _as_block(core.idiom)._replace(is_layer=True))
         return
     given = [
@@ -132,7 +134,7 @@ def _prepares(unit: Unit) -> bool:
         or unit.is_scaling
         or unit.idiom == CACHE
         or unit.op in JOINS | CUTS
-        or (unit.role == Role.NORM and bool(unit.source and unit.source.name == "Linear"))
+        or (unit.role == Role.NORM and bool(unit.source and unit.source.name in _NORMED))
     )
 
 

@@ -23,6 +23,8 @@ from modelviz.passes.matching.search import (
 from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Fact, Role
 
+TALKING = "talking heads"
+"""A layer mixes the heads' scores, or their weights."""
 _MOVING = JOINS | CUTS | WRITES
 _TRIANGLES = ("tril", "triu")
 _ORS = ("or", "logical_or", "bitwise_or")
@@ -55,6 +57,7 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
     is_cross = _is_cross(queries, keys, found)
     is_causal, window = _mask(net, units, found, is_cross)
     side, is_spread, is_shifted = find_windows(net, queries, last, found.lengths[1])
+    is_square = isinstance(side, int) and side > 0
     is_pooled = any(u.role in (Role.CONV, Role.POOL) and u not in queries for u in keys)
     fewer = found.lengths[0] // max(found.lengths[1], 1) if is_pooled and not is_cross else 1
     is_told = side or window or is_pooled or is_cross
@@ -69,13 +72,14 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
         heads_fact(heads),
         Fact("key/value heads", shared, "{} key/value", is_quiet=shared == heads),
         word("latent", _is_latent(keys, queries) and not is_cross, "low-rank latents"),
-        Fact("window", side or window, "window {0}" + "×{0}" * bool(side), not (side or window)),
+        Fact("window", side or window, "window {0}" + "×{0}" * is_square, not (side or window)),
         group_fact(group),
         Fact("fewer keys", fewer, "{}× fewer keys", is_quiet=fewer < 2),
         word("shifted", is_shifted, "shifted window"),
         word("grid", is_spread, "spread as a grid"),
         word("ALiBi", any(_is_alibi(net, mask.unit, heads) for mask in found.masks)),
         word("sinks", any(u.op in JOINS and reads_weight(u) for u in units), "learned sinks"),
+        word(TALKING, any(unit.name == "Linear" for unit in units)),
         Fact("soft cap", cap, "soft cap {}", is_quiet=not cap),
     )
 

@@ -100,7 +100,10 @@ def _before_dispatch(source: Unit, uses: list[Unit]) -> list[Unit]:
 
 def _stacked(net: Net, matrices: list[Unit], choices: int) -> int:
     """How many experts each of the weights holds, or 0. Some `choices` may be of no expert."""
-    counts = {net.weight(unit).shape[-3:-2] for unit in matrices}
+    products = (
+        unit for unit in matrices if unit.step.kind != NodeKind.PARAM or unit.spec.shape[2:]
+    )
+    counts = {net.weight(unit).shape[-3:-2] for unit in products}  # Stacked biases have two axes.
     count = max(counts.pop(), default=0) if len(counts) == 1 else 0
     return count if choices // 2 < count <= choices else 0
 

@@ -19,7 +19,7 @@ def find_linear(net: Net, unit: Unit) -> None:
     if unit.op not in PRODUCTS or len(unit.data) > 1 or not (unit.data or unit.spec.shape[1:]):
         return
     given = (v for v in unit.operands if v.unit.is_learned and not v.unit.is_live)
-    prepared = [value.spec for value in given if not _is_for_positions(value)]
+    prepared = [value.spec for value in given if not _is_for_positions(net, unit, value)]
     weight = net.weight(unit) if unit.has_weights or not unit.data else next(iter(prepared), None)
     if weight is None or len(weight.shape) < 2:
         return
@@ -42,9 +42,11 @@ def _matrices(net: Net, unit: Unit, width: int) -> int:
     return max(weights // size, 1) if is_stack else 1
 
 
-def _is_for_positions(value: Value) -> bool:
+def _is_for_positions(net: Net, product: Unit, value: Value) -> bool:
     """Whether it was looked up or projected for each position, and so is no weight matrix."""
-    return bool(value.spec.shape[2:]) and (value.unit.op in LOOKUPS or value.unit.name == "Linear")
+    factors = (spec for op in product.ops if op.flops for spec in net.given(op))
+    has_heads = value.spec.shape[2:] or all(spec.shape[2:] for spec in factors)
+    return bool(has_heads) and (value.unit.op in LOOKUPS or value.unit.name == "Linear")
 
 
 def is_projection(unit: Unit) -> bool:

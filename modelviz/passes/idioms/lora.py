@@ -7,9 +7,12 @@ from modelviz.passes.idioms.linear import depth
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS
-from modelviz.passes.matching.search import is_closed
+from modelviz.passes.matching.search import block_around, is_closed, units_in
 from modelviz.passes.matching.units import Unit
-from modelviz.passes.records import Fact, Idiom, Role
+from modelviz.passes.records import Block, Fact, Idiom, Role
+from modelviz.passes.vocabulary import is_call
+
+_DORA = "DoRA rank"
 
 
 def find_lora(net: Net, unit: Unit) -> None:
@@ -31,6 +34,28 @@ def find_lora(net: Net, unit: Unit) -> None:
             halves = (adapter[adapter.index(down) :], adapter[: adapter.index(down)])
             if _name_halves(net, halves, widths) and given is base:
                 group(net, [base, *adapter, unit], _adapted(base.idiom, widths[1]), merge=True)
+            return
+
+
+def find_dora(net: Net, total: Unit) -> None:
+    """A module of a layer and such an adapter, which also divides a learned length for each
+    feature by the norm of their joint weight. That arithmetic is not drawn."""
+    base = total.operands[0].unit if total.op == "add" and total.operands[1:] else total
+    if base.name != "Linear" or not base.idiom or not is_call(module := block_around(net, [total])):
+        return
+    units = units_in(net, module)
+    norms = [unit for unit in units if unit.op.endswith("norm") and unit.reader]
+    lengths = [
+        u.reader for u in norms if u.reader and u.reader.op == "div" and u.reader.has_weights
+    ]
+    if len(lengths) != 1 or units[-1] is not total or any(u.role == Role.ACTIVATION for u in units):
+        return
+    for up in (unit for unit in units if unit.name == "Linear" and unit.spec == base.spec):
+        layers = [unit for unit in _adapter(up) if unit.name == "Linear"]
+        is_beside = layers[1:] and _adapter(up)[-1].source is base.source
+        if is_beside and 2 * layers[1].width <= min(base.width, depth(base)):
+            rank = Fact(_DORA, layers[1].width, _DORA + " {}")
+            group(net, units, base.idiom._replace(facts=(*base.idiom.facts, rank)))
             return
 
 
@@ -81,3 +106,13 @@ def name_adapted(net: Net, unit: Unit) -> None:
 def is_adapted(idiom: Idiom) -> bool:
     """Whether it is a layer together with its adapter."""
     return any(fact.name == "rank" for fact in idiom.facts)
+
+
+def adapters_in(block: Block) -> list[str]:
+    """As in "LoRA rank 8", for each kind of adapter within it."""
+    layers = (step.layer for step in block.all_nodes() if step.layer)
+    facts = (
+        f for b in (*block.walk(), *layers) if b.idiom and b is not block for f in b.idiom.facts
+    )
+    forms = {"rank": "LoRA rank", _DORA: _DORA}
+    return sorted({f"{forms[fact.name]} {fact.value}" for fact in facts if fact.name in forms})

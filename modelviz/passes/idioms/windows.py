@@ -1,4 +1,4 @@
-"""The square windows that an image is cut into for its attention."""
+"""The windows that an image or a video is cut into for its attention."""
 
 import math
 from typing import NamedTuple
@@ -11,7 +11,8 @@ from modelviz.passes.records import Role
 
 
 class Windows(NamedTuple):
-    side: int = 0
+    side: int | str = 0
+    """Of a square; or all their sides, as in "8×7×7"."""
     is_spread: bool = False
     """Whether the pixels of each lie evenly apart over the whole image."""
     is_shifted: bool = False
@@ -20,25 +21,31 @@ class Windows(NamedTuple):
 def find_windows(net: Net, queries: list[Unit], last: Unit, keys: int) -> Windows:
     """`queries` made the query, and `last` ends the attention. Rolls, and a padding that is
     cropped off again, are part of cutting windows, and become side work."""
-    side = math.isqrt(keys)
     moves = (op for unit in queries for v in unit.data for step in v.via for op in net.ops_of(step))
-    cuts = (
-        (net.given(op)[0].shape, made[3:5] != (side, side))
-        for op in moves
-        if op.title in ("permute", "transpose") and len(made := op.output().shape) == 6
-        if (side, side) in (made[1:3], made[3:5])
-    )
-    if side * side != keys or not (cut := next(cuts, None)):
+    turns = (op for op in moves if op.title in ("permute", "transpose"))
+    cuts = (_windows(net.given(op)[0].shape, op.output().shape, keys) for op in turns)
+    if not (found := next((cut for cut in cuts if cut.side), None)):
         return Windows()
-    given, is_across_tiles = cut  # Then the keys are one pixel of each tile.
     after = following(last, _may_follow)
     rolls = [unit for unit in queries + after if unit.op == "roll"]
     pads = [unit for unit in queries if unit.op == "pad" and unit.data]
     crops = [u for u in after if u.op in CUTS and pads and u.spec == pads[0].data[0].spec]
     for pair in (rolls, pads[:1] + crops):
         net.side.update(unit.step.id for unit in pair if len(pair) == 2)
-    is_spread = is_across_tiles or given[1:2] == given[3:4] == (side,) != given[2:3]
-    return Windows(side, is_spread, len(rolls) == 2)
+    return found._replace(is_shifted=len(rolls) == 2)
+
+
+def _windows(given: tuple[int, ...], made: tuple[int, ...], keys: int) -> Windows:
+    """Those that a transposition makes of an image or a video whose axes are each cut in two."""
+    side = math.isqrt(keys)
+    if len(made) == 6 and side * side == keys and (side, side) in (made[1:3], made[3:5]):
+        is_across_tiles = made[3:5] != (side, side)  # Then the keys are one pixel of each tile.
+        return Windows(side, is_across_tiles or given[1:2] == given[3:4] == (side,) != given[2:3])
+    for cut in (given[-count:-1] for count in (5, 7) if len(given) >= count):
+        tiles, sides = cut[::2], cut[1::2]
+        if math.prod(sides) == keys and made[-len(cut) - 1 :] == (*tiles, *sides, given[-1]):
+            return Windows(side if sides == (side, side) else "×".join(map(str, sides)))
+    return Windows()
 
 
 def _may_follow(unit: Unit) -> bool:

@@ -36,7 +36,7 @@ def note_handed_on(net: Net) -> None:
         elif unit.name.startswith(MODULATED):  # It has the batch among its channels.
             spec = _only({value.spec for value in unit.as_read})
             unit.block.handed_on = spec if spec.size == own.size else None
-        elif unit.name == "Linear" and (spec := _in_heads(net, unit)):
+        elif unit.role == Role.LINEAR and (spec := _in_heads(net, unit)):
             unit.block.handed_on = spec
         elif len(own.shape) == _SEQUENCE_RANK and (unit.role == Role.CONV or _feeds_linears(unit)):
             spec = _only({value.spec for value in unit.as_read})
@@ -55,7 +55,7 @@ def _in_heads(net: Net, unit: Unit) -> Spec:
         step = net.steps[readers.pop()]
         specs = (op.output() for op in sorted(net.ops_of(step), key=attrgetter("order")))
         spec = next((s for s in specs if s.shape != own.shape and s.size >= own.size), own)
-        if step.flops or step.order > attention.step.order:
+        if step.flops or step.weights or step.order > attention.step.order:
             return NO_SPEC
     is_cut = spec.size == own.size and spec.shape[:-2] == own.shape[:-1] and spec.shape[1:]
     counts = {attention.fact("heads"), attention.fact("key/value heads")} - {1}

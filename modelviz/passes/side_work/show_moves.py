@@ -90,8 +90,8 @@ def _show_merged_tokens(net: Net) -> None:
     the next recurrence of a pyramid."""
     layers = (u for u in net.current() if u.role in (Role.LINEAR, Role.NORM, Role.RECURRENT))
     for value in (value for unit in layers for value in unit.data if value.via):
-        step = value.via[0]
-        if step.id not in net.side or not (count := _merged_count(net, value)):
+        step = next((s for s in value.via if s.title not in TRANSPOSES), value.via[0])
+        if step.id not in net.side or not (count := _merged_count(net, value, step)):
             continue
         holder = next((block for block in net.tree.around(step.id) if block.idiom), None)
         if not (holder and holder.idiom):
@@ -104,10 +104,10 @@ def _show_merged_tokens(net: Net) -> None:
             holder.idiom = holder.idiom._replace(facts=facts)
 
 
-def _merged_count(net: Net, value: Value) -> int:
-    """`k`, if a sequence of [T, C] is read as [T / k, k·C]. Heads that are joined
+def _merged_count(net: Net, value: Value, step: Step) -> int:
+    """`k`, if a step on the way makes [T / k, k·C] of a sequence of [T, C]. Heads that are joined
     again are no such thing, nor is a transposed sequence."""
-    given, read = value.origin.step.output(value.port).shape, value.via[0].output().shape
+    given, read = value.origin.step.output(value.port).shape, step.output().shape
     if len(given) != len(read) or len(read) not in (2, 3) or given[:-2] != read[:-2] or 0 in given:
         return 0
     count, rest = divmod(read[-1], given[-1])

@@ -49,6 +49,8 @@ _RANGE_LOSS, _BLOCKS_LOSS, _UNNAMED_LOSS, _NAMED_LOSS, _USUAL_LOSS = 20, 6, 3, 1
 """The strain that is as bad as the whole model in closed boxes: ranges, which hide even the names
 of their blocks; boxes of blocks; blocks with no word in the field; those with one; and gated
 MLPs and embeddings, which are all alike."""
+_OTHER_LOSS = 0.08
+"""And what it costs that a box says "other" of some of its blocks, however light they are."""
 
 
 class Stage(IntEnum):
@@ -134,6 +136,7 @@ class Policy:
         is_section = share >= HEAVY and not (slots[1:] or slots[0].is_repeated)
         is_told = share >= HEAVY and kinds.is_told_by_its_label(slots[0])
         rank = math.inf if self._is_wanted(slots) else min(share, _TOLD) if is_told else share
+        rank += kinds.holds_adapter(slots[0])
         return Urgency(is_marked, not self.is_gradient(slots[0]), batch.stage, is_section, rank)
 
     def _is_wanted(self, slots: list[Slot]) -> bool:
@@ -159,6 +162,8 @@ class Policy:
             return math.inf
         if urgency.is_forward and stage == Stage.STACK and LIGHT_STACK <= share < HEAVY:
             return _HEAVY_STRAIN
+        if urgency.is_forward and any(map(kinds.holds_adapter, slots)):
+            return _STACK_STRAIN
         if not urgency.is_forward or share < HEAVY:
             is_attention = urgency.is_forward and all(kinds.attends(slot.first) for slot in slots)
             return _TOLD_STRAIN if is_attention else _LIGHT_STRAIN
@@ -199,6 +204,8 @@ class Policy:
         are_in_stages = (s.parent and containers.joins_own_paths(s.parent) for s in slots)
         if batch.is_in_panel and slots[1:] and all(are_in_stages):
             return False  # A frame would part those panels.
+        if batch.stage == Stage.STACK and _kinds_of_stack_beside(slots[0]) >= MANY:
+            return False  # Like things are drawn alike, and not all would fit where they stand.
         if batch.stage == Stage.STACK:
             are_unlike = len({slot.key for slot in slots}) == len(slots)
             are_fans = all(slot.is_parallel for slot in slots)
@@ -217,7 +224,7 @@ def loss_if_closed(slot: Slot) -> float:
         return 0
     if slot.first.kind == Group.RANGE:
         return slot.share * _RANGE_LOSS
-    if containers.stacks_in(slot) or containers.held_blocks(slot):
+    if containers.stacks_in(slot) or containers.held_blocks(slot) or kinds.holds_adapter(slot):
         return slot.share * _BLOCKS_LOSS
     if slot.count == 1 and kinds.is_told_by_its_label(slot):
         return 0
@@ -228,7 +235,13 @@ def loss_if_closed(slot: Slot) -> float:
 
 def loss_if_undrawn(blocks: list[Item], outline: Outline) -> float:
     """The same for those blocks of a box that have no panel, where its others have one."""
-    return outline.share(blocks) * _UNNAMED_LOSS
+    return outline.share(blocks) * _UNNAMED_LOSS + _OTHER_LOSS * bool(blocks)
+
+
+def _kinds_of_stack_beside(slot: Slot) -> int:
+    siblings = slot.parent.children if slot.parent else ()
+    stacks = (other for other in siblings if kinds.is_stack(other) and other.share >= HEAVY)
+    return len({kinds.kind_of(stack.members[0]) for stack in stacks})
 
 
 def _is_short_stack(slot: Slot) -> bool:

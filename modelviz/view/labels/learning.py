@@ -62,6 +62,8 @@ def trainable_share(outline: Outline) -> str:
         return ""
     if not counts.trainable:
         return "all frozen"
+    if count_text(counts.trainable) == count_text(sum(counts)):
+        return f"{count_text(counts.frozen)} frozen"
     return f"{count_text(counts.trainable)} trainable ({share_text(counts.share)})"
 
 

@@ -173,7 +173,11 @@ def with_stage(slot: Slot, around: Slot, title: str) -> str:
     is_plain = slot.count > 1 and slot.children and own and title == f"{own} ×{slot.count}"
     if is_plain and name not in ("", own) and not is_entry(name) and _has_namesake(slot, own):
         return f"{name}.{title}"
-    if not (is_plain and is_entry(name) and name != own):
+    if (
+        not (is_plain and is_entry(name))
+        or own.startswith(name)
+        or parent.first.kind == Group.LEVEL
+    ):
         return title
     is_list = re.fullmatch(_LIST, own)
     return f"{name}: {slot.count} blocks" if is_list else f"{name}.{title}"

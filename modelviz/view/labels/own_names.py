@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from modelviz.ir.graph import GraphKind, NodeKind
 from modelviz.ir.measure import flops_of, params_of, weights_of
+from modelviz.passes.idioms.attention_facts import TALKING
 from modelviz.passes.idioms.branches import BRANCHES
 from modelviz.passes.idioms.lora import is_adapted
 from modelviz.passes.records import Block, Group, Item, Role, Sharing, block_of
@@ -44,7 +45,8 @@ def own_name(item: Item) -> str:
         inner = [part for part in block.items() if is_named or isinstance(part, Block)]
         inner = [part for part in inner if not (inner[1:] or block.nodes) or not _is_minor(part)]
         if block.idiom and block.idiom.role == Role.ATTENTION:  # Not after a helper, as for a cap.
-            inner = [part for part in inner if flops_of(part).known]
+            mixes = any(fact.name == TALKING and fact.value for fact in block.idiom.facts)
+            inner = [part for part in inner if flops_of(part).known and not mixes]
         if is_named and block.idiom and any(f.name == "experts" for f in block.idiom.facts):
             inner = [part for part in inner if isinstance(part, Block) and part.title]
             return own_name(max(inner, key=params_of)) if inner else "experts"

@@ -64,7 +64,7 @@ def handed_on(slot: Slot) -> Spec | None:
         span = outline.span(last)
         read = [n for n in span if any(r not in span for r in outline.repeats.readers[n])]
         last = outline.steps[read[0]] if len(read) == 1 else last
-    return last.layer.handed_on if isinstance(last, Step) and last.layer else None
+    return block.handed_on if (block := block_of(last)) else None
 
 
 def concat_title(slot: Slot, result: Spec, is_bundle: bool) -> str:
@@ -160,13 +160,8 @@ def shape_after(
 ) -> str:
     """What stands beside the line that leaves it. Heads are given alone, as in "32 × 128"."""
     shown, idiom = result if (spec := handed_on(slot)) is None else spec, idiom_of(slot.first)
-    if (
-        spec
-        and idiom
-        and idiom.name == "Linear"
-        and "split" not in said
-        and spec.shape[:-2] == slot.first.outputs[0].shape[:-1]
-    ):
+    is_linear = idiom and idiom.role == Role.LINEAR and "split" not in said
+    if spec and is_linear and len(spec.shape) > len(slot.steps[-1].output().shape):
         each = (block and block.handed_on for block in map(block_of, slot.uses))
         is_alike = all(other and other.shape[-2:] == spec.shape[-2:] for other in each)
         return " × ".join(spec.axes[-2:]) * is_alike

@@ -7,7 +7,7 @@ from modelviz.ir.measure import count_text, weights_of
 from modelviz.passes.idioms.weight_decay import WEIGHT_DECAY
 from modelviz.passes.records import Block, Item, Role, Sharing, Step, block_of, idiom_of
 from modelviz.passes.regroup import depth_first
-from modelviz.view.labels.names import name_of
+from modelviz.view.labels.names import is_numbered, name_of
 from modelviz.view.slots import Slot
 
 _FEWEST = 2
@@ -27,6 +27,8 @@ def size_notes(slot: Slot, has_count: bool = True) -> list[str]:
         sharer = None
     if sharer and sharer.sharing == Sharing.TIED:
         owner = _renamed(sharer.tied_to, slot)
+        if is_numbered(owner) and not slot.outline.is_small and not slot.outline.wishes.is_literal:
+            owner = "the embedding" * owner.startswith("Embed")  # No box has the made-up name.
         return [f"tied to {owner}" if owner not in ("", name_of(slot)) else "tied", *parallel]
     if not sharer and _borrows(slot):
         return ["tied"]

@@ -11,6 +11,7 @@ from modelviz.passes.vocabulary import (
     role_of,
 )
 from modelviz.view.labels.constants import with_all_operands
+from modelviz.view.labels.learning import stacked_rounds
 from modelviz.view.labels.names import (
     class_of,
     name_of,
@@ -52,6 +53,7 @@ def layer_box(slot: Slot, idiom: Idiom, facts: list[str]) -> Box:
         what = _as_written(slot, what)
     if slot.touch.name or (name and name.lower() != idiom.name.lower()):
         is_told = says_the_same(name, idiom.name) and not (idiom.then or _is_bare_size(usual))
+        is_told &= not idiom.name.endswith("bias") or "bias" in name
         lines = box_lines(usual if is_told else what, cases, size_notes(slot, has_count))
         return Box(slot.id, name, lines, idiom.role, is_named=True)
     if is_large or (len(usual) > _LONG_FACTS and not idiom.then):
@@ -99,7 +101,8 @@ def op_box(slot: Slot, step: Step, given: list[Spec]) -> Box:
     if step.kind == NodeKind.PARAM:
         title = name if slot.touch.name or (slot.wrappers and name) else last_name(step.title)
         title = name_by_weights([step.title]) or title if title == "weight" else title
-        size = "×".join(str(n) for n in step.output().shape if n > 1) * (not slot.outline.is_small)
+        shape = step.output().shape[stacked_rounds(slot) > 1 :]
+        size = "×".join(str(n) for n in shape if n > 1) * (not slot.outline.is_small)
         return Box(slot.id, title, (joined(size, *notes),), Role.EMBEDDING, Form.PILL)
     role = Role.RANDOM if step.kind == NodeKind.RANDOM else role_of(step.title) or Role.OP
     what, form = op_text(with_all_operands(slot, step), len(given))

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from modelviz.ir.graph import Transform
 from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import Spec
+from modelviz.passes.idioms.lora import adapters_in
 from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
 from modelviz.passes.vocabulary import (
     is_end,
@@ -144,8 +145,8 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
             what = joined("concat" * joins_skips(slot), ", ".join(filter(None, [what, size])))
             what = with_resampling(what, slot)
     is_unstated = not (slot.is_exact or has_panel)
-    ties = ties_within(block) if is_listed or not has_panel else []
-    notes = [*size_notes(slot, has_count=not size), *ties]
+    unseen = [*adapters_in(block), *ties_within(block)] if is_listed or not has_panel else []
+    notes = [*size_notes(slot, has_count=not size), *unseen]
     lines = box_lines(what, cases, [*notes, "not all equal" * is_unstated])
     if is_listed:
         lines += (own := _own_layers(slot),)
@@ -236,7 +237,7 @@ def _block_title(slot: Slot, block: Block, has_panel: bool = False) -> tuple[str
         is_list = len(slot.touched_uses) < len(slot.members)
     else:
         is_list = is_entry(name) or is_section_name(slot, name)
-    if slot.count > 1 and name and kind and is_list:
+    if slot.count > 1 and name and kind and is_list and name != kind:
         title = f"{name}: {kind} ×{slot.count}"
         is_long = len(title) > LONGEST_TITLE or (has_panel and len(kind) > _LONG_CLASS)
         return f"{name}: {slot.count} blocks" if is_long else title, ""

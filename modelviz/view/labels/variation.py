@@ -145,12 +145,12 @@ class Variation:
         return Phrase()
 
     def _passed_on(self, slot: Slot, name: str, facts: list[Fact]) -> Phrase:
+        by_axis = _along_some_axes(facts) if name in ("kernel", "stride") else []
+        facts = by_axis or facts
         own = [Fact(name, fact.value, "s = {}") for fact in facts] if name == "stride" else facts
         own = [fact._replace(form="drop rate {}") for fact in facts] if name == "rate" else own
         is_pool = (idiom := idiom_of(slot.first)) and idiom.role == Role.POOL
-        if name == "kernel" and (
-            is_pool or not self._is_convolutional()
-        ):  # Else 3×3 would be a riddle.
+        if name == "kernel" and (by_axis or is_pool or not self._is_convolutional()):
             own = [fact._replace(form="k = {}") for fact in facts]
         uses = self._sheet.uses_with(slot)
         kernels = [self.given[use.id].get("kernel") for use in uses]
@@ -183,6 +183,20 @@ class Variation:
     def _give(self, uses: list[Item], facts: list[Fact]) -> None:
         for use, fact in zip(uses, facts, strict=True):
             self.given[use.id][fact.name] = fact
+
+
+def _along_some_axes(facts: list[Fact]) -> list[Fact]:
+    """Kernels such as 1×3×3 and 1×7×7, as 3 and 7 in the form "1×{0}×{0}"; or else nothing."""
+    sizes = [str(fact.value).split("×") for fact in facts]
+    rank = max(map(len, sizes))
+    axes = [*zip(*(own * rank if not own[1:] else own for own in sizes), strict=False)]
+    varying = {axis for axis in axes if len(set(axis)) > 1}
+    if rank == 1 or len(varying) != 1 or not all(size.isdigit() for own in sizes for size in own):
+        return []
+    form = facts[0].form.replace("{0}×", "").replace("{0}", "{}")
+    form = form.format("×".join("{0}" if axis in varying else axis[0] for axis in axes))
+    pairs = zip(facts, varying.pop(), strict=True)
+    return [fact._replace(value=int(size), form=form) for fact, size in pairs]
 
 
 def _is_word(fact: Fact) -> bool:

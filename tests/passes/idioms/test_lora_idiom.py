@@ -2,7 +2,7 @@
 
 import haiku as hk
 import pytest
-from drawn import words
+from drawn import labels, words
 from twins import in_both, in_jax, in_torch, jax, jnp, mentions
 
 import modelviz
@@ -126,3 +126,18 @@ def test_an_adapted_function_is_named_by_the_key_of_its_base():
     diagram = modelviz.trace(net, each(w=(8, 8), b=8), each(A=(8, 2), B=(2, 8)), jnp.ones((3, 8)))
     shown = words(diagram).splitlines()
     assert {"left", "right"} <= set(shown) and "A" not in shown
+
+
+@pytest.mark.parametrize(("is_dora", "said"), [(False, "LoRA"), (True, "DoRA")])
+@pytest.mark.parametrize("page", ["paper", "column"])
+def test_an_adapter_is_told_however_full_the_page_is(is_dora, said, page):
+    peft, transformers = map(pytest.importorskip, ("peft", "transformers"))
+    sizes = {"d_model": 64, "d_ff": 256, "d_kv": 16, "num_heads": 4, "num_layers": 3}
+    config = transformers.MT5Config(**sizes, num_decoder_layers=3, vocab_size=99, use_cache=False)
+    adapter = peft.LoraConfig(r=4, target_modules=["q", "v"], use_dora=is_dora)
+    model = peft.get_peft_model(transformers.MT5ForConditionalGeneration(config), adapter).eval()
+    ids = modelviz.spec("i64[1,10]")
+    diagram = modelviz.trace(model, input_ids=ids, decoder_input_ids=ids).view(page=page)
+    shown = " ".join(labels(diagram))
+    assert said in shown and "rank 4" in shown and "shared" not in shown
+    assert "tied weights" not in shown or page == "column"  # There, a closed decoder has a table.

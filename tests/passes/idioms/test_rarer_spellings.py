@@ -4,7 +4,7 @@ import pytest
 from drawn import labels, words
 from outlines import read
 from torch_models import net, nn, torch
-from twins import hk, in_both, in_torch, jax, jnp, mentions
+from twins import hk, in_both, in_jax, in_torch, jax, jnp, mentions
 
 import modelviz
 
@@ -126,3 +126,32 @@ def test_a_recurrence_that_runs_backwards_says_so():
 @pytest.mark.parametrize(("words", "said"), [(20_000, "÷, √64"), (100, "div")])
 def test_logits_that_are_scaled_by_the_width_before_them(words, said):
     assert in_both(lambda f, x: f.linear(x, words) / 8, "f32[2,6,64]")[-1] == said
+
+
+def test_heads_that_talk_are_one_attention():
+    def attend(f, x, width=2):
+        q, k, v = (f.linear(x, 8).reshape(2, 6, 2, 4) for _ in range(3))
+        scores = f.linear(f.einsum("bnhd,bmhd->bnmh", q, k), width)
+        weights = f.linear(f.softmax(scores, 2), 2)
+        return f.linear(f.einsum("bnmh,bmhd->bnhd", weights, v).reshape(2, 6, 8), 8)
+
+    assert in_both(attend)[0].startswith("self-attention, 2 heads, talking heads")
+    assert not mentions(in_both(lambda f, x: attend(f, x, width=3)), "talking")
+
+
+def test_additive_attention_may_score_with_a_vector():
+    def attend(f, x):
+        both = f.linear(x, 4)[:, :, None] + f.linear(x, 4)[:, None]
+        return f.softmax(f.tanh(both) @ f.weight(4), 2) @ x
+
+    assert in_both(attend)[0].startswith("additive attention")
+
+
+def test_queries_times_projected_positions_are_no_layer():
+    def attend(f, x):
+        q, k, v = (f.linear(x, 8).reshape(2, 6, 2, 4) for _ in range(3))
+        positions = f.linear(f.sin(f.ones((6, 8))), 8).reshape(6, 2, 4)
+        scores = f.einsum("bthd,bshd->bhts", q, k) + f.einsum("bthd,shd->bhts", q, positions)
+        return f.einsum("bhts,bshd->bthd", f.softmax(scores, -1), v)
+
+    assert not mentions(in_jax(attend), "Linear, 6")

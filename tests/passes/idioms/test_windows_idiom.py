@@ -131,3 +131,23 @@ def test_an_empty_sequence_of_keys_is_drawn():
 
     model = net(forward, kv=nn.Linear(8, 16))
     assert "attention" in words(draw(model, "f32[1,4,8]", "f32[1,6,8]"))
+
+
+@pytest.mark.parametrize(
+    ("sides", "said"), [((2, 4, 4), "2×4×4"), ((2, 8), "2×8"), ((4, 4), "4×4")]
+)
+@pytest.mark.parametrize("is_shifted", [False, True])
+def test_windows_have_any_sides_and_need_no_batch(sides, said, is_shifted):
+    count, axes = len(sides), tuple(range(len(sides)))
+
+    def forward(self, x):
+        y = self.norm(x).roll((-1,) * count, axes) if is_shifted else self.norm(x)
+        y = y.view(*(n for side in sides for n in (3, side)), 8)
+        y = y.permute(*range(0, 2 * count, 2), *range(1, 2 * count, 2), -1)
+        q, k, v = self.qkv(y.reshape(3**count, 1, -1, 8)).chunk(3, -1)
+        y = self.out(F.scaled_dot_product_attention(q, k, v)).reshape(x.shape)
+        return y.roll((1,) * count, axes) if is_shifted else y
+
+    model = net(forward, norm=nn.LayerNorm(8), qkv=nn.Linear(8, 24), out=nn.Linear(8, 8))
+    shown = words(draw(model, f"f32[{','.join(str(3 * side) for side in sides)},8]"))
+    assert f"window {said}" in shown and ("shifted" in shown) == is_shifted
