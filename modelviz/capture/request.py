@@ -28,8 +28,8 @@ class Request:
 
 
 class Sizes(Spec):
-    """An input that states the sizes of others, as a grid of patches does. Its values follow from
-    shapes, so a PyTorch model may read them even when it is run on shapes alone."""
+    """An input that states the sizes of others, as a grid of patches or a prompt's placeholders do.
+    Its values follow from shapes, so a PyTorch model may read them in a run on shapes alone."""
 
     rows: list[Any]
 

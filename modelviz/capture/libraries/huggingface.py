@@ -94,8 +94,8 @@ def request_from(
     for name in ("image_token_id", "video_token_id"):
         if needs_image and getattr(model.config, name, "") is None:
             setattr(model.config, name, 1)  # It cannot run without one, and any will do.
-    usual = guessing.usual_inputs(model)
     switches = [name for name in kwargs if name.startswith(("output_", "return_", "use_"))]
+    usual = guessing.usual_inputs(model, is_prompt_free=not args and switches == [*kwargs])
     order = list(dict.fromkeys([*(n for n in usual if n != "use_cache"), *names, *switches]))
     given = by_name(title, order, args, kwargs)
     inputs = guessing.amended(following(model, usual, given), given)

@@ -27,6 +27,8 @@ _WHOLE_HOPS = 15_360
 """Samples for a codec that takes only multiples of its strides."""
 _GRID, _CLIP, _REGIONS = 24, 8, 36
 """Patches a side, which can be merged by 2, 3 or 4; frames of a video; and objects in an image."""
+_MERGE = 2
+"""Patches a side that make one token, where that is the processor's choice."""
 _OFTEN_NEEDED = ("_sizes", "pixel_attention_mask", "features_mask", "decoder_input_values")
 """Inputs that many models need, although they have a default."""
 _FOR_EACH_TOKEN = ("attention_mask", "token_type_ids", "position_ids", "labels")
@@ -40,8 +42,11 @@ def inputs_for(model: Any) -> Kwargs | None:
     return None if usual.keys() - {"use_cache"} <= model.dummy_inputs.keys() else usual
 
 
-def usual_inputs(model: Any) -> Kwargs:
-    """Returns the usual inputs, or only the text if an image or a sound needs the processor."""
+def usual_inputs(model: Any, is_prompt_free: bool = True) -> Kwargs:
+    """Returns the usual inputs, or only the text if an image or a sound needs the processor.
+
+    An image's tables suit only the prompt that is made with them, so they come only if the user
+    has left that free."""
     from modelviz.capture.torch.tracer import on_shapes
 
     config, takes = model.config, parameters_of(model)
@@ -61,12 +66,25 @@ def usual_inputs(model: Any) -> Kwargs:
     if not is_chat(model):
         return fitted(model, names, layouts, {}, rarer)
     text = {name: v for name, v in usual.items() if name.endswith(("input_ids", "use_cache"))}
+    is_enough = is_prompt_free and {*needed} <= {*text, "pixel_values"}
+    if is_enough and (inputs := _with_image(model, text)):
+        return inputs
     if "pixel_values" in usual:  # The prompt has a placeholder for each of the image's tokens.
         table["input_ids"] = [integers(1, _tokens(config) + _image_tokens(config))]
     if any(name not in text for name in needed):  # Text alone will not do.
         return fitted(model, names, layouts, {}, rarer)
     usual = likeliest(names, layouts)
     return text if text == usual or on_shapes(Request(model, (), usual, "")).error else usual
+
+
+def _with_image(model: Any, text: Kwargs) -> Kwargs | None:
+    """A chat model takes patches as its vision tower would alone."""
+    from modelviz.capture.libraries.chat_prompts import with_image
+
+    tower = getattr(model.config, "vision_config", None) or model.config
+    takes = {"pixel_values": True} | parameters_of(model)
+    del takes["input_ids"]
+    return with_image(model, text, _image(model.config)[-3:], _packed_patches(tower, takes))
 
 
 def amended(usual: Kwargs, given: Kwargs) -> Kwargs:
@@ -217,15 +235,23 @@ def _packed_patches(config: Any, takes: Takes) -> dict[str, list[Any]]:
             "pixel_attention_mask": [unpadded(count)],
             "spatial_shapes": [Sizes.of(_GRID, _GRID)],
         }
+    if "image_position_ids" in takes:  # The column and the row of each patch.
+        width *= setting(config, "pooling_kernel_size", default=1) ** 2
+        places = [[[column, row] for row in range(_GRID) for column in range(_GRID)]]
+        return {
+            "pixel_values": [floats(1, count, channels * patch**2), floats(1, count, width)],
+            "image_position_ids": [Sizes.holding(places, (1, count, 2))],
+        }
     if "target_sizes" in takes:  # They lie side by side, as one strip.
         strip = floats(1, channels, patch, patch * count)
         return {"pixel_values": [strip], "target_sizes": [Sizes.of(_GRID, _GRID)]}
     if "input_ids" in takes or not (grid := next((n for n in takes if "grid_thw" in n), "")):
         return {}
-    frames = setting(config, "temporal_patch_size", default=1)
+    frames = setting(config, "temporal_patch_size", "patch_temporal", default=1)
     shapes = (count, frames * width), (count, width), (count, channels, patch, patch)
     patches = [floats(*shape) for shape in (*shapes, (1, *shapes[2]))]
-    return {next(iter(takes)): patches, grid: [Sizes.of(1, _GRID, _GRID)]}
+    merges = {n: [Sizes.holding([_MERGE], (1,))] for n in takes if n == "image_merge_sizes"}
+    return {next(iter(takes)): patches, grid: [Sizes.of(1, _GRID, _GRID)], **merges}
 
 
 def _waveforms(config: Any) -> list[Spec | None]:

@@ -77,8 +77,6 @@ def test_a_chat_model_gets_an_image_if_shapes_suffice(draw):
     llava = draw({"model_type": "llava", **parts})
     assert flows(llava, "pixel_values", "language_model") and not llava.remark
     assert inputs_of(llava)["input_ids"].shape == (1, 128 + (224 // 32) ** 2)
-    qwen = draw({"model_type": "qwen2_vl", "text_config": SMALL, "vision_config": {"depth": 1}})
-    assert list(inputs_of(qwen)) == ["input_ids"] and "text alone" in qwen.remark
 
 
 def test_remote_code_is_never_run(draw, tmp_path):
