@@ -4,6 +4,7 @@ import zlib
 
 import numpy as np
 
+from modelviz.capture.request import Sizes
 from modelviz.ir.graph import Graph, NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import predecessors, reach, successors
@@ -32,6 +33,8 @@ def made_up(name: str, spec: Spec, shapes: Graph) -> np.ndarray:
     """
     if isinstance(spec, Loaded):
         return spec.values
+    if isinstance(spec, Sizes):
+        return np.array(spec.rows)
     generator, shape = np.random.default_rng(zlib.crc32(name.encode())), spec.shape
     if shape[1:] and not spec.is_discrete and any(name in n.weights for n in shapes.all_nodes()):
         fan = max(shape[-2:]) if len(shape) < 4 else spec.size / max(shape[0], shape[-1], 1)

@@ -8,7 +8,8 @@ import modelviz
 from modelviz.api import trace_request
 from modelviz.capture.libraries.huggingface import request_from
 from modelviz.capture.libraries.huggingface_inputs import inputs_for
-from modelviz.capture.request import Sizes
+from modelviz.capture.request import Request, Sizes
+from modelviz.ir.readings import Readings
 from modelviz.ir.specs import Spec
 
 torch = pytest.importorskip("torch")
@@ -123,3 +124,12 @@ def test_a_model_with_weights_gets_an_image_and_is_left_as_it_was(family):
     assert flows(modelviz.trace(model, **inputs_for(model)).graph, "pixel_values", "logits")
     assert [set(vars(part)) for part in model.modules()] == before
     assert getattr(model.model, "rope_deltas", None) is None
+
+
+def test_a_probe_keeps_the_values_of_the_prompt_and_the_grid():
+    from modelviz.capture.torch.probing.real_values import with_values
+
+    model = built(config_of("Qwen2VL"))
+    request, _ = with_values(Request(model, (), inputs_for(model), ""), Readings())
+    assert request.kwargs["image_grid_thw"].tolist() == [[1, 24, 24]]
+    assert model(**request.kwargs).logits.isfinite().all()
