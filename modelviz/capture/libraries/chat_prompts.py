@@ -18,11 +18,14 @@ from modelviz.capture.libraries.alike_blocks import skipping_alike_blocks
 from modelviz.capture.libraries.common import setting
 from modelviz.capture.libraries.fitting import Takes, floats, parameters_of
 from modelviz.capture.request import Request, Sizes
+from modelviz.capture.torch.run import Outcome
 from modelviz.capture.torch.tensors import tensors_in
 from modelviz.capture.torch.tracer import on_guessed_shapes, on_shapes
 from modelviz.gc_pause import paused_collector
-from modelviz.ir.graph import NodeKind
+from modelviz.ir.graph import Graph, NodeKind
+from modelviz.ir.traverse import reach, successors
 
+_TYPES = "mm_token_type_ids"
 _STARTS = "vision_start_token_id", "image_start_token_id"
 _ENDS = "vision_end_token_id", "image_end_token_id"
 
@@ -42,8 +45,7 @@ def with_image(
         # A model that attends to the image from its text has one token to mark the place.
         if count := 1 if "cross_attention_mask" in takes else _count(model, pixels):
             prompt = _prompt(config, takes, text["input_ids"].shape[1], count)
-            inputs = text | pixels | prompt
-            return inputs if _runs(model, inputs) else None
+            return _confirmed(model, text | pixels | prompt)
     return None
 
 
@@ -99,16 +101,35 @@ def _prompt(config: Any, takes: Takes, length: int, count: int) -> Kwargs:
     before, after = [word] * (length // 2 - 1), [word] * (length - length // 2 - 1)
     ids = [*before, start or word, *[token] * count, end or word, *after]
     inputs, types = {"input_ids": Sizes.of(*ids)}, Sizes.of(*(int(each == token) for each in ids))
-    inputs |= {name: types for name in takes if name.endswith("mm_token_type_ids")}
+    inputs |= {name: types for name in takes if name.endswith(_TYPES)}
     if "cross_attention_mask" in takes and (tiles := setting(config, "max_num_tiles")):
         sees = [[[int(at > len(before))] + [0] * (tiles - 1)] for at in range(len(ids))]
         inputs["cross_attention_mask"] = Sizes.holding([sees], (1, len(ids), 1, tiles))
     return inputs
 
 
-def _runs(model: Any, inputs: Kwargs) -> bool:
+def _confirmed(model: Any, inputs: Kwargs) -> Kwargs | None:
+    """The inputs, if the model runs on them. One that turns its tokens' types into positions in
+    Python, where no edge can follow, goes without them, or else gets positions in their place."""
+    graph, error = _trial(model, inputs)
+    if error:
+        return None
+    if _TYPES not in inputs or _reaches_output(graph, _TYPES):
+        return inputs
+    rest = {name: value for name, value in inputs.items() if name != _TYPES}
+    placed = rest | {"position_ids": Sizes.of(*range(inputs["input_ids"].shape[1]))}
+    return next((other for other in (rest, placed) if not _trial(model, other).error), inputs)
+
+
+def _trial(model: Any, inputs: Kwargs) -> Outcome:
     """A model that needs values may be run for real, so its vocabulary must have each token."""
     words = setting(model.config.get_text_config(), "vocab_size", default=0)
     run = on_guessed_shapes if max(inputs["input_ids"].rows[0]) < words else on_shapes
     with skipping_alike_blocks(model), paused_collector():
-        return run(Request(model, (), inputs, "")).error is None
+        return run(Request(model, (), inputs, ""))
+
+
+def _reaches_output(graph: Graph, name: str) -> bool:
+    starts = [n.id for n in graph.nodes if n.kind == NodeKind.INPUT and n.title == name]
+    reached = reach(starts, successors(graph.all_edges()))
+    return any(node.kind == NodeKind.OUTPUT and node.id in reached for node in graph.nodes)

@@ -87,7 +87,9 @@ def test_each_form_of_image_reaches_the_logits_and_runs_for_real(family, pixels,
     assert request.kwargs["input_ids"].rows[0].count(IMAGE) == count
     graph = trace_request(request).graph
     assert inputs_of(graph)["pixel_values"] == pixels and "text alone" not in graph.remark
-    assert flows(graph, "pixel_values", "logits") and flows(graph, "input_ids", "logits")
+    read_in_python = {"image_sizes"} if family == "LlavaNext" else set()
+    assert {name for name in inputs_of(graph) if not flows(graph, name, "logits")} == read_in_python
+    assert not read_in_python or "edges may be lost" in graph.remark
     logits = built(config)(**{name: tensor_for(v) for name, v in request.kwargs.items()}).logits
     assert logits.shape[:2] == (1, 128 + count)
 
