@@ -6,7 +6,7 @@ import random
 import sys
 import threading
 from array import ArrayType
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
@@ -93,7 +93,7 @@ class Snapshot:
         return self._object(value)
 
     def _container(self, container: Any) -> list[Any]:
-        content = dict(container) if isinstance(container, dict) else list(container)
+        content = _entries(container) if isinstance(container, dict) else list(container)
         self._undo.append(functools.partial(_refill, container, content))
         return _parts(content)
 
@@ -218,20 +218,33 @@ def _parts(container: Any) -> list[Any]:
     return list(container.values() if isinstance(container, dict) else container)
 
 
+def _plain_class(table: dict[Any, Any]) -> Any:
+    """The class whose methods reach its entries. A subclass's may make or change values."""
+    return OrderedDict if isinstance(table, OrderedDict) else dict
+
+
+def _entries(table: dict[Any, Any]) -> dict[Any, Any]:
+    return {key: dict.__getitem__(table, key) for key in _plain_class(table).__iter__(table)}
+
+
 def _put_back(table: dict[Any, Any], content: dict[Any, Any]) -> None:
+    plain = _plain_class(table)
     for key, value in content.items():
+        if dict.get(table, key, _ABSENT) is value:
+            continue
         if value is _ABSENT:
-            table.pop(key, None)
-        elif key not in table or table[key] is not value:
-            table[key] = value
+            plain.__delitem__(table, key)
+        else:
+            plain.__setitem__(table, key, value)
 
 
 def _refill(container: Any, content: Any) -> None:
     if isinstance(container, dict):  # Never empty in between: another thread may be reading it.
-        _put_back(container, dict.fromkeys(container, _ABSENT) | content)
-        if list(map(id, container)) != list(map(id, content)):  # An optimizer goes by the order.
-            for key in content:
-                container[key] = container.pop(key)
+        _put_back(container, dict.fromkeys(_entries(container), _ABSENT) | content)
+        if list(map(id, _entries(container))) != list(map(id, content)):
+            for key, value in content.items():  # An optimizer goes by the order.
+                _put_back(container, {key: _ABSENT})
+                _put_back(container, {key: value})
     elif list(map(id, container)) != list(map(id, content)):
         container.clear()
         (container.update if isinstance(container, set) else container.extend)(content)

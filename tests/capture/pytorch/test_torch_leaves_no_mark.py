@@ -190,3 +190,19 @@ def test_a_hook_does_not_keep_a_stand_in():
     real = model(torch.ones(3, 4))
     graph_of(model)
     assert features["last"] is real
+
+
+@pytest.mark.parametrize("base", [dict, collections.OrderedDict])
+def test_a_dict_that_makes_its_values_keeps_what_it_makes_them_of(base):
+    class Maker(base):
+        def __getitem__(self, key):
+            return super().__getitem__(key)()
+
+    table = Maker(relu=nn.ReLU, gelu=nn.GELU)
+
+    def forward(self, x):
+        table["tanh"] = table.pop("gelu")
+        return table["relu"](x)
+
+    graph_of(net(forward))
+    assert [*dict.items(table)] == [("relu", nn.ReLU), ("gelu", nn.GELU)]
