@@ -244,3 +244,17 @@ def test_a_pair_does_not_take_the_start_of_a_longer_block():
     layers = [{"a": jnp.ones((8, 4)), "b": jnp.ones((4, 4))} for _ in range(7)]
     x = jnp.ones((2, 4))
     assert folds(modelviz.trace(decode, {"layers": layers}, x, x + 1)) == [6]
+
+
+def test_a_copy_has_the_weights_of_one_entry_even_if_the_first_differs():
+    def model(params, x):
+        for layer in params["layers"]:
+            x = x.astype("float32") + jnp.sin(x @ layer["first"]) @ layer["second"]
+            x = x + jnp.tanh(x @ layer["third"]) @ layer["fourth"]
+        return x
+
+    names = "first", "second", "third", "fourth"
+    layers = [{name: jnp.ones((4, 4), "bfloat16") for name in names} for _ in range(5)]
+    diagram = modelviz.trace(model, {"layers": layers}, jnp.ones((2, 4), "bfloat16"))
+    [frame] = (frame for frame in diagram._view.panels[0].content.frames() if frame.copies > 1)
+    assert (frame.copies, next(frame.boxes()).title) == (4, "first")

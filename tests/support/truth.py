@@ -38,6 +38,10 @@ def _without_idle_statistics(graph, outline):
     is_default = is_default and not outline.overlay.marks
     returned = returned_statistics(graph) if is_default else ()
     kept = [edge for edge in without_statistics(graph) if edge not in returned]
+    nodes, before = {node.id: node for node in graph.all_nodes()}, predecessors(graph.all_edges())
+    for edge in returned:  # Whatever the product's rule is, they come straight from a state.
+        origins = before[edge.source] if nodes[edge.source].kind == "op" else [edge.source]
+        assert {nodes[name].kind for name in origins} == {"state"}
     if len(kept) == len([*graph.all_edges()]):
         return graph
     graph = copy.deepcopy(graph)

@@ -4,6 +4,7 @@ Nodes are numbered depth first, so each item of a graph, and each copy in a run,
 numbers. Two copies are compared node by node, at equal offsets in their spans.
 """
 
+import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Set
@@ -12,13 +13,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from modelviz.ir.graph import GraphKind, NodeKind
-from modelviz.ir.measure import flops_of
+from modelviz.ir.measure import flops_of, weights_of
 from modelviz.passes.equality.sameness import training_of
 from modelviz.passes.equality.signatures import block_signature, step_signature
 from modelviz.passes.records import Block, Item, Step, block_of
 from modelviz.passes.regroup import rebuilt
 from modelviz.passes.vocabulary import has_ordered_operands, is_backward, is_call, stem
 
+_ENTRY = re.compile(r"[\w.]+?\.\d+\.")
+"""The start of a weight's name, as in `params.layers.3.`."""
 _MAX_PERIOD = 600
 """The most neighbours in one copy. It bounds the search, and no block in use comes near it."""
 _MAX_TRIES = 40
@@ -141,13 +144,21 @@ class Repeats:
             start = best.stop if best else start + 1
 
     def _neatest(self, items: list[Item], signatures: list[int], run: Run) -> Run:
-        """A run can often start later: where less crosses between its copies, or at a layer,
-        and best at one that does more than a norm."""
+        """A run can often start later: where less crosses between its copies, where each has the
+        weights of one entry of a list, or at a layer, best at one that does more than a norm."""
 
-        def merit(option: Run) -> tuple[int, int, bool, bool]:
-            first = items[option.start]
+        def merit(option: Run) -> tuple[int, int, int, bool, bool]:
+            first, *_ = copy = items[option.start : option.start + option.period]
+            names = (name for item in copy for name in weights_of(item))
+            entries = {found[0] for name in names if (found := _ENTRY.match(name))}
             is_layer = bool(_call_of(first) or first.weights)
-            return option.copies, -option.carried, is_layer, flops_of(first).known > 0
+            return (
+                option.copies,
+                -option.carried,
+                -len(entries),
+                is_layer,
+                flops_of(first).known > 0,
+            )
 
         best = run
         for shift in range(1, run.period):

@@ -7,9 +7,9 @@ from modelviz.ir.measure import count_text
 from modelviz.ir.traverse import error_in
 from modelviz.passes.records import Block, Role, block_of, idiom_of
 from modelviz.passes.regroup import depth_first
-from modelviz.passes.vocabulary import is_call, is_method
+from modelviz.passes.vocabulary import is_call, is_method, is_sum
 from modelviz.view.choosing.choice import Sheet
-from modelviz.view.kinds import attends_both_ways, is_sublayer
+from modelviz.view.kinds import attends_both_ways, has_residual_sum, is_sublayer
 from modelviz.view.labels.learning import panel_note, state_of, trainable_share
 from modelviz.view.labels.names import class_of, is_entry, module_around, name_of
 from modelviz.view.labels.phrases import joined
@@ -89,7 +89,9 @@ def panel_heading(sheet: Sheet, others: list[Sheet]) -> list[str]:
     twins = [other for other in others if kind and _called(other.top.slot) == kind]
     usual = max(twins, key=lambda twin: len(twin.top.slot.uses), default=sheet)
     differences = _difference(usual, sheet) or _occasion(usual, sheet) if usual is not sheet else []
-    line = "".join(_place(sheet, twins) or differences or lines[-1:])
+    line = "".join(
+        _place(sheet, twins) or differences or _plain_shortcut(sheet, twins) or lines[-1:]
+    )
     line = joined(line, panel_note(slot, (other.top.slot for other in others)))
     return [title, line] if line else [title]
 
@@ -115,6 +117,16 @@ def _place(sheet: Sheet, twins: list[Sheet]) -> list[str]:
     uses, outline = [use for twin in twins for use in twin.top.slot.uses], sheet.top.slot.outline
     places = {twin: module_around(twin.top.slot.uses, uses, outline) for twin in twins}
     return [f"in {places[sheet]}"] * all(places.values())
+
+
+def _plain_shortcut(sheet: Sheet, twins: list[Sheet]) -> list[str]:
+    """For a block that adds its input as it is, beside the one form that projects it first."""
+    slot, others = sheet.top.slot, [twin.top.slot for twin in twins if twin is not sheet]
+    if len(others) != 1 or not has_residual_sum(slot):
+        return []
+    sums = [[box for box in one.children if is_sum(box.first)] for one in (slot, *others)]
+    is_projected = [*map(len, sums)] == [1, 1] and not has_residual_sum(others[0])
+    return ["with identity shortcut"] * is_projected
 
 
 def _occasion(usual: Sheet, sheet: Sheet) -> list[str]:
