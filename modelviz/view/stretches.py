@@ -149,7 +149,30 @@ def _rounds(items: list[Item], outline: Outline) -> Iterator[Stretch]:
     for _, group in groupby(range(len(items)), call):
         first, *rest = group
         if len(rest) + 1 >= _MANY_ROUNDS and all(reads(items[i - 1], items[i]) for i in rest):
-            yield Stretch(range(first, rest[-1] + 1), 1)
+            pair = items[first - 1], items[first]
+            has_start = first > 0 and _is_first_round(*pair, outline) and reads(*pair)
+            yield Stretch(range(first - has_start, rest[-1] + 1), 1)
+
+
+def _is_first_round(call: Item, later: Item, outline: Outline) -> bool:
+    """Whether it is the same call, but for a layer that reads a constant, such as a start token."""
+    if not isinstance(call, Block) or weights_of(call) != weights_of(later):
+        return False
+    one, other = map(outline.span, (call, later))
+    computations, sources = outline.repeats.computations, outline.repeats.sources
+
+    def inner(number: int, span: range) -> list[tuple[int, int]]:
+        return [(source - span.start, port) for source, port in sources[number] if source in span]
+
+    def is_alike(a: int, b: int) -> bool:
+        first, second = outline.steps[a], outline.steps[b]
+        is_layer = idiom_of(first) and idiom_of(first) == idiom_of(second)
+        is_fed_constant = is_layer and not sources[a] and first.outputs == second.outputs
+        is_same = computations[a] == computations[b] or is_fed_constant
+        return bool(is_same) and inner(a, one) == inner(b, other)
+
+    sizes = ([len(outline.span(item)) for item in depth_first([block])] for block in (call, later))
+    return next(sizes) == next(sizes) and all(map(is_alike, one, other))
 
 
 def _with_first_copy(run: Stretch, items: list[Item], outline: Outline) -> Iterator[Stretch]:

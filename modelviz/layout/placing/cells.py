@@ -132,6 +132,10 @@ def cells_of(flow: Flow, column: Column, style: Style) -> dict[str, Cell]:
         box = flow.boxes[name]
         cell.look = style.look_within(box, cell.width)
         cell.height -= style.look(box).height - cell.look.height
+        is_bottom = column.is_between and box.form == Form.CLOSED and not style.is_sideways
+        if is_bottom and shape_of(box, style.detail):  # The line that leaves it has no room.
+            cell.look = look_of(box, style.text_width, True, style.detail, name in style.apart)
+            cell.height, cell.width = cell.look.height, max(cell.width, cell.look.width)
         heights = [style.size(small)[1] for small in cell.beside]
         if column.is_between and heights:
             widths = [style.size(small)[0] + 2 for small in cell.beside]

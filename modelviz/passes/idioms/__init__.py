@@ -43,6 +43,7 @@ from modelviz.passes.idioms.factorization import find_factorization
 from modelviz.passes.idioms.leaky import find_leaky_rectifier
 from modelviz.passes.idioms.linear import find_linear, find_split
 from modelviz.passes.idioms.lora import find_dora, find_lora, name_adapted
+from modelviz.passes.idioms.mask_token import find_mask_token
 from modelviz.passes.idioms.message_passing import find_message_passing
 from modelviz.passes.idioms.mixed_conv import find_mixed_conv
 from modelviz.passes.idioms.mlp import find_gated_linear, find_mlp
@@ -138,6 +139,7 @@ _IDIOMS = (
     find_factorization,
     find_sampling,
     find_shuffle,
+    find_mask_token,
     find_tokens,
     find_positions,
     find_loss,

@@ -85,13 +85,13 @@ def find_attention_block(net: Net, core: Unit) -> None:
         idiom = idiom._replace(name="joint attention")  # Of two sequences, joined as q, k and v.
     outputs = core.readers if all(map(is_projection, core.readers)) else []
     widths = {depth(projection) for projection in projections}
+    biases = [value.unit for value in core.operands if value.unit.name.endswith("bias")]
     parts = [near]
     if outputs and all(output.width in widths for output in outputs):
-        open_calls(net, near + outputs)
+        open_calls(net, near + outputs + biases)
         parts.insert(0, near + outputs)
     calls = (whole_call(net, part, lambda unit: _belongs(unit, core)) for part in parts)
     options = [call for call, part in zip(calls, parts, strict=True) if call is not part]
-    biases = [value.unit for value in core.data if value.unit.name.endswith("bias")]
     units = [core, *private(around + projections + biases, [core])]
     units += near * any(unit.idiom == CACHE for unit in around)  # The model may return it.
     options += [units + outputs, units] if all(unit in units for unit in projections) else []

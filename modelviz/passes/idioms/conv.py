@@ -190,6 +190,9 @@ def find_conv_block(net: Net, unit: Unit) -> None:
     if before and is_closed(before, unit) and joins(*before, unit):
         return
     after = following(unit, lambda u: u.role in (Role.NORM, Role.ACTIVATION) and u.source)[:2]
+    is_forked = before and not before[1].reader
+    if is_forked and after[1:] and (later := after[1].reader) and later.role == Role.CONV:
+        return  # A shortcut shares its own norm, and these belong to the next convolution.
     is_strided = any(fact.name == "stride" and not fact.is_quiet for fact in unit.idiom.facts)
     norm = unit.source
     if is_strided and not after and norm and norm.name in _SHORT and norm.reader is unit:

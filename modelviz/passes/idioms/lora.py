@@ -1,5 +1,6 @@
 """A low-rank adapter beside the layer that it adapts."""
 
+import math
 from collections.abc import Iterable
 from itertools import pairwise, permutations
 
@@ -76,11 +77,13 @@ def _adapted(base: Idiom, rank: int) -> Idiom:
 
 def _name_halves(net: Net, halves: Iterable[list[Unit]], widths: Iterable[int]) -> bool:
     """The paper's A, with any dropout, and its B, with any scaling."""
-    idioms = (
-        Idiom(f"LoRA {letter}", Role.EMBEDDING, (Fact("widths", f"{given} → {width}"),))
-        for letter, (given, width) in zip("AB", pairwise(widths), strict=True)
-    )
-    return all(group(net, half, idiom) for half, idiom in zip(halves, idioms, strict=True))
+    for letter, half, (given, width) in zip("AB", halves, pairwise(widths), strict=True):
+        scale = math.prod(unit.factor for unit in half if unit.is_scaling)
+        times = Fact("scale", f"{scale:g}", "× {}", is_quiet=scale in (0, 1))
+        facts = Fact("widths", f"{given} → {width}"), times
+        if not group(net, half, Idiom(f"LoRA {letter}", Role.EMBEDDING, facts)):
+            return False
+    return True
 
 
 def _adapter(last: Unit) -> list[Unit]:

@@ -5,12 +5,19 @@ import math
 from modelviz.passes.idioms.linear import depth
 from modelviz.passes.matching.grouping import group, group_first, open_calls
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.search import block_around, is_closed, upstream, whole_call, word
+from modelviz.passes.matching.search import (
+    block_around,
+    is_closed,
+    units_in,
+    upstream,
+    whole_call,
+    word,
+)
 from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Fact, Idiom, Role
+from modelviz.passes.vocabulary import is_call
 
-_GATE = "sigmoid gate"
-
+GATE = "sigmoid gate"
 GATED_MLP = "gated MLP"
 
 
@@ -31,7 +38,9 @@ def find_mlp(net: Net, last: Unit) -> None:
     units += [gate, first, linear]
     if not (_is_linear(first) and _is_linear(linear) and is_closed(units, last)):
         return
-    if {v.key for v in first.data} != {v.key for v in linear.data} or _goes_on(first, last):
+    if {v.key for v in first.data} != {v.key for v in linear.data}:
+        return
+    if _goes_on(first, last) and not _are_own_module(net, units):
         return
     width = first.width
     if first is linear and (name != "MLP" or gate.name == "GLU"):  # One layer makes both halves.
@@ -71,8 +80,8 @@ def find_gated_linear(net: Net, product: Unit) -> None:
     shapes = {product.spec, first.spec, linear.spec, *(value.spec for value in factors)}
     units = [*products, linear, gate, first]
     if read[0] == read[1] and len(shapes) == 1 and is_closed(units, product):
-        group(net, [first, gate], Idiom(_GATE, Role.ACTIVATION))
-        group(net, units, linear.idiom._replace(then=(_GATE,)))
+        group(net, [first, gate], Idiom(GATE, Role.ACTIVATION))
+        group(net, units, linear.idiom._replace(then=(GATE,)))
 
 
 def _is_mask(factor: Value, product: Unit) -> bool:
@@ -95,6 +104,12 @@ def _mixes_tokens(net: Net, first: Unit) -> bool:
 
 def _is_linear(unit: Unit) -> bool:
     return unit.name == "Linear"
+
+
+def _are_own_module(net: Net, units: list[Unit]) -> bool:
+    module = block_around(net, units)
+    is_own = is_call(module) and module.type != "Sequential"
+    return is_own and set(units_in(net, module)) == set(units)
 
 
 def _goes_on(first: Unit, last: Unit) -> bool:

@@ -61,7 +61,7 @@ def find_plain_word(net: Net, unit: Unit) -> None:
         name = "identity matrix" if unit.step.title == "eye" else "fixed table"
         name = "sinusoidal positions" if is_sinusoidal(net, unit) else name
         group(net, [unit], Idiom(name, Role.EMBEDDING))
-    elif unit.op in _LEARNED and unit.source and applies_weight(unit, unit.op):
+    elif unit.op in _LEARNED and _has_features(unit) and applies_weight(unit, unit.op):
         units = with_weights([unit])
         shapes = [net.weight(other).shape for other in units if other.has_weights]
         shapes = [
@@ -110,6 +110,11 @@ def find_product(net: Net, unit: Unit) -> None:
         group(net, [unit], Idiom("product", Role.LINEAR, (Fact("buffer", buffer, "with {}"),)))
     elif equation := unit.step.settings.get("equation"):
         group(net, [unit], Idiom(unit.op, Role.LINEAR, (Fact("equation", equation),)))
+
+
+def _has_features(unit: Unit) -> bool:
+    """Whether it reads one array of floats. A weight times a mask scales nothing."""
+    return bool(unit.source and not unit.source.spec.is_discrete)
 
 
 def _pooled_count(unit: Unit) -> int:

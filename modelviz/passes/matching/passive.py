@@ -65,7 +65,20 @@ def passive_steps(
             cuts[edges[0].source, edges[0].port].append(step)
     for (source, port), parts in cuts.items():
         found.update(step.id for step in _handing_on(parts, steps[source].output(port).size))
-    return found | {join.id for join in joins if rejoins(join, steps, into)}
+    shares = (join for join in joins if _is_share(join, steps, into, found))
+    return found | {join.id for join in (*shares, *(j for j in joins if rejoins(j, steps, into)))}
+
+
+def _is_share(
+    join: Step, steps: Mapping[str, Step], into: Mapping[str, list[Edge]], passive: set[str]
+) -> bool:
+    """Whether it joins a few of the many parts that one array is dealt out in, as a block's share
+    of the modulations that one layer has made for all."""
+    cuts = [steps[edge.source] for edge in into[join.id]]
+    wholes = {steps[edge.source].output(edge.port) for cut in cuts for edge in into[cut.id]}
+    is_of_one = len({(edge.source, edge.port) for cut in cuts for edge in into[cut.id]}) == 1
+    are_parts = all(cut.title in CUTS and cut.id in passive for cut in cuts)
+    return is_of_one and are_parts and _MANY_STEPS * join.output().size <= wholes.pop().size
 
 
 def rejoins(join: Step, steps: Mapping[str, Step], into: Mapping[str, list[Edge]]) -> bool:

@@ -31,6 +31,9 @@ def show_bundles(panel: Panel, has_shapes: bool) -> None:
             source.shape = ""
         elif source.calling == target.calling == Calling.HELD or _are_rows(source, target, link):
             links.append(_counted(link, after))
+        elif target.is_parallel and len(link.values) > 1:
+            links.append(link._replace(name=f"{len(link.values)} tensors"))
+            source.shape = source.shape * bool(fan[1:] and link != fan[0])
         else:
             links.append(link)
             if link.specs == (source.result,) and any(k.specs != link.specs for k in fan):

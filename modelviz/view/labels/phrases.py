@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.specs import Spec
+from modelviz.passes.idioms.mlp import GATE
 from modelviz.passes.idioms.patches import PATCHES
 from modelviz.passes.records import Block, Fact, Idiom, Item, Role, block_of, idiom_of
 from modelviz.passes.vocabulary import is_call
@@ -206,7 +207,8 @@ def last_name(name: str) -> str:
 def _short_label(idiom: Idiom) -> str:
     """Its name; and the size of patches, which no other part of a figure gives."""
     sizes = (fact for fact in idiom.facts if fact.name == "kernel" and idiom.name == PATCHES)
-    return " ".join([idiom.name, *(series_phrase([fact]).text for fact in sizes)])
+    name = "gated " * (GATE in idiom.then) + idiom.name
+    return " ".join([name, *(series_phrase([fact]).text for fact in sizes)])
 
 
 def _only_wraps(call: Block) -> bool:

@@ -115,7 +115,7 @@ def _name(port: Port, ports: list[Port], top: Slot) -> str:
     has_own_shape = [other.spec for other in others].count(port.spec) == 1
     is_clear = len(names) == 1 and has_own_shape and not _is_padding(port, top)
     if is_clear and not names[0][-1].isdigit() and (port.is_inlet or port.is_sum):
-        return _field_of(names[0])  # An argument with its residuals added keeps its name.
+        return _argument(names[0], block)  # With its residuals added, it keeps its name.
     is_one_value = port.is_inlet and has_own_shape
     if (
         is_one_value
@@ -183,7 +183,7 @@ def _discrete_argument(port: Port, inlets: list[Port], block: Block) -> str:
     """A block's one argument of integers or truth values, if this is the one line for such."""
     names = [name for name, spec in block.inputs.items() if spec.is_discrete]
     lines = [other for other in inlets if other.is_inlet and other.spec.is_discrete]
-    return _field_of(names[0]) if len(names) == 1 and lines == [port] else ""
+    return _argument(names[0], block) if len(names) == 1 and lines == [port] else ""
 
 
 def _name_from_outside(port: Port, top: Slot, is_main: bool) -> str:
@@ -203,7 +203,7 @@ def _name_from_outside(port: Port, top: Slot, is_main: bool) -> str:
         for use, row in zip(top.uses, rows, strict=True):
             found = {_seen_as(use, outline.steps[number], outline) for number in row}
             titles = [title for title in titles if title in found]
-        if titles:
+        if titles and (len(titles) == len(ends) or not port.is_inlet):  # Else it brings more.
             title = ", ".join(dict.fromkeys(titles))
             return title + " (mask)" * (masks and not says_its_purpose(title))
     if masks:
@@ -216,6 +216,13 @@ def _is_bias(number: int, outline: Outline) -> bool:
     readers = (outline.steps[reader] for reader, _ in outline.leaving[number])
     is_direct = all(attends(reader) and not reader.weights for reader in readers)
     return is_direct and not outline.steps[number].output().is_discrete
+
+
+def _argument(name: str, block: Block) -> str:
+    """Its last key; but `masks.pair` in whole, after an `activations.pair`."""
+    field = _field_of(name)
+    first = next((other for other in block.inputs if _field_of(other) == field), name)
+    return field if first.partition(field)[0] == name.partition(field)[0] else name
 
 
 def _field_of(name: str) -> str:

@@ -9,9 +9,10 @@ from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.passes.idioms.total import total_name
 from modelviz.passes.matching.op_names import JOINS
+from modelviz.passes.matching.units import IMAGE_RANK
 from modelviz.passes.records import Block, Group, Role, Step, block_of, idiom_of
-from modelviz.passes.vocabulary import is_end
-from modelviz.view.containers import taken_copies
+from modelviz.passes.vocabulary import is_call, is_end
+from modelviz.view.containers import held_blocks, taken_copies
 from modelviz.view.labels.learning import reuses_weights
 from modelviz.view.labels.phrases import shape_text
 from modelviz.view.slots import Slot
@@ -114,8 +115,17 @@ def remarks(slot: Slot, given: list[Spec]) -> tuple[str, ...]:
     is_whole = not (outline.marked or outline.wishes.focus or outline.wishes.is_literal)
     if first.kind == NodeKind.INPUT:
         return ("not read",) * (is_whole and not is_read and not outline.root.remark)
+    if _starts_from_constant(slot):
+        return ("the first reads a constant",)
     has_own = bool(weights_of(first)) and not reuses_weights(slot)  # An update writes in place.
     return ("leads to no output",) * (is_whole and not is_read and has_own)
+
+
+def _starts_from_constant(slot: Slot) -> bool:
+    """Whether it is a layer of a loop's steps that gets data in all but the first."""
+    is_looped = isinstance(slot.first, Step) and slot.parent and slot.parent.copies > 1
+    starts = (slot.outline.span(use).start for use in slot.uses[:2] if is_looped)
+    return [bool(slot.outline.repeats.sources[start]) for start in starts] == [False, True]
 
 
 def _statistics_among(slot: Slot) -> list[bool]:
@@ -180,6 +190,10 @@ def _is_news(
         is_by_head = idiom is not None and idiom.role == Role.ATTENTION and len(result.shape) > 3
         if is_by_head or not said.keys().isdisjoint(("width", "widths", "heads")):
             return False
+    images = {spec.shape for spec in given if len(spec.shape) == len(result.shape) >= IMAGE_RANK}
+    is_module = isinstance(slot.first, Block) and is_call(slot.first) and not top.parent
+    if is_module and len(images) > 1 and not held_blocks(slot):
+        return True  # It may have the shape of a skip, and not of the line above.
     if isinstance(slot.first, Block) and slot.is_repeated:  # Its own transposes are not drawn.
         return sorted(result.shape) not in [sorted(spec.shape) for spec in given]
     return result.shape not in [spec.shape for spec in given]

@@ -145,7 +145,8 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
             what = joined("concat" * joins_skips(slot), ", ".join(filter(None, [what, size])))
             what = with_resampling(what, slot)
     is_unstated = not (slot.is_exact or has_panel)
-    unseen = [*adapters_in(block), *ties_within(block)] if is_listed or not has_panel else []
+    unseen = ties_within(block) if is_listed or not has_panel else []
+    unseen += [] if calls.calls else adapters_in(block)
     notes = [*size_notes(slot, has_count=not size), *unseen]
     lines = box_lines(what, cases, [*notes, "not all equal" * is_unstated])
     if is_listed:

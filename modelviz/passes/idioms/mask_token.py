@@ -1,0 +1,23 @@
+"""A learned token that takes the place of the masked ones, as in masked image modelling."""
+
+from itertools import permutations
+
+from modelviz.passes.matching.grouping import group
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.search import applies_weight, is_closed, with_weights
+from modelviz.passes.matching.units import Unit
+from modelviz.passes.records import Idiom, Role
+
+
+def find_mask_token(net: Net, total: Unit) -> None:
+    """`x * (1 - mask) + token * mask`, where the mask has one number for each token."""
+    terms = [value.unit for value in total.operands] if total.op == "add" else []
+    for kept, filled in permutations(terms) if len(terms) == 2 else ():
+        mask = filled.source if applies_weight(filled, "mul") else None
+        if not mask or mask.is_learned or mask.spec.size * total.spec.shape[-1] != total.spec.size:
+            continue
+        for rest in (unit for unit in kept.factors if unit.op == "sub" and unit.source is mask):
+            units = [rest, kept, filled, total]
+            if rest.number("left") == 1 and is_closed(units, total):
+                group(net, with_weights(units), Idiom("mask token", Role.EMBEDDING))
+                return

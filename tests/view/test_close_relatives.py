@@ -1,0 +1,141 @@
+"""Forms that the usual families take in other people's code."""
+
+from drawn import folds, labels, words
+from families import IMAGE, F, conv, draw, nn, torch
+from geometry import misdrawn
+from torch_models import net
+from truth import untruths
+
+from modelviz.view.records import Form
+
+
+class Decoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.cell, self.out = nn.Embedding(9, 8), nn.GRUCell(8, 8), nn.Linear(8, 9)
+
+    def forward(self, state, target):
+        token, results = torch.zeros(2, dtype=torch.long), []
+        for place in range(6):
+            result, state = self.step(token, state)
+            token = target[:, place]
+            results.append(result)
+        return torch.stack(results, 1)
+
+    def step(self, token, state):
+        state = self.cell(self.embed(token), state)
+        return self.out(state), state
+
+
+def test_a_step_that_reads_the_start_token_is_one_of_the_steps():
+    diagram = draw(Decoder(), "f32[2,8]", "i64[2,6]")
+    assert folds(diagram) == [6] and "the first reads a constant" in words(diagram)
+    assert not [*untruths(diagram)]
+
+
+class Masked(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.rows, self.pairs = (
+            nn.Sequential(*(nn.Linear(n, n) for _ in range(8))) for n in (8, 4)
+        )
+
+    def forward(self, values, masks):
+        return {
+            name: values[name] + layers(values[name]).tanh() * masks[name]
+            for name, layers in (("rows", self.rows), ("pairs", self.pairs))
+        }
+
+
+def test_a_mask_is_not_called_as_the_activation_under_the_same_key():
+    def forward(self, rows, pairs, row_mask, pair_mask):
+        values = {"rows": rows, "pairs": pairs}
+        for block in self.blocks:
+            values = block(values, {"rows": row_mask, "pairs": pair_mask})
+        return values
+
+    model = net(forward, blocks=nn.ModuleList(Masked() for _ in range(4)))
+    diagram = draw(model, "f32[5,8]", "f32[6,4]", "f32[5,1]", "f32[6,1]")
+    diagram = diagram.view(edits={"edit": [{"match": "Masked", "show": "panel"}]})
+    ports = {box.title for box in diagram._view.boxes() if box.form == Form.PORT}
+    assert ports == {"rows", "pairs", "masks.rows", "masks.pairs"}
+
+
+class Modulated(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.layer = nn.LayerNorm(8, elementwise_affine=False), nn.Linear(8, 8)
+
+    def forward(self, x, share):
+        shift, scale = share.chunk(2, 1)
+        return x + self.layer(self.norm(x) * (1 + scale) + shift)
+
+
+def test_blocks_that_get_their_shares_of_one_modulation_are_one_stack():
+    def forward(self, x, condition):
+        every = self.every(condition)
+        for i, block in enumerate(self.blocks):
+            x = block(x, torch.cat([every[:, i : i + 1], every[:, 8 + i : 9 + i]], 1))
+        return x
+
+    model = net(forward, every=nn.Linear(4, 8), blocks=nn.ModuleList(Modulated() for _ in range(8)))
+    diagram = draw(model, "f32[1,5,8]", "f32[1,16,4]")
+    assert folds(diagram) == [8] and "adaLN" in words(diagram) and "concat" not in words(diagram)
+    assert not [*untruths(diagram)]
+
+
+class Projection(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Linear(8, 16), nn.Linear(16, 8)
+
+    def forward(self, x):
+        return self.second(self.first(x).relu())
+
+
+def test_a_module_that_is_an_mlp_is_one_after_another_layer_too():
+    model = net(
+        lambda s, x: s.project(s.pool(x).tanh()), pool=nn.Linear(8, 8), project=Projection()
+    )
+    [block] = (b for b in draw(model, "f32[2,8]")._outline.root.walk() if b.title == "project")
+    assert block.idiom.name == "MLP"
+
+
+def test_a_preactivated_block_keeps_its_order_beside_a_projection():
+    def forward(self, x):
+        x = self.first(x).relu()
+        return self.last(self.second(self.narrow(x)).relu()) + self.shortcut(x)
+
+    convs = {name: nn.Conv2d(3, 3, 1) for name in ("narrow", "last", "shortcut")}
+    model = net(forward, first=nn.BatchNorm2d(3), second=nn.BatchNorm2d(3), **convs)
+    shown = " ".join(labels(draw(model, IMAGE)))
+    assert "BN · ReLU · Conv 1×1" in shown and "Conv 1×1, 3 · BN" not in shown
+
+
+class Level(nn.Module):
+    def __init__(self, given, made):
+        super().__init__()
+        self.first, self.second = conv(given, made), conv(made, made)
+
+    def forward(self, x, skip=None):
+        if skip is not None:
+            x = torch.cat([skip, F.interpolate(x, scale_factor=2)], 1)
+        return self.second(self.first(x if skip is not None else F.max_pool2d(x, 2)))
+
+
+def test_a_u_gives_the_size_at_its_bottom_and_after_a_last_level_of_the_skips_width():
+    def forward(self, x):
+        skips = [self.stem(x)]
+        for down in (self.down1, self.down2, self.down3):
+            skips.append(down(skips[-1]))
+        x = skips.pop()
+        for up in (self.up1, self.up2, self.up3):
+            x = up(x, skips.pop())
+        return self.head(x)
+
+    downs = {f"down{i}": Level(4 * 2**i, 8 * 2**i) for i in (1, 2, 3)}
+    ups = {f"up{i}": type("Up", (Level,), {})(192 // 2**i, 64 // 2**i) for i in (1, 2, 3)}
+    diagram = draw(net(forward, stem=conv(3, 8), head=nn.Conv2d(8, 2, 1), **downs, **ups), IMAGE)
+    shown = words(diagram)
+    assert "→ [1, 64, 4, 4]" in shown and shown.count("[1, 8, 32, 32]") == 2
+    assert not [*misdrawn(diagram)]
