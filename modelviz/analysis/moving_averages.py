@@ -45,7 +45,14 @@ def moving_averages(graph: Graph, frozen: Set[str]) -> MovingAverages:
     sums = _sums(nodes, edges, late)
     pairs = {name: pair for name, own in sums.items() if (pair := _averaged(own, frozen))}
     if late and pairs and all(nodes[r].kind in _WRITTEN for name in pairs for r in after[name]):
-        return MovingAverages(dict(pairs[name] for name in pairs if after[name]), graph)
+        ends = (
+            name
+            for name in late & sums.keys()
+            if any(nodes[r].kind in _WRITTEN for r in after[name])
+        )
+        trained = {weight for name in ends if name not in pairs for weight in sums[name]}
+        returned = (pair for name, pair in pairs.items() if after[name] and pair[1] in trained)
+        return MovingAverages(dict(returned), graph)  # Else the blend may be the trained weight.
 
     def takes_its_place(name: str) -> bool:
         owner = pairs[name][0].rpartition(".")[0]
@@ -74,7 +81,8 @@ def _sums(nodes: Mapping[str, Node], edges: list[Edge], late: Set[str]) -> dict[
     for node in sorted(nodes.values(), key=attrgetter("order")):
         sources = before.get(node.id, ())
         weights = [s for s in sources if nodes[s].kind == NodeKind.PARAM]
-        if node.id in late and node.title in ("add", "sub") and len(weights) == 1:
+        is_added = node.title == "add" or (node.title == "sub" and weights == sources[:1])
+        if node.id in late and is_added and len(weights) == 1:
             sums[node.id] = sums[weights[0]]
         if not sources or not all(source in sums for source in sources):
             continue

@@ -140,7 +140,8 @@ def _rounds(items: list[Item], outline: Outline) -> Iterator[Stretch]:
         is_shared = (
             isinstance(item, Block) and (item.sharing or is_method(item)) and weights_of(item)
         )
-        return (is_shared, outline.repeats.signatures[item.id]) if is_shared else place
+        used = [outline.steps[number].weights for number in outline.span(item) if is_shared]
+        return (used, outline.repeats.signatures[item.id]) if is_shared else place
 
     def reads(first: Item, second: Item) -> bool:
         span = outline.span(first)
@@ -169,7 +170,9 @@ def _is_first_round(call: Item, later: Item, outline: Outline) -> bool:
         is_layer = idiom_of(first) and idiom_of(first) == idiom_of(second)
         is_fed_constant = is_layer and not sources[a] and first.outputs == second.outputs
         is_same = computations[a] == computations[b] or is_fed_constant
-        return bool(is_same) and inner(a, one) == inner(b, other)
+        return (
+            bool(is_same) and first.weights == second.weights and inner(a, one) == inner(b, other)
+        )
 
     sizes = ([len(outline.span(item)) for item in depth_first([block])] for block in (call, later))
     return next(sizes) == next(sizes) and all(map(is_alike, one, other))

@@ -80,8 +80,11 @@ def test_a_layer_that_blends_its_own_weights_keeps_both():
     assert "52 parameters" in text and "average" not in text
 
 
-@pytest.mark.parametrize(("share", "of_new"), [(0.01, True), (0.01, False), (0.5, True)])
-def test_a_jax_step_returns_the_average_of_its_target_network(share, of_new):
+@pytest.mark.parametrize(
+    ("share", "of_new", "returns_new"),
+    [(0.01, True, True), (0.01, False, True), (0.5, True, True), (0.01, True, False)],
+)
+def test_a_jax_step_returns_the_average_of_its_target_network(share, of_new, returns_new):
     jax, linen, optax = map(pytest.importorskip, ("jax", "flax.linen", "optax"))
 
     class Critic(linen.Module):
@@ -97,11 +100,12 @@ def test_a_jax_step_returns_the_average_of_its_target_network(share, of_new):
         updates, _ = optimizer.update(jax.grad(loss)(params), optimizer.init(params))
         new = optax.apply_updates(params, updates)
         followed = new if of_new else params
-        return new, jax.tree.map(lambda t, p: 0.99 * t + share * p, target_params, followed)
+        blend = jax.tree.map(lambda t, p: 0.99 * t + share * p, target_params, followed)
+        return (new, blend) if returns_new else blend  # Alone, it is the new trained weights.
 
     x = jax.numpy.ones((3, 4))
     weights = [Critic().init(jax.random.key(seed), x) for seed in (0, 1)]
     said = " ".join(labels(modelviz.trace(step, *weights, x)))
-    is_average = share == 0.01
+    is_average = share == 0.01 and returns_new
     assert ("moving average of the trained Critic" in said) == is_average
     assert ("SGD · moving average" in said) == is_average

@@ -31,7 +31,10 @@ def overview(diagram):
 
 def test_stages_share_a_panel_for_each_kind_of_block():
     diagram = family("resnet")
-    assert headings(diagram) == [("Bottleneck", "with Conv projection"), ("Bottleneck",)]
+    assert headings(diagram) == [
+        ("Bottleneck", "with Conv projection"),
+        ("Bottleneck", "with identity shortcut"),
+    ]
     stages = [box for box in overview(diagram) if box.calls]
     assert [[call.times for call in box.calls] for box in stages] == [[1, 2], [1, 3], [1, 1]]
     said = [box.lines[0].partition(" · ")[0] for box in stages]

@@ -139,3 +139,30 @@ def test_a_u_gives_the_size_at_its_bottom_and_after_a_last_level_of_the_skips_wi
     shown = words(diagram)
     assert "→ [1, 64, 4, 4]" in shown and shown.count("[1, 8, 32, 32]") == 2
     assert not [*misdrawn(diagram)]
+
+
+def test_a_join_of_two_steps_that_a_layer_reads_keeps_its_box():
+    def forward(self, x):
+        steps = self.encode(x).unbind(1)
+        return self.head(torch.cat([steps[0], steps[-1]], -1))
+
+    model = net(forward, encode=nn.Linear(8, 8), head=nn.Linear(16, 2))
+    assert "concat" in words(draw(model, "f32[2,32,8]"))
+
+
+def test_a_first_step_that_runs_its_layers_in_another_order_stays_apart():
+    class Step(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.one, self.two = nn.Linear(8, 8), nn.Linear(8, 8)
+
+        def forward(self, x, is_first):
+            first, second = (self.one, self.two) if is_first else (self.two, self.one)
+            return second(first(x).tanh()).sin()
+
+    def forward(self, x):
+        for place in range(6):
+            x = self.step(x, place == 0)
+        return x
+
+    assert 6 not in folds(draw(net(forward, step=Step()), "f32[2,8]"))

@@ -74,7 +74,8 @@ class Snapshot:
         """Notes how to put one value back, and returns the values within it."""
         if isinstance(value, (tuple, *_CONTAINERS)):
             parts = _parts(value) if isinstance(value, tuple) else self._container(value)
-            return [*parts[: _WIDTH * (len(parts) <= _WIDTH)], getattr(value, "__dict__", None)]
+            own = getattr(value, "__dict__", None), *self._slots(value)
+            return [*parts[: _WIDTH * (len(parts) <= _WIDTH)], *own]
         if isinstance(value, FunctionType):
             return self._function(value)
         if isinstance(value, MethodType):
@@ -96,6 +97,10 @@ class Snapshot:
         content = _entries(container) if isinstance(container, dict) else list(container)
         self._undo.append(functools.partial(_refill, container, content))
         return _parts(content)
+
+    def _slots(self, container: Any) -> list[Any]:
+        is_plain = type(container) in (tuple, *_CONTAINERS)
+        return [] if is_plain else self._attributes(container, slots_of(container))
 
     def _array(self, array: np.ndarray) -> list[Any]:
         if array.flags.writeable and array.nbytes <= min(_LARGEST_ARRAY, self._room):

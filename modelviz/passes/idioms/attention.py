@@ -146,7 +146,7 @@ def _written_out(net: Net, softmax: Unit, division: list[Unit]) -> None:
         return
     after += _noise(after)
     keys = shape[axes[0] % len(shape)]
-    if depth(sums[0]) not in (0, keys):
+    if depth(sums[0]) not in (0, keys) or any(u.width == keys for u in units + after):
         return
     query, key = _query_and_key(scores_unit.operands[-2:], sums[0])
     if not shape[1:]:  # One query, as in a step of a decoder with no batch.
@@ -177,6 +177,8 @@ def find_additive_attention(net: Net, softmax: Unit) -> None:
     if not (score and squash and total and total.op == "add" and len(sums) == 1):
         return
     sums += following(sums[0], lambda unit: unit.op == "sum")[:1]
+    if sums[-1].op == "mul":
+        return
     units = [total, squash, score, *masked, softmax, *sums]
     units += private((value.unit for value in total.data if value.unit.name == "Linear"), units)
     if group(net, units, Idiom("additive attention", Role.ATTENTION, is_layer=False)):

@@ -19,7 +19,7 @@ def find_leaky_rectifier(net: Net, choice: Unit) -> None:
     if sign.op not in ("gt", "ge") or bound != "0" or scaled.op != "mul":
         return
     is_learned = applies_weight(scaled, "mul")
-    is_of_one = {value.key for value in (*sign.operands, *scaled.data)} == {kept.key}
+    is_of_one = all((v.key, v.via) == (kept.key, kept.via) for v in (*sign.operands, *scaled.data))
     is_sloped = is_learned or (scaled.is_scaling and 0 < scaled.factor < 1)
     if is_of_one and is_sloped and is_closed(units := [sign, scaled, choice], choice):
         group(

@@ -4,21 +4,24 @@ import math
 from collections.abc import Iterable
 from itertools import pairwise, permutations
 
+from modelviz.ir.graph import NodeKind
 from modelviz.passes.idioms.linear import depth
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import CUTS
-from modelviz.passes.matching.search import block_around, is_closed, units_in
+from modelviz.passes.matching.op_names import CUTS, names
+from modelviz.passes.matching.search import block_around, is_closed, units_in, upstream
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Block, Fact, Idiom, Role
 from modelviz.passes.vocabulary import is_call
 
 _DORA = "DoRA rank"
+_IN_DORA = names("add sub mul div eye")
+"""Its ops besides the layers and the norm. It gets B·A by giving them an identity matrix."""
 
 
 def find_lora(net: Net, unit: Unit) -> None:
     """`base(x) + scale * up(down(x))`, where `down` is far narrower than x and the result."""
-    if unit.op != "add" or len(unit.operands) != 2:
+    if unit.op != "add" or len(unit.operands) != 2 or "alpha" in unit.step.facts:
         return
     for given, last in permutations(value.unit for value in unit.operands):
         base = _cut_from(given)
@@ -45,11 +48,10 @@ def find_dora(net: Net, total: Unit) -> None:
     if base.name != "Linear" or not base.idiom or not is_call(module := block_around(net, [total])):
         return
     units = units_in(net, module)
-    norms = [unit for unit in units if unit.op.endswith("norm") and unit.reader]
-    lengths = [
-        u.reader for u in norms if u.reader and u.reader.op == "div" and u.reader.has_weights
-    ]
-    if len(lengths) != 1 or units[-1] is not total or any(u.role == Role.ACTIVATION for u in units):
+    norms = [u for u in units if u.op and u.step.kind != NodeKind.PARAM and u.op not in _IN_DORA]
+    if len(norms) != 1 or units[-1] is not total or not _is_dora_norm(net, norms[0], base):
+        return
+    if any(unit.idiom and unit.role not in (Role.LINEAR, Role.RANDOM) for unit in units):
         return
     for up in (unit for unit in units if unit.name == "Linear" and unit.spec == base.spec):
         layers = [unit for unit in _adapter(up) if unit.name == "Linear"]
@@ -58,6 +60,18 @@ def find_dora(net: Net, total: Unit) -> None:
             rank = Fact(_DORA, layers[1].width, _DORA + " {}")
             group(net, units, base.idiom._replace(facts=(*base.idiom.facts, rank)))
             return
+
+
+def _is_dora_norm(net: Net, norm: Unit, base: Unit) -> bool:
+    """Whether it is a norm of the base's weight plus a product, by which a weight is divided."""
+    ratio, joint = norm.reader, upstream([norm], lambda unit: unit.step.id not in net.fed)
+    if not (norm.op.endswith("norm") and ratio and ratio.op == "div" and ratio.has_weights):
+        return False
+    own = {name for step in base.steps for name in step.weights}
+    has_base = any(own & unit.step.weights.keys() for unit in joint)
+    divisions = (op for op in ratio.ops if op.title == "div")
+    is_above = all(net.traced[net.traced_into[op.id][0].source].weights for op in divisions)
+    return has_base and is_above and any(unit.name == "Linear" for unit in joint)
 
 
 def _cut_from(unit: Unit) -> Unit:

@@ -1,6 +1,7 @@
 """The windows that an image or a video is cut into for its attention."""
 
 import math
+import operator
 from typing import NamedTuple
 
 from modelviz.passes.matching.net import Net
@@ -8,6 +9,8 @@ from modelviz.passes.matching.op_names import CUTS
 from modelviz.passes.matching.search import following
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Role
+
+_Shape = tuple[int, ...]
 
 
 class Windows(NamedTuple):
@@ -21,9 +24,11 @@ class Windows(NamedTuple):
 def find_windows(net: Net, queries: list[Unit], last: Unit, keys: int) -> Windows:
     """`queries` made the query, and `last` ends the attention. Rolls, and a padding that is
     cropped off again, are part of cutting windows, and become side work."""
-    moves = (op for unit in queries for v in unit.data for step in v.via for op in net.ops_of(step))
+    values = [value for unit in queries for value in unit.data]
+    moves = [op for value in values for step in value.via for op in net.ops_of(step)]
+    images = {spec.shape for op in moves for spec in net.given(op)}
     turns = (op for op in moves if op.title in ("permute", "transpose"))
-    cuts = (_windows(net.given(op)[0].shape, op.output().shape, keys) for op in turns)
+    cuts = (_windows(net.given(op)[0].shape, op.output().shape, keys, images) for op in turns)
     if not (found := next((cut for cut in cuts if cut.side), None)):
         return Windows()
     after = following(last, _may_follow)
@@ -35,15 +40,21 @@ def find_windows(net: Net, queries: list[Unit], last: Unit, keys: int) -> Window
     return found._replace(is_shifted=len(rolls) == 2)
 
 
-def _windows(given: tuple[int, ...], made: tuple[int, ...], keys: int) -> Windows:
-    """Those that a transposition makes of an image or a video whose axes are each cut in two."""
+def _windows(given: _Shape, made: _Shape, keys: int, images: set[_Shape]) -> Windows:
+    """Those that a transposition makes of one of the `images` whose axes are each cut in two."""
     side = math.isqrt(keys)
     if len(made) == 6 and side * side == keys and (side, side) in (made[1:3], made[3:5]):
         is_across_tiles = made[3:5] != (side, side)  # Then the keys are one pixel of each tile.
         return Windows(side, is_across_tiles or given[1:2] == given[3:4] == (side,) != given[2:3])
     for cut in (given[-count:-1] for count in (5, 7) if len(given) >= count):
         tiles, sides = cut[::2], cut[1::2]
-        if math.prod(sides) == keys and made[-len(cut) - 1 :] == (*tiles, *sides, given[-1]):
+        whole = *map(operator.mul, tiles, sides), given[-1]
+        is_cut = tiles != sides and any(shape[-len(whole) :] == whole for shape in images)
+        if (
+            is_cut
+            and math.prod(sides) == keys
+            and made[-len(cut) - 1 :] == (*tiles, *sides, given[-1])
+        ):
             return Windows(side if sides == (side, side) else "×".join(map(str, sides)))
     return Windows()
 

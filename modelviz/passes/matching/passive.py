@@ -14,6 +14,8 @@ _JOINS_AND_CUTS = JOINS | CUTS
 _MOVES = _JOINS_AND_CUTS | LAYOUT
 _MANY_STEPS = 8
 """A loop of more may leave one row unread, as a decoder does with its last target."""
+_MANY_SHARES = 8
+"""Fewer parts of an array, such as q, k and v, each have a meaning of their own."""
 _SYNONYMS = {"power": "pow", "multiply": "mul", "subtract": "sub", "negative": "neg"}
 _SYNONYMS |= {"divide": "div", "true_divide": "div"}
 
@@ -65,20 +67,21 @@ def passive_steps(
             cuts[edges[0].source, edges[0].port].append(step)
     for (source, port), parts in cuts.items():
         found.update(step.id for step in _handing_on(parts, steps[source].output(port).size))
-    shares = (join for join in joins if _is_share(join, steps, into, found))
-    return found | {join.id for join in (*shares, *(j for j in joins if rejoins(j, steps, into)))}
+    uncut = {edge.source for name in op if op[name] not in CUTS for edge in into[name]}
+    shares = {j.id for j in joins if j.id not in uncut and _joins_parts(j, steps, into, found)}
+    return found | shares | {join.id for join in joins if rejoins(join, steps, into)}
 
 
-def _is_share(
+def _joins_parts(
     join: Step, steps: Mapping[str, Step], into: Mapping[str, list[Edge]], passive: set[str]
 ) -> bool:
-    """Whether it joins a few of the many parts that one array is dealt out in, as a block's share
-    of the modulations that one layer has made for all."""
+    """Whether it joins a few of the many parts that one array is dealt out in. If that is only cut
+    up again, it is a block's share, as of the modulations that one layer has made for all."""
     cuts = [steps[edge.source] for edge in into[join.id]]
-    wholes = {steps[edge.source].output(edge.port) for cut in cuts for edge in into[cut.id]}
-    is_of_one = len({(edge.source, edge.port) for cut in cuts for edge in into[cut.id]}) == 1
-    are_parts = all(cut.title in CUTS and cut.id in passive for cut in cuts)
-    return is_of_one and are_parts and _MANY_STEPS * join.output().size <= wholes.pop().size
+    wholes = {(edge.source, edge.port) for cut in cuts for edge in into[cut.id]}
+    are_parts = len(wholes) == 1 and all(cut.title in CUTS and cut.id in passive for cut in cuts)
+    sizes = (steps[source].output(port).size for source, port in wholes)
+    return are_parts and _MANY_SHARES * join.output().size <= next(sizes)
 
 
 def rejoins(join: Step, steps: Mapping[str, Step], into: Mapping[str, list[Edge]]) -> bool:

@@ -57,7 +57,9 @@ def _in_heads(net: Net, unit: Unit) -> Spec:
         spec = next((s for s in specs if s.shape != own.shape and s.size >= own.size), own)
         if step.flops or step.weights or step.order > attention.step.order:
             return NO_SPEC
-    is_cut = spec.size == own.size and spec.shape[:-2] == own.shape[:-1] and spec.shape[1:]
+    if spec.size != own.size or spec.shape[:-2] != own.shape[:-1] or not spec.shape[1:]:
+        return NO_SPEC
+    is_cut = all(spec.shape[-1] in v.spec.shape[-3:] for v in way[-1].as_read if v.via)
     counts = {attention.fact("heads"), attention.fact("key/value heads")} - {1}
     return spec if is_cut and spec.shape[-2] in counts else NO_SPEC
 

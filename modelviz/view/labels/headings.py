@@ -126,7 +126,9 @@ def _plain_shortcut(sheet: Sheet, twins: list[Sheet]) -> list[str]:
         return []
     sums = [[box for box in one.children if is_sum(box.first)] for one in (slot, *others)]
     is_projected = [*map(len, sums)] == [1, 1] and not has_residual_sum(others[0])
-    return ["with identity shortcut"] * is_projected
+    steps = (step for box in sums[0] for step in box.steps)
+    is_plain = not any(step.routes or "alpha" in step.facts for step in steps)
+    return ["with identity shortcut"] * (is_projected and is_plain)
 
 
 def _occasion(usual: Sheet, sheet: Sheet) -> list[str]:

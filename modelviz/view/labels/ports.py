@@ -222,7 +222,7 @@ def _argument(name: str, block: Block) -> str:
     """Its last key; but `masks.pair` in whole, after an `activations.pair`."""
     field = _field_of(name)
     first = next((other for other in block.inputs if _field_of(other) == field), name)
-    return field if first.partition(field)[0] == name.partition(field)[0] else name
+    return field if first.rpartition(field)[0] == name.rpartition(field)[0] else name
 
 
 def _field_of(name: str) -> str:

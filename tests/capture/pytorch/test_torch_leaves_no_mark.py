@@ -206,3 +206,17 @@ def test_a_dict_that_makes_its_values_keeps_what_it_makes_them_of(base):
 
     graph_of(net(forward))
     assert [*dict.items(table)] == [("relu", nn.ReLU), ("gelu", nn.GELU)]
+
+
+def test_the_slots_of_a_dict_are_put_back_with_its_entries():
+    class Listing(dict):
+        __slots__ = ("names",)
+
+        def __setitem__(self, key, value):
+            self.names.append(key)
+            super().__setitem__(key, value)
+
+    table = Listing()
+    table.names = []
+    graph_of(net(lambda self, x: table.__setitem__("seen", 1) or x + 1))
+    assert (table, table.names) == ({}, [])

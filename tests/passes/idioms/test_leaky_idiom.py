@@ -11,6 +11,7 @@ def test_a_learned_slope_makes_a_prelu_and_a_fixed_one_a_leaky_relu():
 def test_other_choices_are_no_rectifiers():
     for formula in (
         lambda f, x: f.where(x > 0, 0.2 * x, x),
+        lambda f, x: f.where(x[:, :2] > 0, x[:, :2], 0.2 * x[:, :2].swapaxes(0, 1)),
         lambda f, x: f.where(x > 1, x, 0.2 * x),
         lambda f, x: f.where(x > 0, x, 3 * x),
         lambda f, x: f.where(f.linear(x, 8) > 0, x, 0.2 * x),

@@ -141,3 +141,14 @@ def test_an_adapter_is_told_however_full_the_page_is(is_dora, said, page):
     shown = " ".join(labels(diagram))
     assert said in shown and "rank 4" in shown and "shared" not in shown
     assert "tied weights" not in shown or page == "column"  # There, a closed decoder has a table.
+
+
+def test_a_length_over_the_norm_of_the_data_is_no_dora():
+    from torch_models import net, nn, torch
+
+    def forward(self, x):
+        return self.base(x) + self.up(self.down(x)) * (self.length / x.norm(dim=-1, keepdim=True))
+
+    layers = {"base": nn.Linear(8, 8), "down": nn.Linear(8, 2), "up": nn.Linear(2, 8)}
+    model = nn.Sequential(net(forward, **layers, length=nn.Parameter(torch.ones(8))), nn.ReLU())
+    assert "DoRA" not in words(modelviz.trace(model, modelviz.spec("f32[2,8]")))

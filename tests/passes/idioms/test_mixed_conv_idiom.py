@@ -23,5 +23,8 @@ def test_the_parts_are_one_layer():
 
 
 def test_parts_of_another_kind_stay_apart():
-    assert "concat" in mixed((3, 5), axis=2)
+    assert "concat" in mixed((3, 5), axis=2) and "concat" in mixed((3, 3), axis=0)
+    assert "concat" in mixed((3, 3), parts=lambda x: (x[:, :4], x[:, 2:6]))
+    assert "concat" in mixed((3, 3), parts=lambda x: x[:, :4].chunk(2, 2))
+    assert "concat" in mixed((3, 3), parts=lambda x: x.chunk(2, 1)[::-1])
     assert "concat" in mixed((3, 5), parts=lambda x: [x.chunk(2, 1)[0]] * 2)

@@ -151,3 +151,12 @@ def test_windows_have_any_sides_and_need_no_batch(sides, said, is_shifted):
     model = net(forward, norm=nn.LayerNorm(8), qkv=nn.Linear(8, 24), out=nn.Linear(8, 8))
     shown = words(draw(model, f"f32[{','.join(str(3 * side) for side in sides)},8]"))
     assert f"window {said}" in shown and ("shifted" in shown) == is_shifted
+
+
+def test_axes_that_only_change_places_are_no_window():
+    def forward(self, x):
+        views = self.norm(x).permute(0, 2, 1, 3, 4).reshape(10, 1, 28, 8)
+        return F.scaled_dot_product_attention(*self.qkv(views).chunk(3, -1))
+
+    model = net(forward, norm=nn.LayerNorm(8), qkv=nn.Linear(8, 24))
+    assert "window" not in words(draw(model, "f32[2,4,5,7,8]"))
