@@ -166,3 +166,24 @@ def test_a_first_step_that_runs_its_layers_in_another_order_stays_apart():
         return x
 
     assert 6 not in folds(draw(net(forward, step=Step()), "f32[2,8]"))
+
+
+def test_tokens_that_only_mask_a_closed_stack_say_so():
+    class Attending(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.qkv, self.out = nn.Linear(8, 24), nn.Linear(8, 8)
+
+        def forward(self, x, seen):
+            q, k, v = self.qkv(x)[:, None].chunk(3, -1)
+            return x + self.out(F.scaled_dot_product_attention(q, k, v, seen)[:, 0])
+
+    def forward(self, ids):
+        x = self.project(self.norm(self.embed(ids))).tanh()
+        for layer in self.layers:
+            x = layer(x, (ids > 0)[:, None, None])
+        return x
+
+    parts = {"embed": nn.Embedding(9, 8), "norm": nn.LayerNorm(8), "project": nn.Linear(8, 8)}
+    model = net(forward, **parts, layers=nn.ModuleList(Attending() for _ in range(6)))
+    assert "(mask)" in words(draw(model, "i64[2,5]", collapse="Attending"))

@@ -93,7 +93,7 @@ def _name_halves(net: Net, halves: Iterable[list[Unit]], widths: Iterable[int]) 
     """The paper's A, with any dropout, and its B, with any scaling."""
     for letter, half, (given, width) in zip("AB", halves, pairwise(widths), strict=True):
         scale = math.prod(unit.factor for unit in half if unit.is_scaling)
-        times = Fact("scale", f"{scale:g}", "× {}", is_quiet=scale in (0, 1))
+        times = Fact("scale", f"{scale:g}", "scale {}", is_quiet=scale in (0, 1))
         facts = Fact("widths", f"{given} → {width}"), times
         if not group(net, half, Idiom(f"LoRA {letter}", Role.EMBEDDING, facts)):
             return False

@@ -29,6 +29,8 @@ from modelviz.view.slots import Slot
 
 SECOND_BEST = 0.21
 """The strain that it is worth to open a block in one way rather than in the next best."""
+_OPEN_TOWERS = 0.35
+"""The same for an encoder and a decoder, which papers draw open and side by side."""
 
 
 class Opener:
@@ -128,7 +130,8 @@ class Opener:
         ways = [inlined(slots, choice)] if is_inline else self._ways.to_open(batch, slots, choice)
         if self._thrift >= Thrift.LIGHT_PARTS and is_trunk(slots) and not is_marked:
             ways = (self._shortener.with_light_parts_gathered(way, slots) for way in ways)
-        if best := self._least_strained(ways, worth):
+        are_towers = batch.stage == Stage.WAY_TO_STACKS and len(slots) == 2
+        if best := self._least_strained(ways, worth, _OPEN_TOWERS if are_towers else SECOND_BEST):
             return best
         if batch.kind and (is_marked or self._policy.is_long(slots)):
             # Its two ends with a range between them say more than one closed box.
@@ -136,8 +139,11 @@ class Opener:
             return self._least_strained([way], math.inf) or choice
         return choice
 
-    def _least_strained(self, ways: Iterable[Choice], worth: float) -> Choice | None:
-        """The best of these ways, if it adds no more strain than it is `worth`."""
+    def _least_strained(
+        self, ways: Iterable[Choice], worth: float, lead: float = SECOND_BEST
+    ) -> Choice | None:
+        """The best of these ways, if it adds no more strain than it is `worth`. A later one must
+        have so much less strain than an earlier one as its `lead`."""
         best, before = None, self._strain
         most = before + worth
         for way in ways:
@@ -149,7 +155,7 @@ class Opener:
                 strain = self._room.strain(way, most)
             if strain < math.inf:
                 best, self._strain, most = way, strain, strain
-            if best and (most := most - SECOND_BEST) < before:
+            if best and (most := most - lead) < before:
                 break
         return best
 

@@ -11,6 +11,7 @@ from modelviz.ir.traverse import successors
 from modelviz.passes.idioms.attention_block import CROSS_ATTENTION
 from modelviz.passes.records import Block, Group, Item, Role, Step, idiom_of
 from modelviz.passes.regroup import depth_first
+from modelviz.view.kinds import attends
 from modelviz.view.labels.names import is_numbered
 from modelviz.view.labels.short_titles import short_title
 from modelviz.view.outline import Outline
@@ -118,9 +119,12 @@ def _purpose(link: Link, boxes: dict[str, Box], outline: Outline) -> str:
     is_norm = reader.role == Role.NORM and is_smaller  # It is neither the data nor a mask.
     if is_norm and (source.role == Role.NORM or not any(map(weights_of, reader.uses))):
         return "shift, scale"
-    if reader.role != Role.ATTENTION or says_its_purpose(source.title):
-        return ""
     steps = [outline.span(use).start for use in source.uses if isinstance(use, Step)]
+    inside = {number for use in reader.uses for number in outline.span(use)}
+    readers = [outline.steps[r] for n in steps for r, _ in outline.leaving[n] if r in inside]
+    is_for_attention = reader.role == Role.ATTENTION or (readers and all(map(attends, readers)))
+    if not is_for_attention or says_its_purpose(source.title):
+        return ""
     is_boolean = all(spec.dtype == "bool" for spec in link.specs)
     return "mask" * (is_boolean or any(is_mask(number, outline) for number in steps))
 

@@ -17,7 +17,7 @@ def test_the_adapter_stands_beside_its_base():
         "Linear + LoRA, rank 2:",
         "Linear, 8",
         "LoRA A, 8 → 2",
-        "LoRA B, 2 → 8, × 0.5",
+        "LoRA B, 2 → 8, scale 0.5",
         "add",
     ]
 
