@@ -45,14 +45,11 @@ def moving_averages(graph: Graph, frozen: Set[str]) -> MovingAverages:
     sums = _sums(nodes, edges, late)
     pairs = {name: pair for name, own in sums.items() if (pair := _averaged(own, frozen))}
     if late and pairs and all(nodes[r].kind in _WRITTEN for name in pairs for r in after[name]):
-        ends = (
-            name
-            for name in late & sums.keys()
-            if any(nodes[r].kind in _WRITTEN for r in after[name])
-        )
-        trained = {weight for name in ends if name not in pairs for weight in sums[name]}
-        returned = (pair for name, pair in pairs.items() if after[name] and pair[1] in trained)
-        return MovingAverages(dict(returned), graph)  # Else the blend may be the trained weight.
+        returned = {name for name in sums if any(nodes[r].kind in _WRITTEN for r in after[name])}
+        trained = {weight for name in (returned & late) - pairs.keys() for weight in sums[name]}
+        # If the step returns no other form of the trained weight, the blend is its new value.
+        averages = (pair for name, pair in pairs.items() if name in returned and pair[1] in trained)
+        return MovingAverages(dict(averages), graph)
 
     def takes_its_place(name: str) -> bool:
         owner = pairs[name][0].rpartition(".")[0]

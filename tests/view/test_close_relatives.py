@@ -1,11 +1,13 @@
 """Forms that the usual families take in other people's code."""
 
+import pytest
 from drawn import folds, labels, words
 from families import IMAGE, F, conv, draw, nn, torch
 from geometry import misdrawn
 from torch_models import net
 from truth import untruths
 
+import modelviz
 from modelviz.view.records import Form
 
 
@@ -187,3 +189,56 @@ def test_tokens_that_only_mask_a_closed_stack_say_so():
     parts = {"embed": nn.Embedding(9, 8), "norm": nn.LayerNorm(8), "project": nn.Linear(8, 8)}
     model = net(forward, **parts, layers=nn.ModuleList(Attending() for _ in range(6)))
     assert "(mask)" in words(draw(model, "i64[2,5]", collapse="Attending"))
+
+
+def test_an_encoder_and_a_decoder_that_are_functions_keep_their_frames():
+    jax = pytest.importorskip("jax")
+    jnp = jax.numpy
+
+    def recur(layer, xs):
+        def cell(h, x):
+            i, f, g, o = jnp.split(jnp.concatenate([x, h[0]], -1) @ layer["w"] + layer["b"], 4, -1)
+            c = jax.nn.sigmoid(f) * h[1] + jax.nn.sigmoid(i) * jnp.tanh(g)
+            y = jax.nn.sigmoid(o) * jnp.tanh(c)
+            return (y, c), y
+
+        return jax.lax.scan(cell, (jnp.zeros((2, 8)),) * 2, xs)[1]
+
+    def encode(own, x):
+        x = recur(own["second"], recur(own["first"], own["table"][x]))
+        for layer in own["rest"]:
+            x = x + recur(layer, x)
+        return x
+
+    def decode(own, y, memory):
+        y = recur(own["first"], own["table"][y]) * memory
+        for layer in own["rest"]:
+            y = y + recur(layer, y)
+        return recur(own["second"], y)
+
+    def model(params, source, target):
+        return decode(params["dec"], target, encode(params["enc"], source))
+
+    def side():
+        first, second, *rest = ({"w": jnp.ones((16, 32)), "b": jnp.ones(32)} for _ in range(6))
+        return {"table": jnp.ones((9, 8)), "first": first, "second": second, "rest": rest}
+
+    ids = modelviz.spec("i32[5,2]")
+    view = modelviz.trace(model, {"enc": side(), "dec": side()}, ids, ids)._view
+    assert {"encode", "decode"} <= {frame.title for frame in view.panels[0].content.frames()}
+
+
+def test_a_table_in_a_scan_over_layers_has_the_shape_of_one_layer():
+    hk = pytest.importorskip("haiku")
+
+    def block(x):
+        for _ in range(8):
+            x = hk.Linear(4)(x).clip(-1, 2)
+        bias = hk.get_parameter("table", (2, 4), init=hk.initializers.Constant(1))
+        return (x + bias) * x
+
+    def model(x):
+        return hk.layer_stack(7)(block)(x)
+
+    shown = words(modelviz.trace(model, modelviz.spec("f32[3,2,4]")))
+    assert "2×4" in shown and "7×2×4" not in shown

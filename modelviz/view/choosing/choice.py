@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.matching.op_names import JOINS
 from modelviz.passes.records import Block, Group, Item
-from modelviz.passes.vocabulary import is_end, is_method, is_sum
+from modelviz.passes.vocabulary import is_call, is_end, is_method, is_sum
 from modelviz.view.containers import held_blocks, holds_stacks, joins_own_paths, stacks_in
 from modelviz.view.edits.records import UNTOUCHED
 from modelviz.view.kinds import (
@@ -277,7 +277,8 @@ def _is_part_of_forward(slot: Slot) -> bool:
 
 
 def _is_section(slot: Slot) -> bool:
-    return slot.first.kind == GraphKind.MODULE and slot.copies == 1 and slot.share >= _SECTION
+    is_module = isinstance(slot.first, Block) and is_call(slot.first) and not _is_method(slot)
+    return is_module and slot.copies == 1 and slot.share >= _SECTION
 
 
 def _has_sections(slots: list[Slot]) -> bool:

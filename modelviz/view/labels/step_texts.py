@@ -101,7 +101,9 @@ def op_box(slot: Slot, step: Step, given: list[Spec]) -> Box:
     if step.kind == NodeKind.PARAM:
         title = name if slot.touch.name or (slot.wrappers and name) else last_name(step.title)
         title = name_by_weights([step.title]) or title if title == "weight" else title
-        shape = step.output().shape[stacked_rounds(slot) > 1 :]
+        shape, rounds = [*step.output().shape], stacked_rounds(slot)
+        if rounds in shape:  # A label speaks of one layer.
+            shape.remove(rounds)
         size = "×".join(str(n) for n in shape if n > 1) * (not slot.outline.is_small)
         return Box(slot.id, title, (joined(size, *notes),), Role.EMBEDDING, Form.PILL)
     role = Role.RANDOM if step.kind == NodeKind.RANDOM else role_of(step.title) or Role.OP
