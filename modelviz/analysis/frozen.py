@@ -13,14 +13,13 @@ A custom gradient rule is taken to pass a gradient from each of its results to a
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from modelviz.analysis.phases import Phases
+from modelviz.analysis.phases import WRITTEN, Phases
 from modelviz.gc_pause import paused_collector
 from modelviz.ir.facts import FROZEN, NO_GRAD, OPTIMIZER
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind
 from modelviz.ir.traverse import of_kind, predecessors, reach
 
 _STOPS = frozenset({"stop_gradient", "detach", "item", "tolist", "numpy"})
-_WRITTEN = (NodeKind.OUTPUT, NodeKind.STATE)
 _PICKS = frozenset({"argmax", "argmin", "argsort", "max", "min", "sort", "topk", "top_k"})
 """Their indices carry no gradient. A cast or a comparison may, under a rule of the model's own."""
 _STOPS_AND_PICKS = _STOPS | _PICKS
@@ -133,7 +132,7 @@ def _not_updated(
         if is_alike and op.id not in phases.backward and OPTIMIZER not in op.facts:
             before[op.id].append(edge.source)
     late = map(nodes.__getitem__, phases.update)
-    behind = reach((n.id for n in late if n.kind in _WRITTEN or NO_GRAD in n.facts), before)
+    behind = reach((n.id for n in late if n.kind in WRITTEN or NO_GRAD in n.facts), before)
     updated = [node for node in params if node.id in behind]
     if not any(node.output().shape[1:] for node in updated):
         return set()

@@ -15,7 +15,7 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from modelviz.analysis.phases import Phases
+from modelviz.analysis.phases import WRITTEN, Phases
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind
 from modelviz.ir.measure import weights_of
 from modelviz.ir.traverse import parent_map, predecessors, reach, successors
@@ -23,7 +23,6 @@ from modelviz.ir.traverse import parent_map, predecessors, reach, successors
 _Sum = dict[str, float]
 """By the name of a weight, its factor."""
 _KEEPING = ("set_data", "copy", "detach", "data", "clone", "to")
-_WRITTEN = (NodeKind.OUTPUT, NodeKind.STATE)
 
 
 class MovingAverages(Struct, frozen=True):
@@ -44,8 +43,8 @@ def moving_averages(graph: Graph, frozen: Set[str]) -> MovingAverages:
     late, after, parents = Phases(graph, edges).update, successors(edges), parent_map(graph)
     sums = _sums(nodes, edges, late)
     pairs = {name: pair for name, own in sums.items() if (pair := _averaged(own, frozen))}
-    if late and pairs and all(nodes[r].kind in _WRITTEN for name in pairs for r in after[name]):
-        returned = {name for name in sums if any(nodes[r].kind in _WRITTEN for r in after[name])}
+    if late and pairs and all(nodes[r].kind in WRITTEN for name in pairs for r in after[name]):
+        returned = {name for name in sums if any(nodes[r].kind in WRITTEN for r in after[name])}
         trained = {weight for name in (returned & late) - pairs.keys() for weight in sums[name]}
         # If the step returns no other form of the trained weight, the blend is its new value.
         averages = (pair for name, pair in pairs.items() if name in returned and pair[1] in trained)
@@ -77,10 +76,10 @@ def _sums(nodes: Mapping[str, Node], edges: list[Edge], late: Set[str]) -> dict[
     before = predecessors(sorted(edges, key=attrgetter("operand")))
     for node in sorted(nodes.values(), key=attrgetter("order")):
         sources = before.get(node.id, ())
-        weights = [s for s in sources if nodes[s].kind == NodeKind.PARAM]
-        is_added = node.title == "add" or (node.title == "sub" and weights == sources[:1])
-        if node.id in late and is_added and len(weights) == 1:
-            sums[node.id] = sums[weights[0]]
+        if node.id in late and node.title in ("add", "sub"):
+            weights = [s for s in sources if nodes[s].kind == NodeKind.PARAM]
+            if len(weights) == 1 and (node.title == "add" or weights == sources[:1]):
+                sums[node.id] = sums[weights[0]]
         if not sources or not all(source in sums for source in sources):
             continue
         if len(factors := _factors(node, len(sources))) == len(sources):

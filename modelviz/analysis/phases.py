@@ -4,9 +4,11 @@ The figure's phases, in `passes/simplifying/mark_phases.py`, regroup steps for a
 loss apart. These keep every traced node, as memory and gradients need.
 """
 
-from modelviz.ir.graph import OP_KINDS, Edge, Graph, GraphKind, Transform
+from modelviz.ir.graph import OP_KINDS, Edge, Graph, GraphKind, NodeKind, Transform
 from modelviz.ir.traverse import reach, successors
 
+WRITTEN = (NodeKind.OUTPUT, NodeKind.STATE)
+"""Where the result of an update goes: it is returned, or stored."""
 _WHOLE_PASSES = (Transform.BACKWARD, "grad")
 
 

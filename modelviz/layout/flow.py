@@ -135,6 +135,10 @@ class Flow:
         left = {f for f in left if f not in self.around[following] or f.id in carrying}
         return {frame for frame in left if frame.form == FrameForm.COPIES and not link.loop}
 
+    @cached_property
+    def bypass_sources(self) -> set[str]:
+        return {link.source for link in self.bypasses}
+
     def forks_in_copies(self, link: Link) -> list[Frame]:
         """The frames of copies that it enters as the residual of their first layers.
 

@@ -94,7 +94,7 @@ def _urgency(placement: Placement, link: Link, sign: int) -> tuple[object, ...]:
     drop, length = abs(target.top - source.bottom), math.dist(source.centre, target.centre)
     if link.is_saved:
         return True, True, True, -drop
-    if flow.is_in_line(link) and any(k.source == link.source for k in flow.bypasses):
+    if flow.is_in_line(link) and link.source in flow.bypass_sources:
         return False, False, False, -math.inf  # The residual forks from it.
     if link in flow.gathered:
         return False, False, True, -drop

@@ -225,18 +225,21 @@ def _is_product(unit: Unit) -> bool:
 def _leads_to_scores(unit: Unit, steps: int = 8) -> bool:
     if _is_product(unit):
         return unit.is_live
-    sources = [v.unit for v in unit.data if v.spec.shape[-2:-1] == unit.spec.shape[-2:-1]]
-    sources = [value.unit for value in unit.data] if _mixes_heads(unit) else sources
-    return (
-        steps > 0 and _is_on_scores(unit) and any(_leads_to_scores(s, steps - 1) for s in sources)
-    )
+    if _mixes_heads(unit):
+        sources = unit.data
+    elif unit.op in _ON_SCORES:
+        sources = [v for v in unit.data if v.spec.shape[-2:-1] == unit.spec.shape[-2:-1]]
+    else:
+        return False
+    return steps > 0 and any(_leads_to_scores(value.unit, steps - 1) for value in sources)
 
 
 def _mixes_heads(unit: Unit) -> bool:
     """Whether it is a square layer on a number for each pair of tokens and each head."""
+    if unit.name != "Linear" or len(unit.spec.shape) != 4:
+        return False
     tokens = [size for size in unit.spec.shape[1:] if size != unit.width]
-    is_on_pairs = len(unit.spec.shape) == 4 and len(tokens) == 2 and len({*tokens}) == 1
-    return unit.name == "Linear" and is_on_pairs and unit.width == depth(unit)
+    return len(tokens) == 2 and tokens[0] == tokens[1] and unit.width == depth(unit)
 
 
 def _is_on_scores(unit: Unit) -> bool:

@@ -54,8 +54,9 @@ def find_dora(net: Net, total: Unit) -> None:
     if any(unit.idiom and unit.role not in (Role.LINEAR, Role.RANDOM) for unit in units):
         return
     for up in (unit for unit in units if unit.name == "Linear" and unit.spec == base.spec):
-        layers = [unit for unit in _adapter(up) if unit.name == "Linear"]
-        is_beside = layers[1:] and _adapter(up)[-1].source is base.source
+        adapter = _adapter(up)
+        layers = [unit for unit in adapter if unit.name == "Linear"]
+        is_beside = layers[1:] and adapter[-1].source is base.source
         if is_beside and 2 * layers[1].width <= min(base.width, depth(base)):
             rank = Fact(_DORA, layers[1].width, _DORA + " {}")
             group(net, units, base.idiom._replace(facts=(*base.idiom.facts, rank)))

@@ -67,8 +67,9 @@ def passive_steps(
             cuts[edges[0].source, edges[0].port].append(step)
     for (source, port), parts in cuts.items():
         found.update(step.id for step in _handing_on(parts, steps[source].output(port).size))
-    uncut = {edge.source for name in op if op[name] not in CUTS for edge in into[name]}
-    shares = {j.id for j in joins if j.id not in uncut and _joins_parts(j, steps, into, found)}
+    shares = {join.id for join in joins if _joins_parts(join, steps, into, found)}
+    if shares:
+        shares -= {edge.source for name in op if op[name] not in CUTS for edge in into[name]}
     return found | shares | {join.id for join in joins if rejoins(join, steps, into)}
 
 
@@ -77,27 +78,35 @@ def _joins_parts(
 ) -> bool:
     """Whether it joins a few of the many parts that one array is dealt out in. If that is only cut
     up again, it is a block's share, as of the modulations that one layer has made for all."""
+    whole = _whole_behind(join, steps, into)
+    are_passive = all(edge.source in passive for edge in into[join.id])
+    return whole is not None and are_passive and _MANY_SHARES * join.output().size <= whole.size
+
+
+def _whole_behind(
+    join: Step, steps: Mapping[str, Step], into: Mapping[str, list[Edge]]
+) -> Spec | None:
+    """The one array from which all its operands were cut, if there is one."""
     cuts = [steps[edge.source] for edge in into[join.id]]
     wholes = {(edge.source, edge.port) for cut in cuts for edge in into[cut.id]}
-    are_parts = len(wholes) == 1 and all(cut.title in CUTS and cut.id in passive for cut in cuts)
-    sizes = (steps[source].output(port).size for source, port in wholes)
-    return are_parts and _MANY_SHARES * join.output().size <= next(sizes)
+    if len(wholes) != 1 or any(cut.title not in CUTS for cut in cuts):
+        return None
+    source, port = wholes.pop()
+    return steps[source].output(port)
 
 
 def rejoins(join: Step, steps: Mapping[str, Step], into: Mapping[str, list[Edge]]) -> bool:
     """Whether it puts together what was cut from one array, as in `concat(x[:4], x[4:])`."""
-    cuts = [steps[edge.source] for edge in into[join.id]]
-    wholes = {(edge.source, edge.port) for cut in cuts for edge in into[cut.id]}
-    if len(wholes) != 1 or join.weights or join.error or any(c.title not in CUTS for c in cuts):
+    if join.weights or join.error or _whole_behind(join, steps, into) != join.output():
         return False
-    source, port = wholes.pop()
+    cuts = [steps[edge.source] for edge in into[join.id]]
     is_split = len({cut.id for cut in cuts}) == 1
     is_in_order = (
         [edge.port for edge in into[join.id]] == list(range(len(cuts[0].outputs)))
         if is_split
         else re.fullmatch(r"(\[[:,]*):(\d+)\]\1\2:\]", "".join(cut.part for cut in cuts))
     )
-    return bool(is_in_order) and steps[source].output(port) == join.output()
+    return bool(is_in_order)
 
 
 def _is_enlarged(before: tuple[int, ...], after: tuple[int, ...]) -> bool:

@@ -120,13 +120,21 @@ def _purpose(link: Link, boxes: dict[str, Box], outline: Outline) -> str:
     if is_norm and (source.role == Role.NORM or not any(map(weights_of, reader.uses))):
         return "shift, scale"
     steps = [outline.span(use).start for use in source.uses if isinstance(use, Step)]
-    inside = {number for use in reader.uses for number in outline.span(use)}
-    readers = [outline.steps[r] for n in steps for r, _ in outline.leaving[n] if r in inside]
-    is_for_attention = reader.role == Role.ATTENTION or (readers and all(map(attends, readers)))
+    is_for_attention = reader.role == Role.ATTENTION or _only_attentions_read(
+        steps, reader, outline
+    )
     if not is_for_attention or says_its_purpose(source.title):
         return ""
     is_boolean = all(spec.dtype == "bool" for spec in link.specs)
     return "mask" * (is_boolean or any(is_mask(number, outline) for number in steps))
+
+
+def _only_attentions_read(steps: list[int], box: Box, outline: Outline) -> bool:
+    """Whether something in a box reads these steps, and nothing there but attentions does."""
+    spans = [*map(outline.span, box.uses)]
+    readers = (reader for number in steps for reader, _ in outline.leaving[number])
+    inside = [reader for reader in readers if any(reader in span for span in spans)]
+    return bool(inside) and all(attends(outline.steps[reader]) for reader in inside)
 
 
 def is_mask(number: int, outline: Outline) -> bool:
