@@ -6,8 +6,8 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from modelviz.ir.graph import GraphKind
-from modelviz.passes.idioms.attention_facts import Operands, describe
-from modelviz.passes.idioms.attention_operands import qkv_givers
+from modelviz.passes.idioms.attention_facts import describe, heads_fact
+from modelviz.passes.idioms.attention_operands import Operands, qkv_givers
 from modelviz.passes.idioms.linear import depth, is_projection
 from modelviz.passes.idioms.position_bias import name_biases
 from modelviz.passes.matching.grouping import group, group_first
@@ -22,7 +22,7 @@ from modelviz.passes.matching.search import (
     with_weights,
 )
 from modelviz.passes.matching.units import Unit, Value
-from modelviz.passes.records import Idiom, Role
+from modelviz.passes.records import Fact, Idiom, Role
 
 _ON_SCORES = MASKING | names("add sub mul div tanh clamp clip max maximum concat")
 """A concatenation adds the column of a sink, which takes weight and has no value."""
@@ -210,7 +210,16 @@ def find_linear_attention(net: Net, last: Unit) -> None:
         for unit in units:  # On through a division by the sum of the weights.
             after = (r for r in unit.readers if r.op in ("add", "div") and r not in units)
             units += [r for r in after if all(value.unit in units for value in r.operands)]
-        group(net, units + private(maps, units), Idiom(LINEAR_ATTENTION, Role.ATTENTION))
+        heads = last.spec.shape[1] if len(last.spec.shape) == 4 else 0
+        is_by_head = all(value.spec.shape[1:2] == (heads,) for value in given)
+        is_by_head &= heads > 0 and not any(value.unit.width % heads for value in ends)
+        own = private(maps, units)
+        name, *others = {unit.name for unit in own if unit.role == Role.ACTIVATION} or {""}
+        facts = (
+            heads_fact(heads if is_by_head else 0),
+            Fact("features", name, "{} features", is_quiet=bool(others or not name)),
+        )
+        group(net, units + own, Idiom(LINEAR_ATTENTION, Role.ATTENTION, facts))
 
 
 def _is_feature_map(unit: Unit) -> bool:

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
 
-from modelviz.ir.facts import CAUSAL, LOOKS_AHEAD, MASK
-from modelviz.ir.graph import Node
+from modelviz.passes.idioms.attention_masks import mask_of
+from modelviz.passes.idioms.attention_operands import Operands
 from modelviz.passes.idioms.linear import depth, is_projection
 from modelviz.passes.idioms.rotary import ROTARY
 from modelviz.passes.idioms.windows import find_windows
@@ -26,25 +25,6 @@ from modelviz.passes.records import Fact, Role
 TALKING = "talking heads"
 """A layer mixes the heads' scores, or their weights."""
 _MOVING = JOINS | CUTS | WRITES
-_TRIANGLES = ("tril", "triu")
-_ORS = ("or", "logical_or", "bitwise_or")
-_HIDING = ("masked_fill", "multi_head_attention_forward")
-_NEGATIONS = ("not", "logical_not", "bitwise_not", "invert", "eq")
-
-
-class Operands(NamedTuple):
-    query: Value
-    key: Value
-    masks: list[Value]
-    """Masks and biases."""
-    lengths: tuple[int, int]
-    """How many queries and keys there are."""
-    heads: int
-    """As the shapes suggest, or 0."""
-    width: int
-    """Of one head's values, or 0."""
-    has_keys_first: bool = False
-    """Whether the scores have a row for each key, so that a mask lies the other way round."""
 
 
 def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
@@ -55,7 +35,7 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
     shared = _key_heads(found, heads, last.spec.size) if found.width else heads
     queries, keys = _path(found.query), _path(found.key)
     is_cross = _is_cross(queries, keys, found)
-    is_causal, window = _mask(net, units, found, is_cross)
+    is_causal, window, is_custom = mask_of(net, units, found, is_cross)
     side, is_spread, is_shifted = find_windows(net, queries, last, found.lengths[1])
     is_square = isinstance(side, int) and side > 0
     is_pooled = any(u.role in (Role.CONV, Role.POOL) and u not in queries for u in keys)
@@ -68,6 +48,7 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
     cap = f"{caps[0]:g}" if caps and caps[0] else ""
     return (
         word("causal", is_causal),
+        word("custom mask", is_custom),
         word("cross", is_cross, "cross-attention"),
         heads_fact(heads),
         Fact("key/value heads", shared, "{} key/value", is_quiet=shared == heads),
@@ -213,63 +194,6 @@ def _reads_alike(queries: list[Unit], keys: list[Unit]) -> bool:
         {v.unit for u in path if u.name == "Linear" for v in u.operands} for path in (queries, keys)
     ]
     return bool(tokens[0] & tokens[1])
-
-
-def _mask(net: Net, units: list[Unit], found: Operands, is_cross: bool) -> tuple[bool, int | str]:
-    """Whether it is causal, and its window or 0."""
-    steps = [unit.step for unit in units]
-    making = [unit.step for mask in found.masks for unit in _telling(mask.unit, units)]
-    told = " ".join(step.facts.get(MASK, "") for step in steps + making)
-    wanted, opposite = (LOOKS_AHEAD, CAUSAL) if found.has_keys_first else (CAUSAL, LOOKS_AHEAD)
-    window: int | str = 0 if opposite in told else next(iter(numbers(told)), 0)
-    is_causal = wanted in told or any("causal" in step.settings for step in steps)
-    if found.masks and not is_cross and opposite not in told:
-        is_causal |= bool(setting(net, units[0], "causal"))
-    if not told.strip():
-        ops = [op for mask in found.masks for op in history(net, mask.unit, 30)]
-        cuts = {(op.call or op.title, _diagonal(op)) for op in ops + units[0].ops}
-        cuts = {cut for cut in cuts if cut[0] in _TRIANGLES and not found.has_keys_first}
-        is_widened = any(op.title in _ORS for op in ops)
-        is_causal |= not is_widened and cuts in ({("tril", "0")}, {("triu", "1")})
-        window = 0 if is_widened else _band(ops, units)
-    own = setting(net, units[0], "window")
-    return is_causal, window or (int(own) if own.isdigit() and is_causal else 0)
-
-
-def _telling(mask: Unit, attention: list[Unit]) -> list[Unit]:
-    """The steps that make a mask, as far as the name of a constant in them holds of the whole.
-
-    That of an "or" takes True for hidden, and that of picked rows for seen.
-    """
-    hides = any(unit.op in _HIDING for unit in attention)
-    if mask.op in _ORS:
-        return [mask] * hides
-    if mask.op == "index" and MASK in mask.step.facts:
-        return [mask] * (attention[0].op == "attention")
-    making = upstream([mask], lambda unit: not (unit.idiom or unit.op in _ORS), 6)
-    return [unit for unit in making if unit.op != "index"]
-
-
-def _band(ops: list[Node], units: list[Unit]) -> str | int:
-    """As in "±4095", if two triangles leave so many keys at either side of each query, and the
-    `units` of the attention keep those. JAX gives an upper triangle by the diagonal before it."""
-    cuts = (
-        op for op in ops if op.title in _TRIANGLES or (op.title == "add" and op.call in _TRIANGLES)
-    )
-    found = {
-        (op.call or op.title, diagonal + (op.title == "add" and op.call == "triu"))
-        for op in cuts
-        for diagonal in numbers(_diagonal(op))
-    }
-    reach = max((diagonal for _, diagonal in found), default=0)
-    flips = sum(op.title in _NEGATIONS for op in ops) + any(u.op == "masked_fill" for u in units)
-    is_band = reach > 0 and found == {("tril", reach), ("triu", -reach)}
-    return f"±{reach}" if is_band and flips % 2 == 0 else 0
-
-
-def _diagonal(op: Node) -> str:
-    """At which a triangle is cut. JAX adds that to the numbers of the rows."""
-    return op.settings.get("right" if op.title == "add" else "shift", "0")
 
 
 def _is_alibi(net: Net, bias: Unit, heads: int) -> bool:

@@ -1,12 +1,29 @@
-"""Which layers give a fused attention its queries, its keys and its values."""
+"""What an attention reads, and which layers give a fused one its queries, keys and values."""
 
 from itertools import islice
+from typing import NamedTuple
 
 from modelviz.ir.graph import Edge, Node
 from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.units import Value
 
 _FARTHEST = 40
 """So many reshapes and joins may lie between the layers that make a key and its attention."""
+
+
+class Operands(NamedTuple):
+    query: Value
+    key: Value
+    masks: list[Value]
+    """Masks and biases."""
+    lengths: tuple[int, int]
+    """How many queries and keys there are."""
+    heads: int
+    """As the shapes suggest, or 0."""
+    width: int
+    """Of one head's values, or 0."""
+    has_keys_first: bool = False
+    """Whether the scores have a row for each key, so that a mask lies the other way round."""
 
 
 def qkv_givers(net: Net, op: Node) -> dict[str, frozenset[str]]:

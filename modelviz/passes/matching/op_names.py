@@ -13,6 +13,7 @@ LAYOUT = (PLUMBING | RESHAPES) | names(
 )
 """These move, copy or cast values, and compute none."""
 TRANSPOSES = names("permute transpose swapaxes movedim moveaxis t T mT")
+FLIPS = names("flip rev flip_sequences")
 CUTS = SLICES | names("index select split_with_sizes tensor_split array_split")
 JOINS = names("concat concatenate cat stack hstack")
 PRODUCTS = names(

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import CUTS, JOINS, MASKING, names
+from modelviz.passes.matching.op_names import CUTS, FLIPS, JOINS, MASKING, names
 from modelviz.passes.matching.search import upstream
 from modelviz.passes.matching.units import IMAGE_RANK, Unit, Value
 from modelviz.passes.records import Block, Step
@@ -17,7 +17,6 @@ _ENDS = (NodeKind.INPUT, NodeKind.OUTPUT)
 _SPLITS = CUTS - {"index", "select"}
 """These keep the order of what they take."""
 _TO_PYTHON = names("item tolist numpy")
-_FLIPS = names("flip rev")
 _CHOICES = names("argmax argmin argsort topk top_k sort categorical multinomial")
 
 
@@ -61,7 +60,7 @@ def _is_aside(unit: Unit, masks: set[str]) -> bool:
     is_comparison = learned and sum(not value.spec.is_discrete for value in unit.data) > 1
     is_comparison = is_comparison or (unit.op in ("eq", "ne") and _scores_a_choice(unit))
     is_data = is_choice or len(learned) > 1 or is_comparison or unit.step.kind == NodeKind.RANDOM
-    is_reversal = unit.op in _FLIPS and any(reader.name == "Embedding" for reader in unit.readers)
+    is_reversal = unit.op in FLIPS and any(reader.name == "Embedding" for reader in unit.readers)
     return _is_discrete(unit.step) and not (is_data or is_reversal)
 
 

@@ -282,7 +282,7 @@ def test_linear_attention_reads_one_sequence():
         q, k, v = f.linear(x if y is None else y, 8), f.linear(x, 8), f.linear(x, 8)
         return f.softplus(q) @ (f.softplus(k).swapaxes(1, 2) @ v)
 
-    assert in_both(formula)[0] == "linear attention:"
+    assert in_both(formula)[0] == "linear attention, Softplus features:"
     assert not mentions(in_both(formula, TOKENS, TOKENS), "attention")
 
 
@@ -366,8 +366,8 @@ def test_a_causal_mask_that_is_combined_with_one_of_padding():
         (lambda ones: jnp.triu(jnp.tril(ones), -99), "causal, 4 heads, window 100"),
         (jnp.tril, "causal, 4 heads"),
         (lambda ones: jnp.triu(ones).T, "causal, 4 heads"),
-        (lambda ones: jnp.tril(ones) | (jnp.arange(4096) < 8), "4 heads"),
-        (lambda ones: jnp.tril(ones) | jnp.triu(ones, -99), "4 heads"),
+        (lambda ones: jnp.tril(ones) | (jnp.arange(4096) < 8), "custom mask, 4 heads"),
+        (lambda ones: jnp.tril(ones) | jnp.triu(ones, -99), "custom mask, 4 heads"),
         (lambda ones: jnp.tril(ones, 5), "4 heads"),
     ],
 )
@@ -471,3 +471,11 @@ def test_a_layer_for_keys_and_values_is_not_said_to_give_the_queries():
         return nn.functional.scaled_dot_product_attention(f.tanh(x), k, v)
 
     assert not mentions(in_torch(formula), "q, k, v")
+
+
+def test_linear_attention_tells_its_heads_and_its_features():
+    def formula(f, x):
+        q, k, v = (f.linear(x, 8).reshape(2, 6, 4, 2).swapaxes(1, 2) for _ in "qkv")
+        return f.relu(q) @ (f.relu(k).mT @ v)
+
+    assert "linear attention, 4 heads, ReLU features" in in_both(formula)

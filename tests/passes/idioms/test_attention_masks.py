@@ -3,7 +3,7 @@
 import pytest
 from outlines import read
 from torch_models import net, nn, torch
-from twins import TOKENS, in_both, in_torch, mentions
+from twins import TOKENS, in_both, in_jax, in_torch, mentions
 
 import modelviz
 
@@ -106,3 +106,57 @@ def test_keys_that_are_split_off_beside_wider_queries():
         return (turned(q) @ turned(k).mT).softmax(-1) @ v
 
     assert mentions(in_torch(formula), "4 heads, 2 key/value")
+
+
+def triangle(size=6):
+    return torch.ones(size, size, dtype=torch.bool).tril()
+
+
+def with_prefix_written():
+    mask = triangle()
+    mask[:3, :3] = True
+    return mask
+
+
+def with_prefix_filled():
+    mask = triangle()
+    mask[:, :3].fill_(True)
+    return mask
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        with_prefix_written,
+        with_prefix_filled,
+        lambda: triangle().float() + (torch.arange(6) < 3) > 0,
+        lambda: torch.maximum(triangle(), torch.arange(6) < 3),
+        lambda: torch.where(torch.arange(6) < 3, True, triangle()),
+        lambda: triangle().masked_fill(torch.arange(6) < 3, True),
+        lambda: torch.cat([torch.ones(6, 3, dtype=torch.bool), triangle()[:, 3:]], 1),
+        lambda: triangle().flip(0),
+        lambda: triangle(3).repeat_interleave(2, 0).repeat_interleave(2, 1),
+    ],
+)
+def test_a_triangle_that_is_reworked_is_a_custom_mask(make):
+    found = in_torch(masked(lambda f, scores: scores.masked_fill(~make(), -1e9)))
+    assert mentions(found, "custom mask") and not mentions(found, "causal")
+
+
+def test_a_triangle_that_jax_writes_into_is_a_custom_mask():
+    def hide(f, scores):
+        return f.where(f.tril(f.ones((6, 6), bool)).at[:3, :3].set(True), scores, -1e9)
+
+    found = in_jax(masked(hide))
+    assert mentions(found, "custom mask") and not mentions(found, "causal")
+
+
+def test_a_triangle_of_scores_stays_causal_if_padding_hides_more():
+    def hide(fill):
+        def added(f, scores, ids):
+            later = f.full((6, 6), -1e9).triu(1)
+            return scores + later.masked_fill((ids == 0)[:, None, None], fill)
+
+        return in_torch(masked(added), TOKENS, "i64[2,6]")
+
+    assert mentions(hide(-1e9), "causal") and not mentions(hide(0), "causal")
