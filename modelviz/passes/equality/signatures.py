@@ -31,9 +31,9 @@ def _is_routed_by_value(layer: Block) -> bool:
     facts = {fact.name for fact in layer.idiom.facts} if layer.idiom else set()
     if facts.isdisjoint(("top", "experts")):
         return False
-    return any(
-        s.title in ("where", "nonzero") and s.output().is_discrete for s in layer.all_nodes()
-    )
+    steps = [*layer.all_nodes()]
+    finding = (s for s in steps if s.title in ("where", "nonzero", "any"))
+    return any(step.output().is_discrete for step in finding)
 
 
 def _own_settings(block: Block) -> dict[str, str]:

@@ -66,6 +66,7 @@ from modelviz.passes.idioms.recurrent import (
     find_state_reset,
 )
 from modelviz.passes.idioms.response_norm import find_response_norm
+from modelviz.passes.idioms.reversal import find_reversal
 from modelviz.passes.idioms.rotary import find_partial_rotary, find_rotary, find_rotary_table
 from modelviz.passes.idioms.sampling import find_sampling
 from modelviz.passes.idioms.selections import find_selection, find_sum_in_part
@@ -78,6 +79,7 @@ from modelviz.passes.idioms.squeeze_excite import find_squeeze_excite
 from modelviz.passes.idioms.total import find_total
 from modelviz.passes.idioms.train_step import find_loss, find_phases
 from modelviz.passes.idioms.weight_decay import find_weight_decay
+from modelviz.passes.idioms.zero_padding import find_zero_padding
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.units import Unit
 
@@ -114,6 +116,7 @@ _IDIOMS = (
     find_lstm,
     find_gru,
     find_state_reset,
+    find_reversal,
     find_chunked_scan,
     find_additive_attention,
     find_linear_attention,
@@ -139,6 +142,7 @@ _IDIOMS = (
     find_factorization,
     find_sampling,
     find_shuffle,
+    find_zero_padding,
     find_mask_token,
     find_tokens,
     find_positions,

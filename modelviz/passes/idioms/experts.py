@@ -14,6 +14,7 @@ from modelviz.passes.matching.search import (
     following,
     upstream,
     whole_call,
+    with_weights,
     word,
 )
 from modelviz.passes.matching.units import Unit
@@ -31,10 +32,11 @@ def find_experts(net: Net, choice: Unit) -> None:
         return
     scoring = upstream([choice], lambda u: u.is_live and u.is_learned and _adjusts_scores(u))
     layers = {v.unit for u in scoring for v in u.data if v.unit.is_learned} - {*scoring}
-    scores = layers.pop() if len(layers) == 1 else None
+    noise = _noise(scoring, layers)
+    scores = (layers - {*noise}).pop() if len(layers - {*noise}) == 1 else None
     if not scores or scores.name != "Linear" or not (source := scores.source):
         return
-    scored = [scores, *scoring]
+    scored = with_weights([scores, *scoring, *noise])
     if not (choices := _choices(scored, choice, scores.width)):
         return
     routing = _routing(scored, choices)
@@ -77,7 +79,9 @@ def find_experts(net: Net, choice: Unit) -> None:
         word("shared", shared, "shared expert"),
         Fact("active", active, is_quiet=True),
     )
-    group(net, router, Idiom(ROUTER, Role.POOL, (picks,)))
+    group(
+        net, router, Idiom(ROUTER, Role.POOL, (picks, word("noisy", noise, "with learned noise")))
+    )
     given = (value for unit in experts for value in unit.data if not value.spec.is_discrete)
     is_weighted = any(value.unit in routing or value.unit.name == ROUTER for value in given)
     each = _each_expert(experts, stacked or scores.width)
@@ -85,6 +89,19 @@ def find_experts(net: Net, choice: Unit) -> None:
     mixture = Idiom("mixture of experts", Role.LINEAR, facts, is_layer=False)
     own = router + experts + latent
     group_first(net, [own + shared + loss, own + shared, own + loss, own], mixture)
+
+
+def _noise(scoring: list[Unit], layers: set[Unit]) -> list[Unit]:
+    """The random draw in `x·W + ε·softplus(x·V)`, and the layer that scales it."""
+    if len(layers) != 2 or len({(u.name, u.source, u.spec) for u in layers}) != 1:
+        return []
+    for product in (unit for unit in scoring if unit.op == "mul" and len(unit.operands) == 2):
+        draw, scale = sorted((v.unit for v in product.operands), key=lambda unit: unit.is_learned)
+        ways = upstream([scale], scoring.__contains__)
+        read = {v.unit for unit in ways for v in unit.data} - {*ways}
+        if draw.step.kind == NodeKind.RANDOM and len(read) == 1 and read < layers:
+            return [draw, *read]
+    return []
 
 
 def _before_dispatch(source: Unit, uses: list[Unit]) -> list[Unit]:

@@ -303,3 +303,53 @@ def test_a_best_that_is_only_masked_and_returned_does_not_count():
         return _weighed(f, x, scores * second), best
 
     assert mentions(in_torch(formula, ROWS), "top 1 of 8")
+
+
+def scored_by(scores):
+    def formula(f, x):
+        weights, chosen = f.top_k(scores(f, x), 2)
+        hidden = f.gelu(f.einsum("td,edf->tef", x, f.weight(4, 8, 16)))
+        results = f.einsum("tef,efd->ted", hidden, f.weight(4, 16, 8))
+        return f.einsum("ted,te->td", results, (f.one_hot(chosen, 4) * weights[..., None]).sum(1))
+
+    return formula
+
+
+def test_a_router_with_learned_noise():
+    noisy = scored_by(lambda f, x: f.linear(x, 4) + f.normal((32, 4)) * f.softplus(f.linear(x, 4)))
+    assert in_torch(noisy, ROWS) == [BOXES[0], f"{BOXES[1]}, with learned noise", BOXES[2]]
+
+
+def test_two_layers_of_scores_are_no_noise():
+    gated = scored_by(lambda f, x: f.linear(x, 4) * f.softplus(f.linear(x, 4)))
+    assert not mentions(in_torch(gated, ROWS), "noise")
+
+
+def test_a_bias_of_the_scores_that_a_module_of_its_own_holds():
+    bias = net(lambda self, x: x + self.bias.squeeze(), bias=nn.Parameter(torch.zeros(1, 4)))
+    gate = net(lambda self, x: self.shift(self.fc(x)), fc=nn.Linear(8, 4), shift=bias)
+    experts = nn.ModuleList(
+        nn.Sequential(nn.Linear(8, 8), nn.GELU(), nn.Linear(8, 8)) for _ in "abcd"
+    )
+    layer = net(in_a_loop, gate=gate, experts=experts)
+    assert "router top 2 of 4" in words(modelviz.trace(layer, torch.randn(32, 8)))
+
+
+def test_layers_that_pick_their_tokens_by_a_mask_are_equal_however_many_each_expert_gets():
+    def forward(self, x):
+        weights, chosen = self.gate(x).topk(2)
+        shares, total = torch.zeros(64, 4).scatter(-1, chosen, weights), torch.zeros_like(x)
+        for number, expert in enumerate(self.experts):
+            if (rows := (chosen == number).any(-1)).any():
+                total[rows] += expert(x[rows]) * shares[rows, number, None]
+        return x + total
+
+    def expert():
+        return nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.Linear(16, 8))
+
+    def layer():
+        return net(forward, gate=nn.Linear(8, 4), experts=nn.ModuleList(expert() for _ in "abcd"))
+
+    torch.manual_seed(0)
+    diagram = modelviz.trace(nn.Sequential(layer(), layer(), layer()), torch.randn(64, 8))
+    assert folds(diagram) == [3] and "differs" not in words(diagram)
