@@ -146,6 +146,15 @@ def _core(slot: Slot) -> Slot:
     )
 
 
+def unseen_wrapper(panel: Slot) -> Slot | None:
+    """The module around a panel's first use, if the box that refers to the panel passes over it."""
+    held = held_blocks(panel.parent) if panel.parent else []
+    cores = (one for one in held if one.parent and one.parent is not panel.parent)
+    wrappers = (one.parent for one in cores if one.first.id == panel.first.id)
+    calls = panel.outline.calls_by_class
+    return next((w for w in wrappers if w and _core(w) is not w and calls[class_of(w)] > 1), None)
+
+
 def _is_block(slot: Slot) -> bool:
     """Whether it is a block itself, around whatever it holds, as a residual one is."""
     is_much_used = slot.outline.calls_by_class[class_of(slot)] >= _MUCH_USED

@@ -162,3 +162,13 @@ def test_branches_with_names_of_their_own_keep_them():
     }
     text = words(checked(draw(net(forward, **towers), *(f"f32[2,{4 + i}]" for i in range(6)))))
     assert all(name in text for name in names)
+
+
+def test_branches_that_share_their_sources_in_pairs_are_no_fan():
+    def forward(self, x):
+        a, b = self.left(x), self.right(x)
+        return torch.cat([end(y) for end, y in zip(self.ends, (x, a, a, b, b), strict=True)], 1)
+
+    ends = nn.ModuleList(conv(8, 4, kernel) for kernel in (1, 3, 5, 3, 5))
+    model = net(forward, left=conv(8, 8, 1), right=conv(8, 8, 3), ends=ends)
+    assert "in parallel" not in words(checked(draw(model, IMAGE)))

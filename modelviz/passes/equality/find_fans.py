@@ -3,6 +3,7 @@
 a table for each of 26 features, stacked          one fan, though the tables differ in size
 one head on each of 5 levels of a pyramid         one fan, though the levels do
 convolutions with 3 dilations, concatenated       none: so few are worth a box each
+5 convolutions, in pairs on 3 other layers        none: one box could not say which reads which
 """
 
 from collections.abc import Iterator
@@ -46,6 +47,10 @@ def _fan(
         pairs = ((n - span.start, r) for n in span for r in repeats.readers[n] if r not in span)
         return {(n, -1 if is_end(repeats.nodes[reader]) else reader) for n, reader in pairs}
 
+    def sources(item: Item) -> frozenset[tuple[int, int]]:
+        span = patterns.span(item)
+        return frozenset(pair for n in span for pair in repeats.sources[n] if pair[0] not in span)
+
     def apart(item: Item) -> list[object]:
         """What its author and the user's edits call it, and whether it is shared or frozen."""
         parts = depth_first([item])
@@ -68,4 +73,5 @@ def _fan(
     if count < _MANY_CALLS or not (weights := weights_of(first)):
         return None
     is_shared = all(weights_of(branch(copy)) == weights for copy in range(1, count))
-    return Run(start, period, count, 0) if is_shared or count >= _MANY else None
+    is_regular = len({sources(branch(copy)) for copy in range(count)}) in (1, count)
+    return Run(start, period, count, 0) if is_shared or (count >= _MANY and is_regular) else None

@@ -16,6 +16,8 @@ _MANY_STEPS = 8
 """A loop of more may leave one row unread, as a decoder does with its last target."""
 _MANY_SHARES = 8
 """Fewer parts of an array, such as q, k and v, each have a meaning of their own."""
+_FIRST_AND_REST = {"[:,0]", "[:,1:]"}
+"""If the first loses its axis, these take a class token from the others, and do not just split."""
 _SYNONYMS = {"power": "pow", "multiply": "mul", "subtract": "sub", "negative": "neg"}
 _SYNONYMS |= {"divide": "div", "true_divide": "div"}
 
@@ -140,4 +142,6 @@ def _handing_on(cuts: list[Step], size: int) -> list[Step]:
     slices = [step for step in cuts if not step.outputs[1:] and step.output().size != size]
     shared = sum({step.part or step.id: step.output().size for step in slices}.values())
     shared += slices[0].output().size if slices[_MANY_STEPS:] else 0
-    return cuts if slices[1:] and shared >= size else splits
+    takes_token = {step.part for step in slices} == _FIRST_AND_REST
+    takes_token &= len({len(step.output().shape) for step in slices}) > 1
+    return cuts if slices[1:] and shared >= size and not takes_token else splits

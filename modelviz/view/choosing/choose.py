@@ -18,6 +18,7 @@ from modelviz.view.choosing.opening import SECOND_BEST, Opener
 from modelviz.view.choosing.policy import (
     Policy,
     is_trunk,
+    loss_if_apart,
     loss_if_closed,
     loss_if_undrawn,
 )
@@ -109,6 +110,7 @@ class _Chooser:
             if max(called, default=-1) >= 0:
                 callees = zip(self.unfolder.callees(box, choice), called, strict=True)
                 cost += loss_if_undrawn([block for block, p in callees if p < 0], self.outline)
+                cost += loss_if_apart(box)
             elif box.id not in self.outline.wishes.collapse:
                 cost += loss_if_closed(box)
         return cost

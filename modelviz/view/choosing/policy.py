@@ -10,6 +10,7 @@ from modelviz.ir.graph import Transform
 from modelviz.passes.records import Block, Group, Item, Role, idiom_of
 from modelviz.passes.vocabulary import is_call, is_transform
 from modelviz.view import containers, kinds
+from modelviz.view.labels.learning import is_what_learns
 from modelviz.view.outline import Outline
 from modelviz.view.slots import Slot
 
@@ -136,7 +137,7 @@ class Policy:
         is_section = share >= HEAVY and not (slots[1:] or slots[0].is_repeated)
         is_told = share >= HEAVY and kinds.is_told_by_its_label(slots[0])
         rank = math.inf if self._is_wanted(slots) else min(share, _TOLD) if is_told else share
-        rank += kinds.holds_adapter(slots[0])
+        rank += _is_news(slots)
         return Urgency(is_marked, not self.is_gradient(slots[0]), batch.stage, is_section, rank)
 
     def _is_wanted(self, slots: list[Slot]) -> bool:
@@ -145,6 +146,7 @@ class Policy:
     def is_light(self, batch: Batch, slots: list[Slot]) -> bool:
         is_asked = self.urgency(batch, slots).is_marked or self._is_wanted(slots)
         is_light = _share(slots) < LIGHT and not all(map(kinds.is_unnamed_gate, slots))
+        is_light = is_light and not is_what_learns(slots)
         return is_light and batch.stage == Stage.DETAIL and not is_asked
 
     def worth(self, batch: Batch, slots: list[Slot], strain: float) -> float | None:
@@ -162,7 +164,7 @@ class Policy:
             return math.inf
         if urgency.is_forward and stage == Stage.STACK and LIGHT_STACK <= share < HEAVY:
             return _HEAVY_STRAIN
-        if urgency.is_forward and any(map(kinds.holds_adapter, slots)):
+        if urgency.is_forward and _is_news(slots):
             return _STACK_STRAIN
         if not urgency.is_forward or share < HEAVY:
             is_attention = urgency.is_forward and all(kinds.attends(slot.first) for slot in slots)
@@ -221,7 +223,7 @@ class Policy:
 def loss_if_closed(slot: Slot) -> float:
     """What a reader loses if nothing shows it inside, as a strain. A light box loses nothing."""
     if not slot.children or slot.share < LIGHT_STACK:
-        return 0
+        return _STACK_STRAIN * (bool(slot.children) and is_what_learns([slot]) and _is_news([slot]))
     if slot.first.kind == Group.RANGE:
         return slot.share * _RANGE_LOSS
     if containers.stacks_in(slot) or containers.held_blocks(slot) or kinds.holds_adapter(slot):
@@ -233,9 +235,23 @@ def loss_if_closed(slot: Slot) -> float:
     return slot.share * (_NAMED_LOSS if kinds.is_field_block(slot) else _UNNAMED_LOSS)
 
 
+def loss_if_apart(slot: Slot) -> float:
+    """The same if a wrapper of a residual and a sublayer has a panel, apart from its block."""
+    is_wrapper = slot.count == 1 and slot.is_repeated and len(slot.children) <= kinds.FEW_LAYERS
+    is_wrapper = is_wrapper and kinds.has_residual_sum(slot)
+    parts = (part for child in slot.children for part in (child, *child.children))
+    return slot.share * _NAMED_LOSS * (is_wrapper and any(map(kinds.is_sublayer, parts)))
+
+
 def loss_if_undrawn(blocks: list[Item], outline: Outline) -> float:
     """The same for those blocks of a box that have no panel, where its others have one."""
     return outline.share(blocks) * _UNNAMED_LOSS + _OTHER_LOSS * bool(blocks)
+
+
+def _is_news(slots: list[Slot]) -> bool:
+    """Whether they are what has been added to a pretrained model, however light they are."""
+    is_new = is_what_learns(slots) and not all(map(kinds.is_told_by_its_label, slots))
+    return is_new or any(map(kinds.holds_adapter, slots))
 
 
 def _kinds_of_stack_beside(slot: Slot) -> int:

@@ -42,8 +42,8 @@ def show_bundles(panel: Panel, has_shapes: bool) -> None:
 
 
 def _are_rows(source: Box, target: Box, link: Link) -> bool:
-    """Whether both are rows of blocks, and it has a value for each block of either."""
-    return len(source.uses) == len(target.uses) == len(link.values) > 2
+    """Whether both are rows of blocks, and it has a value for each block of the first."""
+    return len(target.uses) >= len(source.uses) == len(link.values) > 2
 
 
 def _is_pair(link: Link) -> bool:

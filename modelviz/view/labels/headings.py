@@ -1,6 +1,7 @@
 """The title of the figure or of a panel, and the lines under it."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Hashable, Sequence
 
 from modelviz.ir.measure import count_text
@@ -9,6 +10,7 @@ from modelviz.passes.records import Block, Role, block_of, idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import is_call, is_method, is_sum
 from modelviz.view.choosing.choice import Sheet
+from modelviz.view.containers import unseen_wrapper
 from modelviz.view.kinds import attends_both_ways, has_residual_sum, is_sublayer
 from modelviz.view.labels.learning import panel_note, state_of, trainable_share
 from modelviz.view.labels.names import class_of, is_entry, module_around, name_of
@@ -93,7 +95,19 @@ def panel_heading(sheet: Sheet, others: list[Sheet]) -> list[str]:
         _place(sheet, twins) or differences or _plain_shortcut(sheet, twins) or lines[-1:]
     )
     line = joined(line, panel_note(slot, (other.top.slot for other in others)))
-    return [title, line] if line else [title]
+    return [title, *filter(None, (line, _surroundings(slot)))]
+
+
+def _surroundings(panel: Slot) -> str:
+    """As in "wrapped in GroupNorm, 2 Conv, residual", if a wrapper that is drawn nowhere has
+    these layers around each use."""
+    if not (wrapper := unseen_wrapper(panel)):
+        return ""
+    around = (panel.outline.blocks_around(use)[0] for use in panel.uses)
+    if len({(block.type, len(block.nodes)) for block in around}) > 1:
+        return ""
+    layers = Counter(_layer_name(child) for child in wrapper.children if not child.children)
+    return "wrapped in " + ", ".join(f"{n} {name}".removeprefix("1 ") for name, n in layers.items())
 
 
 def _called(slot: Slot) -> str:

@@ -1,13 +1,13 @@
 """What the figure says of frozen and trainable weights. Where all learn, it says nothing."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping, Set
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from modelviz.ir.graph import Transform
 from modelviz.ir.measure import count_text, share_text, weights_of
 from modelviz.passes.equality.sameness import training_of
-from modelviz.passes.records import Item, Role, block_of, idiom_of
+from modelviz.passes.records import Block, Item, Role, block_of, idiom_of
 from modelviz.passes.vocabulary import is_call, is_transform
 from modelviz.view.labels.names import noun_for
 from modelviz.view.labels.phrases import which_of
@@ -45,9 +45,19 @@ _wholes: WeakKeyDictionary[Outline, Counts] = WeakKeyDictionary()
 
 
 def counts_of(items: Iterable[Item], frozen: Set[str]) -> Counts:
-    weights = {name: size for item in items for name, size in weights_of(item).items()}
+    weights = {name: size for item in items for name, size in _weights(item, frozen).items()}
     still = sum(size for name, size in weights.items() if name in frozen)
     return Counts(sum(weights.values()) - still, still)
+
+
+def _weights(item: Item, frozen: Set[str]) -> Mapping[str, int]:
+    """One that no step reads cannot learn, and so does not make a frozen call partly trainable."""
+    weights = weights_of(item)
+    if isinstance(item, Block) and item.weights and is_call(item):
+        read = weights.keys() - item.weights.keys()
+        if read and read <= frozen:
+            return {name: size for name, size in weights.items() if name in frozen}
+    return weights
 
 
 def _of_whole(outline: Outline) -> Counts:
@@ -79,6 +89,16 @@ def is_partly_frozen(slot: Slot) -> bool:
     """Whether one of its uses has both weights that learn and weights that do not."""
     frozen = slot.outline.overlay.frozen
     return bool(frozen) and any(all(counts_of([use], frozen)) for use in slot.uses)
+
+
+def is_what_learns(slots: list[Slot]) -> bool:
+    """Whether they have most of what learns in a mostly frozen model, and nothing frozen."""
+    outline = slots[0].outline
+    if not outline.overlay.frozen or any(map(reuses_weights, slots)):
+        return False
+    own = counts_of((use for slot in slots for use in slot.uses), outline.overlay.frozen)
+    whole = _of_whole(outline)
+    return not own.frozen and whole.frozen > whole.trainable < 2 * own.trainable
 
 
 def is_left_out(slot: Slot, around: Slot) -> bool:

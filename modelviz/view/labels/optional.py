@@ -8,6 +8,7 @@ lack it: "first: without expansion".
 from collections import Counter
 
 from modelviz.ir.graph import Edge
+from modelviz.ir.measure import weights_of
 from modelviz.passes.records import Item, Role, idiom_of
 from modelviz.passes.vocabulary import is_sum
 from modelviz.view.choosing.choice import Sheet
@@ -21,8 +22,12 @@ _ORDINALS = ("first", "second", "third", "fourth")
 
 
 def rule_for(box: Slot, sheet: Sheet) -> str:
-    """Empty unless the shapes that enter and leave a use tell whether it has the box."""
+    """Empty unless the shapes that enter and leave a use tell whether it has the box. For a
+    dropout in a block with no sum, that would be by chance."""
     having = {use.id for use in sheet.optional[box]}
+    is_random = (idiom := idiom_of(box.first)) and idiom.role == Role.RANDOM
+    if is_random and not any(is_sum(other.first) for other in sheet.top.boxes()):
+        return ""
     cases = {(use.id in having, keeps_shape(use)) for use in sheet.top.slot.uses}
     for verb, keeps in (("stays", True), ("changes", False)):
         if cases == {(True, keeps), (False, not keeps)}:
@@ -32,7 +37,7 @@ def rule_for(box: Slot, sheet: Sheet) -> str:
 
 def lacking_by_rule(box: Slot, sheet: Sheet) -> set[str]:
     """The uses that lack the whole shortcut on which the box lies, as the heading's rule says."""
-    shortcut = [other for other in sheet.optional if _is_on_shortcut(other, sheet)]
+    shortcut = _shortcut(sheet)
     if box not in shortcut or not any(rule_for(other, sheet) for other in shortcut):
         return set()
     having = {use.id for other in shortcut for use in sheet.optional[other]}
@@ -118,11 +123,12 @@ def odd_uses_note(box: Slot) -> str:
 def part_name(box: Slot, sheet: Sheet) -> str:
     """As in "expansion", "residual", "Conv 1×1" or "first GELU"."""
     if _is_on_shortcut(box, sheet):
-        layers = (other for other in sheet.optional if _is_on_shortcut(other, sheet))
+        layers = _shortcut(sheet)
         is_whole = len(sheet.optional[box]) == max(len(sheet.optional[other]) for other in layers)
         if (name := name_of(box)) not in ("", "shortcut"):  # A block without it has a plain one.
             return name
-        return "projection shortcut" if is_whole else f"{_name(box)} in shortcut"
+        is_projection = is_whole and any(weights_of(o.first) for o in layers)
+        return "projection shortcut" if is_projection else f"{_name(box)} in shortcut"
     if is_sum(box.first) and (sublayer := _sublayer_with(box, sheet)):
         return f"{_name(sublayer)} with its residual"
     names = {other: _name(other) for other in sheet.top.boxes()}
@@ -134,6 +140,10 @@ def part_name(box: Slot, sheet: Sheet) -> str:
         return f"{names[box]} {kernel}"
     place = alike.index(box)
     return f"{_ORDINALS[place]} {names[box]}" if _ORDINALS[place:] else f"{names[box]} {place + 1}"
+
+
+def _shortcut(sheet: Sheet) -> list[Slot]:
+    return [box for box in sheet.optional if _is_on_shortcut(box, sheet)]
 
 
 def _is_on_shortcut(box: Slot, sheet: Sheet) -> bool:

@@ -7,6 +7,7 @@ from math import prod
 from msgspec.structs import replace
 
 from modelviz.ir.graph import GraphKind
+from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.passes.idioms.balancing_loss import BALANCING_LOSS
 from modelviz.passes.idioms.total import total_name
 from modelviz.passes.matching.units import IMAGE_RANK
@@ -66,10 +67,22 @@ def as_given(port: Port, ports: list[Port], top: Slot) -> Port:
     size, inlets = rounds * port.spec.size, [other.spec for other in ports if other.is_inlet]
     if sum(spec.size == size for spec in inlets) > (rounds == 1):
         return port
+    if rounds > 1 and not block.inputs:
+        return replace(port, spec=_as_read(port, rounds, outline))
     arguments = [*block.inputs.values()]
     stacked = {spec for spec in arguments if spec.size == size}
     is_stacked = len(stacked) == 1 and inlets.count(port.spec) > arguments.count(port.spec)
     return replace(port, spec=stacked.pop()) if is_stacked else port
+
+
+def _as_read(port: Port, rounds: int, outline: Outline) -> Spec:
+    """The results of a scan's rounds, in the order of axes that a layer which reads them keeps."""
+    *batch, width = port.spec.shape or (1,)
+    steps = (outline.steps[number] for number in port.inside)
+    for layer in (step for step in steps if (idiom := idiom_of(step)) and idiom.name == "Linear"):
+        if sorted(rows := layer.output().shape[:-1]) in (sorted(batch), sorted([*batch, rounds])):
+            return Spec((*rows, width), port.spec.dtype)
+    return NO_SPEC
 
 
 def _is_always_from(nodes: Set[str], port: Port, top: Slot) -> bool:
@@ -258,6 +271,9 @@ def _seen_as(block: Item, step: Step, outline: Outline) -> str:
     if is_end(step):
         return _field_of(short_title(step, outline))
     stop = outline.span(step).stop
+    is_cut = step.part and not step.weights and (idiom := idiom_of(step)) and idiom.role == Role.OP
+    if is_cut and len(given := outline.entering[stop - 1]) == 1:
+        return "part of " + _seen_as(block, outline.steps[given[0][0]], outline)
     for module in reversed(outline.blocks_around(step)):
         span = outline.span(module) if module.kind == GraphKind.MODULE else range(0)
         if span.stop == stop and outline.span(block).start not in span:

@@ -2,9 +2,10 @@
 
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.measure import weights_of
-from modelviz.passes.records import Block, Group, Item, Role, idiom_of
+from modelviz.passes.records import Block, Group, Item, Role, block_of, idiom_of
 from modelviz.passes.vocabulary import (
     is_end,
+    is_method,
     span_text,
 )
 from modelviz.view.labels.phrases import (
@@ -13,6 +14,7 @@ from modelviz.view.labels.phrases import (
 )
 from modelviz.view.labels.short_titles import short_title
 from modelviz.view.labels.sizes import size_notes
+from modelviz.view.outline import Outline
 from modelviz.view.records import Box, Form
 from modelviz.view.slots import Slot
 
@@ -35,10 +37,18 @@ def range_box(slot: Slot, block: Block) -> Box:
     if slot.share < LIGHT_RANGE and named[1:] and _layers_in(slot)[1:] and _end_beside(slot):
         title = f"{_end_beside(slot)} layers"
     if listed := listed_layers(slot):
-        name, *others = dict.fromkeys(short_title(item, slot.outline) for item in listed)
+        name, *others = dict.fromkeys(_listed_title(item, slot.outline) for item in listed)
         title, contents = (title, ", ".join([name, *others])) if others else (name, "")
     lines = joined(*size_notes(slot)), contents
     return Box(slot.id, title, lines, Role.MODULE, Form.CLOSED, is_named=True)
+
+
+def _listed_title(item: Item, outline: Outline) -> str:
+    """A method that only calls one layer says less than the word for that does."""
+    block = block_of(item)
+    idiom = idiom_of(outline.steps[outline.span(item).start])
+    is_mere_call = block and is_method(block) and len(outline.span(item)) == 1
+    return idiom.name if idiom and is_mere_call else short_title(item, outline)
 
 
 def listed_layers(slot: Slot) -> list[Item]:

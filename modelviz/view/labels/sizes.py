@@ -118,4 +118,18 @@ def _counts(slot: Slot) -> list[str]:
         return [f"{count_text(each[0])} each"]
     if total == each[0]:
         return [count_text(total), "shared"]
-    return [f"{count_text(total)} in all", *["partly shared"] * (total < sum(each))]
+    return [f"{count_text(total)} in all", *["partly shared"] * _share_entries(rows[0], slot)]
+
+
+def _share_entries(row: list[Item], slot: Slot) -> bool:
+    """Whether two of these read the same numbers. Each may take its own entry of one array."""
+    outline = slot.outline
+    reads = [
+        {
+            (name, outline.steps[n].part)
+            for n in outline.span(use)
+            for name in outline.steps[n].weights
+        }
+        for use in row
+    ]
+    return len(set().union(*reads)) < sum(map(len, reads))

@@ -21,6 +21,7 @@ from modelviz.passes.vocabulary import (
 from modelviz.view.containers import held_blocks, joins_skips
 from modelviz.view.kinds import FEW_LAYERS, is_loop_of_one_layer
 from modelviz.view.labels.calls import Calls
+from modelviz.view.labels.exits import exits_text
 from modelviz.view.labels.facts import channels_text, role_of_block, size_text, with_resampling
 from modelviz.view.labels.names import (
     class_of,
@@ -146,15 +147,28 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
             what = with_resampling(what, slot)
     is_unstated = not (slot.is_exact or has_panel)
     unseen = ties_within(block) if is_listed or not has_panel else []
-    unseen += [] if calls.calls else adapters_in(block)
+    unseen += [] if calls.calls else _own_norms(slot)
+    unseen += adapters_in(block) if slot.count > 1 or not calls.calls else []
     notes = [*size_notes(slot, has_count=not size), *unseen]
     lines = box_lines(what, cases, [*notes, "not all equal" * is_unstated])
     if is_listed:
-        lines += (own := _own_layers(slot),)
+        lines += (own := _own_layers(slot), exits_text(slot))
         contents = contents or ("" if own else _with_layers(_stem(slot)))
     form = Form.BOX if is_layer else Form.CLOSED
     role = role_of_block(block, outline)
     return Box(slot.id, title, lines, role, form, is_named=True, contents=contents)
+
+
+def _own_norms(slot: Slot) -> list[str]:
+    """What an MLP or an attention must tell of a norm at either end of its module."""
+    if not ((idiom := idiom_of(slot.first)) and idiom.role in (Role.LINEAR, Role.ATTENTION)):
+        return []
+    outline, span = slot.outline, slot.outline.span(slot.first)
+    norms = [n for n in span if (i := idiom_of(outline.steps[n])) and i.role == Role.NORM]
+    firsts = (n for n in norms if all(source not in span for source, _ in outline.entering[n]))
+    is_pre = any(outline.steps[reader].weights for n in firsts for reader, _ in outline.leaving[n])
+    is_post = any(reader not in span for n in norms for reader, _ in outline.leaving[n])
+    return ["pre-norm"] * is_pre + ["post-norm"] * is_post
 
 
 def _is_few_layers(slot: Slot) -> bool:
