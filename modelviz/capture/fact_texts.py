@@ -10,6 +10,8 @@ from modelviz.ir.facts import CAUSAL, LOOKS_AHEAD
 
 LARGEST_DIGESTED = 1 << 28
 """Bytes. Reading a larger constant would make a trace noticeably slower."""
+HIDING_SCORE = -1e4
+"""A score this low or lower is gone after a softmax. BERT's masks use exactly this."""
 _LONGEST_LIST = 16
 """A longer list is a table that nobody reads in a diff, so its digest stands for it."""
 

@@ -10,8 +10,6 @@ MASK = "mask"
 """The name of the constant mask that an op is given, such as "causal"."""
 CAUSAL, LOOKS_AHEAD = "causal", "looks ahead"
 """How that name starts if row i sees no column after i, or none before i."""
-HIDING_SCORE = -1e4
-"""A score this low or lower is gone after a softmax. BERT's masks use exactly this."""
 PART = "part"
 """What a slice takes, where `Node.part` does not say."""
 OPTIMIZER = "optimizer"

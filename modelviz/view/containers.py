@@ -146,13 +146,13 @@ def _core(slot: Slot) -> Slot:
     )
 
 
-def unseen_wrapper(panel: Slot) -> Slot | None:
-    """The module around a panel's first use, if the box that refers to the panel passes over it."""
+def has_unseen_wrapper(panel: Slot) -> bool:
+    """Whether the box that refers to a panel passes over a module around its first use, of a class
+    that is used again."""
     held = held_blocks(panel.parent) if panel.parent else []
-    cores = (one for one in held if one.parent and one.parent is not panel.parent)
-    wrappers = (one.parent for one in cores if one.first.id == panel.first.id)
-    calls = panel.outline.calls_by_class
-    return next((w for w in wrappers if w and _core(w) is not w and calls[class_of(w)] > 1), None)
+    around = (one.parent for one in held if one.first.id == panel.first.id)
+    wrappers = (one for one in around if one and one is not panel.parent and _core(one) is not one)
+    return any(panel.outline.calls_by_class[class_of(one)] > 1 for one in wrappers)
 
 
 def _is_block(slot: Slot) -> bool:

@@ -71,6 +71,15 @@ def test_a_closed_mlp_tells_of_its_own_norm(place, word):
     assert word in text and text.count("norm") == 1
 
 
+def test_a_norm_of_another_input_is_no_pre_norm():
+    def attend(self, x, context):
+        return self.attn(x, y := self.norm(context), y, need_weights=False)[0]
+
+    cross = net(attend, norm=nn.LayerNorm(32), attn=nn.MultiheadAttention(32, 4, batch_first=True))
+    model = net(lambda self, x, context: x + self.cross(x, context), cross=cross)
+    assert "-norm" not in label(draw(model, TOKENS, "f32[2,9,32]", collapse="cross"), "cross")
+
+
 class Spatial(nn.Module):
     def __init__(self):
         super().__init__()
@@ -110,6 +119,14 @@ def test_a_panel_tells_of_the_wrapper_that_its_callers_pass_over():
     headings = {panel.content.title: panel.content.lines for panel in panels}
     assert "wrapped in GroupNorm, 2 Conv, residual" in headings["block"]
     assert not any("wrapped" in line for line in headings["Residual"])
+
+
+def test_nothing_is_said_of_wrappers_that_differ():
+    level = Level()
+    level.attentions[1].norm = nn.BatchNorm2d(32)
+    model = net(lambda self, x: self.head(self.level(x)), level=level, head=conv(32, 4))
+    panels = listing(draw(model, "f32[1,32,8,8]"), "level").panels[1:]
+    assert not any("wrapped" in line for panel in panels for line in panel.content.lines)
 
 
 def probed(frozen):

@@ -300,3 +300,17 @@ def test_the_lines_into_an_attention_give_their_heads(cut):
     shapes = {box.title: box.shape for box in draw(Grouped(cut), "f32[1,6,16]")._view.boxes()}
     assert (shapes["k"], shapes["v"]) == ("2 × 8", "2 × 8")
     assert shapes["q"] == ("[1, 6, 32]" if cut else "4 × 8")
+
+
+@pytest.mark.parametrize("has_keys_first", [False, True])
+def test_the_lines_into_a_written_out_attention_are_named_if_that_is_certain(has_keys_first):
+    def forward(self, x):
+        query, key, value = self.ask(x), self.offer(x), self.give(x)
+        if has_keys_first:
+            return (key @ query.mT).mT.softmax(-1) @ value
+        return (query @ key.mT).softmax(-1) @ value
+
+    layers = {name: nn.Linear(16, 16) for name in ("ask", "offer", "give")}
+    boxes = draw(net(forward, **layers), "f32[1,5,16]")._view.boxes()
+    found = {box.title: box.shape for box in boxes if box.shape[:1].isalpha()}
+    assert found == ({} if has_keys_first else {"ask": "q", "offer": "k", "give": "v"})

@@ -31,8 +31,7 @@ def _is_routed_by_value(layer: Block) -> bool:
     facts = {fact.name for fact in layer.idiom.facts} if layer.idiom else set()
     if facts.isdisjoint(("top", "experts")):
         return False
-    steps = [*layer.all_nodes()]
-    finding = (s for s in steps if s.title in ("where", "nonzero", "any"))
+    finding = (s for s in layer.all_nodes() if s.title in ("where", "nonzero", "any"))
     return any(step.output().is_discrete for step in finding)
 
 

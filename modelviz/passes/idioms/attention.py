@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from modelviz.ir.graph import GraphKind
 from modelviz.passes.idioms.attention_facts import describe, heads_fact
-from modelviz.passes.idioms.attention_operands import Operands, qkv_givers
+from modelviz.passes.idioms.attention_operands import Operands, qkv_givers, written_givers
 from modelviz.passes.idioms.linear import depth, is_projection
 from modelviz.passes.idioms.position_bias import name_biases
+from modelviz.passes.matching.axes import may_pair_along
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import JOINS, MASKING, PRODUCTS, names
@@ -140,13 +141,17 @@ def _written_out(net: Net, softmax: Unit, division: list[Unit]) -> None:
     largest = (v.unit for unit in units for v in unit.data if v.unit.op in ("max", "amax"))
     units[1:1] = private(largest, units)
     after = following(softmax, _is_on_weights)
-    sums = [unit for unit in (after or [softmax])[-1].readers if _is_product(unit)]
-    shape = (after or [softmax])[-1].spec.shape
+    weights = (after or [softmax])[-1]
+    sums, shape = [unit for unit in weights.readers if _is_product(unit)], weights.spec.shape
     if len(sums) != 1 or not _is_product(scores_unit) or not shape or len(axes) != 1:
         return
     after += _noise(after)
     keys = shape[axes[0] % len(shape)]
     if depth(sums[0]) not in (0, keys) or any(u.width == keys for u in units + after):
+        return
+    read = next(value for value in sums[0].operands if value.unit is weights)
+    is_unmoved = not any(value.via for unit in after for value in unit.data)
+    if is_unmoved and not may_pair_along(net, sums[0], read, axes[0]):
         return
     query, key = _query_and_key(scores_unit.operands[-2:], sums[0])
     if not shape[1:]:  # One query, as in a step of a decoder with no batch.
@@ -161,7 +166,10 @@ def _written_out(net: Net, softmax: Unit, division: list[Unit]) -> None:
     heads = shape[1] if len(shape) == 4 and keys == shape[-1] else 0
     has_keys_first = axes[0] % len(shape) < len(shape) - 1 and shape[-1] == keys
     found = Operands(query, key, masks, (queries, keys), heads, width, has_keys_first)
+    givers = written_givers(net, [*reversed(units), *after, *sums], found)
     _finish(net, [*units, *after, *sums, *division], found)
+    if softmax.outermost.name == ATTENTION and (block := softmax.outermost.block):
+        block.operands = givers
 
 
 def find_additive_attention(net: Net, softmax: Unit) -> None:
@@ -210,16 +218,29 @@ def find_linear_attention(net: Net, last: Unit) -> None:
         for unit in units:  # On through a division by the sum of the weights.
             after = (r for r in unit.readers if r.op in ("add", "div") and r not in units)
             units += [r for r in after if all(value.unit in units for value in r.operands)]
-        heads = last.spec.shape[1] if len(last.spec.shape) == 4 else 0
-        is_by_head = all(value.spec.shape[1:2] == (heads,) for value in given)
-        is_by_head &= heads > 0 and not any(value.unit.width % heads for value in ends)
         own = private(maps, units)
-        name, *others = {unit.name for unit in own if unit.role == Role.ACTIVATION} or {""}
-        facts = (
-            heads_fact(heads if is_by_head else 0),
-            Fact("features", name, "{} features", is_quiet=bool(others or not name)),
-        )
+        heads, *others = {_heads_cut(net, value) for value in ends}
+        facts = heads_fact(0 if others else heads), _features(query, own)
         group(net, units + own, Idiom(LINEAR_ATTENTION, Role.ATTENTION, facts))
+
+
+def _heads_cut(net: Net, value: Value) -> int:
+    """Into how many parts a reshape on its way cuts the features of its projection, or 0."""
+    for op in (op for step in value.via for op in net.ops_of(step)):
+        before, after = net.given(op)[0].shape, op.output().shape
+        if len(after) == len(before) + 1 and before.count(value.unit.width) == 1:
+            axis = before.index(value.unit.width)
+            if (*after[:axis], math.prod(after[axis : axis + 2]), *after[axis + 2 :]) == before:
+                return after[axis]
+    return 0
+
+
+def _features(query: Value, maps: list[Unit]) -> Fact:
+    """The activation, if the queries and one other operand pass the same."""
+    activations = [unit for unit in maps if unit.role == Role.ACTIVATION]
+    is_pair = len(activations) == 2 and activations[0].name == activations[1].name
+    is_told = is_pair and not {*activations}.isdisjoint(upstream([query.unit], maps.__contains__))
+    return Fact("features", activations[0].name if is_told else "", "{} features", not is_told)
 
 
 def _is_feature_map(unit: Unit) -> bool:

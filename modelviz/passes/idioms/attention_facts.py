@@ -9,7 +9,7 @@ from modelviz.passes.idioms.linear import depth, is_projection
 from modelviz.passes.idioms.rotary import ROTARY
 from modelviz.passes.idioms.windows import find_windows
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import COUNTING, CUTS, JOINS, WRITES
+from modelviz.passes.matching.op_names import COUNTING, CUTS, JOINS, WRITES, names
 from modelviz.passes.matching.search import (
     following,
     history,
@@ -24,6 +24,7 @@ from modelviz.passes.records import Fact, Role
 
 TALKING = "talking heads"
 """A layer mixes the heads' scores, or their weights."""
+_FUSED = names("scaled_dot_product_attention")
 _MOVING = JOINS | CUTS | WRITES
 
 
@@ -31,7 +32,10 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
     last = max(units, key=lambda unit: unit.rank)
     heads = _heads(net, last, found)
     if found.heads and heads == found.lengths[0] != found.heads:  # The heads follow the queries.
-        found = found._replace(lengths=(found.heads, found.lengths[1]))
+        if last.has(_FUSED):  # It takes the tokens for its heads, whatever was meant.
+            heads = found.heads
+        else:
+            found = found._replace(lengths=(found.heads, found.lengths[1]))
     shared = _key_heads(found, heads, last.spec.size) if found.width else heads
     queries, keys = _path(found.query), _path(found.key)
     is_cross = _is_cross(queries, keys, found)
@@ -42,9 +46,8 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
     fewer = found.lengths[0] // max(found.lengths[1], 1) if is_pooled and not is_cross else 1
     is_told = side or window or is_pooled or is_cross
     group = 0 if is_told else _group_size(keys, found)
-    caps = [
-        unit.reader.number("right", "left") for unit in units if unit.op == "tanh" and unit.reader
-    ]
+    after = (unit.reader for unit in units if unit.op == "tanh" and unit.reader)
+    caps = [unit.number("right", "left") for unit in after if unit.op == "mul"]
     cap = f"{caps[0]:g}" if caps and caps[0] else ""
     return (
         word("causal", is_causal),
@@ -173,11 +176,39 @@ def _is_cross(queries: list[Unit], keys: list[Unit], found: Operands) -> bool:
 
     if found.query is found.key and found.lengths[0] != found.lengths[1]:
         return True
+    given = found.query, found.key
+    if found.width:  # Else the op has its own projections.
+        given = _given(queries, found.query), _given(keys, found.key)
+    if _are_other_tokens(*given):
+        return True
+    if found.lengths[0] == found.lengths[1] and _differ_by_positions(*given):
+        return False
     own = origins(queries, found.query)
     if own & origins(keys, found.key) or _reads_alike(queries, keys):
         return found.lengths[1] > found.lengths[0] and _adds_context(queries, keys, own)
     is_projected = all(any(unit.has_weights for unit in path) for path in (queries, keys))
     return is_projected or found.lengths[0] != found.lengths[1] or not found.width
+
+
+def _given(path: list[Unit], value: Value) -> Value:
+    """What the projection of a query or a key reads, or else that operand itself."""
+    layer = next((unit for unit in path if unit.name == "Linear" and unit.data), None)
+    return layer.data[0] if layer else value
+
+
+def _are_other_tokens(query: Value, key: Value) -> bool:
+    """Whether they are unlike parts of one array, each with all its features. A convolution may
+    have those on any axis."""
+    is_whole = query.spec.shape[-1:] == key.spec.shape[-1:] == key.unit.spec.shape[-1:]
+    are_parts = bool(query.part and key.part) and query.part != key.part
+    is_cut = are_parts and is_whole and key.unit.spec.size > key.spec.size
+    return is_cut and query.unit is key.unit and key.unit.role != Role.CONV
+
+
+def _differ_by_positions(query: Value, key: Value) -> bool:
+    """Whether the queries are read from `x + positions`, and the keys from the same or from x."""
+    own, other = ({v.unit for v in u.data if u.op == "add"} for u in (query.unit, key.unit))
+    return len(own) == 2 and (own == other or key.unit in own)
 
 
 def _adds_context(queries: list[Unit], keys: list[Unit], own: set[Unit]) -> bool:

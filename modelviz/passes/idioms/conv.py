@@ -57,6 +57,8 @@ def find_conv(net: Net, unit: Unit) -> None:
     pad = unit.source.step if unit.source and unit.source.op == "pad" else op
     is_padded_left = pad.settings.get("padding") == f"{reach},0"
     is_padded_left = is_padded_left or _padded_left(pad, reach) not in (0, channels)
+    own = numbers(op.settings.get("padding", "")) if pad is not op else []
+    is_padded_left &= not any(own) and pad.settings.get("mode") != "circular"
     is_trimmed = trim and unit.spec.shape[-1] - given.shape[-1] == reach
     sizes = extent("kernel", kernel), Fact("width", width)
     spacing = scaling("stride", stride), scaling("dilation", dilation)
@@ -80,7 +82,7 @@ def _padded_left(pad: Node, reach: int) -> int:
     sides = numbers(pad.facts.get("padding_config", ""))
     if [*filter(None, sides)] != [reach] or (place := sides.index(reach)) % 3:
         return 0
-    return pad.output().shape[place // 3]
+    return next(iter(pad.output().shape[place // 3 :]), 0)
 
 
 def _has_unit_kernel(conv: Unit) -> bool:

@@ -33,7 +33,8 @@ def find_experts(net: Net, choice: Unit) -> None:
     scoring = upstream([choice], lambda u: u.is_live and u.is_learned and _adjusts_scores(u))
     layers = {v.unit for u in scoring for v in u.data if v.unit.is_learned} - {*scoring}
     noise = _noise(scoring, layers)
-    scores = (layers - {*noise}).pop() if len(layers - {*noise}) == 1 else None
+    layers -= {*noise}
+    scores = layers.pop() if len(layers) == 1 else None
     if not scores or scores.name != "Linear" or not (source := scores.source):
         return
     scored = with_weights([scores, *scoring, *noise])
@@ -168,7 +169,9 @@ def _choices(scoring: list[Unit], last: Unit, count: int) -> list[Unit]:
     """
 
     def is_among_all(unit: Unit) -> bool:
-        return _is_choice(unit) and [v.spec.shape[-1:] for v in unit.data[:1]] == [(count,)]
+        shape = unit.data[0].spec.shape if unit.data else ()
+        is_by_token = unit.step.settings.get("axis", "-1") in ("-1", str(len(shape) - 1))
+        return _is_choice(unit) and shape[-1:] == (count,) and is_by_token
 
     if [*filter(is_among_all, _routing(scoring, [last]))] != [last]:
         return []

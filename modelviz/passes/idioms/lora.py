@@ -33,7 +33,8 @@ def find_lora(net: Net, unit: Unit) -> None:
         width = base.width if given is base else given.spec.shape[-1]
         is_beside = [v.key for v in adapter[-1].data] == [v.key for v in base.data]
         is_narrow = 2 * down.width <= min(width, depth(base)) and up.width == width
-        if is_beside and is_narrow and is_closed([unit, given, *adapter], unit):
+        is_update = up.fact("kernel") in (0, 1) and down.fact("kernel") in (1, base.fact("kernel"))
+        if is_beside and is_narrow and is_update and is_closed([unit, given, *adapter], unit):
             widths = depth(down), down.width, up.width
             halves = (adapter[adapter.index(down) :], adapter[: adapter.index(down)])
             if _name_halves(net, halves, widths) and given is base:

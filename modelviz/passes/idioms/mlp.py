@@ -44,7 +44,7 @@ def find_mlp(net: Net, last: Unit) -> None:
         return
     width = first.width
     if first is linear and (name != "MLP" or gate.name == "GLU"):  # One layer makes both halves.
-        name, width = GATED_MLP, width // 2
+        name, width = GATED_MLP, depth(last) or width // 2
     count = int(last.fact("groups"))
     facts = (
         *[Fact("experts", count, "×{}")] * (count > 1),

@@ -3,6 +3,7 @@
 import math
 
 from modelviz.ir.graph import Edge, Node, NodeKind
+from modelviz.passes.matching.axes import feature_axes
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import LAYOUT, SUMS, names
@@ -28,13 +29,16 @@ _SPREADS = names("var std var_mean std_mean")
 _MOMENTS = SUMS | _SPREADS
 _REDUCTIONS = _MOMENTS | LENGTHS
 _ARITHMETIC = names("add sub mul div pow integer_pow square sqrt rsqrt reciprocal abs max maximum")
+_ROUNDING = 2e-3
+_LARGEST_GUARD = 0.01
+"""A larger number beside a length is part of the formula, as in clipping to a length of 1."""
 _ALLOWED = _ARITHMETIC | LENGTHS | _SPREADS | SUMS | LAYOUT | names("clamp clamp_min clip psum")
 
 
 def find_norm(net: Net, unit: Unit) -> None:
     """Starts from the square root, and goes forward to where the data is divided by it."""
     if unit.op in _FUSED and unit.has(frozenset(_FUSED)):
-        is_other = unit.op == "normalize" and unit.step.facts.get("p", "2") not in ("2", "2.0")
+        is_other = unit.op == "normalize" and not is_euclidean(unit.step)
         return None if is_other else _with_scale_and_shift(net, [unit], unit, _FUSED[unit.op])
     if unit.op == "batch_normalization" and any(map(_is_root, unit.ops)):  # Keras's, in JAX.
         return _with_scale_and_shift(net, [unit], unit, "BatchNorm")
@@ -132,13 +136,16 @@ def _kind(net: Net, units: list[Unit], chain: list[Unit]) -> str:
             op.title == "div" and op.call_id == sums[0].call_id and "right" in op.settings
             for op in ops
         )
-        return "RMSNorm" if is_mean else L2
+        shape = net.given(sums[0])[0].shape
+        count = math.prod(shape[axis] for axis in _axes(net, sums[0]))
+        factors = [n.value for unit in units for n in unit.step.numbers if n.op == "mul"]
+        if is_mean or any(math.isclose(f * f * count, 1, rel_tol=_ROUNDING) for f in factors):
+            return "RMSNorm" * _is_over_features(net, units, sums[0])
+        return L2 * (_gives_length_one(units, sums[0]) and not factors)
     if not any(op.title == "sub" and op.call not in _SPREADS for op in ops):
         return ""
-    rank = len(net.given(sums[0])[0].shape) or 1
-    axes = {axis % rank for axis in numbers(sums[0].settings.get("axis", ""))}
-    if not axes and sums[0].title == "reduce_sum":  # JAX leaves out a list of several axes.
-        axes = set(range(len(sums[0].output().shape), rank))
+    shape, axes = net.given(sums[0])[0].shape, _axes(net, sums[0])
+    rank = len(shape) or 1
     is_mapped = sums[0].id in net.averaged and axes == {*range(1, rank)} and rank > 2
     is_summed = any(op.title == "psum" and op.id in net.averaged for op in ops)
     if is_mapped or is_summed:  # Its batch is the axis of a vmap, unbound or bound.
@@ -150,7 +157,48 @@ def _kind(net: Net, units: list[Unit], chain: list[Unit]) -> str:
     first = min(units, key=lambda unit: unit.rank).source
     if len(axes) > 1 and first and rank > len(first.spec.shape):
         return "GroupNorm"
-    return "InstanceNorm" if 1 < len(axes) == rank - 2 else "LayerNorm"
+    if 1 < len(axes) == rank - 2:
+        return "InstanceNorm"
+    if _is_over_features(net, units, sums[0]):
+        is_cut = first and first.role == Role.CONV and shape != first.spec.shape
+        is_grouped = first and is_cut and rank == 3 and not feature_axes(first, shape)
+        return "GroupNorm" if is_grouped and axes == {2} else "LayerNorm"
+    return "InstanceNorm" if rank == 3 and 0 not in axes else "standardize"
+
+
+def _axes(net: Net, total: Node) -> set[int]:
+    if not (rank := len(net.given(total)[0].shape)):
+        return set()
+    axes = {axis % rank for axis in numbers(total.settings.get("axis", ""))}
+    if not axes and total.title == "reduce_sum":  # JAX leaves out a list of several axes.
+        return set(range(len(total.output().shape), rank))
+    return axes
+
+
+def _is_over_features(net: Net, units: list[Unit], total: Node) -> bool:
+    """Whether that may be so. A learned scale for each of its entries settles it; and a sequence
+    that no layer has made has its features last."""
+    shape, axes = net.given(total)[0].shape, _axes(net, total)
+    source = min(units, key=lambda unit: unit.rank).source
+    last = max(units, key=lambda unit: unit.rank)
+    scaling = with_weights([*units, *following(last, lambda unit: applies_weight(unit, "mul"))])
+    sizes = {size for unit in scaling for size in unit.step.weights.values()}
+    if not (source and axes) or math.prod(shape[axis] for axis in axes) in sizes:
+        return True
+    features = {2} if len(shape) == 3 and not source.is_learned else feature_axes(source, shape)
+    return not features or not features.isdisjoint(axes)
+
+
+def _gives_length_one(units: list[Unit], total: Node) -> bool:
+    """Whether a length is used once, with nothing but a guard against zero added to it."""
+    last = max(units, key=lambda unit: unit.rank)
+    guards = (n for unit in units for n in unit.step.numbers if n.op in ("add", "clamp", "max"))
+    is_used_once = all(unit.reader for unit in units if unit is not last)
+    return is_euclidean(total) and is_used_once and all(n.value < _LARGEST_GUARD for n in guards)
+
+
+def is_euclidean(op: Node) -> bool:
+    return op.facts.get("p", op.facts.get("ord", "2")) in ("2", "2.0", "fro", "None")
 
 
 def _is_negative_power(op: Node) -> bool:
@@ -185,7 +233,7 @@ def _gain(last: Unit) -> list[Unit]:
         return []
     after = following(last, lambda unit: unit.is_scaling or applies_weight(unit, "mul"))[:2]
     factors = [unit.factor for unit in after if unit.is_scaling]
-    is_root = len(factors) == 1 and math.isclose(factors[0] ** 2, shape[axes[0]], rel_tol=2e-3)
+    is_root = len(factors) == 1 and math.isclose(factors[0] ** 2, shape[axes[0]], rel_tol=_ROUNDING)
     return after if is_root and len(after) == 2 else []
 
 

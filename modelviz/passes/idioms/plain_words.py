@@ -8,6 +8,7 @@ from modelviz.ir.graph import NodeKind
 from modelviz.passes.equality.spellings import one_form
 from modelviz.passes.idioms.arithmetic import arithmetic
 from modelviz.passes.idioms.linear import depth, stacked
+from modelviz.passes.idioms.norm import LENGTHS, is_euclidean
 from modelviz.passes.idioms.sinusoids import is_sinusoidal
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
@@ -99,7 +100,8 @@ def find_plain_word(net: Net, unit: Unit) -> None:
     elif unit.op in ("max", "amax") and (count := _pooled_count(unit)):
         group(net, [unit], Idiom("max", Role.POOL, (Fact("count", count, "of each {}"),)))
     elif unit.op in _WORDS and unit.is_live:
-        group(net, [unit], Idiom(_WORDS[unit.op], Role.OP))
+        is_other = unit.op in LENGTHS and not is_euclidean(unit.step)
+        group(net, [unit], Idiom("norm" if is_other else _WORDS[unit.op], Role.OP))
 
 
 def find_product(net: Net, unit: Unit) -> None:

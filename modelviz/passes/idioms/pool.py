@@ -7,6 +7,7 @@ from math import prod
 
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.idioms.conv import extent, padding_before, scaling
+from modelviz.passes.matching.axes import loses_features
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import RESIZES, names
@@ -27,13 +28,13 @@ def find_pool(net: Net, unit: Unit) -> None:
         given = net.given(net.ops_of(step)[0])[0].shape  # Each axis is repeated by itself.
     if unit.op == "mean" and _ends_axis_by_axis(unit):
         group(net, [unit, unit.data[0].unit], Idiom(GLOBAL_AVERAGE, Role.POOL))
-    elif match := _POOL.fullmatch(unit.op):
+    elif (match := _POOL.fullmatch(unit.op)) and given and result:
         idiom = _window(unit, match[2] == "max", int((match[3] or "0")[0]))
         group(net, [*padding_before(net, unit), unit], idiom)
     elif unit.op.startswith("max_unpool"):
         size = Fact("size", "×".join(map(str, result[-numbers(unit.op)[0] :])), "to {}")
         group(net, [unit], Idiom("MaxUnpool", Role.POOL, (size,)))
-    elif unit.op == "sum_pool" and unit.reader and unit.reader.op == "div":
+    elif unit.op == "sum_pool" and unit.reader and unit.reader.op == "div" and given and result:
         group(net, [unit, unit.reader], _window(unit, False, 0))
     elif unit.op in ("mean", "max", "amax") and (_pools_image(unit) or _pools_sequence(unit)):
         name = GLOBAL_AVERAGE if unit.op == "mean" else "global max pool"
@@ -46,8 +47,9 @@ def find_pool(net: Net, unit: Unit) -> None:
     elif unit.op in _RESIZES and len(given) == len(result) and given != result:
         sizes = [(old, new) for old, new in zip(given, result, strict=True) if old != new]
         sizes = sizes[-2:] if "shuffle" in unit.op else sizes
-        name = "upsample" if sizes[-1][1] > sizes[-1][0] else "downsample"
         factors = {max(pair) / max(min(pair), 1) for pair in sizes}
+        name, *others = {"upsample" if new > old else "downsample" for old, new in sizes}
+        name, factors = ("resize", set()) if others else (name, factors)
         factor = int(min(factors)) if len(factors) == 1 and min(factors).is_integer() else 1
         mode = "pixel shuffle" if unit.op == "pixel_shuffle" else unit.step.settings.get("mode", "")
         group(net, [unit], resizing(name, factor, mode, [new for _, new in sizes]))
@@ -70,7 +72,8 @@ def _ends_axis_by_axis(unit: Unit) -> bool:
 
 
 def _pools_image(unit: Unit) -> bool:
-    if (rank := len(unit.data[0].spec.shape)) < IMAGE_RANK or not unit.is_learned:
+    rank = len(unit.data[0].spec.shape)
+    if rank < IMAGE_RANK or not unit.is_learned or loses_features(unit):
         return False
     axes = sorted(axis % rank for axis in numbers(unit.step.settings.get("axis", "")))
     return axes in (list(range(1, rank - 1)), list(range(2, rank)))
@@ -108,19 +111,20 @@ def _window(unit: Unit, is_max: bool, axes: int) -> Idiom:
     settings = unit.step.facts | unit.step.settings
     kernel = numbers(settings.get("kernel", ""))
     left = result[-axes:] if axes else [n for m, n in zip(given, result, strict=False) if m != n]
-    if set(left) == {1} and (axes or len(left) == len(given) - 2):
+    kernel = kernel * axes if axes and not kernel[1:] else kernel
+    is_partial = axes and any(k < size for k, size in zip(kernel, given[-axes:], strict=False))
+    is_whole = set(left) == {1} and (axes or len(left) == len(given) - 2) and not is_partial
+    if is_whole and not loses_features(unit):
         return Idiom("global max pool" if is_max else GLOBAL_AVERAGE, Role.POOL)
     name = "MaxPool" if is_max else "AvgPool"
     if not kernel:
         return Idiom(name, Role.POOL, (Fact("size", "×".join(map(str, left)), "to {}"),))
     stride = unit.step.settings.get("stride", "1")
     padding = (numbers(settings.get("padding", "")) or [0])[-1]
-    is_strided = (
-        given[-1] >= 2 * result[-1] and result[-1] != given[-1] + 2 * padding - kernel[-1] + 1
-    )
+    reach = (kernel[-1] - 1) * (numbers(settings.get("dilation", "")) or [1])[-1]
+    is_strided = given[-1] >= 2 * result[-1] and result[-1] != given[-1] + 2 * padding - reach
     if axes and "stride" not in unit.step.settings and is_strided:
         stride = str(kernel[0])  # PyTorch's default.
-    kernel = kernel * axes if axes and not kernel[1:] else kernel
     shapes = (op.output().shape for op in unit.ops if len(op.output().shape) > len(given))
     if not axes and kernel[2:] and kernel[0] == 1 and any(shape[1] == 1 for shape in shapes):
         kernel, stride = kernel[1:], _without_first(stride)  # It is a batch of one, under a vmap.

@@ -75,6 +75,8 @@ def find_gru(net: Net, unit: Unit) -> None:
         terms = [v.unit for v in last.operands if v.unit.op == "mul"] if last.op == "add" else []
         inner = [v.unit for term in terms for v in term.operands if v.unit.op == "sub"]
         gates = {v.unit for u in terms + inner for v in u.operands if v.unit.name == "Sigmoid"}
+        # With one gate for both, it is a minimal gated unit. One sigmoid may be cut in two.
+        gates = {g for g in gates if g not in candidate or len({v.key for v in g.as_read}) > 1}
         if len(gates) == len(inner) == 1 and (update := _gate(gates.pop())):
             return _finish(net, [last, *terms, *inner, *update, *candidate], "GRU cell")
 

@@ -10,7 +10,8 @@ from modelviz.passes.vocabulary import is_transform
 
 
 def find_reversal(net: Net, cell: Unit) -> None:
-    """Every sequence that its loop reads or gives must pass such a flip."""
+    """Every sequence that its loop reads or gives must pass such a flip. An earlier cell of
+    the same loop may have taken those already."""
     around = net.tree.around(cell.step.id) if cell.role == Role.RECURRENT else ()
     loop = next((block for block in around if is_transform(block, Transform.SCAN)), None)
     if not loop or loop.is_stack or not (inside := units_in(net, loop)):
@@ -25,8 +26,9 @@ def find_reversal(net: Net, cell: Unit) -> None:
         if any(value.unit is unit and value.spec.size > unit.spec.size for value in reader.data)
     }
     is_private = all(reader in inside for flip in before for reader in flip.readers)
-    if before and after and is_private and all(_flips(u, loop.repeat) for u in before | after):
-        net.side.update(flip.step.id for flip in before | after)
+    flips = [unit for unit in before | after if unit.step.id not in net.side]
+    if before and after and is_private and flips and all(_flips(u, loop.repeat) for u in flips):
+        net.side.update(flip.step.id for flip in flips)
         loop.runs_backwards = not loop.runs_backwards
 
 

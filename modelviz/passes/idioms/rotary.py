@@ -4,12 +4,12 @@ from modelviz.ir.graph import GraphKind
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import JOINS, LOOKUPS, names
-from modelviz.passes.matching.search import is_closed, private, units_in, upstream
+from modelviz.passes.matching.search import is_closed, numbers, private, units_in, upstream
 from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Block, Fact, Idiom, Role
 
 ROTARY = Idiom("rotary embedding", Role.EMBEDDING)
-_TURNS = names("neg flip roll view_as_complex complex")
+_TURNS = names("neg flip rev roll view_as_complex complex")
 
 
 def find_rotary(net: Net, unit: Unit) -> None:
@@ -86,6 +86,10 @@ def _turn(unit: Unit) -> list[Unit]:
     has_tables = is_packed or len({pair[1].key for pair in pairs}) == len(products)
     if len({value.unit for value in taken}) != 1 or not (has_tables and is_cut):
         return []
+    sizes = {n * factor for n in unit.spec.shape[-2:] if n > 1 for factor in (0.5, 1, 2)}
+    has_frequencies = not any(sizes.isdisjoint(pair[1].spec.shape[-3:]) for pair in pairs)
+    if not has_frequencies or any(map(_moves_tokens, turns)):
+        return []
     return list(dict.fromkeys([*turns, *products, unit]))
 
 
@@ -94,6 +98,13 @@ def _is_turn(unit: Unit) -> bool:
     parts, ops = {v.part for v in unit.operands}, {v.unit.op for v in unit.operands}
     is_swap = unit.op in JOINS and (len(parts) > 1 or "neg" in ops)
     return (is_swap or unit.op in _TURNS) and len(unit.users) == 1
+
+
+def _moves_tokens(turn: Unit) -> bool:
+    """Whether it rolls or flips along another axis than those of the features and their pairs."""
+    rank, axes = len(turn.spec.shape), numbers(turn.step.facts.get("axis", ""))
+    last = rank - 1 - (turn.spec.shape[-2:-1] == (2,))
+    return turn.op in ("roll", "flip", "rev") and any(axis % rank < last for axis in axes if rank)
 
 
 def _is_table(value: Value) -> bool:

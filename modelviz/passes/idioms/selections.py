@@ -5,6 +5,7 @@ import re
 from modelviz.ir.specs import Spec
 from modelviz.passes.idioms.attention import ATTENTION
 from modelviz.passes.idioms.message_passing import GRAPH_ATTENTION
+from modelviz.passes.matching.axes import loses_features
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS, LOOKUPS, names
@@ -41,7 +42,7 @@ def find_selection(net: Net, unit: Unit) -> None:
     given, result, part = unit.data[0].spec.shape, unit.spec.shape, unit.step.part
     cut = [new for old, new in zip(given, result, strict=False) if new != old]
     is_one_row = len(given) == 3 and result in (given[::2], (given[0], 1, given[2]))
-    is_token = is_one_row and given != result and _has_tokens(unit)
+    is_token = is_one_row and given != result and _has_tokens(unit) and not loses_features(unit)
     is_row = len(given) == 2 and part in ("[0]", "[1]", "[-1]")
     is_token = is_token or (is_row and _is_unbatched(unit))
     core = unit.source if unit.source and unit.source.name == GRAPH_ATTENTION else None
@@ -133,10 +134,10 @@ def _is_unbatched(unit: Unit) -> bool:
 
 def _has_tokens(unit: Unit) -> bool:
     """Whether the middle axis is one of tokens, as it is at the end of a transformer or a mixer."""
-    if unit.op == "mean" and unit.source and unit.source.name in ("LayerNorm", "RMSNorm"):
-        return True
-    cores = (u for u in upstream([unit], lambda u: u.is_live) if u.name.endswith(ATTENTION))
-    cores = (core for core in cores if core.name != GRAPH_ATTENTION)
+    near = (u for u in upstream([unit], lambda u: u.is_live) if u.name.endswith(ATTENTION))
+    cores = [core for core in near if core.name != GRAPH_ATTENTION]
+    if not cores and unit.op == "mean" and unit.source:
+        return unit.source.name in ("LayerNorm", "RMSNorm")
     return any(not _is_batch_of(core, unit.data[0].spec.shape[1]) for core in cores)
 
 

@@ -2,6 +2,7 @@
 
 from itertools import islice
 
+from modelviz.passes.idioms.linear import depth
 from modelviz.passes.idioms.norm import L2
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
@@ -28,7 +29,9 @@ def find_similarity(net: Net, unit: Unit) -> None:
     if unit.op not in PRODUCTS or len(unit.data) != 2:
         return
     given = [v.unit.source if v.unit.op == "mul" else v.unit for v in unit.data]
-    if all(other and other.name == L2 for other in given):
+    if all(
+        other and other.name == L2 and _length(net, other) in (0, depth(unit)) for other in given
+    ):
         before = private((v.unit for v in unit.data if v.unit.op == "mul"), [unit])
         after = following(unit, lambda other: other.op in ("mul", "div", "add") and other.source)
         has_bias = any(other.op == "add" for other in after)
@@ -36,6 +39,14 @@ def find_similarity(net: Net, unit: Unit) -> None:
         scaled = _COSINE._replace(name="scaled " * is_scaled + _COSINE.name + " + bias" * has_bias)
         if not group(net, with_weights([*before, unit, *after]), scaled):
             group(net, [unit], _COSINE)
+
+
+def _length(net: Net, norm: Unit) -> int:
+    """How many numbers each of its unit vectors has, or 0 if that is not known."""
+    op = next((op for op in norm.ops if op.title == "normalize" or "axis" in op.facts), None)
+    shape = net.given(op)[0].shape if op else ()
+    axes = numbers(op.facts.get("axis", "1")) if op else []
+    return shape[axes[0]] if len(axes) == 1 and -len(shape) <= axes[0] < len(shape) else 0
 
 
 def _find_pairwise(net: Net, product: Unit) -> None:

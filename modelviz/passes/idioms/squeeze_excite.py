@@ -21,6 +21,6 @@ def find_squeeze_excite(net: Net, unit: Unit) -> None:
     units, _ = back_to_one(unit, lambda other: other.role in roles or other.op == "mean")
     layers = [other for other in units if other.role in (Role.LINEAR, Role.CONV)]
     is_pooled = units and (units[-1].name == GLOBAL_AVERAGE or units[-1].op == "mean")
-    if is_pooled and len(layers) == 2 and is_closed(units, unit):
+    if is_pooled and len(layers) == 2 and layers[0].width > 1 and is_closed(units, unit):
         width = Fact("width", layers[-1].width, "width {}", is_quiet=True)
         group(net, units, Idiom("squeeze-and-excite", Role.ATTENTION, (width,), is_layer=False))

@@ -21,6 +21,7 @@ def find_zero_padding(net: Net, pad: Unit) -> None:
     grown = [(axis, new) for axis, (old, new) in enumerate(sizes) if old != new]
     widths = {value.unit.width for value in total.data if value.unit.role == Role.CONV}
     is_of_channels = len(grown) == 1 and grown[0][0] in (1, 3) and grown[0][1] in widths
+    is_of_channels &= pad.spec.size > pad.data[0].spec.size
     if not (is_of_channels and _pads_with_zeros(net, pad)):
         return
     facts, cut = (Fact("width", grown[0][1], "to {}"),), pad.data[0].unit

@@ -29,6 +29,8 @@ def main_op(step: Step, ops: list[Node]) -> str:
         return _SYNONYMS.get(step.title, step.title)
     if step.title in CUTS and step.flops:
         return "matmul"
+    if step.title in CUTS and {op.title for op in working} == {"rev"}:  # As in `x[::-1]`.
+        return "rev"
     computing = [op for op in working if op.title not in _JOINS_AND_CUTS]
     if step.title in JOINS and computing:
         return op_name(Node("", computing[-1].title))
@@ -63,7 +65,11 @@ def passive_steps(
             op[step.id] = "upsample"
             continue
         starts |= {step.id: start} if "repeat" in name else {}
-        if name in LAYOUT or _is_dropout_off(step) or (is_whole and _changes_nothing(step, name)):
+        if (
+            name in LAYOUT
+            or _is_dropout_off(step)
+            or (is_whole and _changes_nothing(step, name, given))
+        ):
             found.add(step.id)
         elif is_unary and name in CUTS:
             cuts[edges[0].source, edges[0].port].append(step)
@@ -118,9 +124,10 @@ def _is_enlarged(before: tuple[int, ...], after: tuple[int, ...]) -> bool:
     return len(before) == len(after) > len(pairs) > 1 == len(factors) and min(factors) > 1
 
 
-def _changes_nothing(step: Step, op: str) -> bool:
+def _changes_nothing(step: Step, op: str, given: Spec) -> bool:
     """Whether a step that keeps the size of its only operand also keeps its numbers."""
-    return is_identity(step) or op in JOINS or op in RESIZES or op in ("pad", "einsum")
+    keeps_sides = op in RESIZES and step.output().shape == given.shape
+    return is_identity(step) or op in JOINS or keeps_sides or op in ("pad", "einsum")
 
 
 def is_identity(step: Step) -> bool:

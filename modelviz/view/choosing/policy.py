@@ -223,7 +223,7 @@ class Policy:
 def loss_if_closed(slot: Slot) -> float:
     """What a reader loses if nothing shows it inside, as a strain. A light box loses nothing."""
     if not slot.children or slot.share < LIGHT_STACK:
-        return _STACK_STRAIN * (bool(slot.children) and is_what_learns([slot]) and _is_news([slot]))
+        return _STACK_STRAIN * (bool(slot.children) and _is_new_part([slot]))
     if slot.first.kind == Group.RANGE:
         return slot.share * _RANGE_LOSS
     if containers.stacks_in(slot) or containers.held_blocks(slot) or kinds.holds_adapter(slot):
@@ -236,7 +236,7 @@ def loss_if_closed(slot: Slot) -> float:
 
 
 def loss_if_apart(slot: Slot) -> float:
-    """The same if a wrapper of a residual and a sublayer has a panel, apart from its block."""
+    """What a reader loses if a sublayer and its residual have a panel, apart from their block."""
     is_wrapper = slot.count == 1 and slot.is_repeated and len(slot.children) <= kinds.FEW_LAYERS
     is_wrapper = is_wrapper and kinds.has_residual_sum(slot)
     parts = (part for child in slot.children for part in (child, *child.children))
@@ -244,14 +244,17 @@ def loss_if_apart(slot: Slot) -> float:
 
 
 def loss_if_undrawn(blocks: list[Item], outline: Outline) -> float:
-    """The same for those blocks of a box that have no panel, where its others have one."""
+    """What a reader loses to the blocks of a box that have no panel, where its others have one."""
     return outline.share(blocks) * _UNNAMED_LOSS + _OTHER_LOSS * bool(blocks)
 
 
 def _is_news(slots: list[Slot]) -> bool:
     """Whether they are what has been added to a pretrained model, however light they are."""
-    is_new = is_what_learns(slots) and not all(map(kinds.is_told_by_its_label, slots))
-    return is_new or any(map(kinds.holds_adapter, slots))
+    return _is_new_part(slots) or any(map(kinds.holds_adapter, slots))
+
+
+def _is_new_part(slots: list[Slot]) -> bool:
+    return is_what_learns(slots) and not all(map(kinds.is_told_by_its_label, slots))
 
 
 def _kinds_of_stack_beside(slot: Slot) -> int:

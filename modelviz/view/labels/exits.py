@@ -24,8 +24,9 @@ def exits_text(tower: Slot) -> str:
         return [reader for reader, _ in outline.leaving[number]]
 
     def is_taken(number: int) -> bool:
+        """A record of many results, such as a library's hidden states, does not count."""
         later = (outline.steps[reader] for reader in readers(number) if reader not in span)
-        return any(not (is_end(step) or outline.is_late(step)) for step in later)
+        return any(not (outline.is_late(step) or (is_end(step) and step.layer)) for step in later)
 
     blocks = sorted((b for one in held for b in one.members), key=lambda b: outline.span(b).start)
     spans = [*map(outline.span, blocks)]

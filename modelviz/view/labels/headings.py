@@ -6,11 +6,11 @@ from collections.abc import Hashable, Sequence
 
 from modelviz.ir.measure import count_text
 from modelviz.ir.traverse import error_in
-from modelviz.passes.records import Block, Role, block_of, idiom_of
+from modelviz.passes.records import Block, Role, Step, block_of, idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import is_call, is_method, is_sum
 from modelviz.view.choosing.choice import Sheet
-from modelviz.view.containers import unseen_wrapper
+from modelviz.view.containers import has_unseen_wrapper
 from modelviz.view.kinds import attends_both_ways, has_residual_sum, is_sublayer
 from modelviz.view.labels.learning import panel_note, state_of, trainable_share
 from modelviz.view.labels.names import class_of, is_entry, module_around, name_of
@@ -101,13 +101,28 @@ def panel_heading(sheet: Sheet, others: list[Sheet]) -> list[str]:
 def _surroundings(panel: Slot) -> str:
     """As in "wrapped in GroupNorm, 2 Conv, residual", if a wrapper that is drawn nowhere has
     these layers around each use."""
-    if not (wrapper := unseen_wrapper(panel)):
+    if not has_unseen_wrapper(panel):
         return ""
-    around = (panel.outline.blocks_around(use)[0] for use in panel.uses)
-    if len({(block.type, len(block.nodes)) for block in around}) > 1:
+    outline = panel.outline
+
+    def layers_of(block: Block) -> tuple[str, ...]:
+        steps = (item for item in outline.items(block) if isinstance(item, Step))
+        return tuple(idiom.name if (idiom := idiom_of(step)) else step.title for step in steps)
+
+    around = [outline.blocks_around(use)[0] for use in panel.uses]
+    layers, *others = {*map(layers_of, around)}
+    if others or not layers:
         return ""
-    layers = Counter(_layer_name(child) for child in wrapper.children if not child.children)
-    return "wrapped in " + ", ".join(f"{n} {name}".removeprefix("1 ") for name, n in layers.items())
+    if layers[-1] == "add" and all(_adds_its_input(block, outline) for block in around):
+        layers = *layers[:-1], "residual"
+    counts = Counter(layers).items()
+    return "wrapped in " + ", ".join(f"{n} {name}".removeprefix("1 ") for name, n in counts)
+
+
+def _adds_its_input(block: Block, outline: Outline) -> bool:
+    span = outline.span(block)
+    first, last = ({source for source, _ in outline.entering[n]} for n in (span[0], span[-1]))
+    return not first.isdisjoint(last)
 
 
 def _called(slot: Slot) -> str:

@@ -98,7 +98,8 @@ def is_what_learns(slots: list[Slot]) -> bool:
         return False
     own = counts_of((use for slot in slots for use in slot.uses), outline.overlay.frozen)
     whole = _of_whole(outline)
-    return not own.frozen and whole.frozen > whole.trainable < 2 * own.trainable
+    is_most = own.trainable > whole.trainable - own.trainable
+    return is_most and not own.frozen and whole.frozen > whole.trainable
 
 
 def is_left_out(slot: Slot, around: Slot) -> bool:

@@ -1,5 +1,6 @@
 """What a box says of its parameters, and of sharing them."""
 
+import re
 from math import prod
 
 from modelviz.ir.graph import NodeKind
@@ -123,13 +124,13 @@ def _counts(slot: Slot) -> list[str]:
 
 def _share_entries(row: list[Item], slot: Slot) -> bool:
     """Whether two of these read the same numbers. Each may take its own entry of one array."""
-    outline = slot.outline
-    reads = [
-        {
-            (name, outline.steps[n].part)
-            for n in outline.span(use)
-            for name in outline.steps[n].weights
-        }
-        for use in row
-    ]
+    outline, reads = slot.outline, []
+    for use in row:
+        steps = (outline.steps[number] for number in outline.span(use))
+        reads.append({(name, _entry(step.part)) for step in steps for name in step.weights})
     return len(set().union(*reads)) < sum(map(len, reads))
+
+
+def _entry(part: str) -> str:
+    """Nothing for a range, which may overlap another."""
+    return part * bool(re.fullmatch(r"(\[\d+\])+", part))

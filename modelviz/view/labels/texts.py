@@ -160,15 +160,19 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
 
 
 def _own_norms(slot: Slot) -> list[str]:
-    """What an MLP or an attention must tell of a norm at either end of its module."""
+    """What an MLP or an attention must tell of a norm at either end of its module. Of several
+    inputs, only the one that its residual takes counts."""
     if not ((idiom := idiom_of(slot.first)) and idiom.role in (Role.LINEAR, Role.ATTENTION)):
         return []
     outline, span = slot.outline, slot.outline.span(slot.first)
-    norms = [n for n in span if (i := idiom_of(outline.steps[n])) and i.role == Role.NORM]
-    firsts = (n for n in norms if all(source not in span for source, _ in outline.entering[n]))
-    is_pre = any(outline.steps[reader].weights for n in firsts for reader, _ in outline.leaving[n])
-    is_post = any(reader not in span for n in norms for reader, _ in outline.leaving[n])
-    return ["pre-norm"] * is_pre + ["post-norm"] * is_post
+    idioms = ((n, idiom_of(outline.steps[n])) for n in span)
+    norms = [n for n, idiom in idioms if idiom and idiom.name.endswith("Norm")]
+    sources = {source for n in span for source, _ in outline.entering[n] if source not in span}
+    later = (reader for reader, _ in outline.leaving[span[-1]] if is_sum(outline.steps[reader]))
+    added = {source for n in later for source, _ in outline.entering[n]}
+    main = sources if len(sources) == 1 else sources & added
+    is_pre = any(source in main for n in norms for source, _ in outline.entering[n])
+    return ["pre-norm"] * is_pre + ["post-norm"] * (span[-1] in norms)
 
 
 def _is_few_layers(slot: Slot) -> bool:

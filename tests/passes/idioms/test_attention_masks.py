@@ -160,3 +160,51 @@ def test_a_triangle_of_scores_stays_causal_if_padding_hides_more():
         return in_torch(masked(added), TOKENS, "i64[2,6]")
 
     assert mentions(hide(-1e9), "causal") and not mentions(hide(0), "causal")
+
+
+@pytest.mark.parametrize(
+    "seen",
+    [
+        lambda is_padding: triangle().masked_fill(is_padding, False),
+        lambda is_padding: torch.where(~is_padding, triangle(), False),
+        lambda is_padding: ~(torch.ones(6, 6, dtype=torch.bool).triu(1) | is_padding),
+        lambda is_padding: torch.stack([triangle() & ~row for row in is_padding]),
+    ],
+)
+def test_padding_that_only_hides_more_leaves_it_causal(seen):
+    def formula(f, x, ids):
+        q, k, v = (heads(f, x) for _ in "qkv")
+        mask = seen((ids == 0)[:, None, None])
+        return torch.nn.functional.scaled_dot_product_attention(q, k, v, mask)
+
+    assert mentions(in_torch(formula, TOKENS, "i64[2,6]"), "causal")
+
+
+@pytest.mark.parametrize(
+    "hide",
+    [
+        lambda f, scores: f.where(f.tril(f.ones((6, 6))) > 0, scores, -1e-9),
+        lambda f, scores: f.where(f.tril(f.ones((6, 6))) > 0, scores, 0.0),
+        lambda f, scores: scores * f.tril(f.ones((6, 6))),
+        lambda f, scores: scores + f.tril(f.ones((6, 6))),
+    ],
+)
+def test_a_mask_that_hides_nothing_is_not_causal(hide):
+    for found in (in_torch(masked(hide)), in_jax(masked(hide))):
+        assert mentions(found, "attention") and not mentions(found, "causal")
+
+
+def test_a_mask_after_the_softmax_is_not_causal():
+    def formula(f, x):
+        q, k, v = (heads(f, x) for _ in "qkv")
+        return (q @ k.mT).softmax(-1).masked_fill(~triangle(), 0) @ v
+
+    assert not mentions(in_torch(formula), "causal")
+
+
+def test_a_triangle_of_ones_that_a_library_adds_is_not_causal():
+    def forward(self, x):
+        return self.attn(x, x, x, attn_mask=torch.ones(6, 6).triu(1))[0]
+
+    model = net(forward, attn=nn.MultiheadAttention(8, 4, batch_first=True))
+    assert read(model, TOKENS) == ["self-attention, 4 heads"]

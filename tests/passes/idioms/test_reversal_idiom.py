@@ -26,6 +26,15 @@ def test_linens_two_directions():
     assert text.count("backwards") == 1 and "flip" not in text
 
 
+def test_a_loop_of_two_cells_turns_once():
+    def model(x):
+        cells = hk.DeepRNN([hk.GRU(4), hk.GRU(4)])
+        y, _ = hk.dynamic_unroll(cells, x[:, ::-1], cells.initial_state(2), time_major=False)
+        return y[:, ::-1]
+
+    assert "backwards" in text_of(hk.transform(model))
+
+
 @pytest.mark.parametrize(
     ("before", "after", "is_backwards"),
     [(1, 1, True), (1, None, False), (1, 0, False), (2, 2, False)],
@@ -40,3 +49,7 @@ def test_both_flips_must_be_of_time(before, after, is_backwards):
 
     text = text_of(hk.transform(model))
     assert ("backwards" in text) == is_backwards == ("flip" not in text)
+
+
+def test_a_flip_that_is_written_as_a_slice_has_a_box():
+    assert "flip" in text_of(hk.transform(lambda x: hk.Linear(3)(hk.Linear(4)(x)[:, ::-1])))

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from modelviz.capture.fact_texts import band_text, mask_text
-from modelviz.ir.facts import HIDING_SCORE
+from modelviz.capture.fact_texts import HIDING_SCORE, band_text, mask_text
 
 
 class Diagonals(NamedTuple):

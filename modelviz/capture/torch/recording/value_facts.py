@@ -11,12 +11,12 @@ from typing import Any
 import torch
 
 from modelviz.capture.calls.stack import Args, Kwargs
-from modelviz.capture.fact_texts import LARGEST_DIGESTED, digest, fact_text, mask_text
+from modelviz.capture.fact_texts import HIDING_SCORE, LARGEST_DIGESTED, digest, fact_text, mask_text
 from modelviz.capture.torch.execution.recipes import View, values_of, view_of
 from modelviz.capture.torch.ops.signatures import bound
 from modelviz.capture.torch.recording.events import Event
 from modelviz.capture.torch.tensors import is_dense
-from modelviz.ir.facts import HIDING_SCORE, UNKNOWN
+from modelviz.ir.facts import UNKNOWN
 
 _TRUE_ALLOWS = {"scaled_dot_product_attention": True, "where": True, "add": True}
 _TRUE_ALLOWS |= {"masked_fill": False, "multi_head_attention_forward": False, "baddbmm": True}

@@ -1,0 +1,56 @@
+"""What the axes of an operand stand for, as far as the ops around it tell."""
+
+import re
+from itertools import islice
+
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.search import LONGEST, numbers
+from modelviz.passes.matching.units import Unit, Value
+from modelviz.passes.records import Role
+
+
+def feature_sizes(unit: Unit) -> set[int]:
+    """The widths of the nearest layers behind a unit, if nothing on the way changes the shape."""
+    todo, found = [unit], set()
+    for one in islice(todo, LONGEST):
+        if one.role in (Role.LINEAR, Role.CONV):
+            found.add(one.width)
+        elif one.role == Role.EMBEDDING and one.has_weights:
+            found.update(one.spec.shape[-1:])
+        elif one.role != Role.ATTENTION and not one.step.flops:
+            given = (value.unit for value in one.data if value.spec.shape == one.spec.shape)
+            todo += dict.fromkeys(other for other in given if other not in todo)
+    return found
+
+
+def feature_axes(unit: Unit, shape: tuple[int, ...]) -> set[int]:
+    """Those that may hold a unit's features, where its result has this shape. None if not known."""
+    sizes = feature_sizes(unit) - {1}
+    return {axis for axis, size in enumerate(shape) if size in sizes}
+
+
+def loses_features(unit: Unit) -> bool:
+    """Whether it reduces or picks along the axis that holds the features of its operand."""
+    given = unit.data[0]
+    sizes = {given.spec.shape[axis] for axis in feature_axes(given.unit, given.spec.shape)}
+    return bool(sizes) and sizes.isdisjoint(unit.spec.shape)
+
+
+def may_pair_along(net: Net, product: Unit, factor: Value, axis: int) -> bool:
+    """Whether a product may sum over this axis of one factor together with one of the other's."""
+    rank, place = len(factor.spec.shape), product.operands.index(factor)
+    if factor.via or len(product.operands) != 2 or rank < 2:
+        return True
+    axis %= rank
+    for op in (op for op in product.ops if op.flops):
+        equation = re.fullmatch(r"(\w+),(\w+)->(\w*)", op.settings.get("equation", ""))
+        if op.title == "einsum" and equation and len(own := equation[place + 1]) == rank:
+            return own[axis] in equation[2 - place] and own[axis] not in equation[3]
+        if op.title in ("matmul", "bmm"):
+            return axis == rank - 1 - place
+        sources = [edge.source for edge in net.traced_into[op.id]]
+        sides = re.findall(r"\(([\d, ]*)\)", op.settings.get("axis", ""))
+        for source, summed in zip(sources, sides, strict=False):
+            if op.title == "dot_general" and source in factor.origin.step.covers:
+                return axis in numbers(summed)
+    return True
