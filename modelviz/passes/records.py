@@ -101,6 +101,8 @@ class Step(Node):
     """The scales and thresholds in its formula. Unlike its digest, they do not take in sizes."""
     routes: str = ""
     """A digest of the side work on the way to its operands, which its own digest takes in."""
+    turns: tuple[str, ...] = ()
+    """The order of axes after each transpose, if it only moves data. They do not take in sizes."""
     cuts: tuple[tuple[str, str], ...] = ()
     """If it reads a part that a hidden split has cut: each operand's source, and which part."""
 
@@ -122,6 +124,8 @@ class Block(Graph):
     """Whether it is a scan from the last step to the first."""
     operands: dict[str, frozenset[str]] = field(default_factory=dict)
     """By what its idiom calls each, as an attention does q, k and v: the steps that give it."""
+    turns: frozenset[str] = frozenset()
+    """Those of its own steps that were dropped as side work."""
     handed_on: Spec | None = None
     """What its readers get, if that says more than its own result. Empty if they get several."""
 

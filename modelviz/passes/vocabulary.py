@@ -150,3 +150,9 @@ def span_text(first: str, last: str) -> str:
     is_long = len(first + last) > 24 and stem(first) == stem(last)
     is_short = is_long and number and first.startswith(last[: number.start()])
     return f"{first} … {number[0] if number and is_short else last}"
+
+
+def picks_by_list(op: Node) -> bool:
+    """Whether it indexes by several numbers that are written out, as `x[:, [2, 1, 0]]` does."""
+    is_gather = op.title == "index" and "slice_sizes" in op.facts  # JAX's, with a constant.
+    return is_gather or bool(re.search(r"\(-?\d+,", op.facts.get("index", "")))

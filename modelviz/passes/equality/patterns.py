@@ -25,6 +25,7 @@ from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import SIDES, has_ordered_operands, stem
 
 _Operands = tuple[Spec, ...]
+_OPTIONS = ("negative_slope", "alpha", "mode")
 _MOVING = 3
 """Slices at so many places, each used as often, move from copy to copy, as `weights[i]` does."""
 _MOVING_IN_CLASS = 6
@@ -194,7 +195,8 @@ class Patterns:
         else:
             form = step.kind
         dtypes = frozenset(spec.dtype for spec in step.outputs)
-        return form, len(step.weights), dtypes, is_moving or self._numbers.get(step.id, ())
+        numbers = is_moving or self._numbers.get(step.id, ())
+        return form, len(step.weights), dtypes, numbers, _manner(step)
 
     def _given(self, number: int) -> list[Spec]:
         nodes = self._repeats.nodes
@@ -224,7 +226,7 @@ class Patterns:
         parts = [self._form_and_facts(item) for item in block.items()]
         content: tuple[Hashable, ...]
         content, stated = (tuple(part[side] for part in parts) for side in (0, 1))
-        name = block.idiom and block.idiom.name
+        name = block.idiom and block.idiom.name, block.turns
         if self._relabelled:
             content += tuple(repeats.apart.get(item.id) for item in block.items())
         return (block_signature(block), name, content, self._wiring(block), leaving), (
@@ -287,6 +289,14 @@ def _but_for_numbers(step: Step) -> Hashable:
 
     inner = step.layer.all_nodes() if step.layer else [step]
     return tuple(rest(part) if part.numbers else part.facts.get(DIGEST) for part in inner)
+
+
+def _manner(step: Step) -> Hashable:
+    """Along which axes it works, and its options that neither a label states nor a size changes."""
+    parts = [*step.layer.all_nodes()] if step.layer else [step]
+    turns = (turn for part in parts for turn in part.turns)
+    options = (fact for part in parts for fact in part.facts.items() if fact[0] in _OPTIONS)
+    return frozenset(turns), frozenset(options)
 
 
 def _unstated(layer: Block) -> Hashable:

@@ -27,10 +27,10 @@ from modelviz.ir.measure import frozen_weights
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import of_kind, predecessors, reach
 from modelviz.passes.equality.numbers import numbers_in
-from modelviz.passes.equality.spellings import Facts, number_from, one_form
+from modelviz.passes.equality.spellings import Facts, number_from, one_form, turn_of
 from modelviz.passes.records import Block, Number, Step
 from modelviz.passes.simplifying.drop_statistics import without_statistics
-from modelviz.passes.vocabulary import PLUMBING, has_ordered_operands
+from modelviz.passes.vocabulary import PLUMBING, RESHAPES, has_ordered_operands
 
 DIGEST = "digest"
 """The fact that `add_digests` gives each step."""
@@ -89,6 +89,7 @@ def add_digests(simple: Block, traced: Graph) -> Block:
         if frozen and not frozen.isdisjoint(step.weights):
             facts[FROZEN] = ",".join("yes" if name in frozen else "no" for name in step.weights)
         step.facts, step.part, step.numbers = facts, part, tuple(formulas.numbers.get(step.id, ()))
+        step.turns = formulas.turns_in(step) if step.title in RESHAPES else ()
     return simple
 
 
@@ -249,6 +250,9 @@ class _Formulas:
         if len(given) == 1 and self._keeps_values(node, facts, given[0], operands[0]):
             return _cast(operands[0], spec.dtype)
         return self._of_op(node, spec, dict(facts), operands, given)
+
+    def turns_in(self, step: Step) -> tuple[str, ...]:
+        return tuple([turn for name in step.covers if (turn := turn_of(self._nodes[name]))])
 
     def _of_op(
         self, op: Node, spec: Spec, facts: Facts, operands: list[_Formula], given: list[Spec]

@@ -34,6 +34,9 @@ _SYNONYMS = {
     "transpose": "permute swapaxes swapdims T t mT movedim moveaxis",
 }
 _NAMES = {other: name for name, others in _SYNONYMS.items() for other in others.split()}
+_PLACES = ("axis", "permutation", "source", "destination")
+_TILED_RANK = 6
+"""A transpose of so many axes cuts an image into windows or patches, which a label states."""
 _POWERS = {"square": "2", "sqrt": "0.5", "rsqrt": "-0.5", "reciprocal": "-1"}
 _POSITIONS = {"left": 0, "right": 1, "operand 0": 0, "data": 0, "arg0": 0}
 _ON_NUMBERS: dict[str, Callable[..., float]] = {
@@ -85,6 +88,16 @@ def one_form(op: Node, facts: Facts, is_of_one_value: bool) -> tuple[str, Facts]
     if name == "add" and number == 0:
         return name, {}
     return name, {"right": str(number) if op.output().is_discrete else f"{number:.{_DIGITS}g}"}
+
+
+def turn_of(op: Node) -> str:
+    """The order of axes that it gives, if it is a transpose of floats and its trace tells."""
+    if _NAMES.get(op.title, op.title) != "transpose" or op.output().is_discrete:
+        return ""
+    if len(op.output().shape) >= _TILED_RANK:
+        return ""
+    given = {name: text for name, text in op.facts.items() if name in _PLACES}
+    return _permutation(op, given).get("axes", "")
 
 
 def number_from(op: Node, facts: Facts, operands: dict[int, str]) -> str | None:

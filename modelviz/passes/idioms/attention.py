@@ -118,7 +118,10 @@ def _with_projections(net: Net, unit: Unit) -> None:
     )
     arrays = [query, *(value for value in like if value.spec.shape[1:-1] == shape[1:-1])][:3]
     key, masks = arrays[:2][-1], [v for v in unit.operands if v not in arrays]
-    if unit.spec.size != query.spec.size:  # The queries are a weight, and so are no operand.
+    edges = next((net.traced_into[op.id][:2] for op in unit.ops if op.title == unit.op), [])
+    is_twice = len(edges) == 2 and len({(edge.source, edge.port) for edge in edges}) == 1
+    # Queries that are a weight are no operand, and those that are the keys too are only one.
+    if unit.spec.size != query.spec.size or is_twice:
         key = query
     lengths = (
         unit.spec.size // (math.prod(shape[1:]) or 1),

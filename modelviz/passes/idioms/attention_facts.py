@@ -206,9 +206,11 @@ def _are_other_tokens(query: Value, key: Value) -> bool:
 
 
 def _differ_by_positions(query: Value, key: Value) -> bool:
-    """Whether the queries are read from `x + positions`, and the keys from the same or from x."""
+    """Whether the queries are read from `x + positions`, and the keys from the same; or from x,
+    if no layer has made the positions."""
     own, other = ({v.unit for v in u.data if u.op == "add"} for u in (query.unit, key.unit))
-    return len(own) == 2 and (own == other or key.unit in own)
+    is_fixed = key.unit in own and not any(term.is_learned for term in own - {key.unit})
+    return len(own) == 2 and (own == other or is_fixed)
 
 
 def _adds_context(queries: list[Unit], keys: list[Unit], own: set[Unit]) -> bool:

@@ -15,7 +15,7 @@ from modelviz.passes.matching.search import history, numbers, setting, upstream
 from modelviz.passes.matching.units import Unit, Value
 
 _LOW_SCORE = -50
-"""A key with no higher score has no weight to speak of. Swin's masks use -100."""
+"""A higher score surely hides no key. Capture names only masks that surely do, at -1e4 or less."""
 _HIDING = ("masked_fill", "multi_head_attention_forward")
 
 
@@ -30,7 +30,8 @@ class Mask(NamedTuple):
 def mask_of(net: Net, units: list[Unit], found: Operands, is_cross: bool) -> Mask:
     idle = _idle(units)
     steps = [unit.step for unit in units if unit not in idle]
-    masks = (mask for mask in found.masks if not any(mask in unit.operands for unit in idle))
+    hiding = {value.key for unit in units if unit not in idle for value in unit.operands}
+    masks = (mask for mask in found.masks if mask.key in hiding)
     found = found._replace(masks=[mask for mask in masks if not _is_added_as_is(net, mask, units)])
     making = [unit.step for mask in found.masks for unit in _telling(mask.unit, units)]
     told = " ".join(step.facts.get(MASK, "") for step in steps + making)
@@ -67,7 +68,8 @@ def _idle(units: list[Unit]) -> list[Unit]:
 
 def _is_added_as_is(net: Net, mask: Value, units: list[Unit]) -> bool:
     """Whether it is a triangle of ones that is added to the scores."""
-    if mask.spec.is_discrete or any(u.op in MASKING and mask in u.operands for u in units):
+    readers = (unit for unit in units if mask in unit.operands)
+    if mask.spec.is_discrete or any(u.op in MASKING or "alpha" in u.step.facts for u in readers):
         return False
     ops = [*history(net, mask.unit, 30)]
     is_plain = all(op.title in LAYOUT or (op.call or op.title) in TRIANGLES for op in ops)

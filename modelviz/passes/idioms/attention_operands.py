@@ -48,13 +48,14 @@ def qkv_givers(net: Net, op: Node) -> dict[str, frozenset[str]]:
 
 
 def written_givers(net: Net, way: list[Unit], found: Operands) -> dict[str, frozenset[str]]:
-    """The same for an attention that is written out, given the `way` from its scores to its
-    weighted sum. Its queries are told from its keys by their place in a `matmul`, or by size."""
+    """The ids by q, k and v for an attention that is written out, from its scores on the `way` to
+    its weighted sum. Queries are told from keys by their place in a `matmul`, or by size."""
     scores, *later = way
     given = [value for unit in later for value in unit.operands if value.unit in way]
     values = [value for value in way[-1].operands if value.unit not in way]
     is_turned = any(step.title in TRANSPOSES for value in given for step in value.via)
-    if len(values) != 1:
+    is_turned |= any(value.spec.shape[-2:] != scores.spec.shape[-2:] for value in given)
+    if len(values) != 1 or not scores.spec.shape[1:]:
         return {}
     if scores.op == way[-1].op == "matmul" and way[-1].operands[0].unit in way and not is_turned:
         query, key = scores.operands[-2:]

@@ -41,8 +41,10 @@ def find_conv(net: Net, unit: Unit) -> None:
     is_transposed = "transpose" in op.title + unit.op
     if op.title == "conv_general_dilated":
         channels = depth(unit) * groups // math.prod(kernel)
-        width = _width(given.shape, op.output().shape, others[0].shape if others else (), kernel)
-        spread = _spread(net, unit, given.size // max(channels, 1), op.output().size // width)
+        width, spread = (
+            _width(op, others[0].shape if others else (), kernel),
+            _spread(net, unit, op),
+        )
         stride, is_transposed = spread or stride, is_transposed or bool(spread)
         channels = width if spread else channels
     else:
@@ -143,20 +145,25 @@ def scaling(name: str, text: str) -> Fact:
     return Fact(name, int(text) if text.isdigit() else text, name + " {}", is_quiet=text == "1")
 
 
-def _width(
-    given: tuple[int, ...], result: tuple[int, ...], weight: tuple[int, ...], kernel: list[int]
-) -> int:
-    """JAX has the channels last if the weight starts with the kernel's axes, and else first."""
-    weight = weight[-len(kernel) - 2 :]
+def _width(op: Node, weight: tuple[int, ...], kernel: list[int]) -> int:
+    """Of a convolution in JAX. If a trace does not say where its result has the channels, they are
+    last if the weight starts with the kernel's axes, and else first."""
+    result, weight = op.output().shape, weight[-len(kernel) - 2 :]
+    axes = numbers(op.facts.get("dimension_numbers", ""))[-len(result) :]
+    if sorted(axes) == [*range(len(result))]:
+        return max(1, result[axes[1]])
     is_first = list(weight[2:]) == kernel and weight[0] == result[1]
     is_last = list(weight[:-2]) == kernel and result[-1] in weight[-2:]
     return max(1, result[1] if is_first and not is_last else result[-1])
 
 
-def _spread(net: Net, unit: Unit, before: int, after: int) -> str:
+def _spread(net: Net, unit: Unit, op: Node) -> str:
     """The stride of a transposed convolution in JAX, which spreads its input out instead."""
-    own = setting(net, unit, "stride")
-    return own if own and "stride" not in unit.step.settings else ""
+    if "stride" in unit.step.settings:
+        return ""
+    steps = op.facts.get("lhs_dilation", "1").split(",")
+    own = "×".join(steps if len({*steps}) > 1 else steps[:1])
+    return setting(net, unit, "stride") or own * (own != "1")
 
 
 def find_separable_conv(net: Net, unit: Unit) -> None:

@@ -1,5 +1,7 @@
 """A mixture of experts: the router, the experts that it picks from, and any that are shared."""
 
+from collections import Counter
+
 from modelviz.ir.graph import NodeKind
 from modelviz.passes.idioms.balancing_loss import BALANCING_LOSS
 from modelviz.passes.idioms.linear import depth
@@ -140,6 +142,8 @@ def _adjusts_scores(unit: Unit) -> bool:
 
 def _is_choice(unit: Unit) -> bool:
     """PyTorch's `max` along an axis gives the place of the best too."""
+    if unit.step.facts.get("largest") == "False":
+        return False
     is_of_scores = unit.op == "max" and not any(value.spec.is_discrete for value in unit.data)
     return unit.op in CHOICES or (is_of_scores and _picks(unit, []))
 
@@ -230,8 +234,13 @@ def _each_expert(experts: list[Unit], count: int) -> Idiom:
     gathered = [unit for unit in layers if unit.op in LOOKUPS]
     given = [v for v in down.data if v.unit not in gathered and not v.spec.is_discrete]
     hidden = (depth(down),) if depth(down) else given and given[0].spec.shape[-1:]
-    activation = next((unit.name for unit in experts if unit.role == Role.ACTIVATION), "")
-    if not hidden or not activation:
+    activations = Counter(unit.name for unit in experts if unit.role == Role.ACTIVATION)
+    widths = Counter(unit.width for unit in layers if unit.name == "Linear")
+    # In a loop, what all the experts that ran have comes a multiple of their number of times.
+    ran = _ends(experts, [unit for unit in layers if unit.name == "Linear"]) or 1
+    are_alike = not any(times % ran for times in (*activations.values(), *widths.values()))
+    activation = next(iter(activations), "")
+    if not (hidden and activation and are_alike):
         return Idiom("experts", Role.LINEAR, (many,))
     is_gated = any(value.unit.op == "mul" for value in given[:1])
     facts = many, Fact("width", hidden[0], "width {}"), Fact("activation", activation)

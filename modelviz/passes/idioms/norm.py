@@ -3,10 +3,10 @@
 import math
 
 from modelviz.ir.graph import Edge, Node, NodeKind
-from modelviz.passes.matching.axes import feature_axes
+from modelviz.passes.matching.axes import axes_of, feature_axes
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import LAYOUT, SUMS, names
+from modelviz.passes.matching.op_names import LAYOUT, SUMS, TRANSPOSES, names
 from modelviz.passes.matching.search import (
     applies_weight,
     back_to_one,
@@ -130,71 +130,81 @@ def _kind(net: Net, units: list[Unit], chain: list[Unit]) -> str:
     )
     if not sums or not is_inverse or not any(_is_square(net, op) for op in ops):
         return ""
-    spreads = sum(op.title in _SPREADS or op.call in _SPREADS for op in sums)
-    if not sums[1:] and not spreads:
-        is_mean = sums[0].title == "mean" or any(
-            op.title == "div" and op.call_id == sums[0].call_id and "right" in op.settings
-            for op in ops
-        )
-        shape = net.given(sums[0])[0].shape
-        count = math.prod(shape[axis] for axis in _axes(net, sums[0]))
-        factors = [n.value for unit in units for n in unit.step.numbers if n.op == "mul"]
-        if is_mean or any(math.isclose(f * f * count, 1, rel_tol=_ROUNDING) for f in factors):
-            return "RMSNorm" * _is_over_features(net, units, sums[0])
-        return L2 * (_gives_length_one(units, sums[0]) and not factors)
-    if not any(op.title == "sub" and op.call not in _SPREADS for op in ops):
-        return ""
-    shape, axes = net.given(sums[0])[0].shape, _axes(net, sums[0])
+    if not sums[1:] and _SPREADS.isdisjoint((sums[0].title, sums[0].call)):
+        return _uncentred_kind(net, units, sums[0])
+    is_centred = any(op.title == "sub" and op.call not in _SPREADS for op in ops)
+    return _centred_kind(net, units, sums[0]) if is_centred else ""
+
+
+def _uncentred_kind(net: Net, units: list[Unit], total: Node) -> str:
+    """Of steps whose one sum is this `total` of squares."""
+    ops, shape = [op for unit in units for op in unit.ops], net.given(total)[0].shape
+    is_mean = total.title == "mean" or any(
+        op.title == "div" and op.call_id == total.call_id and "right" in op.settings for op in ops
+    )
+    count = math.prod(shape[axis] for axis in axes_of(total, len(shape)))
+    factors = [n.value for unit in units for n in unit.step.numbers if n.op == "mul"]
+    if is_mean or any(math.isclose(f * f * count, 1, rel_tol=_ROUNDING) for f in factors):
+        return "RMSNorm" * _may_be_over_features(net, units, total)
+    return L2 * (_gives_length_one(units, total) and not factors)
+
+
+def _centred_kind(net: Net, units: list[Unit], total: Node) -> str:
+    """Of steps that take off a mean, with `total` for their first sum."""
+    shape = net.given(total)[0].shape
     rank = len(shape) or 1
-    is_mapped = sums[0].id in net.averaged and axes == {*range(1, rank)} and rank > 2
-    is_summed = any(op.title == "psum" and op.id in net.averaged for op in ops)
+    axes = {axis % rank for axis in numbers(total.settings.get("axis", ""))}
+    if not axes and total.title == "reduce_sum":  # JAX leaves out a list of several axes.
+        axes = set(range(len(total.output().shape), rank))
+    is_mapped = total.id in net.averaged and axes == {*range(1, rank)} and rank > 2
+    is_summed = any(op.title == "psum" and op.id in net.averaged for u in units for op in u.ops)
     if is_mapped or is_summed:  # Its batch is the axis of a vmap, unbound or bound.
         return "BatchNorm"
     if not axes or len(axes) == rank:
         return "LayerNorm" if rank == 1 or any(u.has_weights for u in units) else "standardize"
     if 0 in axes and len(axes) == rank - 1:
         return "BatchNorm"
-    first = min(units, key=lambda unit: unit.rank).source
-    if len(axes) > 1 and first and rank > len(first.spec.shape):
+    first = min(units, key=lambda unit: unit.rank)
+    source = first.source
+    if (len(axes) > 1 and source and rank > len(source.spec.shape)) or _is_in_groups(first, axes):
         return "GroupNorm"
     if 1 < len(axes) == rank - 2:
         return "InstanceNorm"
-    if _is_over_features(net, units, sums[0]):
-        is_cut = first and first.role == Role.CONV and shape != first.spec.shape
-        is_grouped = first and is_cut and rank == 3 and not feature_axes(first, shape)
-        return "GroupNorm" if is_grouped and axes == {2} else "LayerNorm"
-    return "InstanceNorm" if rank == 3 and 0 not in axes else "standardize"
+    if _may_be_over_features(net, units, total):
+        return "LayerNorm"
+    return "InstanceNorm" if rank == 3 and 0 not in axes_of(total, rank) else "standardize"
 
 
-def _axes(net: Net, total: Node) -> set[int]:
-    if not (rank := len(net.given(total)[0].shape)):
-        return set()
-    axes = {axis % rank for axis in numbers(total.settings.get("axis", ""))}
-    if not axes and total.title == "reduce_sum":  # JAX leaves out a list of several axes.
-        return set(range(len(total.output().shape), rank))
-    return axes
+def _is_in_groups(first: Unit, axes: set[int]) -> bool:
+    """Whether it sums over the last axis of `conv(x).view(batch, groups, -1)`."""
+    if axes != {2} or not (conv := first.source) or conv.role != Role.CONV:
+        return False
+    shape, moves = first.data[0].spec.shape, {step.title for step in first.data[0].via}
+    is_cut = len(shape) == 3 and 0 < shape[1] < conv.width and not conv.width % shape[1]
+    return is_cut and conv.spec.shape[1:2] == (conv.width,) and moves.isdisjoint(TRANSPOSES)
 
 
-def _is_over_features(net: Net, units: list[Unit], total: Node) -> bool:
-    """Whether that may be so. A learned scale for each of its entries settles it; and a sequence
-    that no layer has made has its features last."""
-    shape, axes = net.given(total)[0].shape, _axes(net, total)
-    source = min(units, key=lambda unit: unit.rank).source
+def _may_be_over_features(net: Net, units: list[Unit], total: Node) -> bool:
+    """A learned scale for each entry that it sums settles it. An input of three axes has its
+    features last, unless a convolution follows."""
+    shape = net.given(total)[0].shape
+    axes, source = axes_of(total, len(shape)), min(units, key=lambda unit: unit.rank).source
     last = max(units, key=lambda unit: unit.rank)
     scaling = with_weights([*units, *following(last, lambda unit: applies_weight(unit, "mul"))])
     sizes = {size for unit in scaling for size in unit.step.weights.values()}
     if not (source and axes) or math.prod(shape[axis] for axis in axes) in sizes:
         return True
-    features = {2} if len(shape) == 3 and not source.is_learned else feature_axes(source, shape)
+    is_sequence = len(shape) == 3 and all(reader.role != Role.CONV for reader in last.readers)
+    features = {2} if is_sequence and not source.is_learned else feature_axes(source, shape)
     return not features or not features.isdisjoint(axes)
 
 
 def _gives_length_one(units: list[Unit], total: Node) -> bool:
     """Whether a length is used once, with nothing but a guard against zero added to it."""
     last = max(units, key=lambda unit: unit.rank)
-    guards = (n for unit in units for n in unit.step.numbers if n.op in ("add", "clamp", "max"))
-    is_used_once = all(unit.reader for unit in units if unit is not last)
-    return is_euclidean(total) and is_used_once and all(n.value < _LARGEST_GUARD for n in guards)
+    bounds = ([n.value for n in u.step.numbers if n.op in ("add", "clamp", "max")] for u in units)
+    is_guarded = all(min(own, default=0) < _LARGEST_GUARD for own in bounds)
+    return is_euclidean(total) and is_guarded and all(u.reader for u in units if u is not last)
 
 
 def is_euclidean(op: Node) -> bool:

@@ -42,12 +42,19 @@ def _tile(net: Net, linear: Unit, first: Unit) -> Fact | None:
     for rows in (given[-4:], given[-5:-1]) if has_cut_axes else ():  # Channels first or last.
         if rows[1] == rows[3] > 1 and weight.count(rows[1]) >= 2 and len(weight) == 4:
             return extent("kernel", [rows[1]] * 2)
+    is_unfolded = first.data[0].unit.op == "unfold"
     for op in (op for step in first.data[0].via for op in net.ops_of(step)):
         last = op.output().shape[-3:]
         is_cut = op.title in TRANSPOSES and len(op.output().shape) >= 5
-        if is_cut and prod(last) == depth(linear) and last[1] in (last[0], last[2]):
+        is_square = is_cut and prod(last) == depth(linear) and last[1] in (last[0], last[2])
+        if is_square and (is_unfolded or _has_squares(net.given(op)[0].shape, last[1])):
             return extent("kernel", [last[1]] * 2)
     return None
+
+
+def _has_squares(shape: tuple[int, ...], side: int) -> bool:
+    """Whether an image is seen as [rows, side, columns, side] in it."""
+    return any(shape[axis] == side == shape[axis + 2] for axis in range(1, len(shape) - 2))
 
 
 def find_patch_merging(net: Net, unit: Unit) -> None:

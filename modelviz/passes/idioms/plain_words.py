@@ -13,6 +13,7 @@ from modelviz.passes.idioms.sinusoids import is_sinusoidal
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import LAYOUT, PRODUCTS, SCATTERS, names
+from modelviz.passes.matching.passive import shift_of
 from modelviz.passes.matching.search import LONGEST, applies_weight, numbers, upstream, with_weights
 from modelviz.passes.matching.units import ROUNDING, Unit
 from modelviz.passes.records import Fact, Idiom, Role
@@ -52,6 +53,7 @@ _LARGEST_POOL = 9
 _FORMULA = 3
 """One sum or product may be two ops, with its `alpha`. So many different ones are a formula."""
 _TRANSPOSES = names("transpose swapaxes t T mT")
+_THRESHOLDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 _LEARNED = {"mul": "learned scale", "add": "learned bias"}
 
 
@@ -80,6 +82,10 @@ def find_plain_word(net: Net, unit: Unit) -> None:
         group(net, [unit], Idiom(name, Role.OP))
     elif _applies_constant(net, unit):
         group(net, [unit], Idiom(SIGNS[unit.op], Role.OP, (Fact("number", "constant"),)))
+    elif unit.op == "pad" and [value.spec for value in unit.data] == [unit.spec]:
+        group(net, [unit], Idiom("shift", Role.OP, (Fact("by", shift_of(unit.step), "by {}"),)))
+    elif unit.op in _THRESHOLDS and unit.is_learned and (bound := _bound(unit)):
+        group(net, [unit], Idiom("threshold", Role.ACTIVATION, (Fact("bound", bound),)))
     elif "zeros" in unit.op:
         group(net, [unit], Idiom("zeros", Role.OP))
     elif unit.op == "masked_scatter" and (count := _inserted_rows(unit)):
@@ -112,6 +118,13 @@ def find_product(net: Net, unit: Unit) -> None:
         group(net, [unit], Idiom("product", Role.LINEAR, (Fact("buffer", buffer, "with {}"),)))
     elif equation := unit.step.settings.get("equation"):
         group(net, [unit], Idiom(unit.op, Role.LINEAR, (Fact("equation", equation),)))
+
+
+def _bound(comparison: Unit) -> str:
+    """As in "> 0", if it holds one array against a number."""
+    facts = comparison.step.facts
+    number = facts.get("other") or facts.get("right")
+    return f"{_THRESHOLDS[comparison.op]} {number}" if number else ""
 
 
 def _has_features(unit: Unit) -> bool:

@@ -1,10 +1,11 @@
 """Rotary position embedding."""
 
 from modelviz.ir.graph import GraphKind
+from modelviz.passes.matching.axes import axes_of
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import JOINS, LOOKUPS, names
-from modelviz.passes.matching.search import is_closed, numbers, private, units_in, upstream
+from modelviz.passes.matching.search import is_closed, private, units_in, upstream
 from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Block, Fact, Idiom, Role
 
@@ -102,9 +103,11 @@ def _is_turn(unit: Unit) -> bool:
 
 def _moves_tokens(turn: Unit) -> bool:
     """Whether it rolls or flips along another axis than those of the features and their pairs."""
-    rank, axes = len(turn.spec.shape), numbers(turn.step.facts.get("axis", ""))
+    rank = len(turn.spec.shape)
     last = rank - 1 - (turn.spec.shape[-2:-1] == (2,))
-    return turn.op in ("roll", "flip", "rev") and any(axis % rank < last for axis in axes if rank)
+    return turn.op in ("roll", "flip", "rev") and any(
+        axis < last for axis in axes_of(turn.step, rank)
+    )
 
 
 def _is_table(value: Value) -> bool:

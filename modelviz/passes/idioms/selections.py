@@ -12,10 +12,13 @@ from modelviz.passes.matching.op_names import CUTS, LOOKUPS, names
 from modelviz.passes.matching.search import is_closed, upstream
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role
+from modelviz.passes.vocabulary import picks_by_list
 
 _TAKING = (CUTS | LOOKUPS) - {"select"}
 """That is also what the end of a conditional is called."""
 _SEQUENCE_FIRST = names("multi_head_attention_forward")
+_IS_DIGEST = re.compile(r"\[[0-9a-f]{16}\]").fullmatch
+"""Of the part that a constant array of indices takes."""
 _TOKENS = {
     "[:,0]": "first token",
     "[:,1]": "second token",
@@ -51,6 +54,7 @@ def find_selection(net: Net, unit: Unit) -> None:
         return
     if is_mean and not is_token:
         return
+    is_indexed = picks_by_list(unit.step) or any(value.spec.is_discrete for value in unit.operands)
     if unit.has(names("dynamic_slice")) and any(value.spec.is_discrete for value in unit.data):
         idiom = Idiom("slice at an index", Role.OP)
     elif (
@@ -65,7 +69,7 @@ def find_selection(net: Net, unit: Unit) -> None:
         idiom = Idiom("mean of tokens" if is_mean else _which_token(unit), Role.POOL)
     elif len(given) == 3 and part == "[:,1:]" and _has_tokens(unit):
         idiom = Idiom("drop first token", Role.OP)
-    elif any(value.spec.is_discrete for value in unit.operands) and not part:
+    elif _IS_DIGEST(part) or (is_indexed and not part):
         idiom = Idiom("gather", Role.OP)
     else:
         idiom = slice_idiom(part, unit.data[0].spec, unit.spec)

@@ -42,22 +42,24 @@ def is_reworked(net: Net, ops: list[Node], lengths: tuple[int, int]) -> bool:
         elif given:
             others = [source for source in sources if source.id not in zero_hides]
             is_for_past = keys > queries and op.title in JOINS
-            after = given[0] if is_for_past else _after(net, op, sources, others, given[0])
+            after = (
+                given[0] if is_for_past else _zero_hides_after(net, op, sources, others, given[0])
+            )
             if after is None:
                 return True
             zero_hides[op.id] = after
     return False
 
 
-def _after(
+def _zero_hides_after(
     net: Net, op: Node, sources: list[Node], others: list[Node], zero_hides: bool
 ) -> bool | None:
     """Whether zeros hide in the op's result; or None if it may show more. Of its `sources`, the
     `others` are not made of the triangle."""
     if others and all(other.title in _INTO_VIEWS for other in others):
         return None
-    place = min(op.title == "masked_fill", len(sources) - 1)
-    if op.title in MASKING and sources[place] not in others:
+    condition = sources[:2][-1] if op.title == "masked_fill" else sources[0]
+    if op.title in MASKING and condition not in others:
         return False  # As the condition, it has chosen between 0 and a score that hides.
     if op.title in MASKING | WRITES | {"setitem"}:
         fill = _fill(net, op, others)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS
-from modelviz.passes.matching.search import following
+from modelviz.passes.matching.search import following, numbers
 from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Role
 
@@ -33,11 +33,20 @@ def find_windows(net: Net, queries: list[Unit], last: Unit, keys: int) -> Window
         return Windows()
     after = following(last, _may_follow)
     rolls = [unit for unit in queries + after if unit.op == "roll"]
+    rolls = rolls if _are_inverse(rolls) else []
     pads = [unit for unit in queries if unit.op == "pad" and unit.data]
     crops = [u for u in after if u.op in CUTS and pads and u.spec == pads[0].data[0].spec]
     for pair in (rolls, pads[:1] + crops):
         net.side.update(unit.step.id for unit in pair if len(pair) == 2)
     return found._replace(is_shifted=len(rolls) == 2)
+
+
+def _are_inverse(rolls: list[Unit]) -> bool:
+    """Whether they are two, of which the second undoes the first. JAX does not give the shifts."""
+    shifts = [numbers(roll.step.settings.get("shift", "")) for roll in rolls]
+    if len(shifts) != 2 or not all(shifts):
+        return len(shifts) == 2
+    return any(shifts[0]) and shifts[0] == [-shift for shift in shifts[1]]
 
 
 def _windows(given: _Shape, made: _Shape, keys: int, images: set[_Shape]) -> Windows:

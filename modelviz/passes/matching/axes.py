@@ -2,31 +2,48 @@
 
 import re
 from itertools import islice
+from math import prod
 
+from modelviz.ir.graph import Node
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.search import LONGEST, numbers
 from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Role
 
 
-def feature_sizes(unit: Unit) -> set[int]:
-    """The widths of the nearest layers behind a unit, if nothing on the way changes the shape."""
-    todo, found = [unit], set()
-    for one in islice(todo, LONGEST):
-        if one.role in (Role.LINEAR, Role.CONV):
-            found.add(one.width)
-        elif one.role == Role.EMBEDDING and one.has_weights:
-            found.update(one.spec.shape[-1:])
-        elif one.role != Role.ATTENTION and not one.step.flops:
-            given = (value.unit for value in one.data if value.spec.shape == one.spec.shape)
-            todo += dict.fromkeys(other for other in given if other not in todo)
-    return found
+def axes_of(op: Node, rank: int) -> set[int]:
+    """Those that it works along, counted from the first. Empty if the trace does not say."""
+    text = op.facts.get("axis") or op.settings.get("axis", "")
+    return {axis % rank for axis in numbers(text) if rank}
 
 
 def feature_axes(unit: Unit, shape: tuple[int, ...]) -> set[int]:
-    """Those that may hold a unit's features, where its result has this shape. None if not known."""
-    sizes = feature_sizes(unit) - {1}
-    return {axis for axis, size in enumerate(shape) if size in sizes}
+    """Those that may hold a unit's features, where its result has this shape. They have the width
+    of one of the nearest layers behind it. Empty if they tell nothing, as after a split."""
+
+    def is_intact(source: Unit, shape: tuple[int, ...]) -> bool:
+        return source.spec.size == prod(shape) and len(shape) <= len(source.spec.shape)
+
+    todo, sizes = [unit] * is_intact(unit, shape), set()
+    for one in islice(todo, LONGEST):
+        is_last = one.spec.shape[-1:] == (one.width,) and not any(map(_is_turned, one.data))
+        if one.role == Role.LINEAR and not is_last:
+            return set()  # It may mix the tokens.
+        if one.role in (Role.LINEAR, Role.CONV):
+            sizes.add(one.width)
+        elif one.role == Role.EMBEDDING and one.has_weights:
+            sizes.update(one.spec.shape[-1:])
+        elif one.role != Role.ATTENTION and not one.step.flops:
+            alike = (value for value in one.data if value.spec.shape == one.spec.shape)
+            given = (value.unit for value in alike if is_intact(value.unit, value.spec.shape))
+            todo += dict.fromkeys(other for other in given if other not in todo)
+    return {axis for axis, size in enumerate(shape) if size in sizes and size > 1}
+
+
+def _is_turned(value: Value) -> bool:
+    """Whether another axis has become its last one on the way."""
+    own, made = value.spec.shape, value.unit.spec.shape
+    return sorted(own) == sorted(made) and own[-1:] != made[-1:]
 
 
 def loses_features(unit: Unit) -> bool:

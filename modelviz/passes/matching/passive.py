@@ -8,7 +8,7 @@ from modelviz.ir.graph import Edge, Node, NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.passes.matching.op_names import CUTS, JOINS, LAYOUT, RESIZES
 from modelviz.passes.records import Step
-from modelviz.passes.vocabulary import op_name
+from modelviz.passes.vocabulary import op_name, picks_by_list
 
 _JOINS_AND_CUTS = JOINS | CUTS
 _MOVES = _JOINS_AND_CUTS | LAYOUT
@@ -27,6 +27,8 @@ def main_op(step: Step, ops: list[Node]) -> str:
     working = [op for op in ops if op.title not in LAYOUT]
     if working and step.title not in _MOVES:
         return _SYNONYMS.get(step.title, step.title)
+    if any(op.title == "repeat" for op in ops):  # PyTorch's, unlike NumPy's, repeats the whole.
+        return "tile"
     if step.title in CUTS and step.flops:
         return "matmul"
     if step.title in CUTS and {op.title for op in working} == {"rev"}:  # As in `x[::-1]`.
@@ -62,7 +64,7 @@ def passive_steps(
         is_whole = is_unary and step.output().size == given.size
         start = starts.get(edges[0].source, given)
         if name in LAYOUT and _is_enlarged(start.shape, step.output().shape):
-            op[step.id] = "upsample"
+            op[step.id] = name if name == "tile" else "upsample"
             continue
         starts |= {step.id: start} if "repeat" in name else {}
         if (
@@ -127,7 +129,14 @@ def _is_enlarged(before: tuple[int, ...], after: tuple[int, ...]) -> bool:
 def _changes_nothing(step: Step, op: str, given: Spec) -> bool:
     """Whether a step that keeps the size of its only operand also keeps its numbers."""
     keeps_sides = op in RESIZES and step.output().shape == given.shape
-    return is_identity(step) or op in JOINS or keeps_sides or op in ("pad", "einsum")
+    pads_nothing = op == "pad" and not shift_of(step)
+    return is_identity(step) or op in JOINS or keeps_sides or pads_nothing or op == "einsum"
+
+
+def shift_of(pad: Step) -> int:
+    """The most that it puts before or after an axis. If it keeps its size, it cuts as much off."""
+    amounts = pad.facts.get("pad") or pad.facts.get("padding_config", "")
+    return max(map(int, re.findall(r"-?\d+", amounts)), default=0)
 
 
 def is_identity(step: Step) -> bool:
@@ -145,6 +154,7 @@ def _is_dropout_off(step: Step) -> bool:
 
 def _handing_on(cuts: list[Step], size: int) -> list[Step]:
     """Those cuts of one array that select nothing: splits, and slices that share all of it out."""
+    cuts = [step for step in cuts if not (step.output().size == size and picks_by_list(step))]
     splits = [step for step in cuts if step.outputs[1:] or step.output().size == size]
     slices = [step for step in cuts if not step.outputs[1:] and step.output().size != size]
     shared = sum({step.part or step.id: step.output().size for step in slices}.values())

@@ -7,7 +7,7 @@ from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS, FLIPS, JOINS, MASKING, names
 from modelviz.passes.matching.search import upstream
 from modelviz.passes.matching.units import IMAGE_RANK, Unit, Value
-from modelviz.passes.records import Block, Step
+from modelviz.passes.records import Block, Item, Role, Step
 from modelviz.passes.regroup import rebuilt
 from modelviz.passes.simplifying.merge_expressions import bridged
 
@@ -60,8 +60,21 @@ def _is_aside(unit: Unit, masks: set[str]) -> bool:
     is_comparison = learned and sum(not value.spec.is_discrete for value in unit.data) > 1
     is_comparison = is_comparison or (unit.op in ("eq", "ne") and _scores_a_choice(unit))
     is_data = is_choice or len(learned) > 1 or is_comparison or unit.step.kind == NodeKind.RANDOM
+    is_data = is_data or _is_threshold(unit)
     is_reversal = unit.op in FLIPS and any(reader.name == "Embedding" for reader in unit.readers)
     return _is_discrete(unit.step) and not (is_data or is_reversal)
+
+
+def _is_threshold(unit: Unit) -> bool:
+    """Whether it makes zeros and ones of activations, and those go on as numbers, as spikes do."""
+    if unit.op not in ("gt", "ge", "lt", "le") or len(unit.data) != 1:
+        return False
+    is_of_activations = unit.data[0].unit.is_learned and not unit.data[0].spec.is_discrete
+    readers = (reader for reader in unit.readers if not reader.spec.is_discrete)
+    return is_of_activations and any(
+        reader.role in (Role.LINEAR, Role.CONV) or reader.op in ("mul", "add", "sub", "mean")
+        for reader in readers
+    )
 
 
 def _scores_a_choice(comparison: Unit) -> bool:
@@ -155,9 +168,10 @@ def drop_side_work(block: Block, side: set[str]) -> Block:
         todo += [] if is_layer else part.subgraphs
 
     def without(part: Block) -> Block:
-        lost = [inner.weights for inner in part.subgraphs if not (inner.nodes or inner.subgraphs)]
-        for weights in lost + [step.weights for step in part.nodes if step.id in gone]:
-            part.weights = part.weights | weights
+        lost: list[Item] = [step for step in part.nodes if step.id in gone]
+        lost += (inner for inner in part.subgraphs if not (inner.nodes or inner.subgraphs))
+        for item in lost:
+            part.weights, part.turns = part.weights | item.weights, part.turns.union(item.turns)
         part.nodes = [step for step in part.nodes if step.id not in gone]
         part.subgraphs = [inner for inner in part.subgraphs if inner.nodes or inner.subgraphs]
         return part

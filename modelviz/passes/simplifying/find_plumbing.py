@@ -6,7 +6,7 @@ from modelviz.ir.graph import Edge, Graph, GraphKind, Node, NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.ir.traverse import parent_map, predecessors, reach, successors
 from modelviz.passes.records import Role
-from modelviz.passes.vocabulary import PLUMBING, RESHAPES, SLICES, role_of
+from modelviz.passes.vocabulary import PLUMBING, RESHAPES, SLICES, picks_by_list, role_of
 
 _STAYING = (NodeKind.INPUT, NodeKind.OUTPUT, NodeKind.PARAM, NodeKind.RANDOM)
 _MAY_DO_NOTHING = ("getitem", "slice", "reshape", "view", "flatten")
@@ -114,7 +114,8 @@ def _is_reshape_or_check(node: Node) -> bool:
 def _does_nothing(node: Node, given: tuple[Spec, ...]) -> bool:
     """Such as a reshape to the same shape, or `x[:, None]`."""
     if node.title in ("getitem", "slice"):
-        return [spec.size for spec in node.outputs] == [spec.size for spec in given]
+        is_whole = [spec.size for spec in node.outputs] == [spec.size for spec in given]
+        return is_whole and not picks_by_list(node)
     return node.outputs == given
 
 

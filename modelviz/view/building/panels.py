@@ -36,6 +36,7 @@ from modelviz.view.labels.phrases import (
 from modelviz.view.labels.ports import as_given, port_box
 from modelviz.view.labels.range_texts import listed_layers
 from modelviz.view.labels.shapes import (
+    changing_layouts,
     concat_title,
     handed_on,
     joined_copies,
@@ -168,6 +169,7 @@ class _Maker:
             box.shape = shape_after(slot, box.result, self.data[slot.id], said, self.sheet.top.slot)
         box.lines += (
             *remarks(slot, given),
+            changing_layouts(slot),
             joined_copies(slot),
             self.variation.notes.get(slot, ""),
         )

@@ -207,6 +207,8 @@ def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
             and not is_entry(sheet.top.slot.first.title)
         ):
             return []  # Its name tells it apart.
+        if _turns(usual) != _turns(sheet):
+            return ["on transposed axes" if _turns(sheet) > _turns(usual) else "on other axes"]
         if not odd:
             return ["with other settings"]
         return [
@@ -219,6 +221,11 @@ def _difference(usual: Sheet, sheet: Sheet) -> list[str]:
         fewer
     )
     return parts[:1] if len(more + fewer) <= _MOST_NAMED else []
+
+
+def _turns(sheet: Sheet) -> frozenset[str]:
+    """The transposes in it that have no box."""
+    return frozenset().union(*(s.first.turns for s in sheet.opened))
 
 
 def _main_boxes(slots: list[Slot]) -> list[Slot]:

@@ -140,6 +140,15 @@ def _statistics_among(slot: Slot) -> list[bool]:
     return [not is_read and bool(is_haikus_statistic(end.title)) for end in ends]
 
 
+def changing_layouts(slot: Slot) -> str:
+    """What a row says if its blocks get one array in two layouts, as over space and over time."""
+    blocks = (member for member in slot.members[: slot.count] if isinstance(member, Block))
+    given = [next(iter(block.inputs.values()), NO_SPEC) for block in blocks]
+    if len({*given}) != 2 or given[2:] != given[:-2] or given[0].size != given[1].size:
+        return ""
+    return f"by turns on {shape_text(given[0])} and {shape_text(given[1])}" * bool(given[2:])
+
+
 def joined_copies(slot: Slot) -> str:
     """What a row says if the one line from it to a join or a sum carries the result of each."""
     outline, is_stage = slot.outline, slot.copies == 1 < slot.count

@@ -208,3 +208,12 @@ def test_a_triangle_of_ones_that_a_library_adds_is_not_causal():
 
     model = net(forward, attn=nn.MultiheadAttention(8, 4, batch_first=True))
     assert read(model, TOKENS) == ["self-attention, 4 heads"]
+
+
+def test_a_mask_on_both_sides_of_the_softmax_is_causal():
+    def formula(f, x, ids):
+        q, k, v = (heads(f, x) for _ in "qkv")
+        hidden = ~(triangle() & (ids > 0)[:, None, None])
+        return (q @ k.mT).masked_fill(hidden, -1e9).softmax(-1).masked_fill(hidden, 0) @ v
+
+    assert mentions(in_torch(formula, TOKENS, "i64[2,6]"), "causal")

@@ -201,3 +201,40 @@ def test_a_convolution_that_reads_later_inputs_is_not_causal(mode, padding, is_c
 
     model = net(forward, conv=nn.Conv1d(6, 6, 3, padding=padding))
     assert mentions(read(model, TOKENS), "causal") == is_causal
+
+
+def test_a_size_that_only_equals_a_width_is_not_taken_for_the_features():
+    def gated(x):
+        first, second = x.chunk(2, 1)
+        return (first * second).mean((2, 3))
+
+    assert after(nn.Conv2d(16, 10, 1), gated, IMAGE)[-1] == "global average pool"
+
+    def mixed(f, x):
+        return standardized(f.linear(x.mT, 6).mT, -1)
+
+    assert in_both(mixed)[1:] == ["LayerNorm"]
+
+
+def test_a_norm_of_channels_that_come_first_under_vmap():
+    eqx, jax = pytest.importorskip("equinox"), pytest.importorskip("jax")
+
+    class Model(eqx.Module):
+        conv: eqx.nn.Conv2d
+        norm: eqx.nn.LayerNorm
+
+        def __call__(self, x):
+            return jax.vmap(jax.vmap(self.norm, 1, 1), 2, 2)(self.conv(x))
+
+    model = Model(eqx.nn.Conv2d(3, 8, 1, key=jax.random.key(0)), eqx.nn.LayerNorm(8))
+    assert mentions(read(model, "f32[3,5,6]"), "LN")
+
+
+def test_a_sum_of_two_streams_attends_across():
+    def forward(self, x, y):
+        other = self.second(y)
+        return self.attn(self.first(x) + other, other, other)[0]
+
+    layers = {"first": nn.Linear(8, 8), "second": nn.Linear(8, 8)}
+    model = net(forward, attn=nn.MultiheadAttention(8, 2, batch_first=True), **layers)
+    assert read(model, TOKENS, TOKENS)[-1] == "cross-attention, 2 heads"
