@@ -14,12 +14,14 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Set
 from itertools import chain, pairwise
 
+from msgspec.structs import replace
+
 from modelviz.ir.graph import NodeKind
 from modelviz.ir.specs import Spec
 from modelviz.passes.equality.find_repeats import Repeats
 from modelviz.passes.equality.numbers import NUMBER_FACTS, moving_numbers, own_numbers
 from modelviz.passes.equality.sameness import DIGEST
-from modelviz.passes.equality.signatures import block_signature
+from modelviz.passes.equality.signatures import block_signature, is_routed_by_value
 from modelviz.passes.records import Block, Group, Item, Role, Sharing, Step, idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import SIDES, has_ordered_operands, stem
@@ -196,7 +198,8 @@ class Patterns:
             form = step.kind
         dtypes = frozenset(spec.dtype for spec in step.outputs)
         numbers = is_moving or self._numbers.get(step.id, ())
-        return form, len(step.weights), dtypes, numbers, _manner(step)
+        count = len(step.weights) * (not is_routed_by_value(step))  # Some may get no token.
+        return form, count, dtypes, numbers, _manner(step)
 
     def _given(self, number: int) -> list[Spec]:
         nodes = self._repeats.nodes
@@ -227,6 +230,8 @@ class Patterns:
         content: tuple[Hashable, ...]
         content, stated = (tuple(part[side] for part in parts) for side in (0, 1))
         name = block.idiom and block.idiom.name, block.turns
+        if any(map(is_routed_by_value, block.nodes)):  # It holds the experts that got no token.
+            block = replace(block, weights={})
         if self._relabelled:
             content += tuple(repeats.apart.get(item.id) for item in block.items())
         return (block_signature(block), name, content, self._wiring(block), leaving), (

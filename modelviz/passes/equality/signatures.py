@@ -3,14 +3,14 @@
 from collections.abc import Hashable
 
 from modelviz.passes.equality.sameness import identity, identity_at_any_size
-from modelviz.passes.records import Block, Idiom, Step
+from modelviz.passes.records import Block, Idiom, Step, idiom_of
 from modelviz.passes.regroup import depth_first
 from modelviz.passes.vocabulary import is_end, is_method, stem
 
 
 def step_signature(step: Step) -> Hashable:
     """Its `identity`; and for a layer, that of each step in it."""
-    if step.layer and _is_routed_by_value(step.layer):
+    if step.layer and is_routed_by_value(step):
         work = map(identity_at_any_size, step.layer.all_nodes())
         results = (spec for spec in step.outputs if not spec.is_discrete)
         return step.layer.idiom, *results, *step.facts.items(), *work
@@ -25,14 +25,14 @@ def step_signature(step: Step) -> Hashable:
     return identity(step)
 
 
-def _is_routed_by_value(layer: Block) -> bool:
+def is_routed_by_value(step: Step) -> bool:
     """Whether it is a router or its experts, and finds each expert's tokens. How many those are
     depends on the data, and is no part of the model."""
-    facts = {fact.name for fact in layer.idiom.facts} if layer.idiom else set()
-    if facts.isdisjoint(("top", "experts")):
+    layer, idiom = step.layer, idiom_of(step)
+    if not (layer and idiom and any(fact.name in ("top", "experts") for fact in idiom.facts)):
         return False
     finding = (s for s in layer.all_nodes() if s.title in ("where", "nonzero", "any"))
-    return any(step.output().is_discrete for step in finding)
+    return any(part.output().is_discrete for part in finding)
 
 
 def _own_settings(block: Block) -> dict[str, str]:

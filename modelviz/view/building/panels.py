@@ -25,6 +25,7 @@ from modelviz.view.labels.operands import (
     name_initial_states,
     name_operands,
     name_routings,
+    part_last_states,
 )
 from modelviz.view.labels.optional import odd_uses_note
 from modelviz.view.labels.phrases import (
@@ -78,6 +79,7 @@ def make_panel(
     name_indices(panel)
     name_initial_states(panel)
     name_handed_states(panel)
+    part_last_states(panel)
     _explain_loops(panel)
     add_stubs(panel, top.slot.outline, maker.inner_source)
     if not (letter or top.slot.outline.wishes.is_literal):

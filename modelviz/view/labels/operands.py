@@ -66,6 +66,17 @@ def name_initial_states(panel: Panel) -> None:
                 boxes[name].shape = f"initial state {boxes[name].shape}".strip()
 
 
+def part_last_states(panel: Panel) -> None:
+    """A recurrence may give the next one its last state, and others all its states. Their lines
+    must not fork from one point."""
+    cells = {box.id for box in panel.content.boxes() if box.role == Role.RECURRENT}
+    looped = cells.intersection(link.target for link in panel.links if link.source == link.target)
+    closed = cells.difference(link.source for link in panel.links if link.loop)
+    for place, link in enumerate(panel.links):
+        if link.source in closed and link.target in looped:
+            panel.links[place] = link._replace(values=frozenset([link.target]))
+
+
 def name_handed_states(panel: Panel) -> None:
     """A recurrent layer that reads embedded tokens can only get its state from another one."""
     boxes = {box.id: box for box in panel.content.boxes()}
