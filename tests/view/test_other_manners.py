@@ -1,4 +1,4 @@
-"""Blocks whose shapes differ are still told apart by what else they do differently."""
+"""What tells blocks and tensors apart where their shapes do not, and what must not."""
 
 import pytest
 from drawn import folds, words
@@ -7,6 +7,9 @@ from torch_models import net
 from truth import untruths
 
 import modelviz
+from modelviz.view.building.build import Builder
+from modelviz.view.choosing.choice import Choice, inlined
+from modelviz.view.records import Form
 
 
 class Axial(nn.Module):
@@ -99,3 +102,53 @@ def test_a_last_state_and_all_states_do_not_fork_from_one_point():
     encoder = next(box for box in panel.content.boxes() if "×5" in box.title)
     first, second = (link.values for link in panel.links if link.source == encoder.id)
     assert first.isdisjoint(second)
+
+
+def test_a_panel_gives_the_shape_of_all_the_states_that_it_reads():
+    hk, jax = pytest.importorskip("haiku"), pytest.importorskip("jax")
+    jnp = jax.numpy
+
+    def model(source, target):
+        cell = hk.GRU(64)
+        memory, last = hk.dynamic_unroll(cell, source, jnp.zeros((4, 64)), time_major=False)
+        decoder, key, query, score = hk.GRU(64), hk.Linear(32), hk.Linear(32), hk.Linear(1)
+
+        def step(state, x):
+            state, _ = decoder(x, state)
+            weights = jax.nn.softmax(score(jnp.tanh(query(state)[:, None] + key(memory))), 1)
+            return state, (weights * memory).sum(1)
+
+        return hk.scan(step, last, target)[1]
+
+    specs = map(modelviz.spec, ("f32[4,20,64]", "f32[3,4,64]"))
+    outline = modelviz.trace(hk.transform(model), *specs)._outline
+    attention = next(b for b in outline.root.walk() if b.idiom and not b.idiom.is_layer)
+    builder = Builder(outline)
+    choice = Choice(panels=frozenset([outline.patterns.of(attention)]))
+    while closed := [s for s in builder.sheets(choice)[0].top.boxes() if s.rounds == 3]:
+        choice = inlined(closed, choice)
+    ports = (box for box in builder.view(choice).panels[1].content.boxes() if box.form == Form.PORT)
+    assert "f32[4,20,64]" in [port.result for port in ports]
+
+
+def test_a_dropout_that_only_one_of_two_mlps_has_follows_no_rule():
+    def block(given, *more):
+        return nn.Sequential(nn.Linear(given, 256), nn.GELU(), *more, nn.Linear(256, 64))
+
+    def forward(self, x):
+        x = self.projector(x)
+        for layer in self.layers:
+            x = x + layer(x)
+        return x
+
+    layers = nn.ModuleList(block(64, nn.Dropout(0.1)) for _ in range(3))
+    model = net(forward, projector=block(48), layers=layers)
+    outline = modelviz.trace(model, modelviz.spec("f32[2,48]"))._outline
+    mlps = (b for b in outline.root.walk() if b.idiom and b.idiom.name == "MLP")
+    builder = Builder(outline)
+    whole = [slot for slot in builder.unfolder.root.children if slot.children]
+    stacks = [slot for slot in whole[0].children if slot.copies > 1]
+    choice = inlined(whole + stacks, Choice(panels=frozenset(map(outline.patterns.of, mlps))))
+    [panel] = builder.view(choice).panels[1:]
+    assert "shape" not in " ".join(panel.content.lines)
+    assert any("optional" in line for box in panel.content.boxes() for line in box.lines)

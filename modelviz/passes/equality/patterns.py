@@ -28,6 +28,7 @@ from modelviz.passes.vocabulary import SIDES, has_ordered_operands, stem
 
 _Operands = tuple[Spec, ...]
 _OPTIONS = ("negative_slope", "alpha", "mode")
+"""Facts that never follow from a size, and so are compared between blocks of any sizes."""
 _MOVING = 3
 """Slices at so many places, each used as often, move from copy to copy, as `weights[i]` does."""
 _MOVING_IN_CLASS = 6

@@ -35,6 +35,7 @@ _SYNONYMS = {
 }
 _NAMES = {other: name for name, others in _SYNONYMS.items() for other in others.split()}
 _PLACES = ("axis", "permutation", "source", "destination")
+"""The facts in which a transpose names its axes."""
 _TILED_RANK = 6
 """A transpose of so many axes cuts an image into windows or patches, which a label states."""
 _POWERS = {"square": "2", "sqrt": "0.5", "rsqrt": "-0.5", "reciprocal": "-1"}
