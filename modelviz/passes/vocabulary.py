@@ -33,7 +33,12 @@ _COMMUTATIVE = _words(
 
 SIDES = frozenset({"left", "right"})
 """The settings that hold a number which an op computes with."""
+THRESHOLDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 SIGNS = {"add": "+", "sub": "−", "mul": "×", "div": "÷"}
+
+TILED_RANK = 6
+"""Of an image in patches or windows: the batch, the channels, and the rows and columns both of the
+tiles and within each."""
 
 SMALL_MODEL = 16
 """In layers and ops. A model of fewer fills half a page at most, and is drawn as it is written."""

@@ -2,7 +2,7 @@
 
 import pytest
 from drawn import folds, words
-from families import Layer, draw, mlp, nn, torch
+from families import Layer, draw, nn
 from torch_models import net
 from truth import untruths
 
@@ -59,28 +59,6 @@ def test_stages_of_two_widths_have_one_pattern_only_if_their_options_agree(other
     outline = draw(model, "f32[1,8,12,12]")._outline
     blocks = (block for block in outline.root.walk() if block.type == "Residual")
     assert len({*map(outline.patterns.of, blocks)}) == count
-
-
-def test_a_layer_in_which_an_expert_gets_no_token_is_like_the_others():
-    def forward(self, x):
-        weights, chosen = self.gate(x).topk(2)
-        shares, total = torch.zeros(64, 4).scatter(-1, chosen, weights), torch.zeros_like(x)
-        for number, expert in enumerate(self.experts):
-            if (rows := (chosen == number).any(-1)).any():
-                total[rows] += expert(x[rows]) * shares[rows, number, None]
-        return total
-
-    def layer():
-        return net(forward, gate=nn.Linear(8, 4), experts=nn.ModuleList(mlp(8) for _ in "abcd"))
-
-    torch.manual_seed(0)
-    model = nn.Sequential(layer(), layer(), layer())
-    for block, bias in zip(model, (0, -99, 0), strict=True):
-        nn.init.zeros_(block.gate.bias)[3:].data.fill_(bias)
-    outline = modelviz.trace(model, torch.randn(64, 8))._outline
-    blocks = [block for block in outline.root.walk() if block.type == "Net"]
-    assert len({len(block.weights) for block in blocks}) > 1
-    assert len({*map(outline.patterns.of, blocks)}) == 1
 
 
 def test_a_last_state_and_all_states_do_not_fork_from_one_point():

@@ -72,6 +72,7 @@ def _fan(
         count += 1
     if count < _MANY_CALLS or not (weights := weights_of(first)):
         return None
-    is_shared = all(weights_of(branch(copy)) == weights for copy in range(1, count))
-    is_regular = len({sources(branch(copy)) for copy in range(count)}) in (1, count)
-    return Run(start, period, count, 0) if is_shared or (count >= _MANY and is_regular) else None
+    is_fan = all(weights_of(branch(copy)) == weights for copy in range(1, count))
+    if not is_fan and count >= _MANY:  # Each has weights of its own.
+        is_fan = len({sources(branch(copy)) for copy in range(count)}) in (1, count)
+    return Run(start, period, count, 0) if is_fan else None

@@ -10,6 +10,7 @@ import operator
 from collections.abc import Callable
 
 from modelviz.ir.graph import Node
+from modelviz.passes.vocabulary import TILED_RANK
 
 Facts = dict[str, str]
 
@@ -36,8 +37,6 @@ _SYNONYMS = {
 _NAMES = {other: name for name, others in _SYNONYMS.items() for other in others.split()}
 _PLACES = ("axis", "permutation", "source", "destination")
 """The facts in which a transpose names its axes."""
-_TILED_RANK = 6
-"""A transpose of so many axes cuts an image into windows or patches, which a label states."""
 _POWERS = {"square": "2", "sqrt": "0.5", "rsqrt": "-0.5", "reciprocal": "-1"}
 _POSITIONS = {"left": 0, "right": 1, "operand 0": 0, "data": 0, "arg0": 0}
 _ON_NUMBERS: dict[str, Callable[..., float]] = {
@@ -95,7 +94,7 @@ def turn_of(op: Node) -> str:
     """The order of axes that it gives, if it is a transpose of floats and its trace tells."""
     if _NAMES.get(op.title, op.title) != "transpose" or op.output().is_discrete:
         return ""
-    if len(op.output().shape) >= _TILED_RANK:
+    if len(op.output().shape) >= TILED_RANK:  # It cuts windows or patches, which a label states.
         return ""
     given = {name: text for name, text in op.facts.items() if name in _PLACES}
     return _permutation(op, given).get("axes", "")

@@ -41,10 +41,8 @@ def find_conv(net: Net, unit: Unit) -> None:
     is_transposed = "transpose" in op.title + unit.op
     if op.title == "conv_general_dilated":
         channels = depth(unit) * groups // math.prod(kernel)
-        width, spread = (
-            _width(op, others[0].shape if others else (), kernel),
-            _spread(net, unit, op),
-        )
+        width = _width(op, others[0].shape if others else (), kernel)
+        spread = _spread(net, unit, op)
         stride, is_transposed = spread or stride, is_transposed or bool(spread)
         channels = width if spread else channels
     else:

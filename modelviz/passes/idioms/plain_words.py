@@ -17,7 +17,7 @@ from modelviz.passes.matching.passive import shift_of
 from modelviz.passes.matching.search import LONGEST, applies_weight, numbers, upstream, with_weights
 from modelviz.passes.matching.units import ROUNDING, Unit
 from modelviz.passes.records import Fact, Idiom, Role
-from modelviz.passes.vocabulary import SIGNS
+from modelviz.passes.vocabulary import SIGNS, THRESHOLDS
 
 _WORDS = {
     "masked_scatter": "insert by mask",
@@ -53,7 +53,6 @@ _LARGEST_POOL = 9
 _FORMULA = 3
 """One sum or product may be two ops, with its `alpha`. So many different ones are a formula."""
 _TRANSPOSES = names("transpose swapaxes t T mT")
-_THRESHOLDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 _LEARNED = {"mul": "learned scale", "add": "learned bias"}
 
 
@@ -84,7 +83,7 @@ def find_plain_word(net: Net, unit: Unit) -> None:
         group(net, [unit], Idiom(SIGNS[unit.op], Role.OP, (Fact("number", "constant"),)))
     elif unit.op == "pad" and [value.spec for value in unit.data] == [unit.spec]:
         group(net, [unit], Idiom("shift", Role.OP, (Fact("by", shift_of(unit.step), "by {}"),)))
-    elif unit.op in _THRESHOLDS and unit.is_learned and (bound := _bound(unit)):
+    elif unit.op in THRESHOLDS and unit.is_learned and (bound := _bound(unit)):
         group(net, [unit], Idiom("threshold", Role.ACTIVATION, (Fact("bound", bound),)))
     elif "zeros" in unit.op:
         group(net, [unit], Idiom("zeros", Role.OP))
@@ -124,7 +123,7 @@ def _bound(comparison: Unit) -> str:
     """As in "> 0", if it holds one array against a number."""
     facts = comparison.step.facts
     number = facts.get("other") or facts.get("right")
-    return f"{_THRESHOLDS[comparison.op]} {number}" if number else ""
+    return f"{THRESHOLDS[comparison.op]} {number}" if number else ""
 
 
 def _has_features(unit: Unit) -> bool:

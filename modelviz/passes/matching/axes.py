@@ -26,8 +26,7 @@ def feature_axes(unit: Unit, shape: tuple[int, ...]) -> set[int]:
 
     todo, sizes = [unit] * is_intact(unit, shape), set()
     for one in islice(todo, LONGEST):
-        is_last = one.spec.shape[-1:] == (one.width,) and not any(map(_is_turned, one.data))
-        if one.role == Role.LINEAR and not is_last:
+        if one.role == Role.LINEAR and not _keeps_features_last(one):
             return set()  # It may mix the tokens.
         if one.role in (Role.LINEAR, Role.CONV):
             sizes.add(one.width)
@@ -40,10 +39,11 @@ def feature_axes(unit: Unit, shape: tuple[int, ...]) -> set[int]:
     return {axis for axis, size in enumerate(shape) if size in sizes and size > 1}
 
 
-def _is_turned(value: Value) -> bool:
-    """Whether another axis has become its last one on the way."""
-    own, made = value.spec.shape, value.unit.spec.shape
-    return sorted(own) == sorted(made) and own[-1:] != made[-1:]
+def _keeps_features_last(layer: Unit) -> bool:
+    """Whether its width is its last axis, and no other has become the last on the way to it."""
+    shapes = ((value.spec.shape, value.unit.spec.shape) for value in layer.data)
+    is_turned = any(sorted(own) == sorted(made) and own[-1:] != made[-1:] for own, made in shapes)
+    return layer.spec.shape[-1:] == (layer.width,) and not is_turned
 
 
 def loses_features(unit: Unit) -> bool:

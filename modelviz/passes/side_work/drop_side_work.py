@@ -10,6 +10,7 @@ from modelviz.passes.matching.units import IMAGE_RANK, Unit, Value
 from modelviz.passes.records import Block, Item, Role, Step
 from modelviz.passes.regroup import rebuilt
 from modelviz.passes.simplifying.merge_expressions import bridged
+from modelviz.passes.vocabulary import THRESHOLDS
 
 _FEW_STEPS = 3
 """A table that is read more often than this is in a loop."""
@@ -67,7 +68,7 @@ def _is_aside(unit: Unit, masks: set[str]) -> bool:
 
 def _is_threshold(unit: Unit) -> bool:
     """Whether it makes zeros and ones of activations, and those go on as numbers, as spikes do."""
-    if unit.op not in ("gt", "ge", "lt", "le") or len(unit.data) != 1:
+    if unit.op not in THRESHOLDS or len(unit.data) != 1:
         return False
     is_of_activations = unit.data[0].unit.is_learned and not unit.data[0].spec.is_discrete
     readers = (reader for reader in unit.readers if not reader.spec.is_discrete)

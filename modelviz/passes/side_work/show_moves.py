@@ -11,10 +11,7 @@ from modelviz.passes.matching.op_names import CUTS, TRANSPOSES
 from modelviz.passes.matching.search import upstream
 from modelviz.passes.matching.units import IMAGE_RANK, Value
 from modelviz.passes.records import Fact, Idiom, Role, Step
-from modelviz.passes.vocabulary import is_call
-
-_TILED_RANK = 6
-"""The batch, the channels, and the rows and columns both of the patches and within each."""
+from modelviz.passes.vocabulary import TILED_RANK, is_call
 
 
 def show_moves(net: Net) -> None:
@@ -34,7 +31,7 @@ def _show_unpatchify(net: Net) -> None:
     """A last layer gives the pixels of each token's patch, and those are put in their places."""
     outputs = (net.units[step.id] for step in of_kind(net.steps.values(), NodeKind.OUTPUT))
     for value in (value for output in outputs for value in output.operands):
-        is_image = IMAGE_RANK <= len(value.spec.shape) < _TILED_RANK
+        is_image = IMAGE_RANK <= len(value.spec.shape) < TILED_RANK
         if not (
             is_image and value.unit.name == "Linear" and value.spec.size == value.unit.spec.size
         ):
@@ -50,7 +47,7 @@ def _show_unpatchify(net: Net) -> None:
 def _moves_patches(net: Net, step: Step, width: int) -> bool:
     """Whether it transposes tokens whose features are seen as a square of pixels, with channels."""
     moves = (op for op in net.ops_of(step) if op.title in ("transpose", "permute", "einsum"))
-    shapes = (shape for op in moves if len(shape := net.given(op)[0].shape) >= _TILED_RANK)
+    shapes = (shape for op in moves if len(shape := net.given(op)[0].shape) >= TILED_RANK)
     patches = (shape[-n:] for shape in shapes for n in (3, 4) if prod(shape[-n:]) == width)
     return any(rows == columns > 1 for patch in patches for rows, columns in pairwise(patch))
 
@@ -73,7 +70,7 @@ def _pixel_shuffle(net: Net, step: Step, value: Value) -> Idiom | None:
     given, result = value.unit.spec.shape, value.spec.shape
     made = (op.output().shape for op in net.ops_of(step) if op.title in ("transpose", "permute"))
     for shape, axis in product(made, (1, 2)):  # The channels come last, or first.
-        if len(shape) == _TILED_RANK and len(result) == IMAGE_RANK:
+        if len(shape) == TILED_RANK and len(result) == IMAGE_RANK:
             rows, down, columns, across = shape[axis : axis + 4]
             sizes = [image[axis : axis + 2] for image in (given, result)]
             if (

@@ -335,21 +335,37 @@ def test_a_bias_of_the_scores_that_a_module_of_its_own_holds():
     assert "router top 2 of 4" in words(modelviz.trace(layer, torch.randn(32, 8)))
 
 
-def test_layers_that_pick_their_tokens_by_a_mask_are_equal_however_many_each_expert_gets():
-    def forward(self, x):
-        weights, chosen = self.gate(x).topk(2)
-        shares, total = torch.zeros(64, 4).scatter(-1, chosen, weights), torch.zeros_like(x)
-        for number, expert in enumerate(self.experts):
-            if (rows := (chosen == number).any(-1)).any():
-                total[rows] += expert(x[rows]) * shares[rows, number, None]
-        return x + total
+def by_mask(self, x):
+    weights, chosen = self.gate(x).topk(2)
+    shares, total = torch.zeros(64, 4).scatter(-1, chosen, weights), torch.zeros_like(x)
+    for number, expert in enumerate(self.experts):
+        if (rows := (chosen == number).any(-1)).any():
+            total[rows] += expert(x[rows]) * shares[rows, number, None]
+    return total
 
-    def expert():
-        return nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.Linear(16, 8))
 
+def three_layers(forward, width):
     def layer():
-        return net(forward, gate=nn.Linear(8, 4), experts=nn.ModuleList(expert() for _ in "abcd"))
+        experts = (
+            nn.Sequential(nn.Linear(8, width), nn.GELU(), nn.Linear(width, 8)) for _ in "abcd"
+        )
+        return net(forward, gate=nn.Linear(8, 4), experts=nn.ModuleList(experts))
 
     torch.manual_seed(0)
-    diagram = modelviz.trace(nn.Sequential(layer(), layer(), layer()), torch.randn(64, 8))
+    return nn.Sequential(layer(), layer(), layer())
+
+
+def test_layers_that_pick_their_tokens_by_a_mask_are_equal_however_many_each_expert_gets():
+    model = three_layers(lambda self, x: x + by_mask(self, x), 16)
+    diagram = modelviz.trace(model, torch.randn(64, 8))
     assert folds(diagram) == [3] and "differs" not in words(diagram)
+
+
+def test_a_layer_in_which_an_expert_gets_no_token_is_like_the_others():
+    model = three_layers(by_mask, 32)
+    for block, bias in zip(model, (0, -99, 0), strict=True):
+        nn.init.zeros_(block.gate.bias)[3:].data.fill_(bias)
+    outline = modelviz.trace(model, torch.randn(64, 8))._outline
+    blocks = [block for block in outline.root.walk() if block.type == "Net"]
+    assert len({len(block.weights) for block in blocks}) > 1
+    assert len({*map(outline.patterns.of, blocks)}) == 1
