@@ -14,6 +14,7 @@ from modelviz.passes.side_work.drop_side_work import drop_side_work, side_work
 from modelviz.passes.side_work.lift_shared_work import lift_shared_work
 from modelviz.passes.side_work.note_cuts import note_cuts
 from modelviz.passes.side_work.note_handed_on import note_handed_on
+from modelviz.passes.side_work.show_false_turns import show_false_turns
 from modelviz.passes.side_work.show_lost_parts import show_lost_parts
 from modelviz.passes.side_work.show_moves import show_moves
 from modelviz.passes.simplifying.absorb_weights import absorb_weights, note_sharing
@@ -50,6 +51,7 @@ def recognised(
     name_the_rest(net)
     show_lost_parts(net)
     show_moves(net)
+    show_false_turns(net)
     note_handed_on(net)
     lift_shared_work(net)
     whole = net.tree.built(net.edges)

@@ -10,7 +10,7 @@ from modelviz.passes.idioms.attention_facts import describe, heads_fact
 from modelviz.passes.idioms.attention_operands import Operands, qkv_givers, written_givers
 from modelviz.passes.idioms.linear import depth, is_projection
 from modelviz.passes.idioms.position_bias import name_biases
-from modelviz.passes.matching.axes import may_pair_along
+from modelviz.passes.matching.axes import is_moved, may_pair_along
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import JOINS, MASKING, PRODUCTS, names
@@ -153,7 +153,7 @@ def _written_out(net: Net, softmax: Unit, division: list[Unit]) -> None:
     if depth(sums[0]) not in (0, keys) or any(u.width == keys for u in units + after):
         return
     read = next(value for value in sums[0].operands if value.unit is weights)
-    is_unmoved = not any(value.via for unit in after for value in unit.data)
+    is_unmoved = not any(is_moved(value) for unit in after for value in unit.data)
     if is_unmoved and not may_pair_along(net, sums[0], read, axes[0]):
         return
     query, key = _query_and_key(scores_unit.operands[-2:], sums[0])

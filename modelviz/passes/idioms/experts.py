@@ -8,7 +8,7 @@ from modelviz.passes.idioms.linear import depth
 from modelviz.passes.idioms.mlp import GATED_MLP
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import CHOICES, LOOKUPS
+from modelviz.passes.matching.op_names import CHOICES, LOOKUPS, PRODUCTS, SCATTERS, SUMS, WRITES
 from modelviz.passes.matching.search import (
     LONGEST,
     applies_weight,
@@ -24,6 +24,7 @@ from modelviz.passes.records import Fact, Idiom, Role
 
 ROUTER = "router"
 _SHARED_BY_ALL = (Role.LINEAR, Role.NORM)
+_ADDING = PRODUCTS | SCATTERS | SUMS | {"add"}
 _MOST_STEPS = 20_000
 """Among the experts of one layer: a thousand of twenty steps each."""
 
@@ -65,7 +66,8 @@ def find_experts(net: Net, choice: Unit) -> None:
     experts = _since(source, last, router + narrowing)
     matrices = [u for u in experts if net.weight(u).shape[1:] and u.role != Role.EMBEDDING]
     stacked = _stacked(net, matrices, scores.width)
-    count = stacked or _ends(experts, matrices)
+    ends = _ends(experts, matrices)
+    count = stacked or len(ends)
     tokens = [*narrowing, source][0]
     takers = [unit for unit in experts if any(value.unit is tokens for value in unit.data)]
     is_dispatched = any(unit in uses and unit.op in LOOKUPS for unit in takers)
@@ -75,7 +77,9 @@ def find_experts(net: Net, choice: Unit) -> None:
     widening = following(last, lambda unit: bool(narrowing) and unit.name == "Linear")[:1]
     latent = narrowing + widening
     shared = _shared(source, [*widening, last][0], router + experts + latent)
-    active = _params(router + shared + latent) + _params(experts) * min(top, count) // count
+    are_one = not stacked and _are_one(ends)
+    used = count if are_one else min(top, count)
+    active = _params(router + shared + latent) + _params(experts) * used // count
     picks = Fact("top", f"{top} of {scores.width}", "top {}")
     facts = (
         picks,
@@ -88,7 +92,9 @@ def find_experts(net: Net, choice: Unit) -> None:
     given = (value for unit in experts for value in unit.data if not value.spec.is_discrete)
     is_weighted = any(value.unit in routing or value.unit.name == ROUTER for value in given)
     each = _each_expert(experts, stacked or scores.width)
-    group(net, experts, each._replace(then=("weighted sum",) * (is_weighted and top > 1)))
+    each = each._replace(facts=(*each.facts, word("one", are_one, "all with the same weights")))
+    then = ("each overwrites the last",) if _overwrite(experts) else ("weighted sum",) * is_weighted
+    group(net, experts, each._replace(then=then * (top > 1)))
     mixture = Idiom("mixture of experts", Role.LINEAR, facts, is_layer=False)
     own = router + experts + latent
     group_first(net, [own + shared + loss, own + shared, own + loss, own], mixture)
@@ -204,11 +210,24 @@ def _since(source: Unit, last: Unit, others: list[Unit]) -> list[Unit]:
     return upstream([last], lambda u: u.rank > source.rank and u not in barred, _MOST_STEPS)
 
 
-def _ends(experts: list[Unit], matrices: list[Unit]) -> int:
-    """How many of the weighted layers feed no other: one for each expert that ran."""
+def _ends(experts: list[Unit], matrices: list[Unit]) -> set[Unit]:
+    """The weighted layers that feed no other: one for each expert that ran."""
     given = (value.unit for unit in matrices for value in unit.data)
     fed = upstream(given, set(experts).__contains__, _MOST_STEPS)
-    return len(set(matrices) - set(fed))
+    return set(matrices) - set(fed)
+
+
+def _are_one(ends: set[Unit]) -> bool:
+    """Whether several experts end in the same weights, as those of `[Expert()] * 4` do."""
+    weights = {frozenset(name for step in unit.steps for name in step.weights) for unit in ends}
+    return len(weights) == 1 < len(ends) and all(unit.name == "Linear" for unit in ends)
+
+
+def _overwrite(experts: list[Unit]) -> bool:
+    """Whether their results are written to the tokens' rows, and nothing adds them up."""
+    writes = [unit for unit in experts if unit.op in WRITES]
+    adding = (u for u in experts if u.op in _ADDING or "accumulate" in u.step.facts)
+    return bool(writes) and not any(unit.is_learned for unit in adding)
 
 
 def _shared(source: Unit, last: Unit, routed: list[Unit]) -> list[Unit]:
@@ -237,7 +256,7 @@ def _each_expert(experts: list[Unit], count: int) -> Idiom:
     activations = Counter(unit.name for unit in experts if unit.role == Role.ACTIVATION)
     widths = Counter(unit.width for unit in layers if unit.name == "Linear")
     # In a loop, what all the experts that ran have comes a multiple of their number of times.
-    ran = _ends(experts, [unit for unit in layers if unit.name == "Linear"]) or 1
+    ran = len(_ends(experts, [unit for unit in layers if unit.name == "Linear"])) or 1
     are_alike = not any(times % ran for times in (*activations.values(), *widths.values()))
     activation = next(iter(activations), "")
     if not (hidden and activation and are_alike):

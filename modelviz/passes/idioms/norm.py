@@ -123,17 +123,22 @@ def _kind(net: Net, units: list[Unit], chain: list[Unit]) -> str:
     """Which norm the steps compute, from what they sum and over which axes; or "" for none."""
     ops = [op for unit in units for op in unit.ops]
     sums = [op for op in ops if op.title in _REDUCTIONS]
-    is_inverse = any(
-        op.title in ("rsqrt", "div", "reciprocal") or _is_negative_power(op)
-        for unit in chain
-        for op in unit.ops
-    )
-    if not sums or not is_inverse or not any(_is_square(net, op) for op in ops):
+    if not sums or not _divides(chain) or not any(_is_square(net, op) for op in ops):
         return ""
     if not sums[1:] and _SPREADS.isdisjoint((sums[0].title, sums[0].call)):
         return _uncentred_kind(net, units, sums[0])
     is_centred = any(op.title == "sub" and op.call not in _SPREADS for op in ops)
     return _centred_kind(net, units, sums[0]) if is_centred else ""
+
+
+def _divides(chain: list[Unit]) -> bool:
+    """Whether the steps from a root on divide the data by it, as `x / rsqrt(v)` does not."""
+    ops = [op for unit in chain for op in unit.ops]
+    turns = sum(op.title in ("rsqrt", "reciprocal") or _is_negative_power(op) for op in ops)
+    last = chain[-1]
+    if last.op == "div" and chain[1:]:
+        return not turns % 2 and last.operands[0].unit not in chain
+    return bool(turns) or any(op.title == "div" for op in ops)
 
 
 def _uncentred_kind(net: Net, units: list[Unit], total: Node) -> str:

@@ -10,6 +10,7 @@ from modelviz.passes.idioms.arithmetic import arithmetic
 from modelviz.passes.idioms.linear import depth, stacked
 from modelviz.passes.idioms.norm import LENGTHS, is_euclidean
 from modelviz.passes.idioms.sinusoids import is_sinusoidal
+from modelviz.passes.matching.axes import may_pair_along
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import LAYOUT, PRODUCTS, SCATTERS, names
@@ -73,6 +74,8 @@ def find_plain_word(net: Net, unit: Unit) -> None:
             group(net, units, Idiom(_LEARNED[unit.op], Role.NORM))
     elif unit.op in SIGNS and unit.is_arithmetic and len(ops := _working_ops(unit)) >= _FORMULA:
         group(net, [unit], arithmetic(ops))  # A library's formula, named after its first op.
+    elif unit.op in SIGNS and unit.is_arithmetic and (option := _option(unit)):
+        group(net, [unit], Idiom(option[0], Role.OP, (Fact("option", option[1]),)))
     elif unit.is_scaling and (scale := _scale(unit)):
         group(net, [unit], Idiom(scale[0], Role.OP, (Fact("number", scale[1]),)))
     elif _is_own_outer_product(net, unit):
@@ -96,7 +99,7 @@ def find_plain_word(net: Net, unit: Unit) -> None:
         terms = (unit.step.flops or 0) // (2 * unit.spec.size)
         summed = Fact("terms", terms, "summed over {}", is_quiet=terms < 2)
         group(net, [unit], Idiom("outer product", Role.OP, (summed,)))
-    elif unit.op in PRODUCTS and [v.unit.name == "Softmax" for v in unit.data] == [True, False]:
+    elif _sums_by_softmax(net, unit):
         group(net, [unit], Idiom("weighted sum", Role.POOL))
     elif _multiplies_by_transpose(unit):
         group(net, [unit], Idiom("pairwise dot products", Role.OP))
@@ -117,6 +120,24 @@ def find_product(net: Net, unit: Unit) -> None:
         group(net, [unit], Idiom("product", Role.LINEAR, (Fact("buffer", buffer, "with {}"),)))
     elif equation := unit.step.settings.get("equation"):
         group(net, [unit], Idiom(unit.op, Role.LINEAR, (Fact("equation", equation),)))
+
+
+def _option(unit: Unit) -> tuple[str, str] | None:
+    """The words for a sum that scales its second term, or for a quotient that is rounded."""
+    facts = unit.step.facts
+    if mode := facts.get("rounding_mode"):
+        return f"÷ {facts.get('right', '')}".strip(), f"and {mode}"
+    if "alpha" in facts and len(unit.operands) == 2:
+        return unit.op, f"with alpha {facts['alpha']}"
+    return None
+
+
+def _sums_by_softmax(net: Net, unit: Unit) -> bool:
+    """Whether it is a product that pairs an axis of a softmax with one of another array."""
+    if unit.op not in PRODUCTS or [v.unit.name == "Softmax" for v in unit.data] != [True, False]:
+        return False
+    weights = unit.data[0]
+    return any(may_pair_along(net, unit, weights, axis) for axis in range(len(weights.spec.shape)))
 
 
 def _bound(comparison: Unit) -> str:

@@ -1,6 +1,7 @@
 """Rotary position embedding."""
 
 from modelviz.ir.graph import GraphKind
+from modelviz.passes.idioms.rotary_signs import has_wrong_signs, has_wrong_swap
 from modelviz.passes.matching.axes import axes_of
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
@@ -17,11 +18,13 @@ def find_rotary(net: Net, unit: Unit) -> None:
     """`a * cos ± b * sin`, where a and b are parts of one array. The tables are fixed, or are the
     waves of learned angles. They may be the halves of one."""
     units = _turn(unit)
-    if not units:
+    if not units or any(has_wrong_swap(net, turn) for turn in units):
         return
     join = unit.reader
     if join and join.op in JOINS and len(join.operands) == 2:  # Each half is turned by itself.
         halves = [_turn(value.unit) for value in join.operands]
+        if all(halves) and has_wrong_signs([value.unit for value in join.operands]):
+            return
         units = [*halves[0], *halves[1], join] if all(halves) else units
     if join and join.op == "write" and (second := join.reader) and second.op == "write":
         other = [u for v in second.operands if v.unit is not join for u in _turn(v.unit)]

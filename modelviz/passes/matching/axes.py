@@ -6,6 +6,7 @@ from math import prod
 
 from modelviz.ir.graph import Node
 from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.passive import is_identity
 from modelviz.passes.matching.search import LONGEST, numbers
 from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Role
@@ -53,13 +54,18 @@ def loses_features(unit: Unit) -> bool:
     return bool(sizes) and sizes.isdisjoint(unit.spec.shape)
 
 
+def is_moved(value: Value) -> bool:
+    """Whether its axes may be others than those of what computed it."""
+    return not all(map(is_identity, value.via))
+
+
 def may_pair_along(net: Net, product: Unit, factor: Value, axis: int) -> bool:
     """Whether a product may sum over this axis of one factor together with one of the other's."""
     rank, place = len(factor.spec.shape), product.operands.index(factor)
-    if factor.via or len(product.operands) != 2 or rank < 2:
+    if is_moved(factor) or len(product.operands) != 2 or rank < 2:
         return True
     axis %= rank
-    for op in (op for op in product.ops if op.flops):
+    for op in (op for op in product.ops if op.flops or op.title == "einsum"):
         equation = re.fullmatch(r"(\w+),(\w+)->(\w*)", op.settings.get("equation", ""))
         if op.title == "einsum" and equation and len(own := equation[place + 1]) == rank:
             return own[axis] in equation[2 - place] and own[axis] not in equation[3]

@@ -1,0 +1,53 @@
+"""Shows a reshape that puts an axis in another place, as if it were a transpose.
+
+    x.view(B, C, T) of [B, T, C]        x.view(B, heads, T, D) of [B, T, heads·D]
+
+It deals the values of several tokens out to one. Without a box, the figure would be that of the
+model with the transpose.
+"""
+
+from collections.abc import Iterator
+
+from modelviz.passes.matching.net import Net
+from modelviz.passes.matching.op_names import names
+from modelviz.passes.records import Fact, Idiom, Role, Step
+
+_RESHAPES = names("reshape view reshape_as view_as")
+_IDIOM = Idiom("reshape", Role.OP, (Fact("unturned", 1, "without a transpose"),))
+
+
+def show_false_turns(net: Net) -> None:
+    """A norm that reshapes its input only says over what it averages, as `view(B, groups, -1)`."""
+    readers = (unit for unit in net.current() if unit.role != Role.NORM)
+    ways = (value.via for unit in readers for value in unit.data if not value.spec.is_discrete)
+    for step in {step.id: step for way in ways for step in way if step.id in net.side}.values():
+        layers = (block.idiom and block.idiom.is_layer for block in net.tree.around(step.id))
+        if _moves_an_axis(net, step) and not any(layers):
+            net.side.discard(step.id)
+            block = net.tree.wrap([step])
+            block.idiom, block.handed_on = _IDIOM, step.output()
+
+
+def _moves_an_axis(net: Net, step: Step) -> bool:
+    reshapes = (op for op in net.ops_of(step) if op.title in _RESHAPES and op.output().size)
+    return any(
+        not set(old).isdisjoint(new) and old != new
+        for op in reshapes
+        for old, new in _regrouped(net.given(op)[0].shape, op.output().shape)
+    )
+
+
+def _regrouped(
+    before: tuple[int, ...], after: tuple[int, ...]
+) -> Iterator[tuple[list[int], list[int]]]:
+    """The shortest runs of axes that hold the same values: for [2,6,8] and [12,2,4], those are
+    [2,6] with [12], and [8] with [2,4]."""
+    shapes = [[size for size in shape if size > 1] for shape in (before, after)]
+    runs: tuple[list[int], list[int]] = [], []
+    sizes = [1, 1]
+    while shapes[side := sizes[1] < sizes[0]]:
+        runs[side].append(shapes[side].pop(0))
+        sizes[side] *= runs[side][-1]
+        if sizes[0] == sizes[1]:
+            yield runs
+            runs = [], []
