@@ -109,8 +109,8 @@ def _rewritten(nodes: dict[str, Node], edges: list[Edge]) -> Iterator[tuple[Edge
 
 
 def _losses(nodes: dict[str, Node], before: dict[str, list[str]], phases: Phases) -> list[str]:
-    """Returns the ids of the scalars that end the forward pass. No trace says which is the loss."""
-    ops = [nodes[name] for name in phases.forward if nodes[name].title not in _STOPS]
+    """Returns the ids of the scalars that end a forward pass. No trace says which is the loss."""
+    ops = [nodes[name] for name in phases.early if nodes[name].title not in _STOPS]
     read = {source for op in ops for source in before.get(op.id, ())}
     ends = (op for op in ops if op.id not in read and NO_GRAD not in op.facts)
     return [op.id for op in ends if not (op.output().shape or op.output().is_discrete)]

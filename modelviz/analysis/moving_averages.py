@@ -16,6 +16,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from modelviz.analysis.phases import WRITTEN, Phases
+from modelviz.ir.facts import STORED
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind
 from modelviz.ir.measure import weights_of
 from modelviz.ir.traverse import parent_map, predecessors, reach, successors
@@ -34,8 +35,8 @@ class MovingAverages(Struct, frozen=True):
 
 
 def moving_averages(graph: Graph, frozen: Set[str]) -> MovingAverages:
-    """No trace says which op writes in place. So a blend counts if it is of a frozen weight and
-    another, is made outside the frozen one's layer, and is read by nothing else."""
+    """A blend counts if it is of a frozen weight and another, and is returned or stored in the
+    frozen one."""
     none = MovingAverages({}, graph)
     if not frozen:
         return none
@@ -43,6 +44,9 @@ def moving_averages(graph: Graph, frozen: Set[str]) -> MovingAverages:
     late, after, parents = Phases(graph, edges).update, successors(edges), parent_map(graph)
     sums = _sums(nodes, edges, late)
     pairs = {name: pair for name, own in sums.items() if (pair := _averaged(own, frozen))}
+    stored = {pair for name, pair in pairs.items() if nodes[name].facts.get(STORED) == pair[0]}
+    if late and stored:
+        return MovingAverages(dict(stored), graph)
     if late and pairs and all(nodes[r].kind in WRITTEN for name in pairs for r in after[name]):
         returned = {name for name in sums if any(nodes[r].kind in WRITTEN for r in after[name])}
         trained = {weight for name in (returned & late) - pairs.keys() for weight in sums[name]}
@@ -60,7 +64,9 @@ def moving_averages(graph: Graph, frozen: Set[str]) -> MovingAverages:
 
     work = reach(pairs, predecessors(edges))
     is_private = all(work.issuperset(after[n]) for n in work - pairs.keys() if not nodes[n].weights)
-    if not (pairs and is_private and all(map(takes_its_place, pairs))):
+    if not (
+        pairs and stored == {*pairs.values()} and is_private and all(map(takes_its_place, pairs))
+    ):
         return none
     gone = {name for name in work if name in pairs or work.issuperset(after[name])}
     rest = _without(graph, gone, pairs)
@@ -75,8 +81,14 @@ def _sums(nodes: Mapping[str, Node], edges: list[Edge], late: Set[str]) -> dict[
     sums = {node.id: dict.fromkeys(node.weights, 1.0) for node in params}
     before = predecessors(sorted(edges, key=attrgetter("operand")))
     for node in sorted(nodes.values(), key=attrgetter("order")):
-        sources = before.get(node.id, ())
-        if node.id in late and node.title in ("add", "sub"):
+        sources = before.get(node.id, [])
+        if sources[1:] and nodes[sources[1]].facts.get(STORED) in nodes[sources[0]].weights:
+            sources = sources[
+                1:
+            ]  # `p.data` has an edge from p, and one from what was written to it.
+        if node.id in late and STORED in node.facts and not node.outputs[1:]:
+            sums[node.id] = {node.facts[STORED]: 1.0}
+        elif node.id in late and node.title in ("add", "sub"):
             weights = [s for s in sources if nodes[s].kind == NodeKind.PARAM]
             if len(weights) == 1 and (node.title == "add" or weights == sources[:1]):
                 sums[node.id] = sums[weights[0]]

@@ -29,4 +29,6 @@ class Phases:
         self.update = late - self.backward
         """All that follows from a gradient."""
         end = max((op.order for op in ops if op.id in self.backward), default=0)
-        self.forward = {op.id for op in ops if op.order < end and op.id not in late}
+        self.early = {op.id for op in ops if op.order < end} - self.backward
+        """The forward ops, and any update and further forward pass between two gradients."""
+        self.forward = self.early - late

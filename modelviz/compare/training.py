@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from modelviz.compare.detail import Detail, What, differing
 from modelviz.compare.matching.alignment import Alignment
 from modelviz.compare.version import Version, is_model_itself
-from modelviz.ir.facts import OPTIMIZER, PART
+from modelviz.ir.facts import OPTIMIZER, PART, STORED
 from modelviz.ir.graph import GraphKind, NodeKind, Transform
 from modelviz.ir.measure import weights_of
 from modelviz.passes.records import Block, Item
 from modelviz.passes.vocabulary import is_transform
 
-_FACTS_OF_OPS = ("left", "right", "axis", PART, "operands")
+_FACTS_OF_OPS = ("left", "right", "axis", PART, "operands", STORED)
 
 
 def optimizer_details(old: Version, new: Version) -> list[Detail]:

@@ -21,7 +21,7 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from modelviz.ir.facts import FROZEN, NO_GRAD, PART, SAVED, VALUE, results_of
+from modelviz.ir.facts import FROZEN, NO_GRAD, PART, SAVED, STORED, VALUE, results_of
 from modelviz.ir.graph import END_KINDS, Edge, Graph, Node, NodeKind
 from modelviz.ir.measure import frozen_weights
 from modelviz.ir.specs import Spec
@@ -32,6 +32,7 @@ from modelviz.passes.records import Block, Number, Step
 from modelviz.passes.simplifying.drop_statistics import without_statistics
 from modelviz.passes.vocabulary import PLUMBING, RESHAPES, has_ordered_operands
 
+_OF_TRAINING = frozenset({NO_GRAD, SAVED, STORED})
 DIGEST = "digest"
 """The fact that `add_digests` gives each step."""
 
@@ -84,6 +85,7 @@ def add_digests(simple: Block, traced: Graph) -> Block:
     for step in simple.all_nodes():
         digest, part = formulas.of_step(step)
         facts = step.facts | {DIGEST: digest}
+        facts.pop(STORED, None)
         if not step.weights:  # Whether gradients were on only matters to a weight.
             facts.pop(NO_GRAD, None)
         if frozen and not frozen.isdisjoint(step.weights):
@@ -94,10 +96,10 @@ def add_digests(simple: Block, traced: Graph) -> Block:
 
 
 def _of_values(facts: Facts) -> Facts:
-    """The facts that decide an op's result, without those that only concern its gradient."""
-    if NO_GRAD not in facts and SAVED not in facts:
+    """The facts that decide an op's result, without those that only concern training."""
+    if _OF_TRAINING.isdisjoint(facts):
         return facts
-    return {name: text for name, text in facts.items() if name not in (NO_GRAD, SAVED)}
+    return {name: text for name, text in facts.items() if name not in _OF_TRAINING}
 
 
 def is_constant(step: Step) -> bool:

@@ -43,6 +43,7 @@ from modelviz.passes.idioms.factorization import find_factorization
 from modelviz.passes.idioms.leaky import find_leaky_rectifier
 from modelviz.passes.idioms.linear import find_linear, find_split
 from modelviz.passes.idioms.lora import find_dora, find_lora, name_adapted
+from modelviz.passes.idioms.losses import find_loss
 from modelviz.passes.idioms.mask_token import find_mask_token
 from modelviz.passes.idioms.message_passing import find_message_passing
 from modelviz.passes.idioms.mixed_conv import find_mixed_conv
@@ -77,7 +78,7 @@ from modelviz.passes.idioms.snake import find_snake
 from modelviz.passes.idioms.squared_difference import find_squared_difference
 from modelviz.passes.idioms.squeeze_excite import find_squeeze_excite
 from modelviz.passes.idioms.total import find_total
-from modelviz.passes.idioms.train_step import find_loss, find_phases
+from modelviz.passes.idioms.train_step import find_phases
 from modelviz.passes.idioms.weight_decay import find_weight_decay
 from modelviz.passes.idioms.zero_padding import find_zero_padding
 from modelviz.passes.matching.net import Net

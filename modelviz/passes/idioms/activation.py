@@ -52,6 +52,8 @@ _FORMULAS: dict[str, Callable[[float], float]] = {
     "Sigmoid": _sigmoid,
 }
 _POINTS = (-4.0, -2.0, -0.5, 0.7, 2.0, 7.0)
+_FAR = 100.0
+"""Beyond any cap that is put on an activation."""
 _TOLERANCE = 2e-3
 """GELU's tanh form is within this of the exact one, and QuickGELU is not."""
 _Line = tuple[str, tuple[int, ...], float | None, float | None]
@@ -141,7 +143,7 @@ def _name_of_program(lines: tuple[_Line, ...]) -> str:
     results = [_run(lines, x) for x in _POINTS]
     for name, formula in _FORMULAS.items():
         if all(abs(formula(x) - y) < _TOLERANCE for x, y in zip(_POINTS, results, strict=True)):
-            return name
+            return name * math.isclose(_run(lines, _FAR), formula(_FAR), rel_tol=_TOLERANCE)
     first = lines[0][-1] or 0
     is_cap = [line[0] for line in lines] == ["div", "tanh", "mul"] and first > 1
     return "soft cap" if is_cap and abs(first * math.tanh(7 / first) - results[-1]) < 0.01 else ""

@@ -36,7 +36,8 @@ def find_embedding(net: Net, unit: Unit) -> None:
     if len(table) != 2 or unit.spec.shape[-1:] != table[1:]:
         return
     is_pairs = len(unit.spec.shape) == 3 and unit.spec.shape[0] == unit.spec.shape[1] > 1
-    idiom = _table(POSITIONS if _counts(net, unit) and not is_pairs else "Embedding", *table)
+    is_of_places = _counts(net, unit) and not (is_pairs or _are_tokens(unit))
+    idiom = _table(POSITIONS if is_of_places else "Embedding", *table)
     scaling = following(unit, lambda other: other.is_scaling)[:1]
     units = [*with_weights([unit]), *scaling]
     checked = whole_call(net, units, lambda other: other.spec.is_discrete)
@@ -81,6 +82,13 @@ def _table(name: str, rows: int, width: int) -> Idiom:
     return Idiom(name, Role.EMBEDDING, (Fact("table", size),))
 
 
+def _are_tokens(rows: Unit) -> bool:
+    """Whether a layer reads them, or they are joined to a sequence, as a learned prompt is."""
+    joins = (reader for reader in rows.readers if reader.op in JOINS and reader.data)
+    is_prompt = any(join.spec.shape[-1:] == rows.spec.shape[-1:] for join in joins)
+    return is_prompt or any(reader.name == "Linear" for reader in rows.readers)
+
+
 def _counts(net: Net, unit: Unit) -> bool:
     """Whether its indices are positions: counted up, or a buffer as long as the table is.
 
@@ -95,6 +103,8 @@ def _counts(net: Net, unit: Unit) -> bool:
     if any(op.title == "gather" and op not in unit.ops for op in ops):
         return False
     rows = (net.weight(unit).shape or (0,))[0]
+    if rows == 2 and any(op.title in ("gt", "ge") for op in ops):  # It tells two segments apart.
+        return False
     return any(
         op.title in COUNTING or (op.output().is_discrete and op.output().size == rows > 2)
         for op in ops
@@ -137,7 +147,8 @@ def find_tokens(net: Net, unit: Unit) -> None:
             is_one = [*weights.values()] == [shape[-1]]
             many = f"concat learned token ×{count}" if is_one else f"concat {count} learned tokens"
             name = "concat class token" if count == 1 else many
-            group(net, units, Idiom(name, Role.EMBEDDING))
+            facts = (word("last", count == 1 and _comes_first(net, unit), "at the end"),)
+            group(net, units, Idiom(name, Role.EMBEDDING, facts))
     is_bare = not unit.operands and unit.op in LAYOUT | {"dropout"} and unit.has_weights
     if is_bare and shape[1:] and not any(reader.op in JOINS for reader in unit.readers):
         if len(shape) == IMAGE_RANK and sum(size > 1 for size in net.weight(unit).shape) > 2:
@@ -148,3 +159,10 @@ def find_tokens(net: Net, unit: Unit) -> None:
         else:
             name = "learned table"
         group(net, [unit], Idiom(name, Role.EMBEDDING))
+
+
+def _comes_first(net: Net, join: Unit) -> bool:
+    """Whether the data is the first of two parts, and is longer than the other."""
+    op = next((op for op in join.ops if op.title in JOINS), join.step)
+    sizes = [spec.size for spec in net.given(op)]
+    return len(sizes) == 2 and sizes[0] == join.data[0].spec.size > sizes[1]

@@ -7,7 +7,7 @@ from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import LOOKUPS, SCATTERS
 from modelviz.passes.matching.search import LONGEST, following, private, upstream
 from modelviz.passes.matching.units import Unit
-from modelviz.passes.records import Idiom, Role
+from modelviz.passes.records import Fact, Idiom, Role
 
 GRAPH_ATTENTION = "graph attention"
 
@@ -21,6 +21,9 @@ def find_message_passing(net: Net, unit: Unit) -> None:
     units, gathers = _messages(net, unit, edges)
     if _normalises(unit) or not any(gather.spec.size > edges for gather in gathers):
         return
+    places = [{v.key for v in u.operands if v.spec.is_discrete} for u in (unit, *gathers)]
+    if all(own == places[0] for own in places):  # Each node gets only its own values back.
+        return
     softmax = [v.unit for u in units if _normalises(u) for v in u.data if v.unit.op == "exp"]
 
     def is_side(other: Unit) -> bool:
@@ -30,7 +33,13 @@ def find_message_passing(net: Net, unit: Unit) -> None:
 
     side = upstream((value.unit for found in units for value in found.operands), is_side)
     is_layer = not any(other.has_weights and other.idiom for other in units)
-    idiom = Idiom("message passing", Role.ATTENTION, is_layer=is_layer)
+    within = (u.name for u in reversed(units) if u.role in (Role.ACTIVATION, Role.RANDOM))
+    on_edges = ", ".join(dict.fromkeys(filter(None, within))) * is_layer
+    facts: tuple[Fact, ...] = (
+        _aggregation(unit),
+        Fact("on edges", on_edges, "{} on each edge", is_quiet=not on_edges),
+    )
+    idiom = Idiom("message passing", Role.ATTENTION, facts, is_layer=is_layer)
     if softmax:
         facts = (heads_fact(softmax[0].spec.size // max(edges, 1)),)
         idiom = idiom._replace(name=GRAPH_ATTENTION, facts=facts)
@@ -43,6 +52,13 @@ def find_message_passing(net: Net, unit: Unit) -> None:
         group(net, [unit], Idiom("aggregate at nodes", Role.POOL))
         for gather in gathers:
             group(net, [gather], Idiom("gather along edges", Role.OP))
+
+
+def _aggregation(scatter: Unit) -> Fact:
+    """What becomes of the messages that reach one node. A sum goes without saying."""
+    said = f"{scatter.op} {scatter.step.facts.get('reduce', '')}"
+    kind = next((kind for kind in ("max", "min", "mean", "prod") if kind in said), "sum")
+    return Fact("aggregation", kind, "by {}", is_quiet=kind == "sum")
 
 
 def _messages(net: Net, scatter: Unit, edges: int) -> tuple[list[Unit], list[Unit]]:

@@ -40,6 +40,12 @@ def find_mlp(net: Net, last: Unit) -> None:
         return
     if {v.key for v in first.data} != {v.key for v in linear.data}:
         return
+    if (
+        first is linear
+        and name != "MLP"
+        and {v.key for v in hidden.operands} & {v.key for v in gate.data}
+    ):
+        return  # It is the gate of the values that it was made from.
     if _goes_on(first, last) and not _are_own_module(net, units):
         return
     width = first.width

@@ -26,16 +26,33 @@ def find_quantization(net: Net, choice: Unit) -> None:
     work = upstream([choice], lambda unit: unit.is_arithmetic or compares(unit))
     given = [unit.source for unit in work if compares(unit) and unit.source]
     is_distance = any(unit.op in ("sub", "cdist") for unit in work)  # Else it is a tied output.
-    if len(given) != 1 or not is_distance:
+    if len(given) != 1 or not is_distance or not _takes_nearest(net, choice, lookup):
         return
     start = given[0].source if given[0].is_scaling and given[0].source else given[0]
     distances = private((u for u in work if u.rank > start.rank or not u.is_live), [choice])
     units = with_weights([*distances, *picks, lookup])
     # `x + stop_gradient(code - x)` is the code, with the gradient of x.
     steps = [u for u in lookup.readers if u.op == "sub" and u.reader and u.reader.op == "add"]
+    steps = [step for step in steps if step.operands[0].unit is lookup]
     through = [*steps, *filter(None, (unit.reader for unit in steps))]
     codes = Fact("codes", (choice.data[0].spec.shape or (1,))[-1], "{} codes")
     group_first(net, [units + through, units], Idiom(_QUANTIZATION, Role.EMBEDDING, (codes,)))
+
+
+def _takes_nearest(net: Net, choice: Unit, lookup: Unit) -> bool:
+    """It must choose along an axis of the codebook's, and an `argmax` needs negated distances."""
+    distances = choice.data[0]
+    count = distances.spec.size // max(choice.spec.size, 1)
+    is_plain = distances.unit.op in ("cdist", "sum") or _adds_squares(distances.unit)
+    return count in net.weight(lookup).shape and not (choice.op == "argmax" and is_plain)
+
+
+def _adds_squares(distances: Unit) -> bool:
+    """Whether it is `x² + c² − 2·x·c` in some order, with nothing negated."""
+    terms = upstream([distances], lambda unit: unit.op in ("add", "sub"))
+    given = [value.unit for term in terms for value in term.operands]
+    taken = [term.operands[-1].unit for term in terms if term.op == "sub"]
+    return bool(terms) and all(u.op != "neg" for u in given) and all(u.op != "sum" for u in taken)
 
 
 def find_commitment_loss(net: Net, total: Unit) -> None:

@@ -1,5 +1,7 @@
 """LSTM and GRU cells, and the fused layers of PyTorch."""
 
+import operator
+
 from modelviz.passes.matching.grouping import group, group_first
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import JOINS, MASKING, PRODUCTS
@@ -16,10 +18,15 @@ def find_fused_recurrence(net: Net, unit: Unit) -> None:
     if not (name := _FUSED.get(unit.op.removesuffix("_cell"))) or not unit.spec.shape:
         return
     is_two_way, layers = setting(net, unit, "bidirectional") == "True", setting(net, unit, "layers")
+    width, rate = unit.spec.shape[-1] // (1 + is_two_way), unit.step.facts.get("rate")
+    state = (unit.step.outputs[-1].shape or (width,))[-1] if name == "LSTM" else width
     facts = (
-        Fact("width", unit.spec.shape[-1] // (1 + is_two_way)),
+        Fact("width", max(state, width)),
+        Fact("projection", width, "projected to {}", is_quiet=state <= width),
+        word("ReLU", unit.op.startswith("rnn_relu")),
         Fact("layers", layers, "{} layers", is_quiet=layers in ("", "1")),
         word("bidirectional", is_two_way),
+        Fact("rate", rate or "", "dropout {}", is_quiet=not rate or layers in ("", "1")),
     )
     name += " cell" * unit.op.endswith("_cell")
     units = with_weights([unit])
@@ -61,7 +68,8 @@ def find_lstm(net: Net, unit: Unit) -> None:
     )
     gates = [output, *_factors(kept, "Sigmoid"), *_factors(fresh, "Sigmoid", "Tanh")]
     sums = [_gate(gate) for gate in gates]
-    if all(sums):
+    read = [v for u in (unit, kept, fresh) for v in u.operands if v.unit in gates]
+    if all(sums) and len({value.key for value in read}) == len(gates):
         _finish(net, [unit, squash, cell, kept, fresh, *(u for s in sums for u in s)], "LSTM cell")
 
 
@@ -77,8 +85,22 @@ def find_gru(net: Net, unit: Unit) -> None:
         gates = {v.unit for u in terms + inner for v in u.operands if v.unit.name == "Sigmoid"}
         # With one gate for both, it is a minimal gated unit. One sigmoid may be cut in two.
         gates = {g for g in gates if g not in candidate or len({v.key for v in g.as_read}) > 1}
-        if len(gates) == len(inner) == 1 and (update := _gate(gates.pop())):
+        is_mix = len(gates) == len(inner) == 1 and _mixes([*inner, *terms, last], unit, *gates)
+        if is_mix and (update := _gate(gates.pop())):
             return _finish(net, [last, *terms, *inner, *update, *candidate], "GRU cell")
+
+
+def _mixes(steps: list[Unit], candidate: Unit, gate: Unit) -> bool:
+    """Runs the steps on numbers: a gate of 1/4 must lead a quarter of the way between the
+    candidate and the state, from either end."""
+    values, state = {candidate: 1.0, gate: 0.25}, 9.0
+    for step in steps:
+        left, right = ([n] if (n := step.number(side)) else [] for side in ("left", "right"))
+        given = [*left, *(values.get(value.unit, state) for value in step.operands), *right]
+        if len(given) != 2:  # The first state is zeros, which are no operand.
+            return True
+        values[step] = getattr(operator, step.op)(*given)
+    return values[steps[-1]] in (3, 7)
 
 
 def find_state_reset(net: Net, cell: Unit) -> None:

@@ -40,4 +40,4 @@ def _start(net: Net, value: Value) -> int:
     """Which output of a split it is, or where its slice starts on the last axis that is cut."""
     name, port = next(iter(value.part), ("", 0))
     start = re.search(r"(\d*)(:\d*)*\]$", net.steps[name].part) if name else None
-    return port or int(start and start[1] or 0)
+    return int(start[1]) if start and start[1] else port

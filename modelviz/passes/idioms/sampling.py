@@ -3,9 +3,9 @@
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import names
-from modelviz.passes.matching.search import private, upstream, with_weights
+from modelviz.passes.matching.search import private, upstream, with_weights, word
 from modelviz.passes.matching.units import Unit
-from modelviz.passes.records import Idiom, Role
+from modelviz.passes.records import Fact, Idiom, Role
 
 _SAMPLE = Idiom("sample from a Gaussian", Role.RANDOM)
 
@@ -22,9 +22,21 @@ def find_sampling(net: Net, unit: Unit) -> None:
                 group(net, with_weights(units), Idiom("add scaled noise", Role.RANDOM))
                 return
             spread = private(upstream((v.unit for v in product.data), _makes_spread), units)
-            if not group(net, units + spread, _SAMPLE) and group(net, units, _SAMPLE) and spread:
+            is_shared = word("shared", noise[0].spec.size < unit.spec.size, "with shared noise")
+            sample = _SAMPLE._replace(facts=(is_shared,))
+            whole = _SAMPLE._replace(facts=(_formula(spread, product), is_shared))
+            if not group(net, units + spread, whole) and group(net, units, sample) and spread:
                 group(net, spread, Idiom("standard deviation", Role.OP))  # The encoder made it.
             return
+
+
+def _formula(spread: list[Unit], product: Unit) -> Fact:
+    """What the layer's result stands for. The logarithm of the variance goes without saying."""
+    ops = {unit.name or unit.op for unit in spread}
+    is_halved = "sqrt" in ops or any(unit.is_scaling and unit.factor == 0.5 for unit in spread)
+    is_bare = any(value.unit.name == "Linear" for value in product.data)
+    said = "by log std" if "exp" in ops and not is_halved else "by std" * is_bare
+    return Fact("spread", said, is_quiet=not said)
 
 
 def _makes_spread(unit: Unit) -> bool:

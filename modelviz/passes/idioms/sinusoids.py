@@ -36,6 +36,7 @@ def find_sinusoids(net: Net, unit: Unit) -> None:
     for found in units:
         for reader in found.readers:
             is_next = reader.op in _PLAIN and not reader.is_learned and reader not in units
+            is_next &= reader.op in JOINS or not set(waves) <= {v.unit for v in reader.data}
             if is_next and all(value.unit in units for value in reader.data):
                 units.append(reader)
     readers = {reader for found in units for reader in found.readers} - {*units}

@@ -42,7 +42,7 @@ def boxes_in_jax(optimizer, loss):
         (optax.sgd(0.1), "SGD"),
         (optax.sgd(0.1, 0.9), "SGD with momentum"),
         (optax.adam(0.1), "Adam"),
-        (optax.chain(optax.clip_by_global_norm(1), optax.adamw(0.1)), "AdamW"),
+        (optax.chain(optax.clip_by_global_norm(1), optax.adamw(0.1)), "clip by norm · AdamW"),
         (optax.lamb(0.1), "LAMB"),
         (optax.lars(0.1), "LARS"),
         (optax.adafactor(0.1), "Adafactor"),

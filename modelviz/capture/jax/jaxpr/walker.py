@@ -60,10 +60,11 @@ class Walker:
             )
         if failure:
             self._add_failure(failure, root)
-        mark_optimizer(self._updates)
         self.leaves.add_nodes()
         root.graph.gradient_rules = self._rules.by_result()
-        return self.builder.finish()
+        graph = self.builder.finish()
+        mark_optimizer(self._updates, graph)
+        return graph
 
     def jaxpr(
         self, closed: Any, operands: Sequence[Value], place: Place, within: Expression | None = None

@@ -27,8 +27,8 @@ from modelviz.capture.torch.tensors import (
 )
 from modelviz.capture.torch.user_objects.distributed import sharding_of, undistribute
 from modelviz.capture.torch.user_objects.snapshot import TorchSnapshot
-from modelviz.ir.facts import FROZEN
-from modelviz.ir.graph import NodeKind
+from modelviz.ir.facts import FROZEN, STORED
+from modelviz.ir.graph import OP_KINDS, NodeKind
 from modelviz.ir.specs import Spec
 
 _OUT_OF_SIGHT = (
@@ -215,7 +215,10 @@ class Registry:
                 if self.has_optimizer and not self._flow.was_written(tensor):
                     event.fields["facts"][FROZEN] = "yes"
                 size = 0 if is_lazy(tensor) else math.prod(tensor.shape)
-                event.fields["weights"] = {distinct(name, names): size}
+                event.fields["weights"] = {(name := distinct(name, names)): size}
+                for source in self._flow.read(tensor):
+                    if source.event.kind in OP_KINDS:
+                        source.event.fields.setdefault("facts", {})[STORED] = name
         return owners
 
 
