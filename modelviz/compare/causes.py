@@ -7,11 +7,11 @@ ops that they stand for, or of the constants that were computed for them.
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from modelviz.compare.detail import NONE, Detail, What
 from modelviz.compare.version import Version
-from modelviz.ir.facts import MASK, PART, VALUE
+from modelviz.ir.facts import MASK, PART, STORED, VALUE
 from modelviz.ir.graph import Node, NodeKind
 from modelviz.passes.records import Step
 from modelviz.passes.vocabulary import PLUMBING, op_name
@@ -39,11 +39,17 @@ def other_causes(*ops: list[Node]) -> list[Detail]:
     """Returns at least one way in which old and new ops differ: name, argument or contents."""
     names = [Counter(op_name(op) for op in side if _is_significant(op)) for side in ops]
     found = _differences("ops", *names) if names[0].keys() != names[1].keys() else []
-    facts = [_facts(side) for side in ops]
-    for name in () if found else dict.fromkeys([*facts[0], *facts[1]]):
-        found += _differences(name, facts[0][name], facts[1][name])
-    found = found or _differences("ops", *names)
+    found = found or fact_differences(*ops) or _differences("ops", *names)
     return found[:_MOST_CAUSES] or [Detail(What.OPERANDS, "as they were", "otherwise")]
+
+
+def fact_differences(
+    *ops: list[Node], keeps: Callable[[str, str], bool] = lambda name, text: name != STORED
+) -> list[Detail]:
+    """Compares those facts of old and new ops of which `keeps` accepts every value."""
+    old, new = map(_facts, ops)
+    names = [n for n in old | new if all(keeps(n, text) for text in old[n] | new[n])]
+    return [detail for name in names for detail in _differences(name, old[name], new[name])]
 
 
 def _values(steps: Iterable[Step], name: str) -> set[str]:

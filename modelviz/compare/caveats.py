@@ -1,7 +1,7 @@
 """What a comparison could not see, in one sentence each."""
 
 from modelviz.compare.one_op_backward import needs_one_op
-from modelviz.ir.facts import UNKNOWN, VALUE
+from modelviz.ir.facts import ONE_PATH, UNKNOWN, VALUE
 from modelviz.ir.graph import Graph, NodeKind
 from modelviz.ir.traverse import error_in
 from modelviz.wording import listed
@@ -35,6 +35,11 @@ def caveats(old: Graph, new: Graph) -> list[str]:
         found.append(
             "The traces are from other releases of modelviz or PyTorch, so the ops within the "
             "backward pass were not compared. Save a new baseline to have them compared too."
+        )
+    if any(ONE_PATH in trace.remark for trace in (old, new)):
+        found.append(
+            "The model's path depends on values, so its conditions, the branches that did not run "
+            "and the sizes that follow from values were not compared."
         )
     unknown = (n.title for g in (old, new) for n in g.all_nodes() if n.facts.get(VALUE) == UNKNOWN)
     if names := list(dict.fromkeys(unknown)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from modelviz.compare.detail import NONE, ChangeKind, Detail, What
+from modelviz.compare.detail import NONE, ChangeKind, Detail, What, differing
 from modelviz.compare.differences import Differences, output_details
 from modelviz.compare.matching.alignment import Alignment
 from modelviz.compare.rewiring import Rewiring
@@ -82,13 +82,15 @@ class Comparison:
     def _note_unnamed(self, pairs: list[_Pair]) -> list[_Pair]:
         """Returns the pairs that compute something else and have no note to say why.
 
-        It also notes those among them in which other shapes cannot be the reason.
+        It also notes what other shapes cannot be the reason for.
         """
         differences = self._differences
         found = [(a, b) for a, b in pairs if differences.differ(a, b) and not self._is_explained(b)]
         for before, after in found:
             if not differences.follows(before, after):
                 self._note(after.id, differences.causes(before, after))
+            else:
+                self._note(after.id, differences.options(before, after))
         return found
 
     def _note_fallbacks(self, pairs: list[_Pair], unexplained: list[_Pair]) -> None:
@@ -118,6 +120,10 @@ class Comparison:
         found = found + [
             d for d in self.details.get(self.new.parents[item.id].id, []) if d.what == What.DTYPE
         ]
+        around = (
+            d for p in ancestors(item.id, self.new.parents) for d in self.details.get(p.id, ())
+        )
+        found += [detail for detail in around if detail.what == What.DIRECTION]
         return any(detail.what not in (What.NAME, What.PARAMETER_NAME) for detail in found)
 
     def _subject(self, item: Item, details: list[Detail]) -> str:
@@ -128,12 +134,14 @@ class Comparison:
         return item.id
 
     def _note_other_weights(self, pairs: list[_Pair]) -> None:
-        """Notes the first step that reads another of the weights that the model uses twice."""
+        """Notes the first step that swaps its weights, or reads another that is used twice."""
         new_names: dict[str, str] = {}
         old_names: dict[str, str] = {}
         for before, after in sorted(pairs, key=lambda pair: pair[1].order):
             if isinstance(before, Step) and isinstance(after, Step) and after.weights:
                 names = self.old.weights_read(before), self.new.weights_read(after)
+                if names[0] != names[1] and sorted(names[0]) == sorted(names[1]):
+                    return self._note(after.id, differing(What.READS, *map(", ".join, names)))
                 if not has_ordered_operands(after) or len(after.covers) > 1:
                     names = sorted(set(names[0])), sorted(set(names[1]))
                 for a, b in zip(*names, strict=False):

@@ -27,6 +27,7 @@ class What(StrEnum):
     DTYPE = "dtype"
     READS = "reads"
     ROUNDS = "rounds"
+    DIRECTION = "runs"
     SHARING = "sharing"
     WEIGHTS = "weights"
     """Trainable or frozen."""

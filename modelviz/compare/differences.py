@@ -8,15 +8,17 @@ from modelviz.compare.causes import named_causes, other_causes
 from modelviz.compare.detail import NONE, Detail, What, differing
 from modelviz.compare.matching.alignment import Alignment
 from modelviz.compare.matching.traits import is_automatic
-from modelviz.compare.version import is_model_itself
+from modelviz.compare.options import other_entry, other_options
+from modelviz.compare.version import Version, is_model_itself
 from modelviz.ir.graph import OP_KINDS, NodeKind
 from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.ir.traverse import reach, successors
-from modelviz.passes.equality.sameness import DIGEST, is_constant
+from modelviz.passes.equality.sameness import DIGEST, identity_at_any_size, is_constant
 from modelviz.passes.records import Block, Item, Step
 from modelviz.passes.vocabulary import role_of, stem
 
+_DIRECTIONS = "forwards", "backwards"
 _UNSET = {"stride": "1", "dilation": "1", "groups": "1"}
 
 
@@ -37,6 +39,9 @@ class Differences:
         self._alignment, old, new = alignment, alignment.old, alignment.new
         inputs = [node for node in new.graph.nodes if node.kind == NodeKind.INPUT]
         self._live = reach((node.id for node in inputs), successors(new.graph.edges))
+        self._picks = {step.id for step in new.nodes.values() if _is_sized_by_values(new, step)}
+        self._sized_by_values = reach(self._picks, successors(new.graph.edges))
+        """The steps whose shapes may differ between two runs of one model."""
         self._has_facts = bool(old.made_with and new.made_with)
         unpaired = [part for part in old.graph.walk() if part.id not in alignment.new_ids]
         unpaired += [part for part in new.graph.walk() if part.id not in alignment.old_ids]
@@ -76,11 +81,24 @@ class Differences:
             found += differing("ops", _distinct(before - after), _distinct(after - before))
         if (is_whole or isinstance(new, Step)) and old.outputs != new.outputs:
             found += self._outputs(old, new, is_cause=bool(sizes))
-        return [*self._name(old, new), *found, *self._sharing(old, new)]
+        found = [*self._name(old, new), *found, *self._sharing(old, new)]
+        return [*map(_as_reading, found)] if self._reads_others(old, new) else found
+
+    def _reads_others(self, old: Item, new: Item) -> bool:
+        """Whether the weights of each are in the other model too, so that none was renamed."""
+        before, after = weights_of(old).keys(), weights_of(new).keys()
+        is_kept = before <= self._alignment.new.weight_specs.keys()
+        return bool(before) and is_kept and after <= self._alignment.old.weight_specs.keys()
 
     def differ(self, old: Item, new: Item) -> bool:
         """Whether two steps, or two layers that are compared whole, are other computations."""
-        return self._can_compare_digests(old, new) and _digests(old) != _digests(new)
+        if not self._can_compare_digests(old, new) or _digests(old) == _digests(new):
+            return False
+        is_uncertain = any(step.id in self._sized_by_values for step in _steps(new))
+        if not (is_uncertain and self.follows(old, new)):
+            return True
+        before, after = (Counter(map(identity_at_any_size, _steps(item))) for item in (old, new))
+        return before != after
 
     def follows(self, old: Item, new: Item) -> bool:
         """Whether two items that `differ` may do so only because of other shapes or dtypes."""
@@ -97,6 +115,11 @@ class Differences:
         """Why two items `differ`, as far as their traced ops tell."""
         sides = (self._alignment.old, old), (self._alignment.new, new)
         return other_causes(*(version.ops_behind(_steps(item)) for version, item in sides))
+
+    def options(self, old: Item, new: Item) -> list[Detail]:
+        """Those differences of two items that cannot follow from other shapes or dtypes."""
+        sides = (self._alignment.old, old), (self._alignment.new, new)
+        return other_options(*(version.ops_behind(_steps(item)) for version, item in sides))
 
     def _is_same(self, old: Item, new: Item) -> bool:
         return self._can_compare_digests(old, new) and _digests(old) == _digests(new)
@@ -148,13 +171,16 @@ class Differences:
             return []
         if not (old.part and new.part) and not self._is_same(old, new):
             return []
-        is_change = old.part != new.part and not self._inputs_differ(old, new, attrgetter("shape"))
-        return differing("part", old.part, new.part) if is_change else []
+        if not self._inputs_differ(old, new, attrgetter("shape")):
+            return differing("part", old.part, new.part)
+        given = [*self._alignment.old.given(old), *self._alignment.new.given(new)]
+        return other_entry(old.part, new.part, *given) if len(given) == 2 else []
 
     def _outputs(self, old: Item, new: Item, is_cause: bool) -> Iterator[Detail]:
         """Yields other shapes and dtypes, but only where they start, and at inputs and outputs."""
         for detail in output_details(old, new):
             may_start = (is_cause or new.id in self._live) and detail.what not in self._everywhere
+            may_start &= is_cause or detail.what != What.SHAPE or new.id not in self._picks
             starts = may_start and not self._inputs_differ(old, new, _ASPECTS[detail.what])
             if (
                 starts
@@ -180,6 +206,19 @@ def output_details(old: Item, new: Item) -> Iterator[Detail]:
         yield from differing(what, *(_distinct(map(text, item.outputs)) for item in (old, new)))
 
 
+def _is_sized_by_values(version: Version, step: Step) -> bool:
+    given = version.given(step)
+    if step.title in ("where", "index"):
+        is_by_mask = any(spec.dtype == "bool" for spec in given)
+        return is_by_mask and (step.title == "index" or step.output().dtype == "int64")
+    return step.title in ("nonzero", "argwhere", "masked_select", "unique", "unique_consecutive")
+
+
+def _as_reading(detail: Detail) -> Detail:
+    is_name = detail.what in (What.NAME, What.PARAMETER_NAME)
+    return detail._replace(what=What.READS) if is_name else detail
+
+
 def _steps(item: Item) -> list[Step]:
     return [item] if isinstance(item, Step) else item.nodes
 
@@ -194,6 +233,9 @@ def _kind(old: Item, new: Item) -> Iterator[Detail]:
             yield from differing("class", old.type, new.type)
             yield from differing("method", old.method, new.method)
         yield from differing(What.ROUNDS, str(old.repeat), str(new.repeat))
+        yield from differing(
+            What.DIRECTION, *(_DIRECTIONS[scan.runs_backwards] for scan in (old, new))
+        )
     elif isinstance(old, Step) and isinstance(new, Step):
         if new.kind in (*OP_KINDS, NodeKind.CONST) and old.title != new.title:
             is_activation = role_of(old.title) == role_of(new.title) == "activation"

@@ -12,7 +12,7 @@ from modelviz.ir.traverse import ancestors, parent_map, predecessors, successors
 from modelviz.passes.equality.sameness import hidden_writes, is_constant
 from modelviz.passes.pipeline import simplified
 from modelviz.passes.records import Block, Item, Step
-from modelviz.passes.vocabulary import is_call, is_transform
+from modelviz.passes.vocabulary import has_ordered_operands, is_call, is_transform
 
 _ARITHMETIC = {"add", "sub", "subtract", "mul", "multiply", "div", "divide", "true_divide", "pow"}
 _ARITHMETIC |= {"power", "max", "maximum", "min", "minimum", "gt", "ge", "lt", "le", "eq", "ne"}
@@ -84,10 +84,11 @@ class Version:
 
     def weights_read(self, step: Step) -> list[str]:
         """The names of a step's parameters, in the order of its ops and their operands."""
-        sources = (
-            self.traced[s] for op in self.ops_behind([step]) for s in self._traced_sources[op.id]
-        )
-        return [name for source in sources for name in source.weights]
+        found = []
+        for op in self.ops_behind([step]):
+            names = [name for s in self._traced_sources[op.id] for name in self.traced[s].weights]
+            found += names if has_ordered_operands(op) else sorted(names)
+        return found
 
     def is_attention(self, step: Step) -> bool:
         """Whether a step is a fused attention, or one of the last before a softmax."""

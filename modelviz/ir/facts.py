@@ -36,6 +36,8 @@ REVERSE = "reverse"
 """Of a scan's carry: that the scan runs from its last step to its first."""
 SAVED = "saved"
 """How many of a PyTorch op's outputs, the last ones, only its gradient reads: a dropout's mask."""
+ONE_PATH = "so the picture shows one path through it"
+"""Is in the `remark` of a trace whose ops depend on values."""
 
 
 def results_of(node: Node) -> tuple[Spec, ...]:

@@ -133,3 +133,18 @@ def test_names_survive_a_file_and_are_no_change(tmp_path):
 def test_one_name_has_one_size():
     with pytest.raises(ModelvizError, match="both T=2 and T=3"):
         modelviz.trace(jnp.outer, spec("f32[T=2]"), spec("f32[T=3]"))
+
+
+@pytest.mark.parametrize(
+    ("stride", "size", "text"),
+    [(32, 100, "ceil(T/32)"), (128, 224, "ceil(T/128)"), (32, 28, "1"), (14, 224, "T/14")],
+)
+def test_a_fraction_must_hold_at_a_much_greater_size(stride, size, text):
+    assert outputs(lambda x: x[::stride] * 2, f"f32[T={size}]") == [text]
+
+
+def test_the_patches_of_a_square_and_a_class_token():
+    def model(x):
+        return jnp.pad(x[::16, ::16].ravel(), (1, 0))
+
+    assert outputs(model, "f32[S=224,S=224]") == ["S·S/256+1"]

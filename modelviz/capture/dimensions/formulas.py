@@ -16,31 +16,44 @@ Sizes = dict[str, int]
 """A size for each named dimension."""
 _Guess = tuple[str, Callable[[Sizes], Fraction | int]]
 """A formula's text, and its value for any sizes."""
+_SHARE = re.compile(r"(?<!\w)\d+·[\w·]+/")
+"""Finds a numerator, as in `5·T/16`."""
 
 
 def formula(
-    sizes: Sizes, size: int, changed: Sizes, seen: Sizes, joint: Sizes, joint_size: int
+    sizes: Sizes, size: int, changed: Sizes, seen: Sizes, tests: list[tuple[Sizes, int]]
 ) -> str | None:
     """Returns the text for an axis, or None if it is constant or follows no simple rule.
 
     Args:
         sizes, size: The dimensions in the first trace, and the axis there.
         changed, seen: By name, that dimension and the axis in the trace where it alone differs.
-        joint, joint_size: The dimensions and the axis in the trace where all differ.
+        tests: The dimensions and the axis in further traces, such as that where all differ.
     """
     names = [name for name in changed if seen[name] != size]
     if not names or not size or not all(sizes[name] for name in names):
         return None
     facts = [(sizes | {name: changed[name]}, seen[name]) for name in names]
-    facts += [(sizes, size), (joint, joint_size)]
+    facts += [(sizes, size), *tests]
     growth = {name: Fraction(changed[name], sizes[name]) for name in names}
     fitting = [
         text
         for text, value in _guesses(sizes, size, growth, seen)
         if all(value(given) == result for given, result in facts)
     ]
-    # Where both fit, `ceil(T/8)` is likelier than `T/8+1/2`.
-    return min(fitting, key=lambda text: bool(re.search(r"[+-]\d+/", text)), default=None)
+    # Where both fit, `ceil(T/8)` is likelier than `T/8+1/2`, and than `ceil(T/9)`.
+    return min(
+        fitting, key=lambda t: (is_doubtful(t), bool(re.search(r"[+-]\d+/", t))), default=None
+    )
+
+
+def is_doubtful(text: str) -> bool:
+    """Whether it has a fraction that a few small multiples of a size may fit by chance.
+
+    H = 28, 56 and 84 give 1, 2 and 3 after a stride of 32, and `H/28` fits those.
+    """
+    divisors = map(int, re.findall(r"/(\d+)", text))
+    return any(n.bit_count() > 1 for n in divisors) or bool(_SHARE.search(text))
 
 
 def _guesses(sizes: Sizes, size: int, growth: dict[str, Fraction], seen: Sizes) -> Iterator[_Guess]:
@@ -67,7 +80,10 @@ def _guesses(sizes: Sizes, size: int, growth: dict[str, Fraction], seen: Sizes) 
             text, value = _sum(sizes, [*terms, ([], rest)])
             yield _times(outer, text, value) if outer else (text, value)
     if len(growth) == 1:
-        yield from _rounded(next(iter(growth)), sizes, size)
+        [(name, times)] = growth.items()
+        square = (seen[name] - size) / (times**2 - 1)  # As of the patches of a square image.
+        yield _sum(sizes, [([name, name], square), ([], size - square)])
+        yield from _rounded(name, sizes, size)
 
 
 def _sum(sizes: Sizes, terms: list[tuple[list[str], Fraction]]) -> _Guess:

@@ -2,16 +2,18 @@
 
 A size does not identify an axis: at 128 tokens, a head may be 128 wide too. So there is one more
 trace for each name, in which that size alone differs, and a last one in which all do. The former
-suggest a formula for each axis, and the last one tests it. This works in any framework.
+suggest a formula for each axis, and the last one tests it. An odd fraction must also hold at a much
+greater size. This works in any framework.
 """
 
+import re
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
-from modelviz.capture.dimensions.formulas import Sizes, formula
+from modelviz.capture.dimensions.formulas import Sizes, formula, is_doubtful
 from modelviz.capture.dimensions.pairing import Item, Place, counterparts
 from modelviz.capture.objects.nests import Nests
 from modelviz.capture.request import ModelFailure, Request, add_remark
@@ -21,6 +23,8 @@ from modelviz.ir.specs import Spec
 
 _STRIDE = 64
 """A multiple of the total stride of nearly any convolutional network."""
+_FAR = 16
+"""So many times a size shows what a stride has rounded off, and windows still divide it."""
 _inputs = Nests(lambda value: isinstance(value, Spec))
 
 
@@ -58,7 +62,11 @@ def with_named_dimensions(request: Request, capture: Callable[[Request], Graph])
     attempts = [{n: left[row % len(left)] for n, left in rest.items() if left} for row in rows]
     joint = first_that_runs(attempts) if attempts else _Retrace(sizes, {}, False)
     free = {name: single.pop(name) for name in rest if joint.is_whole}
-    _rewrite(graph, _Namer(sizes, free, joint, single).named)
+    namer = _Namer(sizes, free, [joint], single)
+    if doubtful := namer.doubtful(graph):
+        far = first_that_runs([{name: sizes[name] * _FAR for name in doubtful}])
+        namer = _Namer(sizes, free, [joint, far], single)
+    _rewrite(graph, namer.named)
     graph.dimensions = sizes
     if single:
         add_remark(
@@ -110,16 +118,22 @@ class _Namer:
     """`free` has the retrace of each dimension that the model lets change, and `fixed` the rest."""
 
     def __init__(
-        self, sizes: Sizes, free: dict[str, _Retrace], joint: _Retrace, fixed: dict[str, _Retrace]
+        self,
+        sizes: Sizes,
+        free: dict[str, _Retrace],
+        tests: list[_Retrace],
+        fixed: dict[str, _Retrace],
     ) -> None:
-        self._sizes, self._free, self._joint, self._fixed = sizes, free, joint, fixed
+        self._sizes, self._free, self._tests, self._fixed = sizes, free, tests, fixed
         self._text = cache(self._axis_text)
 
     def named(self, place: Place, spec: Spec) -> Spec:
         """A spec for which a retrace has no counterpart keeps its numbers."""
         if len(spec.shape) != len(spec.axes):
             return spec
-        shapes: list[Any] = [p.shapes.get(place) for p in (*self._free.values(), self._joint)]
+        joint, *far = self._tests
+        traces = *self._free.values(), joint, *(p for p in far if place in p.shapes)
+        shapes: list[Any] = [p.shapes.get(place) for p in traces]
         axes = list(
             map(str, spec.shape) if None in shapes else map(self._text, spec.shape, *shapes)
         )
@@ -129,10 +143,22 @@ class _Namer:
                     axes[axis] = name
         return spec.with_axes(axes)
 
+    def doubtful(self, graph: Graph) -> set[str]:
+        """The names in the formulas that need another test."""
+        axes = {axis for place, spec in _specs(graph) for axis in self.named(place, spec).axes}
+        words = (re.findall(r"\w+", axis) for axis in axes if is_doubtful(axis))
+        return {word for own in words for word in own if word in self._free}
+
     def _axis_text(self, size: int, *others: int) -> str:
         changed = {name: retrace.sizes[name] for name, retrace in self._free.items()}
         seen = dict(zip(changed, others, strict=False))
-        return formula(self._sizes, size, changed, seen, self._joint.sizes, others[-1]) or str(size)
+        tests = [(p.sizes, n) for p, n in zip(self._tests, others[len(seen) :], strict=False)]
+        return formula(self._sizes, size, changed, seen, tests) or str(size)
+
+
+def _specs(graph: Graph) -> Iterator[tuple[Place, Spec]]:
+    for node in graph.all_nodes():
+        yield from (((node.id, port), spec) for port, spec in enumerate(node.outputs))
 
 
 def _rewrite(graph: Graph, named: Callable[[Place, Spec], Spec]) -> None:

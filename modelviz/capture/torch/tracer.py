@@ -18,6 +18,7 @@ from modelviz.capture.torch.recording.op_log import OpLog
 from modelviz.capture.torch.run import Outcome, arguments_of, module_of, run, seeded
 from modelviz.capture.torch.tensors import nests
 from modelviz.errors import ModelvizError
+from modelviz.ir.facts import ONE_PATH
 from modelviz.ir.graph import Graph
 from modelviz.ir.measure import bytes_text
 from modelviz.ir.specs import Spec
@@ -62,7 +63,7 @@ def _one_path(kind: str, error: Exception, graph: Graph) -> str:
     """The remark on a run with values of this kind, after one on shapes has raised the error."""
     source = error_source(error) if needs_values(error) else ""
     cause = f", which {source} needs" * bool(source)
-    said = f"This model was run on {kind} values{cause}, so the picture shows one path through it."
+    said = f"This model was run on {kind} values{cause}, {ONE_PATH}."
     return f"{said} {graph.remark}".strip()
 
 

@@ -11,7 +11,7 @@ from modelviz.compare.comparison import Comparison
 from modelviz.compare.detail import ChangeKind, Detail, What
 from modelviz.compare.listing.stretches import is_op, is_residual, period_of
 from modelviz.compare.version import Version
-from modelviz.ir.measure import flops_of, params_of, weights_of
+from modelviz.ir.measure import flops_of, weights_of
 from modelviz.passes.records import Block, Item, Sharing, Step
 from modelviz.wording import listed
 
@@ -110,9 +110,9 @@ class _Lister:
             before = self.old.items[origin]
             params = self.params(self.new, [item]) - self.params(self.old, [before])
             flops = _flops(self.new, item) - _flops(self.old, before)
-        if sharing := whats.get(What.SHARING):
-            was_tied, is_tied = sharing.before == Sharing.TIED, sharing.after == Sharing.TIED
-            params = params_of(item) * (was_tied - is_tied)
+        if (sharing := whats.get(What.SHARING)) and origin is not None:
+            came = _only_in(item, self.old) - _only_in(self.old.items[origin], self.new)
+            params = came if Sharing.TIED in sharing else 0
         return Change(kind, path, _type(item), (path,), item.source, details, 1, params, flops)
 
     def stretch(
@@ -164,6 +164,11 @@ class _Lister:
         return total
 
 
+def _only_in(item: Item, other: Version) -> int:
+    """Counts those of its parameters that the other version does not have."""
+    return sum(size for name, size in weights_of(item).items() if name not in other.weight_specs)
+
+
 def _flops(version: Version, item: Item) -> int:
     return flops_of(item).known * math.prod(version.rounds(item))
 
@@ -189,7 +194,7 @@ def _key_without_place(change: Change) -> Hashable:
 
 def _without_numbers(name: str) -> str:
     """A name without the numbers of blocks and layers: `block_3/add` is `block/add`."""
-    return re.sub(r"_\d+|(?<![^\W_])\d+|\d+(?=[./])", "", name)
+    return re.sub(r"_\d+|(?<![^\W_])(?<!\[)\d+(?!\d*\])|\d+(?=[./])", "", name)
 
 
 def _as_one(group: list[Change]) -> Change:

@@ -42,6 +42,8 @@ _KEEPS_VALUES = PLUMBING | {"reshape", "view", "view_as", "reshape_as", "flatten
 _COMPUTED = (NodeKind.OP, NodeKind.RANDOM, NodeKind.OUTPUT)
 _ARITHMETIC = ("add", "sub", "mul", "div")
 _INDEXED = ("dynamic_slice", "dynamic_update_slice", "gather", "scatter")
+_TAKE_MASKS = ("scaled_dot_product_attention", "multi_head_attention_forward", "getitem", "setitem")
+"""These do something else with truth values than with the same zeros and ones as numbers."""
 _MOST_AXES = 6
 """A constant index with no more numbers than this is one position, and not a table."""
 
@@ -226,7 +228,8 @@ class _Formulas:
         if spec.dtype == "key":  # Which random key an op gets is no part of a model.
             return _Formula()
         if node.title == "carry" and operands and not operands[0].is_constant:
-            return operands[0]
+            start = node.facts.get("operand 0")  # A number, which has no edge.
+            return replace(operands[0], text=f"from {start}") if start else operands[0]
         if not edges and node.kind not in _COMPUTED:
             if value := node.facts.get(VALUE):
                 return _Formula(value, True, dtype=spec.dtype)
@@ -264,6 +267,8 @@ class _Formulas:
             operand.text + _form_text(form, operand.dtype, operand.is_constant, spec.dtype)
             for operand, form in zip(operands, given, strict=True)
         ]
+        if op.title in _TAKE_MASKS:
+            texts = [t + "?" * (form.dtype == "bool") for t, form in zip(texts, given, strict=True)]
         part = op.part + facts.pop("part", "")
         if not is_fixed and self._has_facts and op.title.startswith(_INDEXED):
             part += self._take_position(op, facts, operands, given, texts)
@@ -304,7 +309,9 @@ class _Formulas:
         first = 2 if op.title == "dynamic_update_slice" else 1
         last = None if op.title.startswith("dynamic") else 2
         names = [f"operand {i}" for i in range(len(facts) + len(operands))[first:last]]
-        found = [facts.pop(name) for name in names if name in facts]
+        fixed = [name for name in names if name in facts]
+        found = [facts.pop(name) for name in fixed]
+        facts |= {"fixed axes": ",".join(fixed)} if fixed else {}
         for i, (operand, spec) in enumerate(zip(operands, given, strict=True)):
             if i and operand.is_constant and spec.is_discrete and spec.size <= _MOST_AXES:
                 found.append(operand.text)

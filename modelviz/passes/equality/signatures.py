@@ -48,4 +48,4 @@ def _said(idiom: Idiom | None) -> Hashable:
 def block_signature(block: Block) -> Hashable:
     """What it is, apart from its settings and its content."""
     name = block.type or stem(block.title)
-    return block.kind, name, block.method, block.repeat, len(block.weights)
+    return block.kind, name, block.method, block.repeat, block.runs_backwards, len(block.weights)

@@ -120,6 +120,8 @@ def depth(unit: Unit) -> int:
 
 def _width(unit: Unit) -> int:
     """How many results each row of the data gives. The last axis may be something else."""
+    if unit.op == "linear":  # Under a vmap, its FLOPs are those of a batch that its shapes lack.
+        return (unit.spec.shape or (1,))[-1]
     rows = unit.data[0].spec.size // depth(unit) if unit.data and depth(unit) else 0
     result = next((op.output() for op in unit.ops if op.flops), unit.spec)
     if rows and any(op.sharding for op in unit.ops):  # The data may enter a shard_map whole.

@@ -4,7 +4,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
-from modelviz.ir.measure import count_text
+from modelviz.ir.measure import count_text, weights_of
 from modelviz.ir.traverse import error_in
 from modelviz.passes.records import Block, Role, Step, block_of, idiom_of
 from modelviz.passes.regroup import depth_first
@@ -62,15 +62,20 @@ def footnote(outline: Outline) -> tuple[str, ...]:
 
 
 def _idle_params(outline: Outline) -> int:
-    """The parameters of the experts that a token does not meet."""
-    items = depth_first([outline.root])
-    blocks = filter(None, map(block_of, items))
-    return sum(
-        outline.params(block) - int(fact.value)
+    """The parameters of the experts that a token does not meet, each once. Of a model that has
+    such experts, also those of the layers that did not run."""
+    blocks = filter(None, map(block_of, depth_first([outline.root])))
+    active = {
+        frozenset(weights_of(block).items()): int(fact.value)
         for block in blocks
         for fact in (block.idiom.facts if block.idiom else ())
         if fact.name == "active"
-    )
+    }
+    if not (idle := sum(sum(dict(weights).values()) - n for weights, n in active.items())):
+        return 0
+    counted = {name for weights in active for name, _ in weights}
+    counted |= {name for step in outline.steps for name in step.weights}
+    return idle + sum(n for name, n in weights_of(outline.root).items() if name not in counted)
 
 
 def panel_heading(sheet: Sheet, others: list[Sheet]) -> list[str]:

@@ -369,3 +369,11 @@ def test_a_layer_in_which_an_expert_gets_no_token_is_like_the_others():
     blocks = [block for block in outline.root.walk() if block.type == "Net"]
     assert len({len(block.weights) for block in blocks}) > 1
     assert len({*map(outline.patterns.of, blocks)}) == 1
+
+
+def test_active_parameters_count_once_and_only_if_they_are_used():
+    torch.manual_seed(0)
+    experts = [nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.Linear(16, 8)) for _ in range(4)]
+    layer = net(in_a_loop, gate=nn.Linear(8, 4), experts=nn.ModuleList(experts))
+    model = net(lambda self, x: self.moe(self.moe(x) + x), moe=layer, idle=nn.Linear(99, 99))
+    assert "596 active" in modelviz.trace(model, torch.randn(64, 8)).to_svg()

@@ -3,6 +3,8 @@
 import haiku as hk
 import pytest
 from drawn import label
+from outlines import read
+from torch_models import net, nn, torch
 from twins import in_both, in_torch
 
 import modelviz
@@ -53,3 +55,8 @@ def test_a_layer_after_a_scan_has_the_width_of_its_weight():
         return hk.Linear(5)(hk.dynamic_unroll(cell, x, cell.initial_state(2))[0])
 
     assert "5" in label(modelviz.trace(net, modelviz.spec("f32[7,2,4]")), "linear").split()
+
+
+def test_the_width_of_a_layer_under_a_vmap():
+    model = net(lambda self, x: torch.vmap(self.layer)(x), layer=nn.Linear(7, 16))
+    assert read(model, "f32[5,7]") == ["Linear, 16"]
