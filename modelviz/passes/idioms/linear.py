@@ -24,7 +24,9 @@ def find_linear(net: Net, unit: Unit) -> None:
     if weight is None or len(weight.shape) < 2:
         return
     width = _width(unit)
-    if width * depth(unit) > weight.size:  # The data has more rows than it had in its scan.
+    if unit.op == "linear":  # Under a vmap, its FLOPs are those of a batch that its shapes lack.
+        width = (unit.spec.shape or (1,))[-1]
+    elif width * depth(unit) > weight.size:  # The data has more rows than it had in its scan.
         width = weight.size // depth(unit)
     count = _matrices(net, unit, width)
     facts = Fact("width", width), Fact("groups", count, "{} groups", is_quiet=count == 1)
@@ -120,8 +122,6 @@ def depth(unit: Unit) -> int:
 
 def _width(unit: Unit) -> int:
     """How many results each row of the data gives. The last axis may be something else."""
-    if unit.op == "linear":  # Under a vmap, its FLOPs are those of a batch that its shapes lack.
-        return (unit.spec.shape or (1,))[-1]
     rows = unit.data[0].spec.size // depth(unit) if unit.data and depth(unit) else 0
     result = next((op.output() for op in unit.ops if op.flops), unit.spec)
     if rows and any(op.sharding for op in unit.ops):  # The data may enter a shard_map whole.
