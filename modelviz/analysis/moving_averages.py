@@ -82,10 +82,9 @@ def _sums(nodes: Mapping[str, Node], edges: list[Edge], late: Set[str]) -> dict[
     before = predecessors(sorted(edges, key=attrgetter("operand")))
     for node in sorted(nodes.values(), key=attrgetter("order")):
         sources = before.get(node.id, [])
+        # `p.data` has an edge from p, and one from what was written to it.
         if sources[1:] and nodes[sources[1]].facts.get(STORED) in nodes[sources[0]].weights:
-            sources = sources[
-                1:
-            ]  # `p.data` has an edge from p, and one from what was written to it.
+            sources = sources[1:]
         if node.id in late and STORED in node.facts and not node.outputs[1:]:
             sums[node.id] = {node.facts[STORED]: 1.0}
         elif node.id in late and node.title in ("add", "sub"):

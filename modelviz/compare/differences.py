@@ -19,6 +19,7 @@ from modelviz.passes.records import Block, Item, Step
 from modelviz.passes.vocabulary import role_of, stem
 
 _DIRECTIONS = "forwards", "backwards"
+_FINDING = ("nonzero", "argwhere", "masked_select", "unique", "unique_consecutive")
 _UNSET = {"stride": "1", "dilation": "1", "groups": "1"}
 
 
@@ -39,7 +40,9 @@ class Differences:
         self._alignment, old, new = alignment, alignment.old, alignment.new
         inputs = [node for node in new.graph.nodes if node.kind == NodeKind.INPUT]
         self._live = reach((node.id for node in inputs), successors(new.graph.edges))
-        self._picks = {step.id for step in new.nodes.values() if _is_sized_by_values(new, step)}
+        self._picks = {
+            step.id for step in new.nodes.values() if _is_sized_by_values(new, step, self._live)
+        }
         self._sized_by_values = reach(self._picks, successors(new.graph.edges))
         """The steps whose shapes may differ between two runs of one model."""
         self._has_facts = bool(old.made_with and new.made_with)
@@ -206,12 +209,14 @@ def output_details(old: Item, new: Item) -> Iterator[Detail]:
         yield from differing(what, *(_distinct(map(text, item.outputs)) for item in (old, new)))
 
 
-def _is_sized_by_values(version: Version, step: Step) -> bool:
-    given = version.given(step)
+def _is_sized_by_values(version: Version, step: Step, live: set[str]) -> bool:
+    """`live` has the steps that depend on an input. A fixed mask takes as much in every run."""
+    edges = (edge for edge in version.entering[step.id] if edge.source in live)
+    given = [version.nodes[edge.source].output(edge.port) for edge in edges]
     if step.title in ("where", "index"):
         is_by_mask = any(spec.dtype == "bool" for spec in given)
         return is_by_mask and (step.title == "index" or step.output().dtype == "int64")
-    return step.title in ("nonzero", "argwhere", "masked_select", "unique", "unique_consecutive")
+    return bool(given) and step.title in _FINDING
 
 
 def _as_reading(detail: Detail) -> Detail:

@@ -15,7 +15,7 @@ from modelviz.ir.specs import Spec
 _NUMBERS = {"p", "ord", "eps", "momentum", "label_smoothing", "correction", "ignore_index"}
 _NUMBERS |= {"negative_slope", "alpha", "beta", "margin", "delta"}
 _OF_DTYPE = {"fill", "min", "max"}
-"""Only round values of these count. Another may be the least or the greatest of a dtype."""
+"""Only round values of these count. Another may be a size, or the greatest of a dtype."""
 _NO_OPTIONS = {CLIPS, MASK, NO_GRAD, OPTIMIZER, STORED, VALUE}
 
 
@@ -28,7 +28,7 @@ def other_options(old: list[Node], new: list[Node]) -> list[Detail]:
 
 
 def other_entry(old: str, new: str, before: Spec, after: Spec) -> list[Detail]:
-    """Whether two slices, of arrays of these shapes, take another single entry of an axis that has
+    """Whether two slices, of arrays of these shapes, take another part of an axis that has
     kept its length, as `[:,0]` and `[:,-1]` do."""
     axes = zip(
         *(part.strip("[]").split(",") for part in (old, new)),
@@ -36,14 +36,11 @@ def other_entry(old: str, new: str, before: Spec, after: Spec) -> list[Detail]:
         after.shape,
         strict=False,
     )
-    is_other = any(
-        first != second and length == other and ":" not in first + second
-        for first, second, length, other in axes
-    )
+    is_other = any(first != second and length == other for first, second, length, other in axes)
     return differing("part", old, new) if is_other and old.count("[") == new.count("[") == 1 else []
 
 
 def _is_option(name: str, text: str) -> bool:
     if name in _OF_DTYPE:
-        return bool(re.fullmatch(r"-?(\d{1,4}(\.\d+)?|10+|1e-?\d+|inf)", text))
+        return bool(re.fullmatch(r"-?(\d(\.\d{1,4})?|10+|1e-?\d+|inf)", text))
     return name in _NUMBERS or (name not in _NO_OPTIONS and text.replace("_", "").isalpha())

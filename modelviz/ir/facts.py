@@ -37,7 +37,7 @@ REVERSE = "reverse"
 SAVED = "saved"
 """How many of a PyTorch op's outputs, the last ones, only its gradient reads: a dropout's mask."""
 ONE_PATH = "so the picture shows one path through it"
-"""Is in the `remark` of a trace whose ops depend on values."""
+"""Is in the `remark` of a trace whose ops depend on values. Saved traces have these words."""
 
 
 def results_of(node: Node) -> tuple[Spec, ...]:

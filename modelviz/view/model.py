@@ -17,6 +17,7 @@ from modelviz.passes.pipeline import recognised, simplified
 from modelviz.passes.records import Block
 from modelviz.passes.regroup import with_steps
 from modelviz.passes.regrouping import regrouped
+from modelviz.passes.simplifying.drop_residuals import without_residuals
 from modelviz.passes.simplifying.merge_expressions import unsimplified
 from modelviz.view.overlay import Overlay
 from modelviz.view.paths import Modules
@@ -56,10 +57,14 @@ class Model:
         return moving_averages(self.traced, frozenset() if self._given else self._frozen)
 
     @cached_property
+    def _of_figure(self) -> Graph:
+        return self.traced if self._given else without_residuals(self._averages.graph)
+
+    @cached_property
     def for_figure(self) -> Block:
-        """`simple`, without the updates of weights that the default figure tells in words, and
-        without the lines of the running statistics that are returned."""
-        graph = self._averages.graph
+        """`simple`, without the updates of weights that the default figure tells in words, the
+        ops that only serve a gradient, and the lines of returned running statistics."""
+        graph = self._of_figure
         left_out = frozenset() if self._given else returned_statistics(graph)
         if graph is self.traced and not left_out:
             return self.simple
@@ -102,4 +107,4 @@ class Model:
         a U has the blocks of its figure."""
         if self.overlay.marks or self.overlay.edges:
             return self.recognised
-        return regrouped(recognised(self.for_figure, self._averages.graph, cuts_calls=True))
+        return regrouped(recognised(self.for_figure, self._of_figure, cuts_calls=True))

@@ -8,6 +8,7 @@ from itertools import groupby
 from modelviz.analysis.running_statistics import returned_statistics
 from modelviz.ir.traverse import predecessors, reach, successors
 from modelviz.passes.simplifying.drop_statistics import without_statistics
+from modelviz.passes.vocabulary import is_backward
 from modelviz.view.records import Calling, Form
 
 
@@ -84,6 +85,9 @@ def _untruths(view, graph, shown):
         for target in targets:
             feeders[target].add(source)
     idle = _with_idle_results(graph)
+    late = {node.id for part in graph.walk() if is_backward(part) for node in part.all_nodes()}
+    # What is saved for the backward pass leaves a box of the overview, and has no port in a panel.
+    flows = {name: targets if name in late else targets - late for name, targets in flows.items()}
     looping = {edge.loop for edge in graph.all_edges()}
     loops = {g.id: {node.id for node in g.all_nodes()} for g in graph.walk() if g.id in looping}
     for panel in view.panels[1:]:

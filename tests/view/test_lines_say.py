@@ -314,3 +314,10 @@ def test_the_lines_into_a_written_out_attention_are_named_if_that_is_certain(has
     boxes = draw(net(forward, **layers), "f32[1,5,16]")._view.boxes()
     found = {box.title: box.shape for box in boxes if box.shape[:1].isalpha()}
     assert found == ({} if has_keys_first else {"ask": "q", "offer": "k", "give": "v"})
+
+
+def test_the_line_whose_value_is_subtracted():
+    model = net(lambda self, x: self.a(x) - self.b(x), a=nn.Linear(8, 4), b=nn.Linear(8, 4))
+    [panel] = modelviz.trace(model, modelviz.spec("f32[2,8]"))._view.panels
+    titles = {box.id: box.title for box in panel.content.boxes()}
+    assert {titles[link.source]: link.name for link in panel.links if link.name} == {"b": "minus"}

@@ -28,13 +28,12 @@ def step():
     return modelviz.trace(step, torch.ones(2, 4)).view(edits=edits)._view
 
 
-def test_what_a_panel_keeps_for_the_gradient_leaves_by_one_named_port(step):
-    panel = step.panels[1]
-    ports = {box.id: box.title for box in panel.content.boxes() if box.form == Form.PORT}
-    assert sorted(ports.values()) == ["", "", "backward"]
-    leaving = [(ports[link.target], link.is_saved) for link in panel.links if link.target in ports]
-    assert leaving.count(("", False)) == 1
-    assert leaving.count(("backward", True)) == len(leaving) - 1 >= 2
+def test_what_a_block_keeps_for_the_gradient_leaves_its_box_and_not_its_panel(step):
+    overview, panel, *_ = step.panels
+    assert [box.title for box in panel.content.boxes() if box.form == Form.PORT] == ["", ""]
+    assert not any(link.is_saved for link in panel.links)
+    blocks = {box.id for box in overview.content.boxes() if box.calls}
+    assert blocks & {link.source for link in overview.links if link.is_saved}
 
 
 def test_an_update_in_place_is_not_called_idle(step):

@@ -94,6 +94,10 @@ class Repeats:
                 self._owners.setdefault(name, number)
         self._last_use = [max(readers, default=-1) for readers in self.readers]
 
+    def is_saved(self, source: int, reader: int) -> bool:
+        """Whether the edge between these steps leads from the forward pass to the backward."""
+        return reader in self.late and source not in self.late
+
     def _number(self, item: Item) -> int:
         first = len(self.nodes)
         key: Hashable

@@ -54,8 +54,9 @@ class Patterns:
             self._class_places[block.type].add(self._slices(repeats.spans[block.id]))
         self._read_ports: dict[int, set[int]] = defaultdict(set)
         """By step. A figure cannot state the shape of a result that nothing reads."""
-        for number, port in (source for sources in repeats.sources for source in sources):
-            self._read_ports[number].add(port)
+        for reader, sources in enumerate(repeats.sources):
+            for number, port in (pair for pair in sources if not repeats.is_saved(pair[0], reader)):
+                self._read_ports[number].add(port)
         self._rounds = _later_rounds(root, repeats)
         self._numbers = own_numbers(repeats.nodes, self._given)
         self._moving = moving_numbers(repeats.nodes, self._numbers)
@@ -93,9 +94,16 @@ class Patterns:
     def _results(self, block: Block) -> set[tuple[int, int]]:
         """What is read after it, each by the place of its step in the block and its port."""
         repeats, span = self._repeats, self.span(block)
-        readers = {reader for n in span for reader in repeats.readers[n] if reader not in span}
+        readers = {reader for n in span for reader in self._readers_outside(n, span)}
         read = (source for reader in readers for source in repeats.sources[reader])
         return {(number - span.start, port) for number, port in read if number in span}
+
+    def _readers_outside(self, number: int, span: range) -> list[int]:
+        """A panel does not show what is saved for the backward pass."""
+        repeats = self._repeats
+        return [
+            r for r in repeats.readers[number] if r not in span and not repeats.is_saved(number, r)
+        ]
 
     def _are_alike(self, first: Block, second: Block) -> bool:
         one, other = ((self._signature(b), self._wiring(b)) for b in (first, second))
@@ -226,7 +234,7 @@ class Patterns:
 
     def _of_block(self, block: Block) -> tuple[Hashable, Hashable]:
         repeats, span = self._repeats, self.span(block)
-        leaving = tuple([any(r not in span for r in repeats.readers[number]) for number in span])
+        leaving = tuple([bool(self._readers_outside(number, span)) for number in span])
         parts = [self._form_and_facts(item) for item in block.items()]
         content: tuple[Hashable, ...]
         content, stated = (tuple(part[side] for part in parts) for side in (0, 1))

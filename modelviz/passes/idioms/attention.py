@@ -148,6 +148,8 @@ def _written_out(net: Net, softmax: Unit, division: list[Unit]) -> None:
     sums, shape = [unit for unit in weights.readers if _is_product(unit)], weights.spec.shape
     if len(sums) != 1 or not _is_product(scores_unit) or not shape or len(axes) != 1:
         return
+    if sum("softmax" in (r.op or r.name).lower() for unit in units for r in unit.readers) > 1:
+        return  # The scores align two sequences both ways.
     after += _noise(after)
     keys = shape[axes[0] % len(shape)]
     if depth(sums[0]) not in (0, keys) or any(u.width == keys for u in units + after):

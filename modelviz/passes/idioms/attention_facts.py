@@ -43,7 +43,7 @@ def describe(net: Net, units: list[Unit], found: Operands) -> tuple[Fact, ...]:
     side, is_spread, is_shifted = find_windows(net, queries, last, found.lengths[1])
     is_square = isinstance(side, int) and side > 0
     is_pooled = any(u.role in (Role.CONV, Role.POOL) and u not in queries for u in keys)
-    fewer = found.lengths[0] // max(found.lengths[1], 1) if is_pooled and not is_cross else 1
+    fewer = round(found.lengths[0] / max(found.lengths[1], 1)) if is_pooled and not is_cross else 1
     is_told = side or window or is_pooled or is_cross
     group = 0 if is_told else _group_size(keys, found)
     after = (unit.reader for unit in units if unit.op == "tanh" and unit.reader)

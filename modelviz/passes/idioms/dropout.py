@@ -70,4 +70,6 @@ def _keeps_where_false(net: Net, keep: Unit) -> bool:
     op = keep.ops[-1]
     if op.title == "select_n":
         return any(edge.source in net.learned for edge in net.traced_into[op.id][1:2])
-    return op.title == "masked_fill" or (op.title == "where" and "input" in op.facts)
+    if op.title == "where" and len(edges := net.traced_into[op.id]) == 3:
+        return edges[2].source in net.learned
+    return op.title == "masked_fill" or (op.title == "where" and "other" not in op.facts)

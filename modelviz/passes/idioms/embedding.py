@@ -83,10 +83,10 @@ def _table(name: str, rows: int, width: int) -> Idiom:
 
 
 def _are_tokens(rows: Unit) -> bool:
-    """Whether a layer reads them, or they are joined to a sequence, as a learned prompt is."""
-    joins = (reader for reader in rows.readers if reader.op in JOINS and reader.data)
-    is_prompt = any(join.spec.shape[-1:] == rows.spec.shape[-1:] for join in joins)
-    return is_prompt or any(reader.name == "Linear" for reader in rows.readers)
+    """Whether they are joined to a sequence, as a learned prompt is."""
+    last = [rows, *following(rows, lambda unit: unit.name == "Linear")][-1]
+    joins = (reader for reader in last.readers if reader.op in JOINS and reader.data)
+    return any(join.spec.shape[-1:] == last.spec.shape[-1:] for join in joins)
 
 
 def _counts(net: Net, unit: Unit) -> bool:

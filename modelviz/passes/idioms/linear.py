@@ -57,8 +57,9 @@ def is_projection(unit: Unit) -> bool:
 
 
 def find_split(net: Net, unit: Unit) -> None:
-    """Says of a layer that its features go separate ways."""
-    if not unit.idiom or unit.role not in (Role.LINEAR, Role.CONV) or unit.reader:
+    """Says of a layer, or of the activation after it, that its features go separate ways."""
+    layer = unit.source if unit.role == Role.ACTIVATION else unit
+    if not (unit.idiom and layer and layer.role in (Role.LINEAR, Role.CONV)) or unit.reader:
         return
     found = {value.part[-1] if value.part else ("", 0) for value in unit.as_read}
     if len(found) < 2 or ("", 0) in found or any(fact.name == "split" for fact in unit.idiom.facts):
@@ -67,12 +68,12 @@ def find_split(net: Net, unit: Unit) -> None:
     whole = net.given(net.ops_of(net.steps[parts[0][0]])[0])[0].shape
     shapes = (net.steps[name].output(port).shape for name, port in parts)
     sizes = [
-        new for s in shapes for old, new in zip(whole, s, strict=False) if new < old == unit.width
+        new for s in shapes for old, new in zip(whole, s, strict=False) if new < old == layer.width
     ]
     if not sizes and _has_axis_for_parts(net, unit, [net.steps[k].output(p) for k, p in parts]):
         sizes = [unit.width // len(parts)] * len(parts)
-    is_by_width = len(sizes) == len(parts) and sum(sizes) == unit.width
-    if is_by_width and not unit.idiom.then:
+    is_by_width = len(sizes) == len(parts) and sum(sizes) == layer.width
+    if is_by_width and not unit.idiom.then and layer is unit:
         say_split(unit, " + ".join(map(str, sizes)) if len(set(sizes)) > 1 else f"in {len(sizes)}")
     elif unit.block:  # The quiet fact gives its line the shape of a part.
         then = *unit.idiom.then, *[f"split in {len(sizes)}"] * is_by_width

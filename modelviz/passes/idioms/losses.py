@@ -11,7 +11,8 @@ from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import LOOKUPS, MASKING, PRODUCTS, SUMS, names
 from modelviz.passes.matching.search import history
 from modelviz.passes.matching.units import Unit
-from modelviz.passes.records import Idiom, Role, Step
+from modelviz.passes.records import Fact, Idiom, Role, Step
+from modelviz.wording import listed
 
 _ENTROPY, _LIKELIHOOD, _SQUARES = "cross-entropy", "negative log-likelihood", "squared error"
 _LOSSES = {
@@ -37,8 +38,17 @@ def find_loss(net: Net, unit: Unit) -> None:
         group(net, [unit], Idiom(f"{name} loss{_broadcast(net, name, unit)}", Role.POOL))
 
 
-def loss_name(net: Net, steps: list[Step]) -> str:
-    """The name of a train step's loss if that has a single term, or ""."""
+def loss_idiom(net: Net, steps: list[Step]) -> Idiom:
+    """For the steps of a train step's loss. One of several terms lists those that have a name."""
+    if name := _single_term(net, steps):
+        return Idiom(name, Role.POOL)
+    units = (net.units[step.id] for step in steps if step.id in net.units)
+    terms = listed([*dict.fromkeys(filter(None, (_library_loss(net, unit) for unit in units)))], 3)
+    return Idiom("loss", Role.POOL, (Fact("terms", terms, "from {}", is_quiet=not terms),))
+
+
+def _single_term(net: Net, steps: list[Step]) -> str:
+    """The name of a loss if it has a single term, or ""."""
     units = [net.units[step.id] for step in steps if step.id in net.units]
     units = sorted((unit for unit in units if unit.is_learned), key=lambda unit: unit.rank)
     terms = [unit for unit in units if unit.op not in _AVERAGING]
@@ -48,7 +58,11 @@ def loss_name(net: Net, steps: list[Step]) -> str:
     after = [unit for unit in units if unit.rank > last.rank]
     # Where only the gradient is used, nothing reads the last steps, and they are no units.
     tail = [step for step in steps if step.order > last.step.order and step.id in net.learned]
-    if sum(map(_negates, tail)) % 2 != (last.op == "log_softmax"):
+    factors = {
+        name for step in tail if step.title in ("mul", "div") for name in net.before[step.id]
+    }
+    signed = [step for step in steps if step.id in factors and step.id not in net.learned]
+    if sum(map(_negates, tail + signed)) % 2 != (last.op == "log_softmax"):
         return ""
     name = _ENTROPY if last.op == "log_softmax" else _library_loss(net, last)
     if name == _ENTROPY and any(map(_compares_examples, terms)):
@@ -65,10 +79,9 @@ def loss_name(net: Net, steps: list[Step]) -> str:
 
 
 def _negates(step: Step) -> bool:
-    factors = (number.value for number in step.numbers if number.op == "mul")
-    return step.title in ("neg", "negative") or (
-        step.title in ("mul", "div") and math.prod(factors) < 0
-    )
+    numbers = [number.value for number in step.numbers if number.op == "mul"]
+    is_negative = math.prod(numbers) < 0 or step.settings.get("right", "").startswith("-")
+    return step.title in ("neg", "negative") or (step.title in ("mul", "div") and is_negative)
 
 
 @lru_cache(maxsize=1024)
@@ -93,8 +106,8 @@ def _broadcast(net: Net, name: str, difference: Unit) -> str:
 
 
 def _learned_operands(unit: Unit) -> int:
-    """One that is given twice counts twice. A count of tokens has nothing learned in it."""
-    learned = [value for value in unit.operands if value.unit.is_learned]
+    """A count of tokens has nothing learned in it."""
+    learned = [value for value in unit.operands if value.origin.is_learned]
     return sum(not value.spec.is_discrete for value in learned)
 
 
@@ -109,14 +122,15 @@ def _squared_error(net: Net, difference: Unit, square: Unit) -> str:
 
 def _written_entropy(logs: Unit, after: list[Unit]) -> str:
     """Targets pick among the logarithms. Floats that scale the picked ones are weights, as the
-    advantages of a policy gradient are."""
+    advantages of a policy gradient are. Those that are counted too are a mask."""
     rank = len(logs.spec.shape)
     given = [(unit, value) for unit in after for value in unit.operands]
-    outside = [(unit, value) for unit, value in given if not value.unit.is_learned]
+    outside = [(unit, value) for unit, value in given if not value.origin.is_learned]
     if not outside or (rank > 1 and any(axes_of(op, rank) == {0} for op in logs.ops)):
         return ""
     picked = (v for unit, v in outside if unit.op == "mul" and unit.spec.size < logs.spec.size)
-    is_weighted = any(v.unit.is_live and not v.unit.spec.is_discrete for v in picked)
+    floats = (v.origin for v in picked if v.origin.is_live and not v.origin.spec.is_discrete)
+    is_weighted = any(all(user.op not in SUMS for user in unit.users) for unit in floats)
     return "weighted " * is_weighted + _ENTROPY
 
 

@@ -60,7 +60,7 @@ _LEARNED = {"mul": "learned scale", "add": "learned bias"}
 def find_plain_word(net: Net, unit: Unit) -> None:
     if unit.idiom:
         return
-    if unit.step.kind == NodeKind.CONST and any(user.op == "add" for user in unit.users):
+    if unit.step.kind == NodeKind.CONST and any(u.op in ("add", "concat") for u in unit.users):
         name = "identity matrix" if unit.step.title == "eye" else "fixed table"
         name = "sinusoidal positions" if is_sinusoidal(net, unit) else name
         group(net, [unit], Idiom(name, Role.EMBEDDING))

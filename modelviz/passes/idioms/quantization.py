@@ -43,16 +43,12 @@ def _takes_nearest(net: Net, choice: Unit, lookup: Unit) -> bool:
     """It must choose along an axis of the codebook's, and an `argmax` needs negated distances."""
     distances = choice.data[0]
     count = distances.spec.size // max(choice.spec.size, 1)
-    is_plain = distances.unit.op in ("cdist", "sum") or _adds_squares(distances.unit)
+    last = distances.unit
+    is_sum = last.op == "sum" and last.source and last.source.is_square
+    terms = upstream([last], lambda unit: unit.op in ("add", "sub"))
+    added = [v.unit for term in terms for v in term.operands[: 1 if term.op == "sub" else 2]]
+    is_plain = last.op == "cdist" or is_sum or sum(unit.op == "sum" for unit in added) == 2
     return count in net.weight(lookup).shape and not (choice.op == "argmax" and is_plain)
-
-
-def _adds_squares(distances: Unit) -> bool:
-    """Whether it is `x² + c² − 2·x·c` in some order, with nothing negated."""
-    terms = upstream([distances], lambda unit: unit.op in ("add", "sub"))
-    given = [value.unit for term in terms for value in term.operands]
-    taken = [term.operands[-1].unit for term in terms if term.op == "sub"]
-    return bool(terms) and all(u.op != "neg" for u in given) and all(u.op != "sum" for u in taken)
 
 
 def find_commitment_loss(net: Net, total: Unit) -> None:

@@ -100,7 +100,7 @@ def _mixes(steps: list[Unit], candidate: Unit, gate: Unit) -> bool:
         if len(given) != 2:  # The first state is zeros, which are no operand.
             return True
         values[step] = getattr(operator, step.op)(*given)
-    return values[steps[-1]] in (3, 7)
+    return values[steps[-1]] in (0.75 + 0.25 * state, 0.25 + 0.75 * state)
 
 
 def find_state_reset(net: Net, cell: Unit) -> None:

@@ -21,11 +21,14 @@ def find_rotary(net: Net, unit: Unit) -> None:
     if not units or any(has_wrong_swap(net, turn) for turn in units):
         return
     join = unit.reader
-    if join and join.op in JOINS and len(join.operands) == 2:  # Each half is turned by itself.
-        halves = [_turn(value.unit) for value in join.operands]
-        if all(halves) and has_wrong_signs([value.unit for value in join.operands]):
+    idiom = ROTARY
+    if join and join.op in JOINS and (turned := _halves(join)):  # Each is turned by itself.
+        if has_wrong_signs(turned):
             return
-        units = [*halves[0], *halves[1], join] if all(halves) else units
+        units = [*_turn(turned[0]), *_turn(turned[1]), join]
+        if join.operands[2:]:
+            part = f"{2 * unit.spec.shape[-1]} of {join.spec.shape[-1]} dims"
+            idiom = ROTARY._replace(facts=(Fact("part", part, "on {}"),))
     if join and join.op == "write" and (second := join.reader) and second.op == "write":
         other = [u for v in second.operands if v.unit is not join for u in _turn(v.unit)]
         units += [join, *other, second] if other else []  # The halves are written to one array.
@@ -35,8 +38,19 @@ def find_rotary(net: Net, unit: Unit) -> None:
     last = max(units, key=lambda unit: unit.rank)
     tables = (value.unit for found in units for value in found.data if _is_table(value))
     waves = private(upstream(tables, _makes_table), units)
-    if is_closed(units, last) and (block := group_first(net, [units + waves, units], ROTARY)):
+    if is_closed(units, last) and (block := group_first(net, [units + waves, units], idiom)):
         _unwrap(net, block)
+
+
+def _halves(join: Unit) -> list[Unit]:
+    """Its first two operands, if they are turned, and any third is the rest of the same array."""
+    halves, rest = [value.unit for value in join.operands[:2]], join.operands[2:]
+    turns = [*map(_turn, halves)]
+    read = {value.unit for units in turns for unit in units for value in unit.data}
+    is_rest = all(
+        v.part and v.unit in read and v.spec.shape[:-1] == join.spec.shape[:-1] for v in rest
+    )
+    return halves if len(halves) == 2 and all(turns) and is_rest and not rest[1:] else []
 
 
 def find_partial_rotary(net: Net, join: Unit) -> None:

@@ -33,7 +33,12 @@ def find_sampling(net: Net, unit: Unit) -> None:
 def _formula(spread: list[Unit], product: Unit) -> Fact:
     """What the layer's result stands for. The logarithm of the variance goes without saying."""
     ops = {unit.name or unit.op for unit in spread}
-    is_halved = "sqrt" in ops or any(unit.is_scaling and unit.factor == 0.5 for unit in spread)
+    making = upstream(
+        (value.unit for value in product.data), _makes_spread
+    )  # The loss may share it.
+    is_halved = any(
+        unit.op == "sqrt" or (unit.is_scaling and unit.factor == 0.5) for unit in making
+    )
     is_bare = any(value.unit.name == "Linear" for value in product.data)
     said = "by log std" if "exp" in ops and not is_halved else "by std" * is_bare
     return Fact("spread", said, is_quiet=not said)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from modelviz.ir.facts import RETURNED_AS
 from modelviz.ir.graph import GraphKind, NodeKind, Transform
-from modelviz.passes.idioms.losses import loss_name
+from modelviz.passes.idioms.losses import loss_idiom
 from modelviz.passes.idioms.update import Updates
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
@@ -27,7 +27,7 @@ def find_phases(net: Net) -> None:
         if is_transform(block, Transform.LOSS):
             steps = net.tree.steps([block])
             if not any(step.weights and step.flops != 0 for step in steps):
-                block.idiom = Idiom(loss_name(net, steps) or "loss", Role.POOL)
+                block.idiom = loss_idiom(net, steps)
         elif is_transform(block, Transform.BACKWARD):
             block.idiom = _BACKWARD
         elif is_transform(block, Transform.UPDATE):
@@ -38,7 +38,8 @@ def find_phases(net: Net) -> None:
     if updates:
         _name_updates(net, updates)
     if net.late:
-        _name_results(net)
+        has_state = not all(block.idiom and block.idiom.name == "SGD" for block in updates)
+        _name_results(net, has_state)
 
 
 def _name_updates(net: Net, blocks: list[Block]) -> None:
@@ -52,7 +53,7 @@ def _name_updates(net: Net, blocks: list[Block]) -> None:
         block.idiom = updates.idiom(start, math.inf if is_last else max(own))
 
 
-def _name_results(net: Net) -> None:
+def _name_results(net: Net, has_state: bool) -> None:
     """The members of a returned tuple have only numbers, as in `output.0.dense.kernel`."""
     members: dict[str, list[Step]] = defaultdict(list)
     for step in net.steps.values():
@@ -61,7 +62,8 @@ def _name_results(net: Net) -> None:
     names = {prefix: _result_name(net, steps) for prefix, steps in members.items()}
     counts = Counter(names.values())
     for prefix, name in names.items():
-        is_sure = name and counts[name] == 1 and (name != "opt_state" or counts["params"] == 1)
+        is_sure = name and counts[name] == 1
+        is_sure = is_sure and (name != "opt_state" or (has_state and counts["params"] == 1))
         for step in members[prefix] if is_sure else ():
             net.tree.change(replace(step, title=name + step.title.removeprefix(prefix)))
 
@@ -84,5 +86,6 @@ def _result_name(net: Net, steps: list[Step]) -> str:
     is_updated = all(any(net.steps[name].weights for name in net.before[s.id]) for s in steps)
     arrays = sorted((step.output().shape, step.output().dtype) for step in steps)
     on_one_device = sorted((shape[1:], dtype) for shape, dtype in arrays)
-    is_alike = sorted((w.shape, w.dtype) for w in net.weights.values()) in (arrays, on_one_device)
+    weights = Counter((w.shape, w.dtype) for w in net.weights.values())  # Some may be frozen.
+    is_alike = Counter(arrays) <= weights or Counter(on_one_device) <= weights
     return "params" if is_updated and is_alike else "opt_state"

@@ -13,8 +13,7 @@ from modelviz.passes.matching.op_names import LAYOUT, names
 from modelviz.passes.records import Idiom, Role
 
 _UNNAMED = "optimizer"
-_EXTREMES = names("min max minimum maximum")
-_CLIPS = _EXTREMES | names("clamp clamp_min clamp_max clip")
+_CLAMPS = names("clamp clip")
 _ADAPTIVE = names("sqrt rsqrt sign")
 """With one of these in front of it, a plain step along the result is no SGD."""
 _ARITHMETIC: dict[str, Callable[[float, float], float]]
@@ -32,8 +31,12 @@ class Updates:
         self.net, self.gradients = net, gradients
         self.after = successors(edge for edges in net.traced_into.values() for edge in edges)
         self.late = reach(gradients, self.after)
-        self.is_older = any(net.traced[name].title == "backward" for name in gradients)
-        """Whether the backward pass is one op. Such a trace does not say what is stored."""
+        is_older = any(net.traced[name].title == "backward" for name in gradients)
+        params = (node.id for node in net.traced.values() if node.kind == NodeKind.PARAM)
+        readers = (net.traced[reader] for name in params for reader in self.after[name])
+        returns_weights = any(reader.kind == NodeKind.OUTPUT for reader in readers)
+        self.tells_stores = not is_older and (net.made_with.startswith("torch") or returns_weights)
+        """Neither an older trace tells what is stored, nor one of an NNX model that is changed."""
 
     def idiom(self, start: int, end: float) -> Idiom:
         """For the update whose ops ran between these two places in the order."""
@@ -64,18 +67,21 @@ class Updates:
         return is_updated or self.net.traced[name].kind == NodeKind.PARAM
 
     def _is_kept(self, name: str, ops: dict[str, Node]) -> bool:
-        is_stored = STORED in ops[name].facts or self.is_older
+        is_stored = STORED in ops[name].facts or ops[name].title == "set" or not self.tells_stores
         return is_stored or any(reader not in ops for reader in self.after[name])
 
     def _clipping(self, op: Node, changed: set[str]) -> str:
-        if OPTIMIZER in op.facts or op.title not in _CLIPS or op.id not in self.late:
-            return op.facts.get(CLIPS, "")
+        """A lower bound alone guards a division."""
         arrays = sum(bool(spec.shape) for spec in self.net.given(op))
-        if op.title in _EXTREMES and arrays != bool(op.output().shape):
-            return ""  # It takes the greater of two arrays, or the greatest entry of one.
-        if not op.output().shape:
-            return "clip by norm"
-        return "clip weights" if op.id in changed else "clip by value"
+        is_bound = op.title in ("min", "minimum") and arrays == bool(op.output().shape)
+        is_bound |= op.title.endswith("clamp_max") or (op.title in _CLAMPS and "max" in op.facts)
+        if OPTIMIZER in op.facts or not is_bound or op.id not in self.late:
+            return op.facts.get(CLIPS, "")
+        if op.id in changed:
+            return "clip weights"
+        limits = (self.net.traced[edge.source].facts for edge in self.net.traced_into[op.id])
+        is_idle = any("inf" in facts.values() for facts in limits)  # It only measures the norm.
+        return "clip by value" if op.output().shape else "clip by norm" * (not is_idle)
 
     def _own_rule(
         self, making: list[Node], weights: set[str], results: list[str], clips: dict[str, str]
@@ -86,7 +92,8 @@ class Updates:
             values = dict.fromkeys(self.gradients, gradient) | dict.fromkeys(weights, weight)
             for op in making:
                 given = [self._read(values, edge.source) for edge in self.net.traced_into[op.id]]
-                value = given[0] if op.id in clips and op.output().shape else _value(op, given)
+                is_clip = clips and op.output().shape and (op.id in clips or op.call == "clip")
+                value = given[0] if is_clip else _value(op, given)
                 is_rate = not op.output().shape and (clips or op.id not in self.late)
                 values[op.id] = _RATE if is_rate and math.isnan(value) else value
             return [values[name] for name in results]
@@ -119,4 +126,5 @@ def _value(op: Node, given: list[float]) -> float:
     operands = given if given[1:] else [*sides[0], *given, *sides[1]]
     if op.title not in _ARITHMETIC or len(operands) != 2:
         return math.nan
-    return _ARITHMETIC[op.title](operands[0], operands[1] * float(op.facts.get("alpha", 1)))
+    factor = op.facts.get("alpha") or (given[1:] and op.facts.get("right"))  # `w.add_(-lr, g)`
+    return _ARITHMETIC[op.title](operands[0], operands[1] * float(factor or 1))

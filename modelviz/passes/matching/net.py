@@ -28,6 +28,7 @@ class Net:
         self.cuts_calls = cuts_calls
         """Whether a call may give way to an idiom that ends within it."""
         self.edges, self.may_lack_edges = simple.edges, bool(traced.remark)
+        self.made_with = traced.made_with
         self.steps = {step.id: step for step in sorted(simple.all_nodes(), key=attrgetter("order"))}
         self.before, self.after = predecessors(self.edges), successors(self.edges)
         self.into: dict[str, list[Edge]] = defaultdict(list)
@@ -62,7 +63,7 @@ class Net:
         readers = (self.steps[name] for name in reach(tokens, self.after) - self.fed)
         layers = [s.id for s in self.steps.values() if s.weights and s.title == "linear"]
         layers += (s.id for s in readers if s.weights and (s.flops or s.title.endswith("_norm")))
-        means = (step.id for step in self.steps.values() if step.title == "mean")
+        means = (step.id for step in self.steps.values() if step.title in ("mean", "square"))
         layers += (
             name
             for mean in means

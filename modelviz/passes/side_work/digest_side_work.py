@@ -3,7 +3,7 @@
 A step that was dropped, such as a transpose or a mask, counts for the steps that read it. Three
 kinds count for the block that holds them instead, since they would make one of several equal
 blocks the odd one out: a step on the way out of a block, one on the way into the first of several
-like items, and one that picks the tokens for a call of a shared module.
+like items, and one that picks the tokens, or stops the gradient, for a call of a shared module.
 
     x = x.transpose(1, 2)           counts for the model, and not for blocks[0]
     for block in blocks:
@@ -141,7 +141,9 @@ class _Places:
         if not (item := next(iter(stacked or way), None)):
             return False
         given = self.steps[edge.source].output(edge.port)
-        if isinstance(item, Block) and item.sharing and given.is_discrete and given.dtype != "bool":
+        is_for_call = self.steps[edge.source].title == "stop_gradient"
+        is_for_call |= given.is_discrete and given.dtype != "bool"
+        if isinstance(item, Block) and item.sharing and is_for_call:
             return False
         first, *later = self._likes(item)
         is_before_first = (

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 
 from modelviz.ir.graph import NodeKind
+from modelviz.passes.idioms.sinusoids import is_sinusoidal
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import CUTS, FLIPS, JOINS, MASKING, names
 from modelviz.passes.matching.search import upstream
@@ -34,7 +35,7 @@ def side_work(net: Net) -> set[str]:
             continue
         if unit and _makes_mask(net, unit, masks):
             masks.add(step.id)
-        elif not unit or _is_aside(unit, masks) or _pads_for_skip(unit) or _cuts_nothing(unit):
+        elif not unit or _is_aside(net, unit, masks) or _pads_for_skip(unit) or _cuts_nothing(unit):
             found.add(step.id)  # One with no unit hands on, or is a dead end.
     found |= masks
     is_all = all(step.kind in _ENDS or step.id in found for step in net.steps.values())
@@ -49,10 +50,10 @@ def _makes_mask(net: Net, unit: Unit, masks: set[str]) -> bool:
     return bool(users) and all((unit.step.id, u) in net.masks or u in masks for u in users)
 
 
-def _is_aside(unit: Unit, masks: set[str]) -> bool:
+def _is_aside(net: Net, unit: Unit, masks: set[str]) -> bool:
     """Whether it is a constant or index arithmetic. A choice that the model makes is neither."""
     if not (unit.is_live or unit.is_learned):
-        return not _is_shown_constant(unit, masks)
+        return not _is_shown_constant(net, unit, masks)
     if unit.op in _TO_PYTHON:
         return _come_of_integers(unit.data)
     learned = [value.spec for value in unit.operands if value.unit.is_learned]
@@ -148,12 +149,13 @@ def _discrete_results(net: Net) -> set[str]:
     return found
 
 
-def _is_shown_constant(unit: Unit, masks: set[str]) -> bool:
-    """Whether it is a result, or a table of floats that is added to the data."""
+def _is_shown_constant(net: Net, unit: Unit, masks: set[str]) -> bool:
+    """Whether it is a result, floats that are added to the data, or waves that are joined to it."""
     if any(user.step.kind == NodeKind.OUTPUT for user in unit.users):
         return True
     is_table = not unit.spec.is_discrete and sum(size > 1 for size in unit.spec.shape) > 1
-    sums = (user for user in unit.users if user.op == "add" and user.step.id not in masks)
+    ways = ("add", "concat") if is_table and is_sinusoidal(net, unit) else ("add",)
+    sums = (user for user in unit.users if user.op in ways and user.step.id not in masks)
     return is_table and any(user.is_live and not user.merged for user in sums)
 
 

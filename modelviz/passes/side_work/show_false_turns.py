@@ -9,7 +9,8 @@ model with the transpose.
 from collections.abc import Iterator
 
 from modelviz.passes.matching.net import Net
-from modelviz.passes.matching.op_names import names
+from modelviz.passes.matching.op_names import TRANSPOSES, names
+from modelviz.passes.matching.units import Unit
 from modelviz.passes.records import Fact, Idiom, Role, Step
 
 _RESHAPES = names("reshape view reshape_as view_as")
@@ -19,22 +20,30 @@ _IDIOM = Idiom("reshape", Role.OP, (Fact("unturned", 1, "without a transpose"),)
 def show_false_turns(net: Net) -> None:
     """A norm that reshapes its input only says over what it averages, as `view(B, groups, -1)`."""
     readers = (unit for unit in net.current() if unit.role != Role.NORM)
-    ways = (value.via for unit in readers for value in unit.data if not value.spec.is_discrete)
-    for step in {step.id: step for way in ways for step in way if step.id in net.side}.values():
+    values = (value for unit in readers for value in unit.data if not value.spec.is_discrete)
+    for step, source in ((step, value.unit) for value in values for step in value.via):
         layers = (block.idiom and block.idiom.is_layer for block in net.tree.around(step.id))
-        if _moves_an_axis(net, step) and not any(layers):
+        if step.id in net.side and _moves_an_axis(net, step, source) and not any(layers):
             net.side.discard(step.id)
             block = net.tree.wrap([step])
             block.idiom, block.handed_on = _IDIOM, step.output()
 
 
-def _moves_an_axis(net: Net, step: Step) -> bool:
-    reshapes = (op for op in net.ops_of(step) if op.title in _RESHAPES and op.output().size)
-    return any(
-        not set(old).isdisjoint(new) and old != new
-        for op in reshapes
-        for old, new in _regrouped(net.given(op)[0].shape, op.output().shape)
-    )
+def _moves_an_axis(net: Net, step: Step, source: Unit) -> bool:
+    """Sizes are often equal by chance, so only two forms count, and only with the last axis."""
+    ops = net.ops_of(step)
+    for op in (
+        op for op in ops if op.title in _RESHAPES and net.given(op)[0].size == op.output().size > 1
+    ):
+        *_, (old, new) = _regrouped(net.given(op)[0].shape, op.output().shape)
+        whole, heads = sorted((old, new), key=len)
+        if (len(whole), len(heads)) == (2, 3) and whole[0] == heads[1]:
+            return True
+        merges_tokens = not new[-1] % old[-1] and source.role != Role.CONV
+        is_turned = any(other.title in TRANSPOSES for other in ops)
+        if old != new and sorted(old) == sorted(new) and not (merges_tokens or is_turned):
+            return True
+    return False
 
 
 def _regrouped(

@@ -5,7 +5,7 @@ from collections.abc import Set
 from typing import TypeVar
 
 from modelviz.ir.specs import Spec
-from modelviz.passes.records import Group, Role
+from modelviz.passes.records import Group, Role, Step
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.building.stubs import add_stubs
 from modelviz.view.building.wiring import Wiring
@@ -120,16 +120,23 @@ class _Maker:
         """A line into the backward pass is a saved activation if the forward pass goes on too."""
         links, is_late = self.wiring.links, self.outline.is_late
         late = {slot.id for slot in self.sheet.top.boxes() if is_late(slot.members[0])}
-        late |= {port.id for port in self.wiring.ports if port.is_saved}
         ends = {slot.id for slot in self.sheet.top.boxes() if is_end(slot.first)}
         going_on = {link.source for link in links if link.target not in late | ends} - late
+        differences = (slot for slot in self.sheet.top.boxes() if slot.first.title == "sub")
+        operands = {
+            slot.id: [*self.outline.repeats.sources[self.outline.span(slot.first).start]]
+            for slot in differences
+            if isinstance(slot.first, Step) and self._lines_into[slot.id] == 2
+        }
+        subtracted = {name: {read[1][0]} for name, read in operands.items() if len(read) == 2}
 
         def finished(link: Link) -> Link:
             values = link.values
             if link.source not in going_on:  # One output may be the transpose of another.
                 values |= {link.target}
             is_saved = link.target in late and link.source in going_on
-            return link._replace(values=values, is_saved=is_saved)
+            name = "minus" * (subtracted.get(link.target) == self.wiring.origins[link[:2]])
+            return link._replace(values=values, is_saved=is_saved, name=name)
 
         return [*map(finished, links)]
 

@@ -1,6 +1,7 @@
 """The links of one panel: two boxes are linked exactly where data flows between what they cover.
 
 All uses of a panel are wired alike, and the first lacks no optional box, so it is read for all.
+What a block saves for the backward pass leaves its box, and has no port in its panel.
 """
 
 from collections import defaultdict
@@ -18,7 +19,6 @@ from modelviz.view.overlay import Tone
 from modelviz.view.records import Link
 from modelviz.view.slots import Slot
 
-_SAVED = "saved"
 _Edges = list[tuple[int, int, Edge]]
 """Each with the numbers of the steps at its ends."""
 
@@ -35,8 +35,6 @@ class Port(Struct, frozen=True):
     spec: Spec
     is_sum: bool
     """Whether only sums give its values."""
-    is_saved: bool = False
-    """Whether only the backward pass reads them. One port serves all such boxes."""
     uses: list[Item] = []
     """Those of the panel that have it, if others lack it. The numbers are then of the first."""
 
@@ -143,11 +141,9 @@ class Wiring:
                 if origin not in span or (origin in owners and self._goes_round(edge)):
                     readers[origin, edge.port].append((origin, number, edge))
             for end, edge in outline.leaving[number]:
-                if end not in span or (end in owners and self._goes_round(edge)):
+                is_out = end not in span or (end in owners and self._goes_round(edge))
+                if is_out and not outline.repeats.is_saved(number, end):
                     outlets[owner.slot].append((number, end, edge))
-        for slot in [] if outline.is_late(self._top.first) else [*outlets]:
-            if all(outline.is_late(outline.steps[end]) for _, end, _ in outlets[slot]):
-                outlets[_SAVED] += outlets.pop(slot)
         is_looped = any(origin in span for edges in readers.values() for origin, *_ in edges)
         for edges in readers.values():
             slots = frozenset(owners[number].slot for _, number, _ in edges)
@@ -159,16 +155,14 @@ class Wiring:
             inlets = {key: edges for key, edges in inlets.items() if key[0] != {box}}
             self._link_bias(box, uses)
         for is_inlet, groups in ((True, inlets), (False, outlets)):
-            for key, edges in groups.items():
+            for edges in groups.values():
                 name = f"port-{self._top.id}-{len(self.ports)}"
                 outside = tuple(dict.fromkeys(ends[not is_inlet] for *ends, _ in edges))
                 inside = tuple(dict.fromkeys(ends[is_inlet] for *ends, _ in edges))
                 specs = [outline.steps[origin].output(edge.port) for origin, _, edge in edges]
                 spec = NO_SPEC if is_inlet and len(set(specs)) > 1 else specs[0]
                 is_sum = all(outline.steps[origin].title == "add" for origin, *_ in edges)
-                self.ports.append(
-                    Port(name, is_inlet, outside, inside, spec, is_sum, key == _SAVED)
-                )
+                self.ports.append(Port(name, is_inlet, outside, inside, spec, is_sum))
                 for origin, end, edge in edges:
                     ends = (
                         (name, owners[end].slot.id) if is_inlet else (owners[origin].slot.id, name)
@@ -184,7 +178,7 @@ class Wiring:
         edges = [edge for edge in edges if edge[0] not in others] or edges
         name, outside = f"bias-{box.id}", tuple(dict.fromkeys(origin for origin, *_ in edges))
         spec = outline.steps[outside[0]].output(edges[0][2].port)
-        self.ports.append(Port(name, True, outside, tuple(own), spec, False, uses=uses))
+        self.ports.append(Port(name, True, outside, tuple(own), spec, False, uses))
         for origin, end, edge in edges:
             self._add(name, box.id, "", origin, end, edge)
 

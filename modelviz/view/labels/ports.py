@@ -114,11 +114,9 @@ def _joined_count(port: Port, top: Slot) -> str:
 
 def _name(port: Port, ports: list[Port], top: Slot) -> str:
     """One of several has the name of its argument, or of what is at its other end."""
-    others = [other for other in ports if other.is_inlet == port.is_inlet and not other.is_saved]
+    others = [other for other in ports if other.is_inlet == port.is_inlet]
     block = top.first
     assert isinstance(block, Block)
-    if port.is_saved:
-        return "backward"
     if not others[1:]:
         return ""
     if _brings_mask_and_bias(port, top):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from modelviz.analysis.running_statistics import is_haikus_statistic
 from modelviz.ir.facts import STATISTIC
 from modelviz.ir.graph import NodeKind
-from modelviz.ir.measure import weights_of
+from modelviz.ir.measure import flops_of, weights_of
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.passes.idioms.total import total_name
 from modelviz.passes.matching.op_names import JOINS
@@ -117,7 +117,8 @@ def remarks(slot: Slot, given: list[Spec]) -> tuple[str, ...]:
         return ("not read",) * (is_whole and not is_read and not outline.root.remark)
     if _starts_from_constant(slot):
         return ("the first reads a constant",)
-    has_own = bool(weights_of(first)) and not reuses_weights(slot)  # An update writes in place.
+    is_work = weights_of(first) or flops_of(first).known
+    has_own = bool(is_work) and not reuses_weights(slot)  # An update writes in place.
     return ("leads to no output",) * (is_whole and not is_read and has_own)
 
 

@@ -26,6 +26,8 @@ _LONG_NAME = 12
 """A shorter name is worth its room, since initials are a riddle."""
 _MOST_INITIALS = 4
 """More capitals are as wide as a short word, and say less."""
+_NORMS = ("BN", "GN", "IN", "LN")
+"""These initials mean something else in a figure."""
 _OFTEN = 4
 """So many stand-ins with one long name would crowd the boxes that they feed."""
 
@@ -49,6 +51,7 @@ def abbreviate(
             return argument * (is_needed or box.form != Form.END)
         initials = "".join(word[0] for word in re.findall(r"[^\W_]+", box.title)).upper()
         is_long = len(box.title) > _LONG_NAME or titles[box.title] > 1
+        is_long &= initials not in _NORMS
         return initials * (is_needed and is_long and len(initials) <= _MOST_INITIALS)
 
     names = {

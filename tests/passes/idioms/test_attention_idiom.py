@@ -479,3 +479,13 @@ def test_linear_attention_tells_its_heads_and_its_features():
         return f.relu(q) @ (f.relu(k).mT @ v)
 
     assert "linear attention, 4 heads, ReLU features" in in_both(formula)
+
+
+def test_scores_that_align_two_sequences_both_ways_are_no_attention():
+    def formula(f, a, b):
+        a, b = f.linear(a, 8), f.linear(b, 8)
+        scores = a @ b.mT
+        return f.softmax(scores, -1) @ b, f.softmax(scores.mT, -1) @ a
+
+    found = in_both(formula, "f32[2,6,8]", "f32[2,5,8]")
+    assert found.count("weighted sum") == 2 and not mentions(found, "attention")

@@ -60,3 +60,11 @@ def test_a_layer_after_a_scan_has_the_width_of_its_weight():
 def test_the_width_of_a_layer_under_a_vmap():
     model = net(lambda self, x: torch.vmap(self.layer)(x), layer=nn.Linear(7, 16))
     assert read(model, "f32[5,7]") == ["Linear, 16"]
+
+
+def test_a_split_after_the_activation():
+    def formula(f, x):
+        u, v = f.split(f.gelu(f.linear(x, 16)), 2)
+        return u * f.linear(v, 8)
+
+    assert "GELU · split in 2" in in_both(formula)

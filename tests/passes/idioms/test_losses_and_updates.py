@@ -4,8 +4,10 @@ import copy
 
 import pytest
 from drawn import labels
+from jax_checks import import_nnx
 from outlines import read
 from torch_models import nn, torch
+from truth import untruths
 from twins import hk, jax, jnp
 
 import modelviz
@@ -42,9 +44,11 @@ def adam(weights):
         (lambda x, y: F.nll_loss(x.log_softmax(-1), y), "i64[2]", "cross-entropy"),
         (F.nll_loss, "i64[2]", "negative log-likelihood"),
         (F.poisson_nll_loss, "f32[2,4]", "Poisson negative log-likelihood"),
-        (lambda x, y: -F.cross_entropy(x, y), "i64[2]", "loss"),
-        (lambda x, y: F.cross_entropy(x, y) * x.mean(), "i64[2]", "loss"),
+        (lambda x, y: -F.cross_entropy(x, y), "i64[2]", "loss, from cross-entropy"),
+        (lambda x, y: F.cross_entropy(x, y) * x.mean(), "i64[2]", "loss, from cross-entropy"),
         (lambda x, y: -(x.log_softmax(1) * y).sum(), "f32[2,4]", "cross-entropy"),
+        (lambda x, y: (-y * x.log_softmax(1)).sum(), "f32[2,4]", "cross-entropy"),
+        (lambda x, y: ((x - 1) ** 2 * y).sum() / y.sum(), "f32[2,4]", "squared error"),
         (lambda x, y: (x.log_softmax(1) * y).sum(), "f32[2,4]", "loss"),
         (lambda x, y: -(x.log_softmax(0) * y).sum(), "f32[2,4]", "loss"),
         (lambda x, y: -(x.log_softmax(1)[:, 0] * y).sum(), "f32[2]", "weighted cross-entropy"),
@@ -172,3 +176,50 @@ def test_a_target_network_in_a_train_step(is_stored):
     assert (
         "moving average of" in str(labels(modelviz.trace(step, torch.zeros(2, 8))))
     ) == is_stored
+
+
+def test_a_chain_goes_on_through_a_where():
+    assert read(*step_in_jax(optax.radam(0.1)))[-1] == "radam"
+
+
+def test_weights_that_nnx_is_given_count_as_changed():
+    nnx = import_nnx()
+    model = nnx.Linear(8, 4, rngs=nnx.Rngs(0))
+
+    def step(model, x):
+        loss, grads = nnx.value_and_grad(lambda model: model(x).mean())(model)
+        nnx.update(model, jax.tree.map(lambda w, g: w - 0.1 * g, nnx.state(model), grads))
+        return loss
+
+    assert read(step, model, "f32[2,8]")[-1] == "SGD"
+
+
+@pytest.mark.parametrize("wants_loss", [True, False])
+def test_a_network_and_its_frozen_copy_share_their_panels(wants_loss):
+    class Block(hk.Module):
+        def __call__(self, x):
+            return x + hk.nets.MLP([32, 8])(hk.LayerNorm(-1, True, True)(x))
+
+    class Tower(hk.Module):
+        def __call__(self, x):
+            for width in (8, 16, 24):
+                x = hk.Linear(8)(jax.nn.relu(hk.Linear(width)(Block()(x))))
+            return x
+
+    model = hk.without_apply_rng(hk.transform(lambda x: Tower()(x)))
+    params = model.init(jax.random.key(0), jnp.zeros((2, 8)))
+
+    def step(params, target_params, x):
+        def loss(params):
+            return ((model.apply(params, x) - model.apply(target_params, x)) ** 2).mean()
+
+        value, grads = jax.value_and_grad(loss)(params)
+        return jax.tree.map(lambda w, g: w - 0.1 * g, params, grads), *[value] * wants_loss
+
+    diagram = modelviz.trace(step, params, copy.deepcopy(params), modelviz.spec("f32[2,8]"))
+    outline = diagram._outline
+    towers = [block for block in outline.root.walk() if block.type == "Tower"][:2]
+    assert outline.patterns.of(towers[0]) == outline.patterns.of(towers[1])
+    assert not [*untruths(diagram)]
+    titles = [box.title for panel in diagram._view.panels[1:] for box in panel.content.boxes()]
+    assert titles and "backward" not in titles

@@ -4,7 +4,7 @@ import pytest
 from drawn import words
 from outlines import read
 from torch_models import net, torch
-from twins import TOKENS, in_both, in_jax, in_torch, jax, mentions
+from twins import TOKENS, hk, in_both, in_jax, in_torch, jax, jnp, mentions
 
 import modelviz
 
@@ -117,3 +117,13 @@ def test_another_length_than_that_of_the_features_is_no_rms_norm(options):
 
     found = in_torch(formula, "f32[2,8,4,4]")
     assert not mentions(found, "RMS") and mentions(found, "L2") == ("p" not in options)
+
+
+def test_the_norm_of_learned_queries():
+    def model(x):
+        latents = hk.get_parameter("latents", (4, 8), init=jnp.zeros)
+        latents = jnp.broadcast_to(latents, (2, 4, 8))
+        norm = hk.LayerNorm(-1, True, True, use_fast_variance=True)
+        return latents + hk.MultiHeadAttention(2, 4, w_init=jnp.zeros)(norm(latents), x, x)
+
+    assert read(hk.transform(model), "f32[2,6,8]").count("LayerNorm") == 1

@@ -111,3 +111,19 @@ def test_angles_that_a_layer_makes_are_no_positions():
         return q * f.cos(angles) + f.concatenate([-q[..., 4:], q[..., :4]], -1) * f.sin(angles)
 
     assert not mentions(in_both(formula), "rotary")
+
+
+def test_both_halves_and_the_rest_in_one_join():
+    def formula(f, x):
+        (a, b, c), (cos, sin) = f.split(f.linear(x, 12), 3), waves(f, f.arange(6))
+        return f.concatenate([a * cos - b * sin, a * sin + b * cos, c], -1)
+
+    assert in_both(formula) == ["Linear, 12", "rotary embedding, on 8 of 12 dims"]
+
+
+def test_a_table_of_waves_that_is_joined():
+    def formula(f, x):
+        table = f.concatenate(waves(f, f.arange(6)), -1)
+        return f.linear(f.concatenate([x, f.broadcast_to(table, (2, 6, 8))], -1), 3)
+
+    assert in_both(formula) == ["sinusoidal positions", "concat", "Linear, 3"]

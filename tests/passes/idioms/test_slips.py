@@ -28,7 +28,7 @@ def test_heads_without_their_transpose(cuts_right, joins_right, count):
 
 @pytest.mark.parametrize(
     ("shape", "is_shown"),
-    [((2, 8, 6), True), ((6, 2, 8), True), ((12, 2, 4), False), ((2, 6, 2, 4), False)],
+    [((2, 8, 6), True), ((6, 2, 8), False), ((12, 2, 4), False), ((2, 6, 2, 4), False)],
 )
 def test_a_reshape_in_the_place_of_a_transpose(shape, is_shown):
     found = in_both(lambda f, x: f.linear(f.linear(x, 8).reshape(shape), 3))
@@ -285,3 +285,14 @@ def test_a_half_that_gates_itself_is_no_gated_mlp():
         return f.linear(f.silu(half) * half, 8)
 
     assert not mentions(in_torch(formula), "gated")
+
+
+@pytest.mark.parametrize(
+    ("spec", "move"),
+    [
+        ("f32[6,2,8]", lambda x: x.reshape(6, 8, 2).swapaxes(0, 1)),
+        ("f32[1,32,8]", lambda x: x.reshape(1, 8, 32)),
+    ],
+)
+def test_sizes_that_are_equal_by_chance_make_no_false_turn(spec, move):
+    assert RESHAPED not in in_both(lambda f, x: f.linear(move(f.linear(x, 8)), 3), spec)

@@ -4,17 +4,20 @@ An optimizer is a chain of closures and has no name of its own. Adam with weight
 is AdamW, for example, and the factor of a `scale` is the learning rate.
 """
 
-from itertools import takewhile
-
 from modelviz.ir.facts import CLIPS, OPTIMIZER
-from modelviz.ir.graph import Edge, Graph, Node
+from modelviz.ir.graph import OP_KINDS, Edge, Graph, Node
 from modelviz.ir.traverse import reach, successors
 
 _FACTORS = {"scale": "learning rate", "add_decayed_weights": "weight decay", "trace": "momentum"}
-_CLIPS = {"clip": "clip by value", "clip_by_global_norm": "clip by norm"}
+_CLIPS = {
+    "clip": "clip by value",
+    "adaptive_grad_clip": "adaptive clipping",
+    "clip_by_global_norm": "clip by norm",
+}
+_DECAY = "add_decayed_weights"
 _STEPS = {"scale", "scale_by_schedule"}
 """These apply the learning rate."""
-_IN_ANY_CHAIN = {*_STEPS, *_CLIPS, "add_decayed_weights", "apply_updates", "masked"}
+_IN_ANY_CHAIN = {*_STEPS, *_CLIPS, _DECAY, "apply_updates", "masked"}
 _IN_ANY_CHAIN |= {"set_to_zero", "zero_nans", "inject_hyperparams"}
 _NAMES = {
     (): "SGD",
@@ -39,7 +42,7 @@ def mark_optimizer(ops: list[tuple[Node, str]], graph: Graph) -> None:
     if all(step == "apply_updates" for _, step in ops):  # The updates are of the user's own making.
         return
     names = _names_by_chain(ops, graph)
-    whole = next(iter(names.values()), "") or _name([step for _, step in ops])
+    whole = next(iter(names.values()), "") or _name([step for _, step in ops])  # For its scalars.
     for op, step in ops:
         factor = op.facts.get("left") or op.facts.get("right")
         if op.title == "mul" and factor and step in _FACTORS:
@@ -55,11 +58,14 @@ def _names_by_chain(ops: list[tuple[Node, str]], graph: Graph) -> dict[str, str]
     Those that a mask spares the decay are part of AdamW all the same.
     """
     steps = {op.id: step for op, step in ops if op.output().shape}
-    edges = [e for e in graph.all_edges() if e.source in steps and e.target in steps]
+    start = min((op.order for op, _ in ops), default=0)  # A `where` of Optax's has no name.
+    later = (n for n in graph.all_nodes() if n.kind in OP_KINDS and n.order >= start)
+    arrays = {op.id for op in later if op.output().shape and not op.flops} | steps.keys()
+    edges = [e for e in graph.all_edges() if e.source in arrays and e.target in arrays]
     linked = successors([*edges, *(Edge(edge.target, edge.source) for edge in edges)])
     places, names = {name: place for place, name in enumerate(steps)}, dict[str, str]()
-    for start in (name for name in steps if name not in names):
-        chain = sorted(reach([start], linked), key=places.__getitem__)
+    for first in (name for name in steps if name not in names):
+        chain = sorted(reach([first], linked) & steps.keys(), key=places.__getitem__)
         own = [steps[name] for name in chain]
         names |= dict.fromkeys(chain, _name(own) if _STEPS.intersection(own) else "")
     same = {"Adam": "AdamW"} if "AdamW" in names.values() else {}
@@ -67,8 +73,10 @@ def _names_by_chain(ops: list[tuple[Node, str]], graph: Graph) -> dict[str, str]
 
 
 def _name(chain: list[str]) -> str:
+    """A decay that no factor follows is added with the wrong sign, and makes no AdamW."""
     steps = list(dict.fromkeys(chain))
     own = tuple(step for step in steps if step not in _IN_ANY_CHAIN)
     name = _NAMES.get(own) or ", ".join(step.removeprefix("scale_by_") for step in own)
-    later = takewhile(lambda step: step not in _STEPS, steps[steps.index(own[0]) :] if own else ())
-    return "AdamW" if name == "Adam" and "add_decayed_weights" in later else name
+    later = chain[chain.index(own[0]) :] if own else []
+    rest = later[later.index(_DECAY) :] if _DECAY in later else []
+    return "AdamW" if name == "Adam" and _STEPS.intersection(rest) else name
