@@ -24,15 +24,27 @@ _MOST_CAUSES = 3
 """More would not keep a change on one line."""
 
 
-def named_causes(new: Version, before: Sequence[Step], after: Sequence[Step]) -> list[Detail]:
+def named_causes(
+    old: Version, before: Sequence[Step], new: Version, after: Sequence[Step]
+) -> list[Detail]:
     """Returns the masks and dropout rates that differ. Every release records those alike."""
     found = []
     for name in (MASK, "rate"):
-        first, second = (", ".join(sorted(_values(s, name))) or NONE for s in (before, after))
-        if first != second:
-            is_attention = name == MASK and any(map(new.is_attention, after))
-            found.append(Detail(What.ATTENTION_MASK if is_attention else name, first, second))
+        first, second = (", ".join(sorted(_values(steps, name))) for steps in (before, after))
+        if first != second and name == MASK:
+            what = What.ATTENTION_MASK if any(map(new.is_attention, after)) else name
+            found.append(
+                Detail(what, first or _unnamed(old, before), second or _unnamed(new, after))
+            )
+        elif first != second:
+            found.append(Detail(name, first or NONE, second or NONE))
     return found
+
+
+def _unnamed(version: Version, steps: Sequence[Step]) -> str:
+    """A triangle that hides its diagonal has no name, and is a mask all the same."""
+    made = {op.call or op.title for op in version.ops_behind(steps)}
+    return NONE if made.isdisjoint(("tril", "triu")) else "another triangle"
 
 
 def other_causes(*ops: list[Node]) -> list[Detail]:

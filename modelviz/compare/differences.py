@@ -75,7 +75,7 @@ class Differences:
         sizes = [*settings, *weights]
         found = [*(d for d in _kind(old, new) if not (is_same and isinstance(new, Step))), *sizes]
         if self._has_facts and (is_whole or isinstance(new, Step)) and not any(_kind(old, new)):
-            named = named_causes(self._alignment.new, _steps(old), _steps(new))
+            named = named_causes(self._alignment.old, _steps(old), self._alignment.new, _steps(new))
             listed = {detail.what for detail in found}
             found = [d for d in found if not (named and d.what == "causal")]
             found += [detail for detail in named if detail.what not in listed]

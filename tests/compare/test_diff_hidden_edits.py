@@ -117,3 +117,14 @@ def test_sizes_that_follow_from_values_are_no_change():
     diff = modelviz.diff(model(0), model(1))
     assert not diff.changes and "depends on values" in str(diff)
     assert said(model(0), model(1, 3)) == ["constant 2 → 3"]
+
+
+def test_a_mask_that_hides_its_diagonal_is_still_a_mask():
+    def attention(diagonal):
+        def model(x):
+            future = torch.ones(8, 8, dtype=torch.bool).triu(diagonal)
+            return (x @ x.mT).masked_fill(future, -1e9).softmax(-1) @ x
+
+        return trace(model, torch.zeros(2, 8, 8))
+
+    assert said(attention(1), attention(0)) == ["attention mask causal → another triangle"]

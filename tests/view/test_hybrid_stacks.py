@@ -150,3 +150,20 @@ def test_two_forms_share_a_panel_only_where_that_makes_room_for_what_is_in_them(
     assert not mixed("paper")
     [box] = mixed("234x330pt")
     assert "gated MLP" in box and "other" not in box
+
+
+def test_a_block_with_one_attention_names_its_other_mixers():
+    class Cycle(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.cells = nn.ModuleList(nn.GRU(32, 32, batch_first=True) for _ in range(3))
+            self.layer = nn.TransformerEncoderLayer(32, 4, 64, 0, batch_first=True)
+
+        def forward(self, x):
+            for cell in self.cells:
+                x = x + cell(x)[0]
+            return self.layer(x)
+
+    diagram = draw(nn.Sequential(Cycle(), Cycle()), "f32[1,6,32]")
+    edits = {"edit": [{"match": "Cycle", "show": "panel"}]}
+    assert "3× GRU · attention, " in " ".join(labels(diagram.view(edits=edits)))

@@ -74,6 +74,15 @@ def _resampling(idiom: Idiom) -> str:
     return f"{'up' if idiom.name.startswith(('upsample', 'ConvTranspose')) else 'down'} {factor}×"
 
 
+def other_mixers(slot: Slot) -> list[str]:
+    """As in "7× selective scan", for a block whose facts are only those of its one attention."""
+    if not _attention_in(slot.members[0], slot.outline):
+        return []
+    idioms = _idioms_in(slot.members[0], slot.outline)
+    counts = Counter(idiom.name for idiom in idioms if idiom.role == Role.RECURRENT)
+    return [f"{count}× {name}".removeprefix("1× ") for name, count in counts.items()]
+
+
 def _attention_in(item: Item, outline: Outline) -> Idiom | None:
     found = [idiom for idiom in _idioms_in(item, outline) if idiom.role == Role.ATTENTION]
     found = [idiom for idiom in found if any(fact.name == "heads" for fact in idiom.facts)] or found

@@ -22,7 +22,13 @@ from modelviz.view.containers import held_blocks, joins_skips
 from modelviz.view.kinds import FEW_LAYERS, is_loop_of_one_layer
 from modelviz.view.labels.calls import Calls
 from modelviz.view.labels.exits import exits_text
-from modelviz.view.labels.facts import channels_text, role_of_block, size_text, with_resampling
+from modelviz.view.labels.facts import (
+    channels_text,
+    other_mixers,
+    role_of_block,
+    size_text,
+    with_resampling,
+)
 from modelviz.view.labels.names import (
     class_of,
     is_entry,
@@ -139,6 +145,8 @@ def _block_box(slot: Slot, block: Block, facts: list[str], calls: Calls) -> Box:
         widths = set() if calls.calls else {*map(channels_text, held_blocks(slot))} - {""}
         if len(widths) == 1:  # No panel gives it.
             what = ", ".join(dict.fromkeys(filter(None, [*widths, what])))
+        if usual and has_panel and (mixers := other_mixers(slot)):
+            what = joined(*mixers, f"attention, {what}")
         is_told = has_panel and (what or is_listed or slot.rounds > 1 or len(kind) > _LONG_CLASS)
         is_told = is_told and (is_listed or not is_mere_place(title))
         what = joined("" if is_told else kind, what)
