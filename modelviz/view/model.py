@@ -19,6 +19,7 @@ from modelviz.passes.regroup import with_steps
 from modelviz.passes.regrouping import regrouped
 from modelviz.passes.simplifying.drop_residuals import without_residuals
 from modelviz.passes.simplifying.merge_expressions import unsimplified
+from modelviz.passes.simplifying.sink_hoisted import with_hoisted_sunk
 from modelviz.view.overlay import Overlay
 from modelviz.view.paths import Modules
 
@@ -58,7 +59,8 @@ class Model:
 
     @cached_property
     def _of_figure(self) -> Graph:
-        return self.traced if self._given else without_residuals(self._averages.graph)
+        graph = self._averages.graph
+        return graph if self._given else with_hoisted_sunk(without_residuals(graph))
 
     @cached_property
     def for_figure(self) -> Block:

@@ -316,8 +316,14 @@ def test_the_lines_into_a_written_out_attention_are_named_if_that_is_certain(has
     assert found == ({} if has_keys_first else {"ask": "q", "offer": "k", "give": "v"})
 
 
-def test_the_line_whose_value_is_subtracted():
-    model = net(lambda self, x: self.a(x) - self.b(x), a=nn.Linear(8, 4), b=nn.Linear(8, 4))
-    [panel] = modelviz.trace(model, modelviz.spec("f32[2,8]"))._view.panels
-    titles = {box.id: box.title for box in panel.content.boxes()}
-    assert {titles[link.source]: link.name for link in panel.links if link.name} == {"b": "minus"}
+@pytest.mark.parametrize(
+    ("forward", "said"),
+    [
+        (lambda self, x: self.a(x) - self.b(x), "subtract b"),
+        (lambda self, x: self.b(x) - self.a(x), "subtract a"),
+        (lambda self, x: self.a(x) - (self.b(x) + x), "subtract from a"),
+    ],
+)
+def test_which_line_is_subtracted(forward, said):
+    model = net(forward, a=nn.Linear(8, 8), b=nn.Linear(8, 8))
+    assert f">{said}<" in modelviz.trace(model, modelviz.spec("f32[2,8]")).to_svg()

@@ -165,7 +165,7 @@ class Router:
         costs = defaultdict(list)
         for other in self._leaving[link.source]:
             is_other = link.values.isdisjoint(other.values)
-            cost, is_many = _FORK_ANOTHER_VALUE * is_other, link.is_saved or link in self._gathered
+            cost, is_many = _FORK_ANOTHER_VALUE * is_other, link in self._gathered
             is_alike = link.tone == other.tone and (is_many or not is_other)
             costs[cost if is_alike else _ANOTHER_STYLE].append(self.lines[other])
         for cost, lines in sorted(costs.items()):

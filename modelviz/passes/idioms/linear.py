@@ -73,10 +73,11 @@ def find_split(net: Net, unit: Unit) -> None:
     if not sizes and _has_axis_for_parts(net, unit, [net.steps[k].output(p) for k, p in parts]):
         sizes = [unit.width // len(parts)] * len(parts)
     is_by_width = len(sizes) == len(parts) and sum(sizes) == layer.width
+    how = " + ".join(map(str, sizes)) if len(set(sizes)) > 1 else f"in {len(sizes)}"
     if is_by_width and not unit.idiom.then and layer is unit:
-        say_split(unit, " + ".join(map(str, sizes)) if len(set(sizes)) > 1 else f"in {len(sizes)}")
+        say_split(unit, how)
     elif unit.block:  # The quiet fact gives its line the shape of a part.
-        then = *unit.idiom.then, *[f"split in {len(sizes)}"] * is_by_width
+        then = *unit.idiom.then, *[f"split {how}"] * is_by_width
         facts = *unit.idiom.facts, Fact("split", len(parts), is_quiet=True)
         unit.block.idiom = unit.idiom._replace(facts=facts, then=then)
 
@@ -102,6 +103,7 @@ def with_bias(net: Net, units: list[Unit], width: int, idiom: Idiom) -> None:
     bias = following(last, lambda unit: unit.op == "add" and unit.source is last)[:1]
     added = [net.weight(unit) for unit in with_weights(bias) if unit.has_weights]
     added += [v.spec for unit in bias for v in unit.operands if v.unit.step.kind == NodeKind.STATE]
+    added += [v.spec for unit in bias for v in unit.operands if v.unit.step.id in net.late]
     is_bias = any(spec.size in (width, width * stacked(net, last)) for spec in added)
     options = [with_weights(units + bias)] if is_bias and len(last.step.weights) < 2 else []
     group_first(

@@ -5,6 +5,7 @@ import re
 from functools import lru_cache
 from itertools import zip_longest
 
+from modelviz.ir.traverse import reach
 from modelviz.passes.matching.axes import axes_of
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
@@ -40,11 +41,21 @@ def find_loss(net: Net, unit: Unit) -> None:
 
 def loss_idiom(net: Net, steps: list[Step]) -> Idiom:
     """For the steps of a train step's loss. One of several terms lists those that have a name."""
+    steps = _without_metrics(net, steps)
     if name := _single_term(net, steps):
         return Idiom(name, Role.POOL)
     units = (net.units[step.id] for step in steps if step.id in net.units)
     terms = listed([*dict.fromkeys(filter(None, (_library_loss(net, unit) for unit in units)))], 3)
-    return Idiom("loss", Role.POOL, (Fact("terms", terms, "from {}", is_quiet=not terms),))
+    return Idiom("loss", Role.POOL, (Fact("terms", terms, "including {}", is_quiet=not terms),))
+
+
+def _without_metrics(net: Net, steps: list[Step]) -> list[Step]:
+    """A step of the loss gives the backward pass a value, or lies before or after one that does."""
+    own = {step.id for step in steps}
+    before, after = ({name: near[name] for name in own} for near in (net.before, net.after))
+    read = (name for name in own & net.learned if not net.late.isdisjoint(after[name]))
+    counted = reach(reach(read, after) & own, before)
+    return [step for step in steps if step.id in counted]
 
 
 def _single_term(net: Net, steps: list[Step]) -> str:

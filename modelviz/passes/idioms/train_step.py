@@ -63,7 +63,8 @@ def _name_results(net: Net, has_state: bool) -> None:
     counts = Counter(names.values())
     for prefix, name in names.items():
         is_sure = name and counts[name] == 1
-        is_sure = is_sure and (name != "opt_state" or (has_state and counts["params"] == 1))
+        is_state = has_state or not any(step.output().shape for step in members[prefix])
+        is_sure = is_sure and (name != "opt_state" or (is_state and counts["params"] == 1))
         for step in members[prefix] if is_sure else ():
             net.tree.change(replace(step, title=name + step.title.removeprefix(prefix)))
 

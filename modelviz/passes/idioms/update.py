@@ -71,10 +71,15 @@ class Updates:
         return is_stored or any(reader not in ops for reader in self.after[name])
 
     def _clipping(self, op: Node, changed: set[str]) -> str:
-        """A lower bound alone guards a division."""
+        """A tiny lower bound, or one on an array other than a weight, guards a division."""
         arrays = sum(bool(spec.shape) for spec in self.net.given(op))
         is_bound = op.title in ("min", "minimum") and arrays == bool(op.output().shape)
         is_bound |= op.title.endswith("clamp_max") or (op.title in _CLAMPS and "max" in op.facts)
+        is_floor = op.title in ("max", "maximum") and arrays == bool(op.output().shape)
+        is_floor |= op.title in _CLAMPS
+        floors = (op.facts.get(name, "") for name in ("min", "left", "right") if is_floor)
+        is_bound |= is_floor and op.id in changed
+        is_bound |= not op.output().shape and any(text and "e-" not in text for text in floors)
         if OPTIMIZER in op.facts or not is_bound or op.id not in self.late:
             return op.facts.get(CLIPS, "")
         if op.id in changed:
@@ -113,6 +118,8 @@ class Updates:
 def _library_names(ops: list[Node]) -> str:
     """A library's optimizer is named in the trace."""
     found = [*dict.fromkeys(op.facts[OPTIMIZER] for op in ops if OPTIMIZER in op.facts)]
+    if found == ["SGD"] and any(op.facts.get("momentum", "0") != "0" for op in ops):
+        return "SGD with momentum"
     own = (op.title for op in ops if OPTIMIZER not in op.facts and op.output().shape)
     return _UNNAMED if found == ["SGD"] and not _ADAPTIVE.isdisjoint(own) else " and ".join(found)
 

@@ -9,7 +9,7 @@ from operator import attrgetter
 from modelviz.ir.graph import OP_KINDS, Edge, Graph, Node, NodeKind, Transform
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.ir.traverse import of_kind, predecessors, reach, successors
-from modelviz.passes.matching.op_names import CUTS, JOINS
+from modelviz.passes.matching.op_names import CUTS, JOINS, MOMENTS
 from modelviz.passes.matching.passive import main_op, passive_steps
 from modelviz.passes.matching.tree import Tree
 from modelviz.passes.matching.units import Unit, Value
@@ -63,7 +63,7 @@ class Net:
         readers = (self.steps[name] for name in reach(tokens, self.after) - self.fed)
         layers = [s.id for s in self.steps.values() if s.weights and s.title == "linear"]
         layers += (s.id for s in readers if s.weights and (s.flops or s.title.endswith("_norm")))
-        means = (step.id for step in self.steps.values() if step.title in ("mean", "square"))
+        means = (step.id for step in self.steps.values() if step.title in MOMENTS)
         layers += (
             name
             for mean in means

@@ -23,6 +23,8 @@ PRODUCTS = names(
 LOOKUPS = names("embedding gather index take index_select take_along_axis dynamic_slice getitem")
 RESIZES = names("interpolate upsample resize")
 SUMS = names("sum reduce_sum mean")
+MOMENTS = names("mean square pow")
+"""What a norm that is written out starts with."""
 MASKING = names("where select select_n masked_fill")
 SCATTERS = names(
     """scatter-add scatter_add index_add segment_sum scatter_reduce index_reduce scatter-max

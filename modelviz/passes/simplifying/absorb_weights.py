@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from modelviz.ir.graph import Graph, GraphKind, NodeKind, Transform
 from modelviz.ir.measure import weights_of
 from modelviz.ir.traverse import ancestors, of_kind, parent_map, predecessors, successors
-from modelviz.passes.matching.op_names import LOOKUPS
+from modelviz.passes.matching.op_names import LOOKUPS, MOMENTS
 from modelviz.passes.records import Block, Sharing, Step
 from modelviz.passes.regroup import copied, rebuilt
 from modelviz.passes.vocabulary import is_call, is_method, is_transform
@@ -37,7 +37,7 @@ def absorb_weights(graph: Block) -> Block:
     def is_normalized(param: Step, users: list[Step]) -> bool:
         """Whether a module within takes its moments, and a residual sum takes it as it is."""
         inner = (user for user in users if parent[user.id] is not parent[param.id])
-        has_moment = any(user.title in ("mean", "square") for user in inner)
+        has_moment = any(user.title in MOMENTS for user in inner)
         return has_moment and any(user.title == "add" for user in users)
 
     sources: dict[tuple[str, str], str] = {}  # By parameter and user: its node now, or "".

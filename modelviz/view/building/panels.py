@@ -5,7 +5,7 @@ from collections.abc import Set
 from typing import TypeVar
 
 from modelviz.ir.specs import Spec
-from modelviz.passes.records import Group, Role, Step
+from modelviz.passes.records import Group, Role
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.building.stubs import add_stubs
 from modelviz.view.building.wiring import Wiring
@@ -25,6 +25,7 @@ from modelviz.view.labels.operands import (
     name_initial_states,
     name_operands,
     name_routings,
+    name_subtractions,
     part_last_states,
 )
 from modelviz.view.labels.optional import odd_uses_note
@@ -75,6 +76,7 @@ def make_panel(
     panel = Panel(letter, _touched(content, top.slot, bool(letter)), maker.links())
     mark_meetings(panel)
     name_operands(panel)
+    name_subtractions(panel, top.slot.outline, maker.wiring.origins)
     name_routings(panel)
     name_indices(panel)
     name_initial_states(panel)
@@ -122,21 +124,14 @@ class _Maker:
         late = {slot.id for slot in self.sheet.top.boxes() if is_late(slot.members[0])}
         ends = {slot.id for slot in self.sheet.top.boxes() if is_end(slot.first)}
         going_on = {link.source for link in links if link.target not in late | ends} - late
-        differences = (slot for slot in self.sheet.top.boxes() if slot.first.title == "sub")
-        operands = {
-            slot.id: [*self.outline.repeats.sources[self.outline.span(slot.first).start]]
-            for slot in differences
-            if isinstance(slot.first, Step) and self._lines_into[slot.id] == 2
-        }
-        subtracted = {name: {read[1][0]} for name, read in operands.items() if len(read) == 2}
 
         def finished(link: Link) -> Link:
             values = link.values
             if link.source not in going_on:  # One output may be the transpose of another.
                 values |= {link.target}
             is_saved = link.target in late and link.source in going_on
-            name = "minus" * (subtracted.get(link.target) == self.wiring.origins[link[:2]])
-            return link._replace(values=values, is_saved=is_saved, name=name)
+            values = frozenset({"saved"}) if is_saved else values  # It may be from within the box.
+            return link._replace(values=values, is_saved=is_saved)
 
         return [*map(finished, links)]
 

@@ -1,12 +1,13 @@
-"""What lines into an attention, experts or a loop carry, where their sources do not tell."""
+"""What the lines into a box carry, where their sources do not tell."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from modelviz.ir.specs import Spec
 from modelviz.passes.idioms.experts import ROUTER
 from modelviz.passes.records import Role, Step, idiom_of
+from modelviz.view.outline import Outline
 from modelviz.view.records import Box, Form, FrameForm, Panel
 
 _USUAL_NAMES = (("q", "k", "v"), ("wq", "wk", "wv"), ("query", "key", "value"))
@@ -33,6 +34,32 @@ def name_operands(panel: Panel) -> None:
                 source.shape = text
             else:
                 panel.links[place] = link._replace(name=text)
+
+
+def name_subtractions(
+    panel: Panel, outline: Outline, origins: Mapping[tuple[str, str], set[int]]
+) -> None:
+    """Says which of two lines is taken away: "subtract mean", or else "subtract from x", or else
+    "minus" beside the line. `origins` has the steps whose values go from one box to another."""
+    boxes = {box.id: box for box in panel.content.boxes()}
+    for box in (box for box in boxes.values() if box.title in ("sub", "subtract") and box.uses):
+        read = [number for number, _ in outline.repeats.sources[outline.span(box.uses[0]).start]]
+        links = [link for link in panel.links if link.target == box.id]
+        given = [[k for k in links if number in origins[k.source, box.id]] for number in read]
+        if [*map(len, given)] != [1, 1] or given[0] == given[1] or len(links) != 2:
+            continue
+        kept, taken = (_plain_title(boxes[link.source]) for [link] in given)
+        if taken and taken != kept:
+            box.title = f"subtract {taken}"
+        elif kept and taken != kept:
+            box.title = f"subtract from {kept}"
+        else:
+            panel.links[panel.links.index(given[1][0])] = given[1][0]._replace(name="minus")
+
+
+def _plain_title(box: Box) -> str:
+    """Its title, if that is one short word."""
+    return box.title * bool(re.fullmatch(r"[A-Za-z][\w.]{0,11}", box.title))
 
 
 def name_routings(panel: Panel) -> None:

@@ -44,8 +44,8 @@ def adam(weights):
         (lambda x, y: F.nll_loss(x.log_softmax(-1), y), "i64[2]", "cross-entropy"),
         (F.nll_loss, "i64[2]", "negative log-likelihood"),
         (F.poisson_nll_loss, "f32[2,4]", "Poisson negative log-likelihood"),
-        (lambda x, y: -F.cross_entropy(x, y), "i64[2]", "loss, from cross-entropy"),
-        (lambda x, y: F.cross_entropy(x, y) * x.mean(), "i64[2]", "loss, from cross-entropy"),
+        (lambda x, y: -F.cross_entropy(x, y), "i64[2]", "loss, including cross-entropy"),
+        (lambda x, y: F.cross_entropy(x, y) * x.mean(), "i64[2]", "loss, including cross-entropy"),
         (lambda x, y: -(x.log_softmax(1) * y).sum(), "f32[2,4]", "cross-entropy"),
         (lambda x, y: (-y * x.log_softmax(1)).sum(), "f32[2,4]", "cross-entropy"),
         (lambda x, y: ((x - 1) ** 2 * y).sum() / y.sum(), "f32[2,4]", "squared error"),
@@ -93,6 +93,8 @@ def clip(weights):
         (by_hand(lambda w: w.sub_(w.grad, alpha=0.1)), "SGD"),
         (by_hand(lambda w: w.mul_(0.99).add_(-0.1 * w.grad)), "SGD"),
         (in_turn(clip, by_hand(lambda w: w.sub_(0.1 * w.grad))), "clip by norm · SGD"),
+        (by_hand(lambda w: w.sub_(0.1 * w.grad).clamp_(min=0)), "SGD · clip weights"),
+        (lambda w: torch.optim.SGD(w, momentum=0.9).step(), "SGD with momentum"),
         (by_hand(lambda w: w.add_(0.1 * w.grad)), "gradient ascent"),
         (by_hand(lambda w: w.mul_(1 - 0.1 * w.grad)), "optimizer"),
         (by_hand(lambda w: w.sub(0.1 * w.grad)), NOTHING),
@@ -121,6 +123,7 @@ def matrices(params):
 @pytest.mark.parametrize(
     ("optimizer", "said"),
     [
+        (optax.apply_if_finite(optax.adamw(0.1), 3), "AdamW"),
         (optax.adamw(0.1, mask=matrices), "AdamW"),
         (optax.chain(optax.adam(0.1), optax.add_decayed_weights(0.1)), "Adam"),
         (optax.chain(optax.adam(0.1), optax.clip(1)), "Adam · clip by value"),
@@ -223,3 +226,27 @@ def test_a_network_and_its_frozen_copy_share_their_panels(wants_loss):
     assert not [*untruths(diagram)]
     titles = [box.title for panel in diagram._view.panels[1:] for box in panel.content.boxes()]
     assert titles and "backward" not in titles
+
+
+def test_a_metric_is_no_term_of_the_loss():
+    model = layers()
+
+    def step(x, y):
+        result = model(x)
+        loss, metric = F.l1_loss(result, y), F.mse_loss(result, y)
+        loss.backward()
+        return metric
+
+    assert read(step, "f32[2,8]", "f32[2,4]")[-2] == "absolute error"
+
+
+def test_a_cell_keeps_its_weights_under_a_gradient():
+    def unrolled(x):
+        core = hk.LSTM(4)
+        return hk.dynamic_unroll(core, x, core.initial_state(2))[0]
+
+    model = hk.without_apply_rng(hk.transform(unrolled))
+    params = model.init(jax.random.key(0), jnp.zeros((6, 2, 8)))
+    step = jax.value_and_grad(lambda params, x: (model.apply(params, x) ** 2).mean())
+    diagram = modelviz.trace(step, params, modelviz.spec("f32[6,2,8]"))
+    assert "LSTM cell 4" in str(labels(diagram)) and not [*untruths(diagram)]

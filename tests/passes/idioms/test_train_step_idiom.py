@@ -64,7 +64,7 @@ def test_an_optimizer_is_named_only_if_its_ops_leave_no_doubt(optimizer, name):
         (lambda x, y: (x - y) ** 2, "squared error"),
         (lambda x, y: (x - y) ** 4, "loss"),
         (lambda x, y: -jax.nn.log_softmax(x @ x.T) * jnp.eye(2), "cross-entropy of similarities"),
-        (lambda x, y: optax.l2_loss(x, y) + jnp.abs(x), "loss, from squared error"),
+        (lambda x, y: optax.l2_loss(x, y) + jnp.abs(x), "loss, including squared error"),
     ],
 )
 def test_a_loss_is_named_if_it_has_one_term(loss, said):

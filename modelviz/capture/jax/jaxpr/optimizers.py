@@ -18,7 +18,7 @@ _DECAY = "add_decayed_weights"
 _STEPS = {"scale", "scale_by_schedule"}
 """These apply the learning rate."""
 _IN_ANY_CHAIN = {*_STEPS, *_CLIPS, _DECAY, "apply_updates", "masked"}
-_IN_ANY_CHAIN |= {"set_to_zero", "zero_nans", "inject_hyperparams"}
+_IN_ANY_CHAIN |= {"set_to_zero", "zero_nans", "inject_hyperparams", "apply_if_finite"}
 _NAMES = {
     (): "SGD",
     ("trace",): "SGD with momentum",
