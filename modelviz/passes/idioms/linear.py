@@ -23,7 +23,7 @@ def find_linear(net: Net, unit: Unit) -> None:
     weight = net.weight(unit) if unit.has_weights or not unit.data else next(iter(prepared), None)
     if weight is None or len(weight.shape) < 2:
         return
-    width = _width(unit)
+    width = _width(net, unit)
     if unit.op == "linear":  # Under a vmap, its FLOPs are those of a batch that its shapes lack.
         width = (unit.spec.shape or (1,))[-1]
     elif width * depth(unit) > weight.size:  # The data has more rows than it had in its scan.
@@ -123,10 +123,13 @@ def depth(unit: Unit) -> int:
     return flops_on_one_device(work[0]) // (2 * work[0].output().size) if work else 0
 
 
-def _width(unit: Unit) -> int:
+def _width(net: Net, unit: Unit) -> int:
     """How many results each row of the data gives. The last axis may be something else."""
     rows = unit.data[0].spec.size // depth(unit) if unit.data and depth(unit) else 0
     result = next((op.output() for op in unit.ops if op.flops), unit.spec)
+    shape, rounds = unit.data[0].spec.shape if rows else (), stacked(net, unit)
+    if shape[:-1] == (rounds, *result.shape[:-1]):  # Each round of a scan gets one entry of it.
+        rows //= rounds
     if rows and any(op.sharding for op in unit.ops):  # The data may enter a shard_map whole.
         rows = max(n for n in accumulate(result.shape[:-1], mul, initial=1) if n and rows % n == 0)
     return result.size // rows if rows and result.size % rows == 0 else (result.shape or (1,))[-1]

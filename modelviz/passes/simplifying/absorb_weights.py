@@ -34,11 +34,11 @@ def absorb_weights(graph: Block) -> Block:
         homes = {parent[name].id for name in others}
         return others <= params and homes == {parent[user.id].id} != {parent[param.id].id}
 
-    def is_normalized(param: Step, users: list[Step]) -> bool:
-        """Whether a module within takes its moments, and a residual sum takes it as it is."""
+    def starts_residual(param: Step, users: list[Step]) -> bool:
+        """Whether a norm or an attention within reads it, and a residual sum takes it as it is."""
         inner = (user for user in users if parent[user.id] is not parent[param.id])
-        has_moment = any(user.title in MOMENTS for user in inner)
-        return has_moment and any(user.title == "add" for user in users)
+        is_read = any(user.title in MOMENTS or "attention" in user.title for user in inner)
+        return is_read and any(user.title == "add" for user in users)
 
     sources: dict[tuple[str, str], str] = {}  # By parameter and user: its node now, or "".
     own: dict[str, list[Step]] = defaultdict(list)
@@ -54,7 +54,7 @@ def absorb_weights(graph: Block) -> Block:
             rank > 1
             and users[1:]
             and not outside
-            and (any(is_input_of_layer(param, u) for u in users) or is_normalized(param, users))
+            and (any(is_input_of_layer(param, u) for u in users) or starts_residual(param, users))
         ):
             own[home.id].append(param)  # They are learned tokens, and start a stream.
             continue

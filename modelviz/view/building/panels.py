@@ -163,6 +163,12 @@ class _Maker:
         add_marks(item, slot)
         return _touched(item, slot, True)
 
+    def _is_last_optional(self, slot: Slot) -> bool:
+        """Whether some uses lack it, and have a box that reads it."""
+        optional = {other.id for other in self.sheet.optional}
+        readers = (link.target for link in self.wiring.links if link.source == slot.id)
+        return slot.id in optional and not optional.issuperset(readers)
+
     def _box(self, slot: Slot, around: Slot) -> Box:
         said, given, calls = self.variation.phrases[slot], self.given[slot.id], self.calls[slot]
         box = self.variation.alternatives.get(slot) or texts.box_of(slot, said, given, calls)
@@ -171,6 +177,8 @@ class _Maker:
         box.result = result_of(slot, self.results[slot.id])
         if box.form != Form.STUB:
             box.shape = shape_after(slot, box.result, self.data[slot.id], said, self.sheet.top.slot)
+        if self._is_last_optional(slot):  # In a use without it, another shape goes on.
+            box.shape = ""
         box.lines += (
             *remarks(slot, given),
             changing_layouts(slot),

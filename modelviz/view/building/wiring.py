@@ -10,6 +10,7 @@ from collections.abc import Hashable, Iterator
 from msgspec import Struct
 
 from modelviz.ir.graph import Edge
+from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.passes.records import Item, Sharing, Step
 from modelviz.passes.vocabulary import is_sum
@@ -207,6 +208,11 @@ class Wiring:
             targets == set().union(*filter(targets.issuperset, entering.values()))
             for targets in carried.values()
         )
+        # So would the data, if a learned table starts the value off.
+        fed = {link.target for link in self.links}
+        tables = {s.id for s in self._sheet.top.boxes() if s.id not in fed and weights_of(s.first)}
+        starts = {source for source, targets in entering.items() if targets in carried.values()}
+        is_begun &= not (starts and starts <= tables and entering.keys() - tables)
         is_shared = frame.slot.first.sharing == Sharing.SHARED
         return is_begun and carried.keys() <= leaving and not is_shared
 

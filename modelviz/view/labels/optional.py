@@ -74,9 +74,9 @@ def optional_note(box: Slot, sheet: Sheet) -> str:
     """As in "optional, not in layers.3", if one module holds the uses that lack the box."""
     having, uses = {use.id for use in sheet.optional[box]}, sheet.top.slot.uses
     lacking = [use for use in uses if use.id not in having]
-    if _is_first(lacking, sheet):
-        return f"optional, not in the first {noun_for(box)}"
     module = module_around(lacking, uses, box.outline)
+    if _is_first(lacking, sheet) and (uses[2:] or not module):
+        return f"optional, not in the first {noun_for(box)}"
     return f"optional, not in {module}" if module else "optional"
 
 

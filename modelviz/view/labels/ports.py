@@ -39,8 +39,11 @@ def port_box(port: Port, ports: list[Port], top: Slot, contexts: Set[str]) -> Bo
     box.covers = tuple(name for n in port.outside for name in top.outline.steps[n].covers)
     shapes = {tuple(use.inputs.values()) for use in top.uses if isinstance(use, Block)}
     if port.is_inlet and len(shapes) == 1 and (shapes != {()} or not top.uses[1:]):
-        [own] = shapes  # A reshape on the way in is not drawn.
+        [own] = shapes  # A reshape or a broadcast on the way in is not drawn.
         alike = [spec for spec in own if spec.size == port.spec.size and port.spec not in own]
+        others = {other.spec for other in ports if other.is_inlet}
+        spread = (spec for spec in own if spec not in others and _is_spread(port.spec, spec))
+        alike = alike or [*spread] * (port.spec not in own)
         box.shape = shape_text(alike[0] if len(set(alike)) == 1 else port.spec)
     if port.uses:
         box.title, box.shape = title or "mask or bias", ""
@@ -50,6 +53,12 @@ def port_box(port: Port, ports: list[Port], top: Slot, contexts: Set[str]) -> Bo
     elif title not in ("", CONTEXT) and _is_always_from(contexts, port, top):
         box.lines = (f"({CONTEXT})",)
     return edited_port(box, top.outline.wishes.edited.ports)
+
+
+def _is_spread(source: Spec, argument: Spec) -> bool:
+    """Whether a broadcast along leading axes makes the one of the other."""
+    own = source.shape[source.shape[:1] == (1,) :]
+    return bool(own) and argument.shape[-len(own) :] == own and argument.dtype == source.dtype
 
 
 def as_given(port: Port, ports: list[Port], top: Slot) -> Port:

@@ -36,7 +36,19 @@ def size_notes(slot: Slot, has_count: bool = True) -> list[str]:
     block = block_of(slot.first)
     has_count = has_count and slot.outline.wishes.prints.params
     counts = _counts(slot) if has_count and not (block and slot.outline.is_phase(block)) else []
+    counts += _unused(slot) if counts else []
     return [*dict.fromkeys([*counts, *_shared(slot, sharer)]), *parallel]
+
+
+def _unused(slot: Slot) -> list[str]:
+    """As in "592k not used", if no op reads a third of a single module's weights."""
+    block, outline = slot.first, slot.outline
+    if slot.uses[1:] or not isinstance(block, Block) or not slot.level or outline.marked:
+        return []
+    idle = {name: size for part in block.walk() for name, size in part.weights.items()}
+    read = {name for step in outline.steps for name in step.weights} if idle else set()
+    count = sum(size for name, size in idle.items() if name not in read)
+    return [f"{count_text(count)} not used"] * (3 * count >= outline.params(block) > 0)
 
 
 def _borrows(slot: Slot) -> bool:
