@@ -14,7 +14,7 @@ from modelviz.analysis.running_statistics import returned_statistics
 from modelviz.ir.facts import STATISTIC
 from modelviz.ir.graph import Graph
 from modelviz.passes.pipeline import recognised, simplified
-from modelviz.passes.records import Block
+from modelviz.passes.records import Block, Step
 from modelviz.passes.regroup import with_steps
 from modelviz.passes.regrouping import regrouped
 from modelviz.passes.simplifying.drop_residuals import without_residuals
@@ -58,23 +58,26 @@ class Model:
         return moving_averages(self.traced, frozenset() if self._given else self._frozen)
 
     @cached_property
-    def _of_figure(self) -> Graph:
+    def _of_figure(self) -> tuple[Graph, dict[str, list[str]]]:
         graph = self._averages.graph
-        return graph if self._given else with_hoisted_sunk(without_residuals(graph))
+        return (graph, {}) if self._given else without_residuals(with_hoisted_sunk(graph))
 
     @cached_property
     def for_figure(self) -> Block:
         """`simple`, without the updates of weights that the default figure tells in words, the
         ops that only serve a gradient, and the lines of returned running statistics."""
-        graph = self._of_figure
+        graph, residuals = self._of_figure
         left_out = frozenset() if self._given else returned_statistics(graph)
         if graph is self.traced and not left_out:
             return self.simple
         outputs = {edge.target for edge in left_out}
-        return with_steps(
-            simplified(graph, left_out),
-            lambda s: replace(s, facts=s.facts | {STATISTIC: "yes"}) if s.id in outputs else s,
-        )
+
+        def told(step: Step) -> Step:
+            more = [name for own in step.covers for name in residuals.get(own, ())]
+            facts = step.facts | {STATISTIC: "yes"} if step.id in outputs else step.facts
+            return replace(step, facts=facts, covers=(*more, *step.covers))
+
+        return with_steps(simplified(graph, left_out), told)
 
     @cached_property
     def peak_memory(self) -> "PeakMemory | None":
@@ -109,4 +112,4 @@ class Model:
         a U has the blocks of its figure."""
         if self.overlay.marks or self.overlay.edges:
             return self.recognised
-        return regrouped(recognised(self.for_figure, self._of_figure, cuts_calls=True))
+        return regrouped(recognised(self.for_figure, self._of_figure[0], cuts_calls=True))

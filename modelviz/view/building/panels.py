@@ -5,7 +5,7 @@ from collections.abc import Set
 from typing import TypeVar
 
 from modelviz.ir.specs import Spec
-from modelviz.passes.records import Group, Role
+from modelviz.passes.records import Group, Role, idiom_of
 from modelviz.passes.vocabulary import is_end
 from modelviz.view.building.stubs import add_stubs
 from modelviz.view.building.wiring import Wiring
@@ -124,13 +124,18 @@ class _Maker:
         late = {slot.id for slot in self.sheet.top.boxes() if is_late(slot.members[0])}
         ends = {slot.id for slot in self.sheet.top.boxes() if is_end(slot.first)}
         going_on = {link.source for link in links if link.target not in late | ends} - late
+        idioms = ((slot.id, idiom_of(slot.first)) for slot in self.sheet.top.boxes() if late)
+        # These keep their indices or their mask, and not what they hand on.
+        keep_others = {
+            k for k, idiom in idioms if idiom and idiom.role in (Role.EMBEDDING, Role.RANDOM)
+        }
 
         def finished(link: Link) -> Link:
             values = link.values
             if link.source not in going_on:  # One output may be the transpose of another.
                 values |= {link.target}
             is_saved = link.target in late and link.source in going_on
-            values = frozenset({"saved"}) if is_saved else values  # It may be from within the box.
+            values = frozenset({"saved"}) if is_saved and link.source in keep_others else values
             return link._replace(values=values, is_saved=is_saved)
 
         return [*map(finished, links)]
