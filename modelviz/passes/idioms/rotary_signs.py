@@ -23,7 +23,7 @@ def has_wrong_swap(net: Net, join: Unit) -> bool:
     """Of the join in `x·cos + concat(−b, a)·sin`. With no sign there, the table must have it."""
     if join.op not in JOINS or len(join.operands) != 2 or not (product := join.reader):
         return False
-    parts = [v.unit.operands[0] if v.unit.op == "neg" else v for v in join.operands]
+    parts = [(*v.unit.operands, v)[0] if v.unit.op == "neg" else v for v in join.operands]
     minus = sum(value.unit.op == "neg" for value in join.operands)
     tables = (value.unit for value in product.operands if value.unit is not join)
     is_unsigned = not minus and product.op == "mul" and all(_is_wave(net, t) for t in tables)

@@ -32,9 +32,8 @@ def show_false_turns(net: Net) -> None:
 def _moves_an_axis(net: Net, step: Step, source: Unit) -> bool:
     """Sizes are often equal by chance, so only two forms count, and only with the last axis."""
     ops = net.ops_of(step)
-    for op in (
-        op for op in ops if op.title in _RESHAPES and net.given(op)[0].size == op.output().size > 1
-    ):
+    reshapes = (op for op in ops if op.title in _RESHAPES)
+    for op in (op for op in reshapes if net.given(op)[0].size == op.output().size > 1):
         *_, (old, new) = _regrouped(net.given(op)[0].shape, op.output().shape)
         whole, heads = sorted((old, new), key=len)
         if (len(whole), len(heads)) == (2, 3) and whole[0] == heads[1]:
