@@ -64,3 +64,22 @@ def test_the_width_of_a_layer_that_reads_a_scanned_sequence():
         return jax.lax.scan(lambda total, x: (total + x @ w, None), jnp.zeros((2, 64)), xs)[0]
 
     assert "Linear 64" in modelviz.trace(hk.transform(model), spec("f32[4,2,8]")).to_svg()
+
+
+def test_a_product_that_nothing_reads_says_so():
+    def forward(self, x):
+        h = self.first(x)
+        _ = h @ h.mT
+        return h
+
+    diagram = modelviz.trace(net(forward, first=nn.Linear(8, 4)), spec("f32[2,6,8]"))
+    assert "leads to no output" in str(labels(diagram))
+
+
+def test_a_layer_whose_derivative_is_used_is_not_idle():
+    model = hk.without_apply_rng(
+        hk.transform(lambda x: hk.nets.MLP([16, 1], activation=jnp.tanh)(x))
+    )
+    params = model.init(jax.random.key(0), jnp.zeros((2, 8)))
+    force = jax.grad(lambda params, x: model.apply(params, x)[0, 0], argnums=1)
+    assert "leads to no output" not in str(labels(modelviz.trace(force, params, spec("f32[2,8]"))))

@@ -327,3 +327,11 @@ def test_the_lines_into_a_written_out_attention_are_named_if_that_is_certain(has
 def test_which_line_is_subtracted(forward, said):
     model = net(forward, a=nn.Linear(8, 8), b=nn.Linear(8, 8))
     assert f">{said}<" in modelviz.trace(model, modelviz.spec("f32[2,8]")).to_svg()
+
+
+def test_a_subtracted_line_is_named_if_its_box_is_not():
+    layers = {"a": nn.Linear(8, 8), "b": nn.Linear(8, 8)}
+    model = net(lambda self, x: (self.a(x) + x) - self.b(x) * x, **layers)
+    [panel] = modelviz.trace(model, modelviz.spec("f32[2,8]"))._view.panels
+    forms = {box.id: box.form for box in panel.content.boxes()}
+    assert [forms[link.source] for link in panel.links if link.name == "minus"] == [Form.PRODUCT]

@@ -38,3 +38,16 @@ def test_what_a_block_keeps_for_the_gradient_leaves_its_box_and_not_its_panel(st
 
 def test_an_update_in_place_is_not_called_idle(step):
     assert not any("leads to no output" in box.lines for box in step.boxes())
+
+
+def test_the_kept_mask_of_a_dropout_does_not_fork_from_its_result():
+    torch = pytest.importorskip("torch")
+    model = torch.nn.Sequential(torch.nn.Embedding(50, 8), torch.nn.Dropout(), torch.nn.Tanh())
+
+    def step(ids):
+        model(ids).sum().backward()
+
+    [panel] = modelviz.trace(step, modelviz.spec("i64[2,6]"))._view.panels
+    [dropout] = (box.id for box in panel.content.boxes() if "Dropout" in box.title)
+    kept, handed = (link.values for link in panel.links if link.source == dropout)
+    assert kept.isdisjoint(handed)

@@ -13,7 +13,7 @@ from modelviz.passes.matching.op_names import LAYOUT, names
 from modelviz.passes.records import Idiom, Role
 
 _UNNAMED = "optimizer"
-_CLAMPS = names("clamp clip")
+_GREATER, _LESSER = names("max maximum"), names("min minimum")
 _ADAPTIVE = names("sqrt rsqrt sign")
 """With one of these in front of it, a plain step along the result is no SGD."""
 _ARITHMETIC: dict[str, Callable[[float, float], float]]
@@ -71,22 +71,30 @@ class Updates:
         return is_stored or any(reader not in ops for reader in self.after[name])
 
     def _clipping(self, op: Node, changed: set[str]) -> str:
-        """A tiny lower bound, or one on an array other than a weight, guards a division."""
-        arrays = sum(bool(spec.shape) for spec in self.net.given(op))
-        is_bound = op.title in ("min", "minimum") and arrays == bool(op.output().shape)
-        is_bound |= op.title.endswith("clamp_max") or (op.title in _CLAMPS and "max" in op.facts)
-        is_floor = op.title in ("max", "maximum") and arrays == bool(op.output().shape)
-        is_floor |= op.title in _CLAMPS
-        floors = (op.facts.get(name, "") for name in ("min", "left", "right") if is_floor)
-        is_bound |= is_floor and op.id in changed
-        is_bound |= not op.output().shape and any(text and "e-" not in text for text in floors)
-        if OPTIMIZER in op.facts or not is_bound or op.id not in self.late:
+        """A tiny lower bound, or one on an array other than a weight, only guards a division."""
+        if OPTIMIZER in op.facts or op.id not in self.late:
             return op.facts.get(CLIPS, "")
+        has_floor, has_ceiling = self._bounds(op)
         if op.id in changed:
-            return "clip weights"
-        limits = (self.net.traced[edge.source].facts for edge in self.net.traced_into[op.id])
-        is_idle = any("inf" in facts.values() for facts in limits)  # It only measures the norm.
-        return "clip by value" if op.output().shape else "clip by norm" * (not is_idle)
+            return "clip weights" * (has_floor or has_ceiling)
+        if op.output().shape:
+            return "clip by value" * has_ceiling
+        floors = (op.facts.get(name, "") for name in ("min", "left", "right"))
+        is_limit = has_ceiling or (has_floor and any(text and "e-" not in text for text in floors))
+        given = (self.net.traced[edge.source].facts for edge in self.net.traced_into[op.id])
+        is_idle = any("inf" in facts.values() for facts in given)  # It only measures the norm.
+        return "clip by norm" * (is_limit and not is_idle)
+
+    def _bounds(self, op: Node) -> tuple[bool, bool]:
+        """Whether it holds values above a number, and whether below one. The greater of two arrays
+        does neither, nor does the greatest entry of one."""
+        if op.title in ("clamp", "clip"):
+            return "min" in op.facts, "max" in op.facts
+        is_by_number = sum(bool(spec.shape) for spec in self.net.given(op)) == bool(
+            op.output().shape
+        )
+        has_floor = op.title.endswith("clamp_min") or (is_by_number and op.title in _GREATER)
+        return has_floor, op.title.endswith("clamp_max") or (is_by_number and op.title in _LESSER)
 
     def _own_rule(
         self, making: list[Node], weights: set[str], results: list[str], clips: dict[str, str]

@@ -119,7 +119,14 @@ def remarks(slot: Slot, given: list[Spec]) -> tuple[str, ...]:
         return ("the first reads a constant",)
     is_work = weights_of(first) or flops_of(first).known
     has_own = bool(is_work) and not reuses_weights(slot)  # An update writes in place.
-    return ("leads to no output",) * (is_whole and not is_read and has_own)
+    is_idle = is_whole and not is_read and has_own and not _serves_gradient(slot)
+    return ("leads to no output",) * is_idle
+
+
+def _serves_gradient(slot: Slot) -> bool:
+    """Whether a backward pass reads its weights, as where only a derivative is used."""
+    own, outline = weights_of(slot.first).keys(), slot.outline
+    return any(not own.isdisjoint(outline.steps[n].weights) for n in outline.repeats.late)
 
 
 def _starts_from_constant(slot: Slot) -> bool:

@@ -1,6 +1,7 @@
 """What a train step's loss and update are called, also where they are not what was meant."""
 
 import copy
+from itertools import pairwise
 
 import pytest
 from drawn import labels
@@ -250,3 +251,30 @@ def test_a_cell_keeps_its_weights_under_a_gradient():
     step = jax.value_and_grad(lambda params, x: (model.apply(params, x) ** 2).mean())
     diagram = modelviz.trace(step, params, modelviz.spec("f32[6,2,8]"))
     assert "LSTM cell 4" in str(labels(diagram)) and not [*untruths(diagram)]
+
+
+def test_a_teacher_and_a_student_that_share_their_panels():
+    class Classifier(nn.Module):
+        def __init__(self, widths, hidden):
+            super().__init__()
+            stages = (
+                (nn.Conv2d(a, b, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2))
+                for a, b in pairwise(widths)
+            )
+            self.features = nn.Sequential(*(layer for stage in stages for layer in stage))
+            first = nn.Linear(widths[-1] * (64 >> len(widths)) ** 2, hidden)
+            self.head = nn.Sequential(first, nn.ReLU(), nn.Dropout(0.1), nn.Linear(hidden, 10))
+
+        def forward(self, x):
+            return self.head(self.features(x).flatten(1))
+
+    teacher, student = Classifier([3, 128, 64, 32], 512).eval(), Classifier([3, 16, 16], 256)
+    optimizer = torch.optim.Adam(student.parameters())
+
+    def step(x):
+        F.mse_loss(teacher(x).detach(), student(x)).backward()
+        optimizer.step()
+
+    said = str(labels(modelviz.trace(step, modelviz.spec("f32[8,3,32,32]"))))
+    assert "optional, not in teacher" in said and "optional, not in student" in said
+    assert "[8, 128, 16, 16]" not in said  # The student's next layer gets the image.
