@@ -10,7 +10,7 @@ from modelviz.compare.matching.alignment import Alignment
 from modelviz.compare.matching.traits import is_automatic
 from modelviz.compare.options import other_entry, other_options
 from modelviz.compare.version import Version, is_model_itself
-from modelviz.ir.graph import OP_KINDS, NodeKind
+from modelviz.ir.graph import OP_KINDS, Node, NodeKind
 from modelviz.ir.measure import weights_of
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.ir.traverse import reach, successors
@@ -20,6 +20,7 @@ from modelviz.passes.vocabulary import role_of, stem
 
 _DIRECTIONS = "forwards", "backwards"
 _FINDING = ("nonzero", "argwhere", "masked_select", "unique", "unique_consecutive")
+_NAMES = (What.NAME, What.PARAMETER_NAME)
 _UNSET = {"stride": "1", "dilation": "1", "groups": "1"}
 
 
@@ -39,11 +40,12 @@ class Differences:
     def __init__(self, alignment: Alignment) -> None:
         self._alignment, old, new = alignment, alignment.old, alignment.new
         inputs = [node for node in new.graph.nodes if node.kind == NodeKind.INPUT]
-        self._live = reach((node.id for node in inputs), successors(new.graph.edges))
+        readers = successors(new.graph.edges)
+        self._live = reach((node.id for node in inputs), readers)
         self._picks = {
             step.id for step in new.nodes.values() if _is_sized_by_values(new, step, self._live)
         }
-        self._sized_by_values = reach(self._picks, successors(new.graph.edges))
+        self._sized_by_values = reach(self._picks, readers)
         """The steps whose shapes may differ between two runs of one model."""
         self._has_facts = bool(old.made_with and new.made_with)
         unpaired = [part for part in old.graph.walk() if part.id not in alignment.new_ids]
@@ -85,7 +87,9 @@ class Differences:
         if (is_whole or isinstance(new, Step)) and old.outputs != new.outputs:
             found += self._outputs(old, new, is_cause=bool(sizes))
         found = [*self._name(old, new), *found, *self._sharing(old, new)]
-        return [*map(_as_reading, found)] if self._reads_others(old, new) else found
+        if any(detail.what in _NAMES for detail in found) and self._reads_others(old, new):
+            return [d._replace(what=What.READS) if d.what in _NAMES else d for d in found]
+        return found
 
     def _reads_others(self, old: Item, new: Item) -> bool:
         """Whether the weights of each are in the other model too, so that none was renamed."""
@@ -116,13 +120,15 @@ class Differences:
 
     def causes(self, old: Item, new: Item) -> list[Detail]:
         """Why two items `differ`, as far as their traced ops tell."""
-        sides = (self._alignment.old, old), (self._alignment.new, new)
-        return other_causes(*(version.ops_behind(_steps(item)) for version, item in sides))
+        return other_causes(*self._ops_behind(old, new))
 
     def options(self, old: Item, new: Item) -> list[Detail]:
         """Those differences of two items that cannot follow from other shapes or dtypes."""
-        sides = (self._alignment.old, old), (self._alignment.new, new)
-        return other_options(*(version.ops_behind(_steps(item)) for version, item in sides))
+        return other_options(*self._ops_behind(old, new))
+
+    def _ops_behind(self, old: Item, new: Item) -> Iterator[list[Node]]:
+        yield self._alignment.old.ops_behind(_steps(old))
+        yield self._alignment.new.ops_behind(_steps(new))
 
     def _is_same(self, old: Item, new: Item) -> bool:
         return self._can_compare_digests(old, new) and _digests(old) == _digests(new)
@@ -133,10 +139,8 @@ class Differences:
             isinstance(new, Step) or new.id in self._alignment.whole_layers
         ):
             return False
-        sides = (self._alignment.old, old), (self._alignment.new, new)
         return self._alignment.old.made_with == self._alignment.new.made_with or all(
-            sum(bool(op.call) for op in version.ops_behind(_steps(item))) < 2
-            for version, item in sides
+            sum(bool(op.call) for op in ops) < 2 for ops in self._ops_behind(old, new)
         )
 
     def _name(self, old: Item, new: Item) -> Iterator[Detail]:
@@ -217,11 +221,6 @@ def _is_sized_by_values(version: Version, step: Step, live: set[str]) -> bool:
         is_by_mask = any(spec.dtype == "bool" for spec in given)
         return is_by_mask and (step.title == "index" or step.output().dtype == "int64")
     return bool(given) and step.title in _FINDING
-
-
-def _as_reading(detail: Detail) -> Detail:
-    is_name = detail.what in (What.NAME, What.PARAMETER_NAME)
-    return detail._replace(what=What.READS) if is_name else detail
 
 
 def _steps(item: Item) -> list[Step]:

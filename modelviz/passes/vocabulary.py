@@ -121,6 +121,11 @@ def is_backward(item: Node | Graph) -> bool:
     return is_transform(item, Transform.BACKWARD)
 
 
+def backward_nodes(graph: Graph) -> set[str]:
+    """The ids of the nodes in its backward passes."""
+    return {node.id for part in graph.walk() if is_backward(part) for node in part.all_nodes()}
+
+
 def is_sum(item: Node | Graph) -> bool:
     return item.title == "add" and not isinstance(item, Graph)
 

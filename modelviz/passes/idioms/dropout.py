@@ -7,6 +7,7 @@ from modelviz.passes.matching.op_names import MASKING
 from modelviz.passes.matching.search import following, history, private, word
 from modelviz.passes.matching.units import ROUNDING, Unit
 from modelviz.passes.records import Fact, Idiom, Role
+from modelviz.passes.vocabulary import THRESHOLDS
 
 _VARIANTS = {f"dropout{axes}d": f"Dropout{axes}d" for axes in "123"}
 _VARIANTS |= {"alpha_dropout": "AlphaDropout", "feature_alpha_dropout": "FeatureAlphaDropout"}
@@ -50,7 +51,7 @@ def find_dropout(net: Net, unit: Unit) -> None:
 def _kept_share(net: Net, noise: list[Unit], keep: Unit) -> float | None:
     """How much of the array the mask keeps, if a single number of the trace tells."""
     ops = [op for unit in noise for op in unit.ops]
-    deciding = [op for op in ops if op.title in ("lt", "le", "gt", "ge", "bernoulli")]
+    deciding = [op for op in ops if op.title in (*THRESHOLDS, "bernoulli")]
     deciding = deciding or [op for op in ops if op.title == "add" and noise[-1].op == "floor"][-1:]
     if len(deciding) != 1 or (ops[-1] not in deciding and noise[-1].op != "floor"):
         return None

@@ -22,10 +22,10 @@ def find_rotary(net: Net, unit: Unit) -> None:
         return
     join = unit.reader
     idiom = ROTARY
-    if join and join.op in JOINS and (turned := _halves(join)):  # Each is turned by itself.
-        if has_wrong_signs(turned):
+    if join and join.op in JOINS and (halves := _halves(join)):  # Each is turned by itself.
+        if has_wrong_signs([value.unit for value in join.operands[:2]]):
             return
-        units = [*_turn(turned[0]), *_turn(turned[1]), join]
+        units = [*halves[0], *halves[1], join]
         if join.operands[2:]:
             part = f"{2 * unit.spec.shape[-1]} of {join.spec.shape[-1]} dims"
             idiom = ROTARY._replace(facts=(Fact("part", part, "on {}"),))
@@ -42,15 +42,14 @@ def find_rotary(net: Net, unit: Unit) -> None:
         _unwrap(net, block)
 
 
-def _halves(join: Unit) -> list[Unit]:
-    """Its first two operands, if they are turned, and any third is the rest of the same array."""
-    halves, rest = [value.unit for value in join.operands[:2]], join.operands[2:]
-    turns = [*map(_turn, halves)]
+def _halves(join: Unit) -> list[list[Unit]]:
+    """The steps that turn its first two operands, if any third is the rest of the same array."""
+    turns, rest = [_turn(value.unit) for value in join.operands[:2]], join.operands[2:]
     read = {value.unit for units in turns for unit in units for value in unit.data}
     is_rest = all(
         v.part and v.unit in read and v.spec.shape[:-1] == join.spec.shape[:-1] for v in rest
     )
-    return halves if len(halves) == 2 and all(turns) and is_rest and not rest[1:] else []
+    return turns if len(turns) == 2 and all(turns) and is_rest and not rest[1:] else []
 
 
 def find_partial_rotary(net: Net, join: Unit) -> None:

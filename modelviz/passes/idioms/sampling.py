@@ -33,9 +33,8 @@ def find_sampling(net: Net, unit: Unit) -> None:
 def _formula(spread: list[Unit], product: Unit) -> Fact:
     """What the layer's result stands for. The logarithm of the variance goes without saying."""
     ops = {unit.name or unit.op for unit in spread}
-    making = upstream(
-        (value.unit for value in product.data), _makes_spread
-    )  # The loss may share it.
+    # A loss may share some of these, so that they are not in `spread`.
+    making = upstream((value.unit for value in product.data), _makes_spread)
     is_halved = any(
         unit.op == "sqrt" or (unit.is_scaling and unit.factor == 0.5) for unit in making
     )

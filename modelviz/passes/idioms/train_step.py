@@ -1,6 +1,5 @@
 """Names the loss, the backward pass, the update and the results of a train step."""
 
-import math
 import re
 from collections import Counter, defaultdict
 
@@ -12,7 +11,7 @@ from modelviz.passes.idioms.losses import loss_idiom
 from modelviz.passes.idioms.update import Updates
 from modelviz.passes.matching.grouping import group
 from modelviz.passes.matching.net import Net
-from modelviz.passes.records import Block, Idiom, Role, Step
+from modelviz.passes.records import Idiom, Role, Step
 from modelviz.passes.vocabulary import is_transform
 
 _BACKWARD = Idiom("backward pass", Role.OP)
@@ -36,21 +35,12 @@ def find_phases(net: Net) -> None:
         if unit.op == "backward":
             group(net, [unit], _BACKWARD)
     if updates:
-        _name_updates(net, updates)
+        describe = Updates(net).idiom
+        for block in updates:
+            block.idiom = describe(block)
     if net.late:
         has_state = not all(block.idiom and block.idiom.name == "SGD" for block in updates)
         _name_results(net, has_state)
-
-
-def _name_updates(net: Net, blocks: list[Block]) -> None:
-    """Each lasts from the gradient before it to its last step; the last one, to the end."""
-    gradients = net.gradients | {op.id for op in net.traced.values() if op.title == "backward"}
-    updates, orders = Updates(net, gradients), [net.traced[name].order for name in gradients]
-    for block in blocks:
-        own = [op.order for step in net.tree.steps([block]) for op in net.ops_of(step)]
-        start = max((order for order in orders if order < max(own)), default=0)
-        is_last = start == max(orders, default=0)
-        block.idiom = updates.idiom(start, math.inf if is_last else max(own))
 
 
 def _name_results(net: Net, has_state: bool) -> None:
@@ -75,11 +65,8 @@ def _result_name(net: Net, steps: list[Step]) -> str:
     phases = {block.type for block in around}
     scalars = (not net.steps[name].output().shape for name in net.before[steps[0].id])
     if phases == {Transform.LOSS} and not steps[1:] and all(scalars):  # A pmap stacks them.
-        return (
-            ""
-            if (own := steps[0].facts.get(RETURNED_AS, ""))[_ABBREVIATION:] and own != "loss"
-            else "loss"
-        )
+        own = steps[0].facts.get(RETURNED_AS, "")
+        return "loss" if own == "loss" or len(own) <= _ABBREVIATION else ""
     if phases != {Transform.UPDATE}:
         return ""
     if {"params", "opt_state"} <= {"".join(step.title.split(".")[2:3]) for step in steps}:

@@ -10,7 +10,8 @@ from modelviz.ir.graph import OP_KINDS, Node, NodeKind
 from modelviz.ir.traverse import reach, successors
 from modelviz.passes.matching.net import Net
 from modelviz.passes.matching.op_names import LAYOUT, names
-from modelviz.passes.records import Idiom, Role
+from modelviz.passes.records import Block, Idiom, Role
+from modelviz.passes.vocabulary import backward_nodes
 
 _UNNAMED = "optimizer"
 _GREATER, _LESSER = names("max maximum"), names("min minimum")
@@ -26,22 +27,23 @@ _RATE = 0.01
 class Updates:
     """Reads the traced ops, since most of an optimizer's are no steps."""
 
-    def __init__(self, net: Net, gradients: set[str]) -> None:
-        """`gradients` has the ids of the traced ops of all backward passes."""
-        self.net, self.gradients = net, gradients
+    def __init__(self, net: Net) -> None:
+        whole = {op.id for op in net.traced.values() if op.title == "backward"}
+        inside = (name for name in backward_nodes(net.trace) if net.traced[name].kind in OP_KINDS)
+        self.net, self.gradients = net, whole.union(inside)
+        """The traced ops of all backward passes. In an older trace, one op is a `whole` pass."""
+        self.orders = [net.traced[name].order for name in self.gradients]
         self.after = successors(edge for edges in net.traced_into.values() for edge in edges)
-        self.late = reach(gradients, self.after)
-        is_older = any(net.traced[name].title == "backward" for name in gradients)
+        self.late = reach(self.gradients, self.after)
         params = (node.id for node in net.traced.values() if node.kind == NodeKind.PARAM)
         readers = (net.traced[reader] for name in params for reader in self.after[name])
         returns_weights = any(reader.kind == NodeKind.OUTPUT for reader in readers)
-        self.tells_stores = not is_older and (net.made_with.startswith("torch") or returns_weights)
+        is_torch = net.trace.made_with.startswith("torch")
+        self.tells_stores = not whole and (is_torch or returns_weights)
         """Neither an older trace tells what is stored, nor one of an NNX model that is changed."""
 
-    def idiom(self, start: int, end: float) -> Idiom:
-        """For the update whose ops ran between these two places in the order."""
-        span = {n.id: n for n in self.net.traced.values() if start < n.order <= end}
-        ops = {name: op for name, op in span.items() if op.kind in OP_KINDS}
+    def idiom(self, block: Block) -> Idiom:
+        ops = self._ops(block)
         before = {name: [edge.source for edge in self.net.traced_into[name]] for name in ops}
         given = {source for sources in before.values() for source in sources} - ops.keys()
         weights = set(filter(self._is_weight, given))
@@ -60,6 +62,15 @@ class Updates:
         early = [word for op, word in clips.items() if ops[op].order < first]
         name, *then = dict.fromkeys([*early, name, *clips.values()])
         return Idiom(name, Role.OP, then=tuple(then))
+
+    def _ops(self, block: Block) -> dict[str, Node]:
+        """Each lasts from the gradient before it to its last step; the last one, to the end."""
+        net = self.net
+        last = max(op.order for step in net.tree.steps([block]) for op in net.ops_of(step))
+        start = max((order for order in self.orders if order < last), default=0)
+        end = math.inf if start == max(self.orders, default=0) else last
+        span = (node for node in net.traced.values() if start < node.order <= end)
+        return {op.id: op for op in span if op.kind in OP_KINDS}
 
     def _is_weight(self, name: str) -> bool:
         """An earlier update may have made it."""

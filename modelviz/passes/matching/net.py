@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 
-from modelviz.ir.graph import OP_KINDS, Edge, Graph, Node, NodeKind, Transform
+from modelviz.ir.graph import Edge, Graph, Node, NodeKind, Transform
 from modelviz.ir.specs import NO_SPEC, Spec
 from modelviz.ir.traverse import of_kind, predecessors, reach, successors
 from modelviz.passes.matching.op_names import CUTS, JOINS, MOMENTS
@@ -14,7 +14,7 @@ from modelviz.passes.matching.passive import main_op, passive_steps
 from modelviz.passes.matching.tree import Tree
 from modelviz.passes.matching.units import Unit, Value
 from modelviz.passes.records import Block, Step
-from modelviz.passes.vocabulary import SMALL_MODEL, is_backward, is_transform, stem
+from modelviz.passes.vocabulary import SMALL_MODEL, is_transform, stem
 
 _TRIFLE = 1e-5
 """A norm that leads to no output is drawn, as it may be a mistake, unless it has less than this
@@ -28,7 +28,7 @@ class Net:
         self.cuts_calls = cuts_calls
         """Whether a call may give way to an idiom that ends within it."""
         self.edges, self.may_lack_edges = simple.edges, bool(traced.remark)
-        self.made_with = traced.made_with
+        self.trace = traced
         self.steps = {step.id: step for step in sorted(simple.all_nodes(), key=attrgetter("order"))}
         self.before, self.after = predecessors(self.edges), successors(self.edges)
         self.into: dict[str, list[Edge]] = defaultdict(list)
@@ -47,11 +47,6 @@ class Net:
         late = (b for b in simple.walk() if is_transform(b, Transform.BACKWARD, Transform.UPDATE))
         self.late = {step.id for block in late for step in block.all_nodes()}
         """The steps of a backward pass or an update, whose ops are not layers."""
-        passes = filter(is_backward, traced.walk()) if self.late else ()
-        self.gradients = {
-            op.id for part in passes for op in part.all_nodes() if op.kind in OP_KINDS
-        }
-        """The traced ops of the backward passes."""
         self.fed = self._fed()
         """The steps that depend on an input."""
         # What a layer makes of learned tokens, such as a detector's queries, is data as well.

@@ -154,9 +154,8 @@ def _is_shown_constant(net: Net, unit: Unit, masks: set[str]) -> bool:
     if any(user.step.kind == NodeKind.OUTPUT for user in unit.users):
         return True
     is_table = not unit.spec.is_discrete and sum(size > 1 for size in unit.spec.shape) > 1
-    ways = ("add", "concat") if is_table and is_sinusoidal(net, unit) else ("add",)
-    sums = (user for user in unit.users if user.op in ways and user.step.id not in masks)
-    return is_table and any(user.is_live and not user.merged for user in sums)
+    ops = {u.op for u in unit.users if u.is_live and not u.merged and u.step.id not in masks}
+    return is_table and ("add" in ops or ("concat" in ops and is_sinusoidal(net, unit)))
 
 
 def drop_side_work(block: Block, side: set[str]) -> Block:

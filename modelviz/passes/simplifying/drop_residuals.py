@@ -10,14 +10,14 @@ from operator import attrgetter
 
 from modelviz.ir.graph import Edge, Graph, Node, NodeKind
 from modelviz.ir.traverse import predecessors, successors
-from modelviz.passes.vocabulary import is_backward, is_call
+from modelviz.passes.vocabulary import backward_nodes, is_call
 
 
 def without_residuals(graph: Graph) -> tuple[Graph, dict[str, list[str]]]:
     """A copy without the ops of its expressions that no forward op needs. All that the backward
     pass reads of an expression leaves by its result. By that result's id, it also gives the ids of
     the ops that went, for its step to cover."""
-    late = {op.id for part in graph.walk() if is_backward(part) for op in part.all_nodes()}
+    late = backward_nodes(graph)
     if not late or not graph.made_with.startswith("jax"):
         return graph, {}
     edges = [*graph.all_edges()]

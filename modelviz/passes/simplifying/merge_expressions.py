@@ -9,7 +9,7 @@ from modelviz.ir.traverse import of_kind, successors
 from modelviz.passes.records import Block, Step, as_block, as_step
 from modelviz.passes.simplifying.drop_statistics import without_statistics
 from modelviz.passes.simplifying.find_plumbing import find_plumbing
-from modelviz.passes.vocabulary import PLUMBING, RESHAPES, is_backward, op_name
+from modelviz.passes.vocabulary import PLUMBING, RESHAPES, backward_nodes, op_name
 
 _ARITHMETIC = ("add", "sub", "mul", "div")
 _Source = tuple[str, int, str]
@@ -112,7 +112,7 @@ def bridged(edges: list[Edge], kept: dict[str, str], order: dict[str, int]) -> l
 
 def _saved_for_gradient(graph: Graph, edges: list[Edge]) -> set[str]:
     """The forward ops that only the backward pass reads, such as the `3 * x**2` of an `x**3`."""
-    late = {node.id for part in graph.walk() if is_backward(part) for node in part.all_nodes()}
+    late = backward_nodes(graph)
     readers, found = successors(edges if late else []), set(late)
     for node in sorted(graph.all_nodes() if late else [], key=lambda node: -node.order):
         if readers[node.id] and found.issuperset(readers[node.id]):

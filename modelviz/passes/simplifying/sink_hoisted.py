@@ -8,18 +8,17 @@ from dataclasses import replace
 
 from modelviz.ir.graph import Graph, NodeKind, Transform
 from modelviz.ir.traverse import of_kind, reach, successors
-from modelviz.passes.vocabulary import is_backward, is_call, is_transform
+from modelviz.passes.vocabulary import backward_nodes, is_backward, is_call, is_transform
 
 
 def with_hoisted_sunk(graph: Graph) -> Graph:
     """A copy in which each such module is one with its namesake in the scan."""
-    if not any(map(is_backward, graph.walk())) or not _cells(graph):
+    if not (late := backward_nodes(graph)) or not _cells(graph):
         return graph
     root = _copied(graph)
     after, cells = successors(root.all_edges()), _cells(root)
     inputs = of_kind(root.all_nodes(), NodeKind.INPUT, NodeKind.RANDOM)
     live = reach((node.id for node in inputs), after)
-    late = {op.id for part in root.walk() if is_backward(part) for op in part.all_nodes()}
     todo = [root]
     for part in todo:
         for outer in [*part.subgraphs]:

@@ -7,6 +7,7 @@ from modelviz.ir.specs import Spec
 from modelviz.passes.records import Idiom, Role, Step, idiom_of
 from modelviz.passes.vocabulary import (
     SIGNS,
+    THRESHOLDS,
     is_call,
     role_of,
 )
@@ -31,7 +32,7 @@ from modelviz.view.records import Box, Form
 from modelviz.view.slots import Slot
 
 _SIGNS = SIGNS | {"pow": "^", "power": "^"}
-_SIGNS |= {"gt": ">", "lt": "<", "ge": "≥", "le": "≤", "eq": "=", "ne": "≠"}
+_SIGNS |= THRESHOLDS | {"eq": "=", "ne": "≠"}
 _VERBS = {"sub": "subtract", "mul": "multiply", "div": "divide", "neg": "negate"}
 _VERBS |= {"amax": "max", "amin": "min"}
 _LONG_FACTS = 36
